@@ -1,6 +1,7 @@
 //! Options that several commands share.
 
 pub(crate) mod archive;
+pub(crate) mod etcd;
 pub(crate) mod feed;
 pub(crate) mod input;
 pub(crate) mod output;

@@ -1,11 +1,13 @@
 //! What the tests share. They wait for conditions, not for time, so a busy machine only makes them slower.
 
+mod etcd;
 mod host;
 mod market;
 mod process;
 
 use std::time::{Duration, Instant};
 
+pub(crate) use etcd::Cluster;
 pub(crate) use host::{isolated, mount_tmpfs, resize_tmpfs, set_loopback, tool, wait_readable};
 pub(crate) use market::{Ledger, Line, assert_accounted, assert_exact, count, event, is_trade, messages, time, topic};
 pub(crate) use process::Process;

@@ -1,0 +1,47 @@
+//! Where etcd is, for the commands that outlive a host.
+
+use std::{path::PathBuf, time::Duration};
+
+use tickcast_etcd::{Etcd, EtcdOptions};
+use tickcast_wire::Feed;
+
+use super::units::duration;
+use crate::exit::Usage;
+
+#[derive(clap::Args, Clone, Debug)]
+#[command(next_help_heading = "etcd")]
+pub(crate) struct EtcdArgs {
+    /// A member of the etcd cluster that keeps consumer groups and elects a --standby; repeat it, or use commas
+    #[arg(long, value_name = "URL", value_delimiter = ',')]
+    pub(crate) etcd: Vec<String>,
+    /// What this feed's keys start with [default: /tickcast/ and the first multicast group]
+    #[arg(long, value_name = "KEY", requires = "etcd")]
+    etcd_prefix: Option<String>,
+    /// How long a silent host keeps its place, in whole seconds from 2s [default: 3s]
+    #[arg(long, value_name = "DURATION", value_parser = duration, requires = "etcd")]
+    etcd_lease: Option<Duration>,
+    /// The authorities that vouch for https members, in PEM [default: the system's]
+    #[arg(long, value_name = "FILE", requires = "etcd")]
+    etcd_ca: Option<PathBuf>,
+    /// The certificate to show to etcd, in PEM
+    #[arg(long, value_name = "FILE", requires_all = ["etcd", "etcd_key"])]
+    etcd_cert: Option<PathBuf>,
+    /// The private key of --etcd-cert, in PEM
+    #[arg(long, value_name = "FILE", requires = "etcd_cert")]
+    etcd_key: Option<PathBuf>,
+}
+
+impl EtcdArgs {
+    /// `None` without `--etcd`. Nothing is sent yet.
+    pub(crate) fn client(&self, feed: &Feed) -> Result<Option<Etcd>, Usage> {
+        if self.etcd.is_empty() {
+            return Ok(None);
+        }
+        let mut options = EtcdOptions::new(&self.etcd, feed);
+        options.prefix = self.etcd_prefix.clone().unwrap_or(options.prefix);
+        options.lease = self.etcd_lease.unwrap_or(options.lease);
+        options.ca_file.clone_from(&self.etcd_ca);
+        options.identity_files = self.etcd_cert.clone().zip(self.etcd_key.clone());
+        Etcd::new(&options).map(Some).map_err(|cause| Usage(cause.to_string()))
+    }
+}

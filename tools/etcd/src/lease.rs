@@ -1,0 +1,163 @@
+//! Renews a lease, and says until when its holder may act.
+//!
+//! The deadline is counted from before a renewal was sent, less a margin, so it passes before etcd lets the lease go.
+//! Each member is asked by a thread of its own, so that one which hangs delays no renewal.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+use std::{thread, time::Duration};
+
+use rustix::time::{ClockId, clock_gettime};
+use serde_json::json;
+
+use crate::client::{READ_TIMEOUT, WRITE_TIMEOUT, number};
+use crate::keys::{entries, named};
+use crate::{Etcd, EtcdError};
+
+/// Far more often than one member needs: what is left of the lease must outlast an election among the members.
+const RENEWALS_PER_LEASE: u32 = 15;
+/// The margin, for clocks that differ in rate and for an act that has begun, is the lease over this.
+const MARGINS_PER_LEASE: u32 = 12;
+const ENDED: u64 = 0;
+
+/// Unlike `Instant`, this clock goes on while the host is suspended, as the lease does.
+fn now_ns() -> u64 {
+    let now = clock_gettime(ClockId::Boottime);
+    now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
+}
+
+/// Whether a lease's holder may act. It is cheap to ask, from any thread.
+#[derive(Clone, Debug)]
+pub struct Permit {
+    until_ns: Arc<AtomicU64>,
+}
+
+impl Permit {
+    /// Whether nobody else can have taken the holder's place. It costs one reading of the clock.
+    ///
+    /// It is false while etcd is out of reach, and true again if the lease turns out to have lasted.
+    #[inline]
+    pub fn is_valid(&self) -> bool {
+        now_ns() < self.until_ns.load(Relaxed)
+    }
+
+    /// Whether the lease is known to be gone, so that the permit will never be valid again.
+    pub fn has_ended(&self) -> bool {
+        self.until_ns.load(Relaxed) == ENDED
+    }
+
+    fn extend(&self, until_ns: u64) {
+        let _ = self.until_ns.fetch_update(Relaxed, Relaxed, |old| (old != ENDED).then_some(old.max(until_ns)));
+    }
+
+    pub(crate) fn end(&self) {
+        self.until_ns.store(ENDED, Relaxed);
+    }
+}
+
+/// It is renewed until it is dropped, and then given up, with its keys.
+#[derive(Debug)]
+pub(crate) struct Lease(Keeper);
+
+#[derive(Clone, Debug)]
+struct Keeper {
+    etcd: Etcd,
+    id: i64,
+    permit: Permit,
+    /// A key without which the lease is worthless.
+    guarded: Arc<OnceLock<String>>,
+}
+
+impl Lease {
+    pub(crate) fn grant(etcd: &Etcd) -> Result<Self, EtcdError> {
+        let sent_ns = now_ns();
+        // If the reply is lost, so is a lease with no keys.
+        let answer = etcd.call("lease/grant", &json!({ "TTL": etcd.lease.as_secs() }), WRITE_TIMEOUT)?;
+        let permit = Permit { until_ns: Arc::new(AtomicU64::new(deadline_ns(sent_ns, number(&answer["TTL"]), etcd))) };
+        let lease = Self(Keeper { etcd: etcd.clone(), id: number(&answer["ID"]), permit, guarded: Arc::default() });
+        if lease.id() == 0 {
+            return Err(EtcdError::Unavailable("it granted no lease".into()));
+        }
+        for member in 0..etcd.members.len() {
+            let keeper = lease.0.clone();
+            let spawned = thread::Builder::new().name("etcd-lease".into()).spawn(move || keeper.run(member));
+            spawned.map_err(|cause| EtcdError::Thread(cause.to_string()))?;
+        }
+        Ok(lease)
+    }
+
+    pub(crate) fn id(&self) -> i64 {
+        self.0.id
+    }
+
+    pub(crate) fn permit(&self) -> &Permit {
+        &self.0.permit
+    }
+
+    /// From now on a renewal counts only if a majority says that this key is still the lease's.
+    pub(crate) fn guard(&self, key: String) {
+        let _ = self.0.guarded.set(key);
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        let Keeper { etcd, id, permit, .. } = &self.0;
+        permit.end();
+        // One try: an exit must not wait for etcd, and the lease runs out by itself.
+        let _ = etcd.ask(etcd.preferred(), "lease/revoke", &json!({ "ID": id.to_string() }), READ_TIMEOUT);
+    }
+}
+
+fn deadline_ns(sent_ns: u64, granted_seconds: i64, etcd: &Etcd) -> u64 {
+    let lease = etcd.lease.min(Duration::from_secs(granted_seconds.max(0) as u64));
+    sent_ns + (lease - lease / MARGINS_PER_LEASE).as_nanos() as u64
+}
+
+impl Keeper {
+    fn run(self, member: usize) {
+        let (period, mut began_ns) = (self.etcd.lease / RENEWALS_PER_LEASE, now_ns());
+        loop {
+            thread::sleep(period.saturating_sub(Duration::from_nanos(now_ns() - began_ns)));
+            if self.permit.has_ended() {
+                return;
+            }
+            began_ns = now_ns();
+            match self.renew(member) {
+                Ok(..=0) => self.permit.end(),
+                Ok(seconds) => self.permit.extend(deadline_ns(began_ns, seconds, &self.etcd)),
+                Err(_) => {}
+            }
+        }
+    }
+
+    /// Gives the seconds that the lease now has.
+    fn renew(&self, member: usize) -> Result<i64, String> {
+        let timeout = READ_TIMEOUT.max(self.etcd.lease / 6);
+        let answer = self.etcd.ask(member, "lease/keepalive", &json!({ "ID": self.id.to_string() }), timeout)?;
+        let is_held = match self.guarded.get() {
+            Some(key) => {
+                entries(&self.etcd.ask(member, "kv/range", &named(key), timeout)?).any(|it| it.lease == self.id)
+            }
+            None => true,
+        };
+        Ok(if is_held { number(&answer["TTL"]) } else { 0 })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_permit_lapses_and_returns_but_an_ended_one_never_does() {
+        let permit = Permit { until_ns: Arc::new(AtomicU64::new(now_ns())) };
+        assert!(!permit.is_valid() && !permit.has_ended());
+        permit.extend(u64::MAX);
+        permit.extend(1);
+        assert!(permit.is_valid());
+        permit.end();
+        permit.extend(u64::MAX);
+        assert!(!permit.is_valid() && permit.has_ended());
+    }
+}

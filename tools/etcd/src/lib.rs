@@ -1,0 +1,50 @@
+//! What a feed keeps in etcd, so that it outlives a host: who publishes, in which session and era.
+//!
+//! Every call blocks, for a bounded time, so none belongs on a thread that moves messages. That thread needs only a
+//! [`Permit`]. The client speaks to the JSON gateway that etcd 3.4 and later serve on their client port.
+//!
+//! | File | Job |
+//! |---|---|
+//! | `options` | The settings, and the HTTP agent that they make |
+//! | `client` | Requests, and the choice of a member |
+//! | `keys` | Reads and transactions |
+//! | `lease` | Renews a lease, and says until when its holder may act |
+//! | `election` | The leader, the session and the eras |
+#![forbid(unsafe_code)]
+
+mod client;
+mod election;
+mod keys;
+mod lease;
+mod options;
+
+pub use client::Etcd;
+pub use election::{Campaign, Candidate, Election, Leader, Term};
+pub use lease::Permit;
+pub use options::EtcdOptions;
+
+/// Why etcd could not be used.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum EtcdError {
+    /// A setting cannot be used.
+    #[error("{0}")]
+    Options(String),
+    /// No member did what was asked in time. That may pass; and a write may have happened, or may yet.
+    #[error("etcd is unavailable: {0}")]
+    Unavailable(String),
+    /// A key holds what this program cannot use. Asking again will not help.
+    #[error("the etcd key {key} {problem}")]
+    Content {
+        /// The whole key.
+        key: String,
+        /// What is wrong, and the cure.
+        problem: String,
+    },
+    /// The term is over, and another may lead.
+    #[error("this publisher's lease in etcd has ended")]
+    Deposed,
+    /// The system refused a thread.
+    #[error("cannot start a thread for etcd: {0}")]
+    Thread(String),
+}
