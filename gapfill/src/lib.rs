@@ -6,9 +6,11 @@
 //! | Answer subscribers from a store | [`Server`] on your thread, or [`Service`] on its own |
 //! | Read history, from a directory or a server | [`Replay`] |
 //! | List, reset and delete consumer groups | [`Groups`] |
+//! | See how a server and its subscribers are doing | [`Inspector`] |
 
 mod archive;
 mod groups;
+mod inspector;
 mod replay;
 mod server;
 mod service;
@@ -17,6 +19,7 @@ mod store;
 
 pub use archive::ArchiveStatus;
 pub use groups::{GroupOffset, GroupReport, Groups, GroupsError, ResetTo};
+pub use inspector::{InspectError, Inspector};
 pub use replay::{ChannelReport, Damage, DamageKind, Point, Replay, ReplayBuilder, ReplayError, Verification};
 #[doc(hidden)]
 pub use server::sim;

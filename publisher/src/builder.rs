@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use tickcast_ring::{ArchiveGate, Log, host::Interface};
+use tickcast_wire::control::Sender;
 use tickcast_wire::{Feed, Frame};
 
 use crate::framer::{Framer, Settings};
@@ -85,14 +86,17 @@ impl Builder {
             feed.channels.iter().map(move |channel| channel.multicast.iter().take(lines).enumerate())
         };
         let mut datagram_bytes = (usize::from(feed.mtu) - 28).min(Frame::MAX_BYTES) / 8 * 8;
+        let mut sender = Sender { ttl: feed.ttl, addresses: Vec::new() };
         for (number, &group) in groups().flatten() {
             let interface = Interface::find(feed.interface(number), group.is_ipv6())?;
+            sender.addresses.extend((number == sender.addresses.len()).then_some(interface.address));
             datagram_bytes = datagram_bytes.min(line::datagram_limit(&interface, group, feed.mtu));
         }
         let open = |(number, &group)| Line::open(group, feed.interface(number), feed.ttl, datagram_bytes, self.offload);
         let lines = groups().map(|groups| groups.map(open).collect()).collect::<Result<Vec<Vec<_>>, _>>()?;
 
-        let (log, rings) = Log::open(self.directory.as_deref(), feed, *history, self.ring_bytes)?;
+        let (log, mut rings) = Log::open(self.directory.as_deref(), feed, *history, self.ring_bytes)?;
+        rings.iter_mut().for_each(|ring| ring.set_sender(&sender));
         let next: Vec<_> = rings.iter().map(|ring| ring.reader().state().available.end).collect();
         let settings = Settings { session: log.info().session, datagram_bytes, echo: *echo, history: *history };
         let channels =

@@ -33,7 +33,17 @@ pub(crate) enum Field {
     Pulse = 48,
     RunFirst = 49,
     RunStartedNs = 50,
+    /// 0 unless a publisher writes the ring. Then the TTL is its low byte, and one more than its lines the next.
+    Sender = 51,
+    /// Each line's address as IPv6, in two words.
+    AddressAHigh = 52,
+    AddressALow = 53,
+    AddressBHigh = 54,
+    AddressBLow = 55,
 }
+
+pub(crate) const ADDRESS_FIELDS: [[Field; 2]; 2] =
+    [[Field::AddressAHigh, Field::AddressALow], [Field::AddressBHigh, Field::AddressBLow]];
 
 /// A ring's memory. Only the one writer ever stores to it.
 #[derive(Clone, Debug)]

@@ -1,11 +1,13 @@
 //! Readers of a ring. They copy, then check that the writer has not lapped them; the writer never knows of them.
 
+use std::net::Ipv6Addr;
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
+use tickcast_wire::control::Sender;
 use tickcast_wire::{Channel, Frame, FrameHeader, FrameKind, Seq, Session};
 
-use crate::layout::{BLOCK_BYTES, Field, Memory};
+use crate::layout::{ADDRESS_FIELDS, BLOCK_BYTES, Field, Memory};
 use crate::{Position, RingError, file, host, mapping};
 
 /// Reads frames from a ring, at positions that the caller keeps. Cheap to clone.
@@ -70,6 +72,16 @@ impl RingReader {
     pub fn run(&self) -> (Seq, u64) {
         let age_ns = host::monotonic_ns().saturating_sub(self.memory.get(Field::RunStartedNs));
         (Seq(self.memory.get(Field::RunFirst)), age_ns)
+    }
+
+    /// How the latest publisher multicasts. `None` if the ring is a copy of another.
+    pub fn sender(&self) -> Option<Sender> {
+        let word = self.memory.get(Field::Sender);
+        let addresses = ADDRESS_FIELDS.iter().take((word >> 8).checked_sub(1)? as usize).map(|fields| {
+            let [high, low] = fields.map(|field| u128::from(self.memory.get(field)));
+            Ipv6Addr::from_bits(high << 64 | low).to_canonical()
+        });
+        Some(Sender { ttl: word as u8, addresses: addresses.collect() })
     }
 
     /// Whether the file has been removed or replaced, so that a new publisher would write elsewhere. A system call.

@@ -1,11 +1,13 @@
 //! The one writer of a ring. It never waits: the oldest frames make way.
 
 use std::fs::File;
+use std::net::IpAddr;
 use std::sync::atomic::Ordering::Relaxed;
 
+use tickcast_wire::control::Sender;
 use tickcast_wire::{Frame, Seq};
 
-use crate::layout::{BLOCK_BYTES, Field, MAX_RING_BYTES, MIN_RING_BYTES, Memory};
+use crate::layout::{ADDRESS_FIELDS, BLOCK_BYTES, Field, MAX_RING_BYTES, MIN_RING_BYTES, Memory};
 use crate::{Position, RingReader, host, mapping};
 
 const PREFETCH_AHEAD_BYTES: u64 = 2048;
@@ -69,6 +71,19 @@ impl RingWriter {
     pub fn begin_run(&mut self, first: Seq) {
         self.memory.set(Field::RunFirst, first.0);
         self.memory.set(Field::RunStartedNs, host::monotonic_ns());
+    }
+
+    /// Records how its publisher multicasts, for whoever must find out why nothing arrives.
+    pub fn set_sender(&mut self, sender: &Sender) {
+        for (address, [high, low]) in sender.addresses.iter().zip(ADDRESS_FIELDS) {
+            let bits = match address {
+                IpAddr::V4(address) => address.to_ipv6_mapped().to_bits(),
+                IpAddr::V6(address) => address.to_bits(),
+            };
+            self.memory.set(high, (bits >> 64) as u64);
+            self.memory.set(low, bits as u64);
+        }
+        self.memory.set(Field::Sender, (sender.addresses.len() as u64 + 1) << 8 | u64::from(sender.ttl));
     }
 
     /// A reader of this ring.

@@ -77,4 +77,6 @@ pub struct LineStats {
     pub wins: u64,
     /// Messages that this line skipped.
     pub losses: u64,
+    /// Frames heard on this line, first or not, heartbeats too. It stands still only while the line is dead.
+    pub frames: u64,
 }

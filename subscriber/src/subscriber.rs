@@ -53,7 +53,7 @@ impl Subscriber {
         let (feed, transport, is_member) = (settings.feed.clone(), settings.transport, settings.group.is_some());
         feed.validate()?;
         let servers = host::gapfill_addresses(&feed)?;
-        (settings.servers, settings.client) = (servers.len(), host::random());
+        (settings.servers, settings.client, settings.name) = (servers.len(), host::random(), process_name());
         let now_ns = host::monotonic_ns();
         let engine = Engine::new(settings, now_ns)?;
         let hints = Hints::new(&feed, &engine, transport, &servers);
@@ -262,6 +262,13 @@ impl Subscriber {
         }
         Ok(false)
     }
+}
+
+/// Such as `pricer[4242]@host7`.
+fn process_name() -> String {
+    let [program, host] =
+        ["/proc/self/comm", "/proc/sys/kernel/hostname"].map(|path| std::fs::read_to_string(path).unwrap_or_default());
+    format!("{}[{}]@{}", program.trim(), std::process::id(), host.trim())
 }
 
 impl Source for Subscriber {

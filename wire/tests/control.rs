@@ -23,9 +23,14 @@ fn positions(rng: &mut Rng) -> Vec<(Channel, Seq)> {
     Channel::all(rng.usize(..=64)).map(|channel| (channel, seq(rng))).collect()
 }
 
+fn losses(rng: &mut Rng) -> Losses {
+    Losses { gaps: number(rng), echoed: number(rng), repaired: number(rng), lost: number(rng) }
+}
+
 fn requests(rng: &mut Rng) -> Vec<Request> {
     let (id, session, channel, generation) = (number(rng), Session(rng.u32(..)), Channel(rng.u8(..)), number(rng));
-    let report = Report { client: number(rng), satisfied: rng.bool(), positions: positions(rng) };
+    let (name, losses) = (words(rng), losses(rng));
+    let report = Report { client: number(rng), satisfied: rng.bool(), positions: positions(rng), name, losses };
     let (group, mode, channels, patterns_digest) = (words(rng), pick(rng, &Mode::ALL), number(rng), number(rng));
     vec![
         Request::Status { id, report: rng.bool().then_some(report) },
@@ -39,6 +44,8 @@ fn requests(rng: &mut Rng) -> Vec<Request> {
         Request::NextGroup { id, after: words(rng) },
         Request::ResetGroup { id, session, group: words(rng), offsets: positions(rng) },
         Request::DeleteGroup { id, group: words(rng) },
+        Request::Overview { id },
+        Request::Subscribers { id, from: number(rng) },
     ]
 }
 
@@ -68,6 +75,17 @@ fn replies(rng: &mut Rng) -> Vec<Reply> {
         problem: rng.bool().then(|| words(rng)),
         offsets: positions(rng),
     };
+    let [span_ns, used_bytes, capacity_bytes, activity, client, silent_ns, lag, requests] =
+        [(); 8].map(|()| number(rng));
+    let overview = Overview {
+        connections: rng.u32(..),
+        rings: vec![RingStatus { channel, span_ns, used_bytes, capacity_bytes, activity }; rng.usize(..=64)],
+        sender: rng
+            .bool()
+            .then(|| Sender { ttl: rng.u8(..), addresses: groups.map(|it: std::net::SocketAddr| it.ip()).into() }),
+    };
+    let (address, name, losses) = (groups[0], words(rng), losses(rng));
+    let subscriber = SubscriberStatus { client, address, name, silent_ns, lag, requests, losses };
     let refusals = [Other, BadRequest, WrongSession, Busy, Unsupported, GroupConflict, Replaced, BadOffset, Storage];
     vec![
         Reply::Status { id, feed: rng.bool().then_some(feed) },
@@ -80,6 +98,8 @@ fn replies(rng: &mut Rng) -> Vec<Reply> {
         Reply::Committed { id },
         Reply::Renewed { id, complete: rng.bool() },
         Reply::Group { id, group: rng.bool().then_some(group) },
+        Reply::Overview { id, overview },
+        Reply::Subscribers { id, page: vec![subscriber; rng.usize(..4)] },
     ]
 }
 
@@ -165,7 +185,7 @@ fn fields_at_their_limits_and_one_over() {
     let unknown = Reply::Refused { id: 0, refusal: Refusal::Other, why: String::new() };
     assert_eq!(decode(&[&[133][..], &[0; 8], &[99, 0, 0]].concat()).1, Ok(unknown));
 
-    let report = |count: u8| decode(&[&[1][..], &[0; 8], &[1], &[0; 9], &[count], &[0; 65 * 9]].concat()).0;
+    let report = |count: u8| decode(&[&[1][..], &[0; 8], &[1], &[0; 9], &[count], &[0; 65 * 9 + 34]].concat()).0;
     assert!(report(64).is_ok());
     assert_eq!(report(65), Err(ControlError::Malformed));
 

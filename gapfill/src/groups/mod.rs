@@ -16,6 +16,7 @@ mod journal;
 mod record;
 mod roster;
 
+pub(crate) use admin::link::Link;
 pub use admin::{GroupOffset, GroupReport, Groups, GroupsError, ResetTo};
 pub(crate) use coordinator::Coordinator;
 pub(crate) use folder::Folder;

@@ -1,20 +1,35 @@
-//! The subscribers that have reported, and whether any of them still needs this server.
+//! The subscribers that have reported: how each is doing, and whether any of them still needs this server.
 
 use std::collections::BTreeMap;
+use std::net::SocketAddr;
 use std::time::Duration;
 
-use tickcast_wire::control::Report;
+use tickcast_wire::control::{Report, SubscriberStatus};
 
 use super::Shelves;
 
 /// How long a subscriber that was closed at a deadline is waited for. It is probably stopped, and will come back.
 const GRACE: Duration = Duration::from_secs(30);
+/// A subscriber that has missed a report may be stopped, so its lag then grows with the feed.
+const OVERDUE: Duration = Duration::from_secs(2);
+const MAX_NAME_BYTES: usize = 64;
+/// So many, with the longest names, fit in a frame.
+pub(super) const PAGE: usize = 48;
 
-#[derive(Default)]
 struct Subscriber {
+    address: SocketAddr,
     report: Report,
+    reported_at: Duration,
+    /// Taken as the report came: against a later head, every subscriber would seem up to a second behind.
+    reported_lag: u64,
+    requests: u64,
     connections: usize,
     awaited_until: Duration,
+}
+
+fn lag_of(report: &Report, shelves: &mut Shelves<'_>) -> u64 {
+    let each = report.positions.iter().map(|&(channel, at)| at.lag_behind(shelves.extent(channel).available.end));
+    each.fold(0, u64::saturating_add)
 }
 
 impl Subscriber {
@@ -35,15 +50,39 @@ pub(super) struct Audience {
 
 impl Audience {
     /// `known` is whose the connection was taken to be, and is brought up to date.
-    pub(super) fn hear(&mut self, report: Report, known: &mut Option<u64>, now: Duration) {
+    pub(super) fn hear(
+        &mut self,
+        mut report: Report,
+        (address, known): (SocketAddr, &mut Option<u64>),
+        shelves: &mut Shelves<'_>,
+        now: Duration,
+    ) {
         let before = known.replace(report.client);
         let is_new = before != *known;
         if let Some(before) = before.filter(|_| is_new) {
             self.part(before, false, now);
         }
-        let subscriber = self.subscribers.entry(report.client).or_default();
+        while report.name.len() > MAX_NAME_BYTES {
+            report.name.pop();
+        }
+        let subscriber = self.subscribers.entry(report.client).or_insert_with(|| Subscriber {
+            address,
+            report: Report::default(),
+            reported_at: now,
+            reported_lag: 0,
+            requests: 0,
+            connections: 0,
+            awaited_until: now,
+        });
+        (subscriber.reported_at, subscriber.reported_lag) = (now, lag_of(&report, shelves));
         subscriber.connections += usize::from(is_new);
         (subscriber.report, subscriber.awaited_until) = (report, Duration::ZERO);
+    }
+
+    pub(super) fn count_request(&mut self, client: Option<u64>) {
+        if let Some(subscriber) = client.and_then(|client| self.subscribers.get_mut(&client)) {
+            subscriber.requests += 1;
+        }
     }
 
     /// One of a subscriber's connections has closed.
@@ -66,7 +105,26 @@ impl Audience {
         self.subscribers.values().all(|subscriber| !subscriber.is_present(now) || subscriber.has_all(shelves))
     }
 
-    pub(super) fn report(&self, client: u64) -> Option<&Report> {
-        self.subscribers.get(&client).map(|subscriber| &subscriber.report)
+    pub(super) fn lag(&self, client: u64, shelves: &mut Shelves<'_>) -> Option<u64> {
+        self.subscribers.get(&client).map(|subscriber| lag_of(&subscriber.report, shelves))
+    }
+
+    pub(super) fn list(
+        &self,
+        from: u64,
+        limit: usize,
+        shelves: &mut Shelves<'_>,
+        now: Duration,
+    ) -> Vec<SubscriberStatus> {
+        let describe = |(&client, it): (&u64, &Subscriber)| SubscriberStatus {
+            client,
+            address: it.address,
+            name: it.report.name.clone(),
+            silent_ns: (now - it.reported_at).as_nanos() as u64,
+            lag: if now < it.reported_at + OVERDUE { it.reported_lag } else { lag_of(&it.report, shelves) },
+            requests: it.requests,
+            losses: it.report.losses,
+        };
+        self.subscribers.range(from..).take(limit).map(describe).collect()
     }
 }

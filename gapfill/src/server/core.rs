@@ -322,14 +322,16 @@ impl Core {
 
     pub(crate) fn stats(&self, shelves: &mut Shelves<'_>) -> ServerStats {
         let clients = self.clients.values().map(|&Client { address, subscriber, requests, .. }| {
-            let lag = subscriber.and_then(|subscriber| self.audience.report(subscriber)).map(|report| {
-                let each =
-                    report.positions.iter().map(|&(channel, at)| at.lag_behind(shelves.extent(channel).available.end));
-                each.sum()
-            });
+            let lag = subscriber.and_then(|subscriber| self.audience.lag(subscriber, shelves));
             ClientStats { address, subscriber, requests, lag }
         });
-        ServerStats { counters: self.workshop.counters, clients: clients.collect(), ..ServerStats::default() }
+        ServerStats {
+            counters: self.workshop.counters,
+            clients: clients.collect(),
+            subscribers: self.audience.list(0, usize::MAX, shelves, self.workshop.now),
+            rings: shelves.rings((self.workshop.wall_clock)()),
+            ..ServerStats::default()
+        }
     }
 
     /// At most one line a second, whatever clients do.

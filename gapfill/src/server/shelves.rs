@@ -4,8 +4,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use tickcast_ring::{FeedInfo, RingReader};
-use tickcast_wire::control::{ChannelStatus, FeedStatus, Refusal};
-use tickcast_wire::{Channel, Seq, Session};
+use tickcast_wire::control::{ChannelStatus, FeedStatus, Refusal, RingStatus};
+use tickcast_wire::{Channel, Seq, Session, Timestamp};
 
 use super::Refused;
 use crate::View;
@@ -144,6 +144,23 @@ impl<'a> Shelves<'a> {
     /// Whether these are the rings that a publisher writes, or would write if it started now.
     pub(crate) fn is_origin(&self) -> bool {
         Channel::all(self.channels()).all(|channel| self.ring(channel).is_some_and(|ring| !ring.is_removed()))
+    }
+
+    pub(super) fn rings(&self, now: Timestamp) -> Vec<RingStatus> {
+        let describe = |channel| {
+            let ring = self.ring(channel)?;
+            // A full ring's oldest frame is the next to be overwritten, so one look may come too late.
+            let oldest = (0..8).find_map(|_| ring.header_at(ring.tail()).ok());
+            let (tail, head, capacity_bytes) = (ring.tail().0, ring.head().0, ring.capacity_bytes());
+            Some(RingStatus {
+                channel,
+                span_ns: oldest.map_or(0, |oldest| now.0.saturating_sub(oldest.send_time().0)),
+                used_bytes: head.saturating_sub(tail).min(capacity_bytes),
+                capacity_bytes,
+                activity: head.wrapping_add(ring.pulse()),
+            })
+        };
+        Channel::all(self.channels()).filter_map(describe).collect()
     }
 
     pub(crate) fn status(&mut self) -> Option<FeedStatus> {

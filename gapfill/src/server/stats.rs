@@ -2,6 +2,8 @@
 
 use std::net::SocketAddr;
 
+use tickcast_wire::control::{RingStatus, SubscriberStatus};
+
 use crate::StoreCounters;
 
 macro_rules! counters {
@@ -67,6 +69,10 @@ pub struct ServerStats {
     pub store: StoreCounters,
     /// Each open connection.
     pub clients: Vec<ClientStats>,
+    /// Each subscriber that reports to it, over all of its connections.
+    pub subscribers: Vec<SubscriberStatus>,
+    /// Each channel's ring.
+    pub rings: Vec<RingStatus>,
 }
 
 /// One connection of a [`ServerStats`].

@@ -3,6 +3,7 @@
 mod churn;
 mod follow;
 mod groups;
+mod inspection;
 mod limits;
 mod offsets;
 mod ranges;

@@ -7,7 +7,10 @@ use crate::rig::{Client, Source, ZERO, eventually, range};
 use crate::world::World;
 
 fn report(satisfied: bool, position: u64) -> Request {
-    Request::Status { id: 1, report: Some(Report { client: 8, satisfied, positions: vec![(ZERO, Seq(position))] }) }
+    Request::Status {
+        id: 1,
+        report: Some(Report { client: 8, satisfied, positions: vec![(ZERO, Seq(position))], ..Report::default() }),
+    }
 }
 
 #[test]

@@ -82,6 +82,7 @@ impl Listener {
     #[inline]
     pub(super) fn hear(&mut self, line: usize, frame: &FrameHeader, now_ns: u64, stats: &mut LineStats) -> bool {
         let line = &mut self.lines[line];
+        stats.frames += 1;
         let behind = frame.end().0 <= line.reached;
         if frame.first().0 > line.reached && line.heard_ns.is_some() && frame.first().era() == Seq(line.reached).era() {
             stats.losses += frame.first().0 - line.reached;

@@ -1,6 +1,6 @@
 //! The conversation with gap-fill: the questions that are asked regularly, and where each answer goes.
 
-use tickcast_wire::control::{ControlError, FeedStatus, Refusal, Reply, Report, Request};
+use tickcast_wire::control::{ControlError, FeedStatus, Losses, Refusal, Reply, Report, Request};
 use tickcast_wire::{Channel, Frame, FrameKind, Notice, Via};
 
 use super::links::Role;
@@ -36,7 +36,9 @@ impl Core {
                     .map(|stream| (stream.channel, if stream.is_running() { stream.next } else { stream.horizon }));
                 let (satisfied, positions) =
                     (satisfied || link.is_unwanted, positions.filter(|_| !link.is_unwanted).collect());
-                let report = Some(Report { client: self.settings.client, satisfied, positions });
+                let crate::Stats { gaps, echoed, repaired, lost, .. } = self.stats;
+                let (name, losses) = (self.settings.name.clone(), Losses { gaps, echoed, repaired, lost });
+                let report = Some(Report { client: self.settings.client, satisfied, positions, name, losses });
                 let id = self.links.send(index, now_ns, |id| Request::Status { id, report });
                 (self.links.all[index].status_pending, self.links.all[index].status_asked_ns) =
                     (Some(id), Some(now_ns));

@@ -41,6 +41,8 @@ pub struct Settings {
     pub servers: usize,
     /// A random name for this subscriber.
     pub client: u64,
+    /// What an operator knows it by.
+    pub name: String,
 }
 
 impl Settings {
@@ -59,6 +61,7 @@ impl Settings {
             receive_bytes: super::Engine::RECEIVE_BYTES,
             servers: 1,
             client: 0,
+            name: String::new(),
         }
     }
 

@@ -181,19 +181,28 @@ impl Field for String {
     }
 }
 
-/// Sixteen address bytes in network order, with IPv4 mapped into IPv6, then the port.
-impl Field for SocketAddr {
+/// Sixteen bytes in network order, with IPv4 mapped into IPv6.
+impl Field for IpAddr {
     fn put(&self, out: &mut Vec<u8>) {
-        let address = match self.ip() {
-            IpAddr::V4(address) => address.to_ipv6_mapped(),
-            IpAddr::V6(address) => address,
+        let address = match *self {
+            Self::V4(address) => address.to_ipv6_mapped(),
+            Self::V6(address) => address,
         };
         out.extend_from_slice(&address.octets());
-        self.port().put(out);
     }
 
     fn take(input: &mut &[u8]) -> Option<Self> {
         let octets: [u8; 16] = input.split_off(..16)?.try_into().ok()?;
-        Some(Self::new(Ipv6Addr::from(octets).to_canonical(), u16::take(input)?))
+        Some(Ipv6Addr::from(octets).to_canonical())
+    }
+}
+
+impl Field for SocketAddr {
+    fn put(&self, out: &mut Vec<u8>) {
+        (self.ip(), self.port()).put(out);
+    }
+
+    fn take(input: &mut &[u8]) -> Option<Self> {
+        <(IpAddr, u16)>::take(input).map(Self::from)
     }
 }

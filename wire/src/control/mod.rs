@@ -7,11 +7,13 @@
 mod codec;
 mod group;
 mod inbox;
+mod overview;
 mod reply;
 mod request;
 
 pub use codec::ControlError;
 pub use group::{GroupName, GroupNameError, LEASE, Mode, SLOTS, SlotOffsets};
 pub use inbox::Inbox;
+pub use overview::{Losses, Overview, RingStatus, Sender, SubscriberStatus};
 pub use reply::{ChannelStatus, FeedStatus, GroupStatus, Refusal, Reply};
 pub use request::{Report, Request};

@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::ops::Range;
 
 use super::codec::{Field, operations, record};
-use super::{Mode, SlotOffsets};
+use super::{Mode, Overview, SlotOffsets, SubscriberStatus};
 use crate::{Channel, Seq, Session};
 
 /// A reply to the [`Request`](super::Request) that had this `id`. A client skips operations that it does not know.
@@ -36,6 +36,10 @@ pub enum Reply {
     Renewed { id: u64, complete: bool },
     /// One group of a listing; `None` after the last.
     Group { id: u64, group: Option<GroupStatus> },
+    /// The server, its rings and their publisher.
+    Overview { id: u64, overview: Overview },
+    /// Some of the subscribers that report to the server, in the order of their `client`; none after the last.
+    Subscribers { id: u64, page: Vec<SubscriberStatus> },
 }
 
 operations!(Reply {
@@ -49,6 +53,8 @@ operations!(Reply {
     136 => Committed { id },
     137 => Renewed { id, complete },
     138 => Group { id, group },
+    139 => Overview { id, overview },
+    140 => Subscribers { id, page },
 });
 
 /// Why a request was refused.

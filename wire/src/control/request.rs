@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::codec::{operations, record};
-use super::{Mode, SlotOffsets};
+use super::{Losses, Mode, SlotOffsets};
 use crate::{Channel, Seq, Session, Timestamp};
 
 /// A request. The client chooses each `id`, and the [`Reply`](super::Reply) that ends the answer repeats it. Any
@@ -43,6 +43,10 @@ pub enum Request {
     ResetGroup { id: u64, session: Session, group: String, offsets: Vec<(Channel, Seq)> },
     /// Removes a group that has no members, with its offsets. The answer is `Committed`.
     DeleteGroup { id: u64, group: String },
+    /// Asks for an `Overview`.
+    Overview { id: u64 },
+    /// Asks for `Subscribers`: the first few whose `client` is `from` or above.
+    Subscribers { id: u64, from: u64 },
 }
 
 operations!(Request {
@@ -57,6 +61,8 @@ operations!(Request {
     9 => NextGroup { id, after },
     10 => ResetGroup { id, session, group, offsets },
     11 => DeleteGroup { id, group },
+    12 => Overview { id },
+    13 => Subscribers { id, from },
 });
 
 /// How a subscriber is doing. A publisher lingers for those that are not satisfied.
@@ -68,6 +74,10 @@ pub struct Report {
     pub satisfied: bool,
     /// The next number that it needs, on each channel that it follows and has started on.
     pub positions: Vec<(Channel, Seq)>,
+    /// Its program, process and host, for people.
+    pub name: String,
+    /// What it has missed.
+    pub losses: Losses,
 }
 
-record!(Report { client, satisfied, positions });
+record!(Report { client, satisfied, positions, name, losses });

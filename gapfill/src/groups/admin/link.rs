@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tickcast_ring::{Directory, DirectoryLock, RingError};
+use tickcast_wire::FrameKind;
 use tickcast_wire::control::{Inbox, Reply, Request};
 
 use super::GroupsError;
@@ -17,12 +18,12 @@ use crate::{StoreError, View};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 
-pub(super) enum Link {
+pub(crate) enum Link {
     Server { address: SocketAddr, stream: TcpStream, inbox: Inbox },
     Directory(Box<Local>),
 }
 
-pub(super) struct Local {
+pub(crate) struct Local {
     directory: Directory,
     view: Arc<View>,
     coordinator: Coordinator,
@@ -31,7 +32,7 @@ pub(super) struct Local {
 }
 
 impl Link {
-    pub(super) fn connect(address: SocketAddr) -> Result<Self, GroupsError> {
+    pub(crate) fn connect(address: SocketAddr) -> Result<Self, GroupsError> {
         let stream = TcpStream::connect_timeout(&address, TIMEOUT).and_then(|stream| {
             stream.set_read_timeout(Some(TIMEOUT))?;
             Ok(stream)
@@ -62,7 +63,7 @@ impl Link {
         Ok(())
     }
 
-    pub(super) fn ask(&mut self, request: &Request) -> Result<Reply, GroupsError> {
+    pub(crate) fn ask(&mut self, request: &Request) -> Result<Reply, GroupsError> {
         match self {
             Self::Directory(local) => local.answer(request.clone()),
             Self::Server { address, stream, inbox } => exchange(stream, inbox, request)
@@ -76,8 +77,12 @@ fn exchange(stream: &mut TcpStream, inbox: &mut Inbox, request: &Request) -> Res
     request.encode(&mut bytes);
     stream.write_all(&bytes)?;
     loop {
-        if let Some(frame) = inbox.next_frame()? {
-            return Ok(Reply::decode(&frame)?);
+        // Only the reply that ends an answer matters, even when a range was asked for.
+        while let Some(frame) = inbox.next_frame()? {
+            match (frame.kind() == FrameKind::Control).then(|| Reply::decode(&frame)).transpose()? {
+                None | Some(Reply::Missing { .. }) => {}
+                Some(reply) => return Ok(reply),
+            }
         }
         match stream.read(inbox.room()) {
             Ok(0) => return Err("it closed the connection".into()),

@@ -1,7 +1,7 @@
 //! Lists, resets and deletes groups, through a server or in a directory. Both take the same requests, and the same
 //! coordinator judges them.
 
-mod link;
+pub(super) mod link;
 
 use std::net::SocketAddr;
 use std::ops::Range;

@@ -2,10 +2,12 @@
 
 use std::mem;
 
-use tickcast_wire::control::{ControlError, Refusal, Reply, Request};
+use tickcast_ring::RingReader;
+use tickcast_wire::control::{ControlError, Overview, Refusal, Reply, Request};
 use tickcast_wire::{Channel, Frame, FrameError, FrameHeader, FrameKind, Seq};
 
 use super::Core;
+use crate::server::audience::PAGE;
 use crate::server::client::Phase;
 use crate::server::job::{Job, Kind, REPAIR_NUMBERS};
 use crate::server::task::Query;
@@ -75,6 +77,7 @@ impl Core {
     }
 
     fn handle(&mut self, connection: ConnectionId, request: Request, shelves: &mut Shelves<'_>) -> Result<(), Refused> {
+        let connections = self.clients.len() as u32;
         let Some(client) = self.clients.get_mut(&connection) else { return Ok(()) };
         let (now, counters) = (self.workshop.now, &mut self.workshop.counters);
         if let Request::Range { session, channel, .. }
@@ -90,7 +93,7 @@ impl Core {
         match request {
             Request::Status { id, report } => {
                 if let Some(report) = report {
-                    self.audience.hear(report, &mut client.subscriber, now);
+                    self.audience.hear(report, (client.address, &mut client.subscriber), shelves, now);
                 }
                 match shelves.status() {
                     // Only the directory can say that no new publisher has started, and that takes the disk.
@@ -112,6 +115,7 @@ impl Core {
             }
             Request::Range { id, session, channel, range } => {
                 let end = range.end.min(shelves.extent(channel).available.end);
+                self.audience.count_request(client.subscriber);
                 let is_repair = range.end - range.start <= REPAIR_NUMBERS;
                 *(if is_repair { &mut counters.repairs } else { &mut counters.replays }) += 1;
                 client.admit(job(id, (session, channel), range.start, Kind::Range { end, is_repair }));
@@ -135,6 +139,14 @@ impl Core {
             Request::Snapshot { id, session, channel, prefix } => {
                 counters.snapshots += 1;
                 client.admit(job(id, (session, channel), Seq::FIRST, Kind::Fetch(Query::Snapshot { id, prefix })));
+            }
+            Request::Overview { id } => {
+                let rings = shelves.rings((self.workshop.wall_clock)());
+                let sender = shelves.ring(Channel(0)).and_then(RingReader::sender);
+                client.outbox.reply(&Reply::Overview { id, overview: Overview { connections, rings, sender } });
+            }
+            Request::Subscribers { id, from } => {
+                client.outbox.reply(&Reply::Subscribers { id, page: self.audience.list(from, PAGE, shelves, now) });
             }
             request => {
                 counters.commits += u64::from(matches!(request, Request::Commit { .. }));
