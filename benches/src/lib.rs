@@ -16,8 +16,8 @@ mod systems;
 
 #[cfg(feature = "runner")]
 pub use {
-    report::Report,
+    report::{FanoutReport, Report},
     round_trip::Half,
-    runner::{Link, Loss, Measure, Observer, Plan, Program},
+    runner::{Fanout, Link, Loss, Measure, Observer, Plan, Program},
     systems::work,
 };

@@ -99,7 +99,7 @@ impl Half {
         let at = |address, offset: u16| SocketAddrV4::new(address, self.group.port() + offset);
         let (group, out, back) = (*self.group.ip(), u16::from(reflects), u16::from(!reflects));
         let workload = Workload::default();
-        let sender = TickcastSender::open(feed(at(group, out), own, at(own, out)), &workload, cpu, None)?;
+        let sender = TickcastSender::open(feed(at(group, out), own, at(own, out)), &workload, Some(cpu), None)?;
         pin_to_cpu(cpu)?;
         let receiver = TickcastReceiver::open(feed(at(group, back), own, at(self.other, back)), &workload, TICKCAST)?;
         let tickcast = Ends { sender, receiver, market: Market::new(&workload), next: 1 };

@@ -1,4 +1,4 @@
-//! How the processes of a run keep in step, apart from the system being measured. Each slot has one writer.
+//! How the processes of a run keep in step, apart from the system being measured.
 
 use std::fs::File;
 use std::io;
@@ -15,7 +15,7 @@ const WORDS_APART: usize = 16;
 pub(crate) enum Slot {
     /// The publisher is listening.
     Opened,
-    /// The subscriber hears its probes.
+    /// How many subscribers hear its probes.
     Connected,
     /// The standby has reached gap-fill.
     Standing,
@@ -27,7 +27,7 @@ pub(crate) enum Slot {
     TakeoverNs,
     /// One more than the last number, once all are sent.
     End,
-    /// The subscriber expects no more.
+    /// How many subscribers expect no more.
     Done,
 }
 
@@ -62,5 +62,9 @@ impl Board {
     #[inline]
     pub(crate) fn set(self, slot: Slot, value: u64) {
         self.0[slot as usize * WORDS_APART].store(value, Ordering::Release);
+    }
+
+    pub(super) fn count(self, slot: Slot) {
+        self.0[slot as usize * WORDS_APART].fetch_add(1, Ordering::AcqRel);
     }
 }

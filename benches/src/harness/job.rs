@@ -32,6 +32,16 @@ pub enum Pace {
         /// Whether nothing follows the dropped datagram.
         tail: bool,
     },
+    /// The same batches however late the sender is, so that runs can be compared byte for byte. Half-way there is a
+    /// spike, and only the batch behind it is timed.
+    Fanout {
+        /// Messages a second.
+        rate: u64,
+        /// How many full datagrams the spike makes.
+        spike: u32,
+        /// How many subscribers there are.
+        subscribers: u32,
+    },
 }
 
 /// How live messages travel.
@@ -110,7 +120,7 @@ pub struct Job {
     /// Whether both sides have one CPU between them, so that neither should spin.
     pub crowded: bool,
     pub(crate) cpu: usize,
-    /// A datagram to this address has the firewall drop the next one to the group.
+    /// A datagram to this address has the firewall drop what comes next to the group.
     pub(crate) trigger: SocketAddrV4,
     pub(crate) board_descriptor: i32,
 }
@@ -121,7 +131,7 @@ impl Job {
         match self.pace {
             Pace::Timed(rate) | Pace::Sampled(rate) => rate.div_ceil(20),
             Pace::Unpaced => 50_000,
-            Pace::Repair { .. } => 0,
+            Pace::Repair { .. } | Pace::Fanout { .. } => 0,
         }
     }
 }

@@ -64,7 +64,7 @@ impl Sink {
     fn take_unmeasured(&mut self, number: u64) {
         self.probes += u64::from(number == 0);
         if number == 0 && self.probes == PROBES_TO_CONNECT {
-            self.board.set(Slot::Connected, 1);
+            self.board.count(Slot::Connected);
         } else if number.is_multiple_of(256) || number == self.warm_up {
             self.board.set(Slot::Progress, number);
         }
@@ -113,7 +113,7 @@ pub(super) fn run<R: Receiver>(worker: &Worker, receiver: &mut R) -> Result<Tall
             break;
         }
     }
-    board.set(Slot::Done, 1);
+    board.count(Slot::Done);
     let counters = receiver.counters().into_iter().map(|(name, count)| (name.into(), count)).collect();
     Ok(Tally { latencies: recorded(&sink.latencies), counters, ..sink.tally })
 }

@@ -21,6 +21,10 @@ const STUCK_WINDOW_NS: u64 = 20_000_000;
 const REPAIR_SPACING_NS: u64 = 100_000;
 const REPAIR_LEAD_IN: u64 = 20;
 const REPAIR_PATIENCE_NS: u64 = 5_000_000_000;
+const QUOTES_A_DATAGRAM: u64 = 22;
+/// Few enough for two CPUs to wake a hundred subscribers for each.
+const FANOUT_BATCHES_A_SECOND: u64 = 100;
+const FANOUT_STEP_NS: u64 = 1_000_000_000 / FANOUT_BATCHES_A_SECOND;
 
 struct Publishing<'a, S> {
     worker: &'a Worker,
@@ -34,18 +38,23 @@ struct Publishing<'a, S> {
 pub(super) fn run<S: Sender>(worker: &Worker, sender: &mut S) -> Result<Tally> {
     let (job, board) = (&worker.job, worker.board);
     let mut side = Publishing { worker, sender, market: Market::new(&job.workload), next: 1, unsent: 0 };
+    let audience = if let Pace::Fanout { subscribers, .. } = job.pace { Some(subscribers.into()) } else { None };
     while !board.is_set(Slot::Go) {
-        side.sender.send(&side.market.quote(0, 0))?;
-        side.flush()?;
-        side.wait_until(monotonic_ns() + PROBE_EVERY_NS)?;
+        // Where bytes are counted, no probe may be among them.
+        if audience.is_none_or(|all| board.get(Slot::Connected) < all) {
+            side.sender.send(&side.market.quote(0, 0))?;
+            side.flush()?;
+        }
+        side.wait_until(monotonic_ns() + audience.map_or(PROBE_EVERY_NS, |_| FANOUT_STEP_NS))?;
     }
     let time_ns = match job.pace {
         Pace::Timed(rate) | Pace::Sampled(rate) => side.paced(rate)?,
         Pace::Unpaced => side.unpaced()?,
         Pace::Repair { tail } => side.with_drops(tail)?,
+        Pace::Fanout { rate, spike, .. } => side.in_fixed_batches(rate, spike.into())?,
     };
     board.set(Slot::End, side.next);
-    while !board.is_set(Slot::Done) {
+    while board.get(Slot::Done) < audience.unwrap_or(1) {
         side.wait_until(monotonic_ns() + PROBE_EVERY_NS)?;
     }
     // Worked out afterwards, so as not to slow the run.
@@ -144,6 +153,26 @@ impl<S: Sender> Publishing<'_, S> {
                 ensure!(monotonic_ns() - due_ns < REPAIR_PATIENCE_NS, "a dropped datagram was not repaired in 5 s");
                 if tail { self.wait_until(monotonic_ns() + REPAIR_SPACING_NS).map(drop)? } else { self.send_untimed()? }
             }
+        }
+        Ok(start_ns)
+    }
+
+    fn in_fixed_batches(&mut self, rate: u64, spike: u64) -> Result<u64> {
+        let (job, start_ns) = (&self.worker.job, monotonic_ns());
+        let trigger = UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 0))?;
+        let steps = (job.workload.duration.as_nanos() as u64).div_ceil(FANOUT_STEP_NS);
+        let due_before = |step: u64| (step * rate).div_ceil(FANOUT_BATCHES_A_SECOND);
+        for step in 0..steps {
+            self.wait_until(start_ns + step * FANOUT_STEP_NS)?;
+            let (mut count, mut time_ns) = (due_before(step + 1) - due_before(step), 0);
+            if step == steps / 2 {
+                trigger.send_to(&[], job.trigger)?;
+                (count, time_ns) = (count + spike * QUOTES_A_DATAGRAM, monotonic_ns());
+            }
+            for left in (0..count).rev() {
+                self.send(if left == 0 { time_ns } else { 0 })?;
+            }
+            self.flush()?;
         }
         Ok(start_ns)
     }

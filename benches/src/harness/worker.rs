@@ -34,6 +34,13 @@ pub(crate) struct Tally {
     pub(crate) peak_rss_bytes: u64,
 }
 
+impl Tally {
+    /// Whether every message that was sent came once, unchanged and in order.
+    pub(crate) fn is_all_of(&self, sent: &Self) -> bool {
+        (sent.messages, sent.digest, 0) == (self.messages, self.digest, self.out_of_order)
+    }
+}
+
 /// Nanoseconds, to three digits. Its memory is touched already.
 pub(crate) fn histogram() -> Histogram<u64> {
     let mut histogram = Histogram::new_with_max(LONGEST_LATENCY_NS, 3).expect("the bounds are valid");

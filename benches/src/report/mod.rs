@@ -1,5 +1,6 @@
 //! A benchmark's results, in each form that it can take.
 
+mod fanout;
 mod plot;
 mod row;
 mod table;
@@ -12,6 +13,8 @@ use hdrhistogram::serialization::V2DeflateSerializer;
 use hdrhistogram::serialization::interval_log::{IntervalLogWriterBuilder, Tag};
 use serde_json::{Value, json};
 
+pub use fanout::FanoutReport;
+pub(crate) use fanout::FanoutRun;
 use row::Row;
 pub(crate) use row::{Run, Series};
 

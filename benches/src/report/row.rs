@@ -27,8 +27,7 @@ impl Run {
     }
 
     fn is_intact(&self) -> bool {
-        let (sent, received) = (&self.sent, &self.received);
-        (sent.messages, sent.digest, 0) == (received.messages, received.digest, received.out_of_order)
+        self.received.is_all_of(&self.sent)
     }
 }
 
@@ -108,12 +107,8 @@ impl Series {
         let percentile = |pick: fn(&Round) -> u64| median(if pool { &together[..] } else { &rounds }.iter().map(pick));
         let total = |pick: fn(&Run) -> u64| runs.iter().map(pick).sum();
         let peak = |pick: fn(&Run) -> u64| runs.iter().map(pick).max().unwrap_or(0);
-        let mut counters = BTreeMap::new();
-        for (name, count) in runs.iter().flat_map(|run| &run.received.counters) {
-            *counters.entry(name.clone()).or_default() += count;
-        }
         let (case, rate) = match self.pace {
-            Pace::Timed(rate) | Pace::Sampled(rate) => (rate.to_string(), Some(rate)),
+            Pace::Timed(rate) | Pace::Sampled(rate) | Pace::Fanout { rate, .. } => (rate.to_string(), Some(rate)),
             Pace::Unpaced => ("max".into(), None),
             Pace::Repair { tail } => (if tail { "tail" } else { "gap" }.into(), None),
         };
@@ -137,13 +132,21 @@ impl Series {
             packets_dropped: runs.iter().map(|run| Some(run.drops?.dropped)).sum(),
             publisher_rss_bytes: peak(|run| run.sent.peak_rss_bytes),
             subscriber_rss_bytes: peak(|run| run.received.peak_rss_bytes),
-            counters,
+            counters: summed_counters(runs.iter().map(|run| &run.received)),
             rounds,
         }
     }
 }
 
-fn median(values: impl Iterator<Item = u64>) -> u64 {
+pub(super) fn summed_counters<'a>(tallies: impl Iterator<Item = &'a Tally>) -> BTreeMap<String, u64> {
+    let mut counters = BTreeMap::new();
+    for (name, count) in tallies.flat_map(|tally| &tally.counters) {
+        *counters.entry(name.clone()).or_default() += count;
+    }
+    counters
+}
+
+pub(super) fn median(values: impl Iterator<Item = u64>) -> u64 {
     let mut values: Vec<_> = values.collect();
     values.sort_unstable();
     values.get(values.len() / 2).map_or(0, |&upper| upper.midpoint(values[(values.len() - 1) / 2]))

@@ -4,7 +4,8 @@ use std::fmt;
 
 use super::{Report, Row};
 
-type Column = (&'static str, fn(&Row) -> String);
+/// A heading, and how to write its cell of a row.
+pub(super) type Column<R = Row> = (&'static str, fn(&R) -> String);
 
 const TIMES: [Column; 5] = [
     ("p50 µs", |row| microseconds(row.p50_ns)),
@@ -38,15 +39,7 @@ impl fmt::Display for Report {
         columns.extend(self.rows.iter().any(|row| row.packets.is_some()).then_some(DROPS));
         columns.push(MEMORY);
 
-        let mut lines: Vec<Vec<String>> = vec![columns.iter().map(|&(heading, _)| heading.into()).collect()];
-        lines.extend(self.rows.iter().map(|row| columns.iter().map(|(_, cell)| cell(row)).collect()));
-        let width = |column: usize| lines.iter().map(|line| line[column].chars().count()).max().unwrap_or(0);
-        writeln!(f, "{}\n", self.title)?;
-        for line in &lines {
-            write!(f, "{:1$}", line[0], width(0))?;
-            (1..line.len()).try_for_each(|column| write!(f, "  {:>1$}", line[column], width(column)))?;
-            writeln!(f)?;
-        }
+        write_table(f, &self.title, &columns, &self.rows)?;
         for row in self.rows.iter().filter(|row| row.unsent > 0) {
             let (system, unsent) = (&row.system, grouped(row.unsent));
             writeln!(f, "\n{system} could not keep up with {}, and left {unsent} messages unsent.", case(row))?;
@@ -63,6 +56,24 @@ impl fmt::Display for Report {
     }
 }
 
+pub(super) fn write_table<R>(
+    f: &mut fmt::Formatter<'_>,
+    title: &str,
+    columns: &[Column<R>],
+    rows: &[R],
+) -> fmt::Result {
+    let mut lines: Vec<Vec<String>> = vec![columns.iter().map(|&(heading, _)| heading.into()).collect()];
+    lines.extend(rows.iter().map(|row| columns.iter().map(|(_, cell)| cell(row)).collect()));
+    let width = |column: usize| lines.iter().map(|line| line[column].chars().count()).max().unwrap_or(0);
+    writeln!(f, "{title}\n")?;
+    for line in &lines {
+        write!(f, "{:1$}", line[0], width(0))?;
+        (1..line.len()).try_for_each(|column| write!(f, "  {:>1$}", line[column], width(column)))?;
+        writeln!(f)?;
+    }
+    Ok(())
+}
+
 pub(super) fn case(row: &Row) -> String {
     row.rate.map_or_else(|| row.case.clone(), |rate| format!("{}/s", grouped(rate)))
 }
@@ -75,6 +86,6 @@ fn microseconds(nanoseconds: u64) -> String {
     }
 }
 
-fn grouped(number: u64) -> String {
+pub(super) fn grouped(number: u64) -> String {
     if number < 1000 { number.to_string() } else { format!("{},{:03}", grouped(number / 1000), number % 1000) }
 }

@@ -1,6 +1,9 @@
 //! A whole benchmark. Each round runs every case of every system once, and starts one system further on, so that
 //! whatever else the machine does falls on all alike.
 
+mod bridge;
+mod crew;
+mod fanout;
 mod namespace;
 mod network;
 mod process;
@@ -11,6 +14,8 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, bail, ensure};
 
+pub(crate) use bridge::Traffic;
+pub use fanout::Fanout;
 pub(crate) use network::Drops;
 pub use network::{Link, Loss};
 pub use process::Program;
@@ -98,7 +103,7 @@ impl Plan {
         let cases = paces.iter().flat_map(|&pace| systems.iter().map(move |(system, _)| Series::new(system, pace)));
         let mut all: Vec<_> = cases.collect();
         'rounds: for round in 0..self.rounds as usize {
-            stage.observer.note(&format!("round {} of {}", round + 1, self.rounds));
+            stage.crew.observer.note(&format!("round {} of {}", round + 1, self.rounds));
             for (case, &pace) in all.chunks_mut(systems.len()).zip(&paces) {
                 for index in (0..systems.len()).map(|turn| (turn + round) % systems.len()) {
                     let (system, program) = &systems[index];
@@ -108,8 +113,8 @@ impl Plan {
                         _ => stage.run(program, system, pace),
                     };
                     match run {
-                        Err(_) if stage.observer.stopping() => {
-                            stage.observer.note("stopped early; the figures are of the runs that had finished");
+                        Err(_) if stage.crew.observer.stopping() => {
+                            stage.crew.observer.note("stopped early; the figures are of the runs that had finished");
                             break 'rounds;
                         }
                         run => case[index].add(run?),

@@ -73,6 +73,24 @@ impl Drop for Namespace {
     }
 }
 
+/// Has the kernel kill a command when the thread that starts it ends. Call it after `enter`, which would undo it.
+pub(super) fn tie_to_this_thread(command: &mut Command) {
+    // SAFETY: between fork and exec the closure makes one system call, which takes no pointer.
+    unsafe { command.pre_exec(|| check(libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as libc::c_ulong))) };
+}
+
+/// Raises this process's limit on open files as far as it may, and returns it.
+pub(super) fn most_descriptors() -> io::Result<u64> {
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: `limit` is valid to write, and then to read, for the length of each call.
+    unsafe {
+        check(libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit))?;
+        limit.rlim_cur = limit.rlim_max;
+        check(libc::setrlimit(libc::RLIMIT_NOFILE, &limit))?;
+    }
+    Ok(limit.rlim_cur)
+}
+
 fn holder() -> Command {
     let mut command = Command::new("cat");
     command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());

@@ -1,9 +1,9 @@
 //! The network between the two sides: its addresses, its link and its loss. Nothing here changes the host's own.
 
-use std::io::ErrorKind;
+use std::io::{ErrorKind, Write};
 use std::net::{Ipv4Addr, SocketAddrV4, TcpListener};
 use std::os::unix::process::CommandExt;
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::Serialize;
@@ -149,28 +149,45 @@ impl Network {
         }
         let listing: Value = serde_json::from_slice(&self.tool(Role::Subscriber, "nft", ["-j", "list counters"])?)?;
         self.tool(Role::Subscriber, "nft", ["delete table ip bench"])?;
-        let count = |name: &str| {
-            let mut counters = listing["nftables"].as_array()?.iter().map(|item| &item["counter"]);
-            counters.find(|counter| counter["name"] == name)?["packets"].as_u64()
-        };
-        let (packets, dropped) = count("passing").zip(count("dropped")).context("nft did not list its counters")?;
+        let (packets, dropped) = (counter(&listing, "passing", "packets")?, counter(&listing, "dropped", "packets")?);
         Ok(Some(Drops { packets, dropped }))
     }
 
     fn tool<'a>(&self, role: Role, name: &str, arguments: impl IntoIterator<Item = &'a str>) -> Result<Vec<u8>> {
         ensure!(!self.namespaces.is_empty(), "{name} would change the host's own network");
-        // An ordinary user's path often lacks these.
-        let path = format!("{}:/usr/sbin:/sbin", std::env::var("PATH").unwrap_or_default());
-        let mut command = Command::new(name);
-        self.place(role, command.args(arguments).env("PATH", path));
-        let output = match command.output() {
-            Err(cause) if cause.kind() == ErrorKind::NotFound => {
-                let package = if name == "nft" { "nftables" } else { "iproute2" };
-                bail!("these options need the program `{name}`, which was not found; install {package}")
-            }
-            output => output.with_context(|| format!("cannot run {name} in a private network namespace"))?,
-        };
-        ensure!(output.status.success(), "{name} failed: {}", String::from_utf8_lossy(&output.stderr).trim());
-        Ok(output.stdout)
+        let mut command = tool(name);
+        self.place(role, command.args(arguments));
+        output_of(command, "")
     }
+}
+
+/// A program of the system's. An ordinary user's path often lacks their folders.
+pub(super) fn tool(name: &str) -> Command {
+    let mut command = Command::new(name);
+    command.env("PATH", format!("{}:/usr/sbin:/sbin", std::env::var("PATH").unwrap_or_default()));
+    command
+}
+
+/// Runs `ip` or `nft`, which has been placed in a namespace.
+pub(super) fn output_of(mut command: Command, input: &str) -> Result<Vec<u8>> {
+    let name = command.get_program().to_string_lossy().into_owned();
+    let mut child = match command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn() {
+        Err(cause) if cause.kind() == ErrorKind::NotFound => {
+            let package = if name == "nft" { "nftables" } else { "iproute2" };
+            bail!("this benchmark needs the program `{name}`, which was not found; install {package}")
+        }
+        child => child.with_context(|| format!("cannot run {name} in a private network namespace"))?,
+    };
+    // If it stops reading, its status says why.
+    let _ = child.stdin.take().map(|mut stdin| stdin.write_all(input.as_bytes()));
+    let output = child.wait_with_output()?;
+    ensure!(output.status.success(), "{name} failed: {}", String::from_utf8_lossy(&output.stderr).trim());
+    Ok(output.stdout)
+}
+
+/// One field, `packets` or `bytes`, of a counter in the output of `nft -j list counters`.
+pub(super) fn counter(listing: &Value, name: &str, field: &str) -> Result<u64> {
+    let mut counters = listing["nftables"].as_array().into_iter().flatten().map(|item| &item["counter"]);
+    let count = counters.find(|counter| counter["name"] == name).and_then(|counter| counter[field].as_u64());
+    count.context("nft did not list its counters")
 }

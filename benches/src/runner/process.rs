@@ -9,7 +9,6 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 
-use super::network::Network;
 use crate::harness::{Job, Tally};
 
 /// Longer than a worker's own grace, so that it can clear up.
@@ -30,14 +29,14 @@ pub(super) struct Process {
     child: Child,
     /// Readers of its stdout and stderr, so that neither pipe can fill.
     outputs: Option<[JoinHandle<String>; 2]>,
-    killed: bool,
+    pub(super) killed: bool,
 }
 
 impl Process {
-    pub(super) fn start(program: &Program, job: &Job, network: &Network) -> Result<Self> {
+    pub(super) fn start(program: &Program, job: &Job, place: impl FnOnce(&mut Command)) -> Result<Self> {
         let mut command = Command::new(&program.path);
         command.args(&program.arguments).arg(serde_json::to_string(job)?);
-        network.place(job.role, command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()));
+        place(command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()));
         let mut child = command.spawn().with_context(|| format!("cannot run {}", program.path.display()))?;
         let outputs = Some([collect(child.stdout.take()), collect(child.stderr.take())]);
         let name = format!("the {} of {}", format!("{:?}", job.role).to_lowercase(), job.system);

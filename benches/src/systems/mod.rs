@@ -1,6 +1,8 @@
 //! The built-in systems, and which of them a job names.
 
+mod fanout;
 mod member;
+mod nats;
 mod tickcast;
 mod udp;
 
@@ -8,12 +10,13 @@ use anyhow::Result;
 
 pub(crate) use self::tickcast::{TickcastReceiver, TickcastSender, feed};
 pub(crate) use self::udp::{UdpReceiver, UdpSender};
-use crate::harness::{Role, Worker};
+use crate::harness::{Pace, Role, Worker};
 
 pub(crate) const TICKCAST: &str = "tickcast";
 pub(crate) const ARCHIVE: &str = "tickcast-archive";
 pub(crate) const MEMBER: &str = "tickcast-member";
 pub(crate) const UNFILTERED: &str = "tickcast-unfiltered";
+pub(crate) const NATS: &str = "nats";
 pub(crate) const UDP: &str = "udp";
 pub(crate) const UDP_OFFLOAD: &str = "udp-offload";
 pub(crate) const BUILT_IN: [&str; 6] = [TICKCAST, ARCHIVE, MEMBER, UNFILTERED, UDP, UDP_OFFLOAD];
@@ -23,17 +26,20 @@ pub fn work(argument: &str) -> Result<()> {
     let worker = Worker::start(argument)?;
     let job = &worker.job;
     let (system, offload) = (job.system.as_str(), job.system == UDP_OFFLOAD);
+    let feed = feed(job.group, job.interface, job.server);
+    if matches!(job.pace, Pace::Fanout { .. }) {
+        return fanout::run(&worker, feed);
+    }
     // A station pins itself, and leaves its snapshot and archive threads free, as in `tickcast publish --core`.
     if job.role != Role::Publisher || !system.starts_with(TICKCAST) {
         worker.pin()?;
     }
-    let feed = feed(job.group, job.interface, job.server);
     match (system, job.role) {
         (UDP | UDP_OFFLOAD, Role::Publisher) => worker.send(&mut UdpSender::open(job.group, job.interface, offload)?),
         (UDP | UDP_OFFLOAD, _) => worker.receive(&mut UdpReceiver::open(job.group, job.interface, offload)?),
         (_, Role::Publisher) => {
             let archive = (system == ARCHIVE).then_some(job.scratch[1].as_path());
-            let mut sender = TickcastSender::open(feed, &job.workload, job.cpu, archive)?;
+            let mut sender = TickcastSender::open(feed, &job.workload, Some(job.cpu), archive)?;
             let outcome = worker.send(&mut sender);
             outcome.and(sender.finish())
         }

@@ -29,9 +29,9 @@ pub(crate) struct TickcastSender {
 }
 
 impl TickcastSender {
-    pub(crate) fn open(feed: Feed, workload: &Workload, cpu: usize, archive: Option<&Path>) -> Result<Self> {
+    pub(crate) fn open(feed: Feed, workload: &Workload, cpu: Option<usize>, archive: Option<&Path>) -> Result<Self> {
         let mut options = Options::default();
-        options.cpu = Some(cpu);
+        options.cpu = cpu;
         options.directory = archive.map(Into::into);
         options.echo = workload.echo;
         options.offload = workload.offload;
@@ -104,7 +104,7 @@ pub(super) fn seen<'a>(message: &Message<'a>) -> Option<Seen<'a>> {
     })
 }
 
-pub(crate) struct TickcastReceiver(Subscriber);
+pub(crate) struct TickcastReceiver(pub(super) Subscriber);
 
 impl TickcastReceiver {
     pub(crate) fn open(feed: Feed, workload: &Workload, system: &str) -> Result<Self> {

@@ -193,6 +193,10 @@ fn bad_options_are_refused_with_the_cure() {
         ("latency --systems aeron", 2, "--peer"),
         ("latency --peer /nonexistent", 2, "benches/peers/build"),
         ("repair --systems udp", 2, "repairs nothing"),
+        ("fanout --subscribers 1,501", 2, "1..=500"),
+        ("fanout --subscribers 0", 2, "1..=500"),
+        ("fanout --subscribers 500 --rate 1000000", 2, "lower --rate"),
+        ("fanout --seconds 61", 2, "at most 60"),
         ("latency --cores 1000,1001", 1, "cannot pin to CPU"),
         ("latency --plot /nonexistent/plot.svg", 1, "cannot write"),
     ] {

@@ -1,5 +1,7 @@
 //! `tickcast bench`: the options of the benchmark, their limits, and where its report goes.
 
+mod fanout;
+
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::net::{Ipv4Addr, SocketAddrV4};
@@ -58,6 +60,7 @@ enum Kind {
     /// The time from kill -9 of a failover group's active member to the standby's first message
     #[command(after_help = "Example:\n  tickcast bench failover --rounds 10")]
     Failover(RunArgs),
+    Fanout(fanout::Args),
     /// Times round trips to another host, which runs `bench reflect`
     #[command(after_help = "Example:\n  tickcast bench round-trip --interface eth0 --other 198.18.0.2")]
     RoundTrip {
@@ -73,7 +76,9 @@ enum Kind {
     #[command(after_help = "Example:\n  tickcast bench reflect --interface eth0 --other 198.18.0.1")]
     Reflect(HalfArgs),
     #[command(hide = true)]
-    Worker { job: String },
+    Worker {
+        job: String,
+    },
 }
 
 #[derive(Clone)]
@@ -193,6 +198,7 @@ impl Args {
             }
             Kind::Repair(run) => run.run(Measure::Repair, window),
             Kind::Failover(run) => run.run(Measure::Failover, window),
+            Kind::Fanout(fanout) => fanout.run(),
             Kind::RoundTrip { rate, half, report } => {
                 let workload = Workload { duration: report.seconds, ..Workload::default() };
                 report.present(|| half.half().measure(rate, &workload, report.rounds, &mut Terminal))
@@ -240,8 +246,7 @@ impl RunArgs {
             cpus: self.cores,
             systems: self.systems,
             extra_systems: extras.into_iter().filter(|&(wanted, _)| wanted).map(|(_, name)| name.into()).collect(),
-            // By this name it is found even if its file has been replaced meanwhile.
-            worker: Program { path: "/proc/self/exe".into(), arguments: vec!["bench".into(), "worker".into()] },
+            worker: worker(),
             peer: self.peer.map(std::path::absolute).transpose()?,
         };
         plan.check().map_err(|why| Usage(format!("{why:#}")))?;
@@ -258,9 +263,7 @@ impl ReportArgs {
         };
         let (plot, log) =
             (self.plot.as_ref().map(open).transpose()?, self.histogram_log.as_ref().map(open).transpose()?);
-        if cfg!(debug_assertions) {
-            say("warning: this build is not optimised, so its figures say little; build with --release");
-        }
+        warn_if_unoptimised();
         let report = measure()?;
         for file in plot.iter().chain(&log).filter(|file| file.metadata().is_ok_and(|about| about.is_file())) {
             file.set_len(0)?;
@@ -269,6 +272,17 @@ impl ReportArgs {
         log.map(|file| report.write_histogram_log(BufWriter::new(file))).transpose().context("cannot write the log")?;
         if self.json { writeln!(io::stdout(), "{}", report.to_json()) } else { write!(io::stdout(), "{report}") }?;
         Ok(Outcome::incomplete_if(!report.is_intact()))
+    }
+}
+
+fn worker() -> Program {
+    // By this name it is found even if its file has been replaced meanwhile.
+    Program { path: "/proc/self/exe".into(), arguments: vec!["bench".into(), "worker".into()] }
+}
+
+fn warn_if_unoptimised() {
+    if cfg!(debug_assertions) {
+        say("warning: this build is not optimised, so its figures say little; build with --release");
     }
 }
 

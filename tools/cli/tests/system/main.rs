@@ -7,6 +7,7 @@
 mod contract;
 mod crashes;
 mod disks;
+mod fanout;
 mod groups;
 mod hints;
 mod library;

@@ -1,0 +1,191 @@
+//! A fan-out's results. Bytes and times are medians over the rounds; what must hold is given for the worst round.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::row::{median, summed_counters};
+use super::table::{Column, grouped, write_table};
+use crate::harness::Tally;
+use crate::runner::{Fanout, Traffic};
+use crate::systems::{NATS, TICKCAST};
+
+/// One run of one system.
+pub(crate) struct FanoutRun {
+    pub(crate) system: &'static str,
+    pub(crate) sent: Tally,
+    pub(crate) received: Vec<Tally>,
+    pub(crate) traffic: Traffic,
+}
+
+impl FanoutRun {
+    fn count(&self, holds: impl Fn(&Tally) -> bool) -> u64 {
+        self.received.iter().filter(|tally| holds(tally)).count() as u64
+    }
+
+    /// How long each subscriber waited for the one timed message, if every one got it.
+    fn waits_ns(&self) -> Option<Vec<u64>> {
+        self.received.iter().map(|tally| Some(tally.latencies.first()?.0)).collect()
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
+struct Row {
+    system: &'static str,
+    subscribers: u64,
+    sent: u64,
+    /// Subscribers that got every message once, unchanged and in order.
+    exact: u64,
+    intact: bool,
+    datagrams_dropped: u64,
+    /// Subscribers that had messages repaired.
+    repaired: u64,
+    multicast_bytes: u64,
+    tcp_bytes: u64,
+    total_bytes: u64,
+    first_ns: Option<u64>,
+    last_ns: Option<u64>,
+    /// Of all subscribers, in all rounds.
+    counters: BTreeMap<String, u64>,
+}
+
+impl Row {
+    fn new(runs: &[&FanoutRun]) -> Option<Self> {
+        let (system, subscribers) = runs.first().map(|run| (run.system, run.received.len() as u64))?;
+        let middle = |pick: fn(&FanoutRun) -> u64| median(runs.iter().map(|run| pick(run)));
+        let least = |pick: fn(&FanoutRun) -> u64| runs.iter().map(|run| pick(run)).min();
+        let waits: Option<Vec<_>> = runs.iter().map(|run| run.waits_ns()).collect();
+        let wait_ns = |pick: fn(u64, u64) -> u64| {
+            Some(median(waits.as_ref()?.iter().filter_map(|round| round.iter().copied().reduce(pick))))
+        };
+        let exact = least(|run| run.count(|tally| tally.is_all_of(&run.sent)))?;
+        Some(Self {
+            system,
+            subscribers,
+            sent: middle(|run| run.sent.messages),
+            exact,
+            intact: exact == subscribers,
+            datagrams_dropped: least(|run| run.traffic.datagrams_dropped)?,
+            repaired: least(|run| run.count(|tally| tally.counters.get("repaired") > Some(&0)))?,
+            multicast_bytes: middle(|run| run.traffic.multicast_bytes),
+            tcp_bytes: middle(|run| run.traffic.tcp_bytes),
+            total_bytes: middle(|run| run.traffic.total_bytes),
+            first_ns: wait_ns(u64::min),
+            last_ns: wait_ns(u64::max),
+            counters: summed_counters(runs.iter().flat_map(|run| &run.received)),
+        })
+    }
+}
+
+const COLUMNS: [Column<Row>; 10] = [
+    ("system", |row| row.system.into()),
+    ("subscribers", |row| grouped(row.subscribers)),
+    ("exact", |row| grouped(row.exact)),
+    ("dropped", |row| grouped(row.datagrams_dropped)),
+    ("repaired", |row| grouped(row.repaired)),
+    ("multicast bytes", |row| grouped(row.multicast_bytes)),
+    ("TCP bytes", |row| grouped(row.tcp_bytes)),
+    ("all bytes", |row| grouped(row.total_bytes)),
+    ("first ms", |row| milliseconds(row.first_ns)),
+    ("last ms", |row| milliseconds(row.last_ns)),
+];
+
+const LEGEND: &str = "
+Bytes are those that left the publisher's host. tickcast's TCP is repairs and status, for each subscriber.
+`dropped` counts datagrams, and `repaired` subscribers. `first` and `last` are the times until one subscriber,
+and all, had the spike.";
+
+fn milliseconds(nanoseconds: Option<u64>) -> String {
+    nanoseconds.map_or("never".into(), |nanoseconds| format!("{:.2}", nanoseconds as f64 / 1e6))
+}
+
+/// What a fan-out benchmark found. Shown with `{}`, it is a table.
+#[derive(Clone, Debug)]
+pub struct FanoutReport {
+    title: String,
+    settings: Value,
+    rows: Vec<Row>,
+    nats_version: Option<String>,
+}
+
+impl FanoutReport {
+    /// The runs come in order of their number of subscribers.
+    pub(crate) fn new(plan: &Fanout, nats_version: Option<String>, runs: &[FanoutRun]) -> Self {
+        let Fanout { rate, duration, dropped_datagrams, rounds, .. } = plan;
+        let rows_of = |system| {
+            let own: Vec<_> = runs.iter().filter(|run| run.system == system).collect();
+            own.chunk_by(|a, b| a.received.len() == b.received.len()).filter_map(Row::new).collect::<Vec<_>>()
+        };
+        let title = format!(
+            "Fan-out over a bridge, {} 64-byte quotes a second and a spike of {dropped_datagrams} lost datagrams, \
+             {rounds} × {duration:?}",
+            grouped(*rate)
+        );
+        let settings = json!({
+            "rate": rate, "seconds": duration.as_secs_f64(), "drop": dropped_datagrams, "rounds": rounds,
+            "nats_server": nats_version,
+        });
+        Self { title, settings, rows: [TICKCAST, NATS].map(rows_of).concat(), nats_version }
+    }
+
+    /// Whether every subscriber of tickcast got every message once, unchanged and in order.
+    pub fn is_intact(&self) -> bool {
+        self.rows.iter().all(|row| row.intact || row.system != TICKCAST)
+    }
+
+    /// The settings, and a row for each system and number of subscribers.
+    pub fn to_json(&self) -> Value {
+        json!({ "title": self.title, "settings": self.settings, "results": self.rows })
+    }
+}
+
+impl fmt::Display for FanoutReport {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write_table(f, &self.title, &COLUMNS, &self.rows)?;
+        match &self.nats_version {
+            Some(version) => writeln!(f, "{LEGEND} nats-server {version} carries the same messages, with no loss.")?,
+            None => writeln!(f, "{LEGEND} NATS is left out, since nats-server is not installed.")?,
+        }
+        for Row { system, subscribers, exact, .. } in self.rows.iter().filter(|row| !row.intact) {
+            writeln!(
+                f,
+                "\n{} of {system}'s {subscribers} subscribers did not get what was sent.",
+                subscribers - exact
+            )?;
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+    use crate::Program;
+
+    #[test]
+    fn one_wrong_subscriber_in_one_round_is_not_hidden_by_the_medians() {
+        let tally = |digest, wait_ns| Tally { messages: 9, digest, latencies: vec![(wait_ns, 1)], ..Tally::default() };
+        let traffic = Traffic { total_bytes: 3, multicast_bytes: 2, tcp_bytes: 1, datagrams_dropped: 1 };
+        let run = |digest| {
+            let received = vec![tally(7, 500), tally(digest, 100)];
+            FanoutRun { system: TICKCAST, sent: tally(7, 0), received, traffic }
+        };
+        let worker = Program { path: "".into(), arguments: vec![] };
+        let plan = Fanout {
+            subscribers: vec![2],
+            rate: 100,
+            duration: Duration::ZERO,
+            dropped_datagrams: 1,
+            rounds: 3,
+            worker,
+        };
+        let [right, wrong] = [[7, 7, 7], [7, 8, 7]].map(|digests| FanoutReport::new(&plan, None, &digests.map(run)));
+        assert!(right.is_intact() && !wrong.is_intact());
+        assert_eq!((right.rows[0].first_ns, right.rows[0].last_ns), (Some(100), Some(500)));
+        assert!(wrong.to_string().contains("1 of tickcast's 2 subscribers") && wrong.to_string().contains("left out"));
+    }
+}
