@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 
 use tickcast_wire::control::{FeedStatus, Overview, Reply, Request, SubscriberStatus};
-use tickcast_wire::{Channel, Seq, Session};
+use tickcast_wire::{Channel, Feed, Seq, Session};
 
 use crate::groups::Link;
 
@@ -24,7 +24,7 @@ pub struct InspectError(String);
 /// # let store = Store::of_rings(info, vec![RingWriter::in_memory(0).reader()]);
 ///
 /// let service = Server::bind("127.0.0.1:0".parse()?, store)?.spawn();
-/// let mut inspector = Inspector::connect(service.local_addr())?;
+/// let mut inspector = Inspector::connect(&tickcast_wire::Feed::default(), service.local_addr())?;
 /// assert_eq!(inspector.overview()?.connections, 1);
 /// assert!(inspector.subscribers()?.is_empty());
 /// # Ok::<(), Box<dyn std::error::Error>>(())
@@ -34,9 +34,9 @@ pub struct Inspector {
 }
 
 impl Inspector {
-    /// Connects to a server.
-    pub fn connect(address: SocketAddr) -> Result<Self, InspectError> {
-        Link::connect(address).map(|link| Self { link }).map_err(|error| InspectError(error.to_string()))
+    /// Connects to one of a feed's servers; over TLS if the feed says so.
+    pub fn connect(feed: &Feed, address: SocketAddr) -> Result<Self, InspectError> {
+        Link::connect(feed, address).map(|link| Self { link }).map_err(|error| InspectError(error.to_string()))
     }
 
     /// The feed that it has; `None` until a publisher has started.

@@ -16,7 +16,7 @@ use crate::framer::{Outlet, Settings};
 use crate::predecessors::{Key, Predecessors};
 
 /// The kernel's limits on one offloaded send.
-const MAX_BATCH_BYTES: usize = 65_487;
+pub(crate) const MAX_BATCH_BYTES: usize = 65_487;
 const MAX_BATCH_DATAGRAMS: usize = 64;
 
 pub(crate) struct Batch {

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use tickcast_ring::{ArchiveGate, Log, host::Interface};
+use tickcast_trust::{Keys, Tags};
 use tickcast_wire::control::Sender;
 use tickcast_wire::{Feed, Frame};
 
@@ -81,6 +82,7 @@ impl Builder {
     pub fn open(self) -> Result<Publisher, Error> {
         let Self { feed, echo, history, .. } = &self;
         feed.validate()?;
+        let keys = Keys::load(feed)?;
         let groups = || {
             let lines = if self.multicast { 2 } else { 0 };
             feed.channels.iter().map(move |channel| channel.multicast.iter().take(lines).enumerate())
@@ -92,8 +94,12 @@ impl Builder {
             sender.addresses.extend((number == sender.addresses.len()).then_some(interface.address));
             datagram_bytes = datagram_bytes.min(line::datagram_limit(&interface, group, feed.mtu));
         }
-        let open = |(number, &group)| Line::open(group, feed.interface(number), feed.ttl, datagram_bytes, self.offload);
+        let open = |(number, &group)| {
+            let line = Line::open(group, feed.interface(number), feed.ttl, datagram_bytes, self.offload);
+            line.map(|line| line.tagging(keys.for_group(group)))
+        };
         let lines = groups().map(|groups| groups.map(open).collect()).collect::<Result<Vec<Vec<_>>, _>>()?;
+        datagram_bytes -= if keys.is_empty() { 0 } else { Tags::TRAILER_BYTES };
 
         let (log, mut rings) = Log::open(self.directory.as_deref(), feed, *history, self.ring_bytes)?;
         rings.iter_mut().for_each(|ring| ring.set_sender(&sender));

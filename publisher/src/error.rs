@@ -3,6 +3,7 @@
 use std::{io, net::SocketAddr};
 
 use tickcast_ring::{RingError, host::HostError};
+use tickcast_trust::TrustError;
 use tickcast_wire::{FeedError, TickError};
 
 /// Why a publisher cannot start, or cannot take an event.
@@ -16,6 +17,8 @@ pub enum Error {
     Host(#[from] HostError),
     #[error(transparent)]
     Ring(#[from] RingError),
+    #[error(transparent)]
+    Trust(#[from] TrustError),
     #[error(transparent)]
     Tick(#[from] TickError),
     #[error("cannot send to {group} on {interface}: {cause}; {cure}")]

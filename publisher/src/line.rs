@@ -6,7 +6,10 @@ use std::time::Duration;
 
 use socket2::{Domain, MsgHdr, Socket, Type};
 use tickcast_ring::host::{self, Interface};
+use tickcast_trust::Tags;
+use tickcast_wire::Timestamp;
 
+use crate::batch::MAX_BATCH_BYTES;
 use crate::{Error, Stats};
 
 const UDP_SEGMENT: i32 = 103;
@@ -23,6 +26,8 @@ pub(crate) struct Line {
     ttl: u8,
     datagram_bytes: usize,
     offload: bool,
+    /// With a key: the group's tags, and room for one send of tagged datagrams.
+    tagging: Option<Box<(Tags, Vec<u8>)>>,
     /// Why the last send failed, until it has been dealt with.
     failure: Option<io::Error>,
     next_warning_ns: u64,
@@ -55,12 +60,48 @@ impl Line {
         // A kernel too old to know the option would ignore it in a send, and take a batch for one datagram.
         let offload = offload && host::set_socket_option(&socket, libc::SOL_UDP, UDP_SEGMENT, 0).is_ok();
         let wanted_interface = wanted_interface.map(Into::into);
-        Ok(Self { socket, group, wanted_interface, ttl, datagram_bytes, offload, failure: None, next_warning_ns: 0 })
+        Ok(Self {
+            socket,
+            group,
+            wanted_interface,
+            ttl,
+            datagram_bytes,
+            offload,
+            tagging: None,
+            failure: None,
+            next_warning_ns: 0,
+        })
+    }
+
+    /// With tags, the datagrams that it is given must be shorter by a trailer.
+    pub(crate) fn tagging(self, tags: Option<Tags>) -> Self {
+        // Not zeros, so that every page is touched now.
+        Self { tagging: tags.map(|tags| Box::new((tags, vec![1; MAX_BATCH_BYTES]))), ..self }
     }
 
     /// A failure is counted and no more: the frames are logged, so subscribers can have them repaired.
     #[inline]
     pub(crate) fn send(&mut self, datagrams: &[u8], stats: &mut Stats) {
+        if self.tagging.is_none() { self.send_as_is(datagrams, stats) } else { self.send_tagged(datagrams, stats) }
+    }
+
+    /// Each line has its own tags, so they go on a copy, which costs little beside the hash.
+    #[inline(never)]
+    fn send_tagged(&mut self, datagrams: &[u8], stats: &mut Stats) {
+        let Some(mut tagging) = self.tagging.take() else { return };
+        let ((tags, tagged), now) = (&mut *tagging, Timestamp::now());
+        let stride = self.datagram_bytes - Tags::TRAILER_BYTES;
+        for batch in datagrams.chunks(MAX_BATCH_BYTES / self.datagram_bytes * stride) {
+            tagged.clear();
+            batch.chunks(stride).for_each(|datagram| tags.append(datagram, now, tagged));
+            self.send_as_is(tagged, stats);
+        }
+        self.tagging = Some(tagging);
+    }
+
+    #[inline]
+    fn send_as_is(&mut self, datagrams: &[u8], stats: &mut Stats) {
+        stats.bytes_sent += datagrams.len() as u64;
         if self.offload && datagrams.len() > self.datagram_bytes {
             match self.send_segmented(datagrams) {
                 Ok(_) => return,

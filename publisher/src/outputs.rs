@@ -74,7 +74,6 @@ impl Outlet for Outputs {
     fn send(&mut self, channel: Channel, datagrams: &[u8]) {
         for line in &mut self.channels[channel.index()].lines {
             line.send(datagrams, &mut self.stats);
-            self.stats.bytes_sent += datagrams.len() as u64;
         }
     }
 

@@ -6,6 +6,8 @@ use std::time::Duration;
 
 use mio::net::TcpStream;
 use mio::{Events, Interest, Poll, Token};
+use tickcast_trust::{Stream, Tls, TrustError};
+use tickcast_wire::Feed;
 use tickcast_wire::control::Inbox;
 
 use crate::engine::{Engine, LinkCommand};
@@ -13,28 +15,49 @@ use crate::engine::{Engine, LinkCommand};
 const INBOX_BYTES: usize = 128 << 10;
 
 struct Connection {
-    stream: Option<TcpStream>,
+    stream: Option<Stream<TcpStream>>,
+    server: usize,
     connecting: bool,
     /// The poller tells of new bytes only once, so this stays set until a read finds none.
     readable: bool,
     inbox: Inbox,
 }
 
+struct Server {
+    address: SocketAddr,
+    /// As the user wrote it, which is what its certificate must say.
+    name: String,
+    /// What was wrong with TLS, until it answers again.
+    fault: Option<TrustError>,
+}
+
 pub(crate) struct Connections {
     pub(crate) poll: Poll,
     events: Events,
-    servers: Vec<SocketAddr>,
+    servers: Vec<Server>,
+    tls: Tls,
     all: Box<[Connection]>,
 }
 
 impl Connections {
-    pub(crate) fn new(servers: Vec<SocketAddr>, links: usize) -> io::Result<Self> {
-        let connection =
-            |_| Connection { stream: None, connecting: false, readable: false, inbox: Inbox::new(INBOX_BYTES) };
+    pub(crate) fn new(feed: &Feed, servers: Vec<SocketAddr>, tls: Tls, links: usize) -> io::Result<Self> {
+        let server = |(index, address): (usize, SocketAddr)| Server {
+            address,
+            name: feed.gapfill.get(index).cloned().unwrap_or(address.to_string()),
+            fault: None,
+        };
+        let connection = |_| Connection {
+            stream: None,
+            server: 0,
+            connecting: false,
+            readable: false,
+            inbox: Inbox::new(INBOX_BYTES),
+        };
         Ok(Self {
             poll: Poll::new()?,
             events: Events::with_capacity(256),
-            servers,
+            servers: servers.into_iter().enumerate().map(server).collect(),
+            tls,
             all: (0..links).map(connection).collect(),
         })
     }
@@ -49,6 +72,7 @@ impl Connections {
             let Some(Connection { stream: Some(stream), connecting, readable, .. }) = self.all.get_mut(link) else {
                 continue;
             };
+            let stream = stream.socket();
             // An attempt that failed shows its error to the read.
             *readable = true;
             // While no server listens on this host, the kernel may pick its port as the source, and connect to itself.
@@ -67,13 +91,17 @@ impl Connections {
         for (link, connection) in self.all.iter_mut().enumerate() {
             if connection.readable && engine.wants_input(link) {
                 any = true;
-                if connection.read(link, engine).is_none() {
+                if connection.read(link, &mut self.servers[connection.server], engine).is_none() {
                     (connection.stream, connection.readable) = (None, false);
                     engine.link_closed(link);
                 }
             }
         }
         any
+    }
+
+    pub(crate) fn has_tls_fault(&self) -> bool {
+        self.servers.iter().any(|server| server.fault.is_some())
     }
 
     /// Carries out the core's commands, and writes what it has to say.
@@ -83,9 +111,12 @@ impl Connections {
                 (connection.stream, connection.readable, connection.connecting) = (None, false, true);
                 connection.inbox.clear();
                 if let LinkCommand::Connect(server) = command {
-                    match connect(self.servers[server], link, &self.poll) {
-                        Ok(stream) => connection.stream = Some(stream),
-                        Err(_) => engine.link_closed(link),
+                    match connect(&self.servers[server], &self.tls, link, &self.poll) {
+                        Ok(stream) => (connection.stream, connection.server) = (Some(stream), server),
+                        Err(error) => {
+                            self.servers[server].note(&error);
+                            engine.link_closed(link);
+                        }
                     }
                 }
             }
@@ -104,13 +135,19 @@ impl Connections {
 
 impl Connection {
     /// `None` if the connection is of no more use.
-    fn read(&mut self, link: usize, engine: &mut Engine) -> Option<()> {
+    fn read(&mut self, link: usize, server: &mut Server, engine: &mut Engine) -> Option<()> {
         match self.stream.as_mut()?.read(self.inbox.room()) {
             Ok(0) => return None,
-            Ok(count) => self.inbox.filled(count),
+            Ok(count) => {
+                server.fault = None;
+                self.inbox.filled(count);
+            }
             Err(error) if error.kind() == ErrorKind::WouldBlock => self.readable = false,
             Err(error) if error.kind() == ErrorKind::Interrupted => {}
-            Err(_) => return None,
+            Err(error) => {
+                server.note(&error);
+                return None;
+            }
         }
         while let Some(frame) = self.inbox.next_frame().ok()? {
             engine.link_frame(link, frame);
@@ -119,10 +156,21 @@ impl Connection {
     }
 }
 
-fn connect(server: SocketAddr, link: usize, poll: &Poll) -> io::Result<TcpStream> {
-    let mut stream = TcpStream::connect(server)?;
+impl Server {
+    /// It goes on trying, since the server may be the one that is mended. So each fault is told once.
+    #[cold]
+    fn note(&mut self, error: &io::Error) {
+        if let Some(fault) = TrustError::within(error).filter(|&fault| self.fault.as_ref() != Some(fault)) {
+            tracing::warn!("cannot use gap-fill at {}: {fault}", self.name);
+            self.fault = Some(fault.clone());
+        }
+    }
+}
+
+fn connect(server: &Server, tls: &Tls, link: usize, poll: &Poll) -> io::Result<Stream<TcpStream>> {
+    let mut stream = TcpStream::connect(server.address)?;
     stream.set_nodelay(true)?;
     tickcast_ring::host::shorten_retransmission(&stream);
     poll.registry().register(&mut stream, Token(link), Interest::READABLE | Interest::WRITABLE)?;
-    Ok(stream)
+    Ok(tls.connect(stream, &server.name)?)
 }

@@ -3,6 +3,7 @@
 use std::{io, net::SocketAddr, ops::Range};
 
 use tickcast_ring::host::HostError;
+use tickcast_trust::TrustError;
 use tickcast_wire::{Channel, FeedError, Seq, Session};
 
 /// Why a subscriber cannot start or go on.
@@ -14,6 +15,8 @@ pub enum Error {
     Feed(#[from] FeedError),
     #[error(transparent)]
     Host(#[from] HostError),
+    #[error(transparent)]
+    Trust(#[from] TrustError),
     /// Options that cannot work together, or one past its limit.
     #[error("{0}")]
     Options(String),

@@ -38,17 +38,18 @@ impl Hints {
         Self { transport, place, servers, lasting: None, told: Vec::new() }
     }
 
-    pub(crate) fn check(&mut self, engine: &Engine, now_ns: u64) {
+    /// Rejected datagrams and faults of TLS are told where they happen, and must not be put down to something else.
+    pub(crate) fn check(&mut self, engine: &Engine, has_rejected: bool, has_tls_fault: bool, now_ns: u64) {
         let (seen, stats) = (engine.symptoms(), engine.stats());
         let no_contact = engine.session().is_none();
         let present = [
             (Symptom::History, stats.history_refused > 0 && no_contact),
             (Symptom::OtherVersion, stats.other_version > 0 && no_contact),
             (Symptom::OtherFeed, seen.other_feed.is_some() && !seen.server_has_feed),
-            (Symptom::NoPublisher, no_contact),
-            (Symptom::NoLiveFeed, !seen.heard_live && !seen.has_ended),
+            (Symptom::NoPublisher, no_contact && !has_rejected && !has_tls_fault),
+            (Symptom::NoLiveFeed, !seen.heard_live && !seen.has_ended && !has_rejected && !has_tls_fault),
             (Symptom::Unwanted, stats.delivered == 0 && seen.unwanted_topic.is_some()),
-            (Symptom::NoServer, !seen.server_answered),
+            (Symptom::NoServer, !seen.server_answered && !has_tls_fault),
         ];
         let Some((symptom, _)) = present.into_iter().find(|(_, present)| *present) else { return self.lasting = None };
         let (_, since_ns) =

@@ -32,6 +32,8 @@ pub struct Stats {
     pub corrupt: u64,
     /// Datagrams that were not tickcast's, or frames for another channel or of an unknown kind.
     pub foreign: u64,
+    /// Datagrams that the key did not vouch for, or that need a key. They count as nothing else.
+    pub rejected: u64,
     /// Datagrams of another protocol version.
     pub other_version: u64,
     /// Frames of another session, or far from the position, that were set aside until gap-fill vouched for them.
@@ -63,7 +65,7 @@ impl Stats {
         }
         fields! {
             delivered, repaired, replayed, filtered, lost, breaks, gaps, echoed, requests,
-            retries, datagrams, kernel_drops, corrupt, foreign, other_version, doubted,
+            retries, datagrams, kernel_drops, corrupt, foreign, rejected, other_version, doubted,
             history_refused, duplicates, overflowed, conflated, dropped
         }
     }

@@ -4,6 +4,7 @@ use std::os::fd::{AsRawFd, RawFd};
 use std::time::{Duration, Instant};
 
 use tickcast_ring::host;
+use tickcast_trust::{Keys, Tls};
 use tickcast_wire::{Event, Feed, Pattern, Session, Source};
 
 use crate::connections::Connections;
@@ -52,15 +53,16 @@ impl Subscriber {
         let wait = wait.unwrap_or(if cpu.is_some() { Wait::Spin } else { Wait::Block });
         let (feed, transport, is_member) = (settings.feed.clone(), settings.transport, settings.group.is_some());
         feed.validate()?;
+        let (keys, tls) = (Keys::load(&feed)?, Tls::load(&feed)?);
         let servers = host::gapfill_addresses(&feed)?;
         (settings.servers, settings.client, settings.name) = (servers.len(), host::random(), process_name());
         let now_ns = host::monotonic_ns();
         let engine = Engine::new(settings, now_ns)?;
         let hints = Hints::new(&feed, &engine, transport, &servers);
-        let connections = Connections::new(servers, engine.link_count()).map_err(Error::Poll)?;
+        let connections = Connections::new(&feed, servers, tls, engine.link_count()).map_err(Error::Poll)?;
         let mut live = match transport {
             Transport::Multicast => {
-                Live::Multicast(Multicast::new(feed, SocketOptions { watched: wait == Wait::Block, ..sockets }))
+                Live::Multicast(Multicast::new(feed, keys, SocketOptions { watched: wait == Wait::Block, ..sockets }))
             }
             Transport::SharedMemory => Live::SharedMemory(SharedMemory::new(wait == Wait::Spin)),
             Transport::Tcp => Live::Tcp,
@@ -149,7 +151,7 @@ impl Subscriber {
 
     /// Its counters. This makes a system call for each socket.
     pub fn stats(&self) -> Stats {
-        Stats { kernel_drops: self.live.kernel_drops(), ..self.engine.stats() }
+        Stats { kernel_drops: self.live.kernel_drops(), rejected: self.live.rejected(), ..self.engine.stats() }
     }
 
     pub(crate) fn await_commit(&mut self, timeout: Duration) -> Result<(), Error> {
@@ -243,7 +245,7 @@ impl Subscriber {
             if now_ns - self.maintained_ns >= MAINTAIN_EVERY_NS || self.engine.session() != session {
                 self.maintained_ns = now_ns;
                 self.live.maintain(&self.engine, self.connections.poll.registry(), now_ns)?;
-                self.hints.check(&self.engine, now_ns);
+                self.hints.check(&self.engine, self.live.rejected() > 0, self.connections.has_tls_fault(), now_ns);
             }
         }
         Ok(read)

@@ -1,6 +1,7 @@
 //! A feed's description, shared by its publisher and its subscribers: where it is, and which topics go where.
 
 use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
 
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -21,6 +22,12 @@ pub struct Feed {
     pub ttl: u8,
     /// The largest IP packet to send, from 576 to 9,000. The interface's own limit applies if it is lower.
     pub mtu: u16,
+    /// The file with the shared key that tags every datagram. With a second, while keys are being changed, a publisher
+    /// uses the first and a subscriber accepts either. It needs the feature `key` of `tickcast-trust`.
+    pub key_files: Vec<PathBuf>,
+    /// The directory with `ca.crt`, `tls.crt` and `tls.key`. With it, every TCP connection uses TLS, with a certificate
+    /// on each side. It needs the feature `tls` of `tickcast-trust`.
+    pub tls_dir: Option<PathBuf>,
 }
 
 /// One channel of a [`Feed`].
@@ -48,7 +55,15 @@ impl ChannelSpec {
 impl Default for Feed {
     fn default() -> Self {
         let channels = vec![ChannelSpec::new([(Ipv4Addr::new(239, 255, 77, 1), 7701).into()], &[])];
-        Self { interfaces: Vec::new(), gapfill: Vec::new(), channels, ttl: 1, mtu: 1500 }
+        Self {
+            interfaces: Vec::new(),
+            gapfill: Vec::new(),
+            channels,
+            ttl: 1,
+            mtu: 1500,
+            key_files: Vec::new(),
+            tls_dir: None,
+        }
     }
 }
 
@@ -67,6 +82,10 @@ impl Feed {
             return refuse("name one interface, or two: one for each of lines A and B".into());
         } else if self.gapfill.len() > Self::MAX_SERVERS {
             return refuse(format!("name at most {} gap-fill servers, not {}", Self::MAX_SERVERS, self.gapfill.len()));
+        } else if self.key_files.len() > 2 {
+            return refuse("name one key file, or two while one key replaces another".into());
+        } else if self.key_files.iter().chain(&self.tls_dir).any(|path| path.as_os_str().is_empty()) {
+            return refuse("key_file or tls_dir is empty; give a path, or leave it out".into());
         } else if !(576..=9000).contains(&self.mtu) {
             return refuse(format!("mtu is {}; give 576 to 9000", self.mtu));
         } else if self.channels.iter().filter(|channel| channel.topics.is_empty()).count() > 1 {

@@ -14,6 +14,8 @@ struct FeedFile {
     multicast: Option<Texts>,
     ttl: Option<u8>,
     mtu: Option<u16>,
+    key_file: Option<Texts>,
+    tls_dir: Option<String>,
     #[serde(default)]
     channel: Vec<ChannelTable>,
 }
@@ -67,6 +69,8 @@ impl Feed {
             channels: if channels.is_empty() { default.channels } else { channels },
             ttl: file.ttl.unwrap_or(default.ttl),
             mtu: file.mtu.unwrap_or(default.mtu),
+            key_files: list(file.key_file).into_iter().map(Into::into).collect(),
+            tls_dir: file.tls_dir.map(Into::into),
         };
         feed.validate().map(|()| feed)
     }

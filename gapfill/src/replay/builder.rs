@@ -6,7 +6,7 @@ use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 use std::time::Duration;
 
-use tickcast_wire::{Channel, Filter, Pattern, Seq, Timestamp};
+use tickcast_wire::{Channel, Feed, Filter, Pattern, Seq, Timestamp};
 
 use super::client::Patience;
 use super::lane::{ALL_TIME, Lane, OnProgress, Selection};
@@ -49,6 +49,7 @@ impl fmt::Display for Point {
 #[must_use]
 pub struct ReplayBuilder {
     place: Place,
+    feed: Feed,
     from: Option<Point>,
     to: Option<Point>,
     patterns: Vec<Pattern>,
@@ -60,7 +61,16 @@ pub struct ReplayBuilder {
 impl ReplayBuilder {
     pub(super) fn new(place: Place) -> Self {
         let patience = Patience { timeout: Duration::from_secs(10), is_stopping: Arc::new(|| false) };
-        Self { place, from: None, to: None, patterns: Vec::new(), channels: Vec::new(), patience, on_progress: None }
+        Self {
+            place,
+            feed: Feed::default(),
+            from: None,
+            to: None,
+            patterns: Vec::new(),
+            channels: Vec::new(),
+            patience,
+            on_progress: None,
+        }
     }
 
     /// Starts at this number, or leaves out the events before this time.
@@ -83,6 +93,11 @@ impl ReplayBuilder {
         Self { channels: channels.into_iter().collect(), ..self }
     }
 
+    /// Reaches a server as this feed says: with its TLS directory, if it has one.
+    pub fn feed(self, feed: &Feed) -> Self {
+        Self { feed: feed.clone(), ..self }
+    }
+
     /// How long a server may fail to make progress before that is an error. The default is ten seconds.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.patience.timeout = timeout;
@@ -103,7 +118,7 @@ impl ReplayBuilder {
 
     /// Finds the range on each channel.
     pub fn open(self) -> Result<Replay, ReplayError> {
-        let mut origin = Origin::open(&self.place, &self.patience)?;
+        let mut origin = Origin::open(&self.place, &self.feed, &self.patience)?;
         self.open_at(&mut origin)
     }
 
@@ -116,7 +131,7 @@ impl ReplayBuilder {
     /// # Ok::<(), tickcast_gapfill::ReplayError>(())
     /// ```
     pub fn verify(self) -> Result<Verification, ReplayError> {
-        let mut origin = Origin::open(&self.place, &self.patience)?;
+        let mut origin = Origin::open(&self.place, &self.feed, &self.patience)?;
         let (channels, patience) = (self.chosen_channels(&origin)?, self.patience.clone());
         verify::verify(self.open_at(&mut origin)?, &origin, &channels, &*patience.is_stopping)
     }

@@ -9,6 +9,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use tickcast_trust::{Stream, Tls, TrustError};
 use tickcast_wire::control::{ControlError, FeedStatus, Inbox, Refusal, Reply, Request};
 use tickcast_wire::{Channel, Frame, FrameKind, Seq, Session, Timestamp};
 
@@ -32,7 +33,8 @@ pub(super) struct Patience {
 pub(super) struct Client {
     address: String,
     patience: Patience,
-    stream: Option<TcpStream>,
+    tls: Tls,
+    stream: Option<Stream<TcpStream>>,
     inbox: Inbox,
     /// The request in hand has been sent on this connection.
     has_asked: bool,
@@ -53,14 +55,18 @@ enum Setback {
 
 impl From<io::Error> for Setback {
     fn from(cause: io::Error) -> Self {
-        Self::Passing(cause.to_string())
+        if TrustError::within(&cause).is_some() {
+            Self::Final(cause.to_string())
+        } else {
+            Self::Passing(cause.to_string())
+        }
     }
 }
 
 impl Client {
-    pub(super) fn new(address: &str, patience: Patience) -> Self {
+    pub(super) fn new(address: &str, tls: Tls, patience: Patience) -> Self {
         let inbox = Inbox::new(INBOX_BYTES);
-        Self { address: address.into(), patience, stream: None, inbox, has_asked: false, has_had_answer: false }
+        Self { address: address.into(), tls, patience, stream: None, inbox, has_asked: false, has_had_answer: false }
     }
 
     pub(super) fn status(&mut self) -> Result<FeedStatus, ReplayError> {
@@ -148,11 +154,11 @@ impl Client {
     }
 
     fn receive(&mut self, request: &Request) -> Result<(), Setback> {
-        let mut stream = match &self.stream {
+        let stream = match &mut self.stream {
             Some(stream) => stream,
             None => {
                 self.has_asked = false;
-                &*self.stream.insert(self.connect()?)
+                self.stream.insert(self.connect()?)
             }
         };
         if !std::mem::replace(&mut self.has_asked, true) {
@@ -169,7 +175,7 @@ impl Client {
         Ok(())
     }
 
-    fn connect(&self) -> Result<TcpStream, Setback> {
+    fn connect(&self) -> Result<Stream<TcpStream>, Setback> {
         let connected = self.address.to_socket_addrs().and_then(|mut addresses| {
             let attempt = |address| TcpStream::connect_timeout(&address, CONNECT_SLICE);
             let first = addresses.next().map_or(Err(ErrorKind::AddrNotAvailable.into()), attempt);
@@ -180,7 +186,13 @@ impl Client {
             _ => Setback::Final(format!("{cause}; is gap-fill running there?")),
         })?;
         stream.set_nodelay(true)?;
-        stream.set_read_timeout(Some(READ_SLICE))?;
+        stream.set_read_timeout(Some(CONNECT_SLICE))?;
+        let mut stream = self.tls.connect(stream, &self.address).map_err(io::Error::from)?;
+        stream.handshake().map_err(|cause| match cause.kind() {
+            ErrorKind::WouldBlock => Setback::Passing("it does not answer".into()),
+            _ => cause.into(),
+        })?;
+        stream.socket().set_read_timeout(Some(READ_SLICE))?;
         Ok(stream)
     }
 }
@@ -196,7 +208,8 @@ pub(super) struct Download {
 
 impl Download {
     pub(super) fn new(like: &Client, session: Session, channel: Channel, range: Range<Seq>) -> Self {
-        let client = Client { has_had_answer: true, ..Client::new(&like.address, like.patience.clone()) };
+        let client =
+            Client { has_had_answer: true, ..Client::new(&like.address, like.tls.clone(), like.patience.clone()) };
         Self { client, session, channel, range }
     }
 

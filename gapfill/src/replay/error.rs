@@ -4,6 +4,7 @@ use std::fmt;
 use std::ops::Range;
 use std::path::PathBuf;
 
+use tickcast_trust::TrustError;
 use tickcast_wire::{Channel, Seq};
 
 use super::Point;
@@ -16,6 +17,8 @@ use crate::StoreError;
 pub enum ReplayError {
     #[error(transparent)]
     Store(#[from] StoreError),
+    #[error(transparent)]
+    Trust(#[from] TrustError),
     #[error("there is no feed in {}; name the directory that its publisher was given, or HOST:PORT", path.display())]
     NoFeed { path: PathBuf },
     #[error("cannot replay from {address}: {why}")]

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use tickcast_ring::{Directory, FeedInfo};
-use tickcast_wire::{Channel, Seq, Timestamp};
+use tickcast_trust::Tls;
+use tickcast_wire::{Channel, Feed, Seq, Timestamp};
 
 use super::ReplayError;
 use super::client::{Client, Download, Patience};
@@ -44,7 +45,7 @@ pub(super) enum Fetched {
 }
 
 impl Origin {
-    pub(super) fn open(place: &Place, patience: &Patience) -> Result<Self, ReplayError> {
+    pub(super) fn open(place: &Place, feed: &Feed, patience: &Patience) -> Result<Self, ReplayError> {
         match place {
             Place::Directory(path) => {
                 let view = view_of(path)?.ok_or_else(|| ReplayError::NoFeed { path: path.clone() })?;
@@ -53,7 +54,7 @@ impl Origin {
                 Ok(Self { info: view.info().clone(), extents, reader: Reader::Directory(view) })
             }
             Place::Server(address) => {
-                let mut client = Client::new(address, patience.clone());
+                let mut client = Client::new(address, Tls::load(feed)?, patience.clone());
                 let status = client.status()?;
                 let info = FeedInfo {
                     session: status.session,

@@ -16,8 +16,9 @@ use tickcast_wire::control::{Refusal, Reply};
 use tickcast_wire::{Channel, Session, Timestamp};
 
 use super::audience::Audience;
-use super::client::{Backlog, Budget, Client, MIN_FETCH_BYTES, Phase};
+use super::client::{Backlog, Budget, Client, Phase};
 use super::job::{Job, Workshop};
+use super::limits::{Limits, Places};
 use super::shelves::Extent;
 use super::stats::{ClientStats, ServerCounters, ServerStats};
 use super::task::{Outcome, Permits, Task};
@@ -32,9 +33,6 @@ const LONGEST_STEP: Duration = Duration::from_millis(300);
 const AFTERGLOW: Duration = Duration::from_secs(1);
 /// How long a connection is safe from making way for another.
 const TENURE: Duration = Duration::from_millis(200);
-/// Divided among the connections, this is how much each is given at a time, within the limits of one fetch.
-const SHARED_BYTES: usize = 8 << 20;
-const MAX_SHARE_BYTES: usize = 256 << 10;
 /// A snapshot is held whole while it is sent, so only a few exist at once.
 const MAX_SCANS: usize = 16;
 
@@ -43,6 +41,7 @@ type Fingerprint = (Option<(u64, u64)>, Option<Extent>);
 
 pub(crate) struct Core {
     clients: BTreeMap<ConnectionId, Client>,
+    pub(super) places: Places,
     workshop: Workshop,
     groups: Coordinator,
     audience: Audience,
@@ -69,7 +68,7 @@ impl Core {
         let workshop = Workshop {
             now: Duration::ZERO,
             wall_clock,
-            scratch: vec![0; MAX_SHARE_BYTES].into(),
+            scratch: vec![0; Limits::MAX_BUFFER_BYTES / 2].into(),
             tasks: Vec::new(),
             reads: Permits::new(2 * MAX_CONNECTIONS),
             scans: Permits::new(MAX_SCANS),
@@ -77,6 +76,7 @@ impl Core {
         };
         Self {
             clients: BTreeMap::new(),
+            places: Places::default(),
             workshop,
             groups,
             audience: Audience::default(),
@@ -132,7 +132,7 @@ impl Core {
     }
 
     fn tick(&mut self) {
-        let (now, limit_bytes) = (self.workshop.now, 2 * self.share_bytes());
+        let (now, limit_bytes) = (self.workshop.now, 2 * self.places.share_bytes());
         self.next_tick = now + TICK;
         let open = self.clients.iter_mut().filter(|(_, client)| client.phase != Phase::Expelled);
         let late = open.filter_map(|(&id, it)| Some((id, it.check_deadlines(it.outbox.len() < limit_bytes, now)?)));
@@ -158,9 +158,8 @@ impl Core {
 
     /// Admits a connection, or gives the refusal to send it.
     pub(crate) fn open(&mut self, address: SocketAddr) -> Result<ConnectionId, Reply> {
-        if self.clients.len() >= MAX_CONNECTIONS {
+        if let Err(why) = self.places.take(address.ip()) {
             self.workshop.counters.turned_away += 1;
-            let why = format!("gap-fill has its limit of {MAX_CONNECTIONS} connections; use another server");
             self.warn(format_args!("refused {address}: {why}"));
             return Err(Reply::Refused { id: 0, refusal: Refusal::Busy, why });
         }
@@ -168,6 +167,11 @@ impl Core {
         self.workshop.counters.connections += 1;
         self.clients.insert(ConnectionId(self.serial), Client::new(address, self.workshop.now));
         Ok(ConnectionId(self.serial))
+    }
+
+    pub(super) fn handshake_failed(&mut self, address: SocketAddr, why: &str) {
+        self.workshop.counters.failed_handshakes += 1;
+        self.warn(format_args!("refused gap-fill client {address}: {why}"));
     }
 
     /// Descriptors are short. The oldest idle connection makes way, so that subscribers take turns at them: it comes
@@ -185,18 +189,15 @@ impl Core {
         }
     }
 
-    fn share_bytes(&self) -> usize {
-        (SHARED_BYTES / self.clients.len().max(1)).clamp(MIN_FETCH_BYTES, MAX_SHARE_BYTES)
-    }
-
     /// A client that does not take its answers is not asked for more questions.
     pub(crate) fn wants_input(&self, connection: ConnectionId) -> bool {
-        let has_room = |client: &Client| client.phase == Phase::Open && client.outbox.len() < 2 * self.share_bytes();
+        let has_room =
+            |client: &Client| client.phase == Phase::Open && client.outbox.len() < 2 * self.places.share_bytes();
         self.clients.get(&connection).is_some_and(has_room)
     }
 
     pub(crate) fn produce(&mut self, connection: ConnectionId, budget: Budget, shelves: &mut Shelves<'_>) -> Backlog {
-        let share_bytes = self.share_bytes();
+        let share_bytes = self.places.share_bytes();
         let client = self.clients.get_mut(&connection).filter(|client| client.phase != Phase::Expelled);
         let Some(client) = client else { return Backlog::default() };
         let backlog = client.produce(connection, (budget, share_bytes), shelves, &mut self.workshop);
@@ -235,7 +236,7 @@ impl Core {
 
     pub(crate) fn close(&mut self, connection: ConnectionId) {
         self.dismiss(connection, false);
-        self.clients.remove(&connection);
+        self.clients.remove(&connection).inspect(|client| self.places.give_back(client.address.ip()));
         self.watchers.remove(&connection);
     }
 

@@ -13,13 +13,15 @@ use std::time::Duration;
 use mio::net::TcpStream;
 use mio::{Events, Interest, Poll, Token, Waker};
 use tickcast_ring::host::{monotonic_ns, shorten_retransmission};
+use tickcast_trust::{Stream, Tls};
 use tickcast_wire::Timestamp;
 
 use super::client::Budget;
 use super::core::{Core, TICK};
+use super::handshakes::{Handshakes, MAX_HANDSHAKES};
 use super::listener::Listener;
 use super::workers::Workers;
-use super::{ConnectionId, ServerError, ServerStats, Shelves};
+use super::{ConnectionId, Limits, ServerError, ServerStats, Shelves};
 use crate::groups::Folder;
 use crate::{Service, Store};
 
@@ -42,7 +44,7 @@ enum Lane {
 }
 
 struct Socket {
-    stream: TcpStream,
+    stream: Stream<TcpStream>,
     readable: bool,
     writable: bool,
     /// The end of input, or an error, is waiting behind whatever else there is to read.
@@ -74,6 +76,7 @@ pub struct Server {
     events: Events,
     pub(crate) waker: Arc<Waker>,
     listener: Listener,
+    handshakes: Option<Handshakes>,
     sockets: BTreeMap<ConnectionId, Socket>,
     queues: [VecDeque<ConnectionId>; 2],
     streak: u32,
@@ -85,17 +88,40 @@ impl Server {
     /// Listens on `address`, reads the groups' offsets, and starts the threads that use the disk. It also raises the
     /// process's soft limit on open files, if that is too low for its connections.
     pub fn bind(address: SocketAddr, store: Store) -> Result<Self, ServerError> {
+        Self::bind_with(address, store, Tls::default(), Limits::default())
+    }
+
+    /// As [`bind`](Self::bind), which is plain TCP with the default limits. With TLS, every client needs a certificate.
+    pub fn bind_with(address: SocketAddr, store: Store, tls: Tls, limits: Limits) -> Result<Self, ServerError> {
         let poll = Poll::new().map_err(ServerError::io("start"))?;
         let waker = Arc::new(Waker::new(poll.registry(), WAKER).map_err(ServerError::io("start"))?);
         let listener = Listener::bind(address, poll.registry(), LISTENER)?;
+        // Strangers must not be able to take the descriptors that clients need.
+        let capacity = (listener.affordable / 8).clamp(1, MAX_HANDSHAKES);
+        let handshakes = tls.is_on().then(|| Handshakes::start(tls, capacity, waker.clone())).transpose();
+        let handshakes = handshakes.map_err(ServerError::io("start its threads"))?;
         let folder = store.directory().map(|directory| Folder::within(directory.path()));
         let core = Core::new(folder.as_ref().map_or_else(|| Ok(BTreeMap::new()), Folder::load), Timestamp::now);
         let store = Arc::new(store);
         let workers = Workers::start(&store, folder, waker.clone()).map_err(ServerError::io("start its threads"))?;
         let (events, input) = (Events::with_capacity(256), vec![0; READ_BYTES].into());
         let (sockets, queues, now) = Default::default();
-        let mut server =
-            Self { core, store, workers, poll, events, waker, listener, sockets, queues, streak: 0, now, input };
+        let mut server = Self {
+            core,
+            store,
+            workers,
+            poll,
+            events,
+            waker,
+            listener,
+            handshakes,
+            sockets,
+            queues,
+            streak: 0,
+            now,
+            input,
+        };
+        server.core.places.limits = limits;
         server.keep_time();
         Ok(server)
     }
@@ -115,6 +141,8 @@ impl Server {
             true => TICK,
             false => Duration::ZERO,
         };
+        let handed_over = self.take_over();
+        let patience = if handed_over { Duration::ZERO } else { patience };
         let patience = self.listener.due_in(self.now).map_or(patience, |due| due.min(patience));
         match self.poll.poll(&mut self.events, Some(timeout.min(patience))) {
             Err(error) if error.kind() == ErrorKind::Interrupted => self.events.clear(),
@@ -124,7 +152,7 @@ impl Server {
         self.note_events();
         let accepted = self.listener.due_in(self.now) == Some(Duration::ZERO) && self.accept();
         self.hand_out();
-        let Some((connection, lane)) = self.next_in_line() else { return Ok(accepted) };
+        let Some((connection, lane)) = self.next_in_line() else { return Ok(accepted || handed_over) };
         let bytes = if timeout.is_zero() { BRIEF_TURN_BYTES } else { FULL_TURN_BYTES };
         if self.take_turn(connection, Budget { bytes, bulk: lane == Lane::Bulk }).is_err()
             || self.core.is_over(connection)
@@ -165,7 +193,8 @@ impl Server {
     }
 
     fn accept(&mut self) -> bool {
-        let (mut stream, address) = match self.listener.accept(self.sockets.len(), self.now) {
+        let open = self.sockets.len() + self.handshakes.as_ref().map_or(0, |handshakes| handshakes.pending);
+        let (socket, address) = match self.listener.accept(open, self.now) {
             Ok(Some(accepted)) => accepted,
             Ok(None) => return false,
             Err(cause) => {
@@ -173,15 +202,34 @@ impl Server {
                 return false;
             }
         };
+        shorten_retransmission(&socket);
+        match &mut self.handshakes {
+            Some(handshakes) => handshakes.begin(socket, address),
+            None => Tls::default().accept(socket).into_iter().for_each(|stream| self.admit(stream, address)),
+        }
+        true
+    }
+
+    /// Deals with one finished handshake, if there is one.
+    fn take_over(&mut self) -> bool {
+        match self.handshakes.as_mut().and_then(Handshakes::next_verdict) {
+            Some((address, Ok(stream))) => self.admit(stream, address),
+            Some((address, Err(why))) => self.core.handshake_failed(address, &why),
+            None => return false,
+        }
+        true
+    }
+
+    fn admit(&mut self, mut stream: Stream<TcpStream>, address: SocketAddr) {
         match self.core.open(address) {
             Ok(connection) => {
-                shorten_retransmission(&stream);
                 let interest = Interest::READABLE | Interest::WRITABLE;
-                if self.poll.registry().register(&mut stream, Token(connection.0 as usize), interest).is_err() {
-                    self.core.close(connection);
-                    return true;
+                if self.poll.registry().register(stream.socket(), Token(connection.0 as usize), interest).is_err() {
+                    return self.core.close(connection);
                 }
-                let socket = Socket { stream, readable: false, writable: true, hung_up: false, queued: [false; 2] };
+                // The handshake may have read the first request too.
+                let readable = stream.is_tls();
+                let socket = Socket { stream, readable, writable: true, hung_up: false, queued: [false; 2] };
                 self.sockets.insert(connection, socket);
             }
             Err(refusal) => {
@@ -190,7 +238,6 @@ impl Server {
                 let _ = stream.write(&bytes);
             }
         }
-        true
     }
 
     fn hand_out(&mut self) {
@@ -223,8 +270,8 @@ impl Server {
                 self.core.end_of_input(connection);
             }
             received = count.unwrap_or(0);
-            // A short read has emptied the socket, which saves the call that would only say so.
-            socket.readable = received == READ_BYTES || received > 0 && socket.hung_up;
+            // A short plain read has emptied the socket, which saves the call that would only say so.
+            socket.readable = received == READ_BYTES || received > 0 && (socket.hung_up || socket.stream.is_tls());
         }
         let view = self.store.view();
         let mut shelves = Shelves::of(view.as_ref());
@@ -252,8 +299,8 @@ impl Server {
         self.core.close(connection);
         if let Some(mut socket) = self.sockets.remove(&connection) {
             // Closing with input unread resets the connection, and the peer may then miss why.
-            let _ = socket.stream.read(&mut self.input);
-            let _ = self.poll.registry().deregister(&mut socket.stream);
+            let _ = socket.stream.socket().read(&mut self.input);
+            let _ = self.poll.registry().deregister(socket.stream.socket());
             self.listener.resume();
         }
     }
@@ -284,7 +331,7 @@ impl Server {
 
     /// As [`finish`](Self::finish), but it waits for the archive's disk only this long.
     pub fn finish_within(self, patience: Duration) -> Result<bool, ServerError> {
-        drop((self.listener, self.sockets));
+        drop((self.listener, self.handshakes, self.sockets));
         self.workers.stop();
         Ok(self.store.finish_within(patience))
     }

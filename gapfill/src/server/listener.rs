@@ -9,6 +9,7 @@ use mio::{Interest, Registry, Token};
 use socket2::{Domain, Socket, Type};
 use tickcast_ring::host::set_socket_option;
 
+use super::handshakes::MAX_HANDSHAKES;
 use super::{MAX_CONNECTIONS, ServerError, descriptors};
 
 /// How much the kernel may hold unsent, which is all that a repair can find ahead of it there.
@@ -22,7 +23,7 @@ pub(super) struct Listener {
     /// Connections may be waiting.
     pub(super) ready: bool,
     paused_until: Duration,
-    affordable: usize,
+    pub(super) affordable: usize,
 }
 
 impl Listener {
@@ -44,7 +45,7 @@ impl Listener {
             _ => ServerError::Listen { address, cause },
         })?;
         // One more than the limit, so that a client beyond it can be told why.
-        let affordable = descriptors::room_for(MAX_CONNECTIONS + 1);
+        let affordable = descriptors::room_for(MAX_CONNECTIONS + 1 + MAX_HANDSHAKES);
         Ok(Self { socket, address, ready: false, paused_until: Duration::ZERO, affordable })
     }
 

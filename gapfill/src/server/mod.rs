@@ -3,6 +3,8 @@
 //! | File | Job |
 //! |---|---|
 //! | `driver`, `listener` | Sockets, and whose turn it is |
+//! | `handshakes` | TLS, until a client has shown its certificate |
+//! | `limits` | How many clients, and how much for each |
 //! | `core` | The protocol, for all connections |
 //! | `client`, `outbox` | One connection |
 //! | `job` | One request |
@@ -16,7 +18,9 @@ mod core;
 mod descriptors;
 mod driver;
 mod fetch;
+mod handshakes;
 mod job;
+mod limits;
 mod listener;
 mod outbox;
 mod shelves;
@@ -31,6 +35,7 @@ use std::net::SocketAddr;
 use tickcast_wire::control::{Refusal, Reply};
 
 pub use driver::Server;
+pub use limits::Limits;
 pub(crate) use shelves::Shelves;
 pub use stats::{ClientStats, ServerCounters, ServerStats};
 

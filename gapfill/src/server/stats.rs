@@ -29,6 +29,8 @@ counters! {
     connections,
     /// Connections refused at the limit.
     turned_away,
+    /// Connections closed before they had finished a TLS handshake.
+    failed_handshakes,
     /// Times that new connections had to wait, for lack of descriptors or memory.
     accept_pauses,
     /// Connections closed at a deadline.

@@ -1,10 +1,14 @@
 //! What every role needs of the host: its network interfaces, its CPUs, its clock and its randomness.
 
+#[cfg(feature = "toml")]
+mod feed_file;
 mod interface;
 mod system;
 
 use std::hash::{BuildHasher, RandomState};
 
+#[cfg(feature = "toml")]
+pub use feed_file::read_feed;
 pub use interface::{Interface, gapfill_addresses};
 pub use system::{monotonic_ns, set_socket_option, shorten_retransmission};
 

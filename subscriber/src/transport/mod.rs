@@ -1,6 +1,7 @@
 //! The narrow seam where live frames come in. A transport only fills the core's receive buffer, and says where.
 
 mod batch;
+mod bounds;
 mod multicast;
 mod shared_memory;
 
@@ -37,6 +38,10 @@ impl Live {
             Self::Tcp => {}
         }
         Ok(())
+    }
+
+    pub(crate) fn rejected(&self) -> u64 {
+        if let Self::Multicast(multicast) = self { multicast.rejected } else { 0 }
     }
 
     pub(crate) fn kernel_drops(&self) -> u64 {

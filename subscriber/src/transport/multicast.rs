@@ -8,9 +8,11 @@ use std::time::Duration;
 use mio::{Interest, Registry, Token, unix::SourceFd};
 use socket2::{Domain, InterfaceIndexOrAddress::Index, Socket, Type};
 use tickcast_ring::host::{self, Interface};
-use tickcast_wire::{Channel, Feed, FrameHeader};
+use tickcast_trust::{Keys, Rejection, Tags};
+use tickcast_wire::{Channel, Feed, Timestamp};
 
 use super::batch::{self, MAX_READS, READ_BYTES};
+use super::bounds::{first_datagram, first_tagged_datagram};
 use crate::Error;
 use crate::engine::Engine;
 
@@ -34,6 +36,7 @@ struct Line {
     channel: Channel,
     number: usize,
     group: SocketAddr,
+    tags: Option<Tags>,
     interface_index: u32,
     joined_ns: u64,
     /// Reads in a row that brought something. Asking for many costs a little, so it waits for a sign of backlog.
@@ -42,17 +45,31 @@ struct Line {
 
 pub(crate) struct Multicast {
     feed: Feed,
+    keys: Keys,
     options: SocketOptions,
     lines: Vec<Line>,
     /// Where the next turn starts, so that a busy socket cannot starve the others.
     turn: usize,
     earlier_drops: u64,
     warned: bool,
+    pub(super) rejected: u64,
+    /// Each reason for that is logged once.
+    told: Vec<Rejection>,
 }
 
 impl Multicast {
-    pub(crate) fn new(feed: Feed, options: SocketOptions) -> Self {
-        Self { feed, options, lines: Vec::new(), turn: 0, earlier_drops: 0, warned: false }
+    pub(crate) fn new(feed: Feed, keys: Keys, options: SocketOptions) -> Self {
+        Self {
+            feed,
+            keys,
+            options,
+            lines: Vec::new(),
+            turn: 0,
+            earlier_drops: 0,
+            warned: false,
+            rejected: 0,
+            told: Vec::new(),
+        }
     }
 
     #[inline]
@@ -69,14 +86,25 @@ impl Multicast {
                 _ => batch::receive_many(&line.socket, buffer, &mut lengths),
             };
             line.streak = if made == 0 { 0 } else { line.streak.saturating_add(1) };
+            let (channel, number) = (line.channel, line.number);
             for (index, length) in lengths[..made].iter().enumerate() {
                 let mut rest = index * READ_BYTES..index * READ_BYTES + length;
                 loop {
-                    let end = rest.start + first_datagram(&engine.receive_buffer()[rest.clone()], datagram_bytes);
+                    let bytes = &engine.receive_buffer()[rest.clone()];
+                    let (length, verdict) = match &self.lines[self.turn].tags {
+                        None => match first_datagram(bytes, datagram_bytes) {
+                            (length, false) => (length, Ok(length)),
+                            (length, true) => (length, Err(Rejection::NoKey)),
+                        },
+                        Some(tags) => check_first(tags, bytes, datagram_bytes),
+                    };
                     if !self.options.lose.as_mut().is_some_and(|lose| lose()) {
-                        engine.datagram(line.channel, line.number, rest.start..end);
+                        match verdict {
+                            Ok(believed) => engine.datagram(channel, number, rest.start..rest.start + believed),
+                            Err(why) => self.reject(why),
+                        }
                     }
-                    rest.start = end;
+                    rest.start += length;
                     if rest.is_empty() {
                         break;
                     }
@@ -87,6 +115,16 @@ impl Multicast {
             }
         }
         false
+    }
+
+    /// The core never hears of it.
+    #[cold]
+    fn reject(&mut self, why: Rejection) {
+        self.rejected += 1;
+        if !self.told.contains(&why) {
+            self.told.push(why);
+            tracing::warn!("rejecting datagrams at {}: {why}", self.lines[self.turn].group);
+        }
     }
 
     pub(super) fn maintain(&mut self, engine: &Engine, registry: &Registry, now_ns: u64) -> Result<(), Error> {
@@ -104,6 +142,7 @@ impl Multicast {
                         channel,
                         number,
                         group,
+                        tags: self.keys.for_group(group),
                         interface_index: interface.index,
                         joined_ns: now_ns,
                         streak: 0,
@@ -177,23 +216,11 @@ impl Multicast {
     }
 }
 
-/// Where the first datagram ends, in what receive offload may have joined: after its frames and its padding. The kernel
-/// would say, but only to `recvmsg`, which delays every lone quote by a few percent.
-#[inline]
-fn first_datagram(bytes: &[u8], datagram_bytes: usize) -> usize {
-    let mut end = 0;
-    while let Some(Ok(header)) = bytes.get(end..).map(FrameHeader::peek)
-        && (end == 0 || end + header.length() <= datagram_bytes)
-    {
-        end += header.length();
-    }
-    let rest = bytes.get(end..).unwrap_or_default();
-    let padding = 8 * rest.as_chunks().0.iter().take_while(|word| **word == [0; 8]).count();
-    if end > 0 && FrameHeader::peek(&rest[padding..]).is_ok() {
-        return end + padding;
-    }
-    // This is the last, or something is damaged; then the usual size is the best guess at where the next begins.
-    end.max(datagram_bytes / 8 * 8).min(bytes.len())
+/// The first datagram's length, and how much of it is frames and padding that the key vouches for.
+#[inline(never)]
+fn check_first(tags: &Tags, bytes: &[u8], datagram_bytes: usize) -> (usize, Result<usize, Rejection>) {
+    let length = first_tagged_datagram(bytes, datagram_bytes);
+    (length, tags.check(&bytes[..length], Timestamp::now()).map(<[u8]>::len))
 }
 
 fn set_membership(socket: &Socket, group: SocketAddr, interface_index: u32, member: bool) -> io::Result<()> {
@@ -202,48 +229,5 @@ fn set_membership(socket: &Socket, group: SocketAddr, interface_index: u32, memb
         (SocketAddr::V4(group), false) => socket.leave_multicast_v4_n(group.ip(), &Index(interface_index)),
         (SocketAddr::V6(group), true) => socket.join_multicast_v6(group.ip(), interface_index),
         (SocketAddr::V6(group), false) => socket.leave_multicast_v6(group.ip(), interface_index),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use tickcast_wire::{FrameKind, Seq, Session, Timestamp};
-
-    use super::*;
-
-    /// Frames of these lengths, where a negative one is padding.
-    fn joined(parts: &[i32]) -> Vec<u8> {
-        let part = |&length: &i32| {
-            let mut bytes = vec![0; length.unsigned_abs() as usize];
-            if length > 0 {
-                FrameHeader::new(FrameKind::Data, Session(1), Channel(0), Seq(1)).seal(&mut bytes, 1, Timestamp(0));
-            }
-            bytes
-        };
-        parts.iter().flat_map(part).collect()
-    }
-
-    #[test]
-    fn joined_datagrams_are_told_apart_whatever_their_size() {
-        let cases: [(&[i32], usize); 6] = [
-            (&[], 0),
-            (&[96, 96], 192),
-            (&[1440, -32, 1440, -32, 96], 1472),
-            (&[1472, 96], 1472),
-            (&[1120, -112, 96], 1232),
-            (&[8928, -32, 96], 8960),
-        ];
-        for (parts, end) in cases {
-            assert_eq!(first_datagram(&joined(parts), 1472), end, "{parts:?}");
-        }
-    }
-
-    #[test]
-    fn a_damaged_datagram_does_not_take_the_next_with_it() {
-        for (at, value) in [(4, 0), (8, 0x20), (9, 0xff)] {
-            let mut bytes = joined(&[1440, -32, 96]);
-            bytes[at] = value;
-            assert_eq!(first_datagram(&bytes, 1472), 1472);
-        }
     }
 }

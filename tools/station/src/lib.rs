@@ -33,6 +33,8 @@ pub enum Error {
     #[error(transparent)]
     Host(#[from] tickcast_ring::host::HostError),
     #[error(transparent)]
+    Trust(#[from] tickcast_trust::TrustError),
+    #[error(transparent)]
     Store(#[from] tickcast_gapfill::StoreError),
     #[error(transparent)]
     Server(#[from] tickcast_gapfill::ServerError),

@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, time::Duration};
 
-use tickcast_gapfill::ArchiveOptions;
+use tickcast_gapfill::{ArchiveOptions, Limits};
 
 /// How a [`Station`](crate::Station) is set up. [`tickcast_publisher::Builder`] says more of the publisher's part.
 #[derive(Clone, Debug)]
@@ -16,6 +16,8 @@ pub struct Options {
     pub gapfill: bool,
     /// What the archive keeps.
     pub archive: ArchiveOptions,
+    /// How much of gap-fill its clients may take.
+    pub limits: Limits,
     /// Whether a full ring waits for the archive while that makes progress. On by default.
     pub wait_for_archive: bool,
     /// Whether spare room in a datagram repeats the previous frame. On by default.
@@ -39,6 +41,7 @@ impl Default for Options {
             ring_bytes: None,
             gapfill: true,
             archive: ArchiveOptions::default(),
+            limits: Limits::default(),
             wait_for_archive: true,
             echo: true,
             offload: true,

@@ -8,6 +8,7 @@ use tickcast_gapfill::{Server, Service, Store};
 use tickcast_publisher::Publisher;
 use tickcast_ring::host::{self, monotonic_ns};
 use tickcast_ring::{ArchiveGate, Directory};
+use tickcast_trust::Tls;
 use tickcast_wire::{Body, Feed, Seq, Tick, Timestamp};
 
 use crate::{Error, Linger, Options};
@@ -58,6 +59,7 @@ impl Station {
             .cpu
             .map(|cpu| std::thread::spawn(move || host::pin_to_cpu(cpu)).join().unwrap_or(Ok(())))
             .transpose()?;
+        let tls = if options.gapfill { Tls::load(&feed)? } else { Tls::default() };
         let address = options.gapfill.then(|| free_address(&feed)).transpose()?;
         directory.as_ref().filter(|_| options.gapfill).map(Directory::lock_archiver).transpose()?;
 
@@ -85,7 +87,7 @@ impl Station {
                     None if options.cpu.is_none() => Store::of_rings(publisher.info().clone(), publisher.rings()),
                     None => Store::of_rings_lazily(publisher.info().clone(), publisher.rings()),
                 };
-                let server = Server::bind(address, store)?;
+                let server = Server::bind_with(address, store, tls, options.limits)?;
                 if options.cpu.is_some() {
                     Gapfill::InIdleLoop(server.into())
                 } else {

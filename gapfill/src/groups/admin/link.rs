@@ -7,7 +7,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use tickcast_ring::host::gapfill_addresses;
 use tickcast_ring::{Directory, DirectoryLock, RingError};
+use tickcast_trust::{Stream, Tls};
+use tickcast_wire::Feed;
 use tickcast_wire::FrameKind;
 use tickcast_wire::control::{Inbox, Reply, Request};
 
@@ -19,7 +22,7 @@ use crate::{StoreError, View};
 const TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(crate) enum Link {
-    Server { address: SocketAddr, stream: TcpStream, inbox: Inbox },
+    Server { address: SocketAddr, stream: Stream<TcpStream>, inbox: Inbox },
     Directory(Box<Local>),
 }
 
@@ -32,10 +35,16 @@ pub(crate) struct Local {
 }
 
 impl Link {
-    pub(crate) fn connect(address: SocketAddr) -> Result<Self, GroupsError> {
+    pub(crate) fn connect(feed: &Feed, address: SocketAddr) -> Result<Self, GroupsError> {
+        let tls = Tls::load(feed)?;
+        // Its certificate must name it as the feed does.
+        let addresses = if tls.is_on() && !feed.gapfill.is_empty() { gapfill_addresses(feed)? } else { Vec::new() };
+        let named = addresses.into_iter().zip(&feed.gapfill).find(|(found, _)| *found == address);
+        let name = named.map_or(address.to_string(), |(_, name)| name.clone());
         let stream = TcpStream::connect_timeout(&address, TIMEOUT).and_then(|stream| {
             stream.set_read_timeout(Some(TIMEOUT))?;
-            Ok(stream)
+            stream.set_nodelay(true)?;
+            Ok(tls.connect(stream, &name)?)
         });
         let stream = stream.map_err(|cause| GroupsError::Unreachable { address, why: cause.to_string() })?;
         Ok(Self::Server { address, stream, inbox: Inbox::new(0) })
@@ -72,10 +81,14 @@ impl Link {
     }
 }
 
-fn exchange(stream: &mut TcpStream, inbox: &mut Inbox, request: &Request) -> Result<Reply, Box<dyn Error>> {
+fn exchange(stream: &mut Stream<TcpStream>, inbox: &mut Inbox, request: &Request) -> Result<Reply, Box<dyn Error>> {
     let mut bytes = Vec::new();
     request.encode(&mut bytes);
-    stream.write_all(&bytes)?;
+    let explain = |error: std::io::Error| match error.kind() {
+        ErrorKind::WouldBlock => format!("no answer in {TIMEOUT:?}"),
+        _ => error.to_string(),
+    };
+    stream.handshake().and_then(|()| stream.write_all(&bytes)).map_err(explain)?;
     loop {
         // Only the reply that ends an answer matters, even when a range was asked for.
         while let Some(frame) = inbox.next_frame()? {
@@ -84,12 +97,9 @@ fn exchange(stream: &mut TcpStream, inbox: &mut Inbox, request: &Request) -> Res
                 Some(reply) => return Ok(reply),
             }
         }
-        match stream.read(inbox.room()) {
-            Ok(0) => return Err("it closed the connection".into()),
-            Err(error) if error.kind() == ErrorKind::WouldBlock => {
-                return Err(format!("no answer in {TIMEOUT:?}").into());
-            }
-            count => inbox.filled(count?),
+        match stream.read(inbox.room()).map_err(explain)? {
+            0 => return Err("it closed the connection".into()),
+            count => inbox.filled(count),
         }
     }
 }

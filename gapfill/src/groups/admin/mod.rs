@@ -8,8 +8,10 @@ use std::ops::Range;
 use std::path::PathBuf;
 
 use link::Link;
+use tickcast_ring::host::{HostError, gapfill_addresses};
+use tickcast_trust::TrustError;
 use tickcast_wire::control::{FeedStatus, GroupName, GroupStatus, Mode, Reply, Request};
-use tickcast_wire::{Channel, Seq, Timestamp};
+use tickcast_wire::{Channel, Feed, Seq, Timestamp};
 
 use crate::StoreError;
 
@@ -20,6 +22,10 @@ use crate::StoreError;
 pub enum GroupsError {
     #[error(transparent)]
     Store(#[from] StoreError),
+    #[error(transparent)]
+    Host(#[from] HostError),
+    #[error(transparent)]
+    Trust(#[from] TrustError),
     #[error("cannot reach gap-fill at {address}: {why}")]
     Unreachable { address: SocketAddr, why: String },
     #[error("there is no feed in {}; name the directory that its publisher was given", path.display())]
@@ -101,9 +107,14 @@ fn refused<T>(why: impl Into<String>) -> Result<T, GroupsError> {
 }
 
 impl Groups {
-    /// The groups of a running server.
+    /// The groups of a running server that does not use TLS.
     pub fn of_server(address: SocketAddr) -> Result<Self, GroupsError> {
-        Link::connect(address).map(|link| Self { link })
+        Link::connect(&Feed::default(), address).map(|link| Self { link })
+    }
+
+    /// The groups of a feed's first server, which is the one that members use; over TLS if the feed says so.
+    pub fn of_feed(feed: &Feed) -> Result<Self, GroupsError> {
+        Link::connect(feed, gapfill_addresses(feed)?[0]).map(|link| Self { link })
     }
 
     /// The groups stored in a directory. They can always be listed, and can be changed while no server uses it.

@@ -6,11 +6,13 @@ use std::time::Duration;
 use tickcast_gapfill::{Server, Store};
 use tickcast_ring::host::gapfill_addresses;
 use tickcast_ring::{ArchiveGate, Directory};
+use tickcast_trust::Tls;
 
 use crate::exit::{Outcome, Usage};
 use crate::log::say;
 use crate::options::archive::ArchiveArgs;
 use crate::options::feed::FeedArgs;
+use crate::options::limits::LimitArgs;
 use crate::signals::stopping;
 
 /// Archives a publisher's directory, and serves repairs, replays, snapshots and groups from it
@@ -31,6 +33,8 @@ pub(crate) struct Args {
     feed: FeedArgs,
     #[command(flatten)]
     archive: ArchiveArgs,
+    #[command(flatten)]
+    limits: LimitArgs,
 }
 
 impl Args {
@@ -38,9 +42,10 @@ impl Args {
         let mut feed = self.feed.feed()?;
         feed.gapfill = self.listen.into_iter().chain(feed.gapfill).take(1).collect();
         let address = gapfill_addresses(&feed).map_err(|cause| Usage(cause.to_string()))?[0];
+        let tls = Tls::load(&feed)?;
         let store = Store::of_directory(Directory::new(&self.dir), self.archive.options(), ArchiveGate::default())?;
         let state = if store.view().is_some() { "" } else { "; waiting for a publisher to start there" };
-        let mut server = Server::bind(address, store)?;
+        let mut server = Server::bind_with(address, store, tls, self.limits.limits())?;
         say(format_args!("gap-fill for {} listens on {}{state}", self.dir.display(), server.local_addr()));
         while !stopping() {
             server.poll(Duration::from_millis(100))?;

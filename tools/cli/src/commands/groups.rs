@@ -4,8 +4,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use serde_json::json;
-use tickcast_gapfill::{GroupOffset, GroupReport, Groups, ResetTo};
-use tickcast_ring::host::gapfill_addresses;
+use tickcast_gapfill::{GroupOffset, GroupReport, Groups, GroupsError, ResetTo};
 use tickcast_wire::control::{GroupName, Mode};
 use tickcast_wire::{Channel, Seq};
 
@@ -102,10 +101,11 @@ impl Args {
         if let Some(dir) = &self.dir {
             return Ok(Groups::of_directory(dir)?);
         }
-        // Members use the first server, so only that one has their offsets.
-        let address = gapfill_addresses(&self.feed.feed()?).map_err(|cause| Usage(cause.to_string()))?[0];
-        Groups::of_server(address)
-            .map_err(|error| anyhow::anyhow!("{error}; name the server with --gapfill, or its directory with --dir"))
+        Groups::of_feed(&self.feed.feed()?).map_err(|error| match error {
+            GroupsError::Host(cause) => Usage(cause.to_string()).into(),
+            GroupsError::Trust(cause) => cause.into(),
+            error => anyhow::anyhow!("{error}; name the server with --gapfill, or its directory with --dir"),
+        })
     }
 }
 

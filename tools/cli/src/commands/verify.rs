@@ -7,6 +7,7 @@ use tickcast_gapfill::{ChannelReport, DamageKind, Verification};
 use tickcast_wire::{Notice, Seq};
 
 use crate::exit::Outcome;
+use crate::options::feed::FeedArgs;
 use crate::options::past::{PastArgs, explain};
 
 /// Checks an archive, and prints its ranges, its damage and a digest of its messages
@@ -18,11 +19,13 @@ pub(crate) struct Args {
     /// Print one JSON object
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    feed: FeedArgs,
 }
 
 impl Args {
     pub(crate) fn run(self) -> anyhow::Result<Outcome> {
-        let verification = self.past.replay(true).verify().map_err(explain)?;
+        let verification = self.past.replay(true).feed(&self.feed.feed()?).verify().map_err(explain)?;
         let mut out = io::BufWriter::new(io::stdout().lock());
         let written =
             if self.json { writeln!(out, "{}", to_json(&verification)) } else { describe(&verification, &mut out) };

@@ -1,14 +1,12 @@
 //! The options that name a feed, for every command that uses the network.
 
-use std::io::Read;
 use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
+use tickcast_ring::host::read_feed;
 use tickcast_wire::Feed;
 
 use crate::exit::Usage;
-
-const MAX_FEED_FILE_BYTES: u64 = 4 << 20;
 
 #[derive(clap::Args, Clone, Debug)]
 #[command(next_help_heading = "Feed")]
@@ -22,6 +20,12 @@ pub(crate) struct FeedArgs {
     /// Where gap-fill listens; a client may name several [default: the interface's address, port 7702]
     #[arg(long, value_name = "HOST:PORT")]
     pub(crate) gapfill: Vec<String>,
+    /// The shared key that tags every datagram; given twice, either is accepted and the first is used to send
+    #[arg(long, value_name = "FILE")]
+    pub(crate) key_file: Vec<PathBuf>,
+    /// Require TLS on TCP, with the ca.crt, tls.crt and tls.key in this directory
+    #[arg(long, value_name = "DIR")]
+    pub(crate) tls_dir: Option<PathBuf>,
     /// A TOML file with these settings, and channels; options override it
     #[arg(long, value_name = "FILE")]
     pub(crate) feed: Option<PathBuf>,
@@ -31,21 +35,10 @@ fn group(text: &str) -> Result<SocketAddr, &'static str> {
     text.parse().map_err(|_| "write a group and port like 239.255.77.1:7701 or [ff15::77]:7701")
 }
 
-fn read(path: &Path) -> Result<Feed, String> {
-    let mut text = String::new();
-    let file = std::fs::File::open(path).map_err(|cause| cause.to_string())?;
-    if file.take(MAX_FEED_FILE_BYTES + 1).read_to_string(&mut text).map_err(|cause| cause.to_string())? as u64
-        > MAX_FEED_FILE_BYTES
-    {
-        return Err("it is longer than 4 MiB; is it the right file?".into());
-    }
-    Feed::from_toml(&text).map_err(|cause| cause.to_string())
-}
-
 impl FeedArgs {
     pub(crate) fn feed(&self) -> Result<Feed, Usage> {
         let mut feed = match &self.feed {
-            Some(path) => read(path).map_err(|cause| Usage(format!("feed file {}: {cause}", path.display())))?,
+            Some(path) => read_feed(path).map_err(|cause| Usage(cause.to_string()))?,
             None => Feed::default(),
         };
         if !self.interface.is_empty() {
@@ -54,6 +47,10 @@ impl FeedArgs {
         if !self.gapfill.is_empty() {
             feed.gapfill.clone_from(&self.gapfill);
         }
+        if !self.key_file.is_empty() {
+            feed.key_files.clone_from(&self.key_file);
+        }
+        feed.tls_dir = self.tls_dir.clone().or(feed.tls_dir);
         match &mut feed.channels[..] {
             _ if self.multicast.is_empty() => {}
             [only] => only.multicast.clone_from(&self.multicast),

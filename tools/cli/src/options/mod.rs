@@ -4,6 +4,7 @@ pub(crate) mod archive;
 pub(crate) mod etcd;
 pub(crate) mod feed;
 pub(crate) mod input;
+pub(crate) mod limits;
 pub(crate) mod output;
 pub(crate) mod past;
 pub(crate) mod subscription;

@@ -66,7 +66,7 @@ impl Origin {
         feed: &Feed,
         options: &mut Options,
     ) -> Result<Self, ReplayError> {
-        let whole = || Replay::of(place).stop_when(stopping);
+        let whole = || Replay::of(place).feed(feed).stop_when(stopping);
         let info = whole().open()?.info().clone();
         // An archive does not say which topics go where, but the feed file does.
         options.channels = match followed(feed, &args.patterns) {

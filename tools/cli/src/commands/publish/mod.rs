@@ -15,6 +15,7 @@ use crate::log::say;
 use crate::options::archive::ArchiveArgs;
 use crate::options::feed::FeedArgs;
 use crate::options::input::InputArgs;
+use crate::options::limits::LimitArgs;
 use crate::options::units;
 use crate::signals::stopping;
 use pump::{Pace, Pump};
@@ -88,6 +89,8 @@ pub(crate) struct Args {
     input: InputArgs,
     #[command(flatten)]
     archive: ArchiveArgs,
+    #[command(flatten)]
+    limits: LimitArgs,
 }
 
 fn rate(text: &str) -> Result<f64, &'static str> {
@@ -142,6 +145,7 @@ impl Args {
         let mut options = Options::default();
         (options.directory, options.ring_bytes, options.cpu) = (self.dir.clone(), self.ring_size, self.core);
         (options.gapfill, options.archive) = (!self.no_gapfill, self.archive.options());
+        options.limits = self.limits.limits();
         (options.echo, options.offload, options.multicast) = (!self.no_echo, !self.no_offload, !self.no_multicast);
         let mut held_at = None;
         while !stopping() {

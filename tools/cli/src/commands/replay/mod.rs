@@ -91,7 +91,7 @@ impl Args {
         }
         // A bar would be drawn over the rows.
         let show_progress = sends || !io::stdout().is_terminal() || self.output.format() == Format::None;
-        let replay = match self.past.replay(show_progress).open() {
+        let replay = match self.past.replay(show_progress).feed(&feed).open() {
             Err(ReplayError::Stopped) => return Ok(Outcome::Done),
             opened => opened.map_err(explain)?,
         };

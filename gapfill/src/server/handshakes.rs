@@ -1,0 +1,158 @@
+//! TLS handshakes, on a thread of their own. Each costs more than a hundred repairs, and the loop may be a publisher's.
+//!
+//! A connection has no place in the server until it has shown its certificate, so strangers can only crowd each other
+//! here. When there are too many, the address with the most loses its oldest.
+
+use std::collections::BTreeMap;
+use std::io::{self, ErrorKind, Read};
+use std::net::{IpAddr, Shutdown, SocketAddr};
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver, Sender, TryRecvError};
+use std::time::{Duration, Instant};
+
+use mio::net::TcpStream;
+use mio::{Events, Interest, Poll, Token, Waker};
+use tickcast_trust::{Stream, Tls};
+
+pub(super) const MAX_HANDSHAKES: usize = 1024;
+const DEADLINE: Duration = Duration::from_secs(5);
+const WAKER: Token = Token(usize::MAX);
+
+/// A connection that is ready for requests, or why it is not. Each that is begun has exactly one.
+type Verdict = (SocketAddr, Result<Stream<TcpStream>, String>);
+
+pub(super) struct Handshakes {
+    /// Dropping it stops the thread.
+    arrivals: Option<Sender<(TcpStream, SocketAddr)>>,
+    waker: Waker,
+    verdicts: Receiver<Verdict>,
+    /// Begun, and with no verdict taken yet.
+    pub(super) pending: usize,
+}
+
+struct Visitor {
+    stream: Stream<TcpStream>,
+    address: SocketAddr,
+    deadline: Instant,
+}
+
+struct Porch {
+    poll: Poll,
+    tls: Tls,
+    capacity: usize,
+    /// By token, which is also by age.
+    visitors: BTreeMap<usize, Visitor>,
+    serial: usize,
+    verdicts: Sender<Verdict>,
+    server: Arc<Waker>,
+}
+
+impl Handshakes {
+    /// `server` is woken for each verdict.
+    pub(super) fn start(tls: Tls, capacity: usize, server: Arc<Waker>) -> io::Result<Self> {
+        let (poll, (arrivals, arrived), (verdicts, judged)) = (Poll::new()?, mpsc::channel(), mpsc::channel());
+        let waker = Waker::new(poll.registry(), WAKER)?;
+        let porch = Porch { poll, tls, capacity, visitors: BTreeMap::new(), serial: 0, verdicts, server };
+        std::thread::Builder::new().name("gapfill-tls".into()).spawn(move || porch.run(&arrived))?;
+        Ok(Self { arrivals: Some(arrivals), waker, verdicts: judged, pending: 0 })
+    }
+
+    pub(super) fn begin(&mut self, socket: TcpStream, address: SocketAddr) {
+        if self.arrivals.as_ref().is_some_and(|arrivals| arrivals.send((socket, address)).is_ok()) {
+            self.pending += 1;
+            let _ = self.waker.wake();
+        }
+    }
+
+    #[inline]
+    pub(super) fn next_verdict(&mut self) -> Option<Verdict> {
+        let verdict = (self.pending > 0).then(|| self.verdicts.try_recv().ok())??;
+        self.pending -= 1;
+        Some(verdict)
+    }
+}
+
+impl Drop for Handshakes {
+    fn drop(&mut self) {
+        self.arrivals = None;
+        let _ = self.waker.wake();
+    }
+}
+
+impl Porch {
+    fn run(mut self, arrived: &Receiver<(TcpStream, SocketAddr)>) {
+        let (mut events, mut is_behind) = (Events::with_capacity(256), false);
+        loop {
+            // Closing the waker may take its last event with it, so no wait is endless.
+            let oldest = self.visitors.values().next();
+            let wait = oldest.map_or(DEADLINE, |oldest| oldest.deadline.saturating_duration_since(Instant::now()));
+            if self.poll.poll(&mut events, Some(if is_behind { Duration::ZERO } else { wait })).is_err() {
+                events.clear();
+            }
+            events.iter().for_each(|event| self.advance(event.token().0));
+            // One at a time, so that a stream of arrivals does not hold up those who are here.
+            is_behind = match arrived.try_recv() {
+                Ok((socket, address)) => {
+                    self.admit(socket, address);
+                    true
+                }
+                Err(TryRecvError::Empty) => false,
+                Err(TryRecvError::Disconnected) => return,
+            };
+            while let Some(late) = self.visitors.first_entry().filter(|it| it.get().deadline <= Instant::now()) {
+                let address = late.remove().address;
+                self.tell((address, Err(format!("it did not finish the TLS handshake in {DEADLINE:?}"))));
+            }
+        }
+    }
+
+    fn admit(&mut self, mut socket: TcpStream, address: SocketAddr) {
+        if self.visitors.len() >= self.capacity {
+            self.make_room();
+        }
+        self.serial += 1;
+        let interest = Interest::READABLE | Interest::WRITABLE;
+        let registered = self.poll.registry().register(&mut socket, Token(self.serial), interest);
+        match registered.and_then(|()| Ok(self.tls.accept(socket)?)) {
+            Ok(stream) => {
+                self.visitors.insert(self.serial, Visitor { stream, address, deadline: Instant::now() + DEADLINE });
+            }
+            Err(cause) => self.tell((address, Err(cause.to_string()))),
+        }
+    }
+
+    fn make_room(&mut self) {
+        let mut held = BTreeMap::<IpAddr, (usize, usize)>::new();
+        for (&token, visitor) in &self.visitors {
+            held.entry(visitor.address.ip()).or_insert((0, token)).0 += 1;
+        }
+        let most = held.into_values().max_by_key(|&(count, oldest)| (count, std::cmp::Reverse(oldest)));
+        if let Some(Visitor { address, .. }) = most.and_then(|(_, oldest)| self.visitors.remove(&oldest)) {
+            self.tell((address, Err(format!("it made way, since {} TLS handshakes were unfinished", self.capacity))));
+        }
+    }
+
+    fn advance(&mut self, token: usize) {
+        let Some(visitor) = self.visitors.get_mut(&token) else { return };
+        let result = visitor.stream.handshake();
+        if result.as_ref().is_err_and(|error| error.kind() == ErrorKind::WouldBlock) {
+            return;
+        }
+        let Some(Visitor { mut stream, address, .. }) = self.visitors.remove(&token) else { return };
+        let verdict = match result.and_then(|()| self.poll.registry().deregister(stream.socket())) {
+            Ok(()) => Ok(stream),
+            Err(cause) => {
+                // Closing with input unread resets the connection, and the peer may then miss the alert that says why.
+                let _ = stream.socket().shutdown(Shutdown::Write);
+                let _ = stream.socket().read(&mut [0; 16 << 10]);
+                Err(cause.to_string())
+            }
+        };
+        self.tell((address, verdict));
+    }
+
+    fn tell(&self, verdict: Verdict) {
+        let _ = self.verdicts.send(verdict);
+        let _ = self.server.wake();
+    }
+}

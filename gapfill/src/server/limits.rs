@@ -1,0 +1,103 @@
+//! How much of a server its clients may take, and who has a place.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+use super::MAX_CONNECTIONS;
+use super::client::MIN_FETCH_BYTES;
+
+/// Divided among the connections, this is how much each is given at a time, within the limits of one fetch.
+const SHARED_BYTES: usize = 8 << 20;
+
+/// How much of a [`Server`](super::Server) its clients may take. A value out of range is taken as the nearest in it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Limits {
+    /// Open connections: at most [`MAX_CONNECTIONS`](Self::MAX_CONNECTIONS), which is the default. A subscriber uses two
+    /// to four.
+    pub connections: usize,
+    /// Open connections from one IP address. The default is three quarters of `connections`.
+    pub connections_per_address: Option<usize>,
+    /// Unsent bytes at which a connection is given no more, and its requests are not read. Half of it is the largest
+    /// share that one gets at a time. The default is the most.
+    pub buffer_bytes: usize,
+}
+
+impl Limits {
+    /// The most that `connections` can be.
+    pub const MAX_CONNECTIONS: usize = MAX_CONNECTIONS;
+    /// The least that `buffer_bytes` can be.
+    pub const MIN_BUFFER_BYTES: usize = 2 * MIN_FETCH_BYTES;
+    /// The most that `buffer_bytes` can be.
+    pub const MAX_BUFFER_BYTES: usize = 512 << 10;
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { connections: MAX_CONNECTIONS, connections_per_address: None, buffer_bytes: Self::MAX_BUFFER_BYTES }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Places {
+    pub(super) limits: Limits,
+    taken: usize,
+    by_address: BTreeMap<IpAddr, usize>,
+}
+
+impl Places {
+    /// Takes a place for a connection, or says why there is none.
+    pub(super) fn take(&mut self, address: IpAddr) -> Result<(), String> {
+        let most = self.limits.connections.clamp(1, MAX_CONNECTIONS);
+        let each = self.limits.connections_per_address.unwrap_or(most * 3 / 4).max(1);
+        if self.taken >= most {
+            return Err(format!(
+                "gap-fill has its limit of {most} connections; use another server, or raise --max-connections"
+            ));
+        } else if self.by_address.get(&address).is_some_and(|&held| held >= each) {
+            return Err(format!(
+                "gap-fill has its limit of {each} connections from {address}; close some, or raise \
+                 --max-connections-per-address"
+            ));
+        }
+        self.taken += 1;
+        *self.by_address.entry(address).or_default() += 1;
+        Ok(())
+    }
+
+    pub(super) fn give_back(&mut self, address: IpAddr) {
+        let Some(held) = self.by_address.get_mut(&address) else { return };
+        (*held, self.taken) = (*held - 1, self.taken - 1);
+        if *held == 0 {
+            self.by_address.remove(&address);
+        }
+    }
+
+    pub(super) fn share_bytes(&self) -> usize {
+        let most = self.limits.buffer_bytes.min(Limits::MAX_BUFFER_BYTES) / 2;
+        (SHARED_BYTES / self.taken.max(1)).min(most).max(MIN_FETCH_BYTES)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_address_cannot_take_every_place() {
+        let (mut places, [greedy, other, late]) = (Places::default(), [1, 2, 3].map(|n| IpAddr::from([10, 0, 0, n])));
+        let mut fill = |address| (0..).take_while(|_| places.take(address).is_ok()).count();
+        assert_eq!([greedy, other, late].map(&mut fill), [6144, 2048, 0]);
+        places.give_back(other);
+        assert!(places.take(greedy).unwrap_err().contains("6144 connections from 10.0.0.1"));
+        assert_eq!(places.take(late), Ok(()));
+    }
+
+    #[test]
+    fn a_share_is_half_the_buffer_within_its_range() {
+        let share = |buffer_bytes| {
+            Places { limits: Limits { buffer_bytes, ..Limits::default() }, ..Places::default() }.share_bytes()
+        };
+        assert_eq!([0, 100 << 10, usize::MAX].map(share), [16 << 10, 50 << 10, 256 << 10]);
+    }
+}
