@@ -23,7 +23,7 @@ pub use inspector::{InspectError, Inspector};
 pub use replay::{ChannelReport, Damage, DamageKind, Point, Replay, ReplayBuilder, ReplayError, Verification};
 #[doc(hidden)]
 pub use server::sim;
-pub use server::{ClientStats, Limits, Server, ServerCounters, ServerError, ServerStats};
+pub use server::{ClientStats, Limits, Server, ServerCounters, ServerError, ServerMonitor, ServerStats};
 pub use service::Service;
 pub use snapshot::Snapshot;
 pub use store::{ArchiveOptions, Cursor, Extent, Piece, Store, StoreCounters, StoreError, View};

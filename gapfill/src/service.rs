@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use mio::Waker;
 
-use crate::{Server, ServerError, ServerStats};
+use crate::{Server, ServerError, ServerMonitor, ServerStats};
 
 type Question = Box<dyn FnOnce(&Server) + Send>;
 
@@ -17,6 +17,7 @@ type Question = Box<dyn FnOnce(&Server) + Send>;
 pub struct Service {
     address: SocketAddr,
     waker: Arc<Waker>,
+    monitor: ServerMonitor,
     /// Dropping it stops the thread.
     questions: Option<Sender<Question>>,
     thread: Option<Result<JoinHandle<Result<bool, ServerError>>, ServerError>>,
@@ -24,12 +25,12 @@ pub struct Service {
 
 impl Service {
     pub(crate) fn start(server: Server) -> Self {
-        let (address, waker) = (server.local_addr(), server.waker.clone());
+        let (address, waker, monitor) = (server.local_addr(), server.waker.clone(), server.monitor());
         let (questions, asked) = mpsc::channel();
         let thread = thread::Builder::new().name("gapfill".into()).spawn(move || serve(server, &asked));
         let thread =
             thread.map_err(ServerError::io("start its thread")).inspect_err(|error| tracing::error!("{error}"));
-        Self { address, waker, questions: Some(questions), thread: Some(thread) }
+        Self { address, waker, monitor, questions: Some(questions), thread: Some(thread) }
     }
 
     /// Where it listens.
@@ -45,6 +46,11 @@ impl Service {
     /// See [`Server::stats`].
     pub fn stats(&self) -> ServerStats {
         self.ask(Server::stats).unwrap_or_default()
+    }
+
+    /// See [`Server::monitor`].
+    pub fn monitor(&self) -> ServerMonitor {
+        self.monitor.clone()
     }
 
     /// See [`Server::finish`]. If the server had already failed, this says why.

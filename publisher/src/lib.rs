@@ -21,6 +21,7 @@ mod builder;
 mod error;
 mod framer;
 mod line;
+mod monitor;
 mod outputs;
 mod pacer;
 mod predecessors;
@@ -28,6 +29,7 @@ mod publisher;
 
 pub use builder::Builder;
 pub use error::Error;
+pub use monitor::Monitor;
 pub use outputs::Stats;
 pub use pacer::Pacer;
 pub use publisher::Publisher;

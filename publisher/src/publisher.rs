@@ -7,7 +7,7 @@ use tickcast_wire::{Body, Channel, Feed, Seq, Tick, Timestamp};
 
 use crate::framer::Framer;
 use crate::outputs::Outputs;
-use crate::{Builder, Error, Stats};
+use crate::{Builder, Error, Monitor, Stats};
 
 const MAINTENANCE_INTERVAL_NS: u64 = 100_000_000;
 /// The log is asked to reserve numbers this far ahead, so that it need not be asked for each.
@@ -25,6 +25,7 @@ pub struct Publisher {
     /// The count of published events at which more numbers must be reserved.
     reserved_until: u64,
     maintenance_due_ns: u64,
+    monitor: Monitor,
 }
 
 impl Publisher {
@@ -34,7 +35,7 @@ impl Publisher {
     }
 
     pub(crate) fn new(framer: Framer, outputs: Outputs, log: Log) -> Self {
-        Self { framer, outputs, log, reserved_until: 0, maintenance_due_ns: 0 }
+        Self { framer, outputs, log, reserved_until: 0, maintenance_due_ns: 0, monitor: Monitor::new() }
     }
 
     /// Numbers an event, and appends it to its channel's batch.
@@ -77,6 +78,7 @@ impl Publisher {
         let now_ns = host::monotonic_ns();
         if now_ns >= self.maintenance_due_ns {
             self.maintenance_due_ns = now_ns + MAINTENANCE_INTERVAL_NS;
+            self.monitor.post(self.outputs.stats, now_ns);
             self.outputs
                 .channels
                 .iter_mut()
@@ -116,11 +118,17 @@ impl Publisher {
     pub fn stats(&self) -> Stats {
         self.outputs.stats
     }
+
+    /// A handle by which other threads can read its counters, which [`poll`](Self::poll) posts every 100 ms.
+    pub fn monitor(&self) -> Monitor {
+        self.monitor.clone()
+    }
 }
 
 /// Flushes, since every event that was given a number must be logged. It does not mark the end.
 impl Drop for Publisher {
     fn drop(&mut self) {
         self.flush();
+        self.monitor.close(self.outputs.stats);
     }
 }

@@ -24,6 +24,7 @@ mod engine;
 mod error;
 mod handoff;
 mod hints;
+mod monitor;
 mod options;
 mod stats;
 mod subscriber;
@@ -31,7 +32,8 @@ mod transport;
 
 pub use builder::Builder;
 pub use error::Error;
-pub use handoff::{DEFAULT_QUEUE_EVENTS, Monitor, Receiver, Slow};
+pub use handoff::{DEFAULT_QUEUE_EVENTS, Receiver, Slow};
+pub use monitor::{ChannelHealth, Health, Monitor};
 pub use options::{Group, Order, Start, Transport, Wait};
 pub use stats::{LineStats, Stats};
 pub use subscriber::Subscriber;

@@ -10,8 +10,9 @@ use tickcast_wire::{Event, Feed, Pattern, Session, Source};
 use crate::connections::Connections;
 use crate::engine::{CommitState, Engine};
 use crate::hints::Hints;
+use crate::monitor::Poster;
 use crate::transport::{Live, Multicast, SharedMemory, SocketOptions};
-use crate::{Builder, Error, Stats, Transport, Wait};
+use crate::{Builder, Error, Monitor, Stats, Transport, Wait};
 
 /// How often a spinning subscriber looks at its connections when it expects nothing from them.
 const IDLE_POLL_EVERY_NS: u64 = 2_000_000;
@@ -32,6 +33,7 @@ pub struct Subscriber {
     live: Live,
     connections: Connections,
     hints: Hints,
+    poster: Option<Poster>,
     wait: Wait,
     until_end: bool,
     is_member: bool,
@@ -74,6 +76,7 @@ impl Subscriber {
             live,
             connections,
             hints,
+            poster: None,
             wait,
             until_end,
             is_member,
@@ -154,6 +157,18 @@ impl Subscriber {
         Stats { kernel_drops: self.live.kernel_drops(), rejected: self.live.rejected(), ..self.engine.stats() }
     }
 
+    /// A handle by which other threads can watch it, even while this one is stuck. From then on it posts its state
+    /// every 25 ms, and its counters every 64 events as well.
+    pub fn monitor(&mut self) -> Monitor {
+        let poster = self.poster.get_or_insert_with(Poster::new);
+        poster.post(&self.engine, &self.live);
+        poster.monitor()
+    }
+
+    pub(crate) fn post(&mut self) {
+        self.poster.iter_mut().for_each(|poster| poster.post(&self.engine, &self.live));
+    }
+
     pub(crate) fn await_commit(&mut self, timeout: Duration) -> Result<(), Error> {
         let began = Instant::now();
         loop {
@@ -177,6 +192,7 @@ impl Subscriber {
         let now_ns = host::monotonic_ns();
         self.engine.set_time(now_ns);
         let changed = self.engine.change_pattern(pattern, wanted)?;
+        self.poster.iter_mut().for_each(|poster| poster.is_outdated = true);
         self.live.maintain(&self.engine, self.connections.poll.registry(), now_ns).map(|()| changed)
     }
 
@@ -184,6 +200,11 @@ impl Subscriber {
     pub(crate) fn advance(&mut self) -> Result<bool, Error> {
         if self.is_member {
             self.attend_if_long_busy()?;
+        }
+        if let Some(poster) = &mut self.poster
+            && !self.engine.is_drained()
+        {
+            poster.count_event(&self.engine);
         }
         if self.engine.advance() { Ok(true) } else { self.fetch() }
     }
@@ -246,6 +267,7 @@ impl Subscriber {
                 self.maintained_ns = now_ns;
                 self.live.maintain(&self.engine, self.connections.poll.registry(), now_ns)?;
                 self.hints.check(&self.engine, self.live.rejected() > 0, self.connections.has_tls_fault(), now_ns);
+                self.post();
             }
         }
         Ok(read)

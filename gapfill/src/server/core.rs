@@ -326,9 +326,12 @@ impl Core {
             let lag = subscriber.and_then(|subscriber| self.audience.lag(subscriber, shelves));
             ClientStats { address, subscriber, requests, lag }
         });
+        let clients = clients.collect();
+        let after = |name: &str| self.groups.group_after(name, shelves);
         ServerStats {
+            groups: std::iter::successors(after(""), |group| after(&group.name)).take(1000).collect(),
             counters: self.workshop.counters,
-            clients: clients.collect(),
+            clients,
             subscribers: self.audience.list(0, usize::MAX, shelves, self.workshop.now),
             rings: shelves.rings((self.workshop.wall_clock)()),
             ..ServerStats::default()

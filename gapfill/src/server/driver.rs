@@ -8,6 +8,7 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::mem;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::mpsc::Receiver;
 use std::time::Duration;
 
 use mio::net::TcpStream;
@@ -20,6 +21,7 @@ use super::client::Budget;
 use super::core::{Core, TICK};
 use super::handshakes::{Handshakes, MAX_HANDSHAKES};
 use super::listener::Listener;
+use super::monitor::{Question, ServerMonitor};
 use super::workers::Workers;
 use super::{ConnectionId, Limits, ServerError, ServerStats, Shelves};
 use crate::groups::Folder;
@@ -75,6 +77,7 @@ pub struct Server {
     poll: Poll,
     events: Events,
     pub(crate) waker: Arc<Waker>,
+    monitoring: (ServerMonitor, Receiver<Question>),
     listener: Listener,
     handshakes: Option<Handshakes>,
     sockets: BTreeMap<ConnectionId, Socket>,
@@ -104,6 +107,7 @@ impl Server {
         let core = Core::new(folder.as_ref().map_or_else(|| Ok(BTreeMap::new()), Folder::load), Timestamp::now);
         let store = Arc::new(store);
         let workers = Workers::start(&store, folder, waker.clone()).map_err(ServerError::io("start its threads"))?;
+        let monitoring = ServerMonitor::new(&waker, &store);
         let (events, input) = (Events::with_capacity(256), vec![0; READ_BYTES].into());
         let (sockets, queues, now) = Default::default();
         let mut server = Self {
@@ -113,6 +117,7 @@ impl Server {
             poll,
             events,
             waker,
+            monitoring,
             listener,
             handshakes,
             sockets,
@@ -150,6 +155,9 @@ impl Server {
         }
         self.keep_time();
         self.note_events();
+        if self.events.iter().any(|event| event.token() == WAKER) {
+            self.monitoring.1.try_iter().for_each(|question| drop(question.try_send(self.stats())));
+        }
         let accepted = self.listener.due_in(self.now) == Some(Duration::ZERO) && self.accept();
         self.hand_out();
         let Some((connection, lane)) = self.next_in_line() else { return Ok(accepted || handed_over) };
@@ -317,6 +325,11 @@ impl Server {
     /// Its counters and its store's, and each of its clients.
     pub fn stats(&self) -> ServerStats {
         ServerStats { store: self.store.counters(), ..self.core.stats(&mut Shelves::of(self.store.view().as_ref())) }
+    }
+
+    /// A handle by which other threads can watch it.
+    pub fn monitor(&self) -> ServerMonitor {
+        self.monitoring.0.clone()
     }
 
     /// Runs it on a thread of its own. The thread inherits the caller's CPUs, so pin afterwards.

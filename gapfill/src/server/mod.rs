@@ -22,6 +22,7 @@ mod handshakes;
 mod job;
 mod limits;
 mod listener;
+mod monitor;
 mod outbox;
 mod shelves;
 pub mod sim;
@@ -36,6 +37,7 @@ use tickcast_wire::control::{Refusal, Reply};
 
 pub use driver::Server;
 pub use limits::Limits;
+pub use monitor::ServerMonitor;
 pub(crate) use shelves::Shelves;
 pub use stats::{ClientStats, ServerCounters, ServerStats};
 

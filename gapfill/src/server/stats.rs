@@ -4,6 +4,8 @@ use std::net::SocketAddr;
 
 use tickcast_wire::control::{RingStatus, SubscriberStatus};
 
+use tickcast_wire::control::GroupStatus;
+
 use crate::StoreCounters;
 
 macro_rules! counters {
@@ -71,6 +73,8 @@ pub struct ServerStats {
     pub store: StoreCounters,
     /// Each open connection.
     pub clients: Vec<ClientStats>,
+    /// The first 1,000 consumer groups, by name.
+    pub groups: Vec<GroupStatus>,
     /// Each subscriber that reports to it, over all of its connections.
     pub subscribers: Vec<SubscriberStatus>,
     /// Each channel's ring.

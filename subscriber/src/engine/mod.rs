@@ -6,6 +6,7 @@
 mod admission;
 mod commits;
 mod gaps;
+mod health;
 mod held;
 mod links;
 mod listener;

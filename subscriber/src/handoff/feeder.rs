@@ -253,10 +253,11 @@ impl Feeder {
         Ok(())
     }
 
-    fn publish_status(&self) {
+    fn publish_status(&mut self) {
+        self.subscriber.post();
         let stats = Stats { conflated: self.conflated, dropped: self.dropped, ..self.subscriber.stats() };
         let mut status = lock(&self.shared.status);
-        (status.stats, status.lag) = (Stats { lost: stats.lost + stats.dropped, ..stats }, self.subscriber.lag());
+        status.stats = Stats { lost: stats.lost + stats.dropped, ..stats };
         status.first_session = status.first_session.or(self.subscriber.session());
     }
 

@@ -11,12 +11,12 @@ mod receiver;
 #[cfg(test)]
 mod tests;
 
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed, Ordering::SeqCst};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError, mpsc};
 use std::time::Duration;
 
 use crossbeam_queue::ArrayQueue;
-pub use receiver::{Monitor, Receiver};
+pub use receiver::Receiver;
 use tickcast_wire::{Pattern, Session};
 
 use crate::engine::Progress;
@@ -53,11 +53,10 @@ enum Command {
 struct Status {
     stats: Stats,
     first_session: Option<Session>,
-    lag: u64,
     error: Option<Error>,
 }
 
-struct Shared {
+pub(crate) struct Shared {
     /// Each entry has its ordinal, so that the receiver sees where some were dropped.
     queue: ArrayQueue<(u64, entry::Entry)>,
     /// Buffers for long messages, on their way back to be used again.
@@ -68,13 +67,21 @@ struct Shared {
     delivered: AtomicU64,
     /// The feeder has stopped, and pushes no more.
     done: AtomicBool,
-    failed: AtomicBool,
+    pub(crate) failed: AtomicBool,
     /// The receiver is asleep, or about to be. The feeder takes the lock only then.
     sleeping: AtomicBool,
     alarm: (Mutex<()>, Condvar),
 }
 
 impl Shared {
+    pub(crate) fn stats(&self) -> Stats {
+        Stats { delivered: self.delivered.load(Relaxed), ..lock(&self.status).stats }
+    }
+
+    pub(crate) fn queued(&self) -> usize {
+        self.queue.len()
+    }
+
     #[inline]
     fn wake(&self) {
         if self.sleeping.load(SeqCst) && self.sleeping.swap(false, SeqCst) {
@@ -84,6 +91,6 @@ impl Shared {
     }
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -12,7 +12,7 @@ use super::entry::{Entry, MAX_BUFFERS};
 use super::feeder::Feeder;
 use super::{Command, Shared, Slow, lock};
 use crate::engine::Progress;
-use crate::{Builder, Error, Order, Stats, Wait};
+use crate::{Builder, Error, Monitor, Order, Stats, Wait};
 
 const QUEUE_EVENTS: std::ops::RangeInclusive<usize> = 16..=1 << 24;
 const COMMIT_EVERY: Duration = Duration::from_millis(200);
@@ -34,6 +34,7 @@ const COMMIT_EVERY: Duration = Duration::from_millis(200);
 /// [`Subscriber`]: crate::Subscriber
 pub struct Receiver {
     shared: Arc<Shared>,
+    monitor: Monitor,
     /// Dropping it stops the thread.
     commands: Option<mpsc::Sender<Command>>,
     thread: Option<JoinHandle<()>>,
@@ -48,32 +49,6 @@ pub struct Receiver {
     progress: Option<Progress>,
     progress_reported: bool,
     committed_at: Instant,
-}
-
-/// Watches a [`Receiver`] from any thread.
-#[derive(Clone)]
-pub struct Monitor(Arc<Shared>);
-
-impl Monitor {
-    /// The counters, at most 100 ms old. `delivered` counts what the application has taken.
-    pub fn stats(&self) -> Stats {
-        Stats { delivered: self.0.delivered.load(Relaxed), ..lock(&self.0.status).stats }
-    }
-
-    /// How many events wait in the queue.
-    pub fn queued(&self) -> usize {
-        self.0.queue.len()
-    }
-
-    /// How many messages wait for a repair or a replay.
-    pub fn lag(&self) -> u64 {
-        lock(&self.0.status).lag
-    }
-
-    /// Whether the receiving thread has failed. The application gets the error after what is in the queue.
-    pub fn has_failed(&self) -> bool {
-        self.0.failed.load(SeqCst)
-    }
 }
 
 impl Receiver {
@@ -102,16 +77,17 @@ impl Receiver {
         });
         let ((commands, orders), (opened, outcome), theirs) = (mpsc::channel(), mpsc::channel(), shared.clone());
         let thread = thread::Builder::new().name("subscriber".into()).spawn(move || match builder.open() {
-            Ok(subscriber) => {
-                drop(opened);
+            Ok(mut subscriber) => {
+                drop(opened.send(Ok(subscriber.monitor())));
                 Feeder::new(subscriber, theirs, orders, slow).run();
             }
-            Err(error) => drop(opened.send(error)),
+            Err(error) => drop(opened.send(Err(error))),
         });
         let thread = Some(thread.map_err(Error::Poll)?);
-        outcome.recv().map_or(Ok(()), Err)?;
+        let monitor = outcome.recv().unwrap_or(Err(Error::Stopped))?.with_queue(shared.clone());
         Ok(Self {
             shared,
+            monitor,
             commands: Some(commands),
             thread,
             spins,
@@ -200,7 +176,7 @@ impl Receiver {
 
     /// A handle for its counters.
     pub fn monitor(&self) -> Monitor {
-        Monitor(self.shared.clone())
+        self.monitor.clone()
     }
 
     /// Takes the error that stopped the receiving thread, without waiting for the queue to empty.

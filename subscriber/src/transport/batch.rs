@@ -8,6 +8,7 @@ use socket2::Socket;
 
 pub(super) const UDP_GRO: i32 = 104;
 const SO_MEMINFO: i32 = 55;
+const MEMINFO_QUEUED: usize = 0;
 const MEMINFO_DROPS: usize = 8;
 
 /// Receive offload returns up to this much in one read.
@@ -41,13 +42,23 @@ pub(super) fn receive_many(socket: &Socket, buffer: &mut [u8], lengths: &mut [us
     made.try_into().unwrap_or(0)
 }
 
-/// How many datagrams, or offloaded batches, the kernel has dropped for want of room in this socket.
+pub(crate) struct Queue {
+    /// The memory that unread datagrams take up.
+    pub(crate) bytes: u64,
+    /// How many datagrams, or offloaded batches, the kernel has dropped for want of room.
+    pub(crate) drops: u64,
+}
+
 pub(super) fn drops(socket: &Socket) -> u64 {
+    queue_of(socket).drops
+}
+
+pub(crate) fn queue_of(socket: &Socket) -> Queue {
     let mut values = [0u32; MEMINFO_DROPS + 1];
     let mut length = size_of_val(&values) as libc::socklen_t;
     // SAFETY: the kernel writes at most `length` bytes to `values`. On failure it writes none, and the count is 0.
     unsafe {
         libc::getsockopt(socket.as_raw_fd(), libc::SOL_SOCKET, SO_MEMINFO, values.as_mut_ptr().cast(), &mut length)
     };
-    values[MEMINFO_DROPS].into()
+    Queue { bytes: values[MEMINFO_QUEUED].into(), drops: values[MEMINFO_DROPS].into() }
 }

@@ -5,6 +5,7 @@ mod bounds;
 mod multicast;
 mod shared_memory;
 
+pub(crate) use batch::queue_of;
 use mio::Registry;
 pub(crate) use multicast::{Multicast, SocketOptions};
 pub(crate) use shared_memory::SharedMemory;

@@ -211,6 +211,14 @@ impl Multicast {
         Ok(())
     }
 
+    pub(crate) fn sockets(&self) -> impl Iterator<Item = &Socket> {
+        self.lines.iter().map(|line| &line.socket)
+    }
+
+    pub(crate) fn earlier_drops(&self) -> u64 {
+        self.earlier_drops
+    }
+
     pub(super) fn kernel_drops(&self) -> u64 {
         self.earlier_drops + self.lines.iter().map(|line| batch::drops(&line.socket)).sum::<u64>()
     }

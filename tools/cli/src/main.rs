@@ -3,6 +3,7 @@
 mod commands;
 mod exit;
 mod log;
+mod metrics;
 mod options;
 mod signals;
 mod stdout;

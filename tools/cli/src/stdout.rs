@@ -3,6 +3,8 @@
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::AsFd;
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
@@ -11,6 +13,20 @@ use crate::signals::stopping;
 /// A pipe that polls as writable takes this much without blocking.
 const PIPE_ATOM_BYTES: usize = 4096;
 const PATIENCE: Timespec = Timespec { tv_sec: 0, tv_nsec: 250_000_000 };
+
+/// How long writes have waited, and when the present one began to. A write that need not wait does not touch it.
+static BLOCKED: Mutex<(Duration, Option<Instant>)> = Mutex::new((Duration::ZERO, None));
+
+/// How long writes have waited for the reader, up to this moment.
+pub(crate) fn blocked_time() -> Duration {
+    let blocked = BLOCKED.lock().unwrap_or_else(PoisonError::into_inner);
+    blocked.0 + blocked.1.map_or(Duration::ZERO, |since| since.elapsed())
+}
+
+fn set_blocked(is_blocked: bool) {
+    let mut blocked = BLOCKED.lock().unwrap_or_else(PoisonError::into_inner);
+    *blocked = (blocked.0 + blocked.1.map_or(Duration::ZERO, |since| since.elapsed()), is_blocked.then(Instant::now));
+}
 
 /// Unlike `io::Stdout`, it neither locks nor searches for line ends.
 pub(crate) struct Stdout {
@@ -22,8 +38,22 @@ pub(crate) struct Stdout {
 impl Stdout {
     /// A blocked write fails, as if the reader had gone, after a signal or once `give_up` says so.
     pub(crate) fn open(give_up: impl Fn() -> bool + Send + 'static) -> io::Result<Self> {
+        crate::metrics::watch_output();
         let file = File::from(io::stdout().as_fd().try_clone_to_owned()?);
         Ok(Self { can_block: !file.metadata()?.is_file(), file, give_up: Box::new(give_up) })
+    }
+
+    fn has_room(&self, patience: &Timespec) -> io::Result<bool> {
+        Ok(poll(&mut [PollFd::new(&self.file, PollFlags::OUT)], Some(patience))? > 0)
+    }
+
+    fn wait_for_room(&self) -> io::Result<()> {
+        while !self.has_room(&PATIENCE)? {
+            if stopping() || (self.give_up)() {
+                return Err(io::ErrorKind::BrokenPipe.into());
+            }
+        }
+        Ok(())
     }
 }
 
@@ -32,10 +62,11 @@ impl Write for Stdout {
         if !self.can_block {
             return self.file.write(bytes);
         }
-        while poll(&mut [PollFd::new(&self.file, PollFlags::OUT)], Some(&PATIENCE))? == 0 {
-            if stopping() || (self.give_up)() {
-                return Err(io::ErrorKind::BrokenPipe.into());
-            }
+        if !self.has_room(&Timespec::default())? {
+            set_blocked(true);
+            let waited = self.wait_for_room();
+            set_blocked(false);
+            waited?;
         }
         // Up to a line's end, so that giving up leaves no half line.
         let atom = &bytes[..bytes.len().min(PIPE_ATOM_BYTES)];

@@ -52,7 +52,12 @@ impl Subscription {
         either!(self.stats())
     }
 
-    pub(crate) fn monitor(&self) -> Option<Monitor> {
+    pub(crate) fn monitor(&mut self) -> Monitor {
+        either!(self.monitor())
+    }
+
+    /// A monitor of the receiving thread, if there is one.
+    pub(crate) fn thread_monitor(&self) -> Option<Monitor> {
         if let Self::Queued(receiver) = self { Some(receiver.monitor()) } else { None }
     }
 

@@ -4,7 +4,7 @@ use std::io::ErrorKind;
 use std::net::{SocketAddr, TcpListener};
 use std::time::{Duration, Instant};
 
-use tickcast_gapfill::{Server, Service, Store};
+use tickcast_gapfill::{Server, ServerMonitor, Service, Store};
 use tickcast_publisher::Publisher;
 use tickcast_ring::host::{self, monotonic_ns};
 use tickcast_ring::{ArchiveGate, Directory};
@@ -199,6 +199,15 @@ impl Station {
             Gapfill::Elsewhere => None,
             Gapfill::OnThread(service) => Some(service.local_addr()),
             Gapfill::InIdleLoop(server) => Some(server.local_addr()),
+        }
+    }
+
+    /// A handle by which other threads can watch its gap-fill, if it has one.
+    pub fn gapfill_monitor(&self) -> Option<ServerMonitor> {
+        match &self.gapfill {
+            Gapfill::Elsewhere => None,
+            Gapfill::OnThread(service) => Some(service.monitor()),
+            Gapfill::InIdleLoop(server) => Some(server.monitor()),
         }
     }
 

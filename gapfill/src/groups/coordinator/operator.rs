@@ -7,7 +7,7 @@ use super::{Coordinator, Group, Record, Roster, all_slots_at};
 use crate::server::{Asker, Refused, Shelves};
 
 impl Coordinator {
-    pub(super) fn group_after(&self, after: &str, shelves: &Shelves<'_>) -> Option<GroupStatus> {
+    pub(crate) fn group_after(&self, after: &str, shelves: &Shelves<'_>) -> Option<GroupStatus> {
         let is_later = |name: &&GroupName| name.as_str() > after;
         let name = self.groups.keys().find(is_later).into_iter().chain(self.unreadable.keys().find(is_later)).min()?;
         let problem = self.problem(name, shelves.session());

@@ -17,18 +17,20 @@ use tickcast_gapfill::Point;
 use tickcast_wire::{Body, Event, Message, Pattern, Timestamp};
 
 use crate::exit::{Outcome, Usage};
+use crate::metrics::{Board, MetricsArgs};
 use crate::options::output::OutputArgs;
 use crate::options::past::point;
 use crate::options::subscription::SubscriptionArgs;
 use crate::options::units::duration;
 use crate::signals::stopping;
 use origin::Origin;
-use report::{Report, WebhookArgs};
+use report::{Progress, Report, WebhookArgs};
 
 /// The longest wait before signals are looked at.
 const PATIENCE: Duration = Duration::from_millis(20);
 /// The most messages that output waits for when the feed is never idle.
 const FLUSH_EVERY: u64 = 1 << 14;
+const POST_EVERY: u64 = 256;
 
 #[rustfmt::skip]
 const LIVE_ONLY: [&str; 12] = [
@@ -82,6 +84,8 @@ pub(crate) struct Args {
     output: OutputArgs,
     #[command(flatten)]
     subscription: SubscriptionArgs,
+    #[command(flatten)]
+    metrics: MetricsArgs,
 }
 
 #[derive(clap::Args)]
@@ -116,6 +120,7 @@ fn shape(text: &str) -> Result<Shape, String> {
 
 impl Args {
     pub(crate) fn run(self) -> anyhow::Result<Outcome> {
+        self.metrics.serve("analyze")?;
         if self.output.format() == Format::Parquet {
             return Err(Usage("analyze writes table, jsonl, csv or none, and not Parquet".into()).into());
         }
@@ -159,9 +164,11 @@ impl Args {
         report: &mut Report,
     ) -> anyhow::Result<Edge> {
         let (mut taken, mut timeout, mut heard) = (0, Duration::ZERO, [false; 256]);
+        let mut board = Board::new("analyze", Progress::show);
         while self.count.is_none_or(|count| taken < count) && !stopping() {
             let Some(event) = origin.next(std::mem::take(&mut timeout))? else {
                 analyzer.flush(|record| report.record(record)).map_err(over_limit)?;
+                board.post(|| report.progress(analyzer.counts()));
                 report.flush()?;
                 if let Some(edge) = origin.edge().filter(|_| !stopping()) {
                     return Ok(edge);
@@ -192,6 +199,9 @@ impl Args {
                 report.notice(notice);
             }
             taken += u64::from(counted);
+            if counted && taken % POST_EVERY == 0 {
+                board.post_now(|| report.progress(analyzer.counts()));
+            }
             if counted && taken % FLUSH_EVERY == 0 {
                 report.flush()?;
             }

@@ -10,6 +10,7 @@ use tickcast_trust::Tls;
 
 use crate::exit::{Outcome, Usage};
 use crate::log::say;
+use crate::metrics::{self, MetricsArgs};
 use crate::options::archive::ArchiveArgs;
 use crate::options::feed::FeedArgs;
 use crate::options::limits::LimitArgs;
@@ -35,10 +36,13 @@ pub(crate) struct Args {
     archive: ArchiveArgs,
     #[command(flatten)]
     limits: LimitArgs,
+    #[command(flatten)]
+    metrics: MetricsArgs,
 }
 
 impl Args {
     pub(crate) fn run(self) -> anyhow::Result<Outcome> {
+        self.metrics.serve("gapfill")?;
         let mut feed = self.feed.feed()?;
         feed.gapfill = self.listen.into_iter().chain(feed.gapfill).take(1).collect();
         let address = gapfill_addresses(&feed).map_err(|cause| Usage(cause.to_string()))?[0];
@@ -46,6 +50,7 @@ impl Args {
         let store = Store::of_directory(Directory::new(&self.dir), self.archive.options(), ArchiveGate::default())?;
         let state = if store.view().is_some() { "" } else { "; waiting for a publisher to start there" };
         let mut server = Server::bind_with(address, store, tls, self.limits.limits())?;
+        metrics::watch_server(server.monitor());
         say(format_args!("gap-fill for {} listens on {}{state}", self.dir.display(), server.local_addr()));
         while !stopping() {
             server.poll(Duration::from_millis(100))?;

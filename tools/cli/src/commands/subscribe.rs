@@ -13,6 +13,7 @@ use tickcast_wire::{Body, Digest, Event, Pattern};
 
 use crate::exit::{Outcome, Usage, is_closed_output};
 use crate::log::say;
+use crate::metrics::MetricsArgs;
 use crate::options::output::OutputArgs;
 use crate::options::subscription::SubscriptionArgs;
 use crate::signals::stopping;
@@ -47,6 +48,8 @@ pub(crate) struct Args {
     output: OutputArgs,
     #[command(flatten)]
     subscription: SubscriptionArgs,
+    #[command(flatten)]
+    metrics: MetricsArgs,
 }
 
 #[derive(Default)]
@@ -57,6 +60,7 @@ struct Seen {
 
 impl Args {
     pub(crate) fn run(self) -> anyhow::Result<Outcome> {
+        self.metrics.serve("subscribe")?;
         if self.output.format() == Format::Parquet && self.subscription.group.is_some() {
             return Err(
                 Usage("a group cannot commit Parquet, which is whole only at exit; use jsonl or csv".into()).into()
@@ -66,7 +70,7 @@ impl Args {
         let create = |path: &PathBuf| File::create(path).with_context(|| format!("cannot write {}", path.display()));
         let stats_file = self.stats.as_ref().map(create).transpose()?;
         let mut subscription = self.subscription.open(&self.patterns)?;
-        let monitor = subscription.monitor();
+        let monitor = subscription.thread_monitor();
         let mut output =
             self.output.open_unless(move || monitor.as_ref().is_some_and(|monitor| monitor.has_failed()))?;
         let mut seen = Seen { digest: (self.digest || stats_file.is_some()).then(Digest::default), loss: false };

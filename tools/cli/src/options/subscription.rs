@@ -164,9 +164,11 @@ impl SubscriptionArgs {
                 .hand_off(slow, queue.unwrap_or(DEFAULT_QUEUE_EVENTS))
                 .map(|receiver| Subscription::Queued(receiver.into())),
         };
-        opened.map_err(|error| match error {
-            tickcast_subscriber::Error::Options(why) => Usage(why).into(),
+        let mut subscription = opened.map_err(|error| match error {
+            tickcast_subscriber::Error::Options(why) => anyhow::Error::from(Usage(why)),
             other => other.into(),
-        })
+        })?;
+        crate::metrics::watch_subscription(&mut subscription);
+        Ok(subscription)
     }
 }

@@ -12,6 +12,7 @@ mod groups;
 mod hints;
 mod library;
 mod limits;
+mod metrics;
 mod network;
 mod repair;
 mod rig;

@@ -40,7 +40,7 @@ fn add_link() {
     tool("ip link set near up");
 }
 
-fn drop_packets(hook: &str, rule: &str) {
+pub(crate) fn drop_packets(hook: &str, rule: &str) {
     tool("nft add table inet faults");
     tool(&format!("nft add chain inet faults {hook} {{ type filter hook {hook} priority 0 ; }}"));
     tool(&format!("nft add rule inet faults {hook} {rule} drop"));

@@ -12,6 +12,7 @@ use tickcast_wire::Notice;
 use super::printer::{Printer, push_object};
 use crate::exit::{Outcome, Usage};
 use crate::log::say;
+use crate::metrics::Page;
 use crate::options::units::duration;
 use crate::signals::stopping;
 use crate::stdout::Stdout;
@@ -48,6 +49,33 @@ impl WebhookArgs {
             WebhookError::Url => Usage(error.to_string()).into(),
             other => other.into(),
         })
+    }
+}
+
+/// What `--metrics` shows of an analysis.
+#[derive(Default)]
+pub(super) struct Progress {
+    counts: Counts,
+    windows: u64,
+    incomplete: u64,
+    alerts: u64,
+    deliveries: Deliveries,
+}
+
+impl Progress {
+    pub(super) fn show(&self, page: &mut Page) {
+        let Self { counts, windows, incomplete, alerts, deliveries } = self;
+        for (name, help, count) in [
+            ("analyzed", "Quotes and trades that are in windows.", counts.analyzed),
+            ("late", "Quotes and trades that came too late for their window.", counts.late),
+            ("windows", "Windows reported.", *windows),
+            ("incomplete", "Windows that may lack events.", *incomplete),
+            ("alerts", "Alerts raised.", *alerts),
+            ("posted", "Alerts that the webhook took.", deliveries.delivered),
+            ("unposted", "Alerts that will never reach the webhook.", deliveries.failed + deliveries.dropped),
+        ] {
+            page.counter(&format!("analyze_{name}"), help).is(count);
+        }
     }
 }
 
@@ -129,6 +157,11 @@ impl Report {
         }
         let copy = |error: &io::Error| io::Error::new(error.kind(), error.to_string());
         self.written.as_ref().copied().map_err(copy).context("cannot write the output")
+    }
+
+    pub(super) fn progress(&self, counts: Counts) -> Progress {
+        let deliveries = self.webhook.as_ref().map(Webhook::deliveries).unwrap_or_default();
+        Progress { counts, windows: self.windows, incomplete: self.incomplete, alerts: self.alerts, deliveries }
     }
 
     fn warn_of_webhook(&mut self) {

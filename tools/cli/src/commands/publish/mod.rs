@@ -12,6 +12,7 @@ use tickcast_wire::{Channel, Feed};
 
 use crate::exit::Outcome;
 use crate::log::say;
+use crate::metrics::{self, MetricsArgs};
 use crate::options::archive::ArchiveArgs;
 use crate::options::feed::FeedArgs;
 use crate::options::input::InputArgs;
@@ -91,6 +92,8 @@ pub(crate) struct Args {
     archive: ArchiveArgs,
     #[command(flatten)]
     limits: LimitArgs,
+    #[command(flatten)]
+    metrics: MetricsArgs,
 }
 
 fn rate(text: &str) -> Result<f64, &'static str> {
@@ -107,9 +110,12 @@ fn ring_size(text: &str) -> Result<u64, String> {
 
 impl Args {
     pub(crate) fn run(self) -> anyhow::Result<Outcome> {
+        self.metrics.serve("publish")?;
+        metrics::watch_standby();
         let feed = self.feed.feed()?;
         let mut input = (!self.synthetic).then(|| self.input.open(&self.files)).transpose()?;
         let Some(mut station) = self.open(&feed)? else { return Ok(Outcome::Done) };
+        metrics::watch_station(&station);
         announce(&station, &feed, !self.no_multicast);
 
         let rate = self.rate.or(self.synthetic.then_some(SYNTHETIC_RATE)).filter(|rate| rate.is_finite());

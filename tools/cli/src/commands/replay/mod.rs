@@ -13,6 +13,7 @@ use tickcast_wire::{Digest, Event, Notice, Source};
 
 use crate::exit::{Outcome, Usage};
 use crate::log::say;
+use crate::metrics::{Board, MetricsArgs, Page};
 use crate::options::feed::FeedArgs;
 use crate::options::output::OutputArgs;
 use crate::options::past::{PastArgs, explain};
@@ -22,6 +23,7 @@ use send::Sender;
 
 /// The longest sleep before signals are looked at.
 const LONGEST_WAIT: Duration = Duration::from_millis(50);
+const MESSAGES_A_POST: u64 = 256;
 
 /// Prints a feed's past from its directory or a gap-fill server, or with --multicast sends it again
 #[derive(clap::Args)]
@@ -53,6 +55,8 @@ pub(crate) struct Args {
     output: OutputArgs,
     #[command(flatten)]
     feed: FeedArgs,
+    #[command(flatten)]
+    metrics: MetricsArgs,
 }
 
 /// Where the events go.
@@ -75,7 +79,7 @@ impl<W: io::Write> Sink for Output<W> {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 struct Tally {
     messages: u64,
     lost: u64,
@@ -85,6 +89,7 @@ struct Tally {
 
 impl Args {
     pub(crate) fn run(self) -> anyhow::Result<Outcome> {
+        self.metrics.serve("replay")?;
         let (feed, sends) = (self.feed.feed()?, self.send || !self.feed.multicast.is_empty());
         if !sends && (self.linger.is_some() || self.ring_size.is_some()) {
             return Err(Usage("--linger and --ring-size are for sending; add --multicast or --send".into()).into());
@@ -112,6 +117,7 @@ impl Args {
     fn play(&self, mut replay: Replay, sink: &mut impl Sink) -> anyhow::Result<Tally> {
         let mut tally = Tally { digest: self.digest.then(Digest::default), ..Tally::default() };
         let (mut pacer, mut began) = (self.speed.map(|speed| Pacer::at_speed(speed, self.max_gap)), None);
+        let mut board = Board::new("replay", Tally::show);
         while let Some(event) = replay.next_event()? {
             if let (Event::Message(message), Some(pacer)) = (&event, &mut pacer) {
                 let (due, began) = (pacer.due(message.time()), began.get_or_insert_with(Instant::now));
@@ -119,12 +125,17 @@ impl Args {
                     if stopping() {
                         return Ok(tally);
                     }
+                    board.post(|| tally);
                     sink.wait(early.min(LONGEST_WAIT))?;
                 }
             }
             sink.write(&event)?;
             tally.add(&event);
+            if tally.messages.is_multiple_of(MESSAGES_A_POST) {
+                board.post_now(|| tally);
+            }
         }
+        board.post_now(|| tally);
         Ok(tally)
     }
 }
@@ -140,6 +151,12 @@ impl Tally {
             Event::Notice(Notice::Lost { first, last, .. }) => self.lost += *last + 1 - *first,
             Event::Notice(notice) => self.breaks += u64::from(notice.is_loss()),
         }
+    }
+
+    fn show(&self, page: &mut Page) {
+        page.counter("replay_messages", "Messages printed or sent.").is(self.messages);
+        page.counter("replay_lost", "Numbers that the source lacks.").is(self.lost);
+        page.counter("replay_breaks", "Breaks in the source.").is(self.breaks);
     }
 
     fn report(&self) -> Outcome {

@@ -49,6 +49,7 @@ impl Sender {
             }
             opened => opened?,
         };
+        crate::metrics::watch_station(&station);
         let gapfill = station.gapfill_address().map(|address| format!("; gap-fill at {address}")).unwrap_or_default();
         let session = station.publisher().info().session;
         say(format_args!("sending history as session {session}{gapfill}; subscribe with --accept-history"));

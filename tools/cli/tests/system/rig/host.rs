@@ -71,7 +71,7 @@ fn enter_namespaces(command: &mut Command) {
 }
 
 /// So that not even a test that is killed leaves a process behind.
-pub(super) fn die_with_parent(command: &mut Command) {
+pub(crate) fn die_with_parent(command: &mut Command) {
     // SAFETY: between fork and exec it makes one system call, with no pointer.
     unsafe { command.pre_exec(|| checked(libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL)).map(drop)) };
 }

@@ -1,0 +1,60 @@
+//! A view of a publisher from other threads. The publisher posts its counters now and then, and never waits for them.
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use tickcast_ring::host::monotonic_ns;
+
+use crate::Stats;
+
+/// Watches a [`Publisher`](crate::Publisher) from any thread.
+///
+/// ```no_run
+/// # use {tickcast_publisher::Publisher, tickcast_wire::Feed};
+/// let publisher = Publisher::builder(Feed::default()).open()?;
+/// let monitor = publisher.monitor();
+/// std::thread::spawn(move || println!("{} published", monitor.stats().published));
+/// # Ok::<(), tickcast_publisher::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Monitor(Arc<Mutex<Board>>);
+
+#[derive(Clone, Copy, Debug)]
+struct Board {
+    stats: Stats,
+    posted_ns: u64,
+    is_open: bool,
+}
+
+impl Monitor {
+    pub(crate) fn new() -> Self {
+        Self(Arc::new(Mutex::new(Board { stats: Stats::default(), posted_ns: monotonic_ns(), is_open: true })))
+    }
+
+    pub(crate) fn post(&self, stats: Stats, now_ns: u64) {
+        if let Ok(mut board) = self.0.try_lock() {
+            (board.stats, board.posted_ns) = (stats, now_ns);
+        }
+    }
+
+    pub(crate) fn close(&self, stats: Stats) {
+        let mut board = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        (board.stats, board.is_open) = (stats, false);
+    }
+
+    fn read(&self) -> Board {
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The counters, as they were [`unattended`](Self::unattended) ago.
+    pub fn stats(&self) -> Stats {
+        self.read().stats
+    }
+
+    /// How long ago the publisher last did its chores: up to 100 ms if it is polled as it should be. `None` once it
+    /// has been dropped.
+    pub fn unattended(&self) -> Option<Duration> {
+        let board = self.read();
+        board.is_open.then(|| Duration::from_nanos(monotonic_ns().saturating_sub(board.posted_ns)))
+    }
+}

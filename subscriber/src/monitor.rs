@@ -1,0 +1,183 @@
+//! A view of a subscriber from other threads. The subscriber posts to a board now and then, and never waits for it.
+//!
+//! A subscriber whose application is stuck posts nothing. So a monitor asks the kernel itself about the sockets, and
+//! says how old the rest is.
+
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use socket2::Socket;
+use tickcast_ring::host::monotonic_ns;
+use tickcast_wire::{Channel, Seq, Session};
+
+use crate::Stats;
+use crate::engine::Engine;
+use crate::handoff::{Shared, lock};
+use crate::transport::{Live, queue_of};
+
+/// While the application works through a backlog, the counters are posted once for this many events.
+const EVENTS_A_POST: u32 = 64;
+
+/// Watches a [`Subscriber`](crate::Subscriber) or a [`Receiver`](crate::Receiver) from any thread.
+///
+/// ```no_run
+/// # use {tickcast_subscriber::Subscriber, tickcast_wire::Feed};
+/// let mut subscriber = Subscriber::builder(Feed::default()).open()?;
+/// let monitor = subscriber.monitor();
+/// std::thread::spawn(move || println!("{:?} {:?}", monitor.stats(), monitor.health()));
+/// # Ok::<(), tickcast_subscriber::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Monitor {
+    board: Arc<Mutex<Board>>,
+    queue: Option<Arc<Shared>>,
+}
+
+/// How a subscriber stands.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Health {
+    /// How long ago the subscriber last looked at its timers, which is the age of `session`, `servers` and `channels`.
+    /// It stays under 50 ms unless the application keeps the subscriber from running.
+    pub unattended: Duration,
+    /// The memory that datagrams take up in its sockets now, waiting to be read.
+    pub socket_backlog_bytes: u64,
+    /// The session, once there has been contact.
+    pub session: Option<Session>,
+    /// How many gap-fill servers it is connected to.
+    pub servers: usize,
+    /// Each channel that it follows.
+    pub channels: Vec<ChannelHealth>,
+}
+
+/// One channel of a [`Health`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ChannelHealth {
+    /// Which one.
+    pub channel: Channel,
+    /// The first number that is not yet in order, once the channel has started.
+    pub next: Option<Seq>,
+    /// How many messages are known to exist and wait for a repair or a replay.
+    pub lag: u64,
+    /// It has not ended, and nothing has come on any line for a second.
+    pub stale: bool,
+    /// An end mark is the last thing on it.
+    pub ended: bool,
+    pub(crate) lines: usize,
+    pub(crate) silence: [Duration; 2],
+}
+
+impl ChannelHealth {
+    /// For line A, and B if there is one: how long the subscriber has listened since it last heard anything there.
+    pub fn silence(&self) -> &[Duration] {
+        &self.silence[..self.lines]
+    }
+}
+
+#[derive(Default)]
+struct Board {
+    stats: Stats,
+    health: Health,
+    attended_ns: u64,
+    /// Copies of its descriptors.
+    sockets: Vec<Socket>,
+    /// What the kernel dropped on sockets that have since been closed.
+    earlier_drops: u64,
+}
+
+impl Board {
+    fn drops(&self) -> u64 {
+        self.earlier_drops + self.sockets.iter().map(|socket| queue_of(socket).drops).sum::<u64>()
+    }
+}
+
+impl Monitor {
+    pub(crate) fn with_queue(self, shared: Arc<Shared>) -> Self {
+        Self { queue: Some(shared), ..self }
+    }
+
+    /// The counters. `delivered` counts what the application has taken. `kernel_drops` is as of now, and the others
+    /// leave out at most the last 100 ms in which the subscriber ran.
+    pub fn stats(&self) -> Stats {
+        let queued = self.queue.as_ref().map(|shared| shared.stats());
+        let board = lock(&self.board);
+        Stats { kernel_drops: board.drops(), ..queued.unwrap_or(board.stats) }
+    }
+
+    /// How its channels, lines and servers stand.
+    pub fn health(&self) -> Health {
+        let board = lock(&self.board);
+        Health {
+            unattended: Duration::from_nanos(monotonic_ns().saturating_sub(board.attended_ns)),
+            socket_backlog_bytes: board.sockets.iter().map(|socket| queue_of(socket).bytes).sum(),
+            ..board.health.clone()
+        }
+    }
+
+    /// How many events wait in a receiver's queue.
+    pub fn queued(&self) -> usize {
+        self.queue.as_ref().map_or(0, |shared| shared.queued())
+    }
+
+    /// How many messages wait for a repair or a replay.
+    pub fn lag(&self) -> u64 {
+        lock(&self.board).health.channels.iter().map(|channel| channel.lag).sum()
+    }
+
+    /// Whether a receiver's thread has failed. The application gets the error after what is in the queue.
+    pub fn has_failed(&self) -> bool {
+        self.queue.as_ref().is_some_and(|shared| shared.failed.load(SeqCst))
+    }
+}
+
+/// The subscriber's end.
+pub(crate) struct Poster {
+    board: Arc<Mutex<Board>>,
+    events: u32,
+    /// Channels may have been joined or left since the descriptors were copied.
+    pub(crate) is_outdated: bool,
+}
+
+impl Poster {
+    pub(crate) fn new() -> Self {
+        Self { board: Arc::default(), events: 0, is_outdated: true }
+    }
+
+    pub(crate) fn monitor(&self) -> Monitor {
+        Monitor { board: self.board.clone(), queue: None }
+    }
+
+    #[inline]
+    pub(crate) fn count_event(&mut self, engine: &Engine) {
+        self.events = (self.events + 1) % EVENTS_A_POST;
+        if self.events == 0
+            && let Ok(mut board) = self.board.try_lock()
+        {
+            board.stats = Stats { rejected: board.stats.rejected, ..engine.stats() };
+        }
+    }
+
+    #[cold]
+    pub(crate) fn post(&mut self, engine: &Engine, live: &Live) {
+        let Ok(mut board) = self.board.try_lock() else { return };
+        (board.stats, board.attended_ns) = (Stats { rejected: live.rejected(), ..engine.stats() }, engine.time_ns());
+        engine.describe(&mut board.health);
+        if let Live::Multicast(multicast) = live
+            && self.is_outdated
+            && let Ok(copies) = multicast.sockets().map(Socket::try_clone).collect()
+        {
+            (board.sockets, board.earlier_drops, self.is_outdated) = (copies, multicast.earlier_drops(), false);
+        }
+    }
+}
+
+/// The copies would keep the groups joined.
+impl Drop for Poster {
+    fn drop(&mut self) {
+        let mut board = lock(&self.board);
+        board.earlier_drops = board.drops();
+        board.sockets.clear();
+    }
+}

@@ -1,0 +1,86 @@
+//! The metrics of a subscription, and of the output that it feeds.
+
+use tickcast_subscriber::{Health, Monitor};
+
+use super::{Page, is_served, watch};
+use crate::stdout::blocked_time;
+use crate::subscription::Subscription;
+
+const LINES: [&str; 2] = ["A", "B"];
+const HELPS: &str = "
+    delivered: Messages given to the application.
+    repaired: Delivered messages that came by TCP after their live copy was lost.
+    replayed: Delivered messages that came from a replay or a snapshot.
+    filtered: Messages that no pattern matched, or that are another member's.
+    lost: Numbers named in lost notices, which the application will never get.
+    breaks: Break notices, after each of which an unknown number of messages may be missing.
+    gaps: Holes that opened in the live stream, whether the network or the kernel made them.
+    echoed: Messages whose datagram was lost, and that the echo in the next one supplied.
+    requests: Range requests sent to gap-fill.
+    retries: Requests that repeated an overdue one.
+    datagrams: Datagrams received.
+    kernel_drops: Datagrams, or offloaded batches, that reached this host and found the socket's buffer full.
+    rejected: Datagrams refused because their tag was missing, wrong or old.
+    corrupt: Frames that were cut short or damaged.
+    foreign: Datagrams that were not tickcast's, and frames of another channel or an unknown kind.
+    other_version: Datagrams of another protocol version.
+    doubted: Frames of another session, or far from the position, that were set aside.
+    history_refused: Frames refused because they were history sent again.
+    duplicates: Frames that had arrived already, not counting echoes.
+    overflowed: Frames that did not fit the reorder buffer, and are fetched again.
+    conflated: Quotes that a newer one replaced, because the application was slow.
+    dropped: Messages discarded because the application was slow.";
+
+pub(crate) fn watch_output() {
+    watch("output", |page| {
+        page.counter("output_blocked_seconds", "Time spent waiting for the reader of stdout.").is(blocked_time());
+    });
+}
+
+pub(crate) fn watch_subscription(subscription: &mut Subscription) {
+    if is_served() {
+        watch_subscriber(subscription.monitor());
+    }
+}
+
+pub(crate) fn watch_subscriber(monitor: Monitor) {
+    watch("subscriber", move |page| {
+        let (stats, health) = (monitor.stats(), monitor.health());
+        page.counters("subscriber", stats.named(), HELPS);
+        let lines = health.channels.iter().map(|channel| channel.silence().len()).max().unwrap_or(0);
+        for (line, name) in stats.lines.iter().zip(LINES).take(lines) {
+            let labels = [("line", name)];
+            page.counter("subscriber_line_wins", "Messages whose first copy came on the line.")
+                .with(&labels, line.wins);
+            page.counter("subscriber_line_losses", "Messages that the line skipped.").with(&labels, line.losses);
+        }
+        page.gauge("subscriber_queued_events", "Events that wait for the application.").is(monitor.queued());
+        show_health(page, &health);
+    });
+}
+
+fn show_health(page: &mut Page, health: &Health) {
+    page.gauge("subscriber_unattended_seconds", "How long the subscriber has been kept from its sockets and timers.")
+        .is(health.unattended);
+    page.gauge("subscriber_socket_backlog_bytes", "Memory that unread datagrams take up in its sockets.")
+        .is(health.socket_backlog_bytes);
+    page.gauge("subscriber_gapfill_servers", "Gap-fill servers that it is connected to.").is(health.servers);
+    if let Some(session) = health.session {
+        page.gauge("subscriber_info", "The session that it is on.").with(&[("session", &session.to_string())], 1);
+    }
+    for it in &health.channels {
+        let channel = ("channel", &*it.channel.to_string());
+        if let Some(next) = it.next {
+            page.gauge("subscriber_next_sequence", "The first number that is not yet in order.")
+                .with(&[channel], next.0);
+        }
+        page.gauge("subscriber_lag_messages", "Messages that wait for a repair or a replay.").with(&[channel], it.lag);
+        page.gauge("subscriber_stale", "1 if an unended channel has been silent for a second.")
+            .with(&[channel], it.stale);
+        page.gauge("subscriber_ended", "1 if an end mark is the last thing on the channel.").with(&[channel], it.ended);
+        for (&silence, line) in it.silence().iter().zip(LINES) {
+            page.gauge("subscriber_line_silence_seconds", "How long it has listened to the line in vain.")
+                .with(&[channel, ("line", line)], silence);
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! The metrics of a publisher, of a gap-fill server and of its archive.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use tickcast_gapfill::{ServerMonitor, ServerStats, Store};
+use tickcast_station::Station;
+use tickcast_wire::{Channel, Seq};
+
+use super::{Page, is_served, watch};
+
+/// How long a scrape waits for the server's loop, before it makes do with the last answer.
+const LOOP_PATIENCE: Duration = Duration::from_millis(500);
+const SERVER_HELPS: &str = "
+    connections: Connections accepted.
+    turned_away: Connections refused at a limit.
+    accept_pauses: Times that new connections had to wait, for lack of descriptors or memory.
+    timed_out: Connections closed at a deadline.
+    garbage: Connections closed for sending what is not a request.
+    requests: Requests of all kinds.
+    repairs: Requests for a short range.
+    replays: Requests for a long range.
+    follows: Requests to follow a channel.
+    snapshots: Requests for a snapshot.
+    commits: Requests to commit offsets.
+    refused: Requests refused, and memberships ended by the server.
+    missing: Holes reported to clients.
+    ring_bytes: Bytes of ranges served from a ring.
+    archive_bytes: Bytes of ranges served from the archive.
+    failed_syncs: Batches of offsets that could not be stored.";
+
+fn show_role(page: &mut Page, is_active: bool) {
+    page.gauge("publisher_active", "1 while it publishes; 0 while it stands by, starts or stops.").is(is_active);
+}
+
+/// For a publisher that has no station yet.
+pub(crate) fn watch_standby() {
+    watch("publisher", |page| show_role(page, false));
+}
+
+pub(crate) fn watch_station(station: &Station) {
+    if !is_served() {
+        return;
+    }
+    let publisher = station.publisher();
+    let (monitor, rings, session) = (publisher.monitor(), publisher.rings(), publisher.info().session.to_string());
+    watch("publisher", move |page| {
+        let (stats, unattended) = (monitor.stats(), monitor.unattended());
+        show_role(page, unattended.is_some());
+        page.gauge("publisher_info", "The session that it publishes.").with(&[("session", &session)], 1);
+        page.gauge("publisher_unattended_seconds", "How long the publisher has gone without its chores.")
+            .is(unattended.unwrap_or_default());
+        page.counter("publisher_published", "Events that were given a number.").is(stats.published);
+        page.counter("publisher_sent_bytes", "Bytes handed to the kernel, on all lines.").is(stats.bytes_sent);
+        page.counter("publisher_send_errors", "Sends that the kernel refused.").is(stats.send_errors);
+        page.counter("publisher_archive_waits", "Times that a full ring waited for the archive.")
+            .is(stats.archive_waits);
+        for (channel, ring) in Channel::all(rings.len()).zip(&rings) {
+            let (channel, next) = (channel.to_string(), ring.state().available.end.max(ring.run().0));
+            page.gauge("publisher_next_sequence", "The number after the last that was logged.")
+                .with(&[("channel", &channel)], next.0);
+        }
+    });
+    station.gapfill_monitor().map(watch_server);
+}
+
+pub(crate) fn watch_server(monitor: ServerMonitor) {
+    let mut latest = ServerStats::default();
+    watch("gapfill", move |page| {
+        let answer = monitor.stats(LOOP_PATIENCE);
+        page.gauge("gapfill_responsive", "1 if the server's loop answered this scrape in time.").is(answer.is_some());
+        latest = answer.unwrap_or_else(|| std::mem::take(&mut latest));
+        page.counters("gapfill", latest.counters.named(), SERVER_HELPS);
+        show_clients(page, &latest);
+        if let Some(store) = monitor.store() {
+            show_archive(page, &store);
+            show_channels(page, &store, &latest);
+        }
+    });
+}
+
+/// By host, since a connection's port would make a new series each time.
+fn show_clients(page: &mut Page, stats: &ServerStats) {
+    page.gauge("gapfill_open_connections", "Connections that are open.").is(stats.clients.len());
+    let mut hosts = BTreeMap::<_, (u64, u64)>::new();
+    for subscriber in &stats.subscribers {
+        let (lag, silent_ns) = hosts.entry(subscriber.address.ip().to_canonical()).or_default();
+        (*lag, *silent_ns) = (subscriber.lag.max(*lag), subscriber.silent_ns.max(*silent_ns));
+    }
+    for (host, (lag, silent_ns)) in hosts {
+        let labels = [("host", &*host.to_string())];
+        page.gauge("gapfill_client_lag_messages", "How far behind the host's slowest subscriber is.")
+            .with(&labels, lag);
+        page.gauge(
+            "gapfill_client_silence_seconds",
+            "The longest that a subscriber of the host has gone without reporting.",
+        )
+        .with(&labels, Duration::from_nanos(silent_ns));
+    }
+}
+
+fn show_archive(page: &mut Page, store: &Store) {
+    if store.directory().is_none() {
+        return;
+    }
+    let counts = store.counters();
+    for (name, help, count) in [
+        ("written_bytes", "Bytes of frames appended to the archive.", counts.archived_bytes),
+        ("holes", "Ranges that the archive should have had, and lacks.", counts.holes),
+        ("torn_bytes", "Bytes of torn tails cut off at recovery.", counts.torn_bytes),
+        ("write_failures", "Appends and recoveries that failed, as on a full disk.", counts.write_failures),
+        ("sync_failures", "Syncs that failed.", counts.sync_failures),
+        ("stalls", "Times that a write or a sync was seen to hang.", counts.stalls),
+        ("expired_segments", "Segments that retention removed.", counts.expired_segments),
+    ] {
+        page.counter(&format!("archive_{name}"), help).is(count);
+    }
+}
+
+fn show_channels(page: &mut Page, store: &Store, stats: &ServerStats) {
+    let Some(view) = store.view() else { return };
+    page.gauge("gapfill_info", "The session that it serves.").with(&[("session", &view.info().session.to_string())], 1);
+    let next = |channel| view.extent(channel).map_or(Seq::FIRST, |extent| extent.available.end);
+    for channel in Channel::all(view.channels()) {
+        let labels = [("channel", &*channel.to_string())];
+        page.gauge("gapfill_next_sequence", "The number after the last that it has.").with(&labels, next(channel).0);
+        if let Some(archive) = view.archive(channel) {
+            page.gauge("archive_lag_messages", "Messages that are in the ring and not yet in the archive.")
+                .with(&labels, archive.next.lag_behind(next(channel)));
+            page.gauge("archive_working", "0 while the disk is full, failing or stalled.")
+                .with(&labels, archive.archiving);
+        }
+    }
+    for ring in &stats.rings {
+        page.gauge("gapfill_ring_history_seconds", "How long ago the ring's oldest frame was sent.")
+            .with(&[("channel", &ring.channel.to_string())], Duration::from_nanos(ring.span_ns));
+    }
+    for group in &stats.groups {
+        let labels = [("group", &*group.name)];
+        page.gauge("group_members", "Members that the group has.").with(&labels, u64::from(group.members));
+        let committed = group.offsets.iter().filter(|(_, offset)| *offset >= Seq::FIRST);
+        page.gauge("group_lag_messages", "Messages from the group's lowest offsets to the head.")
+            .with(&labels, committed.map(|&(channel, offset)| offset.lag_behind(next(channel))).sum::<u64>());
+    }
+}
