@@ -8,7 +8,7 @@ use tickcast_subscriber::{Order, Start};
 use tickcast_wire::{Channel, Message, Notice, Seq, Session, Via};
 
 use crate::SECOND;
-use crate::ledger::{History, Ledger, Record, TOPICS};
+use crate::ledger::{History, Ledger, Record, WATERMARK};
 use crate::server::Server;
 
 /// What a checker may look at.
@@ -63,6 +63,8 @@ struct Track {
     era: Option<u64>,
     /// While a snapshot lasts: its values and its holes.
     snapshot: Option<HashSet<usize>>,
+    /// A snapshot has no watermarks, and does not show where it ends. They are owed from here on.
+    watermarks_from: usize,
     ended_at: Option<Seq>,
 }
 
@@ -72,16 +74,26 @@ pub(crate) struct Checker {
     order: Order,
     opened_ns: u64,
     /// Since when each topic has been wanted without a pause.
-    wanted_since_ns: [Option<u64>; TOPICS],
+    wanted_since_ns: [Option<u64>; WATERMARK + 1],
     tracks: [Track; 3],
     /// How many messages came before an earlier one of another topic.
     pub(crate) overtakings: u64,
+    pub(crate) watermarks: u64,
 }
 
 impl Checker {
     pub(crate) fn new(start: Start, order: Order, topics: u64, opened_ns: u64) -> Self {
         let wanted_since_ns = std::array::from_fn(|topic| (topics >> topic & 1 == 1).then_some(0));
-        Self { session: None, start, order, opened_ns, wanted_since_ns, tracks: Default::default(), overtakings: 0 }
+        Self {
+            session: None,
+            start,
+            order,
+            opened_ns,
+            wanted_since_ns,
+            tracks: Default::default(),
+            overtakings: 0,
+            watermarks: 0,
+        }
     }
 
     /// The subscriber has made its first contact.
@@ -139,7 +151,9 @@ impl Checker {
         let track = &mut self.tracks[channel.index()];
         assert!(*track.era.get_or_insert(seq.era()) == seq.era(), "{seq} is of a new era, with no break");
         track.owed_from = Some(track.owed_from.map_or(index, |from| from.min(index)));
-        if self.order == Order::Channel {
+        // In either order, a watermark vouches for all that came before it.
+        self.watermarks += u64::from(record.topic == WATERMARK);
+        if self.order == Order::Channel || record.topic == WATERMARK {
             return self.settle(channel, history, index..index + 1);
         }
         track.early.insert(index);
@@ -195,6 +209,7 @@ impl Checker {
         let track = &self.tracks[channel.index()];
         track.owed_from.is_some_and(|from| index >= from.max(track.settled))
             && self.is_wanted(&history.records[index])
+            && (history.records[index].topic != WATERMARK || index >= track.watermarks_from)
             && !track.early.contains(&index)
     }
 
@@ -215,10 +230,10 @@ impl Checker {
         // A value may be left out if a later one supersedes it, since that one is owed.
         let mut seen: HashSet<_> = history.records[end..].iter().map(|record| record.topic).collect();
         for (index, record) in history.records[..end].iter().enumerate().rev() {
-            let is_latest = seen.insert(record.topic) && self.is_wanted(record);
+            let is_latest = seen.insert(record.topic) && record.topic != WATERMARK && self.is_wanted(record);
             assert!(!is_latest || given.contains(&index), "the snapshot lacks {}", record.seq);
         }
         let track = &mut self.tracks[channel.index()];
-        (track.owed_from, track.early) = (Some(end), given);
+        (track.owed_from, track.early, track.watermarks_from) = (Some(end), given, history.records.len());
     }
 }

@@ -6,7 +6,7 @@ use tickcast_wire::control::Inbox;
 use tickcast_wire::{Channel, Event, Frame, Notice};
 
 use crate::checker::{Checker, Facts};
-use crate::ledger::topics_of;
+use crate::ledger::{WATERMARK, topics_of};
 use crate::network::Path;
 use crate::tcp::{Connection, Socket, TO_CLIENT, TO_SERVER};
 use crate::world::Surroundings;
@@ -43,6 +43,10 @@ pub(crate) struct Client {
     pub(crate) notices: Vec<(u64, Notice)>,
     /// The longest that a message has taken from the log to the application.
     pub(crate) worst_latency_ns: u64,
+    /// All that servers have sent it.
+    pub(crate) tcp_bytes: usize,
+    /// Its group leaves commits to the application, which looks this often whether one is due.
+    pub(crate) commits_every_ns: Option<u64>,
     /// How long the application takes over each message.
     pub(crate) work_ns: u64,
     /// It is stopped, or at work, until then.
@@ -52,6 +56,7 @@ pub(crate) struct Client {
     links: Vec<Option<Link>>,
     wake_ns: u64,
     polled_ns: u64,
+    commit_at_ns: u64,
     /// Turns in a row that found nothing, and asked for another at once.
     spins: u32,
 }
@@ -69,12 +74,15 @@ impl Client {
             error: None,
             notices: Vec::new(),
             worst_latency_ns: 0,
+            tcp_bytes: 0,
+            commits_every_ns: None,
             work_ns: 0,
             away_until_ns: 0,
             cut_off_until_ns: 0,
             number,
             wake_ns: now_ns,
             polled_ns: 0,
+            commit_at_ns: 0,
             spins: 0,
         }
     }
@@ -106,8 +114,14 @@ impl Client {
         self.links.iter().flatten().for_each(|link| link.socket.borrow_mut().blocked_until_ns = self.cut_off_until_ns);
     }
 
-    pub(crate) fn leave(&mut self) {
+    /// The application makes its results durable, and commits.
+    fn commit(&mut self, around: &mut Surroundings) {
+        around.group.iter_mut().for_each(|group| group.keep(self.number));
         self.engine.commit();
+    }
+
+    pub(crate) fn leave(&mut self, around: &mut Surroundings) {
+        self.commit(around);
         (self.life, self.wake_ns) = (Life::Leaving, 0);
     }
 
@@ -140,6 +154,13 @@ impl Client {
             let is_member = self.settings.group.is_some();
             if is_member && !self.engine.is_drained() && now_ns - self.polled_ns >= BUSY_MEMBER_EVERY_NS {
                 self.attend(around, now_ns);
+            }
+            if let Some(every_ns) = self.commits_every_ns.filter(|_| now_ns >= self.commit_at_ns) {
+                self.commit_at_ns = now_ns + every_ns;
+                if self.engine.commit_is_due() {
+                    around.network.count("manual commit");
+                    self.commit(around);
+                }
             }
             if self.take(around, now_ns) {
                 continue;
@@ -177,11 +198,14 @@ impl Client {
             Event::Notice(notice) => {
                 trace(now_ns, format_args!("{} takes {notice:?}", self.number));
                 match group {
-                    Some(group) => group.notice(notice, facts),
+                    Some(group) => group.notice(self.number, notice, facts),
                     None => self.checker.notice(notice, facts),
                 }
                 self.notices.push((now_ns, notice));
             }
+        }
+        if self.commits_every_ns.is_none() {
+            around.group.iter_mut().for_each(|group| group.keep(self.number));
         }
         self.spins = 0;
         true
@@ -252,6 +276,7 @@ impl Client {
                 self.engine.link_frame(index, frame);
             }
             count += bytes.len() + 1;
+            self.tcp_bytes += bytes.len();
         }
         let is_closed = count == 0 && socket.is_reset(now_ns);
         drop(socket);
@@ -283,5 +308,5 @@ impl Client {
 }
 
 pub(crate) fn topics(settings: &Settings) -> u64 {
-    settings.patterns.iter().fold(0, |topics, pattern| topics | topics_of(pattern.as_str()))
+    settings.patterns.iter().fold(1 << WATERMARK, |topics, pattern| topics | topics_of(pattern.as_str()))
 }

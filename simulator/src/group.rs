@@ -2,14 +2,14 @@
 //!
 //! The group starts at the first message, so all that matches is owed to some member.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use tickcast_wire::control::{Mode, Refusal, Reply, Request, SLOTS, SlotOffsets};
 use tickcast_wire::{Channel, Message, Notice, Seq, Session};
 
 use crate::MS;
 use crate::checker::Facts;
-use crate::ledger::{Ledger, Record};
+use crate::ledger::{Ledger, Record, WATERMARK};
 
 /// A busy member looks at its connection this often, so it may take this long to see that it was reset.
 const UNAWARE_NS: u64 = 11 * MS;
@@ -20,6 +20,11 @@ pub(crate) struct GroupChecker {
     topics: u64,
     /// For each channel and record, whether it has been processed or named lost.
     done: [Vec<bool>; 3],
+    /// Of those, the ones whose results would survive their member, and by member the ones that would not yet.
+    kept: HashSet<(Channel, usize)>,
+    unkept: HashMap<usize, Vec<(Channel, usize)>>,
+    /// By member and channel, the watermarks that it was given.
+    pub(crate) watermarks: HashMap<(usize, Channel), Vec<Seq>>,
     /// For each channel and slot, the index below which all is known to be done.
     verified: [[usize; SLOTS]; 3],
     /// For each channel and slot, the offset that has been acknowledged.
@@ -40,6 +45,9 @@ impl GroupChecker {
             mode,
             topics,
             done: Default::default(),
+            kept: HashSet::new(),
+            unkept: HashMap::new(),
+            watermarks: HashMap::new(),
             verified: [[0; SLOTS]; 3],
             stored: [[Seq(0); SLOTS]; 3],
             owners: [None; SLOTS],
@@ -56,6 +64,11 @@ impl GroupChecker {
         let index = history.identify(message);
         let (record, slot) = (&history.records[index], self.slot_of(&history.records[index]));
         assert!(self.topics >> record.topic & 1 == 1, "{seq} matches no pattern");
+        if record.topic == WATERMARK {
+            let given = self.watermarks.entry((member, channel)).or_default();
+            assert!(given.last() < Some(&seq), "member {member} got watermark {seq} again, or out of order");
+            return given.push(seq);
+        }
         let (owner, since_ns) = self.owners[slot].expect("nobody was given the slot");
         if owner == member {
             assert!(
@@ -68,12 +81,17 @@ impl GroupChecker {
         let overtook = record.previous.is_some_and(|previous| !self.is_done(channel, previous));
         assert!(!overtook || self.mode == Mode::Shared, "{seq} overtook its topic's previous message");
         self.repeats += u64::from(self.is_done(channel, index));
-        self.mark(channel, index);
+        self.mark(member, channel, index);
     }
 
-    pub(crate) fn notice(&mut self, notice: Notice, facts: Facts<'_>) {
+    /// A member has made durable all that it was given. No offset may pass a message before that.
+    pub(crate) fn keep(&mut self, member: usize) {
+        self.kept.extend(self.unkept.entry(member).or_default().drain(..));
+    }
+
+    pub(crate) fn notice(&mut self, member: usize, notice: Notice, facts: Facts<'_>) {
         if let Some((channel, named)) = facts.named_by(self.session, notice) {
-            named.for_each(|index| self.mark(channel, index));
+            named.for_each(|index| self.mark(member, channel, index));
         }
     }
 
@@ -117,8 +135,13 @@ impl GroupChecker {
         let history = ledger.history(self.session, channel);
         for index in self.verified[channel.index()][slot]..history.index(offset) {
             let record = &history.records[index];
-            let owed = self.slot_of(record) == slot && self.topics >> record.topic & 1 == 1;
-            assert!(!owed || self.is_done(channel, index), "offset {offset} passes {}, which nobody had", record.seq);
+            let owed =
+                self.slot_of(record) == slot && self.topics >> record.topic & 1 == 1 && record.topic != WATERMARK;
+            assert!(
+                !owed || self.kept.contains(&(channel, index)),
+                "offset {offset} passes {}, which nobody kept",
+                record.seq
+            );
             self.verified[channel.index()][slot] = index + 1;
         }
     }
@@ -131,7 +154,8 @@ impl GroupChecker {
         self.done[channel.index()].get(index) == Some(&true)
     }
 
-    fn mark(&mut self, channel: Channel, index: usize) {
+    fn mark(&mut self, member: usize, channel: Channel, index: usize) {
+        self.unkept.entry(member).or_default().push((channel, index));
         let done = &mut self.done[channel.index()];
         done.resize(done.len().max(index + 1), false);
         done[index] = true;

@@ -8,6 +8,9 @@ use tickcast_wire::{Channel, Frame, FrameKind, Message, Seq, Session, Timestamp,
 /// Topics are `A/00` to `C/19`, and are known by their index.
 pub(crate) const TOPICS: usize = 60;
 
+/// Stands for the topic of a watermark, which every pattern matches.
+pub(crate) const WATERMARK: usize = TOPICS;
+
 pub(crate) fn topic_name(topic: usize) -> String {
     format!("{}/{:02}", ["A", "B", "C"][topic / 20], topic % 20)
 }
@@ -76,7 +79,8 @@ impl Ledger {
         for message in frame.messages(Via::Live) {
             let (seq, name) = (message.seq(), message.topic());
             assert!(history.records.last().is_none_or(|last| last.seq < seq), "{seq} is used twice");
-            let topic = usize::from(name.as_bytes()[0] - b'A') * 20 + name[2..].parse::<usize>().unwrap();
+            let named = |letter| usize::from(letter - b'A') * 20 + name[2..].parse::<usize>().unwrap();
+            let topic = name.bytes().next().map_or(WATERMARK, named);
             history.records.push(Record {
                 seq,
                 topic,

@@ -51,6 +51,8 @@ impl Outlet for Output {
 pub(crate) struct Publisher {
     pub(crate) settings: Settings,
     pub(crate) market: Option<Market>,
+    /// The chance that a message is followed by a watermark.
+    pub(crate) watermarks: f64,
     pub(crate) output: Output,
     /// When the latest run started, and at which numbers.
     pub(crate) run: Option<(u64, Vec<Seq>)>,
@@ -71,6 +73,7 @@ impl Publisher {
         Self {
             settings: Settings { session, datagram_bytes: DATAGRAM_BYTES, echo, history: false },
             market: None,
+            watermarks: 0.0,
             output: Output { wall_offset_ns: 1_000_000 * SECOND, ..Output::default() },
             run: None,
             feed: feed.clone(),
@@ -110,6 +113,9 @@ impl Publisher {
             let (topic, content) = (topic_name(self.rng.usize(..TOPICS)), self.rng.u128(..).to_le_bytes().repeat(2));
             let tick = Tick::new(&topic, Timestamp(now_ns), Body::Opaque(&content)).unwrap();
             framer.append(&tick, &mut self.output).unwrap();
+            if self.watermarks > 0.0 && self.rng.f64() < self.watermarks {
+                framer.append(&Tick::watermark(Timestamp(now_ns)), &mut self.output).unwrap();
+            }
         }
         framer.flush(&mut self.output);
         self.record(ledger);

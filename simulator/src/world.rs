@@ -30,6 +30,8 @@ pub(crate) struct World {
     pub(crate) now_ns: u64,
     /// Everything happens at a multiple of this.
     pub(crate) grain_ns: u64,
+    /// Members that join from now on commit by hand, and look this often whether they should.
+    pub(crate) commits_every_ns: Option<u64>,
     pub(crate) feed: Feed,
     pub(crate) publisher: Publisher,
     /// Another publisher on the same groups, whom no server knows.
@@ -50,6 +52,7 @@ impl World {
         Self {
             now_ns: SECOND,
             grain_ns: 10 * US,
+            commits_every_ns: None,
             publisher: Publisher::new(&feed, Session(1), echo, !seed),
             feed,
             rival: None,
@@ -77,10 +80,13 @@ impl World {
 
     /// Opens a member of the one group.
     pub(crate) fn join(&mut self, mode: Mode, choose: impl FnOnce(&mut Settings)) -> usize {
+        let group = Group::new("desk".parse().unwrap(), mode);
+        let group = if self.commits_every_ns.is_some() { group.manual_commit() } else { group };
         let member = self.subscribe(|settings| {
-            (settings.group, settings.start) = (Some(Group::new("desk".parse().unwrap(), mode)), Start::Earliest);
+            (settings.group, settings.start) = (Some(group), Start::Earliest);
             choose(settings);
         });
+        self.clients[member].commits_every_ns = self.commits_every_ns;
         let (session, topics) = (self.publisher.settings.session, topics(&self.clients[member].settings));
         self.around.group.get_or_insert_with(|| GroupChecker::new(session, mode, topics));
         member

@@ -97,25 +97,3 @@ fn in_topic_order_a_gap_holds_up_only_the_topics_that_it_touched() {
         world.finish();
     });
 }
-
-#[test]
-fn a_thousand_subscribers_survive_a_shared_burst_at_no_cost_to_the_publisher() {
-    let sent_bytes = [1, 1000].map(|count| {
-        let mut world = World::new(0, 1, 1, true);
-        world.grain_ns = MS;
-        world.start_log();
-        for _ in 0..count {
-            world.subscribe(|settings| settings.reorder_bytes = 64 << 10);
-        }
-        world.run(40 * MS);
-        world.clients.iter_mut().for_each(|client| client.path.dropping[0] = 5);
-        world.publish(130);
-        world.run(20 * MS);
-        world.finish();
-        for stats in world.clients.iter().map(|client| client.engine.stats()) {
-            assert!(stats.delivered == 130 && stats.repaired >= 100 && stats.lost == 0, "{stats:?}");
-        }
-        world.publisher.output.sent_bytes
-    });
-    assert_eq!(sent_bytes[0], sent_bytes[1]);
-}

@@ -1,10 +1,13 @@
 //! Members that stall, die or fall behind.
 
+use tickcast_wire::Channel;
 use tickcast_wire::control::Mode;
 
+use crate::ledger::WATERMARK;
+use crate::network::Weather;
 use crate::publisher::Market;
 use crate::world::World;
-use crate::{MS, SECOND, US};
+use crate::{MS, SECOND, US, each_seed};
 
 fn pair(mode: Mode) -> World {
     let mut world = World::new(0, 1, 1, true);
@@ -84,4 +87,37 @@ fn offsets_pass_a_loss_only_once_it_is_named() {
         world.finish();
         assert!(world.clients[0].engine.stats().lost > 1000);
     }
+}
+
+#[test]
+fn each_active_member_gets_every_watermark_through_loss() {
+    each_seed(2, |seed| {
+        let mut world = pair([Mode::Shared, Mode::KeyShared][seed as usize % 2]);
+        world.around.network.rng.seed(seed);
+        world.around.network.weather = Weather { loss: 0.2, bursts: 0.02, ..Weather::default() };
+        world.publisher.watermarks = 0.2;
+        world.run(SECOND);
+        world.finish();
+        let records = &world.around.ledger.history(world.publisher.settings.session, Channel(0)).records;
+        let sent: Vec<_> = records.iter().filter(|it| it.topic == WATERMARK).map(|it| it.seq).collect();
+        assert!(sent.len() > 50 && world.faults("dropped") > 50);
+        let given = world.around.group.unwrap().watermarks;
+        assert_eq!([&given[&(0, Channel(0))], &given[&(1, Channel(0))]], [&sent; 2]);
+    });
+}
+
+#[test]
+fn what_a_member_never_committed_by_hand_goes_to_its_successor() {
+    let mut world = World::new(0, 1, 1, true);
+    world.start_log();
+    world.commits_every_ns = Some(3600 * SECOND);
+    world.join(Mode::Failover, |_| {});
+    world.run(300 * MS);
+    world.commits_every_ns = None;
+    world.join(Mode::Failover, |_| {});
+    world.publish(500);
+    world.run(SECOND);
+    world.clients[0].kill(world.now_ns);
+    world.finish();
+    assert_eq!(world.around.group.unwrap().repeats, 500);
 }

@@ -1,6 +1,7 @@
 //! The tests. The checkers watch every event of every one; a scenario adds what it expects beyond the promise.
 
 mod costs;
+mod fanout;
 mod lies;
 mod members;
 mod outages;

@@ -37,6 +37,7 @@ impl Swarm {
         world.around.network.delay_ns = rng.choice([20 * US, 200 * US, 3 * MS]).unwrap();
         world.publisher.market =
             Some(Market { pause_ns: rng.u64(2 * MS..20 * MS), burst: rng.choice([1, 8, 50]).unwrap() });
+        world.publisher.watermarks = if seed % 3 == 1 { 0.05 } else { 0.0 };
         Self { world, rng, group: None }
     }
 
@@ -126,7 +127,7 @@ impl Swarm {
             "stray" | "history" => self.stray(fault == "history"),
             "pattern change" => client.toggle_pattern(rng.choice(PATTERNS).unwrap(), now_ns),
             "late join" | "member joins" => self.subscribe(),
-            "member leaves" => client.leave(),
+            "member leaves" => client.leave(&mut world.around),
             "member dies" => client.kill(now_ns),
             "disk stall" => world.around.servers[0].core.disk.stalled ^= true,
             "disk failure" => world.around.servers[0].core.disk.failing ^= true,
@@ -227,6 +228,7 @@ impl Swarm {
             add("lost", stats.lost);
             add("break", stats.breaks);
             add("full reorder buffer", stats.overflowed);
+            add("watermark", client.checker.watermarks);
             add("overtaking", client.checker.overtakings);
             add(
                 "new session",
@@ -236,6 +238,7 @@ impl Swarm {
         if let Some(group) = &self.world.around.group {
             add("hand-over", group.hand_overs);
             add("repeat", group.repeats);
+            add("watermark", group.watermarks.len() as u64);
         }
     }
 }
@@ -262,13 +265,14 @@ fn subscribers_keep_the_promise_under_any_mixture_of_faults() {
         swarm.tally(&mut totals);
     });
     let weather = ["loss", "burst", "reordering", "duplicate", "damage", "noise", "stall", "cut", "refusal"];
-    let effects = ["socket overflow", "lost", "break", "full reorder buffer", "overtaking", "new session"];
+    let effects = ["socket overflow", "lost", "break", "full reorder buffer", "overtaking", "new session", "watermark"];
     assert_all_happened(&totals, 48, &[&NETWORK, &FEED, &PLAIN, &weather, &effects]);
 }
 
 fn group_swarm(seed: u64) -> Swarm {
     let mut swarm = Swarm::new(seed, false);
     swarm.group = Some((Mode::ALL[seed as usize % 4], Order::Channel, swarm.rng.choice([">", "*/0*", "B/>"]).unwrap()));
+    swarm.world.commits_every_ns = (seed / 4 % 2 == 1).then(|| [MS, 30 * MS, 400 * MS][seed as usize / 8 % 3]);
     swarm
 }
 
@@ -286,7 +290,11 @@ fn groups_process_everything_and_repeat_only_what_was_not_committed() {
         swarm.run(&faults, true);
         swarm.tally(&mut totals);
     });
-    assert_all_happened(&totals, 24, &[&GROUP, &["server kill", "partition", "hand-over", "repeat"]]);
+    assert_all_happened(
+        &totals,
+        24,
+        &[&GROUP, &["server kill", "partition", "hand-over", "repeat"], &["watermark", "manual commit"]],
+    );
 }
 
 #[test]
