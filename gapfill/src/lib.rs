@@ -4,6 +4,7 @@
 //! |---|---|
 //! | Keep a feed's rings, archive and last values | [`Store`] |
 //! | Answer subscribers from a store | [`Server`] on your thread, or [`Service`] on its own |
+//! | Keep and serve a copy of a feed, on another host | [`Mirror`] |
 //! | Read history, from a directory or a server | [`Replay`] |
 //! | List, reset and delete consumer groups | [`Groups`] |
 //! | See how a server and its subscribers are doing | [`Inspector`] |
@@ -11,6 +12,7 @@
 mod archive;
 mod groups;
 mod inspector;
+mod mirror;
 mod replay;
 mod server;
 mod service;
@@ -20,6 +22,7 @@ mod store;
 pub use archive::ArchiveStatus;
 pub use groups::{GroupOffset, GroupReport, Groups, GroupsError, ResetTo};
 pub use inspector::{InspectError, Inspector};
+pub use mirror::{Mirror, MirrorError};
 pub use replay::{ChannelReport, Damage, DamageKind, Point, Replay, ReplayBuilder, ReplayError, Verification};
 #[doc(hidden)]
 pub use server::sim;

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use tickcast_wire::Channel;
 
+use crate::state::Role;
 use crate::{ArchiveEnd, RingError, RingReader, State, file};
 
 /// An archiver holds the publisher's lock for a moment, and a killed process takes a moment to drop its own.
@@ -69,6 +70,9 @@ impl Directory {
         if let Some(ring) = self.mapped.iter().find(|ring| is_named(ring) && !ring.is_removed()) {
             return Ok(Some(ring.clone()));
         }
+        if state.is_mirror() {
+            return Ok(None);
+        }
         match RingReader::open(state.info.session, channel) {
             Ok(ring) => Ok(Some(ring).filter(is_named)),
             Err(error) if error.is_not_found() || matches!(error, RingError::Damaged { .. }) => Ok(None),
@@ -88,7 +92,8 @@ impl Directory {
             Err(RingError::Locked { .. }) => return Ok(false),
             other => other?,
         };
-        let Some(mut state) = self.state()?.filter(|state| state.ring_ids.len() == ends.len()) else {
+        let Some(mut state) = self.state()?.filter(|state| state.ring_ids.len() == ends.len() && !state.is_mirror())
+        else {
             return Ok(false);
         };
         for (channel, end) in Channel::all(ends.len()).zip(ends) {
@@ -129,6 +134,24 @@ impl Directory {
                 Err(_) => std::thread::sleep(Duration::from_millis(2)),
             }
         }
+    }
+
+    /// Makes a directory within this one, for history that is no longer part of the feed's. It can be replayed.
+    pub(crate) fn make_side(&self, state: &State) -> Result<Self, RingError> {
+        let named = |number| self.path.join(format!("set-aside/{}-{number}", state.info.session));
+        let side = Self::new((1_u64..).map(named).find(|path| !path.exists()).expect("numbers do not run out"));
+        fs::create_dir_all(&side.path).map_err(RingError::io("create", &side.path))?;
+        side.store(&State { role: Role::Mirror, run_firsts: Vec::new(), ..state.clone() }).map(|()| side)
+    }
+
+    /// Moves a session's archive out of the way, and leaves the directory with no state.
+    pub(crate) fn set_aside(&self, state: &State) -> Result<PathBuf, RingError> {
+        let (side, archive, path) = (self.make_side(state)?, self.archive_path(), self.path.join("state"));
+        if archive.exists() {
+            let moved = fs::rename(&archive, side.archive_path()).and_then(|()| File::open(&side.path)?.sync_all());
+            moved.and_then(|()| File::open(&self.path)?.sync_all()).map_err(RingError::io("move", &archive))?;
+        }
+        fs::remove_file(&path).map_err(RingError::io("remove", &path)).map(|()| side.path)
     }
 
     pub(crate) fn store(&self, state: &State) -> Result<(), RingError> {

@@ -24,6 +24,12 @@ pub enum RingError {
     OtherChannels { path: PathBuf, stored: usize, wanted: usize },
     #[error("{} cannot hold both live data and history sent again; use another directory", path.display())]
     OtherKind { path: PathBuf },
+    #[error("{} shares its session with other hosts, so alone it cannot know which numbers are free; publish with --standby --etcd, or use a new directory", path.display())]
+    Shared { path: PathBuf },
+    #[error("{} is a publisher's own directory; give the mirror another", path.display())]
+    NotMirror { path: PathBuf },
+    #[error("{} has already seen era {era}, so it cannot be published in; start again, to be elected afresh", path.display())]
+    EraUsed { path: PathBuf, era: u64 },
 }
 
 impl RingError {

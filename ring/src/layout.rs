@@ -28,6 +28,8 @@ pub struct Position(pub u64);
 #[derive(Clone, Copy)]
 pub(crate) enum Field {
     Id = 3,
+    /// 1 in a mirror's ring.
+    IsCopy = 5,
     Head = 16,
     Tail = 32,
     Pulse = 48,

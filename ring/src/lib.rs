@@ -21,6 +21,7 @@ pub mod host;
 mod layout;
 mod log;
 mod mapping;
+mod mirror;
 mod reader;
 mod state;
 mod words;
@@ -31,6 +32,8 @@ pub use error::RingError;
 pub use gate::ArchiveGate;
 pub use layout::{MAX_RING_BYTES, MIN_RING_BYTES, Position};
 pub use log::{Log, Recovery};
+#[doc(hidden)]
+pub use mirror::MirrorLog;
 pub use reader::{Lapped, RingReader, RingState};
 pub use state::{ArchiveEnd, FeedInfo, State};
 pub use writer::RingWriter;

@@ -2,6 +2,7 @@
 //!
 //! | Found | Continues at |
 //! |---|---|
+//! | Anything, with an era from an election | That era's first number |
 //! | No state | 1, in a new session |
 //! | The ring that the state names | The ring's next number: it is never behind the wire |
 //! | No ring; a clean stop, with the archive as it was left | The recorded number |
@@ -17,6 +18,7 @@ use tickcast_wire::{Channel, Feed, FrameHeader, FrameKind, Seq, Session, Timesta
 
 use crate::host::random;
 use crate::layout::{MAX_RING_BYTES, MIN_RING_BYTES};
+use crate::state::Role;
 use crate::{ArchiveEnd, Directory, DirectoryLock, FeedInfo, RingError, RingWriter, State, file};
 
 /// How a log came to be where it is.
@@ -27,7 +29,7 @@ pub enum Recovery {
     NewSession,
     /// It continues with no gap.
     Resumed,
-    /// A ring was lost, so its numbers jump to a new era.
+    /// A ring was lost, or another host has published, so its numbers jump to a new era.
     NewEra,
 }
 
@@ -48,6 +50,19 @@ impl Log {
         history: bool,
         ring_bytes: Option<u64>,
     ) -> Result<(Self, Vec<RingWriter>), RingError> {
+        Self::open_with(directory, feed, history, ring_bytes, None)
+    }
+
+    /// As [`open`](Self::open), but with `elected` it takes that session and era, which must be no other host's.
+    /// Rings are then made afresh, so what the last ones hold must have been archived.
+    #[doc(hidden)]
+    pub fn open_with(
+        directory: Option<&Path>,
+        feed: &Feed,
+        history: bool,
+        ring_bytes: Option<u64>,
+        elected: Option<(Session, u64)>,
+    ) -> Result<(Self, Vec<RingWriter>), RingError> {
         if let Some(bytes) = ring_bytes.filter(|bytes| !(MIN_RING_BYTES..=MAX_RING_BYTES).contains(bytes)) {
             return Err(RingError::Size(bytes));
         }
@@ -63,15 +78,23 @@ impl Log {
             } else if stored.info.history != history {
                 return Err(RingError::OtherKind { path });
             }
+            match elected {
+                None if stored.role != Role::Publisher => return Err(RingError::Shared { path }),
+                Some((session, era)) if session != stored.info.session || era <= stored.era => {
+                    return Err(RingError::EraUsed { path, era: stored.era });
+                }
+                _ => {}
+            }
         }
+        let known = elected.or(stored.as_ref().map(|stored| (stored.info.session, stored.era)));
+        let (session, era) = known.unwrap_or_else(|| (Session((random() as u32).max(1)), 0));
         let info = FeedInfo {
-            session: stored.as_ref().map_or_else(|| Session((random() as u32).max(1)), |stored| stored.info.session),
+            session,
             routing_digest: feed.routing_digest(),
             history,
             multicast: feed.channels.iter().map(|channel| channel.multicast.clone()).collect(),
         };
-        let era = stored.as_ref().map_or(0, |stored| stored.era);
-        let state = State { info, era, stopped: None, ring_ids: Vec::new() };
+        let state = State::new(info, era, if elected.is_some() { Role::Leader } else { Role::Publisher });
         let mut log = Self { state, directory, recovery: Recovery::NewSession };
         file::sweep(owner.as_deref(), false);
         let ring_bytes = ring_bytes.unwrap_or_else(|| file::default_capacity_bytes(channels));
@@ -99,16 +122,19 @@ impl Log {
             FrameHeader::new(FrameKind::Heartbeat, session, channel, next).with_history(history).mark(Timestamp::now())
         };
         let path = file::path_of(session, channel);
-        if let Some(id) = stored.map(|stored| stored.ring_ids[channel.index()])
+        let is_elected = self.state.role == Role::Leader;
+        if let Some(id) = stored.filter(|_| !is_elected).map(|stored| stored.ring_ids[channel.index()])
             && let Some((mut ring, next)) = surviving_ring(&path, id)?
         {
             ring.append(&start(next));
             ring.begin_run(next);
             self.state.ring_ids.push(id);
+            self.state.run_firsts.push(next);
             self.recovery = self.recovery.max(Recovery::Resumed);
             return Ok(ring);
         }
         let (next, recovery) = match (stored, owner) {
+            _ if is_elected && self.state.era > 0 => (Seq::first_of_era(self.state.era), Recovery::NewEra),
             (Some(stored), Some(owner)) => {
                 let end = stored.stopped.as_ref().map(|ends| &ends[channel.index()]);
                 match end.filter(|end| archive_ends_at(owner, end)) {
@@ -126,6 +152,7 @@ impl Log {
         })?;
         ring.begin_run(next);
         made.push(path);
+        self.state.run_firsts.push(next);
         self.state.ring_ids.push(id);
         (self.state.era, self.recovery) = (self.state.era.max(next.era()), self.recovery.max(recovery));
         Ok(ring)

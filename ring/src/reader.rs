@@ -46,6 +46,11 @@ impl RingReader {
         self.memory.get(Field::Id)
     }
 
+    /// Whether it is a mirror's, which may be behind what has been sent.
+    pub fn is_copy(&self) -> bool {
+        self.memory.get(Field::IsCopy) != 0
+    }
+
     /// How many bytes of frames it holds when full.
     pub fn capacity_bytes(&self) -> u64 {
         self.memory.capacity_bytes

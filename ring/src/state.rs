@@ -36,6 +36,26 @@ pub struct ArchiveEnd {
     pub bytes: u64,
 }
 
+/// Who last wrote a directory's log.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    /// A publisher that has the session to itself.
+    Publisher,
+    /// A publisher that was given its era by an election.
+    Leader,
+    Mirror,
+}
+
+impl Role {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Publisher => "publisher",
+            Self::Leader => "leader",
+            Self::Mirror => "mirror",
+        }
+    }
+}
+
 /// What a directory durably knows of its publisher.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -48,9 +68,26 @@ pub struct State {
     pub stopped: Option<Vec<ArchiveEnd>>,
     /// Tells each channel's current ring from an older or a half-started one of the same name.
     pub(crate) ring_ids: Vec<u64>,
+    pub(crate) role: Role,
+    /// Where the latest publisher started, on each channel.
+    pub(crate) run_firsts: Vec<Seq>,
 }
 
 impl State {
+    pub(crate) fn new(info: FeedInfo, era: u64, role: Role) -> Self {
+        Self { info, era, stopped: None, ring_ids: Vec::new(), role, run_firsts: Vec::new() }
+    }
+
+    /// Whether the directory holds a copy of another's log, whose rings only the mirror's process can read.
+    pub fn is_mirror(&self) -> bool {
+        self.role == Role::Mirror
+    }
+
+    /// Where the latest publisher started, unless it stopped cleanly. An end mark at that number is an earlier run's.
+    pub fn unfinished_run(&self, channel: Channel) -> Option<Seq> {
+        self.run_firsts.get(channel.index()).copied().filter(|_| self.stopped.is_none())
+    }
+
     pub(crate) fn encode(&self) -> String {
         let FeedInfo { session, routing_digest, history, multicast } = &self.info;
         let mut text = format!(
@@ -60,6 +97,10 @@ impl State {
         for (id, groups) in self.ring_ids.iter().zip(multicast) {
             let _ =
                 writeln!(text, "channel {id}{}", groups.iter().map(|group| format!(" {group}")).collect::<String>());
+        }
+        let _ = writeln!(text, "role {}", self.role.name());
+        for first in &self.run_firsts {
+            let _ = writeln!(text, "run {first}");
         }
         for ArchiveEnd { next, file, bytes } in self.stopped.iter().flatten() {
             let _ = writeln!(text, "stopped {next} {bytes} {}", file.display());
@@ -96,6 +137,16 @@ impl State {
             multicast,
         };
         let (era, stopped) = (values("era").next()?.parse().ok()?, (ends.len() == ring_ids.len()).then_some(ends));
-        (1..=Channel::LIMIT).contains(&ring_ids.len()).then_some(Self { info, era, stopped, ring_ids })
+        let role = values("role").next().unwrap_or("publisher");
+        let role = [Role::Publisher, Role::Leader, Role::Mirror].into_iter().find(|known| known.name() == role)?;
+        let run_firsts = values("run").map(|first| first.parse().ok().map(Seq)).collect::<Option<_>>()?;
+        (1..=Channel::LIMIT).contains(&ring_ids.len()).then_some(Self {
+            info,
+            era,
+            stopped,
+            ring_ids,
+            role,
+            run_firsts,
+        })
     }
 }

@@ -28,6 +28,14 @@ impl RingWriter {
         Self::over(Memory::on_heap(capacity_bytes), None)
     }
 
+    /// A mirror's ring, which only this process can read.
+    pub(crate) fn of_mirror(capacity_bytes: u64, id: u64) -> Self {
+        let ring = Self::in_memory(capacity_bytes);
+        ring.memory.set(Field::Id, id);
+        ring.memory.set(Field::IsCopy, 1);
+        ring
+    }
+
     /// Continues at the head. What a killed writer left beyond it was never visible, and is simply replaced.
     pub(crate) fn over(memory: Memory, lock: Option<File>) -> Self {
         let [head, tail, pulse] = [Field::Head, Field::Tail, Field::Pulse].map(|field| memory.get(field));
@@ -69,8 +77,13 @@ impl RingWriter {
 
     /// Records that a publisher starts now, at `first`.
     pub fn begin_run(&mut self, first: Seq) {
+        self.note_run(first, 0);
+    }
+
+    /// Records that a publisher started at `first`, this long ago.
+    pub fn note_run(&mut self, first: Seq, age_ns: u64) {
         self.memory.set(Field::RunFirst, first.0);
-        self.memory.set(Field::RunStartedNs, host::monotonic_ns());
+        self.memory.set(Field::RunStartedNs, host::monotonic_ns().saturating_sub(age_ns));
     }
 
     /// Records how its publisher multicasts, for whoever must find out why nothing arrives.

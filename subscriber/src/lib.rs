@@ -26,6 +26,7 @@ mod handoff;
 mod hints;
 mod monitor;
 mod options;
+mod relay;
 mod stats;
 mod subscriber;
 mod transport;
@@ -37,6 +38,8 @@ pub use monitor::{ChannelHealth, Health, Monitor};
 pub use options::{Group, Order, Start, Transport, Wait};
 pub use stats::{LineStats, Stats};
 pub use subscriber::Subscriber;
+#[doc(hidden)]
+pub use {engine::Standing, relay::Relay};
 
 /// The pure core, for a simulator to drive.
 #[doc(hidden)]

@@ -181,7 +181,10 @@ impl Copier {
         for notice in Notice::for_hole(self.channel, hole) {
             if let Notice::Lost { channel, first, last } = notice {
                 self.counters.holes.add(1);
-                let why = "they left the ring before they were archived; use a larger ring or a faster disk";
+                let why = match &self.ring {
+                    Some(ring) if ring.is_copy() => "this mirror could not get or keep them",
+                    _ => "they left the ring before they were archived; use a larger ring or a faster disk",
+                };
                 self.hole_alarm
                     .raise(now, format_args!("the archive lacks {first} to {last} of channel {channel}: {why}"));
             }

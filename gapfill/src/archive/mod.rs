@@ -7,6 +7,7 @@
 //!                     └─▶ shelf ◀── sync, retention
 //! ```
 
+mod aside;
 mod catalog;
 mod copier;
 pub(crate) mod disk;
@@ -22,6 +23,7 @@ mod sim;
 mod sync;
 mod writer;
 
+pub(crate) use aside::{begin_at, move_tail};
 pub(crate) use copier::{BATCH_BYTES, Copier};
 pub(crate) use index::Times;
 pub(crate) use retention::expire;

@@ -67,6 +67,8 @@ pub(super) struct Contents {
     pub(super) reached: Seq,
     /// The end of a clean stop, if the directory has recorded one.
     pub(super) stopped_at: Option<Seq>,
+    /// Where a run began whose ring is gone, and which did not stop cleanly.
+    pub(super) lost_run: Option<Seq>,
     /// Files that a crash left, or that describe bytes which are gone. The writer removes them before it appends.
     pub(super) litter: Vec<Name>,
     pub(super) catalog_is_stale: bool,
@@ -81,6 +83,7 @@ impl Contents {
             ended: false,
             reached: Seq::FIRST,
             stopped_at: None,
+            lost_run: None,
             litter: Vec::new(),
             catalog_is_stale: false,
         }
@@ -122,7 +125,9 @@ impl Shelf {
     /// Sees what another process has archived since.
     pub(crate) fn reload(&self) -> Result<(), StoreError> {
         let loaded = contents_of(&self.files)?;
-        self.change(|contents| *contents = Contents { stopped_at: contents.stopped_at, ..loaded });
+        self.change(|contents| {
+            *contents = Contents { stopped_at: contents.stopped_at, lost_run: contents.lost_run, ..loaded }
+        });
         Ok(())
     }
 
@@ -134,21 +139,20 @@ impl Shelf {
         let mut contents = self.contents();
         let result = change(&mut contents);
         contents.reached = contents.reached.max(contents.stopped_at.unwrap_or(Seq::FIRST));
-        let next = contents.next.max(contents.reached);
-        let ended = contents.ended && contents.next == next || contents.stopped_at == Some(next);
+        let next = contents.next.max(contents.reached).max(contents.lost_run.unwrap_or(Seq::FIRST));
+        let ended = contents.ended && contents.next == next && contents.lost_run != Some(next)
+            || contents.stopped_at == Some(next);
         self.earliest.store(contents.earliest.0, SeqCst);
         self.end.store(next.0 << 1 | u64::from(ended), SeqCst);
         result
     }
 
-    /// A clean stop says where the stream ended, even if the archive's tail has been cut off since.
-    pub(crate) fn note_stop(&self, state: &State) {
+    /// A clean stop says where the stream ended, even if the archive's tail has been cut off since. A run whose
+    /// ring is gone has superseded the end mark before it, even if none of that run was archived.
+    pub(crate) fn note_stop(&self, state: &State, has_ring: bool) {
+        let lost_run = state.unfinished_run(self.files.stream.channel).filter(|_| !has_ring);
         let end = state.stopped.as_ref().and_then(|ends| ends.get(self.files.stream.channel.index()));
-        self.change(|contents| contents.stopped_at = end.map(|end| end.next));
-    }
-
-    pub(crate) fn has_clean_stop(&self) -> bool {
-        self.contents().stopped_at.is_some()
+        self.change(|contents| (contents.stopped_at, contents.lost_run) = (end.map(|end| end.next), lost_run));
     }
 
     pub(crate) fn set_archiving(&self, archiving: bool) {

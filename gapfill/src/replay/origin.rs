@@ -102,7 +102,7 @@ pub(crate) fn view_of(path: &Path) -> Result<Option<View>, StoreError> {
         // The ring first: if it is removed meanwhile, all of it is in the archive by then.
         let ring = directory.ring(&state, channel)?;
         let shelf = Shelf::open(Shelf::files_in(&directory, state.info.session, channel), false)?;
-        shelf.note_stop(&state);
+        shelf.note_stop(&state, ring.is_some());
         logs.push(ChannelLog { stream: shelf.files.stream, ring, shelf: Some(Arc::new(shelf)) });
     }
     Ok(Some(View::of_logs(state.info, logs)))

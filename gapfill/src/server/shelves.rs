@@ -143,7 +143,8 @@ impl<'a> Shelves<'a> {
 
     /// Whether these are the rings that a publisher writes, or would write if it started now.
     pub(crate) fn is_origin(&self) -> bool {
-        Channel::all(self.channels()).all(|channel| self.ring(channel).is_some_and(|ring| !ring.is_removed()))
+        Channel::all(self.channels())
+            .all(|channel| self.ring(channel).is_some_and(|ring| !ring.is_copy() && !ring.is_removed()))
     }
 
     pub(super) fn rings(&self, now: Timestamp) -> Vec<RingStatus> {

@@ -196,7 +196,7 @@ impl Archiver {
                 copier.follow(Some(ring.clone()));
                 session.rings[channel.index()] = Some(ring);
             }
-            copier.shelf().note_stop(&state);
+            copier.shelf().note_stop(&state, copier.ring().is_some());
         }
         (session.state, session.changed_at) = (state, now);
         self.shared.show(Some(session.view()));

@@ -32,10 +32,9 @@ pub(crate) struct ChannelLog {
 }
 
 impl ChannelLog {
-    /// Warns if the channel's last messages may be missing with no other sign of it. An end mark proves nothing: it
-    /// may be that of an earlier run.
+    /// Warns if the channel's last messages may be missing with no other sign of it.
     pub(crate) fn warn_if_end_is_unknown(&self) {
-        if self.ring.is_none() && self.shelf.as_ref().is_some_and(|shelf| !shelf.has_clean_stop()) {
+        if self.ring.is_none() && self.shelf.as_ref().is_some_and(|shelf| !shelf.status().ended) {
             let channel = self.stream.channel;
             tracing::warn!(
                 "channel {channel} had no clean stop and its ring is not on this host, so its last messages may be \

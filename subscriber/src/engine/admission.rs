@@ -71,14 +71,16 @@ impl Core {
         let Some(candidate) = &mut self.candidate else { return };
         let vouched_for = candidate.overruled_ns.is_some_and(|at_ns| now_ns - at_ns < 2 * SECOND);
         let (session, lasted_ns) = (candidate.first.session(), candidate.heard_ns - candidate.since_ns);
-        if self.session.is_none() && candidate.is_stream {
+        // A mirror would set its whole archive aside, so only a server's word moves it to a session.
+        let may_adopt = candidate.is_stream && (!self.settings.relays || self.session == Some(session));
+        if self.session.is_none() && may_adopt {
             let no_server = self.links.unreachable(candidate.since_ns) == self.links.every_server();
             if no_server || now_ns - candidate.since_ns >= FIRST_CONTACT_WAIT_NS {
                 self.adopt(session);
             }
         } else if now_ns - candidate.heard_ns >= FORGET_AFTER_NS {
             self.candidate = None;
-        } else if lasted_ns >= SECOND && candidate.is_stream && !current_is_heard && !vouched_for {
+        } else if lasted_ns >= SECOND && may_adopt && !current_is_heard && !vouched_for {
             self.adopt(session);
         } else if lasted_ns >= SECOND
             && (current_is_heard || vouched_for)
@@ -116,6 +118,9 @@ impl Core {
             let heard = self.candidate.as_ref().is_some_and(|candidate| candidate.first.session() == status.session);
             let server = self.links.all[link].server;
             let disputed = self.links.all.iter().any(|other| other.server != server && other.status.is_some());
+            // Another mirror may still be on a session that is over.
+            let is_hearsay = self.settings.relays && self.session.is_some() && !status.origin && self.links.servers > 1;
+            let disputed = disputed || is_hearsay;
             // While the current publisher is heard, the one that this server knows is a rival.
             if self.retired.contains(&status.session) || self.is_heard_within(350 * MILLISECOND) || disputed && !heard {
                 return false;

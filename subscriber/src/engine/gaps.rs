@@ -19,6 +19,8 @@ pub(super) struct Gap {
     pub(super) asked: Option<Asked>,
     /// A bit for each server that has said that it does not have it.
     pub(super) refused_by: u16,
+    /// A bit for each server that has answered that it has not got that far.
+    pub(super) unreached_by: u16,
     /// No server has it: it is reported when its turn comes.
     pub(super) hopeless: bool,
 }
@@ -46,7 +48,7 @@ impl Gaps {
 
     /// Adds a range that lies before or after all the others. Returns whether it is a gap of its own.
     pub(super) fn open(&mut self, range: Range<Seq>, opened_ns: u64, ask_at_ns: u64) -> bool {
-        let gap = Gap { range, opened_ns, ask_at_ns, asked: None, refused_by: 0, hopeless: false };
+        let gap = Gap { range, opened_ns, ask_at_ns, asked: None, refused_by: 0, unreached_by: 0, hopeless: false };
         match self.list.back_mut() {
             Some(last) if gap.range.start < last.range.start => self.list.push_front(gap),
             // Never across an era's start: numbers known to exist are `lost`, and the rest is a `break`.

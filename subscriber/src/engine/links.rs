@@ -61,6 +61,8 @@ pub(super) struct Link {
     pub(super) served_ns: u64,
     /// The server's latest status, and when it came, if it has the feed that the subscriber is on.
     pub(super) status: Option<(FeedStatus, u64)>,
+    /// When it last had one.
+    pub(super) had_feed_ns: u64,
     pub(super) status_asked_ns: Option<u64>,
     pub(super) status_pending: Option<u64>,
     /// The server has a feed that the subscriber will not take, so it need not linger for it.
@@ -82,6 +84,7 @@ impl Link {
             heard_ns: 0,
             served_ns: 0,
             status: None,
+            had_feed_ns: 0,
             status_asked_ns: None,
             status_pending: None,
             is_unwanted: false,
@@ -118,10 +121,11 @@ pub(super) struct Links {
 }
 
 impl Links {
-    pub(super) fn new(servers: usize, follow: bool, member: bool) -> Self {
+    /// With `follow`, there is a connection for the live stream, which starts at a server that this number picks.
+    pub(super) fn new(servers: usize, follow: Option<usize>, member: bool) -> Self {
         let repairs = (0..servers).flat_map(|server| [Role::Primary, Role::Spare].map(|role| Link::new(role, server)));
-        let others = [(follow, Role::Follow), (member, Role::Member)].into_iter().filter(|&(wanted, _)| wanted);
-        let all = repairs.chain(others.map(|(_, role)| Link::new(role, 0))).collect();
+        let follow = follow.map(|spread| Link::new(Role::Follow, spread % servers.max(1)));
+        let all = repairs.chain(follow).chain(member.then(|| Link::new(Role::Member, 0))).collect();
         Self { all, servers, last_id: 0, round_trip_ns: 250_000 }
     }
 
@@ -183,6 +187,21 @@ impl Links {
         })
     }
 
+    /// A bit for each server that has not had the feed for a second: it is down, frozen, or empty.
+    pub(super) fn absent(&self, now_ns: u64) -> u16 {
+        self.servers_where(|link| link.status.is_none() && now_ns - link.had_feed_ns >= SILENCE_LIMIT_NS)
+    }
+
+    /// A bit for each server that reads a publisher's own log.
+    pub(super) fn origins(&self) -> u16 {
+        self.servers_where(|link| link.status.as_ref().is_some_and(|(status, _)| status.origin))
+    }
+
+    fn servers_where(&self, holds: impl Fn(&Link) -> bool) -> u16 {
+        let primaries = self.all.iter().filter(|link| link.role == Role::Primary);
+        primaries.fold(0, |bits, link| bits | u16::from(holds(link)) << link.server)
+    }
+
     /// A bit for each server whose part of a channel starts later than another's.
     pub(super) fn shallow(&self, channel: Channel) -> u16 {
         let starts = || self.all.iter().filter_map(|link| Some((link.server, link.available(channel)?.start)));
@@ -220,10 +239,18 @@ impl Links {
     }
 
     pub(super) fn connected(&mut self, link: usize, now_ns: u64) {
-        (self.all[link].state, self.all[link].heard_ns) = (State::Up, now_ns);
+        let link = &mut self.all[link];
+        (link.state, link.heard_ns) = (State::Up, now_ns);
+        if link.role == Role::Follow {
+            link.served_ns = now_ns;
+        }
     }
 
     pub(super) fn closed(&mut self, link: usize, now_ns: u64) {
+        // The spare must soon find out too, or it would go on speaking for a server that is gone.
+        if self.all[link].role == Role::Primary {
+            self.all[link + 1].status_asked_ns = None;
+        }
         let link = &mut self.all[link];
         let failed_ns = if let State::Connecting { since_ns } = link.state { Some(since_ns) } else { link.failed_ns };
         let server = if link.role == Role::Follow { (link.server + 1) % self.servers } else { link.server };

@@ -13,6 +13,7 @@ mod listener;
 mod live;
 mod member;
 mod ready;
+mod relay;
 mod repair;
 mod replies;
 mod share;
@@ -25,6 +26,7 @@ use std::time::Duration;
 
 pub use commits::CommitState;
 pub use links::LinkCommand;
+pub use relay::Standing;
 pub(crate) use share::Progress;
 use state::Core;
 pub use state::Settings;

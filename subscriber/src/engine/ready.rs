@@ -37,6 +37,8 @@ struct Span {
     via: Via,
     /// Everything before it on its channel has been dealt with.
     in_order: bool,
+    /// It began as a whole frame, whose header lies before it.
+    is_frame: bool,
 }
 
 enum Item {
@@ -54,6 +56,8 @@ pub(super) struct Ready {
     lent_at: usize,
     lent_notice: Option<Notice>,
     pub(super) lends_from_receive_buffer: bool,
+    /// Each span is taken whole and unfiltered, with the header before it.
+    pub(super) lends_frames: bool,
     pub(super) filter: Filter,
     pub(super) share: Option<Share>,
     /// A bit for each channel that skips messages until the first whose time is not before `start_time`.
@@ -69,10 +73,20 @@ impl Ready {
         Self {
             items: VecDeque::with_capacity(8192),
             copies: Vec::with_capacity(LIMIT_BYTES + Frame::MAX_BYTES),
-            span: Span { in_receive_buffer: false, at: 0, numbers, channel, send_time, via, in_order: true },
+            span: Span {
+                in_receive_buffer: false,
+                at: 0,
+                numbers,
+                channel,
+                send_time,
+                via,
+                in_order: true,
+                is_frame: false,
+            },
             lent_at: 0,
             lent_notice: None,
             lends_from_receive_buffer: false,
+            lends_frames: false,
             filter,
             share,
             awaiting_time: 0,
@@ -106,13 +120,13 @@ impl Ready {
     /// Queues a whole frame that is next in order.
     #[inline]
     pub(super) fn push_frame(&mut self, Arrival { frame, via, received_at }: Arrival<'_>) {
-        let at = received_at.map_or(self.copies.len(), |at| at + FrameHeader::BYTES);
+        let at = received_at.unwrap_or(self.copies.len()) + FrameHeader::BYTES;
         if frame.count() > 1 {
             self.filter.prepare(frame.messages(via).map(|message| message.topic_bytes()));
         }
         self.lends_from_receive_buffer |= received_at.is_some();
         if received_at.is_none() {
-            self.copies.extend_from_slice(&frame.as_bytes()[FrameHeader::BYTES..]);
+            self.copies.extend_from_slice(frame.as_bytes());
         }
         self.items.push_back(Item::Span(Span {
             in_receive_buffer: received_at.is_some(),
@@ -122,6 +136,7 @@ impl Ready {
             send_time: frame.send_time(),
             via,
             in_order: true,
+            is_frame: true,
         }));
     }
 
@@ -136,6 +151,7 @@ impl Ready {
             send_time: message.send_time(),
             via: message.via(),
             in_order,
+            is_frame: false,
         }));
     }
 
@@ -156,7 +172,13 @@ impl Ready {
         loop {
             if self.span.numbers.is_empty() {
                 match self.items.pop_front() {
-                    Some(Item::Span(span)) => (self.span, self.lent_notice) = (span, None),
+                    Some(Item::Span(span)) => {
+                        (self.span, self.lent_notice) = (span, None);
+                        if self.lends_frames {
+                            (self.lent_at, self.span.numbers.start) = (self.span.at, self.span.numbers.end);
+                            return true;
+                        }
+                    }
                     Some(Item::Notice(notice)) if self.lend_notice(notice, stats) => return true,
                     Some(Item::Notice(_)) => continue,
                     Some(Item::Position(channel, position)) => {
@@ -209,6 +231,13 @@ impl Ready {
         }
         self.lent_notice = Some(notice);
         true
+    }
+
+    /// The frame that [`Ready::advance`] last moved to. `None` for a notice, or for only a part of a frame.
+    pub(super) fn current_frame<'a>(&'a self, receive_buffer: &'a [u8]) -> Option<Frame<'a>> {
+        let bytes = if self.span.in_receive_buffer { receive_buffer } else { &self.copies };
+        let at = (self.span.is_frame && self.lent_notice.is_none()).then(|| self.lent_at - FrameHeader::BYTES)?;
+        Frame::already_checked(&bytes[at..]).ok()
     }
 
     /// The event that [`Ready::advance`] last moved to.

@@ -3,7 +3,8 @@
 use tickcast_wire::control::Request;
 use tickcast_wire::{Channel, Seq};
 
-use super::gaps::Asked;
+use super::gaps::{Asked, Gap};
+use super::links::Links;
 use super::{Core, MILLISECOND};
 
 /// Only the first gaps are worked on, which bounds both the requests in flight and the cost of a turn.
@@ -17,6 +18,20 @@ const REPLAY_PATIENCE_NS: u64 = 100 * MILLISECOND;
 const LONGEST_PATIENCE_NS: u64 = 200 * MILLISECOND;
 /// How soon gaps are looked at again when they wait for something that has no time of its own.
 const RECHECK_NS: u64 = 10 * MILLISECOND;
+
+/// Whether there is no server left to wait for, once some have said that they lack a gap.
+///
+/// An era that is over will grow no more, so the word of the new origin is not held up by a deposed leader that is
+/// frozen, or by a mirror that is stuck at the same place. A mirror's loss is for good, so it takes an origin's word
+/// or everyone's; and two mirrors must not wait for each other.
+fn nobody_has(gap: &Gap, links: &Links, relays: bool, is_of_old_era: bool, now_ns: u64) -> bool {
+    let by_origin = gap.refused_by & links.origins() != 0;
+    let mut excused = if relays && !by_origin { 0 } else { links.unreachable(gap.opened_ns) };
+    if by_origin && (relays || is_of_old_era) {
+        excused |= gap.unreached_by | links.absent(now_ns);
+    }
+    gap.refused_by | excused == links.every_server()
+}
 
 impl Core {
     pub(super) fn repair(&mut self, channel: Channel) {
@@ -35,8 +50,9 @@ impl Core {
         let has_room = stream.held.has_room_for_repairs();
         for gap in stream.gaps.list.iter_mut().take(WINDOW_GAPS) {
             let is_next = gap.range.start == stream.next;
+            let is_of_old_era = gap.range.start.era() < stream.horizon.era();
             let nobody_has_it =
-                gap.refused_by != 0 && gap.refused_by | links.unreachable(gap.opened_ns) == links.every_server();
+                gap.refused_by != 0 && nobody_has(gap, links, self.settings.relays, is_of_old_era, now_ns);
             let deadline_ns = gap.opened_ns.max(stream.progress_ns).saturating_add(self.settings.give_up_ns);
             gap.hopeless |= nobody_has_it || is_next && now_ns >= deadline_ns;
             let is_small = gap.range.end - gap.range.start <= SMALL_GAP;
@@ -86,10 +102,12 @@ impl Core {
     pub(super) fn repair_done(&mut self, link: usize, id: u64, channel: Channel, next: Option<Seq>) {
         let is_origin = self.links.all[link].status.as_ref().is_some_and(|(status, _)| status.origin);
         let Some(Some(stream)) = self.streams.get_mut(channel.index()) else { return };
-        let requests = stream.gaps.list.iter_mut().take(2 * WINDOW_GAPS).filter_map(|gap| gap.asked.as_mut());
         let mut fell_short = false;
-        for asked in requests.filter(|asked| asked.id == id) {
+        for gap in stream.gaps.list.iter_mut().take(2 * WINDOW_GAPS) {
+            let Some(asked) = gap.asked.as_mut().filter(|asked| asked.id == id) else { continue };
             asked.answered = true;
+            let is_short = next.is_some_and(|next| next <= gap.range.start && next < asked.until);
+            gap.unreached_by |= u16::from(is_short) << self.links.all[link].server;
             fell_short |= next.is_some_and(|next| next < asked.until);
             stream.attention_ns = 0;
         }

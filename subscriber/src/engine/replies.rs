@@ -60,6 +60,15 @@ impl Core {
         }
     }
 
+    /// A mirror may answer and yet have nothing new, so a follower that hears nothing tries the next server.
+    pub(super) fn leave_idle_server(&mut self) {
+        let Some(link) = self.links.with_role(Role::Follow).filter(|_| self.links.servers > 1) else { return };
+        let is_idle = self.links.all[link].is_up() && self.now_ns - self.links.all[link].served_ns >= SECOND;
+        if is_idle && !self.streams.iter().flatten().all(|stream| stream.has_ended()) {
+            self.close_link(link);
+        }
+    }
+
     pub(super) fn close_link(&mut self, link: usize) {
         self.links.closed(link, self.now_ns);
         self.forget_requests(link);
@@ -93,7 +102,8 @@ impl Core {
             },
             _ if self.session != Some(frame.session()) => {}
             _ if self.links.all[link].role == Role::Follow => {
-                self.live_frame(frame, Origin { line: 0, at: None, is_echo: false })
+                self.links.all[link].served_ns = self.now_ns;
+                self.live_frame(frame, Origin { line: 0, at: None, is_echo: false });
             }
             FrameKind::Data => match self.streams.get_mut(frame.channel().index()) {
                 // Nothing beyond the horizon was asked for.
@@ -193,7 +203,13 @@ impl Core {
         let status = status.filter(|status| self.admit(link, status) && self.links.all[link].is_up());
         let was_usable =
             std::mem::replace(&mut self.links.all[link].status, status.map(|status| (status, now_ns))).is_some();
+        if self.links.all[link].status.is_some() {
+            self.links.all[link].had_feed_ns = now_ns;
+        }
         let Some((status, _)) = &self.links.all[link].status else { return };
+        let is_believed = |channel: &Channel| status.origin || self.is_served_to_its_end(*channel);
+        let ended = Channel::all(status.channels.len()).filter(|channel| status.channels[channel.index()].ended);
+        let ended = ended.filter(is_believed).fold(0_u64, |bits, channel| bits | 1 << channel.0);
         for (stream, served) in self.streams.iter_mut().zip(&status.channels) {
             let Some(stream) = stream else { continue };
             if !was_usable {
@@ -202,7 +218,7 @@ impl Core {
             // While the live feed is heard, the server may only be ahead of frames that wait in the socket.
             if stream.is_running() && stream.listener.is_quiet(now_ns) && served.available.end >= stream.horizon {
                 self.stats.gaps += u64::from(stream.extend(served.available.end, now_ns, IN_FLIGHT_NS));
-                if served.ended {
+                if ended >> stream.channel.0 & 1 == 1 {
                     stream.end = Some(served.available.end);
                 } else if status.origin && stream.end.take().is_some() {
                     stream.listener.silent_since_ns = now_ns;

@@ -12,6 +12,7 @@ use crate::{Error, Start};
 /// Frames that a server has just told of may still be on their way.
 pub(super) const IN_FLIGHT_NS: u64 = 5 * MILLISECOND;
 
+const HEARTBEAT_WAIT_NS: u64 = 300 * MILLISECOND;
 /// How long a start in the past waits for every server's word, since one may have what another lacks.
 const OTHER_SERVERS_WAIT_NS: u64 = 2 * SECOND;
 
@@ -72,6 +73,9 @@ impl Core {
         let Some(stream) = &self.streams[channel.index()] else { return };
         let heard = (stream.horizon != UNKNOWN).then_some(stream.next..stream.horizon);
         let served = self.served(channel);
+        if self.settings.relays {
+            return self.start_relay(channel, &start);
+        }
         // If the publisher started after the subscriber, all of its run is live, even what was lost at first.
         let run_first = self.links.freshest_status().zip(served.as_ref()).and_then(|((status, at_ns), served)| {
             let age_ns = status.run_age_ns?.saturating_add(self.now_ns - at_ns);
@@ -80,7 +84,9 @@ impl Core {
         let wanted = match &start {
             Start::Live => {
                 // The origin's end is as live as a frame, and one stray frame cannot move it.
-                let current = served.map(|served| served.available.end);
+                // A mirror's may be far in the past, so the live feed is given the time of a heartbeat first.
+                let is_settled = self.now_ns - self.contact_ns >= HEARTBEAT_WAIT_NS;
+                let current = served.filter(|served| served.ended || is_settled).map(|served| served.available.end);
                 let origin = self.links.all.iter().filter_map(|link| link.status.as_ref()).filter(|it| it.0.origin);
                 let ends = origin.filter_map(|(status, _)| Some(status.channels.get(channel.index())?.available.end));
                 let positions = [run_first, ends.max(), heard.map(|heard| heard.start).or(current)];
@@ -119,7 +125,25 @@ impl Core {
         }
     }
 
-    fn has_heard_the_servers(&self) -> bool {
+    /// A mirror goes on where its own log ends, whatever the servers have. With no log, all its channels start at once.
+    fn start_relay(&mut self, channel: Channel, start: &Start) {
+        let offsets = if let Start::Offsets(_, offsets) = start { &offsets[..] } else { &[] };
+        let earliest = |channel| self.served(channel).map(|served| served.available.start);
+        let is_final = self.has_heard_the_servers()
+            || Channel::all(self.streams.len()).all(|channel| earliest(channel) == Some(Seq::FIRST));
+        let own = offsets.iter().find(|(of, _)| *of == channel).map(|(_, seq)| *seq);
+        if let Some(position) = own.or_else(|| earliest(channel).filter(|_| is_final)) {
+            self.run_from(channel, position, false);
+        }
+    }
+
+    /// Whether the servers agree that the stream has ended. A mirror alone may not have heard of the next run.
+    pub(super) fn is_served_to_its_end(&self, channel: Channel) -> bool {
+        self.served(channel).is_some_and(|served| served.ended)
+            && (self.links.origins() != 0 || self.has_heard_the_servers())
+    }
+
+    pub(super) fn has_heard_the_servers(&self) -> bool {
         self.links.all_have_spoken()
             || self.now_ns - self.contact_ns >= OTHER_SERVERS_WAIT_NS.min(self.settings.give_up_ns / 2)
     }
@@ -143,14 +167,14 @@ impl Core {
 
     /// Starts delivering. With `replaying`, what gap-fill supplies up to the present is a replay.
     pub(super) fn run_from(&mut self, channel: Channel, first: Seq, replaying: bool) {
-        let served = self.served(channel);
+        let (served, ended) = (self.served(channel), self.is_served_to_its_end(channel));
         let Some(stream) = &mut self.streams[channel.index()] else { return };
         let was_snapshot = matches!(stream.phase, Phase::Asking { start: Start::Snapshot, .. });
         // With no server, the deadline has been running since the first contact.
         stream.move_to(first, if served.is_some() { self.now_ns } else { self.contact_ns });
         if let Some(served) = served.filter(|_| stream.listener.is_quiet(self.now_ns)) {
             stream.extend(served.available.end, self.now_ns, if replaying { 0 } else { IN_FLIGHT_NS });
-            stream.end = stream.end.or(served.ended.then_some(served.available.end));
+            stream.end = stream.end.or(ended.then_some(served.available.end));
         }
         stream.replay_until = (was_snapshot || replaying && first < stream.horizon).then_some(stream.horizon);
         stream.phase = Phase::Running { first };

@@ -35,6 +35,8 @@ pub struct Settings {
     pub give_up_ns: u64,
     pub reorder_bytes: usize,
     pub accept_history: bool,
+    /// It works for a mirror: see [`Relay`](crate::Relay).
+    pub relays: bool,
     /// The size of the receive buffer.
     pub receive_bytes: usize,
     /// How many gap-fill servers there are, at least one.
@@ -58,6 +60,7 @@ impl Settings {
             give_up_ns: 10 * SECOND,
             reorder_bytes: 16 << 20,
             accept_history: false,
+            relays: false,
             receive_bytes: super::Engine::RECEIVE_BYTES,
             servers: 1,
             client: 0,
@@ -126,7 +129,8 @@ impl Core {
         settings.check()?;
         let channels = settings.feed.channels.len();
         let filter = Filter::or_everything(&std::mem::take(&mut settings.patterns));
-        let links = Links::new(settings.servers, settings.transport == Transport::Tcp, settings.group.is_some());
+        let follow = (settings.transport == Transport::Tcp).then_some(settings.client as usize);
+        let links = Links::new(settings.servers, follow, settings.group.is_some());
         let member = settings.group.clone().zip(links.with_role(Role::Member));
         let mut core = Self {
             streams: (0..channels).map(|_| None).collect(),
@@ -149,6 +153,10 @@ impl Core {
             server_answered: false,
             other_feed: None,
         };
+        core.ready.lends_frames = core.settings.relays;
+        if let (true, Start::Offsets(session, _)) = (core.settings.relays, &core.settings.start) {
+            core.session = Some(*session);
+        }
         let needed = core
             .ready
             .filter
@@ -245,6 +253,7 @@ impl Core {
                 self.close_link(link);
             }
         }
+        self.leave_idle_server();
         self.judge_candidate();
         self.tend_membership();
         for channel in Channel::all(self.streams.len()) {

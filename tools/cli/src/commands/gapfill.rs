@@ -1,12 +1,14 @@
-//! `tickcast gapfill`: the server in a process of its own, beside a publisher that was told `--no-gapfill`.
+//! `tickcast gapfill`: the server in a process of its own, beside a publisher or as a mirror of one.
 
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use tickcast_gapfill::{Server, Store};
+use tickcast_gapfill::{Mirror, MirrorError, Server, ServerCounters, ServerError, Store};
 use tickcast_ring::host::gapfill_addresses;
 use tickcast_ring::{ArchiveGate, Directory};
 use tickcast_trust::Tls;
+use tickcast_wire::Feed;
 
 use crate::exit::{Outcome, Usage};
 use crate::log::say;
@@ -21,13 +23,16 @@ use crate::signals::stopping;
 /// It may start before the publisher, and outlives it. It runs until SIGINT or SIGTERM.
 #[derive(clap::Args)]
 #[command(
-    after_help = "Example:\n  tickcast gapfill --dir state &\n  tickcast publish --synthetic --dir state --no-gapfill"
+    after_help = "Example:\n  tickcast gapfill --dir state &\n  tickcast publish --synthetic --dir state --no-gapfill\n  tickcast gapfill --mirror --dir copy --interface eth0 --gapfill 198.18.0.1:7702"
 )]
 pub(crate) struct Args {
-    /// The publisher's directory
+    /// The publisher's directory, or the mirror's own
     #[arg(long, value_name = "DIR")]
     dir: PathBuf,
-    /// Where to listen [default: the feed's first gap-fill address]
+    /// Keep a copy of a feed that is published elsewhere: follow it by multicast, and repair from --gapfill
+    #[arg(long)]
+    mirror: bool,
+    /// Where to listen [default: the feed's first gap-fill address; for a mirror, port 7702 of the interface]
     #[arg(long, value_name = "HOST:PORT")]
     listen: Option<String>,
     #[command(flatten)]
@@ -43,21 +48,13 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) fn run(self) -> anyhow::Result<Outcome> {
         self.metrics.serve("gapfill")?;
-        let mut feed = self.feed.feed()?;
-        feed.gapfill = self.listen.into_iter().chain(feed.gapfill).take(1).collect();
-        let address = gapfill_addresses(&feed).map_err(|cause| Usage(cause.to_string()))?[0];
-        let tls = Tls::load(&feed)?;
-        let store = Store::of_directory(Directory::new(&self.dir), self.archive.options(), ArchiveGate::default())?;
-        let state = if store.view().is_some() { "" } else { "; waiting for a publisher to start there" };
-        let mut server = Server::bind_with(address, store, tls, self.limits.limits())?;
-        metrics::watch_server(server.monitor());
-        say(format_args!("gap-fill for {} listens on {}{state}", self.dir.display(), server.local_addr()));
-        while !stopping() {
-            server.poll(Duration::from_millis(100))?;
-        }
-        let counters = server.stats().counters;
-        // A signal is not kept waiting by a disk that hangs. What is not synced by then is still in the ring.
-        let is_whole = server.finish_within(Duration::from_millis(1500))?;
+        let feed = self.feed.feed()?;
+        let (tls, limits) = (Tls::load(&feed)?, self.limits.limits());
+        let address = self.address(feed.clone())?;
+        let bind = move |store| {
+            Server::bind_with(address, store, tls.clone(), limits).inspect(|it| metrics::watch_server(it.monitor()))
+        };
+        let (counters, is_whole) = if self.mirror { self.run_mirror(feed, bind)? } else { self.run_beside(bind)? };
         say(format_args!(
             "answered {} requests on {} connections: {} repairs, {} replays, {} snapshots, {} commits; {} refused",
             counters.requests,
@@ -72,5 +69,43 @@ impl Args {
             say("warning: the archive is not whole; `tickcast verify` shows what it lacks");
         }
         Ok(Outcome::Done)
+    }
+
+    /// The feed's addresses are where a mirror asks, and not where it listens.
+    fn address(&self, mut feed: Feed) -> Result<SocketAddr, Usage> {
+        let named = feed.gapfill.into_iter().filter(|_| !self.mirror);
+        feed.gapfill = self.listen.clone().into_iter().chain(named).take(1).collect();
+        Ok(gapfill_addresses(&feed).map_err(|cause| Usage(cause.to_string()))?[0])
+    }
+
+    fn run_beside(
+        &self,
+        bind: impl Fn(Store) -> Result<Server, ServerError>,
+    ) -> anyhow::Result<(ServerCounters, bool)> {
+        let store = Store::of_directory(Directory::new(&self.dir), self.archive.options(), ArchiveGate::default())?;
+        let state = if store.view().is_some() { "" } else { "; waiting for a publisher to start there" };
+        let mut server = bind(store)?;
+        say(format_args!("gap-fill for {} listens on {}{state}", self.dir.display(), server.local_addr()));
+        while !stopping() {
+            server.poll(Duration::from_millis(100))?;
+        }
+        // A signal is not kept waiting by a disk that hangs. What is not synced by then is still in the ring.
+        Ok((server.stats().counters, server.finish_within(Duration::from_millis(1500))?))
+    }
+
+    fn run_mirror(
+        &self,
+        feed: Feed,
+        bind: impl Fn(Store) -> Result<Server, ServerError> + Send + 'static,
+    ) -> anyhow::Result<(ServerCounters, bool)> {
+        let mut mirror = match Mirror::open(feed, &self.dir, self.archive.options(), bind) {
+            Err(error @ MirrorError::NoOrigin) => return Err(Usage(format!("{error} with --gapfill")).into()),
+            opened => opened?,
+        };
+        say(format_args!("a mirror in {} listens on {}", self.dir.display(), mirror.local_addr()));
+        while !stopping() {
+            mirror.poll(Duration::from_millis(100))?;
+        }
+        Ok((mirror.stats().counters, mirror.finish()?))
     }
 }

@@ -1,0 +1,211 @@
+//! A mirror's directory, its rings, and the server on them.
+//!
+//! A store only ever appends. So to change the history, the server is stopped, the files are changed, and all starts
+//! again from what the archive then holds, just as after a crash.
+
+use std::net::SocketAddr;
+use std::path::Path;
+use std::sync::Arc;
+
+use tickcast_ring::{ArchiveGate, FeedInfo, MirrorLog, RingWriter};
+use tickcast_subscriber::Standing;
+use tickcast_wire::{Channel, Frame, FrameHeader, FrameKind, Seq, Session, Timestamp};
+
+use super::MirrorError;
+use crate::archive::{Shelf, begin_at, move_tail};
+use crate::replay::view_of;
+use crate::{ArchiveOptions, Server, ServerError, ServerStats, Service, Store, View};
+
+type Bind = Box<dyn FnMut(Store) -> Result<Server, ServerError> + Send>;
+
+struct Lane {
+    ring: RingWriter,
+    next: Seq,
+    ended: bool,
+    /// The publisher's pulse and the next number, as last noted.
+    noted: (u64, Seq),
+}
+
+pub(super) struct Copy {
+    /// Dropped before the log, whose lock must outlast the archiver.
+    service: Option<Service>,
+    pub(super) log: MirrorLog,
+    pub(super) address: SocketAddr,
+    view: Option<Arc<View>>,
+    /// Empty until there is a session.
+    lanes: Vec<Lane>,
+    gate: ArchiveGate,
+    /// Only the ring that was last written can have become full.
+    last_written: Option<Channel>,
+    has_progress: bool,
+    options: ArchiveOptions,
+    bind: Bind,
+}
+
+impl Copy {
+    pub(super) fn open(
+        path: &Path,
+        channels: usize,
+        is_standby: bool,
+        options: ArchiveOptions,
+        bind: Bind,
+    ) -> Result<Self, MirrorError> {
+        let log = MirrorLog::open(path, channels, is_standby)?;
+        // A publisher that was killed here has left its rings.
+        if view_of(path)?.is_some_and(|view| view.logs.iter().any(|log| log.ring.is_some())) {
+            Store::of_directory(log.directory().clone(), options.clone(), ArchiveGate::default())?.finish();
+        }
+        let mut copy = Self {
+            service: None,
+            log,
+            address: ([0; 4], 0).into(),
+            view: None,
+            lanes: Vec::new(),
+            gate: ArchiveGate::default(),
+            last_written: None,
+            has_progress: false,
+            options,
+            bind,
+        };
+        copy.start(&[]).map(|()| copy)
+    }
+
+    /// Serves the archive, with rings that go on from its end.
+    fn start(&mut self, standings: &[Standing]) -> Result<(), MirrorError> {
+        let directory = self.log.directory().clone();
+        drop(directory.lock_archiver()?);
+        if let Some(found) = view_of(directory.path())? {
+            let ends: Vec<_> = Channel::all(found.channels()).filter_map(|channel| found.archive(channel)).collect();
+            if found.logs.iter().zip(&ends).any(|(log, end)| log.extent().available.end > end.next) {
+                return Err(MirrorError::Unarchived);
+            }
+            let lane = |ring| Lane { ring, next: Seq(0), ended: false, noted: (0, Seq(0)) };
+            self.lanes = self.log.renew(found.info().clone())?.into_iter().map(lane).collect();
+            for (channel, end) in Channel::all(ends.len()).zip(ends) {
+                self.mark(channel, end.next, end.ended)?;
+            }
+            Channel::all(standings.len())
+                .zip(standings)
+                .for_each(|(channel, standing)| self.note_run(channel, standing));
+        }
+        let directory = directory.with_rings(self.lanes.iter().map(|lane| lane.ring.reader()).collect());
+        self.gate = ArchiveGate::default();
+        let store = Store::of_directory(directory, self.options.clone(), self.gate.clone())?;
+        self.view = store.view();
+        let server = (self.bind)(store)?;
+        (self.address, self.service) = (server.local_addr(), Some(server.spawn()));
+        Ok(())
+    }
+
+    /// Returns whether the archive is whole.
+    pub(super) fn stop(&mut self) -> Result<bool, MirrorError> {
+        (self.view, self.lanes, self.last_written) = (None, Vec::new(), None);
+        Ok(self.service.take().map_or(Ok(true), Service::finish)?)
+    }
+
+    /// Takes up a session, in a directory that has none.
+    pub(super) fn begin(&mut self, info: FeedInfo, standings: &[Standing]) -> Result<(), MirrorError> {
+        self.stop()?;
+        let session = info.session;
+        self.log.renew(info)?;
+        for (channel, standing) in Channel::all(standings.len()).zip(standings).filter(|(_, it)| it.first > Seq::FIRST)
+        {
+            begin_at(&Shelf::files_in(self.log.directory(), session, channel), standing.first)?;
+        }
+        tracing::info!("mirroring session {session}");
+        self.start(standings)
+    }
+
+    pub(super) fn leave_session(&mut self) -> Result<(), MirrorError> {
+        self.stop()?;
+        let lock = self.log.directory().lock_archiver()?;
+        if let Some(path) = self.log.set_aside()? {
+            tracing::warn!("the feed has a new session; the old one is set aside in {}", path.display());
+        }
+        drop(lock);
+        self.start(&[])
+    }
+
+    pub(super) fn set_tail_aside(&mut self, channel: Channel, cut: Seq) -> Result<(), MirrorError> {
+        self.stop()?;
+        let lock = self.log.directory().lock_archiver()?;
+        if let Some((session, side)) = self.session().zip(self.log.make_side()?) {
+            let [own, aside] = [self.log.directory(), &side].map(|it| Shelf::files_in(it, session, channel));
+            move_tail(&own, cut, &aside)?;
+            tracing::warn!(
+                "the new publisher never had channel {channel} from number {cut} on; that tail is set aside in {}",
+                side.path().display()
+            );
+        }
+        drop(lock);
+        self.start(&[])
+    }
+
+    pub(super) fn session(&self) -> Option<Session> {
+        self.log.state().map(|state| state.info.session)
+    }
+
+    /// Each channel's next number.
+    pub(super) fn ends(&self) -> Vec<Seq> {
+        self.lanes.iter().map(|lane| lane.next).collect()
+    }
+
+    pub(super) fn view(&self) -> Option<Arc<View>> {
+        self.view.clone()
+    }
+
+    pub(super) fn stats(&self) -> ServerStats {
+        self.service.as_ref().map(Service::stats).unwrap_or_default()
+    }
+
+    /// Whether any frame can be logged without overwriting what is not yet archived.
+    pub(super) fn has_room(&self) -> bool {
+        self.last_written.is_none_or(|channel| {
+            self.lanes[channel.index()].ring.can_append(Frame::MAX_BYTES, self.gate.held(channel))
+        })
+    }
+
+    /// Logs a frame, unless the log is past it.
+    pub(super) fn append(&mut self, frame: &Frame<'_>) -> Result<(), MirrorError> {
+        let (lane, ended) = (&mut self.lanes[frame.channel().index()], frame.kind() == FrameKind::End);
+        if frame.first() >= lane.next && (frame.end(), ended) != (lane.next, lane.ended) {
+            self.log.reserve(frame.end())?;
+            lane.ring.append(frame.as_bytes());
+            (lane.next, lane.ended) = (frame.end(), ended);
+            (self.last_written, self.has_progress) = (Some(frame.channel()), true);
+        }
+        Ok(())
+    }
+
+    /// Logs that the stream is at `next`, and whether it has ended there.
+    pub(super) fn mark(&mut self, channel: Channel, next: Seq, ended: bool) -> Result<(), MirrorError> {
+        let Some(session) = self.session() else { return Ok(()) };
+        let kind = if ended { FrameKind::End } else { FrameKind::Heartbeat };
+        let mark = FrameHeader::new(kind, session, channel, next).mark(Timestamp::now());
+        Frame::already_checked(&mark).map_or(Ok(()), |mark| self.append(&mark))
+    }
+
+    /// Passes on what the publisher says between its messages.
+    pub(super) fn note(&mut self, channel: Channel, standing: &Standing) -> Result<(), MirrorError> {
+        let Some(lane) = self.lanes.get_mut(channel.index()) else { return Ok(()) };
+        let next = lane.next;
+        let (pulse, before) = std::mem::replace(&mut lane.noted, (standing.pulse, next));
+        if pulse != standing.pulse && before == next && !standing.is_behind {
+            lane.ring.pulse();
+        }
+        let changed = standing.ended.filter(|ended| *ended != lane.ended);
+        self.note_run(channel, standing);
+        changed.map_or(Ok(()), |ended| self.mark(channel, next, ended))
+    }
+
+    fn note_run(&mut self, channel: Channel, standing: &Standing) {
+        if let Some((first, age_ns)) = standing.run {
+            self.lanes[channel.index()].ring.note_run(first, age_ns);
+        }
+    }
+
+    /// Whether anything has been logged since the last call.
+    pub(super) fn take_progress(&mut self) -> bool {
+        std::mem::take(&mut self.has_progress)
+    }
+}

@@ -1,0 +1,288 @@
+//! A mirror: a subscriber that logs the very frames it gets, and runs the same server on them.
+//!
+//! Its log is always a prefix of the feed. It steps over a number only on a server's word, so a client that asks for
+//! what has not come yet is told how far the log goes, and never that it is missing.
+
+mod copy;
+mod tail;
+
+use std::net::{SocketAddr, TcpListener};
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use copy::Copy;
+use tickcast_ring::host::{self, HostError};
+use tickcast_ring::{FeedInfo, RingError};
+use tickcast_subscriber::Relay;
+use tickcast_wire::{Channel, Feed, Notice, Seq, Session};
+
+use crate::{ArchiveOptions, Server, ServerError, ServerStats, Store, StoreError};
+
+/// So that a call returns even while a long history is fetched.
+const FRAMES_A_CALL: usize = 1024;
+const ARCHIVER_NAP: Duration = Duration::from_micros(500);
+const RETRY_AFTER: Duration = Duration::from_millis(200);
+/// How long the servers are waited for, and how long a backlog may stand still, while it counts as catching up.
+const GREETING_PATIENCE: Duration = Duration::from_millis(500);
+const BACKLOG_PATIENCE: Duration = Duration::from_millis(200);
+const STUCK_WARNING_EVERY: Duration = Duration::from_secs(10);
+
+/// Why a mirror cannot start, or cannot go on.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub enum MirrorError {
+    #[error(transparent)]
+    Directory(#[from] RingError),
+    #[error(transparent)]
+    Host(#[from] HostError),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error(transparent)]
+    Server(#[from] ServerError),
+    #[error(transparent)]
+    Subscriber(#[from] tickcast_subscriber::Error),
+    #[error("a mirror needs a server to repair from, and the feed names only the mirror's own; name the publisher's")]
+    NoOrigin,
+    #[error("cannot archive what the last publisher left in its ring; mend the disk, and start again")]
+    Unarchived,
+}
+
+/// A copy of a feed in a directory of its own, with a gap-fill server on another thread.
+///
+/// ```no_run
+/// use std::time::Duration;
+/// use tickcast_gapfill::{ArchiveOptions, Mirror, Server};
+///
+/// let mut feed = tickcast_wire::Feed::default();
+/// feed.gapfill = vec!["198.18.0.1:7702".into()];
+/// let address = "198.18.0.2:7702".parse()?;
+/// let mut mirror = Mirror::open(feed, "copy", ArchiveOptions::default(), move |store| Server::bind(address, store))?;
+/// loop {
+///     mirror.poll(Duration::from_millis(100))?;
+/// }
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub struct Mirror {
+    feed: Feed,
+    copy: Copy,
+    /// The servers that it repairs from.
+    sources: Vec<SocketAddr>,
+    /// With when it was opened. Dropping it starts the stream again from the end of the log.
+    relay: Option<(Relay, Instant)>,
+    /// When it last logged something, or last had nothing to wait for.
+    progress_at: Instant,
+    warned_at: Instant,
+}
+
+impl Mirror {
+    /// Serves what `directory` has, and follows the feed from where that ends. It repairs from all of the feed's
+    /// gap-fill servers but its own.
+    ///
+    /// `bind` makes the server. It is called again whenever the history changes, as for a new session.
+    pub fn open(
+        feed: Feed,
+        directory: impl AsRef<Path>,
+        options: ArchiveOptions,
+        bind: impl FnMut(Store) -> Result<Server, ServerError> + Send + 'static,
+    ) -> Result<Self, MirrorError> {
+        let copy = Copy::open(directory.as_ref(), feed.channels.len(), false, options, Box::new(bind))?;
+        let mut mirror = Self::of(feed, copy)?;
+        mirror.open_relay(None)?;
+        if mirror.sources.is_empty() { Err(MirrorError::NoOrigin) } else { Ok(mirror) }
+    }
+
+    /// As [`open`](Self::open), for a standby: the directory may be a publisher's, and the origin is named later.
+    #[doc(hidden)]
+    pub fn stand_by(
+        feed: Feed,
+        directory: &Path,
+        options: ArchiveOptions,
+        bind: impl FnMut(Store) -> Result<Server, ServerError> + Send + 'static,
+    ) -> Result<Self, MirrorError> {
+        let copy = Copy::open(directory, feed.channels.len(), true, options, Box::new(bind))?;
+        let mut mirror = Self::of(feed, copy)?;
+        mirror.open_relay(None).map(|()| mirror)
+    }
+
+    fn of(feed: Feed, copy: Copy) -> Result<Self, MirrorError> {
+        let (sources, now) = (host::gapfill_addresses(&feed)?, Instant::now());
+        let mut mirror = Self { feed, copy, sources: Vec::new(), relay: None, progress_at: now, warned_at: now };
+        sources.into_iter().for_each(|source| mirror.add_source(source));
+        Ok(mirror)
+    }
+
+    /// Repairs from this server too. Past the limit on servers, it takes the place of the last.
+    #[doc(hidden)]
+    pub fn add_source(&mut self, source: SocketAddr) {
+        let own = self.copy.address;
+        let is_here =
+            || source.ip() == own.ip() || own.ip().is_unspecified() && TcpListener::bind((source.ip(), 0)).is_ok();
+        if !(self.sources.contains(&source) || source.port() == own.port() && is_here()) {
+            self.sources.truncate(Feed::MAX_SERVERS - 1);
+            self.sources.push(source);
+            self.relay = None;
+        }
+    }
+
+    fn open_relay(&mut self, session: Option<Session>) -> Result<(), MirrorError> {
+        if !self.sources.is_empty() {
+            self.feed.gapfill = self.sources.iter().map(ToString::to_string).collect();
+            let relay = Relay::open(self.feed.clone(), session.or(self.copy.session()), &self.copy.ends())?;
+            self.relay = Some((relay, Instant::now()));
+        }
+        Ok(())
+    }
+
+    /// Logs what has come, waiting at most `timeout` for something. Call it at least every 100 ms.
+    pub fn poll(&mut self, mut timeout: Duration) -> Result<(), MirrorError> {
+        if self.relay.is_none() {
+            self.open_relay(None)?;
+        }
+        if self.relay.is_none() {
+            std::thread::sleep(timeout);
+        }
+        // A heartbeat is no event, and those who follow by TCP must hear of it.
+        timeout = timeout.min(Duration::from_millis(20));
+        for _ in 0..FRAMES_A_CALL {
+            if !self.copy.has_room() {
+                std::thread::sleep(ARCHIVER_NAP);
+                return Ok(());
+            } else if !self.step(std::mem::take(&mut timeout), true)? {
+                break;
+            }
+        }
+        self.note_standing()
+    }
+
+    /// Logs one frame or notice. Returns whether there was one.
+    fn step(&mut self, timeout: Duration, may_ask: bool) -> Result<bool, MirrorError> {
+        let Some((relay, _)) = &mut self.relay else { return Ok(false) };
+        let has_moved = relay.advance(timeout)?;
+        match self.copy.session() {
+            Some(own) if relay.session() != Some(own) => {
+                let session = relay.session();
+                self.copy.leave_session()?;
+                return self.open_relay(session).map(|()| false);
+            }
+            Some(_) => {}
+            None => {
+                let standings = Channel::all(self.feed.channels.len()).map(|channel| relay.standing(channel));
+                let (Some(standings), Some((_, status))) =
+                    (standings.collect::<Option<Vec<_>>>(), relay.statuses().next())
+                else {
+                    if has_moved && relay.frame().is_some() {
+                        self.relay = None;
+                    }
+                    return Ok(false);
+                };
+                let multicast = status.channels.iter().map(|channel| channel.multicast.clone()).collect();
+                let (session, routing_digest) = (status.session, status.routing_digest);
+                self.copy.begin(FeedInfo { session, routing_digest, history: false, multicast }, &standings)?;
+            }
+        }
+        if !has_moved {
+            return Ok(false);
+        } else if let Some(frame) = relay.frame() {
+            return self.copy.append(&frame).map(|()| true);
+        }
+        match relay.notice() {
+            Some(Notice::End { channel, next }) => self.copy.mark(channel, next, true)?,
+            Some(Notice::Lost { channel, last, .. }) => self.copy.mark(channel, last + 1, false)?,
+            Some(Notice::Break { channel, next, .. }) if may_ask => return self.cross_break(channel, next),
+            Some(Notice::Break { channel, next, .. }) => self.copy.mark(channel, next, false)?,
+            _ => {}
+        }
+        Ok(true)
+    }
+
+    /// Enters a new era, once its own log is known to end no later than the new publisher's.
+    fn cross_break(&mut self, channel: Channel, next: Seq) -> Result<bool, MirrorError> {
+        let statuses = self.relay.iter().flat_map(|(relay, _)| relay.statuses());
+        let in_era = statuses.filter(|(_, status)| status.channels[channel.index()].available.end >= next);
+        let best =
+            in_era.max_by_key(|(_, status)| (status.channels[channel.index()].available.end.era(), status.origin));
+        let found = best.zip(self.copy.view()).map(|((server, _), own)| {
+            tail::start_of(&own, channel, next, &self.feed, self.sources[server])
+                .inspect_err(|error| tracing::warn!("{error}; the mirror will ask again"))
+        });
+        match found {
+            Some(Ok(None)) => return self.copy.mark(channel, next, false).map(|()| true),
+            Some(Ok(Some(cut))) => self.copy.set_tail_aside(channel, cut)?,
+            _ => std::thread::sleep(RETRY_AFTER),
+        }
+        self.relay = None;
+        Ok(false)
+    }
+
+    fn note_standing(&mut self) -> Result<(), MirrorError> {
+        let (now, mut is_behind) = (Instant::now(), false);
+        if let Some((relay, _)) = self.relay.as_ref().filter(|(relay, _)| relay.is_drained()) {
+            for channel in Channel::all(self.feed.channels.len()) {
+                let Some(standing) = relay.standing(channel) else { continue };
+                is_behind |= standing.is_behind;
+                self.copy.note(channel, &standing)?;
+            }
+        }
+        if self.copy.take_progress() || !is_behind {
+            self.progress_at = now;
+        } else if now - self.progress_at.max(self.warned_at) >= STUCK_WARNING_EVERY {
+            self.warned_at = now;
+            let servers = self.feed.gapfill.join(", ");
+            tracing::warn!(
+                "the mirror waits at a gap, and logs nothing more until the origin answers; check {servers}"
+            );
+        }
+        Ok(())
+    }
+
+    /// Whether waiting a little would give it more of the feed.
+    #[doc(hidden)]
+    pub fn is_catching_up(&self) -> bool {
+        self.relay.as_ref().map_or(!self.sources.is_empty(), |(relay, opened_at)| {
+            let is_behind = |channel| relay.standing(channel).is_some_and(|standing| standing.is_behind);
+            !relay.all_have_spoken() && opened_at.elapsed() < GREETING_PATIENCE
+                || (!relay.is_drained() || Channel::all(self.feed.channels.len()).any(is_behind))
+                    && self.progress_at.elapsed() < BACKLOG_PATIENCE
+        })
+    }
+
+    /// Its session, and the latest era that it has seen.
+    #[doc(hidden)]
+    pub fn seen(&self) -> Option<(Session, u64)> {
+        self.copy.log.state().map(|state| (state.info.session, state.era))
+    }
+
+    /// Where its server listens.
+    pub fn local_addr(&self) -> SocketAddr {
+        self.copy.address
+    }
+
+    /// See [`Server::stats`].
+    pub fn stats(&self) -> ServerStats {
+        self.copy.stats()
+    }
+
+    /// Stops, and archives what it has logged. Returns whether the archive is whole, as [`Store::finish`] does.
+    pub fn finish(mut self) -> Result<bool, MirrorError> {
+        self.copy.stop()
+    }
+
+    /// Readies the directory for a publisher of `session`. What waits behind a gap is logged, since it is now or never.
+    #[doc(hidden)]
+    pub fn hand_over(mut self, session: Session) -> Result<(), MirrorError> {
+        self.poll(Duration::ZERO)?;
+        self.relay.iter_mut().for_each(|(relay, _)| relay.abandon_gaps());
+        while self.relay.as_ref().is_some_and(|(relay, _)| !relay.is_drained()) {
+            if !self.copy.has_room() {
+                std::thread::sleep(ARCHIVER_NAP);
+            } else if !self.step(Duration::ZERO, false)? {
+                break;
+            }
+        }
+        if self.copy.session().is_some_and(|own| own != session) {
+            self.copy.leave_session()?;
+        }
+        self.finish().map(drop)
+    }
+}
