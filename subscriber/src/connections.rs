@@ -7,8 +7,8 @@ use std::time::Duration;
 use mio::net::TcpStream;
 use mio::{Events, Interest, Poll, Token};
 use tickcast_trust::{Stream, Tls, TrustError};
-use tickcast_wire::Feed;
-use tickcast_wire::control::Inbox;
+use tickcast_wire::control::{Inbox, Refusal, Reply};
+use tickcast_wire::{Feed, Frame};
 
 use crate::engine::{Engine, LinkCommand};
 
@@ -18,6 +18,8 @@ struct Connection {
     stream: Option<Stream<TcpStream>>,
     server: usize,
     connecting: bool,
+    /// No frame has come yet.
+    is_new: bool,
     /// The poller tells of new bytes only once, so this stays set until a read finds none.
     readable: bool,
     inbox: Inbox,
@@ -29,6 +31,8 @@ struct Server {
     name: String,
     /// What was wrong with TLS, until it answers again.
     fault: Option<TrustError>,
+    /// It has been said that it turns connections away.
+    told_full: bool,
 }
 
 pub(crate) struct Connections {
@@ -45,11 +49,13 @@ impl Connections {
             address,
             name: feed.gapfill.get(index).cloned().unwrap_or(address.to_string()),
             fault: None,
+            told_full: false,
         };
         let connection = |_| Connection {
             stream: None,
             server: 0,
             connecting: false,
+            is_new: true,
             readable: false,
             inbox: Inbox::new(INBOX_BYTES),
         };
@@ -110,6 +116,7 @@ impl Connections {
             if let Some(command) = engine.link_command(link) {
                 (connection.stream, connection.readable, connection.connecting) = (None, false, true);
                 connection.inbox.clear();
+                connection.is_new = true;
                 if let LinkCommand::Connect(server) = command {
                     match connect(&self.servers[server], &self.tls, link, &self.poll) {
                         Ok(stream) => (connection.stream, connection.server) = (Some(stream), server),
@@ -150,6 +157,9 @@ impl Connection {
             }
         }
         while let Some(frame) = self.inbox.next_frame().ok()? {
+            if std::mem::take(&mut self.is_new) {
+                server.note_first(&frame);
+            }
             engine.link_frame(link, frame);
         }
         Some(())
@@ -157,6 +167,16 @@ impl Connection {
 }
 
 impl Server {
+    /// A server that is at a limit says so first, and closes.
+    #[cold]
+    fn note_first(&mut self, frame: &Frame<'_>) {
+        if let Ok(Reply::Refused { id: 0, refusal: Refusal::Busy, why }) = Reply::decode(frame)
+            && !std::mem::replace(&mut self.told_full, true)
+        {
+            tracing::warn!("turned away at {}, and still trying: {}", self.name, why.escape_debug());
+        }
+    }
+
     /// It goes on trying, since the server may be the one that is mended. So each fault is told once.
     #[cold]
     fn note(&mut self, error: &io::Error) {

@@ -62,6 +62,10 @@ impl Feed {
             file.channel.push(ChannelTable { multicast, topics: None });
         }
         let channels: Vec<_> = file.channel.into_iter().map(channel).collect::<Result<_, _>>()?;
+        // A template that came out empty must not turn the key off.
+        if matches!(&file.key_file, Some(Texts::Many(files)) if files.is_empty()) {
+            return Err(FeedError("key_file is empty; give a path, or leave it out".into()));
+        }
         let default = Self::default();
         let feed = Self {
             interfaces: list(file.interface),

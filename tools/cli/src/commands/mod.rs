@@ -6,6 +6,7 @@ mod convert;
 mod demo;
 mod gapfill;
 mod groups;
+mod keygen;
 mod publish;
 mod replay;
 mod subscribe;
@@ -25,6 +26,7 @@ pub(crate) enum Command {
     Groups(groups::Args),
     Replay(replay::Args),
     Verify(verify::Args),
+    Keygen(keygen::Args),
 }
 
 impl Command {
@@ -41,6 +43,7 @@ impl Command {
             Self::Groups(args) => args.run(),
             Self::Replay(args) => args.run(),
             Self::Verify(args) => args.run(),
+            Self::Keygen(args) => args.run(),
         }
     }
 }
