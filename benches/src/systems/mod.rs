@@ -3,6 +3,7 @@
 mod fanout;
 mod member;
 mod nats;
+mod secure;
 mod tickcast;
 mod udp;
 
@@ -16,17 +17,21 @@ pub(crate) const TICKCAST: &str = "tickcast";
 pub(crate) const ARCHIVE: &str = "tickcast-archive";
 pub(crate) const MEMBER: &str = "tickcast-member";
 pub(crate) const UNFILTERED: &str = "tickcast-unfiltered";
+pub(crate) const SECURE: &str = "tickcast-secure";
 pub(crate) const NATS: &str = "nats";
 pub(crate) const UDP: &str = "udp";
 pub(crate) const UDP_OFFLOAD: &str = "udp-offload";
-pub(crate) const BUILT_IN: [&str; 6] = [TICKCAST, ARCHIVE, MEMBER, UNFILTERED, UDP, UDP_OFFLOAD];
+pub(crate) const BUILT_IN: [&str; 7] = [TICKCAST, ARCHIVE, MEMBER, SECURE, UNFILTERED, UDP, UDP_OFFLOAD];
 
 /// Plays one side of a built-in system, in a process that a [`Plan`](crate::Plan) started with this argument.
 pub fn work(argument: &str) -> Result<()> {
     let worker = Worker::start(argument)?;
     let job = &worker.job;
     let (system, offload) = (job.system.as_str(), job.system == UDP_OFFLOAD);
-    let feed = feed(job.group, job.interface, job.server);
+    let mut feed = feed(job.group, job.interface, job.server);
+    if system == SECURE {
+        secure::protect(&mut feed, job)?;
+    }
     if matches!(job.pace, Pace::Fanout { .. }) {
         return fanout::run(&worker, feed);
     }

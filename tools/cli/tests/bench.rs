@@ -93,14 +93,22 @@ fn a_pause_of_the_sender_appears_in_the_percentiles() {
 
 #[test]
 fn throughput_is_whole_over_every_transport_and_with_every_variant() {
-    let mut all = rows("throughput --seconds 0.05 --rounds 1 --patterns 100 --topics 300 --archive --group");
-    let expected = ["tickcast", "tickcast-unfiltered", "udp", "udp-offload", "tickcast-archive", "tickcast-member"];
+    let mut all = rows("throughput --seconds 0.05 --rounds 1 --patterns 100 --topics 300 --archive --group --secure");
+    let expected = [
+        "tickcast",
+        "tickcast-unfiltered",
+        "udp",
+        "udp-offload",
+        "tickcast-archive",
+        "tickcast-member",
+        "tickcast-secure",
+    ];
     assert_eq!(names(&all), expected);
     all.drain(2..4);
-    for transport in ["shm", "tcp"] {
+    for transport in ["shm", "tcp --secure"] {
         all.extend(rows(&format!("throughput --seconds 0.05 --rounds 1 --transport {transport}")));
     }
-    assert_eq!(all.len(), 6);
+    assert_eq!(all.len(), 8);
     for row in &all {
         assert!(row["intact"] == true && number(row, "delivered") > 0 && number(row, "per_second") > 0, "{row}");
     }

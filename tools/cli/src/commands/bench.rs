@@ -157,6 +157,9 @@ struct RunArgs {
     /// Add a row whose subscriber is a member of a group
     #[arg(long, help_heading = "Feed")]
     group: bool,
+    /// Add a row with a shared key on datagrams and TLS on TCP
+    #[arg(long, help_heading = "Feed")]
+    secure: bool,
 }
 
 #[derive(clap::Args)]
@@ -235,7 +238,8 @@ impl RunArgs {
             offload: !self.no_offload,
             topic_order: self.order == "topic",
         };
-        let extras = [(self.archive, "tickcast-archive"), (self.group, "tickcast-member")];
+        let extras =
+            [(self.archive, "tickcast-archive"), (self.group, "tickcast-member"), (self.secure, "tickcast-secure")];
         let plan = Plan {
             measure,
             workload,
