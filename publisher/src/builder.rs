@@ -1,12 +1,13 @@
 //! A publisher's options, and how it is put together.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, sync::Arc};
 
 use tickcast_ring::{ArchiveGate, Log, host::Interface};
 use tickcast_trust::{Keys, Tags};
 use tickcast_wire::control::Sender;
 use tickcast_wire::{Feed, Frame};
 
+use crate::fence::{Fence, Mandate};
 use crate::framer::{Framer, Settings};
 use crate::line::{self, Line};
 use crate::outputs::{Output, Outputs};
@@ -24,6 +25,7 @@ pub struct Builder {
     offload: bool,
     multicast: bool,
     history: bool,
+    mandate: Option<Arc<dyn Mandate>>,
 }
 
 impl Builder {
@@ -38,6 +40,7 @@ impl Builder {
             offload: true,
             multicast: true,
             history: false,
+            mandate: None,
         }
     }
 
@@ -78,6 +81,12 @@ impl Builder {
         Self { history, ..self }
     }
 
+    /// Takes its session and era from an election, and stops when that mandate does.
+    #[doc(hidden)]
+    pub fn mandate(self, mandate: Option<Arc<dyn Mandate>>) -> Self {
+        Self { mandate, ..self }
+    }
+
     /// Opens the sockets, then the log. Nothing is sent yet.
     pub fn open(self) -> Result<Publisher, Error> {
         let Self { feed, echo, history, .. } = &self;
@@ -101,13 +110,15 @@ impl Builder {
         let lines = groups().map(|groups| groups.map(open).collect()).collect::<Result<Vec<Vec<_>>, _>>()?;
         datagram_bytes -= if keys.is_empty() { 0 } else { Tags::TRAILER_BYTES };
 
-        let (log, mut rings) = Log::open(self.directory.as_deref(), feed, *history, self.ring_bytes)?;
+        let elected = self.mandate.as_ref().map(|mandate| mandate.session_and_era());
+        let (log, mut rings) = Log::open_with(self.directory.as_deref(), feed, *history, self.ring_bytes, elected)?;
         rings.iter_mut().for_each(|ring| ring.set_sender(&sender));
         let next: Vec<_> = rings.iter().map(|ring| ring.reader().state().available.end).collect();
         let settings = Settings { session: log.info().session, datagram_bytes, echo: *echo, history: *history };
         let channels =
             rings.into_iter().zip(lines).map(|(ring, lines)| Output { ring, lines, stuck_at: None }).collect();
-        let outputs = Outputs { channels, gate: self.gate, stats: Stats::default() };
+        let (gate, fence, stats) = (self.gate, Fence::new(self.mandate), Stats::default());
+        let outputs = Outputs { channels, gate, fence, stats, reserved_until: 0, batch_frames: 0 };
         Ok(Publisher::new(Framer::new(self.feed, settings, &next), outputs, log))
     }
 }

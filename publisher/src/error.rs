@@ -27,4 +27,9 @@ pub enum Error {
     NoChannel(String),
     #[error("a message of {bytes} bytes does not fit a datagram of {limit}; shorten it, or raise the MTU")]
     TooLarge { bytes: usize, limit: usize },
+    #[error(
+        "this publisher is deposed: its lease in etcd was not renewed in time, so it has stopped sending and another may \
+         lead; start it again to return as a standby"
+    )]
+    Deposed,
 }

@@ -19,6 +19,7 @@
 mod batch;
 mod builder;
 mod error;
+mod fence;
 mod framer;
 mod line;
 mod monitor;
@@ -29,6 +30,8 @@ mod publisher;
 
 pub use builder::Builder;
 pub use error::Error;
+#[doc(hidden)]
+pub use fence::Mandate;
 pub use monitor::Monitor;
 pub use outputs::Stats;
 pub use pacer::Pacer;

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use tickcast_ring::{ArchiveGate, Position, RingWriter};
 use tickcast_wire::{Channel, Timestamp};
 
+use crate::fence::Fence;
 use crate::framer::Outlet;
 use crate::line::Line;
 
@@ -35,10 +36,22 @@ pub(crate) struct Output {
 pub(crate) struct Outputs {
     pub(crate) channels: Box<[Output]>,
     pub(crate) gate: ArchiveGate,
+    pub(crate) fence: Fence,
     pub(crate) stats: Stats,
+    /// The count of published events at which the publisher must look up: to reserve numbers, or to refuse the event.
+    pub(crate) reserved_until: u64,
+    /// Frames logged since the last send.
+    pub(crate) batch_frames: u32,
 }
 
 impl Outputs {
+    pub(crate) fn check_fence(&mut self) {
+        self.fence.ask();
+        if self.fence.is_shut {
+            self.reserved_until = 0;
+        }
+    }
+
     #[cold]
     fn wait_for_archiver(&mut self, channel: Channel, bytes: usize) {
         let output = &mut self.channels[channel.index()];
@@ -59,11 +72,19 @@ impl Outputs {
 impl Outlet for Outputs {
     #[inline]
     fn wall_clock(&mut self) -> Timestamp {
-        Timestamp::now()
+        let now = Timestamp::now();
+        if self.fence.is_due(now) {
+            self.check_fence();
+        }
+        now
     }
 
     #[inline]
     fn log(&mut self, channel: Channel, frame: &[u8]) {
+        if self.fence.is_shut {
+            return;
+        }
+        self.batch_frames += 1;
         if !self.channels[channel.index()].ring.can_append(frame.len(), self.gate.held(channel)) {
             self.wait_for_archiver(channel, frame.len());
         }
@@ -72,12 +93,21 @@ impl Outlet for Outputs {
 
     #[inline]
     fn send(&mut self, channel: Channel, datagrams: &[u8]) {
+        // The clock was read for the first frame, which may be long ago.
+        if std::mem::take(&mut self.batch_frames) > 1 {
+            self.check_fence();
+        }
+        if self.fence.is_shut {
+            return;
+        }
         for line in &mut self.channels[channel.index()].lines {
             line.send(datagrams, &mut self.stats);
         }
     }
 
     fn pulse(&mut self, channel: Channel) {
-        self.channels[channel.index()].ring.pulse();
+        if !self.fence.is_shut {
+            self.channels[channel.index()].ring.pulse();
+        }
     }
 }

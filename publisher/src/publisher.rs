@@ -22,8 +22,6 @@ pub struct Publisher {
     framer: Framer,
     outputs: Outputs,
     log: Log,
-    /// The count of published events at which more numbers must be reserved.
-    reserved_until: u64,
     maintenance_due_ns: u64,
     monitor: Monitor,
 }
@@ -35,7 +33,7 @@ impl Publisher {
     }
 
     pub(crate) fn new(framer: Framer, outputs: Outputs, log: Log) -> Self {
-        Self { framer, outputs, log, reserved_until: 0, maintenance_due_ns: 0, monitor: Monitor::new() }
+        Self { framer, outputs, log, maintenance_due_ns: 0, monitor: Monitor::new() }
     }
 
     /// Numbers an event, and appends it to its channel's batch.
@@ -48,7 +46,7 @@ impl Publisher {
     /// number returned is the first channel's.
     #[inline(always)]
     pub fn publish_tick(&mut self, tick: &Tick<'_>) -> Result<Seq, Error> {
-        if self.outputs.stats.published == self.reserved_until {
+        if self.outputs.stats.published >= self.outputs.reserved_until {
             self.reserve()?;
         }
         let seq = self.framer.append(tick, &mut self.outputs)?;
@@ -59,8 +57,13 @@ impl Publisher {
     #[cold]
     fn reserve(&mut self) -> Result<(), Error> {
         let highest = Channel::all(Channel::LIMIT).map_while(|channel| self.next_seq(channel)).max();
-        self.log.reserve(highest.unwrap_or(Seq::FIRST) + RESERVATION)?;
-        self.reserved_until += RESERVATION;
+        let reserved = highest.unwrap_or(Seq::FIRST) + RESERVATION;
+        self.outputs.fence.reserve_era(reserved.era());
+        if self.is_deposed() {
+            return Err(Error::Deposed);
+        }
+        self.log.reserve(reserved)?;
+        self.outputs.reserved_until += RESERVATION;
         Ok(())
     }
 
@@ -78,6 +81,7 @@ impl Publisher {
         let now_ns = host::monotonic_ns();
         if now_ns >= self.maintenance_due_ns {
             self.maintenance_due_ns = now_ns + MAINTENANCE_INTERVAL_NS;
+            self.outputs.check_fence();
             self.monitor.post(self.outputs.stats, now_ns);
             self.outputs
                 .channels
@@ -92,6 +96,12 @@ impl Publisher {
     /// datagrams find out. Publishing more, now or after a restart, supersedes the mark.
     pub fn end(&mut self) {
         self.framer.end(&mut self.outputs);
+    }
+
+    /// Whether it was elected and has lost its place. It then logs and sends nothing more, not even an end mark.
+    #[inline]
+    pub fn is_deposed(&self) -> bool {
+        self.outputs.fence.is_shut
     }
 
     /// The number that a channel's next message will get.

@@ -14,7 +14,7 @@ use tickcast_wire::{Channel, Frame, FrameHeader, FrameKind, Seq, Session, Timest
 use super::MirrorError;
 use crate::archive::{Shelf, begin_at, move_tail};
 use crate::replay::view_of;
-use crate::{ArchiveOptions, Server, ServerError, ServerStats, Service, Store, View};
+use crate::{ArchiveOptions, Server, ServerError, Service, Store, View};
 
 type Bind = Box<dyn FnMut(Store) -> Result<Server, ServerError> + Send>;
 
@@ -28,7 +28,7 @@ struct Lane {
 
 pub(super) struct Copy {
     /// Dropped before the log, whose lock must outlast the archiver.
-    service: Option<Service>,
+    pub(super) service: Option<Service>,
     pub(super) log: MirrorLog,
     pub(super) address: SocketAddr,
     view: Option<Arc<View>>,
@@ -152,10 +152,6 @@ impl Copy {
 
     pub(super) fn view(&self) -> Option<Arc<View>> {
         self.view.clone()
-    }
-
-    pub(super) fn stats(&self) -> ServerStats {
-        self.service.as_ref().map(Service::stats).unwrap_or_default()
     }
 
     /// Whether any frame can be logged without overwriting what is not yet archived.

@@ -16,7 +16,7 @@ use tickcast_ring::{FeedInfo, RingError};
 use tickcast_subscriber::Relay;
 use tickcast_wire::{Channel, Feed, Notice, Seq, Session};
 
-use crate::{ArchiveOptions, Server, ServerError, ServerStats, Store, StoreError};
+use crate::{ArchiveOptions, Server, ServerError, ServerMonitor, ServerStats, Service, Store, StoreError};
 
 /// So that a call returns even while a long history is fetched.
 const FRAMES_A_CALL: usize = 1024;
@@ -241,7 +241,9 @@ impl Mirror {
     pub fn is_catching_up(&self) -> bool {
         self.relay.as_ref().map_or(!self.sources.is_empty(), |(relay, opened_at)| {
             let is_behind = |channel| relay.standing(channel).is_some_and(|standing| standing.is_behind);
-            !relay.all_have_spoken() && opened_at.elapsed() < GREETING_PATIENCE
+            let is_starting = self.copy.session().is_none() && relay.statuses().next().is_some();
+            is_starting
+                || !relay.all_have_spoken() && opened_at.elapsed() < GREETING_PATIENCE
                 || (!relay.is_drained() || Channel::all(self.feed.channels.len()).any(is_behind))
                     && self.progress_at.elapsed() < BACKLOG_PATIENCE
         })
@@ -260,7 +262,12 @@ impl Mirror {
 
     /// See [`Server::stats`].
     pub fn stats(&self) -> ServerStats {
-        self.copy.stats()
+        self.copy.service.as_ref().map(Service::stats).unwrap_or_default()
+    }
+
+    /// See [`Server::monitor`]. It watches the present server, and not one that replaces it.
+    pub fn monitor(&self) -> Option<ServerMonitor> {
+        self.copy.service.as_ref().map(Service::monitor)
     }
 
     /// Stops, and archives what it has logged. Returns whether the archive is whole, as [`Store::finish`] does.

@@ -14,11 +14,15 @@
 #![forbid(unsafe_code)]
 
 mod options;
+#[cfg(feature = "etcd")]
+mod standby;
 mod station;
 
 use std::{io, net::SocketAddr};
 
 pub use options::{Linger, Options};
+#[cfg(feature = "etcd")]
+pub use standby::Standby;
 pub use station::Station;
 
 /// Why a station cannot start or go on.
@@ -38,6 +42,13 @@ pub enum Error {
     Store(#[from] tickcast_gapfill::StoreError),
     #[error(transparent)]
     Server(#[from] tickcast_gapfill::ServerError),
+    #[error(transparent)]
+    Mirror(#[from] tickcast_gapfill::MirrorError),
+    #[cfg(feature = "etcd")]
+    #[error(transparent)]
+    Etcd(#[from] tickcast_etcd::EtcdError),
+    #[error("a standby mirrors a live feed, so it needs a directory and a gap-fill server of its own")]
+    StandbyOptions,
     #[error(
         "gap-fill cannot listen on {address}: {cause}; name a free port at one of this host's addresses (--gapfill), or \
          leave repairs to a server that already runs (--no-gapfill)"

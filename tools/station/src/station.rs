@@ -2,10 +2,11 @@
 
 use std::io::ErrorKind;
 use std::net::{SocketAddr, TcpListener};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tickcast_gapfill::{Server, ServerMonitor, Service, Store};
-use tickcast_publisher::Publisher;
+use tickcast_gapfill::{Server, ServerError, ServerMonitor, Service, Store};
+use tickcast_publisher::{Mandate, Publisher};
 use tickcast_ring::host::{self, monotonic_ns};
 use tickcast_ring::{ArchiveGate, Directory};
 use tickcast_trust::Tls;
@@ -47,25 +48,28 @@ pub struct Station {
     polled_ns: u64,
     serve_by_ns: u64,
     alert_until_ns: u64,
+    /// Dropped last, so that a standby can fetch the last frames before it is elected.
+    _mandate: Option<Arc<dyn Mandate>>,
 }
 
 impl Station {
     /// Opens the log, starts gap-fill on the first of the feed's addresses that is this host's, and pins.
     pub fn open(feed: Feed, options: &Options) -> Result<Self, Error> {
+        Self::open_with(feed, options, None)
+    }
+
+    pub(crate) fn open_with(feed: Feed, options: &Options, mandate: Option<Arc<dyn Mandate>>) -> Result<Self, Error> {
         // What can be refused is tried before the log is opened, which takes back the last run's end mark.
         let directory = options.directory.as_ref().map(Directory::new);
         directory.as_ref().map(Directory::check_no_publisher).transpose()?;
-        options
-            .cpu
-            .map(|cpu| std::thread::spawn(move || host::pin_to_cpu(cpu)).join().unwrap_or(Ok(())))
-            .transpose()?;
+        check_cpu(options)?;
         let tls = if options.gapfill { Tls::load(&feed)? } else { Tls::default() };
         let address = options.gapfill.then(|| free_address(&feed)).transpose()?;
         directory.as_ref().filter(|_| options.gapfill).map(Directory::lock_archiver).transpose()?;
 
         let gate = ArchiveGate::default();
         let mut builder = Publisher::builder(feed).echo(options.echo).offload(options.offload);
-        builder = builder.multicast(options.multicast).history(options.history);
+        builder = builder.multicast(options.multicast).history(options.history).mandate(mandate.clone());
         if let Some(path) = &options.directory {
             builder = builder.directory(path);
         }
@@ -87,7 +91,7 @@ impl Station {
                     None if options.cpu.is_none() => Store::of_rings(publisher.info().clone(), publisher.rings()),
                     None => Store::of_rings_lazily(publisher.info().clone(), publisher.rings()),
                 };
-                let server = Server::bind_with(address, store, tls, options.limits)?;
+                let server = bind(address, store, tls, options)?;
                 if options.cpu.is_some() {
                     Gapfill::InIdleLoop(server.into())
                 } else {
@@ -104,6 +108,7 @@ impl Station {
             polled_ns: 0,
             serve_by_ns: 0,
             alert_until_ns: 0,
+            _mandate: mandate,
         })
     }
 
@@ -185,7 +190,12 @@ impl Station {
         }
         let is_alert = now_ns < self.alert_until_ns;
         self.serve_by_ns = now_ns + if is_alert { ALERT_REPAIRS_WAIT_AT_MOST_NS } else { REPAIRS_WAIT_AT_MOST_NS };
-        Ok(())
+        self.check_mandate()
+    }
+
+    #[inline]
+    fn check_mandate(&self) -> Result<(), Error> {
+        if self.publisher.is_deposed() { Err(tickcast_publisher::Error::Deposed.into()) } else { Ok(()) }
     }
 
     /// The publisher, for its session, numbers and counters.
@@ -231,7 +241,8 @@ impl Station {
         self.publisher.end();
     }
 
-    /// Goes on with heartbeats and repairs. It cuts that short once `hurry`, which is asked every 10 ms, says so.
+    /// Goes on with heartbeats and repairs. It cuts that short once `hurry`, which is asked every 10 ms, says so. A
+    /// station that is deposed stays only long enough for its last repairs, and then fails.
     pub fn linger(&mut self, linger: Linger, mut hurry: impl FnMut(&Self) -> bool) -> Result<(), Error> {
         let (mut shortest, mut longest) = match linger {
             Linger::UntilSettled => (SHORTEST_LINGER, LONGEST_LINGER),
@@ -239,13 +250,16 @@ impl Station {
         };
         let began = Instant::now();
         while began.elapsed() < longest && (began.elapsed() < shortest || !self.is_settled()) {
-            self.wait(LINGER_STEP)?;
-            if hurry(self) {
+            match self.wait(LINGER_STEP) {
+                Err(_) if self.publisher.is_deposed() => std::thread::sleep(LINGER_STEP / 10),
+                waited => waited?,
+            }
+            if hurry(self) || self.publisher.is_deposed() {
                 (shortest, longest) =
                     (shortest.min(HURRIED_LINGER / 10), longest.min(began.elapsed() + HURRIED_LINGER));
             }
         }
-        Ok(())
+        self.check_mandate()
     }
 
     /// Stops at once, archiving what is left. Returns whether the archive is whole; if not, the cause has been logged.
@@ -259,8 +273,18 @@ impl Station {
     }
 }
 
+/// Tries it on a thread of its own, since threads that are started later must not inherit it.
+pub(crate) fn check_cpu(options: &Options) -> Result<(), Error> {
+    let pin = |cpu| std::thread::spawn(move || host::pin_to_cpu(cpu)).join().unwrap_or(Ok(()));
+    Ok(options.cpu.map_or(Ok(()), pin)?)
+}
+
+pub(crate) fn bind(address: SocketAddr, store: Store, tls: Tls, options: &Options) -> Result<Server, ServerError> {
+    Server::bind_with(address, store, tls, options.limits)
+}
+
 /// A feed file may list every host's server; this host's is the one whose address it has.
-fn free_address(feed: &Feed) -> Result<SocketAddr, Error> {
+pub(crate) fn free_address(feed: &Feed) -> Result<SocketAddr, Error> {
     let tried = host::gapfill_addresses(feed)?.into_iter().map(|address| match TcpListener::bind(address) {
         Ok(_) => Ok(address),
         Err(cause) => Err(Error::Listen { address, cause }),

@@ -6,14 +6,17 @@ mod watermarks;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
+use tickcast_etcd::Etcd;
+use tickcast_gapfill::MirrorError;
 use tickcast_ring::{Recovery, RingError};
-use tickcast_station::{Error, Linger, Options, Station};
+use tickcast_station::{Error, Linger, Options, Standby, Station};
 use tickcast_wire::{Channel, Feed};
 
-use crate::exit::Outcome;
+use crate::exit::{Outcome, Usage};
 use crate::log::say;
 use crate::metrics::{self, MetricsArgs};
 use crate::options::archive::ArchiveArgs;
+use crate::options::etcd::EtcdArgs;
 use crate::options::feed::FeedArgs;
 use crate::options::input::InputArgs;
 use crate::options::limits::LimitArgs;
@@ -54,7 +57,7 @@ pub(crate) struct Args {
     /// Keep the session, the archive and groups' offsets here [default: nothing outlives the process]
     #[arg(long)]
     dir: Option<PathBuf>,
-    /// Wait until the publisher that holds --dir is gone, then continue its numbers
+    /// Wait until the publisher that holds --dir is gone; with --etcd, mirror the leader until this one is elected
     #[arg(long, requires = "dir")]
     standby: bool,
     /// Each channel's ring, from 64KiB [default: 64MiB, or less if /dev/shm is small]
@@ -93,6 +96,8 @@ pub(crate) struct Args {
     #[command(flatten)]
     limits: LimitArgs,
     #[command(flatten)]
+    etcd: EtcdArgs,
+    #[command(flatten)]
     metrics: MetricsArgs,
 }
 
@@ -113,8 +118,12 @@ impl Args {
         self.metrics.serve("publish")?;
         metrics::watch_standby();
         let feed = self.feed.feed()?;
+        let etcd = self.etcd.client(&feed)?;
+        if self.standby && etcd.is_some() && self.no_gapfill {
+            return Err(Usage(format!("{}; leave out --no-gapfill", Error::StandbyOptions)).into());
+        }
         let mut input = (!self.synthetic).then(|| self.input.open(&self.files)).transpose()?;
-        let Some(mut station) = self.open(&feed)? else { return Ok(Outcome::Done) };
+        let Some(mut station) = self.open(&feed, etcd.as_ref())? else { return Ok(Outcome::Done) };
         metrics::watch_station(&station);
         announce(&station, &feed, !self.no_multicast);
 
@@ -147,7 +156,7 @@ impl Args {
     }
 
     /// `None` if a signal came while standing by.
-    fn open(&self, feed: &Feed) -> Result<Option<Station>, Error> {
+    fn open(&self, feed: &Feed, etcd: Option<&Etcd>) -> Result<Option<Station>, Error> {
         let mut options = Options::default();
         (options.directory, options.ring_bytes, options.cpu) = (self.dir.clone(), self.ring_size, self.core);
         (options.gapfill, options.archive) = (!self.no_gapfill, self.archive.options());
@@ -155,25 +164,45 @@ impl Args {
         (options.echo, options.offload, options.multicast) = (!self.no_echo, !self.no_offload, !self.no_multicast);
         let mut held_at = None;
         while !stopping() {
-            match Station::open(feed.clone(), &options) {
+            let opened = match etcd.filter(|_| self.standby) {
+                Some(etcd) => await_election(feed, &options, etcd),
+                None => Station::open(feed.clone(), &options).map(Some),
+            };
+            match opened {
                 Err(
                     Error::Ring(RingError::Locked { role: "publisher", path })
+                    | Error::Mirror(MirrorError::Directory(RingError::Locked { role: "publisher", path }))
                     | Error::Publisher(tickcast_publisher::Error::Ring(RingError::Locked { path, .. })),
                 ) if self.standby => {
                     if held_at.replace(Instant::now()).is_none() {
                         say(format_args!("standing by until the publisher of {} is gone", path.display()));
                     }
                 }
-                Err(Error::Listen { .. } | Error::Ring(RingError::Locked { .. }))
-                    if held_at.is_some_and(|at| at.elapsed() < HANDOVER) =>
-                {
+                Err(
+                    Error::Listen { .. }
+                    | Error::Ring(RingError::Locked { .. })
+                    | Error::Mirror(MirrorError::Directory(RingError::Locked { .. })),
+                ) if held_at.is_some_and(|at| at.elapsed() < HANDOVER) => {
                     std::thread::sleep(Duration::from_millis(5));
                 }
-                other => return other.map(Some),
+                other => return other,
             }
         }
         Ok(None)
     }
+}
+
+/// `None` if a signal came first.
+fn await_election(feed: &Feed, options: &Options, etcd: &Etcd) -> Result<Option<Station>, Error> {
+    let mut standby = Standby::open(feed.clone(), options, etcd)?;
+    say(format_args!("waiting to be elected; gap-fill listens on {}", standby.gapfill_address()));
+    while !stopping() {
+        if standby.poll(Duration::from_millis(20))? {
+            return standby.take_over().map(Some);
+        }
+        standby.gapfill_monitor().into_iter().for_each(metrics::watch_server);
+    }
+    Ok(None)
 }
 
 fn announce(station: &Station, feed: &Feed, multicast: bool) {
@@ -196,7 +225,7 @@ fn announce(station: &Station, feed: &Feed, multicast: bool) {
     ));
     if publisher.recovery() == Recovery::NewEra {
         tracing::warn!(
-            "the last run did not stop cleanly and its ring is gone, so numbers jump to a new era; subscribers get a break"
+            "the last run was another host's, or lost its ring, so numbers jump to a new era; subscribers get a break"
         );
     }
 }

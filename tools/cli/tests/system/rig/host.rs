@@ -35,6 +35,7 @@ pub(crate) fn isolated(test: impl FnOnce()) {
         Ok(output) => {
             let said = String::from_utf8_lossy(&[output.stderr, output.stdout].concat()).into_owned();
             assert!(output.status.success() && said.contains(" 1 passed"), "{said}");
+            print!("{said}");
         }
         Err(cause) => {
             let why = format!("{name} was LEFT OUT: this host forbids user namespaces ({cause})");

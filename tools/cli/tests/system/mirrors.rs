@@ -1,0 +1,144 @@
+//! A mirror holds what its origin holds, whenever it starts and however either of them stops.
+
+use std::fs;
+
+use crate::rig::*;
+
+const MIRROR: &str = "127.0.0.1:7712";
+
+fn mirror() -> Process {
+    let mut mirror = Process::start(&format!("gapfill --mirror --dir copy --listen {MIRROR} --segment-size 64KiB"));
+    mirror.await_log("listens on");
+    mirror
+}
+
+#[track_caller]
+fn await_copy(event: u64) {
+    eventually("the mirror has it", || {
+        let mut replay = Process::start("replay copy");
+        replay.await_status();
+        messages(replay.lines()).next_back().is_some_and(|line| line.event() == event)
+    });
+}
+
+fn replayed(place: &str, status: i32) -> Vec<String> {
+    run(&format!("replay {place}"), status).lines().iter().map(|line| line.0.clone()).collect()
+}
+
+#[test]
+fn a_mirror_that_starts_first_and_is_killed_serves_it_all_once_the_origin_is_gone() {
+    isolated(|| {
+        let mut copy = mirror();
+        let mut origin = publisher("--dir state");
+        let mut follower = reader(&format!("--transport tcp --gapfill {MIRROR} --give-up 1h"));
+        for round in 0..4 {
+            origin.publish(round * 1000 + 1..=round * 1000 + 500);
+            follower.await_event(round * 1000 + 1);
+            copy.kill();
+            origin.publish(round * 1000 + 501..=round * 1000 + 1000);
+            copy = mirror();
+        }
+        origin.close_input();
+        assert_exact(follower.await_exit(0), 1..=4000);
+        let snapshot = |servers| {
+            let mut subscriber = run(&format!("subscribe --from snapshot --until-end {servers}"), 0);
+            messages(subscriber.lines()).map(|line| line.0.clone()).collect::<Vec<_>>()
+        };
+        let values = snapshot("");
+        origin.stop(0);
+
+        let both = format!("--gapfill {GAPFILL} --gapfill {MIRROR}");
+        assert_exact(reader(&both).await_exit(0), 1..=4000);
+        assert_eq!((snapshot(&both), values.len()), (values, 14));
+        copy.stop(0);
+        assert_eq!(replayed("copy", 0), replayed("state", 0));
+        assert!(replayed("copy", 0).last().unwrap().contains("\"end\""));
+        run("publish --synthetic --dir copy", 1).assert_said(&["shares its session"]);
+        run(&format!("gapfill --mirror --dir state --listen {MIRROR}"), 1).assert_said(&["publisher's own"]);
+        run("gapfill --mirror --dir other", 2).assert_said(&["--gapfill"]);
+    });
+}
+
+#[test]
+fn what_a_mirror_has_yet_to_get_is_not_missing() {
+    isolated(|| {
+        let (mut server, mut origin, mut copy) = (gapfill(), publisher("--dir state --no-gapfill"), mirror());
+        let mut witness = reader("");
+        origin.publish(1..=100);
+        await_copy(100);
+        copy.kill();
+        origin.publish(101..=200);
+        witness.await_event(200);
+        server.stop(0);
+
+        let _copy = mirror();
+        let mut patient = reader(&format!("--gapfill {MIRROR} --give-up 1h"));
+        let mut hasty = reader(&format!("--gapfill {MIRROR} --give-up 1s"));
+        origin.publish(201..=300);
+        origin.close_input();
+        assert!(assert_accounted(hasty.await_exit(3), 1..=300) >= 100, "the gap was there, and was asked for");
+        let _server = gapfill();
+        assert_exact(patient.await_exit(0), 1..=300);
+    });
+}
+
+#[test]
+fn a_late_mirror_starts_where_its_origin_does_and_names_what_expired_while_it_was_away() {
+    isolated(|| {
+        let (mut origin, mut witness) = (publisher("--ring-size 64KiB"), Process::start("subscribe"));
+        witness.await_open();
+        origin.publish(1..=3000);
+        witness.await_event(3000);
+        let mut copy = mirror();
+        await_copy(3000);
+        copy.stop(0);
+        let first = run("replay copy", 0).lines()[0].event();
+        assert!(first > 1, "the ring had not been lapped");
+
+        origin.publish(3001..=6000);
+        witness.await_event(6000);
+        let _copy = mirror();
+        origin.close_input();
+        assert!(assert_accounted(reader(&format!("--gapfill {MIRROR}")).await_exit(3), first..=6000) > 0);
+    });
+}
+
+#[test]
+fn a_mirror_sets_aside_what_its_origin_lost_and_then_a_whole_session() {
+    isolated(|| {
+        let (mut server, mut origin, mut copy) = (gapfill(), publisher("--dir state --no-gapfill"), mirror());
+        origin.publish(1..=1500);
+        await_copy(1500);
+        server.stop(0);
+        // In steps, since nothing can repair a full socket now.
+        for last in (2000..=4000).step_by(500) {
+            origin.publish(last - 499..=last);
+            await_copy(last);
+        }
+        origin.kill();
+        fs::read_dir("/dev/shm").unwrap().for_each(|ring| fs::remove_file(ring.unwrap().path()).unwrap());
+
+        let mut origin = publisher("--dir state");
+        origin.publish(5001..=5100);
+        origin.close_input();
+        copy.await_log("from number 1501 on");
+        let mut subscriber = reader(&format!("--gapfill {MIRROR}"));
+        assert_exact(subscriber.await_exit(3), (1..=1500).chain(5001..=5100));
+        assert_eq!(count(subscriber.lines(), "break"), 1);
+        origin.stop(0);
+        let aside = |number| {
+            let mut paths: Vec<_> = fs::read_dir("copy/set-aside").unwrap().map(|it| it.unwrap().path()).collect();
+            paths.retain(|path| path.to_str().unwrap().ends_with(number));
+            paths[0].display().to_string()
+        };
+        assert_exact(run(&format!("replay {}", aside("-1")), 0).lines(), 1501..=4000);
+        let history = replayed("state", 3);
+        eventually("the archives agree", || replayed("copy", 3) == history);
+
+        let mut origin = publisher("");
+        origin.publish(7001..=7100);
+        await_copy(7100);
+        assert_exact(run(&format!("replay {MIRROR}"), 0).lines(), 7001..=7100);
+        assert_eq!(replayed(&aside("-2"), 3), history);
+    });
+}

@@ -1,0 +1,177 @@
+//! A publisher that waits its turn on another host: it mirrors whoever leads, and takes over when etcd elects it.
+//!
+//! etcd is asked on a thread of its own, so that a member which hangs holds up neither the mirror nor its clients.
+
+use std::net::SocketAddr;
+use std::sync::mpsc::{self, Receiver, SyncSender};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use tickcast_etcd::{Campaign, Candidate, Election, Etcd, EtcdError, Leader, Term};
+use tickcast_gapfill::{Mirror, ServerMonitor};
+use tickcast_publisher::Mandate;
+use tickcast_ring::{Directory, host};
+use tickcast_trust::Tls;
+use tickcast_wire::{Feed, Session};
+
+use crate::station::{bind, check_cpu, free_address};
+use crate::{Error, Options, Station};
+
+const ASK_EVERY: Duration = Duration::from_millis(50);
+/// etcd is silent for about this long whenever its own members hold an election.
+const FIRST_WARNING_AFTER: Duration = Duration::from_secs(1);
+const WARNING_EVERY: Duration = Duration::from_secs(10);
+
+/// A [`Station`] that is yet to be elected. Every host that may publish the feed starts as one, the first too.
+///
+/// ```no_run
+/// use std::time::Duration;
+/// use tickcast_etcd::{Etcd, EtcdOptions};
+/// use tickcast_station::{Options, Standby};
+///
+/// let (feed, mut options) = (tickcast_wire::Feed::default(), Options::default());
+/// options.directory = Some("state".into());
+/// let etcd = Etcd::new(&EtcdOptions::new(["http://127.0.0.1:2379"], &feed))?;
+/// let mut standby = Standby::open(feed, &options, &etcd)?;
+/// while !standby.poll(Duration::from_millis(20))? {}
+/// let station = standby.take_over()?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub struct Standby {
+    feed: Feed,
+    options: Options,
+    mirror: Mirror,
+    /// Where other hosts reach its gap-fill.
+    advertised: SocketAddr,
+    /// For a feed that has no session yet.
+    new_session: Session,
+    /// `None` while it should only watch.
+    candidate: Arc<Mutex<Option<Candidate>>>,
+    news: Receiver<Result<Campaign, EtcdError>>,
+    leader: Option<Leader>,
+    term: Option<Term>,
+}
+
+impl Standby {
+    /// Starts gap-fill on the directory, and starts to ask etcd who leads. The options must name a directory, and leave
+    /// gap-fill on.
+    pub fn open(feed: Feed, options: &Options, etcd: &Etcd) -> Result<Self, Error> {
+        let Some(path) = options.directory.as_ref().filter(|_| options.gapfill && !options.history) else {
+            return Err(Error::StandbyOptions);
+        };
+        Directory::new(path).check_no_publisher()?;
+        check_cpu(options)?;
+        let (address, tls) = (free_address(&feed)?, Tls::load(&feed)?);
+        let mut advertised = address;
+        if address.ip().is_unspecified() {
+            advertised.set_ip(host::Interface::find(feed.interface(0), address.is_ipv6())?.address);
+        }
+        let (own, archive) = (options.clone(), options.archive.clone());
+        let mirror =
+            Mirror::stand_by(feed.clone(), path, archive, move |store| bind(address, store, tls.clone(), &own))?;
+        let (candidate, (sender, news)) = (Arc::default(), mpsc::sync_channel(1));
+        let (election, shared) = (Election::new(etcd), Arc::clone(&candidate));
+        let spawned =
+            thread::Builder::new().name("election".into()).spawn(move || campaign(election, &shared, &sender));
+        spawned.map_err(|cause| EtcdError::Thread(cause.to_string()))?;
+        let (options, new_session) = (options.clone(), Session((host::random() as u32).max(1)));
+        Ok(Self { feed, options, mirror, advertised, new_session, candidate, news, leader: None, term: None })
+    }
+
+    /// Mirrors the leader for at most about `timeout`. Returns whether it has been elected; then take over at once.
+    pub fn poll(&mut self, timeout: Duration) -> Result<bool, Error> {
+        if self.term.is_some() {
+            return Ok(true);
+        }
+        self.mirror.poll(timeout)?;
+        // Whatever it has not fetched when it takes over is missing from the feed's history.
+        let candidate = (!self.mirror.is_catching_up()).then(|| {
+            let (session, era) = self.mirror.seen().unzip();
+            Candidate::new(self.advertised.to_string(), session.unwrap_or(self.new_session), era)
+        });
+        *self.candidate.lock().unwrap_or_else(PoisonError::into_inner) = candidate;
+        match self.news.try_recv().ok().transpose()? {
+            Some(Campaign::Won(term)) => self.term = Some(term),
+            Some(Campaign::Lost(leader)) if self.leader.as_ref() != Some(&leader) => {
+                tracing::info!("standing by: the publisher at {} leads in era {}", leader.gapfill, leader.era);
+                leader.gapfill.parse().into_iter().for_each(|address| self.mirror.add_source(address));
+                self.leader = Some(leader);
+            }
+            _ => {}
+        }
+        Ok(self.term.is_some())
+    }
+
+    /// Becomes the publisher, from the first number of a new era. If it is not yet elected, it waits for that.
+    ///
+    /// The station fails with [`Deposed`](tickcast_publisher::Error::Deposed) once its lease is in doubt.
+    pub fn take_over(mut self) -> Result<Station, Error> {
+        let term = loop {
+            self.poll(ASK_EVERY)?;
+            if let Some(term) = self.term.take() {
+                break term;
+            }
+        };
+        self.mirror.hand_over(term.session())?;
+        Station::open_with(self.feed, &self.options, Some(Arc::new(Elected(term))))
+    }
+
+    /// Where its gap-fill listens.
+    pub fn gapfill_address(&self) -> SocketAddr {
+        self.mirror.local_addr()
+    }
+
+    /// See [`Mirror::monitor`].
+    pub fn gapfill_monitor(&self) -> Option<ServerMonitor> {
+        self.mirror.monitor()
+    }
+}
+
+/// Ends when it has won, or when the standby is gone.
+fn campaign(
+    mut election: Election,
+    shared: &Arc<Mutex<Option<Candidate>>>,
+    news: &SyncSender<Result<Campaign, EtcdError>>,
+) {
+    let mut warn_at = Instant::now() + FIRST_WARNING_AFTER;
+    while Arc::strong_count(shared) > 1 {
+        let candidate = shared.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let outcome = match candidate {
+            Some(candidate) => election.campaign(&candidate).map(Some),
+            None => election.leader().map(|leader| leader.map(Campaign::Lost)),
+        };
+        match outcome.transpose() {
+            Some(Err(error @ EtcdError::Unavailable(_))) if Instant::now() >= warn_at => {
+                warn_at = Instant::now() + WARNING_EVERY;
+                tracing::warn!("{error}; this standby cannot take over until it answers");
+            }
+            Some(Err(EtcdError::Unavailable(_))) | None => {}
+            Some(outcome) => {
+                warn_at = Instant::now() + FIRST_WARNING_AFTER;
+                let is_last = !matches!(outcome, Ok(Campaign::Lost(_)));
+                if news.send(outcome).is_err() || is_last {
+                    return;
+                }
+            }
+        }
+        thread::sleep(ASK_EVERY);
+    }
+}
+
+#[derive(Debug)]
+struct Elected(Term);
+
+impl Mandate for Elected {
+    fn session_and_era(&self) -> (Session, u64) {
+        (self.0.session(), self.0.era())
+    }
+
+    fn is_valid(&self) -> bool {
+        self.0.permit().is_valid()
+    }
+
+    fn reserve_era(&self, era: u64) -> bool {
+        self.0.reserve_era(era).inspect_err(|error| tracing::error!("cannot go on into era {era}: {error}")).is_ok()
+    }
+}
