@@ -13,7 +13,7 @@ use std::ops::Range;
 use tickcast_wire::{Channel, FrameBuilder, FrameHeader, FrameKind, Seq, Tick, Timestamp};
 
 use crate::framer::{Outlet, Settings};
-use crate::predecessors::{Key, Predecessors};
+use crate::predecessors::{Predecessors, Unlinked};
 
 /// The kernel's limits on one offloaded send.
 pub(crate) const MAX_BATCH_BYTES: usize = 65_487;
@@ -23,8 +23,8 @@ pub(crate) struct Batch {
     channel: Channel,
     builder: FrameBuilder,
     predecessors: Predecessors,
-    /// The topic of each message in the open frame.
-    keys: Vec<Key>,
+    /// The open frame's messages.
+    unlinked: Vec<Unlinked>,
     bytes: Box<[u8]>,
     stride: usize,
     echo: bool,
@@ -46,7 +46,7 @@ impl Batch {
             channel,
             builder: FrameBuilder::new(settings.session, channel, next).with_history(settings.history),
             predecessors: Predecessors::new(),
-            keys: Vec::with_capacity(u8::MAX.into()),
+            unlinked: Vec::with_capacity(u8::MAX.into()),
             // Not zeros, so that every page is touched now.
             bytes: vec![1; stride * (1 + datagrams)].into(),
             stride,
@@ -66,10 +66,13 @@ impl Batch {
     /// The tick must fit an empty frame.
     #[inline(always)]
     pub(crate) fn push(&mut self, tick: &Tick<'_>, outlet: &mut impl Outlet) {
-        while !self.builder.push(&mut self.bytes[self.open..self.open + self.stride], tick, 0) {
+        loop {
+            let offset = self.builder.next_offset();
+            if self.builder.push(&mut self.bytes[self.open..self.open + self.stride], tick, 0) {
+                return self.unlinked.push(Unlinked::new(tick.topic(), offset));
+            }
             self.roll(outlet);
         }
-        self.keys.push(Key::of(tick.topic()));
     }
 
     /// Moves on from a full frame.
@@ -110,10 +113,11 @@ impl Batch {
         if self.sealed.is_none() {
             self.send_time = outlet.wall_clock();
         }
-        let first = Seq(self.next_seq().0 - self.keys.len() as u64);
-        self.builder.link(&mut self.bytes[self.open..], self.predecessors.advance(&self.keys, first));
-        self.keys.clear();
-        let end = self.open + self.builder.seal(&mut self.bytes[self.open..], self.send_time);
+        let first = Seq(self.next_seq().0 - self.unlinked.len() as u64);
+        let frame = &mut self.bytes[self.open..];
+        self.predecessors.advance(&mut self.unlinked, first, |offset, back| FrameBuilder::link(frame, offset, back));
+        self.unlinked.clear();
+        let end = self.open + self.builder.seal(frame, self.send_time);
         outlet.log(self.channel, &self.bytes[self.open..end]);
         self.sealed = Some(self.open..end);
         end

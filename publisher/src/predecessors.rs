@@ -13,11 +13,11 @@ const MOST_SLOTS: usize = 1 << 18;
 
 /// A topic's hash. It is never 0, which marks a free slot.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) struct Key(u64);
+struct Key(u64);
 
 impl Key {
     #[inline(always)]
-    pub(crate) fn of(topic: &str) -> Self {
+    fn of(topic: &str) -> Self {
         let bytes = topic.as_bytes();
         let hash = match (bytes.first_chunk(), bytes.last_chunk()) {
             // Most topics are two words that overlap. The constants' bytes are not UTF-8, so neither factor can be 0.
@@ -32,6 +32,22 @@ impl Key {
             _ => xxh3_64(bytes),
         };
         Self(hash | 1)
+    }
+}
+
+/// A message of the open frame, whose `back` is yet to be found.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Unlinked {
+    key: Key,
+    offset: u32,
+    /// The slot that probably has its topic.
+    likely: u32,
+}
+
+impl Unlinked {
+    #[inline(always)]
+    pub(crate) fn new(topic: &str, offset: usize) -> Self {
+        Self { key: Key::of(topic), offset: offset as u32, likely: 0 }
     }
 }
 
@@ -52,21 +68,34 @@ impl Predecessors {
         Self { slots: vec![Slot::default(); FIRST_SLOTS], topics: 0 }
     }
 
-    /// Notes that messages from `first` on are on these topics, and gives each one's distance to its topic's previous
-    /// message. A whole frame is looked up at once, so that its cache misses overlap.
+    /// Notes that these messages are numbered from `first` on, and gives `link` each one's offset and its distance to
+    /// its topic's previous message. A whole frame is looked up before anything is changed, so that cache misses overlap.
     #[inline]
-    pub(crate) fn advance<'a>(&'a mut self, keys: &'a [Key], first: Seq) -> impl Iterator<Item = u32> + 'a {
-        if keys.len() > 1 {
-            std::hint::black_box(keys.iter().fold(0, |sum, &key| sum ^ self.slots[self.home(key)].last));
+    pub(crate) fn advance(&mut self, messages: &mut [Unlinked], first: Seq, mut link: impl FnMut(usize, u32)) {
+        for message in &mut *messages {
+            // Nearly every topic is in one of its first two slots, but which of them cannot be predicted.
+            let home = self.home(message.key);
+            message.likely =
+                ((home + usize::from(self.slots[home].key != message.key)) & (self.slots.len() - 1)) as u32;
         }
-        keys.iter().zip(first.0..).map(|(&key, seq)| {
-            let place = self.place(key);
-            if self.slots[place].key != key {
-                self.insert(Slot { key, last: seq });
-                return 0;
-            }
-            u32::try_from(seq - std::mem::replace(&mut self.slots[place].last, seq)).unwrap_or(0)
-        })
+        for (&Unlinked { key, offset, likely }, seq) in messages.iter().zip(first.0..) {
+            let last = match &mut self.slots[likely as usize] {
+                slot if slot.key == key => std::mem::replace(&mut slot.last, seq),
+                _ => self.replace(key, seq),
+            };
+            link(offset as usize, u32::try_from(seq - last).unwrap_or(0));
+        }
+    }
+
+    /// Returns the topic's last number, or `seq` itself if it is new.
+    #[cold]
+    fn replace(&mut self, key: Key, seq: u64) -> u64 {
+        let place = self.place(key);
+        if self.slots[place].key != key {
+            self.insert(Slot { key, last: seq });
+            return seq;
+        }
+        std::mem::replace(&mut self.slots[place].last, seq)
     }
 
     #[inline]
@@ -106,11 +135,19 @@ impl Predecessors {
 mod tests {
     use super::*;
 
-    fn second_round(topics: u32) -> Vec<u32> {
-        let keys: Vec<_> = (0..topics).map(|number| Key::of(&format!("EQ/US/{number}"))).collect();
+    fn backs(table: &mut Predecessors, topics: &[impl AsRef<str>], first: Seq) -> Vec<u32> {
+        let mut messages: Vec<_> =
+            topics.iter().zip(0..).map(|(topic, at)| Unlinked::new(topic.as_ref(), at)).collect();
+        let mut backs = vec![u32::MAX; topics.len()];
+        table.advance(&mut messages, first, |at, back| backs[at] = back);
+        backs
+    }
+
+    fn second_round(count: u32) -> Vec<u32> {
+        let topics: Vec<_> = (0..count).map(|number| format!("EQ/US/{number}")).collect();
         let mut table = Predecessors::new();
-        assert!(table.advance(&keys, Seq::FIRST).all(|back| back == 0));
-        table.advance(&keys, Seq::FIRST + topics.into()).collect()
+        assert!(backs(&mut table, &topics, Seq::FIRST).iter().all(|&back| back == 0));
+        backs(&mut table, &topics, Seq::FIRST + count.into())
     }
 
     #[test]
@@ -122,8 +159,8 @@ mod tests {
 
     #[test]
     fn a_predecessor_in_the_same_frame_is_found_and_one_too_far_back_is_unknown() {
-        let (mut table, [a, b]) = (Predecessors::new(), ["A", "B"].map(Key::of));
-        assert_eq!(table.advance(&[a, b, a, a], Seq::FIRST).collect::<Vec<_>>(), [0, 0, 2, 1]);
-        assert_eq!(table.advance(&[b], Seq(1 << 33)).collect::<Vec<_>>(), [0]);
+        let mut table = Predecessors::new();
+        assert_eq!(backs(&mut table, &["A", "B", "A", "A"], Seq::FIRST), [0, 0, 2, 1]);
+        assert_eq!(backs(&mut table, &["B"], Seq(1 << 33)), [0]);
     }
 }

@@ -2,8 +2,8 @@
 
 use zerocopy::{FromBytes, IntoBytes};
 
-use crate::message::{HEADER_BYTES, MessageHeader};
-use crate::{Body, Channel, Frame, FrameHeader, FrameKind, Seq, Session, Tick, Timestamp};
+use crate::message::{HEADER_BYTES, MessageHeader, padded};
+use crate::{Body, Channel, Frame, FrameHeader, FrameKind, Quote, Seq, Session, Tick, Timestamp};
 
 /// Builds one channel's data frames, one after another, and numbers their messages.
 ///
@@ -47,58 +47,73 @@ impl FrameBuilder {
     #[inline(always)]
     #[must_use]
     pub fn push(&mut self, buffer: &mut [u8], tick: &Tick<'_>, back: u32) -> bool {
-        match tick.body() {
-            // With the length known here, the commonest body is copied without a call.
-            body @ Body::Quote(quote) => self.append(buffer, tick, back, (body.encoded().0, quote.as_bytes())),
-            body => self.append(buffer, tick, back, body.encoded()),
+        match (tick.body(), tick.topic().len()) {
+            (Body::Quote(quote), 9..=16) => self.append_quote::<64>(buffer, tick, back, quote),
+            (Body::Quote(quote), 17..=24) => self.append_quote::<72>(buffer, tick, back, quote),
+            _ => self.append(buffer, tick, back),
         }
     }
 
+    /// Most messages are quotes of one of two sizes. With every store at a known place, the processor can start on the
+    /// next message before it has even read this one's topic.
     #[inline(always)]
-    fn append(&mut self, buffer: &mut [u8], tick: &Tick<'_>, back: u32, (kind, body): (u8, &[u8])) -> bool {
-        let topic = tick.topic().as_bytes();
-        let length = HEADER_BYTES + body.len() + topic.len();
-        let end = self.length + length.next_multiple_of(8);
-        if end > buffer.len().min(Frame::MAX_BYTES) || self.count == u8::MAX {
-            return false;
-        }
-        let header = MessageHeader {
-            length: (length as u16).into(),
-            kind,
-            topic_length: topic.len() as u8,
-            back: back.into(),
-            event_time_ns: tick.time().0.into(),
-        };
-        buffer[end - 8..end].fill(0);
-        let (room, rest) = buffer[self.length..end].split_at_mut(HEADER_BYTES);
-        room.copy_from_slice(header.as_bytes());
-        let (room, rest) = rest.split_at_mut(body.len());
-        room.copy_from_slice(body);
-        match (topic.first_chunk::<8>(), topic.last_chunk::<8>()) {
-            // Most topics are two words that overlap, which saves a call.
-            (Some(first), Some(last)) if topic.len() <= 16 => {
-                rest[..8].copy_from_slice(first);
-                rest[topic.len() - 8..topic.len()].copy_from_slice(last);
-            }
-            _ => rest[..topic.len()].copy_from_slice(topic),
-        }
-        (self.length, self.count) = (end, self.count + 1);
+    fn append_quote<const BYTES: usize>(
+        &mut self,
+        buffer: &mut [u8],
+        tick: &Tick<'_>,
+        back: u32,
+        quote: &Quote,
+    ) -> bool {
+        const TOPIC_AT: usize = HEADER_BYTES + size_of::<Quote>();
+        let (topic, kind) = (tick.topic().as_bytes(), Body::Quote(*quote).encoded().0);
+        let Some(room) = self.take_room(buffer, BYTES) else { return false };
+        let last = topic.last_chunk().map_or(0, |last| u64::from_le_bytes(*last));
+        let header = MessageHeader::new(TOPIC_AT + topic.len(), kind, tick, back);
+        room[..HEADER_BYTES].copy_from_slice(header.as_bytes());
+        room[HEADER_BYTES..TOPIC_AT].copy_from_slice(quote.as_bytes());
+        room[TOPIC_AT..BYTES - 8].copy_from_slice(&topic[..BYTES - 8 - TOPIC_AT]);
+        room[BYTES - 8..].copy_from_slice(&(last >> (8 * (BYTES - TOPIC_AT - topic.len()))).to_le_bytes());
         true
     }
 
-    /// Sets `back` in each message of the open frame, for a caller that finds them all at once. A watermark has no
-    /// topic, so it keeps 0.
+    #[inline(always)]
+    fn append(&mut self, buffer: &mut [u8], tick: &Tick<'_>, back: u32) -> bool {
+        let ((kind, body), topic) = (tick.body().encoded(), tick.topic().as_bytes());
+        let length = HEADER_BYTES + body.len() + topic.len();
+        let Some(room) = self.take_room(buffer, padded(length)) else { return false };
+        room[padded(length) - 8..].fill(0);
+        room[..HEADER_BYTES].copy_from_slice(MessageHeader::new(length, kind, tick, back).as_bytes());
+        room[HEADER_BYTES..][..body.len()].copy_from_slice(body);
+        room[length - topic.len()..length].copy_from_slice(topic);
+        true
+    }
+
+    /// Counts a message of this size, if it fits.
+    #[inline(always)]
+    fn take_room<'a>(&mut self, buffer: &'a mut [u8], bytes: usize) -> Option<&'a mut [u8]> {
+        let end = self.length + bytes;
+        if end > Frame::MAX_BYTES || self.count == u8::MAX {
+            return None;
+        }
+        let room = buffer.get_mut(self.length..end)?;
+        (self.length, self.count) = (end, self.count + 1);
+        Some(room)
+    }
+
+    /// Where the next message will be in the open frame.
     #[inline]
-    pub fn link(&self, buffer: &mut [u8], backs: impl Iterator<Item = u32>) {
-        let mut at = FrameHeader::BYTES;
-        for back in backs {
-            let Some((header, _)) =
-                buffer.get_mut(at..self.length).and_then(|rest| MessageHeader::mut_from_prefix(rest).ok())
-            else {
-                return;
-            };
-            header.back = if header.topic_length == 0 { 0 } else { back }.into();
-            at += usize::from(header.length.get()).next_multiple_of(8);
+    pub fn next_offset(&self) -> usize {
+        self.length
+    }
+
+    /// Sets `back` in the open frame's message at `offset`, for a caller that finds them all at once. A watermark has
+    /// no topic, so it keeps 0.
+    #[inline]
+    pub fn link(buffer: &mut [u8], offset: usize, back: u32) {
+        if let Some(Ok(header)) = buffer.get_mut(offset..offset + HEADER_BYTES).map(MessageHeader::mut_from_bytes)
+            && header.topic_length != 0
+        {
+            header.back = back.into();
         }
     }
 

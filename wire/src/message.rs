@@ -22,6 +22,14 @@ pub(crate) struct MessageHeader {
 pub(crate) const HEADER_BYTES: usize = 16;
 const _: () = assert!(size_of::<MessageHeader>() == HEADER_BYTES);
 
+impl MessageHeader {
+    #[inline(always)]
+    pub(crate) fn new(length: usize, kind: u8, tick: &Tick<'_>, back: u32) -> Self {
+        let (length, topic_length) = ((length as u16).into(), tick.topic().len() as u8);
+        Self { length, kind, topic_length, back: back.into(), event_time_ns: tick.time().0.into() }
+    }
+}
+
 /// Whether `bytes` are exactly `count` messages that [`Message::parse`] takes, each with its padding.
 #[inline]
 pub(crate) fn are_messages(bytes: &[u8], count: u8) -> bool {
@@ -43,7 +51,7 @@ pub(crate) fn are_messages(bytes: &[u8], count: u8) -> bool {
 
 /// Fewer instructions than `next_multiple_of`, on the path from each message to the next.
 #[inline]
-fn padded(length: usize) -> usize {
+pub(crate) fn padded(length: usize) -> usize {
     (length + 7) & !7
 }
 
