@@ -3,7 +3,7 @@
 //! Rates are counted by the second of the channel's newest event time, which never steps back.
 
 use prefetch_index::prefetch_index;
-use tickcast_wire::{Decimal, Message};
+use tickcast_wire::{Channel, Decimal, Message, Seq, Timestamp};
 
 use crate::topics::{TopicId, Topics};
 use crate::totals::Sample;
@@ -17,6 +17,20 @@ const MEMORY: u8 = 32;
 /// How many moves or seconds make a habit.
 const WARM_UP: u8 = 10;
 const FORGET_AFTER_SECONDS: u64 = 600;
+
+/// The message that raises an alert.
+#[derive(Clone, Copy)]
+pub(crate) struct Cause {
+    pub(crate) channel: Channel,
+    pub(crate) seq: Seq,
+    pub(crate) time: Timestamp,
+}
+
+impl From<&Message<'_>> for Cause {
+    fn from(message: &Message<'_>) -> Self {
+        Self { channel: message.channel(), seq: message.seq(), time: message.time() }
+    }
+}
 
 #[derive(Clone, Debug)]
 pub(crate) struct Alerts {
@@ -111,9 +125,9 @@ impl Habits {
 }
 
 #[cold]
-fn raise(rule: Rule, topic: &str, by: &Message<'_>, values: [Amount; 2], emit: &mut dyn FnMut(Record<'_>)) {
+fn raise(rule: Rule, topic: &str, by: Cause, values: [Amount; 2], emit: &mut dyn FnMut(Record<'_>)) {
     let [value, reference] = values;
-    emit(Record::Alert(Alert { rule, topic, channel: by.channel(), seq: by.seq(), time: by.time(), value, reference }));
+    emit(Record::Alert(Alert { rule, topic, channel: by.channel, seq: by.seq, time: by.time, value, reference }));
 }
 
 fn rates(messages: u32, usual: Usual) -> [Amount; 2] {
@@ -147,7 +161,7 @@ impl Alerts {
     }
 
     /// `by` has moved the channel's time to `time`, in a later second.
-    pub(crate) fn advance(&mut self, time: u64, by: &Message<'_>, topics: &Topics, emit: &mut dyn FnMut(Record<'_>)) {
+    pub(crate) fn advance(&mut self, time: u64, by: Cause, topics: &Topics, emit: &mut dyn FnMut(Record<'_>)) {
         let (second, lossy) = (time / SECOND_NS, self.lossy_seconds > 0);
         self.lossy_seconds -= u8::from(lossy);
         let skipped = second > std::mem::replace(&mut self.second, second) + 1;
@@ -172,7 +186,14 @@ impl Alerts {
     }
 
     #[inline(always)]
-    pub(crate) fn add(&mut self, topic: TopicId, sample: Sample, by: &Message<'_>, emit: &mut dyn FnMut(Record<'_>)) {
+    pub(crate) fn add(
+        &mut self,
+        topic: TopicId,
+        sample: Sample,
+        by: Cause,
+        topics: &Topics,
+        emit: &mut dyn FnMut(Record<'_>),
+    ) {
         let (habits, thresholds) = (&mut self.habits[topic as usize], &self.thresholds);
         if habits.second != self.second {
             habits.move_to(self.second, thresholds);
@@ -181,12 +202,12 @@ impl Alerts {
         }
         habits.messages = habits.messages.saturating_add(1);
         if habits.messages == habits.rise_at {
-            raise(Rule::RateRise, by.topic(), by, rates(habits.messages, habits.rate), emit);
+            raise(Rule::RateRise, topics.name(topic), by, rates(habits.messages, habits.rate), emit);
         }
         match sample {
             Sample::Quote { bid, ask } if bid > ask => {
                 if !std::mem::replace(&mut habits.crossed, true) {
-                    raise(Rule::Crossed, by.topic(), by, [bid.into(), ask.into()], emit);
+                    raise(Rule::Crossed, topics.name(topic), by, [bid.into(), ask.into()], emit);
                 }
             }
             Sample::Quote { bid, ask } => {
@@ -196,13 +217,13 @@ impl Alerts {
                 // A thin book's mid jumps whenever one side is pulled, which says nothing about the price.
                 let noise = std::mem::replace(&mut habits.spread, spread).max(spread);
                 if let Some(last) = habits.mid.move_to(mid, noise, thresholds) {
-                    raise(Rule::MidPrice, by.topic(), by, [mid.into(), last.into()], emit);
+                    raise(Rule::MidPrice, topics.name(topic), by, [mid.into(), last.into()], emit);
                 }
             }
             Sample::PartialQuote => habits.crossed = false,
             Sample::Trade { price, .. } => {
                 if let Some(last) = habits.trade.move_to(price, 0, thresholds) {
-                    raise(Rule::TradePrice, by.topic(), by, [price.into(), last.into()], emit);
+                    raise(Rule::TradePrice, topics.name(topic), by, [price.into(), last.into()], emit);
                 }
             }
             Sample::Broken => {}

@@ -24,10 +24,12 @@ impl Amount {
 
     /// The nearest billionth to `sum / weight`, with a tie going to the even one. `None` without a positive weight.
     pub(crate) fn mean(sum: impl Into<I256>, weight: i128) -> Option<Self> {
-        let (sum, weight) = (sum.into(), I256::from((weight > 0).then_some(weight)?));
-        let (floor, remainder) = sum.div_rem_euclid(weight);
-        let (floor, twice) = (floor.as_i128(), remainder + remainder);
-        Some(Self(floor + i128::from(twice > weight || twice == weight && floor & 1 == 1)))
+        let (sum, weight): (I256, _) = (sum.into(), (weight > 0).then_some(weight)?);
+        // A narrow division is many times quicker.
+        let floor =
+            i128::try_from(sum).map_or_else(|_| sum.div_euclid(weight.into()).as_i128(), |sum| sum.div_euclid(weight));
+        let over = sum.as_i128().wrapping_sub(floor.wrapping_mul(weight));
+        Some(Self(floor + i128::from(over > weight - over || over == weight - over && floor & 1 == 1)))
     }
 }
 

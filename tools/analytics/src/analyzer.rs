@@ -2,11 +2,11 @@
 
 use tickcast_wire::{Body, Channel, Event, Message, Notice, Timestamp, Via};
 
-use crate::backlog::{BACKLOG_MESSAGES, Backlog, Hint};
+use crate::backlog::{BACKLOG_EVENTS, Backlog};
 use crate::lane::Lane;
 use crate::market::Summaries;
 use crate::shape::TIME_LIMIT_NS;
-use crate::topics::{NO_TOPIC, TopicId};
+use crate::topics::NO_TOPIC;
 use crate::totals::Sample;
 use crate::windows::NEVER;
 use crate::{Edge, Late, Options, Record, Span};
@@ -73,8 +73,8 @@ pub struct LimitError(usize);
 impl Analyzer {
     /// An analysis that has seen nothing.
     pub fn new(options: Options) -> Self {
-        let (lanes, market, counts, backlog) = Default::default();
-        let mut analyzer = Self { options, lanes, places: [None; 256], market, counts, backlog };
+        let (lanes, market, counts) = Default::default();
+        let mut analyzer = Self { options, lanes, places: [None; 256], market, counts, backlog: Backlog::new() };
         for channel in analyzer.options.channels.clone() {
             analyzer.place_of(channel);
         }
@@ -104,9 +104,12 @@ impl Analyzer {
     pub fn push_buffered(&mut self, event: &Event<'_>, mut emit: impl FnMut(Record<'_>)) -> Result<(), LimitError> {
         match event {
             Event::Message(message) => {
-                let hint = self.hint(message);
-                self.backlog.push(message, hint);
-                if self.backlog.len() < BACKLOG_MESSAGES { Ok(()) } else { self.work_off_backlog(&mut emit) }
+                let place = self.place_of(message.channel());
+                let Some(entry) = self.lanes[place].defer(message) else {
+                    return self.push_undeferred(place, message, &mut emit);
+                };
+                self.counts.analyzed += 1;
+                if self.backlog.push(place, entry) { self.work_off_backlog(&mut emit) } else { Ok(()) }
             }
             Event::Notice(notice) => {
                 let within_limit = self.work_off_backlog(&mut emit);
@@ -140,61 +143,41 @@ impl Analyzer {
         *self.places[channel.index()].insert((self.lanes.len() - 1) as u8)
     }
 
-    /// A channel that is new gets its lane only when its message's turn comes, since summaries wait for every lane.
-    #[inline(always)]
-    fn hint(&self, message: &Message<'_>) -> Hint {
-        let lane = self.places[message.channel().index()].map(|place| (place, &self.lanes[usize::from(place)]));
-        let (place, topic_hash) =
-            lane.map_or((0, 0), |(place, lane)| (place, lane.topics().hash(message.topic_bytes())));
-        Hint { place, topic_hash, is_quote: matches!(message.body(), Body::Quote(_)) }
-    }
-
     /// Most of an event's cost would be waiting for its topic's state. In tight loops, many such waits overlap.
     #[inline(never)]
     fn work_off_backlog(&mut self, emit: &mut dyn FnMut(Record<'_>)) -> Result<(), LimitError> {
-        let (mut backlog, mut guesses) = (std::mem::take(&mut self.backlog), [NO_TOPIC; BACKLOG_MESSAGES]);
-        let guesses = &mut guesses[..backlog.len()];
-        for (index, guess) in guesses.iter_mut().enumerate() {
-            let Hint { place, topic_hash, .. } = backlog.hint(index);
-            *guess = self.lanes.get(usize::from(place)).map_or(NO_TOPIC, |lane| lane.topics().guess(topic_hash));
+        let (entries, mut guesses, mut grew) = (self.backlog.take(), [NO_TOPIC; BACKLOG_EVENTS], false);
+        for ((place, entry), guess) in entries.clone().zip(&mut guesses) {
+            *guess = self.lanes[place].guess(entry);
         }
-        for (index, &topic) in guesses.iter().enumerate().filter(|&(_, &topic)| topic != NO_TOPIC) {
-            let Hint { place, is_quote, .. } = backlog.hint(index);
-            self.lanes[usize::from(place)].prefetch(topic, is_quote);
+        for ((place, entry), &guess) in entries.clone().zip(&guesses) {
+            self.lanes[place].prefetch(entry, guess);
         }
-        let mut within_limit = Ok(());
-        for (index, &guess) in guesses.iter().enumerate() {
-            let message = backlog.get(index);
-            let place = self.place_of(message.channel());
-            let lane = &mut self.lanes[place];
-            if lane.is_calm_at(message.time().0)
-                && message.via() != Via::Snapshot
-                && let Some(sample) = Sample::of(&message)
-            {
-                self.counts.analyzed += 1;
-                lane.advance_calmly(message.time().0);
-                if !lane.add(&message, sample, guess, emit) {
-                    continue;
-                }
-                within_limit = within_limit.and(self.check_limit());
-            } else {
-                within_limit = within_limit.and(self.push_message(&backlog.get(index), guess, emit));
-            }
-            self.lanes[place].foresee_calm();
+        for ((place, entry), &guess) in entries.zip(&guesses) {
+            grew |= self.lanes[place].add_deferred(entry, guess, emit);
         }
-        backlog.clear();
-        self.backlog = backlog;
-        within_limit
+        if grew { self.check_limit() } else { Ok(()) }
     }
 
     #[inline(never)]
-    fn push_message(
+    fn push_undeferred(
         &mut self,
+        place: usize,
         message: &Message<'_>,
-        guess: TopicId,
         emit: &mut dyn FnMut(Record<'_>),
     ) -> Result<(), LimitError> {
-        let (place, time) = (self.place_of(message.channel()), message.time().0);
+        let within_limit = self.work_off_backlog(emit).and(self.push_message(place, message, emit));
+        self.lanes[place].foresee_calm();
+        within_limit
+    }
+
+    fn push_message(
+        &mut self,
+        place: usize,
+        message: &Message<'_>,
+        emit: &mut dyn FnMut(Record<'_>),
+    ) -> Result<(), LimitError> {
+        let time = message.time().0;
         // A snapshot has only each topic's last value, and a window made of that would be wrong.
         if message.via() == Via::Snapshot || time >= TIME_LIMIT_NS {
             self.counts.ignored += 1;
@@ -219,7 +202,7 @@ impl Analyzer {
             self.close_due(place, emit);
         }
         self.counts.analyzed += 1;
-        if self.lanes[place].add(message, sample, guess, emit) { self.check_limit() } else { Ok(()) }
+        if self.lanes[place].add(message, &sample, emit) { self.check_limit() } else { Ok(()) }
     }
 
     fn check_limit(&mut self) -> Result<(), LimitError> {

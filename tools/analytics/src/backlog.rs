@@ -1,62 +1,48 @@
-//! Copies of a few messages, kept so that their topics' state can be fetched from memory all at once.
+//! A few events, kept so that their topics' state can be fetched from memory all at once.
 
-use tickcast_wire::{Channel, Message, Seq, Timestamp, Via};
+use tickcast_wire::{Seq, Timestamp};
+
+use crate::topics::Key;
+use crate::totals::Sample;
 
 /// Enough to keep the memory busy, and few enough that what was fetched is still near when it is used.
-pub(crate) const BACKLOG_MESSAGES: usize = 64;
+pub(crate) const BACKLOG_EVENTS: usize = 64;
 
-#[derive(Clone, Debug, Default)]
+/// All that windows and alerts need of a message.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Entry {
+    pub(crate) key: Key,
+    pub(crate) sample: Sample,
+    pub(crate) time: Timestamp,
+    pub(crate) seq: Seq,
+}
+
+/// It is never left full.
+#[derive(Clone, Debug)]
 pub(crate) struct Backlog {
-    bytes: Vec<u8>,
-    entries: Vec<Entry>,
-}
-
-#[derive(Clone, Copy, Debug)]
-#[repr(C)] // Side by side, `seq` and `send_time` would be copied by one wide load, which stalls on two fresh stores.
-struct Entry {
-    seq: Seq,
-    at: usize,
-    send_time: Timestamp,
-    channel: Channel,
-    via: Via,
-    hint: Hint,
-}
-
-/// What it takes to find a message's state without reading the message again.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Hint {
-    /// Its channel's place among the lanes.
-    pub(crate) place: u8,
-    pub(crate) is_quote: bool,
-    pub(crate) topic_hash: u64,
+    entries: [Entry; BACKLOG_EVENTS],
+    /// The place of each one's channel among the lanes.
+    places: [u8; BACKLOG_EVENTS],
+    length: usize,
 }
 
 impl Backlog {
-    #[inline]
-    pub(crate) fn len(&self) -> usize {
-        self.entries.len()
+    pub(crate) fn new() -> Self {
+        let blank = Entry { key: Key::NONE, sample: Sample::Broken, time: Timestamp(0), seq: Seq(0) };
+        Self { entries: [blank; BACKLOG_EVENTS], places: [0; BACKLOG_EVENTS], length: 0 }
     }
 
+    /// Returns whether it is now full.
     #[inline(always)]
-    pub(crate) fn push(&mut self, message: &Message<'_>, hint: Hint) {
-        let (seq, send_time, channel, via) = (message.seq(), message.send_time(), message.channel(), message.via());
-        self.entries.push(Entry { at: self.bytes.len(), seq, send_time, channel, via, hint });
-        self.bytes.extend_from_slice(message.as_bytes());
+    pub(crate) fn push(&mut self, place: usize, entry: Entry) -> bool {
+        (self.places[self.length], self.entries[self.length]) = (place as u8, entry);
+        self.length += 1;
+        self.length == BACKLOG_EVENTS
     }
 
+    /// Empties it, and lends what it held.
     #[inline(always)]
-    pub(crate) fn get(&self, index: usize) -> Message<'_> {
-        let Entry { at, seq, send_time, channel, via, .. } = self.entries[index];
-        Message::parse(&self.bytes[at..], channel, seq, send_time, via).expect("it is a copy of a message")
-    }
-
-    #[inline(always)]
-    pub(crate) fn hint(&self, index: usize) -> Hint {
-        self.entries[index].hint
-    }
-
-    pub(crate) fn clear(&mut self) {
-        self.bytes.clear();
-        self.entries.clear();
+    pub(crate) fn take(&mut self) -> impl Iterator<Item = (usize, &Entry)> + Clone {
+        self.places.iter().map(|&place| place.into()).zip(&self.entries[..std::mem::take(&mut self.length)])
     }
 }

@@ -1,12 +1,13 @@
 //! One channel's analysis: its watermark, and all that goes by it. Nothing here depends on another channel.
 
-use tickcast_wire::{Channel, Message, Seq, Timestamp};
+use tickcast_wire::{Channel, Message, Seq, Timestamp, Via};
 
-use crate::alerts::Alerts;
+use crate::alerts::{Alerts, Cause};
+use crate::backlog::Entry;
 use crate::holes::Holes;
 use crate::market::Summaries;
 use crate::shape::{Kind, TIME_LIMIT_NS};
-use crate::topics::{TopicId, Topics};
+use crate::topics::{Key, TopicId, Topics};
 use crate::totals::Sample;
 use crate::windows::{Closed, NEVER, Windows};
 use crate::{Edge, Options, Record, Shape, Span, Window};
@@ -101,21 +102,43 @@ impl Lane {
         self.windows.is_late(time, self.watermark)
     }
 
+    /// If the message is a calm event, moves the watermark, and gives what is to be added at leisure.
     #[inline(always)]
-    pub(crate) fn is_calm_at(&self, time: u64) -> bool {
-        (self.watermark..self.calm_until).contains(&time)
+    pub(crate) fn defer(&mut self, message: &Message<'_>) -> Option<Entry> {
+        let time = message.time();
+        if !(self.watermark..self.calm_until).contains(&time.0) || message.via() == Via::Snapshot {
+            return None;
+        }
+        let (key, sample) = (Key::whole(message.topic_bytes())?, Sample::of(message)?);
+        self.newest = self.newest.max(time.0);
+        self.watermark = self.watermark.max(time.0.saturating_sub(self.lateness_ns));
+        Some(Entry { key, sample, time, seq: message.seq() })
     }
 
-    /// All that [`Self::hear`] and [`Self::advance`] would do at a time that is calm.
     #[inline(always)]
-    pub(crate) fn advance_calmly(&mut self, time: u64) {
-        self.newest = self.newest.max(time);
-        self.watermark = self.watermark.max(time.saturating_sub(self.lateness_ns));
+    pub(crate) fn guess(&self, entry: &Entry) -> TopicId {
+        self.topics.guess(&entry.key)
     }
 
-    /// To be called after any message that did more than [`Self::advance_calmly`] and add to a piece.
+    /// Asks the memory for what [`Self::add_deferred`] will read.
+    #[inline(always)]
+    pub(crate) fn prefetch(&self, entry: &Entry, guess: TopicId) {
+        self.topics.prefetch(guess);
+        self.windows.prefetch(guess, matches!(entry.sample, Sample::Quote { .. }));
+        self.alerts.iter().for_each(|alerts| alerts.prefetch(guess));
+    }
+
+    /// Returns whether it may have taken more memory.
+    #[inline(always)]
+    pub(crate) fn add_deferred(&mut self, entry: &Entry, guess: TopicId, emit: &mut dyn FnMut(Record<'_>)) -> bool {
+        let topic = if self.topics.has(guess, &entry.key) { guess } else { self.number_of_key(&entry.key) };
+        self.add_to(topic, &entry.sample, Cause { channel: self.channel, seq: entry.seq, time: entry.time }, emit)
+    }
+
+    /// To be called after any message that was not deferred.
     pub(crate) fn foresee_calm(&mut self) {
-        let due = self.next_market_end.min(self.windows.next_due());
+        // A deferred event may open a window, but none that ends sooner than this.
+        let due = self.next_market_end.min(self.windows.next_due()).min(self.windows.first_end(self.watermark));
         let next_second = self.alerts.as_ref().map_or(NEVER, Alerts::next_second_ns);
         let is_behind = self.watermark >= due || self.newest.max(self.watermark) >= next_second;
         let is_unsettled = self.joining || self.ended || self.holes.is_open();
@@ -147,7 +170,7 @@ impl Lane {
         if let Some(alerts) = &mut self.alerts
             && now >= alerts.next_second_ns()
         {
-            alerts.advance(now, by, &self.topics, emit);
+            alerts.advance(now, by.into(), &self.topics, emit);
         }
         if self.watermark >= self.next_market_end {
             self.next_market_end = self.shape.of_market().pane_at(self.watermark).first_end;
@@ -156,38 +179,31 @@ impl Lane {
         self.watermark >= self.windows.next_due()
     }
 
-    #[inline(always)]
-    pub(crate) fn topics(&self) -> &Topics {
-        &self.topics
-    }
-
-    /// Asks the memory for what [`Self::add`] will read.
-    #[inline(always)]
-    pub(crate) fn prefetch(&self, topic: TopicId, is_quote: bool) {
-        self.topics.prefetch(topic);
-        self.windows.prefetch(topic, is_quote);
-        self.alerts.iter().for_each(|alerts| alerts.prefetch(topic));
-    }
-
     /// Returns whether it may have taken more memory.
+    pub(crate) fn add(&mut self, message: &Message<'_>, sample: &Sample, emit: &mut dyn FnMut(Record<'_>)) -> bool {
+        let topic = self.number_of(message.topic_bytes());
+        self.add_to(topic, sample, message.into(), emit)
+    }
+
     #[inline(always)]
-    pub(crate) fn add(
-        &mut self,
-        message: &Message<'_>,
-        sample: Sample,
-        guess: TopicId,
-        emit: &mut dyn FnMut(Record<'_>),
-    ) -> bool {
-        let (name, time) = (message.topic_bytes(), message.time().0);
-        let topic = self.topics.find(name, guess).unwrap_or_else(|| self.admit(name));
-        let mut grew = self.windows.add(topic, time, sample);
+    fn add_to(&mut self, topic: TopicId, sample: &Sample, by: Cause, emit: &mut dyn FnMut(Record<'_>)) -> bool {
+        let mut grew = self.windows.add(topic, by.time.0, sample);
         if let Some(windows) = &mut self.market_windows {
-            grew |= windows.add(topic, time, sample);
+            grew |= windows.add(topic, by.time.0, sample);
         }
         if let Some(alerts) = &mut self.alerts {
-            alerts.add(topic, sample, message, emit);
+            alerts.add(topic, *sample, by, &self.topics, emit);
         }
         grew
+    }
+
+    #[cold]
+    fn number_of_key(&mut self, key: &Key) -> TopicId {
+        self.number_of(key.topic(&mut Default::default()))
+    }
+
+    fn number_of(&mut self, name: &[u8]) -> TopicId {
+        self.topics.find(name).unwrap_or_else(|| self.admit(name))
     }
 
     #[cold]

@@ -35,6 +35,7 @@ mod options;
 mod recent;
 mod record;
 mod shape;
+mod tallies;
 mod topics;
 mod totals;
 #[cfg(feature = "webhook")]

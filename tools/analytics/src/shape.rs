@@ -47,6 +47,13 @@ pub(crate) struct Pane {
     pub(crate) first_end: u64,
 }
 
+impl Pane {
+    #[inline(always)]
+    pub(crate) fn has(&self, time: u64) -> bool {
+        time.wrapping_sub(self.start) < self.length_ns
+    }
+}
+
 fn nanoseconds(length: Duration) -> Result<u64, ShapeError> {
     if length.is_zero() || length > Shape::LONGEST { Err(ShapeError::Length) } else { Ok(length.as_nanos() as u64) }
 }

@@ -18,28 +18,54 @@ pub(crate) const NO_TOPIC: TopicId = TopicId::MAX;
 pub(crate) struct Topics {
     hasher: RandomState,
     ids: HashTable<TopicId>,
-    keys: Vec<Key>,
+    keys: Vec<StoredKey>,
     names: Vec<Box<[u8]>>,
     free: Vec<TopicId>,
 }
 
 /// Words from a topic's start, middle and end, and its length. They are all of a topic of up to [`Key::WHOLE_BYTES`].
 #[derive(Clone, Copy, Debug)]
+pub(crate) struct Key([u64; 4]);
+
+/// Within one cache line.
+#[derive(Clone, Copy, Debug)]
 #[repr(align(32))]
-struct Key([u64; 4]);
+struct StoredKey(Key);
 
 impl Key {
     const WHOLE_BYTES: usize = 24;
-    const NONE: Self = Self([u64::MAX; 4]);
+    pub(crate) const NONE: Self = Self([u64::MAX; 4]);
+
+    /// The key, if it can stand for the topic.
+    #[inline(always)]
+    pub(crate) fn whole(topic: &[u8]) -> Option<Self> {
+        (topic.len() <= Self::WHOLE_BYTES).then(|| Self::of(topic))
+    }
 
     #[inline(always)]
     fn of(topic: &[u8]) -> Self {
         let length = topic.len() as u64;
         let Some(last) = topic.len().checked_sub(8) else {
-            return Self([topic.iter().fold(0, |word, &byte| word << 8 | u64::from(byte)), 0, 0, length]);
+            return Self([topic.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte)), 0, 0, length]);
         };
         let word = |at: usize| topic[at..].first_chunk().map_or(0, |bytes| u64::from_le_bytes(*bytes));
         Self([word(0), word(last / 2), word(last), length])
+    }
+
+    /// The topic of a key that is whole.
+    pub(crate) fn topic(self, topic: &mut [u8; Self::WHOLE_BYTES]) -> &[u8] {
+        let Self([start, middle, end, length]) = self;
+        let last = (length as usize).saturating_sub(8);
+        for (at, word) in [(last, end), (last / 2, middle), (0, start)] {
+            topic[at..at + 8].copy_from_slice(&word.to_le_bytes());
+        }
+        &topic[..length as usize]
+    }
+
+    #[inline(always)]
+    fn hash(&self, hasher: &RandomState) -> u64 {
+        let Self([start, middle, end, length]) = *self;
+        hasher.hash_one((start, middle, end, length))
     }
 
     /// Word by word: a wide comparison of words that were just stored one by one would stall.
@@ -49,10 +75,8 @@ impl Key {
     }
 }
 
-#[inline(always)]
 fn hash(hasher: &RandomState, topic: &[u8]) -> u64 {
-    let Key([start, middle, end, length]) = Key::of(topic);
-    if topic.len() <= Key::WHOLE_BYTES { hasher.hash_one((start, middle, end, length)) } else { hasher.hash_one(topic) }
+    Key::whole(topic).map_or_else(|| hasher.hash_one(topic), |key| key.hash(hasher))
 }
 
 impl Topics {
@@ -60,46 +84,34 @@ impl Topics {
         self.ids.len()
     }
 
+    /// Usually the number of the topic with this whole key, if it has one. Only the table is read.
     #[inline(always)]
-    pub(crate) fn hash(&self, topic: &[u8]) -> u64 {
-        hash(&self.hasher, topic)
+    pub(crate) fn guess(&self, key: &Key) -> TopicId {
+        self.ids.find(key.hash(&self.hasher), |_| true).map_or(NO_TOPIC, |&id| id)
     }
 
-    /// Usually the number of the topic with this hash, if it has one. Only the table is read.
-    #[inline(always)]
-    pub(crate) fn guess(&self, hash: u64) -> TopicId {
-        self.ids.find(hash, |_| true).map_or(NO_TOPIC, |&id| id)
-    }
-
-    /// Asks the memory for what [`Self::find`] will read.
+    /// Asks the memory for what [`Self::has`] will read.
     #[inline(always)]
     pub(crate) fn prefetch(&self, id: TopicId) {
         prefetch_index(&self.keys, id as usize);
     }
 
     #[inline(always)]
-    pub(crate) fn find(&self, topic: &[u8], guess: TopicId) -> Option<TopicId> {
-        if self.is(guess, topic) { Some(guess) } else { self.search(topic) }
+    pub(crate) fn has(&self, id: TopicId, key: &Key) -> bool {
+        self.keys.get(id as usize).is_some_and(|stored| stored.0.same(key))
     }
 
-    #[inline(never)]
-    fn search(&self, topic: &[u8]) -> Option<TopicId> {
-        self.ids.find(hash(&self.hasher, topic), |&id| self.is(id, topic)).copied()
-    }
-
-    #[inline(always)]
-    fn is(&self, id: TopicId, topic: &[u8]) -> bool {
-        let same_key = self.keys.get(id as usize).is_some_and(|key| key.same(&Key::of(topic)));
-        same_key && (topic.len() <= Key::WHOLE_BYTES || self.bytes(id) == topic)
+    pub(crate) fn find(&self, topic: &[u8]) -> Option<TopicId> {
+        self.ids.find(hash(&self.hasher, topic), |&id| self.bytes(id) == topic).copied()
     }
 
     pub(crate) fn insert(&mut self, topic: &[u8]) -> TopicId {
         let id = self.free.pop().unwrap_or_else(|| {
-            self.keys.push(Key::NONE);
+            self.keys.push(StoredKey(Key::NONE));
             self.names.push(Box::default());
             (self.names.len() - 1) as TopicId
         });
-        (self.keys[id as usize], self.names[id as usize]) = (Key::of(topic), topic.into());
+        (self.keys[id as usize].0, self.names[id as usize]) = (Key::of(topic), topic.into());
         self.ids.insert_unique(hash(&self.hasher, topic), id, |&id| hash(&self.hasher, &self.names[id as usize]));
         id
     }
@@ -117,8 +129,22 @@ impl Topics {
     pub(crate) fn retain(&mut self, keep: impl Fn(TopicId) -> bool) {
         for id in self.ids.extract_if(|&mut id| !keep(id)) {
             // An earlier guess may still name it.
-            (self.keys[id as usize], self.names[id as usize]) = (Key::NONE, Box::default());
+            (self.keys[id as usize].0, self.names[id as usize]) = (Key::NONE, Box::default());
             self.free.push(id);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_whole_key_gives_its_topic_back() {
+        let text = b"ABCDEFGHIJKLMNOPQRSTUVWXYZ";
+        for topic in (0..=Key::WHOLE_BYTES).map(|length| &text[..length]) {
+            assert_eq!(Key::whole(topic).unwrap().topic(&mut Default::default()), topic);
+        }
+        assert!(Key::whole(&text[..=Key::WHOLE_BYTES]).is_none());
     }
 }

@@ -9,7 +9,7 @@ use tickcast_wire::{Body, Decimal, Message, TradeFlags};
 use crate::Amount;
 
 /// What an analysis needs of a message.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) enum Sample {
     Quote {
         bid: Decimal,
@@ -43,12 +43,8 @@ impl Sample {
 
 /// The figures of a window. Means are rounded when asked for, once, to the nearest billionth with ties to even.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[repr(C)] // In this order, a quote touches one cache line.
+#[repr(C)] // In this order, a trade touches two cache lines.
 pub struct Totals {
-    bid_sum: i128,
-    ask_sum: i128,
-    two_sided: u64,
-    partial_quotes: u64,
     volume: i128,
     notional: I256,
     trades: u64,
@@ -59,27 +55,35 @@ pub struct Totals {
     close: (u64, Decimal),
     high: Decimal,
     low: Decimal,
+    partial_quotes: u64,
+    bid_sum: i128,
+    ask_sum: i128,
+    two_sided: u64,
     /// How many of the events were here when open windows were last reported at an end mark.
     pub(crate) reported: u64,
 }
 
 impl Totals {
-    /// Asks the memory for the two cache lines that a trade needs and a quote does not.
+    /// Asks the memory for the two cache lines that a trade needs.
     #[inline(always)]
-    pub(crate) fn prefetch_trades(&self) {
+    pub(crate) fn prefetch(&self) {
         prefetch_index(slice::from_ref(&self.volume), 0);
         prefetch_index(slice::from_ref(&self.low), 0);
     }
 
+    /// Adds two-sided quotes.
+    #[inline(always)]
+    pub(crate) fn add_quotes(&mut self, count: u64, bid_sum: i64, ask_sum: i64) {
+        self.two_sided += count;
+        self.bid_sum += i128::from(bid_sum);
+        self.ask_sum += i128::from(ask_sum);
+    }
+
     /// Samples of one time must come in the order of their sequence numbers.
     #[inline(always)]
-    pub(crate) fn add(&mut self, time: u64, sample: Sample) {
-        match sample {
-            Sample::Quote { bid, ask } => {
-                self.two_sided += 1;
-                self.bid_sum += i128::from(bid.billionths());
-                self.ask_sum += i128::from(ask.billionths());
-            }
+    pub(crate) fn add(&mut self, time: u64, sample: &Sample) {
+        match *sample {
+            Sample::Quote { bid, ask } => self.add_quotes(1, bid.billionths(), ask.billionths()),
             Sample::PartialQuote => self.partial_quotes += 1,
             Sample::Broken => self.broken += 1,
             Sample::Trade { price, size } => {

@@ -5,12 +5,12 @@
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
-use std::hint::select_unpredictable;
 
 use prefetch_index::prefetch_index;
 
 use crate::recent::Recent;
 use crate::shape::{Kind, Pane};
+use crate::tallies::Tallies;
 use crate::topics::{TopicId, Topics};
 use crate::totals::Sample;
 use crate::{Shape, Totals};
@@ -23,11 +23,14 @@ pub(crate) struct Windows {
     /// That of the last event, which spares the next one a division.
     pane: Pane,
     series: Vec<Series>,
-    /// One for each series, of windows on a grid.
-    tallies: Vec<Tally>,
+    /// Only windows on a grid use them.
+    tallies: Tallies,
     /// When to look at each series. An entry that differs from its series' `due` is out of date.
     agenda: BinaryHeap<Reverse<(u64, TopicId)>>,
-    batch: Vec<TopicId>,
+    /// The topics whose windows are being closed, with their ranks.
+    batch: Vec<(u32, TopicId)>,
+    /// For each series, its place when it was last closed.
+    ranks: Vec<u32>,
     pieces: usize,
 }
 
@@ -41,20 +44,6 @@ struct Series {
     due: u64,
 }
 
-/// What is yet to be added to the pane of a topic's last event. It is found with no pointer to follow.
-#[derive(Clone, Debug)]
-#[repr(C, align(64))]
-struct Tally {
-    pane_start: u64,
-    totals: Totals,
-}
-
-impl Tally {
-    fn none() -> Self {
-        Self { pane_start: NEVER, totals: Totals::default() }
-    }
-}
-
 #[derive(Clone, Debug)]
 struct Piece {
     start: u64,
@@ -65,9 +54,9 @@ struct Piece {
 
 impl Piece {
     fn prefetch(&self) {
-        prefetch_index(std::slice::from_ref(self), 0);
         prefetch_index(std::slice::from_ref(&self.end), 0);
-        self.totals.prefetch_trades();
+        prefetch_index(std::slice::from_ref(&self.totals.reported), 0);
+        self.totals.prefetch();
     }
 }
 
@@ -80,8 +69,8 @@ pub(crate) struct Closed {
 
 impl Windows {
     pub(crate) fn new(shape: Shape) -> Self {
-        let (series, tallies, agenda, batch) = Default::default();
-        Self { shape, pane: Pane::default(), series, tallies, agenda, batch, pieces: 0 }
+        let (series, tallies, agenda, batch, ranks) = Default::default();
+        Self { shape, pane: Pane::default(), series, tallies, agenda, batch, ranks, pieces: 0 }
     }
 
     pub(crate) fn pieces(&self) -> usize {
@@ -98,6 +87,15 @@ impl Windows {
         self.agenda.peek().map_or(NEVER, |entry| entry.0.0)
     }
 
+    /// No window that an event from `time` on opens can end before this.
+    pub(crate) fn first_end(&self, time: u64) -> u64 {
+        match self.shape.kind {
+            Kind::Session => time + self.shape.length_ns,
+            _ if self.pane.has(time) => self.pane.first_end,
+            _ => self.shape.pane_at(time).first_end,
+        }
+    }
+
     /// Whether a window that an event at `time` could belong to has closed.
     #[inline]
     pub(crate) fn is_late(&self, time: u64, watermark: u64) -> bool {
@@ -107,80 +105,79 @@ impl Windows {
     /// Asks the memory for what [`Self::add`] will read.
     #[inline(always)]
     pub(crate) fn prefetch(&self, topic: TopicId, is_quote: bool) {
-        prefetch_index(&self.tallies, topic as usize);
-        // Asking for the first tally in vain costs less than a branch that cannot be predicted.
-        if let Some(tally) = self.tallies.get(select_unpredictable(is_quote, 0, topic as usize)) {
-            tally.totals.prefetch_trades();
-        }
+        self.tallies.prefetch(topic, is_quote);
     }
 
     /// Returns whether it may have taken more memory.
     #[inline(always)]
-    pub(crate) fn add(&mut self, topic: TopicId, time: u64, sample: Sample) -> bool {
-        if time.wrapping_sub(self.pane.start) < self.pane.length_ns
-            && let Some(tally) = self.tallies.get_mut(topic as usize)
-            && tally.pane_start == self.pane.start
-        {
-            tally.totals.add(time, sample);
+    pub(crate) fn add(&mut self, topic: TopicId, time: u64, sample: &Sample) -> bool {
+        if self.pane.has(time) && self.tallies.add(topic, self.pane.start, time, sample) {
             return false;
         }
-        self.place(topic, time).add(time, sample);
+        self.add_to_piece(topic, time, sample);
         true
     }
 
-    /// Finds or makes the piece for an event.
+    /// Finds or makes the event's piece, and has the topic's tally follow it.
     #[inline(never)]
-    fn place(&mut self, topic: TopicId, time: u64) -> &mut Totals {
+    fn add_to_piece(&mut self, topic: TopicId, time: u64, sample: &Sample) {
         let topics = self.series.len().max(topic as usize + 1);
         self.series.resize_with(topics, || Series { waiting: VecDeque::new(), recent: None, due: NEVER });
-        if matches!(self.shape.kind, Kind::Grid { .. }) {
-            self.tallies.resize_with(topics, Tally::none);
-        }
+        self.ranks.resize(topics, u32::MAX);
         let series = &mut self.series[topic as usize];
         let before = series.waiting.len();
         let at = if self.shape.kind == Kind::Session {
             series.join_session(time, time + self.shape.length_ns)
         } else {
-            self.pane = self.shape.pane_at(time);
+            self.pane = if self.pane.has(time) { self.pane } else { self.shape.pane_at(time) };
+            self.tallies.prefetch(topic, false);
             series.waiting.back().into_iter().for_each(Piece::prefetch);
-            let found = series.waiting.binary_search_by_key(&self.pane.start, |piece| piece.start);
-            found.unwrap_or_else(|at| series.insert(at, self.pane.start, self.pane.first_end))
+            series.find(self.pane.start).unwrap_or_else(|at| series.insert(at, self.pane.start, self.pane.first_end))
         };
         self.pieces = self.pieces + series.waiting.len() - before;
         if series.waiting[at].end < series.due {
             series.due = series.waiting[at].end;
             self.agenda.push(Reverse((series.due, topic)));
         }
-        if let Some(tally) = self.tallies.get_mut(topic as usize) {
-            series.settle(tally);
-            tally.pane_start = self.pane.start;
-            return &mut tally.totals;
+        if matches!(self.shape.kind, Kind::Grid { .. }) {
+            series.settle(self.tallies.take(topic, NEVER));
+            self.tallies.begin(topic, self.pane.start);
         }
-        &mut series.waiting[at].totals
+        series.waiting[at].totals.add(time, sample);
     }
 
     /// Closes the windows that end at [`Self::next_due`], in the order of their topics.
     pub(crate) fn close_next(&mut self, topics: &Topics, mut closed: impl FnMut(TopicId, Closed)) {
         let end = self.next_due();
         while let Some(&Reverse((_, topic))) = self.agenda.peek().filter(|entry| entry.0.0 == end) {
+            if self.batch.len() > 16 + self.agenda.len() / 16 {
+                // When a whole market's windows end together, one pass is quicker than a pop for each.
+                self.agenda.retain(|&Reverse((due, topic))| {
+                    self.batch.extend((due == end).then_some((0, topic)));
+                    due != end
+                });
+                break;
+            }
             self.agenda.pop();
-            self.batch.push(topic);
+            self.batch.push((0, topic));
         }
-        self.batch.sort_by_key(|&topic| topics.bytes(topic));
-        for (at, &topic) in self.batch.iter().enumerate() {
-            if let Some(&[soon, .., later]) = self.batch.get(at + 2..at + 6) {
+        // Their last order is nearly always their order, and then sorting by name only checks it.
+        self.batch.iter_mut().for_each(|(rank, topic)| *rank = self.ranks[*topic as usize]);
+        self.batch.sort_unstable_by_key(|&(rank, _)| rank);
+        self.batch.sort_by_key(|&(_, topic)| topics.bytes(topic));
+        for (at, &(_, topic)) in self.batch.iter().enumerate() {
+            self.ranks[topic as usize] = at as u32;
+            if let Some(&[(_, soon), .., (_, later)]) = self.batch.get(at + 2..at + 6) {
                 self.series[soon as usize].waiting.front().into_iter().for_each(Piece::prefetch);
                 prefetch_index(topics.bytes(soon), 0);
                 prefetch_index(&self.series, later as usize);
-                prefetch_index(&self.tallies, later as usize);
+                self.tallies.prefetch(later, false);
             }
             let series = &mut self.series[topic as usize];
             if series.due != end {
                 continue;
             }
-            if let Some(tally) = self.tallies.get_mut(topic as usize).filter(|tally| tally.pane_start < end) {
-                series.settle(tally);
-            }
+            series.settle(self.tallies.take(topic, end));
             self.pieces -= series.len();
             if let Some(window) = series.close(self.shape, end) {
                 closed(topic, window);
@@ -194,8 +191,8 @@ impl Windows {
     }
 
     pub(crate) fn mark_reported(&mut self) {
-        self.series.iter_mut().zip(&mut self.tallies).for_each(|(series, tally)| series.settle(tally));
-        for series in &mut self.series {
+        for (series, topic) in self.series.iter_mut().zip(0..) {
+            series.settle(self.tallies.take(topic, NEVER));
             series.waiting.iter_mut().for_each(|piece| piece.totals.mark_reported());
             series.recent.iter_mut().for_each(|recent| recent.mark_reported());
         }
@@ -207,10 +204,22 @@ impl Series {
         self.waiting.len() + self.recent.as_ref().map_or(0, |recent| recent.len())
     }
 
-    fn settle(&mut self, tally: &mut Tally) {
-        let tally = std::mem::replace(tally, Tally::none());
-        if let Ok(at) = self.waiting.binary_search_by_key(&tally.pane_start, |piece| piece.start) {
-            self.waiting[at].totals.merge(&tally.totals);
+    /// As a binary search for the piece that starts then, which is nearly always the last or a new last.
+    #[inline]
+    fn find(&self, start: u64) -> Result<usize, usize> {
+        match self.waiting.back() {
+            Some(last) if last.start > start => self.waiting.binary_search_by_key(&start, |piece| piece.start),
+            Some(last) if last.start == start => Ok(self.waiting.len() - 1),
+            _ => Err(self.waiting.len()),
+        }
+    }
+
+    #[inline]
+    fn settle(&mut self, tally: Option<(u64, Totals)>) {
+        if let Some((pane_start, totals)) = &tally
+            && let Ok(at) = self.find(*pane_start)
+        {
+            self.waiting[at].totals.merge(totals);
         }
     }
 
