@@ -20,6 +20,8 @@ mod snapshot;
 mod store;
 
 pub use archive::ArchiveStatus;
+#[doc(hidden)]
+pub use groups::shared as shared_groups;
 pub use groups::{GroupOffset, GroupReport, Groups, GroupsError, ResetTo};
 pub use inspector::{InspectError, Inspector};
 pub use mirror::{Mirror, MirrorError};

@@ -2,6 +2,7 @@
 //!
 //! A commit takes effect in memory at once, so the next owner of a slot sees it even if the disk is slow.
 
+mod claims;
 mod operator;
 
 use std::collections::BTreeMap;
@@ -10,6 +11,7 @@ use std::time::Duration;
 use tickcast_wire::control::{GroupName, LEASE, Mode, Refusal, Reply, Request, SLOTS, SlotOffsets};
 use tickcast_wire::{Channel, Seq, Session};
 
+use self::claims::Claims;
 use super::journal::Journal;
 use super::record::{Patterns, all_slots_at};
 use super::roster::{Member, Roster};
@@ -24,7 +26,7 @@ const REUNION_PATIENCE: Duration = Duration::from_millis(600);
 struct Group {
     record: Record,
     roster: Roster,
-    /// It was read from disk, and nobody has joined since.
+    /// It was read from storage, and nobody has joined since.
     restored: bool,
 }
 
@@ -37,6 +39,10 @@ pub(crate) struct Coordinator {
     unavailable: Option<Refused>,
     memberships: BTreeMap<ConnectionId, GroupName>,
     journal: Journal,
+    /// The server is a mirror: groups of its own would fork from its origin's.
+    pub(crate) is_copy: bool,
+    /// Only if groups are shared with other servers.
+    claims: Option<Claims>,
     /// One count for all groups, so a member that joins again never sees a generation twice.
     generation: u64,
     pub(crate) mail: Mail,
@@ -53,13 +59,18 @@ fn not_a_member() -> Refused {
 impl Coordinator {
     /// Ends every membership and forgets every group, until `restore`.
     pub(crate) fn forget(&mut self, why: &Refused) {
+        self.drop_groups(why);
+        self.unavailable = Some((Refusal::Busy, "the server is reading its groups; try again".into()));
+    }
+
+    fn drop_groups(&mut self, why: &Refused) {
         let members = self.groups.values().flat_map(|group| &group.roster.members);
         self.mail.extend(members.map(|member| member.asker.refuse(why.clone())));
         self.journal.abandon(why, &mut self.mail);
         self.groups.clear();
         self.unreadable.clear();
         self.memberships.clear();
-        self.unavailable = Some((Refusal::Busy, "the server is reading its groups; try again".into()));
+        self.claims.iter_mut().for_each(Claims::clear);
     }
 
     pub(crate) fn restore(&mut self, stored: Result<Stored, String>) {
@@ -83,6 +94,12 @@ impl Coordinator {
         now: Duration,
     ) -> Result<(), Refused> {
         self.unavailable.clone().map_or(Ok(()), Err)?;
+        if self.claims.is_none() && self.is_copy {
+            let why = "this server is a mirror, which keeps no groups; name the publisher's server with --gapfill too, \
+                       or give both servers --etcd";
+            return Err((Refusal::Unsupported, why.into()));
+        }
+        let Some(request) = self.screen((connection, subscriber), request)? else { return Ok(()) };
         let asker = |id| Asker { connection, id };
         match request {
             Request::Join { id, session, group, mode, channels, patterns_digest, patterns } => {
@@ -97,7 +114,7 @@ impl Coordinator {
             }
             Request::Renew { id, generation } => self.renew(asker(id), generation, shelves, now),
             Request::NextGroup { id, after } => {
-                self.mail.push((connection, Reply::Group { id, group: self.group_after(&after, shelves) }));
+                self.mail.push((connection, Reply::Group { id, group: self.group_after(&after, shelves.session()) }));
                 Ok(())
             }
             Request::ResetGroup { id, session, group, offsets } => {
@@ -143,7 +160,7 @@ impl Coordinator {
                 self.journal.changed(&name);
             }
         }
-        if std::mem::take(restored) && wanted.mode != Mode::Exclusive && now < REUNION {
+        if std::mem::take(restored) && wanted.mode != Mode::Exclusive && (now < REUNION || self.claims.is_some()) {
             roster.hold_until = now + REUNION_PATIENCE;
         }
         self.memberships.insert(member.asker.connection, name.clone());
@@ -182,13 +199,15 @@ impl Coordinator {
         }
         self.journal.check_room()?;
         let next = shelves.extent(channel).available.end;
+        // A member may well be ahead of a mirror, and must be able to commit when only mirrors are left.
+        let knows_the_end = self.claims.is_none() || !self.is_copy && shelves.is_origin();
         let mut advances = false;
         for slot in (0..SLOTS).filter(|&slot| offsets[slot] > record.offset(channel, slot)) {
             if !member.may_commit(slot, generation) {
                 let why =
                     format!("this member of group {name} does not hold slot {slot} as of generation {generation}");
                 return Err((Refusal::Replaced, why));
-            } else if offsets[slot] > next {
+            } else if offsets[slot] > next && knows_the_end {
                 // Only a server that reads the publisher's own log knows that it is not just behind.
                 let refusal = if shelves.is_origin() { Refusal::BadRequest } else { Refusal::Busy };
                 let offset = offsets[slot];
@@ -236,6 +255,7 @@ impl Coordinator {
 
     /// Frees the connection's slots, if it has any.
     pub(crate) fn leave(&mut self, connection: ConnectionId, now: Duration) {
+        self.claims.iter_mut().for_each(|claims| claims.unpark(connection));
         let Some(name) = self.memberships.remove(&connection) else { return };
         let Some(group) = self.groups.get_mut(&name) else { return };
         group.roster.members.retain(|member| member.asker.connection != connection);
@@ -247,6 +267,7 @@ impl Coordinator {
 
     /// Acts on leases that have run out.
     pub(crate) fn tick(&mut self, now: Duration) {
+        self.tend_claims(now);
         let mut names: Vec<_> = self.memberships.values().cloned().collect();
         names.sort_unstable();
         names.dedup();
@@ -278,6 +299,10 @@ impl Coordinator {
 
     pub(crate) fn saved(&mut self, outcome: &Result<(), String>, now: Duration) {
         self.journal.end(outcome, now, &mut self.mail);
+        if let Some(claims) = &self.claims {
+            // Saving a group that has left memory would delete it.
+            self.journal.retain(|name| claims.holds(name));
+        }
     }
 
     /// Whether a reply waits for the disk.

@@ -11,6 +11,7 @@ use tickcast_wire::control::GroupName;
 use super::{Batch, Record, Stored};
 
 const SUFFIX: &str = ".offsets";
+const IN_ETCD: &str = "in-etcd";
 /// Above the 90 KiB that 64 channels can take.
 const MAX_FILE_BYTES: u64 = 256 << 10;
 
@@ -26,30 +27,67 @@ impl Folder {
 
     /// One bad file spoils only its own group. A folder that cannot be listed spoils all, since any may be in it.
     pub(crate) fn load(&self) -> Result<Stored, String> {
-        let unlisted = |cause: io::Error| format!("cannot list {}: {cause}", self.path.display());
-        let mut stored = Stored::new();
-        let entries = match fs::read_dir(&self.path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(stored),
-            other => other.map_err(unlisted)?,
-        };
-        for entry in entries {
-            let path = entry.map_err(unlisted)?.path();
-            let name = path.file_name().and_then(|name| name.to_str()?.strip_suffix(SUFFIX)?.parse().ok());
-            if let Some(name) = name {
-                stored.insert(name, read(&path).map_err(|why| format!("{} {why}", path.display())));
-            }
+        let marker = self.path.join(IN_ETCD);
+        if marker.exists() {
+            return Err(format!(
+                "this feed's groups are kept in etcd; use a server that has --etcd, or remove {} to go on without them",
+                marker.display()
+            ));
         }
-        Ok(stored)
+        let load = |name: GroupName| {
+            let decode = |text: String| {
+                Record::decode(&text).map_err(|why| format!("{} {why}", self.file(&name).display()))
+            };
+            Some((name.clone(), self.text(&name).transpose()?.and_then(decode)))
+        };
+        Ok(self.names()?.into_iter().filter_map(load).collect())
+    }
+
+    pub(super) fn names(&self) -> Result<Vec<GroupName>, String> {
+        let name = |entry: fs::DirEntry| entry.file_name().to_str()?.strip_suffix(SUFFIX)?.parse().ok();
+        match fs::read_dir(&self.path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
+            entries => entries.and_then(|all| all.filter_map(|entry| entry.map(name).transpose()).collect()),
+        }
+        .map_err(|cause| format!("cannot list {}: {cause}", self.path.display()))
+    }
+
+    fn file(&self, name: &GroupName) -> PathBuf {
+        self.path.join(format!("{name}{SUFFIX}"))
+    }
+
+    pub(super) fn text(&self, name: &GroupName) -> Result<Option<String>, String> {
+        let (path, mut bytes) = (self.file(name), Vec::new());
+        match File::open(&path).and_then(|file| file.take(MAX_FILE_BYTES).read_to_end(&mut bytes)) {
+            Ok(_) => Ok(Some(String::from_utf8_lossy(&bytes).into())),
+            Err(error) if error.kind() == ErrorKind::NotFound && !path.is_symlink() => Ok(None),
+            Err(cause) => Err(format!("{} cannot be read: {cause}", path.display())),
+        }
+    }
+
+    /// Keeps a group's file where it is no longer read, and says where.
+    pub(super) fn set_aside(&self, name: &GroupName) -> Result<PathBuf, String> {
+        let aside = self.path.join(format!("{name}{SUFFIX}.old"));
+        self.change(|| fs::rename(self.file(name), &aside)).map(|()| aside)
+    }
+
+    /// So that a server which is started here with no etcd does not take every group for a new one.
+    pub(crate) fn mark_shared(&self) -> Result<(), String> {
+        self.change(|| File::create(self.path.join(IN_ETCD)).map(drop))
     }
 
     /// When it returns `Ok`, all of the batch would survive power loss.
     pub(crate) fn save(&self, batch: &Batch) -> Result<(), String> {
+        self.change(|| batch.iter().try_for_each(|(name, record)| self.replace(name, record.as_ref())))
+    }
+
+    fn change(&self, change: impl FnOnce() -> io::Result<()>) -> Result<(), String> {
         let save = || {
             match fs::create_dir(&self.path) {
                 Err(error) if error.kind() != ErrorKind::AlreadyExists => return Err(error),
                 _ => {}
             }
-            batch.iter().try_for_each(|(name, record)| self.replace(name, record.as_ref()))?;
+            change()?;
             File::open(&self.path)?.sync_all()?;
             // Every time, since whoever made the folder may have died before its name was safe.
             File::open(self.path.join(".."))?.sync_all()
@@ -58,7 +96,7 @@ impl Folder {
     }
 
     fn replace(&self, name: &GroupName, record: Option<&Record>) -> io::Result<()> {
-        let path = self.path.join(format!("{name}{SUFFIX}"));
+        let path = self.file(name);
         let Some(record) = record else {
             return fs::remove_file(path).or_else(|e| if e.kind() == ErrorKind::NotFound { Ok(()) } else { Err(e) });
         };
@@ -68,11 +106,4 @@ impl Folder {
         file.sync_data()?;
         fs::rename(draft, path)
     }
-}
-
-fn read(path: &Path) -> Result<Record, String> {
-    let mut bytes = Vec::new();
-    let read = File::open(path).and_then(|file| file.take(MAX_FILE_BYTES).read_to_end(&mut bytes));
-    read.map_err(|cause| format!("cannot be read: {cause}"))?;
-    Record::decode(&String::from_utf8_lossy(&bytes))
 }

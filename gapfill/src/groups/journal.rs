@@ -68,6 +68,11 @@ impl Journal {
         mail.extend(mem::take(&mut self.unsaved).waiting.into_iter().map(|asker| asker.refuse(why.clone())));
     }
 
+    /// Forgets changes that nobody waits for any more.
+    pub(super) fn retain(&mut self, wanted: impl Fn(&GroupName) -> bool) {
+        self.unsaved.groups.retain(wanted);
+    }
+
     /// The groups to save now, if any are due and the disk is free.
     pub(super) fn begin(&mut self, now: Duration) -> Option<&BTreeSet<GroupName>> {
         let due = !self.unsaved.groups.is_empty() && (now >= self.retry_at || !self.unsaved.waiting.is_empty());

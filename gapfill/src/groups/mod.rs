@@ -7,6 +7,7 @@
 //! | `record` | What is stored for one group, and its text |
 //! | `journal` | Which replies wait for which sync |
 //! | `folder` | The files |
+//! | `shared` | A store that several servers use instead |
 //! | `admin` | Lists, resets and deletes, for an operator |
 
 mod admin;
@@ -15,6 +16,7 @@ mod folder;
 mod journal;
 mod record;
 mod roster;
+pub mod shared;
 
 pub(crate) use admin::link::Link;
 pub use admin::{GroupOffset, GroupReport, Groups, GroupsError, ResetTo};
@@ -22,8 +24,8 @@ pub(crate) use coordinator::Coordinator;
 pub(crate) use folder::Folder;
 pub(crate) use journal::Batch;
 pub(crate) use record::{Record, Stored};
+use shared::MAX_GROUPS;
 
-/// The most groups that a server keeps.
-const MAX_GROUPS: usize = 4096;
+
 /// The most members of one group. Beyond 64 they can only stand by.
 const MAX_MEMBERS: usize = 256;

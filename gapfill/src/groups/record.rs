@@ -91,6 +91,10 @@ impl Record {
         }
     }
 
+    pub(super) fn decode_shared(text: &str) -> Result<Self, String> {
+        Self::decode(text).map_err(|why| format!("its record in etcd {why}"))
+    }
+
     fn parse(text: &str) -> Option<Self> {
         let (body, checksum) = text.rsplit_once("checksum ")?;
         if checksum != format!("{:016x}\n", xxh3_64(body.as_bytes())) || !body.starts_with(TITLE) {

@@ -92,7 +92,7 @@ impl Copy {
         self.gate = ArchiveGate::default();
         let store = Store::of_directory(directory, self.options.clone(), self.gate.clone())?;
         self.view = store.view();
-        let server = (self.bind)(store)?;
+        let server = (self.bind)(store)?.for_a_copy();
         (self.address, self.service) = (server.local_addr(), Some(server.spawn()));
         Ok(())
     }

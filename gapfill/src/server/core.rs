@@ -43,7 +43,7 @@ pub(crate) struct Core {
     clients: BTreeMap<ConnectionId, Client>,
     pub(super) places: Places,
     workshop: Workshop,
-    groups: Coordinator,
+    pub(super) groups: Coordinator,
     audience: Audience,
     /// The latest that was seen.
     session: Option<Session>,
@@ -197,6 +197,9 @@ impl Core {
     }
 
     pub(crate) fn produce(&mut self, connection: ConnectionId, budget: Budget, shelves: &mut Shelves<'_>) -> Backlog {
+        if self.groups.resume(connection, shelves, self.workshop.now) {
+            self.post();
+        }
         let share_bytes = self.places.share_bytes();
         let client = self.clients.get_mut(&connection).filter(|client| client.phase != Phase::Expelled);
         let Some(client) = client else { return Backlog::default() };
@@ -274,13 +277,14 @@ impl Core {
             }
         }
         self.workshop.tasks.extend(self.groups.next_batch(self.workshop.now).map(Task::Save));
+        self.workshop.tasks.extend(self.groups.errands().map(Task::Errand));
     }
 
     pub(crate) fn woken(&mut self) -> impl Iterator<Item = ConnectionId> {
         self.woken.drain(..)
     }
 
-    /// Saves and loads must be performed in this order.
+    /// Saves, loads and errands must be performed in this order.
     pub(crate) fn tasks(&mut self) -> impl Iterator<Item = Task> {
         self.workshop.tasks.drain(..)
     }
@@ -304,6 +308,7 @@ impl Core {
                 self.groups.saved(&outcome, self.workshop.now);
             }
             Outcome::Loaded(stored) => self.groups.restore(stored),
+            Outcome::Tidings(tidings) => self.woken.extend(self.groups.hear(tidings, self.session)),
         }
         self.post();
     }
@@ -327,7 +332,7 @@ impl Core {
             ClientStats { address, subscriber, requests, lag }
         });
         let clients = clients.collect();
-        let after = |name: &str| self.groups.group_after(name, shelves);
+        let after = |name: &str| self.groups.group_after(name, shelves.session());
         ServerStats {
             groups: std::iter::successors(after(""), |group| after(&group.name)).take(1000).collect(),
             counters: self.workshop.counters,

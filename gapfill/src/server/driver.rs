@@ -25,6 +25,7 @@ use super::monitor::{Question, ServerMonitor};
 use super::workers::Workers;
 use super::{ConnectionId, Limits, ServerError, ServerStats, Shelves};
 use crate::groups::Folder;
+use crate::groups::shared::GroupStore;
 use crate::{Service, Store};
 
 const LISTENER: Token = Token(0);
@@ -129,6 +130,20 @@ impl Server {
         server.core.places.limits = limits;
         server.keep_time();
         Ok(server)
+    }
+
+    /// Keeps groups in a store that other servers use too. Call it before the first poll. It is not a stable interface.
+    #[doc(hidden)]
+    pub fn share_groups(&mut self, store: Box<dyn GroupStore>) -> Result<(), ServerError> {
+        self.workers.share_groups(store).map_err(io::Error::other).map_err(ServerError::io("share its groups"))?;
+        self.core.groups.share();
+        Ok(())
+    }
+
+    /// It serves a copy of a feed, and so keeps no groups of its own.
+    pub(crate) fn for_a_copy(mut self) -> Self {
+        self.core.groups.is_copy = true;
+        self
     }
 
     /// Where it listens.

@@ -63,6 +63,7 @@ impl SimServer {
         {
             self.core.complete(match task {
                 Task::Fetch(fetch) => self.fetcher.perform(self.view.as_ref(), fetch),
+                Task::Errand(_) => unreachable!("a simulated server shares no groups"),
                 Task::Load => Outcome::Loaded(Ok(self.disk.stored.clone())),
                 Task::Save(_) if self.disk.failing => Outcome::Saved(Err("the simulated disk fails".into())),
                 Task::Save(batch) => {

@@ -7,18 +7,21 @@ use tickcast_wire::control::Reply;
 use tickcast_wire::{Channel, Seq, Session, Timestamp};
 
 use super::{ConnectionId, Refused};
+use crate::groups::shared::{Errand, Tidings};
 use crate::groups::{Batch, Stored};
 
 pub(crate) enum Task {
     Fetch(Fetch),
     Save(Batch),
     Load,
+    Errand(Errand),
 }
 
 pub(crate) enum Outcome {
     Fetched(Ticket, Result<Found, Refused>),
     Saved(Result<(), String>),
     Loaded(Result<Stored, String>),
+    Tidings(Tidings),
 }
 
 pub(crate) struct Fetch {

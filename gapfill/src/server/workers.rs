@@ -2,7 +2,7 @@
 //! its own kind. Their queues are bounded by the core's permits.
 
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
-use std::sync::{Arc, Mutex, Once, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError, Weak};
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
@@ -12,6 +12,7 @@ use tickcast_wire::Channel;
 use super::Shelves;
 use super::fetch::{Fetcher, PARKING};
 use super::task::{Fetch, Outcome, Query, Task};
+use crate::groups::shared::{GroupStore, Runner};
 use crate::groups::{Folder, Stored};
 use crate::{Store, View};
 
@@ -36,6 +37,7 @@ const LAST_SAVE: Duration = Duration::from_millis(500);
 const VIEW_PATIENCE: Duration = Duration::from_millis(500);
 
 pub(super) struct Workers {
+    shared: Arc<Shared>,
     lanes: Vec<Sender<Task>>,
     outcomes: Receiver<Outcome>,
     /// Nothing is sent on it. It is cut when the thread that saves offsets has ended.
@@ -46,6 +48,8 @@ struct Shared {
     /// Weak, so that dropping the server finishes the store there and then.
     store: Weak<Store>,
     folder: Option<Folder>,
+    /// It takes the folder's place, if groups are shared with other servers.
+    runner: Mutex<Option<Runner>>,
     fetcher: Fetcher,
     done: Sender<Outcome>,
     waker: Arc<Waker>,
@@ -56,7 +60,8 @@ impl Workers {
     pub(super) fn start(store: &Arc<Store>, folder: Option<Folder>, waker: Arc<Waker>) -> io::Result<Self> {
         let ((done, outcomes), (alive, saver_alive)) = (mpsc::channel(), mpsc::channel());
         let (store, fetcher, no_directory) = (Arc::downgrade(store), Fetcher::default(), Once::new());
-        let (shared, mut lanes) = (Arc::new(Shared { store, folder, fetcher, done, waker, no_directory }), Vec::new());
+        let shared = Arc::new(Shared { store, folder, runner: Mutex::default(), fetcher, done, waker, no_directory });
+        let mut lanes = Vec::new();
         for (lane, name, threads) in LANES {
             let (sender, tasks) = mpsc::channel();
             let tasks = Arc::new(Mutex::new(tasks));
@@ -66,11 +71,20 @@ impl Workers {
                     (shared.clone(), tasks.clone(), (lane == Lane::Offsets).then(|| alive.clone()));
                 thread::Builder::new().name(name.into()).spawn(move || {
                     shared.work(&tasks);
-                    drop(alive);
+                    if let Some(_alive) = alive {
+                        // Now, so that no other server has to wait for the claims to run out.
+                        shared.runner().take();
+                    }
                 })?;
             }
         }
-        Ok(Self { lanes, outcomes, saver_alive })
+        Ok(Self { shared, lanes, outcomes, saver_alive })
+    }
+
+    pub(super) fn share_groups(&self, store: Box<dyn GroupStore>) -> Result<(), String> {
+        self.shared.folder.iter().try_for_each(Folder::mark_shared)?;
+        *self.shared.runner() = Some(Runner::new(store, self.shared.folder.clone()));
+        Ok(())
     }
 
     pub(super) fn give(&self, task: Task) {
@@ -80,7 +94,7 @@ impl Workers {
             }
             Task::Fetch(Fetch { query: Query::Read { .. }, .. }) => Lane::Replay,
             Task::Fetch(_) => Lane::Scan,
-            Task::Save(_) | Task::Load => Lane::Offsets,
+            Task::Save(_) | Task::Load | Task::Errand(_) => Lane::Offsets,
         };
         let _ = self.lanes[lane as usize].send(task);
     }
@@ -108,21 +122,33 @@ impl Shared {
         }
     }
 
+    fn runner(&self) -> MutexGuard<'_, Option<Runner>> {
+        self.runner.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     fn perform(&self, task: Task) -> Outcome {
-        match (task, &self.folder) {
-            (Task::Fetch(fetch), _) => {
+        match task {
+            Task::Fetch(fetch) => {
                 let look = if matches!(fetch.query, Query::Status { .. }) { current_view } else { Store::view };
                 let view = self.store.upgrade().and_then(|store| look(&store));
                 self.fetcher.perform(view.as_ref(), fetch)
             }
-            (Task::Save(batch), Some(folder)) => Outcome::Saved(folder.save(&batch)),
-            (Task::Load, Some(folder)) => Outcome::Loaded(folder.load()),
-            (Task::Load, None) => Outcome::Loaded(Ok(Stored::new())),
-            (Task::Save(_), None) => {
-                let warn =
-                    || tracing::warn!("gap-fill has no directory, so groups' offsets will be lost when it stops");
-                self.no_directory.call_once(warn);
-                Outcome::Saved(Ok(()))
+            Task::Load => {
+                let folder = self.folder.as_ref().filter(|_| self.runner().is_none());
+                Outcome::Loaded(folder.map_or_else(|| Ok(Stored::new()), Folder::load))
+            }
+            Task::Save(batch) => Outcome::Saved(match (&mut *self.runner(), &self.folder) {
+                (Some(runner), _) => runner.save(&batch),
+                (None, Some(folder)) => folder.save(&batch),
+                (None, None) => {
+                    let warn =
+                        || tracing::warn!("gap-fill has no directory, so groups' offsets will be lost when it stops");
+                    self.no_directory.call_once(warn);
+                    Ok(())
+                }
+            }),
+            Task::Errand(errand) => {
+                Outcome::Tidings(self.runner().as_mut().expect("only shared groups make errands").run(errand))
             }
         }
     }

@@ -37,7 +37,7 @@ pub(super) enum Role {
     Spare,
     /// The live stream, over TCP. It moves to the next server when it fails.
     Follow,
-    /// Membership of a group, which lasts as long as the connection.
+    /// Membership of a group, which lasts as long as the connection. It too moves on when it fails.
     Member,
 }
 
@@ -251,14 +251,25 @@ impl Links {
         if self.all[link].role == Role::Primary {
             self.all[link + 1].status_asked_ns = None;
         }
+        let server = self.next_server(&self.all[link]);
         let link = &mut self.all[link];
         let failed_ns = if let State::Connecting { since_ns } = link.state { Some(since_ns) } else { link.failed_ns };
-        let server = if link.role == Role::Follow { (link.server + 1) % self.servers } else { link.server };
         let state = State::Down { retry_ns: now_ns + RECONNECT_AFTER_NS };
         link.outbox.clear();
         link.unanswered.clear();
         (link.state, link.server, link.failed_ns, link.command) = (state, server, failed_ns, Some(LinkCommand::Close));
         (link.status, link.status_asked_ns, link.status_pending, link.is_unwanted) = (None, None, None, false);
+    }
+
+    /// Where a connection goes when it has closed. A member's passes over servers that are not answering.
+    fn next_server(&self, link: &Link) -> usize {
+        let mut later = (1..=self.servers).map(|step| (link.server + step) % self.servers);
+        let next = (link.server + 1) % self.servers;
+        match link.role {
+            Role::Primary | Role::Spare => link.server,
+            Role::Follow => next,
+            Role::Member => later.find(|server| self.all[2 * server].status.is_some()).unwrap_or(next),
+        }
     }
 
     /// Connects if it is time to. Returns `false` if the connection has had long enough and is to be closed.

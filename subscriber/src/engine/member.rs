@@ -2,6 +2,7 @@
 //!
 //! A member delivers only while its connection is open and its lease is known to hold, so that a slot has one active
 //! owner. When it gains a slot whose offset is behind, the channel goes back; floors keep its other slots from repeating.
+//! Its connection goes from server to server until one has the group.
 
 use tickcast_wire::control::{LEASE, Refusal, Request, SlotOffsets};
 use tickcast_wire::{Channel, Seq};
@@ -20,6 +21,22 @@ const LEASE_NS: u64 = LEASE.as_nanos() as u64;
 const LEASE_MARGIN_NS: u64 = 100 * MILLISECOND;
 const RENEW_EVERY_NS: u64 = 200 * MILLISECOND;
 const REJOIN_AFTER_NS: u64 = 100 * MILLISECOND;
+/// How long a server may take to show that it has the feed, while there are others to try.
+const GREETING_PATIENCE_NS: u64 = SECOND;
+/// Being sent on is usual, and is worth a warning only once it has lasted this long.
+const QUIET_SEARCH_NS: u64 = SECOND;
+
+/// The search for a server that will have the member.
+#[derive(Default)]
+struct Search {
+    /// When it was first sent on, and the most telling reason since.
+    sent_on: Option<(u64, String)>,
+    has_warned: bool,
+    /// A bit for each server that keeps no groups.
+    unsupported: u16,
+    /// Since when its connection has been open with no word of the feed.
+    ungreeted_ns: Option<u64>,
+}
 
 pub(super) struct Member {
     pub(super) group: Group,
@@ -43,6 +60,7 @@ pub(super) struct Member {
     pub(super) needs_reset: bool,
     pub(super) complete: bool,
     pub(super) commits: Commits,
+    search: Search,
 }
 
 impl Member {
@@ -63,6 +81,7 @@ impl Member {
             needs_reset: false,
             complete: false,
             commits: Commits::new(channels),
+            search: Search::default(),
         }
     }
 }
@@ -86,6 +105,11 @@ impl Core {
             self.close_link(link);
             return self.links.hurry();
         }
+        let is_ungreeted = self.links.all[link].is_up() && self.links.all[link].status.is_none();
+        member.search.ungreeted_ns = is_ungreeted.then(|| member.search.ungreeted_ns.unwrap_or(now_ns));
+        if self.links.servers > 1 && member.search.ungreeted_ns.is_some_and(|ns| now_ns - ns >= GREETING_PATIENCE_NS) {
+            return self.close_link(link);
+        }
         if member.join.is_none() && self.links.all[link].status.is_some() && now_ns >= member.act_at_ns {
             let patterns = self.ready.filter.patterns().map(|pattern| pattern.as_str()).collect::<Vec<_>>().join("\n");
             let channels = channel_bits(&self.streams);
@@ -105,6 +129,7 @@ impl Core {
         } else if member.join.is_none()
             && !self.links.all[link].is_up()
             && member.excuse_until_ns == 0
+            && !self.links.all.iter().any(|link| link.status.is_some())
             && now_ns - self.contact_ns >= self.settings.give_up_ns
         {
             return self.fail(Error::NoServer { needed_for: "a group" });
@@ -148,7 +173,7 @@ impl Core {
         });
         (member.generation, member.holding, member.complete) = (Some(generation), member.holding | owned, false);
         (member.to_release, member.act_at_ns) = (Some((generation, share.progress.epoch.number)), 0);
-        member.excuse_until_ns = u64::MAX;
+        (member.excuse_until_ns, member.search) = (u64::MAX, Search::default());
         let (progress, name) = (share.progress.clone(), member.group.name.clone());
         for channel in Channel::all(self.streams.len()) {
             let floors = slots(gained).map(|slot| progress.epoch.floors[channel.index()][slot]);
@@ -160,7 +185,9 @@ impl Core {
                 (position, _) => position,
             };
             if !stream.is_running() {
-                match self.served(channel).filter(|served| floor < served.available.start) {
+                // What lies before the start of a later era did not expire: it is a break.
+                let has_expired = |start: Seq| floor < start && start != Seq::first_of_era(start.era());
+                match self.served(channel).filter(|served| has_expired(served.available.start)) {
                     Some(served) => {
                         let wanted =
                             format!("offset {floor} of the group {name} (reset it with `tickcast groups reset`)");
@@ -234,12 +261,34 @@ impl Core {
                 self.leave_group();
             }
             Refusal::Busy | Refusal::WrongSession => self.leave_group(),
+            Refusal::Elsewhere | Refusal::Unsupported => self.sent_on(refusal, why),
             Refusal::GroupConflict if self.now_ns < member.excuse_until_ns => self.leave_group(),
             _ => {
                 let what = format!("membership of the group {}", member.group.name);
                 self.fail(Error::Refused { what, why });
             }
         }
+    }
+
+    /// Tries the next server. One that has been a member tries for ever, as it would wait for a server to restart.
+    fn sent_on(&mut self, refusal: Refusal, why: String) {
+        let Some(member) = &mut self.member else { return };
+        let (link, search) = (member.link, &mut member.search);
+        search.unsupported |= u16::from(refusal == Refusal::Unsupported) << self.links.all[link].server;
+        let (since_ns, told) = search.sent_on.get_or_insert_with(|| (self.now_ns, why.clone()));
+        if refusal == Refusal::Elsewhere {
+            *told = why;
+        }
+        let waited_ns = self.now_ns - *since_ns;
+        if member.excuse_until_ns == 0
+            && (search.unsupported == self.links.every_server() || waited_ns >= self.settings.give_up_ns)
+        {
+            let (what, why) = (format!("membership of the group {}", member.group.name), told.clone());
+            return self.fail(Error::Refused { what, why });
+        } else if waited_ns >= QUIET_SEARCH_NS && !std::mem::replace(&mut search.has_warned, true) {
+            tracing::warn!("waiting for a server to take the group {}: {told}", member.group.name);
+        }
+        if self.links.servers > 1 { self.close_link(link) } else { self.leave_group() }
     }
 
     pub(super) fn is_member_link(&self, link: usize) -> bool {

@@ -84,6 +84,11 @@ impl Etcd {
             return Ok(body);
         }
         Err(match body["message"].as_str().or(body["error"]["message"].as_str()) {
+            Some(message) if message.contains("database space exceeded") => {
+                "its database is full; compact and defragment it, disarm its alarm, and give it \
+                 --auto-compaction-retention"
+                    .into()
+            }
             Some(message) => message.chars().filter(|it| !it.is_control()).take(200).collect(),
             None => format!("HTTP status {}, with no answer of etcd's v3 gateway", answer.status().as_u16()),
         })

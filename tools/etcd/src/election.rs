@@ -8,11 +8,9 @@
 use serde_json::{Value, json};
 use tickcast_wire::{Seq, Session};
 
-use crate::keys::{Entry, Outcome, put, unchanged};
+use crate::keys::{Entry, Outcome, VERSION, put, unchanged};
 use crate::lease::Lease;
 use crate::{Etcd, EtcdError, Permit};
-
-const VERSION: u64 = 1;
 
 /// What a publisher brings to an election.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -6,6 +6,9 @@ use serde_json::{Value, json};
 use crate::client::{READ_TIMEOUT, WRITE_TIMEOUT, number};
 use crate::{Etcd, EtcdError};
 
+/// Of the JSON in values.
+pub(crate) const VERSION: u64 = 1;
+
 /// A key that exists.
 #[derive(Clone, Debug)]
 pub(crate) struct Entry {
@@ -45,13 +48,17 @@ pub(crate) fn unchanged(key: &str, revision: i64) -> Value {
     json!({ "key": STANDARD.encode(key), "target": "MOD", "result": "EQUAL", "mod_revision": revision.to_string() })
 }
 
-pub(crate) fn get(key: &str) -> Value {
+fn get(key: &str) -> Value {
     json!({ "request_range": named(key) })
 }
 
 pub(crate) fn put(key: &str, value: &str, lease: i64) -> Value {
     let (key, value) = (STANDARD.encode(key), STANDARD.encode(value));
     json!({ "request_put": { "key": key, "value": value, "lease": lease.to_string() } })
+}
+
+pub(crate) fn delete(key: &str) -> Value {
+    json!({ "request_delete_range": named(key) })
 }
 
 /// What a transaction did.
@@ -81,6 +88,14 @@ impl Etcd {
         let responses = answer["responses"].as_array().into_iter().flatten();
         let found = responses.flat_map(|response| entries(&response["response_range"])).collect();
         Ok(Outcome { applied: answer["succeeded"] == true, found })
+    }
+
+    /// Reads the feed's keys in a folder like `claims/` whose names are after `after`. `request` has any other fields.
+    pub(crate) fn list(&self, folder: &str, after: &str, mut request: Value) -> Result<Value, EtcdError> {
+        request["key"] = STANDARD.encode(self.key(&format!("{folder}{after}\0"))).into();
+        // The character after the slash.
+        request["range_end"] = STANDARD.encode(self.key(&folder.replace('/', "0"))).into();
+        self.call("kv/range", &request, READ_TIMEOUT)
     }
 
     pub(crate) fn read(&self, keys: &[&str]) -> Result<Outcome, EtcdError> {

@@ -46,6 +46,10 @@ impl Permit {
         self.until_ns.load(Relaxed) == ENDED
     }
 
+    pub(crate) fn time_left(&self) -> Duration {
+        Duration::from_nanos(self.until_ns.load(Relaxed).saturating_sub(now_ns()))
+    }
+
     fn extend(&self, until_ns: u64) {
         let _ = self.until_ns.fetch_update(Relaxed, Relaxed, |old| (old != ENDED).then_some(old.max(until_ns)));
     }

@@ -1,4 +1,4 @@
-//! What a feed keeps in etcd, so that it outlives a host: who publishes, in which session and era.
+//! What a feed keeps in etcd, so that it outlives a host: who publishes, in which session and era; and its groups.
 //!
 //! Every call blocks, for a bounded time, so none belongs on a thread that moves messages. That thread needs only a
 //! [`Permit`]. The client speaks to the JSON gateway that etcd 3.4 and later serve on their client port.
@@ -10,10 +10,12 @@
 //! | `keys` | Reads and transactions |
 //! | `lease` | Renews a lease, and says until when its holder may act |
 //! | `election` | The leader, the session and the eras |
+//! | `groups` | Offsets, and which server has each group |
 #![forbid(unsafe_code)]
 
 mod client;
 mod election;
+mod groups;
 mod keys;
 mod lease;
 mod options;
@@ -41,8 +43,8 @@ pub enum EtcdError {
         /// What is wrong, and the cure.
         problem: String,
     },
-    /// The term is over, and another may lead.
-    #[error("this publisher's lease in etcd has ended")]
+    /// The lease is over, and another may have its holder's place.
+    #[error("this host's lease in etcd has ended")]
     Deposed,
     /// The system refused a thread.
     #[error("cannot start a thread for etcd: {0}")]

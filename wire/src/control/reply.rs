@@ -69,7 +69,7 @@ pub enum Refusal {
     WrongSession = 2,
     /// A limit was reached, or the server is not ready. Ask again later.
     Busy = 3,
-    /// This server does not offer it, as with groups when there is no directory.
+    /// This server does not offer it, as with groups on a mirror that has no etcd.
     Unsupported = 4,
     /// The group has another mode or other patterns, or it is exclusive and taken.
     GroupConflict = 5,
@@ -79,6 +79,8 @@ pub enum Refusal {
     BadOffset = 7,
     /// The disk failed. Nothing is acknowledged.
     Storage = 8,
+    /// The group is another server's, or this one cannot reach etcd. Ask the next server.
+    Elsewhere = 9,
 }
 
 impl Field for Refusal {
@@ -89,7 +91,7 @@ impl Field for Refusal {
     fn take(input: &mut &[u8]) -> Option<Self> {
         use Refusal::*;
         let code = u8::take(input)?;
-        let known = [BadRequest, WrongSession, Busy, Unsupported, GroupConflict, Replaced, BadOffset, Storage];
+        let known = [BadRequest, WrongSession, Busy, Unsupported, GroupConflict, Replaced, BadOffset, Storage, Elsewhere];
         Some(known.into_iter().find(|&refusal| refusal as u8 == code).unwrap_or(Other))
     }
 }

@@ -3,17 +3,25 @@
 
 pub(super) mod link;
 
+use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::ops::Range;
 use std::path::PathBuf;
+use std::time::{Duration, Instant};
+use std::{sync::mpsc, thread};
 
 use link::Link;
 use tickcast_ring::host::{HostError, gapfill_addresses};
 use tickcast_trust::TrustError;
-use tickcast_wire::control::{FeedStatus, GroupName, GroupStatus, Mode, Reply, Request};
+use tickcast_wire::control::{FeedStatus, GroupName, GroupStatus, Mode, Refusal, Reply, Request};
 use tickcast_wire::{Channel, Feed, Seq, Timestamp};
 
 use crate::StoreError;
+
+/// What each of a feed's servers has over the next one.
+const HEAD_START: Duration = Duration::from_millis(200);
+/// Long enough for a dead server's claim on a shared group to run out, with the default lease.
+const HAND_OVER: Duration = Duration::from_secs(5);
 
 /// Why groups cannot be listed or changed.
 #[derive(Debug, thiserror::Error)]
@@ -112,9 +120,29 @@ impl Groups {
         Link::connect(&Feed::default(), address).map(|link| Self { link })
     }
 
-    /// The groups of a feed's first server, which is the one that members use; over TLS if the feed says so.
+    /// The groups of a feed, through the first of its servers that can list them; over TLS if the feed says so.
     pub fn of_feed(feed: &Feed) -> Result<Self, GroupsError> {
-        Link::connect(feed, gapfill_addresses(feed)?[0]).map(|link| Self { link })
+        let (sender, tried) = mpsc::channel();
+        // Side by side, since a host that is gone takes long to fail.
+        for (rank, address) in (0..).zip(gapfill_addresses(feed)?) {
+            let (feed, sender) = (feed.clone(), sender.clone());
+            let attempt = move || {
+                thread::sleep(HEAD_START * rank);
+                let groups = Link::connect(&feed, address).map(|link| Self { link });
+                drop(sender.send((rank, groups.and_then(|mut groups| groups.after(String::new()).map(|_| groups)))));
+            };
+            let spawned = thread::Builder::new().name("groups".into()).spawn(attempt);
+            spawned.map_err(|cause| GroupsError::Unreachable { address, why: cause.to_string() })?;
+        }
+        drop(sender);
+        let mut errors = BTreeMap::new();
+        for (rank, outcome) in tried {
+            match outcome {
+                Ok(groups) => return Ok(groups),
+                Err(error) => drop(errors.insert(rank, error)),
+            }
+        }
+        Err(errors.into_values().next().expect("a feed has at least one gap-fill address"))
     }
 
     /// The groups stored in a directory. They can always be listed, and can be changed while no server uses it.
@@ -150,7 +178,7 @@ impl Groups {
     }
 
     /// Moves a group that has no members, on one channel or on all that it follows. Gives the new offsets, which are
-    /// on disk by then.
+    /// stored by then.
     pub fn reset(
         &mut self,
         group: &GroupName,
@@ -226,8 +254,7 @@ impl Groups {
         let mut all: Vec<GroupStatus> = Vec::new();
         // The bound is against a server that never ends its list.
         while all.len() < 4 * super::MAX_GROUPS {
-            let request = Request::NextGroup { id: 1, after: all.last().map(|it| it.name.clone()).unwrap_or_default() };
-            match self.ask(&request, |reply| if let Reply::Group { group, .. } = reply { Some(group) } else { None })? {
+            match self.after(all.last().map(|it| it.name.clone()).unwrap_or_default())? {
                 Some(group) => all.push(group),
                 None => return Ok(all),
             }
@@ -235,8 +262,20 @@ impl Groups {
         refused("the list of groups is longer than any server's")
     }
 
+    fn after(&mut self, after: String) -> Result<Option<GroupStatus>, GroupsError> {
+        let request = Request::NextGroup { id: 1, after };
+        self.ask(&request, |reply| if let Reply::Group { group, .. } = reply { Some(group) } else { None })
+    }
+
     fn ask<T>(&mut self, request: &Request, take: impl FnOnce(Reply) -> Option<T>) -> Result<T, GroupsError> {
-        match self.link.ask(request)? {
+        let (began, mut reply) = (Instant::now(), self.link.ask(request)?);
+        while matches!(reply, Reply::Refused { refusal: Refusal::Elsewhere | Refusal::Busy, .. })
+            && began.elapsed() < HAND_OVER
+        {
+            thread::sleep(Duration::from_millis(100));
+            reply = self.link.ask(request)?;
+        }
+        match reply {
             Reply::Refused { why, .. } => refused(why),
             reply => take(reply)
                 .map_or_else(|| refused("the server answered another question; use one release on both sides"), Ok),

@@ -7,10 +7,10 @@ use super::{Coordinator, Group, Record, Roster, all_slots_at};
 use crate::server::{Asker, Refused, Shelves};
 
 impl Coordinator {
-    pub(crate) fn group_after(&self, after: &str, shelves: &Shelves<'_>) -> Option<GroupStatus> {
+    pub(crate) fn group_after(&self, after: &str, session: Option<Session>) -> Option<GroupStatus> {
         let is_later = |name: &&GroupName| name.as_str() > after;
         let name = self.groups.keys().find(is_later).into_iter().chain(self.unreadable.keys().find(is_later)).min()?;
-        let problem = self.problem(name, shelves.session());
+        let problem = self.problem(name, session);
         let mut status = GroupStatus { name: name.to_string(), problem, ..GroupStatus::default() };
         if let Some(Group { record, roster, .. }) = self.groups.get(name) {
             (status.mode, status.members) = (record.mode, roster.members.len() as u32);
@@ -20,6 +20,21 @@ impl Coordinator {
             }
         }
         Some(status)
+    }
+
+    /// The earlier of this server's next group and the shared store's. Of its own, this server knows best.
+    pub(super) fn shared_group_after(
+        &self,
+        after: &str,
+        stored: Option<(GroupName, String, u32)>,
+        session: Option<Session>,
+    ) -> Option<GroupStatus> {
+        let stored = stored.and_then(|(name, text, members)| {
+            let mut alone = Self::default();
+            alone.restore(Ok([(name, Record::decode_shared(&text))].into()));
+            Some(GroupStatus { members, ..alone.group_after(after, session)? })
+        });
+        self.group_after(after, session).into_iter().chain(stored).min_by(|one, other| one.name.cmp(&other.name))
     }
 
     pub(super) fn reset(

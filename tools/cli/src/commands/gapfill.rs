@@ -14,6 +14,7 @@ use crate::exit::{Outcome, Usage};
 use crate::log::say;
 use crate::metrics::{self, MetricsArgs};
 use crate::options::archive::ArchiveArgs;
+use crate::options::etcd::EtcdArgs;
 use crate::options::feed::FeedArgs;
 use crate::options::limits::LimitArgs;
 use crate::signals::stopping;
@@ -42,6 +43,8 @@ pub(crate) struct Args {
     #[command(flatten)]
     limits: LimitArgs,
     #[command(flatten)]
+    etcd: EtcdArgs,
+    #[command(flatten)]
     metrics: MetricsArgs,
 }
 
@@ -51,8 +54,12 @@ impl Args {
         let feed = self.feed.feed()?;
         let (tls, limits) = (Tls::load(&feed)?, self.limits.limits());
         let address = self.address(feed.clone())?;
+        let etcd = self.etcd.client(&feed)?;
         let bind = move |store| {
-            Server::bind_with(address, store, tls.clone(), limits).inspect(|it| metrics::watch_server(it.monitor()))
+            let mut server = Server::bind_with(address, store, tls.clone(), limits)?;
+            etcd.iter().try_for_each(|etcd| etcd.keep_groups_of(&mut server))?;
+            metrics::watch_server(server.monitor());
+            Ok(server)
         };
         let (counters, is_whole) = if self.mirror { self.run_mirror(feed, bind)? } else { self.run_beside(bind)? };
         say(format_args!(

@@ -110,7 +110,11 @@ impl Args {
 }
 
 fn has_expired(place: &GroupOffset) -> bool {
-    place.offset.is_some_and(|offset| offset < place.available.start)
+    place.offset.is_some_and(|offset| {
+        // What lies before the start of a later era is a break.
+        let start = place.available.start;
+        offset < start && start != Seq::first_of_era(start.era())
+    })
 }
 
 fn spans_eras(place: &GroupOffset) -> bool {

@@ -9,15 +9,19 @@ fn member(mode: &str) -> Process {
 }
 
 fn await_group(field: &str, value: u64) {
+    await_group_at("", field, value);
+}
+
+pub(crate) fn await_group_at(servers: &str, field: &str, value: u64) {
     eventually(&format!("the group's {field} is {value}"), || {
-        let mut list = Process::start("groups --json");
+        let mut list = Process::start(&format!("groups --json {servers}"));
         list.await_status();
         list.lines().first().is_some_and(|group| group.field(field) == Some(&value.to_string()))
     });
 }
 
 /// All that the members have printed between them, sorted, with any repeats.
-fn handled(members: &mut [Process]) -> Vec<u64> {
+pub(crate) fn handled(members: &mut [Process]) -> Vec<u64> {
     let mut events = Vec::new();
     for member in members {
         assert_eq!(count(member.lines(), "lost"), 0);
@@ -27,7 +31,7 @@ fn handled(members: &mut [Process]) -> Vec<u64> {
     events
 }
 
-fn await_handled(members: &mut [Process], last: u64) {
+pub(crate) fn await_handled(members: &mut [Process], last: u64) {
     eventually(&format!("all to {last} is handled"), || BTreeSet::from_iter(handled(members)).into_iter().eq(1..=last));
 }
 

@@ -54,6 +54,12 @@ impl Cluster {
         status.lines().position(|line| line.split(", ").nth(4) == Some("true")).expect(&status)
     }
 
+    /// Whether every member answers through a majority.
+    pub(crate) fn is_healthy(&self) -> bool {
+        let output = Command::new("etcdctl").args(["--endpoints", &self.urls(), "endpoint", "health"]).output();
+        output.unwrap().status.success()
+    }
+
     pub(crate) fn kill(&mut self, member: usize) {
         self.members[member].kill().unwrap();
         assert_eq!(self.members[member].wait().unwrap().code(), None, "etcd had exited");

@@ -1,0 +1,154 @@
+//! The client of etcd and its election, against real members that die, hang and lose replies.
+
+use std::io::{Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::sync::Barrier;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::{fs, io, thread, time::Duration};
+
+use tickcast_etcd::{Campaign, Candidate, Election, Etcd, EtcdError, EtcdOptions, Term};
+use tickcast_wire::{Feed, Session};
+
+use crate::rig::*;
+
+fn options(urls: &str) -> EtcdOptions {
+    EtcdOptions::new(urls.split(','), &Feed::default())
+}
+
+fn election(options: &EtcdOptions) -> Election {
+    Election::new(&Etcd::new(options).unwrap())
+}
+
+fn campaign(election: &mut Election, session: u32, used_era: Option<u64>) -> Campaign {
+    let (candidate, mut outcome) = (Candidate::new(format!("host-{session}:1"), Session(session), used_era), None);
+    eventually("etcd answers", || {
+        outcome = election.campaign(&candidate).inspect_err(|error| println!("{error}")).ok();
+        outcome.is_some()
+    });
+    outcome.unwrap()
+}
+
+fn win(election: &mut Election, session: u32, used_era: Option<u64>) -> Term {
+    let mut term = None;
+    eventually("it leads", || {
+        if let Campaign::Won(won) = campaign(election, session, used_era) {
+            term = Some(won);
+        }
+        term.is_some()
+    });
+    term.unwrap()
+}
+
+#[test]
+#[ignore = "needs etcd"]
+fn one_candidate_leads_and_no_era_is_handed_out_twice() {
+    isolated(|| {
+        let etcd = Cluster::start(1);
+        let (own, start) = (options(&etcd.urls()), Barrier::new(6));
+        let (own, start) = (&own, &start);
+        let outcomes = thread::scope(|scope| {
+            let run = |session| scope.spawn(move || (start.wait(), campaign(&mut election(own), session, None)).1);
+            [1, 2, 3, 4, 5, 6].map(run).map(|thread| thread.join().unwrap())
+        });
+        let leader = election(own).leader().unwrap().unwrap();
+        assert_eq!((leader.era, &leader.gapfill), (0, &format!("host-{}:1", leader.session.0)));
+        assert_eq!(outcomes.iter().filter(|it| matches!(it, Campaign::Lost(other) if *other == leader)).count(), 5);
+        let mut elsewhere = own.clone();
+        elsewhere.prefix = "/another".into();
+        assert_eq!(win(&mut election(&elsewhere), 9, None).session(), Session(9));
+        drop(outcomes);
+
+        let second = win(&mut election(own), 7, Some(4));
+        assert_eq!((second.session(), second.era()), (leader.session, 5));
+        second.reserve_era(6).unwrap();
+        etcd.control(&format!("del {}/leader", own.prefix));
+        eventually("the leader knows", || second.permit().has_ended());
+        assert_eq!(second.reserve_era(7), Err(EtcdError::Deposed));
+        assert_eq!(win(&mut election(own), 8, None).era(), 7);
+    });
+}
+
+#[test]
+#[ignore = "needs etcd"]
+fn a_bid_whose_reply_is_lost_wins_once() {
+    static LOST: AtomicUsize = AtomicUsize::new(0);
+    isolated(|| {
+        let etcd = Cluster::start(1);
+        let relay = TcpListener::bind("127.0.0.1:0").unwrap();
+        let url = format!("http://{}", relay.local_addr().unwrap());
+        thread::spawn(move || {
+            for mut client in relay.incoming().flatten() {
+                let mut member = TcpStream::connect(("127.0.0.1", Cluster::port(0))).unwrap();
+                let (mut from, mut to) = (client.try_clone().unwrap(), member.try_clone().unwrap());
+                thread::spawn(move || io::copy(&mut from, &mut to));
+                thread::spawn(move || {
+                    let mut bytes = [0; 4096];
+                    while let Ok(count @ 1..) = member.read(&mut bytes) {
+                        if String::from_utf8_lossy(&bytes[..count]).contains("response_put") {
+                            LOST.fetch_add(1, Relaxed);
+                            return client.shutdown(std::net::Shutdown::Both);
+                        }
+                        client.write_all(&bytes[..count])?;
+                    }
+                    Ok(())
+                });
+            }
+        });
+        let term = win(&mut election(&options(&url)), 1, None);
+        assert_eq!((LOST.load(Relaxed), term.era()), (1, 0));
+        assert!(matches!(campaign(&mut election(&options(&etcd.urls())), 2, None), Campaign::Lost(_)));
+    });
+}
+
+#[test]
+#[ignore = "needs etcd"]
+fn a_term_outlives_etcds_leader_and_a_cut_off_one_lapses_before_the_next_begins() {
+    isolated(|| {
+        // Members that elect quickly leave the lease room to spare on a busy machine.
+        let mut etcd = Cluster::start_with(3, "--heartbeat-interval 50 --election-timeout 400");
+        let term = win(&mut election(&options(&etcd.urls())), 1, None);
+        let hung = etcd.leader();
+        etcd.signal(hung, libc::SIGSTOP);
+        for _ in 0..350 {
+            assert!(term.permit().is_valid());
+            thread::sleep(Duration::from_millis(10));
+        }
+        etcd.kill(hung);
+        etcd.restart(hung);
+        drop(term);
+
+        let cut_off = win(&mut election(&options(&Cluster::url(hung))), 2, None);
+        etcd.kill(hung);
+        let next = win(&mut election(&options(&etcd.urls())), 3, None);
+        assert!(!cut_off.permit().is_valid() && next.era() > cut_off.era());
+    });
+}
+
+#[test]
+#[ignore = "needs etcd and openssl"]
+fn https_needs_the_authority_and_a_client_certificate() {
+    isolated(|| {
+        let new = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 1";
+        tool(&format!("{new} -subj /CN=authority -keyout ca.key -out ca.pem"));
+        tool(&format!(
+            "{new} -subj /CN=host -CA ca.pem -CAkey ca.key -keyout host.key -out host.pem \
+             -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE"
+        ));
+        let files = "--cert-file host.pem --key-file host.key --trusted-ca-file ca.pem --client-cert-auth";
+        let _etcd = Cluster::start_with(1, &format!("{files} --heartbeat-interval 10 --election-timeout 100"));
+        let mut full = options(&Cluster::url(0).replace("http", "https"));
+        (full.ca_file, full.identity_files) = (Some("ca.pem".into()), Some(("host.pem".into(), "host.key".into())));
+        assert_eq!(win(&mut election(&full), 1, None).era(), 0);
+
+        let changes: [fn(&mut EtcdOptions); 2] = [|it| it.ca_file = None, |it| it.identity_files = None];
+        for change in changes {
+            let mut lacking = full.clone();
+            change(&mut lacking);
+            assert!(matches!(election(&lacking).leader(), Err(EtcdError::Unavailable(_))));
+        }
+        fs::write("empty.pem", "").unwrap();
+        let serve = |files| run(&format!("gapfill --dir state --etcd {} {files}", full.endpoints[0]), 2);
+        serve("--etcd-ca empty.pem").assert_said(&["empty.pem holds no certificate"]);
+        serve("--etcd-cert host.pem --etcd-key ca.key").assert_said(&["ca.key is not the key of host.pem"]);
+    });
+}
