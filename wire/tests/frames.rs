@@ -224,3 +224,17 @@ fn a_digest_depends_on_everything_but_back_and_order() {
         assert_eq!(digest(&changed, &[(0, 1), (1, 2)]) == whole, (4..8).contains(&at), "byte {at}");
     }
 }
+
+#[test]
+fn a_quote_has_the_same_layout_whatever_the_length_of_its_topic() {
+    let quote = Body::Quote(Quote::new().with_bid(Decimal::ONE, Decimal::from(7)));
+    for topic in (1..=26).map(|length| &"ABCDEFGHIJKLMNOPQRSTUVWXYZ"[..length]) {
+        let (mut builder, mut buffer) = (FrameBuilder::new(Session(7), Channel(0), Seq(100)), [0xff; 200]);
+        assert!(builder.push(&mut buffer, &Tick::new(topic, Timestamp(0), quote).unwrap(), 0));
+        let length = builder.seal(&mut buffer, Timestamp(1));
+        assert_eq!(
+            buffer[..length],
+            common::frame(FrameKind::Data, 1, &message(1, quote.encoded().1, topic.as_bytes()))
+        );
+    }
+}
