@@ -1,6 +1,8 @@
 //! The `tickcast` command. Data goes to stdout; progress, hints and summaries go to stderr.
 
 mod commands;
+#[cfg(test)]
+mod examples;
 mod exit;
 mod log;
 mod metrics;
@@ -15,7 +17,7 @@ use clap::Parser;
 
 /// A low-latency market-data feed over IP multicast, with loss repaired.
 #[derive(Parser)]
-#[command(version, max_term_width = 110, after_help = "Start with: tickcast demo")]
+#[command(version, max_term_width = 110, after_help = "Example, and a good place to start:\n  tickcast demo")]
 struct Cli {
     #[command(subcommand)]
     command: commands::Command,

@@ -2,6 +2,7 @@
 
 mod analyze;
 mod bench;
+mod completions;
 mod convert;
 mod demo;
 mod gapfill;
@@ -27,6 +28,7 @@ pub(crate) enum Command {
     Replay(replay::Args),
     Verify(verify::Args),
     Keygen(keygen::Args),
+    Completions(completions::Args),
 }
 
 impl Command {
@@ -44,6 +46,7 @@ impl Command {
             Self::Replay(args) => args.run(),
             Self::Verify(args) => args.run(),
             Self::Keygen(args) => args.run(),
+            Self::Completions(args) => args.run(),
         }
     }
 }

@@ -14,6 +14,7 @@ const LOOP_PATIENCE: Duration = Duration::from_millis(500);
 const SERVER_HELPS: &str = "
     connections: Connections accepted.
     turned_away: Connections refused at a limit.
+    failed_handshakes: Connections closed before they had finished a TLS handshake.
     accept_pauses: Times that new connections had to wait, for lack of descriptors or memory.
     timed_out: Connections closed at a deadline.
     garbage: Connections closed for sending what is not a request.

@@ -77,7 +77,7 @@ pub(crate) fn die_with_parent(command: &mut Command) {
     unsafe { command.pre_exec(|| checked(libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL)).map(drop)) };
 }
 
-pub(super) fn signal(child: &Child, signal: i32) {
+pub(crate) fn signal(child: &Child, signal: i32) {
     // SAFETY: it takes no pointer.
     checked(unsafe { libc::kill(child.id() as i32, signal) }).unwrap();
 }
