@@ -86,7 +86,8 @@ fn replies(rng: &mut Rng) -> Vec<Reply> {
     };
     let (address, name, losses) = (groups[0], words(rng), losses(rng));
     let subscriber = SubscriberStatus { client, address, name, silent_ns, lag, requests, losses };
-    let refusals = [Other, BadRequest, WrongSession, Busy, Unsupported, GroupConflict, Replaced, BadOffset, Storage, Elsewhere];
+    let refusals =
+        [Other, BadRequest, WrongSession, Busy, Unsupported, GroupConflict, Replaced, BadOffset, Storage, Elsewhere];
     vec![
         Reply::Status { id, feed: rng.bool().then_some(feed) },
         Reply::Missing { id, channel, range: seq(rng)..seq(rng) },

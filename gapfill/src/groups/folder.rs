@@ -35,9 +35,8 @@ impl Folder {
             ));
         }
         let load = |name: GroupName| {
-            let decode = |text: String| {
-                Record::decode(&text).map_err(|why| format!("{} {why}", self.file(&name).display()))
-            };
+            let decode =
+                |text: String| Record::decode(&text).map_err(|why| format!("{} {why}", self.file(&name).display()));
             Some((name.clone(), self.text(&name).transpose()?.and_then(decode)))
         };
         Ok(self.names()?.into_iter().filter_map(load).collect())

@@ -26,6 +26,5 @@ pub(crate) use journal::Batch;
 pub(crate) use record::{Record, Stored};
 use shared::MAX_GROUPS;
 
-
 /// The most members of one group. Beyond 64 they can only stand by.
 const MAX_MEMBERS: usize = 256;

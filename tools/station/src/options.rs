@@ -18,6 +18,9 @@ pub struct Options {
     pub archive: ArchiveOptions,
     /// How much of gap-fill its clients may take.
     pub limits: Limits,
+    /// Where gap-fill keeps consumer groups, in place of the directory. A standby's are always in its own etcd.
+    #[cfg(feature = "etcd")]
+    pub etcd: Option<tickcast_etcd::Etcd>,
     /// Whether a full ring waits for the archive while that makes progress. On by default.
     pub wait_for_archive: bool,
     /// Whether spare room in a datagram repeats the previous frame. On by default.
@@ -42,6 +45,8 @@ impl Default for Options {
             gapfill: true,
             archive: ArchiveOptions::default(),
             limits: Limits::default(),
+            #[cfg(feature = "etcd")]
+            etcd: None,
             wait_for_archive: true,
             echo: true,
             offload: true,

@@ -67,6 +67,7 @@ impl Standby {
         if address.ip().is_unspecified() {
             advertised.set_ip(host::Interface::find(feed.interface(0), address.is_ipv6())?.address);
         }
+        let options = Options { etcd: Some(etcd.clone()), ..options.clone() };
         let (own, archive) = (options.clone(), options.archive.clone());
         let mirror =
             Mirror::stand_by(feed.clone(), path, archive, move |store| bind(address, store, tls.clone(), &own))?;
@@ -75,7 +76,7 @@ impl Standby {
         let spawned =
             thread::Builder::new().name("election".into()).spawn(move || campaign(election, &shared, &sender));
         spawned.map_err(|cause| EtcdError::Thread(cause.to_string()))?;
-        let (options, new_session) = (options.clone(), Session((host::random() as u32).max(1)));
+        let new_session = Session((host::random() as u32).max(1));
         Ok(Self { feed, options, mirror, advertised, new_session, candidate, news, leader: None, term: None })
     }
 

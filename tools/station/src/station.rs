@@ -280,7 +280,11 @@ pub(crate) fn check_cpu(options: &Options) -> Result<(), Error> {
 }
 
 pub(crate) fn bind(address: SocketAddr, store: Store, tls: Tls, options: &Options) -> Result<Server, ServerError> {
-    Server::bind_with(address, store, tls, options.limits)
+    #[cfg_attr(not(feature = "etcd"), expect(unused_mut))]
+    let mut server = Server::bind_with(address, store, tls, options.limits)?;
+    #[cfg(feature = "etcd")]
+    options.etcd.iter().try_for_each(|etcd| etcd.keep_groups_of(&mut server))?;
+    Ok(server)
 }
 
 /// A feed file may list every host's server; this host's is the one whose address it has.

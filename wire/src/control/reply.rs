@@ -91,7 +91,8 @@ impl Field for Refusal {
     fn take(input: &mut &[u8]) -> Option<Self> {
         use Refusal::*;
         let code = u8::take(input)?;
-        let known = [BadRequest, WrongSession, Busy, Unsupported, GroupConflict, Replaced, BadOffset, Storage, Elsewhere];
+        let known =
+            [BadRequest, WrongSession, Busy, Unsupported, GroupConflict, Replaced, BadOffset, Storage, Elsewhere];
         Some(known.into_iter().find(|&refusal| refusal as u8 == code).unwrap_or(Other))
     }
 }

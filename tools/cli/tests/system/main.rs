@@ -7,8 +7,8 @@
 mod contract;
 mod crashes;
 mod disks;
-mod fanout;
 mod election;
+mod fanout;
 mod groups;
 mod groups_in_etcd;
 mod hints;

@@ -160,7 +160,7 @@ impl Args {
         let mut options = Options::default();
         (options.directory, options.ring_bytes, options.cpu) = (self.dir.clone(), self.ring_size, self.core);
         (options.gapfill, options.archive) = (!self.no_gapfill, self.archive.options());
-        options.limits = self.limits.limits();
+        (options.limits, options.etcd) = (self.limits.limits(), etcd.cloned());
         (options.echo, options.offload, options.multicast) = (!self.no_echo, !self.no_offload, !self.no_multicast);
         let mut held_at = None;
         while !stopping() {
