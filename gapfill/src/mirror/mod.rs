@@ -68,6 +68,8 @@ pub struct Mirror {
     copy: Copy,
     /// The servers that it repairs from.
     sources: Vec<SocketAddr>,
+    /// With TLS, the feed's servers as it named them, which is what their certificates say.
+    names: Vec<(SocketAddr, String)>,
     /// With when it was opened. Dropping it starts the stream again from the end of the log.
     relay: Option<(Relay, Instant)>,
     /// When it last logged something, or last had nothing to wait for.
@@ -107,7 +109,8 @@ impl Mirror {
 
     fn of(feed: Feed, copy: Copy) -> Result<Self, MirrorError> {
         let (sources, now) = (host::gapfill_addresses(&feed)?, Instant::now());
-        let mut mirror = Self { feed, copy, sources: Vec::new(), relay: None, progress_at: now, warned_at: now };
+        let names = sources.iter().copied().zip(feed.gapfill.clone()).filter(|_| feed.tls_dir.is_some()).collect();
+        let mut mirror = Self { feed, copy, names, sources: Vec::new(), relay: None, progress_at: now, warned_at: now };
         sources.into_iter().for_each(|source| mirror.add_source(source));
         Ok(mirror)
     }
@@ -125,9 +128,13 @@ impl Mirror {
         }
     }
 
+    fn name_of(&self, source: SocketAddr) -> String {
+        self.names.iter().find(|(address, _)| *address == source).map_or(source.to_string(), |(_, name)| name.clone())
+    }
+
     fn open_relay(&mut self, session: Option<Session>) -> Result<(), MirrorError> {
         if !self.sources.is_empty() {
-            self.feed.gapfill = self.sources.iter().map(ToString::to_string).collect();
+            self.feed.gapfill = self.sources.iter().map(|source| self.name_of(*source)).collect();
             let relay = Relay::open(self.feed.clone(), session.or(self.copy.session()), &self.copy.ends())?;
             self.relay = Some((relay, Instant::now()));
         }
@@ -203,7 +210,7 @@ impl Mirror {
         let best =
             in_era.max_by_key(|(_, status)| (status.channels[channel.index()].available.end.era(), status.origin));
         let found = best.zip(self.copy.view()).map(|((server, _), own)| {
-            tail::start_of(&own, channel, next, &self.feed, self.sources[server])
+            tail::start_of(&own, channel, next, &self.feed, &self.name_of(self.sources[server]))
                 .inspect_err(|error| tracing::warn!("{error}; the mirror will ask again"))
         });
         match found {

@@ -3,7 +3,6 @@
 //! A server names a hole only from the number that was asked for, so the start of the one that leads to the new era
 //! is searched for: back from the end in doubling steps, and then by halves.
 
-use std::net::SocketAddr;
 use std::time::Duration;
 
 use tickcast_wire::{Channel, Event, Feed, Notice, Seq, Source};
@@ -21,10 +20,10 @@ pub(super) fn start_of(
     channel: Channel,
     era_first: Seq,
     feed: &Feed,
-    server: SocketAddr,
+    server: &str,
 ) -> Result<Option<Seq>, ReplayError> {
     let is_in_tail = |seq| {
-        let replay = Replay::of_server(server.to_string()).feed(feed).timeout(PATIENCE);
+        let replay = Replay::of_server(server).feed(feed).timeout(PATIENCE);
         match replay.channels([channel]).from(seq).to(seq).open() {
             Err(ReplayError::Expired { .. }) => Ok(false),
             Err(error) => Err(error),

@@ -54,7 +54,8 @@ fn requests_and_connections_past_their_limits_are_refused() {
     let heard = world.hear(greedy);
     assert!(matches!(heard[0].refusal(), (1024, Refusal::Busy, _)));
     assert_eq!(heard.iter().filter(|heard| matches!(heard, Heard::Reply(Reply::Done { .. }))).count(), 1024);
-    assert_eq!(std::iter::from_fn(|| world.server.connect()).count(), 8191);
+    // They all come from one address.
+    assert_eq!(std::iter::from_fn(|| world.server.connect()).count(), 6143);
     world.server.close(greedy);
     assert!(world.server.connect().is_some());
 }

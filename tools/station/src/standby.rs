@@ -12,7 +12,7 @@ use tickcast_etcd::{Campaign, Candidate, Election, Etcd, EtcdError, Leader, Term
 use tickcast_gapfill::{Mirror, ServerMonitor};
 use tickcast_publisher::Mandate;
 use tickcast_ring::{Directory, host};
-use tickcast_trust::Tls;
+use tickcast_trust::{Keys, Tls};
 use tickcast_wire::{Feed, Session};
 
 use crate::station::{bind, check_cpu, free_address};
@@ -62,6 +62,8 @@ impl Standby {
         };
         Directory::new(path).check_no_publisher()?;
         check_cpu(options)?;
+        // Now, and not only when it is elected.
+        Keys::load(&feed)?;
         let (address, tls) = (free_address(&feed)?, Tls::load(&feed)?);
         let mut advertised = address;
         if address.ip().is_unspecified() {

@@ -9,7 +9,7 @@ use tickcast_gapfill::{Server, ServerError, ServerMonitor, Service, Store};
 use tickcast_publisher::{Mandate, Publisher};
 use tickcast_ring::host::{self, monotonic_ns};
 use tickcast_ring::{ArchiveGate, Directory};
-use tickcast_trust::Tls;
+use tickcast_trust::{Keys, Tls};
 use tickcast_wire::{Body, Feed, Seq, Tick, Timestamp};
 
 use crate::{Error, Linger, Options};
@@ -59,11 +59,13 @@ impl Station {
     }
 
     pub(crate) fn open_with(feed: Feed, options: &Options, mandate: Option<Arc<dyn Mandate>>) -> Result<Self, Error> {
+        // First of all, so that a standby does not learn of a bad key only when it is needed.
+        Keys::load(&feed)?;
+        let tls = if options.gapfill { Tls::load(&feed)? } else { Tls::default() };
         // What can be refused is tried before the log is opened, which takes back the last run's end mark.
         let directory = options.directory.as_ref().map(Directory::new);
         directory.as_ref().map(Directory::check_no_publisher).transpose()?;
         check_cpu(options)?;
-        let tls = if options.gapfill { Tls::load(&feed)? } else { Tls::default() };
         let address = options.gapfill.then(|| free_address(&feed)).transpose()?;
         directory.as_ref().filter(|_| options.gapfill).map(Directory::lock_archiver).transpose()?;
 

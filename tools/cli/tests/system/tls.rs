@@ -52,6 +52,26 @@ fn every_kind_of_client_works_over_tls() {
     });
 }
 
+#[test]
+fn a_mirror_has_the_key_and_is_both_client_and_server() {
+    isolated(|| {
+        run("keygen keys --host localhost", 0);
+        run("keygen keys --server mirror --host 127.0.0.1", 0);
+        let mut publisher = publisher(&format!("{SERVER} --key-file keys/feed.key"));
+        publisher.publish(1..=100);
+        let _mirror = Process::start(
+            "gapfill --mirror --dir copy --listen 127.0.0.1:7703 --gapfill localhost:7702 --tls-dir keys/mirror \
+             --key-file keys/feed.key",
+        );
+        let mut follower = reader(&format!("{CLIENT} --transport tcp --gapfill 127.0.0.1:7703"));
+        follower.await_event(100);
+        publisher.publish(101..=200);
+        publisher.close_input();
+        assert_exact(follower.await_exit(0), 1..=200);
+        run("replay 127.0.0.1:7703", 1).assert_said(&["requires TLS"]);
+    });
+}
+
 /// Directories `name` for each, from one authority, whose certificates ended in that year.
 fn certify(identities: [(&str, i32); 2]) {
     let authority = CertifiedIssuer::self_signed(CertificateParams::default(), KeyPair::generate().unwrap()).unwrap();
