@@ -72,7 +72,9 @@ impl Folder {
 
     /// So that a server which is started here with no etcd does not take every group for a new one.
     pub(crate) fn mark_shared(&self) -> Result<(), String> {
-        self.change(|| File::create(self.path.join(IN_ETCD)).map(drop))
+        let marker = self.path.join(IN_ETCD);
+        // A standby that takes over must not wait for a sync.
+        if marker.exists() { Ok(()) } else { self.change(|| File::create(marker).map(drop)) }
     }
 
     /// When it returns `Ok`, all of the batch would survive power loss.

@@ -116,6 +116,25 @@ fn a_group_outlives_a_server_that_is_cut_off_and_then_a_member_of_etcd() {
 
 #[test]
 #[ignore = "needs etcd"]
+fn a_server_that_has_lost_its_claim_stores_nothing() {
+    isolated(|| {
+        let etcd = Cluster::start(1);
+        let (mut publisher, mut member) = (publisher(&format!("--dir state --etcd {}", etcd.urls())), member("", ""));
+        publisher.publish(1..=100);
+        await_group_at("", "offset", 101);
+        // Its lease is still good, so only the conditions of its writes stand in its way.
+        etcd.control(&format!(r#"put {PREFIX}/claims/desk {{"gapfill":"rival:1","version":1}}"#));
+        publisher.publish(101..=200);
+        member.await_log("in use on the server at rival:1");
+        await_group_at("", "offset", 101);
+        etcd.control(&format!("del {PREFIX}/claims/desk"));
+        await_group_at("", "offset", 201);
+        assert_exact(member.stop(0), 1..=200);
+    });
+}
+
+#[test]
+#[ignore = "needs etcd"]
 fn with_etcd_down_nothing_is_acknowledged_and_the_feed_goes_on() {
     isolated(|| {
         let mut etcd = Cluster::start(1);
@@ -133,7 +152,7 @@ fn with_etcd_down_nothing_is_acknowledged_and_the_feed_goes_on() {
         leaving.assert_said(&["etcd"]);
         run("groups", 1).assert_said(&["etcd is unavailable"]);
         run("subscribe --group third --give-up 300ms", 1).assert_said(&["etcd is unavailable"]);
-        patient.await_log("lost touch with etcd");
+        publisher.await_log("lost touch with etcd");
         publisher.publish(201..=300);
         plain.await_event(300);
 
