@@ -11,7 +11,10 @@ local DATA, HEARTBEAT, END, CONTROL = 1, 2, 3, 4
 local FRAME_KINDS = { "Data", "Heartbeat", "End", "Control" }
 local MESSAGE_KINDS = { "Quote", "Trade", "Status", "Watermark", "Opaque" }
 local TRADE_FLAGS = { broken = 1, odd_lot = 2, extended_hours = 4, sweep = 8, cross = 16 }
-local REFUSALS = { "Bad request", "Wrong session", "Busy", "Unsupported", "Group conflict", "Replaced", "Bad offset", "Storage" }
+local REFUSALS = {
+  "Bad request", "Wrong session", "Busy", "Unsupported", "Group conflict", "Replaced", "Bad offset", "Storage",
+  "Elsewhere",
+}
 
 -- A layout is a list of parts. A part is "name:type", or the name of another layout; with ? before it, it is optional,
 -- with * it is a list, and with 64 it is there for each slot.
