@@ -6,6 +6,7 @@
 //! | Answer subscribers from a store | [`Server`] on your thread, or [`Service`] on its own |
 //! | Keep and serve a copy of a feed, on another host | [`Mirror`] |
 //! | Read history, from a directory or a server | [`Replay`] |
+//! | Keep the archive in object storage | [`Offload`] |
 //! | List, reset and delete consumer groups | [`Groups`] |
 //! | See how a server and its subscribers are doing | [`Inspector`] |
 
@@ -20,6 +21,7 @@ mod snapshot;
 mod store;
 
 pub use archive::ArchiveStatus;
+pub use archive::objects::ObjectStore;
 #[doc(hidden)]
 pub use groups::shared as shared_groups;
 pub use groups::{GroupOffset, GroupReport, Groups, GroupsError, ResetTo};
@@ -31,4 +33,4 @@ pub use server::sim;
 pub use server::{ClientStats, Limits, Server, ServerCounters, ServerError, ServerMonitor, ServerStats};
 pub use service::Service;
 pub use snapshot::Snapshot;
-pub use store::{ArchiveOptions, Cursor, Extent, Piece, Store, StoreCounters, StoreError, View};
+pub use store::{ArchiveOptions, Cursor, Extent, Offload, Piece, Store, StoreCounters, StoreError, View};

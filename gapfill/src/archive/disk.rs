@@ -36,6 +36,8 @@ pub(crate) trait File: Send {
     fn modified(&self) -> io::Result<SystemTime>;
     fn cut(&self, length: u64) -> io::Result<()>;
     fn sync(&self) -> io::Result<()>;
+    /// Called when bytes that should be frames are not.
+    fn report_damage(&self) {}
 }
 
 /// A folder two levels below a publisher's directory.

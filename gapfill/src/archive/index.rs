@@ -113,8 +113,12 @@ impl Index {
     }
 
     pub(super) fn store(&self, files: &Files, first: Seq) -> Result<(), StoreError> {
+        files.store(Name::Index(first), &self.encode())
+    }
+
+    pub(super) fn encode(&self) -> Vec<u8> {
         let blocks = self.blocks.iter().flat_map(|it| [it.offset, it.first.0, it.times.least.0, it.times.greatest.0]);
         let words = [self.bytes, self.next.0, self.ended.into()].into_iter().chain(blocks);
-        files.store(Name::Index(first), &to_bytes(words))
+        to_bytes(words)
     }
 }

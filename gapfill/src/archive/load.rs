@@ -1,7 +1,7 @@
 //! Learns what a channel's folder holds, without changing it. It reads the catalog, one index and the last segment's
 //! unindexed tail, however large the archive is.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use tickcast_wire::Seq;
 
@@ -27,6 +27,16 @@ pub(super) fn contents_of(files: &Files) -> Result<Contents, StoreError> {
             _ => {}
         }
     }
+    // Those of the segments that have left the disk. One of marks alone stands for nothing.
+    let mut offloaded = files.receipts()?;
+    let local: BTreeSet<_> =
+        names.iter().filter_map(|it| if let Name::Segment(first) = it { Some(*first) } else { None }).collect();
+    offloaded.retain(|first, label| *first >= earliest && *first < label.next && !local.contains(first));
+    segments.extend(offloaded.iter().map(|(first, label)| (*first, Segment::sealed(label.summary))));
+    let after_last = || offloaded.values().next_back().map(|label| label.next);
+    files
+        .remote
+        .set_local_from(local.first().copied().filter(|_| !offloaded.is_empty()).or_else(after_last).unwrap_or(Seq(0)));
     for name in names {
         if let Name::Index(first) = name
             && first >= earliest
@@ -38,7 +48,11 @@ pub(super) fn contents_of(files: &Files) -> Result<Contents, StoreError> {
     }
     contents.next = earliest;
     if let Some((&first, last)) = segments.iter_mut().next_back() {
-        let index = index_of_last(files, first, last, &mut contents)?;
+        let index = match offloaded.get(&first) {
+            // Opening never waits for the object store.
+            Some(label) => Index { next: label.next, ended: label.ended, ..Index::new(first) },
+            None => index_of_last(files, first, last, &mut contents)?,
+        };
         (contents.next, contents.ended) = (index.next, index.ended);
         last.index = last.summary.is_none().then_some(index);
     }

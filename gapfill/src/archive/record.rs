@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use tickcast_wire::{Channel, FrameHeader, FrameKind, Seq, Session};
 
 use super::disk::{Access, File, Folder};
+use super::objects::Remote;
 use crate::StoreError;
 
 pub(crate) const HEADER_BYTES: u64 = 32;
@@ -22,6 +23,8 @@ pub(crate) enum Name {
     Index(Seq),
     Catalog,
     Checkpoint,
+    /// Only in an object store, where a hash precedes this name.
+    Feed,
 }
 
 impl Name {
@@ -42,6 +45,7 @@ impl Name {
             Self::Index(first) => format!("{:020}.index", first.0),
             Self::Catalog => "catalog".into(),
             Self::Checkpoint => "checkpoint".into(),
+            Self::Feed => "feed".into(),
         }
     }
 
@@ -51,6 +55,7 @@ impl Name {
             Self::Index(first) => (b"tickindx", first),
             Self::Catalog => (b"tickctlg", Seq(0)),
             Self::Checkpoint => (b"ticksnap", Seq(0)),
+            Self::Feed => (b"tickfeed", Seq(0)),
         }
     }
 }
@@ -75,6 +80,7 @@ impl Stream {
 pub(crate) struct Files {
     pub(crate) folder: Box<dyn Folder>,
     pub(crate) stream: Stream,
+    pub(crate) remote: Remote,
 }
 
 impl Files {
@@ -92,6 +98,9 @@ impl Files {
 
     /// `None` if there is no such file.
     pub(crate) fn open(&self, name: Name, access: Access) -> Result<Option<Box<dyn File>>, StoreError> {
+        if self.remote.is_all {
+            return self.open_object(name);
+        }
         match self.folder.open(&name.text(), access) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
             opened => opened.map(Some).map_err(self.failed("open", name)),
@@ -133,7 +142,10 @@ impl Files {
 
     /// The body of a small file; `None` if it is missing or damaged.
     pub(crate) fn load(&self, name: Name) -> Result<Option<Vec<u8>>, StoreError> {
-        let Some(file) = self.open(name, Access::Read)? else { return Ok(None) };
+        self.open(name, Access::Read)?.map_or(Ok(None), |file| self.body_of(name, &*file))
+    }
+
+    pub(super) fn body_of(&self, name: Name, file: &dyn File) -> Result<Option<Vec<u8>>, StoreError> {
         let length = file.length().map_err(self.failed("read", name))?;
         let mut bytes = vec![0; if length > MAX_RECORD_BYTES { 0 } else { length as usize }];
         file.read(0, &mut bytes).map_err(self.failed("read", name))?;

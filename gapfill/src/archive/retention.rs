@@ -1,7 +1,7 @@
 //! Removes the oldest segments, across all channels, once they are too many or too old.
 //!
 //! The catalog records a removal before it happens, which is what tells it from a loss. A channel's last segment is
-//! never removed.
+//! never removed. With an object store the same choice is made among the local segments, and the offloader acts on it.
 
 use std::time::SystemTime;
 
@@ -13,21 +13,25 @@ use super::shelf::{Segment, Shelf};
 use crate::store::lock;
 use crate::{ArchiveOptions, StoreError};
 
-struct Oldest {
+pub(crate) struct Oldest {
     modified: SystemTime,
-    first: Seq,
-    end: Seq,
+    pub(crate) first: Seq,
+    pub(crate) end: Seq,
 }
 
 impl Shelf {
     fn bytes(&self) -> u64 {
         let bytes = |it: &Segment| it.summary.map(|it| it.bytes).or(it.index.as_ref().map(|index| index.bytes));
-        self.contents().segments.values().filter_map(bytes).sum()
+        self.contents().segments.range(self.files.remote.local_from()..).filter_map(|(_, it)| bytes(it)).sum()
     }
 
     fn oldest(&self) -> Result<Option<Oldest>, StoreError> {
         let contents = self.contents();
-        let sealed = contents.segments.first_key_value().filter(|(_, segment)| segment.summary.is_some());
+        let sealed = contents
+            .segments
+            .range(self.files.remote.local_from()..)
+            .next()
+            .filter(|(_, segment)| segment.summary.is_some());
         let Some((first, end)) = sealed.and_then(|(first, _)| Some((*first, contents.after(*first)?))) else {
             return Ok(None);
         };
@@ -65,26 +69,31 @@ pub(crate) fn expire(
     mut before_removing: impl FnMut(usize, Seq),
 ) -> Result<u64, StoreError> {
     let mut removed = 0;
-    loop {
-        let total_bytes = || shelves.iter().map(|shelf| shelf.bytes()).sum::<u64>();
-        let is_too_large = options.retain_bytes.is_some_and(|limit| total_bytes() > limit);
-        if !is_too_large && options.retain_age.is_none() {
-            return Ok(removed);
-        }
-        let mut candidates = Vec::new();
-        for (place, shelf) in shelves.iter().enumerate() {
-            candidates.extend(shelf.oldest()?.map(|oldest| (place, oldest)));
-        }
-        let is_too_old = |modified| {
-            options.retain_age.is_some_and(|limit| now.duration_since(modified).is_ok_and(|age| age > limit))
-        };
-        match candidates.into_iter().min_by_key(|(_, oldest)| oldest.modified) {
-            Some((place, oldest)) if is_too_large || is_too_old(oldest.modified) => {
-                before_removing(place, oldest.end);
-                shelves[place].remove(oldest)?;
-                removed += 1;
-            }
-            _ => return Ok(removed),
-        }
+    while let Some((place, oldest)) = surplus(shelves, options, now)? {
+        before_removing(place, oldest.end);
+        shelves[place].remove(oldest)?;
+        removed += 1;
     }
+    Ok(removed)
+}
+
+/// The segment that is next to leave the disk, if one is due, with its shelf's place in `shelves`.
+pub(crate) fn surplus(
+    shelves: &[&Shelf],
+    options: &ArchiveOptions,
+    now: SystemTime,
+) -> Result<Option<(usize, Oldest)>, StoreError> {
+    let total_bytes = || shelves.iter().map(|shelf| shelf.bytes()).sum::<u64>();
+    let is_too_large = options.retain_bytes.is_some_and(|limit| total_bytes() > limit);
+    if !is_too_large && options.retain_age.is_none() {
+        return Ok(None);
+    }
+    let mut candidates = Vec::new();
+    for (place, shelf) in shelves.iter().enumerate() {
+        candidates.extend(shelf.oldest()?.map(|oldest| (place, oldest)));
+    }
+    let is_too_old =
+        |modified| options.retain_age.is_some_and(|limit| now.duration_since(modified).is_ok_and(|age| age > limit));
+    let oldest = candidates.into_iter().min_by_key(|(_, oldest)| oldest.modified);
+    Ok(oldest.filter(|(_, oldest)| is_too_large || is_too_old(oldest.modified)))
 }

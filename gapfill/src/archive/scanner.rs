@@ -2,11 +2,11 @@
 //! everything else.
 
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use tickcast_wire::{Frame, FrameHeader, FrameKind, Seq};
 
-use super::disk::{Access, File};
+use super::disk::File;
 use super::record::{Files, HEADER_BYTES, Name, Stream};
 use super::resync::{LOOK_AHEAD_BYTES, LOOK_BACK_BYTES, Window};
 use crate::StoreError;
@@ -41,12 +41,12 @@ impl Scanner {
     /// Starts at the segment's first frame. `None` if the segment is gone.
     pub(crate) fn open(files: &Files, first: Seq) -> Result<Option<Self>, StoreError> {
         let name = Name::Segment(first);
-        let Some(file) = files.open(name, Access::Read)? else { return Ok(None) };
+        let (path, Some(file)) = files.open_segment(first)? else { return Ok(None) };
         let mut header = [0; HEADER_BYTES as usize];
-        file.read(0, &mut header).map_err(files.failed("read", name))?;
+        file.read(0, &mut header).map_err(|cause| StoreError::Io { action: "read", path: path.clone(), cause })?;
         Ok(Some(Self {
             file,
-            path: files.path(name),
+            path,
             stream: files.stream,
             header_is_sound: files.is_sound(name, &header)?,
             buffer: vec![0; BUFFER_BYTES],
@@ -55,6 +55,11 @@ impl Scanner {
             frame: 0..0,
             next: first,
         }))
+    }
+
+    /// The file, or the object.
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
     }
 
     /// Frames vouch for themselves, so they are read either way.
@@ -132,6 +137,9 @@ impl Scanner {
     #[cold]
     fn resynchronise(&mut self) -> Result<Step, StoreError> {
         let (start, mut from) = (self.offset(), 1);
+        if self.filled > 0 {
+            self.file.report_damage();
+        }
         loop {
             let is_last = self.filled < BUFFER_BYTES;
             let until = if is_last { self.filled } else { BUFFER_BYTES - LOOK_AHEAD_BYTES };

@@ -13,6 +13,7 @@ use tickcast_wire::{Channel, Seq, Session};
 use super::disk::DiskFolder;
 use super::index::{Index, Summary, Times};
 use super::load::contents_of;
+use super::objects::Remote;
 use super::record::{Files, Name, Stream};
 use super::scanner::Scanner;
 use crate::StoreError;
@@ -109,21 +110,28 @@ pub(crate) struct Shelf {
 
 impl Shelf {
     pub(crate) fn open(files: Files, is_owned: bool) -> Result<Self, StoreError> {
-        let (contents, upkeep) = (Mutex::new(Contents::empty()), Mutex::new(()));
-        let shelf =
-            Self { files, is_owned, contents, upkeep, earliest: 0.into(), end: 0.into(), archiving: false.into() };
-        shelf.reload()?;
-        Ok(shelf)
+        let contents = contents_of(&files)?;
+        Ok(Self { is_owned, ..Self::of_contents(files, contents) })
+    }
+
+    pub(super) fn of_contents(files: Files, contents: Contents) -> Self {
+        let (contents, upkeep, earliest, end) = (Mutex::new(contents), Mutex::new(()), 0.into(), 0.into());
+        let shelf = Self { files, is_owned: false, contents, upkeep, earliest, end, archiving: false.into() };
+        shelf.change(|_| {});
+        shelf
     }
 
     /// The folder is named by session, so nothing meant for a wiped directory can land in the one that replaced it.
     pub(crate) fn files_in(directory: &Directory, session: Session, channel: Channel) -> Files {
         let folder = DiskFolder(directory.archive_path().join(format!("{session}-{channel}")));
-        Files { folder: Box::new(folder), stream: Stream { session, channel } }
+        Files { folder: Box::new(folder), stream: Stream { session, channel }, remote: Remote::default() }
     }
 
     /// Sees what another process has archived since.
     pub(crate) fn reload(&self) -> Result<(), StoreError> {
+        if self.files.remote.is_all {
+            return Ok(());
+        }
         let loaded = contents_of(&self.files)?;
         self.change(|contents| {
             *contents = Contents { stopped_at: contents.stopped_at, lost_run: contents.lost_run, ..loaded }

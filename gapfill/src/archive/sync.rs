@@ -16,7 +16,7 @@ use crate::StoreError;
 use crate::store::lock;
 
 impl Segment {
-    fn is_synced(&self) -> bool {
+    pub(super) fn is_synced(&self) -> bool {
         self.is_durable && self.index.as_ref().is_none_or(|index| index.bytes == self.synced_bytes)
     }
 }

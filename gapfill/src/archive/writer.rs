@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use tickcast_ring::ArchiveEnd;
-use tickcast_wire::{Frame, Seq};
+use tickcast_wire::{Frame, FrameKind, Seq};
 
 use super::disk::{Access, File};
 use super::index::{Index, Times};
@@ -96,9 +96,13 @@ impl Writer {
     pub(super) fn append(&mut self, mut bytes: &[u8], now: Instant) -> Result<bool, StoreError> {
         let mut rolled = false;
         while let Ok(frame) = Frame::already_checked(bytes) {
+            let follows_on = !self.roll.at_breaks || {
+                let contents = self.shelf.contents();
+                frame.first() == contents.next && !contents.ended
+            };
             // A segment of marks alone goes on, since the next would have the same name.
             let has_room = |open: &Open| {
-                open.bytes < self.roll.bytes && now.duration_since(open.since) < self.roll.age
+                follows_on && open.bytes < self.roll.bytes && now.duration_since(open.since) < self.roll.age
                     || open.first == frame.first()
             };
             let mut open = match self.open.take().filter(has_room) {
@@ -107,7 +111,12 @@ impl Writer {
             };
             let (room, mut length) = (self.roll.bytes.saturating_sub(open.bytes).max(1), 0);
             self.times.clear();
+            let mut next = Some(frame.first());
             for frame in frames(bytes) {
+                if self.roll.at_breaks && next != Some(frame.first()) {
+                    break;
+                }
+                next = (frame.kind() != FrameKind::End).then_some(frame.end());
                 self.times.push(Index::times_of(&frame));
                 length += frame.length();
                 if length as u64 >= room {

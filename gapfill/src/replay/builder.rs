@@ -1,10 +1,10 @@
 //! What to replay, and how that becomes a range of numbers on each channel. A start that is not there is an error,
 //! never a silent jump.
 
-use std::fmt;
 use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 use std::time::Duration;
+use std::{fmt, io};
 
 use tickcast_wire::{Channel, Feed, Filter, Pattern, Seq, Timestamp};
 
@@ -12,7 +12,8 @@ use super::client::Patience;
 use super::lane::{ALL_TIME, Lane, OnProgress, Selection};
 use super::origin::{Origin, Place};
 use super::{Replay, ReplayError, Verification, verify};
-use crate::StoreError;
+use crate::archive::objects::Opener;
+use crate::{ObjectStore, StoreError};
 
 /// One end of a replay.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,6 +57,7 @@ pub struct ReplayBuilder {
     channels: Vec<Channel>,
     patience: Patience,
     on_progress: Option<OnProgress>,
+    opener: Option<Opener>,
 }
 
 impl ReplayBuilder {
@@ -70,6 +72,7 @@ impl ReplayBuilder {
             channels: Vec::new(),
             patience,
             on_progress: None,
+            opener: None,
         }
     }
 
@@ -98,7 +101,16 @@ impl ReplayBuilder {
         Self { feed: feed.clone(), ..self }
     }
 
-    /// How long a server may fail to make progress before that is an error. The default is ten seconds.
+    /// Has it read offloaded segments, through the store that `open` gives for a location. The path may then be such a
+    /// location itself, followed by `/SESSION` if several are there. `tickcast_objects::open` is one such function.
+    pub fn object_stores(
+        self,
+        open: impl Fn(&str) -> io::Result<Arc<dyn ObjectStore>> + Send + Sync + 'static,
+    ) -> Self {
+        Self { opener: Some(Arc::new(open)), ..self }
+    }
+
+    /// How long a server or an object store may make no progress before that is an error: by default ten seconds.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.patience.timeout = timeout;
         self
@@ -118,8 +130,8 @@ impl ReplayBuilder {
 
     /// Finds the range on each channel.
     pub fn open(self) -> Result<Replay, ReplayError> {
-        let mut origin = Origin::open(&self.place, &self.feed, &self.patience)?;
-        self.open_at(&mut origin)
+        let patience = self.patience.clone();
+        self.origin().and_then(|mut origin| self.open_at(&mut origin)).map_err(|error| patience.explain(error))
     }
 
     /// Reads all that [`open`](Self::open) would, and reports on it. Of a directory it also checks every byte of the
@@ -131,9 +143,16 @@ impl ReplayBuilder {
     /// # Ok::<(), tickcast_gapfill::ReplayError>(())
     /// ```
     pub fn verify(self) -> Result<Verification, ReplayError> {
-        let mut origin = Origin::open(&self.place, &self.feed, &self.patience)?;
-        let (channels, patience) = (self.chosen_channels(&origin)?, self.patience.clone());
-        verify::verify(self.open_at(&mut origin)?, &origin, &channels, &*patience.is_stopping)
+        let patience = self.patience.clone();
+        let verified = self.origin().and_then(|mut origin| {
+            let channels = self.chosen_channels(&origin)?;
+            verify::verify(self.open_at(&mut origin)?, &origin, &channels, &*patience.is_stopping)
+        });
+        verified.map_err(|error| patience.explain(error))
+    }
+
+    fn origin(&self) -> Result<Origin, ReplayError> {
+        Origin::open(&self.place, &self.feed, &self.patience, self.opener.as_ref())
     }
 
     fn chosen_channels(&self, origin: &Origin) -> Result<Vec<Channel>, StoreError> {

@@ -19,8 +19,13 @@ pub enum ReplayError {
     Store(#[from] StoreError),
     #[error(transparent)]
     Trust(#[from] TrustError),
-    #[error("there is no feed in {}; name the directory that its publisher was given, or HOST:PORT", path.display())]
+    #[error(
+        "there is no feed in {}; name the directory that its publisher was given, where it was offloaded, or HOST:PORT",
+        path.display()
+    )]
     NoFeed { path: PathBuf },
+    #[error("{location} holds {count} sessions; name one, as {location}/SESSION:{described}")]
+    SeveralSessions { location: String, count: usize, described: String },
     #[error("cannot replay from {address}: {why}")]
     Server { address: String, why: String },
     #[error("{asked} has expired: channel {channel} has {}", Numbers(available))]

@@ -137,7 +137,7 @@ impl Lane {
             return Err(ReplayError::Stopped);
         }
         self.run = 0..0;
-        match self.supply.fetch(&mut self.buffer)? {
+        match self.supply.fetch(&mut self.buffer, &selection.patience)? {
             Fetched::Frames(run) => self.run = run,
             Fetched::Done => return Ok(Some(self.end_notice.take().map_or(Head::Over, Head::Notice))),
             Fetched::Hole(hole) => {

@@ -1,8 +1,9 @@
-//! Where a replay's frames come from: a directory that is only read, or a server.
+//! Where a replay's frames come from: a directory or an object store, which is only read, or a server.
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use tickcast_ring::{Directory, FeedInfo};
 use tickcast_trust::Tls;
@@ -11,8 +12,11 @@ use tickcast_wire::{Channel, Feed, Seq, Timestamp};
 use super::ReplayError;
 use super::client::{Client, Download, Patience};
 use crate::archive::Shelf;
+use crate::archive::objects::{Opener, Remote, view_of_objects};
 use crate::store::ChannelLog;
 use crate::{Cursor, Extent, Piece, StoreError, View};
+
+const OUTAGE_PAUSE: Duration = Duration::from_millis(100);
 
 pub(super) enum Place {
     Directory(PathBuf),
@@ -45,11 +49,16 @@ pub(super) enum Fetched {
 }
 
 impl Origin {
-    pub(super) fn open(place: &Place, feed: &Feed, patience: &Patience) -> Result<Self, ReplayError> {
+    pub(super) fn open(place: &Place, feed: &Feed, patience: &Patience, opener: Option<&Opener>) -> Result<Self, ReplayError> {
         match place {
             Place::Directory(path) => {
-                let view = view_of(path)?.ok_or_else(|| ReplayError::NoFeed { path: path.clone() })?;
-                view.logs.iter().for_each(ChannelLog::warn_if_end_is_unknown);
+                let view = match view_with(path, opener)? {
+                    Some(view) => {
+                        view.logs.iter().for_each(ChannelLog::warn_if_end_is_unknown);
+                        view
+                    }
+                    None => offloaded_view(path, opener)?.ok_or_else(|| ReplayError::NoFeed { path: path.clone() })?,
+                };
                 let extents = view.logs.iter().map(ChannelLog::extent).collect();
                 Ok(Self { info: view.info().clone(), extents, reader: Reader::Directory(view) })
             }
@@ -94,14 +103,30 @@ impl Origin {
     }
 }
 
+fn offloaded_view(path: &Path, opener: Option<&Opener>) -> Result<Option<View>, ReplayError> {
+    let (Some(location), Some(opener)) = (path.to_str(), opener) else { return Ok(None) };
+    let view = view_of_objects(location, opener)?;
+    for log in view.iter().flat_map(|view| &view.logs).filter(|log| !log.extent().ended) {
+        let (channel, next) = (log.stream.channel, log.extent().available.end);
+        tracing::warn!("channel {channel} has no end mark in {location}: anything from number {next} on is not there");
+    }
+    Ok(view)
+}
+
 pub(crate) fn view_of(path: &Path) -> Result<Option<View>, StoreError> {
+    view_with(path, None)
+}
+
+fn view_with(path: &Path, opener: Option<&Opener>) -> Result<Option<View>, StoreError> {
     let directory = Directory::new(path);
     let Some(state) = path.is_dir().then(|| directory.state()).transpose()?.flatten() else { return Ok(None) };
-    let mut logs = Vec::new();
+    let (link, mut logs) = (Remote::link_of(&directory, opener)?, Vec::new());
     for channel in Channel::all(state.info.multicast.len()) {
         // The ring first: if it is removed meanwhile, all of it is in the archive by then.
         let ring = directory.ring(&state, channel)?;
-        let shelf = Shelf::open(Shelf::files_in(&directory, state.info.session, channel), false)?;
+        let mut files = Shelf::files_in(&directory, state.info.session, channel);
+        files.remote = Remote::new(link.clone());
+        let shelf = Shelf::open(files, false)?;
         shelf.note_stop(&state, ring.is_some());
         logs.push(ChannelLog { stream: shelf.files.stream, ring, shelf: Some(Arc::new(shelf)) });
     }
@@ -110,14 +135,32 @@ pub(crate) fn view_of(path: &Path) -> Result<Option<View>, StoreError> {
 
 impl Supply {
     /// If frames come next, they replace what `buffer` held.
-    pub(super) fn fetch(&mut self, buffer: &mut Vec<u8>) -> Result<Fetched, ReplayError> {
-        match self {
-            Self::Download(download) => download.fetch(buffer),
-            Self::Cursor(cursor) => Ok(match cursor.next_piece()? {
-                Some(Piece::Frame(_)) => Fetched::Frames(cursor.take_run(buffer)),
-                Some(Piece::Hole(hole)) => Fetched::Hole(hole),
-                None => Fetched::Done,
-            }),
+    pub(super) fn fetch(&mut self, buffer: &mut Vec<u8>, patience: &Patience) -> Result<Fetched, ReplayError> {
+        let (cursor, mut failed_at) = match self {
+            Self::Download(download) => return download.fetch(buffer),
+            Self::Cursor(cursor) => (cursor, None),
+        };
+        loop {
+            match cursor.next_piece() {
+                Ok(Some(Piece::Frame(_))) => return Ok(Fetched::Frames(cursor.take_run(buffer))),
+                Ok(Some(Piece::Hole(hole))) => return Ok(Fetched::Hole(hole)),
+                Ok(None) => return Ok(Fetched::Done),
+                Err(error) => {
+                    let has_time = failed_at.get_or_insert_with(Instant::now).elapsed() < patience.timeout;
+                    if !error.is_outage() || !has_time || (patience.is_stopping)() {
+                        return Err(patience.explain(error.into()));
+                    }
+                    std::thread::sleep(OUTAGE_PAUSE);
+                }
+            }
         }
+    }
+}
+
+impl Patience {
+    /// A read of an object store fails when it is told to stop.
+    pub(super) fn explain(&self, error: ReplayError) -> ReplayError {
+        let is_outage = matches!(&error, ReplayError::Store(error) if error.is_outage());
+        if is_outage && (self.is_stopping)() { ReplayError::Stopped } else { error }
     }
 }

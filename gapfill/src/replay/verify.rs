@@ -9,7 +9,7 @@ use tickcast_wire::{Channel, Digest, Event, Notice, Seq, Session, Source};
 
 use super::origin::Origin;
 use super::{Replay, ReplayError};
-use crate::archive::record::{HEADER_BYTES, Name};
+use crate::archive::record::HEADER_BYTES;
 use crate::archive::{Scanner, Shelf, Step};
 
 /// The most holes, and the most damage, that are listed for one channel.
@@ -55,7 +55,7 @@ pub struct ChannelReport {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Damage {
-    /// The segment.
+    /// The segment's file, or its object.
     pub path: PathBuf,
     /// Which of its bytes; none if it is missing.
     pub bytes: Range<u64>,
@@ -141,10 +141,11 @@ fn check_segment(
     report: &mut ChannelReport,
     is_stopping: &dyn Fn() -> bool,
 ) -> Result<(), ReplayError> {
-    let path = shelf.files.path(Name::Segment(first));
+    let scanner = Scanner::open(&shelf.files, first)?;
+    let path = scanner.as_ref().map_or_else(|| shelf.files.place_of(first), |scanner| scanner.path().into());
     let mut found =
         |bytes, kind| list(&mut report.damage, Damage { path: path.clone(), bytes, kind }, &mut report.unlisted);
-    let Some(mut scanner) = Scanner::open(&shelf.files, first)? else {
+    let Some(mut scanner) = scanner else {
         // Retention may have been at work since the archive was opened.
         shelf.reload()?;
         if first >= shelf.status().earliest {

@@ -31,6 +31,7 @@ pub(super) struct Fetcher {
 fn refusal_for(error: StoreError) -> Refused {
     let refusal = match error {
         StoreError::Busy => Refusal::Busy,
+        _ if error.is_outage() => Refusal::Busy,
         StoreError::TooManyTopics { .. } => Refusal::Unsupported,
         _ => Refusal::Storage,
     };

@@ -20,14 +20,16 @@ use crate::{Store, View};
 enum Lane {
     Repair,
     Replay,
+    Objects,
     Scan,
     Offsets,
 }
 
 /// In the order of `Lane`, with the name and the number of its threads.
-const LANES: [(Lane, &str, usize); 4] = [
+const LANES: [(Lane, &str, usize); 5] = [
     (Lane::Repair, "gapfill-repair", 1),
     (Lane::Replay, "gapfill-replay", 2),
+    (Lane::Objects, "gapfill-objects", 4),
     (Lane::Scan, "gapfill-scan", 2),
     (Lane::Offsets, "gapfill-offsets", 1),
 ];
@@ -88,7 +90,15 @@ impl Workers {
     }
 
     pub(super) fn give(&self, task: Task) {
+        let is_offloaded = |channel, seq| {
+            self.shared.store.upgrade().and_then(|it| it.view()).is_some_and(|view| view.is_offloaded(channel, seq))
+        };
         let lane = match &task {
+            Task::Fetch(Fetch { channel, query: Query::Read { range, .. }, .. })
+                if is_offloaded(*channel, range.start) =>
+            {
+                Lane::Objects
+            }
             Task::Fetch(Fetch { query: Query::Read { is_repair: true, .. } | Query::Status { .. }, .. }) => {
                 Lane::Repair
             }

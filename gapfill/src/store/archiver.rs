@@ -14,7 +14,8 @@ use tickcast_wire::Channel;
 use super::nap::Nap;
 use super::shared::Shared;
 use super::view::{ChannelLog, View};
-use super::{Alarm, StoreError, keeper, syncer};
+use super::{Alarm, Offload, StoreError, keeper, syncer};
+use crate::archive::objects::Remote;
 use crate::archive::{BATCH_BYTES, Copier, Shelf};
 use crate::snapshot::LastValues;
 
@@ -75,6 +76,9 @@ pub(super) fn start(directory: Directory, shared: &Arc<Shared>) -> Result<(Threa
     for (name, job) in jobs {
         let shared = shared.clone();
         archiver.helpers.push(spawn(name, move || job(&shared))?);
+    }
+    if let Some(offload) = &shared.options.offload {
+        spawn("archive-offload", offload.job(archiver.directory.clone(), shared.clone()))?;
     }
     let (sender, outcome) = mpsc::channel();
     let thread = spawn("archiver", move || {
@@ -179,7 +183,9 @@ impl Archiver {
         let (Shared { options, gate, counters, .. }, channels) = (&*self.shared, state.info.multicast.len());
         let mut copiers = Vec::new();
         for channel in Channel::all(channels) {
-            let shelf = Shelf::open(Shelf::files_in(&self.directory, state.info.session, channel), true)?;
+            let mut files = Shelf::files_in(&self.directory, state.info.session, channel);
+            files.remote = Remote::new(options.offload.as_ref().map(Offload::link));
+            let shelf = Shelf::open(files, true)?;
             copiers.push(Copier::new(Arc::new(shelf), options.roll(channels), gate.clone(), counters.clone(), now));
         }
         copiers.iter_mut().for_each(|copier| copier.recover(now));
@@ -247,6 +253,7 @@ impl Drop for Archiver {
         self.shared.is_closing.store(true, SeqCst);
         self.helpers.iter().for_each(|helper| helper.thread().unpark());
         self.helpers.drain(..).for_each(|helper| drop(helper.join()));
+        self.shared.is_closed.store(true, SeqCst);
     }
 }
 

@@ -22,6 +22,14 @@ pub struct StoreCounters {
     pub stalls: u64,
     /// Segments that retention removed.
     pub expired_segments: u64,
+    /// Segments copied to the object store, and verified.
+    pub offloaded_segments: u64,
+    /// Segments that are due to be offloaded now. It is a level, not a total.
+    pub waiting_segments: u64,
+    /// Segments removed from the disk that are still served, from the object store.
+    pub evicted_segments: u64,
+    /// Attempts to offload that failed.
+    pub offload_failures: u64,
 }
 
 #[derive(Default)]
@@ -30,6 +38,10 @@ pub(crate) struct Counter(AtomicU64);
 impl Counter {
     pub(crate) fn add(&self, count: u64) {
         self.0.fetch_add(count, Relaxed);
+    }
+
+    pub(crate) fn set(&self, level: u64) {
+        self.0.store(level, Relaxed);
     }
 }
 
@@ -42,6 +54,10 @@ pub(crate) struct Counters {
     pub(crate) sync_failures: Counter,
     pub(crate) stalls: Counter,
     pub(crate) expired_segments: Counter,
+    pub(crate) offloaded_segments: Counter,
+    pub(crate) waiting_segments: Counter,
+    pub(crate) evicted_segments: Counter,
+    pub(crate) offload_failures: Counter,
 }
 
 impl Counters {
@@ -54,6 +70,10 @@ impl Counters {
             sync_failures: self.sync_failures.0.load(Relaxed),
             stalls: self.stalls.0.load(Relaxed),
             expired_segments: self.expired_segments.0.load(Relaxed),
+            offloaded_segments: self.offloaded_segments.0.load(Relaxed),
+            waiting_segments: self.waiting_segments.0.load(Relaxed),
+            evicted_segments: self.evicted_segments.0.load(Relaxed),
+            offload_failures: self.offload_failures.0.load(Relaxed),
         }
     }
 }

@@ -26,7 +26,20 @@ pub enum StoreError {
          a time, or spread the topics over more channels"
     )]
     TooManyTopics { channel: Channel },
+    #[error(
+        "the directory's segments are offloaded to {location}, so it must go on offloading there; if they have been \
+         moved, put their new place in {}",
+        path.display()
+    )]
+    OffloadedElsewhere { location: String, path: PathBuf },
     /// It passes: the same call may be made again.
     #[error("the archiver has yet to write what was asked for; ask again")]
     Busy,
+}
+
+impl StoreError {
+    /// Whether an object store failed to answer, and may yet.
+    pub(crate) fn is_outage(&self) -> bool {
+        matches!(self, Self::Io { cause, .. } if cause.kind() == io::ErrorKind::HostUnreachable)
+    }
 }

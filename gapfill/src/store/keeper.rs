@@ -11,7 +11,7 @@ use super::nap::Nap;
 use super::shared::Shared;
 use super::{Alarm, View, lock};
 use crate::StoreError;
-use crate::archive::expire;
+use crate::archive::{expire, surplus};
 
 /// The most that the first snapshot after a crash has to read, and after a clean stop.
 const CHECKPOINT_INTERVAL_BYTES: u64 = 128 << 20;
@@ -40,7 +40,7 @@ pub(super) fn keep_until_closed(shared: &Shared) {
         if let Some(view) = shared.view() {
             let caught_up = catch_up(&view).map(|found| filled = found);
             let mended = tidy(&view, is_closing).map(|is_busy| filled += f64::from(u8::from(is_busy)));
-            if let Err(error) = caught_up.and(mended).and(retain(shared, &view)) {
+            if let Err(error) = caught_up.and(mended).and(retain(shared, &view, is_closing)) {
                 alarm.raise(Instant::now(), error);
             }
         }
@@ -75,9 +75,22 @@ fn tidy(view: &View, is_closing: bool) -> Result<bool, StoreError> {
     Ok(is_busy)
 }
 
-fn retain(shared: &Shared, view: &View) -> Result<(), StoreError> {
+fn retain(shared: &Shared, view: &View, is_closing: bool) -> Result<(), StoreError> {
     let shelves: Vec<_> = view.logs.iter().filter_map(|log| log.shelf.as_deref()).collect();
     let mut saved = Ok(());
+    if shared.options.offload.is_some() {
+        shared.counters.waiting_segments.set(shelves.iter().map(|shelf| shelf.waiting().len() as u64).sum());
+        let Some((due, oldest)) = surplus(&shelves, &shared.options, SystemTime::now())? else { return Ok(()) };
+        // The offloader removes segments, but none that a snapshot would have to fetch again.
+        for (place, shelf) in shelves.iter().enumerate() {
+            if is_closing || place == due && oldest.end > shelf.files.remote.checkpointed() {
+                let next = shelf.status().next;
+                saved = saved.and(crate::snapshot::save_up_to(&view.values[place], &view.logs[place], next));
+                shelf.files.remote.set_checkpointed(next);
+            }
+        }
+        return saved;
+    }
     let removed = expire(&shelves, &shared.options, SystemTime::now(), |place, earliest| {
         // If this fails the segment goes anyway, since it may be what fills the disk. Snapshots report what they lack.
         if let Err(error) = crate::snapshot::save_up_to(&view.values[place], &view.logs[place], earliest) {

@@ -5,6 +5,7 @@
 //! | archiver | Follows the directory, and copies rings to segments | As the rings fill, and every 20 ms |
 //! | syncer | Syncs segments | When something has been appended |
 //! | keeper | Last values, checkpoints and retention | As the rings fill, and every 250 ms |
+//! | offloader | Copies segments to an object store, if there is one | Every 50 ms |
 //! | watchdog | Reports a disk that hangs, since it hangs the others | Every 500 ms |
 
 mod archiver;
@@ -14,6 +15,7 @@ mod error;
 mod keeper;
 mod locate;
 mod nap;
+mod offloader;
 mod options;
 mod shared;
 mod syncer;
@@ -30,6 +32,7 @@ pub(crate) use counters::{Alarm, Counters};
 pub use cursor::{Cursor, Piece};
 pub use error::StoreError;
 pub(crate) use locate::locate;
+pub use offloader::Offload;
 pub use options::ArchiveOptions;
 pub(crate) use options::Roll;
 use shared::Shared;
@@ -75,6 +78,7 @@ impl Store {
     /// Becomes the directory's one archiver, and follows whichever publisher uses it, now or later. If one has
     /// started, its rings are in the view and held by the gate before this returns.
     pub fn of_directory(directory: Directory, options: ArchiveOptions, gate: ArchiveGate) -> Result<Self, StoreError> {
+        options.check(&directory)?;
         let shared = Arc::new(Shared::new(options, gate));
         let (archiver, outcome) = archiver::start(directory.clone(), &shared)?;
         Ok(Self { shared, directory: Some(directory), ending: Mutex::new(Ending::Running(archiver, outcome)) })

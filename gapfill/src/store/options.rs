@@ -2,6 +2,11 @@
 
 use std::time::Duration;
 
+use tickcast_ring::Directory;
+
+use super::{Offload, StoreError};
+use crate::archive::objects::check_location;
+
 /// The settings of an archive. By default it keeps everything, and syncs every second.
 ///
 /// ```
@@ -19,11 +24,20 @@ pub struct ArchiveOptions {
     pub sync_interval: Duration,
     /// The size at which a segment ends. It is brought within the limits, and lowered to suit `retain_bytes`.
     pub segment_bytes: u64,
+    /// Where complete segments are copied. Retention then limits only what stays on the disk: it removes no segment
+    /// without a verified copy, and what it removes is still served.
+    pub offload: Option<Offload>,
 }
 
 impl Default for ArchiveOptions {
     fn default() -> Self {
-        Self { retain_bytes: None, retain_age: None, sync_interval: Duration::from_secs(1), segment_bytes: 128 << 20 }
+        Self {
+            retain_bytes: None,
+            retain_age: None,
+            sync_interval: Duration::from_secs(1),
+            segment_bytes: 128 << 20,
+            offload: None,
+        }
     }
 }
 
@@ -32,6 +46,9 @@ impl Default for ArchiveOptions {
 pub(crate) struct Roll {
     pub(crate) bytes: u64,
     pub(crate) age: Duration,
+    /// Also at a hole, so that an object's name says which numbers it has; and after an end mark, so that what has
+    /// been offloaded does not grow.
+    pub(crate) at_breaks: bool,
 }
 
 impl ArchiveOptions {
@@ -40,12 +57,18 @@ impl ArchiveOptions {
     /// The largest `segment_bytes`.
     pub const MAX_SEGMENT_BYTES: u64 = 4 << 30;
 
+    /// Refuses, as opening a store does, a directory whose segments are in another object store than `offload`.
+    pub fn check(&self, directory: &Directory) -> Result<(), StoreError> {
+        check_location(directory, self.offload.as_ref().map(Offload::location))
+    }
+
     /// Only whole segments are removed, so each is kept to a small part of what is retained.
     pub(crate) fn roll(&self, channels: usize) -> Roll {
         let share = self.retain_bytes.map_or(u64::MAX, |bytes| bytes / 8 / channels.max(1) as u64);
         Roll {
             bytes: self.segment_bytes.min(share).clamp(Self::MIN_SEGMENT_BYTES, Self::MAX_SEGMENT_BYTES),
             age: self.retain_age.map_or(Duration::MAX, |age| (age / 8).max(Duration::from_millis(100))),
+            at_breaks: self.offload.is_some(),
         }
     }
 }

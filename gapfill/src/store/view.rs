@@ -58,7 +58,8 @@ impl ChannelLog {
 
 /// One session of a feed, as a [`Store`](crate::Store) has it.
 ///
-/// [`View::locate`], [`View::snapshot`] and [`Cursor::next_piece`] may wait for the disk. Nothing else does.
+/// [`View::locate`], [`View::snapshot`] and [`Cursor::next_piece`] may wait for the disk or an object store. Nothing
+/// else does.
 pub struct View {
     pub(super) info: FeedInfo,
     pub(crate) logs: Vec<ChannelLog>,
@@ -106,6 +107,12 @@ impl View {
     /// What the ring and the archive have of a channel at this moment; `None` if there is no such channel.
     pub fn extent(&self, channel: Channel) -> Option<Extent> {
         self.logs.get(channel.index()).map(ChannelLog::extent)
+    }
+
+    /// Whether reading from this number may wait for an object store.
+    pub(crate) fn is_offloaded(&self, channel: Channel, seq: Seq) -> bool {
+        let shelf = self.logs.get(channel.index()).and_then(|log| log.shelf.as_ref());
+        shelf.is_some_and(|shelf| seq < shelf.files.remote.local_from())
     }
 
     /// Reads the part of `range` that has been published by now, from the archive and the ring alike.

@@ -69,11 +69,12 @@ impl World {
     }
 
     fn shelf(&self, is_owned: bool) -> Result<Arc<Shelf>, StoreError> {
-        Shelf::open(Files { folder: Box::new(self.disk.clone()), stream: STREAM }, is_owned).map(Arc::new)
+        Shelf::open(Files { folder: Box::new(self.disk.clone()), stream: STREAM, remote: Default::default() }, is_owned)
+            .map(Arc::new)
     }
 
     fn start(&self) -> Result<Process, StoreError> {
-        let roll = Roll { bytes: self.segment_bytes, age: Duration::MAX };
+        let roll = Roll { bytes: self.segment_bytes, age: Duration::MAX, at_breaks: self.segment_bytes % 2 == 1 };
         let mut copier = Copier::new(self.shelf(true)?, roll, self.gate.clone(), self.counters.clone(), self.now);
         copier.recover(self.now);
         copier.follow(Some(self.market.ring.reader()));

@@ -1,0 +1,210 @@
+//! The thread that offloads segments, and removes those that retention has no room for.
+//!
+//! Nothing waits for it but [`Offload::finish`]. It outlives its store to copy the last segment, and needs no lock on
+//! the directory for that: it changes nothing but to add a receipt, and to remove a segment that has one.
+
+use std::collections::HashSet;
+use std::fmt;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
+use std::thread;
+use std::time::{Duration, Instant, SystemTime};
+
+use tickcast_ring::Directory;
+use tickcast_wire::{Channel, Seq, Session};
+
+use super::shared::Shared;
+use super::{Alarm, View, lock};
+use crate::archive::objects::{Link, Secured, Uploader, record_location};
+use crate::archive::{Shelf, surplus};
+use crate::{ObjectStore, StoreError};
+
+const LOOK_INTERVAL: Duration = Duration::from_millis(50);
+/// Each failure in a row doubles the pause, up to this.
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+/// How long [`Offload::finish`] waits for a store that does nothing, and in all once it is told to hurry.
+const PATIENCE: Duration = Duration::from_secs(10);
+const HURRIED_PATIENCE: Duration = Duration::from_secs(1);
+
+/// An object store for one directory's archive. Its clones are the same offload.
+///
+/// ```no_run
+/// # use tickcast_gapfill::{ArchiveOptions, Offload, Store};
+/// # fn run(objects: std::sync::Arc<dyn tickcast_gapfill::ObjectStore>) -> Result<(), Box<dyn std::error::Error>> {
+/// let (offload, mut options) = (Offload::to(objects), ArchiveOptions::default());
+/// (options.offload, options.retain_bytes) = (Some(offload.clone()), Some(10 << 30));
+/// let store = Store::of_directory(tickcast_ring::Directory::new("state"), options, Default::default())?;
+/// store.finish();
+/// assert!(offload.finish(|| false), "some segments are only on this host");
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct Offload(Arc<Inner>);
+
+struct Inner {
+    store: Arc<dyn ObjectStore>,
+    link: Arc<Link>,
+    /// How many stores have used it. Only the thread of the latest goes on.
+    started: AtomicU64,
+    /// Held for each step, so that two such threads never work at once.
+    turn: Mutex<()>,
+    /// The latest thread that has ended, and whether it left nothing waiting.
+    outcome: Mutex<(u64, bool)>,
+    progress: AtomicU64,
+}
+
+impl Offload {
+    /// It does not touch the store, which may be down.
+    pub fn to(store: Arc<dyn ObjectStore>) -> Self {
+        let (link, outcome) = (Link::to(store.clone()), Mutex::new((0, true)));
+        Self(Arc::new(Inner { store, link, started: 0.into(), turn: Mutex::new(()), outcome, progress: 0.into() }))
+    }
+
+    /// Once the [`Store`](crate::Store) has finished, waits for what is still being offloaded: until the object store
+    /// fails or does nothing for ten seconds, and at most a second after `hurry` says so.
+    ///
+    /// Returns whether every segment that was due is offloaded. If not, it has logged a warning.
+    pub fn finish(&self, hurry: impl Fn() -> bool) -> bool {
+        let (inner, mut moved, mut hurried_at) = (&*self.0, (0, Instant::now()), None);
+        let is_done = loop {
+            let ((ended, is_done), progress) = (*lock(&inner.outcome), inner.progress.load(SeqCst));
+            if ended == inner.started.load(SeqCst) {
+                break is_done;
+            } else if progress != moved.0 {
+                moved = (progress, Instant::now());
+            }
+            hurried_at = hurried_at.or_else(|| hurry().then(Instant::now));
+            if moved.1.elapsed() > PATIENCE || hurried_at.is_some_and(|at| at.elapsed() > HURRIED_PATIENCE) {
+                break false;
+            }
+            thread::sleep(Duration::from_millis(5));
+        };
+        if !is_done {
+            tracing::warn!(
+                "{} may lack the end of the archive, which is safe in the directory; the next publisher or gap-fill \
+                 there offloads it",
+                self.location()
+            );
+        }
+        is_done
+    }
+
+    pub(super) fn location(&self) -> &str {
+        self.0.store.location()
+    }
+
+    pub(super) fn link(&self) -> Arc<Link> {
+        self.0.link.clone()
+    }
+
+    /// The work of a store's thread.
+    pub(super) fn job(&self, directory: Directory, shared: Arc<Shared>) -> impl FnOnce() + use<> {
+        let (inner, serial) = (self.0.clone(), self.0.started.fetch_add(1, SeqCst) + 1);
+        move || {
+            let is_done = Offloader { inner: &inner, directory, shared, deleted: HashSet::new() }.run(serial);
+            let mut outcome = lock(&inner.outcome);
+            *outcome = (serial, is_done).max(*outcome);
+        }
+    }
+}
+
+impl fmt::Debug for Offload {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Offload").field(&self.location()).finish()
+    }
+}
+
+impl PartialEq for Offload {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Eq for Offload {}
+
+struct Offloader<'a> {
+    inner: &'a Inner,
+    directory: Directory,
+    shared: Arc<Shared>,
+    /// Segments that someone removed before they were copied.
+    deleted: HashSet<(Session, Channel, Seq)>,
+}
+
+impl Offloader<'_> {
+    fn run(&mut self, serial: u64) -> bool {
+        let (shared, mut alarm, mut pause) = (self.shared.clone(), Alarm::default(), LOOK_INTERVAL);
+        loop {
+            let turn = lock(&self.inner.turn);
+            if self.inner.started.load(SeqCst) != serial {
+                return false;
+            }
+            let is_last = shared.is_closed.load(SeqCst);
+            let stepped = shared.view().map_or(Ok(false), |view| self.step(view));
+            drop(turn);
+            match stepped {
+                Ok(true) => {
+                    if alarm.take_raised() {
+                        tracing::info!("offloading to {} has resumed", self.inner.store.location());
+                    }
+                    pause = LOOK_INTERVAL;
+                    continue;
+                }
+                Ok(false) if is_last => return true,
+                Ok(false) => pause = LOOK_INTERVAL,
+                Err(error) => {
+                    shared.counters.offload_failures.add(1);
+                    let meanwhile = "the feed goes on, and segments stay on the disk, whatever the retention";
+                    alarm.raise(Instant::now(), format_args!("{error}; {meanwhile}"));
+                    if is_last {
+                        return false;
+                    }
+                    pause = LONGEST_PAUSE.min(pause * 2);
+                }
+            }
+            let began = Instant::now();
+            while began.elapsed() < pause && !shared.is_closed.load(SeqCst) {
+                thread::sleep(LOOK_INTERVAL);
+            }
+        }
+    }
+
+    /// Deals with one segment: first the one whose room is needed. Returns whether there was any.
+    fn step(&mut self, view: Arc<View>) -> Result<bool, StoreError> {
+        // Not the view itself, which would keep its rings mapped for as long as the store hangs.
+        let (info, shelves) =
+            (view.info().clone(), view.logs.iter().filter_map(|log| log.shelf.clone()).collect::<Vec<_>>());
+        drop(view);
+        let (shelves, counters) = (shelves.iter().map(|shelf| &**shelf).collect::<Vec<_>>(), &self.shared.counters);
+        let key = |shelf: &Shelf, first| (info.session, shelf.files.stream.channel, first);
+        let surplus = surplus(&shelves, &self.shared.options, SystemTime::now())?
+            .map(|(place, oldest)| (shelves[place], oldest.first, Some(oldest.end)))
+            .filter(|(shelf, _, end)| *end <= Some(shelf.files.remote.checkpointed()));
+        // Of the channel that is furthest behind.
+        let waiting = || {
+            let due = |shelf: &Shelf| {
+                shelf
+                    .waiting()
+                    .into_iter()
+                    .filter(|&first| !self.deleted.contains(&key(shelf, first)))
+                    .collect::<Vec<_>>()
+            };
+            let (shelf, due) = shelves.iter().map(|shelf| (*shelf, due(shelf))).max_by_key(|(_, due)| due.len())?;
+            Some((shelf, *due.first()?, None))
+        };
+        // Also with nothing to do, so that it is there before the disk can fill.
+        record_location(&self.directory, self.inner.store.location())?;
+        let Some((shelf, first, evict_until)) = surplus.or_else(waiting) else { return Ok(false) };
+        let on_progress = &|| _ = self.inner.progress.fetch_add(1, SeqCst);
+        let secured =
+            Uploader { store: &*self.inner.store, info: &info, shelves: &shelves, on_progress }.secure(shelf, first)?;
+        counters.offloaded_segments.add(u64::from(secured == Secured::Uploaded));
+        if secured == Secured::Deleted {
+            self.deleted.insert(key(shelf, first));
+        }
+        if let Some(end) = evict_until.filter(|_| secured != Secured::Growing) {
+            shelf.evict(first, end)?;
+            counters.evicted_segments.add(u64::from(secured != Secured::Deleted));
+        }
+        Ok(true)
+    }
+}
