@@ -21,6 +21,7 @@ pub(crate) fn begin_at(files: &Files, earliest: Seq) -> Result<(), StoreError> {
 /// Moves all from the number `cut` on to the empty archive `side`.
 pub(crate) fn move_tail(files: &Files, cut: Seq, side: &Files) -> Result<(), StoreError> {
     begin_at(side, cut)?;
+    files.recall_tail(cut, side)?;
     let names = files.list()?;
     let mut firsts: Vec<_> =
         names.iter().filter_map(|name| if let Name::Segment(first) = name { Some(*first) } else { None }).collect();

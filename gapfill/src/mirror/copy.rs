@@ -130,7 +130,8 @@ impl Copy {
         self.stop()?;
         let lock = self.log.directory().lock_archiver()?;
         if let Some((session, side)) = self.session().zip(self.log.make_side()?) {
-            let [own, aside] = [self.log.directory(), &side].map(|it| Shelf::files_in(it, session, channel));
+            let [mut own, aside] = [self.log.directory(), &side].map(|it| Shelf::files_in(it, session, channel));
+            own.remote = self.options.remote();
             move_tail(&own, cut, &aside)?;
             tracing::warn!(
                 "the new publisher never had channel {channel} from number {cut} on; that tail is set aside in {}",

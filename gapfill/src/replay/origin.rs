@@ -49,7 +49,12 @@ pub(super) enum Fetched {
 }
 
 impl Origin {
-    pub(super) fn open(place: &Place, feed: &Feed, patience: &Patience, opener: Option<&Opener>) -> Result<Self, ReplayError> {
+    pub(super) fn open(
+        place: &Place,
+        feed: &Feed,
+        patience: &Patience,
+        opener: Option<&Opener>,
+    ) -> Result<Self, ReplayError> {
         match place {
             Place::Directory(path) => {
                 let view = match view_with(path, opener)? {

@@ -14,8 +14,7 @@ use tickcast_wire::Channel;
 use super::nap::Nap;
 use super::shared::Shared;
 use super::view::{ChannelLog, View};
-use super::{Alarm, Offload, StoreError, keeper, syncer};
-use crate::archive::objects::Remote;
+use super::{Alarm, StoreError, keeper, syncer};
 use crate::archive::{BATCH_BYTES, Copier, Shelf};
 use crate::snapshot::LastValues;
 
@@ -184,7 +183,7 @@ impl Archiver {
         let mut copiers = Vec::new();
         for channel in Channel::all(channels) {
             let mut files = Shelf::files_in(&self.directory, state.info.session, channel);
-            files.remote = Remote::new(options.offload.as_ref().map(Offload::link));
+            files.remote = options.remote();
             let shelf = Shelf::open(files, true)?;
             copiers.push(Copier::new(Arc::new(shelf), options.roll(channels), gate.clone(), counters.clone(), now));
         }
@@ -253,7 +252,7 @@ impl Drop for Archiver {
         self.shared.is_closing.store(true, SeqCst);
         self.helpers.iter().for_each(|helper| helper.thread().unpark());
         self.helpers.drain(..).for_each(|helper| drop(helper.join()));
-        self.shared.is_closed.store(true, SeqCst);
+        *super::lock(&self.shared.is_closed) = true;
     }
 }
 

@@ -1,7 +1,7 @@
 //! The thread that offloads segments, and removes those that retention has no room for.
 //!
-//! Nothing waits for it but [`Offload::finish`]. It outlives its store to copy the last segment, and needs no lock on
-//! the directory for that: it changes nothing but to add a receipt, and to remove a segment that has one.
+//! Nothing waits for it but [`Offload::finish`]. It outlives its store to copy the last segment. It then takes the
+//! directory's lock only for a moment after each upload, so that a slow store keeps no successor waiting.
 
 use std::collections::HashSet;
 use std::fmt;
@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
-use tickcast_ring::Directory;
+use tickcast_ring::{Directory, RingError};
 use tickcast_wire::{Channel, Seq, Session};
 
 use super::shared::Shared;
@@ -46,8 +46,6 @@ struct Inner {
     link: Arc<Link>,
     /// How many stores have used it. Only the thread of the latest goes on.
     started: AtomicU64,
-    /// Held for each step, so that two such threads never work at once.
-    turn: Mutex<()>,
     /// The latest thread that has ended, and whether it left nothing waiting.
     outcome: Mutex<(u64, bool)>,
     progress: AtomicU64,
@@ -57,7 +55,7 @@ impl Offload {
     /// It does not touch the store, which may be down.
     pub fn to(store: Arc<dyn ObjectStore>) -> Self {
         let (link, outcome) = (Link::to(store.clone()), Mutex::new((0, true)));
-        Self(Arc::new(Inner { store, link, started: 0.into(), turn: Mutex::new(()), outcome, progress: 0.into() }))
+        Self(Arc::new(Inner { store, link, started: 0.into(), outcome, progress: 0.into() }))
     }
 
     /// Once the [`Store`](crate::Store) has finished, waits for what is still being offloaded: until the object store
@@ -122,6 +120,13 @@ impl PartialEq for Offload {
 
 impl Eq for Offload {}
 
+enum Step {
+    Worked,
+    Idle,
+    /// The directory has another archiver now.
+    Relieved,
+}
+
 struct Offloader<'a> {
     inner: &'a Inner,
     directory: Directory,
@@ -134,23 +139,22 @@ impl Offloader<'_> {
     fn run(&mut self, serial: u64) -> bool {
         let (shared, mut alarm, mut pause) = (self.shared.clone(), Alarm::default(), LOOK_INTERVAL);
         loop {
-            let turn = lock(&self.inner.turn);
             if self.inner.started.load(SeqCst) != serial {
                 return false;
             }
-            let is_last = shared.is_closed.load(SeqCst);
-            let stepped = shared.view().map_or(Ok(false), |view| self.step(view));
-            drop(turn);
+            let is_last = *lock(&shared.is_closed);
+            let stepped = shared.view().map_or(Ok(Step::Idle), |view| self.step(view));
             match stepped {
-                Ok(true) => {
+                Ok(Step::Relieved) => return false,
+                Ok(Step::Worked) => {
                     if alarm.take_raised() {
                         tracing::info!("offloading to {} has resumed", self.inner.store.location());
                     }
                     pause = LOOK_INTERVAL;
                     continue;
                 }
-                Ok(false) if is_last => return true,
-                Ok(false) => pause = LOOK_INTERVAL,
+                Ok(Step::Idle) if is_last => return true,
+                Ok(Step::Idle) => pause = LOOK_INTERVAL,
                 Err(error) => {
                     shared.counters.offload_failures.add(1);
                     let meanwhile = "the feed goes on, and segments stay on the disk, whatever the retention";
@@ -162,49 +166,55 @@ impl Offloader<'_> {
                 }
             }
             let began = Instant::now();
-            while began.elapsed() < pause && !shared.is_closed.load(SeqCst) {
+            while began.elapsed() < pause && !*lock(&shared.is_closed) {
                 thread::sleep(LOOK_INTERVAL);
             }
         }
     }
 
-    /// Deals with one segment: first the one whose room is needed. Returns whether there was any.
-    fn step(&mut self, view: Arc<View>) -> Result<bool, StoreError> {
+    /// Deals with one segment: first the one whose room is needed.
+    fn step(&mut self, view: Arc<View>) -> Result<Step, StoreError> {
         // Not the view itself, which would keep its rings mapped for as long as the store hangs.
-        let (info, shelves) =
-            (view.info().clone(), view.logs.iter().filter_map(|log| log.shelf.clone()).collect::<Vec<_>>());
+        let (info, shelves): (_, Vec<_>) =
+            (view.info().clone(), view.logs.iter().filter_map(|log| log.shelf.clone()).collect());
         drop(view);
         let (shelves, counters) = (shelves.iter().map(|shelf| &**shelf).collect::<Vec<_>>(), &self.shared.counters);
         let key = |shelf: &Shelf, first| (info.session, shelf.files.stream.channel, first);
         let surplus = surplus(&shelves, &self.shared.options, SystemTime::now())?
             .map(|(place, oldest)| (shelves[place], oldest.first, Some(oldest.end)))
             .filter(|(shelf, _, end)| *end <= Some(shelf.files.remote.checkpointed()));
-        // Of the channel that is furthest behind.
-        let waiting = || {
-            let due = |shelf: &Shelf| {
-                shelf
-                    .waiting()
-                    .into_iter()
-                    .filter(|&first| !self.deleted.contains(&key(shelf, first)))
-                    .collect::<Vec<_>>()
-            };
-            let (shelf, due) = shelves.iter().map(|shelf| (*shelf, due(shelf))).max_by_key(|(_, due)| due.len())?;
+        let furthest_behind = || {
+            let mut due: Vec<_> = shelves.iter().map(|&shelf| (shelf, shelf.waiting())).collect();
+            due.iter_mut().for_each(|(shelf, due)| due.retain(|&first| !self.deleted.contains(&key(shelf, first))));
+            let (shelf, due) = due.into_iter().max_by_key(|(_, due)| due.len())?;
             Some((shelf, *due.first()?, None))
         };
-        // Also with nothing to do, so that it is there before the disk can fill.
-        record_location(&self.directory, self.inner.store.location())?;
-        let Some((shelf, first, evict_until)) = surplus.or_else(waiting) else { return Ok(false) };
+        let location = self.inner.store.location();
+        let Some((shelf, first, evict_until)) = surplus.or_else(furthest_behind) else {
+            // Early, so that it is there before the disk can fill.
+            let is_closed = lock(&self.shared.is_closed);
+            return if *is_closed { Ok(()) } else { record_location(&self.directory, location) }.map(|()| Step::Idle);
+        };
         let on_progress = &|| _ = self.inner.progress.fetch_add(1, SeqCst);
-        let secured =
-            Uploader { store: &*self.inner.store, info: &info, shelves: &shelves, on_progress }.secure(shelf, first)?;
-        counters.offloaded_segments.add(u64::from(secured == Secured::Uploaded));
-        if secured == Secured::Deleted {
-            self.deleted.insert(key(shelf, first));
+        let uploader = Uploader { store: &*self.inner.store, info: &info, shelves: &shelves, on_progress };
+        let secured = uploader.secure(shelf, first)?;
+
+        let is_closed = lock(&self.shared.is_closed);
+        let _lock = match (*is_closed && self.directory.path().is_dir()).then(|| self.directory.lock_archiver()) {
+            Some(Err(RingError::Locked { .. })) => return Ok(Step::Relieved),
+            locked => locked.transpose()?,
+        };
+        record_location(&self.directory, location)?;
+        match secured {
+            Secured::Copied(copied) if shelf.accept(&copied)? => {
+                counters.offloaded_segments.add(copied.is_new.into());
+                counters.evicted_segments.add(evict_until.is_some().into());
+            }
+            // It has been set aside, or damaged, meanwhile.
+            Secured::Copied(_) if *is_closed => return Ok(Step::Relieved),
+            Secured::Copied(_) | Secured::Growing => return Ok(Step::Worked),
+            Secured::Deleted => _ = self.deleted.insert(key(shelf, first)),
         }
-        if let Some(end) = evict_until.filter(|_| secured != Secured::Growing) {
-            shelf.evict(first, end)?;
-            counters.evicted_segments.add(u64::from(secured != Secured::Deleted));
-        }
-        Ok(true)
+        evict_until.map_or(Ok(()), |end| shelf.evict(first, end)).map(|()| Step::Worked)
     }
 }

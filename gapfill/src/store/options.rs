@@ -5,7 +5,7 @@ use std::time::Duration;
 use tickcast_ring::Directory;
 
 use super::{Offload, StoreError};
-use crate::archive::objects::check_location;
+use crate::archive::objects::{Remote, check_location};
 
 /// The settings of an archive. By default it keeps everything, and syncs every second.
 ///
@@ -60,6 +60,10 @@ impl ArchiveOptions {
     /// Refuses, as opening a store does, a directory whose segments are in another object store than `offload`.
     pub fn check(&self, directory: &Directory) -> Result<(), StoreError> {
         check_location(directory, self.offload.as_ref().map(Offload::location))
+    }
+
+    pub(crate) fn remote(&self) -> Remote {
+        Remote::new(self.offload.as_ref().map(Offload::link))
     }
 
     /// Only whole segments are removed, so each is kept to a small part of what is retained.

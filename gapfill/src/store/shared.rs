@@ -19,8 +19,9 @@ pub(super) struct Shared {
     pub(super) is_finishing: AtomicBool,
     /// The archiver has finished, and asks the same of the other threads.
     pub(super) is_closing: AtomicBool,
-    /// They have finished too, but for the offloader, which may now make its last round.
-    pub(super) is_closed: AtomicBool,
+    /// They have finished too, but for the offloader, which may now make its last round. Holding it while it is
+    /// `false` keeps the archiver from letting go of the directory.
+    pub(super) is_closed: Mutex<bool>,
     /// Something has been appended since the last sync began.
     pub(super) is_dirty: AtomicBool,
     /// The next sync should not wait for its interval.

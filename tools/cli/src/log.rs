@@ -29,6 +29,10 @@ struct Plain;
 
 impl<S: Subscriber> Layer<S> for Plain {
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
+        // Not what their dependencies do, such as each retry of a request.
+        if !event.metadata().target().starts_with("tickcast") {
+            return;
+        }
         let mut line = String::from(match *event.metadata().level() {
             Level::ERROR => "error: ",
             Level::WARN => "warning: ",

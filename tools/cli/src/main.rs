@@ -26,5 +26,7 @@ struct Cli {
 fn main() -> ExitCode {
     let cli = Cli::parse();
     log::to_stderr();
-    exit::status(cli.command.run())
+    let status = exit::status(cli.command.run());
+    options::archive::finish_offload();
+    status
 }

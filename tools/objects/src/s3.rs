@@ -37,6 +37,7 @@ pub(crate) fn backend(place: &str, variables: &Variables) -> Result<Backend, Str
     let prefix = prefix.ok_or("write s3://BUCKET/PREFIX, with no keys, no port and no empty or dotted level")?;
     let (builder, is_plain) = settings(variables)?;
     // It fails if there already is one, which will do.
+    #[allow(deprecated, reason = "the other provider is a large C build")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let client =
         ClientOptions::new().with_allow_http(is_plain).with_no_system_certificates(is_plain && has_keys(variables));

@@ -68,6 +68,7 @@ impl Station {
         check_cpu(options)?;
         let address = options.gapfill.then(|| free_address(&feed)).transpose()?;
         directory.as_ref().filter(|_| options.gapfill).map(Directory::lock_archiver).transpose()?;
+        directory.as_ref().filter(|_| options.gapfill).map(|it| options.archive.check(it)).transpose()?;
 
         let gate = ArchiveGate::default();
         let mut builder = Publisher::builder(feed).echo(options.echo).offload(options.offload);

@@ -4,10 +4,10 @@
 //! an empty file, which can be neither torn nor, as a rule, refused by a full disk.
 
 use std::collections::BTreeMap;
-use std::io;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
+use std::{fs, io};
 
 use tickcast_ring::Directory;
 use tickcast_wire::Seq;
@@ -83,6 +83,35 @@ impl Files {
         };
         store().map_err(self.folder_failed("write a receipt in"))?;
         lock(&self.remote.labels).insert(label.first, label);
+        Ok(())
+    }
+
+    /// Readies the archive to be cut at a number: the segment there is brought back to the disk, and the receipts from
+    /// there on go to `side`. The objects stay, since what they hold was published.
+    pub(in crate::archive) fn recall_tail(&self, cut: Seq, side: &Self) -> Result<(), StoreError> {
+        for label in self.receipts()?.into_values().rev().filter(|label| label.next > cut || label.first >= cut) {
+            let name = Name::Segment(label.first);
+            if label.first < cut
+                && self.open(name, Access::Read)?.is_none()
+                && let Some(object) = self.open_object(name)?
+            {
+                let fetch = || {
+                    let (draft, mut buffer, mut offset) =
+                        (self.folder.open("segment.draft", Access::Create)?, vec![0; 1 << 20], 0);
+                    while let count @ 1.. = object.read(offset, &mut buffer)? {
+                        draft.write(offset, &buffer[..count])?;
+                        offset += count as u64;
+                    }
+                    draft.sync()?;
+                    self.folder.rename("segment.draft", &name.text())?;
+                    self.folder.sync()
+                };
+                fetch().map_err(self.failed("fetch", name))?;
+            }
+            let [from, to] = [self, side].map(|files| files.folder.path().join(label.receipt()));
+            let moved = if label.first < cut { fs::remove_file(from) } else { fs::rename(from, to) };
+            moved.map_err(self.folder_failed("move a receipt in"))?;
+        }
         Ok(())
     }
 

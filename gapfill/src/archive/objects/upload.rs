@@ -35,7 +35,15 @@ impl Shelf {
         complete.filter(|&(first, bytes)| !is_copied(first, bytes)).map(|(first, _)| first).collect()
     }
 
-    /// Removes the oldest local segment, for which [`Uploader::secure`] has just succeeded. Its index stays.
+    /// Stores the receipt, unless the segment has changed while it was being copied. Hold the directory's lock.
+    pub(crate) fn accept(&self, copied: &Copied) -> Result<bool, StoreError> {
+        let name = Name::Segment(copied.label.first);
+        let length = self.files.open(name, Access::Read)?.map(|file| file.length()).transpose();
+        let is_same = length.map_err(self.files.failed("read", name))? == Some(copied.length);
+        is_same.then(|| self.files.store_receipt(copied.label)).transpose().map(|_| is_same)
+    }
+
+    /// Removes the oldest local segment, whose copy has just been accepted. Its index stays.
     pub(crate) fn evict(&self, first: Seq, end: Seq) -> Result<(), StoreError> {
         self.files.remove(Name::Segment(first))?;
         self.files.remote.set_local_from(end);
@@ -52,14 +60,20 @@ pub(crate) struct Uploader<'a> {
 }
 
 /// What [`Uploader::secure`] came to.
-#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Secured {
-    AlreadyThere,
-    Uploaded,
+    Copied(Copied),
     /// Someone has removed it from the disk.
     Deleted,
     /// The stream has gone on in it since it was due.
     Growing,
+}
+
+/// A copy that has just been read back.
+pub(crate) struct Copied {
+    label: Label,
+    /// The local file's, beforehand.
+    length: u64,
+    pub(crate) is_new: bool,
 }
 
 impl Uploader<'_> {
@@ -73,11 +87,12 @@ impl Uploader<'_> {
         if !shelf.contents().segments.get(&first).is_some_and(is_complete) {
             return Ok(Secured::Growing);
         }
+        let length = file.length().map_err(files.failed("read", name))?;
         // Tried before the segment is read, since that may have been damaged since.
         if let Some(known) = files.remote.label(first).filter(|known| known.summary.bytes == index.bytes)
             && self.on(&known.object(files.stream, SEGMENT), |object| self.has(object, known.hash))?
         {
-            return Ok(Secured::AlreadyThere);
+            return Ok(Secured::Copied(Copied { label: known, length, is_new: false }));
         }
         self.describe()?;
         let content = |expected| Content {
@@ -97,8 +112,7 @@ impl Uploader<'_> {
         // Second, so that an index alone shows that a segment is missing.
         let index = files.encode(Name::Index(first), &index.encode());
         self.put(&label.object(files.stream, INDEX), xxh3_128(&index), &mut &index[..])?;
-        files.store_receipt(label)?;
-        Ok(Secured::Uploaded)
+        Ok(Secured::Copied(Copied { label, length, is_new: true }))
     }
 
     /// Done for every segment, so that a rule which expires old objects leaves the description of a feed that goes on.

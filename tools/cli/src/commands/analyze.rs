@@ -60,8 +60,8 @@ pub(crate) struct Args {
     /// Print the events that came too late for their window, and do not only count them
     #[arg(long, alias = "show-late")]
     print_late: bool,
-    /// Read the past from a publisher's directory or a gap-fill server, instead of subscribing
-    #[arg(long, value_name = "DIR|HOST:PORT", conflicts_with_all = LIVE_ONLY)]
+    /// Read the past from a publisher's directory, an object store or a gap-fill server, instead of subscribing
+    #[arg(long, value_name = "DIR|URL|HOST:PORT", conflicts_with_all = LIVE_ONLY)]
     replay: Option<PathBuf>,
     /// With --replay: the last number, or the latest event time [default: the end]
     #[arg(long, value_name = "SEQ|TIME", value_parser = point, requires = "replay")]

@@ -113,9 +113,13 @@ fn show_archive(page: &mut Page, store: &Store) {
         ("sync_failures", "Syncs that failed.", counts.sync_failures),
         ("stalls", "Times that a write or a sync was seen to hang.", counts.stalls),
         ("expired_segments", "Segments that retention removed.", counts.expired_segments),
+        ("offloaded_segments", "Segments copied to the object store, and verified.", counts.offloaded_segments),
+        ("evicted_segments", "Offloaded segments removed from the disk.", counts.evicted_segments),
+        ("offload_failures", "Attempts to offload that failed.", counts.offload_failures),
     ] {
         page.counter(&format!("archive_{name}"), help).is(count);
     }
+    page.gauge("archive_waiting_segments", "Segments that are due to be offloaded.").is(counts.waiting_segments);
 }
 
 fn show_channels(page: &mut Page, store: &Store, stats: &ServerStats) {

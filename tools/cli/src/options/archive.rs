@@ -1,10 +1,15 @@
-//! How much the archive keeps, and how soon it is durable.
+//! How much the archive keeps, where it is offloaded, and how soon it is durable.
 
+use std::sync::OnceLock;
 use std::time::Duration;
 
-use tickcast_gapfill::ArchiveOptions;
+use tickcast_gapfill::{ArchiveOptions, Offload};
 
 use super::units::{duration, size};
+use crate::signals::stopping;
+
+/// It goes on after the command has let go of its directory.
+static OFFLOAD: OnceLock<Offload> = OnceLock::new();
 
 #[derive(clap::Args, Clone, Debug)]
 #[command(next_help_heading = "Archive")]
@@ -21,6 +26,19 @@ pub(crate) struct ArchiveArgs {
     /// The size at which a segment file ends, from 64KiB to 4GiB [default: 128MiB]
     #[arg(long, value_name = "SIZE", value_parser = segment_size, requires = "dir")]
     segment_size: Option<u64>,
+    /// Copy complete segments to S3, as the AWS_* variables say, or to a directory. --retain-size and --retain-age then
+    /// limit only what stays in --dir, and nothing is lost
+    #[arg(long, value_name = "s3://BUCKET/PREFIX|DIR", value_parser = offload, requires = "dir")]
+    offload: Option<Offload>,
+}
+
+fn offload(location: &str) -> std::io::Result<Offload> {
+    tickcast_objects::open(location).map(Offload::to)
+}
+
+/// Gives the last segments time to reach the object store, if there is one. A store that is down changes no status.
+pub(crate) fn finish_offload() {
+    OFFLOAD.get().map(|offload| offload.finish(stopping));
 }
 
 fn retained_size(text: &str) -> Result<u64, String> {
@@ -40,6 +58,7 @@ impl ArchiveArgs {
         (options.retain_bytes, options.retain_age) = (self.retain_size, self.retain_age);
         options.sync_interval = self.sync_interval.unwrap_or(options.sync_interval);
         options.segment_bytes = self.segment_size.unwrap_or(options.segment_bytes);
+        options.offload = self.offload.as_ref().map(|offload| OFFLOAD.get_or_init(|| offload.clone()).clone());
         options
     }
 }

@@ -1,6 +1,6 @@
 //! Which part of a feed's past to read, and a bar that shows how far the reading has got.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
@@ -15,8 +15,8 @@ const BAR_DELAY: Duration = Duration::from_millis(500);
 
 #[derive(clap::Args)]
 pub(crate) struct PastArgs {
-    /// A publisher's directory, or a gap-fill server
-    #[arg(value_name = "DIR|HOST:PORT")]
+    /// A publisher's directory, where it was offloaded (s3://BUCKET/PREFIX, or a directory), or a gap-fill server
+    #[arg(value_name = "DIR|URL|HOST:PORT")]
     source: PathBuf,
     /// Topics, like EQ/US/NYSE/IBM, 'EQ/US/*/AA*' or EQ/US/ [default: every topic]
     #[arg(value_name = "PATTERN", value_parser = Pattern::new)]
@@ -51,7 +51,7 @@ pub(crate) fn point(text: &str) -> Result<Point, String> {
 impl PastArgs {
     /// A replay that signals stop. With `show_progress` it draws a bar on stderr, if that is a terminal.
     pub(crate) fn replay(&self, show_progress: bool) -> ReplayBuilder {
-        let mut replay = Replay::of(&self.source).patterns(self.patterns.clone()).stop_when(stopping);
+        let mut replay = replay_of(&self.source).patterns(self.patterns.clone());
         replay = replay.channels(self.channels.iter().copied().map(Channel));
         if let Some(Start(Some(from))) = self.from {
             replay = replay.from(from);
@@ -64,6 +64,11 @@ impl PastArgs {
         }
         replay
     }
+}
+
+/// A replay that reads offloaded segments too, and that signals stop.
+pub(crate) fn replay_of(source: &Path) -> ReplayBuilder {
+    Replay::of(source).stop_when(stopping).object_stores(|location| tickcast_objects::open_until(location, stopping))
 }
 
 /// Tells wrong usage from failure.

@@ -10,9 +10,8 @@ use tickcast_wire::{Channel, Event, Feed, Pattern, Seq, Source, Timestamp};
 
 use super::Args;
 use crate::exit::Usage;
-use crate::options::past::explain;
+use crate::options::past::{explain, replay_of};
 use crate::options::subscription::{OrderArg, SlowArg};
-use crate::signals::stopping;
 use crate::subscription::Subscription;
 
 pub(super) enum Origin {
@@ -66,7 +65,7 @@ impl Origin {
         feed: &Feed,
         options: &mut Options,
     ) -> Result<Self, ReplayError> {
-        let whole = || Replay::of(place).feed(feed).stop_when(stopping);
+        let whole = || replay_of(place).feed(feed);
         let info = whole().open()?.info().clone();
         // An archive does not say which topics go where, but the feed file does.
         options.channels = match followed(feed, &args.patterns) {
