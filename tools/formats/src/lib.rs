@@ -42,6 +42,8 @@ mod topic;
 pub use error::{InputError, OptionError, Position};
 pub use input::{Input, Next, Progress};
 pub use options::{DateOrder, DecimalMark, InputOptions, TimeUnit};
+#[doc(hidden)]
+pub use output::cells;
 pub use output::{Format, Output};
 pub use summary::Summary;
 pub use synthetic::{Arrivals, Synthetic};

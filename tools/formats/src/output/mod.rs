@@ -1,6 +1,8 @@
 //! Writes events. Every format but `none` shows every notice, and the sink is only ever given whole lines.
 
 mod aligned;
+#[doc(hidden)]
+pub mod cells;
 mod csv;
 mod jsonl;
 mod parquet;
@@ -83,14 +85,7 @@ impl<W: Write> Output<W> {
     pub fn write(&mut self, event: &Event<'_>) -> io::Result<()> {
         match event {
             _ if matches!(self.encoder, Encoder::None) => Ok(()),
-            Event::Message(message) => self.write_message(&Numbered {
-                channel: message.channel(),
-                seq: message.seq(),
-                topic: message.topic(),
-                time: message.time(),
-                body: message.body(),
-                via: message.via(),
-            }),
+            Event::Message(message) => self.write_message(&Numbered::of(message)),
             Event::Notice(notice) => self.write_notice(notice),
         }
     }

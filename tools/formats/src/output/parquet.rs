@@ -19,7 +19,8 @@ const BYTES_PER_GROUP: usize = 32 << 20;
 const DECIMAL_BYTES: usize = 9;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Storage {
+#[doc(hidden)]
+pub enum Storage {
     Text,
     Bytes,
     Count,
@@ -29,7 +30,7 @@ enum Storage {
     Time,
 }
 
-fn storage(column: usize) -> Storage {
+pub(super) fn storage(column: usize) -> Storage {
     match COLUMN_NAMES[column] {
         "channel" | "seq" | "code" | "first" | "last" | "after" | "next" => Storage::Count,
         "bid" | "bid_size" | "ask" | "ask_size" | "price" | "size" => Storage::Decimal,

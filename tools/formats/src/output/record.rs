@@ -1,7 +1,7 @@
 //! The fields of each kind of event, named once for JSON Lines, CSV and Parquet, and for reading them back.
 
 use tickcast_wire::{
-    Aggressor, Body, Channel, Decimal, Notice, Seq, Session, Timestamp, TradeFlags, TradingState, Via,
+    Aggressor, Body, Channel, Decimal, Message, Notice, Seq, Session, Timestamp, TradeFlags, TradingState, Via,
 };
 
 /// A message, from a feed or from a file.
@@ -16,7 +16,8 @@ pub(super) struct Numbered<'a> {
 
 /// The columns, in order. A record gives its fields in this order too.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Column {
+#[doc(hidden)]
+pub enum Column {
     Kind,
     Channel,
     Seq,
@@ -51,7 +52,8 @@ pub(super) const COLUMN_NAMES: [&str; Column::Session as usize + 1] = [
     "session",
 ];
 
-pub(crate) const STATES: [(&str, TradingState); 5] = [
+/// Each trading state's name.
+pub const STATES: [(&str, TradingState); 5] = [
     ("unknown", TradingState::Unknown),
     ("trading", TradingState::Trading),
     ("halted", TradingState::Halted),
@@ -60,7 +62,7 @@ pub(crate) const STATES: [(&str, TradingState); 5] = [
 ];
 
 /// By bit. A later bit is written like `bit7`.
-pub(crate) const FLAG_NAMES: [&str; 5] = ["broken", "odd_lot", "extended_hours", "sweep", "cross"];
+pub const FLAG_NAMES: [&str; 5] = ["broken", "odd_lot", "extended_hours", "sweep", "cross"];
 
 #[derive(Clone, Copy)]
 pub(super) enum Value<'a> {
@@ -84,7 +86,13 @@ pub(super) trait Record {
     fn describe(&self, to: &mut impl Fields);
 }
 
-impl Numbered<'_> {
+impl<'a> Numbered<'a> {
+    #[inline]
+    pub(super) fn of(message: &Message<'a>) -> Self {
+        let (channel, seq, topic, time) = (message.channel(), message.seq(), message.topic(), message.time());
+        Self { channel, seq, topic, time, body: message.body(), via: message.via() }
+    }
+
     pub(super) fn kind(&self) -> &'static str {
         match self.body {
             Body::Quote(_) => "quote",
