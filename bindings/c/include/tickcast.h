@@ -1,0 +1,378 @@
+// tickcast for C99 and C++. docs/c.md is the manual.
+//
+// - A pointer is NULL or valid for the length of the call. NULL is TICKCAST_INVALID, unless it is said to be allowed.
+// - Text is UTF-8. With a length it needs no NUL, and without one it ends in NUL.
+// - A handle may move between threads, but only one may use it at a time. The child of a fork must not touch it.
+// - A program built with this header runs with any later library.
+
+#ifndef TICKCAST_H
+#define TICKCAST_H
+
+// Generated from src/ by `TICKCAST_WRITE_HEADER=1 cargo test -p tickcast-c`.
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __GNUC__
+#define TICKCAST_MUST_USE __attribute__((warn_unused_result))
+#else
+#define TICKCAST_MUST_USE
+#endif
+
+// The `billionths` of a decimal that has no value, such as the price of an empty side.
+#define TICKCAST_ABSENT INT64_MIN
+
+// A timeout that never passes.
+#define TICKCAST_FOREVER UINT64_MAX
+
+// Room for any decimal's text and its NUL.
+#define TICKCAST_DECIMAL_TEXT_BYTES 22
+
+// Options for a subscriber, a replay or a publisher, which copies what it needs. NULL stands for the defaults.
+typedef struct tickcast_options tickcast_options;
+
+// A publisher, with the gap-fill server that repairs its subscribers' losses.
+typedef struct tickcast_publisher tickcast_publisher;
+
+// A stream of events: a subscriber, or a replay.
+typedef struct tickcast_source tickcast_source;
+
+// Takes a warning, on any thread. It must not call tickcast, nor throw.
+typedef void (*tickcast_warning_handler)(void *context, const char *text);
+
+// What a call came to. Every code below zero has a message in `tickcast_last_error`, and more such codes may be added.
+typedef int32_t tickcast_status;
+
+// A price or a size, exact to nine places. It is a struct so that the compiler refuses a `double` in its place.
+typedef struct tickcast_decimal {
+  // The value times 10^9, or `TICKCAST_ABSENT`.
+  int64_t billionths;
+} tickcast_decimal;
+
+// The side whose order caused a trade.
+typedef uint32_t tickcast_aggressor;
+
+// A trade's conditions, combined with `|`.
+typedef uint32_t tickcast_flags;
+
+// Whether a symbol can be traded.
+typedef uint32_t tickcast_state;
+
+// What an event is. More kinds may be added, so give a `switch` a default.
+typedef uint32_t tickcast_kind;
+
+// How a message came.
+typedef uint32_t tickcast_via;
+
+// A message or a notice. It and what it points to last until the next call on its source. A field that its kind lacks
+// is zero, or for a decimal absent. Fields may be added at the end.
+typedef struct tickcast_event {
+  tickcast_kind kind;
+  uint32_t channel;
+  // A message's number on its channel.
+  uint64_t seq;
+  // When it happened, by its source's clock, in nanoseconds since 1970.
+  uint64_t time_ns;
+  // When it was first sent, by the publisher's clock.
+  uint64_t send_time_ns;
+  // In the receive buffer, with no NUL after it: print it with "%.*s". Never NULL.
+  const char *topic;
+  size_t topic_length;
+  struct tickcast_decimal bid;
+  struct tickcast_decimal bid_size;
+  struct tickcast_decimal ask;
+  struct tickcast_decimal ask_size;
+  struct tickcast_decimal price;
+  struct tickcast_decimal size;
+  // The venue's id, or 0.
+  uint64_t trade_id;
+  tickcast_aggressor aggressor;
+  tickcast_flags flags;
+  tickcast_via via;
+  tickcast_state state;
+  // The venue's code, such as "T1", with a NUL.
+  char reason[8];
+  // In the receive buffer, at any alignment. Never NULL.
+  const uint8_t *payload;
+  size_t payload_length;
+  uint64_t first;
+  uint64_t last;
+  uint64_t after;
+  uint64_t next;
+  uint32_t previous;
+  uint32_t session;
+  // An unknown kind's code on the wire.
+  uint32_t code;
+} tickcast_event;
+
+// Done.
+#define TICKCAST_OK 0
+
+// No event came in time.
+#define TICKCAST_TIMEOUT 1
+
+// The stream is over.
+#define TICKCAST_FINISHED 2
+
+// Messages are, or may be, missing here. The event says which, and the next call goes on with the stream.
+#define TICKCAST_LOSS -1
+
+// An argument or an option is wrong. Nothing was changed.
+#define TICKCAST_INVALID -2
+
+// The start has expired, is in the future, or is of another session.
+#define TICKCAST_UNAVAILABLE -3
+
+// The host, the network or a server failed.
+#define TICKCAST_FAILED -4
+
+// A bug in tickcast. The handle can only be closed.
+#define TICKCAST_PANIC -5
+
+// A message of a later version: `code` and `payload`.
+#define TICKCAST_KIND_UNKNOWN 0
+
+// `bid`, `bid_size`, `ask` and `ask_size`.
+#define TICKCAST_KIND_QUOTE 1
+
+// `price`, `size`, `trade_id`, `aggressor` and `flags`.
+#define TICKCAST_KIND_TRADE 2
+
+// `state` and `reason`.
+#define TICKCAST_KIND_STATUS 3
+
+// No later message on the channel has an earlier time. It has no topic.
+#define TICKCAST_KIND_WATERMARK 4
+
+// `payload`.
+#define TICKCAST_KIND_OPAQUE 5
+
+// Every kind below this is a message, and every kind from it on a notice.
+#define TICKCAST_KIND_NOTICE 256
+
+// The messages from `first` to `last` will not come.
+#define TICKCAST_KIND_LOST 257
+
+// An unknown number of messages may be missing between `after` and `next`.
+#define TICKCAST_KIND_BREAK 258
+
+// The feed has been silent for a second: prices may be out of date.
+#define TICKCAST_KIND_STALE 259
+
+// The feed is heard again.
+#define TICKCAST_KIND_LIVE 260
+
+// The replay or snapshot that the subscriber started with is over.
+#define TICKCAST_KIND_CAUGHT_UP 261
+
+// The publisher stopped cleanly, and would continue at `next`.
+#define TICKCAST_KIND_END 262
+
+// The history of `previous` was wiped, and every channel starts again in `session`.
+#define TICKCAST_KIND_SESSION 263
+
+// A second publisher, of `session`, is sending and is ignored.
+#define TICKCAST_KIND_CONFLICT 264
+
+#define TICKCAST_VIA_LIVE 0
+
+#define TICKCAST_VIA_REPAIR 1
+
+#define TICKCAST_VIA_REPLAY 2
+
+#define TICKCAST_VIA_SNAPSHOT 3
+
+#define TICKCAST_AGGRESSOR_NONE 0
+
+#define TICKCAST_AGGRESSOR_BUY 1
+
+#define TICKCAST_AGGRESSOR_SELL 2
+
+// Not a trade: it voids the topic's earlier one with the same id.
+#define TICKCAST_FLAG_BROKEN 1
+
+#define TICKCAST_FLAG_ODD_LOT 2
+
+#define TICKCAST_FLAG_EXTENDED_HOURS 4
+
+#define TICKCAST_FLAG_SWEEP 8
+
+#define TICKCAST_FLAG_CROSS 16
+
+#define TICKCAST_STATE_UNKNOWN 0
+
+#define TICKCAST_STATE_TRADING 1
+
+#define TICKCAST_STATE_HALTED 2
+
+#define TICKCAST_STATE_PAUSED 3
+
+#define TICKCAST_STATE_QUOTES_ONLY 4
+
+#ifdef __cplusplus
+extern "C" {
+#endif // __cplusplus
+
+// The cause and cure of this thread's last code below zero, in UTF-8. It is never NULL, and lasts until the next such
+// code.
+const char *tickcast_last_error(void);
+
+// The library's version, like "1.2.3".
+const char *tickcast_version(void);
+
+// This host's wall clock, in nanoseconds since 1970.
+uint64_t tickcast_now_ns(void);
+
+// Sends warnings, such as why nothing arrives, to `handler`, one at a time. With NULL they go to stderr, as at first.
+void tickcast_on_warning(tickcast_warning_handler handler, void *context);
+
+// Makes `digits` times 10^-`places`: 18152 and 2 give 181.52. What would need rounding, or does not fit, is refused.
+TICKCAST_MUST_USE tickcast_status tickcast_decimal_new(int64_t digits, uint32_t places, struct tickcast_decimal *value);
+
+// Reads text like "181.52" or "-1e-5", whatever the locale. What would need rounding, or does not fit, is refused.
+TICKCAST_MUST_USE
+tickcast_status tickcast_decimal_parse(const char *text,
+                                       size_t length,
+                                       struct tickcast_decimal *value);
+
+// Writes the shortest exact text and a NUL; for an absent value, only the NUL. It never cuts a number short, and never
+// fails with `TICKCAST_DECIMAL_TEXT_BYTES` of room.
+tickcast_status tickcast_decimal_format(struct tickcast_decimal value, char *text, size_t capacity);
+
+// Makes the default options. It never returns NULL.
+TICKCAST_MUST_USE struct tickcast_options *tickcast_options_new(void);
+
+// Sets an option, or adds to one that is a list; docs/c.md has them all. The value is checked when the options are used.
+TICKCAST_MUST_USE
+tickcast_status tickcast_options_set(struct tickcast_options *options,
+                                     const char *name,
+                                     const char *value);
+
+// Frees options. NULL is allowed.
+void tickcast_options_free(struct tickcast_options *options);
+
+// Opens a publisher. Call `tickcast_poll` or `tickcast_wait` whenever it is idle: heartbeats come from your thread, so
+// that subscribers are told if it hangs.
+TICKCAST_MUST_USE
+tickcast_status tickcast_publisher_open(const struct tickcast_options *options,
+                                        struct tickcast_publisher **publisher);
+
+// Numbers a quote and appends it. Like every message, it leaves with the next flush, poll or wait, or with a full batch.
+// An empty side has an absent price and size 0.
+TICKCAST_MUST_USE
+tickcast_status tickcast_publish_quote(struct tickcast_publisher *publisher,
+                                       const char *topic,
+                                       size_t topic_length,
+                                       uint64_t time_ns,
+                                       struct tickcast_decimal bid,
+                                       struct tickcast_decimal bid_size,
+                                       struct tickcast_decimal ask,
+                                       struct tickcast_decimal ask_size);
+
+// Appends a trade. Its size may be absent, and its id, aggressor and flags 0.
+TICKCAST_MUST_USE
+tickcast_status tickcast_publish_trade(struct tickcast_publisher *publisher,
+                                       const char *topic,
+                                       size_t topic_length,
+                                       uint64_t time_ns,
+                                       struct tickcast_decimal price,
+                                       struct tickcast_decimal size,
+                                       uint64_t trade_id,
+                                       tickcast_aggressor aggressor,
+                                       tickcast_flags flags);
+
+// Appends a halt or a resumption. The reason is a string of up to four visible ASCII characters.
+TICKCAST_MUST_USE
+tickcast_status tickcast_publish_status(struct tickcast_publisher *publisher,
+                                        const char *topic,
+                                        size_t topic_length,
+                                        uint64_t time_ns,
+                                        tickcast_state state,
+                                        const char *reason);
+
+// Appends up to 1,024 bytes of your own.
+TICKCAST_MUST_USE
+tickcast_status tickcast_publish_opaque(struct tickcast_publisher *publisher,
+                                        const char *topic,
+                                        size_t topic_length,
+                                        uint64_t time_ns,
+                                        const void *payload,
+                                        size_t payload_length);
+
+// Promises, on every channel, that no later message has an earlier time.
+TICKCAST_MUST_USE tickcast_status tickcast_publish_watermark(struct tickcast_publisher *publisher, uint64_t time_ns);
+
+// Logs and sends all that has been published.
+TICKCAST_MUST_USE tickcast_status tickcast_flush(struct tickcast_publisher *publisher);
+
+// Flushes, and sends a heartbeat or a repair that is due. `pause_ns`, unless NULL, gets how soon to call it again.
+TICKCAST_MUST_USE tickcast_status tickcast_poll(struct tickcast_publisher *publisher, uint64_t *pause_ns);
+
+// Flushes, and keeps up heartbeats and repairs for a while. With the option core it spins, and otherwise it sleeps.
+TICKCAST_MUST_USE tickcast_status tickcast_wait(struct tickcast_publisher *publisher, uint64_t duration_ns);
+
+// As `tickcast_wait`, until a time on CLOCK_MONOTONIC.
+TICKCAST_MUST_USE tickcast_status tickcast_wait_until(struct tickcast_publisher *publisher, uint64_t deadline_ns);
+
+// Marks the end of the stream, stays to repair the last losses, and closes. The publisher is freed whatever the result.
+TICKCAST_MUST_USE tickcast_status tickcast_publisher_finish(struct tickcast_publisher *publisher);
+
+// Flushes, closes at once and frees, with no end mark: subscribers see the feed go stale. It fails if the archive is not
+// whole. NULL is allowed.
+tickcast_status tickcast_publisher_close(struct tickcast_publisher *publisher);
+
+// Subscribes to a feed. Neither its publisher nor gap-fill need be running yet.
+TICKCAST_MUST_USE
+tickcast_status tickcast_subscribe(const struct tickcast_options *options,
+                                   struct tickcast_source **source);
+
+// Reads what has been published so far, from a publisher's directory or from gap-fill at "HOST:PORT".
+TICKCAST_MUST_USE
+tickcast_status tickcast_replay(const char *place,
+                                const struct tickcast_options *options,
+                                struct tickcast_source **source);
+
+// Takes the next event. It is set with `TICKCAST_OK` and with `TICKCAST_LOSS`, and is otherwise NULL.
+//
+// A subscriber waits at most `timeout_ns`, which may be 0 or `TICKCAST_FOREVER`; a signal does not end the wait. Its
+// repairs and timers run inside this call, so keep calling. A replay ignores the timeout.
+TICKCAST_MUST_USE
+tickcast_status tickcast_next(struct tickcast_source *source,
+                              uint64_t timeout_ns,
+                              const struct tickcast_event **event);
+
+// For an event loop of your own: after `TICKCAST_TIMEOUT`, call `tickcast_next` again once the descriptor is readable
+// or the time has passed. The descriptor stays the same, and the subscriber's. It needs the option wait = block.
+TICKCAST_MUST_USE
+tickcast_status tickcast_readiness(struct tickcast_source *source,
+                                   int *descriptor,
+                                   uint64_t *timeout_ns);
+
+// Makes a subscriber want a pattern from the next event on.
+TICKCAST_MUST_USE tickcast_status tickcast_add_pattern(struct tickcast_source *source, const char *pattern);
+
+// Makes a subscriber stop wanting a pattern.
+TICKCAST_MUST_USE tickcast_status tickcast_remove_pattern(struct tickcast_source *source, const char *pattern);
+
+// Whether a member with the option manual_commit should commit now. It is false for any other source, and for NULL.
+bool tickcast_commit_is_due(struct tickcast_source *source);
+
+// Commits every event taken so far. With a timeout of 0 it only starts to; with more, it waits until the offsets would
+// survive power loss, or fails. Outside a group it does nothing.
+TICKCAST_MUST_USE tickcast_status tickcast_commit(struct tickcast_source *source, uint64_t timeout_ns);
+
+// The session that it reads, or 0 before any contact and for NULL. Store it with offsets that you keep yourself.
+uint32_t tickcast_session(struct tickcast_source *source);
+
+// Reads one of a subscriber's counters, such as "repaired"; docs/subscribing.md has them all.
+TICKCAST_MUST_USE tickcast_status tickcast_counter(struct tickcast_source *source, const char *name, uint64_t *value);
+
+// Closes and frees a source, without committing. NULL is allowed.
+void tickcast_source_close(struct tickcast_source *source);
+
+#ifdef __cplusplus
+}  // extern "C"
+#endif  // __cplusplus
+
+#endif  /* TICKCAST_H */

@@ -1,0 +1,188 @@
+//! An event as C sees it. The library owns the struct, so it can grow at its end under compiled programs.
+
+use std::ffi::c_char;
+
+use tickcast_wire::{Body, Message, Notice, Via};
+
+use crate::decimal::tickcast_decimal;
+
+/// What an event is. More kinds may be added, so give a `switch` a default.
+pub type tickcast_kind = u32;
+/// A message of a later version: `code` and `payload`.
+pub const TICKCAST_KIND_UNKNOWN: tickcast_kind = 0;
+/// `bid`, `bid_size`, `ask` and `ask_size`.
+pub const TICKCAST_KIND_QUOTE: tickcast_kind = 1;
+/// `price`, `size`, `trade_id`, `aggressor` and `flags`.
+pub const TICKCAST_KIND_TRADE: tickcast_kind = 2;
+/// `state` and `reason`.
+pub const TICKCAST_KIND_STATUS: tickcast_kind = 3;
+/// No later message on the channel has an earlier time. It has no topic.
+pub const TICKCAST_KIND_WATERMARK: tickcast_kind = 4;
+/// `payload`.
+pub const TICKCAST_KIND_OPAQUE: tickcast_kind = 5;
+/// Every kind below this is a message, and every kind from it on a notice.
+pub const TICKCAST_KIND_NOTICE: tickcast_kind = 256;
+/// The messages from `first` to `last` will not come.
+pub const TICKCAST_KIND_LOST: tickcast_kind = 257;
+/// An unknown number of messages may be missing between `after` and `next`.
+pub const TICKCAST_KIND_BREAK: tickcast_kind = 258;
+/// The feed has been silent for a second: prices may be out of date.
+pub const TICKCAST_KIND_STALE: tickcast_kind = 259;
+/// The feed is heard again.
+pub const TICKCAST_KIND_LIVE: tickcast_kind = 260;
+/// The replay or snapshot that the subscriber started with is over.
+pub const TICKCAST_KIND_CAUGHT_UP: tickcast_kind = 261;
+/// The publisher stopped cleanly, and would continue at `next`.
+pub const TICKCAST_KIND_END: tickcast_kind = 262;
+/// The history of `previous` was wiped, and every channel starts again in `session`.
+pub const TICKCAST_KIND_SESSION: tickcast_kind = 263;
+/// A second publisher, of `session`, is sending and is ignored.
+pub const TICKCAST_KIND_CONFLICT: tickcast_kind = 264;
+
+/// How a message came.
+pub type tickcast_via = u32;
+pub const TICKCAST_VIA_LIVE: tickcast_via = 0;
+pub const TICKCAST_VIA_REPAIR: tickcast_via = 1;
+pub const TICKCAST_VIA_REPLAY: tickcast_via = 2;
+pub const TICKCAST_VIA_SNAPSHOT: tickcast_via = 3;
+
+/// The side whose order caused a trade.
+pub type tickcast_aggressor = u32;
+pub const TICKCAST_AGGRESSOR_NONE: tickcast_aggressor = 0;
+pub const TICKCAST_AGGRESSOR_BUY: tickcast_aggressor = 1;
+pub const TICKCAST_AGGRESSOR_SELL: tickcast_aggressor = 2;
+
+/// A trade's conditions, combined with `|`.
+pub type tickcast_flags = u32;
+/// Not a trade: it voids the topic's earlier one with the same id.
+pub const TICKCAST_FLAG_BROKEN: tickcast_flags = 1;
+pub const TICKCAST_FLAG_ODD_LOT: tickcast_flags = 2;
+pub const TICKCAST_FLAG_EXTENDED_HOURS: tickcast_flags = 4;
+pub const TICKCAST_FLAG_SWEEP: tickcast_flags = 8;
+pub const TICKCAST_FLAG_CROSS: tickcast_flags = 16;
+
+/// Whether a symbol can be traded.
+pub type tickcast_state = u32;
+pub const TICKCAST_STATE_UNKNOWN: tickcast_state = 0;
+pub const TICKCAST_STATE_TRADING: tickcast_state = 1;
+pub const TICKCAST_STATE_HALTED: tickcast_state = 2;
+pub const TICKCAST_STATE_PAUSED: tickcast_state = 3;
+pub const TICKCAST_STATE_QUOTES_ONLY: tickcast_state = 4;
+
+/// A message or a notice. It and what it points to last until the next call on its source. A field that its kind lacks
+/// is zero, or for a decimal absent. Fields may be added at the end.
+#[repr(C)]
+pub struct tickcast_event {
+    pub kind: tickcast_kind,
+    pub channel: u32,
+    /// A message's number on its channel.
+    pub seq: u64,
+    /// When it happened, by its source's clock, in nanoseconds since 1970.
+    pub time_ns: u64,
+    /// When it was first sent, by the publisher's clock.
+    pub send_time_ns: u64,
+    /// In the receive buffer, with no NUL after it: print it with "%.*s". Never NULL.
+    pub topic: *const c_char,
+    pub topic_length: usize,
+    pub bid: tickcast_decimal,
+    pub bid_size: tickcast_decimal,
+    pub ask: tickcast_decimal,
+    pub ask_size: tickcast_decimal,
+    pub price: tickcast_decimal,
+    pub size: tickcast_decimal,
+    /// The venue's id, or 0.
+    pub trade_id: u64,
+    pub aggressor: tickcast_aggressor,
+    pub flags: tickcast_flags,
+    pub via: tickcast_via,
+    pub state: tickcast_state,
+    /// The venue's code, such as "T1", with a NUL.
+    pub reason: [c_char; 8],
+    /// In the receive buffer, at any alignment. Never NULL.
+    pub payload: *const u8,
+    pub payload_length: usize,
+    pub first: u64,
+    pub last: u64,
+    pub after: u64,
+    pub next: u64,
+    pub previous: u32,
+    pub session: u32,
+    /// An unknown kind's code on the wire.
+    pub code: u32,
+}
+
+impl tickcast_event {
+    #[inline(always)]
+    #[rustfmt::skip]
+    pub(crate) fn blank() -> Self {
+        let (absent, empty) = (tickcast_decimal::of(None), c"".as_ptr());
+        Self {
+            kind: TICKCAST_KIND_UNKNOWN, channel: 0, seq: 0, time_ns: 0, send_time_ns: 0, topic: empty, topic_length: 0,
+            bid: absent, bid_size: absent, ask: absent, ask_size: absent, price: absent, size: absent, trade_id: 0,
+            aggressor: 0, flags: 0, via: 0, state: 0, reason: [0; 8], payload: empty.cast(), payload_length: 0,
+            first: 0, last: 0, after: 0, next: 0, previous: 0, session: 0, code: 0,
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn set_message(&mut self, message: &Message<'_>) {
+        let (topic, decimal) = (message.topic_bytes(), tickcast_decimal::of);
+        *self = Self::blank();
+        (self.channel, self.seq) = (message.channel().0.into(), message.seq().0);
+        (self.time_ns, self.send_time_ns) = (message.time().0, message.send_time().0);
+        (self.topic, self.topic_length) = (topic.as_ptr().cast(), topic.len());
+        self.via = match message.via() {
+            Via::Live => TICKCAST_VIA_LIVE,
+            Via::Repair => TICKCAST_VIA_REPAIR,
+            Via::Snapshot => TICKCAST_VIA_SNAPSHOT,
+            _ => TICKCAST_VIA_REPLAY,
+        };
+        match message.body() {
+            Body::Quote(quote) => {
+                self.kind = TICKCAST_KIND_QUOTE;
+                (self.bid, self.bid_size) = (decimal(quote.bid()), decimal(quote.bid_size()));
+                (self.ask, self.ask_size) = (decimal(quote.ask()), decimal(quote.ask_size()));
+            }
+            Body::Trade(trade) => {
+                self.kind = TICKCAST_KIND_TRADE;
+                (self.price, self.size, self.trade_id) = (decimal(trade.price()), decimal(trade.size()), trade.id());
+                self.aggressor = trade.aggressor().map_or(TICKCAST_AGGRESSOR_NONE, |side| side as u32);
+                self.flags = trade.flags().0;
+            }
+            Body::Status(status) => {
+                (self.kind, self.state) = (TICKCAST_KIND_STATUS, status.state() as u32);
+                self.reason.iter_mut().zip(status.reason().bytes()).for_each(|(to, byte)| *to = byte as c_char);
+            }
+            Body::Watermark => self.kind = TICKCAST_KIND_WATERMARK,
+            Body::Opaque(bytes) => {
+                (self.kind, self.payload, self.payload_length) = (TICKCAST_KIND_OPAQUE, bytes.as_ptr(), bytes.len());
+            }
+            Body::Unknown { kind, bytes } => {
+                (self.code, self.payload, self.payload_length) = (kind.into(), bytes.as_ptr(), bytes.len());
+            }
+            _ => self.code = message.kind_code().into(),
+        }
+    }
+
+    #[cold]
+    pub(crate) fn set_notice(&mut self, notice: &Notice) {
+        let blank = Self { channel: notice.channel().unwrap_or_default().0.into(), ..Self::blank() };
+        *self = match *notice {
+            Notice::Lost { first, last, .. } => {
+                Self { kind: TICKCAST_KIND_LOST, first: first.0, last: last.0, ..blank }
+            }
+            Notice::Break { after, next, .. } => {
+                Self { kind: TICKCAST_KIND_BREAK, after: after.0, next: next.0, ..blank }
+            }
+            Notice::Stale { .. } => Self { kind: TICKCAST_KIND_STALE, ..blank },
+            Notice::Live { .. } => Self { kind: TICKCAST_KIND_LIVE, ..blank },
+            Notice::CaughtUp { .. } => Self { kind: TICKCAST_KIND_CAUGHT_UP, ..blank },
+            Notice::End { next, .. } => Self { kind: TICKCAST_KIND_END, next: next.0, ..blank },
+            Notice::Session { previous, current } => {
+                Self { kind: TICKCAST_KIND_SESSION, previous: previous.0, session: current.0, ..blank }
+            }
+            Notice::Conflict { session, .. } => Self { kind: TICKCAST_KIND_CONFLICT, session: session.0, ..blank },
+            _ => Self { kind: TICKCAST_KIND_NOTICE, ..blank },
+        };
+    }
+}

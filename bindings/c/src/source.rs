@@ -1,0 +1,241 @@
+//! A subscriber or a replay, behind one handle, so that a backtest is the live code.
+
+use std::ffi::c_char;
+use std::mem::MaybeUninit;
+use std::os::fd::AsRawFd;
+use std::time::Duration;
+
+use tickcast_bindings::{Error, describe};
+use tickcast_gapfill::Replay;
+use tickcast_subscriber::Subscriber;
+use tickcast_wire::{Event, Pattern, Source};
+
+use crate::boundary::{
+    Handle, TICKCAST_FINISHED, TICKCAST_LOSS, TICKCAST_OK, TICKCAST_TIMEOUT, given, guard, report, text,
+    tickcast_status,
+};
+use crate::event::tickcast_event;
+use crate::options::tickcast_options;
+
+/// A stream of events: a subscriber, or a replay.
+pub struct tickcast_source {
+    stream: Stream,
+    event: tickcast_event,
+    has_panicked: bool,
+}
+
+#[allow(clippy::large_enum_variant, reason = "it is made once, on the heap")]
+pub(crate) enum Stream {
+    Live(Subscriber),
+    Past(Replay),
+    /// A replay that went on after an error might skip what it could not read.
+    Failed(Error),
+    #[cfg(test)]
+    Panicking,
+}
+
+impl Handle for tickcast_source {
+    const NAME: &str = "source";
+
+    fn has_panicked(&mut self) -> &mut bool {
+        &mut self.has_panicked
+    }
+}
+
+impl tickcast_source {
+    pub(crate) fn new(stream: Stream) -> Self {
+        Self { stream, event: tickcast_event::blank(), has_panicked: false }
+    }
+}
+
+fn with_subscriber(
+    source: Option<&mut tickcast_source>,
+    work: impl FnOnce(&mut Subscriber) -> Result<(), Error>,
+) -> tickcast_status {
+    Handle::with(source, |source| match &mut source.stream {
+        Stream::Live(subscriber) => work(subscriber).map(|()| TICKCAST_OK),
+        _ => Err(Error::invalid("this call is for a subscriber, and the source is a replay")),
+    })
+}
+
+/// Subscribes to a feed. Neither its publisher nor gap-fill need be running yet.
+#[must_use]
+#[unsafe(no_mangle)]
+pub extern "C" fn tickcast_subscribe(
+    options: Option<&tickcast_options>,
+    source: Option<&mut MaybeUninit<*mut tickcast_source>>,
+) -> tickcast_status {
+    Handle::open(source, || Ok(tickcast_source::new(Stream::Live(tickcast_options::or_default(options).subscriber()?))))
+}
+
+/// Reads what has been published so far, from a publisher's directory or from gap-fill at "HOST:PORT".
+#[must_use]
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tickcast_replay(
+    place: *const c_char,
+    options: Option<&tickcast_options>,
+    source: Option<&mut MaybeUninit<*mut tickcast_source>>,
+) -> tickcast_status {
+    Handle::open(source, || {
+        // SAFETY: the header's rule for pointers.
+        let place = unsafe { text(place, "place") }?;
+        Ok(tickcast_source::new(Stream::Past(tickcast_options::or_default(options).replay(place.as_ref())?.open()?)))
+    })
+}
+
+/// Takes the next event. It is set with `TICKCAST_OK` and with `TICKCAST_LOSS`, and is otherwise NULL.
+///
+/// A subscriber waits at most `timeout_ns`, which may be 0 or `TICKCAST_FOREVER`; a signal does not end the wait. Its
+/// repairs and timers run inside this call, so keep calling. A replay ignores the timeout.
+#[must_use]
+#[unsafe(no_mangle)]
+pub extern "C" fn tickcast_next(
+    source: Option<&mut tickcast_source>,
+    timeout_ns: u64,
+    event: Option<&mut MaybeUninit<*const tickcast_event>>,
+) -> tickcast_status {
+    let event = event.map(|event| event.write(std::ptr::null()));
+    Handle::with(source, |source| {
+        let event = given(event, "event")?;
+        let next = match &mut source.stream {
+            Stream::Live(subscriber) => {
+                let next = match timeout_ns {
+                    0 => subscriber.try_next()?,
+                    _ => subscriber.next_timeout(Duration::from_nanos(timeout_ns))?,
+                };
+                let Some(next) = next else {
+                    return Ok(if subscriber.is_finished() { TICKCAST_FINISHED } else { TICKCAST_TIMEOUT });
+                };
+                next
+            }
+            Stream::Past(replay) => match replay.next_event().map_err(Error::from) {
+                Ok(Some(next)) => next,
+                Ok(None) => return Ok(TICKCAST_FINISHED),
+                Err(error) => {
+                    source.stream = Stream::Failed(error.clone());
+                    return Err(error);
+                }
+            },
+            Stream::Failed(error) => return Err(error.clone()),
+            #[cfg(test)]
+            Stream::Panicking => panic!("on purpose"),
+        };
+        match &next {
+            Event::Message(message) => source.event.set_message(message),
+            Event::Notice(notice) => source.event.set_notice(notice),
+        }
+        *event = &source.event;
+        Ok(match &next {
+            Event::Notice(notice) if notice.is_loss() => report(TICKCAST_LOSS, &describe(notice)),
+            _ => TICKCAST_OK,
+        })
+    })
+}
+
+/// For an event loop of your own: after `TICKCAST_TIMEOUT`, call `tickcast_next` again once the descriptor is readable
+/// or the time has passed. The descriptor stays the same, and the subscriber's. It needs the option wait = block.
+#[must_use]
+#[unsafe(no_mangle)]
+pub extern "C" fn tickcast_readiness(
+    source: Option<&mut tickcast_source>,
+    descriptor: Option<&mut MaybeUninit<std::ffi::c_int>>,
+    timeout_ns: Option<&mut MaybeUninit<u64>>,
+) -> tickcast_status {
+    with_subscriber(source, |subscriber| {
+        given(descriptor, "descriptor")?.write(subscriber.as_raw_fd());
+        given(timeout_ns, "timeout_ns")?.write(subscriber.timeout().as_nanos().try_into().unwrap_or(u64::MAX));
+        Ok(())
+    })
+}
+
+/// Makes a subscriber want a pattern from the next event on.
+#[must_use]
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tickcast_add_pattern(
+    source: Option<&mut tickcast_source>,
+    pattern: *const c_char,
+) -> tickcast_status {
+    // SAFETY: the header's rule for pointers.
+    let read = || Ok::<_, Error>(Pattern::new(unsafe { text(pattern, "pattern") }?)?);
+    with_subscriber(source, |subscriber| Ok(subscriber.add_pattern(read()?).map(drop)?))
+}
+
+/// Makes a subscriber stop wanting a pattern.
+#[must_use]
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tickcast_remove_pattern(
+    source: Option<&mut tickcast_source>,
+    pattern: *const c_char,
+) -> tickcast_status {
+    // SAFETY: the header's rule for pointers.
+    let read = || Ok::<_, Error>(Pattern::new(unsafe { text(pattern, "pattern") }?)?);
+    with_subscriber(source, |subscriber| Ok(subscriber.remove_pattern(&read()?).map(drop)?))
+}
+
+/// Whether a member with the option manual_commit should commit now. It is false for any other source, and for NULL.
+#[unsafe(no_mangle)]
+pub extern "C" fn tickcast_commit_is_due(source: Option<&mut tickcast_source>) -> bool {
+    let mut is_due = false;
+    Handle::with(source, |source| {
+        is_due = matches!(&source.stream, Stream::Live(subscriber) if subscriber.commit_is_due());
+        Ok(TICKCAST_OK)
+    });
+    is_due
+}
+
+/// Commits every event taken so far. With a timeout of 0 it only starts to; with more, it waits until the offsets would
+/// survive power loss, or fails. Outside a group it does nothing.
+#[must_use]
+#[unsafe(no_mangle)]
+pub extern "C" fn tickcast_commit(source: Option<&mut tickcast_source>, timeout_ns: u64) -> tickcast_status {
+    Handle::with(source, |source| {
+        match &mut source.stream {
+            Stream::Live(subscriber) if timeout_ns == 0 => subscriber.commit(),
+            Stream::Live(subscriber) => subscriber.commit_and_wait(Duration::from_nanos(timeout_ns))?,
+            _ => {}
+        }
+        Ok(TICKCAST_OK)
+    })
+}
+
+/// The session that it reads, or 0 before any contact and for NULL. Store it with offsets that you keep yourself.
+#[unsafe(no_mangle)]
+pub extern "C" fn tickcast_session(source: Option<&mut tickcast_source>) -> u32 {
+    let mut session = None;
+    Handle::with(source, |source| {
+        session = match &source.stream {
+            Stream::Live(subscriber) => subscriber.session(),
+            Stream::Past(replay) => Some(replay.info().session),
+            _ => None,
+        };
+        Ok(TICKCAST_OK)
+    });
+    session.map_or(0, |session| session.0)
+}
+
+/// Reads one of a subscriber's counters, such as "repaired"; docs/subscribing.md has them all.
+#[must_use]
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tickcast_counter(
+    source: Option<&mut tickcast_source>,
+    name: *const c_char,
+    value: Option<&mut MaybeUninit<u64>>,
+) -> tickcast_status {
+    with_subscriber(source, |subscriber| {
+        // SAFETY: the header's rule for pointers.
+        let name = unsafe { text(name, "name") }?;
+        let found = subscriber.stats().named().find(|(known, _)| *known == name);
+        let (_, count) = found.ok_or_else(|| Error::invalid(format_args!("there is no counter {name:?}")))?;
+        given(value, "value")?.write(count);
+        Ok(())
+    })
+}
+
+/// Closes and frees a source, without committing. NULL is allowed.
+#[unsafe(no_mangle)]
+pub extern "C" fn tickcast_source_close(source: Option<Box<tickcast_source>>) {
+    guard(|| {
+        drop(source);
+        Ok(TICKCAST_OK)
+    });
+}

@@ -1,0 +1,212 @@
+// Tests the library as C uses it. It runs in an empty directory, and on the default feed on loopback.
+#define _POSIX_C_SOURCE 200809L
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <tickcast.h>
+
+#define CHECK(claim) ((claim) ? (void)0 : fail(__LINE__, #claim))
+#define OK(call) CHECK((call) == TICKCAST_OK)
+#define FAILS(call, status, words) CHECK((call) == (status) && strstr(tickcast_last_error(), words))
+#define INVALID(call, words) FAILS(call, TICKCAST_INVALID, words)
+#define OPTIONS(...) options_of((const char *[]){__VA_ARGS__, NULL})
+
+static const uint64_t PATIENCE_NS = 20000000000;
+static const tickcast_decimal NONE = {TICKCAST_ABSENT}, ONE = {1000000000};
+enum { BURST = 2000 };
+
+static void fail(int line, const char *claim) {
+    fprintf(stderr, "api.c:%d: %s\nlast error: %s\n", line, claim, tickcast_last_error());
+    exit(1);
+}
+
+// They last until the next call.
+static tickcast_options *options_of(const char **pairs) {
+    static tickcast_options *options;
+    tickcast_options_free(options);
+    options = tickcast_options_new();
+    for (; *pairs; pairs += 2) OK(tickcast_options_set(options, pairs[0], pairs[1]));
+    return options;
+}
+
+static const tickcast_event *next_message(tickcast_source *source) {
+    const tickcast_event *event;
+    do OK(tickcast_next(source, PATIENCE_NS, &event));
+    while (event->kind >= TICKCAST_KIND_NOTICE);
+    return event;
+}
+
+static void burst(tickcast_publisher *publisher, int count) {
+    for (int number = 1; number <= count; number++) {
+        OK(tickcast_publish_trade(publisher, "T", 1, (uint64_t)number, (tickcast_decimal){number}, NONE, 0, 0, 0));
+        OK(tickcast_flush(publisher));
+    }
+}
+
+static void decimals_are_exact_or_refused(void) {
+    const char *least = "-9223372036.854775807";
+    char text[TICKCAST_DECIMAL_TEXT_BYTES];
+    tickcast_decimal value;
+    OK(tickcast_decimal_parse(least, strlen(least), &value));
+    OK(tickcast_decimal_format(value, text, sizeof text));
+    CHECK(value.billionths == -INT64_MAX && !strcmp(text, least));
+    INVALID(tickcast_decimal_format(value, text, sizeof text - 1), "needs 22 bytes");
+    CHECK(!*text && tickcast_decimal_format(NONE, text, 1) == TICKCAST_OK && !*text);
+    INVALID(tickcast_decimal_parse("0.1234567891", 12, &value), "nine decimal places");
+    INVALID(tickcast_decimal_parse("1,5", 3, &value), "not a number");
+    INVALID(tickcast_decimal_new(1, 258, &value), "nine decimal places");
+    INVALID(tickcast_decimal_new(INT64_MAX, 0, &value), "beyond the limit");
+    CHECK(value.billionths == -INT64_MAX);
+}
+
+static void null_and_bad_input_are_errors(void) {
+    tickcast_source *source;
+    tickcast_publisher *publisher;
+    const tickcast_event *event;
+    tickcast_decimal value;
+    INVALID(tickcast_decimal_parse(NULL, 1, &value), "text is NULL");
+    INVALID(tickcast_decimal_new(1, 0, NULL), "value is NULL");
+    INVALID(tickcast_decimal_format(ONE, NULL, 9), "text is NULL");
+    INVALID(tickcast_options_set(NULL, "group", "a"), "options is NULL");
+    INVALID(tickcast_options_set(OPTIONS("order", "topic"), "group", NULL), "value is NULL");
+    INVALID(tickcast_options_set(OPTIONS("order", "topic"), "patern", "A"), "no option");
+    INVALID(tickcast_subscribe(NULL, NULL), "source is NULL");
+    INVALID(tickcast_subscribe(OPTIONS("give_up_ms", "-1"), &source), "give_up_ms");
+    INVALID(tickcast_subscribe(OPTIONS("end", "5"), &source), "not an option of a subscriber");
+    INVALID(tickcast_replay(NULL, NULL, &source), "place is NULL");
+    FAILS(tickcast_replay("nowhere", NULL, &source), TICKCAST_FAILED, "no feed");
+    INVALID(tickcast_next(source, 0, &event), "source is NULL");
+    CHECK(!event && !tickcast_session(NULL) && !tickcast_commit_is_due(NULL));
+    INVALID(tickcast_flush(NULL), "publisher is NULL");
+    INVALID(tickcast_publisher_finish(NULL), "publisher is NULL");
+    OK(tickcast_publisher_close(NULL));
+    tickcast_source_close(NULL);
+
+    OK(tickcast_publisher_open(NULL, &publisher));
+    OK(tickcast_subscribe(OPTIONS("start", "earliest"), &source));
+    INVALID(tickcast_publish_quote(publisher, NULL, 1, 0, ONE, ONE, ONE, ONE), "topic is NULL");
+    INVALID(tickcast_publish_quote(publisher, "\xff", 1, 0, ONE, ONE, ONE, ONE), "UTF-8");
+    INVALID(tickcast_publish_quote(publisher, "T", 2, 0, ONE, ONE, ONE, ONE), "control");
+    INVALID(tickcast_publish_opaque(publisher, "T", 1, 0, "", (size_t)-1), "too long");
+    INVALID(tickcast_publish_trade(publisher, "T", 1, 0, NONE, ONE, 0, 0, 0), "needs a price");
+    INVALID(tickcast_publish_trade(publisher, "T", 1, 0, ONE, ONE, 0, 3, 0), "AGGRESSOR");
+    INVALID(tickcast_publish_status(publisher, "T", 1, 0, 99, ""), "STATE");
+    INVALID(tickcast_add_pattern(source, "A//B"), "level");
+    burst(publisher, 1);
+    INVALID(tickcast_next(source, PATIENCE_NS, NULL), "event is NULL");
+    CHECK(next_message(source)->seq == 1);
+    tickcast_source_close(source);
+    OK(tickcast_publisher_close(publisher));
+}
+
+static void every_kind_is_replayed_with_its_fields(void) {
+    tickcast_publisher *publisher;
+    tickcast_source *source;
+    const tickcast_event *it;
+    const tickcast_flags flags = TICKCAST_FLAG_ODD_LOT | TICKCAST_FLAG_CROSS;
+    OK(tickcast_publisher_open(OPTIONS("directory", "kinds", "linger_ms", "0"), &publisher));
+    OK(tickcast_publish_quote(publisher, "A/Q", 3, 11, ONE, (tickcast_decimal){2}, NONE, (tickcast_decimal){0}));
+    OK(tickcast_publish_trade(publisher, "A/T", 3, 12, ONE, NONE, UINT64_MAX, TICKCAST_AGGRESSOR_SELL, flags));
+    OK(tickcast_publish_status(publisher, "A/S", 3, 13, TICKCAST_STATE_PAUSED, "LUDP"));
+    OK(tickcast_publish_opaque(publisher, "A/O", 3, 14, "\0\xff", 2));
+    OK(tickcast_publish_watermark(publisher, 15));
+    OK(tickcast_publisher_finish(publisher));
+
+    OK(tickcast_replay("kinds", NULL, &source));
+    it = next_message(source);
+    CHECK(it->kind == TICKCAST_KIND_QUOTE && it->seq == 1 && it->time_ns == 11 && it->via == TICKCAST_VIA_REPLAY);
+    CHECK(it->topic_length == 3 && !memcmp(it->topic, "A/Q", 3) && it->bid.billionths == ONE.billionths);
+    CHECK(it->bid_size.billionths == 2 && it->ask.billionths == TICKCAST_ABSENT && it->ask_size.billionths == 0);
+    it = next_message(source);
+    CHECK(it->kind == TICKCAST_KIND_TRADE && it->price.billionths == ONE.billionths && it->trade_id == UINT64_MAX);
+    CHECK(it->aggressor == TICKCAST_AGGRESSOR_SELL && it->flags == flags && it->bid.billionths == TICKCAST_ABSENT);
+    it = next_message(source);
+    CHECK(it->kind == TICKCAST_KIND_STATUS && it->state == TICKCAST_STATE_PAUSED && !strcmp(it->reason, "LUDP"));
+    it = next_message(source);
+    CHECK(it->kind == TICKCAST_KIND_OPAQUE && it->payload_length == 2 && it->payload[1] == 0xff);
+    CHECK(next_message(source)->kind == TICKCAST_KIND_WATERMARK && tickcast_session(source));
+    CHECK(tickcast_next(source, 0, &it) == TICKCAST_OK && it->kind == TICKCAST_KIND_END && it->next == 6);
+    CHECK(tickcast_next(source, 0, &it) == TICKCAST_FINISHED && !it);
+    tickcast_source_close(source);
+
+    OK(tickcast_replay("kinds", OPTIONS("start_time_ns", "13"), &source));
+    CHECK(next_message(source)->seq == 3);
+    tickcast_source_close(source);
+    FAILS(tickcast_replay("kinds", OPTIONS("start", "99"), &source), TICKCAST_UNAVAILABLE, "past the end");
+}
+
+// The kernel drops datagrams, since the subscriber does not read during the burst.
+static void an_overrun_is_repaired_or_else_named(bool repairs) {
+    tickcast_publisher *publisher;
+    tickcast_source *source;
+    const tickcast_event *event;
+    uint64_t drops, next = 2, lost = 0;
+    OK(tickcast_subscribe(OPTIONS("socket_buffer_bytes", "65536", "give_up_ms", repairs ? "20000" : "100"), &source));
+    OK(tickcast_publisher_open(OPTIONS("serve_gapfill", repairs ? "true" : "false"), &publisher));
+    burst(publisher, 1);
+    CHECK(next_message(source)->seq == 1);
+    burst(publisher, BURST - 1);
+    OK(tickcast_counter(source, "kernel_drops", &drops));
+    for (uint64_t began_ns = tickcast_now_ns(); next <= BURST;) {
+        tickcast_status status = tickcast_next(source, 1000000, &event);
+        CHECK(status >= TICKCAST_LOSS && tickcast_now_ns() - began_ns < PATIENCE_NS);
+        OK(tickcast_poll(publisher, NULL));
+        if (status == TICKCAST_LOSS) {
+            CHECK(event->kind == TICKCAST_KIND_LOST && event->first == next && strstr(tickcast_last_error(), "lost"));
+            lost++, next = event->last + 1;
+        } else if (event && event->kind == TICKCAST_KIND_TRADE) {
+            CHECK(event->seq == next && event->price.billionths == (int64_t)next - 1);
+            next++;
+        }
+    }
+    CHECK(drops > 0 && (lost == 0) == repairs);
+    tickcast_source_close(source);
+    OK(tickcast_publisher_close(publisher));
+}
+
+static void a_group_resumes_at_its_commit(void) {
+    tickcast_publisher *publisher;
+    tickcast_source *source;
+    OK(tickcast_publisher_open(OPTIONS("directory", "groups"), &publisher));
+    burst(publisher, 5);
+    for (uint64_t first = 1; first <= 3; first++) {
+        OK(tickcast_subscribe(OPTIONS("group", "risk", "mode", "failover", "manual_commit", "true", "start", "1"), &source));
+        CHECK(next_message(source)->seq == first);
+        OK(tickcast_commit(source, PATIENCE_NS));
+        CHECK(next_message(source)->seq == first + 1);
+        tickcast_source_close(source);
+    }
+    OK(tickcast_publisher_close(publisher));
+}
+
+static void note_warning(void *context, const char *text) { *(bool *)context |= strstr(text, "publisher") != NULL; }
+
+static void an_event_loop_is_told_why_nothing_arrives(void) {
+    tickcast_source *source;
+    const tickcast_event *event;
+    bool warned = false;
+    tickcast_on_warning(note_warning, &warned);
+    OK(tickcast_subscribe(NULL, &source));
+    for (uint64_t timeout_ns, began_ns = tickcast_now_ns(); !warned;) {
+        struct pollfd ready = {.events = POLLIN};
+        CHECK(tickcast_next(source, 0, &event) >= 0 && tickcast_now_ns() - began_ns < PATIENCE_NS);
+        OK(tickcast_readiness(source, &ready.fd, &timeout_ns));
+        CHECK(poll(&ready, 1, (int)(timeout_ns / 1000000 + 1)) >= 0 && !(ready.revents & POLLNVAL));
+    }
+    tickcast_source_close(source);
+    tickcast_on_warning(NULL, NULL);
+}
+
+int main(void) {
+    decimals_are_exact_or_refused();
+    null_and_bad_input_are_errors();
+    every_kind_is_replayed_with_its_fields();
+    an_overrun_is_repaired_or_else_named(true);
+    an_overrun_is_repaired_or_else_named(false);
+    a_group_resumes_at_its_commit();
+    an_event_loop_is_told_why_nothing_arrives();
+    puts("the C tests passed");
+    return 0;
+}

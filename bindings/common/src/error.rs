@@ -1,0 +1,107 @@
+//! Sorts the libraries' errors by what a caller can do about them, and puts notices into words.
+
+use std::fmt::Display;
+
+use tickcast_gapfill::{ReplayError, StoreError};
+use tickcast_wire::{DecimalError, FeedError, Notice, PatternError, TickError};
+
+/// What a caller can do about an [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ErrorKind {
+    /// Mend an argument or an option. Nothing was changed.
+    Invalid,
+    /// Start elsewhere: the point has expired, is in the future, or is of another session.
+    Unavailable,
+    /// Look at the host, the network or the server.
+    Failed,
+}
+
+/// An error, with its cause and cure in words.
+#[derive(Clone, Debug)]
+#[allow(missing_docs)]
+pub struct Error {
+    pub kind: ErrorKind,
+    pub message: String,
+}
+
+impl Error {
+    #[cold]
+    fn new(kind: ErrorKind, message: impl Display) -> Self {
+        Self { kind, message: message.to_string() }
+    }
+
+    /// A mistake of the caller's.
+    pub fn invalid(message: impl Display) -> Self {
+        Self::new(ErrorKind::Invalid, message)
+    }
+
+    /// Any other failure.
+    pub fn failed(message: impl Display) -> Self {
+        Self::new(ErrorKind::Failed, message)
+    }
+}
+
+macro_rules! always_invalid {
+    ($($cause:ty),*) => {$(
+        impl From<$cause> for Error {
+            fn from(cause: $cause) -> Self {
+                Self::invalid(cause)
+            }
+        }
+    )*};
+}
+always_invalid!(DecimalError, FeedError, PatternError, TickError);
+
+impl From<tickcast_subscriber::Error> for Error {
+    fn from(cause: tickcast_subscriber::Error) -> Self {
+        use tickcast_subscriber::Error::{Feed, Options, OtherSession, Unavailable};
+        match cause {
+            Feed(_) | Options(_) => Self::invalid(cause),
+            Unavailable { .. } | OtherSession { .. } => Self::new(ErrorKind::Unavailable, cause),
+            _ => Self::failed(cause),
+        }
+    }
+}
+
+impl From<ReplayError> for Error {
+    fn from(cause: ReplayError) -> Self {
+        match cause {
+            ReplayError::Reversed { .. } | ReplayError::Store(StoreError::NoChannel { .. }) => Self::invalid(cause),
+            ReplayError::Expired { .. } | ReplayError::Future { .. } => Self::new(ErrorKind::Unavailable, cause),
+            _ => Self::failed(cause),
+        }
+    }
+}
+
+impl From<tickcast_station::Error> for Error {
+    fn from(cause: tickcast_station::Error) -> Self {
+        use tickcast_publisher::Error::{Feed, NoChannel, Tick, TooLarge};
+        match cause {
+            tickcast_station::Error::Publisher(Feed(_) | Tick(_) | NoChannel(_) | TooLarge { .. }) => {
+                Self::invalid(cause)
+            }
+            _ => Self::failed(cause),
+        }
+    }
+}
+
+/// A notice as a sentence.
+pub fn describe(notice: &Notice) -> String {
+    match notice {
+        Notice::Lost { channel, first, last } => format!("messages {first} to {last} of channel {channel} are lost"),
+        Notice::Break { channel, after, next } => {
+            format!("messages of channel {channel} may be missing after {after}: a new era begins at {next}")
+        }
+        Notice::Stale { channel } => format!("channel {channel} has gone silent, so its prices may be out of date"),
+        Notice::Live { channel } => format!("channel {channel} is heard again"),
+        Notice::CaughtUp { channel } => format!("channel {channel} has caught up"),
+        Notice::End { channel, next } => format!("channel {channel} has ended, and would continue at {next}"),
+        Notice::Session { previous, current } => {
+            format!("the history of session {previous} was wiped; numbers start again in session {current}")
+        }
+        Notice::Conflict { channel, session } => {
+            format!("a second publisher, of session {session}, is sending to channel {channel} and is ignored")
+        }
+        other => format!("{other:?}"),
+    }
+}

@@ -1,0 +1,250 @@
+//! A replay as Arrow batches, with the columns of the Parquet output, handed over as PyCapsules.
+
+use std::sync::{Arc, LazyLock};
+
+use arrow_array::builder::{
+    ArrayBuilder, BinaryBuilder, Decimal128Builder, Int64Builder, StringBuilder, TimestampNanosecondBuilder,
+    UInt64Builder,
+};
+use arrow_array::ffi_stream::FFI_ArrowArrayStream;
+use arrow_array::{Array, RecordBatch, RecordBatchIterator, StructArray};
+use arrow_schema::{ArrowError, DataType, Field, Schema, SchemaRef};
+use pyo3::exceptions::PyKeyboardInterrupt;
+use pyo3::prelude::*;
+use pyo3::types::PyCapsule;
+use tickcast_bindings::{Error, describe};
+use tickcast_formats::cells::{self, Cell, Storage};
+use tickcast_wire::{Event, Notice};
+
+use crate::event::{self, Kept};
+use crate::replay::{Past, Reader};
+use crate::{attend, invalid, raise};
+
+pub(crate) const DEFAULT_ROWS: i64 = 1 << 16;
+/// With the longest payloads, a column's offsets still fit 32 bits.
+const MAX_ROWS: i64 = 1 << 20;
+
+static SCHEMA: LazyLock<SchemaRef> = LazyLock::new(|| {
+    let field = |(name, storage)| Field::new(name, Values::new(storage).any().finish().data_type().clone(), true);
+    Arc::new(Schema::new(cells::columns().map(field).collect::<Vec<_>>()))
+});
+
+/// One column. Its nulls are added in runs, before the next value, since most cells are empty.
+enum Values {
+    Text(StringBuilder),
+    Bytes(BinaryBuilder),
+    Count(Int64Builder),
+    Id(UInt64Builder),
+    Decimal(Decimal128Builder),
+    Time(TimestampNanosecondBuilder),
+}
+
+macro_rules! whichever {
+    ($values:expr, $builder:ident => $work:expr) => {
+        match $values {
+            Values::Text($builder) => $work,
+            Values::Bytes($builder) => $work,
+            Values::Count($builder) => $work,
+            Values::Id($builder) => $work,
+            Values::Decimal($builder) => $work,
+            Values::Time($builder) => $work,
+        }
+    };
+}
+
+impl Values {
+    fn new(storage: Storage) -> Self {
+        match storage {
+            Storage::Text => Self::Text(StringBuilder::new()),
+            Storage::Bytes => Self::Bytes(BinaryBuilder::new()),
+            Storage::Count => Self::Count(Int64Builder::new()),
+            Storage::Id => Self::Id(UInt64Builder::new()),
+            Storage::Decimal => Self::Decimal(Decimal128Builder::new().with_data_type(DataType::Decimal128(19, 9))),
+            Storage::Time => Self::Time(TimestampNanosecondBuilder::new()),
+        }
+    }
+
+    fn any(&mut self) -> &mut dyn ArrayBuilder {
+        whichever!(self, builder => builder)
+    }
+
+    #[inline]
+    fn pad_to(&mut self, rows: usize) {
+        whichever!(self, builder => if builder.len() < rows { builder.append_nulls(rows - builder.len()) });
+    }
+
+    /// `None` if the column cannot hold it.
+    #[inline]
+    fn push(&mut self, cell: Cell<'_>) -> Option<()> {
+        match (self, cell) {
+            (Self::Text(builder), Cell::Text(text)) => builder.append_value(text),
+            (Self::Bytes(builder), Cell::Bytes(bytes)) => builder.append_value(bytes),
+            (Self::Count(builder), Cell::Count(count)) => builder.append_value(count.try_into().ok()?),
+            (Self::Id(builder), Cell::Count(id)) => builder.append_value(id),
+            (Self::Decimal(builder), Cell::Decimal(number)) => builder.append_value(number.billionths().into()),
+            (Self::Time(builder), Cell::Time(time)) => builder.append_value(time.0.try_into().ok()?),
+            _ => return None,
+        }
+        Some(())
+    }
+}
+
+enum Next {
+    Rows(RecordBatch),
+    Loss(Notice),
+    End,
+}
+
+/// An iterator of Arrow batches, and itself an Arrow stream. `Replay.batches` makes one.
+#[pyclass(frozen, module = "tickcast")]
+#[derive(Clone)]
+pub(crate) struct Batches {
+    past: Arc<Past>,
+    rows: usize,
+    notices: bool,
+}
+
+impl Batches {
+    pub(crate) fn new(past: Arc<Past>, rows: i64, notices: bool) -> PyResult<Self> {
+        match rows {
+            1..=MAX_ROWS => Ok(Self { past, rows: rows as usize, notices }),
+            _ => Err(invalid(format_args!("rows is {rows}; give 1 to {MAX_ROWS}"))),
+        }
+    }
+
+    /// The rows before a loss or an error are given first.
+    fn gather(&self, reader: &mut Reader) -> Result<Next, Error> {
+        let mut columns: Vec<_> = cells::columns().map(|(_, storage)| Values::new(storage)).collect();
+        let (mut rows, mut loss, mut fits) = (0, None, true);
+        let mut take = |event: Event<'_>| {
+            match event {
+                Event::Notice(notice) if !self.notices => loss = Some(notice).filter(Notice::is_loss),
+                _ => {
+                    cells::describe(&event, |column, cell| {
+                        columns[column as usize].pad_to(rows);
+                        fits &= columns[column as usize].push(cell).is_some();
+                    });
+                    rows += 1;
+                }
+            }
+            rows < self.rows && loss.is_none()
+        };
+        if std::iter::from_fn(|| reader.ahead.pop_front()).all(|kept| take(kept.view())) {
+            reader.read(take);
+        }
+        if !fits {
+            reader.replay =
+                Err(Error::failed("Arrow cannot hold a time after the year 2262; iterate over the messages"));
+            reader.ahead.clear();
+        }
+        if rows == 0 || !fits {
+            return loss.filter(|_| fits).map_or_else(|| reader.check().map(|()| Next::End), |it| Ok(Next::Loss(it)));
+        } else if let Some(loss) = loss {
+            reader.ahead.push_front(Kept::Notice(loss));
+        }
+        columns.iter_mut().for_each(|values| values.pad_to(rows));
+        let arrays = columns.iter_mut().map(|values| values.any().finish()).collect();
+        RecordBatch::try_new(SCHEMA.clone(), arrays).map(Next::Rows).map_err(Error::failed)
+    }
+
+    /// For a consumer, which can take only text for an error, and throws away what it has read when it gets one.
+    fn for_stream(&self) -> Option<Result<RecordBatch, ArrowError>> {
+        let next = self.past.reading(|reader| match self.gather(reader)? {
+            Next::Rows(batch) => Ok(Some(batch)),
+            Next::End => Ok(None),
+            Next::Loss(notice) => {
+                let cure = "to have losses as rows, read replay(...).batches(notices=True)";
+                (reader.replay, reader.ahead) =
+                    (Err(Error::failed(format!("{}; {cure}", describe(&notice)))), [].into());
+                reader.check().map(|()| None)
+            }
+        });
+        if let Some(raised) = self.past.interruption() {
+            // The consumer raises an error of its own, which `except Exception` would swallow; so Ctrl-C comes again.
+            Python::try_attach(|py| {
+                if raised.is_instance_of::<PyKeyboardInterrupt>(py) {
+                    let _ = py.import("_thread").and_then(|thread| thread.call_method0("interrupt_main"));
+                }
+            });
+        }
+        next.map_err(|error| ArrowError::ExternalError(error.message.replace('\0', "").into())).transpose()
+    }
+}
+
+/// A requested schema is ignored, as the protocol allows.
+fn stream<'py>(
+    py: Python<'py>,
+    batches: impl Iterator<Item = Result<RecordBatch, ArrowError>> + Send + 'static,
+    _requested_schema: Option<Py<PyAny>>,
+) -> PyResult<Bound<'py, PyCapsule>> {
+    let stream = FFI_ArrowArrayStream::new(Box::new(RecordBatchIterator::new(batches, SCHEMA.clone())));
+    PyCapsule::new_with_value(py, stream, c"arrow_array_stream")
+}
+
+#[pymethods]
+impl Batches {
+    fn __iter__(this: Py<Self>) -> Py<Self> {
+        this
+    }
+
+    fn __next__(&self, py: Python<'_>) -> PyResult<Option<Batch>> {
+        attend(py)?;
+        let next = py.detach(|| self.past.reading(|reader| self.gather(reader)));
+        match self.past.interruption().map_or(next.map_err(raise), Err)? {
+            Next::Rows(batch) => Ok(Some(Batch(batch))),
+            Next::Loss(notice) => Err(event::loss(py, &notice)),
+            Next::End => Ok(None),
+        }
+    }
+
+    #[pyo3(signature = (requested_schema=None))]
+    pub(crate) fn __arrow_c_stream__<'py>(
+        &self,
+        py: Python<'py>,
+        requested_schema: Option<Py<PyAny>>,
+    ) -> PyResult<Bound<'py, PyCapsule>> {
+        let has_more = |reader: &mut Reader| match &reader.replay {
+            _ if !reader.ahead.is_empty() => Ok(()),
+            Ok(None) => Err(Error::invalid("the replay has been read to its end; open another")),
+            _ => reader.check(),
+        };
+        self.past.with(has_more).map_err(raise)?;
+        let batches = self.clone();
+        stream(py, std::iter::from_fn(move || batches.for_stream()), requested_schema)
+    }
+}
+
+/// Rows that pyarrow, pandas and Polars take as they are.
+#[pyclass(frozen, module = "tickcast")]
+pub(crate) struct Batch(RecordBatch);
+
+#[pymethods]
+impl Batch {
+    fn __len__(&self) -> usize {
+        self.0.num_rows()
+    }
+
+    #[pyo3(signature = (requested_schema=None))]
+    fn __arrow_c_stream__<'py>(
+        &self,
+        py: Python<'py>,
+        requested_schema: Option<Py<PyAny>>,
+    ) -> PyResult<Bound<'py, PyCapsule>> {
+        stream(py, std::iter::once(Ok(self.0.clone())), requested_schema)
+    }
+
+    #[pyo3(signature = (requested_schema=None))]
+    fn __arrow_c_array__<'py>(
+        &self,
+        py: Python<'py>,
+        requested_schema: Option<Py<PyAny>>,
+    ) -> PyResult<(Bound<'py, PyCapsule>, Bound<'py, PyCapsule>)> {
+        drop(requested_schema);
+        let exported = arrow_array::ffi::to_ffi(&StructArray::from(self.0.clone()).into_data());
+        let (array, schema) = exported.map_err(|cause| raise(Error::failed(cause)))?;
+        Ok((
+            PyCapsule::new_with_value(py, schema, c"arrow_schema")?,
+            PyCapsule::new_with_value(py, array, c"arrow_array")?,
+        ))
+    }
+}

@@ -1,0 +1,245 @@
+//! A station that Python publishes to, with a thread that keeps up its heartbeats. That thread never needs the GIL.
+
+use std::sync::Arc;
+use std::thread::{self, Thread};
+use std::time::Duration;
+
+use pyo3::prelude::*;
+use tickcast_bindings::Error;
+use tickcast_formats::cells::{FLAG_NAMES, STATES};
+use tickcast_station::{Linger, Station};
+use tickcast_wire::{Aggressor, Body, Decimal, Quote, Tick, Trade, TradeFlags};
+
+use crate::shared::Shared;
+use crate::values::{decimal, time_ns, time_or_now};
+use crate::{attend, invalid, raise};
+
+/// A heartbeat follows a message closely, to show its loss; so the thread is woken from any sleep longer than this.
+const SHORT_PAUSE: Duration = Duration::from_micros(500);
+/// With no end mark, nothing says when subscribers have all.
+const LINGER_WITHOUT_END: Duration = Duration::from_secs(1);
+
+struct Sending {
+    station: Station,
+    sleeps_long: bool,
+    failure: Option<Error>,
+}
+
+/// A publisher with its gap-fill server. `tickcast.publish` makes one.
+#[pyclass(frozen, module = "tickcast")]
+pub(crate) struct Publisher {
+    sending: Arc<Shared<Sending>>,
+    heart: Thread,
+    linger: Linger,
+    /// The session that it publishes.
+    #[pyo3(get)]
+    session: String,
+}
+
+#[pyfunction]
+pub(crate) fn open_publisher(py: Python<'_>, options: Vec<(String, String)>) -> PyResult<Publisher> {
+    let options = crate::options(options)?;
+    let (station, linger) = py.detach(|| options.station()).map_err(raise)?;
+    let session = station.publisher().info().session.to_string();
+    let sending = Arc::new(Shared::new(Sending { station, sleeps_long: false, failure: None }));
+    let beating = sending.clone();
+    let heart = thread::Builder::new().name("tickcast-heart".into()).spawn(move || beat(&beating))?.thread().clone();
+    let publisher = Publisher { sending, heart, linger, session };
+    attend(py).map(|()| publisher)
+}
+
+fn beat(sending: &Shared<Sending>) {
+    let turn = |it: &mut Sending| {
+        let pause = it.station.poll().map_err(|cause| it.failure.insert(cause.into()).clone())?;
+        it.sleeps_long = pause > SHORT_PAUSE;
+        Ok(pause)
+    };
+    while let Ok(Some(pause)) = sending.with(turn) {
+        thread::park_timeout(pause);
+    }
+}
+
+impl Publisher {
+    /// It keeps the GIL, since getting that back from a busy thread takes far longer than this does.
+    fn send(&self, py: Python<'_>, tick: &Tick<'_>, flush: bool) -> PyResult<u64> {
+        attend(py)?;
+        let seq = self.sending.with(|it| {
+            it.failure.clone().map_or(Ok(()), Err)?;
+            let seq = it.station.publish_tick(tick)?;
+            if flush {
+                it.station.flush();
+            }
+            Ok((seq, std::mem::take(&mut it.sleeps_long)))
+        });
+        let (seq, wake) = seq.map_err(raise)?.ok_or_else(|| invalid("the publisher is closed"))?;
+        if wake {
+            self.heart.unpark();
+        }
+        Ok(seq.0)
+    }
+
+    fn publish(
+        &self,
+        py: Python<'_>,
+        topic: &str,
+        time: Argument<'_, '_>,
+        body: Body<'_>,
+        flush: bool,
+    ) -> PyResult<u64> {
+        self.send(py, &Tick::new(topic, time_or_now(time)?, body).map_err(raise)?, flush)
+    }
+}
+
+/// Nobody called `close`, so it archives what there is and leaves no end mark.
+impl Drop for Publisher {
+    fn drop(&mut self) {
+        if let Some(it) = self.sending.take() {
+            let _ = it.station.close();
+        }
+    }
+}
+
+type Argument<'a, 'py> = Option<&'a Bound<'py, PyAny>>;
+
+/// A side with no price is empty, and so has size 0 unless one is given.
+fn side(
+    price: Argument<'_, '_>,
+    size: Argument<'_, '_>,
+    names: [&str; 2],
+) -> PyResult<(Option<Decimal>, Option<Decimal>)> {
+    let price = price.map(|price| decimal(price, names[0])).transpose()?;
+    let size = size.map(|size| decimal(size, names[1])).transpose()?;
+    Ok((price, size.or(price.is_none().then_some(Decimal::ZERO))))
+}
+
+fn choose<T>(
+    name: &str,
+    word: &str,
+    choices: impl IntoIterator<Item = (&'static str, T), IntoIter: Clone>,
+) -> PyResult<T> {
+    let choices = choices.into_iter();
+    choices.clone().find(|(known, _)| *known == word).map(|(_, value)| value).ok_or_else(|| {
+        invalid(format_args!(
+            "{name} {word:?}: give {}",
+            choices.map(|(known, _)| known).collect::<Vec<_>>().join(" or ")
+        ))
+    })
+}
+
+#[pymethods]
+#[allow(clippy::too_many_arguments, reason = "they are Python's keyword arguments")]
+impl Publisher {
+    /// Publishes the best bid and ask, and returns the message's number. A side with no price is empty.
+    #[pyo3(signature = (topic, *, bid=None, bid_size=None, ask=None, ask_size=None, time=None, flush=true))]
+    fn quote(
+        &self,
+        py: Python<'_>,
+        topic: &str,
+        bid: Option<&Bound<'_, PyAny>>,
+        bid_size: Option<&Bound<'_, PyAny>>,
+        ask: Option<&Bound<'_, PyAny>>,
+        ask_size: Option<&Bound<'_, PyAny>>,
+        time: Option<&Bound<'_, PyAny>>,
+        flush: bool,
+    ) -> PyResult<u64> {
+        let (bid, ask) = (side(bid, bid_size, ["bid", "bid_size"])?, side(ask, ask_size, ["ask", "ask_size"])?);
+        self.publish(py, topic, time, Quote::new().with_bid(bid.0, bid.1).with_ask(ask.0, ask.1).into(), flush)
+    }
+
+    /// Publishes a trade, and returns the message's number.
+    #[pyo3(signature = (topic, *, price, size=None, trade_id=None, aggressor=None, flags=Vec::new(), time=None, flush=true))]
+    fn trade(
+        &self,
+        py: Python<'_>,
+        topic: &str,
+        price: &Bound<'_, PyAny>,
+        size: Option<&Bound<'_, PyAny>>,
+        trade_id: Option<u64>,
+        aggressor: Option<&str>,
+        flags: Vec<String>,
+        time: Option<&Bound<'_, PyAny>>,
+        flush: bool,
+    ) -> PyResult<u64> {
+        let sides = [("buy", Aggressor::Buyer), ("sell", Aggressor::Seller)];
+        let bit = |word: &String| choose("flag", word, FLAG_NAMES.into_iter().zip(0_u32..));
+        let flags = flags.iter().try_fold(0, |all, word| bit(word).map(|bit| all | 1 << bit))?;
+        let trade = Trade::new(decimal(price, "price")?, size.map(|size| decimal(size, "size")).transpose()?)
+            .with_id(trade_id.unwrap_or(0))
+            .with_aggressor(aggressor.map(|word| choose("aggressor", word, sides)).transpose()?)
+            .with_flags(TradeFlags(flags));
+        self.publish(py, topic, time, trade.into(), flush)
+    }
+
+    /// Publishes a halt or a resumption, and returns the message's number.
+    #[pyo3(signature = (topic, state, *, reason="", time=None, flush=true))]
+    fn status(
+        &self,
+        py: Python<'_>,
+        topic: &str,
+        state: &str,
+        reason: &str,
+        time: Option<&Bound<'_, PyAny>>,
+        flush: bool,
+    ) -> PyResult<u64> {
+        let status = tickcast_bindings::status(choose("state", state, STATES)?, reason).map_err(raise)?;
+        self.publish(py, topic, time, status.into(), flush)
+    }
+
+    /// Publishes up to 1,024 bytes of your own, and returns the message's number.
+    #[pyo3(signature = (topic, payload, *, time=None, flush=true))]
+    fn opaque(
+        &self,
+        py: Python<'_>,
+        topic: &str,
+        payload: &[u8],
+        time: Option<&Bound<'_, PyAny>>,
+        flush: bool,
+    ) -> PyResult<u64> {
+        self.publish(py, topic, time, Body::Opaque(payload), flush)
+    }
+
+    /// Promises, on every channel, that no later message has an earlier time.
+    fn watermark(&self, py: Python<'_>, time: &Bound<'_, PyAny>) -> PyResult<()> {
+        self.send(py, &Tick::watermark(tickcast_wire::Timestamp(time_ns(time)?)), true).map(drop)
+    }
+
+    /// Marks the end of the stream, unless told not to; stays to repair the last losses; and closes.
+    #[pyo3(signature = (*, end=true))]
+    fn close(&self, py: Python<'_>, end: bool) -> PyResult<()> {
+        let Some(Sending { mut station, failure, .. }) = self.sending.take() else { return Ok(()) };
+        let mut raised = None;
+        let closed = py.detach(|| {
+            let linger = match self.linger {
+                _ if end => self.linger,
+                Linger::For(time) => Linger::For(time.min(LINGER_WITHOUT_END)),
+                _ => Linger::For(LINGER_WITHOUT_END),
+            };
+            if end {
+                station.end();
+            }
+            let lingered = station.linger(linger, |_| {
+                raised = raised.take().or_else(|| Python::try_attach(attend)?.err());
+                raised.is_some()
+            });
+            tickcast_bindings::close(station).and(lingered.map_err(Error::from))
+        });
+        raised.map_or_else(|| attend(py), Err)?;
+        failure.map_or(closed, Err).map_err(raise)
+    }
+
+    fn __enter__(this: Py<Self>) -> Py<Self> {
+        this
+    }
+
+    /// After an exception the stream is not complete, so it gets no end mark.
+    #[pyo3(signature = (kind, _error, _traceback, /))]
+    fn __exit__(
+        &self,
+        py: Python<'_>,
+        kind: Option<Py<PyAny>>,
+        _error: Py<PyAny>,
+        _traceback: Py<PyAny>,
+    ) -> PyResult<()> {
+        self.close(py, kind.is_none())
+    }
+}

@@ -1,0 +1,189 @@
+//! A live subscription. It waits in short slices, without the GIL, and runs signal handlers between them: never between
+//! taking an event and handing it over, so an interrupt drops nothing.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use pyo3::prelude::*;
+use tickcast_bindings::Error;
+use tickcast_subscriber::Subscriber;
+use tickcast_wire::Pattern;
+
+use crate::event::{self, Events, Kept, Message, Origin};
+use crate::shared::Shared;
+use crate::{attend, raise, values};
+
+/// The longest that Ctrl-C, or another thread's call, has to wait.
+pub(crate) const SLICE: Duration = Duration::from_millis(50);
+const COMMIT_TIMEOUT_SECONDS: f64 = 10.0;
+
+/// A live feed, as an iterator of messages. `tickcast.subscribe` makes one.
+#[pyclass(frozen, module = "tickcast")]
+pub(crate) struct Subscription {
+    subscriber: Shared<Subscriber>,
+    commits_on_close: bool,
+}
+
+#[pyfunction]
+pub(crate) fn open_subscription(
+    py: Python<'_>,
+    options: Vec<(String, String)>,
+    commits_on_close: bool,
+) -> PyResult<Subscription> {
+    let options = crate::options(options)?;
+    let subscriber = Shared::new(py.detach(|| options.subscriber()).map_err(raise)?);
+    attend(py).map(|()| Subscription { subscriber, commits_on_close })
+}
+
+impl Subscription {
+    fn with<R: Send>(
+        &self,
+        py: Python<'_>,
+        work: impl FnOnce(&mut Subscriber) -> Result<R, Error> + Send,
+    ) -> PyResult<R> {
+        let outcome = py.detach(|| self.subscriber.with(work)).map_err(raise)?;
+        outcome.ok_or_else(|| crate::invalid("the subscription is closed"))
+    }
+
+    /// `None` when `timeout` has passed `since` then, at the end, or once it is closed.
+    fn next(&self, py: Python<'_>, since: Instant, timeout: Duration) -> PyResult<Option<Kept>> {
+        attend(py)?;
+        // Getting the GIL back from a busy thread takes milliseconds, so it is kept while events are ready.
+        let ready = self.subscriber.try_with(|subscriber| subscriber.try_next().map(|event| event.map(Kept::of)));
+        if let Some(event) = ready.transpose().map_err(raise)?.flatten() {
+            return Ok(Some(event));
+        }
+        loop {
+            let left = timeout.saturating_sub(since.elapsed());
+            let wait = |subscriber: &mut Subscriber| {
+                Ok((subscriber.next_timeout(left.min(SLICE))?.map(Kept::of), subscriber.is_finished()))
+            };
+            match py.detach(|| self.subscriber.with(wait)).map_err(raise)?.unwrap_or((None, true)) {
+                (Some(event), _) => return Ok(Some(event)),
+                (None, is_over) if is_over || left <= SLICE => return attend(py).map(|()| None),
+                _ => attend(py)?,
+            }
+        }
+    }
+}
+
+/// `attempt` commits and waits one slice. One that fails sooner has failed for good.
+fn await_commit(
+    py: Python<'_>,
+    timeout: Duration,
+    mut attempt: impl FnMut() -> PyResult<Result<(), Error>>,
+) -> PyResult<()> {
+    let began = Instant::now();
+    loop {
+        let tried = Instant::now();
+        match attempt()? {
+            Err(_) if tried.elapsed() >= SLICE && began.elapsed() < timeout => attend(py)?,
+            outcome => return outcome.map_err(raise),
+        }
+    }
+}
+
+#[pymethods]
+impl Subscription {
+    fn __iter__(this: Py<Self>) -> Py<Self> {
+        this
+    }
+
+    fn __next__(&self, py: Python<'_>) -> PyResult<Option<Message>> {
+        self.next_message(py, None)
+    }
+
+    /// The next message, or None after `timeout` seconds or at the end. A loss raises LossError.
+    #[pyo3(signature = (timeout=None))]
+    fn next_message(&self, py: Python<'_>, timeout: Option<f64>) -> PyResult<Option<Message>> {
+        let (since, timeout) = (Instant::now(), values::timeout(timeout)?);
+        event::next_message(py, || self.next(py, since, timeout))
+    }
+
+    /// The next message or notice, or None after `timeout` seconds or at the end. A loss is a notice.
+    #[pyo3(signature = (timeout=None))]
+    pub(crate) fn next_event(&self, py: Python<'_>, timeout: Option<f64>) -> PyResult<Option<Py<PyAny>>> {
+        event::event_object(py, self.next(py, Instant::now(), values::timeout(timeout)?)?)
+    }
+
+    /// Iterates over messages and notices. A loss is a notice.
+    fn events(this: Py<Self>) -> Events {
+        Events(Origin::Live(this))
+    }
+
+    /// Whether nothing more will come: it is closed, or has reached the end with until_end.
+    #[getter]
+    fn finished(&self, py: Python<'_>) -> PyResult<bool> {
+        Ok(py.detach(|| self.subscriber.with(|it| Ok(it.is_finished()))).map_err(raise)?.unwrap_or(true))
+    }
+
+    /// The feed's session, once there has been contact. Store it with offsets that you keep yourself.
+    #[getter]
+    fn session(&self, py: Python<'_>) -> PyResult<Option<String>> {
+        self.with(py, |it| Ok(it.session().map(|session| session.to_string())))
+    }
+
+    /// Its counters, by name.
+    fn stats(&self, py: Python<'_>) -> PyResult<BTreeMap<&'static str, u64>> {
+        self.with(py, |it| Ok(it.stats().named().collect()))
+    }
+
+    /// Wants a pattern from the next message on. Returns whether it is new.
+    fn add_pattern(&self, py: Python<'_>, pattern: &str) -> PyResult<bool> {
+        self.with(py, |it| Ok(it.add_pattern(Pattern::new(pattern)?)?))
+    }
+
+    /// Stops wanting a pattern. Returns whether it was there.
+    fn remove_pattern(&self, py: Python<'_>, pattern: &str) -> PyResult<bool> {
+        self.with(py, |it| Ok(it.remove_pattern(&Pattern::new(pattern)?)?))
+    }
+
+    /// Whether a member with manual_commit should commit now.
+    #[getter]
+    fn commit_is_due(&self, py: Python<'_>) -> PyResult<bool> {
+        let is_due = self.subscriber.try_with(|it| it.commit_is_due());
+        is_due.map_or_else(|| self.with(py, |it| Ok(it.commit_is_due())), Ok)
+    }
+
+    /// Commits all that has been taken, and waits until that would survive power loss. With timeout=0 it only starts to.
+    #[pyo3(signature = (timeout=10.0))]
+    fn commit(&self, py: Python<'_>, timeout: f64) -> PyResult<()> {
+        match values::timeout(Some(timeout))? {
+            Duration::ZERO => self.with(py, |it| {
+                it.commit();
+                Ok(())
+            }),
+            timeout => {
+                await_commit(py, timeout, || self.with(py, |it| Ok(it.commit_and_wait(SLICE).map_err(Into::into))))
+            }
+        }
+    }
+
+    /// Closes it, from any thread. A member that commits by itself first commits all that was taken, unless told not to.
+    #[pyo3(signature = (*, commit=true))]
+    fn close(&self, py: Python<'_>, commit: bool) -> PyResult<()> {
+        match py.detach(|| self.subscriber.take()) {
+            Some(mut it) if commit && self.commits_on_close => {
+                let timeout = Duration::from_secs_f64(COMMIT_TIMEOUT_SECONDS);
+                await_commit(py, timeout, || Ok(py.detach(|| it.commit_and_wait(SLICE)).map_err(Into::into)))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn __enter__(this: Py<Self>) -> Py<Self> {
+        this
+    }
+
+    /// After an exception the last message may not have been processed, so it is not committed.
+    #[pyo3(signature = (kind, _error, _traceback, /))]
+    fn __exit__(
+        &self,
+        py: Python<'_>,
+        kind: Option<Py<PyAny>>,
+        _error: Py<PyAny>,
+        _traceback: Py<PyAny>,
+    ) -> PyResult<()> {
+        self.close(py, kind.is_none())
+    }
+}

@@ -1,0 +1,121 @@
+"""Replay, as messages and as Arrow, against the real pyarrow, pandas and Polars."""
+
+import contextlib
+import io
+import os
+import shutil
+import signal
+import socket
+import threading
+from decimal import Decimal
+
+import pandas
+import polars
+import pyarrow
+import pyarrow.parquet
+import pytest
+
+import tickcast
+
+TIME_NS = 1783945143000000001
+LARGEST = Decimal("9223372036.854775807")
+READERS = [pyarrow.table, pandas.DataFrame.from_arrow, polars.DataFrame]
+
+
+@pytest.fixture
+def day(publish):
+    with publish(directory="state") as publisher:
+        publisher.quote("A/Q", bid=LARGEST, bid_size=1, time=TIME_NS)
+        flags = ("odd_lot", "sweep")
+        publisher.trade("A/T", price="-0.000000001", trade_id=2**64 - 1, aggressor="buy", flags=flags, time=TIME_NS + 1)
+        publisher.status("B/S", "paused", reason="LUDP", time=TIME_NS + 2)
+        publisher.opaque("B/O", b"\0\xff", time=TIME_NS + 3)
+        publisher.watermark(TIME_NS + 4)
+    return "state"
+
+
+@pytest.fixture(params=["lost", "break"])
+def loss(request, day, publish):
+    """Puts a loss after the day's five messages: a ring is overrun, or gone, before it was archived."""
+    with publish(directory=day, serve_gapfill=False, ring_bytes=1 << 16) as publisher:
+        for _ in range(3000):
+            publisher.quote("A/Q", bid=1)
+    if request.param == "break":
+        shutil.rmtree("rings")
+        os.mkdir("rings")
+    told = pytest.raises(tickcast.Error, match="not whole") if request.param == "lost" else contextlib.nullcontext()
+    with told, publish(directory=day) as publisher:
+        publisher.quote("A/last")
+    return request.param
+
+
+def test_pandas_and_polars_get_exact_prices_and_times(day):
+    frame = pandas.DataFrame.from_arrow(tickcast.replay(day))
+    assert (frame.bid[0], frame.price[1], frame.time[0].value) == (LARGEST, Decimal("-1e-9"), TIME_NS)
+    assert pyarrow.table(tickcast.replay(day)).to_pandas(types_mapper=pandas.ArrowDtype).trade_id[1] == 2**64 - 1
+    frame = polars.DataFrame(tickcast.replay(day))
+    assert (frame.schema["bid"], frame.schema["time"]) == (polars.Decimal(19, 9), polars.Datetime("ns"))
+    assert (frame["bid"][0], frame["time"].dt.epoch("ns")[0], frame["trade_id"][1]) == (LARGEST, TIME_NS, 2**64 - 1)
+
+
+def test_with_notices_it_is_the_commands_parquet(day, command):
+    parquet = pyarrow.parquet.read_table(io.BytesIO(command("replay", day, "--output", "parquet")))
+    table = pyarrow.table(tickcast.replay(day).batches(notices=True, rows=4))
+    table.validate(full=True)
+    assert table.schema == parquet.schema
+    assert table.equals(parquet) and table["kind"][-1].as_py() == "end"
+
+
+def test_ranges_patterns_servers_and_batches(day, publish):
+    def numbers(*patterns, source=day, **options):
+        return [message.seq for message in tickcast.replay(source, *patterns, **options)]
+
+    assert numbers("B/", end=4) == [3, 4]
+    assert numbers(start=pandas.Timestamp(TIME_NS + 1, tz="UTC"), end="2026-07-13T12:19:03.000000003Z") == [2, 3]
+    with pytest.raises(tickcast.UnavailableError, match="past the end"):
+        numbers(start=99)
+    with pytest.raises(tickcast.Error, match="no feed"):
+        numbers(source="nowhere")
+    replay = tickcast.replay(day)
+    assert next(replay).seq == 1
+    batches = list(replay.batches(rows=3))
+    assert [polars.DataFrame(batch)["seq"].to_list() for batch in batches] == [[2, 3, 4], [5]]
+    assert pyarrow.record_batch(batches[0]).num_rows == len(batches[0])
+    assert pyarrow.table(tickcast.replay(day, "C/", end=4)).shape == (0, 25)
+    publish(directory=day)
+    assert numbers(source="127.0.0.1:7702") == [1, 2, 3, 4, 5]
+
+
+def test_no_reader_misses_a_loss(day, loss):
+    for read in READERS:
+        replay = tickcast.replay(day)
+        for _ in range(2):
+            with pytest.raises(Exception, match="notices=True"):
+                read(replay)
+        assert loss in list(pyarrow.table(read(tickcast.replay(day).batches(notices=True)))["kind"].to_pylist())
+    for stream, size in [(tickcast.replay(day), lambda _: 1), (tickcast.replay(day).batches(), len)]:
+        sizes = []
+        with pytest.raises(tickcast.LossError) as raised:
+            sizes.extend(map(size, stream))
+        assert (sum(sizes), raised.value.notice.kind) == (5, loss)
+        assert list(stream)
+    assert list(tickcast.replay(day).events())[5] == raised.value.notice
+
+
+def test_a_replay_that_is_used_up_or_closed_does_not_look_empty(day):
+    replay = tickcast.replay(day)
+    assert pyarrow.table(replay).num_rows == 5
+    with pytest.raises(tickcast.InvalidError, match="read to its end"):
+        pyarrow.table(replay)
+    with tickcast.replay(day) as replay:
+        reader = pyarrow.RecordBatchReader.from_stream(replay)
+    with pytest.raises(pyarrow.ArrowException, match="closed"):
+        reader.read_all()
+    with pytest.raises(tickcast.Error, match="closed"):
+        next(replay)
+
+
+def test_ctrl_c_ends_a_wait_for_a_silent_server():
+    with socket.create_server(("127.0.0.1", 7702)), pytest.raises(KeyboardInterrupt):
+        threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
+        tickcast.replay("127.0.0.1:7702", timeout=3600)

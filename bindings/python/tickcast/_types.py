@@ -1,0 +1,50 @@
+"""Errors and notices. The compiled half makes them by these names."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True, kw_only=True)
+class Notice:
+    """News about the stream, in order with its messages. A field that its kind lacks is None."""
+
+    kind: Literal["lost", "break", "stale", "live", "caught_up", "end", "session", "conflict"]
+    channel: int | None = None
+    first: int | None = None
+    last: int | None = None
+    after: int | None = None
+    next: int | None = None
+    previous: str | None = None
+    session: str | None = None
+
+    @property
+    def is_loss(self) -> bool:
+        """Whether messages are, or may be, missing here."""
+        return self.kind in ("lost", "break")
+
+
+class Error(Exception):
+    """Any of tickcast's errors. As itself: the host, the network or a server failed."""
+
+
+class InvalidError(Error, ValueError):
+    """An argument or an option is wrong. Nothing was changed."""
+
+
+class UnavailableError(Error):
+    """The start has expired, is in the future, or is of another session."""
+
+
+class LossError(Error):
+    """Messages are, or may be, missing here. Iterating again goes on with the stream."""
+
+    def __init__(self, message: str, notice: Notice) -> None:
+        super().__init__(message, notice)
+        self.notice = notice
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+for _public in (Notice, Error, InvalidError, UnavailableError, LossError):
+    _public.__module__ = "tickcast"
