@@ -146,7 +146,7 @@ pub(crate) unsafe fn bytes<'a>(start: *const u8, length: usize, name: &str) -> R
         0 => Ok(&[]),
         _ if start.is_null() => given(None, name),
         // SAFETY: it is not NULL, and the caller promises the rest.
-        ..=MAX_LENGTH => Ok(unsafe { std::slice::from_raw_parts(start, length) }),
+        1..=MAX_LENGTH => Ok(unsafe { std::slice::from_raw_parts(start, length) }),
         _ => Err(Error::invalid(format_args!("{name} is too long, at {length} bytes"))),
     }
 }

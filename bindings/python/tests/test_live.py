@@ -157,3 +157,21 @@ def test_a_forked_child_cannot_use_its_parents_publisher(publish):
             os._exit(1)
     assert os.waitpid(child, 0)[1] == 0
     assert publisher.quote("T") == 1
+
+
+def test_a_key_and_tls_let_in_only_those_who_have_them(publish, command):
+    command("keygen", "keys")
+    client = {"key_file": Path("keys/feed.key"), "tls_dir": "keys/client"}
+    subscription = tickcast.subscribe(**client)
+    publisher = publish(key_file="keys/feed.key", tls_dir="keys/server")
+    burst(publisher, 3)
+    assert [next(subscription).seq for _ in range(3)] == [1, 2, 3]
+    assert [message.seq for message in tickcast.replay("127.0.0.1:7702", **client)] == [1, 2, 3]
+    with pytest.raises(tickcast.Error, match="TLS"):
+        tickcast.replay("127.0.0.1:7702", timeout=1)
+    command("keygen", "keys", "--key", "other")
+    stranger = tickcast.subscribe(key_file="keys/other.key", tls_dir="keys/client")
+    deadline = time.monotonic() + 20
+    while not stranger.stats()["rejected"]:
+        stranger.next_event(0.1)
+        assert time.monotonic() < deadline
