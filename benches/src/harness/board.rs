@@ -15,6 +15,8 @@ const WORDS_APART: usize = 16;
 pub(crate) enum Slot {
     /// The publisher is listening.
     Opened,
+    /// Every process of a fan-out has been started.
+    Started,
     /// How many subscribers hear its probes.
     Connected,
     /// The standby has reached gap-fill.

@@ -16,6 +16,8 @@ const SAMPLE_EVERY: u64 = 1021;
 /// How long to wait for what is missing at the end, with and without repair.
 const PATIENCE_NS: u64 = 3_000_000_000;
 const PATIENCE_WITHOUT_REPAIR_NS: u64 = 200_000_000;
+/// A crowd may be short of CPU, so it waits until after its system would have given up.
+const CROWD_PATIENCE_NS: u64 = 15_000_000_000;
 
 struct Sink {
     board: Board,
@@ -87,7 +89,11 @@ pub(super) fn run<R: Receiver>(worker: &Worker, receiver: &mut R) -> Result<Tall
         latencies: histogram(),
         tally: Tally::default(),
     };
-    let patience_ns = if R::REPAIRS { PATIENCE_NS } else { PATIENCE_WITHOUT_REPAIR_NS };
+    let patience_ns = match job.pace {
+        Pace::Fanout { .. } => CROWD_PATIENCE_NS,
+        _ if R::REPAIRS => PATIENCE_NS,
+        _ => PATIENCE_WITHOUT_REPAIR_NS,
+    };
     let mut heard_ns = None;
     loop {
         let before = sink.taken;

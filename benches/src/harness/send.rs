@@ -40,8 +40,8 @@ pub(super) fn run<S: Sender>(worker: &Worker, sender: &mut S) -> Result<Tally> {
     let mut side = Publishing { worker, sender, market: Market::new(&job.workload), next: 1, unsent: 0 };
     let audience = if let Pace::Fanout { subscribers, .. } = job.pace { Some(subscribers.into()) } else { None };
     while !board.is_set(Slot::Go) {
-        // Where bytes are counted, no probe may be among them.
-        if audience.is_none_or(|all| board.get(Slot::Connected) < all) {
+        // In a fan-out, probes would slow the start of so many, and would later be among the bytes that are counted.
+        if audience.is_none_or(|all| board.is_set(Slot::Started) && board.get(Slot::Connected) < all) {
             side.sender.send(&side.market.quote(0, 0))?;
             side.flush()?;
         }

@@ -148,12 +148,10 @@ impl fmt::Display for FanoutReport {
             Some(version) => writeln!(f, "{LEGEND} nats-server {version} carries the same messages, with no loss.")?,
             None => writeln!(f, "{LEGEND} NATS is left out, since nats-server is not installed.")?,
         }
-        for Row { system, subscribers, exact, .. } in self.rows.iter().filter(|row| !row.intact) {
-            writeln!(
-                f,
-                "\n{} of {system}'s {subscribers} subscribers did not get what was sent.",
-                subscribers - exact
-            )?;
+        for Row { system, subscribers, exact, counters, .. } in self.rows.iter().filter(|row| !row.intact) {
+            write!(f, "\n{} of {system}'s {subscribers} subscribers did not get what was sent", subscribers - exact)?;
+            counters.get("lost").map_or(Ok(()), |&lost| write!(f, ", and named {} messages lost", grouped(lost)))?;
+            writeln!(f, ".")?;
         }
         Ok(())
     }

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::bridge::{Bridge, GROUP, PUBLISHER, TRIGGER, address};
 use super::crew::Crew;
-use super::namespace::{most_descriptors, tie_to_this_thread};
+use super::namespace::{most_descriptors, share_one_turn, tie_to_this_thread};
 use super::network::tool;
 use super::process::Process;
 use super::{Observer, Program};
@@ -124,11 +124,16 @@ impl Fanout {
                 trigger: TRIGGER,
                 board_descriptor: crew.board_descriptor(),
             };
-            crew.processes.push(Process::start(&self.worker, &job, |command| bridge.place(host, command))?);
+            crew.processes.push(Process::start(&self.worker, &job, |command| {
+                // The publisher's side works for them all, and with only an equal share of the CPUs it would starve.
+                share_one_turn(command, if host == PUBLISHER { 1 } else { subscribers });
+                bridge.place(host, command);
+            })?);
             if host == PUBLISHER {
                 crew.await_slot(Slot::Opened, 1, || format!("the publisher of {system} did not start"))?;
             }
         }
+        crew.board.set(Slot::Started, 1);
         let failure = || format!("not every subscriber of {system} heard its publisher");
         crew.await_slot(Slot::Connected, subscribers.into(), failure)?;
         bridge.start_counting(self.dropped_datagrams)?;

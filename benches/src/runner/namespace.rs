@@ -1,4 +1,5 @@
-//! Network namespaces with no name. Each lives while a descriptor or a process holds it, so none can be left behind.
+//! Network namespaces with no name, and the other system calls that set a process up. A namespace lives while a
+//! descriptor or a process holds it, so none can be left behind.
 #![allow(unsafe_code)]
 
 use std::ffi::CStr;
@@ -77,6 +78,18 @@ impl Drop for Namespace {
 pub(super) fn tie_to_this_thread(command: &mut Command) {
     // SAFETY: between fork and exec the closure makes one system call, which takes no pointer.
     unsafe { command.pre_exec(|| check(libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as libc::c_ulong))) };
+}
+
+/// Lowers a command's priority, so that `count` like it weigh about as much with the scheduler as one other process.
+pub(super) fn share_one_turn(command: &mut Command, count: u32) {
+    let niceness = f64::from(count).log(1.25) as i32;
+    // SAFETY: between fork and exec the closure makes only system calls. If they fail, it merely keeps its priority.
+    unsafe {
+        command.pre_exec(move || {
+            libc::nice(niceness);
+            Ok(())
+        })
+    };
 }
 
 /// Raises this process's limit on open files as far as it may, and returns it.
