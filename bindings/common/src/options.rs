@@ -34,7 +34,9 @@ impl Options {
         let Some(name) = names.find(|known| **known == name) else {
             return Err(Error::invalid(format_args!("there is no option {name:?}; the manual lists them")));
         };
-        if value.len() > MAX_VALUE_BYTES {
+        if value.is_empty() {
+            return Err(Error::invalid(format_args!("{name} is empty; give a value, or leave it out")));
+        } else if value.len() > MAX_VALUE_BYTES {
             return Err(Error::invalid(format_args!("{name} is longer than {MAX_VALUE_BYTES} bytes")));
         } else if self.0.len() == MAX_ENTRIES {
             return Err(Error::invalid(format_args!("more than {MAX_ENTRIES} options are set")));

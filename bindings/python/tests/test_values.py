@@ -87,6 +87,8 @@ def test_what_is_not_exact_or_not_valid_is_refused_and_takes_no_number(publish):
         ({"start": "earlyest"}, "give live, earliest"),
         ({"start": 0}, "from 1"),
         ({"start": {0: 5}}, "need the session"),
+        ({"start": 1783945143000000001}, "for a time"),
+        ({"key_file": []}, "key_file is empty"),
         ({"mode": "shared"}, "need a group"),
         ({"transport": "udp"}, "multicast or shm or tcp"),
         ({"give_up": float("nan")}, "give seconds"),

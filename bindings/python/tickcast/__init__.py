@@ -8,7 +8,7 @@ import math
 import os
 from collections.abc import Iterable, Mapping
 from datetime import datetime
-from typing import Literal, TypeAlias, TypedDict, Unpack
+from typing import Literal, SupportsIndex, TypeAlias, TypedDict, Unpack
 
 from . import _native
 from ._native import Batch, Batches, Message, Publisher, Replay, Subscription, __version__
@@ -134,17 +134,20 @@ def publish(
     return _native.open_publisher(options)
 
 
-def _patterns(patterns: tuple[str, ...]) -> tuple[str, ...]:
+def _patterns(patterns: tuple[str, ...]) -> tuple[str, ...] | None:
     # A list that happened to be empty, or None, would otherwise stand for every topic.
     if not all(isinstance(pattern, str) for pattern in patterns):
         raise TypeError("each pattern is a str; unpack a list of them, as in *patterns")
-    return patterns
+    return patterns or None
 
 
 def _point(name: str, point: str | int | datetime | None) -> dict[str, object]:
     # Every time starts with a digit and has something else in it too.
     if isinstance(point, datetime) or (isinstance(point, str) and point[:1].isdigit() and not point.isdigit()):
         return {f"{name}_time_ns": _native.time_ns(point)}
+    # As an end, such a number would cut nothing, and nobody would be told.
+    if isinstance(point, SupportsIndex) and point.__index__() >= 10**18:
+        raise InvalidError(f"{name} takes an int as a sequence number; for a time, give pandas.Timestamp(ns, tz='UTC')")
     return {name: point}
 
 
@@ -162,7 +165,8 @@ def _options(feed: FeedOptions, **own: object) -> list[tuple[str, str]]:
     for name, value in {**feed, **own}.items():
         if value is not None:
             values = value if isinstance(value, Iterable) and not isinstance(value, str | bytes) else [value]
-            pairs += [(name, _text(each)) for each in values]
+            # An empty list is refused, as an empty text is: it must not stand for every channel, or for no key.
+            pairs += [(name, _text(each)) for each in values] or [(name, "")]
     return pairs
 
 
