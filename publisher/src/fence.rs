@@ -55,3 +55,54 @@ impl Fence {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+    use super::*;
+
+    /// Valid for its first two askings, and for eras up to 4.
+    #[derive(Debug, Default)]
+    struct Brief(AtomicU64);
+
+    impl Mandate for Brief {
+        fn session_and_era(&self) -> (Session, u64) {
+            (Session(1), 3)
+        }
+
+        fn is_valid(&self) -> bool {
+            self.0.fetch_add(1, Relaxed) != 2
+        }
+
+        fn reserve_era(&self, era: u64) -> bool {
+            era == 4
+        }
+    }
+
+    fn fence() -> Fence {
+        Fence::new(Some(Arc::new(Brief::default())))
+    }
+
+    #[test]
+    fn it_asks_when_the_clock_has_moved_either_way_and_stays_shut() {
+        let mut fence = fence();
+        let due = [5_000_000, 5_000_100, 5_999_999, 6_000_000, 1_000].map(|now| fence.is_due(Timestamp(now)));
+        assert_eq!(due, [true, false, false, true, true]);
+        let shut = [(); 4].map(|()| {
+            fence.ask();
+            fence.is_shut
+        });
+        assert_eq!(shut, [false, false, true, true]);
+    }
+
+    #[test]
+    fn it_shuts_before_an_era_that_it_cannot_have() {
+        let mut fence = fence();
+        let shut = [3, 4, 4, 5].map(|era| {
+            fence.reserve_era(era);
+            fence.is_shut
+        });
+        assert_eq!(shut, [false, false, false, true]);
+    }
+}

@@ -133,3 +133,18 @@ fn the_state_of_version_1_opens_and_a_damaged_or_newer_one_is_refused() {
     assert!(matches!(read(&fixture.replace("era 1", "era 0")), Err(RingError::Damaged { .. })));
     assert!(read(&fixture.replace("state 1", "state 2")).unwrap_err().to_string().contains("version 2"));
 }
+
+#[test]
+fn an_election_gives_the_era_and_the_directory_never_chooses_one_again() {
+    let scratch = Scratch::new();
+    let session = scratch.open().unwrap().0.info().session;
+    let elect = |session, era| {
+        let opened = Log::open_with(Some(scratch.path()), &Feed::default(), false, Some(1 << 16), Some((session, era)));
+        opened.map(|(_, rings)| rings[0].reader().state().available.end.0)
+    };
+    assert_eq!(elect(session, 5).unwrap(), 5 * ERA + 1);
+    for (session, era) in [(session, 5), (session, 0), (Session(!session.0), 6)] {
+        assert!(matches!(elect(session, era), Err(RingError::EraUsed { era: 5, .. })));
+    }
+    assert!(matches!(scratch.open(), Err(RingError::Shared { .. })));
+}

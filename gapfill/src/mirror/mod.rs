@@ -66,10 +66,8 @@ pub enum MirrorError {
 pub struct Mirror {
     feed: Feed,
     copy: Copy,
-    /// The servers that it repairs from.
+    /// The addresses of the feed's servers, which are those that it repairs from.
     sources: Vec<SocketAddr>,
-    /// With TLS, the feed's servers as it named them, which is what their certificates say.
-    names: Vec<(SocketAddr, String)>,
     /// With when it was opened. Dropping it starts the stream again from the end of the log.
     relay: Option<(Relay, Instant)>,
     /// When it last logged something, or last had nothing to wait for.
@@ -89,8 +87,7 @@ impl Mirror {
         bind: impl FnMut(Store) -> Result<Server, ServerError> + Send + 'static,
     ) -> Result<Self, MirrorError> {
         let copy = Copy::open(directory.as_ref(), feed.channels.len(), false, options, Box::new(bind))?;
-        let mut mirror = Self::of(feed, copy)?;
-        mirror.open_relay(None)?;
+        let mirror = Self::of(feed, copy)?;
         if mirror.sources.is_empty() { Err(MirrorError::NoOrigin) } else { Ok(mirror) }
     }
 
@@ -103,38 +100,41 @@ impl Mirror {
         bind: impl FnMut(Store) -> Result<Server, ServerError> + Send + 'static,
     ) -> Result<Self, MirrorError> {
         let copy = Copy::open(directory, feed.channels.len(), true, options, Box::new(bind))?;
-        let mut mirror = Self::of(feed, copy)?;
+        Self::of(feed, copy)
+    }
+
+    fn of(mut feed: Feed, copy: Copy) -> Result<Self, MirrorError> {
+        let mut names = std::mem::take(&mut feed.gapfill);
+        if names.is_empty() {
+            names.extend(host::gapfill_addresses(&feed)?.iter().map(ToString::to_string));
+        }
+        let now = Instant::now();
+        let mut mirror = Self { feed, copy, sources: Vec::new(), relay: None, progress_at: now, warned_at: now };
+        names.iter().try_for_each(|name| mirror.add_source(name))?;
         mirror.open_relay(None).map(|()| mirror)
     }
 
-    fn of(feed: Feed, copy: Copy) -> Result<Self, MirrorError> {
-        let (sources, now) = (host::gapfill_addresses(&feed)?, Instant::now());
-        let names = sources.iter().copied().zip(feed.gapfill.clone()).filter(|_| feed.tls_dir.is_some()).collect();
-        let mut mirror = Self { feed, copy, names, sources: Vec::new(), relay: None, progress_at: now, warned_at: now };
-        sources.into_iter().for_each(|source| mirror.add_source(source));
-        Ok(mirror)
-    }
-
-    /// Repairs from this server too. Past the limit on servers, it takes the place of the last.
+    /// Repairs from this server too, unless it is its own. Past the limit on servers, it takes the place of the last.
     #[doc(hidden)]
-    pub fn add_source(&mut self, source: SocketAddr) {
-        let own = self.copy.address;
+    pub fn add_source(&mut self, name: &str) -> Result<(), MirrorError> {
+        let (mut alone, own) = (self.feed.clone(), self.copy.address);
+        alone.gapfill = vec![name.into()];
+        let source = host::gapfill_addresses(&alone)?[0];
         let is_here =
             || source.ip() == own.ip() || own.ip().is_unspecified() && TcpListener::bind((source.ip(), 0)).is_ok();
         if !(self.sources.contains(&source) || source.port() == own.port() && is_here()) {
             self.sources.truncate(Feed::MAX_SERVERS - 1);
             self.sources.push(source);
+            self.feed.gapfill.truncate(Feed::MAX_SERVERS - 1);
+            // Only a certificate needs the name, which would be looked up again at every restart of the stream.
+            self.feed.gapfill.push(if self.feed.tls_dir.is_some() { name.into() } else { source.to_string() });
             self.relay = None;
         }
-    }
-
-    fn name_of(&self, source: SocketAddr) -> String {
-        self.names.iter().find(|(address, _)| *address == source).map_or(source.to_string(), |(_, name)| name.clone())
+        Ok(())
     }
 
     fn open_relay(&mut self, session: Option<Session>) -> Result<(), MirrorError> {
         if !self.sources.is_empty() {
-            self.feed.gapfill = self.sources.iter().map(|source| self.name_of(*source)).collect();
             let relay = Relay::open(self.feed.clone(), session.or(self.copy.session()), &self.copy.ends())?;
             self.relay = Some((relay, Instant::now()));
         }
@@ -210,7 +210,7 @@ impl Mirror {
         let best =
             in_era.max_by_key(|(_, status)| (status.channels[channel.index()].available.end.era(), status.origin));
         let found = best.zip(self.copy.view()).map(|((server, _), own)| {
-            tail::start_of(&own, channel, next, &self.feed, &self.name_of(self.sources[server]))
+            tail::start_of(&own, channel, next, &self.feed, &self.feed.gapfill[server])
                 .inspect_err(|error| tracing::warn!("{error}; the mirror will ask again"))
         });
         match found {

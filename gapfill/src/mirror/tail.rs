@@ -28,7 +28,7 @@ pub(super) fn start_of(
             Err(ReplayError::Expired { .. }) => Ok(false),
             Err(error) => Err(error),
             Ok(replay) if replay.info().session != own.info().session => {
-                Err(ReplayError::Server { address: server.to_string(), why: "it has another session now".into() })
+                Err(ReplayError::Server { address: server.into(), why: "it has another session now".into() })
             }
             Ok(mut replay) => {
                 Ok(matches!(replay.next_event()?, Some(Event::Notice(Notice::Break { next, .. })) if next >= era_first))

@@ -295,3 +295,28 @@ impl Links {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use tickcast_wire::Session;
+
+    use super::*;
+
+    #[test]
+    fn clients_spread_over_the_servers_and_each_tries_them_all() {
+        let (session, channels) = (Session(1), Vec::new());
+        let status =
+            FeedStatus { session, routing_digest: 0, history: false, origin: false, run_age_ns: None, channels };
+        for client in 0..6 {
+            let mut links = Links::new(3, Some(client), false);
+            links.all.iter_mut().for_each(|link| link.status = Some((status.clone(), 0)));
+            assert_eq!(links.all[links.with_role(Role::Follow).unwrap()].server, client % 3);
+            let (mut refused_by, mut asked) = (0, Vec::new());
+            while let Some(link) = links.choose(refused_by, None, client, 0) {
+                refused_by |= 1 << links.all[link].server;
+                asked.push(links.all[link].server);
+            }
+            assert_eq!(asked, [0, 1, 2].map(|step| (client + step) % 3));
+        }
+    }
+}

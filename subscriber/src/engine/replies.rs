@@ -63,7 +63,10 @@ impl Core {
     /// A mirror may answer and yet have nothing new, so a follower that hears nothing tries the next server.
     pub(super) fn leave_idle_server(&mut self) {
         let Some(link) = self.links.with_role(Role::Follow).filter(|_| self.links.servers > 1) else { return };
-        let is_idle = self.links.all[link].is_up() && self.now_ns - self.links.all[link].served_ns >= SECOND;
+        let follower = &self.links.all[link];
+        let is_empty = follower.status.is_none() && self.links.freshest_status().is_some();
+        let is_idle =
+            follower.is_up() && self.now_ns - follower.served_ns >= if is_empty { SECOND / 4 } else { SECOND };
         if is_idle && !self.streams.iter().flatten().all(|stream| stream.has_ended()) {
             self.close_link(link);
         }

@@ -85,8 +85,9 @@ impl Core {
             Start::Live => {
                 // The origin's end is as live as a frame, and one stray frame cannot move it.
                 // A mirror's may be far in the past, so the live feed is given the time of a heartbeat first.
-                let is_settled = self.now_ns - self.contact_ns >= HEARTBEAT_WAIT_NS;
-                let current = served.filter(|served| served.ended || is_settled).map(|served| served.available.end);
+                let is_settled =
+                    self.now_ns - self.contact_ns >= HEARTBEAT_WAIT_NS || self.is_served_to_its_end(channel);
+                let current = served.filter(|_| is_settled).map(|served| served.available.end);
                 let origin = self.links.all.iter().filter_map(|link| link.status.as_ref()).filter(|it| it.0.origin);
                 let ends = origin.filter_map(|(status, _)| Some(status.channels.get(channel.index())?.available.end));
                 let positions = [run_first, ends.max(), heard.map(|heard| heard.start).or(current)];

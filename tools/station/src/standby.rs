@@ -43,7 +43,7 @@ pub struct Standby {
     options: Options,
     mirror: Mirror,
     /// Where other hosts reach its gap-fill.
-    advertised: SocketAddr,
+    advertised: String,
     /// For a feed that has no session yet.
     new_session: Session,
     /// `None` while it should only watch.
@@ -65,11 +65,8 @@ impl Standby {
         // Now, and not only when it is elected.
         Keys::load(&feed)?;
         let (address, tls) = (free_address(&feed)?, Tls::load(&feed)?);
-        let mut advertised = address;
-        if address.ip().is_unspecified() {
-            advertised.set_ip(host::Interface::find(feed.interface(0), address.is_ipv6())?.address);
-        }
         let options = Options { etcd: Some(etcd.clone()), ..options.clone() };
+        let advertised = name_of(address, &feed)?;
         let (own, archive) = (options.clone(), options.archive.clone());
         let mirror =
             Mirror::stand_by(feed.clone(), path, archive, move |store| bind(address, store, tls.clone(), &own))?;
@@ -91,14 +88,16 @@ impl Standby {
         // Whatever it has not fetched when it takes over is missing from the feed's history.
         let candidate = (!self.mirror.is_catching_up()).then(|| {
             let (session, era) = self.mirror.seen().unzip();
-            Candidate::new(self.advertised.to_string(), session.unwrap_or(self.new_session), era)
+            Candidate::new(&self.advertised, session.unwrap_or(self.new_session), era)
         });
         *self.candidate.lock().unwrap_or_else(PoisonError::into_inner) = candidate;
         match self.news.try_recv().ok().transpose()? {
             Some(Campaign::Won(term)) => self.term = Some(term),
             Some(Campaign::Lost(leader)) if self.leader.as_ref() != Some(&leader) => {
                 tracing::info!("standing by: the publisher at {} leads in era {}", leader.gapfill, leader.era);
-                leader.gapfill.parse().into_iter().for_each(|address| self.mirror.add_source(address));
+                if let Err(error) = self.mirror.add_source(&leader.gapfill) {
+                    tracing::warn!("this standby cannot mirror the leader: {error}");
+                }
                 self.leader = Some(leader);
             }
             _ => {}
@@ -129,6 +128,15 @@ impl Standby {
     pub fn gapfill_monitor(&self) -> Option<ServerMonitor> {
         self.mirror.monitor()
     }
+}
+
+/// How other hosts are to write this host's address: as the feed does, which is what a certificate would name.
+fn name_of(mut address: SocketAddr, feed: &Feed) -> Result<String, Error> {
+    if address.ip().is_unspecified() {
+        address.set_ip(host::Interface::find(feed.interface(0), address.is_ipv6())?.address);
+    }
+    let written = feed.gapfill.iter().zip(host::gapfill_addresses(feed)?).find(|(_, found)| *found == address);
+    Ok(written.map_or_else(|| address.to_string(), |(name, _)| name.clone()))
 }
 
 /// Ends when it has won, or when the standby is gone.

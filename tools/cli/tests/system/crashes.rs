@@ -170,3 +170,21 @@ fn a_second_publisher_is_refused_and_a_standby_takes_over() {
         assert_exact(subscriber.await_exit(0), 1..=200);
     });
 }
+
+#[test]
+fn a_run_that_was_lost_whole_takes_back_the_end_before_it() {
+    isolated(|| {
+        run("publish --synthetic --count 10 --dir state --linger 0s --ring-size 4MiB", 0);
+        assert_eq!(count(run("replay state", 0).lines(), "end"), 1);
+        publisher("--dir state --no-gapfill").kill();
+        fs::read_dir("/dev/shm").unwrap().for_each(|ring| fs::remove_file(ring.unwrap().path()).unwrap());
+        let _server = gapfill();
+        for place in ["state", GAPFILL] {
+            let mut replay = run(&format!("replay {place}"), 0);
+            assert_eq!((messages(replay.lines()).count(), count(replay.lines(), "end")), (10, 0));
+        }
+        let mut subscriber = reader("");
+        subscriber.await_kind("stale");
+        assert_eq!(count(subscriber.lines(), "end"), 0);
+    });
+}
