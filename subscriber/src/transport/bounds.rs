@@ -40,7 +40,7 @@ pub(super) fn first_tagged_datagram(bytes: &[u8], datagram_bytes: usize) -> usiz
 
 #[cfg(test)]
 mod tests {
-    use tickcast_wire::{FrameKind, Seq, Session, Timestamp};
+    use tickcast_wire::{Channel, FrameKind, Seq, Session, Timestamp};
 
     use super::*;
 
