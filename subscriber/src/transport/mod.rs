@@ -13,6 +13,7 @@ pub(crate) use shared_memory::SharedMemory;
 use crate::Error;
 use crate::engine::Engine;
 
+#[allow(clippy::large_enum_variant, reason = "there is one, and a box would be a pointer more on every receive")]
 pub(crate) enum Live {
     Multicast(Multicast),
     SharedMemory(SharedMemory),
