@@ -80,6 +80,9 @@ impl Server {
         if anew {
             self.core = SimServer::new(disk);
         }
+        if self.lag_ns > 0 {
+            self.core.serve_a_copy();
+        }
         if let Some(info) = self.info.clone() {
             self.core.show(info, self.rings.iter().map(RingWriter::reader).collect());
         }

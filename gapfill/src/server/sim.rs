@@ -52,6 +52,11 @@ impl SimServer {
         self.view = Some(Arc::new(View::of_rings(info, rings)));
     }
 
+    /// Makes it a mirror, which keeps no groups.
+    pub fn serve_a_copy(&mut self) {
+        self.core.groups.is_copy = true;
+    }
+
     /// Sets the time, from any origin; acts on deadlines; and completes the reads and syncs begun before.
     pub fn advance(&mut self, now: Duration) {
         if self.core.advance(now) {
