@@ -106,7 +106,7 @@ impl Election {
             return Err(again());
         }
         lease.guard(leader_key);
-        Ok(Campaign::Won(Term { etcd: self.etcd.clone(), leader, revision: entry.revision, lease }))
+        Ok(Campaign::Won(Term { leader, revision: entry.revision, lease }))
     }
 
     fn make_bid(&mut self, candidate: &Candidate, feed: Option<&Entry>) -> Result<Outcome, EtcdError> {
@@ -129,7 +129,6 @@ impl Election {
 /// A leader's time in office. Its lease is renewed in the background; dropping it resigns, within half a second.
 #[derive(Debug)]
 pub struct Term {
-    etcd: Etcd,
     leader: Leader,
     /// Of the leader's key.
     revision: i64,
@@ -154,9 +153,10 @@ impl Term {
 
     /// Makes every era up to this one the leader's too. It must succeed before numbers run on into that era.
     pub fn reserve_era(&self, era: u64) -> Result<(), EtcdError> {
-        let (feed_key, leader_key) = (self.etcd.key("feed"), self.etcd.key("leader"));
+        let etcd = self.lease.etcd();
+        let (feed_key, leader_key) = (etcd.key("feed"), etcd.key("leader"));
         let record = [put(&feed_key, &encode(self.session(), era)?.to_string(), 0)];
-        let mut seen = self.etcd.read(&[&feed_key, &leader_key])?;
+        let mut seen = etcd.read(&[&feed_key, &leader_key])?;
         loop {
             if seen.entry(&leader_key).is_none_or(|entry| entry.revision != self.revision) {
                 self.permit().end();
@@ -168,7 +168,7 @@ impl Term {
             }
             let conditions =
                 [unchanged(&leader_key, self.revision), unchanged(&feed_key, feed.map_or(0, |feed| feed.revision))];
-            seen = self.etcd.transact(&conditions, &record, &[&feed_key, &leader_key])?;
+            seen = etcd.transact(&conditions, &record, &[&feed_key, &leader_key])?;
             if seen.applied {
                 return Ok(());
             }

@@ -94,6 +94,10 @@ impl Lease {
         self.0.id
     }
 
+    pub(crate) fn etcd(&self) -> &Etcd {
+        &self.0.etcd
+    }
+
     pub(crate) fn permit(&self) -> &Permit {
         &self.0.permit
     }
