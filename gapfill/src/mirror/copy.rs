@@ -7,7 +7,7 @@ use std::net::SocketAddr;
 use std::path::Path;
 use std::sync::Arc;
 
-use tickcast_ring::{ArchiveGate, FeedInfo, MirrorLog, RingWriter};
+use tickcast_ring::{ArchiveGate, Directory, FeedInfo, MirrorLog, RingWriter};
 use tickcast_subscriber::Standing;
 use tickcast_wire::{Channel, Frame, FrameHeader, FrameKind, Seq, Session, Timestamp};
 
@@ -120,6 +120,7 @@ impl Copy {
         self.stop()?;
         let lock = self.log.directory().lock_archiver()?;
         if let Some(path) = self.log.set_aside()? {
+            self.options.record_location(&Directory::new(&path))?;
             tracing::warn!("the feed has a new session; the old one is set aside in {}", path.display());
         }
         drop(lock);
@@ -133,6 +134,7 @@ impl Copy {
             let [mut own, aside] = [self.log.directory(), &side].map(|it| Shelf::files_in(it, session, channel));
             own.remote = self.options.remote();
             move_tail(&own, cut, &aside)?;
+            self.options.record_location(&side)?;
             tracing::warn!(
                 "the new publisher never had channel {channel} from number {cut} on; that tail is set aside in {}",
                 side.path().display()

@@ -9,6 +9,7 @@ use tickcast_wire::{Channel, Frame, Seq};
 
 use super::task::{Fetch, Found, Outcome, Query};
 use super::{Refused, Shelves};
+use crate::store::{Alarm, lock};
 use crate::{Cursor, Piece, StoreError, View};
 
 /// A cursor holds a file and a ring open, so few are kept, and not for long.
@@ -26,9 +27,13 @@ struct Parked {
 #[derive(Default)]
 pub(super) struct Fetcher {
     parked: Mutex<Vec<Parked>>,
+    outage: Mutex<Alarm>,
 }
 
-fn refusal_for(error: StoreError) -> Refused {
+fn refusal_for(error: StoreError, outage: &Mutex<Alarm>) -> Refused {
+    if error.is_outage() {
+        lock(outage).raise(Instant::now(), format_args!("{error}; clients are told to ask again"));
+    }
     let refusal = match error {
         StoreError::Busy => Refusal::Busy,
         _ if error.is_outage() => Refusal::Busy,
@@ -41,6 +46,7 @@ fn refusal_for(error: StoreError) -> Refused {
 impl Fetcher {
     pub(super) fn perform(&self, view: Option<&Arc<View>>, fetch: Fetch) -> Outcome {
         let Fetch { ticket, session, channel, query } = fetch;
+        let refusal_for = |error| refusal_for(error, &self.outage);
         let found = match (view.filter(|view| view.info().session == session), query) {
             (_, Query::Status { id }) => Ok(Found::Reply(Reply::Status { id, feed: Shelves::of(view).status() })),
             (None, _) => Err((Refusal::WrongSession, format!("this server no longer has session {session}"))),

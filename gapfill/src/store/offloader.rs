@@ -3,6 +3,7 @@
 //! Nothing waits for it but [`Offload::finish`]. It outlives its store to copy the last segment. It then takes the
 //! directory's lock only for a moment after each upload, so that a slow store keeps no successor waiting.
 
+use std::cell::OnceCell;
 use std::collections::HashSet;
 use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
@@ -46,6 +47,8 @@ struct Inner {
     link: Arc<Link>,
     /// How many stores have used it. Only the thread of the latest goes on.
     started: AtomicU64,
+    /// The latest thread that [`Offload::finish`] has waited for.
+    awaited: AtomicU64,
     /// The latest thread that has ended, and whether it left nothing waiting.
     outcome: Mutex<(u64, bool)>,
     progress: AtomicU64,
@@ -55,7 +58,7 @@ impl Offload {
     /// It does not touch the store, which may be down.
     pub fn to(store: Arc<dyn ObjectStore>) -> Self {
         let (link, outcome) = (Link::to(store.clone()), Mutex::new((0, true)));
-        Self(Arc::new(Inner { store, link, started: 0.into(), outcome, progress: 0.into() }))
+        Self(Arc::new(Inner { store, link, started: 0.into(), awaited: 0.into(), outcome, progress: 0.into() }))
     }
 
     /// Once the [`Store`](crate::Store) has finished, waits for what is still being offloaded: until the object store
@@ -64,6 +67,7 @@ impl Offload {
     /// Returns whether every segment that was due is offloaded. If not, it has logged a warning.
     pub fn finish(&self, hurry: impl Fn() -> bool) -> bool {
         let (inner, mut moved, mut hurried_at) = (&*self.0, (0, Instant::now()), None);
+        inner.awaited.store(inner.started.load(SeqCst), SeqCst);
         let is_done = loop {
             let ((ended, is_done), progress) = (*lock(&inner.outcome), inner.progress.load(SeqCst));
             if ended == inner.started.load(SeqCst) {
@@ -99,7 +103,15 @@ impl Offload {
     pub(super) fn job(&self, directory: Directory, shared: Arc<Shared>) -> impl FnOnce() + use<> {
         let (inner, serial) = (self.0.clone(), self.0.started.fetch_add(1, SeqCst) + 1);
         move || {
-            let is_done = Offloader { inner: &inner, directory, shared, deleted: HashSet::new() }.run(serial);
+            let is_done = Offloader {
+                inner: &inner,
+                directory,
+                shared,
+                serial,
+                closed_at: OnceCell::new(),
+                deleted: HashSet::new(),
+            }
+            .run();
             let mut outcome = lock(&inner.outcome);
             *outcome = (serial, is_done).max(*outcome);
         }
@@ -131,15 +143,17 @@ struct Offloader<'a> {
     inner: &'a Inner,
     directory: Directory,
     shared: Arc<Shared>,
+    serial: u64,
+    closed_at: OnceCell<Instant>,
     /// Segments that someone removed before they were copied.
     deleted: HashSet<(Session, Channel, Seq)>,
 }
 
 impl Offloader<'_> {
-    fn run(&mut self, serial: u64) -> bool {
+    fn run(&mut self) -> bool {
         let (shared, mut alarm, mut pause) = (self.shared.clone(), Alarm::default(), LOOK_INTERVAL);
         loop {
-            if self.inner.started.load(SeqCst) != serial {
+            if self.inner.started.load(SeqCst) != self.serial {
                 return false;
             }
             let is_last = *lock(&shared.is_closed);
@@ -172,6 +186,17 @@ impl Offloader<'_> {
         }
     }
 
+    /// A process that closes its store only to open another, as in a takeover, must not find the directory locked.
+    /// Returns `false` if it has opened one.
+    fn await_last_round(&self) -> bool {
+        let (inner, since) = (self.inner, *self.closed_at.get_or_init(Instant::now));
+        let is_latest = || inner.started.load(SeqCst) == self.serial;
+        while is_latest() && inner.awaited.load(SeqCst) < self.serial && since.elapsed() < PATIENCE {
+            thread::sleep(Duration::from_millis(5));
+        }
+        is_latest()
+    }
+
     /// Deals with one segment: first the one whose room is needed.
     fn step(&mut self, view: Arc<View>) -> Result<Step, StoreError> {
         // Not the view itself, which would keep its rings mapped for as long as the store hangs.
@@ -199,7 +224,14 @@ impl Offloader<'_> {
         let uploader = Uploader { store: &*self.inner.store, info: &info, shelves: &shelves, on_progress };
         let secured = uploader.secure(shelf, first)?;
 
-        let is_closed = lock(&self.shared.is_closed);
+        let mut is_closed = lock(&self.shared.is_closed);
+        if *is_closed {
+            drop(is_closed);
+            if !self.await_last_round() {
+                return Ok(Step::Relieved);
+            }
+            is_closed = lock(&self.shared.is_closed);
+        }
         let _lock = match (*is_closed && self.directory.path().is_dir()).then(|| self.directory.lock_archiver()) {
             Some(Err(RingError::Locked { .. })) => return Ok(Step::Relieved),
             locked => locked.transpose()?,

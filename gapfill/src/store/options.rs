@@ -5,7 +5,7 @@ use std::time::Duration;
 use tickcast_ring::Directory;
 
 use super::{Offload, StoreError};
-use crate::archive::objects::{Remote, check_location};
+use crate::archive::objects::{Remote, check_location, record_location};
 
 /// The settings of an archive. By default it keeps everything, and syncs every second.
 ///
@@ -60,6 +60,11 @@ impl ArchiveOptions {
     /// Refuses, as opening a store does, a directory whose segments are in another object store than `offload`.
     pub fn check(&self, directory: &Directory) -> Result<(), StoreError> {
         check_location(directory, self.offload.as_ref().map(Offload::location))
+    }
+
+    /// Tells the readers of an archive that has been set aside where its offloaded segments are.
+    pub(crate) fn record_location(&self, side: &Directory) -> Result<(), StoreError> {
+        self.offload.iter().try_for_each(|offload| record_location(side, offload.location()))
     }
 
     pub(crate) fn remote(&self) -> Remote {

@@ -19,6 +19,7 @@ mod limits;
 mod metrics;
 mod mirrors;
 mod network;
+mod object_storage;
 mod repair;
 mod rig;
 mod signals;

@@ -4,6 +4,7 @@ mod etcd;
 mod host;
 mod market;
 mod process;
+pub(crate) mod s3;
 
 use std::time::{Duration, Instant};
 

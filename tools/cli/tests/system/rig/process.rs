@@ -28,6 +28,13 @@ impl Process {
         Self::spawn(Command::new(TICKCAST), arguments, false)
     }
 
+    /// With these environment variables, and no others.
+    pub(crate) fn start_with_only(variables: &[(&str, &str)], arguments: &str) -> Self {
+        let mut command = Command::new(TICKCAST);
+        command.env_clear().envs(variables.iter().copied());
+        Self::spawn(command, arguments, false)
+    }
+
     /// Its output is a pipe that nobody reads until [`unblock`](Self::unblock).
     pub(crate) fn start_blocked(arguments: &str) -> Self {
         Self::spawn(Command::new(TICKCAST), arguments, true)
