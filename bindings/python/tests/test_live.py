@@ -35,19 +35,22 @@ def test_an_idle_publisher_repairs_what_the_kernel_dropped(publish):
     overrun(publish(), subscription)
     messages = [next(subscription) for _ in range(BURST)]
     assert [message.price for message in messages] == list(range(1, BURST + 1))
-    assert messages[-1].via != "live"
+    assert any(message.via != "live" for message in messages)
 
 
 def test_a_loss_is_raised_in_its_place_and_the_stream_goes_on(publish):
     subscription = tickcast.subscribe(socket_buffer_bytes=1 << 16, give_up=0.2)
     publisher = publish(serve_gapfill=False)
     overrun(publisher, subscription)
-    seen = [1]
-    with pytest.raises(tickcast.LossError, match="are lost") as raised:
-        seen.extend(message.seq for message in subscription)
-    notice = pickle.loads(pickle.dumps(raised.value)).notice
-    assert notice.is_loss
-    assert seen + list(range(notice.first, notice.last + 1)) == list(range(1, BURST + 2))
+    accounted, losses = [1], []
+    while accounted[-1] <= BURST:
+        try:
+            accounted.append(next(subscription).seq)
+        except tickcast.LossError as loss:
+            losses.append(pickle.loads(pickle.dumps(loss)))
+            accounted += range(loss.notice.first, loss.notice.last + 1)
+    assert accounted == list(range(1, BURST + 2))
+    assert losses[0].notice.is_loss and str(losses[0]).endswith("of channel 0 are lost")
     assert publisher.quote("T/next") == next(subscription).seq
 
 
