@@ -6,7 +6,7 @@ use tickcast_wire::control::FeedStatus;
 use tickcast_wire::{Channel, Event, Feed, Frame, Notice, Seq, Session};
 
 use crate::engine::Standing;
-use crate::{Error, Start, Subscriber};
+use crate::{Error, Monitor, Start, Subscriber};
 
 /// Gives every frame of a feed, whole and in order, or a notice.
 ///
@@ -62,6 +62,11 @@ impl Relay {
     /// Whether every server has given its status, or is out of reach.
     pub fn all_have_spoken(&self) -> bool {
         self.0.engine.all_have_spoken()
+    }
+
+    /// See [`Subscriber::monitor`].
+    pub fn monitor(&mut self) -> Monitor {
+        self.0.monitor()
     }
 
     /// Gives up every gap that is open, so that what is held behind them comes.

@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use copy::Copy;
 use tickcast_ring::host::{self, HostError};
 use tickcast_ring::{FeedInfo, RingError};
-use tickcast_subscriber::Relay;
+use tickcast_subscriber::{Monitor, Relay};
 use tickcast_wire::{Channel, Feed, Notice, Seq, Session};
 
 use crate::{ArchiveOptions, Server, ServerError, ServerMonitor, ServerStats, Service, Store, StoreError};
@@ -275,6 +275,11 @@ impl Mirror {
     /// See [`Server::monitor`]. It watches the present server, and not one that replaces it.
     pub fn monitor(&self) -> Option<ServerMonitor> {
         self.copy.service.as_ref().map(Service::monitor)
+    }
+
+    /// A monitor of the subscriber that feeds it now. It gets another whenever its servers or its session change.
+    pub fn subscriber_monitor(&mut self) -> Option<Monitor> {
+        self.relay.as_mut().map(|(relay, _)| relay.monitor())
     }
 
     /// Stops, and archives what it has logged. Returns whether the archive is whole, as [`Store::finish`] does.

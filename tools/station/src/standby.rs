@@ -12,6 +12,7 @@ use tickcast_etcd::{Campaign, Candidate, Election, Etcd, EtcdError, Leader, Term
 use tickcast_gapfill::{Mirror, ServerMonitor};
 use tickcast_publisher::Mandate;
 use tickcast_ring::{Directory, host};
+use tickcast_subscriber::Monitor;
 use tickcast_trust::{Keys, Tls};
 use tickcast_wire::{Feed, Session};
 
@@ -50,6 +51,8 @@ pub struct Standby {
     candidate: Arc<Mutex<Option<Candidate>>>,
     news: Receiver<Result<Campaign, EtcdError>>,
     leader: Option<Leader>,
+    /// When etcd last named a leader; until then, when the standby started.
+    told_at: Instant,
     term: Option<Term>,
 }
 
@@ -76,7 +79,18 @@ impl Standby {
             thread::Builder::new().name("election".into()).spawn(move || campaign(election, &shared, &sender));
         spawned.map_err(|cause| EtcdError::Thread(cause.to_string()))?;
         let new_session = Session((host::random() as u32).max(1));
-        Ok(Self { feed, options, mirror, advertised, new_session, candidate, news, leader: None, term: None })
+        Ok(Self {
+            feed,
+            options,
+            mirror,
+            advertised,
+            new_session,
+            candidate,
+            news,
+            leader: None,
+            told_at: Instant::now(),
+            term: None,
+        })
     }
 
     /// Mirrors the leader for at most about `timeout`. Returns whether it has been elected; then take over at once.
@@ -91,7 +105,7 @@ impl Standby {
             Candidate::new(&self.advertised, session.unwrap_or(self.new_session), era)
         });
         *self.candidate.lock().unwrap_or_else(PoisonError::into_inner) = candidate;
-        match self.news.try_recv().ok().transpose()? {
+        match self.news.try_recv().ok().transpose()?.inspect(|_| self.told_at = Instant::now()) {
             Some(Campaign::Won(term)) => self.term = Some(term),
             Some(Campaign::Lost(leader)) if self.leader.as_ref() != Some(&leader) => {
                 tracing::info!("standing by: the publisher at {} leads in era {}", leader.gapfill, leader.era);
@@ -127,6 +141,16 @@ impl Standby {
     /// See [`Mirror::monitor`].
     pub fn gapfill_monitor(&self) -> Option<ServerMonitor> {
         self.mirror.monitor()
+    }
+
+    /// See [`Mirror::subscriber_monitor`].
+    pub fn subscriber_monitor(&mut self) -> Option<Monitor> {
+        self.mirror.subscriber_monitor()
+    }
+
+    /// The leader that etcd last named, and how long ago it did. With none, the time is since the standby opened.
+    pub fn leader(&self) -> (Option<&Leader>, Duration) {
+        (self.leader.as_ref(), self.told_at.elapsed())
     }
 }
 

@@ -110,7 +110,9 @@ impl Args {
             opened => opened?,
         };
         say(format_args!("a mirror in {} listens on {}", self.dir.display(), mirror.local_addr()));
+        let mut follower = metrics::Follower::default();
         while !stopping() {
+            follower.watch_mirror(&mut mirror);
             mirror.poll(Duration::from_millis(100))?;
         }
         Ok((mirror.stats().counters, mirror.finish()?))

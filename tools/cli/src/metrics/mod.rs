@@ -3,6 +3,7 @@
 //! A source must not wait for the thread that does the work, which may be stuck; that is when it is needed most.
 
 mod http;
+mod mirroring;
 mod page;
 mod receiving;
 mod sending;
@@ -14,9 +15,10 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use anyhow::Context;
+pub(crate) use mirroring::Follower;
 pub(crate) use page::Page;
 pub(crate) use receiving::{watch_output, watch_subscription};
-pub(crate) use sending::{watch_server, watch_standby, watch_station};
+pub(crate) use sending::{watch_inactive, watch_server, watch_station};
 
 use crate::log::say;
 

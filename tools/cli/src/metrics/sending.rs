@@ -35,7 +35,7 @@ fn show_role(page: &mut Page, is_active: bool) {
 }
 
 /// For a publisher that has no station yet.
-pub(crate) fn watch_standby() {
+pub(crate) fn watch_inactive() {
     watch("publisher", |page| show_role(page, false));
 }
 

@@ -33,12 +33,12 @@ fn sample(port: u16, start: &str) -> Option<f64> {
 }
 
 #[track_caller]
-pub(crate) fn await_sample(port: u16, start: &str, holds: impl Fn(f64) -> bool) {
+fn await_sample(port: u16, start: &str, holds: impl Fn(f64) -> bool) {
     eventually(&format!("{start} is as it should be on port {port}"), || sample(port, start).is_some_and(&holds));
 }
 
 #[track_caller]
-pub(crate) fn await_equal(port: u16, start: &str, value: u64) {
+fn await_equal(port: u16, start: &str, value: u64) {
     await_sample(port, start, |sample| sample == value as f64);
 }
 
@@ -187,6 +187,46 @@ fn a_stuck_application_shows_while_it_is_stuck() {
         await_sample(9002, "output_blocked_seconds_total", |seconds| seconds > 0.0);
         await_sample(9003, "gapfill_client_lag_messages", |count| count >= 2000.0);
         await_sample(9003, "gapfill_client_silence_seconds", |seconds| seconds >= 2.0);
+    });
+}
+
+#[test]
+fn a_mirror_shows_how_it_follows() {
+    isolated(|| {
+        let mut publisher = publisher("");
+        let _mirror = Process::start("gapfill --mirror --dir copy --listen 127.0.0.1:7712 --metrics 127.0.0.1:9001");
+        publisher.publish(1..=100);
+        await_equal(9001, "gapfill_next_sequence", 101);
+        await_equal(9001, "subscriber_next_sequence", 101);
+        await_equal(9001, "subscriber_stale", 0);
+        publisher.kill();
+        await_equal(9001, "subscriber_stale", 1);
+        await_equal(9001, "subscriber_gapfill_servers", 0);
+    });
+}
+
+#[test]
+#[ignore = "needs etcd"]
+fn a_standby_shows_its_leader_and_then_that_it_leads() {
+    isolated(|| {
+        let etcd = Cluster::start(1);
+        let start = |port: u16| {
+            let own = format!("--dir {port} --gapfill 127.0.0.1:{} --metrics 127.0.0.1:{port}", port + 100);
+            Process::start(&format!("publish - --standby --etcd {} --ring-size 1MiB {own}", etcd.urls()))
+        };
+        let mut leader = start(9001);
+        await_equal(9001, "publisher_active", 1);
+        leader.publish(1..=100);
+        let _standby = start(9002);
+        await_equal(9002, r#"standby_leader_info{gapfill="127.0.0.1:9101",era="0"}"#, 1);
+        await_equal(9002, "subscriber_next_sequence", 101);
+        await_equal(9002, "publisher_active", 0);
+        leader.kill();
+        await_equal(9002, "publisher_active", 1);
+        assert_eq!([sample(9002, "standby_"), sample(9002, "subscriber_")], [None; 2]);
+        etcd.signal(0, libc::SIGSTOP);
+        let _cut_off = start(9003);
+        await_sample(9003, "standby_etcd_silence_seconds", |seconds| seconds >= 0.5);
     });
 }
 

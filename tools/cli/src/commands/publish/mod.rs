@@ -116,7 +116,7 @@ fn ring_size(text: &str) -> Result<u64, String> {
 impl Args {
     pub(crate) fn run(self) -> anyhow::Result<Outcome> {
         self.metrics.serve("publish")?;
-        metrics::watch_standby();
+        metrics::watch_inactive();
         let feed = self.feed.feed()?;
         let etcd = self.etcd.client(&feed)?;
         if self.standby && etcd.is_some() && self.no_gapfill {
@@ -196,11 +196,12 @@ impl Args {
 fn await_election(feed: &Feed, options: &Options, etcd: &Etcd) -> Result<Option<Station>, Error> {
     let mut standby = Standby::open(feed.clone(), options, etcd)?;
     say(format_args!("waiting to be elected; gap-fill listens on {}", standby.gapfill_address()));
+    let mut follower = metrics::Follower::default();
     while !stopping() {
         if standby.poll(Duration::from_millis(20))? {
             return standby.take_over().map(Some);
         }
-        standby.gapfill_monitor().into_iter().for_each(metrics::watch_server);
+        follower.watch_standby(&mut standby);
     }
     Ok(None)
 }

@@ -1,0 +1,57 @@
+//! The metrics of a mirror and of a standby, whose server and subscriber may be replaced at any turn of their loop.
+
+use std::time::{Duration, Instant};
+
+use tickcast_gapfill::Mirror;
+use tickcast_station::Standby;
+
+use super::receiving::watch_subscriber;
+use super::sending::watch_server;
+use super::{is_served, watch};
+
+const REFRESH_EVERY: Duration = Duration::from_millis(100);
+
+/// Call it at every turn. It registers the sources afresh ten times a second.
+#[derive(Default)]
+pub(crate) struct Follower {
+    refreshed_at: Option<Instant>,
+}
+
+impl Follower {
+    fn is_due(&mut self) -> bool {
+        let is_due = is_served() && self.refreshed_at.is_none_or(|at| at.elapsed() >= REFRESH_EVERY);
+        is_due.then(|| self.refreshed_at = Some(Instant::now())).is_some()
+    }
+
+    /// Its server is registered as it is bound.
+    pub(crate) fn watch_mirror(&mut self, mirror: &mut Mirror) {
+        if self.is_due() {
+            mirror.subscriber_monitor().map(watch_subscriber);
+        }
+    }
+
+    pub(crate) fn watch_standby(&mut self, standby: &mut Standby) {
+        if !self.is_due() {
+            return;
+        }
+        standby.gapfill_monitor().map(watch_server);
+        standby.subscriber_monitor().map(watch_subscriber);
+        let (leader, silence) = standby.leader();
+        let (leader, asked_at) = (leader.cloned(), Instant::now());
+        watch("standby", move |page| {
+            page.gauge("standby_etcd_silence_seconds", "How long ago etcd last named a leader.")
+                .is(silence + asked_at.elapsed());
+            if let Some(leader) = &leader {
+                page.gauge("standby_leader_info", "The leader that etcd last named.")
+                    .with(&[("gapfill", &leader.gapfill), ("era", &leader.era.to_string())], 1);
+            }
+        });
+    }
+}
+
+/// A standby that has taken over no longer listens, which would look like a stale feed.
+impl Drop for Follower {
+    fn drop(&mut self) {
+        super::lock(&super::SOURCES).retain(|name, _| !["standby", "subscriber"].contains(name));
+    }
+}
