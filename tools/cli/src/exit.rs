@@ -8,6 +8,8 @@ pub(crate) enum Outcome {
     Done,
     /// A `lost` or a `break` was reported.
     Incomplete,
+    /// The output has said why.
+    Failed,
 }
 
 impl Outcome {
@@ -36,6 +38,7 @@ pub(crate) fn is_closed_output(error: &anyhow::Error) -> bool {
 pub(crate) fn status(result: anyhow::Result<Outcome>) -> ExitCode {
     ExitCode::from(match result {
         Ok(Outcome::Done) => 0,
+        Ok(Outcome::Failed) => 1,
         Ok(Outcome::Incomplete) => 3,
         Err(error) if is_closed_output(&error) => 0,
         Err(error) => {

@@ -1,5 +1,6 @@
 //! The `tickcast` command. Data goes to stdout; progress, hints and summaries go to stderr.
 
+mod census;
 mod commands;
 #[cfg(test)]
 mod examples;

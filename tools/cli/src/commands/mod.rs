@@ -5,12 +5,15 @@ mod bench;
 mod completions;
 mod convert;
 mod demo;
+mod doctor;
 mod gapfill;
 mod groups;
 mod keygen;
 mod publish;
 mod replay;
 mod subscribe;
+mod top;
+mod topics;
 mod verify;
 
 use crate::exit::Outcome;
@@ -20,6 +23,9 @@ pub(crate) enum Command {
     Demo(demo::Args),
     Publish(Box<publish::Args>),
     Subscribe(subscribe::Args),
+    Doctor(doctor::Args),
+    Top(top::Args),
+    Topics(topics::Args),
     Analyze(Box<analyze::Args>),
     Convert(convert::Args),
     Bench(bench::Args),
@@ -38,6 +44,9 @@ impl Command {
             Self::Demo(args) => args.run(),
             Self::Publish(args) => args.run(),
             Self::Subscribe(args) => args.run(),
+            Self::Doctor(args) => args.run(),
+            Self::Top(args) => args.run(),
+            Self::Topics(args) => args.run(),
             Self::Analyze(args) => args.run(),
             Self::Convert(args) => args.run(),
             Self::Bench(args) => args.run(),

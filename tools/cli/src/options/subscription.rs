@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use clap::ValueEnum;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use tickcast_subscriber::{DEFAULT_QUEUE_EVENTS, Group, Order, Slow, Start, Subscriber, Transport, Wait};
+use tickcast_subscriber::{Builder, DEFAULT_QUEUE_EVENTS, Group, Order, Slow, Start, Subscriber, Transport, Wait};
 use tickcast_wire::control::{GroupName, Mode};
-use tickcast_wire::{Channel, Pattern, Seq, Session};
+use tickcast_wire::{Channel, Feed, Pattern, Seq, Session};
 
 use super::feed::FeedArgs;
 use super::units;
@@ -45,19 +45,19 @@ pub(crate) struct SubscriptionArgs {
     pub(crate) group: Option<GroupName>,
     /// How the group's members share its messages [default: exclusive]
     #[arg(long, requires = "group", value_parser = mode())]
-    mode: Option<Mode>,
+    pub(crate) mode: Option<Mode>,
     /// Pin the receiving thread to this CPU; implies --wait spin
     #[arg(long, value_name = "N")]
-    core: Option<usize>,
+    pub(crate) core: Option<usize>,
     /// Whether to sleep or to spin while nothing arrives [default: block]
     #[arg(long, value_enum)]
     wait: Option<WaitArg>,
     /// Take a feed that is history sent again by `tickcast replay`
     #[arg(long, alias = "allow-history")]
-    accept_history: bool,
+    pub(crate) accept_history: bool,
     /// Each socket's receive buffer [default: 4MiB]
     #[arg(long, value_name = "SIZE", value_parser = units::size)]
-    socket_buffer: Option<u64>,
+    pub(crate) socket_buffer: Option<u64>,
     /// Poll the network card's queue in each read for this long, like 50us
     #[arg(long, value_name = "DURATION", value_parser = units::duration)]
     busy_poll: Option<Duration>,
@@ -66,10 +66,20 @@ pub(crate) struct SubscriptionArgs {
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum TransportArg {
+pub(crate) enum TransportArg {
     Multicast,
     Shm,
     Tcp,
+}
+
+impl From<TransportArg> for Transport {
+    fn from(transport: TransportArg) -> Self {
+        match transport {
+            TransportArg::Multicast => Self::Multicast,
+            TransportArg::Shm => Self::SharedMemory,
+            TransportArg::Tcp => Self::Tcp,
+        }
+    }
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -111,31 +121,35 @@ fn start(text: &str) -> Result<Start, String> {
 }
 
 impl SubscriptionArgs {
-    /// Start any other thread first, since this may pin the caller.
-    pub(crate) fn open(&self, patterns: &[Pattern]) -> anyhow::Result<Subscription> {
-        let feed = self.feed.feed()?;
+    pub(crate) fn transport(&self) -> Transport {
+        self.transport.into()
+    }
+
+    /// What is to be received, with nothing that others would notice: no group, and no CPU.
+    pub(crate) fn builder(&self, feed: Feed, patterns: &[Pattern]) -> Result<Builder, Usage> {
         let start = match (self.from.clone().unwrap_or_default(), self.session) {
             (Start::Sequence(seq), Some(session)) => {
                 Start::Offsets(session, Channel::all(feed.channels.len()).map(|channel| (channel, seq)).collect())
             }
-            (_, Some(_)) => return Err(Usage("--session goes with a sequence number in --from".into()).into()),
+            (_, Some(_)) => return Err(Usage("--session goes with a sequence number in --from".into())),
             (start, None) => start,
         };
-        let mut builder = Subscriber::builder(feed)
+        Ok(Subscriber::builder(feed)
             .patterns(patterns.iter().cloned())
             .start(start)
             .until_end(self.until_end)
             .give_up(self.give_up)
             .accept_history(self.accept_history)
-            .transport(match self.transport {
-                TransportArg::Multicast => Transport::Multicast,
-                TransportArg::Shm => Transport::SharedMemory,
-                TransportArg::Tcp => Transport::Tcp,
-            })
+            .transport(self.transport())
             .order(match self.order {
                 OrderArg::Channel => Order::Channel,
                 OrderArg::Topic => Order::Topic,
-            });
+            }))
+    }
+
+    /// Start any other thread first, since this may pin the caller.
+    pub(crate) fn open(&self, patterns: &[Pattern]) -> anyhow::Result<Subscription> {
+        let mut builder = self.builder(self.feed.feed()?, patterns)?;
         if let Some(name) = &self.group {
             builder = builder.group(Group::new(name.clone(), self.mode.unwrap_or_default()).manual_commit());
         }

@@ -7,6 +7,7 @@
 mod contract;
 mod crashes;
 mod disks;
+mod doctor;
 mod election;
 mod fanout;
 mod groups;
@@ -27,4 +28,5 @@ mod slow;
 mod standby;
 mod strangers;
 mod tls;
+mod watching;
 mod wireshark;

@@ -32,7 +32,7 @@ fn survives(options: &str, cut: impl FnOnce(), mend: impl FnOnce()) {
     publisher.await_log("sends failed");
 }
 
-fn add_link() {
+pub(crate) fn add_link() {
     tool("ip link add near type veth peer name far");
     tool("ip address add 198.18.0.1/24 dev near");
     tool("ip address add fd00::1/64 dev near nodad");

@@ -1,0 +1,59 @@
+//! `tickcast doctor`: finds out why nothing arrives. It only looks: it joins no consumer group and takes no CPU.
+//!
+//! | File | Job |
+//! |---|---|
+//! | `facts` | All that is found out |
+//! | `probe`, `listen`, `host` | Find it out, on threads that the deadline does not wait for |
+//! | `verdict`, `silence`, `repair`, `warnings`, `nearest` | Judge it, with no I/O |
+
+mod facts;
+mod host;
+mod listen;
+mod nearest;
+mod probe;
+mod repair;
+mod silence;
+#[cfg(test)]
+mod tests;
+mod verdict;
+mod warnings;
+
+use std::ffi::OsString;
+use std::io::Write;
+
+use tickcast_wire::Pattern;
+
+use crate::exit::Outcome;
+use crate::log;
+use crate::options::subscription::SubscriptionArgs;
+use crate::stdout::Stdout;
+
+/// Finds out why a subscriber with these options would get nothing
+///
+/// Exits with 0 if it would receive messages and could repair them. Otherwise names the first thing wrong and its cure,
+/// and exits with 1. Takes at most five seconds.
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  tickcast doctor EQ/US/NYSE/ --interface eth0 --gapfill 10.0.0.5:7702")]
+pub(crate) struct Args {
+    /// A topic, a prefix like EQ/US/NYSE/, or a pattern with * and > [default: every topic]
+    #[arg(value_name = "PATTERN")]
+    patterns: Vec<Pattern>,
+    /// Ignored, so that `doctor` can take the place of `subscribe` in a command line.
+    #[arg(long = "output", short = 'o', aliases = ["count", "stats", "metrics"], hide = true)]
+    _ignored: Vec<OsString>,
+    #[arg(long = "digest", hide = true)]
+    _digest: bool,
+    #[command(flatten)]
+    subscription: SubscriptionArgs,
+}
+
+impl Args {
+    pub(crate) fn run(self) -> anyhow::Result<Outcome> {
+        // A subscriber's hints are guesses, and could name another cause than the one found.
+        log::hold();
+        let verdict = verdict::judge(&probe::gather(self.subscription, self.patterns)?);
+        // The status must tell of a fault even if nobody reads the words.
+        let _ = Stdout::open(|| false)?.write_all(verdict.to_string().as_bytes());
+        Ok(if verdict.fault.is_some() { Outcome::Failed } else { Outcome::Done })
+    }
+}

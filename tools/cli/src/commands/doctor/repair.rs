@@ -1,0 +1,88 @@
+//! Whether losses could be repaired. One sound server is enough; any other that is not gets a warning.
+
+use std::time::Duration;
+
+use tickcast_subscriber::Transport;
+use tickcast_wire::Feed;
+
+use super::facts::{Contact, Facts, Served, Server};
+use super::verdict::{Finding, Trouble, listed, trouble};
+
+pub(super) fn gapfill(facts: &Facts, warnings: &mut Vec<Trouble>) -> Finding {
+    let mut sound = Vec::new();
+    for server in &facts.servers {
+        match judge(facts, server) {
+            Ok(time) => {
+                let host = server.name.strip_suffix(&format!(":{}", Feed::GAPFILL_PORT)).unwrap_or(&server.name);
+                sound.push(format!("{host} answers in {time:.1?}"));
+            }
+            // A subscriber does not start unless it can look up every name.
+            Err(fault) if matches!(server.state, Contact::LookingUp | Contact::NoAddress(_)) => return Err(fault),
+            Err(fault) => warnings.push(fault),
+        }
+    }
+    if sound.is_empty() && !warnings.is_empty() { Err(warnings.remove(0)) } else { Ok(Some(listed(sound))) }
+}
+
+fn judge(facts: &Facts, Server { name, state }: &Server) -> Result<Duration, Trouble> {
+    let port = name.rsplit(':').next().unwrap_or_default();
+    let firewall = format!("let TCP port {port} through the firewalls, both ways");
+    let hung = "the server is hung or stopped, or another program has the port; restart it, or name another";
+    Err(match state {
+        Contact::LookingUp => {
+            trouble(format!("looking up {name} takes too long"), "check DNS, or give --gapfill an address")
+        }
+        Contact::NoAddress(text) => Trouble::of_error(text, "give --gapfill an address and a port"),
+        Contact::Connecting => trouble(
+            format!("TCP to {name} is blocked: there is no answer, so nothing could be repaired"),
+            format!("{firewall}; {}", check_address(facts)),
+        ),
+        Contact::Unreachable(cause) => {
+            trouble(format!("TCP to {name} is blocked: {cause}"), format!("check the route, and {firewall}"))
+        }
+        Contact::Refused if facts.transport != Transport::Multicast => trouble(
+            format!("no publisher or gap-fill server is found: TCP to {name} is refused"),
+            format!("start one with `tickcast publish`, or {}", check_address(facts)),
+        ),
+        Contact::Refused => trouble(
+            format!(
+                "TCP to {name} is refused, so nothing could be repaired: no server listens there, or a firewall rejects it"
+            ),
+            format!("{}; after `publish --no-gapfill`, run `tickcast gapfill`", check_address(facts)),
+        ),
+        Contact::Asking => trouble(format!("{name} takes a connection, and does not answer"), hung),
+        Contact::Failed(text) => {
+            Trouble::of_error(text, "check that the port is gap-fill's, and that both sides have TLS or neither")
+        }
+        Contact::NoFeed => trouble(
+            format!("no publisher has started on the directory of the server at {name}"),
+            "give `tickcast publish` and `tickcast gapfill` the same --dir",
+        ),
+        Contact::Serves(served) if !facts.is_ours(served) => trouble(
+            format!(
+                "{name} serves another feed: session {}, sent to {}",
+                served.feed.session,
+                listed(served.feed.channels.iter().flat_map(|channel| &channel.multicast))
+            ),
+            check_address(facts),
+        ),
+        Contact::Serves(Served { repair, .. }) => match repair {
+            Some(Ok(time)) => return Ok(*time),
+            Some(Err(text)) => trouble(format!("{name} fails to repair: {text}"), "see that server's log"),
+            None => trouble(
+                format!("{name} gives its status, but no repair"),
+                "check its disk, and that the path carries full-sized packets",
+            ),
+        },
+    })
+}
+
+/// Gap-fill is most often where the datagrams come from.
+fn check_address(facts: &Facts) -> String {
+    let likely =
+        facts.voices().next().map(|(_, voice)| std::net::SocketAddr::new(voice.source.ip(), Feed::GAPFILL_PORT));
+    match likely.filter(|likely| facts.servers.iter().all(|server| server.name != likely.to_string())) {
+        Some(likely) => format!("name this feed's server with --gapfill, perhaps {likely}"),
+        None => "check that --gapfill names this feed's server".into(),
+    }
+}

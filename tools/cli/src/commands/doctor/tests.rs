@@ -1,0 +1,170 @@
+//! The verdict on faults that take a second host or a router to cause, and the patterns that are offered.
+
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+use std::time::Duration;
+
+use tickcast_wire::control::{ChannelStatus, FeedStatus, Sender};
+use tickcast_wire::{Channel, Feed, Pattern, Seq, Session};
+
+use super::facts::{Contact, Facts, Heard, Line, Matches, Nic, Served, Server, Voice};
+use super::{nearest, verdict::judge};
+use crate::census::Coverage;
+
+fn ip(text: &str) -> IpAddr {
+    text.parse().unwrap()
+}
+
+fn voice(session: u32, from_ms: u64, to_ms: u64) -> Voice {
+    Voice {
+        source: (ip("10.0.0.1"), 40_000 + session as u16).into(),
+        session: Session(session),
+        channel: Channel(0),
+        during: Duration::from_millis(from_ms)..=Duration::from_millis(to_ms),
+        datagrams: (to_ms - from_ms) / 100 + 1,
+        is_history: false,
+        has_ended: false,
+    }
+}
+
+/// A subscriber at 10.0.0.2, with a publisher next to it.
+fn healthy() -> Facts {
+    let (feed, channel) = (Feed::default(), Channel(0));
+    let (multicast, address) = (feed.channels[0].multicast.clone(), (ip("10.0.0.1"), 7702).into());
+    let heard = Heard { datagrams: 14, voices: vec![voice(1, 0, 1300)], ..Heard::default() };
+    let line = Line { channel, number: 0, group: multicast[0], join_trouble: None, heard };
+    let channels = vec![ChannelStatus { available: Seq(1)..Seq(9), run_first: Seq(1), ended: false, multicast }];
+    let (session, routing_digest) = (Session(1), feed.routing_digest());
+    let served = Served {
+        address,
+        feed: FeedStatus { session, routing_digest, history: false, origin: true, run_age_ns: None, channels },
+        sender: Some(Sender { ttl: 1, addresses: vec![address.ip()] }),
+        is_live: true,
+        repair: Some(Ok(Duration::from_millis(1))),
+    };
+    let (name, subnets) = (String::from("eth0"), vec![(ip("10.0.0.2"), ip("255.255.255.0"))]);
+    Facts {
+        channels: vec![channel],
+        own_addresses: vec![
+            ("lo".into(), ip("127.0.0.1")),
+            (name.clone(), subnets[0].0),
+            ("eth1".into(), ip("10.5.0.2")),
+        ],
+        interfaces: vec![Ok(Nic {
+            name,
+            subnets,
+            is_up: true,
+            has_carrier: true,
+            can_multicast: true,
+            ..Nic::default()
+        })],
+        lines: vec![line],
+        servers: vec![Server { name: address.to_string(), state: Contact::Serves(served) }],
+        ..Facts::default()
+    }
+}
+
+fn served(facts: &mut Facts) -> &mut Served {
+    let Contact::Serves(served) = &mut facts.servers[0].state else { panic!("no server") };
+    served
+}
+
+fn nic(facts: &mut Facts) -> &mut Nic {
+    facts.interfaces[0].as_mut().unwrap()
+}
+
+fn sent_from(facts: &mut Facts, address: &str, ttl: u8) {
+    served(facts).sender = Some(Sender { ttl, addresses: vec![ip(address)] });
+}
+
+/// Each change must give a fault or not, and its own word alone among the words of all causes.
+fn assert_told(before: impl Fn(&mut Facts), is_fault: bool, cases: &[(&str, fn(&mut Facts))]) {
+    for (word, change) in cases {
+        let mut facts = healthy();
+        before(&mut facts);
+        change(&mut facts);
+        let (verdict, others) =
+            (judge(&facts), ["blocked", "no publisher", "TTL", "rp_filter", "ended", "two publishers"]);
+        let text = verdict.to_string();
+        assert!(verdict.fault.is_some() == is_fault && text.contains(word), "{word}: {text}");
+        assert!(others.iter().all(|other| word.contains(other) || !text.contains(other)), "{word}: {text}");
+    }
+}
+
+#[test]
+fn silence_has_many_causes() {
+    let cases: &[(_, fn(&mut Facts))] = &[
+        ("blocked on the way", |_| {}),
+        ("blocked on the way", |it| it.reverse_path_drops = 9),
+        ("blocked on the way", |it| sent_from(it, "10.9.0.1", 8)),
+        ("TTL of 1", |it| sent_from(it, "10.9.0.1", 1)),
+        ("TTL of 0", |it| sent_from(it, "10.0.0.1", 0)),
+        ("loopback interface of another host", |it| sent_from(it, "127.0.0.1", 1)),
+        ("--interface eth1", |it| sent_from(it, "10.5.0.2", 8)),
+        ("rp_filter dropped 9", |it| (nic(it).rp_filter, it.reverse_path_drops) = (2, 9)),
+        ("multicast on", |it| nic(it).can_multicast = false),
+        ("no publisher is running", |it| served(it).is_live = false),
+        ("no publisher has started", |it| it.servers[0].state = Contact::NoFeed),
+        ("no publisher is found", |it| it.servers[0].state = Contact::Connecting),
+        ("no carrier", |it| nic(it).has_carrier = false),
+    ];
+    assert_told(|facts| facts.lines[0].heard = Heard::default(), true, cases);
+}
+
+#[test]
+fn what_does_not_stop_a_subscriber_is_not_a_fault() {
+    let cases: &[(_, fn(&mut Facts))] = &[
+        ("rp_filter is strict", |it| nic(it).rp_filter = 1),
+        ("TTL is 0", |it| sent_from(it, "10.0.0.2", 0)),
+        ("would receive", |it| nic(it).can_multicast = false),
+        ("would receive", |it| sent_from(it, "10.9.0.1", 1)),
+        // A stray, and a restart.
+        ("would receive", |it| it.lines[0].heard.voices.push(voice(2, 500, 600))),
+        ("would receive", |it| it.lines[0].heard.voices = vec![voice(2, 0, 500), voice(1, 600, 1300)]),
+        ("not checked", |it| it.has_patterns = true),
+        ("x\\u{1b}", |it| it.shared_core = Some((1, vec!["x\x1b[2J".into()]))),
+    ];
+    assert_told(|_| {}, false, cases);
+}
+
+fn topics() -> BTreeSet<String> {
+    ["EQ/US/NYSE/AA", "EQ/US/NYSE/IBM", "EQ/US/IEX/IBM", "EQ/US/IEX/AAPL", "FX/İ株"].map(String::from).into()
+}
+
+#[test]
+fn with_topics_unknown_only_a_slip_is_a_fault() {
+    for (pattern, coverage, is_fault) in [
+        ("EQ/US/NYSE/AB", Coverage::Whole, true),
+        ("EQ/US/NYSE/AB", Coverage::Partial, false),
+        ("EQ/US/NYSE/AAPL", Coverage::Partial, false),
+        ("EQ/US/NYES/", Coverage::Partial, true),
+    ] {
+        let misses = vec![nearest::miss(&pattern.parse().unwrap(), &topics())];
+        let patterns = Some(Ok(Matches { coverage, topics_seen: 5, matched: 0, unmatched: 1, misses }));
+        let verdict = judge(&Facts { has_patterns: true, patterns, ..healthy() });
+        assert_eq!((verdict.fault.is_some(), verdict.warnings.len()), (is_fault, usize::from(!is_fault)), "{pattern}");
+    }
+}
+
+#[test]
+fn the_nearest_pattern_is_offered_and_every_one_offered_matches() {
+    for (typed, meant) in [
+        ("EQ/US/NYES/", "EQ/US/NYSE/"),
+        ("eq/us/nyse/ibm", "EQ/US/NYSE/IBM"),
+        ("EQ/US/NYSE", "EQ/US/NYSE/"),
+        ("EQ", "EQ/"),
+        ("EQ/US/NYSE/IBM/", "EQ/US/NYSE/IBM"),
+        ("EQ/US/*/APPL", "EQ/US/*/AAPL"),
+        ("EQ/US/IEX/aap*", "EQ/US/IEX/AAP*"),
+        ("AAPL", "EQ/US/IEX/AAPL"),
+        ("EQ/US/AAPL", "EQ/US/IEX/AAPL"),
+        ("NYSE/", "EQ/US/NYSE/"),
+        ("EQ/US/NYSE/AAPL", "EQ/US/IEX/AAPL"),
+        ("FX/é*", "FX/İ*"),
+    ] {
+        let pattern: Pattern = typed.parse().unwrap();
+        let offered = nearest::miss(&pattern, &topics()).nearest;
+        assert!(!nearest::matches_any(&pattern, &topics()) && offered[0] == meant, "{typed}: {offered:?}");
+        assert!(offered.iter().all(|it| nearest::matches_any(&it.parse().unwrap(), &topics())), "{typed}: {offered:?}");
+    }
+}

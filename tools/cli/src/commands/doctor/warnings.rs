@@ -1,0 +1,57 @@
+//! Settings that cost speed, or will cost messages one day. None of them changes the exit status.
+
+use super::facts::{Facts, Nic};
+use super::silence::rp_filter_off;
+use super::verdict::{Trouble, listed, trouble};
+
+pub(super) fn all(facts: &Facts) -> impl Iterator<Item = (&'static str, Trouble)> {
+    let found =
+        [("buffer", buffer(facts)), ("rp_filter", rp_filter(facts)), ("TTL", ttl(facts)), ("core", core(facts))];
+    found.into_iter().filter_map(|(name, warning)| Some((name, warning?)))
+}
+
+fn nics(facts: &Facts) -> impl Iterator<Item = &Nic> {
+    facts.interfaces.iter().flatten().filter(|nic| !nic.is_loopback)
+}
+
+fn buffer(facts: &Facts) -> Option<Trouble> {
+    let (granted, wanted) = facts.buffer_bytes.filter(|(granted, wanted)| granted < wanted)?;
+    Some(trouble(
+        format!(
+            "the receive buffer is capped at {granted} bytes, and {wanted} are wanted, so bursts will need repairs"
+        ),
+        format!("run `sysctl -w net.core.rmem_max={wanted}`"),
+    ))
+}
+
+fn rp_filter(facts: &Facts) -> Option<Trouble> {
+    let name = &nics(facts).find(|nic| nic.rp_filter == 1)?.name;
+    let cause =
+        format!("rp_filter is strict on {name}: datagrams are dropped in silence unless their sender is routed by it");
+    Some(trouble(cause, rp_filter_off(name)))
+}
+
+/// Where the server does not say how the feed is sent, the feed file and the server's own address stand in.
+fn ttl(facts: &Facts) -> Option<Trouble> {
+    let (nic, witness) = (nics(facts).next()?, facts.witness());
+    let sender = witness.and_then(|witness| witness.sender.as_ref());
+    let from = sender.map_or(witness.map(|it| it.address.ip()), |sender| sender.addresses.first().copied());
+    let is_routed = from.is_some_and(|from| !from.is_loopback() && nic.is_next_to(from) == Some(false));
+    let cause = match sender.map_or(facts.feed.ttl, |sender| sender.ttl) {
+        0 => "the feed's TTL is 0, which is too low to reach other hosts",
+        1 if is_routed && facts.voices().next().is_none() => "the feed's TTL is 1, which is too low to cross a router",
+        _ => return None,
+    };
+    Some(trouble(cause, "raise `ttl` in the feed file where it is sent: 1, and one more for each router"))
+}
+
+fn core(facts: &Facts) -> Option<Trouble> {
+    let (cpu, others) = facts.shared_core.as_ref()?;
+    Some(trouble(
+        format!(
+            "the core of CPU {cpu} is shared: {} pinned to it, and spinners take turns by the millisecond",
+            listed(others) + if others.len() == 1 { " is also" } else { " are" }
+        ),
+        "give each its own physical core, with --core",
+    ))
+}

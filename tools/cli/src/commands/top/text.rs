@@ -1,0 +1,266 @@
+//! A view as cells of text, the same for a terminal and for a pipe. Text from outside is made harmless here.
+
+use std::cmp::Reverse;
+
+use tickcast_subscriber::{Stats, Transport};
+use tickcast_wire::control::SubscriberStatus;
+use tickcast_wire::{Decimal, Quote, TradingState};
+
+use super::view::{Row, Second, View};
+use crate::log::harmless;
+
+/// A subscriber reports every second.
+const STALLED_NS: u64 = 3_000_000_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Tone {
+    Plain,
+    Good,
+    Warn,
+    Bad,
+}
+
+pub(super) type Cell = (String, Tone);
+/// A heading, and labelled figures.
+pub(super) type Panel = (&'static str, Vec<(&'static str, Cell)>);
+
+/// Each column's heading, and how late it is dropped from a narrow screen. Only the first is set to the left.
+pub(super) const QUOTES: [(&str, u8); 8] =
+    [("TOPIC", 9), ("BID SIZE", 3), ("BID", 8), ("ASK", 7), ("ASK SIZE", 2), ("LAST", 4), ("MSG/S", 1), ("NOTE", 6)];
+pub(super) const SUBSCRIBERS: [(&str, u8); 10] = [
+    ("SUBSCRIBER", 9),
+    ("ADDRESS", 8),
+    ("LAG", 7),
+    ("REQ/S", 6),
+    ("REQUESTS", 4),
+    ("GAPS", 1),
+    ("ECHOED", 0),
+    ("REPAIRED", 2),
+    ("LOST", 5),
+    ("NOTE", 3),
+];
+
+fn plainly(text: impl Into<String>) -> Cell {
+    (text.into(), Tone::Plain)
+}
+
+pub(super) fn count(number: u64) -> String {
+    indicatif::HumanCount(number).to_string()
+}
+
+/// In this tone unless it is zero.
+fn alarm(number: u64, tone: Tone) -> Cell {
+    (count(number), if number > 0 { tone } else { Tone::Plain })
+}
+
+fn time(nanoseconds: u64) -> String {
+    let scaled = |unit: f64| nanoseconds as f64 / unit;
+    match nanoseconds {
+        ..1_000_000 => format!("{:.1} µs", scaled(1e3)),
+        1_000_000..1_000_000_000 => format!("{:.1} ms", scaled(1e6)),
+        1_000_000_000..600_000_000_000 => format!("{:.1} s", scaled(1e9)),
+        _ => format!("{} min", count(nanoseconds / 60_000_000_000)),
+    }
+}
+
+pub(super) fn is_stalled(subscriber: &SubscriberStatus) -> bool {
+    subscriber.silent_ns >= STALLED_NS
+}
+
+pub(super) fn state(view: &View) -> Cell {
+    let live = &view.live;
+    let (text, tone) = match () {
+        () if live.has_rival => ("TWO PUBLISHERS", Tone::Bad),
+        () if live.session.is_none() => ("waiting for a publisher", Tone::Warn),
+        () if live.has_ended => ("ended", Tone::Warn),
+        () if live.is_stale => ("STALE: the live feed is silent", Tone::Bad),
+        () if live.is_loading => ("loading the snapshot", Tone::Warn),
+        () => ("live", Tone::Good),
+    };
+    (text.into(), tone)
+}
+
+pub(super) fn place(view: &View) -> String {
+    let how = match view.transport {
+        Transport::Multicast => view.groups.iter().map(ToString::to_string).collect::<Vec<_>>().join(" and "),
+        Transport::SharedMemory => "shared memory".into(),
+        _ => "TCP".into(),
+    };
+    view.live.session.map_or(how.clone(), |session| format!("session {session}, by {how}"))
+}
+
+pub(super) fn panels(view: &View) -> [Panel; 4] {
+    let (stats, second) = (&view.live.stats, view.live.second.as_ref());
+    let rate =
+        |counter: fn(&Stats) -> u64| plainly(second.map_or("-".into(), |it| count(it.rate(counter).round() as u64)));
+    let latency = |at: usize| match second {
+        Some(Second { clocks_differ: true, .. }) => ("clocks differ".into(), Tone::Warn),
+        second => plainly(second.and_then(|it| it.latency_ns).map_or("-".into(), |all| time(all[at]))),
+    };
+    let mut rates = vec![("messages", rate(|it| it.delivered - it.replayed)), ("datagrams", rate(|it| it.datagrams))];
+    rates.extend((0..if view.transport == Transport::Multicast { view.groups.len() } else { 0 }).map(|number| {
+        let of = |counter: fn(&tickcast_subscriber::LineStats) -> u64| {
+            second.map(|it| it.rate(|stats| counter(&stats.lines[number])))
+        };
+        let health = match (of(|line| line.frames), of(|line| line.losses).unwrap_or(0.0)) {
+            (None, _) => plainly("-"),
+            (Some(0.0), _) => ("silent".into(), if view.live.has_ended { Tone::Plain } else { Tone::Bad }),
+            (_, 0.0) => ("ok".into(), Tone::Good),
+            (_, losses) => (format!("loses {}", count(losses.ceil() as u64)), Tone::Warn),
+        };
+        (["line A", "line B"][number], health)
+    }));
+    let losses = vec![
+        ("gaps", alarm(stats.gaps, Tone::Warn)),
+        ("echoed", alarm(stats.echoed, Tone::Warn)),
+        ("repaired", alarm(stats.repaired, Tone::Warn)),
+        ("lost", alarm(stats.lost + stats.breaks, Tone::Bad)),
+    ];
+    let delay = vec![
+        ("median", latency(0)),
+        ("99%", latency(1)),
+        ("worst", latency(2)),
+        ("kernel drops", alarm(stats.kernel_drops, Tone::Warn)),
+    ];
+    let gapfill = match &view.server {
+        None => vec![("server", ("no answer".into(), Tone::Bad))],
+        Some(server) => {
+            // The ring that is nearest to being lapped: any other that is not yet full holds all of the run.
+            let rings = server.overview.rings.iter();
+            let ring = rings.min_by_key(|it| (Reverse(percent(it.used_bytes, it.capacity_bytes)), it.span_ns));
+            vec![
+                ("in the ring", plainly(ring.map_or("-".into(), |it| time(it.span_ns)))),
+                (
+                    "ring used",
+                    plainly(ring.map_or("-".into(), |it| format!("{}%", percent(it.used_bytes, it.capacity_bytes)))),
+                ),
+                ("subscribers", plainly(count(server.subscribers.len() as u64))),
+                (
+                    "requests/s",
+                    alarm(server.subscribers.iter().map(|(_, rate)| rate).sum::<f64>().round() as u64, Tone::Warn),
+                ),
+            ]
+        }
+    };
+    [("A second", rates), ("Latency", delay), ("Loss here", losses), ("Gap-fill", gapfill)]
+}
+
+/// A ring makes room a block at a time, so one that has been lapped is just short of full.
+fn percent(used_bytes: u64, capacity_bytes: u64) -> u64 {
+    if used_bytes.saturating_add(16 << 10) >= capacity_bytes {
+        100
+    } else {
+        (used_bytes as f64 * 100.0 / capacity_bytes as f64) as u64
+    }
+}
+
+pub(super) fn quotes_title(view: &View) -> String {
+    let page = &view.live.page;
+    let mut title = format!("Topics: {}", count(page.topics as u64));
+    if page.matching != page.topics {
+        title += &format!(", of which {} match", count(page.matching as u64));
+    }
+    if page.evicted > 0 {
+        title += &format!(", after {} quiet ones were dropped", count(page.evicted));
+    }
+    title
+}
+
+pub(super) fn quotes(view: &View) -> Vec<[Cell; 8]> {
+    let rows = &view.live.page.rows;
+    let prices = |row: &Row| {
+        [row.quote.and_then(|it| it.bid()), row.quote.and_then(|it| it.ask()), row.trade.and_then(|(price, _)| price)]
+    };
+    let cells = |(topic, row): &(String, Row)| {
+        // Zeros are added and digits never taken away, so every price stays exact.
+        let [bid, ask, last] = prices(row).map(|price| {
+            let text = price.map_or("-".into(), |price| price.to_string());
+            match text.split_once('.') {
+                None if price.is_some() => text + ".00",
+                Some((_, places)) if places.len() == 1 => text + "0",
+                _ => text,
+            }
+        });
+        let size = |of: fn(&Quote) -> Option<Decimal>| {
+            plainly(row.quote.as_ref().and_then(of).map_or("-".into(), |it| it.to_string()))
+        };
+        let note = match row.state {
+            _ if row.is_doubtful => ("old?", Tone::Bad),
+            Some(TradingState::Halted) => ("halted", Tone::Bad),
+            Some(TradingState::Paused) => ("paused", Tone::Warn),
+            Some(TradingState::QuotesOnly) => ("no trading", Tone::Warn),
+            _ => ("", Tone::Plain),
+        };
+        let (rate, note) = (plainly(count(row.per_second.round() as u64)), (note.0.into(), note.1));
+        [
+            plainly(harmless(topic)),
+            size(Quote::bid_size),
+            plainly(bid),
+            plainly(ask),
+            size(Quote::ask_size),
+            plainly(last),
+            rate,
+            note,
+        ]
+    };
+    rows.iter().map(cells).collect()
+}
+
+pub(super) fn subscribers_title(view: &View) -> String {
+    view.server.as_ref().map_or("Subscribers: no gap-fill server answers".into(), |it| {
+        format!("Subscribers of {}, worst first", it.address)
+    })
+}
+
+pub(super) fn subscribers(view: &View) -> impl Iterator<Item = [Cell; 10]> {
+    view.server.iter().flat_map(|server| &server.subscribers).map(|(it, rate)| {
+        let note = match () {
+            () if is_stalled(it) => (format!("silent {} s", it.silent_ns / 1_000_000_000), Tone::Bad),
+            () if *rate > 0.0 => ("losing".into(), Tone::Warn),
+            () => plainly(""),
+        };
+        [
+            (harmless(&it.name), note.1),
+            (it.address.ip().to_string(), note.1),
+            plainly(count(it.lag)),
+            alarm(rate.ceil() as u64, Tone::Warn),
+            plainly(count(it.requests)),
+            plainly(count(it.losses.gaps)),
+            plainly(count(it.losses.echoed)),
+            plainly(count(it.losses.repaired)),
+            alarm(it.losses.lost, Tone::Bad),
+            note,
+        ]
+    })
+}
+
+/// The width that each column needs, so that no number is ever cut.
+pub(super) fn widths<const N: usize>(columns: &[(&str, u8); N], rows: &[[Cell; N]]) -> [usize; N] {
+    let width = |text: &str| ratatui::text::Span::raw(text).width();
+    std::array::from_fn(|at| rows.iter().map(|row| width(&row[at].0)).fold(columns[at].0.len(), usize::max))
+}
+
+fn plain_table<const N: usize>(title: &str, columns: &[(&str, u8); N], rows: &[[Cell; N]]) -> String {
+    let (widths, headings) = (widths(columns, rows), columns.map(|(heading, _)| plainly(heading)));
+    let line = |row: &[Cell; N]| {
+        let cells = row.iter().zip(widths).enumerate();
+        let cells = cells.map(
+            |(at, ((text, _), width))| if at == 0 { format!("{text:width$}") } else { format!("  {text:>width$}") },
+        );
+        cells.collect::<String>().trim_end().to_owned() + "\n"
+    };
+    format!("\n{title}\n") + &rows.first().map(|_| &headings).into_iter().chain(rows).map(line).collect::<String>()
+}
+
+pub(super) fn plain(view: &View) -> String {
+    let mut text = format!("{}: {}\n", place(view), state(view).0);
+    for (heading, figures) in panels(view) {
+        let figures: Vec<_> = figures.iter().map(|(label, (value, _))| format!("{label} {value}")).collect();
+        text += &format!("{:11}{}\n", format!("{heading}:"), figures.join("; "));
+    }
+    let (page, subscribers) = (&view.live.page, subscribers(view).collect::<Vec<_>>());
+    let cut =
+        if page.rows.len() < page.matching { format!("; the busiest {}", page.rows.len()) } else { String::new() };
+    text + &plain_table(&(quotes_title(view) + &cut), &QUOTES, &quotes(view))
+        + &plain_table(&subscribers_title(view), &SUBSCRIBERS, &subscribers)
+}

@@ -1,0 +1,160 @@
+//! `tickcast topics`: lists what a feed carries. A list that may lack topics always says so.
+
+use std::collections::BTreeMap;
+use std::io::{BufWriter, Write};
+use std::time::{Duration, Instant};
+
+use anyhow::{bail, ensure};
+use tickcast_formats::{Format, text};
+use tickcast_subscriber::{Error, Subscriber};
+use tickcast_wire::{Body, Channel, Event, Feed, Message, Pattern, Seq, Timestamp};
+
+use crate::census::{self, Coverage};
+use crate::exit::{Outcome, Usage};
+use crate::log::{self, say};
+use crate::options::{feed::FeedArgs, output::OutputArgs, units};
+use crate::signals::stopping;
+use crate::stdout::Stdout;
+
+/// Twice what a snapshot can have.
+const MAX_TOPICS: usize = 2_000_000;
+const LISTEN: Duration = Duration::from_secs(2);
+const KINDS: [&str; 5] = ["quote", "trade", "status", "opaque", "unknown"];
+
+/// Lists the topics that a feed carries
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  tickcast topics EQ/US/NYSE/ --interface eth0 --gapfill 10.0.0.5:7702")]
+#[command(mut_arg("output", |arg| arg.help("What to write: table, jsonl, csv or none [default: table on a terminal, else jsonl]")))]
+pub(crate) struct Args {
+    /// A topic, a prefix like EQ/US/NYSE/, or a pattern with * and > [default: every topic]
+    #[arg(value_name = "PATTERN")]
+    patterns: Vec<Pattern>,
+    /// List only what is multicast during this time [default: ask gap-fill; with none, listen for 2s]
+    #[arg(long, value_name = "DURATION", value_parser = units::duration)]
+    listen: Option<Duration>,
+    #[command(flatten)]
+    output: OutputArgs,
+    #[command(flatten)]
+    feed: FeedArgs,
+}
+
+/// A topic's latest message, and a bit for each of [`KINDS`] that it has had.
+struct Entry {
+    channel: Channel,
+    seq: Seq,
+    time: Timestamp,
+    kinds: u8,
+}
+
+#[derive(Default)]
+struct List(BTreeMap<Box<str>, Entry>);
+
+impl List {
+    /// Returns whether there is room for more.
+    fn add(&mut self, message: &Message<'_>) -> bool {
+        let kinds = match message.body() {
+            Body::Watermark => return true,
+            Body::Quote(_) => 1,
+            Body::Trade(_) => 2,
+            Body::Status(_) => 4,
+            Body::Opaque(_) => 8,
+            _ => 16,
+        };
+        let entry = Entry { channel: message.channel(), seq: message.seq(), time: message.time(), kinds };
+        match self.0.get_mut(message.topic()) {
+            Some(known) => *known = Entry { kinds: known.kinds | kinds, ..entry },
+            None => drop(self.0.insert(message.topic().into(), entry)),
+        }
+        self.0.len() <= MAX_TOPICS
+    }
+
+    fn write(&self, format: Format, out: &mut impl Write) -> std::io::Result<()> {
+        let width = self.0.keys().map(|topic| topic.chars().count()).max().unwrap_or(0).clamp(5, 60);
+        match format {
+            Format::Table if !self.0.is_empty() => {
+                writeln!(out, "{:width$}  CHANNEL  {:>13}  {:30}  KINDS", "TOPIC", "LAST SEQ", "LAST TIME")?;
+            }
+            Format::Csv => writeln!(out, "topic,channel,seq,time,kinds")?,
+            Format::Jsonl => {}
+            _ => return Ok(()),
+        }
+        for (topic, Entry { channel, seq, time, kinds }) in &self.0 {
+            let kinds: Vec<_> = (0..KINDS.len()).filter(|bit| kinds >> bit & 1 == 1).map(|bit| KINDS[bit]).collect();
+            let (channel, seq, listed) = (channel.0, seq.0, kinds.join(" "));
+            let shown = |push: fn(&mut Vec<u8>, &str)| {
+                let mut bytes = Vec::new();
+                push(&mut bytes, topic);
+                String::from_utf8_lossy(&bytes).into_owned()
+            };
+            match format {
+                Format::Table => {
+                    writeln!(out, "{:width$}  {channel:>7}  {seq:>13}  {time}  {listed}", shown(text::push_terminal))
+                }
+                Format::Csv => writeln!(out, "{},{channel},{seq},{time},{listed}", shown(text::push_csv)),
+                _ => writeln!(
+                    out,
+                    r#"{{"topic":{},"channel":{channel},"seq":{seq},"time":"{time}","kinds":["{}"]}}"#,
+                    shown(text::push_json),
+                    kinds.join(r#"",""#)
+                ),
+            }?;
+        }
+        out.flush()
+    }
+}
+
+impl Args {
+    pub(crate) fn run(self) -> anyhow::Result<Outcome> {
+        let (feed, format, mut list) = (self.feed.feed()?, self.output.format(), List::default());
+        ensure!(format != Format::Parquet, Usage("topics are listed as table, jsonl or csv".into()));
+        // A subscriber's hints are about waiting for messages, which this does not do.
+        log::hold();
+        let mut coverage = None;
+        if self.listen.is_none() {
+            match census::has_server(&feed)?.then(|| census::snapshot(&feed, &self.patterns, |it| list.add(it))) {
+                Some(Ok(found)) => coverage = Some(found),
+                Some(Err(error @ (Error::Refused { .. } | Error::NoServer { .. }))) => {
+                    say(format_args!("warning: {error}"))
+                }
+                Some(Err(error)) => return Err(error.into()),
+                None => say("warning: no gap-fill server has the feed, so only topics that are heard now are listed"),
+            }
+        }
+        if coverage.is_none() {
+            self.listen(feed, &mut list)?;
+        }
+        ensure!(
+            list.0.len() <= MAX_TOPICS,
+            "there are more than {MAX_TOPICS} topics; list some of them, with a pattern"
+        );
+        list.write(format, &mut BufWriter::new(Stdout::open(|| false)?))?;
+        let count = format!("{} topic{}", list.0.len(), if list.0.len() == 1 { "" } else { "s" });
+        say(match coverage {
+            Some(Coverage::Partial) => format!("{count}; there may be more, since not all of the feed could be read"),
+            _ if list.0.is_empty() && !self.patterns.is_empty() => {
+                "no topic matches; case matters, and a prefix ends in /. `tickcast doctor` offers the nearest".into()
+            }
+            Some(Coverage::Whole) => count,
+            None => format!("{count} heard in {:?}; quieter ones are left out", self.listen.unwrap_or(LISTEN)),
+        });
+        Ok(Outcome::incomplete_if(coverage == Some(Coverage::Partial) && !stopping()))
+    }
+
+    fn listen(&self, feed: Feed, list: &mut List) -> anyhow::Result<()> {
+        // Nothing is gained by waiting for a repair: the topics behind a gap are wanted now.
+        let builder = Subscriber::builder(feed).patterns(self.patterns.iter().cloned()).accept_history(true);
+        let mut subscriber = builder.give_up(Duration::from_millis(100)).open()?;
+        let end = Instant::now() + self.listen.unwrap_or(LISTEN);
+        while Instant::now() < end && !stopping() {
+            if let Some(Event::Message(message)) = subscriber.next_timeout(Duration::from_millis(20))?
+                && !list.add(&message)
+            {
+                break;
+            }
+        }
+        if subscriber.stats().lines.iter().all(|line| line.frames == 0) && !stopping() {
+            bail!("nothing was heard from a publisher; `tickcast doctor` with the same options says why");
+        }
+        Ok(())
+    }
+}
