@@ -58,9 +58,11 @@ fn top_shows_quiet_topics_a_dead_line_and_a_stopped_subscriber() {
         let (mut publisher, mut stopped, mut witness) = (publisher(""), reader(""), reader(""));
         publisher.publish(1..=10);
         stopped.await_event(10);
-        publish_past(&mut stopped, &mut publisher, &mut witness, (11, 20));
+        // By the end of this, it has told the server where it is.
+        assert_eq!(printed("top --once").iter().filter(|line| line.starts_with("tickcast[")).count(), 3);
         stopped.pause();
-        publisher.publish(21..=30);
+        publisher.publish(11..=30);
+        witness.await_event(30);
         let mut shown = Vec::new();
         eventually("the subscriber is seen to be silent", || {
             shown = printed(&format!("top --multicast {GROUP} --multicast 239.255.77.9:7701"));
@@ -70,7 +72,7 @@ fn top_shows_quiet_topics_a_dead_line_and_a_stopped_subscriber() {
             shown.iter().find(|line| line.starts_with(start)).expect(start).split_whitespace().collect::<Vec<_>>()
         };
         assert_eq!(row("EQ/US/NYSE/AAL")[1..6], ["29", "129.01", "129.000000007", "3", "115.125"]);
-        assert!(row("A second").join(" ").ends_with("line A ok; line B silent"), "{shown:#?}");
+        assert!(row("Per second").join(" ").ends_with("line A ok; line B silent"), "{shown:#?}");
         assert!(
             row("tickcast[")[2].parse::<u64>().unwrap() >= 10 && row("tickcast[").contains(&"silent"),
             "{shown:#?}"

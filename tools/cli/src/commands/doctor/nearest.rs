@@ -59,18 +59,20 @@ pub(super) fn miss(pattern: &Pattern, topics: &BTreeSet<String>) -> Miss {
 fn level_by_level(levels: &[&str], topic: &[&str]) -> Guess {
     let (is_prefix, levels) = levels.strip_suffix(&[">"]).map_or((false, levels), |levels| (true, levels));
     let (mut cost, mut changes_symbol, mut mended) = (0, false, Vec::new());
+    let mut changes_case = false;
     for (at, (level, theirs)) in levels.iter().zip(topic).enumerate() {
         let (start, star) = level.strip_suffix('*').map_or((*level, ""), |start| (start, "*"));
         let cut = theirs.char_indices().nth(start.chars().count()).filter(|_| !star.is_empty());
         let theirs = &theirs[..cut.map_or(theirs.len(), |(end, _)| end)];
         if start != theirs {
             let letters = strsim::osa_distance(&start.to_lowercase(), &theirs.to_lowercase());
-            cost += if letters == 0 { CASE } else { LETTER * letters };
+            (cost, changes_case) = (cost + LETTER * letters, changes_case || letters == 0);
             changes_symbol |= letters > 0 && at + 1 == topic.len();
         }
         mended.push(format!("{theirs}{star}"));
     }
     let goes_on = topic.len() > levels.len();
+    cost += CASE * usize::from(changes_case);
     cost += SLASH * usize::from(goes_on != is_prefix) + LEVEL_TOO_MANY * levels.len().saturating_sub(topic.len());
     Guess { cost, changes_symbol, text: mended.join("/") + if goes_on { "/" } else { "" } }
 }

@@ -2,15 +2,11 @@
 
 use std::cmp::Reverse;
 
-use tickcast_subscriber::{Stats, Transport};
-use tickcast_wire::control::SubscriberStatus;
+use tickcast_subscriber::{LineStats, Stats, Transport};
 use tickcast_wire::{Decimal, Quote, TradingState};
 
 use super::view::{Row, Second, View};
 use crate::log::harmless;
-
-/// A subscriber reports every second.
-const STALLED_NS: u64 = 3_000_000_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Tone {
@@ -63,10 +59,6 @@ fn time(nanoseconds: u64) -> String {
     }
 }
 
-pub(super) fn is_stalled(subscriber: &SubscriberStatus) -> bool {
-    subscriber.silent_ns >= STALLED_NS
-}
-
 pub(super) fn state(view: &View) -> Cell {
     let live = &view.live;
     let (text, tone) = match () {
@@ -99,9 +91,7 @@ pub(super) fn panels(view: &View) -> [Panel; 4] {
     };
     let mut rates = vec![("messages", rate(|it| it.delivered - it.replayed)), ("datagrams", rate(|it| it.datagrams))];
     rates.extend((0..if view.transport == Transport::Multicast { view.groups.len() } else { 0 }).map(|number| {
-        let of = |counter: fn(&tickcast_subscriber::LineStats) -> u64| {
-            second.map(|it| it.rate(|stats| counter(&stats.lines[number])))
-        };
+        let of = |counter: fn(&LineStats) -> u64| second.map(|it| it.rate(|stats| counter(&stats.lines[number])));
         let health = match (of(|line| line.frames), of(|line| line.losses).unwrap_or(0.0)) {
             (None, _) => plainly("-"),
             (Some(0.0), _) => ("silent".into(), if view.live.has_ended { Tone::Plain } else { Tone::Bad }),
@@ -137,12 +127,15 @@ pub(super) fn panels(view: &View) -> [Panel; 4] {
                 ("subscribers", plainly(count(server.subscribers.len() as u64))),
                 (
                     "requests/s",
-                    alarm(server.subscribers.iter().map(|(_, rate)| rate).sum::<f64>().round() as u64, Tone::Warn),
+                    alarm(
+                        server.subscribers.iter().map(|it| it.requests_a_second).sum::<f64>().round() as u64,
+                        Tone::Warn,
+                    ),
                 ),
             ]
         }
     };
-    [("A second", rates), ("Latency", delay), ("Loss here", losses), ("Gap-fill", gapfill)]
+    [("Per second", rates), ("Latency", delay), ("Loss here", losses), ("Gap-fill", gapfill)]
 }
 
 /// A ring makes room a block at a time, so one that has been lapped is just short of full.
@@ -213,17 +206,18 @@ pub(super) fn subscribers_title(view: &View) -> String {
 }
 
 pub(super) fn subscribers(view: &View) -> impl Iterator<Item = [Cell; 10]> {
-    view.server.iter().flat_map(|server| &server.subscribers).map(|(it, rate)| {
+    view.server.iter().flat_map(|server| &server.subscribers).map(|client| {
+        let it = &client.status;
         let note = match () {
-            () if is_stalled(it) => (format!("silent {} s", it.silent_ns / 1_000_000_000), Tone::Bad),
-            () if *rate > 0.0 => ("losing".into(), Tone::Warn),
+            () if client.is_stalled() => (format!("silent {} s", it.silent_ns / 1_000_000_000), Tone::Bad),
+            () if client.is_losing => ("losing".into(), Tone::Warn),
             () => plainly(""),
         };
         [
             (harmless(&it.name), note.1),
             (it.address.ip().to_string(), note.1),
             plainly(count(it.lag)),
-            alarm(rate.ceil() as u64, Tone::Warn),
+            alarm(client.requests_a_second.ceil() as u64, Tone::Warn),
             plainly(count(it.requests)),
             plainly(count(it.losses.gaps)),
             plainly(count(it.losses.echoed)),
@@ -256,7 +250,7 @@ pub(super) fn plain(view: &View) -> String {
     let mut text = format!("{}: {}\n", place(view), state(view).0);
     for (heading, figures) in panels(view) {
         let figures: Vec<_> = figures.iter().map(|(label, (value, _))| format!("{label} {value}")).collect();
-        text += &format!("{:11}{}\n", format!("{heading}:"), figures.join("; "));
+        text += &format!("{:12}{}\n", format!("{heading}:"), figures.join("; "));
     }
     let (page, subscribers) = (&view.live.page, subscribers(view).collect::<Vec<_>>());
     let cut =

@@ -91,8 +91,48 @@ pub(super) struct Row {
 pub(super) struct Server {
     pub(super) address: SocketAddr,
     pub(super) overview: Overview,
-    /// The worst first, each with its requests a second.
-    pub(super) subscribers: Vec<(SubscriberStatus, f64)>,
+    /// The worst first.
+    pub(super) subscribers: Vec<Client>,
     /// It has been asked twice.
     pub(super) has_rates: bool,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Client {
+    pub(super) status: SubscriberStatus,
+    pub(super) requests_a_second: f64,
+    /// It has just missed something. Requests would not show it: an echo needs none, and a replay makes some.
+    pub(super) is_losing: bool,
+}
+
+impl Client {
+    /// `before` is how it was, and how long ago.
+    pub(super) fn new(status: SubscriberStatus, before: Option<(&SubscriberStatus, Duration)>) -> Self {
+        let rate = |(it, ago): (&SubscriberStatus, Duration)| {
+            status.requests.saturating_sub(it.requests) as f64 / ago.as_secs_f64()
+        };
+        let requests_a_second = before.map_or(0.0, rate);
+        // Its reports and these questions both come each second, so now and then there is no new report.
+        let is_losing =
+            before.is_some_and(|(it, _)| it.losses != status.losses || requests_a_second > 0.0 && it.losses.gaps > 0);
+        Self { status, requests_a_second, is_losing }
+    }
+
+    /// A subscriber reports every second.
+    pub(super) fn is_stalled(&self) -> bool {
+        self.status.silent_ns >= 3_000_000_000
+    }
+
+    pub(super) fn badness(&self) -> impl Ord + use<> {
+        let SubscriberStatus { losses, requests, client, .. } = self.status;
+        (
+            self.is_stalled(),
+            self.is_losing,
+            self.requests_a_second.ceil() as u64,
+            losses.lost,
+            requests,
+            losses.echoed,
+            client,
+        )
+    }
 }

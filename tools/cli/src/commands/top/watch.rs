@@ -12,10 +12,11 @@ use hdrhistogram::Histogram;
 use tickcast_gapfill::{InspectError, Inspector};
 use tickcast_ring::host::gapfill_addresses;
 use tickcast_subscriber::{Error, Start, Subscriber, Transport};
+use tickcast_wire::control::SubscriberStatus;
 use tickcast_wire::{Channel, Event, Feed, Notice, Pattern, Timestamp, Via};
 
 use super::board::Board;
-use super::view::{Live, Query, Second, Server, View};
+use super::view::{Client, Live, Query, Second, Server, View};
 use crate::{census, log};
 
 const SECOND: Duration = Duration::from_secs(1);
@@ -128,7 +129,7 @@ impl Watch {
                 is_loading: !tally.loading.is_empty(),
                 is_stale: tally.stale & !tally.ended != 0,
                 has_ended: tally.ended.count_ones() as usize == channels,
-                has_rival: tally.rival_heard.is_some_and(|at| at.elapsed() < WARNING_FRESH),
+                has_rival: tally.had_rival && second.as_ref().is_some_and(|it| it.rate(|stats| stats.doubted) > 0.0),
                 stats,
                 second: second.clone(),
                 page: tally.board.page(&query),
@@ -138,7 +139,8 @@ impl Watch {
     }
 
     fn question(&self, feed: &Feed, address: SocketAddr) -> Result<(), InspectError> {
-        let (mut inspector, mut before) = (Inspector::connect(feed, address)?, None::<(Instant, HashMap<u64, u64>)>);
+        let (mut inspector, mut before) =
+            (Inspector::connect(feed, address)?, None::<(Instant, HashMap<u64, SubscriberStatus>)>);
         loop {
             // The publisher's own server is shown if it answers, and otherwise whichever answered first.
             let overview = inspector.overview()?;
@@ -147,25 +149,11 @@ impl Watch {
             };
             if self.lock().view.server.as_ref().is_none_or(outranks) {
                 let (all, now) = (inspector.subscribers()?, Instant::now());
-                let requests = all.iter().map(|it| (it.client, it.requests)).collect();
-                let with_rate = |it: tickcast_wire::control::SubscriberStatus| {
-                    let since = before.as_ref().and_then(|(at, counts)| Some((now - *at, *counts.get(&it.client)?)));
-                    let rate = since
-                        .map_or(0.0, |(time, count)| it.requests.saturating_sub(count) as f64 / time.as_secs_f64());
-                    (it, rate)
-                };
-                let mut subscribers: Vec<_> = all.into_iter().map(with_rate).collect();
-                subscribers.sort_by_key(|(it, rate)| {
-                    Reverse((
-                        super::text::is_stalled(it),
-                        rate.ceil() as u64,
-                        it.losses.lost,
-                        it.requests,
-                        it.losses.echoed,
-                        it.client,
-                    ))
-                });
-                let has_rates = before.replace((now, requests)).is_some();
+                let earlier = |client| before.as_ref().and_then(|(at, all)| Some((all.get(&client)?, now - *at)));
+                let mut subscribers: Vec<_> =
+                    all.iter().map(|it| Client::new(it.clone(), earlier(it.client))).collect();
+                subscribers.sort_by_key(|it| Reverse(it.badness()));
+                let has_rates = before.replace((now, all.into_iter().map(|it| (it.client, it)).collect())).is_some();
                 let mut shared = self.lock();
                 (shared.view.server, shared.server_answered) =
                     (Some(Server { address, overview, subscribers, has_rates }), Some(now));
@@ -184,7 +172,7 @@ struct Tally {
     /// A bit for each channel.
     stale: u64,
     ended: u64,
-    rival_heard: Option<Instant>,
+    had_rival: bool,
 }
 
 impl Tally {
@@ -197,7 +185,7 @@ impl Tally {
             loading,
             stale: 0,
             ended: 0,
-            rival_heard: None,
+            had_rival: false,
         }
     }
 
@@ -223,7 +211,7 @@ impl Tally {
                 Notice::CaughtUp { channel } => self.loading.retain(|&other| other != channel),
                 Notice::End { channel, .. } => self.ended |= 1 << channel.0,
                 Notice::Session { .. } => *self = Self::new(Vec::new()),
-                Notice::Conflict { .. } => self.rival_heard = Some(Instant::now()),
+                Notice::Conflict { .. } => self.had_rival = true,
                 _ => {}
             },
         }
