@@ -39,7 +39,8 @@ impl Link {
     }
 
     pub(crate) fn to(store: Arc<dyn ObjectStore>) -> Arc<Self> {
-        Self::new(&store.location().to_owned(), Arc::new(move |_| Ok(store.clone())))
+        let opened = store.clone();
+        Self::new(store.location(), Arc::new(move |_| Ok(opened.clone())))
     }
 
     pub(super) fn path(&self, name: &str) -> PathBuf {

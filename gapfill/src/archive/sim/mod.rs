@@ -44,6 +44,8 @@ struct World {
     gate: ArchiveGate,
     counters: Arc<Counters>,
     segment_bytes: u64,
+    /// As with an object store.
+    rolls_at_breaks: bool,
     written: BTreeSet<Seq>,
     synced: BTreeSet<Seq>,
     /// Below it retention has been at work, whether or not the catalog came to say so.
@@ -62,6 +64,7 @@ impl World {
             gate,
             counters,
             segment_bytes,
+            rolls_at_breaks: false,
             written,
             synced,
             expired: Seq(0),
@@ -74,7 +77,7 @@ impl World {
     }
 
     fn start(&self) -> Result<Process, StoreError> {
-        let roll = Roll { bytes: self.segment_bytes, age: Duration::MAX, at_breaks: self.segment_bytes % 2 == 1 };
+        let roll = Roll { bytes: self.segment_bytes, age: Duration::MAX, at_breaks: self.rolls_at_breaks };
         let mut copier = Copier::new(self.shelf(true)?, roll, self.gate.clone(), self.counters.clone(), self.now);
         copier.recover(self.now);
         copier.follow(Some(self.market.ring.reader()));
@@ -189,6 +192,7 @@ fn what_was_synced_survives_every_fault_and_nothing_false_is_served() {
     let (mut random, mut struck, mut totals) = (seeded(), BTreeSet::new(), [0; 4]);
     for _ in 0..12 {
         let mut world = World::new(random.fork(), 9000);
+        world.rolls_at_breaks = random.bool();
         let mut process = world.start().unwrap();
         for _ in 0..40 {
             process = world.step(process);
