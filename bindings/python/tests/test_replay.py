@@ -119,3 +119,13 @@ def test_ctrl_c_ends_a_wait_for_a_silent_server():
     with socket.create_server(("127.0.0.1", 7702)), pytest.raises(KeyboardInterrupt):
         threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
         tickcast.replay("127.0.0.1:7702", timeout=3600)
+
+
+def test_segments_that_are_only_offloaded_are_not_left_out(command):
+    os.mkdir("cold")
+    options = ["--dir", "state", "--offload", "cold", "--retain-size", "256KiB", "--linger", "0s"]
+    for _ in range(2):
+        command("publish", "--synthetic", "--count", "10000", "--rate", "max", *options)
+    assert next(tickcast.replay("state", start=20000)).seq == 20000
+    with pytest.raises(tickcast.Error, match="offloaded to"):
+        next(tickcast.replay("state"))
