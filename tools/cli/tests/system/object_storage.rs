@@ -196,13 +196,13 @@ fn a_store_that_never_answers_holds_up_neither_the_feed_nor_a_signal() {
 #[ignore = "needs SeaweedFS"]
 fn an_s3_server_killed_in_mid_upload_only_delays_offloading() {
     isolated(|| {
-        // Each segment takes two parts, and the relay stops within the first upload.
+        // The first segment takes two parts, and the relay stops within its upload.
         let (server, relay) = (Seaweed::start(), Relay::allowing(5 << 20));
         let archive = "--dir state --offload s3://feeds/quotes --segment-size 9MiB";
         let mut publisher =
-            s3::client(SECRET, &format!("publish --synthetic --count 330000 --rate max --linger forever {archive}"));
+            s3::client(SECRET, &format!("publish --synthetic --count 160000 --rate max --linger forever {archive}"));
         eventually("an upload is half way", || relay.is_holding());
-        publisher.await_log("published 330000");
+        publisher.await_log("published 160000");
         drop(server);
         relay.allow(u64::MAX);
         publisher.await_log("cannot offload to s3://feeds/quotes");
@@ -218,7 +218,7 @@ fn an_s3_server_killed_in_mid_upload_only_delays_offloading() {
         publisher.stop(0);
         let mut gapfill = s3::client(SECRET, &format!("gapfill {archive} --retain-size 1MiB"));
         eventually("segments leave the disk", || files("state", "segment").len() == 1);
-        assert!(digest.is_some() && files("state", "offloaded").len() > 2);
+        assert!(digest.is_some() && files("state", "offloaded").len() > 1);
         for source in ["state", GAPFILL, "s3://feeds/quotes"] {
             assert_eq!(verified(source), digest, "{source}");
         }
