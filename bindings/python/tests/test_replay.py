@@ -123,7 +123,7 @@ def test_ctrl_c_ends_a_wait_for_a_silent_server():
 
 def test_segments_that_are_only_offloaded_are_not_left_out(command):
     os.mkdir("cold")
-    options = ["--dir", "state", "--offload", "cold", "--retain-size", "256KiB", "--linger", "0s"]
+    options = ["--dir", "state", "--object-store", "cold", "--retain-size", "256KiB", "--linger", "0s"]
     for _ in range(2):
         command("publish", "--synthetic", "--count", "10000", "--rate", "max", *options)
     assert next(tickcast.replay("state", start=20000)).seq == 20000

@@ -76,7 +76,7 @@ pub(super) fn start(directory: Directory, shared: &Arc<Shared>) -> Result<(Threa
         let shared = shared.clone();
         archiver.helpers.push(spawn(name, move || job(&shared))?);
     }
-    if let Some(offload) = &shared.options.offload {
+    if let Some(offload) = &shared.options.object_store {
         spawn("archive-offload", offload.job(archiver.directory.clone(), shared.clone()))?;
     }
     let (sender, outcome) = mpsc::channel();

@@ -78,7 +78,7 @@ fn tidy(view: &View, is_closing: bool) -> Result<bool, StoreError> {
 fn retain(shared: &Shared, view: &View, is_closing: bool) -> Result<(), StoreError> {
     let shelves: Vec<_> = view.logs.iter().filter_map(|log| log.shelf.as_deref()).collect();
     let mut saved = Ok(());
-    if shared.options.offload.is_some() {
+    if shared.options.object_store.is_some() {
         shared.counters.waiting_segments.set(shelves.iter().map(|shelf| shelf.waiting().len() as u64).sum());
         let Some((due, oldest)) = surplus(&shelves, &shared.options, SystemTime::now())? else { return Ok(()) };
         // The offloader removes segments, but none that a snapshot would have to fetch again.

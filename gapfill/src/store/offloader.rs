@@ -33,7 +33,7 @@ const HURRIED_PATIENCE: Duration = Duration::from_secs(1);
 /// # use tickcast_gapfill::{ArchiveOptions, Offload, Store};
 /// # fn run(objects: std::sync::Arc<dyn tickcast_gapfill::ObjectStore>) -> Result<(), Box<dyn std::error::Error>> {
 /// let (offload, mut options) = (Offload::to(objects), ArchiveOptions::default());
-/// (options.offload, options.retain_bytes) = (Some(offload.clone()), Some(10 << 30));
+/// (options.object_store, options.retain_bytes) = (Some(offload.clone()), Some(10 << 30));
 /// let store = Store::of_directory(tickcast_ring::Directory::new("state"), options, Default::default())?;
 /// store.finish();
 /// assert!(offload.finish(|| false), "some segments are only on this host");

@@ -26,7 +26,7 @@ pub struct ArchiveOptions {
     pub segment_bytes: u64,
     /// Where complete segments are copied. Retention then limits only what stays on the disk: it removes no segment
     /// without a verified copy, and what it removes is still served.
-    pub offload: Option<Offload>,
+    pub object_store: Option<Offload>,
 }
 
 impl Default for ArchiveOptions {
@@ -36,7 +36,7 @@ impl Default for ArchiveOptions {
             retain_age: None,
             sync_interval: Duration::from_secs(1),
             segment_bytes: 128 << 20,
-            offload: None,
+            object_store: None,
         }
     }
 }
@@ -57,18 +57,18 @@ impl ArchiveOptions {
     /// The largest `segment_bytes`.
     pub const MAX_SEGMENT_BYTES: u64 = 4 << 30;
 
-    /// Refuses, as opening a store does, a directory whose segments are in another object store than `offload`.
+    /// Refuses, as opening a store does, a directory whose segments are in another object store than `object_store`.
     pub fn check(&self, directory: &Directory) -> Result<(), StoreError> {
-        check_location(directory, self.offload.as_ref().map(Offload::location))
+        check_location(directory, self.object_store.as_ref().map(Offload::location))
     }
 
     /// Tells the readers of an archive that has been set aside where its offloaded segments are.
     pub(crate) fn record_location(&self, side: &Directory) -> Result<(), StoreError> {
-        self.offload.iter().try_for_each(|offload| record_location(side, offload.location()))
+        self.object_store.iter().try_for_each(|offload| record_location(side, offload.location()))
     }
 
     pub(crate) fn remote(&self) -> Remote {
-        Remote::new(self.offload.as_ref().map(Offload::link))
+        Remote::new(self.object_store.as_ref().map(Offload::link))
     }
 
     /// Only whole segments are removed, so each is kept to a small part of what is retained.
@@ -77,7 +77,7 @@ impl ArchiveOptions {
         Roll {
             bytes: self.segment_bytes.min(share).clamp(Self::MIN_SEGMENT_BYTES, Self::MAX_SEGMENT_BYTES),
             age: self.retain_age.map_or(Duration::MAX, |age| (age / 8).max(Duration::from_millis(100))),
-            at_breaks: self.offload.is_some(),
+            at_breaks: self.object_store.is_some(),
         }
     }
 }

@@ -111,14 +111,14 @@ fn hash_of(bytes: &[u8]) -> String {
 /// Keeps as little as it can on the disk.
 fn offloading(memory: &Arc<Memory>) -> ArchiveOptions {
     let mut options = small_segments();
-    (options.offload, options.retain_bytes) = (Some(Offload::to(memory.clone())), Some(1));
+    (options.object_store, options.retain_bytes) = (Some(Offload::to(memory.clone())), Some(1));
     options
 }
 
 /// Publishes, ends the stream, and returns whether all was offloaded.
 fn run(scratch: &Scratch, count: u64, options: ArchiveOptions) -> bool {
     scratch.run(count, options.clone());
-    options.offload.unwrap().finish(|| false)
+    options.object_store.unwrap().finish(|| false)
 }
 
 fn offloaded(count: u64) -> (Scratch, Arc<Memory>) {
@@ -313,7 +313,7 @@ fn two_archivers_with_other_segments_and_holes_fill_in_for_each_other() {
     publish_to(&[&origin, &mirror], 500);
     publisher.end();
     assert!(!origin.finish() && !mirror.finish(), "each has a hole");
-    assert!(last.offload.unwrap().finish(|| false) && options.offload.unwrap().finish(|| false));
+    assert!(last.object_store.unwrap().finish(|| false) && options.object_store.unwrap().finish(|| false));
 
     assert_eq!(played(replay(LOCATION, &memory)).unwrap(), whole(10_500));
     for first in (1..10_000).step_by(777) {

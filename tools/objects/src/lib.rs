@@ -5,7 +5,7 @@
 //! use tickcast_gapfill::{ArchiveOptions, Offload, Replay};
 //!
 //! let mut options = ArchiveOptions::default();
-//! options.offload = Some(Offload::to(tickcast_objects::open("/mnt/cold/quotes")?));
+//! options.object_store = Some(Offload::to(tickcast_objects::open("/mnt/cold/quotes")?));
 //!
 //! let replay = Replay::of("s3://market-data/quotes").object_stores(tickcast_objects::open);
 //! # Ok::<(), std::io::Error>(())

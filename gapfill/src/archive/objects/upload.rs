@@ -182,7 +182,7 @@ impl Read for Content<'_> {
 }
 
 fn location_path(directory: &Directory) -> PathBuf {
-    directory.path().join("offload")
+    directory.path().join("object-store")
 }
 
 pub(super) fn recorded_location(directory: &Directory) -> Result<Option<String>, StoreError> {

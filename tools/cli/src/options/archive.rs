@@ -26,10 +26,10 @@ pub(crate) struct ArchiveArgs {
     /// The size at which a segment file ends, from 64KiB to 4GiB [default: 128MiB]
     #[arg(long, value_name = "SIZE", value_parser = segment_size, requires = "dir")]
     segment_size: Option<u64>,
-    /// Copy complete segments to S3, as the AWS_* variables say, or to a directory. --retain-size and --retain-age then
-    /// limit only what stays in --dir, and nothing is lost
-    #[arg(long, value_name = "s3://BUCKET/PREFIX|DIR", value_parser = offload, requires = "dir")]
-    offload: Option<Offload>,
+    /// Copy complete segments to s3://BUCKET/PREFIX, as the AWS_* variables say, or to a directory. --retain-size and
+    /// --retain-age then limit only what stays in --dir, and nothing is lost
+    #[arg(long, value_name = "LOCATION", value_parser = offload, requires = "dir")]
+    object_store: Option<Offload>,
 }
 
 fn offload(location: &str) -> std::io::Result<Offload> {
@@ -58,7 +58,8 @@ impl ArchiveArgs {
         (options.retain_bytes, options.retain_age) = (self.retain_size, self.retain_age);
         options.sync_interval = self.sync_interval.unwrap_or(options.sync_interval);
         options.segment_bytes = self.segment_size.unwrap_or(options.segment_bytes);
-        options.offload = self.offload.as_ref().map(|offload| OFFLOAD.get_or_init(|| offload.clone()).clone());
+        options.object_store =
+            self.object_store.as_ref().map(|offload| OFFLOAD.get_or_init(|| offload.clone()).clone());
         options
     }
 }

@@ -31,7 +31,7 @@ fn await_end() {
 }
 
 fn offload(events: std::ops::RangeInclusive<u64>, folder: &str) {
-    let mut publisher = Process::start(&format!("publish - --linger 0s --dir {folder} --offload cold {SMALL}"));
+    let mut publisher = Process::start(&format!("publish - --linger 0s --dir {folder} --object-store cold {SMALL}"));
     publisher.publish(events);
     publisher.close_input();
     publisher.await_exit(0);
@@ -54,13 +54,13 @@ fn a_day_is_whole_in_the_store_and_every_reader_finds_it_there() {
             run(&format!("verify {source}"), 0);
         }
         assert!(windows("cold") > 0 && windows("cold") == windows("state"));
-        for wrong in ["gapfill --dir state", "publish --synthetic --dir state --offload other"] {
+        for wrong in ["gapfill --dir state", "publish --synthetic --dir state --object-store other"] {
             run(wrong, 1).assert_said(&["offloaded to /", "cold"]);
         }
-        run("publish --synthetic --dir state --offload cold --no-gapfill", 2);
-        run("gapfill --dir state --offload gs://bucket", 2).assert_said(&["s3://BUCKET/PREFIX"]);
+        run("publish --synthetic --dir state --object-store cold --no-gapfill", 2);
+        run("gapfill --dir state --object-store gs://bucket", 2).assert_said(&["s3://BUCKET/PREFIX"]);
 
-        let mut server = Process::start(&format!("gapfill --dir state --offload cold {SMALL}"));
+        let mut server = Process::start(&format!("gapfill --dir state --object-store cold {SMALL}"));
         server.await_log("listens on");
         assert_exact(reader("").await_exit(0), 1..=6000);
         assert_exact(run(&format!("subscribe --from {} --count 10", time(700)), 0).lines(), 700..=709);
@@ -82,7 +82,7 @@ fn a_subscriber_waits_out_an_outage_and_loses_nothing() {
     isolated(|| {
         offload(1..=6000, "state");
         fs::rename("cold", "unmounted").unwrap();
-        let mut server = Process::start(&format!("gapfill --dir state --offload cold {SMALL}"));
+        let mut server = Process::start(&format!("gapfill --dir state --object-store cold {SMALL}"));
         server.await_log("listens on");
         let mut subscriber = reader("--give-up 60s");
         server.await_log("is it mounted?");
@@ -96,7 +96,7 @@ fn a_subscriber_waits_out_an_outage_and_loses_nothing() {
 fn an_archiver_killed_again_and_again_leaves_the_store_whole() {
     isolated(|| {
         let (mut random, mut publisher) = (seeded(), publisher("--dir state --no-gapfill"));
-        let start = || Process::start(&format!("gapfill --dir state --offload cold {SMALL}"));
+        let start = || Process::start(&format!("gapfill --dir state --object-store cold {SMALL}"));
         for round in 0..8 {
             publisher.publish(round * 2500 + 1..=round * 2500 + 2500);
             let (before, mut server) = (files("cold", "segment").len(), start());
@@ -123,7 +123,7 @@ fn a_disk_that_filled_during_an_outage_is_freed_when_the_store_returns() {
     isolated(|| {
         mount_tmpfs("disk", "512k");
         fs::write("cold", "not a folder").unwrap();
-        let mut publisher = publisher(&format!("--dir disk/state --offload cold {SMALL}"));
+        let mut publisher = publisher(&format!("--dir disk/state --object-store cold {SMALL}"));
         publisher.publish(1..=10_000);
         publisher.await_log("cannot offload");
         publisher.await_log("No space");
@@ -138,10 +138,10 @@ fn a_disk_that_filled_during_an_outage_is_freed_when_the_store_returns() {
 #[test]
 fn a_mirror_shares_the_store_and_sets_aside_a_tail_that_has_left_its_disk() {
     isolated(|| {
-        let mut server = Process::start("gapfill --dir state --offload cold --segment-size 100KiB");
+        let mut server = Process::start("gapfill --dir state --object-store cold --segment-size 100KiB");
         let mut origin = publisher("--dir state --no-gapfill");
         let mut mirror =
-            Process::start(&format!("gapfill --mirror --dir copy --listen 127.0.0.1:7712 --offload cold {SMALL}"));
+            Process::start(&format!("gapfill --mirror --dir copy --listen 127.0.0.1:7712 --object-store cold {SMALL}"));
         for last in (500..=7000).step_by(500) {
             origin.publish(last - 499..=last);
             reader(&format!("--transport tcp --gapfill 127.0.0.1:7712 --give-up 1h --count {last}")).await_exit(0);
@@ -153,7 +153,7 @@ fn a_mirror_shares_the_store_and_sets_aside_a_tail_that_has_left_its_disk() {
         origin.kill();
         fs::read_dir("/dev/shm").unwrap().for_each(|ring| fs::remove_file(ring.unwrap().path()).unwrap());
 
-        let mut origin = publisher("--dir state --offload cold");
+        let mut origin = publisher("--dir state --object-store cold");
         origin.publish(9001..=9100);
         origin.close_input();
         mirror.await_log("from number 2501 on");
@@ -174,7 +174,7 @@ fn a_store_that_never_answers_holds_up_neither_the_feed_nor_a_signal() {
     isolated(|| {
         let silent = TcpListener::bind(s3::ADDRESS).unwrap();
         let arguments =
-            format!("publish - --linger forever --ring-size 64KiB --dir state --offload s3://feeds/a {SMALL}");
+            format!("publish - --linger forever --ring-size 64KiB --dir state --object-store s3://feeds/a {SMALL}");
         let mut publisher = s3::client(SECRET, &arguments);
         publisher.publish(1..=3000);
         let _asked = silent.accept().unwrap();
@@ -198,7 +198,7 @@ fn an_s3_server_killed_in_mid_upload_only_delays_offloading() {
     isolated(|| {
         // The first segment takes two parts, and the relay stops within its upload.
         let (server, relay) = (Seaweed::start(), Relay::allowing(5 << 20));
-        let archive = "--dir state --offload s3://feeds/quotes --segment-size 9MiB";
+        let archive = "--dir state --object-store s3://feeds/quotes --segment-size 9MiB";
         let mut publisher =
             s3::client(SECRET, &format!("publish --synthetic --count 160000 --rate max --linger forever {archive}"));
         eventually("an upload is half way", || relay.is_holding());

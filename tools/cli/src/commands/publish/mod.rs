@@ -64,7 +64,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "SIZE", value_parser = ring_size)]
     ring_size: Option<u64>,
     /// Leave repairs and the archive to `tickcast gapfill`
-    #[arg(long, conflicts_with = "offload")]
+    #[arg(long, conflicts_with = "object_store")]
     no_gapfill: bool,
     /// How long to stay for repairs after the last event [default: until subscribers have all, from 1s to 30s]
     #[arg(long, value_name = "DURATION|forever", value_parser = units::linger)]
