@@ -26,7 +26,7 @@ impl Follower {
     /// Its server is registered as it is bound.
     pub(crate) fn watch_mirror(&mut self, mirror: &mut Mirror) {
         if self.is_due() {
-            mirror.subscriber_monitor().map(watch_subscriber);
+            mirror.subscriber_monitor().into_iter().for_each(watch_subscriber);
         }
     }
 
@@ -34,8 +34,8 @@ impl Follower {
         if !self.is_due() {
             return;
         }
-        standby.gapfill_monitor().map(watch_server);
-        standby.subscriber_monitor().map(watch_subscriber);
+        standby.gapfill_monitor().into_iter().for_each(watch_server);
+        standby.subscriber_monitor().into_iter().for_each(watch_subscriber);
         let (leader, silence) = standby.leader();
         let (leader, asked_at) = (leader.cloned(), Instant::now());
         watch("standby", move |page| {

@@ -62,7 +62,7 @@ pub(crate) fn watch_station(station: &Station) {
                 .with(&[("channel", &channel)], next.0);
         }
     });
-    station.gapfill_monitor().map(watch_server);
+    station.gapfill_monitor().into_iter().for_each(watch_server);
 }
 
 pub(crate) fn watch_server(monitor: ServerMonitor) {
