@@ -113,9 +113,10 @@ impl Args {
         if self.listen.is_none() {
             match census::has_server(&feed)?.then(|| census::snapshot(&feed, &self.patterns, |it| list.add(it))) {
                 Some(Ok(found)) => coverage = Some(found),
-                Some(Err(error @ (Error::Refused { .. } | Error::NoServer { .. }))) => {
-                    say(format_args!("warning: {error}"))
+                Some(Err(Error::NoServer { .. })) => {
+                    bail!("gap-fill is too busy to send its snapshot, or has gone; try again, or use --listen")
                 }
+                Some(Err(error @ Error::Refused { .. })) => say(format_args!("warning: {error}")),
                 Some(Err(error)) => return Err(error.into()),
                 None => say("warning: no gap-fill server has the feed, so only topics that are heard now are listed"),
             }

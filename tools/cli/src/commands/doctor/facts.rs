@@ -144,7 +144,8 @@ pub(super) struct Served {
 #[derive(Clone, Debug, Default)]
 pub(super) struct Matches {
     pub(super) coverage: Coverage,
-    pub(super) topics_seen: usize,
+    /// The feed has no topic at all.
+    pub(super) is_empty: bool,
     pub(super) matched: usize,
     pub(super) unmatched: usize,
     /// The first few of those unmatched.

@@ -115,8 +115,9 @@ fn run_all(notebook: &Notebook, options: &SubscriptionArgs, patterns: &[Pattern]
             let mut feed = feed.clone();
             feed.gapfill
                 .retain(|name| notebook.read().servers.iter().any(|it| it.name == *name && it.is_at(witness.address)));
-            let matches = match_patterns(notebook, &feed, patterns).map_err(|cause| cause.to_string());
-            notebook.write(|facts| facts.patterns = Some(matches));
+            if let Err(cause) = match_patterns(notebook, &feed, patterns) {
+                notebook.write(|facts| facts.patterns = facts.patterns.take().or(Some(Err(cause.to_string()))));
+            }
         }
     });
     Ok(())
@@ -236,7 +237,7 @@ fn start_trouble(options: &SubscriptionArgs, trial: tickcast_subscriber::Builder
     first_event.err().map(|cause| cause.to_string())
 }
 
-fn match_patterns(notebook: &Notebook, feed: &Feed, patterns: &[Pattern]) -> Result<Matches, Error> {
+fn match_patterns(notebook: &Notebook, feed: &Feed, patterns: &[Pattern]) -> Result<(), Error> {
     let mut topics = BTreeSet::new();
     let look = |topics: &mut BTreeSet<String>, patterns: &[Pattern], enough: usize| {
         census::snapshot(feed, patterns, |message| {
@@ -244,18 +245,21 @@ fn match_patterns(notebook: &Notebook, feed: &Feed, patterns: &[Pattern]) -> Res
             topics.len() < enough && notebook.elapsed() < DEADLINE - WATCH
         })
     };
-    let mut coverage = look(&mut topics, patterns, if patterns.len() == 1 { 1 } else { MAX_TOPICS })?;
-    if patterns.iter().any(|pattern| !nearest::matches_any(pattern, &topics)) {
+    // Returns whether every pattern matches.
+    let note = |topics: &BTreeSet<String>, coverage, is_empty| {
+        let unmatched: Vec<_> = patterns.iter().filter(|pattern| !nearest::matches_any(pattern, topics)).collect();
+        let misses = unmatched.iter().take(MAX_MISSES).map(|pattern| nearest::miss(pattern, topics)).collect();
+        let (matched, unmatched) = (patterns.len() - unmatched.len(), unmatched.len());
+        notebook.write(|facts| facts.patterns = Some(Ok(Matches { coverage, is_empty, matched, unmatched, misses })));
+        unmatched == 0
+    };
+    // The patterns' own topics are few and settle the matter, even if the whole list then takes too long.
+    let coverage = look(&mut topics, patterns, if patterns.len() == 1 { 1 } else { MAX_TOPICS })?;
+    if !note(&topics, coverage, false) {
         // A publisher that has only just started is given a moment. Then all topics are needed, to offer the nearest.
         thread::sleep(listen::LISTEN.saturating_sub(notebook.elapsed()));
-        look(&mut topics, &[], MAX_TOPICS).map(|all| coverage = coverage.min(all))?;
+        let of_all = look(&mut topics, &[], MAX_TOPICS)?;
+        note(&topics, coverage.min(of_all), topics.is_empty());
     }
-    let unmatched: Vec<_> = patterns.iter().filter(|pattern| !nearest::matches_any(pattern, &topics)).collect();
-    Ok(Matches {
-        coverage,
-        topics_seen: topics.len(),
-        matched: patterns.len() - unmatched.len(),
-        unmatched: unmatched.len(),
-        misses: unmatched.iter().take(MAX_MISSES).map(|pattern| nearest::miss(pattern, &topics)).collect(),
-    })
+    Ok(())
 }

@@ -140,7 +140,7 @@ fn with_topics_unknown_only_a_slip_is_a_fault() {
         ("EQ/US/NYES/", Coverage::Partial, true),
     ] {
         let misses = vec![nearest::miss(&pattern.parse().unwrap(), &topics())];
-        let patterns = Some(Ok(Matches { coverage, topics_seen: 5, matched: 0, unmatched: 1, misses }));
+        let patterns = Some(Ok(Matches { coverage, is_empty: false, matched: 0, unmatched: 1, misses }));
         let verdict = judge(&Facts { has_patterns: true, patterns, ..healthy() });
         assert_eq!((verdict.fault.is_some(), verdict.warnings.len()), (is_fault, usize::from(!is_fault)), "{pattern}");
     }

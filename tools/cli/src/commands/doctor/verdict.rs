@@ -234,7 +234,7 @@ fn options(facts: &Facts, _: &mut Vec<Trouble>) -> Finding {
 
 fn patterns(facts: &Facts, warnings: &mut Vec<Trouble>) -> Finding {
     let list = "`tickcast topics` lists all that there are";
-    let Matches { coverage, topics_seen, matched, unmatched, misses } = match &facts.patterns {
+    let Matches { coverage, is_empty, matched, unmatched, misses } = match &facts.patterns {
         _ if !facts.has_patterns => return Ok(Some("none given, so every topic is wanted".into())),
         Some(Ok(matches)) => matches,
         unchecked => {
@@ -243,7 +243,7 @@ fn patterns(facts: &Facts, warnings: &mut Vec<Trouble>) -> Finding {
             return Ok(None);
         }
     };
-    if *topics_seen == 0 {
+    if *is_empty {
         return Ok(Some("there are no topics yet to compare them with".into()));
     }
     let is_certain = *coverage == Coverage::Whole || misses.iter().all(|miss| miss.is_slip);
@@ -261,7 +261,11 @@ fn patterns(facts: &Facts, warnings: &mut Vec<Trouble>) -> Finding {
         };
         trouble(
             format!("{} matches no topic {among}", miss.pattern),
-            format!("{why}try {}; {list}", miss.nearest.join(" or ")),
+            if miss.nearest.is_empty() {
+                format!("case matters, and a prefix ends in /; {list}")
+            } else {
+                format!("{why}try {}; {list}", miss.nearest.join(" or "))
+            },
         )
     }));
     if *matched == 0 && is_certain && !warnings.is_empty() {
