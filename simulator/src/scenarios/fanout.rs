@@ -67,7 +67,7 @@ fn a_thousand_subscribers_cost_the_multicast_of_one_and_a_copy_each_of_what_they
 fn a_busy_server_is_asked_for_a_bounded_number_of_copies() {
     each_seed(3, |seed| {
         let Cost { lost_bytes, tcp_bytes, wait_ns, .. } = shared_burst(seed, 10, 100 * MS);
-        assert!(tcp_bytes < 9 * lost_bytes, "{tcp_bytes} bytes to repair {lost_bytes}");
+        assert!(tcp_bytes < 2 * lost_bytes + 512, "{tcp_bytes} bytes to repair {lost_bytes}");
         assert!((100 * MS..101 * MS).contains(&wait_ns), "the last was repaired after {wait_ns} ns");
     });
 }

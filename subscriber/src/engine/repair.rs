@@ -11,6 +11,9 @@ use super::{Core, MILLISECOND};
 const WINDOW_GAPS: usize = 128;
 /// A longer gap is a replay: it is asked for only when it is next, since the reorder buffer might not hold it.
 const SMALL_GAP: u64 = 4096;
+/// A longer gap is not asked for in haste a second time on one connection. Each request is answered in full, so a crowd
+/// that shares a loss would multiply the work of the server that it is waiting for.
+const CHEAP_GAP: u64 = 64;
 /// A replay is asked for in pieces, so that one which must be repeated elsewhere wastes little.
 const PIECE: u64 = 65_536;
 const OTHER_LINE_WAIT_NS: u64 = MILLISECOND;
@@ -69,7 +72,9 @@ impl Core {
                     // While its connection brings repairs, the answer is only waiting its turn.
                     let since_ns =
                         if asked.answered { asked.at_ns } else { asked.at_ns.max(links.all[asked.link].served_ns) };
-                    let patience_ns = if is_small || asked.answered { links.patience_ns() } else { REPLAY_PATIENCE_NS };
+                    let has_fresh_link = (asked.repeats as usize) + 1 < 2 * links.servers;
+                    let is_hasty = is_small && has_fresh_link || gap.range.end - gap.range.start <= CHEAP_GAP;
+                    let patience_ns = if is_hasty || asked.answered { links.patience_ns() } else { REPLAY_PATIENCE_NS };
                     since_ns + (patience_ns << asked.repeats.min(16)).min(LONGEST_PATIENCE_NS.max(patience_ns))
                 }
             };
