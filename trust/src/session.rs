@@ -78,6 +78,19 @@ impl Config {
     }
 }
 
+/// A socket's `write_vectored`, unlike its `write`, raises SIGPIPE once the peer has gone, which ends a C program.
+struct Unvectored<'a, S>(&'a mut S);
+
+impl<S: Write> Write for Unvectored<'_, S> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+}
+
 pub(crate) struct Session {
     connection: Connection,
     /// Bytes that are encrypted and that no write has counted yet. The next write starts with them.
@@ -142,7 +155,7 @@ impl Session {
 
     fn send(&mut self, socket: &mut impl Write) -> io::Result<()> {
         while self.connection.wants_write() {
-            if self.connection.write_tls(socket)? == 0 {
+            if self.connection.write_tls(&mut Unvectored(socket))? == 0 {
                 return Err(ErrorKind::WriteZero.into());
             }
         }

@@ -1,10 +1,33 @@
 //! TLS over sockets that take little at a time.
 #![cfg(feature = "tls")]
 
-use std::io::{ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, IoSlice, Read, Write};
 use std::os::unix::net::UnixStream;
 
 use tickcast_trust::Tls;
+
+/// A socket that refuses the one kind of write that can raise SIGPIPE. A Rust test ignores that signal, and C does not.
+struct Socket(UnixStream);
+
+impl Read for Socket {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read(buffer)
+    }
+}
+
+impl Write for Socket {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.write(bytes)
+    }
+
+    fn write_vectored(&mut self, _: &[IoSlice<'_>]) -> io::Result<usize> {
+        panic!("writev has no MSG_NOSIGNAL")
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
 
 #[test]
 fn what_a_write_has_counted_arrives_even_if_the_writer_then_closes() {
@@ -19,6 +42,7 @@ fn what_a_write_has_counted_arrives_even_if_the_writer_then_closes() {
     feed.tls_dir = Some(folder.path().into());
     let (tls, (near, far)) = (Tls::load(&feed).unwrap(), UnixStream::pair().unwrap());
     [&near, &far].into_iter().for_each(|socket| socket.set_nonblocking(true).unwrap());
+    let (near, far) = (Socket(near), Socket(far));
     let (mut client, mut server) = (tls.connect(near, "[fe80::1%2]:7702").unwrap(), tls.accept(far).unwrap());
     assert_eq!(server.write(b"early").unwrap_err().kind(), ErrorKind::WouldBlock);
     assert!((0..5).any(|_| client.handshake().is_ok() & server.handshake().is_ok()));
