@@ -148,8 +148,16 @@ impl Batches {
     }
 
     /// For a consumer, which can take only text for an error, and throws away what it has read when it gets one.
-    fn for_stream(&self) -> Option<Result<RecordBatch, ArrowError>> {
-        let next = self.past.reading(|reader| match self.gather(reader)? {
+    fn for_stream(&self, has_begun: &mut bool) -> Option<Result<RecordBatch, ArrowError>> {
+        // A consumer may ask for several streams, and may stop early. A second that read on would pass for the whole.
+        let mut gather = |reader: &mut Reader| {
+            if !*has_begun && std::mem::replace(&mut reader.is_streamed, true) {
+                return Err(Error::invalid("another Arrow reader has taken rows from the replay; open another"));
+            }
+            *has_begun = true;
+            self.gather(reader)
+        };
+        let next = self.past.reading(|reader| match gather(reader)? {
             Next::Rows(batch) => Ok(Some(batch)),
             Next::End => Ok(None),
             Next::Loss(notice) => {
@@ -189,8 +197,7 @@ impl Batches {
 
     fn __next__(&self, py: Python<'_>) -> PyResult<Option<Batch>> {
         attend(py)?;
-        let next = py.detach(|| self.past.reading(|reader| self.gather(reader)));
-        match self.past.interruption().map_or(next.map_err(raise), Err)? {
+        match self.past.detached(py, |reader| self.gather(reader))? {
             Next::Rows(batch) => Ok(Some(Batch(batch))),
             Next::Loss(notice) => Err(event::loss(py, &notice)),
             Next::End => Ok(None),
@@ -209,8 +216,8 @@ impl Batches {
             _ => reader.check(),
         };
         self.past.with(has_more).map_err(raise)?;
-        let batches = self.clone();
-        stream(py, std::iter::from_fn(move || batches.for_stream()), requested_schema)
+        let (batches, mut has_begun) = (self.clone(), false);
+        stream(py, std::iter::from_fn(move || batches.for_stream(&mut has_begun)), requested_schema)
     }
 }
 

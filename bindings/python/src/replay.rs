@@ -52,6 +52,8 @@ pub(crate) struct Reader {
     /// `None` after its end.
     pub(crate) replay: Result<Option<tickcast_gapfill::Replay>, Error>,
     pub(crate) ahead: VecDeque<Kept>,
+    /// An Arrow consumer has begun on it.
+    pub(crate) is_streamed: bool,
     watch: Arc<Watch>,
 }
 
@@ -106,6 +108,20 @@ impl Past {
         lock(&self.watch.raised).take()
     }
 
+    /// Reads without the GIL. Python would raise a pending interrupt as the call returns, and drop what was read; so
+    /// one that came meanwhile stops the replay, as if it had come in mid-read.
+    pub(crate) fn detached<R: Send>(
+        &self,
+        py: Python<'_>,
+        work: impl FnOnce(&mut Reader) -> Result<R, Error> + Send,
+    ) -> PyResult<R> {
+        let outcome = py.detach(|| self.reading(work));
+        self.interruption().map_or_else(|| py.check_signals(), Err).inspect_err(|_| {
+            self.watch.is_stopped.store(true, Relaxed);
+        })?;
+        outcome.map_err(raise)
+    }
+
     pub(crate) fn next(&self, py: Python<'_>) -> PyResult<Option<Kept>> {
         attend(py)?;
         if let Some(event) = self.with(|reader| Ok(reader.ahead.pop_front())).map_err(raise)? {
@@ -120,8 +136,7 @@ impl Past {
             reader.ahead = ahead;
             reader.ahead.pop_front().map_or_else(|| reader.check().map(|()| None), |event| Ok(Some(event)))
         };
-        let next = py.detach(|| self.reading(refill));
-        self.interruption().map_or(next.map_err(raise), Err)
+        self.detached(py, refill)
     }
 }
 
@@ -137,8 +152,8 @@ pub(crate) fn open_replay(py: Python<'_>, source: PathBuf, options: Vec<(String,
     let open = || Ok::<_, Error>(options.replay(&source)?.stop_when(move || asked.is_stopping()).open()?);
     let replay = py.detach(open).map_err(|error| lock(&watch.raised).take().unwrap_or_else(|| raise(error)))?;
     let session = replay.info().session.to_string();
-    let reader = Mutex::new(Reader { replay: Ok(Some(replay)), ahead: VecDeque::new(), watch: watch.clone() });
-    Ok(Replay(Arc::new(Past { reader, watch, session, process: std::process::id() })))
+    let reader = Reader { replay: Ok(Some(replay)), ahead: VecDeque::new(), is_streamed: false, watch: watch.clone() };
+    Ok(Replay(Arc::new(Past { reader: reader.into(), watch, session, process: std::process::id() })))
 }
 
 #[pymethods]

@@ -1,7 +1,8 @@
-//! A live subscription. It waits in short slices, without the GIL, and runs signal handlers between them: never between
-//! taking an event and handing it over, so an interrupt drops nothing.
+//! A live subscription. It waits in short slices, without the GIL, and runs signal handlers between them. An event that
+//! comes in the same slice as an interrupt is held for the next call, and is not committed meanwhile.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use pyo3::prelude::*;
@@ -10,7 +11,7 @@ use tickcast_subscriber::Subscriber;
 use tickcast_wire::Pattern;
 
 use crate::event::{self, Events, Kept, Message, Origin};
-use crate::shared::Shared;
+use crate::shared::{Shared, lock};
 use crate::{attend, raise, values};
 
 /// The longest that Ctrl-C, or another thread's call, has to wait.
@@ -21,6 +22,8 @@ const COMMIT_TIMEOUT_SECONDS: f64 = 10.0;
 #[pyclass(frozen, module = "tickcast")]
 pub(crate) struct Subscription {
     subscriber: Shared<Subscriber>,
+    /// Taken from the subscriber, and not yet handed over. Only a thread that has the GIL locks it.
+    held: Mutex<VecDeque<Kept>>,
     commits_on_close: bool,
 }
 
@@ -32,7 +35,7 @@ pub(crate) fn open_subscription(
 ) -> PyResult<Subscription> {
     let options = crate::options(options)?;
     let subscriber = Shared::new(py.detach(|| options.subscriber()).map_err(raise)?);
-    attend(py).map(|()| Subscription { subscriber, commits_on_close })
+    attend(py).map(|()| Subscription { subscriber, held: Mutex::default(), commits_on_close })
 }
 
 impl Subscription {
@@ -48,6 +51,9 @@ impl Subscription {
     /// `None` when `timeout` has passed `since` then, at the end, or once it is closed.
     fn next(&self, py: Python<'_>, since: Instant, timeout: Duration) -> PyResult<Option<Kept>> {
         attend(py)?;
+        if let Some(event) = lock(&self.held).pop_front() {
+            return Ok(Some(event));
+        }
         // Getting the GIL back from a busy thread takes milliseconds, so it is kept while events are ready.
         let ready = self.subscriber.try_with(|subscriber| subscriber.try_next().map(|event| event.map(Kept::of)));
         if let Some(event) = ready.transpose().map_err(raise)?.flatten() {
@@ -59,7 +65,14 @@ impl Subscription {
                 Ok((subscriber.next_timeout(left.min(SLICE))?.map(Kept::of), subscriber.is_finished()))
             };
             match py.detach(|| self.subscriber.with(wait)).map_err(raise)?.unwrap_or((None, true)) {
-                (Some(event), _) => return Ok(Some(event)),
+                // Python would raise a pending interrupt as this call returns, and drop what it returned.
+                (Some(event), _) => {
+                    lock(&self.held).push_back(event);
+                    py.check_signals()?;
+                    if let Some(event) = lock(&self.held).pop_front() {
+                        return Ok(Some(event));
+                    }
+                }
                 (None, is_over) if is_over || left <= SLICE => return attend(py).map(|()| None),
                 _ => attend(py)?,
             }
@@ -114,7 +127,8 @@ impl Subscription {
     /// Whether nothing more will come: it is closed, or has reached the end with until_end.
     #[getter]
     fn finished(&self, py: Python<'_>) -> PyResult<bool> {
-        Ok(py.detach(|| self.subscriber.with(|it| Ok(it.is_finished()))).map_err(raise)?.unwrap_or(true))
+        let is_over = py.detach(|| self.subscriber.with(|it| Ok(it.is_finished()))).map_err(raise)?.unwrap_or(true);
+        Ok(is_over && lock(&self.held).is_empty())
     }
 
     /// The feed's session, once there has been contact. Store it with offsets that you keep yourself.
@@ -148,6 +162,9 @@ impl Subscription {
     /// Commits all that has been taken, and waits until that would survive power loss. With timeout=0 it only starts to.
     #[pyo3(signature = (timeout=10.0))]
     fn commit(&self, py: Python<'_>, timeout: f64) -> PyResult<()> {
+        if !lock(&self.held).is_empty() {
+            return Err(crate::invalid("an interrupt held back a message, which this would commit; read it first"));
+        }
         match values::timeout(Some(timeout))? {
             Duration::ZERO => self.with(py, |it| {
                 it.commit();
@@ -162,8 +179,9 @@ impl Subscription {
     /// Closes it, from any thread. A member that commits by itself first commits all that was taken, unless told not to.
     #[pyo3(signature = (*, commit=true))]
     fn close(&self, py: Python<'_>, commit: bool) -> PyResult<()> {
+        let all_were_seen = std::mem::take(&mut *lock(&self.held)).is_empty();
         match py.detach(|| self.subscriber.take()) {
-            Some(mut it) if commit && self.commits_on_close => {
+            Some(mut it) if commit && self.commits_on_close && all_were_seen => {
                 let timeout = Duration::from_secs_f64(COMMIT_TIMEOUT_SECONDS);
                 await_commit(py, timeout, || Ok(py.detach(|| it.commit_and_wait(SLICE)).map_err(Into::into)))
             }

@@ -147,6 +147,30 @@ def test_ctrl_c_ends_a_wait_and_loses_nothing(publish):
         publisher.close()
 
 
+def interrupt_as_a_message_comes(subscription, publisher):
+    def both():
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        publisher.quote("T")
+
+    with pytest.raises(KeyboardInterrupt):
+        (timer := threading.Timer(0.12, both)).start()
+        subscription.next_message()
+    timer.join()
+
+
+def test_a_message_that_comes_with_ctrl_c_is_neither_dropped_nor_committed(publish):
+    publisher = publish(directory="state")
+    options = {"group": "risk", "mode": "failover", "start": "earliest"}
+    with tickcast.subscribe(**options) as member:
+        assert publisher.quote("T") == next(member).seq
+        interrupt_as_a_message_comes(member, publisher)
+        assert member.next_message(10).seq == 2
+        member.commit()
+        interrupt_as_a_message_comes(member, publisher)
+    with tickcast.subscribe(**options) as member:
+        assert member.next_message(10).seq == 3
+
+
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_a_forked_child_cannot_use_its_parents_publisher(publish):
     publisher = publish()
@@ -160,6 +184,21 @@ def test_a_forked_child_cannot_use_its_parents_publisher(publish):
             os._exit(1)
     assert os.waitpid(child, 0)[1] == 0
     assert publisher.quote("T") == 1
+
+
+def test_a_tls_client_that_leaves_in_mid_answer_raises_no_sigpipe(publish, command):
+    """Python ignores the signal, but it would end a C program."""
+    command("keygen", "keys")
+    publisher, signals = publish(tls_dir="keys/server", ring_bytes=1 << 24), []
+    for _ in range(8000):
+        publisher.opaque("T", bytes(1024), flush=False)
+    before = signal.signal(signal.SIGPIPE, lambda *_: signals.append(1))
+    for _ in range(5):
+        with tickcast.replay("127.0.0.1:7702", tls_dir="keys/client") as replay:
+            assert next(replay).seq == 1
+    publisher.close()
+    signal.signal(signal.SIGPIPE, before)
+    assert not signals
 
 
 def test_a_key_and_tls_let_in_only_those_who_have_them(publish, command):

@@ -115,6 +115,16 @@ def test_a_replay_that_is_used_up_or_closed_does_not_look_empty(day):
         next(replay)
 
 
+def test_a_second_arrow_reader_does_not_take_the_rest_for_the_whole(day):
+    batches = tickcast.replay(day).batches(rows=2)
+    assert "bid" in pyarrow.RecordBatchReader.from_stream(batches).schema.names
+    first = pyarrow.RecordBatchReader.from_stream(batches)
+    assert first.read_next_batch().num_rows == 2
+    with pytest.raises(pyarrow.ArrowException, match="has taken rows"):
+        pyarrow.table(batches)
+    assert first.read_all().num_rows == 3
+
+
 def test_ctrl_c_ends_a_wait_for_a_silent_server():
     with socket.create_server(("127.0.0.1", 7702)), pytest.raises(KeyboardInterrupt):
         threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
