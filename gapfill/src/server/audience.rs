@@ -105,10 +105,6 @@ impl Audience {
         self.subscribers.values().all(|subscriber| !subscriber.is_present(now) || subscriber.has_all(shelves))
     }
 
-    pub(super) fn lag(&self, client: u64, shelves: &mut Shelves<'_>) -> Option<u64> {
-        self.subscribers.get(&client).map(|subscriber| lag_of(&subscriber.report, shelves))
-    }
-
     pub(super) fn list(
         &self,
         from: u64,

@@ -327,11 +327,8 @@ impl Core {
     }
 
     pub(crate) fn stats(&self, shelves: &mut Shelves<'_>) -> ServerStats {
-        let clients = self.clients.values().map(|&Client { address, subscriber, requests, .. }| {
-            let lag = subscriber.and_then(|subscriber| self.audience.lag(subscriber, shelves));
-            ClientStats { address, subscriber, requests, lag }
-        });
-        let clients = clients.collect();
+        let stats_of = |&Client { address, subscriber, requests, .. }| ClientStats { address, subscriber, requests };
+        let clients = self.clients.values().map(stats_of).collect();
         let after = |name: &str| self.groups.group_after(name, shelves.session());
         ServerStats {
             groups: std::iter::successors(after(""), |group| after(&group.name)).take(1000).collect(),

@@ -91,6 +91,4 @@ pub struct ClientStats {
     pub subscriber: Option<u64>,
     /// How many requests it has made.
     pub requests: u64,
-    /// How many messages lie between its latest report and the head, over all of its channels.
-    pub lag: Option<u64>,
 }

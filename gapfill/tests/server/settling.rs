@@ -21,7 +21,7 @@ fn a_subscriber_counts_until_it_is_satisfied_at_the_present_end() {
     world.ask(second, &report(false, 61));
     world.pass(2000);
     assert!(!world.server.is_settled());
-    assert_eq!(world.server.stats().clients[0].lag, Some(40));
+    assert_eq!(world.server.stats().subscribers[0].lag, 40);
     world.ask(second, &report(true, 101));
     assert!(world.server.is_settled(), "the latest report speaks for both connections");
     world.source.publish(1, 1);
@@ -82,6 +82,6 @@ fn a_service_answers_as_of_the_moment_that_it_is_asked() {
     assert!(!service.is_settled());
     let stats = service.stats();
     let only = &stats.clients[0];
-    assert_eq!((only.address, only.requests, only.lag), (client.stream.local_addr().unwrap(), 1, Some(5)));
+    assert_eq!((only.address, only.requests), (client.stream.local_addr().unwrap(), 1));
     assert!(stats.counters.named().any(|counter| counter == ("connections", 1)));
 }
