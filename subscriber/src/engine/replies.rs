@@ -19,7 +19,9 @@ impl Core {
         let (now_ns, satisfied) = (self.now_ns, self.is_finished());
         let is_news = std::mem::replace(&mut self.reported_satisfied, satisfied) != satisfied;
         let mut open = self.streams.iter().flatten().filter(|stream| !stream.has_ended());
-        let curious = self.candidate.is_some() || open.any(|stream| stream.listener.is_quiet(now_ns));
+        // A large snapshot takes the server a while, and meanwhile only its status shows that it is alive.
+        let is_asking = self.streams.iter().flatten().any(|stream| matches!(stream.phase, Phase::Asking { .. }));
+        let curious = is_asking || self.candidate.is_some() || open.any(|stream| stream.listener.is_quiet(now_ns));
         for index in 0..self.links.all.len() {
             let link = &self.links.all[index];
             let every_ns = match link.role {
