@@ -17,7 +17,7 @@ use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 use anyhow::Context;
 pub(crate) use mirroring::Follower;
 pub(crate) use page::Page;
-pub(crate) use receiving::{watch_output, watch_subscription};
+pub(crate) use receiving::{watch_output, watch_subscriber, watch_subscription};
 pub(crate) use sending::{watch_inactive, watch_server, watch_station};
 
 use crate::log::say;

@@ -43,7 +43,7 @@ pub(crate) fn watch_subscription(subscription: &mut Subscription) {
     }
 }
 
-pub(super) fn watch_subscriber(monitor: Monitor) {
+pub(crate) fn watch_subscriber(monitor: Monitor) {
     watch("subscriber", move |page| {
         let (stats, health) = (monitor.stats(), monitor.health());
         page.counters("subscriber", stats.named(), HELPS);

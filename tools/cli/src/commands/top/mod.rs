@@ -24,6 +24,7 @@ use tickcast_wire::Pattern;
 
 use crate::exit::Outcome;
 use crate::log;
+use crate::metrics::MetricsArgs;
 use crate::options::{feed::FeedArgs, subscription::TransportArg};
 use crate::signals::stopping;
 use crate::stdout::Stdout;
@@ -56,6 +57,8 @@ pub(crate) struct Args {
     accept_history: bool,
     #[command(flatten)]
     feed: FeedArgs,
+    #[command(flatten)]
+    metrics: MetricsArgs,
 }
 
 /// What the keys have chosen.
@@ -71,6 +74,7 @@ struct Controls {
 impl Args {
     pub(crate) fn run(self) -> anyhow::Result<Outcome> {
         let feed = self.feed.feed()?;
+        self.metrics.serve("top")?;
         log::hold();
         let watch = Watch::start(feed, self.patterns, self.transport.into(), self.accept_history)?;
         if self.once || !io::stdout().is_terminal() || std::env::var_os("TERM").is_some_and(|it| it == "dumb") {

@@ -17,7 +17,7 @@ use tickcast_wire::{Channel, Event, Feed, Notice, Pattern, Timestamp, Via};
 
 use super::board::Board;
 use super::view::{Client, Live, Query, Second, Server, View};
-use crate::{census, log};
+use crate::{census, log, metrics};
 
 const SECOND: Duration = Duration::from_secs(1);
 /// How often the board is paged: when the query has changed, and anyway.
@@ -53,7 +53,11 @@ impl Watch {
         let asked_feed = feed.clone();
         let open = move |start| {
             let builder = Subscriber::builder(feed.clone()).patterns(patterns.clone()).accept_history(history);
-            builder.transport(transport).start(start).open()
+            let mut subscriber = builder.transport(transport).start(start).open()?;
+            if metrics::is_served() {
+                metrics::watch_subscriber(subscriber.monitor());
+            }
+            Ok::<_, Error>(subscriber)
         };
         let (mut subscriber, receiver, asker) = (open(start.clone())?, watch.clone(), watch.clone());
         thread::spawn(move || {
