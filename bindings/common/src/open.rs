@@ -66,15 +66,6 @@ impl Options {
         self.only(REPLAY, "a replay")?;
         let channels = self.each("channel", |text| text.parse().map(Channel).map_err(|_| "give 0 to 63"))?;
         let mut builder = Replay::of(source).feed(&self.feed()?).patterns(self.list("pattern")?).channels(channels);
-        // With no way to the store, what is only there would pass for expired, and be left out unnoticed.
-        if source.join("object-store").is_file() || source.starts_with("s3:") {
-            builder = builder.object_stores(|location| {
-                Err(std::io::Error::other(format!(
-                    "this part is offloaded to {location}, which only the command reads; replay from gap-fill at \
-                     HOST:PORT, or start later"
-                )))
-            });
-        }
         let start = |text: &str| match text {
             "earliest" => Ok(None),
             _ => seq(text).map(Some).ok_or("give earliest, or a sequence number from 1"),

@@ -12,7 +12,7 @@ use tickcast_wire::{Channel, Feed, Seq, Timestamp};
 use super::ReplayError;
 use super::client::{Client, Download, Patience};
 use crate::archive::Shelf;
-use crate::archive::objects::{Opener, Remote, view_of_objects};
+use crate::archive::objects::{Opener, Remote, no_opener, view_of_objects};
 use crate::store::ChannelLog;
 use crate::{Cursor, Extent, Piece, StoreError, View};
 
@@ -109,7 +109,13 @@ impl Origin {
 }
 
 fn offloaded_view(path: &Path, opener: Option<&Opener>) -> Result<Option<View>, ReplayError> {
-    let (Some(location), Some(opener)) = (path.to_str(), opener) else { return Ok(None) };
+    let (location, opener) = match (path.to_str(), opener) {
+        (Some(location), Some(opener)) => (location, opener),
+        (Some(location), None) if location.contains("://") => {
+            return Err(StoreError::Io { action: "read", path: path.into(), cause: no_opener(location) }.into());
+        }
+        _ => return Ok(None),
+    };
     let view = view_of_objects(location, opener)?;
     for log in view.iter().flat_map(|view| &view.logs).filter(|log| !log.extent().ended) {
         let (channel, next) = (log.stream.channel, log.extent().available.end);

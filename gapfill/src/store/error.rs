@@ -27,7 +27,7 @@ pub enum StoreError {
     )]
     TooManyTopics { channel: Channel },
     #[error(
-        "the directory's segments are offloaded to {location}, so it must go on offloading there; if they have been \
+        "the directory's segments are offloaded to {location}, so give that as --object-store; if they have been \
          moved, put their new place in {}",
         path.display()
     )]

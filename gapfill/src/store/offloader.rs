@@ -110,6 +110,7 @@ impl Offload {
                 serial,
                 closed_at: OnceCell::new(),
                 deleted: HashSet::new(),
+                retracted: HashSet::new(),
             }
             .run();
             let mut outcome = lock(&inner.outcome);
@@ -147,6 +148,8 @@ struct Offloader<'a> {
     closed_at: OnceCell<Instant>,
     /// Segments that someone removed before they were copied.
     deleted: HashSet<(Session, Channel, Seq)>,
+    /// End marks in the store of which it has been told that the stream went on.
+    retracted: HashSet<(Session, Channel, Seq)>,
 }
 
 impl Offloader<'_> {
@@ -215,13 +218,19 @@ impl Offloader<'_> {
             Some((shelf, *due.first()?, None))
         };
         let location = self.inner.store.location();
+        let on_progress = &|| _ = self.inner.progress.fetch_add(1, SeqCst);
+        let uploader = Uploader { store: &*self.inner.store, info: &info, shelves: &shelves, on_progress };
         let Some((shelf, first, evict_until)) = surplus.or_else(furthest_behind) else {
+            let mut ends = shelves.iter().filter_map(|&shelf| Some((shelf, shelf.outdated_end()?)));
+            if let Some((shelf, end)) = ends.find(|(shelf, end)| !self.retracted.contains(&key(shelf, end.next))) {
+                uploader.retract_end(shelf, end)?;
+                self.retracted.insert(key(shelf, end.next));
+                return Ok(Step::Worked);
+            }
             // Early, so that it is there before the disk can fill.
             let is_closed = lock(&self.shared.is_closed);
             return if *is_closed { Ok(()) } else { record_location(&self.directory, location) }.map(|()| Step::Idle);
         };
-        let on_progress = &|| _ = self.inner.progress.fetch_add(1, SeqCst);
-        let uploader = Uploader { store: &*self.inner.store, info: &info, shelves: &shelves, on_progress };
         let secured = uploader.secure(shelf, first)?;
 
         let mut is_closed = lock(&self.shared.is_closed);

@@ -94,7 +94,8 @@ impl ObjectStore for Memory {
         content.read_to_end(&mut bytes)?;
         self.meet_fault()?;
         assert!(self.objects().get(name).is_none_or(|old| *old == bytes || !name.contains(&hash_of(old))));
-        assert!(name.ends_with(".index") || name.contains(&hash_of(&bytes)), "{name} is not named for its content");
+        let is_about_a_segment = name.ends_with(".index") || name.ends_with(".continued");
+        assert!(is_about_a_segment || name.contains(&hash_of(&bytes)), "{name} is not named for its content");
         if self.fault() == Fault::Lies && name.ends_with(".segment") {
             bytes[100] ^= 1;
             self.faults_met.fetch_add(1, SeqCst);
@@ -180,11 +181,37 @@ fn what_has_left_the_disk_is_served_as_before_and_the_store_alone_has_it_all() {
     });
     assert!(local.is_whole() && alone.is_whole() && alone.channels.iter().all(|channel| channel.ended));
     assert_eq!((alone.digest(), alone.digest().messages()), (local.digest(), 16_000));
-    assert!(played(Replay::of_directory(scratch.path())).unwrap_err().to_string().contains("offloaded"));
 
     drop(store);
     let forgotten = Store::of_directory(scratch.directory(), small_segments(), scratch.gate.clone());
     assert!(matches!(forgotten, Err(StoreError::OffloadedElsewhere { .. })));
+}
+
+#[test]
+fn a_reader_that_opens_no_store_fails_with_the_cure_and_never_starts_later() {
+    let (scratch, _memory) = offloaded(5000);
+    let local = || Replay::of_directory(scratch.path());
+    let errors = [local(), local().from(Seq(7)), local().from(time_of(ZERO, 7)), Replay::of(LOCATION)]
+        .map(|replay| played(replay).unwrap_err());
+    for error in errors.into_iter().chain(local().verify().err()).map(|error| error.to_string()) {
+        assert!(error.contains(&format!("offloaded to {LOCATION}")) && error.contains("object_stores"), "{error}");
+    }
+    assert_eq!(played(local().from(Seq(5000))).unwrap(), [vec![(5000, 5001)], vec![]]);
+}
+
+#[test]
+fn the_store_does_not_pass_an_earlier_runs_end_for_the_end_of_the_stream() {
+    let (scratch, memory) = offloaded(1000);
+    let has_ended = || replay(LOCATION, &memory).verify().unwrap().channels[0].ended;
+    assert!(run(&scratch, 0, offloading(&memory)) && has_ended());
+    let (options, copied) = (offloading(&memory), memory.names(".segment"));
+    let (mut publisher, store) = (scratch.publisher(), scratch.store(options.clone()));
+    publisher.publish(10);
+    until("the store to show that the stream has gone on", || !has_ended());
+    assert_eq!(memory.names(".segment"), copied);
+    publisher.end();
+    assert!(store.finish() && options.object_store.unwrap().finish(|| false) && has_ended());
+    assert_eq!(played(replay(LOCATION, &memory)).unwrap(), whole(1010));
 }
 
 #[test]

@@ -10,6 +10,8 @@ use crate::archive::record::Stream;
 
 pub(super) const SEGMENT: &str = "segment";
 pub(super) const INDEX: &str = "index";
+/// Of the empty object that says that the stream has gone on after a segment's end mark.
+pub(super) const CONTINUED: &str = "continued";
 pub(super) const FEED: &str = "feed";
 /// Of the empty local file that says that a copy has been verified.
 pub(super) const RECEIPT: &str = "offloaded";
@@ -18,7 +20,7 @@ pub(super) const RECEIPT: &str = "offloaded";
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Label {
     pub(in crate::archive) first: Seq,
-    pub(in crate::archive) next: Seq,
+    pub(crate) next: Seq,
     pub(in crate::archive) summary: Summary,
     pub(in crate::archive) ended: bool,
     pub(super) hash: u128,

@@ -78,6 +78,13 @@ impl Link {
     }
 }
 
+pub(crate) fn no_opener(location: &str) -> io::Error {
+    io::Error::other(format!(
+        "it is offloaded to {location}, and this reader opens no object store; ask a gap-fill server at HOST:PORT, or \
+         in Rust use ReplayBuilder::object_stores"
+    ))
+}
+
 pub(super) fn lacks_session(session: Session) -> io::Error {
     io::Error::other(format!(
         "the store has nothing of session {session}, though segments were offloaded to it; is it mounted? If they are \

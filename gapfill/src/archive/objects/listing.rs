@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use tickcast_wire::{Channel, Seq, Session};
 
-use super::layout::{Description, FEED, INDEX, Label, SEGMENT, channel_folder};
+use super::layout::{CONTINUED, Description, FEED, INDEX, Label, SEGMENT, channel_folder};
 use super::link::{Link, Opener};
 use super::remote::Remote;
 use crate::archive::Shelf;
@@ -109,7 +109,8 @@ fn shelf(link: &Arc<Link>, stream: Stream, earliest: Seq) -> Result<Shelf, Store
     let hashes: HashSet<_> = present.iter().map(|label| label.hash).collect();
     missing.retain(|label| !hashes.contains(&label.hash));
     let next = present.iter().chain(&missing).map(|label| label.next).max().unwrap_or(earliest);
-    let ended = present.iter().chain(&missing).any(|label| label.ended && label.next == next);
+    let ended = present.iter().chain(&missing).any(|label| label.ended && label.next == next)
+        && !labels(&names, CONTINUED).iter().any(|label| label.next == next);
     let chosen = cover(present, &missing);
     let contents = Contents {
         segments: chosen.iter().map(|(first, label)| (*first, Segment::sealed(label.summary))).collect(),

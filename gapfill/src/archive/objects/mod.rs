@@ -18,7 +18,7 @@ mod upload;
 use std::io::{self, Read};
 use std::ops::Range;
 
-pub(crate) use link::{Link, Opener};
+pub(crate) use link::{Link, Opener, no_opener};
 pub(crate) use listing::view_of_objects;
 pub(crate) use remote::Remote;
 pub(crate) use upload::{Secured, Uploader, check_location, record_location};

@@ -13,7 +13,7 @@ use tickcast_ring::Directory;
 use tickcast_wire::Seq;
 
 use super::layout::{INDEX, Label, RECEIPT, SEGMENT};
-use super::link::{Link, Opener};
+use super::link::{Link, Opener, no_opener};
 use super::upload::recorded_location;
 use crate::StoreError;
 use crate::archive::disk::{Access, File};
@@ -39,7 +39,8 @@ impl Remote {
 
     /// The way to the store that a directory has been offloaded to, if any.
     pub(crate) fn link_of(directory: &Directory, opener: Option<&Opener>) -> Result<Option<Arc<Link>>, StoreError> {
-        Ok(recorded_location(directory)?.zip(opener).map(|(location, opener)| Link::new(&location, opener.clone())))
+        let opener = opener.cloned().unwrap_or_else(|| Arc::new(|location| Err(no_opener(location))));
+        Ok(recorded_location(directory)?.map(|location| Link::new(&location, opener)))
     }
 
     pub(crate) fn local_from(&self) -> Seq {
@@ -145,7 +146,7 @@ impl Files {
         };
         let Some(label) = self.remote.label(first) else { return Ok(None) };
         let Some(link) = &self.remote.link else {
-            let why = "it has been offloaded, and this reader was given no way to the object store";
+            let why = "it has been offloaded, and the directory's file object-store is gone; write the location in it";
             return Err(self.failed("read", name)(io::Error::other(why)));
         };
         let object = label.object(self.stream, extension);

@@ -11,7 +11,7 @@ use tickcast_wire::Seq;
 use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 
 use super::ObjectStore;
-use super::layout::{Description, FEED, INDEX, Label, RECEIPT, SEGMENT};
+use super::layout::{CONTINUED, Description, FEED, INDEX, Label, RECEIPT, SEGMENT};
 use super::link::{MOST_FETCH_BYTES, lacks_session, read_exactly};
 use crate::StoreError;
 use crate::archive::Shelf;
@@ -33,6 +33,12 @@ impl Shelf {
         });
         let is_copied = |first, bytes| remote.label(first).is_some_and(|label| label.summary.bytes == bytes);
         complete.filter(|&(first, bytes)| !is_copied(first, bytes)).map(|(first, _)| first).collect()
+    }
+
+    /// The last segment that was offloaded, if it has an end mark that the stream has since gone past.
+    pub(crate) fn outdated_end(&self) -> Option<Label> {
+        let last = lock(&self.files.remote.labels).last_key_value().map(|(_, label)| *label);
+        last.filter(|label| label.ended && label.next < self.status().next)
     }
 
     /// Stores the receipt, unless the segment has changed while it was being copied. Hold the directory's lock.
@@ -113,6 +119,12 @@ impl Uploader<'_> {
         let index = files.encode(Name::Index(first), &index.encode());
         self.put(&label.object(files.stream, INDEX), xxh3_128(&index), &mut &index[..])?;
         Ok(Secured::Copied(Copied { label, length, is_new: true }))
+    }
+
+    /// Keeps a reader of the store from taking an earlier run's end for the end of the stream.
+    pub(crate) fn retract_end(&self, shelf: &Shelf, end: Label) -> Result<(), StoreError> {
+        self.describe()?;
+        self.put(&end.object(shelf.files.stream, CONTINUED), xxh3_128(&[]), &mut io::empty())
     }
 
     /// Done for every segment, so that a rule which expires old objects leaves the description of a feed that goes on.
