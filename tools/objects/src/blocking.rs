@@ -27,6 +27,8 @@ pub(crate) struct Backend {
     /// The same store twice: a read that is silent for seconds has failed, while an upload has not.
     pub(crate) reader: Arc<dyn object_store::ObjectStore>,
     pub(crate) writer: Arc<dyn object_store::ObjectStore>,
+    /// How long one read may take, since a file system that hangs never says so.
+    pub(crate) read_time: Duration,
     pub(crate) secrets: Vec<String>,
 }
 
@@ -60,6 +62,12 @@ impl Blocking {
             }
             Err(io::Error::other("stopped"))
         })
+    }
+
+    fn wait_to_read<T>(&self, call: impl Future<Output = object_store::Result<T>>) -> io::Result<T> {
+        let limit = self.backend.read_time;
+        self.wait(async { tokio::time::timeout(limit, call).await.ok().transpose() })?
+            .ok_or_else(|| io::Error::other(format!("the store gave no answer in {limit:?}")))
     }
 
     fn write_parts(
@@ -99,7 +107,7 @@ impl ObjectStore for Blocking {
     }
 
     fn length(&self, name: &str) -> io::Result<Option<u64>> {
-        self.wait(async {
+        self.wait_to_read(async {
             match self.backend.reader.head(&self.path(name)).await {
                 Err(object_store::Error::NotFound { .. }) => Ok(None),
                 found => found.map(|object| Some(object.size)),
@@ -108,7 +116,7 @@ impl ObjectStore for Blocking {
     }
 
     fn read(&self, name: &str, range: Range<u64>) -> io::Result<Vec<u8>> {
-        self.wait(self.backend.reader.get_range(&self.path(name), range)).map(Vec::from)
+        self.wait_to_read(self.backend.reader.get_range(&self.path(name), range)).map(Vec::from)
     }
 
     fn write(&self, name: &str, content: &mut dyn Read) -> io::Result<()> {

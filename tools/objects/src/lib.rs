@@ -17,11 +17,14 @@ mod s3;
 
 use std::io::{self, ErrorKind};
 use std::sync::Arc;
+use std::time::Duration;
 
 use blocking::{Backend, Blocking};
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
 use tickcast_gapfill::ObjectStore;
+
+const DIRECTORY_READ_TIME: Duration = Duration::from_secs(10);
 
 /// The store at `s3://BUCKET/PREFIX`, with the settings of the `AWS_*` environment variables, or in a directory.
 ///
@@ -60,6 +63,7 @@ fn directory(location: &str) -> Result<Backend, String> {
         prefix,
         reader: files.clone(),
         writer: files,
+        read_time: DIRECTORY_READ_TIME,
         secrets: Vec::new(),
     })
 }
@@ -95,6 +99,16 @@ mod tests {
         }
         assert_eq!([store.list("").unwrap(), store.list("a").unwrap()], [["a"], ["b"]]);
         assert!(root.join("a/b").is_file());
+    }
+
+    #[test]
+    fn a_read_of_a_directory_that_hangs_fails() {
+        let scratch = tempfile::tempdir().unwrap();
+        // Opening a pipe that has no writer waits for ever.
+        assert!(std::process::Command::new("mkfifo").arg(scratch.path().join("pipe")).status().unwrap().success());
+        let backend = directory(scratch.path().to_str().unwrap()).unwrap();
+        let store = Blocking::new(Backend { read_time: Duration::from_millis(20), ..backend }, || false).unwrap();
+        assert_eq!(store.read("pipe", 0..1).unwrap_err().to_string(), "the store gave no answer in 20ms");
     }
 
     #[test]

@@ -55,6 +55,7 @@ pub(crate) fn backend(place: &str, variables: &Variables) -> Result<Backend, Str
         prefix,
         reader: build(client.clone().with_read_timeout(READ_SILENCE))?,
         writer: build(client)?,
+        read_time: REQUEST_TIME,
         secrets: SECRETS.iter().filter_map(|name| variables.get(*name).cloned()).collect(),
     })
 }
