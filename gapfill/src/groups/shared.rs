@@ -20,8 +20,8 @@ pub type TimeLeft = Box<dyn Fn() -> Duration + Send + Sync>;
 pub enum Claim {
     /// The group is this server's, with this record if it has one.
     Held(Option<String>, TimeLeft),
-    /// The server at this address has it.
-    Elsewhere(String),
+    /// The server at this address has it, with this record if it has one.
+    Elsewhere(Option<String>, String),
 }
 
 /// Where records are kept, each as text. An error gives its cause and cure; what was asked may still have happened.
@@ -89,7 +89,9 @@ impl Runner {
     fn empty_folder(&mut self) -> Result<(), String> {
         let Some(folder) = self.folder.clone() else { return Ok(()) };
         folder.names()?.iter().try_for_each(|name| self.claim(name).map(drop))?;
-        self.folder = None;
+        if folder.names()?.is_empty() {
+            self.folder = None;
+        }
         Ok(())
     }
 
@@ -104,8 +106,9 @@ impl Runner {
                 *record = Some(text);
                 true
             }
-            Claim::Held(Some(record), _) => *record == text,
-            Claim::Elsewhere(_) => false,
+            Claim::Held(Some(record), _) | Claim::Elsewhere(Some(record), _) => *record == text,
+            // The claim may be this server's own, from a try that was cut short. The file is then the only copy.
+            Claim::Elsewhere(None, _) => return Ok(claim),
         };
         // Or a group that is deleted would come back.
         let aside = folder.set_aside(name)?;
@@ -114,5 +117,54 @@ impl Runner {
             false => tracing::warn!("etcd already has group {name}, so the offsets in {} are unused", aside.display()),
         }
         Ok(claim)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc;
+
+    use super::*;
+
+    /// Its one group has no record, and is another server's for the first few claims.
+    struct Contested {
+        refusals: u32,
+        saved: mpsc::Sender<Option<String>>,
+    }
+
+    impl GroupStore for Contested {
+        fn claim(&mut self, _: &GroupName) -> Result<Claim, String> {
+            let Some(left) = self.refusals.checked_sub(1) else {
+                return Ok(Claim::Held(None, Box::new(|| Duration::MAX)));
+            };
+            self.refusals = left;
+            Ok(Claim::Elsewhere(None, "another".into()))
+        }
+
+        fn save(&mut self, records: &[(GroupName, Option<String>)]) -> Result<(), String> {
+            self.saved.send(records[0].1.clone()).map_err(|cause| cause.to_string())
+        }
+
+        fn keep(&mut self, _: &[(GroupName, u32)]) -> Result<(), String> {
+            Ok(())
+        }
+
+        fn group_after(&mut self, _: &str) -> Result<Option<(GroupName, String, u32)>, String> {
+            Ok(None)
+        }
+    }
+
+    #[test]
+    fn offsets_stay_in_their_file_until_the_store_has_some() {
+        let (scratch, (saved, stored)) = (tempfile::tempdir().unwrap(), mpsc::channel());
+        let file = scratch.path().join("groups/risk.offsets");
+        std::fs::create_dir(file.parent().unwrap()).unwrap();
+        std::fs::write(&file, "offsets").unwrap();
+        let mut runner = Runner::new(Box::new(Contested { refusals: 2, saved }), Some(Folder::within(scratch.path())));
+        for is_there in [true, true, false] {
+            runner.run(Errand::Keep(Vec::new()));
+            assert_eq!(file.exists(), is_there);
+        }
+        assert_eq!(Vec::from_iter(stored.try_iter()), [Some("offsets".into())]);
     }
 }

@@ -112,7 +112,8 @@ impl Groups {
         }
         let claim = seen.entry(&claim_key).ok_or_else(overtaken)?;
         let address = field(claim, "gapfill");
-        Ok(Claim::Elsewhere(address.as_str().unwrap_or("?").chars().filter(|it| !it.is_control()).take(80).collect()))
+        let address = address.as_str().unwrap_or("?").chars().filter(|it| !it.is_control()).take(80).collect();
+        Ok(Claim::Elsewhere(seen.entry(&offsets_key).map(|it| it.value.clone()), address))
     }
 
     fn write(&mut self, records: &[(GroupName, Option<String>)]) -> Result<(), EtcdError> {

@@ -131,7 +131,7 @@ impl Coordinator {
                         text.into_iter().for_each(|text| self.take_over(&name, &text));
                         return waiting;
                     }
-                    Ok(Claim::Elsewhere(address)) => {
+                    Ok(Claim::Elsewhere(_, address)) => {
                         format!("group {name} is in use on the server at {address}; name that one with --gapfill too")
                     }
                     Err(why) => why,
