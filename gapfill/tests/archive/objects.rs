@@ -183,8 +183,11 @@ fn what_has_left_the_disk_is_served_as_before_and_the_store_alone_has_it_all() {
     assert_eq!((alone.digest(), alone.digest().messages()), (local.digest(), 16_000));
 
     drop(store);
-    let forgotten = Store::of_directory(scratch.directory(), small_segments(), scratch.gate.clone());
-    assert!(matches!(forgotten, Err(StoreError::OffloadedElsewhere { .. })));
+    let forgotten = || Store::of_directory(scratch.directory(), small_segments(), scratch.gate.clone());
+    assert!(matches!(forgotten(), Err(StoreError::OffloadedElsewhere { .. })));
+    std::fs::remove_file(scratch.path().join("object-store")).unwrap();
+    assert!(matches!(forgotten(), Err(StoreError::OffloadedElsewhere { .. })));
+    assert!(played(Replay::of_directory(scratch.path())).unwrap_err().to_string().contains("object-store is gone"));
 }
 
 #[test]

@@ -226,8 +226,11 @@ pub(crate) fn record_location(directory: &Directory, location: &str) -> Result<(
 
 /// Refuses any other store than that which has the directory's segments, since they would all seem lost.
 pub(crate) fn check_location(directory: &Directory, given: Option<&str>) -> Result<(), StoreError> {
-    let Some(location) = recorded_location(directory)?.filter(|recorded| given != Some(recorded)) else {
-        return Ok(());
+    let location = match (recorded_location(directory)?, given) {
+        (Some(recorded), _) if given != Some(&recorded) => recorded,
+        // The record may have been lost, and retention would then take the offloaded segments for expired.
+        (None, None) => "an object store".into(),
+        _ => return Ok(()),
     };
     let entries = |path| iter::once(fs::read_dir(path)).flatten().flatten().flatten().map(|entry| entry.path());
     let mut files = entries(directory.archive_path()).flat_map(entries);
