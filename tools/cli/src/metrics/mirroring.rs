@@ -26,7 +26,9 @@ impl Follower {
     /// Its server is registered as it is bound.
     pub(crate) fn watch_mirror(&mut self, mirror: &mut Mirror) {
         if self.is_due() {
-            mirror.subscriber_monitor().into_iter().for_each(watch_subscriber);
+            if let Some(monitor) = mirror.subscriber_monitor() {
+                watch_subscriber(monitor);
+            }
         }
     }
 
@@ -34,8 +36,12 @@ impl Follower {
         if !self.is_due() {
             return;
         }
-        standby.gapfill_monitor().into_iter().for_each(watch_server);
-        standby.subscriber_monitor().into_iter().for_each(watch_subscriber);
+        if let Some(monitor) = standby.gapfill_monitor() {
+            watch_server(monitor);
+        }
+        if let Some(monitor) = standby.subscriber_monitor() {
+            watch_subscriber(monitor);
+        }
         let (leader, silence) = standby.leader();
         let (leader, asked_at) = (leader.cloned(), Instant::now());
         watch("standby", move |page| {

@@ -62,7 +62,9 @@ pub(crate) fn watch_station(station: &Station) {
                 .with(&[("channel", &channel)], next.0);
         }
     });
-    station.gapfill_monitor().into_iter().for_each(watch_server);
+    if let Some(monitor) = station.gapfill_monitor() {
+        watch_server(monitor);
+    }
 }
 
 pub(crate) fn watch_server(monitor: ServerMonitor) {

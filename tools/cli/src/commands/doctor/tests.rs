@@ -77,8 +77,10 @@ fn sent_from(facts: &mut Facts, address: &str, ttl: u8) {
     served(facts).sender = Some(Sender { ttl, addresses: vec![ip(address)] });
 }
 
+type Change = fn(&mut Facts);
+
 /// Each change must give a fault or not, and its own word alone among the words of all causes.
-fn assert_told(before: impl Fn(&mut Facts), is_fault: bool, cases: &[(&str, fn(&mut Facts))]) {
+fn assert_told(before: impl Fn(&mut Facts), is_fault: bool, cases: &[(&str, Change)]) {
     for (word, change) in cases {
         let mut facts = healthy();
         before(&mut facts);
