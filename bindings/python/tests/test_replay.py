@@ -7,6 +7,7 @@ import shutil
 import signal
 import socket
 import threading
+import time
 from decimal import Decimal
 
 import pandas
@@ -123,6 +124,23 @@ def test_a_second_arrow_reader_does_not_take_the_rest_for_the_whole(day):
     with pytest.raises(pyarrow.ArrowException, match="has taken rows"):
         pyarrow.table(batches)
     assert first.read_all().num_rows == 3
+
+
+def test_ctrl_c_during_a_short_read_leaves_no_unseen_hole(publish):
+    with publish(directory="state") as publisher:
+        for _ in range(3000):
+            publisher.quote("T", bid=1)
+    batches, rows = tickcast.replay("state").batches(rows=2000), []
+    before = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    with pytest.raises(KeyboardInterrupt):
+        signal.setitimer(signal.ITIMER_REAL, 0.0005)
+        rows.append(len(next(batches)))
+        time.sleep(20)
+    signal.signal(signal.SIGALRM, before)
+    try:
+        assert sum(rows) + sum(map(len, batches)) == 3000
+    except tickcast.Error as error:
+        assert "interrupted" in str(error)
 
 
 def test_ctrl_c_ends_a_wait_for_a_silent_server():
