@@ -115,6 +115,12 @@ impl Directory {
         self.lock_publisher().map(drop)
     }
 
+    /// Whether a publisher holds the directory just now. Unlike the check, it neither waits nor writes.
+    pub fn has_publisher(&self) -> bool {
+        let file = File::open(self.path.join("publisher.lock"));
+        file.is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+    }
+
     pub(crate) fn lock_publisher(&self) -> Result<DirectoryLock, RingError> {
         self.lock("publisher", LOCK_PATIENCE)
     }

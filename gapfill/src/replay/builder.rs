@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
 
-use tickcast_wire::{Channel, Feed, Filter, Pattern, Seq, Timestamp};
+use tickcast_wire::{Channel, Feed, Filter, Notice, Pattern, Seq, Timestamp};
 
 use super::client::Patience;
 use super::lane::{ALL_TIME, Lane, OnProgress, Selection};
@@ -177,9 +177,8 @@ impl ReplayBuilder {
             let Some(range) = self.range_on(origin, channel)? else { continue };
             let count = (range.start.era() == range.end.era()).then_some(range.end - range.start);
             total = total.zip(count).map(|(total, count)| total + count);
-            let extent = &origin.extents[channel.index()];
-            let ends_stream = self.to.is_none() && extent.ended;
-            lanes.push(Lane::new(origin.supply(channel, range.clone())?, channel, range, ends_stream));
+            let end_notice = self.end_notice(origin, channel, range.end);
+            lanes.push(Lane::new(origin.supply(channel, range.clone())?, channel, range, end_notice));
         }
         // One channel may well have stopped sooner than another.
         let longest = channels.into_iter().max_by_key(|channel| origin.extents[channel.index()].available.end);
@@ -192,6 +191,17 @@ impl ReplayBuilder {
         let selection =
             Selection { filter, times, patience: self.patience, on_progress: self.on_progress, done: 0, total };
         Ok(Replay { info: origin.info.clone(), lanes, selection })
+    }
+
+    /// What follows a range that stops before `next`.
+    fn end_notice(&self, origin: &Origin, channel: Channel, next: Seq) -> Option<Notice> {
+        let extent = &origin.extents[channel.index()];
+        if extent.ended {
+            return self.to.is_none().then_some(Notice::End { channel, next });
+        }
+        let wants_more = next >= extent.available.end && !matches!(self.to, Some(Point::Seq(last)) if last < next);
+        let is_own = |notice: &Notice| matches!(notice, Notice::Break { channel: of, .. } if *of == channel);
+        origin.breaks_to_come.iter().copied().find(is_own).filter(|_| wants_more)
     }
 
     fn times(&self) -> RangeInclusive<Timestamp> {

@@ -53,11 +53,11 @@ pub(super) struct Lane {
 }
 
 impl Lane {
-    pub(super) fn new(supply: Supply, channel: Channel, range: Range<Seq>, ends_stream: bool) -> Self {
+    pub(super) fn new(supply: Supply, channel: Channel, range: Range<Seq>, end_notice: Option<Notice>) -> Self {
         Self {
             supply,
             channel,
-            end_notice: ends_stream.then_some(Notice::End { channel, next: range.end }),
+            end_notice,
             range,
             notices: VecDeque::new(),
             buffer: Vec::new(),

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use tickcast_ring::{Directory, FeedInfo};
 use tickcast_trust::Tls;
-use tickcast_wire::{Channel, Feed, Seq, Timestamp};
+use tickcast_wire::{Channel, Feed, Notice, Seq, Timestamp};
 
 use super::ReplayError;
 use super::client::{Client, Download, Patience};
@@ -27,6 +27,8 @@ pub(super) struct Origin {
     pub(super) info: FeedInfo,
     /// Each channel's, when it was opened.
     pub(super) extents: Vec<Extent>,
+    /// The break that the next publisher will make, on each channel whose ring was lost.
+    pub(super) breaks_to_come: Vec<Notice>,
     reader: Reader,
 }
 
@@ -65,7 +67,8 @@ impl Origin {
                     None => offloaded_view(path, opener)?.ok_or_else(|| ReplayError::NoFeed { path: path.clone() })?,
                 };
                 let extents = view.logs.iter().map(ChannelLog::extent).collect();
-                Ok(Self { info: view.info().clone(), extents, reader: Reader::Directory(view) })
+                let breaks_to_come = breaks_to_come(&Directory::new(path), &view)?;
+                Ok(Self { info: view.info().clone(), extents, breaks_to_come, reader: Reader::Directory(view) })
             }
             Place::Server(address) => {
                 let mut client = Client::new(address, Tls::load(feed)?, patience.clone());
@@ -77,7 +80,12 @@ impl Origin {
                     multicast: status.channels.iter().map(|channel| channel.multicast.clone()).collect(),
                 };
                 let extents = status.channels.into_iter().map(|it| Extent { available: it.available, ended: it.ended });
-                Ok(Self { info, extents: extents.collect(), reader: Reader::Server(client) })
+                Ok(Self {
+                    info,
+                    extents: extents.collect(),
+                    breaks_to_come: Vec::new(),
+                    reader: Reader::Server(client),
+                })
             }
         }
     }
@@ -106,6 +114,23 @@ impl Origin {
             Reader::Server(client) => Supply::Download(Download::new(client, self.info.session, channel, range)),
         })
     }
+}
+
+/// A publisher that still runs has lost nothing, even if its ring cannot be seen from here.
+fn breaks_to_come(directory: &Directory, view: &View) -> Result<Vec<Notice>, StoreError> {
+    let Some(state) = directory.path().is_dir().then(|| directory.state()).transpose()?.flatten() else {
+        return Ok(Vec::new());
+    };
+    let breaks = view.logs.iter().filter(|log| log.ring.is_none()).filter_map(|log| {
+        let (channel, Extent { available, ended }) = (log.stream.channel, log.extent());
+        let is_lost = !ended && state.unfinished_run(channel).is_some() && !directory.has_publisher();
+        is_lost.then(|| Notice::Break {
+            channel,
+            after: available.end.previous(),
+            next: Seq::first_of_era(state.era + 1),
+        })
+    });
+    Ok(breaks.collect())
 }
 
 fn offloaded_view(path: &Path, opener: Option<&Opener>) -> Result<Option<View>, ReplayError> {

@@ -124,7 +124,15 @@ fn an_end_mark_of_an_earlier_run_does_not_hide_a_lost_ring() {
     assert!(!warns());
     let mut paths = fs::read_dir(desk.0.path()).unwrap().map(|entry| entry.unwrap().path());
     fs::remove_file(paths.find(|path| path.extension().is_some_and(|it| it == "ring")).unwrap()).unwrap();
-    assert!(warns());
+    let replayed = desk.run("replay state").expect(3);
+    assert!(replayed.stderr.contains("no clean stop") && replayed.lines("end").is_empty());
+    let notice = &replayed.lines("break")[0];
+    assert_eq!((notice["after"].as_u64(), notice["next"].as_u64()), (Some(3000), Some(1_000_000_000_001)));
+    desk.run("replay state --to 3000").expect(0);
+    desk.run("replay state --to 3001").expect(3);
+    let lock = fs::File::open(desk.0.path().join("state/publisher.lock")).unwrap();
+    lock.lock().unwrap();
+    assert!(warns(), "a publisher that runs on another host has lost nothing");
 }
 
 #[test]

@@ -191,8 +191,10 @@ fn the_leader_is_paused_past_its_lease() {
         scene.a.close_input();
         scene.a.resume();
         scene.await_deposed();
-        let mut own = run("replay a", 0);
-        assert!(own.lines().len() <= 1000 && count(own.lines(), "end") == 0, "it logged something once deposed");
+        // The hosts share /dev/shm here, so the new leader's ring has taken the place of its own.
+        let mut own = run("replay a", 3);
+        let logged = (messages(own.lines()).count(), count(own.lines(), "end"));
+        assert!(logged.0 <= 1000 && logged.1 == 0, "it logged something once deposed");
         scene.check(&cluster.urls(), &up_to(1000), &up_to(1000));
     });
 }
