@@ -88,12 +88,7 @@ impl Log {
         }
         let known = elected.or(stored.as_ref().map(|stored| (stored.info.session, stored.era)));
         let (session, era) = known.unwrap_or_else(|| (Session((random() as u32).max(1)), 0));
-        let info = FeedInfo {
-            session,
-            routing_digest: feed.routing_digest(),
-            history,
-            multicast: feed.channels.iter().map(|channel| channel.multicast.clone()).collect(),
-        };
+        let info = FeedInfo::of(feed, session, history);
         let state = State::new(info, era, if elected.is_some() { Role::Leader } else { Role::Publisher });
         let mut log = Self { state, directory, recovery: Recovery::NewSession };
         file::sweep(owner.as_deref(), false);

@@ -6,7 +6,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use tickcast_wire::{Channel, Seq};
+use tickcast_wire::{Channel, Feed, Seq, Session};
 
 use crate::host::random;
 use crate::state::Role;
@@ -51,9 +51,9 @@ impl MirrorLog {
     }
 
     /// Gives empty rings in place of any that there were, which must have been archived.
-    pub fn renew(&mut self, info: FeedInfo) -> Result<Vec<RingWriter>, RingError> {
-        let channels = info.multicast.len();
-        let mut state = State::new(info, 0, Role::Mirror);
+    pub fn renew(&mut self, session: Session, feed: &Feed) -> Result<Vec<RingWriter>, RingError> {
+        let channels = feed.channels.len();
+        let mut state = State::new(FeedInfo::of(feed, session, false), 0, Role::Mirror);
         state.ring_ids = (0..channels).map(|_| random()).collect();
         if let Some(before) = &self.state {
             state.era = before.era;

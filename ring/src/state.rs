@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
-use tickcast_wire::{Channel, Seq, Session};
+use tickcast_wire::{Channel, Feed, Seq, Session};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::RingError;
@@ -23,6 +23,13 @@ pub struct FeedInfo {
     pub history: bool,
     /// Each channel's groups. Its length is the number of channels.
     pub multicast: Vec<Vec<SocketAddr>>,
+}
+
+impl FeedInfo {
+    pub(crate) fn of(feed: &Feed, session: Session, history: bool) -> Self {
+        let multicast = feed.channels.iter().map(|channel| channel.multicast.clone()).collect();
+        Self { session, routing_digest: feed.routing_digest(), history, multicast }
+    }
 }
 
 /// Where one channel's archive ended at a clean stop.

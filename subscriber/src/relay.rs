@@ -10,8 +10,8 @@ use crate::{Error, Monitor, Start, Subscriber};
 
 /// Gives every frame of a feed, whole and in order, or a notice.
 ///
-/// What a mirror writes is for good, so this has no deadline: a gap is given up only on the servers' word, and only
-/// their word moves it to another session.
+/// What a mirror writes is for good, so this has no deadline: a gap is given up only on the servers' word or the
+/// mirror's, and only a server moves it to another session.
 pub struct Relay(Subscriber);
 
 impl Relay {
@@ -67,6 +67,11 @@ impl Relay {
     /// See [`Subscriber::monitor`].
     pub fn monitor(&mut self) -> Monitor {
         self.0.monitor()
+    }
+
+    /// How many numbers it lacks, if no origin answers and the publisher has been silent for this long.
+    pub fn missing_if_orphaned(&self, silence: Duration) -> Option<u64> {
+        self.0.engine.missing_if_orphaned(silence.as_nanos().try_into().unwrap_or(u64::MAX))
     }
 
     /// Gives up every gap that is open, so that what is held behind them comes.

@@ -7,9 +7,9 @@ use std::net::SocketAddr;
 use std::path::Path;
 use std::sync::Arc;
 
-use tickcast_ring::{ArchiveGate, Directory, FeedInfo, MirrorLog, RingWriter};
+use tickcast_ring::{ArchiveGate, Directory, MirrorLog, RingWriter};
 use tickcast_subscriber::Standing;
-use tickcast_wire::{Channel, Frame, FrameHeader, FrameKind, Seq, Session, Timestamp};
+use tickcast_wire::{Channel, Feed, Frame, FrameHeader, FrameKind, Seq, Session, Timestamp};
 
 use super::MirrorError;
 use crate::archive::{Shelf, begin_at, move_tail};
@@ -38,6 +38,8 @@ pub(super) struct Copy {
     /// Only the ring that was last written can have become full.
     last_written: Option<Channel>,
     has_progress: bool,
+    /// Its routing may have changed since the directory was last used.
+    feed: Feed,
     options: ArchiveOptions,
     bind: Bind,
 }
@@ -45,12 +47,12 @@ pub(super) struct Copy {
 impl Copy {
     pub(super) fn open(
         path: &Path,
-        channels: usize,
+        feed: &Feed,
         is_standby: bool,
         options: ArchiveOptions,
         bind: Bind,
     ) -> Result<Self, MirrorError> {
-        let log = MirrorLog::open(path, channels, is_standby)?;
+        let log = MirrorLog::open(path, feed.channels.len(), is_standby)?;
         // A publisher that was killed here has left its rings.
         if view_of(path)?.is_some_and(|view| view.logs.iter().any(|log| log.ring.is_some())) {
             Store::of_directory(log.directory().clone(), options.clone(), ArchiveGate::default())?.finish();
@@ -64,6 +66,7 @@ impl Copy {
             gate: ArchiveGate::default(),
             last_written: None,
             has_progress: false,
+            feed: feed.clone(),
             options,
             bind,
         };
@@ -80,7 +83,7 @@ impl Copy {
                 return Err(MirrorError::Unarchived);
             }
             let lane = |ring| Lane { ring, next: Seq(0), ended: false, noted: (0, Seq(0)) };
-            self.lanes = self.log.renew(found.info().clone())?.into_iter().map(lane).collect();
+            self.lanes = self.log.renew(found.info().session, &self.feed)?.into_iter().map(lane).collect();
             for (channel, end) in Channel::all(ends.len()).zip(ends) {
                 self.mark(channel, end.next, end.ended)?;
             }
@@ -104,10 +107,9 @@ impl Copy {
     }
 
     /// Takes up a session, in a directory that has none.
-    pub(super) fn begin(&mut self, info: FeedInfo, standings: &[Standing]) -> Result<(), MirrorError> {
+    pub(super) fn begin(&mut self, session: Session, standings: &[Standing]) -> Result<(), MirrorError> {
         self.stop()?;
-        let session = info.session;
-        self.log.renew(info)?;
+        self.log.renew(session, &self.feed)?;
         for (channel, standing) in Channel::all(standings.len()).zip(standings).filter(|(_, it)| it.first > Seq::FIRST)
         {
             begin_at(&Shelf::files_in(self.log.directory(), session, channel), standing.first)?;

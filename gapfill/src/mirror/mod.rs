@@ -1,7 +1,7 @@
 //! A mirror: a subscriber that logs the very frames it gets, and runs the same server on them.
 //!
-//! Its log is always a prefix of the feed. It steps over a number only on a server's word, so a client that asks for
-//! what has not come yet is told how far the log goes, and never that it is missing.
+//! Its log is always a prefix of the feed. It steps over a number only on a server's word, or when the origin's host
+//! is gone. So a client that asks for what has not come yet is told how far the log goes, and not that it is missing.
 
 mod copy;
 mod tail;
@@ -11,8 +11,8 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use copy::Copy;
+use tickcast_ring::RingError;
 use tickcast_ring::host::{self, HostError};
-use tickcast_ring::{FeedInfo, RingError};
 use tickcast_subscriber::{Monitor, Relay};
 use tickcast_wire::{Channel, Feed, Notice, Seq, Session};
 
@@ -26,6 +26,10 @@ const RETRY_AFTER: Duration = Duration::from_millis(200);
 const GREETING_PATIENCE: Duration = Duration::from_millis(500);
 const BACKLOG_PATIENCE: Duration = Duration::from_millis(200);
 const STUCK_WARNING_EVERY: Duration = Duration::from_secs(10);
+/// When the origin's host has been gone this long, what waits behind a gap may be the only copy, and is logged.
+const GIVE_UP_AFTER: Duration = Duration::from_secs(10);
+/// But a longer backlog is never given up: it may be the mirror that is cut off, and its holes are for good.
+const MOST_GIVEN_UP: u64 = 65_536;
 
 /// Why a mirror cannot start, or cannot go on.
 #[derive(Debug, thiserror::Error)]
@@ -86,7 +90,7 @@ impl Mirror {
         options: ArchiveOptions,
         bind: impl FnMut(Store) -> Result<Server, ServerError> + Send + 'static,
     ) -> Result<Self, MirrorError> {
-        let copy = Copy::open(directory.as_ref(), feed.channels.len(), false, options, Box::new(bind))?;
+        let copy = Copy::open(directory.as_ref(), &feed, false, options, Box::new(bind))?;
         let mirror = Self::of(feed, copy)?;
         if mirror.sources.is_empty() { Err(MirrorError::NoOrigin) } else { Ok(mirror) }
     }
@@ -99,7 +103,7 @@ impl Mirror {
         options: ArchiveOptions,
         bind: impl FnMut(Store) -> Result<Server, ServerError> + Send + 'static,
     ) -> Result<Self, MirrorError> {
-        let copy = Copy::open(directory, feed.channels.len(), true, options, Box::new(bind))?;
+        let copy = Copy::open(directory, &feed, true, options, Box::new(bind))?;
         Self::of(feed, copy)
     }
 
@@ -175,17 +179,13 @@ impl Mirror {
             Some(_) => {}
             None => {
                 let standings = Channel::all(self.feed.channels.len()).map(|channel| relay.standing(channel));
-                let (Some(standings), Some((_, status))) =
-                    (standings.collect::<Option<Vec<_>>>(), relay.statuses().next())
-                else {
+                let Some((standings, session)) = standings.collect::<Option<Vec<_>>>().zip(relay.session()) else {
                     if has_moved && relay.frame().is_some() {
                         self.relay = None;
                     }
                     return Ok(false);
                 };
-                let multicast = status.channels.iter().map(|channel| channel.multicast.clone()).collect();
-                let (session, routing_digest) = (status.session, status.routing_digest);
-                self.copy.begin(FeedInfo { session, routing_digest, history: false, multicast }, &standings)?;
+                self.copy.begin(session, &standings)?;
             }
         }
         if !has_moved {
@@ -233,6 +233,12 @@ impl Mirror {
         }
         if self.copy.take_progress() || !is_behind {
             self.progress_at = now;
+        } else if now - self.progress_at >= GIVE_UP_AFTER
+            && let Some((relay, _)) = &mut self.relay
+            && let Some(missing @ 1..=MOST_GIVEN_UP) = relay.missing_if_orphaned(GIVE_UP_AFTER)
+        {
+            tracing::warn!("the publisher and its server are gone; the mirror records {missing} messages as lost");
+            relay.abandon_gaps();
         } else if now - self.progress_at.max(self.warned_at) >= STUCK_WARNING_EVERY {
             self.warned_at = now;
             let servers = self.feed.gapfill.join(", ");

@@ -5,7 +5,7 @@
 //! left is never returned to.
 
 use tickcast_wire::control::FeedStatus;
-use tickcast_wire::{Channel, Frame, FrameHeader, Notice, Session};
+use tickcast_wire::{Channel, Frame, FrameHeader, Notice, Seq, Session};
 
 use super::live::{LONGEST_JUMP, Origin};
 use super::start::Phase;
@@ -71,8 +71,10 @@ impl Core {
         let Some(candidate) = &mut self.candidate else { return };
         let vouched_for = candidate.overruled_ns.is_some_and(|at_ns| now_ns - at_ns < 2 * SECOND);
         let (session, lasted_ns) = (candidate.first.session(), candidate.heard_ns - candidate.since_ns);
-        // A mirror would set its whole archive aside, so only a server's word moves it to a session.
-        let may_adopt = candidate.is_stream && (!self.settings.relays || self.session == Some(session));
+        // A mirror would set its whole archive aside, so only a server's word moves it to another session. It takes
+        // its first without one only if it hears the very start, before which there is nothing to fetch.
+        let may_relay = self.session.map_or(candidate.first.first() == Seq::FIRST, |own| own == session);
+        let may_adopt = candidate.is_stream && (!self.settings.relays || may_relay);
         if self.session.is_none() && may_adopt {
             let no_server = self.links.unreachable(candidate.since_ns) == self.links.every_server();
             if no_server || now_ns - candidate.since_ns >= FIRST_CONTACT_WAIT_NS {

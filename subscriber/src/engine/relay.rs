@@ -57,6 +57,14 @@ impl Engine {
         self.core.links.all_have_spoken()
     }
 
+    /// How many numbers it lacks, if no origin answers and the publisher has been silent for this long.
+    pub(crate) fn missing_if_orphaned(&self, silence_ns: u64) -> Option<u64> {
+        let streams = || self.core.streams.iter().flatten();
+        let is_silent = streams().all(|stream| self.core.now_ns - stream.listener.silent_since_ns >= silence_ns);
+        let gaps = streams().flat_map(|stream| &stream.gaps.list).map(|gap| gap.range.end - gap.range.start);
+        (is_silent && self.core.links.origins() == 0).then(|| gaps.fold(0, u64::saturating_add))
+    }
+
     /// Queues all that is held, with a notice for each gap.
     pub(crate) fn abandon_gaps(&mut self) {
         self.core.streams.iter_mut().flatten().for_each(|stream| stream.abandon(&mut self.core.ready));

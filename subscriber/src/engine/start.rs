@@ -133,7 +133,11 @@ impl Core {
         let is_final = self.has_heard_the_servers()
             || Channel::all(self.streams.len()).all(|channel| earliest(channel) == Some(Seq::FIRST));
         let own = offsets.iter().find(|(of, _)| *of == channel).map(|(_, seq)| *seq);
-        if let Some(position) = own.or_else(|| earliest(channel).filter(|_| is_final)) {
+        let is_serverless = self.served(channel).is_none() && self.now_ns - self.contact_ns >= SECOND;
+        let is_from_first =
+            |it: &Stream| it.next == Seq::FIRST || matches!(it.phase, Phase::Running { first: Seq::FIRST });
+        let without_server = (is_serverless && self.streams.iter().flatten().any(is_from_first)).then_some(Seq::FIRST);
+        if let Some(position) = own.or_else(|| earliest(channel).filter(|_| is_final)).or(without_server) {
             self.run_from(channel, position, false);
         }
     }

@@ -142,3 +142,47 @@ fn a_mirror_sets_aside_what_its_origin_lost_and_then_a_whole_session() {
         assert_eq!(replayed(&aside("-2"), 3), history);
     });
 }
+
+#[test]
+fn with_no_server_a_mirror_logs_what_it_hears_and_names_its_holes_once_the_publisher_is_gone() {
+    isolated(|| {
+        let (mut copy, mut origin) = (mirror(), publisher("--dir state --no-gapfill"));
+        origin.publish(1..=100);
+        await_copy(100);
+        copy.kill();
+        origin.publish(101..=200);
+        eventually("they have gone by", || messages(run("replay state", 0).lines()).count() == 200);
+
+        let mut copy = mirror();
+        origin.publish(201..=300);
+        origin.close_input();
+        origin.await_log("published 300");
+        origin.stop(0);
+        copy.await_log("messages as lost");
+        let mut late = reader(&format!("--gapfill {MIRROR} --give-up 1h"));
+        let lines = late.await_exit(3);
+        let lost = lines.iter().find(|line| line.is("lost")).unwrap();
+        assert_eq!(lost.number("first"), 101);
+        assert!(messages(lines).map(|line| line.event()).eq((1..=100).chain(lost.number("last") + 1..=300)));
+        assert!(lost.number("last") <= 200);
+    });
+}
+
+#[test]
+fn a_mirror_serves_the_routing_that_its_feed_has_now() {
+    isolated(|| {
+        for (round, prefix) in [(0, "FX/"), (1, "FUT/")] {
+            let channel = |group| format!("[[channel]]\nmulticast = ['239.255.77.{group}:7701']\n");
+            fs::write("feed.toml", format!("{}{}topics = ['{prefix}']\n", channel(1), channel(2))).unwrap();
+            let mut origin = publisher("--dir state --feed feed.toml");
+            let mut copy = Process::start(&format!("gapfill --mirror --dir copy --listen {MIRROR} --feed feed.toml"));
+            origin.publish(round * 100 + 1..=round * 100 + 100);
+            await_copy(round * 100 + 100);
+            let count = round * 100 + 100;
+            let subscribe = format!("subscribe --from earliest --count {count} --feed feed.toml --gapfill {MIRROR}");
+            assert_exact(run(&subscribe, 0).lines(), 1..=count);
+            copy.stop(0);
+            origin.stop(0);
+        }
+    });
+}
