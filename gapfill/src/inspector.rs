@@ -20,7 +20,7 @@ pub struct InspectError(String);
 /// ```
 /// use tickcast_gapfill::{Inspector, Server, Store};
 /// # use tickcast_ring::{FeedInfo, RingWriter};
-/// # let info = FeedInfo { session: tickcast_wire::Session(1), routing_digest: 0, history: false, multicast: vec![vec![]] };
+/// # let info = FeedInfo::new(tickcast_wire::Session(1), 0, false, vec![vec![]]);
 /// # let store = Store::of_rings(info, vec![RingWriter::in_memory(0).reader()]);
 ///
 /// let service = Server::bind("127.0.0.1:0".parse()?, store)?.spawn();

@@ -8,7 +8,7 @@
 //! | Read history, from a directory or a server | [`Replay`] |
 //! | Keep the archive in object storage | [`Offload`] |
 //! | List, reset and delete consumer groups | [`Groups`] |
-//! | See how a server and its subscribers are doing | [`Inspector`] |
+//! | See how a server is doing | [`ServerMonitor`] |
 
 mod archive;
 mod groups;
@@ -20,17 +20,23 @@ mod service;
 mod snapshot;
 mod store;
 
-pub use archive::ArchiveStatus;
 pub use archive::objects::ObjectStore;
 #[doc(hidden)]
 pub use groups::shared as shared_groups;
 pub use groups::{GroupOffset, GroupReport, Groups, GroupsError, ResetTo};
-pub use inspector::{InspectError, Inspector};
 pub use mirror::{Mirror, MirrorError};
 pub use replay::{ChannelReport, Damage, DamageKind, Point, Replay, ReplayBuilder, ReplayError, Verification};
 #[doc(hidden)]
 pub use server::sim;
-pub use server::{ClientStats, Limits, Server, ServerCounters, ServerError, ServerMonitor, ServerStats};
+pub use server::{Limits, Server, ServerCounters, ServerError, ServerMonitor, ServerStats};
 pub use service::Service;
-pub use snapshot::Snapshot;
-pub use store::{ArchiveOptions, Cursor, Extent, Offload, Piece, Store, StoreCounters, StoreError, View};
+pub use store::{ArchiveOptions, Offload, Store, StoreCounters, StoreError};
+
+#[doc(hidden)]
+pub use {
+    archive::ArchiveStatus,
+    inspector::{InspectError, Inspector},
+    server::ClientStats,
+    snapshot::Snapshot,
+    store::{Cursor, Extent, Piece, View},
+};

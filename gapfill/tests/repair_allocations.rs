@@ -40,7 +40,7 @@ fn a_thousand_repairs_allocate_nothing() {
     assert!(builder.push(&mut buffer, &Tick::new("EQ/A", Timestamp(1), Quote::new()).unwrap(), 0));
     let length = builder.seal(&mut buffer, Timestamp(1));
     ring.append(&buffer[..length]);
-    let info = FeedInfo { session, routing_digest: 0, history: false, multicast: vec![vec![]] };
+    let info = FeedInfo::new(session, 0, false, vec![vec![]]);
     let mut server = Server::bind(([127, 0, 0, 1], 0).into(), Store::of_rings(info, vec![ring.reader()])).unwrap();
     let (mut client, mut request) = (TcpStream::connect(server.local_addr()).unwrap(), Vec::new());
     client.set_nonblocking(true).unwrap();

@@ -100,6 +100,7 @@ impl Publisher {
 
     /// Whether it was elected and has lost its place. It then logs and sends nothing more, not even an end mark.
     #[inline]
+    #[doc(hidden)]
     pub fn is_deposed(&self) -> bool {
         self.outputs.fence.is_shut
     }

@@ -37,6 +37,7 @@ impl Directory {
     /// Has [`ring`](Self::ring) reuse these rings of a publisher in this process. Mapped again, they would count twice
     /// in its resident size.
     #[must_use]
+    #[doc(hidden)]
     pub fn with_rings(self, mapped: Vec<RingReader>) -> Self {
         Self { mapped, ..self }
     }
@@ -47,11 +48,13 @@ impl Directory {
     }
 
     /// The folder for the archive's files.
+    #[doc(hidden)]
     pub fn archive_path(&self) -> PathBuf {
         self.path.join("archive")
     }
 
     /// Its state; `None` if no publisher has started on it.
+    #[doc(hidden)]
     pub fn state(&self) -> Result<Option<State>, RingError> {
         let path = self.path.join("state");
         // Looked at first: an archive is begun only after the state is stored.
@@ -65,6 +68,7 @@ impl Directory {
     }
 
     /// The ring that `state` names for a channel; `None` if it is gone, as after a clean stop or a power loss.
+    #[doc(hidden)]
     pub fn ring(&self, state: &State, channel: Channel) -> Result<Option<RingReader>, RingError> {
         let is_named = |ring: &RingReader| state.ring_ids.get(channel.index()) == Some(&ring.id());
         if let Some(ring) = self.mapped.iter().find(|ring| is_named(ring) && !ring.is_removed()) {
@@ -81,12 +85,14 @@ impl Directory {
     }
 
     /// Makes the caller the directory's one archiver, creating the directory if need be.
+    #[doc(hidden)]
     pub fn lock_archiver(&self) -> Result<DirectoryLock, RingError> {
         self.lock("archiver", LOCK_PATIENCE)
     }
 
     /// Records that every channel is archived and synced up to its end mark, and removes the rings. Returns `false`,
     /// and does nothing, while a publisher holds the directory or if a ring does not end as `ends` say.
+    #[doc(hidden)]
     pub fn record_clean_stop(&self, ends: &[ArchiveEnd]) -> Result<bool, RingError> {
         let _lock = match self.lock("publisher", Duration::ZERO) {
             Err(RingError::Locked { .. }) => return Ok(false),
@@ -111,6 +117,7 @@ impl Directory {
     }
 
     /// Gives [`RingError::Locked`] if a publisher holds the directory.
+    #[doc(hidden)]
     pub fn check_no_publisher(&self) -> Result<(), RingError> {
         self.lock_publisher().map(drop)
     }

@@ -1,16 +1,11 @@
 //! The ring-buffer log in shared memory: one writer, any number of readers, and nobody waits for anybody.
 //!
-//! Also what the roles share of one host: the [`Directory`] that ties a session to its rings across restarts, and
-//! the [`host`]'s interfaces, CPUs and clock.
+//! An application needs little of this crate, and only that is documented and kept stable: the [`Directory`],
+//! [`ArchiveGate`], [`FeedInfo`] and [`RingReader`] that join a publisher to gap-fill, and [`host`].
 //!
 //! ```
-//! use tickcast_ring::RingWriter;
-//! use tickcast_wire::{Channel, FrameHeader, FrameKind, Seq, Session, Timestamp};
-//!
-//! let mut writer = RingWriter::in_memory(1 << 20);
-//! writer.append(&FrameHeader::new(FrameKind::End, Session(1), Channel(0), Seq(5)).mark(Timestamp(0)));
-//! let state = writer.reader().state();
-//! assert!(state.ended && state.available.end == Seq(5));
+//! let directory = tickcast_ring::Directory::new("state");
+//! assert!(directory.path().ends_with("state"));
 //! ```
 
 mod directory;
@@ -27,13 +22,21 @@ mod state;
 mod words;
 mod writer;
 
-pub use directory::{Directory, DirectoryLock};
+pub use directory::Directory;
 pub use error::RingError;
 pub use gate::ArchiveGate;
-pub use layout::{MAX_RING_BYTES, MIN_RING_BYTES, Position};
-pub use log::{Log, Recovery};
+pub use layout::{MAX_RING_BYTES, MIN_RING_BYTES};
+pub use log::Recovery;
+pub use reader::RingReader;
+pub use state::FeedInfo;
+
 #[doc(hidden)]
-pub use mirror::MirrorLog;
-pub use reader::{Lapped, RingReader, RingState};
-pub use state::{ArchiveEnd, FeedInfo, State};
-pub use writer::RingWriter;
+pub use {
+    directory::DirectoryLock,
+    layout::Position,
+    log::Log,
+    mirror::MirrorLog,
+    reader::{Lapped, RingState},
+    state::{ArchiveEnd, State},
+    writer::RingWriter,
+};

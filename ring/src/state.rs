@@ -14,10 +14,12 @@ const VERSION: u64 = 1;
 
 /// What a server needs to know of the feed, beside its frames.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct FeedInfo {
     /// Its session.
     pub session: Session,
     /// Its [`Feed::routing_digest`](tickcast_wire::Feed::routing_digest).
+    #[doc(hidden)]
     pub routing_digest: u64,
     /// It is history sent again.
     pub history: bool,
@@ -26,6 +28,11 @@ pub struct FeedInfo {
 }
 
 impl FeedInfo {
+    #[doc(hidden)]
+    pub fn new(session: Session, routing_digest: u64, history: bool, multicast: Vec<Vec<SocketAddr>>) -> Self {
+        Self { session, routing_digest, history, multicast }
+    }
+
     pub(crate) fn of(feed: &Feed, session: Session, history: bool) -> Self {
         let multicast = feed.channels.iter().map(|channel| channel.multicast.clone()).collect();
         Self { session, routing_digest: feed.routing_digest(), history, multicast }
@@ -86,7 +93,7 @@ impl State {
     }
 
     /// Whether the directory holds a copy of another's log, whose rings only the mirror's process can read.
-    pub fn is_mirror(&self) -> bool {
+    pub(crate) fn is_mirror(&self) -> bool {
         self.role == Role::Mirror
     }
 

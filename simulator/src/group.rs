@@ -4,8 +4,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use tickcast_wire::control::{Mode, Refusal, Reply, Request, SLOTS, SlotOffsets};
-use tickcast_wire::{Channel, Message, Notice, Seq, Session};
+use tickcast_wire::control::{Refusal, Reply, Request, SLOTS, SlotOffsets};
+use tickcast_wire::{Channel, Message, Mode, Notice, Seq, Session};
 
 use crate::MS;
 use crate::checker::Facts;

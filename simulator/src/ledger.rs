@@ -2,8 +2,7 @@
 
 use std::collections::HashMap;
 
-use tickcast_wire::control::Mode;
-use tickcast_wire::{Channel, Frame, FrameKind, Message, Seq, Session, Timestamp, Via};
+use tickcast_wire::{Channel, Frame, FrameKind, Message, Mode, Seq, Session, Timestamp, Via};
 
 /// Topics are `A/00` to `C/19`, and are known by their index.
 pub(crate) const TOPICS: usize = 60;

@@ -63,7 +63,7 @@ impl Server {
         let (session, history) = (publisher.settings.session, publisher.settings.history);
         self.expired = [0, 1, 2].map(|channel| self.earliest(session, Channel(channel)).unwrap_or(Seq::FIRST));
         let multicast = feed.channels.iter().map(|channel| channel.multicast.clone()).collect();
-        self.info = Some(FeedInfo { session, routing_digest: feed.routing_digest(), history, multicast });
+        self.info = Some(FeedInfo::new(session, feed.routing_digest(), history, multicast));
         self.rings = feed.channels.iter().map(|_| RingWriter::in_memory(self.ring_bytes)).collect();
         (self.copied, self.wake_ns) = (0, 0);
         self.restart_core(self.core.disk.clone(), false);

@@ -4,8 +4,8 @@ use std::net::SocketAddr;
 
 use tickcast_subscriber::sim::Settings;
 use tickcast_subscriber::{Group, Start, Transport};
-use tickcast_wire::control::{Mode, SLOTS};
-use tickcast_wire::{Channel, ChannelSpec, Feed, Pattern, Session};
+use tickcast_wire::control::SLOTS;
+use tickcast_wire::{Channel, ChannelSpec, Feed, Mode, Pattern, Session};
 
 use crate::client::{Client, Life, topics};
 use crate::group::GroupChecker;

@@ -119,6 +119,7 @@ impl Builder {
     }
 
     /// Throws away each datagram for which `lose` returns `true`, to try an application under loss.
+    #[doc(hidden)]
     pub fn lose_datagrams(mut self, lose: impl FnMut() -> bool + Send + 'static) -> Self {
         self.sockets.lose = Some(Box::new(lose));
         self

@@ -1,7 +1,6 @@
 //! The choices that a subscriber offers.
 
-use tickcast_wire::control::{GroupName, Mode};
-use tickcast_wire::{Channel, Seq, Session, Timestamp};
+use tickcast_wire::{Channel, GroupName, Mode, Seq, Session, Timestamp};
 
 /// Where to start. Whatever is replayed joins the live stream with no hole and no duplicate.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -5,13 +5,12 @@
 //! for it, and never goes on unprotected.
 //!
 //! ```
-//! use tickcast_trust::{Keys, Tls};
+//! use tickcast_trust::Tls;
 //!
 //! let mut feed = tickcast_wire::Feed::default();
-//! assert!(Keys::load(&feed)?.is_empty() && !Tls::load(&feed)?.is_on());
-//!
-//! feed.key_files.push("no-such-file.key".into());
-//! assert!(Keys::load(&feed).is_err());
+//! assert!(!Tls::load(&feed)?.is_on());
+//! feed.tls_dir = Some("no-such-directory".into());
+//! assert!(Tls::load(&feed).is_err());
 //! # Ok::<(), tickcast_trust::TrustError>(())
 //! ```
 #![forbid(unsafe_code)]
@@ -26,8 +25,13 @@ mod wording;
 
 use std::io;
 
-pub use keys::{Keys, Rejection, Tags};
-pub use stream::{Stream, Tls};
+pub use stream::Tls;
+
+#[doc(hidden)]
+pub use {
+    keys::{Keys, Rejection, Tags},
+    stream::Stream,
+};
 
 /// What is wrong with a key, a certificate or a TLS connection, and how to mend it. It never holds a secret.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -36,6 +40,7 @@ pub struct TrustError(String);
 
 impl TrustError {
     /// The one inside an error of a [`Stream`]. Unlike other failures of a connection, it will recur until someone acts.
+    #[doc(hidden)]
     pub fn within(error: &io::Error) -> Option<&Self> {
         error.get_ref()?.downcast_ref()
     }

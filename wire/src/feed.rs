@@ -120,6 +120,7 @@ impl Feed {
     }
 
     /// The interface of a line: 0 for A, 1 for B. `None` means loopback.
+    #[doc(hidden)]
     pub fn interface(&self, line: usize) -> Option<&str> {
         self.interfaces.get(line).or(self.interfaces.first()).map(String::as_str)
     }
@@ -151,6 +152,7 @@ impl Feed {
 
     /// A fingerprint of which topics go to which channel. A subscriber whose routing differs from its publisher's
     /// would miss topics in silence, so the two compare this.
+    #[doc(hidden)]
     pub fn routing_digest(&self) -> u64 {
         let each = self.routes().map(|(channel, prefix)| xxh3_64(format!("{channel}:{prefix}").as_bytes()));
         each.fold(0, u64::wrapping_add)

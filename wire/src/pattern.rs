@@ -69,6 +69,7 @@ impl Pattern {
     }
 
     /// What every matching topic starts with.
+    #[doc(hidden)]
     pub fn literal_prefix(&self) -> &str {
         self.0.split(['*', '>']).next().unwrap_or_default()
     }

@@ -1,6 +1,7 @@
 //! The examples in `docs/wire.md` are what the encoder writes and what the decoder reads.
 
-use tickcast_wire::control::{Mode, Reply, Request};
+use tickcast_wire::Mode;
+use tickcast_wire::control::{Reply, Request};
 use tickcast_wire::*;
 
 const PAGE: &str = include_str!("../../docs/wire.md");

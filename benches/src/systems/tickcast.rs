@@ -6,8 +6,7 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use tickcast_station::{Options, Station};
 use tickcast_subscriber::{Builder, Group, Order, Subscriber, Wait};
-use tickcast_wire::control::Mode;
-use tickcast_wire::{Body, ChannelSpec, Decimal, Event, Feed, Message, Pattern, Quote, Tick, Timestamp, Topic};
+use tickcast_wire::{Body, ChannelSpec, Decimal, Event, Feed, Message, Mode, Pattern, Quote, Tick, Timestamp, Topic};
 
 use super::{MEMBER, UNFILTERED};
 use crate::harness::{Market, Receiver, Record, Seen, Sender, Transport, Workload};

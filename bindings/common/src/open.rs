@@ -6,8 +6,7 @@ use tickcast_gapfill::{Point, Replay, ReplayBuilder};
 use tickcast_ring::host::read_feed;
 use tickcast_station::{Linger, Station};
 use tickcast_subscriber::{Group, Order, Start, Subscriber, Transport, Wait};
-use tickcast_wire::control::Mode;
-use tickcast_wire::{Channel, Feed, Seq, Session, Timestamp};
+use tickcast_wire::{Channel, Feed, Mode, Seq, Session, Timestamp};
 
 use crate::options::{PUBLISHER, REPLAY, SUBSCRIBER};
 use crate::{Error, Options};

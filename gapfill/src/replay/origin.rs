@@ -73,12 +73,12 @@ impl Origin {
             Place::Server(address) => {
                 let mut client = Client::new(address, Tls::load(feed)?, patience.clone());
                 let status = client.status()?;
-                let info = FeedInfo {
-                    session: status.session,
-                    routing_digest: status.routing_digest,
-                    history: status.history,
-                    multicast: status.channels.iter().map(|channel| channel.multicast.clone()).collect(),
-                };
+                let info = FeedInfo::new(
+                    status.session,
+                    status.routing_digest,
+                    status.history,
+                    status.channels.iter().map(|channel| channel.multicast.clone()).collect(),
+                );
                 let extents = status.channels.into_iter().map(|it| Extent { available: it.available, ended: it.ended });
                 Ok(Self {
                     info,

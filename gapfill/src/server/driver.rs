@@ -59,13 +59,13 @@ struct Socket {
 ///
 /// ```
 /// use std::time::Duration;
-/// use tickcast_gapfill::{Server, Store};
-/// use tickcast_ring::{FeedInfo, RingWriter};
-/// use tickcast_wire::Session;
+/// use tickcast_gapfill::{ArchiveOptions, Server, Store};
+/// use tickcast_ring::{ArchiveGate, Directory};
 ///
-/// let ring = RingWriter::in_memory(1 << 20);
-/// let info = FeedInfo { session: Session(1), routing_digest: 0, history: false, multicast: vec![vec![]] };
-/// let mut server = Server::bind("127.0.0.1:0".parse()?, Store::of_rings(info, vec![ring.reader()]))?;
+/// # let scratch = tempfile::tempdir()?;
+/// # let path = scratch.path();
+/// let store = Store::of_directory(Directory::new(path), ArchiveOptions::default(), ArchiveGate::default())?;
+/// let mut server = Server::bind("127.0.0.1:0".parse()?, store)?;
 /// while server.poll(Duration::ZERO)? {}
 /// assert!(server.is_settled());
 /// server.finish()?;

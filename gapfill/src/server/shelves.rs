@@ -165,7 +165,7 @@ impl<'a> Shelves<'a> {
     }
 
     pub(crate) fn status(&mut self) -> Option<FeedStatus> {
-        let FeedInfo { session, routing_digest, history, ref multicast } = *self.holdings?.info();
+        let FeedInfo { session, routing_digest, history, ref multicast, .. } = *self.holdings?.info();
         let channels = Channel::all(multicast.len()).zip(multicast).map(|(channel, multicast)| {
             let Extent { available, ended } = self.extent(channel);
             let run_first = self.ring(channel).map(|ring| ring.run().0).filter(|&first| first >= Seq::FIRST);

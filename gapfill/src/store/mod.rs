@@ -54,7 +54,7 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 /// # let scratch = tempfile::tempdir()?;
 /// # let path = scratch.path();
 /// let store = Store::of_directory(Directory::new(path), ArchiveOptions::default(), ArchiveGate::default())?;
-/// assert!(store.view().is_none(), "no publisher has started there yet");
+/// assert_eq!(store.counters().holes, 0);
 /// assert!(store.finish());
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
@@ -93,6 +93,7 @@ impl Store {
 
     /// As [`Store::of_rings`], but with no thread until a snapshot is first asked for. What has left the ring by then
     /// is a hole in every snapshot.
+    #[doc(hidden)]
     pub fn of_rings_lazily(info: FeedInfo, rings: Vec<RingReader>) -> Self {
         let shared = Shared::new(ArchiveOptions::default(), ArchiveGate::default());
         shared.show(Some(View { follower: Some(Once::new()), ..View::of_rings(info, rings) }));
@@ -105,6 +106,7 @@ impl Store {
     }
 
     /// What it has now; `None` until a publisher has started. It never waits for the disk.
+    #[doc(hidden)]
     pub fn view(&self) -> Option<Arc<View>> {
         self.shared.view()
     }
@@ -112,6 +114,7 @@ impl Store {
     /// A number that changes whenever [`Store::view`] would give another view. It is one atomic load. Read it before
     /// the view, so that no change is missed.
     #[inline]
+    #[doc(hidden)]
     pub fn generation(&self) -> u64 {
         self.shared.generation.load(SeqCst)
     }

@@ -58,6 +58,7 @@ impl ArchiveOptions {
     pub const MAX_SEGMENT_BYTES: u64 = 4 << 30;
 
     /// Refuses, as opening a store does, a directory whose segments are in another object store than `object_store`.
+    #[doc(hidden)]
     pub fn check(&self, directory: &Directory) -> Result<(), StoreError> {
         check_location(directory, self.object_store.as_ref().map(Offload::location))
     }

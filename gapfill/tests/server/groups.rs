@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use tickcast_gapfill::sim::ConnectionId;
-use tickcast_wire::control::{Mode, Refusal, Reply, Request};
-use tickcast_wire::{Channel, FrameKind, Seq, Session};
+use tickcast_wire::control::{Refusal, Reply, Request};
+use tickcast_wire::{Channel, FrameKind, Mode, Seq, Session};
 
 use crate::rig::{Heard, Source};
 use crate::world::{Assignment, COMMITTED, JOIN_ID, World, assignment, commit, join, renew};

@@ -3,8 +3,8 @@
 use std::fs;
 
 use tickcast_gapfill::{Groups, GroupsError, ResetTo, Service};
-use tickcast_wire::control::{Mode, Refusal};
-use tickcast_wire::{FrameKind, Seq, Session, Timestamp};
+use tickcast_wire::control::Refusal;
+use tickcast_wire::{FrameKind, Mode, Seq, Session, Timestamp};
 
 use crate::rig::{Client, Site, Source, ZERO, eventually};
 use crate::world::{Assignment, COMMITTED, assignment, commit, join};

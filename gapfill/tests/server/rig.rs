@@ -44,7 +44,7 @@ pub(crate) struct Source {
 
 impl Source {
     pub(crate) fn in_memory(session: u32, ring_bytes: u64) -> Self {
-        let info = FeedInfo { session: Session(session), routing_digest: 9, history: false, multicast: vec![vec![]] };
+        let info = FeedInfo::new(Session(session), 9, false, vec![vec![]]);
         let (ring, builder) = (RingWriter::in_memory(ring_bytes), FrameBuilder::new(info.session, ZERO, Seq::FIRST));
         let mut source = Self { ring, info, builder, gate: ArchiveGate::default(), _log: None };
         source.start_at(Seq::FIRST);

@@ -9,8 +9,14 @@ use std::hash::{BuildHasher, RandomState};
 
 #[cfg(feature = "toml")]
 pub use feed_file::read_feed;
-pub use interface::{Interface, gapfill_addresses};
-pub use system::{monotonic_ns, set_socket_option, shorten_retransmission};
+pub use interface::gapfill_addresses;
+pub use system::monotonic_ns;
+
+#[doc(hidden)]
+pub use {
+    interface::Interface,
+    system::{set_socket_option, shorten_retransmission},
+};
 
 /// Why the host cannot do what was asked, and how to mend it.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -34,6 +40,7 @@ pub fn pin_to_cpu(number: usize) -> Result<(), HostError> {
 }
 
 /// A number that differs from call to call and from process to process. Not for secrets.
+#[doc(hidden)]
 pub fn random() -> u64 {
     RandomState::new().hash_one(monotonic_ns())
 }

@@ -6,7 +6,8 @@ use std::collections::{HashMap, HashSet};
 use fastrand::Rng;
 use tickcast_subscriber::sim::{Engine, LinkCommand, Settings};
 use tickcast_subscriber::{Group, Order, Start, Transport};
-use tickcast_wire::control::{ChannelStatus, FeedStatus, Mode, Refusal, Reply, Request};
+use tickcast_wire::Mode;
+use tickcast_wire::control::{ChannelStatus, FeedStatus, Refusal, Reply, Request};
 use tickcast_wire::{
     Body, Channel, Event, Feed, Frame, FrameBuilder, FrameKind, Notice, Seq, Session, Tick, Timestamp, Via,
 };

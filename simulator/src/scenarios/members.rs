@@ -1,7 +1,6 @@
 //! Members that stall, die or fall behind.
 
-use tickcast_wire::Channel;
-use tickcast_wire::control::Mode;
+use tickcast_wire::{Channel, Mode};
 
 use crate::ledger::WATERMARK;
 use crate::network::Weather;

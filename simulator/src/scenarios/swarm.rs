@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 
 use fastrand::Rng;
 use tickcast_subscriber::{Error, Order, Start, Transport};
-use tickcast_wire::control::Mode;
-use tickcast_wire::{Body, Channel, FrameBuilder, FrameKind, Notice, Seq, Session, Tick, Timestamp};
+use tickcast_wire::{Body, Channel, FrameBuilder, FrameKind, Mode, Notice, Seq, Session, Tick, Timestamp};
 
 use crate::client::Life;
 use crate::network::Weather;

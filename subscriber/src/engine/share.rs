@@ -5,8 +5,8 @@
 
 use std::sync::Arc;
 
-use tickcast_wire::control::{Mode, SLOTS};
-use tickcast_wire::{Channel, Message, Notice, Seq, Via};
+use tickcast_wire::control::SLOTS;
+use tickcast_wire::{Channel, Message, Mode, Notice, Seq, Via};
 
 use super::stream::UNKNOWN;
 

@@ -2,8 +2,7 @@
 
 use std::net::SocketAddr;
 
-use tickcast_wire::control::Mode;
-use tickcast_wire::{Channel, Feed, Filter, Notice, Pattern, Seq, Session};
+use tickcast_wire::{Channel, Feed, Filter, Mode, Notice, Pattern, Seq, Session};
 
 use super::admission::Candidate;
 use super::links::{Links, Role};

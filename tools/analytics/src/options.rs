@@ -47,6 +47,7 @@ impl Options {
 
 /// What lies beyond the first or the last event of an analysis. A window that reaches over it is incomplete.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Edge {
     /// Nothing: it is the stream's own start or end.
     Whole,

@@ -7,6 +7,7 @@ use crate::{Amount, Totals};
 
 /// One result.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub enum Record<'a> {
     /// A topic's window has closed.
     Window(Window<'a>),

@@ -1,7 +1,7 @@
 //! What a feed keeps in etcd, so that it outlives a host: who publishes, in which session and era; and its groups.
 //!
 //! Every call blocks, for a bounded time, so none belongs on a thread that moves messages. That thread needs only a
-//! [`Permit`]. The client speaks to the JSON gateway that etcd 3.4 and later serve on their client port.
+//! `Permit`. The client speaks to the JSON gateway that etcd 3.4 and later serve on their client port.
 //!
 //! | File | Job |
 //! |---|---|
@@ -21,9 +21,14 @@ mod lease;
 mod options;
 
 pub use client::Etcd;
-pub use election::{Campaign, Candidate, Election, Leader, Term};
-pub use lease::Permit;
+pub use election::Leader;
 pub use options::EtcdOptions;
+
+#[doc(hidden)]
+pub use {
+    election::{Campaign, Candidate, Election, Term},
+    lease::Permit,
+};
 
 /// Why etcd could not be used.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

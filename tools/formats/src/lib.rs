@@ -35,6 +35,7 @@ mod parser;
 mod summary;
 mod synthetic;
 mod table;
+#[doc(hidden)]
 pub mod text;
 mod time;
 mod topic;

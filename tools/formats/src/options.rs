@@ -32,6 +32,7 @@ pub struct InputOptions {
 
 /// Which comes first in a date that ends with its year.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum DateOrder {
     /// `dmy`: 03/04/2026 is in April.
     DayFirst,
@@ -51,6 +52,7 @@ pub enum DecimalMark {
 /// What a time that is a bare number counts: since 1970, or since midnight if it is less than a day.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs)]
+#[non_exhaustive]
 pub enum TimeUnit {
     Seconds,
     Milliseconds,

@@ -59,6 +59,7 @@ impl Default for Options {
 
 /// How long a station stays after its last message, to repair what was lost.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Linger {
     /// Until its subscribers have all that they asked for: at least a second, and at most 30.
     #[default]

@@ -89,7 +89,7 @@ impl Description {
         }
         let (routing_digest, history) =
             (values("routing").next()?.parse().ok()?, values("history").next()?.parse().ok()?);
-        let info = FeedInfo { session, routing_digest, history, multicast };
+        let info = FeedInfo::new(session, routing_digest, history, multicast);
         (1..=Channel::LIMIT).contains(&earliest.len()).then_some(Self { info, earliest })
     }
 }

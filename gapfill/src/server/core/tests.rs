@@ -74,7 +74,7 @@ fn every_number_is_sent_as_published_or_is_in_a_true_hole() {
     let seed = std::env::var("TICKCAST_SEED").map_or(3, |seed| seed.parse().expect("TICKCAST_SEED is a number"));
     println!("TICKCAST_SEED={seed}");
     let (mut random, mut writer) = (fastrand::Rng::with_seed(seed), RingWriter::in_memory(64 << 10));
-    let info = FeedInfo { session: SESSION, routing_digest: 0, history: false, multicast: vec![vec![]] };
+    let info = FeedInfo::new(SESSION, 0, false, vec![vec![]]);
     let (frames, archived) = (BTreeMap::new(), Seq::FIRST..Seq::FIRST);
     let mut disk = Disk { info, ring: writer.reader(), frames, archived, is_failing: false };
     let (mut builder, mut buffer) = (FrameBuilder::new(SESSION, ZERO, Seq::FIRST), [0; Frame::MAX_BYTES]);

@@ -116,6 +116,7 @@ impl Results {
                 self.alerts.push(Raised { text, key: alert.key() });
             }
             Record::Late(late) => self.late.push((late.message.channel().0, late.message.seq().0)),
+            _ => unreachable!("a kind of record that these tests do not know"),
         }
     }
 

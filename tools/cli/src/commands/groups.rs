@@ -5,8 +5,7 @@ use std::path::PathBuf;
 
 use serde_json::json;
 use tickcast_gapfill::{GroupOffset, GroupReport, Groups, GroupsError, ResetTo};
-use tickcast_wire::control::{GroupName, Mode};
-use tickcast_wire::{Channel, Seq};
+use tickcast_wire::{Channel, GroupName, Mode, Seq};
 
 use crate::exit::{Outcome, Usage};
 use crate::log::say;

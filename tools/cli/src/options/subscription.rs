@@ -5,8 +5,7 @@ use std::time::Duration;
 use clap::ValueEnum;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use tickcast_subscriber::{Builder, DEFAULT_QUEUE_EVENTS, Group, Order, Slow, Start, Subscriber, Transport, Wait};
-use tickcast_wire::control::{GroupName, Mode};
-use tickcast_wire::{Channel, Feed, Pattern, Seq, Session};
+use tickcast_wire::{Channel, Feed, GroupName, Mode, Pattern, Seq, Session};
 
 use super::feed::FeedArgs;
 use super::units;

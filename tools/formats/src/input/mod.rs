@@ -47,6 +47,7 @@ pub enum Next<'a> {
 
 /// How far reading has come, in bytes as they are in the files.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Progress {
     /// Read so far.
     pub bytes_read: u64,

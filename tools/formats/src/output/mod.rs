@@ -24,6 +24,7 @@ const BUFFER_BYTES: usize = 64 << 10;
 
 /// A way to write events.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Format {
     /// Aligned columns, for people.
     Table,

@@ -114,5 +114,6 @@ pub(super) fn describe(record: &Record<'_>, mut field: impl FnMut(&'static str, 
                 _ => {}
             }
         }
+        _ => {}
     }
 }

@@ -136,7 +136,7 @@ impl Report {
                 }
                 return;
             }
-            Record::Late(_) | Record::Market(_) => {}
+            _ => {}
         }
         if self.written.is_ok() {
             self.written = self.printer.record(&record);

@@ -14,8 +14,8 @@ use tickcast_ring::RingReader;
 use tickcast_ring::host::{gapfill_addresses, pin_to_cpu};
 use tickcast_subscriber::{Error, Start, Transport};
 use tickcast_trust::{Keys, Tls};
-use tickcast_wire::control::{Mode, Overview};
-use tickcast_wire::{Channel, Feed, Pattern, Seq};
+use tickcast_wire::control::Overview;
+use tickcast_wire::{Channel, Feed, Mode, Pattern, Seq};
 
 use super::facts::{Contact, Facts, Heard, Line, Matches, Served, Server};
 use super::{host, listen, nearest};
