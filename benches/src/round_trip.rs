@@ -7,7 +7,7 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddrV4};
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
-use tickcast_ring::host::{Interface, monotonic_ns, pin_to_cpu};
+use tickcast_ring::host::{Interface, monotonic_ns, pin_to_core};
 
 use crate::harness::{Market, Pace, Receiver, Sender, Tally, Workload, histogram, peak_rss_bytes, recorded};
 use crate::report::{Report, Run, Series};
@@ -100,7 +100,7 @@ impl Half {
         let (group, out, back) = (*self.group.ip(), u16::from(reflects), u16::from(!reflects));
         let workload = Workload::default();
         let sender = TickcastSender::open(feed(at(group, out), own, at(own, out)), &workload, Some(cpu), None)?;
-        pin_to_cpu(cpu)?;
+        pin_to_core(cpu)?;
         let receiver = TickcastReceiver::open(feed(at(group, back), own, at(self.other, back)), &workload, TICKCAST)?;
         let tickcast = Ends { sender, receiver, market: Market::new(&workload), next: 1 };
         let sender = UdpSender::open(at(group, 2 + out), own, false)?;

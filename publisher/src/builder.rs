@@ -22,7 +22,7 @@ pub struct Builder {
     ring_bytes: Option<u64>,
     gate: ArchiveGate,
     echo: bool,
-    offload: bool,
+    udp_offload: bool,
     multicast: bool,
     history: bool,
     mandate: Option<Arc<dyn Mandate>>,
@@ -37,7 +37,7 @@ impl Builder {
             ring_bytes: None,
             gate,
             echo: true,
-            offload: true,
+            udp_offload: true,
             multicast: true,
             history: false,
             mandate: None,
@@ -56,7 +56,7 @@ impl Builder {
 
     /// When a ring is full of frames that the archiver behind `gate` has not read, waits while that makes progress.
     /// By default the publisher overwrites them, and the archive records a hole.
-    pub fn wait_for_archiver(self, gate: ArchiveGate) -> Self {
+    pub fn wait_for_archive(self, gate: ArchiveGate) -> Self {
         Self { gate, ..self }
     }
 
@@ -67,8 +67,8 @@ impl Builder {
     }
 
     /// Whether a backlog is sent with segmentation offload. On by default, where the kernel allows it.
-    pub fn offload(self, offload: bool) -> Self {
-        Self { offload, ..self }
+    pub fn udp_offload(self, udp_offload: bool) -> Self {
+        Self { udp_offload, ..self }
     }
 
     /// Whether to multicast at all. Without it, subscribers use shared memory or TCP.
@@ -104,7 +104,7 @@ impl Builder {
             datagram_bytes = datagram_bytes.min(line::datagram_limit(&interface, group, feed.mtu));
         }
         let open = |(number, &group)| {
-            let line = Line::open(group, feed.interface(number), feed.ttl, datagram_bytes, self.offload);
+            let line = Line::open(group, feed.interface(number), feed.ttl, datagram_bytes, self.udp_offload);
             line.map(|line| line.tagging(keys.for_group(group)))
         };
         let lines = groups().map(|groups| groups.map(open).collect()).collect::<Result<Vec<Vec<_>>, _>>()?;

@@ -101,7 +101,7 @@ impl Line {
 
     #[inline]
     fn send_as_is(&mut self, datagrams: &[u8], stats: &mut Stats) {
-        stats.bytes_sent += datagrams.len() as u64;
+        stats.sent_bytes += datagrams.len() as u64;
         if self.offload && datagrams.len() > self.datagram_bytes {
             match self.send_segmented(datagrams) {
                 Ok(_) => return,

@@ -19,7 +19,7 @@ pub struct Stats {
     /// Events that were given a number.
     pub published: u64,
     /// Bytes handed to the kernel, on all lines.
-    pub bytes_sent: u64,
+    pub sent_bytes: u64,
     /// Sends that the kernel refused. Their frames are logged all the same.
     pub send_errors: u64,
     /// Times that a full ring waited for the archiver.
@@ -53,7 +53,7 @@ impl Outputs {
     }
 
     #[cold]
-    fn wait_for_archiver(&mut self, channel: Channel, bytes: usize) {
+    fn wait_for_archive(&mut self, channel: Channel, bytes: usize) {
         let output = &mut self.channels[channel.index()];
         let (mut held, mut moved) = (self.gate.held(channel), Instant::now());
         self.stats.archive_waits += u64::from(output.stuck_at != Some(held));
@@ -86,7 +86,7 @@ impl Outlet for Outputs {
         }
         self.batch_frames += 1;
         if !self.channels[channel.index()].ring.can_append(frame.len(), self.gate.held(channel)) {
-            self.wait_for_archiver(channel, frame.len());
+            self.wait_for_archive(channel, frame.len());
         }
         self.channels[channel.index()].ring.append(frame);
     }

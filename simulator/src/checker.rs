@@ -104,7 +104,7 @@ impl Checker {
             let expired = |server: &Server| server.earliest(session, channel) != Some(Seq::FIRST);
             track.snapshot = (self.start == Start::Snapshot).then(HashSet::new);
             track.owed_from = match &self.start {
-                Start::Sequence(seq) => Some(history.index(*seq)),
+                Start::Seq(seq) => Some(history.index(*seq)),
                 Start::Offsets(_, offsets) => Some(history.index(offsets[channel.index()].1)),
                 Start::Time(time) => Some(history.records.partition_point(|record| record.time < *time)),
                 Start::Earliest if facts.servers.iter().all(|it| it.ring_bytes >= 1 << 20 && !expired(it)) => Some(0),

@@ -76,7 +76,7 @@ impl Builder {
     }
 
     /// Pins the thread that opens the subscriber to a CPU, by its real number.
-    pub fn pin_to_cpu(self, number: usize) -> Self {
+    pub fn pin_to_core(self, number: usize) -> Self {
         Self { cpu: Some(number), ..self }
     }
 
@@ -106,8 +106,8 @@ impl Builder {
     }
 
     /// Whether the kernel may hand over many datagrams as one. On by default.
-    pub fn offload(mut self, offload: bool) -> Self {
-        self.sockets.no_offload = !offload;
+    pub fn udp_offload(mut self, udp_offload: bool) -> Self {
+        self.sockets.no_udp_offload = !udp_offload;
         self
     }
 

@@ -15,7 +15,7 @@ pub enum Start {
     Snapshot,
     /// At this number on every channel. One that has expired or is in the future is an error; but a subscriber that
     /// opens before its publisher waits for the number.
-    Sequence(Seq),
+    Seq(Seq),
     /// With the first message whose event time is not before this.
     Time(Timestamp),
     /// At offsets that the application stored itself. Another session is an error; a channel that is left out starts

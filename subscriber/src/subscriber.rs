@@ -51,7 +51,7 @@ impl Subscriber {
     }
 
     pub(crate) fn open(Builder { mut settings, sockets, wait, cpu, until_end }: Builder) -> Result<Self, Error> {
-        cpu.map(host::pin_to_cpu).transpose()?;
+        cpu.map(host::pin_to_core).transpose()?;
         let wait = wait.unwrap_or(if cpu.is_some() { Wait::Spin } else { Wait::Block });
         let (feed, transport, is_member) = (settings.feed.clone(), settings.transport, settings.group.is_some());
         feed.validate()?;

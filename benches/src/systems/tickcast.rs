@@ -30,10 +30,10 @@ pub(crate) struct TickcastSender {
 impl TickcastSender {
     pub(crate) fn open(feed: Feed, workload: &Workload, cpu: Option<usize>, archive: Option<&Path>) -> Result<Self> {
         let mut options = Options::default();
-        options.cpu = cpu;
+        options.core = cpu;
         options.directory = archive.map(Into::into);
         options.echo = workload.echo;
-        options.offload = workload.offload;
+        options.udp_offload = workload.offload;
         options.multicast = workload.transport == Transport::Multicast;
         // A long run at full speed must not fill the disk.
         options.archive.retain_bytes = Some(4 << 30);
@@ -86,7 +86,7 @@ pub(super) fn subscriber(feed: Feed, workload: &Workload, filtered: bool) -> Res
         Transport::Tcp => tickcast_subscriber::Transport::Tcp,
     };
     let order = if workload.topic_order { Order::Topic } else { Order::Channel };
-    Ok(Subscriber::builder(feed).patterns(patterns).transport(transport).order(order).offload(workload.offload))
+    Ok(Subscriber::builder(feed).patterns(patterns).transport(transport).order(order).udp_offload(workload.offload))
 }
 
 #[inline(always)]

@@ -30,7 +30,7 @@ impl UdpSender {
         socket.set_send_buffer_size(SOCKET_BUFFER_BYTES)?;
         if offload {
             set_socket_option(&socket, libc::SOL_UDP, UDP_SEGMENT, DATAGRAM_BYTES as i32)
-                .context("this kernel has no segmentation offload; use --no-offload")?;
+                .context("this kernel has no segmentation offload; use --no-udp-offload")?;
         }
         socket.connect(&group.into()).with_context(|| format!("cannot send to {group} from {interface}"))?;
         let limit_bytes = DATAGRAM_BYTES * if offload { SEGMENTS } else { 1 };
@@ -71,7 +71,7 @@ impl UdpReceiver {
         socket.set_nonblocking(true)?;
         if offload {
             set_socket_option(&socket, libc::SOL_UDP, UDP_GRO, 1)
-                .context("this kernel has no receive offload; use --no-offload")?;
+                .context("this kernel has no receive offload; use --no-udp-offload")?;
         }
         let joined = socket.bind(&group.into()).and_then(|()| socket.join_multicast_v4(group.ip(), &interface));
         joined.with_context(|| format!("cannot join {group} on {interface}"))?;

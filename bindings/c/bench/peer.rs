@@ -100,7 +100,7 @@ fn work(worker: &Worker) -> Result<()> {
     side.set(c"multicast", job.group)?;
     side.set(c"interface", job.interface)?;
     side.set(c"gapfill", job.server)?;
-    side.set(c"offload", workload.offload)?;
+    side.set(c"udp_offload", workload.offload)?;
     if job.role == Role::Publisher {
         side.set(c"echo", workload.echo)?;
         (side.open)(true);

@@ -24,7 +24,7 @@ impl Options {
             .start(start)
             .until_end(self.flag("until_end", false)?)
             .accept_history(self.flag("accept_history", false)?)
-            .offload(self.flag("offload", true)?)
+            .udp_offload(self.flag("udp_offload", true)?)
             .transport(self.choice("transport", &transports)?.unwrap_or_default())
             .order(self.choice("order", &[("channel", Order::Channel), ("topic", Order::Topic)])?.unwrap_or_default());
         if let Some(group) = self.group()? {
@@ -34,7 +34,7 @@ impl Options {
             builder = builder.give_up(after);
         }
         if let Some(cpu) = self.number("core")? {
-            builder = builder.pin_to_cpu(cpu);
+            builder = builder.pin_to_core(cpu);
         }
         if let Some(wait) = self.choice("wait", &[("block", Wait::Block), ("spin", Wait::Spin)])? {
             builder = builder.wait(wait);
@@ -53,9 +53,9 @@ impl Options {
         options.ring_bytes = self.number("ring_bytes")?;
         options.archive.retain_bytes = self.number("retain_bytes")?;
         options.gapfill = self.flag("serve_gapfill", true)?;
-        options.cpu = self.number("core")?;
+        options.core = self.number("core")?;
         options.echo = self.flag("echo", true)?;
-        options.offload = self.flag("offload", true)?;
+        options.udp_offload = self.flag("udp_offload", true)?;
         let linger = self.milliseconds("linger_ms")?.map(Linger::For).unwrap_or_default();
         Ok((Station::open(self.feed()?, &options)?, linger))
     }
@@ -110,7 +110,7 @@ impl Options {
             "live" => Ok(Start::Live),
             "earliest" => Ok(Start::Earliest),
             "snapshot" => Ok(Start::Snapshot),
-            _ => seq(text).map(Start::Sequence).ok_or("give live, earliest, snapshot, or a sequence number from 1"),
+            _ => seq(text).map(Start::Seq).ok_or("give live, earliest, snapshot, or a sequence number from 1"),
         };
         let offset = |text: &str| {
             let parts = text.split_once(':').and_then(|(channel, next)| channel.parse().ok().zip(seq(next)));
@@ -124,7 +124,7 @@ impl Options {
             return Err(Error::invalid("give only one of start, start_time_ns and offset"));
         }
         match (start, self.get::<Session>("session")?) {
-            (Some(Start::Sequence(next)), Some(session)) => {
+            (Some(Start::Seq(next)), Some(session)) => {
                 Ok(Start::Offsets(session, Channel::all(feed.channels.len()).map(|channel| (channel, next)).collect()))
             }
             (_, Some(session)) if !offsets.is_empty() => Ok(Start::Offsets(session, offsets)),

@@ -11,10 +11,10 @@ const FEED: &[&str] = &["feed", "interface", "multicast", "gapfill", "key_file",
 #[rustfmt::skip]
 pub(crate) const SUBSCRIBER: &[&str] = &[
     "pattern", "start", "start_time_ns", "session", "offset", "until_end", "give_up_ms", "transport", "order", "group",
-    "mode", "manual_commit", "accept_history", "core", "wait", "socket_buffer_bytes", "offload",
+    "mode", "manual_commit", "accept_history", "core", "wait", "socket_buffer_bytes", "udp_offload",
 ];
 pub(crate) const PUBLISHER: &[&str] =
-    &["directory", "ring_bytes", "retain_bytes", "serve_gapfill", "linger_ms", "core", "echo", "offload"];
+    &["directory", "ring_bytes", "retain_bytes", "serve_gapfill", "linger_ms", "core", "echo", "udp_offload"];
 pub(crate) const REPLAY: &[&str] =
     &["pattern", "start", "start_time_ns", "end", "end_time_ns", "channel", "timeout_ms"];
 

@@ -25,7 +25,7 @@ pub struct HostError(String);
 
 /// Pins the calling thread to a CPU by its real number, which may be an isolated one. Threads that it starts later
 /// inherit this, so start those first.
-pub fn pin_to_cpu(number: usize) -> Result<(), HostError> {
+pub fn pin_to_core(number: usize) -> Result<(), HostError> {
     let wanted = core_affinity::CoreId { id: number };
     let pinned = number < libc::CPU_SETSIZE as usize
         && core_affinity::set_for_current(wanted)

@@ -87,7 +87,7 @@ fn a_start_is_refused_only_if_no_server_has_it() {
     world.publish(3000);
     world.run(50 * MS);
     world.around.servers[1].silent_until_ns = world.now_ns + 300 * MS;
-    world.subscribe(|settings| settings.start = Start::Sequence(Seq(1)));
+    world.subscribe(|settings| settings.start = Start::Seq(Seq(1)));
     world.subscribe(|settings| settings.start = Start::Earliest);
     world.finish();
     assert!(world.around.servers[0].earliest(Session(1), CHANNEL) > Some(Seq(1000)));

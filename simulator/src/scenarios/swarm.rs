@@ -60,7 +60,7 @@ impl Swarm {
         let Self { world, rng, .. } = self;
         let next: Vec<_> = Channel::all(world.feed.channels.len()).map(|it| world.publisher.next_seq(it)).collect();
         let mut back = |next: Seq| Seq(next.0.saturating_sub(rng.u64(..600)).max(Seq::first_of_era(next.era()).0));
-        let sequence = Start::Sequence(back(*next.iter().min().unwrap()));
+        let sequence = Start::Seq(back(*next.iter().min().unwrap()));
         let offsets = Channel::all(3).map(|it| (it, back(next[it.index() % next.len()]))).collect();
         let time = Start::Time(Timestamp(world.now_ns - rng.u64(..SECOND)));
         let offsets = Start::Offsets(world.publisher.settings.session, offsets);

@@ -217,7 +217,7 @@ impl Core {
         let earliest = self.served(channel).map_or(first, |served| served.available.start);
         first.min(match &self.settings.start {
             Start::Earliest => earliest,
-            Start::Sequence(seq) => *seq,
+            Start::Seq(seq) => *seq,
             Start::Offsets(_, offsets) => offsets.iter().find(|(of, _)| *of == channel).map_or(earliest, |it| it.1),
             _ => first,
         })

@@ -100,7 +100,7 @@ impl Core {
                 return self.try_to_start(channel);
             }
             Start::Earliest => None,
-            Start::Sequence(seq) => Some(*seq),
+            Start::Seq(seq) => Some(*seq),
             Start::Offsets(_, offsets) => offsets.iter().find(|(of, _)| *of == channel).map(|(_, seq)| *seq),
         };
         let position = wanted.or(served.as_ref().map(|served| served.available.start)).unwrap_or(Seq::FIRST);

@@ -73,7 +73,7 @@ impl Settings {
         Err(Error::Options(match () {
             () if self.patterns.len() > MAX_PATTERNS => too_many_patterns(),
             () if !REORDER_BYTES.contains(&self.reorder_bytes) => "the reorder buffer holds 64 KiB to 2 GiB".into(),
-            () if self.start == Start::Sequence(Seq(0)) => "sequence numbers start at 1".into(),
+            () if self.start == Start::Seq(Seq(0)) => "sequence numbers start at 1".into(),
             () if splits && self.order == Order::Topic => {
                 "a group that splits its messages needs channel order, or a hand-over would repeat some".into()
             }

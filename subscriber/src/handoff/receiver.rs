@@ -23,7 +23,7 @@ const COMMIT_EVERY: Duration = Duration::from_millis(200);
 /// use tickcast_subscriber::{DEFAULT_QUEUE_EVENTS, Slow, Subscriber};
 /// use tickcast_wire::{Feed, Source};
 ///
-/// let builder = Subscriber::builder(Feed::default()).pin_to_cpu(1);
+/// let builder = Subscriber::builder(Feed::default()).pin_to_core(1);
 /// let mut receiver = builder.hand_off(Slow::Conflate, DEFAULT_QUEUE_EVENTS)?;
 /// while let Some(event) = receiver.next_event()? {
 ///     println!("{event:?}");

@@ -24,7 +24,7 @@ const DEFAULT_BUFFER_BYTES: usize = 4 << 20;
 #[derive(Default)]
 pub(crate) struct SocketOptions {
     pub(crate) buffer_bytes: Option<usize>,
-    pub(crate) no_offload: bool,
+    pub(crate) no_udp_offload: bool,
     pub(crate) busy_poll: Option<Duration>,
     /// Whether the poller watches the sockets. For a subscriber that spins, that would only slow the sender's kernel.
     pub(crate) watched: bool,
@@ -178,7 +178,7 @@ impl Multicast {
             }
         }
         self.size_buffer(&socket)?;
-        if !self.options.no_offload {
+        if !self.options.no_udp_offload {
             // Without it the kernel gives single datagrams, which are read in batches all the same.
             let _ = host::set_socket_option(&socket, libc::SOL_UDP, batch::UDP_GRO, 1);
         }

@@ -24,7 +24,7 @@ const ROUNDS: usize = 5;
 fn write_archive(path: &Path) -> Result<()> {
     let gate = ArchiveGate::default();
     let builder = Publisher::builder(Feed::default()).multicast(false).directory(path);
-    let mut publisher = builder.wait_for_archiver(gate.clone()).open()?;
+    let mut publisher = builder.wait_for_archive(gate.clone()).open()?;
     let store = Store::of_directory(Directory::new(path), ArchiveOptions::default(), gate)?;
     let mut topics: Vec<_> = (0..TOPICS).map(|number| (format!("EQ/US/NYSE/S{number}"), 100_000)).collect();
     let mut rng = fastrand::Rng::with_seed(1);

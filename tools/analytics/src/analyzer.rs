@@ -45,14 +45,14 @@ pub struct Analyzer {
     /// For each channel's number, its place in `lanes`.
     places: [Option<u8>; 256],
     market: Summaries,
-    counts: Counts,
+    counts: Stats,
     backlog: Backlog,
 }
 
 /// What became of the messages.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Counts {
+pub struct Stats {
     /// Quotes and trades that are in windows.
     pub analyzed: u64,
     /// Quotes and trades that came too late.
@@ -82,8 +82,8 @@ impl Analyzer {
     }
 
     /// What became of the messages so far.
-    pub fn counts(&self) -> Counts {
-        Counts { unsummarized: self.counts.unsummarized + self.market.missed, ..self.counts }
+    pub fn stats(&self) -> Stats {
+        Stats { unsummarized: self.counts.unsummarized + self.market.missed, ..self.counts }
     }
 
     /// Says, before a channel's first event, that it is read from its first number although the start is
@@ -125,11 +125,11 @@ impl Analyzer {
     }
 
     /// Reports all that is open. `edge` says what would have come next on the channels that have not ended.
-    pub fn finish(mut self, edge: Edge, mut emit: impl FnMut(Record<'_>)) -> Counts {
+    pub fn finish(mut self, edge: Edge, mut emit: impl FnMut(Record<'_>)) -> Stats {
         // Nothing more will be held, so the limit no longer matters.
         let _ = self.work_off_backlog(&mut emit);
         self.close_all(edge, &mut emit);
-        self.counts()
+        self.stats()
     }
 
     #[inline(always)]
@@ -237,7 +237,7 @@ impl Analyzer {
             Notice::Session { .. } => {
                 self.close_all(Edge::Cut, emit);
                 let options = Options { start: Edge::Whole, ..self.options.clone() };
-                *self = Self { counts: self.counts(), ..Self::new(options) };
+                *self = Self { counts: self.stats(), ..Self::new(options) };
             }
             _ => {}
         }

@@ -43,7 +43,7 @@ mod webhook;
 mod windows;
 
 pub use amount::Amount;
-pub use analyzer::{Analyzer, Counts, LimitError};
+pub use analyzer::{Analyzer, LimitError, Stats};
 pub use options::{Edge, Options, Thresholds};
 pub use record::{Activity, Alert, Late, Market, Record, Rule, Span, Window};
 pub use shape::{Shape, ShapeError};

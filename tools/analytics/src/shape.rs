@@ -27,13 +27,13 @@ pub(crate) enum Kind {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum ShapeError {
-    /// A length, hop or gap of 0, or above [`Shape::LONGEST`].
+    /// A length, hop or gap of 0, or above [`Shape::MAX_LENGTH`].
     #[error("a window's length, hop or gap is from 1ns to 366 days")]
     Length,
     /// The hop is longer than the window.
     #[error("a hop longer than its window would skip events; give the length first, then the hop")]
     Skips,
-    /// The window is more than [`Shape::MOST_HOPS`] hops long.
+    /// The window is more than [`Shape::MAX_HOPS`] hops long.
     #[error("a window is at most 3,600 hops long, since each event is reported once a hop; use a longer hop")]
     TooManyHops,
 }
@@ -55,14 +55,14 @@ impl Pane {
 }
 
 fn nanoseconds(length: Duration) -> Result<u64, ShapeError> {
-    if length.is_zero() || length > Shape::LONGEST { Err(ShapeError::Length) } else { Ok(length.as_nanos() as u64) }
+    if length.is_zero() || length > Shape::MAX_LENGTH { Err(ShapeError::Length) } else { Ok(length.as_nanos() as u64) }
 }
 
 impl Shape {
     /// The longest window, hop or gap.
-    pub const LONGEST: Duration = Duration::from_secs(366 * 86_400);
+    pub const MAX_LENGTH: Duration = Duration::from_secs(366 * 86_400);
     /// The most hops in a hopping window.
-    pub const MOST_HOPS: u64 = 3600;
+    pub const MAX_HOPS: u64 = 3600;
 
     /// Windows back to back, counted from 1970.
     pub fn tumbling(length: Duration) -> Result<Self, ShapeError> {
@@ -74,7 +74,7 @@ impl Shape {
         let (length_ns, hop_ns) = (nanoseconds(length)?, nanoseconds(hop)?);
         if hop_ns > length_ns {
             Err(ShapeError::Skips)
-        } else if length_ns.div_ceil(hop_ns) > Self::MOST_HOPS {
+        } else if length_ns.div_ceil(hop_ns) > Self::MAX_HOPS {
             Err(ShapeError::TooManyHops)
         } else {
             Ok(Self { kind: Kind::Grid { hop_ns }, length_ns })

@@ -101,9 +101,11 @@ fn a_new_session_closes_everything_and_starts_time_again() {
 fn snapshots_and_absurd_times_are_ignored() {
     let mut stream = Stream { channel: 255, ..Stream::default() };
     stream.add("A", 500, one()).add("A", u64::MAX, one()).add("A", 1, one()).add("A", u64::MAX / 2, one());
-    for shape in
-        [Shape::hopping(Shape::LONGEST, Shape::LONGEST / 2), Shape::sliding(ns(1)), Shape::session(Shape::LONGEST)]
-    {
+    for shape in [
+        Shape::hopping(Shape::MAX_LENGTH, Shape::MAX_LENGTH / 2),
+        Shape::sliding(ns(1)),
+        Shape::session(Shape::MAX_LENGTH),
+    ] {
         let (mut analyzer, mut results) = (Analyzer::new(options(shape, 0)), Results::default());
         for (item, via) in stream.items.iter().zip([Via::Snapshot, Via::Live, Via::Repair, Via::Replay]) {
             results.push(&mut analyzer, item, via).unwrap();
@@ -157,10 +159,10 @@ fn limits_and_one_over() {
     let taken: Vec<_> = stream.items.iter().map(|item| results.push(&mut analyzer, item, Via::Live).is_ok()).collect();
     assert_eq!(taken, [true, true, true, false]);
 
-    assert!(Shape::hopping(ns(3600), ns(1)).is_ok() && Shape::sliding(Shape::LONGEST).is_ok());
+    assert!(Shape::hopping(ns(3600), ns(1)).is_ok() && Shape::sliding(Shape::MAX_LENGTH).is_ok());
     assert_eq!(Shape::hopping(ns(7201), ns(2)), Err(ShapeError::TooManyHops));
     assert_eq!(Shape::hopping(ns(1), ns(2)), Err(ShapeError::Skips));
-    assert_eq!(Shape::session(Shape::LONGEST + ns(1)), Err(ShapeError::Length));
+    assert_eq!(Shape::session(Shape::MAX_LENGTH + ns(1)), Err(ShapeError::Length));
     assert_eq!(Shape::tumbling(ns(0)), Err(ShapeError::Length));
 }
 

@@ -26,7 +26,7 @@ pub struct Options {
     /// Whether spare room in a datagram repeats the previous frame. On by default.
     pub echo: bool,
     /// Whether a backlog is sent with segmentation offload. On by default.
-    pub offload: bool,
+    pub udp_offload: bool,
     /// Whether to multicast at all. On by default.
     pub multicast: bool,
     /// Whether the frames are marked as history sent again.
@@ -34,7 +34,7 @@ pub struct Options {
     /// Pins the opening thread to this CPU. It then spins while it waits, and answers gap-fill's requests itself.
     /// With no directory it starts no thread to keep last values until a snapshot is first asked for; what has left the
     /// ring by then is reported as lost in every snapshot.
-    pub cpu: Option<usize>,
+    pub core: Option<usize>,
 }
 
 impl Default for Options {
@@ -49,10 +49,10 @@ impl Default for Options {
             etcd: None,
             wait_for_archive: true,
             echo: true,
-            offload: true,
+            udp_offload: true,
             multicast: true,
             history: false,
-            cpu: None,
+            core: None,
         }
     }
 }

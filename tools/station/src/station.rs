@@ -71,7 +71,7 @@ impl Station {
         directory.as_ref().filter(|_| options.gapfill).map(|it| options.archive.check(it)).transpose()?;
 
         let gate = ArchiveGate::default();
-        let mut builder = Publisher::builder(feed).echo(options.echo).offload(options.offload);
+        let mut builder = Publisher::builder(feed).echo(options.echo).udp_offload(options.udp_offload);
         builder = builder.multicast(options.multicast).history(options.history).mandate(mandate.clone());
         if let Some(path) = &options.directory {
             builder = builder.directory(path);
@@ -80,7 +80,7 @@ impl Station {
             builder = builder.ring_bytes(bytes);
         }
         if options.wait_for_archive {
-            builder = builder.wait_for_archiver(gate.clone());
+            builder = builder.wait_for_archive(gate.clone());
         }
         let publisher = builder.open()?;
 
@@ -91,22 +91,22 @@ impl Station {
                     Some(directory) => {
                         Store::of_directory(directory.with_rings(publisher.rings()), options.archive.clone(), gate)?
                     }
-                    None if options.cpu.is_none() => Store::of_rings(publisher.info().clone(), publisher.rings()),
+                    None if options.core.is_none() => Store::of_rings(publisher.info().clone(), publisher.rings()),
                     None => Store::of_rings_lazily(publisher.info().clone(), publisher.rings()),
                 };
                 let server = bind(address, store, tls, options)?;
-                if options.cpu.is_some() {
+                if options.core.is_some() {
                     Gapfill::InIdleLoop(server.into())
                 } else {
                     Gapfill::OnThread(server.spawn())
                 }
             }
         };
-        options.cpu.map(host::pin_to_cpu).transpose()?;
+        options.core.map(host::pin_to_core).transpose()?;
         Ok(Self {
             publisher,
             gapfill,
-            spins: options.cpu.is_some(),
+            spins: options.core.is_some(),
             until_chores: 0,
             polled_ns: 0,
             serve_by_ns: 0,
@@ -278,8 +278,8 @@ impl Station {
 
 /// Tries it on a thread of its own, since threads that are started later must not inherit it.
 pub(crate) fn check_cpu(options: &Options) -> Result<(), Error> {
-    let pin = |cpu| std::thread::spawn(move || host::pin_to_cpu(cpu)).join().unwrap_or(Ok(()));
-    Ok(options.cpu.map_or(Ok(()), pin)?)
+    let pin = |cpu| std::thread::spawn(move || host::pin_to_core(cpu)).join().unwrap_or(Ok(()));
+    Ok(options.core.map_or(Ok(()), pin)?)
 }
 
 pub(crate) fn bind(address: SocketAddr, store: Store, tls: Tls, options: &Options) -> Result<Server, ServerError> {

@@ -85,7 +85,7 @@ pub struct Results {
     pub markets: Vec<Summary>,
     pub alerts: Vec<Raised>,
     pub late: Vec<(u8, u64)>,
-    pub counts: Counts,
+    pub counts: Stats,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -159,7 +159,7 @@ pub fn run(options: &Options, items: &[Item], edge: impl Into<Option<Edge>> + Co
         items.iter().for_each(|item| results.push(&mut analyzer, item, via).unwrap());
         results.counts = match edge.into() {
             Some(edge) => analyzer.finish(edge, |record| results.keep(record)),
-            None => analyzer.flush(|record| results.keep(record)).map(|()| analyzer.counts()).unwrap(),
+            None => analyzer.flush(|record| results.keep(record)).map(|()| analyzer.stats()).unwrap(),
         };
         results
     });

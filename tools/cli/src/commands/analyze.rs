@@ -168,7 +168,7 @@ impl Args {
         while self.count.is_none_or(|count| taken < count) && !stopping() {
             let Some(event) = origin.next(std::mem::take(&mut timeout))? else {
                 analyzer.flush(|record| report.record(record)).map_err(over_limit)?;
-                board.post(|| report.progress(analyzer.counts()));
+                board.post(|| report.progress(analyzer.stats()));
                 report.flush()?;
                 if let Some(edge) = origin.edge().filter(|_| !stopping()) {
                     return Ok(edge);
@@ -200,7 +200,7 @@ impl Args {
             }
             taken += u64::from(counted);
             if counted && taken % POST_EVERY == 0 {
-                board.post_now(|| report.progress(analyzer.counts()));
+                board.post_now(|| report.progress(analyzer.stats()));
             }
             if counted && taken % FLUSH_EVERY == 0 {
                 report.flush()?;

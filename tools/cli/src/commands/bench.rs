@@ -134,7 +134,7 @@ struct RunArgs {
     split: bool,
     /// Use no segmentation or receive offload
     #[arg(long, help_heading = "Network")]
-    no_offload: bool,
+    no_udp_offload: bool,
 
     /// How live messages travel
     #[arg(long, default_value = "multicast", value_parser = ["multicast", "shm", "tcp"], help_heading = "Feed")]
@@ -235,7 +235,7 @@ impl RunArgs {
                 _ => Transport::Multicast,
             },
             echo: !self.no_echo,
-            offload: !self.no_offload,
+            offload: !self.no_udp_offload,
             topic_order: self.order == "topic",
         };
         let extras =

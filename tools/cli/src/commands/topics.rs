@@ -31,7 +31,7 @@ pub(crate) struct Args {
     patterns: Vec<Pattern>,
     /// List only what is multicast during this time [default: ask gap-fill; with none, listen for 2s]
     #[arg(long, value_name = "DURATION", value_parser = units::duration)]
-    listen: Option<Duration>,
+    listen_for: Option<Duration>,
     #[command(flatten)]
     output: OutputArgs,
     #[command(flatten)]
@@ -110,11 +110,11 @@ impl Args {
         // A subscriber's hints are about waiting for messages, which this does not do.
         log::hold();
         let mut coverage = None;
-        if self.listen.is_none() {
+        if self.listen_for.is_none() {
             match census::has_server(&feed)?.then(|| census::snapshot(&feed, &self.patterns, |it| list.add(it))) {
                 Some(Ok(found)) => coverage = Some(found),
                 Some(Err(Error::NoServer { .. })) => {
-                    bail!("gap-fill is too busy to send its snapshot, or has gone; try again, or use --listen")
+                    bail!("gap-fill is too busy to send its snapshot, or has gone; try again, or use --listen-for")
                 }
                 Some(Err(error @ Error::Refused { .. })) => say(format_args!("warning: {error}")),
                 Some(Err(error)) => return Err(error.into()),
@@ -136,7 +136,7 @@ impl Args {
                 "no topic matches; case matters, and a prefix ends in /. `tickcast doctor` offers the nearest".into()
             }
             Some(Coverage::Whole) => count,
-            None => format!("{count} heard in {:?}; quieter ones are left out", self.listen.unwrap_or(LISTEN)),
+            None => format!("{count} heard in {:?}; quieter ones are left out", self.listen_for.unwrap_or(LISTEN)),
         });
         Ok(Outcome::incomplete_if(coverage == Some(Coverage::Partial) && !stopping()))
     }
@@ -145,7 +145,7 @@ impl Args {
         // Nothing is gained by waiting for a repair: the topics behind a gap are wanted now.
         let builder = Subscriber::builder(feed).patterns(self.patterns.iter().cloned()).accept_history(true);
         let mut subscriber = builder.give_up(Duration::from_millis(100)).open()?;
-        let end = Instant::now() + self.listen.unwrap_or(LISTEN);
+        let end = Instant::now() + self.listen_for.unwrap_or(LISTEN);
         while Instant::now() < end && !stopping() {
             if let Some(Event::Message(message)) = subscriber.next_timeout(Duration::from_millis(20))?
                 && !list.add(&message)

@@ -71,8 +71,7 @@ fn show_health(page: &mut Page, health: &Health) {
     for it in &health.channels {
         let channel = ("channel", &*it.channel.to_string());
         if let Some(next) = it.next {
-            page.gauge("subscriber_next_sequence", "The first number that is not yet in order.")
-                .with(&[channel], next.0);
+            page.gauge("subscriber_next_seq", "The first number that is not yet in order.").with(&[channel], next.0);
         }
         page.gauge("subscriber_lag_messages", "Messages that wait for a repair or a replay.").with(&[channel], it.lag);
         page.gauge("subscriber_stale", "1 if an unended channel has been silent for a second.")

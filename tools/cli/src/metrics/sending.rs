@@ -52,13 +52,13 @@ pub(crate) fn watch_station(station: &Station) {
         page.gauge("publisher_unattended_seconds", "How long the publisher has gone without its chores.")
             .is(unattended.unwrap_or_default());
         page.counter("publisher_published", "Events that were given a number.").is(stats.published);
-        page.counter("publisher_sent_bytes", "Bytes handed to the kernel, on all lines.").is(stats.bytes_sent);
+        page.counter("publisher_sent_bytes", "Bytes handed to the kernel, on all lines.").is(stats.sent_bytes);
         page.counter("publisher_send_errors", "Sends that the kernel refused.").is(stats.send_errors);
         page.counter("publisher_archive_waits", "Times that a full ring waited for the archive.")
             .is(stats.archive_waits);
         for (channel, ring) in Channel::all(rings.len()).zip(&rings) {
             let (channel, next) = (channel.to_string(), ring.state().available.end.max(ring.run().0));
-            page.gauge("publisher_next_sequence", "The number after the last that was logged.")
+            page.gauge("publisher_next_seq", "The number after the last that was logged.")
                 .with(&[("channel", &channel)], next.0);
         }
     });
@@ -92,10 +92,10 @@ fn show_clients(page: &mut Page, stats: &ServerStats) {
     }
     for (host, (lag, silent_ns)) in hosts {
         let labels = [("host", &*host.to_string())];
-        page.gauge("gapfill_client_lag_messages", "How far behind the host's slowest subscriber is.")
+        page.gauge("gapfill_subscriber_lag_messages", "How far behind the host's slowest subscriber is.")
             .with(&labels, lag);
         page.gauge(
-            "gapfill_client_silence_seconds",
+            "gapfill_subscriber_silence_seconds",
             "The longest that a subscriber of the host has gone without reporting.",
         )
         .with(&labels, Duration::from_nanos(silent_ns));
@@ -130,7 +130,7 @@ fn show_channels(page: &mut Page, store: &Store, stats: &ServerStats) {
     let next = |channel| view.extent(channel).map_or(Seq::FIRST, |extent| extent.available.end);
     for channel in Channel::all(view.channels()) {
         let labels = [("channel", &*channel.to_string())];
-        page.gauge("gapfill_next_sequence", "The number after the last that it has.").with(&labels, next(channel).0);
+        page.gauge("gapfill_next_seq", "The number after the last that it has.").with(&labels, next(channel).0);
         if let Some(archive) = view.archive(channel) {
             page.gauge("archive_lag_messages", "Messages that are in the ring and not yet in the archive.")
                 .with(&labels, archive.next.lag_behind(next(channel)));

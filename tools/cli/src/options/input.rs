@@ -27,7 +27,7 @@ pub(crate) struct InputArgs {
     #[arg(long)]
     skip_bad_rows: bool,
     /// Read a field from a column whose name is not recognised, like bid=BestBuy or bid=3; may be repeated
-    #[arg(long = "column", alias = "map", value_name = "FIELD=NAME")]
+    #[arg(long = "column", value_name = "FIELD=NAME")]
     mappings: Vec<ColumnMapping>,
     /// The columns of a file with no header, like time,symbol,bid,ask; - skips one
     #[arg(long, alias = "header", value_name = "NAMES", value_delimiter = ',', allow_hyphen_values = true)]

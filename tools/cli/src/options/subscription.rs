@@ -112,7 +112,7 @@ fn start(text: &str) -> Result<Start, String> {
         ("earliest", _) => Ok(Start::Earliest),
         ("snapshot", _) => Ok(Start::Snapshot),
         (_, Ok(0)) => Err("sequence numbers start at 1".into()),
-        (_, Ok(number)) => Ok(Start::Sequence(Seq(number))),
+        (_, Ok(number)) => Ok(Start::Seq(Seq(number))),
         _ => tickcast_formats::parse_time(text)
             .map(Start::Time)
             .map_err(|cause| format!("give live, earliest, snapshot, a sequence number or a time ({cause})")),
@@ -127,7 +127,7 @@ impl SubscriptionArgs {
     /// What is to be received, with nothing that others would notice: no group, and no CPU.
     pub(crate) fn builder(&self, feed: Feed, patterns: &[Pattern]) -> Result<Builder, Usage> {
         let start = match (self.from.clone().unwrap_or_default(), self.session) {
-            (Start::Sequence(seq), Some(session)) => {
+            (Start::Seq(seq), Some(session)) => {
                 Start::Offsets(session, Channel::all(feed.channels.len()).map(|channel| (channel, seq)).collect())
             }
             (_, Some(_)) => return Err(Usage("--session goes with a sequence number in --from".into())),
@@ -153,7 +153,7 @@ impl SubscriptionArgs {
             builder = builder.group(Group::new(name.clone(), self.mode.unwrap_or_default()).manual_commit());
         }
         if let Some(cpu) = self.core {
-            builder = builder.pin_to_cpu(cpu);
+            builder = builder.pin_to_core(cpu);
         }
         if let Some(wait) = self.wait {
             builder = builder.wait(if wait == WaitArg::Spin { Wait::Spin } else { Wait::Block });

@@ -43,7 +43,7 @@ fn every_datagram_is_tagged_within_the_mtu_and_believed() {
     isolated(|| {
         run("keygen keys", 0);
         let feed = format!("{KEY} --multicast {GROUP} --multicast {LINE_B}");
-        for offload in ["", "--no-offload"] {
+        for offload in ["", "--no-udp-offload"] {
             let taps = [GROUP, LINE_B].map(|group| (tap(group), tags("keys/feed.key", group)));
             let mut publisher = publisher(&format!("{feed} {offload}"));
             let mut subscriber = reader(&feed);

@@ -83,9 +83,9 @@ fn the_descriptor_serves_a_poll_loop_of_the_callers_own() {
 fn lost_datagrams_are_repaired_with_and_without_offload() {
     isolated(|| {
         let mut random = seeded();
-        for (options, offload) in [("", true), ("", false), ("--no-offload --no-echo", true)] {
+        for (options, offload) in [("", true), ("", false), ("--no-udp-offload --no-echo", true)] {
             let mut dice = random.fork();
-            let lossy = builder(Transport::Multicast).offload(offload).lose_datagrams(move || dice.u8(..5) == 0);
+            let lossy = builder(Transport::Multicast).udp_offload(offload).lose_datagrams(move || dice.u8(..5) == 0);
             let mut subscriber = lossy.open().unwrap();
             let mut publisher = publisher(options);
             publisher.publish(1..=1);

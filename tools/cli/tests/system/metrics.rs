@@ -50,13 +50,13 @@ fn every_command() -> Vec<Process> {
     let mut all: Vec<_> = live.into_iter().zip(9002..).map(start).collect();
     publisher.publish(1..=1000);
     await_equal(9001, "publisher_published_total", 1000);
-    await_equal(9001, r#"publisher_next_sequence{channel="0"}"#, 1001);
-    await_equal(9002, "gapfill_next_sequence", 1001);
+    await_equal(9001, r#"publisher_next_seq{channel="0"}"#, 1001);
+    await_equal(9002, "gapfill_next_seq", 1001);
     await_equal(9003, "subscriber_delivered_total", 1000);
     await_equal(9004, "analyze_analyzed_total", 1000);
     await_equal(9002, r#"group_members{group="risk.1"}"#, 1);
     await_equal(9002, r#"group_lag_messages{group="risk.1"}"#, 0);
-    await_equal(9002, r#"gapfill_client_lag_messages{host="127.0.0.1"}"#, 0);
+    await_equal(9002, r#"gapfill_subscriber_lag_messages{host="127.0.0.1"}"#, 0);
     await_equal(9002, "archive_lag_messages", 0);
     let sender =
         "replay state --multicast 239.255.77.9:7701 --gapfill 127.0.0.1:7709 --ring-size 1MiB --linger forever";
@@ -151,7 +151,7 @@ fn network_loss_shows_on_its_line_alone() {
 #[test]
 fn kernel_drops_show_with_no_blame_on_the_application() {
     isolated(|| {
-        let (mut publisher, mut witness) = (publisher("--no-offload"), reader(""));
+        let (mut publisher, mut witness) = (publisher("--no-udp-offload"), reader(""));
         let mut victim = reader("--socket-buffer 8KiB --metrics 127.0.0.1:9001");
         await_equal(9001, "subscriber_gapfill_servers", 1);
         await_equal(9001, "subscriber_kernel_drops_total", 0);
@@ -168,7 +168,7 @@ fn a_stuck_application_shows_while_it_is_stuck() {
         let start = |options| Process::start_blocked(&format!("subscribe --from earliest {options}"));
         let direct = start("--socket-buffer 8KiB --metrics 127.0.0.1:9001");
         let _queued = start("--slow conflate --queue 64 --metrics 127.0.0.1:9002");
-        let mut publisher = publisher("--no-offload --metrics 127.0.0.1:9003");
+        let mut publisher = publisher("--no-udp-offload --metrics 127.0.0.1:9003");
         publisher.publish(1..=10);
         direct.await_output();
         await_equal(9002, "subscriber_delivered_total", 10);
@@ -185,8 +185,8 @@ fn a_stuck_application_shows_while_it_is_stuck() {
         await_sample(9002, "subscriber_conflated_total", |count| count > 0.0);
         await_sample(9002, "subscriber_queued_events", |count| count > 0.0);
         await_sample(9002, "output_blocked_seconds_total", |seconds| seconds > 0.0);
-        await_sample(9003, "gapfill_client_lag_messages", |count| count >= 2000.0);
-        await_sample(9003, "gapfill_client_silence_seconds", |seconds| seconds >= 2.0);
+        await_sample(9003, "gapfill_subscriber_lag_messages", |count| count >= 2000.0);
+        await_sample(9003, "gapfill_subscriber_silence_seconds", |seconds| seconds >= 2.0);
     });
 }
 
@@ -196,8 +196,8 @@ fn a_mirror_shows_how_it_follows() {
         let mut publisher = publisher("");
         let _mirror = Process::start("gapfill --mirror --dir copy --listen 127.0.0.1:7712 --metrics 127.0.0.1:9001");
         publisher.publish(1..=100);
-        await_equal(9001, "gapfill_next_sequence", 101);
-        await_equal(9001, "subscriber_next_sequence", 101);
+        await_equal(9001, "gapfill_next_seq", 101);
+        await_equal(9001, "subscriber_next_seq", 101);
         await_equal(9001, "subscriber_stale", 0);
         publisher.kill();
         await_equal(9001, "subscriber_stale", 1);
@@ -219,7 +219,7 @@ fn a_standby_shows_its_leader_and_then_that_it_leads() {
         leader.publish(1..=100);
         let _standby = start(9002);
         await_equal(9002, r#"standby_leader_info{gapfill="127.0.0.1:9101",era="0"}"#, 1);
-        await_equal(9002, "subscriber_next_sequence", 101);
+        await_equal(9002, "subscriber_next_seq", 101);
         await_equal(9002, "publisher_active", 0);
         leader.kill();
         await_equal(9002, "publisher_active", 1);

@@ -35,7 +35,7 @@ impl Origin {
         if let Some(place) = &args.replay {
             let from = match live.from {
                 None | Some(Start::Earliest) => None,
-                Some(Start::Sequence(seq)) => Some(Point::Seq(seq)),
+                Some(Start::Seq(seq)) => Some(Point::Seq(seq)),
                 Some(Start::Time(time)) => Some(Point::Time(time)),
                 Some(_) => return Err(Usage("with --replay, --from is earliest, a number or a time".into()).into()),
             };

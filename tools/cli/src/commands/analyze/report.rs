@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use serde_json::{Map, Value};
-use tickcast_analytics::{Counts, Deliveries, Record, Webhook, WebhookError, WebhookOptions};
+use tickcast_analytics::{Deliveries, Record, Stats, Webhook, WebhookError, WebhookOptions};
 use tickcast_formats::Format;
 use tickcast_wire::Notice;
 
@@ -55,7 +55,7 @@ impl WebhookArgs {
 /// What `--metrics` shows of an analysis.
 #[derive(Default)]
 pub(super) struct Progress {
-    counts: Counts,
+    counts: Stats,
     windows: u64,
     incomplete: u64,
     alerts: u64,
@@ -159,7 +159,7 @@ impl Report {
         self.written.as_ref().copied().map_err(copy).context("cannot write the output")
     }
 
-    pub(super) fn progress(&self, counts: Counts) -> Progress {
+    pub(super) fn progress(&self, counts: Stats) -> Progress {
         let deliveries = self.webhook.as_ref().map(Webhook::deliveries).unwrap_or_default();
         Progress { counts, windows: self.windows, incomplete: self.incomplete, alerts: self.alerts, deliveries }
     }
@@ -185,7 +185,7 @@ impl Report {
     }
 
     /// Gives the summary, and returns the same as counters.
-    pub(super) fn close(self, counts: Counts) -> (Outcome, Map<String, Value>) {
+    pub(super) fn close(self, counts: Stats) -> (Outcome, Map<String, Value>) {
         let deliveries = self.webhook.as_ref().map(|webhook| self.drain(webhook)).unwrap_or_default();
         let undelivered = deliveries.failed + deliveries.dropped + deliveries.waiting;
         if undelivered > 0 {

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, ensure};
 use tickcast_gapfill::{Groups, InspectError, Inspector};
 use tickcast_ring::RingReader;
-use tickcast_ring::host::{gapfill_addresses, pin_to_cpu};
+use tickcast_ring::host::{gapfill_addresses, pin_to_core};
 use tickcast_subscriber::{Error, Start, Transport};
 use tickcast_trust::{Keys, Tls};
 use tickcast_wire::control::Overview;
@@ -86,7 +86,7 @@ fn run_all(notebook: &Notebook, options: &SubscriptionArgs, patterns: &[Pattern]
         scope.spawn(|| {
             let shared_core = host::shared_core(options.core);
             notebook.write(|facts| facts.shared_core = shared_core);
-            if let Some(Err(cause)) = options.core.map(pin_to_cpu) {
+            if let Some(Err(cause)) = options.core.map(pin_to_core) {
                 notebook.write(|facts| facts.option_trouble = Some(cause.to_string()));
             }
         });
@@ -229,10 +229,7 @@ fn group_trouble(options: &SubscriptionArgs, feed: &Feed) -> Option<String> {
 
 /// Only a number or a time can be out of reach.
 fn start_trouble(options: &SubscriptionArgs, trial: tickcast_subscriber::Builder) -> Option<String> {
-    options
-        .from
-        .as_ref()
-        .filter(|from| options.group.is_none() && matches!(from, Start::Sequence(_) | Start::Time(_)))?;
+    options.from.as_ref().filter(|from| options.group.is_none() && matches!(from, Start::Seq(_) | Start::Time(_)))?;
     let first_event = trial.transport(Transport::Tcp).open().and_then(|mut it| it.next_timeout(WATCH).map(drop));
     first_event.err().map(|cause| cause.to_string())
 }

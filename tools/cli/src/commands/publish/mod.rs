@@ -83,7 +83,7 @@ pub(crate) struct Args {
     no_echo: bool,
     /// Do not use segmentation offload
     #[arg(long)]
-    no_offload: bool,
+    no_udp_offload: bool,
     /// Send no multicast; subscribers use --transport shm or tcp
     #[arg(long)]
     no_multicast: bool,
@@ -158,10 +158,11 @@ impl Args {
     /// `None` if a signal came while standing by.
     fn open(&self, feed: &Feed, etcd: Option<&Etcd>) -> Result<Option<Station>, Error> {
         let mut options = Options::default();
-        (options.directory, options.ring_bytes, options.cpu) = (self.dir.clone(), self.ring_size, self.core);
+        (options.directory, options.ring_bytes, options.core) = (self.dir.clone(), self.ring_size, self.core);
         (options.gapfill, options.archive) = (!self.no_gapfill, self.archive.options());
         (options.limits, options.etcd) = (self.limits.limits(), etcd.cloned());
-        (options.echo, options.offload, options.multicast) = (!self.no_echo, !self.no_offload, !self.no_multicast);
+        (options.echo, options.udp_offload, options.multicast) =
+            (!self.no_echo, !self.no_udp_offload, !self.no_multicast);
         let mut held_at = None;
         while !stopping() {
             let opened = match etcd.filter(|_| self.standby) {
