@@ -3,14 +3,14 @@
 //! Only the holder of the publisher's lock writes the state, and always by a synced rename.
 
 use std::fs::{self, File, TryLockError};
-use std::io::{ErrorKind, Write};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use tickcast_wire::Channel;
 
 use crate::state::Role;
-use crate::{ArchiveEnd, RingError, RingReader, State, file};
+use crate::{ArchiveEnd, RingError, RingReader, State, file, host};
 
 /// An archiver holds the publisher's lock for a moment, and a killed process takes a moment to drop its own.
 const LOCK_PATIENCE: Duration = Duration::from_millis(500);
@@ -170,10 +170,7 @@ impl Directory {
     pub(crate) fn store(&self, state: &State) -> Result<(), RingError> {
         let (path, draft) = (self.path.join("state"), self.path.join("state.draft"));
         let write = || {
-            let mut file = File::create(&draft)?;
-            file.write_all(state.encode().as_bytes())?;
-            file.sync_all()?;
-            fs::rename(&draft, &path)?;
+            host::replace_file(&path, &draft, &state.encode())?;
             File::open(&self.path)?.sync_all()?;
             // The directory's own name must last too. Its parent need not be readable.
             File::open(self.path.join("..")).map_or(Ok(()), |parent| parent.sync_all().or(Ok(())))

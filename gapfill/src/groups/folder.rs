@@ -3,10 +3,11 @@
 //! Only the holder of the directory's archiver lock writes here.
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
-use tickcast_wire::control::GroupName;
+use tickcast_ring::host::replace_file;
+use tickcast_wire::GroupName;
 
 use super::{Batch, Record, Stored};
 
@@ -101,10 +102,6 @@ impl Folder {
         let Some(record) = record else {
             return fs::remove_file(path).or_else(|e| if e.kind() == ErrorKind::NotFound { Ok(()) } else { Err(e) });
         };
-        let draft = self.path.join(".draft");
-        let mut file = File::create(&draft)?;
-        file.write_all(record.encode().as_bytes())?;
-        file.sync_data()?;
-        fs::rename(draft, path)
+        replace_file(&path, &self.path.join(".draft"), &record.encode())
     }
 }

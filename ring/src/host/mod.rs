@@ -5,7 +5,10 @@ mod feed_file;
 mod interface;
 mod system;
 
+use std::fs;
 use std::hash::{BuildHasher, RandomState};
+use std::io::{self, Write};
+use std::path::Path;
 
 #[cfg(feature = "toml")]
 pub use feed_file::read_feed;
@@ -31,7 +34,7 @@ pub fn pin_to_core(number: usize) -> Result<(), HostError> {
         && core_affinity::set_for_current(wanted)
         && core_affinity::get_core_ids().is_some_and(|now| now == [wanted]);
     pinned.then_some(()).ok_or_else(|| {
-        let online = std::fs::read_to_string("/sys/devices/system/cpu/online").unwrap_or_else(|_| "unknown".into());
+        let online = fs::read_to_string("/sys/devices/system/cpu/online").unwrap_or_else(|_| "unknown".into());
         HostError(format!(
             "cannot pin to CPU {number}; choose one that is online ({}) and in this process's cpuset",
             online.trim()
@@ -43,4 +46,14 @@ pub fn pin_to_core(number: usize) -> Result<(), HostError> {
 #[doc(hidden)]
 pub fn random() -> u64 {
     RandomState::new().hash_one(monotonic_ns())
+}
+
+/// Replaces a file by a synced `draft` beside it, so that a crash leaves the old content or the new. The new is sure
+/// to last only once the caller has synced the folder.
+#[doc(hidden)]
+pub fn replace_file(path: &Path, draft: &Path, content: &str) -> io::Result<()> {
+    let mut file = fs::File::create(draft)?;
+    file.write_all(content.as_bytes())?;
+    file.sync_all()?;
+    fs::rename(draft, path)
 }

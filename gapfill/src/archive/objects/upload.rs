@@ -2,11 +2,11 @@
 //!
 //! It uploads only bytes that are synced and will not change. Every step may be repeated, so a crash needs no recovery.
 
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, Read};
 use std::path::PathBuf;
 use std::{fs, iter};
 
-use tickcast_ring::{Directory, FeedInfo};
+use tickcast_ring::{Directory, FeedInfo, host};
 use tickcast_wire::Seq;
 use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 
@@ -215,10 +215,7 @@ pub(crate) fn record_location(directory: &Directory, location: &str) -> Result<(
     let path = location_path(directory);
     let draft = path.with_extension("draft");
     let replace = || {
-        let mut file = fs::File::create(&draft)?;
-        writeln!(file, "{location}")?;
-        file.sync_all()?;
-        fs::rename(&draft, &path)?;
+        host::replace_file(&path, &draft, &format!("{location}\n"))?;
         fs::File::open(directory.path())?.sync_all()
     };
     replace().map_err(|cause| StoreError::Io { action: "write", path: path.clone(), cause })

@@ -1,10 +1,9 @@
 //! The client of etcd and its election, against real members that die, hang and lose replies.
 
 use std::io::{Read, Write};
-use std::net::{TcpListener, TcpStream};
 use std::sync::Barrier;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::{fs, io, thread, time::Duration};
+use std::{fs, thread, time::Duration};
 
 use tickcast_etcd::{Campaign, Candidate, Election, Etcd, EtcdError, EtcdOptions, Term};
 use tickcast_wire::{Feed, Session};
@@ -74,27 +73,21 @@ fn a_bid_whose_reply_is_lost_wins_once() {
     static LOST: AtomicUsize = AtomicUsize::new(0);
     isolated(|| {
         let etcd = Cluster::start(1);
-        let relay = TcpListener::bind("127.0.0.1:0").unwrap();
-        let url = format!("http://{}", relay.local_addr().unwrap());
-        thread::spawn(move || {
-            for mut client in relay.incoming().flatten() {
-                let mut member = TcpStream::connect(("127.0.0.1", Cluster::port(0))).unwrap();
-                let (mut from, mut to) = (client.try_clone().unwrap(), member.try_clone().unwrap());
-                thread::spawn(move || io::copy(&mut from, &mut to));
-                thread::spawn(move || {
-                    let mut bytes = [0; 4096];
-                    while let Ok(count @ 1..) = member.read(&mut bytes) {
-                        if String::from_utf8_lossy(&bytes[..count]).contains("response_put") {
-                            LOST.fetch_add(1, Relaxed);
-                            return client.shutdown(std::net::Shutdown::Both);
-                        }
-                        client.write_all(&bytes[..count])?;
+        let address = relay("127.0.0.1:0", ("127.0.0.1", Cluster::port(0)), |mut client, mut member| {
+            pass_on(&client, &member);
+            thread::spawn(move || {
+                let mut bytes = [0; 4096];
+                while let Ok(count @ 1..) = member.read(&mut bytes) {
+                    if String::from_utf8_lossy(&bytes[..count]).contains("response_put") {
+                        LOST.fetch_add(1, Relaxed);
+                        return client.shutdown(std::net::Shutdown::Both);
                     }
-                    Ok(())
-                });
-            }
+                    client.write_all(&bytes[..count])?;
+                }
+                Ok(())
+            });
         });
-        let term = win(&mut election(&options(&url)), 1, None);
+        let term = win(&mut election(&options(&format!("http://{address}"))), 1, None);
         assert_eq!((LOST.load(Relaxed), term.era()), (1, 0));
         assert!(matches!(campaign(&mut election(&options(&etcd.urls())), 2, None), Campaign::Lost(_)));
     });

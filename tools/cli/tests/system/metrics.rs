@@ -11,16 +11,6 @@ use crate::rig::*;
 
 const MANUAL: &str = "../../docs/metrics.md";
 
-/// Empty if the port is closed, or resets the connection.
-fn exchange(port: u16, request: &[u8]) -> String {
-    let mut answer = String::new();
-    if let Ok(mut stream) = TcpStream::connect(("127.0.0.1", port)) {
-        stream.set_read_timeout(Some(PATIENCE)).unwrap();
-        let _ = stream.write_all(request).and_then(|()| stream.read_to_string(&mut answer));
-    }
-    answer
-}
-
 fn get(port: u16, path: &str) -> String {
     let answer = exchange(port, format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes());
     answer.split_once("\r\n\r\n").map_or("", |(_, body)| body).into()

@@ -73,19 +73,15 @@ fn for_refusing_and_silent_servers(test: fn()) {
 fn replies_that_are_cut_at_any_byte_are_asked_for_again() {
     static CUTS: AtomicU64 = AtomicU64::new(0);
     isolated(|| {
-        let (listener, mut random) = (TcpListener::bind(FAULTY).unwrap(), seeded());
-        thread::spawn(move || {
-            for client in listener.incoming().flatten() {
-                let Ok(server) = TcpStream::connect(GAPFILL) else { continue };
-                let (mut asked, mut asking) = (server.try_clone().unwrap(), client.try_clone().unwrap());
-                let allowance = random.u64(1..30_000);
-                thread::spawn(move || io::copy(&mut asking, &mut asked));
-                thread::spawn(move || {
-                    let copied = io::copy(&mut (&server).take(allowance), &mut &client);
-                    CUTS.fetch_add(u64::from(copied.is_ok_and(|bytes| bytes == allowance)), Relaxed);
-                    let _ = (client.shutdown(Shutdown::Both), server.shutdown(Shutdown::Both));
-                });
-            }
+        let mut random = seeded();
+        relay(FAULTY, GAPFILL, move |client, server| {
+            let allowance = random.u64(1..30_000);
+            pass_on(&client, &server);
+            thread::spawn(move || {
+                let copied = io::copy(&mut (&server).take(allowance), &mut &client);
+                CUTS.fetch_add(u64::from(copied.is_ok_and(|bytes| bytes == allowance)), Relaxed);
+                let _ = (client.shutdown(Shutdown::Both), server.shutdown(Shutdown::Both));
+            });
         });
         let (mut subscriber, _publisher) = with_a_gap(&format!("--gapfill {FAULTY}"));
         assert_exact(subscriber.await_exit(0), 1..=2010);

@@ -4,7 +4,7 @@
 //! long each takeover took.
 
 use std::io::{self, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpStream;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Instant;
@@ -129,8 +129,8 @@ fn wounded_cluster() -> (Cluster, usize) {
 
 /// Passes connections on to an etcd member, and swallows their bytes once the flag is set.
 fn relay_to(member: usize) -> (String, Arc<AtomicBool>) {
-    let (listener, is_cut) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::new(AtomicBool::new(false)));
-    let (url, flag) = (format!("http://{}", listener.local_addr().unwrap()), is_cut.clone());
+    let flag = Arc::new(AtomicBool::new(false));
+    let is_cut = flag.clone();
     struct Valve(TcpStream, Arc<AtomicBool>);
     impl Write for Valve {
         fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
@@ -140,17 +140,14 @@ fn relay_to(member: usize) -> (String, Arc<AtomicBool>) {
             Ok(())
         }
     }
-    thread::spawn(move || {
-        for near in listener.incoming().flatten() {
-            let far = TcpStream::connect(("127.0.0.1", Cluster::port(member))).unwrap();
-            for (mut from, to) in [(near.try_clone().unwrap(), far.try_clone().unwrap()), (far, near)] {
-                to.set_nodelay(true).unwrap();
-                let mut valve = Valve(to, is_cut.clone());
-                thread::spawn(move || io::copy(&mut from, &mut valve));
-            }
+    let address = relay("127.0.0.1:0", ("127.0.0.1", Cluster::port(member)), move |near, far| {
+        for (mut from, to) in [(near.try_clone().unwrap(), far.try_clone().unwrap()), (far, near)] {
+            to.set_nodelay(true).unwrap();
+            let mut valve = Valve(to, is_cut.clone());
+            thread::spawn(move || io::copy(&mut from, &mut valve));
         }
     });
-    (url, flag)
+    (format!("http://{address}"), flag)
 }
 
 #[test]

@@ -2,13 +2,13 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
-use std::net::{Shutdown, TcpListener, TcpStream};
+use std::net::{Shutdown, TcpStream};
 use std::process::{Child, Command};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::thread;
 
-use super::{Process, eventually, host};
+use super::{Process, eventually, host, tcp};
 
 pub(crate) const ADDRESS: &str = "127.0.0.1:9000";
 const SERVER: &str = "127.0.0.1:8333";
@@ -39,9 +39,8 @@ impl Seaweed {
         let server = Self(command.spawn().expect("this test needs SeaweedFS's weed"));
         eventually("the S3 server listens", || TcpStream::connect(SERVER).is_ok());
         // A bucket is a folder of the filer, which needs no signature.
-        let mut filer = TcpStream::connect("127.0.0.1:8888").unwrap();
-        filer.write_all(b"POST /buckets/feeds/ HTTP/1.0\r\nContent-Length: 0\r\n\r\n").unwrap();
-        io::copy(&mut filer, &mut io::sink()).unwrap();
+        let answer = tcp::exchange(8888, b"POST /buckets/feeds/ HTTP/1.0\r\nContent-Length: 0\r\n\r\n");
+        assert!(!answer.is_empty(), "the filer did not answer");
         server
     }
 }
@@ -63,9 +62,9 @@ pub(crate) struct Relay(Arc<AtomicU64>);
 
 impl Relay {
     pub(crate) fn allowing(bytes: u64) -> Self {
-        let (relay, listener) = (Self(Arc::new(bytes.into())), TcpListener::bind(ADDRESS).unwrap());
+        let relay = Self(Arc::new(bytes.into()));
         let shared = relay.clone();
-        thread::spawn(move || listener.incoming().flatten().for_each(|client| _ = shared.carry(client)));
+        tcp::relay(ADDRESS, SERVER, move |client, server| _ = shared.carry(client, server));
         relay
     }
 
@@ -77,8 +76,8 @@ impl Relay {
         self.0.load(SeqCst) == 0
     }
 
-    fn carry(&self, mut client: TcpStream) -> io::Result<()> {
-        let (mut server, relay) = (TcpStream::connect(SERVER)?, self.clone());
+    fn carry(&self, mut client: TcpStream, mut server: TcpStream) -> io::Result<()> {
+        let relay = self.clone();
         let (mut answers, mut back) = (server.try_clone()?, client.try_clone()?);
         thread::spawn(move || (io::copy(&mut answers, &mut back), back.shutdown(Shutdown::Both)));
         thread::spawn(move || {
