@@ -25,10 +25,10 @@ impl Follower {
 
     /// Its server is registered as it is bound.
     pub(crate) fn watch_mirror(&mut self, mirror: &mut Mirror) {
-        if self.is_due() {
-            if let Some(monitor) = mirror.subscriber_monitor() {
-                watch_subscriber(monitor);
-            }
+        if self.is_due()
+            && let Some(monitor) = mirror.subscriber_monitor()
+        {
+            watch_subscriber(monitor);
         }
     }
 
