@@ -199,10 +199,12 @@ fn an_s3_server_killed_in_mid_upload_only_delays_offloading() {
         // The first segment takes two parts, and the relay stops within its upload.
         let (server, relay) = (Seaweed::start(), Relay::allowing(5 << 20));
         let archive = "--dir state --object-store s3://feeds/quotes --segment-size 9MiB";
-        let mut publisher =
-            s3::client(SECRET, &format!("publish --synthetic --count 160000 --rate max --linger forever {archive}"));
+        // Long topics, since the time goes by the message.
+        let rows = format!("trade,A/{},{},1,1\n", "B".repeat(241), time(1)).repeat(34_000);
+        fs::write("large.csv", format!("kind,topic,time,price,size\n{rows}")).unwrap();
+        let mut publisher = s3::client(SECRET, &format!("publish large.csv --linger forever {archive}"));
         eventually("an upload is half way", || relay.is_holding());
-        publisher.await_log("published 160000");
+        publisher.await_log("published 34000");
         drop(server);
         relay.allow(u64::MAX);
         publisher.await_log("cannot offload to s3://feeds/quotes");
