@@ -1,5 +1,5 @@
 //! What the C and Python bindings share, so that the two cannot drift apart: options by name, the kinds of error, and
-//! the libraries' warnings. It is no interface of its own.
+//! the libraries' warnings. This crate is internal to them: any of it may change in any release.
 #![forbid(unsafe_code)]
 
 mod error;

@@ -25,7 +25,7 @@ use send::Sender;
 const LONGEST_WAIT: Duration = Duration::from_millis(50);
 const MESSAGES_A_POST: u64 = 256;
 
-/// Prints a feed's past from its directory or a gap-fill server, or with --multicast sends it again
+/// Prints a feed's past from its directory, an object store or a gap-fill server, or with --multicast sends it again
 #[derive(clap::Args)]
 #[command(
     after_help = "Example:\n  tickcast replay state EQ/US/NYSE/ --from 2026-07-13T13:30:00Z --speed 10 --max-gap 1s"
