@@ -49,7 +49,7 @@ pub struct Engine {
 
 impl Engine {
     /// The usual size of the receive buffer.
-    pub const RECEIVE_BYTES: usize = 512 << 10;
+    pub(crate) const RECEIVE_BYTES: usize = 512 << 10;
 
     /// A core that starts listening at `now_ns`, on any monotonic clock.
     pub fn new(settings: Settings, now_ns: u64) -> Result<Self, Error> {
@@ -95,7 +95,7 @@ impl Engine {
 
     /// Takes frames that were copied from a channel's ring to the receive buffer.
     #[inline]
-    pub fn ring_frames(&mut self, channel: Channel, place: Range<usize>) {
+    pub(crate) fn ring_frames(&mut self, channel: Channel, place: Range<usize>) {
         self.core.frames(channel, 0, &self.receive_buffer[place.clone()], place.start, false);
     }
 
@@ -136,7 +136,7 @@ impl Engine {
 
     /// Whether an answer from gap-fill is expected soon.
     #[inline]
-    pub fn awaits_answer(&self) -> bool {
+    pub(crate) fn awaits_answer(&self) -> bool {
         self.core.links.owe_answers()
     }
 
