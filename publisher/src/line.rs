@@ -112,10 +112,17 @@ impl Line {
                 Err(cause) => return self.fail(cause, stats),
             }
         }
-        for datagram in datagrams.chunks(self.datagram_bytes) {
-            if let Err(cause) = self.socket.send(datagram) {
+        let mut rest = datagrams;
+        while !rest.is_empty() {
+            let sent = if rest.len() <= self.datagram_bytes {
+                self.socket.send(rest).map(|_| rest.len())
+            } else {
+                host::send_datagrams(&self.socket, rest.chunks(self.datagram_bytes))
+            };
+            rest = &rest[sent.unwrap_or_else(|cause| {
                 self.fail(cause, stats);
-            }
+                rest.len().min(self.datagram_bytes)
+            })..];
         }
     }
 

@@ -18,7 +18,7 @@ pub use system::monotonic_ns;
 #[doc(hidden)]
 pub use {
     interface::Interface,
-    system::{set_socket_option, shorten_retransmission},
+    system::{send_datagrams, set_socket_option, shorten_retransmission},
 };
 
 /// Why the host cannot do what was asked, and how to mend it.

@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::os::fd::{AsFd, AsRawFd};
+use std::slice::Chunks;
 use std::{io, mem, os::unix::net::UnixDatagram};
 
 /// Nanoseconds on the host's monotonic clock, which every process on it shares and which never steps.
@@ -21,6 +22,24 @@ pub fn set_socket_option(socket: impl AsFd, level: i32, name: i32, value: i32) -
         0 => Ok(()),
         _ => Err(io::Error::last_os_error()),
     }
+}
+
+/// Sends the first few of these datagrams on a connected socket, in one call. Returns how many bytes that was, or why
+/// the first was refused.
+pub fn send_datagrams(socket: impl AsFd, datagrams: Chunks<'_, u8>) -> io::Result<usize> {
+    const MOST: usize = 16;
+    // SAFETY: these are C structs of integers and pointers, for which zeros are valid.
+    let (mut places, mut headers): ([libc::iovec; MOST], [libc::mmsghdr; MOST]) = unsafe { mem::zeroed() };
+    let mut count = 0;
+    for ((datagram, place), header) in datagrams.zip(&mut places).zip(&mut headers) {
+        *place = libc::iovec { iov_base: datagram.as_ptr().cast_mut().cast(), iov_len: datagram.len() };
+        (header.msg_hdr.msg_iov, header.msg_hdr.msg_iovlen) = (place, 1);
+        count += 1;
+    }
+    // SAFETY: the first `count` headers point to live bytes of the lengths that they state, which are only read.
+    let sent = unsafe { libc::sendmmsg(socket.as_fd().as_raw_fd(), headers.as_mut_ptr(), count, 0) };
+    let sent = usize::try_from(sent).map_err(|_| io::Error::last_os_error())?;
+    Ok(places[..sent].iter().map(|place| place.iov_len).sum())
 }
 
 /// Lets a connection resend a lost segment after 10 ms instead of 200, on kernels that have the option. The
