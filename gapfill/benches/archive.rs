@@ -177,7 +177,7 @@ fn for_each_chunk(directory: &Path, mut take: impl FnMut(&[u8]) -> std::io::Resu
 
 fn checksum_files(directory: &Path) -> Outcome<()> {
     for_each_chunk(directory, |chunk| {
-        black_box(crc_fast::crc32_iscsi(chunk));
+        black_box(tickcast_checksum::crc32c(chunk));
         Ok(())
     })
 }

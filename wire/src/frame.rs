@@ -101,7 +101,7 @@ impl FrameHeader {
         debug_assert!(frame.len() <= Frame::MAX_BYTES && frame.len().is_multiple_of(8));
         (self.length, self.count, self.send_time_ns) = ((frame.len() as u16).into(), count, send_time.0.into());
         frame[..Self::BYTES].copy_from_slice(self.as_bytes());
-        let checksum = crc_fast::crc32_iscsi(&frame[4..]);
+        let checksum = tickcast_checksum::crc32c(&frame[4..]);
         frame[..4].copy_from_slice(&checksum.to_le_bytes());
     }
 
@@ -212,7 +212,7 @@ impl<'a> Frame<'a> {
     #[inline]
     pub fn parse(bytes: &'a [u8]) -> Result<Self, FrameError> {
         let frame = Self::already_checked(bytes)?;
-        if crc_fast::crc32_iscsi(&frame.bytes[4..]) != frame.checksum.get() {
+        if tickcast_checksum::crc32c(&frame.bytes[4..]) != frame.checksum.get() {
             return Err(FrameError::Damaged);
         }
         let consistent = match frame.kind() {

@@ -121,7 +121,7 @@ impl Files {
         let (magic, first) = name.magic_and_first();
         let fields = [0, VERSION, self.stream.session.0, self.stream.channel.0.into()].map(u32::to_le_bytes);
         let mut bytes = [magic, fields.as_flattened(), &first.0.to_le_bytes(), body].concat();
-        let checksum = crc_fast::crc32_iscsi(&bytes[12..]);
+        let checksum = tickcast_checksum::crc32c(&bytes[12..]);
         bytes[8..12].copy_from_slice(&checksum.to_le_bytes());
         bytes
     }
@@ -131,7 +131,7 @@ impl Files {
         let Some(header) = bytes.get(..HEADER_BYTES as usize) else { return Ok(false) };
         let [checksum, version] = [2, 3].map(|word| u32::from_le_bytes(header.as_chunks().0[word]));
         let expected = self.encode(name, &[]);
-        if header[..8] != expected[..8] || checksum != crc_fast::crc32_iscsi(&bytes[12..]) {
+        if header[..8] != expected[..8] || checksum != tickcast_checksum::crc32c(&bytes[12..]) {
             Ok(false)
         } else if version > VERSION {
             Err(StoreError::Newer { path: self.path(name), found: version })

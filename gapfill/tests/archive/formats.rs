@@ -50,7 +50,7 @@ fn a_later_version_is_refused_by_name_but_a_damaged_version_is_only_damage() {
         edit(&path, |bytes| bytes[12] = 2);
         assert_eq!(Replay::of(scratch.path()).verify().unwrap().digest().messages(), 20);
         edit(&path, |bytes| {
-            let checksum = crc_fast::crc32_iscsi(&bytes[12..if is_segment { 32 } else { bytes.len() }]);
+            let checksum = tickcast_checksum::crc32c(&bytes[12..if is_segment { 32 } else { bytes.len() }]);
             bytes[8..12].copy_from_slice(&checksum.to_le_bytes());
         });
         let store = tickcast_gapfill::Store::of_directory(scratch.directory(), small_segments(), scratch.gate.clone());

@@ -39,6 +39,6 @@ pub fn frame(kind: FrameKind, count: u8, body: &[u8]) -> Vec<u8> {
 /// Makes the checksum right for the length that the header claims.
 pub fn repair_checksum(frame: &mut [u8]) {
     let length = usize::from(u16::from_le_bytes([frame[8], frame[9]])).clamp(4, frame.len());
-    let checksum = crc_fast::crc32_iscsi(&frame[4..length]);
+    let checksum = tickcast_checksum::crc32c(&frame[4..length]);
     frame[..4].copy_from_slice(&checksum.to_le_bytes());
 }
