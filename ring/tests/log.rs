@@ -148,3 +148,27 @@ fn an_election_gives_the_era_and_the_directory_never_chooses_one_again() {
     }
     assert!(matches!(scratch.open(), Err(RingError::Shared { .. })));
 }
+
+/// A ring outlives its publisher, so the next version may find one of this.
+#[test]
+fn a_ring_and_a_running_state_are_laid_out_as_in_version_1() {
+    let scratch = Scratch::new();
+    let (log, mut ring) = scratch.open().unwrap();
+    let session = log.info().session;
+    let mark = FrameHeader::new(FrameKind::Heartbeat, session, Channel(0), Seq(1)).mark(Timestamp(7));
+    // With the heartbeat that starts the run, 2,101 frames of 32 bytes: a lap and a little.
+    (0..2100).for_each(|_| ring.append(&mark));
+    ring.pulse();
+    let bytes = fs::read(ring_path(session)).unwrap();
+    let word = |at: usize| u64::from_le_bytes(bytes[at..at + 8].try_into().unwrap());
+    assert_eq!((&bytes[..8], bytes.len()), (&b"tickring"[..], 69_824));
+    assert_eq!([8, 16, 32].map(word), [1, 65_536, u64::from(session.0)], "version, capacity, session");
+    assert_eq!([128, 256, 384, 392].map(word), [67_232, 4096, 1, 1], "head, tail, pulse, the run's first number");
+    assert_eq!(bytes[1024], b'/', "the directory's path");
+    assert_eq!(bytes[4096..4128], mark[..]);
+    assert_eq!([1, 16].map(|block| word(69_632 + block * 8)), [4096, 65_536], "the index");
+
+    let state = fs::read_to_string(scratch.path().join("state")).unwrap();
+    let lines = format!("\nchannel {} 239.255.77.1:7701\nrole publisher\nrun 1\nchecksum ", word(24));
+    assert!(state.contains(&lines), "{state}");
+}

@@ -365,3 +365,19 @@ fn an_archive_from_before_is_offloaded_with_what_had_expired_and_its_eras() {
     assert_eq!(played(replay(LOCATION, &memory)).unwrap(), expected);
     assert!(matches!(played(replay(LOCATION, &memory).from(Seq(1))), Err(ReplayError::Expired { .. })));
 }
+
+/// The fixture is `directory-v1`, offloaded.
+#[test]
+fn a_store_of_version_1_opens() {
+    let memory = Arc::<Memory>::default();
+    for folder in ["74e42580", "74e42580/0"] {
+        let entries = std::fs::read_dir(format!("{}/tests/fixtures/store-v1/{folder}", env!("CARGO_MANIFEST_DIR")));
+        for entry in entries.unwrap().map(Result::unwrap).filter(|entry| entry.path().is_file()) {
+            let name = format!("{folder}/{}", entry.file_name().to_str().unwrap());
+            memory.objects().insert(name, std::fs::read(entry.path()).unwrap());
+        }
+    }
+    assert_eq!(played(replay(LOCATION, &memory)).unwrap(), [vec![(11, 21), (ERA + 1, ERA + 11)], vec![(21, ERA + 1)]]);
+    let report = replay(LOCATION, &memory).verify().unwrap();
+    assert!(report.channels[0].ended && report.channels[0].damage.is_empty());
+}

@@ -64,6 +64,8 @@ fn one_candidate_leads_and_no_era_is_handed_out_twice() {
         eventually("the leader knows", || second.permit().has_ended());
         assert_eq!(second.reserve_era(7), Err(EtcdError::Deposed));
         assert_eq!(win(&mut election(own), 8, None).era(), 7);
+        let stored = etcd.control("get /tickcast/239.255.77.1:7701/feed --print-value-only");
+        assert_eq!(stored.trim_end(), format!(r#"{{"era":7,"session":"{}","version":1}}"#, leader.session));
     });
 }
 
