@@ -54,6 +54,6 @@ pub fn random() -> u64 {
 pub fn replace_file(path: &Path, draft: &Path, content: &str) -> io::Result<()> {
     let mut file = fs::File::create(draft)?;
     file.write_all(content.as_bytes())?;
-    file.sync_all()?;
+    file.sync_data()?;
     fs::rename(draft, path)
 }
