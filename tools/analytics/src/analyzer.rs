@@ -45,7 +45,7 @@ pub struct Analyzer {
     /// For each channel's number, its place in `lanes`.
     places: [Option<u8>; 256],
     market: Summaries,
-    counts: Stats,
+    stats: Stats,
     backlog: Backlog,
 }
 
@@ -73,8 +73,8 @@ pub struct LimitError(usize);
 impl Analyzer {
     /// An analysis that has seen nothing.
     pub fn new(options: Options) -> Self {
-        let (lanes, market, counts) = Default::default();
-        let mut analyzer = Self { options, lanes, places: [None; 256], market, counts, backlog: Backlog::new() };
+        let (lanes, market, stats) = Default::default();
+        let mut analyzer = Self { options, lanes, places: [None; 256], market, stats, backlog: Backlog::new() };
         for channel in analyzer.options.channels.clone() {
             analyzer.place_of(channel);
         }
@@ -83,7 +83,7 @@ impl Analyzer {
 
     /// What became of the messages so far.
     pub fn stats(&self) -> Stats {
-        Stats { unsummarized: self.counts.unsummarized + self.market.missed, ..self.counts }
+        Stats { unsummarized: self.stats.unsummarized + self.market.missed, ..self.stats }
     }
 
     /// Says, before a channel's first event, that it is read from its first number although the start is
@@ -108,7 +108,7 @@ impl Analyzer {
                 let Some(entry) = self.lanes[place].defer(message) else {
                     return self.push_undeferred(place, message, &mut emit);
                 };
-                self.counts.analyzed += 1;
+                self.stats.analyzed += 1;
                 if self.backlog.push(place, entry) { self.work_off_backlog(&mut emit) } else { Ok(()) }
             }
             Event::Notice(notice) => {
@@ -180,28 +180,28 @@ impl Analyzer {
         let time = message.time().0;
         // A snapshot has only each topic's last value, and a window made of that would be wrong.
         if message.via() == Via::Snapshot || time >= TIME_LIMIT_NS {
-            self.counts.ignored += 1;
+            self.stats.ignored += 1;
             return Ok(());
         }
         let lane = &mut self.lanes[place];
         lane.hear(message.seq());
         let Some(sample) = Sample::of(message) else {
             if !matches!(message.body(), Body::Watermark) {
-                self.counts.ignored += 1;
+                self.stats.ignored += 1;
             } else if lane.raise_watermark(time, message, emit) {
                 self.close_due(place, emit);
             }
             return Ok(());
         };
         if lane.is_late(time) {
-            self.counts.late += 1;
+            self.stats.late += 1;
             emit(Record::Late(Late { message: *message, watermark: Timestamp(lane.watermark) }));
             return Ok(());
         }
         if lane.advance(message, emit) {
             self.close_due(place, emit);
         }
-        self.counts.analyzed += 1;
+        self.stats.analyzed += 1;
         if self.lanes[place].add(message, &sample, emit) { self.check_limit() } else { Ok(()) }
     }
 
@@ -237,7 +237,7 @@ impl Analyzer {
             Notice::Session { .. } => {
                 self.close_all(Edge::Cut, emit);
                 let options = Options { start: Edge::Whole, ..self.options.clone() };
-                *self = Self { counts: self.stats(), ..Self::new(options) };
+                *self = Self { stats: self.stats(), ..Self::new(options) };
             }
             _ => {}
         }

@@ -37,6 +37,7 @@ fn topics_that_differ_in_any_one_byte_are_kept_apart() {
     topics.iter().chain(&topics).for_each(|topic| _ = stream.add(topic, 1, one()));
     let windows = run(&tens(0), &stream.items, Edge::Whole).windows;
     assert!(windows.len() == 820 && windows.iter().all(|window| window.2.trades() == 2));
+    assert!(windows.is_sorted_by_key(|window| &window.0), "so many close in one pass, still in the order of topics");
 }
 
 #[test]
