@@ -4,11 +4,13 @@
 //! says that it was left out; set `TICKCAST_REQUIRE_ISOLATION` to make that a failure. The tests that need `ip`, `nft`
 //! or `strace` run with `cargo test --test system -- --ignored`.
 
+mod access;
 mod contract;
 mod crashes;
 mod disks;
 mod doctor;
 mod election;
+mod endings;
 mod fanout;
 mod groups;
 mod groups_in_etcd;
@@ -23,9 +25,11 @@ mod network;
 mod object_storage;
 mod repair;
 mod rig;
+mod sessions;
 mod signals;
 mod slow;
 mod standby;
+mod storage;
 mod strangers;
 mod tls;
 mod watching;

@@ -1,0 +1,1 @@
+//! Who may change a group's offsets.

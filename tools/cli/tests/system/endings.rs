@@ -1,0 +1,1 @@
+//! Status 0 means that the job was done whole.

@@ -1,0 +1,1 @@
+//! Sessions that end badly or come back, as a subscriber sees them.
