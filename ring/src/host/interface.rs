@@ -1,8 +1,6 @@
 //! Finds the interface that a user means. It is always named to the kernel, so multicast needs no route.
 
-use std::net::{IpAddr, SocketAddr, SocketAddrV6, ToSocketAddrs};
-
-use tickcast_wire::Feed;
+use std::net::IpAddr;
 
 use super::{HostError, system};
 
@@ -57,24 +55,4 @@ fn is_within(address: IpAddr, subnet: &str) -> bool {
         _ => return false,
     };
     prefix.is_ok_and(|prefix| differing.leading_zeros() >= prefix.min(width))
-}
-
-/// The feed's gap-fill servers, with names looked up. With none named, port 7702 of its interface's address.
-pub fn gapfill_addresses(feed: &Feed) -> Result<Vec<SocketAddr>, HostError> {
-    let ipv6 = feed.channels.first().and_then(|channel| channel.multicast.first()).is_some_and(SocketAddr::is_ipv6);
-    if feed.gapfill.is_empty() {
-        let interface = Interface::find(feed.interface(0), ipv6)?;
-        return Ok(vec![match interface.address {
-            IpAddr::V6(own) if own.is_unicast_link_local() => {
-                SocketAddrV6::new(own, Feed::GAPFILL_PORT, 0, interface.index).into()
-            }
-            own => (own, Feed::GAPFILL_PORT).into(),
-        }]);
-    }
-    let look_up = |server: &String| {
-        let refuse = |cause| HostError(format!("gap-fill server {server:?}: {cause}; write it like 10.0.0.5:7702"));
-        let found = server.to_socket_addrs().map_err(|cause| refuse(cause.to_string()))?;
-        found.min_by_key(|found| found.is_ipv6() != ipv6).ok_or_else(|| refuse("it has no address".into()))
-    };
-    feed.gapfill.iter().map(look_up).collect()
 }

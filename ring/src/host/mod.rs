@@ -1,8 +1,12 @@
-//! What every role needs of the host: its network interfaces, its CPUs, its clock and its randomness.
+//! What every role needs of the host: its network interfaces, its resolver, its CPUs, its clock and its randomness.
 
+mod cpus;
 #[cfg(feature = "toml")]
 mod feed_file;
 mod interface;
+mod membership;
+mod resolver;
+mod servers;
 mod system;
 
 use std::fs;
@@ -10,14 +14,18 @@ use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Write};
 use std::path::Path;
 
+pub use cpus::pin_to_core;
 #[cfg(feature = "toml")]
 pub use feed_file::read_feed;
-pub use interface::gapfill_addresses;
+pub use servers::gapfill_addresses;
 pub use system::monotonic_ns;
 
 #[doc(hidden)]
 pub use {
     interface::Interface,
+    membership::Membership,
+    resolver::Resolver,
+    servers::{await_lookups, gapfill_name, gapfill_servers, is_own_address, own_gapfill_address},
     system::{send_datagrams, set_socket_option, shorten_retransmission},
 };
 
@@ -25,22 +33,6 @@ pub use {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct HostError(String);
-
-/// Pins the calling thread to a CPU by its real number, which may be an isolated one. Threads that it starts later
-/// inherit this, so start those first.
-pub fn pin_to_core(number: usize) -> Result<(), HostError> {
-    let wanted = core_affinity::CoreId { id: number };
-    let pinned = number < libc::CPU_SETSIZE as usize
-        && core_affinity::set_for_current(wanted)
-        && core_affinity::get_core_ids().is_some_and(|now| now == [wanted]);
-    pinned.then_some(()).ok_or_else(|| {
-        let online = fs::read_to_string("/sys/devices/system/cpu/online").unwrap_or_else(|_| "unknown".into());
-        HostError(format!(
-            "cannot pin to CPU {number}; choose one that is online ({}) and in this process's cpuset",
-            online.trim()
-        ))
-    })
-}
 
 /// A number that differs from call to call and from process to process. Not for secrets.
 #[doc(hidden)]

@@ -1,6 +1,7 @@
 //! The few system calls that no dependency wraps.
 #![allow(unsafe_code)]
 
+use std::net::IpAddr;
 use std::os::fd::{AsFd, AsRawFd};
 use std::slice::Chunks;
 use std::{io, mem, os::unix::net::UnixDatagram};
@@ -16,11 +17,58 @@ pub fn monotonic_ns() -> u64 {
 
 /// Sets a socket option whose value is an integer.
 pub fn set_socket_option(socket: impl AsFd, level: i32, name: i32, value: i32) -> io::Result<()> {
-    let (descriptor, length) = (socket.as_fd().as_raw_fd(), size_of_val(&value) as libc::socklen_t);
+    set_option(socket, level, name, &value)
+}
+
+fn set_option<T>(socket: impl AsFd, level: i32, name: i32, value: &T) -> io::Result<()> {
+    let (descriptor, length) = (socket.as_fd().as_raw_fd(), size_of::<T>() as libc::socklen_t);
     // SAFETY: the descriptor is open, and the kernel reads only `length` bytes of `value`.
-    match unsafe { libc::setsockopt(descriptor, level, name, (&raw const value).cast(), length) } {
+    match unsafe { libc::setsockopt(descriptor, level, name, std::ptr::from_ref(value).cast(), length) } {
         0 => Ok(()),
         _ => Err(io::Error::last_os_error()),
+    }
+}
+
+/// Sets one of the `MCAST_` options, which serve both families.
+pub(super) fn set_group_option(
+    socket: impl AsFd,
+    name: i32,
+    interface_index: u32,
+    group: IpAddr,
+    source: Option<IpAddr>,
+) -> io::Result<()> {
+    /// A `group_req` with one address, and a `group_source_req` with two.
+    #[repr(C)]
+    struct Request<const N: usize>(u32, [libc::sockaddr_storage; N]);
+
+    let level = if group.is_ipv6() { libc::IPPROTO_IPV6 } else { libc::IPPROTO_IP };
+    match source {
+        None => set_option(socket, level, name, &Request(interface_index, [group].map(stored))),
+        Some(source) => set_option(socket, level, name, &Request(interface_index, [group, source].map(stored))),
+    }
+}
+
+fn stored(address: IpAddr) -> libc::sockaddr_storage {
+    // SAFETY: zeros are a valid sockaddr_storage, which has the size and alignment for an address of any family.
+    unsafe {
+        let mut storage: libc::sockaddr_storage = mem::zeroed();
+        storage.ss_family = if address.is_ipv6() { libc::AF_INET6 } else { libc::AF_INET } as _;
+        let place = &raw mut storage;
+        match address {
+            IpAddr::V4(address) => (*place.cast::<libc::sockaddr_in>()).sin_addr.s_addr = address.to_bits().to_be(),
+            IpAddr::V6(address) => (*place.cast::<libc::sockaddr_in6>()).sin6_addr.s6_addr = address.octets(),
+        }
+        storage
+    }
+}
+
+/// Confines the calling thread to these CPUs, each below `CPU_SETSIZE`. Returns whether the kernel agreed.
+pub(super) fn set_affinity(cpus: &[usize]) -> bool {
+    // SAFETY: zeros are an empty set, `CPU_SET` checks its bounds, and the kernel reads only the size that it is given.
+    unsafe {
+        let mut set: libc::cpu_set_t = mem::zeroed();
+        cpus.iter().for_each(|&cpu| libc::CPU_SET(cpu, &mut set));
+        libc::sched_setaffinity(0, size_of_val(&set), &set) == 0
     }
 }
 
