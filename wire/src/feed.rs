@@ -1,6 +1,6 @@
 //! A feed's description, shared by its publisher and its subscribers: where it is, and which topics go where.
 
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 
 use xxhash_rust::xxh3::xxh3_64;
@@ -18,6 +18,9 @@ pub struct Feed {
     pub gapfill: Vec<String>,
     /// The channels, in the order of their numbers.
     pub channels: Vec<ChannelSpec>,
+    /// The addresses that the feed is sent from: each line's, on every host that may publish. With any, subscribers join
+    /// for those senders alone. A group in 232.0.0.0/8 or ff3x::/32 cannot be joined without.
+    pub sources: Vec<IpAddr>,
     /// How many routers a datagram may cross, plus one.
     pub ttl: u8,
     /// The largest IP packet to send, from 576 to 9,000. The interface's own limit applies if it is lower.
@@ -59,6 +62,7 @@ impl Default for Feed {
             interfaces: Vec::new(),
             gapfill: Vec::new(),
             channels,
+            sources: Vec::new(),
             ttl: 1,
             mtu: 1500,
             key_files: Vec::new(),
@@ -72,6 +76,8 @@ impl Feed {
     pub const GAPFILL_PORT: u16 = 7702;
     /// The most gap-fill servers that a subscriber can name.
     pub const MAX_SERVERS: usize = 16;
+    /// The most sources, which is what Linux allows a socket by default.
+    pub const MAX_SOURCES: usize = 10;
 
     /// Checks all that can be checked without the network.
     pub fn validate(&self) -> Result<(), FeedError> {
@@ -82,6 +88,8 @@ impl Feed {
             return refuse("name one interface, or two: one for each of lines A and B".into());
         } else if self.gapfill.len() > Self::MAX_SERVERS {
             return refuse(format!("name at most {} gap-fill servers, not {}", Self::MAX_SERVERS, self.gapfill.len()));
+        } else if self.sources.len() > Self::MAX_SOURCES {
+            return refuse(format!("name at most {} sources, not {}", Self::MAX_SOURCES, self.sources.len()));
         } else if self.key_files.len() > 2 {
             return refuse("name one key file, or two while one key replaces another".into());
         } else if self.key_files.iter().chain(&self.tls_dir).any(|path| path.as_os_str().is_empty()) {
@@ -116,7 +124,33 @@ impl Feed {
                 }
             }
         }
+        for (at, source) in self.sources.iter().enumerate() {
+            if source.is_multicast() || source.is_unspecified() || *source == Ipv4Addr::BROADCAST {
+                return refuse(format!("the source {source} is not a host's address; give the publisher's"));
+            } else if groups.iter().all(|group| group.is_ipv6() != source.is_ipv6()) {
+                return refuse(format!("the source {source} is not of any group's family; give both as IPv4 or IPv6"));
+            } else if self.sources[..at].contains(source) {
+                return refuse(format!("the source {source} is named twice; name it once"));
+            }
+        }
         Ok(())
+    }
+
+    /// The senders for which a group is joined; none means all. It fails if routers would ignore such a join.
+    #[doc(hidden)]
+    pub fn sources_of(&self, group: SocketAddr) -> Result<Vec<IpAddr>, FeedError> {
+        let sources: Vec<_> = self.sources.iter().copied().filter(|it| it.is_ipv6() == group.is_ipv6()).collect();
+        let is_source_specific = match group.ip() {
+            IpAddr::V4(group) => group.octets()[0] == 232,
+            IpAddr::V6(group) => matches!(group.segments(), [0xff30..=0xff3f, 0, ..]),
+        };
+        if is_source_specific && sources.is_empty() {
+            return Err(FeedError(format!(
+                "{group} is a source-specific group, and no source is named; give the publisher's address with \
+                 --source, or as `source` in the feed file"
+            )));
+        }
+        Ok(sources)
     }
 
     /// The interface of a line: 0 for A, 1 for B. `None` means loopback.

@@ -1,6 +1,6 @@
 //! The TOML form of a [`Feed`].
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 
 use serde::Deserialize;
 
@@ -12,6 +12,7 @@ struct FeedFile {
     interface: Option<Texts>,
     gapfill: Option<Texts>,
     multicast: Option<Texts>,
+    source: Option<Texts>,
     ttl: Option<u8>,
     mtu: Option<u16>,
     key_file: Option<Texts>,
@@ -51,6 +52,10 @@ fn channel(table: ChannelTable) -> Result<ChannelSpec, FeedError> {
     Ok(ChannelSpec { multicast, topics: list(table.topics) })
 }
 
+fn source(text: String) -> Result<IpAddr, FeedError> {
+    text.parse().map_err(|_| FeedError(format!("source {text:?} is not an address; write it like \"10.0.0.5\"")))
+}
+
 impl Feed {
     /// Reads and checks the text of a feed file. An unknown key is an error.
     pub fn from_toml(text: &str) -> Result<Self, FeedError> {
@@ -71,6 +76,7 @@ impl Feed {
             interfaces: list(file.interface),
             gapfill: list(file.gapfill),
             channels: if channels.is_empty() { default.channels } else { channels },
+            sources: list(file.source).into_iter().map(source).collect::<Result<_, _>>()?,
             ttl: file.ttl.unwrap_or(default.ttl),
             mtu: file.mtu.unwrap_or(default.mtu),
             key_files: list(file.key_file).into_iter().map(Into::into).collect(),

@@ -6,8 +6,8 @@ use std::os::fd::AsRawFd;
 use std::time::Duration;
 
 use mio::{Interest, Registry, Token, unix::SourceFd};
-use socket2::{Domain, InterfaceIndexOrAddress::Index, Socket, Type};
-use tickcast_ring::host::{self, Interface};
+use socket2::{Domain, Socket, Type};
+use tickcast_ring::host::{self, Interface, Membership};
 use tickcast_trust::{Keys, Rejection, Tags};
 use tickcast_wire::{Channel, Feed, Timestamp};
 
@@ -16,7 +16,8 @@ use super::bounds::{first_datagram, first_tagged_datagram};
 use crate::Error;
 use crate::engine::Engine;
 
-const REJOIN_AFTER: Duration = Duration::from_secs(1);
+/// How often a silent line's membership is checked.
+const CHECK_EVERY: Duration = Duration::from_secs(1);
 const IPV4_AND_UDP_BYTES: usize = 28;
 const DEFAULT_BUFFER_BYTES: usize = 4 << 20;
 
@@ -37,8 +38,8 @@ struct Line {
     number: usize,
     group: SocketAddr,
     tags: Option<Tags>,
-    interface_index: u32,
-    joined_ns: u64,
+    membership: Membership,
+    checked_ns: u64,
     /// Reads in a row that brought something. Asking for many costs a little, so it waits for a sign of backlog.
     streak: u8,
 }
@@ -135,7 +136,9 @@ impl Multicast {
             for (number, group) in self.feed.channels[channel.index()].multicast.clone().into_iter().enumerate() {
                 if !self.lines.iter().any(|line| (line.channel, line.number) == (channel, number)) {
                     let interface = Interface::find(self.feed.interface(number), group.is_ipv6())?;
-                    let opened = self.open(group, interface.index, registry);
+                    let sources = self.feed.sources_of(group)?;
+                    let membership = Membership { group: group.ip(), sources, interface_index: interface.index };
+                    let opened = self.open(group, &membership, registry);
                     let socket = opened.map_err(|cause| Error::Join { group, interface: interface.name, cause })?;
                     self.lines.push(Line {
                         socket,
@@ -143,8 +146,8 @@ impl Multicast {
                         number,
                         group,
                         tags: self.keys.for_group(group),
-                        interface_index: interface.index,
-                        joined_ns: now_ns,
+                        membership,
+                        checked_ns: now_ns,
                         streak: 0,
                     });
                 }
@@ -152,27 +155,25 @@ impl Multicast {
         }
         // When an interface is deleted and made again, its memberships are gone and no socket is told.
         for line in &mut self.lines {
-            let silence = engine.silence(line.channel, line.number).min(Duration::from_nanos(now_ns - line.joined_ns));
-            if silence >= REJOIN_AFTER {
-                line.joined_ns = now_ns;
+            let silence = engine.silence(line.channel, line.number).min(Duration::from_nanos(now_ns - line.checked_ns));
+            if silence >= CHECK_EVERY {
+                line.checked_ns = now_ns;
                 if let Ok(interface) = Interface::find(self.feed.interface(line.number), line.group.is_ipv6()) {
-                    let _ = set_membership(&line.socket, line.group, line.interface_index, false);
-                    let _ = set_membership(&line.socket, line.group, interface.index, true);
-                    line.interface_index = interface.index;
+                    let _ = line.membership.restore(&line.socket, interface.index);
                 }
             }
         }
         Ok(())
     }
 
-    fn open(&mut self, mut group: SocketAddr, interface_index: u32, registry: &Registry) -> io::Result<Socket> {
+    fn open(&mut self, mut group: SocketAddr, membership: &Membership, registry: &Registry) -> io::Result<Socket> {
         let socket = Socket::new(Domain::for_address(group), Type::DGRAM, None)?;
         // Not SO_REUSEPORT, which would share the datagrams out among the sockets.
         socket.set_reuse_address(true)?;
         match &mut group {
             SocketAddr::V4(_) => socket.set_multicast_all_v4(false)?,
             SocketAddr::V6(group) => {
-                group.set_scope_id(interface_index);
+                group.set_scope_id(membership.interface_index);
                 // Older kernels lack it, and binding to the group does most of its work.
                 let _ = socket.set_multicast_all_v6(false);
             }
@@ -194,7 +195,7 @@ impl Multicast {
         if self.options.watched {
             registry.register(&mut SourceFd(&socket.as_raw_fd()), Token(usize::MAX), Interest::READABLE)?;
         }
-        set_membership(&socket, group, interface_index, true).map(|()| socket)
+        membership.join(&socket).map(|()| socket)
     }
 
     fn size_buffer(&mut self, socket: &Socket) -> io::Result<()> {
@@ -229,13 +230,4 @@ impl Multicast {
 fn check_first(tags: &Tags, bytes: &[u8], datagram_bytes: usize) -> (usize, Result<usize, Rejection>) {
     let length = first_tagged_datagram(bytes, datagram_bytes);
     (length, tags.check(&bytes[..length], Timestamp::now()).map(<[u8]>::len))
-}
-
-fn set_membership(socket: &Socket, group: SocketAddr, interface_index: u32, member: bool) -> io::Result<()> {
-    match (group, member) {
-        (SocketAddr::V4(group), true) => socket.join_multicast_v4_n(group.ip(), &Index(interface_index)),
-        (SocketAddr::V4(group), false) => socket.leave_multicast_v4_n(group.ip(), &Index(interface_index)),
-        (SocketAddr::V6(group), true) => socket.join_multicast_v6(group.ip(), interface_index),
-        (SocketAddr::V6(group), false) => socket.leave_multicast_v6(group.ip(), interface_index),
-    }
 }

@@ -59,7 +59,7 @@ pub struct Standby {
 impl Standby {
     /// Starts gap-fill on the directory, and starts to ask etcd who leads. The options must name a directory, and leave
     /// gap-fill on.
-    pub fn open(feed: Feed, options: &Options, etcd: &Etcd) -> Result<Self, Error> {
+    pub fn open(mut feed: Feed, options: &Options, etcd: &Etcd) -> Result<Self, Error> {
         let Some(path) = options.directory.as_ref().filter(|_| options.gapfill && !options.history) else {
             return Err(Error::StandbyOptions);
         };
@@ -67,12 +67,17 @@ impl Standby {
         check_cpu(options)?;
         // Now, and not only when it is elected.
         Keys::load(&feed)?;
+        for &group in feed.channels.iter().flat_map(|channel| &channel.multicast) {
+            feed.sources_of(group).map_err(tickcast_publisher::Error::from)?;
+        }
         let (address, tls) = (free_address(&feed)?, Tls::load(&feed)?);
         let options = Options { etcd: Some(etcd.clone()), ..options.clone() };
         let advertised = name_of(address, &feed)?;
         let (own, archive) = (options.clone(), options.archive.clone());
         let mirror =
             Mirror::stand_by(feed.clone(), path, archive, move |store| bind(address, store, tls.clone(), &own))?;
+        // A takeover must not depend on DNS.
+        feed.gapfill = vec![address.to_string()];
         let (candidate, (sender, news)) = (Arc::default(), mpsc::sync_channel(1));
         let (election, shared) = (Election::new(etcd), Arc::clone(&candidate));
         let spawned =
@@ -159,8 +164,7 @@ fn name_of(mut address: SocketAddr, feed: &Feed) -> Result<String, Error> {
     if address.ip().is_unspecified() {
         address.set_ip(host::Interface::find(feed.interface(0), address.is_ipv6())?.address);
     }
-    let written = feed.gapfill.iter().zip(host::gapfill_addresses(feed)?).find(|(_, found)| *found == address);
-    Ok(written.map_or_else(|| address.to_string(), |(name, _)| name.clone()))
+    Ok(host::gapfill_name(feed, address))
 }
 
 /// Ends when it has won, or when the standby is gone.

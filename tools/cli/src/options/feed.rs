@@ -1,6 +1,6 @@
 //! The options that name a feed, for every command that uses the network.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 
 use tickcast_ring::host::read_feed;
@@ -17,6 +17,9 @@ pub(crate) struct FeedArgs {
     /// The multicast group; given twice, lines A and B [default: 239.255.77.1:7701]
     #[arg(long, value_name = "GROUP:PORT", value_parser = group)]
     pub(crate) multicast: Vec<SocketAddr>,
+    /// Join the groups for this sender alone, as 232.0.0.0/8 and ff3x::/32 need; repeat it for each line and standby
+    #[arg(long = "source", value_name = "ADDRESS")]
+    pub(crate) sources: Vec<IpAddr>,
     /// Where gap-fill listens; a client may name several [default: the interface's address, port 7702]
     #[arg(long, value_name = "HOST:PORT")]
     pub(crate) gapfill: Vec<String>,
@@ -43,6 +46,9 @@ impl FeedArgs {
         };
         if !self.interface.is_empty() {
             feed.interfaces.clone_from(&self.interface);
+        }
+        if !self.sources.is_empty() {
+            feed.sources.clone_from(&self.sources);
         }
         if !self.gapfill.is_empty() {
             feed.gapfill.clone_from(&self.gapfill);
