@@ -86,9 +86,14 @@ impl Resolver {
         self.addresses().is_empty() && self.answer.failure.is_none()
     }
 
+    /// For how long the name has been in use in this process.
+    pub(super) fn age(&self) -> Duration {
+        self.shared.as_ref().map_or(Duration::ZERO, |shared| shared.began.elapsed())
+    }
+
     /// Why the last look-up gave no address, if it did not.
     pub fn failure(&mut self) -> Option<HostError> {
-        if self.is_pending() && self.shared.as_ref().is_some_and(|shared| shared.began.elapsed() >= SLOW_LOOKUP) {
+        if self.is_pending() && self.age() >= SLOW_LOOKUP {
             return Some(failure(&self.name, "the resolver does not answer"));
         }
         self.answer.failure.clone()
@@ -100,6 +105,7 @@ impl Name {
         let mut names = lock(&NAMES);
         names.retain(|name| name.strong_count() > 0);
         if let Some(known) = names.iter().filter_map(Weak::upgrade).find(|name| name.key == key) {
+            let _ = known.requests.try_send(());
             return Ok(known);
         }
         let (requests, requested) = mpsc::sync_channel(1);

@@ -10,6 +10,7 @@ use super::{HostError, Interface, Resolver};
 /// How long a slow name is waited for when another will do, and when none will.
 const SHORT_WAIT: Duration = Duration::from_secs(1);
 const LONG_WAIT: Duration = Duration::from_secs(15);
+const STEP: Duration = Duration::from_millis(1);
 
 /// The feed's gap-fill servers, without waiting for their look-ups. With none named, port 7702 of its interface's address.
 pub fn gapfill_servers(feed: &Feed) -> Result<Vec<Resolver>, HostError> {
@@ -27,11 +28,10 @@ pub fn gapfill_servers(feed: &Feed) -> Result<Vec<Resolver>, HostError> {
     Ok(vec![Resolver::new(&address.to_string(), ipv6)?])
 }
 
-/// Waits for the first look-up of each, for at most `timeout`.
+/// Waits for the first look-up of each, until it has taken `timeout`.
 pub fn await_lookups(servers: &mut [Resolver], timeout: Duration) {
-    let began = Instant::now();
-    while servers.iter_mut().any(Resolver::is_pending) && began.elapsed() < timeout {
-        std::thread::sleep(Duration::from_millis(1));
+    while servers.iter_mut().any(|server| server.is_pending() && server.age() < timeout) {
+        std::thread::sleep(STEP);
     }
 }
 
@@ -67,8 +67,8 @@ fn find(
     is_wanted: impl Fn(SocketAddr) -> bool,
 ) -> Result<Option<(String, SocketAddr)>, HostError> {
     let began = Instant::now();
+    await_lookups(servers, SHORT_WAIT);
     loop {
-        await_lookups(servers, SHORT_WAIT);
         let is_over = !servers.iter_mut().any(Resolver::is_pending) || began.elapsed() >= LONG_WAIT;
         for server in &mut *servers {
             if let Some(&address) = server.addresses().iter().find(|&&address| is_wanted(address)) {
@@ -78,5 +78,6 @@ fn find(
         if is_over {
             return servers.iter_mut().find_map(Resolver::failure).map_or(Ok(None), Err);
         }
+        std::thread::sleep(10 * STEP);
     }
 }
