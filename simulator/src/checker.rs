@@ -1,7 +1,7 @@
 //! Holds one subscriber to the promise: every matching message once and in order, or named in a notice; and no loss
 //! that a server could have repaired.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use tickcast_subscriber::{Order, Start};
@@ -66,6 +66,8 @@ struct Track {
     /// A snapshot has no watermarks, and does not show where it ends. They are owed from here on.
     watermarks_from: usize,
     ended_at: Option<Seq>,
+    /// An end mark or a break is the last thing that it was told, so the session may be left.
+    is_closed: bool,
 }
 
 pub(crate) struct Checker {
@@ -76,6 +78,10 @@ pub(crate) struct Checker {
     /// Since when each topic has been wanted without a pause.
     wanted_since_ns: [Option<u64>; WATERMARK + 1],
     tracks: [Track; 3],
+    /// The sessions that it has left, which must go on where they were.
+    left: HashMap<Session, [Track; 3]>,
+    /// A bit for each channel that it follows.
+    pub(crate) channels: u64,
     /// How many messages came before an earlier one of another topic.
     pub(crate) overtakings: u64,
     pub(crate) watermarks: u64,
@@ -91,6 +97,8 @@ impl Checker {
             opened_ns,
             wanted_since_ns,
             tracks: Default::default(),
+            left: HashMap::new(),
+            channels: 0,
             overtakings: 0,
             watermarks: 0,
         }
@@ -119,7 +127,8 @@ impl Checker {
         for (topic, since_ns) in self.wanted_since_ns.iter_mut().enumerate() {
             *since_ns = (topics >> topic & 1 == 1).then(|| since_ns.unwrap_or(now_ns + 1));
         }
-        for (_, track) in self.tracks.iter_mut().enumerate().filter(|(channel, _)| joined >> channel & 1 == 1) {
+        let tracks = self.left.values_mut().chain([&mut self.tracks]).flat_map(|tracks| tracks.iter_mut().enumerate());
+        for (_, track) in tracks.filter(|(channel, _)| joined >> channel & 1 == 1) {
             let settled = if track.settled > track.owed_from.unwrap_or(0) { track.settled } else { 0 };
             *track = Track { settled, early: std::mem::take(&mut track.early), ..Track::default() };
         }
@@ -138,6 +147,7 @@ impl Checker {
         let history = facts.ledger.history(self.session.unwrap(), channel);
         let index = history.identify(message);
         let (record, track) = (&history.records[index], &mut self.tracks[channel.index()]);
+        track.is_closed = false;
         assert!(self.wanted_since_ns[record.topic].is_some(), "{seq} matches no pattern");
         assert!(index >= track.settled && !track.early.contains(&index), "{seq} is a repeat, or out of order");
         if message.via() == Via::Snapshot {
@@ -166,12 +176,25 @@ impl Checker {
         let session = self.session.unwrap();
         if let Notice::Session { previous, current } = notice {
             assert_eq!(previous, session);
-            self.tracks = std::array::from_fn(|_| Track { owed_from: Some(0), ..Track::default() });
+            for (channel, track) in self.tracks.iter().enumerate().filter(|(it, _)| self.channels >> it & 1 == 1) {
+                assert!(track.is_closed || track.owed_from.is_none(), "channel {channel} was left with no end or break");
+            }
+            let fresh = || std::array::from_fn(|_| Track { owed_from: Some(0), ..Track::default() });
+            let tracks = self.left.remove(&current).unwrap_or_else(fresh);
+            self.left.insert(previous, std::mem::replace(&mut self.tracks, tracks));
             return self.session = Some(current);
         }
         let channel = notice.channel().unwrap();
         let (history, track) = (facts.ledger.history(session, channel), &mut self.tracks[channel.index()]);
-        if let Some((_, named)) = facts.named_by(session, notice) {
+        if let Notice::Break { after, next, .. } = notice
+            && next <= after + 1
+        {
+            assert!(next > after || facts.ledger.has_strays, "{notice:?}, though no number was used again");
+            track.is_closed = true;
+            if next > Seq::FIRST && next > after {
+                self.settle(channel, history, history.index(next)..history.index(next));
+            }
+        } else if let Some((_, named)) = facts.named_by(session, notice) {
             // A start from a time takes in a hole that touches it.
             let is_start = matches!(self.start, Start::Time(_)) && track.owed_from == Some(track.settled);
             let in_order = named.is_empty() || named.start >= track.settled || is_start;
@@ -191,6 +214,7 @@ impl Checker {
             assert!(history.end_marks.contains(&next), "the publisher never ended at {next}");
             assert!(history.index(next) >= track.settled, "{notice:?} came after later messages");
             track.ended_at = Some(next);
+            track.is_closed = true;
             self.close_snapshot(channel, history);
             self.tracks[channel.index()].owed_from.get_or_insert(history.index(next));
             self.settle(channel, history, history.index(next)..history.index(next));

@@ -3,7 +3,7 @@
 use tickcast_subscriber::sim::{CommitState, Engine, LinkCommand, Settings};
 use tickcast_subscriber::{Error, Transport};
 use tickcast_wire::control::Inbox;
-use tickcast_wire::{Channel, Event, Frame, Notice};
+use tickcast_wire::{Channel, Event, Frame, Notice, Seq, Timestamp};
 
 use crate::checker::{Checker, Facts};
 use crate::ledger::{WATERMARK, topics_of};
@@ -41,6 +41,8 @@ pub(crate) struct Client {
     pub(crate) error: Option<Error>,
     /// Every notice, and when it was taken.
     pub(crate) notices: Vec<(u64, Notice)>,
+    /// For a feed that breaks the promise itself: the checkers are off, and each message's number and time is kept.
+    pub(crate) unchecked: Option<Vec<(Seq, Timestamp)>>,
     /// The longest that a message has taken from the log to the application.
     pub(crate) worst_latency_ns: u64,
     /// All that servers have sent it.
@@ -73,6 +75,7 @@ impl Client {
             life: Life::Reading,
             error: None,
             notices: Vec::new(),
+            unchecked: None,
             worst_latency_ns: 0,
             tcp_bytes: 0,
             commits_every_ns: None,
@@ -182,6 +185,7 @@ impl Client {
         let (cut_off_until_ns, give_up_ns) = (self.cut_off_until_ns, self.settings.give_up_ns);
         let facts = Facts { ledger: &around.ledger, servers: &around.servers, now_ns, cut_off_until_ns, give_up_ns };
         let group = around.group.as_mut().filter(|_| self.settings.group.is_some());
+        self.checker.channels = self.engine.channels();
         match self.engine.current().unwrap() {
             Event::Message(message) => {
                 trace(
@@ -189,6 +193,7 @@ impl Client {
                     format_args!("{} takes {}:{} {:?}", self.number, message.channel(), message.seq(), message.via()),
                 );
                 match group {
+                    _ if self.unchecked.is_some() => self.unchecked.iter_mut().for_each(|taken| taken.push((message.seq(), message.time()))),
                     Some(group) => group.message(self.number, &message, facts),
                     None => self.checker.message(&message, facts),
                 }
@@ -198,6 +203,7 @@ impl Client {
             Event::Notice(notice) => {
                 trace(now_ns, format_args!("{} takes {notice:?}", self.number));
                 match group {
+                    _ if self.unchecked.is_some() => {}
                     Some(group) => group.notice(self.number, notice, facts),
                     None => self.checker.notice(notice, facts),
                 }

@@ -142,6 +142,15 @@ impl Publisher {
         self.next.iter_mut().for_each(|next| *next = Seq::first_of_era(next.era() + 1));
     }
 
+    /// Goes back to when the log had this many frames, as a disk does from its image, and knows nothing of it.
+    pub(crate) fn roll_back(&mut self, frames: usize, ledger: &mut Ledger) {
+        self.kill();
+        self.output.log.truncate(frames);
+        self.recorded = 0;
+        *ledger = Ledger::default();
+        self.record(ledger);
+    }
+
     pub(crate) fn due_ns(&self) -> u64 {
         if self.is_running() { self.market.map_or(self.poll_ns, |_| self.poll_ns.min(self.trade_ns)) } else { u64::MAX }
     }

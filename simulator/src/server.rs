@@ -32,6 +32,8 @@ pub(crate) struct Server {
     pub(crate) silent_until_ns: u64,
     pub(crate) wake_ns: u64,
     info: Option<FeedInfo>,
+    /// When its publisher's latest run started, and at which numbers.
+    run: Option<(u64, Vec<Seq>)>,
     rings: Vec<RingWriter>,
     /// What earlier rings had already overwritten.
     expired: [Seq; 3],
@@ -50,6 +52,7 @@ impl Server {
             silent_until_ns: 0,
             wake_ns: 0,
             info: None,
+            run: None,
             rings: Vec::new(),
             expired: [Seq::FIRST; 3],
             copied: 0,
@@ -67,6 +70,11 @@ impl Server {
         self.rings = feed.channels.iter().map(|_| RingWriter::in_memory(self.ring_bytes)).collect();
         (self.copied, self.wake_ns) = (0, 0);
         self.restart_core(self.core.disk.clone(), false);
+    }
+
+    /// Takes no more frames from the world's publisher, which is now another's.
+    pub(crate) fn keep_own_log(&mut self) {
+        self.copied = usize::MAX;
     }
 
     /// As kill -9: only what was synced survives.
@@ -118,6 +126,9 @@ impl Server {
         now_ns: u64,
     ) {
         self.copy(publisher, now_ns);
+        if self.info.as_ref().is_some_and(|info| info.session == publisher.settings.session) {
+            self.run.clone_from(&publisher.run);
+        }
         self.core.advance(Duration::from_nanos(now_ns));
         let (core, is_origin, mut busy) = (&mut self.core, self.lag_ns == 0, false);
         self.accepted.retain_mut(|Accepted { socket, id, partial }| {
@@ -140,7 +151,7 @@ impl Server {
             whole_frames(&mut partial[TO_CLIENT], &core.transmit(*id, socket.window()), |frame| {
                 let Ok(mut reply) = Reply::decode(&frame) else { return output.extend_from_slice(frame.as_bytes()) };
                 // A ring dates its run by the host's clock, and cannot know that it is a mirror's.
-                if let (Reply::Status { feed: Some(feed), .. }, Some((since_ns, first))) = (&mut reply, &publisher.run)
+                if let (Reply::Status { feed: Some(feed), .. }, Some((since_ns, first))) = (&mut reply, &self.run)
                 {
                     (feed.origin, feed.run_age_ns) = (is_origin, is_origin.then_some(now_ns - since_ns));
                     feed.channels.iter_mut().zip(first).for_each(|(channel, first)| channel.run_first = *first);

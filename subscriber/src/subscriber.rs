@@ -58,6 +58,7 @@ impl Subscriber {
         let (keys, tls) = (Keys::load(&feed)?, Tls::load(&feed)?);
         let servers = host::gapfill_addresses(&feed)?;
         (settings.servers, settings.client, settings.name) = (servers.len(), host::random(), process_name());
+        settings.until_end = until_end;
         let now_ns = host::monotonic_ns();
         let engine = Engine::new(settings, now_ns)?;
         let hints = Hints::new(&feed, &engine, transport, &servers);

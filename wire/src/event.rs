@@ -20,7 +20,9 @@ pub enum Event<'a> {
 pub enum Notice {
     /// The messages from `first` to `last`, inclusive, will not be delivered.
     Lost { channel: Channel, first: Seq, last: Seq },
-    /// The publisher began a new era at `next`. An unknown number of messages may be missing after `after`.
+    /// An unknown number of messages may be missing after `after`, and the channel goes on, if at all, at `next`. That
+    /// is the start of a new era; or `after + 1`, if the feed was left before its end; or no more than `after`, if the
+    /// publisher was rolled back and gives the numbers from `next` on a second content.
     Break { channel: Channel, after: Seq, next: Seq },
     /// The live feed has been silent for a second: the last prices may be out of date.
     Stale { channel: Channel },
@@ -30,7 +32,8 @@ pub enum Notice {
     CaughtUp { channel: Channel },
     /// The publisher stopped cleanly, and would continue at `next`.
     End { channel: Channel, next: Seq },
-    /// The publisher's history was wiped. Every channel starts again from its first message.
+    /// The feed has another history. Every channel starts from its first message or, in a session that the subscriber
+    /// has been on before, from where it left.
     Session { previous: Session, current: Session },
     /// A second publisher is sending to this channel's group. Nothing of it is delivered.
     Conflict { channel: Channel, session: Session },

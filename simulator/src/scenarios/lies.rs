@@ -131,6 +131,11 @@ fn lie(seed: u64) -> u64 {
                     assert!(given.insert(seq) && (may_overtake || seq > last), "{seq} came after {last}");
                     last = seq;
                 }
+                // A server has said that its publisher was rolled back.
+                Event::Notice(Notice::Break { after, next, .. }) if next <= after => {
+                    given.retain(|&seq| seq < next);
+                    last = last.min(next.previous());
+                }
                 Event::Notice(Notice::Session { .. }) => (given, last) = (HashSet::new(), Seq(0)),
                 _ => {}
             }

@@ -5,6 +5,7 @@ mod fanout;
 mod lies;
 mod members;
 mod outages;
+mod sessions;
 mod swarm;
 
 use tickcast_subscriber::sim::Settings;

@@ -16,7 +16,7 @@ use crate::{MS, SECOND, US, each_seed, trace};
 const PATTERNS: [&str; 7] = [">", "A/>", "B/>", "C/1*", "*/0*", "*/07", "B/13"];
 const NETWORK: [&str; 6] = ["deafness", "partition", "stop", "server kill", "server silence", "flood"];
 const FEED: [&str; 7] = ["publisher kill", "clean restart", "power loss", "clock step", "stray", "history", "slowness"];
-const PLAIN: [&str; 4] = ["wipe", "rival", "late join", "pattern change"];
+const PLAIN: [&str; 5] = ["wipe", "interlude", "rival", "late join", "pattern change"];
 const GROUP: [&str; 6] = ["member joins", "member leaves", "member dies", "long stop", "disk stall", "disk failure"];
 
 struct Swarm {
@@ -158,10 +158,21 @@ impl Swarm {
                 world.around.servers.iter_mut().for_each(|server| server.kill(world.now_ns, 0));
                 world.start_log();
             }
-            "wipe" => {
-                let session = Session(world.publisher.settings.session.0 + 1);
-                world.publisher = Publisher::new(&world.feed, session, rng.bool(), rng.u64(..));
+            "wipe" | "interlude" => {
+                let session = Session(1 + (world.faults("wipe") + world.faults("interlude")) as u32);
+                let other = Publisher::new(&world.feed, session, rng.bool(), rng.u64(..));
+                let first = std::mem::replace(&mut world.publisher, other);
                 world.start_log();
+                if fault == "interlude" {
+                    world.publisher.market = market;
+                    world.run(rng.u64(..2 * SECOND));
+                    if rng.bool() {
+                        world.publisher.end(&mut world.around.ledger, world.now_ns);
+                        world.run(rng.u64(..20 * MS));
+                    }
+                    world.publisher = first;
+                    world.start_log();
+                }
             }
             _ => world.publisher.start(world.now_ns),
         }
@@ -207,7 +218,7 @@ impl Swarm {
     fn judge_errors(&self) {
         let world = &self.world;
         let may_be_gone = world.around.servers.iter().any(|server| server.ring_bytes < ARCHIVE_BYTES)
-            || world.faults("wipe") + world.faults("power loss") + world.faults("rival") > 0;
+            || ["wipe", "interlude", "power loss", "rival"].iter().any(|fault| world.faults(fault) > 0);
         for error in world.clients.iter().filter_map(|client| client.error.as_ref()) {
             let is_right = match error {
                 Error::Unavailable { .. } | Error::OtherSession { .. } => may_be_gone,
@@ -258,7 +269,7 @@ fn subscribers_keep_the_promise_under_any_mixture_of_faults() {
         faults.retain(|_| swarm.rng.u8(..3) == 0);
         if faults.contains(&"rival") {
             // With no word from its own publisher or any server, a subscriber rightly takes a rival for a successor.
-            faults.retain(|it| !["partition", "server kill", "server silence", "wipe"].contains(it));
+            faults.retain(|it| !["partition", "server kill", "server silence", "wipe", "interlude"].contains(it));
         }
         swarm.run(&faults, true);
         swarm.tally(&mut totals);

@@ -1,15 +1,16 @@
 //! Decides which session the subscriber is on. One stray frame must not move it, and two publishers never mix.
 //!
 //! Frames of another session, or far beyond the horizon, wait here. They are let in when gap-fill vouches for them or,
-//! failing that, when they have kept coming for a second while the current stream is silent. A session that has been
-//! left is never returned to.
+//! failing that, when they have kept coming for a second while the current stream is silent. A session that was
+//! left is returned to only if it shows signs of life, and is resumed where it was left.
 
 use tickcast_wire::control::FeedStatus;
 use tickcast_wire::{Channel, Frame, FrameHeader, Notice, Seq, Session};
 
 use super::live::{LONGEST_JUMP, Origin};
+use super::restarts::{RestartDetector, Sighting};
 use super::start::Phase;
-use super::stream::UNKNOWN;
+use super::stream::{Stream, UNKNOWN};
 use super::{Core, MILLISECOND, SECOND};
 use crate::{Error, Start, Transport};
 
@@ -34,14 +35,50 @@ pub(super) struct Candidate {
     frames: Vec<u8>,
 }
 
+/// A session that was left.
+pub(super) struct Retired {
+    session: Session,
+    left_real_ns: u64,
+    /// By channel; `None` for one that was not followed.
+    channels: Vec<Option<Bookmark>>,
+}
+
+/// Where one channel was left.
+struct Bookmark {
+    phase: Phase,
+    restarts: RestartDetector,
+}
+
+impl Bookmark {
+    fn of(stream: &Stream, real_ns: u64) -> Self {
+        let mut restarts = stream.restarts;
+        let phase = match stream.phase.clone() {
+            Phase::Running { .. } => {
+                restarts.part(Sighting { real_ns, position: stream.next });
+                Phase::From(stream.next)
+            }
+            Phase::Asking { start, after, .. } => Phase::Asking { start, request: None, after },
+            waiting => waiting,
+        };
+        Self { phase, restarts }
+    }
+}
+
+impl Retired {
+    /// Whether a server has more of it than was taken.
+    fn has_more(&self, status: &FeedStatus) -> bool {
+        self.channels.iter().zip(&status.channels).any(|(left, served)| match left {
+            Some(Bookmark { phase: Phase::From(next), .. }) => served.available.end > *next,
+            _ => false,
+        })
+    }
+}
+
 impl Core {
     #[cold]
     pub(super) fn doubt(&mut self, frame: Frame<'_>, origin: Origin) {
         let now_ns = self.now_ns;
         self.stats.doubted += u64::from(self.session.is_some());
-        if self.retired.contains(&frame.session()) {
-            return;
-        }
         let candidate = self.candidate.get_or_insert_with(|| {
             self.links.hurry();
             self.chores_due_ns = 0;
@@ -116,18 +153,10 @@ impl Core {
             self.stats.history_refused += 1;
             return false;
         }
-        if self.session != Some(status.session) {
-            let heard = self.candidate.as_ref().is_some_and(|candidate| candidate.first.session() == status.session);
-            let server = self.links.all[link].server;
-            let disputed = self.links.all.iter().any(|other| other.server != server && other.status.is_some());
-            // Another mirror may still be on a session that is over.
-            let is_hearsay = self.settings.relays && self.session.is_some() && !status.origin && self.links.servers > 1;
-            let disputed = disputed || is_hearsay;
-            // While the current publisher is heard, the one that this server knows is a rival.
-            if self.retired.contains(&status.session) || self.is_heard_within(350 * MILLISECOND) || disputed && !heard {
-                return false;
-            }
+        if self.session != Some(status.session) && !self.may_change_to(link, status) {
+            return false;
         }
+        let ours = &self.settings.feed;
         if status.routing_digest != ours.routing_digest() || status.channels.len() != ours.channels.len() {
             self.fail(Error::OtherRouting { theirs: status.channels.len(), ours: ours.channels.len() });
             return false;
@@ -149,6 +178,29 @@ impl Core {
             candidate.overruled_ns = Some(self.now_ns);
         }
         true
+    }
+
+    /// Whether a server's word is enough to move to its session.
+    fn may_change_to(&self, link: usize, status: &FeedStatus) -> bool {
+        let candidate = self.candidate.as_ref().filter(|candidate| candidate.first.session() == status.session);
+        let server = self.links.all[link].server;
+        let is_disputed = self.links.all.iter().any(|other| other.server != server && other.status.is_some());
+        // Another mirror may still be on a session that is over.
+        let is_hearsay = self.settings.relays && self.session.is_some() && !status.origin && self.links.servers > 1;
+        if let Some(retired) = self.retired.iter().find(|retired| retired.session == status.session) {
+            // A server may outlive its publisher, and a frame may be late.
+            let is_alive = candidate.is_some_and(|it| it.heard_ns - it.since_ns >= FIRST_CONTACT_WAIT_NS)
+                || status.origin && status.run_age_ns.is_some_and(|age_ns| age_ns < self.real_ns - retired.left_real_ns);
+            // The current session's own server may not have had time to speak.
+            let is_early = self.links.servers > 1 && self.now_ns - self.contact_ns < SECOND;
+            if is_early || !(is_alive || status.origin && retired.has_more(status)) {
+                return false;
+            } else if is_alive && status.origin && self.links.origins() & !(1 << server) == 0 {
+                return true;
+            }
+        }
+        // While the current publisher is heard, the one that this server knows is a rival.
+        !self.is_heard_within(350 * MILLISECOND) && (candidate.is_some() || !is_disputed && !is_hearsay)
     }
 
     /// Moves to a session, or stays on it, and lets in its candidate.
@@ -183,22 +235,48 @@ impl Core {
     }
 
     fn leave(&mut self, previous: Session, current: Session) {
-        if self.retired.len() == RETIRED_SESSIONS {
-            self.retired.remove(0);
-        }
-        self.retired.push(previous);
-        self.streams.iter_mut().flatten().for_each(|stream| stream.abandon(&mut self.ready));
+        self.abandon_feed();
         self.ready.push_notice(Notice::Session { previous, current });
         self.ready.awaiting_time = 0;
         self.left_at.fill(UNKNOWN);
-        self.contact_ns = self.now_ns;
+        let returning = self.retired.extract_if(.., |retired| retired.session == current).next();
+        if self.retired.len() == RETIRED_SESSIONS {
+            self.retired.remove(0);
+        }
+        let channels = self.streams.iter().map(|stream| Some(Bookmark::of(stream.as_ref()?, self.real_ns))).collect();
+        self.retired.push(Retired { session: previous, left_real_ns: self.real_ns, channels });
+        // A mirror has set aside what it had of a session that it left.
+        let mut bookmarks = returning.filter(|_| !self.settings.relays).map(|retired| retired.channels.into_iter());
         for channel in Channel::all(self.streams.len()) {
-            if self.streams[channel.index()].is_some() {
-                self.open_stream(channel, Phase::NewSession);
+            let bookmark = bookmarks.as_mut().map(|bookmarks| bookmarks.next().flatten());
+            let (phase, restarts) = match bookmark {
+                _ if self.streams[channel.index()].is_none() => continue,
+                None => (Phase::From(Seq::FIRST), RestartDetector::default()),
+                Some(None) => (Phase::Undecided { start: Start::Live, since_real_ns: self.real_ns }, Default::default()),
+                Some(Some(Bookmark { phase, restarts })) => (phase, restarts),
+            };
+            self.open_stream(channel, phase).restarts = restarts;
+        }
+        self.start_afresh();
+    }
+
+    /// Delivers what is held and reports every gap. Nobody knows what followed on a channel that had not ended, so that
+    /// gets a break. A mirror has no use for one, since it sets the whole session aside.
+    pub(super) fn abandon_feed(&mut self) {
+        let is_group_done = self.member.as_ref().is_none_or(|member| member.complete);
+        for stream in self.streams.iter_mut().flatten() {
+            stream.abandon(&mut self.ready);
+            if !(stream.is_at_end() && is_group_done || self.settings.relays) {
+                let next = if stream.is_running() { stream.next } else { Seq::FIRST };
+                self.ready.push_notice(Notice::Break { channel: stream.channel, after: next.previous(), next });
             }
         }
+    }
+
+    /// Drops what is on its way over any connection, and a member's offsets: their numbers now mean something else.
+    pub(super) fn start_afresh(&mut self) {
+        self.contact_ns = self.now_ns;
         self.member.iter_mut().for_each(|member| member.needs_reset = true);
-        // What is on its way over any connection is the old session's.
         for link in 0..self.links.all.len() {
             self.close_link(link);
         }

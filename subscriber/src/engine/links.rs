@@ -64,7 +64,8 @@ pub(super) struct Link {
     /// When it last had one.
     pub(super) had_feed_ns: u64,
     pub(super) status_asked_ns: Option<u64>,
-    pub(super) status_pending: Option<u64>,
+    /// The id of the latest request for one, and when it was sent on the real clock.
+    pub(super) status_pending: Option<(u64, u64)>,
     /// The server has a feed that the subscriber will not take, so it need not linger for it.
     pub(super) is_unwanted: bool,
     /// When the last attempt that failed began.
@@ -145,7 +146,7 @@ impl Links {
     pub(super) fn answered(&mut self, link: usize, id: u64, now_ns: u64) -> Option<u64> {
         let link = &mut self.all[link];
         let (_, sent_ns) = link.unanswered.remove(link.unanswered.iter().position(|&(sent, _)| sent == id)?)?;
-        if link.unanswered.is_empty() && link.status_pending != Some(id) {
+        if link.unanswered.is_empty() && link.status_pending.is_none_or(|(pending, _)| pending != id) {
             link.silences = 0;
         }
         Some(now_ns - sent_ns)
@@ -211,6 +212,11 @@ impl Links {
 
     pub(super) fn last_heard_ns(&self) -> u64 {
         self.all.iter().filter(|link| link.status.is_some()).map(|link| link.heard_ns).max().unwrap_or(0)
+    }
+
+    /// When a server last had the feed.
+    pub(super) fn last_served_ns(&self, now_ns: u64) -> u64 {
+        self.all.iter().map(|link| if link.status.is_some() { now_ns } else { link.had_feed_ns }).max().unwrap_or(0)
     }
 
     /// Whether every server has given its status, or is known to be out of reach.

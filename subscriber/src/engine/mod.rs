@@ -16,6 +16,7 @@ mod ready;
 mod relay;
 mod repair;
 mod replies;
+mod restarts;
 mod share;
 mod start;
 mod state;
@@ -179,7 +180,8 @@ impl Engine {
         self.core.error.take().map(|error| *error)
     }
 
-    /// Whether every channel has ended and been taken; for a member, whether its whole group has committed that far.
+    /// Whether every channel has ended and been taken; for a member, whether its whole group has committed that far. With
+    /// `until_end`, also once the feed has been given up.
     #[inline]
     pub fn is_finished(&self) -> bool {
         self.core.is_finished()

@@ -78,10 +78,11 @@ impl Core {
                     since_ns + (patience_ns << asked.repeats.min(16)).min(LONGEST_PATIENCE_NS.max(patience_ns))
                 }
             };
+            let unfit = gap.refused_by | if gap.range.start < stream.reused_until { !links.origins() } else { 0 };
             if now_ns < due_ns {
                 attention_ns = attention_ns.min(due_ns);
             } else if let Some(link) =
-                links.choose(gap.refused_by, asked.map(|asked| asked.link), self.settings.client as usize, now_ns)
+                links.choose(unfit, asked.map(|asked| asked.link), self.settings.client as usize, now_ns)
             {
                 let until = gap.range.end.min(gap.range.start + PIECE);
                 let id = links.send(link, now_ns, |id| Request::Range {

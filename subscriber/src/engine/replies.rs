@@ -43,7 +43,7 @@ impl Core {
                 let report = Some(Report { client: self.settings.client, satisfied, positions, name, losses });
                 let id = self.links.send(index, now_ns, |id| Request::Status { id, report });
                 (self.links.all[index].status_pending, self.links.all[index].status_asked_ns) =
-                    (Some(id), Some(now_ns));
+                    (Some((id, self.real_ns)), Some(now_ns));
             }
         }
     }
@@ -75,6 +75,9 @@ impl Core {
     }
 
     pub(super) fn close_link(&mut self, link: usize) {
+        if self.links.all[link].status.as_ref().is_some_and(|(status, _)| status.origin) {
+            self.part_from_origin();
+        }
         self.links.closed(link, self.now_ns);
         self.forget_requests(link);
         self.forget_start_request(|asked_on, _| asked_on == link);
@@ -132,8 +135,8 @@ impl Core {
         match reply {
             Reply::Status { id, feed } => {
                 self.links.answered(link, id, now_ns);
-                self.links.all[link].status_pending.take_if(|pending| *pending == id);
-                self.status(link, feed);
+                let asked = self.links.all[link].status_pending.take_if(|(pending, _)| *pending == id);
+                self.status(link, feed, asked.map(|(_, asked_real_ns)| asked_real_ns));
             }
             Reply::Missing { id, channel, range } if !range.is_empty() => {
                 let in_snapshot = self.asking(link, id) == Some(channel);
@@ -187,7 +190,7 @@ impl Core {
     }
 
     fn refused(&mut self, link: usize, id: u64, refusal: Refusal, why: String) {
-        self.links.all[link].status_pending.take_if(|pending| *pending == id);
+        self.links.all[link].status_pending.take_if(|(pending, _)| *pending == id);
         if self.is_member_link(link) {
             self.membership_refused(id, refusal, why);
         } else if refusal == Refusal::WrongSession || self.links.all[link].role == Role::Follow {
@@ -201,11 +204,15 @@ impl Core {
         }
     }
 
-    fn status(&mut self, link: usize, status: Option<FeedStatus>) {
+    fn status(&mut self, link: usize, status: Option<FeedStatus>, asked_real_ns: Option<u64>) {
         let now_ns = self.now_ns;
         self.server_answered = true;
-        // Admitting it may change the session, which closes every connection.
-        let status = status.filter(|status| self.admit(link, status) && self.links.all[link].is_up());
+        let status = status.filter(|status| self.admit(link, status));
+        if let Some((status, asked_real_ns)) = status.as_ref().filter(|status| status.origin).zip(asked_real_ns) {
+            self.check_restart(status, asked_real_ns);
+        }
+        // Another session, or numbers used again, close every connection.
+        let status = status.filter(|_| self.links.all[link].is_up());
         let was_usable =
             std::mem::replace(&mut self.links.all[link].status, status.map(|status| (status, now_ns))).is_some();
         if self.links.all[link].status.is_some() {

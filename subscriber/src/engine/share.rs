@@ -65,6 +65,8 @@ pub(super) fn slots(mask: u64) -> impl Iterator<Item = usize> + Clone {
 pub(super) fn position_after(notice: &Notice) -> Option<(Channel, Seq)> {
     match *notice {
         Notice::Lost { channel, last, .. } => Some((channel, last + 1)),
+        // One that does not lead on ends what is known of the numbers, and is every member's business.
+        Notice::Break { after, next, .. } if next <= after + 1 => None,
         Notice::Break { channel, next, .. } | Notice::End { channel, next } => Some((channel, next)),
         _ => None,
     }

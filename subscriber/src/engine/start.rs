@@ -23,8 +23,8 @@ pub(super) enum Phase {
         start: Start,
         since_real_ns: u64,
     },
-    /// It starts at the first message.
-    NewSession,
+    /// It starts at this number, whatever the servers have: what they lack is a loss.
+    From(Seq),
     /// It has asked a server for a time's position or for a snapshot, of which all up to `after` is delivered.
     Asking {
         start: Start,
@@ -48,7 +48,7 @@ impl Core {
         let waited_out = self.now_ns - self.contact_ns.max(stream.progress_ns) >= self.settings.give_up_ns;
         match stream.phase.clone() {
             Phase::Undecided { start, since_real_ns } => self.decide(channel, start, since_real_ns, waited_out),
-            Phase::NewSession => self.run_from(channel, Seq::FIRST, false),
+            Phase::From(first) => self.run_from(channel, first, false),
             Phase::Asking { request: None, .. } if waited_out => {
                 self.fail(Error::NoServer { needed_for: "starting from a time or a snapshot" });
             }

@@ -4,8 +4,9 @@ use std::net::SocketAddr;
 
 use tickcast_wire::{Channel, Feed, Filter, Mode, Notice, Pattern, Seq, Session};
 
-use super::admission::Candidate;
+use super::admission::{Candidate, Retired};
 use super::links::{Links, Role};
+use super::listener::STALE_AFTER_NS;
 use super::member::Member;
 use super::ready::Ready;
 use super::share::Share;
@@ -32,6 +33,7 @@ pub struct Settings {
     pub transport: Transport,
     pub group: Option<Group>,
     pub give_up_ns: u64,
+    pub until_end: bool,
     pub reorder_bytes: usize,
     pub accept_history: bool,
     /// It works for a mirror: see [`Relay`](crate::Relay).
@@ -57,6 +59,7 @@ impl Settings {
             transport: Transport::Multicast,
             group: None,
             give_up_ns: 10 * SECOND,
+            until_end: false,
             reorder_bytes: 16 << 20,
             accept_history: false,
             relays: false,
@@ -115,7 +118,9 @@ pub(super) struct Core {
     /// When the session was adopted.
     pub(super) contact_ns: u64,
     pub(super) candidate: Option<Candidate>,
-    pub(super) retired: Vec<Session>,
+    pub(super) retired: Vec<Retired>,
+    /// It has stopped waiting for an end mark.
+    has_given_up: bool,
     /// A bit for each channel that has been asked for over the TCP transport.
     pub(super) following: u64,
     pub(super) reported_satisfied: bool,
@@ -147,6 +152,7 @@ impl Core {
             contact_ns: 0,
             candidate: None,
             retired: Vec::new(),
+            has_given_up: false,
             following: 0,
             reported_satisfied: false,
             server_answered: false,
@@ -183,10 +189,9 @@ impl Core {
         }
     }
 
-    pub(super) fn open_stream(&mut self, channel: Channel, phase: Phase) {
+    pub(super) fn open_stream(&mut self, channel: Channel, phase: Phase) -> &mut Stream {
         let reorder_bytes = (self.settings.reorder_bytes / self.streams.len()).max(*REORDER_BYTES.start());
-        self.streams[channel.index()] =
-            Some(Stream::new(channel, self.settings.order, phase, reorder_bytes, self.now_ns));
+        self.streams[channel.index()].insert(Stream::new(channel, self.settings.order, phase, reorder_bytes, self.now_ns))
     }
 
     pub(super) fn change_pattern(&mut self, pattern: Pattern, wanted: bool) -> Result<bool, Error> {
@@ -265,6 +270,17 @@ impl Core {
         }
         self.ask_status();
         self.ask_to_follow();
+        if self.settings.until_end && self.is_orphaned() && !self.is_finished() && self.ready.is_empty() {
+            self.abandon_feed();
+            self.has_given_up = true;
+        }
+    }
+
+    /// Whether a feed that it had heard has been silent, with no server, for long enough to give it up.
+    fn is_orphaned(&self) -> bool {
+        let heard_ns = self.streams.iter().flatten().map(|stream| stream.listener.silent_since_ns);
+        let silence_ns = self.now_ns - heard_ns.fold(self.links.last_served_ns(self.now_ns), u64::max);
+        self.session.is_some() && self.candidate.is_none() && silence_ns >= self.settings.give_up_ns.max(STALE_AFTER_NS)
     }
 
     pub(super) fn fail(&mut self, error: Error) {
@@ -279,7 +295,11 @@ impl Core {
 
     #[inline]
     pub(super) fn is_finished(&self) -> bool {
-        self.member.as_ref().map_or_else(|| self.is_at_end(), |member| member.complete && self.ready.is_empty())
+        match &self.member {
+            _ if self.has_given_up => self.ready.is_empty(),
+            Some(member) => member.complete && self.ready.is_empty(),
+            None => self.is_at_end(),
+        }
     }
 
     pub(super) fn symptoms(&self) -> Symptoms<'_> {

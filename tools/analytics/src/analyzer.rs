@@ -1,6 +1,6 @@
 //! Gives each event to its channel, and reports a market summary once every channel has passed its end.
 
-use tickcast_wire::{Body, Channel, Event, Message, Notice, Timestamp, Via};
+use tickcast_wire::{Body, Channel, Event, Message, Notice, Session, Timestamp, Via};
 
 use crate::backlog::{BACKLOG_EVENTS, Backlog};
 use crate::lane::Lane;
@@ -47,6 +47,8 @@ pub struct Analyzer {
     market: Summaries,
     stats: Stats,
     backlog: Backlog,
+    /// The sessions that the stream has left. One that comes back does not start at its first message.
+    left: Vec<Session>,
 }
 
 /// What became of the messages.
@@ -73,8 +75,8 @@ pub struct LimitError(usize);
 impl Analyzer {
     /// An analysis that has seen nothing.
     pub fn new(options: Options) -> Self {
-        let (lanes, market, stats) = Default::default();
-        let mut analyzer = Self { options, lanes, places: [None; 256], market, stats, backlog: Backlog::new() };
+        let (lanes, market, stats, left) = Default::default();
+        let mut analyzer = Self { options, lanes, places: [None; 256], market, stats, backlog: Backlog::new(), left };
         for channel in analyzer.options.channels.clone() {
             analyzer.place_of(channel);
         }
@@ -234,10 +236,13 @@ impl Analyzer {
                     self.market.mark_reported();
                 }
             }
-            Notice::Session { .. } => {
+            Notice::Session { previous, current } => {
                 self.close_all(Edge::Cut, emit);
-                let options = Options { start: Edge::Whole, ..self.options.clone() };
-                *self = Self { stats: self.stats(), ..Self::new(options) };
+                let mut left = std::mem::take(&mut self.left);
+                let returns = left.extract_if(.., |session| *session == current).count() > 0;
+                left.push(previous);
+                let options = Options { start: if returns { Edge::Cut } else { Edge::Whole }, ..self.options.clone() };
+                *self = Self { stats: self.stats(), left, ..Self::new(options) };
             }
             _ => {}
         }

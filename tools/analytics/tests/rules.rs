@@ -99,6 +99,14 @@ fn a_new_session_closes_everything_and_starts_time_again() {
 }
 
 #[test]
+fn a_window_is_not_whole_if_its_session_was_left_and_came_back() {
+    let change = |previous, current| Notice::Session { previous: Session(previous), current: Session(current) };
+    let mut stream = Stream::default();
+    stream.add("A", 91, one()).notice(change(1, 2)).notice(change(2, 1)).add("A", 95, one()).add("A", 105, one());
+    assert_eq!(run(&tens(0), &stream.items, Edge::Whole).spans(), "A 90..100?, A 90..100?, A 100..110");
+}
+
+#[test]
 fn snapshots_and_absurd_times_are_ignored() {
     let mut stream = Stream { channel: 255, ..Stream::default() };
     stream.add("A", 500, one()).add("A", u64::MAX, one()).add("A", 1, one()).add("A", u64::MAX / 2, one());

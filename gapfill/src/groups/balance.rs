@@ -1,0 +1,71 @@
+//! Moves a `shared` group's slots from members that are behind to those that are free.
+//!
+//! A member's pace is read from its commits: it is timed from when the stream was at some end until all its slots are
+//! committed that far. A slot still changes hands as the roster says, so nothing is repeated.
+
+use std::time::Duration;
+
+use tickcast_wire::control::SLOTS;
+use tickcast_wire::{Channel, Seq};
+
+use super::Record;
+use super::roster::{Member, choose};
+
+/// A member that has nothing waiting reaches a target within this: it commits, and renews, every 200 ms.
+const KEEPING_UP: Duration = Duration::from_millis(600);
+/// After it has been relieved of slots, a member gets more only if another falls behind.
+const REST: Duration = Duration::from_secs(5);
+
+/// How one member is getting on.
+#[derive(Default)]
+pub(super) struct Pace {
+    /// Where each channel ended at `since`.
+    target: Vec<(Channel, Seq)>,
+    since: Duration,
+    rests_until: Duration,
+}
+
+/// Those of these slots that are not committed up to the ends.
+pub(super) fn unfinished(slots: u64, record: &Record, ends: &[(Channel, Seq)]) -> u64 {
+    let is_short = |&slot: &usize| ends.iter().any(|&(channel, end)| record.offset(channel, slot).max(Seq::FIRST) < end);
+    slots & (0..SLOTS).filter(is_short).fold(0, |short, slot| short | 1 << slot)
+}
+
+/// Times the member at `index`, which has just renewed, and makes more slots due to it if it is free.
+pub(super) fn offer_work(members: &mut [Member], index: usize, record: &Record, ends: Vec<(Channel, Seq)>, now: Duration) {
+    let member = &mut members[index];
+    if unfinished(member.due, record, &member.pace.target) != 0 {
+        return;
+    }
+    let was_quick = !member.pace.target.is_empty() && now - member.pace.since <= KEEPING_UP;
+    let is_free = member.is_settled() && (was_quick || unfinished(member.due, record, &ends) == 0);
+    member.pace.target = ends;
+    member.pace.since = now;
+    if !is_free {
+        return;
+    }
+    let (owned, is_resting) = (member.due.count_ones(), now < member.pace.rests_until);
+    let settled = || members.iter().enumerate().filter(|(_, other)| other.is_settled());
+    let behind = settled().filter(|(_, other)| now - other.pace.since > KEEPING_UP);
+    let relief = behind.map(|(at, other)| (at, relief(other, owned, record))).filter(|&(_, slots)| slots != 0);
+    let (giver, slots) = if let Some((giver, slots)) = relief.max_by_key(|(_, slots)| slots.count_ones()) {
+        members[giver].pace.rests_until = now + REST;
+        (giver, slots)
+    } else {
+        // Shares even out a slot at a time, so a member that is still slow is given little.
+        match settled().max_by_key(|(_, other)| other.due.count_ones()) {
+            Some((giver, other)) if !is_resting && other.due.count_ones() > owned + 1 => (giver, choose(1, [other.due])),
+            _ => return,
+        }
+    };
+    members[giver].due &= !slots;
+    members[index].due |= slots;
+}
+
+/// What a free member with `owned` slots takes from one that is behind: half of its unfinished slots. One with few may
+/// be free only because it is slow and was relieved, so it at most doubles its share, and never takes the last.
+fn relief(behind: &Member, owned: u32, record: &Record) -> u64 {
+    let waiting = unfinished(behind.due, record, &behind.pace.target);
+    let count = waiting.count_ones();
+    choose(if owned >= behind.due.count_ones() { count.div_ceil(2) } else { (count / 2).min(owned.max(1)) }, [waiting])
+}

@@ -1,0 +1,177 @@
+//! Sessions that are left unfinished or come back, publishers that are rolled back, and feeds that never end.
+
+use tickcast_subscriber::Transport;
+use tickcast_wire::{Channel, Mode, Notice, Seq, Session};
+
+use super::{notices, settled};
+use crate::publisher::{Market, Publisher};
+use crate::server::Server;
+use crate::world::{ARCHIVE_BYTES, World};
+use crate::{MS, SECOND};
+
+const CALM: Option<Market> = Some(Market { pause_ns: 10 * MS, burst: 3 });
+
+fn broken(after: u64, next: u64) -> Notice {
+    Notice::Break { channel: Channel(0), after: Seq(after), next: Seq(next) }
+}
+
+fn change(previous: u32, current: u32) -> Notice {
+    Notice::Session { previous: Session(previous), current: Session(current) }
+}
+
+/// The losses and the changes of session that a subscriber was told of.
+fn upsets(world: &World, client: usize) -> Vec<Notice> {
+    notices(world, client).into_iter().filter(|it| it.is_loss() || matches!(it, Notice::Session { .. })).collect()
+}
+
+fn publish(world: &mut World, count: usize) {
+    world.publish(count);
+    world.run(500 * MS);
+}
+
+fn stop_cleanly(world: &mut World) {
+    world.publisher.end(&mut world.around.ledger, world.now_ns);
+    world.run(500 * MS);
+    world.publisher.kill();
+}
+
+/// Starts a publisher of a new session, and returns the one that it replaces.
+fn replace(world: &mut World, session: u32) -> Publisher {
+    let other = Publisher::new(&world.feed, Session(session), true, 7);
+    let replaced = std::mem::replace(&mut world.publisher, other);
+    world.start_log();
+    replaced
+}
+
+#[test]
+fn a_session_that_comes_back_is_resumed_where_it_was_left() {
+    for transport in [Transport::Multicast, Transport::Tcp] {
+        let mut world = settled(0, true, |settings| settings.transport = transport);
+        publish(&mut world, 100);
+        stop_cleanly(&mut world);
+        let first = replace(&mut world, 2);
+        publish(&mut world, 5);
+        stop_cleanly(&mut world);
+        world.publisher = first;
+        world.start_log();
+        publish(&mut world, 300);
+        world.finish();
+        assert_eq!(upsets(&world, 0), [change(1, 2), change(2, 1)]);
+        assert_eq!(world.clients[0].engine.stats().delivered, 405);
+    }
+}
+
+#[test]
+fn the_origin_overrules_a_stray_that_was_followed_during_its_restart() {
+    let mut world = settled(0, true, |_| {});
+    publish(&mut world, 100);
+    stop_cleanly(&mut world);
+    world.around.servers[0].kill(world.now_ns, world.now_ns + 3 * SECOND);
+    let mut stray = Publisher::new(&world.feed, Session(9), true, 1);
+    stray.start(world.now_ns);
+    stray.market = CALM;
+    world.rival = Some(stray);
+    world.run(3 * SECOND);
+    assert_eq!(world.clients[0].engine.session(), Some(Session(9)));
+    world.start_log();
+    publish(&mut world, 50);
+    world.run(3 * SECOND);
+    let upsets = upsets(&world, 0);
+    assert!(matches!(upsets[..], [_, Notice::Break { .. }, last] if last == change(9, 1)), "{upsets:?}");
+    world.finish();
+}
+
+#[test]
+fn two_live_sessions_with_a_server_each_do_not_take_turns() {
+    let mut world = World::new(0, 1, 1, true);
+    world.around.servers.push(Server::new(ARCHIVE_BYTES, 0));
+    world.start_log();
+    world.subscribe(|_| {});
+    publish(&mut world, 10);
+    world.publisher.kill();
+    world.run(SECOND);
+    let other = Publisher::new(&world.feed, Session(2), true, 7);
+    let mut first = std::mem::replace(&mut world.publisher, other);
+    world.publisher.start(world.now_ns);
+    world.publisher.market = CALM;
+    world.around.servers[0].keep_own_log();
+    world.around.servers[1].show(&world.feed, &world.publisher);
+    world.run(SECOND);
+    first.start(world.now_ns);
+    world.rival = Some(first);
+    world.run(10 * SECOND);
+    assert_eq!(upsets(&world, 0), [broken(10, 11), change(1, 2)]);
+    assert!(notices(&world, 0).contains(&Notice::Conflict { channel: Channel(0), session: Session(1) }));
+}
+
+#[test]
+fn leaving_a_session_that_had_not_ended_is_a_break_for_a_member_too() {
+    let mut world = settled(0, true, |_| {});
+    world.join(Mode::Exclusive, |_| {});
+    publish(&mut world, 100);
+    world.clients[1].unchecked = Some(Vec::new());
+    world.clients.iter_mut().for_each(|client| client.partition(world.now_ns + 2 * SECOND));
+    publish(&mut world, 500);
+    world.publisher.kill();
+    world.around.servers[0] = Server::new(ARCHIVE_BYTES, 0);
+    replace(&mut world, 2);
+    world.run(10 * SECOND);
+    for client in 0..2 {
+        assert_eq!(upsets(&world, client), [broken(100, 101), change(1, 2)]);
+    }
+}
+
+#[test]
+fn a_publisher_that_uses_numbers_again_is_a_break_and_is_followed() {
+    for (count, fault) in [(30, "none"), (300, "none"), (30, "deaf"), (300, "deaf"), (300, "stopped")] {
+        let mut world = settled(0, true, |_| {});
+        world.clients[0].unchecked = Some(Vec::new());
+        publish(&mut world, 100);
+        let image = world.publisher.output.log.len();
+        if fault == "stopped" {
+            world.clients[0].away_until_ns = world.now_ns + 2 * SECOND;
+        }
+        publish(&mut world, 100);
+        world.publisher.roll_back(image, &mut world.around.ledger);
+        world.around.servers[0].kill(world.now_ns, world.now_ns + 200 * MS);
+        world.run(200 * MS);
+        if fault == "deaf" {
+            world.clients[0].path.deaf_until_ns = u64::MAX;
+        }
+        world.start_log();
+        let restarted_ns = world.now_ns;
+        publish(&mut world, count);
+        world.run(3 * SECOND);
+        assert!(matches!(upsets(&world, 0)[..], [Notice::Break { next: Seq(101), .. }]), "{fault}: {:?}", upsets(&world, 0));
+        let taken = world.clients[0].unchecked.as_ref().unwrap();
+        let last = &taken[taken.len() - count..];
+        assert!(last.iter().all(|(_, time)| time.0 >= restarted_ns), "{fault}");
+        assert!(last.iter().map(|(seq, _)| seq.0).eq(101..101 + count as u64), "{fault}");
+    }
+}
+
+#[test]
+fn waiting_for_the_end_stops_with_a_break_once_the_feed_and_its_server_are_gone() {
+    for is_member in [false, true] {
+        let mut world = World::new(0, 1, 1, true);
+        world.around.servers[0].dead_until_ns = if is_member { 0 } else { world.now_ns + 30 * SECOND };
+        if is_member {
+            world.join(Mode::Exclusive, |settings| settings.until_end = true);
+        } else {
+            world.subscribe(|settings| settings.until_end = true);
+        }
+        world.run(30 * SECOND);
+        assert!(!world.clients[0].engine.is_finished(), "it gave up before its first contact");
+        world.start_log();
+        publish(&mut world, 100);
+        world.publisher.kill();
+        world.run(30 * SECOND);
+        assert!(!world.clients[0].engine.is_finished(), "it gave up while a server had the feed");
+        world.around.servers[0].kill(world.now_ns, u64::MAX);
+        world.run(9 * SECOND);
+        assert!(!world.clients[0].engine.is_finished());
+        world.run(2 * SECOND);
+        assert!(world.clients[0].engine.is_finished());
+        assert_eq!(upsets(&world, 0), [broken(100, 101)]);
+    }
+}
