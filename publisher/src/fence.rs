@@ -14,7 +14,8 @@ const ASK_EVERY_NS: u64 = 1_000_000;
 pub trait Mandate: Debug + Send + Sync {
     /// The session, and an era that is no other publisher's.
     fn session_and_era(&self) -> (Session, u64);
-    /// Whether nobody else can have been elected. It must not block.
+    /// Whether nobody else can have been elected. It must not block. Only the publishing thread asks, at least every
+    /// 100 ms while it is healthy, so asking is also its sign of life.
     fn is_valid(&self) -> bool;
     /// Claims every era up to this one too. Returns whether it could.
     fn reserve_era(&self, era: u64) -> bool;

@@ -20,7 +20,7 @@ pub struct Stats {
     pub published: u64,
     /// Bytes handed to the kernel, on all lines.
     pub sent_bytes: u64,
-    /// Sends that the kernel refused. Their frames are logged all the same.
+    /// Datagrams that the kernel refused, or dropped at a full transmit queue. Their frames are logged all the same.
     pub send_errors: u64,
     /// Times that a full ring waited for the archiver.
     pub archive_waits: u64,
@@ -59,6 +59,7 @@ impl Outputs {
         self.stats.archive_waits += u64::from(output.stuck_at != Some(held));
         while output.stuck_at != Some(held) && !output.ring.can_append(bytes, held) {
             std::thread::sleep(Duration::from_micros(50));
+            self.fence.ask();
             let now_held = self.gate.held(channel);
             if now_held != held {
                 (held, moved) = (now_held, Instant::now());
@@ -66,6 +67,7 @@ impl Outputs {
                 output.stuck_at = Some(held);
             }
         }
+        self.check_fence();
     }
 }
 
@@ -87,6 +89,9 @@ impl Outlet for Outputs {
         self.batch_frames += 1;
         if !self.channels[channel.index()].ring.can_append(frame.len(), self.gate.held(channel)) {
             self.wait_for_archive(channel, frame.len());
+            if self.fence.is_shut {
+                return;
+            }
         }
         self.channels[channel.index()].ring.append(frame);
     }

@@ -6,13 +6,33 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+use crate::login::Login;
 use crate::{EtcdError, EtcdOptions};
 
 /// For an answer that needs no disk. Short, since a member that hangs costs this much.
 pub(crate) const READ_TIMEOUT: Duration = Duration::from_millis(500);
 /// For an answer that waits for the disks of a majority.
 pub(crate) const WRITE_TIMEOUT: Duration = Duration::from_millis(1500);
+/// A password is slow to check, by design.
+const LOGIN_TIMEOUT: Duration = Duration::from_secs(2);
 const MAX_ANSWER_BYTES: u64 = 64 << 20;
+
+/// Words by which etcd refuses access, each with its cure. Its numeric codes do not tell these from other faults.
+const DENIALS: [(&str, &str); 7] = [
+    ("user name is empty", "it has authentication on, so give --etcd-user and --etcd-password-file"),
+    ("authentication failed", "check --etcd-user and --etcd-password-file"),
+    ("user name not found", "check --etcd-user"),
+    ("permission denied", "give --etcd-user a role that may read and write every key under the feed's prefix"),
+    ("invalid auth token", "give etcd's tokens a longer life"),
+    ("revision of auth store is old", "try again once its users and roles have stopped changing"),
+    ("CommonName", "give a client certificate with no common name, and --etcd-user"),
+];
+
+/// Why a member did not do what was asked.
+pub(crate) enum Failure {
+    Denied(String),
+    Other(String),
+}
 
 /// A client of one etcd cluster, for one feed. Clones share their connections.
 ///
@@ -28,17 +48,20 @@ pub struct Etcd {
     /// The member to ask first: it stays until it fails.
     preferred: Arc<AtomicUsize>,
     prefix: Arc<str>,
+    login: Option<Arc<Login>>,
     pub(crate) lease: Duration,
 }
 
 impl Etcd {
     /// Checks the options and reads their files. Nothing is sent yet.
     pub fn new(options: &EtcdOptions) -> Result<Self, EtcdError> {
+        let login = options.user.as_ref().map(|(user, file)| Login::new(user, file, options.endpoints.len()));
         Ok(Self {
             members: options.check().map_err(EtcdError::Options)?.into(),
             agent: options.agent().map_err(EtcdError::Options)?,
             preferred: Arc::default(),
             prefix: options.prefix.trim_end_matches('/').into(),
+            login: login.transpose().map_err(EtcdError::Options)?.map(Arc::new),
             lease: options.lease,
         })
     }
@@ -57,41 +80,91 @@ impl Etcd {
         for member in (first..self.members.len()).chain(0..first) {
             match self.ask(member, path, request, timeout) {
                 Ok(answer) => return Ok(answer),
-                Err(why) => failures.push(format!("{}: {why}", self.members[member])),
+                // Users and roles are the cluster's, so another member would say the same.
+                Err(Failure::Denied(why)) => return Err(EtcdError::Denied(why)),
+                Err(Failure::Other(why)) => failures.push(format!("{}: {why}", self.members[member])),
             }
         }
         failures.sort();
         Err(EtcdError::Unavailable(failures.join("; ")))
     }
 
-    pub(crate) fn ask(&self, member: usize, path: &str, request: &Value, timeout: Duration) -> Result<Value, String> {
-        self.post(&format!("{}/v3/{path}", self.members[member]), request, timeout).inspect_err(|_| {
+    pub(crate) fn ask(&self, member: usize, path: &str, request: &Value, timeout: Duration) -> Result<Value, Failure> {
+        let post = |token: &str| self.post(member, path, token, request, timeout);
+        let answer = match &self.login {
+            None => post(""),
+            Some(login) => {
+                let token = login.tokens()[member].clone();
+                match token.map(|token| post(&token)) {
+                    // A token expires, and is void once users or roles change. A denied request has done nothing.
+                    None | Some(Err(Failure::Denied(_))) => self.log_in(login, member).and_then(|token| post(&token)),
+                    Some(answer) => answer,
+                }
+            }
+        };
+        if let Err(Failure::Other(_)) = answer {
             let _ = self.preferred.compare_exchange(member, (member + 1) % self.members.len(), Relaxed, Relaxed);
-        })
+        }
+        answer
     }
 
-    fn post(&self, url: &str, request: &Value, timeout: Duration) -> Result<Value, String> {
+    fn log_in(&self, login: &Login, member: usize) -> Result<String, Failure> {
+        let token = match self.post(member, "auth/authenticate", "", &login.request(), LOGIN_TIMEOUT) {
+            // So that users can be given out before authentication is switched on.
+            Err(Failure::Other(why)) if why.contains("authentication is not enabled") => String::new(),
+            answer => answer?["token"].as_str().unwrap_or("").into(),
+        };
+        login.tokens()[member] = Some(token.clone());
+        Ok(token)
+    }
+
+    fn post(
+        &self,
+        member: usize,
+        path: &str,
+        token: &str,
+        request: &Value,
+        timeout: Duration,
+    ) -> Result<Value, Failure> {
+        let url = format!("{}/v3/{path}", self.members[member]);
         let post = self.agent.post(url).config().timeout_global(Some(timeout)).build();
         // A member that is cut off from the rest then says so at once.
-        let post = post.header("Grpc-Metadata-Hasleader", "true").content_type("application/json");
-        let mut answer = post.send(request.to_string()).map_err(|cause| cause.to_string())?;
-        let body = answer.body_mut().with_config().limit(MAX_ANSWER_BYTES).read_to_vec();
-        let mut body: Value = serde_json::from_slice(&body.map_err(|cause| cause.to_string())?).unwrap_or_default();
+        let mut post = post.header("Grpc-Metadata-Hasleader", "true").content_type("application/json");
+        if !token.is_empty() {
+            post = post.header("Authorization", token);
+        }
+        let failed = |cause: ureq::Error| Failure::Other(cause.to_string());
+        let mut answer = post.send(request.to_string()).map_err(failed)?;
+        let bytes = answer.body_mut().with_config().limit(MAX_ANSWER_BYTES).read_to_vec().map_err(failed)?;
+        let mut body: Value = serde_json::from_slice(&bytes).unwrap_or_default();
         if let Some(result) = body.get_mut("result") {
             body = result.take();
         }
-        if answer.status().is_success() && body["header"].is_object() {
+        let status = answer.status();
+        if status.is_success() && body["header"].is_object() {
             return Ok(body);
         }
-        Err(match body["message"].as_str().or(body["error"]["message"].as_str()) {
-            Some(message) if message.contains("database space exceeded") => {
-                "its database is full; compact and defragment it, disarm its alarm, and give it \
-                 --auto-compaction-retention"
-                    .into()
+        Err(self.explain(&match body["message"].as_str().or(body["error"]["message"].as_str()) {
+            Some(message) => message.into(),
+            // What stands in front of the gateway refuses in plain text.
+            None if !status.is_success() && body.is_null() && !bytes.is_empty() => {
+                format!("HTTP status {}: {}", status.as_u16(), String::from_utf8_lossy(&bytes).trim())
             }
-            Some(message) => message.chars().filter(|it| !it.is_control()).take(200).collect(),
-            None => format!("HTTP status {}, with no answer of etcd's v3 gateway", answer.status().as_u16()),
-        })
+            None => format!("HTTP status {}, with no answer of etcd's v3 gateway", status.as_u16()),
+        }))
+    }
+
+    fn explain(&self, message: &str) -> Failure {
+        let message: String = message.chars().filter(|it| !it.is_control()).take(200).collect();
+        if let Some((_, cure)) = DENIALS.iter().find(|(words, _)| message.contains(words)) {
+            let user = self.login.as_ref().map_or("no user".into(), |login| format!("user {}", login.user));
+            Failure::Denied(format!("{message} ({user}, prefix {}/); {cure}", self.prefix))
+        } else if message.contains("database space exceeded") {
+            let cure = "compact and defragment it, disarm its alarm, and give it --auto-compaction-retention";
+            Failure::Other(format!("its database is full; {cure}"))
+        } else {
+            Failure::Other(message)
+        }
     }
 }
 

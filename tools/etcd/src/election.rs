@@ -5,6 +5,8 @@
 //! | `PREFIX/feed` | For ever | `{"era":2,"session":"5eed0001","version":1}`: the highest era handed out |
 //! | `PREFIX/leader` | As the leader's lease | The same as of its election, and `"gapfill":"198.18.0.1:7702"` |
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 use tickcast_wire::{Seq, Session};
 
@@ -149,6 +151,17 @@ impl Term {
     /// Ask this before every send.
     pub fn permit(&self) -> &Permit {
         self.lease.permit()
+    }
+
+    /// From now on the lease is renewed only while the leader [shows progress](Self::show_progress). It has this long
+    /// to begin.
+    pub fn expect_progress_within(&self, time: Duration) {
+        self.lease.expect_progress_within(time);
+    }
+
+    /// Keeps the renewals going for a third of the lease, and says whether the permit is valid.
+    pub fn show_progress(&self) -> bool {
+        self.lease.show_progress()
     }
 
     /// Makes every era up to this one the leader's too. It must succeed before numbers run on into that era.

@@ -98,6 +98,13 @@ impl Etcd {
         self.call("kv/range", &request, READ_TIMEOUT)
     }
 
+    /// Fails with [`EtcdError::Denied`] unless the feed's keys may be read and written. It changes nothing: etcd checks
+    /// the permissions of a transaction even if its condition cannot hold.
+    pub fn check_access(&self) -> Result<(), EtcdError> {
+        let keys = ["feed", "leader"].map(|name| self.key(name));
+        self.transact(&[unchanged(&keys[0], -1)], &[delete(&keys[0]), delete(&keys[1])], &[]).map(drop)
+    }
+
     pub(crate) fn read(&self, keys: &[&str]) -> Result<Outcome, EtcdError> {
         self.transact(&[], &[], keys)
     }

@@ -1,16 +1,17 @@
 //! Renews a lease, and says until when its holder may act.
 //!
 //! The deadline is counted from before a renewal was sent, less a margin, so it passes before etcd lets the lease go.
-//! Each member is asked by a thread of its own, so that one which hangs delays no renewal.
+//! Each member is asked by a thread of its own, so that one which hangs delays no renewal. Those threads outlive a
+//! holder that hangs, so a holder that is watched must keep showing progress, or they stop renewing.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::{thread, time::Duration};
 
 use rustix::time::{ClockId, clock_gettime};
 use serde_json::json;
 
-use crate::client::{READ_TIMEOUT, WRITE_TIMEOUT, number};
+use crate::client::{Failure, READ_TIMEOUT, WRITE_TIMEOUT, number};
 use crate::keys::{entries, named};
 use crate::{Etcd, EtcdError};
 
@@ -18,6 +19,8 @@ use crate::{Etcd, EtcdError};
 const RENEWALS_PER_LEASE: u32 = 15;
 /// The margin, for clocks that differ in rate and for an act that has begun, is the lease over this.
 const MARGINS_PER_LEASE: u32 = 12;
+/// A watched holder must show progress within the lease over this.
+const SILENCES_PER_LEASE: u32 = 3;
 const ENDED: u64 = 0;
 
 /// Unlike `Instant`, this clock goes on while the host is suspended, as the lease does.
@@ -70,6 +73,10 @@ struct Keeper {
     permit: Permit,
     /// A key without which the lease is worthless.
     guarded: Arc<OnceLock<String>>,
+    /// No renewal is sent after this.
+    progress_due_ns: Arc<AtomicU64>,
+    /// Why renewals have stopped has been logged.
+    has_warned: Arc<AtomicBool>,
 }
 
 impl Lease {
@@ -78,7 +85,14 @@ impl Lease {
         // If the reply is lost, so is a lease with no keys.
         let answer = etcd.call("lease/grant", &json!({ "TTL": etcd.lease.as_secs() }), WRITE_TIMEOUT)?;
         let permit = Permit { until_ns: Arc::new(AtomicU64::new(deadline_ns(sent_ns, number(&answer["TTL"]), etcd))) };
-        let lease = Self(Keeper { etcd: etcd.clone(), id: number(&answer["ID"]), permit, guarded: Arc::default() });
+        let lease = Self(Keeper {
+            etcd: etcd.clone(),
+            id: number(&answer["ID"]),
+            permit,
+            guarded: Arc::default(),
+            progress_due_ns: Arc::new(u64::MAX.into()),
+            has_warned: Arc::default(),
+        });
         if lease.id() == 0 {
             return Err(EtcdError::Unavailable("it granted no lease".into()));
         }
@@ -100,6 +114,20 @@ impl Lease {
 
     pub(crate) fn permit(&self) -> &Permit {
         &self.0.permit
+    }
+
+    /// Renews it only for this long, unless the holder shows progress.
+    pub(crate) fn expect_progress_within(&self, time: Duration) {
+        self.0.progress_due_ns.store(now_ns() + time.as_nanos() as u64, Relaxed);
+    }
+
+    /// Notes that the holder is at work, and says whether it may act. It costs one reading of the clock.
+    pub(crate) fn show_progress(&self) -> bool {
+        let now_ns = now_ns();
+        self.0
+            .progress_due_ns
+            .store(now_ns + self.0.etcd.lease.as_nanos() as u64 / u64::from(SILENCES_PER_LEASE), Relaxed);
+        now_ns < self.0.permit.until_ns.load(Relaxed)
     }
 
     /// From now on a renewal counts only if a majority says that this key is still the lease's.
@@ -131,16 +159,31 @@ impl Keeper {
                 return;
             }
             began_ns = now_ns();
+            if began_ns > self.progress_due_ns.load(Relaxed) {
+                self.warn("the publishing thread shows no progress, so that a standby may take over");
+                continue;
+            }
             match self.renew(member) {
                 Ok(..=0) => self.permit.end(),
-                Ok(seconds) => self.permit.extend(deadline_ns(began_ns, seconds, &self.etcd)),
-                Err(_) => {}
+                Ok(seconds) => {
+                    self.permit.extend(deadline_ns(began_ns, seconds, &self.etcd));
+                    self.has_warned.store(false, Relaxed);
+                }
+                Err(Failure::Denied(why)) => self.warn(&EtcdError::Denied(why).to_string()),
+                Err(Failure::Other(why)) if !self.permit.is_valid() => self.warn(&why),
+                Err(Failure::Other(_)) => {}
             }
         }
     }
 
+    fn warn(&self, why: &str) {
+        if !self.has_warned.swap(true, Relaxed) {
+            tracing::warn!("the lease in etcd is not being renewed: {why}");
+        }
+    }
+
     /// Gives the seconds that the lease now has.
-    fn renew(&self, member: usize) -> Result<i64, String> {
+    fn renew(&self, member: usize) -> Result<i64, Failure> {
         let timeout = READ_TIMEOUT.max(self.etcd.lease / 6);
         let answer = self.etcd.ask(member, "lease/keepalive", &json!({ "ID": self.id.to_string() }), timeout)?;
         let is_held = match self.guarded.get() {

@@ -7,6 +7,7 @@
 //! |---|---|
 //! | `options` | The settings, and the HTTP agent that they make |
 //! | `client` | Requests, and the choice of a member |
+//! | `login` | A user's password, and the tokens that it gets |
 //! | `keys` | Reads and transactions |
 //! | `lease` | Renews a lease, and says until when its holder may act |
 //! | `election` | The leader, the session and the eras |
@@ -18,6 +19,7 @@ mod election;
 mod groups;
 mod keys;
 mod lease;
+mod login;
 mod options;
 
 pub use client::Etcd;
@@ -40,6 +42,9 @@ pub enum EtcdError {
     /// No member did what was asked in time. That may pass; and a write may have happened, or may yet.
     #[error("etcd is unavailable: {0}")]
     Unavailable(String),
+    /// etcd does not accept the user, or does not let it do this. The text has etcd's own reason, and the cure.
+    #[error("etcd refuses access: {0}")]
+    Denied(String),
     /// A key holds what this program cannot use. Asking again will not help.
     #[error("the etcd key {key} {problem}")]
     Content {

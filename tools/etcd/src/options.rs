@@ -28,6 +28,8 @@ pub struct EtcdOptions {
     pub ca_file: Option<PathBuf>,
     /// PEM files of this client's certificate and of its private key.
     pub identity_files: Option<(PathBuf, PathBuf)>,
+    /// A user of etcd, and the file with its password, which is read again for each new token.
+    pub user: Option<(String, PathBuf)>,
 }
 
 impl EtcdOptions {
@@ -41,6 +43,7 @@ impl EtcdOptions {
             lease: Duration::from_secs(3),
             ca_file: None,
             identity_files: None,
+            user: None,
         }
     }
 
@@ -87,7 +90,7 @@ impl EtcdOptions {
 
 fn member(text: &str, has_files: bool) -> Result<String, String> {
     if text.contains('@') {
-        return Err("an etcd URL takes no user or password; use a client certificate".into());
+        return Err("an etcd URL takes no user or password; give --etcd-user and --etcd-password-file".into());
     }
     let refusal = || format!("{text:?} is not an etcd URL like http://198.18.0.9:2379");
     let url: Uri = text.parse().map_err(|_| refusal())?;
@@ -103,7 +106,7 @@ fn member(text: &str, has_files: bool) -> Result<String, String> {
     Ok(format!("{scheme}://{authority}"))
 }
 
-fn read(path: &Path) -> Result<Vec<u8>, String> {
+pub(crate) fn read(path: &Path) -> Result<Vec<u8>, String> {
     let mut bytes = Vec::new();
     let read = File::open(path).and_then(|file| file.take(MAX_PEM_BYTES).read_to_end(&mut bytes));
     read.map(|_| bytes).map_err(|cause| format!("cannot read {}: {cause}", path.display()))

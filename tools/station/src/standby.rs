@@ -23,6 +23,12 @@ const ASK_EVERY: Duration = Duration::from_millis(50);
 /// etcd is silent for about this long whenever its own members hold an election.
 const FIRST_WARNING_AFTER: Duration = Duration::from_secs(1);
 const WARNING_EVERY: Duration = Duration::from_secs(10);
+/// Each try costs etcd the check of a password.
+const ASK_AFTER_DENIAL: Duration = Duration::from_secs(1);
+/// A standby that does not notice its election in this time has hung, and must not keep the lease.
+const LONGEST_POLL: Duration = Duration::from_secs(2);
+/// From then until the publisher is first polled, which includes opening the archive.
+const LONGEST_TAKEOVER: Duration = Duration::from_secs(60);
 
 /// A [`Station`] that is yet to be elected. Every host that may publish the feed starts as one, the first too.
 ///
@@ -79,9 +85,8 @@ impl Standby {
         // A takeover must not depend on DNS.
         feed.gapfill = vec![address.to_string()];
         let (candidate, (sender, news)) = (Arc::default(), mpsc::sync_channel(1));
-        let (election, shared) = (Election::new(etcd), Arc::clone(&candidate));
-        let spawned =
-            thread::Builder::new().name("election".into()).spawn(move || campaign(election, &shared, &sender));
+        let (etcd, shared) = (etcd.clone(), Arc::clone(&candidate));
+        let spawned = thread::Builder::new().name("election".into()).spawn(move || campaign(&etcd, &shared, &sender));
         spawned.map_err(|cause| EtcdError::Thread(cause.to_string()))?;
         let new_session = Session((host::random() as u32).max(1));
         Ok(Self {
@@ -111,7 +116,7 @@ impl Standby {
         });
         *self.candidate.lock().unwrap_or_else(PoisonError::into_inner) = candidate;
         match self.news.try_recv().ok().transpose()?.inspect(|_| self.told_at = Instant::now()) {
-            Some(Campaign::Won(term)) => self.term = Some(term),
+            Some(Campaign::Won(term)) => self.term.insert(term).expect_progress_within(LONGEST_TAKEOVER),
             Some(Campaign::Lost(leader)) if self.leader.as_ref() != Some(&leader) => {
                 tracing::info!("standing by: the publisher at {} leads in era {}", leader.gapfill, leader.era);
                 if let Err(error) = self.mirror.add_source(&leader.gapfill) {
@@ -126,7 +131,8 @@ impl Standby {
 
     /// Becomes the publisher, from the first number of a new era. If it is not yet elected, it waits for that.
     ///
-    /// The station fails with [`Deposed`](tickcast_publisher::Error::Deposed) once its lease is in doubt.
+    /// The station fails with [`Deposed`](tickcast_publisher::Error::Deposed) once its lease is in doubt. The lease is
+    /// renewed only while the station sends or is polled: first within a minute, then within each third of the lease.
     pub fn take_over(mut self) -> Result<Station, Error> {
         let term = loop {
             self.poll(ASK_EVERY)?;
@@ -168,24 +174,33 @@ fn name_of(mut address: SocketAddr, feed: &Feed) -> Result<String, Error> {
 }
 
 /// Ends when it has won, or when the standby is gone.
-fn campaign(
-    mut election: Election,
-    shared: &Arc<Mutex<Option<Candidate>>>,
-    news: &SyncSender<Result<Campaign, EtcdError>>,
-) {
+fn campaign(etcd: &Etcd, shared: &Arc<Mutex<Option<Candidate>>>, news: &SyncSender<Result<Campaign, EtcdError>>) {
     let mut warn_at = Instant::now() + FIRST_WARNING_AFTER;
+    // Until etcd has shown that it would let this host lead, a denial is a mistake in the options, and ends the standby.
+    let (mut election, mut has_access) = (Election::new(etcd), false);
     while Arc::strong_count(shared) > 1 {
         let candidate = shared.lock().unwrap_or_else(PoisonError::into_inner).clone();
-        let outcome = match candidate {
+        let mut outcome = match candidate {
             Some(candidate) => election.campaign(&candidate).map(Some),
             None => election.leader().map(|leader| leader.map(Campaign::Lost)),
         };
+        match &outcome {
+            Ok(Some(Campaign::Won(term))) => term.expect_progress_within(LONGEST_POLL),
+            Ok(_) if !has_access => match etcd.check_access() {
+                Err(denied @ EtcdError::Denied(_)) => outcome = Err(denied),
+                checked => has_access = checked.is_ok(),
+            },
+            _ => {}
+        }
+        let is_denied = matches!(outcome, Err(EtcdError::Denied(_)));
         match outcome.transpose() {
-            Some(Err(error @ EtcdError::Unavailable(_))) if Instant::now() >= warn_at => {
-                warn_at = Instant::now() + WARNING_EVERY;
-                tracing::warn!("{error}; this standby cannot take over until it answers");
+            Some(Err(error)) if matches!(error, EtcdError::Unavailable(_)) || is_denied && has_access => {
+                if Instant::now() >= warn_at {
+                    warn_at = Instant::now() + WARNING_EVERY;
+                    tracing::warn!("{error}; this standby cannot take over until it answers");
+                }
             }
-            Some(Err(EtcdError::Unavailable(_))) | None => {}
+            None => {}
             Some(outcome) => {
                 warn_at = Instant::now() + FIRST_WARNING_AFTER;
                 let is_last = !matches!(outcome, Ok(Campaign::Lost(_)));
@@ -194,7 +209,7 @@ fn campaign(
                 }
             }
         }
-        thread::sleep(ASK_EVERY);
+        thread::sleep(if is_denied { ASK_AFTER_DENIAL } else { ASK_EVERY });
     }
 }
 
@@ -207,7 +222,7 @@ impl Mandate for Elected {
     }
 
     fn is_valid(&self) -> bool {
-        self.0.permit().is_valid()
+        self.0.show_progress()
     }
 
     fn reserve_era(&self, era: u64) -> bool {

@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, time::Duration};
 
-use tickcast_etcd::{Etcd, EtcdOptions};
+use tickcast_etcd::{Etcd, EtcdError, EtcdOptions};
 use tickcast_wire::Feed;
 
 use super::units::duration;
@@ -29,10 +29,16 @@ pub(crate) struct EtcdArgs {
     /// The private key of --etcd-cert, in PEM
     #[arg(long, value_name = "FILE", requires = "etcd_cert")]
     etcd_key: Option<PathBuf>,
+    /// The user to log in as, if etcd has authentication on
+    #[arg(long, value_name = "NAME", requires_all = ["etcd", "etcd_password_file"])]
+    etcd_user: Option<String>,
+    /// The file with that user's password
+    #[arg(long, value_name = "FILE", requires = "etcd_user")]
+    etcd_password_file: Option<PathBuf>,
 }
 
 impl EtcdArgs {
-    /// `None` without `--etcd`. Nothing is sent yet.
+    /// `None` without `--etcd`. It does not wait for etcd.
     pub(crate) fn client(&self, feed: &Feed) -> Result<Option<Etcd>, Usage> {
         if self.etcd.is_empty() {
             return Ok(None);
@@ -42,6 +48,15 @@ impl EtcdArgs {
         options.lease = self.etcd_lease.unwrap_or(options.lease);
         options.ca_file.clone_from(&self.etcd_ca);
         options.identity_files = self.etcd_cert.clone().zip(self.etcd_key.clone());
-        Etcd::new(&options).map(Some).map_err(|cause| Usage(cause.to_string()))
+        options.user = self.etcd_user.clone().zip(self.etcd_password_file.clone());
+        let etcd = Etcd::new(&options).map_err(|cause| Usage(cause.to_string()))?;
+        // A server asks nothing of etcd until a group needs it, and its operator should not learn of a mistake only then.
+        let trial = etcd.clone();
+        std::thread::spawn(move || {
+            if let Err(denied @ EtcdError::Denied(_)) = trial.check_access() {
+                tracing::warn!("no group can be kept: {denied}");
+            }
+        });
+        Ok(Some(etcd))
     }
 }
