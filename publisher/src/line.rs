@@ -73,6 +73,17 @@ impl Line {
         })
     }
 
+    /// Subscribers that join for other senders will not hear this one. It is no error, since a router may translate it.
+    pub(crate) fn warn_unless_among(&self, sources: &[IpAddr]) {
+        let own = self.socket.local_addr().ok().and_then(|own| own.as_socket()).map(|own| own.ip());
+        if let Some(own) = own.filter(|own| !sources.is_empty() && !sources.contains(own)) {
+            tracing::warn!(
+                "{} is sent from {own}, which is not among the feed's sources, so subscribers will not hear it; add it",
+                self.group
+            );
+        }
+    }
+
     /// With tags, the datagrams that it is given must be shorter by a trailer.
     pub(crate) fn tagging(self, tags: Option<Tags>) -> Self {
         // Not zeros, so that every page is touched now.
@@ -109,7 +120,7 @@ impl Line {
                 Err(cause) if matches!(cause.raw_os_error(), Some(libc::EIO | libc::EINVAL)) => {
                     self.stop_offload(&cause)
                 }
-                Err(cause) => return self.fail(cause, stats),
+                Err(cause) => return self.fail(cause, datagrams.len().div_ceil(self.datagram_bytes), stats),
             }
         }
         let mut rest = datagrams;
@@ -120,7 +131,7 @@ impl Line {
                 host::send_datagrams(&self.socket, rest.chunks(self.datagram_bytes))
             };
             rest = &rest[sent.unwrap_or_else(|cause| {
-                self.fail(cause, stats);
+                self.fail(cause, 1, stats);
                 rest.len().min(self.datagram_bytes)
             })..];
         }
@@ -145,8 +156,8 @@ impl Line {
     }
 
     #[cold]
-    fn fail(&mut self, cause: io::Error, stats: &mut Stats) {
-        stats.send_errors += 1;
+    fn fail(&mut self, cause: io::Error, datagrams: usize, stats: &mut Stats) {
+        stats.send_errors += datagrams as u64;
         self.failure = Some(cause);
     }
 
@@ -154,12 +165,20 @@ impl Line {
     #[cold]
     pub(crate) fn maintain(&mut self, now_ns: u64) {
         let Some(cause) = self.failure.take() else { return };
+        let is_full = matches!(cause.raw_os_error(), Some(libc::ENOBUFS | libc::EAGAIN));
         if now_ns >= self.next_warning_ns {
             self.next_warning_ns = now_ns + WARNING_INTERVAL_NS;
-            tracing::warn!(
-                "cannot send to {}: {cause}; check the link and the firewall. Messages are still logged, for repair",
-                self.group
-            );
+            let why = if is_full {
+                "datagrams are dropped, as when the transmit queue is full; check the rate, the link and `tc -s qdisc`"
+                    .into()
+            } else {
+                format!("{cause}; check the link and the firewall")
+            };
+            tracing::warn!("cannot send to {}: {why}. Messages are still logged, for repair", self.group);
+        }
+        // A new socket would only add its empty buffer to the queue.
+        if is_full {
+            return;
         }
         if let Ok(line) =
             Self::open(self.group, self.wanted_interface.as_deref(), self.ttl, self.datagram_bytes, self.offload)
@@ -171,12 +190,14 @@ impl Line {
 
 fn connect(mut group: SocketAddr, interface: &Interface, ttl: u8) -> io::Result<Socket> {
     let socket = Socket::new(Domain::for_address(group), Type::DGRAM, None)?;
-    // A datagram over the MTU must fail, not be fragmented in silence.
+    // A datagram over the MTU must fail, not be fragmented in silence. So must one that a full transmit queue drops,
+    // which the kernel tells only with RECVERR.
     match (&mut group, interface.address) {
         (SocketAddr::V4(_), IpAddr::V4(own)) => {
             socket.set_multicast_if_v4(&own)?;
             socket.set_multicast_ttl_v4(ttl.into())?;
             host::set_socket_option(&socket, libc::IPPROTO_IP, libc::IP_MTU_DISCOVER, libc::IP_PMTUDISC_DO)?;
+            host::set_socket_option(&socket, libc::IPPROTO_IP, libc::IP_RECVERR, 1)?;
         }
         (SocketAddr::V4(_), IpAddr::V6(_)) => return Err(io::ErrorKind::AddrNotAvailable.into()),
         (SocketAddr::V6(group), _) => {
@@ -184,6 +205,7 @@ fn connect(mut group: SocketAddr, interface: &Interface, ttl: u8) -> io::Result<
             socket.set_multicast_if_v6(interface.index)?;
             socket.set_multicast_hops_v6(ttl.into())?;
             host::set_socket_option(&socket, libc::IPPROTO_IPV6, libc::IPV6_MTU_DISCOVER, libc::IPV6_PMTUDISC_DO)?;
+            host::set_socket_option(&socket, libc::IPPROTO_IPV6, libc::IPV6_RECVERR, 1)?;
         }
     }
     socket.set_send_buffer_size(SEND_BUFFER_BYTES)?;

@@ -53,7 +53,7 @@ pub(crate) fn watch_station(station: &Station) {
             .is(unattended.unwrap_or_default());
         page.counter("publisher_published", "Events that were given a number.").is(stats.published);
         page.counter("publisher_sent_bytes", "Bytes handed to the kernel, on all lines.").is(stats.sent_bytes);
-        page.counter("publisher_send_errors", "Sends that the kernel refused.").is(stats.send_errors);
+        page.counter("publisher_send_errors", "Datagrams that the kernel refused or dropped.").is(stats.send_errors);
         page.counter("publisher_archive_waits", "Times that a full ring waited for the archive.")
             .is(stats.archive_waits);
         for (channel, ring) in Channel::all(rings.len()).zip(&rings) {
