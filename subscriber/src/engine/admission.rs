@@ -190,7 +190,8 @@ impl Core {
         if let Some(retired) = self.retired.iter().find(|retired| retired.session == status.session) {
             // A server may outlive its publisher, and a frame may be late.
             let is_alive = candidate.is_some_and(|it| it.heard_ns - it.since_ns >= FIRST_CONTACT_WAIT_NS)
-                || status.origin && status.run_age_ns.is_some_and(|age_ns| age_ns < self.real_ns - retired.left_real_ns);
+                || status.origin
+                    && status.run_age_ns.is_some_and(|age_ns| age_ns < self.real_ns - retired.left_real_ns);
             // The current session's own server may not have had time to speak.
             let is_early = self.links.servers > 1 && self.now_ns - self.contact_ns < SECOND;
             if is_early || !(is_alive || status.origin && retired.has_more(status)) {
@@ -252,7 +253,9 @@ impl Core {
             let (phase, restarts) = match bookmark {
                 _ if self.streams[channel.index()].is_none() => continue,
                 None => (Phase::From(Seq::FIRST), RestartDetector::default()),
-                Some(None) => (Phase::Undecided { start: Start::Live, since_real_ns: self.real_ns }, Default::default()),
+                Some(None) => {
+                    (Phase::Undecided { start: Start::Live, since_real_ns: self.real_ns }, Default::default())
+                }
                 Some(Some(Bookmark { phase, restarts })) => (phase, restarts),
             };
             self.open_stream(channel, phase).restarts = restarts;

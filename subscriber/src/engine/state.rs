@@ -191,7 +191,13 @@ impl Core {
 
     pub(super) fn open_stream(&mut self, channel: Channel, phase: Phase) -> &mut Stream {
         let reorder_bytes = (self.settings.reorder_bytes / self.streams.len()).max(*REORDER_BYTES.start());
-        self.streams[channel.index()].insert(Stream::new(channel, self.settings.order, phase, reorder_bytes, self.now_ns))
+        self.streams[channel.index()].insert(Stream::new(
+            channel,
+            self.settings.order,
+            phase,
+            reorder_bytes,
+            self.now_ns,
+        ))
     }
 
     pub(super) fn change_pattern(&mut self, pattern: Pattern, wanted: bool) -> Result<bool, Error> {

@@ -24,22 +24,49 @@ pub(super) fn receive_one(socket: &Socket, buffer: &mut [u8]) -> Option<usize> {
     length.try_into().ok()
 }
 
+/// What one read brought.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Read {
+    pub(super) length: usize,
+    /// The size of each datagram in it but the last, or 0 if the kernel was not asked.
+    pub(super) segment: usize,
+}
+
+/// The only control message that these sockets ask for.
+#[repr(C)]
+struct Segment {
+    header: libc::cmsghdr,
+    bytes: i32,
+}
+
 /// Makes several reads in one call, each into its own `READ_BYTES` of `buffer`. Returns how many it made.
-pub(super) fn receive_many(socket: &Socket, buffer: &mut [u8], lengths: &mut [usize; MAX_READS]) -> usize {
+pub(super) fn receive_many(socket: &Socket, buffer: &mut [u8], reads: &mut [Read]) -> usize {
     // SAFETY: these are C structs of integers and pointers, for which zeros are valid.
-    let (mut places, mut headers): ([libc::iovec; MAX_READS], [libc::mmsghdr; MAX_READS]) = unsafe { mem::zeroed() };
+    let (mut places, mut segments, mut headers): (
+        [libc::iovec; MAX_READS],
+        [Segment; MAX_READS],
+        [libc::mmsghdr; MAX_READS],
+    ) = unsafe { mem::zeroed() };
     let mut count = 0;
-    for ((room, place), header) in buffer.chunks_exact_mut(READ_BYTES).zip(&mut places).zip(&mut headers) {
+    let rooms = buffer.chunks_exact_mut(READ_BYTES).take(reads.len());
+    for (((room, place), segment), header) in rooms.zip(&mut places).zip(&mut segments).zip(&mut headers) {
         *place = libc::iovec { iov_base: room.as_mut_ptr().cast(), iov_len: READ_BYTES };
         (header.msg_hdr.msg_iov, header.msg_hdr.msg_iovlen) = (place, 1);
+        (header.msg_hdr.msg_control, header.msg_hdr.msg_controllen) =
+            (ptr::from_mut(segment).cast(), size_of::<Segment>() as _);
         count += 1;
     }
     // SAFETY: the first `count` headers point to distinct, live buffers of the lengths that they state.
     let made = unsafe {
         libc::recvmmsg(socket.as_raw_fd(), headers.as_mut_ptr(), count, libc::MSG_DONTWAIT as _, ptr::null_mut())
     };
-    *lengths = headers.map(|header| (header.msg_len as usize).min(READ_BYTES));
-    made.try_into().unwrap_or(0)
+    let made = made.try_into().unwrap_or(0);
+    for ((read, header), segment) in reads[..made].iter_mut().zip(&headers).zip(&segments) {
+        let is_joined = segment.header.cmsg_type == UDP_GRO && segment.bytes > 0;
+        read.length = (header.msg_len as usize).min(READ_BYTES);
+        read.segment = if is_joined { segment.bytes as usize } else { READ_BYTES };
+    }
+    made
 }
 
 pub(crate) struct Queue {

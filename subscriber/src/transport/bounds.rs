@@ -1,21 +1,65 @@
 //! Where the first datagram ends, in what receive offload may have joined: after its frames, its padding and any trailer.
-//! The kernel would say, but only to `recvmsg`, which delays every lone quote by a few percent.
+//! The kernel says so to a batched read. That would delay every lone quote by a few percent, so a plain read goes by the
+//! bytes, and by whether the publisher echoes: two small frames are one datagram if it does, and two if it does not.
 //!
 //! The bytes are not yet checked, so the answer may be wrong. That costs a repair, and never lets anything past the key.
 
 use tickcast_trust::Tags;
-use tickcast_wire::{Frame, FrameHeader};
+use tickcast_wire::{Frame, FrameHeader, FrameKind};
 
-/// The first datagram's length, and whether it ends in a trailer. Nothing else shows where a full one ends, so its frames
-/// are taken to fit `datagram_bytes`.
+/// Two frames of this size fit a datagram at any MTU.
+const SMALL_FRAME_BYTES: usize = 256;
+/// So many small frames, with no echo among them, show that the publisher sends none.
+const SAMPLES: u8 = 8;
+
+/// How many frames a line's small datagrams have, learnt from a few whose bounds the kernel gave.
+pub(super) struct EchoDetector {
+    pub(super) frames_per_datagram: usize,
+    samples_left: u8,
+}
+
+impl EchoDetector {
+    pub(super) fn new() -> Self {
+        Self { frames_per_datagram: 2, samples_left: SAMPLES }
+    }
+
+    /// Whether reads must ask the kernel for the bounds.
+    #[inline]
+    pub(super) fn is_sampling(&self) -> bool {
+        self.samples_left > 0
+    }
+
+    pub(super) fn sample(&mut self, datagram: &[u8]) {
+        let Ok(first) = FrameHeader::peek(datagram) else { return };
+        if datagram.get(first.length()..).is_some_and(|rest| FrameHeader::peek(rest).is_ok()) {
+            *self = Self { frames_per_datagram: 2, samples_left: 0 };
+        } else if first.kind() == FrameKind::Data && first.length() <= SMALL_FRAME_BYTES {
+            *self = Self { frames_per_datagram: 1, samples_left: self.samples_left.saturating_sub(1) };
+        }
+    }
+}
+
+/// The first datagram's length, and whether it ends in a trailer. Nothing else shows where one ends, so it is taken to
+/// have at most `most_frames`, which fit `datagram_bytes`.
 #[inline]
-pub(super) fn first_datagram(bytes: &[u8], datagram_bytes: usize) -> (usize, bool) {
-    let mut end = 0;
+pub(super) fn first_datagram(bytes: &[u8], datagram_bytes: usize, most_frames: usize) -> (usize, bool) {
+    let (mut end, mut frames, mut cut) = (0, 0, 0);
     while let Some(Ok(header)) = bytes.get(end..).map(FrameHeader::peek)
         && (end == 0 || end + header.length() <= datagram_bytes)
     {
         end += header.length();
+        frames += 1;
+        cut = if frames <= most_frames { end } else { cut };
     }
+    match with_padding(bytes, end, datagram_bytes) {
+        (_, false) if cut < end => (cut, false),
+        whole => whole,
+    }
+}
+
+/// Where a datagram ends whose frames do at `end`, and whether it ends in a trailer.
+#[inline]
+fn with_padding(bytes: &[u8], end: usize, datagram_bytes: usize) -> (usize, bool) {
     if end == bytes.len() {
         return (end, false);
     }
@@ -30,17 +74,22 @@ pub(super) fn first_datagram(bytes: &[u8], datagram_bytes: usize) -> (usize, boo
     (end.max(datagram_bytes / 8 * 8).min(bytes.len()), false)
 }
 
+/// Whether a whole datagram ends in a trailer.
+pub(super) fn has_trailer(datagram: &[u8]) -> bool {
+    first_datagram(datagram, usize::MAX, usize::MAX).1
+}
+
 /// A trailer shows where a datagram ends, even if its publisher has a larger MTU than `datagram_bytes`.
 pub(super) fn first_tagged_datagram(bytes: &[u8], datagram_bytes: usize) -> usize {
-    match first_datagram(bytes, Frame::MAX_BYTES) {
+    match first_datagram(bytes, Frame::MAX_BYTES, usize::MAX) {
         (length, true) => length,
-        _ => first_datagram(bytes, datagram_bytes).0,
+        _ => first_datagram(bytes, datagram_bytes, usize::MAX).0,
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use tickcast_wire::{Channel, FrameKind, Seq, Session, Timestamp};
+    use tickcast_wire::{Channel, Seq, Session, Timestamp};
 
     use super::*;
 
@@ -67,8 +116,24 @@ mod tests {
             (&[8928, -32, 96], 8960),
         ];
         for (parts, end) in cases {
-            assert_eq!(first_datagram(&joined(parts), 1472), (end, false), "{parts:?}");
+            assert_eq!(first_datagram(&joined(parts), 1472, 2), (end, false), "{parts:?}");
         }
+    }
+
+    #[test]
+    fn small_datagrams_are_cut_by_whether_the_publisher_echoes() {
+        let (mut detector, run) = (EchoDetector::new(), joined(&[96; 6]));
+        (0..100).for_each(|_| detector.sample(&joined(&[1440, -32])));
+        assert!(detector.is_sampling(), "a full datagram has no room for an echo");
+        (0..SAMPLES).for_each(|_| detector.sample(&joined(&[96])));
+        assert!(!detector.is_sampling());
+        assert_eq!(first_datagram(&run, 1472, detector.frames_per_datagram), (96, false));
+
+        detector = EchoDetector::new();
+        detector.sample(&joined(&[96]));
+        detector.sample(&joined(&[96, 96]));
+        assert!(!detector.is_sampling());
+        assert_eq!(first_datagram(&run, 1472, detector.frames_per_datagram), (192, false));
     }
 
     #[test]
@@ -76,7 +141,7 @@ mod tests {
         for (at, value) in [(4, 0), (8, 0x20), (9, 0xff)] {
             let mut bytes = joined(&[1440, -32, 96]);
             bytes[at] = value;
-            assert_eq!(first_datagram(&bytes, 1472), (1472, false));
+            assert_eq!(first_datagram(&bytes, 1472, 2), (1472, false));
         }
     }
 

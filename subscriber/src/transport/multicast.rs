@@ -11,12 +11,12 @@ use tickcast_ring::host::{self, Interface, Membership};
 use tickcast_trust::{Keys, Rejection, Tags};
 use tickcast_wire::{Channel, Feed, Timestamp};
 
-use super::batch::{self, MAX_READS, READ_BYTES};
-use super::bounds::{first_datagram, first_tagged_datagram};
+use super::batch::{self, MAX_READS, READ_BYTES, Read};
+use super::bounds::{EchoDetector, first_datagram, first_tagged_datagram, has_trailer};
 use crate::Error;
 use crate::engine::Engine;
 
-/// How often a silent line's membership is checked.
+/// How often a line is checked: its membership if it is silent, and whether its publisher, which may be new, echoes.
 const CHECK_EVERY: Duration = Duration::from_secs(1);
 const IPV4_AND_UDP_BYTES: usize = 28;
 const DEFAULT_BUFFER_BYTES: usize = 4 << 20;
@@ -39,6 +39,7 @@ struct Line {
     group: SocketAddr,
     tags: Option<Tags>,
     membership: Membership,
+    echoes: EchoDetector,
     checked_ns: u64,
     /// Reads in a row that brought something. Asking for many costs a little, so it waits for a sign of backlog.
     streak: u8,
@@ -75,30 +76,26 @@ impl Multicast {
 
     #[inline]
     pub(super) fn receive(&mut self, engine: &mut Engine) -> bool {
-        let (mut lengths, datagram_bytes) = ([0; MAX_READS], usize::from(self.feed.mtu) - IPV4_AND_UDP_BYTES);
+        let (mut reads, datagram_bytes) =
+            ([Read::default(); MAX_READS], usize::from(self.feed.mtu) - IPV4_AND_UDP_BYTES);
         for _ in 0..self.lines.len() {
             self.turn = if self.turn + 1 < self.lines.len() { self.turn + 1 } else { 0 };
             let (line, buffer) = (&mut self.lines[self.turn], engine.receive_buffer());
             let made = match line.streak {
-                0 | 1 => batch::receive_one(&line.socket, buffer).map_or(0, |length| {
-                    lengths[0] = length;
+                2.. => batch::receive_many(&line.socket, buffer, &mut reads),
+                _ if line.echoes.is_sampling() => batch::receive_many(&line.socket, buffer, &mut reads[..1]),
+                _ => batch::receive_one(&line.socket, buffer).map_or(0, |length| {
+                    reads[0].length = length;
                     1
                 }),
-                _ => batch::receive_many(&line.socket, buffer, &mut lengths),
             };
             line.streak = if made == 0 { 0 } else { line.streak.saturating_add(1) };
             let (channel, number) = (line.channel, line.number);
-            for (index, length) in lengths[..made].iter().enumerate() {
-                let mut rest = index * READ_BYTES..index * READ_BYTES + length;
+            for (index, read) in reads[..made].iter().enumerate() {
+                let mut rest = index * READ_BYTES..index * READ_BYTES + read.length;
                 loop {
                     let bytes = &engine.receive_buffer()[rest.clone()];
-                    let (length, verdict) = match &self.lines[self.turn].tags {
-                        None => match first_datagram(bytes, datagram_bytes) {
-                            (length, false) => (length, Ok(length)),
-                            (length, true) => (length, Err(Rejection::NoKey)),
-                        },
-                        Some(tags) => check_first(tags, bytes, datagram_bytes),
-                    };
+                    let (length, verdict) = self.lines[self.turn].take_first(bytes, read.segment, datagram_bytes);
                     if !self.options.lose.as_mut().is_some_and(|lose| lose()) {
                         match verdict {
                             Ok(believed) => engine.datagram(channel, number, rest.start..rest.start + believed),
@@ -136,7 +133,7 @@ impl Multicast {
             for (number, group) in self.feed.channels[channel.index()].multicast.clone().into_iter().enumerate() {
                 if !self.lines.iter().any(|line| (line.channel, line.number) == (channel, number)) {
                     let interface = Interface::find(self.feed.interface(number), group.is_ipv6())?;
-                    let sources = self.feed.sources_of(group)?;
+                    let sources = self.feed.sources_of(group).map_err(|why| Error::Options(why.to_string()))?;
                     let membership = Membership { group: group.ip(), sources, interface_index: interface.index };
                     let opened = self.open(group, &membership, registry);
                     let socket = opened.map_err(|cause| Error::Join { group, interface: interface.name, cause })?;
@@ -147,23 +144,41 @@ impl Multicast {
                         group,
                         tags: self.keys.for_group(group),
                         membership,
+                        echoes: EchoDetector::new(),
                         checked_ns: now_ns,
                         streak: 0,
                     });
                 }
             }
         }
-        // When an interface is deleted and made again, its memberships are gone and no socket is told.
-        for line in &mut self.lines {
-            let silence = engine.silence(line.channel, line.number).min(Duration::from_nanos(now_ns - line.checked_ns));
-            if silence >= CHECK_EVERY {
+        for at in 0..self.lines.len() {
+            let line = &mut self.lines[at];
+            if Duration::from_nanos(now_ns - line.checked_ns) >= CHECK_EVERY {
                 line.checked_ns = now_ns;
-                if let Ok(interface) = Interface::find(self.feed.interface(line.number), line.group.is_ipv6()) {
-                    let _ = line.membership.restore(&line.socket, interface.index);
+                line.echoes = EchoDetector::new();
+                if engine.silence(line.channel, line.number) >= CHECK_EVERY {
+                    // The interface may be gone for now, so a failure waits for the next check.
+                    let _ = self.restore(at, registry);
                 }
             }
         }
         Ok(())
+    }
+
+    /// When an interface is deleted and made again, its memberships are gone and no socket is told.
+    fn restore(&mut self, at: usize, registry: &Registry) -> Option<()> {
+        let line = &mut self.lines[at];
+        let interface_index = Interface::find(self.feed.interface(line.number), line.group.is_ipv6()).ok()?.index;
+        // A link-local IPv6 group binds its socket to the interface for good.
+        let is_bound = matches!(line.group, SocketAddr::V6(group) if group.ip().segments()[0] & 0xf <= 2);
+        if !is_bound || interface_index == line.membership.interface_index {
+            return line.membership.restore(&line.socket, interface_index).ok();
+        }
+        let (group, membership) = (line.group, Membership { interface_index, ..line.membership.clone() });
+        let socket = self.open(group, &membership, registry).ok()?;
+        self.earlier_drops += batch::drops(&std::mem::replace(&mut self.lines[at].socket, socket));
+        self.lines[at].membership = membership;
+        Some(())
     }
 
     fn open(&mut self, mut group: SocketAddr, membership: &Membership, registry: &Registry) -> io::Result<Socket> {
@@ -225,9 +240,30 @@ impl Multicast {
     }
 }
 
-/// The first datagram's length, and how much of it is frames and padding that the key vouches for.
+impl Line {
+    /// The first datagram's length, and how much of it is frames and padding that are to be believed.
+    #[inline]
+    fn take_first(&mut self, bytes: &[u8], segment: usize, datagram_bytes: usize) -> (usize, Result<usize, Rejection>) {
+        let exact = (segment > 0).then(|| &bytes[..segment.min(bytes.len())]);
+        if let Some(datagram) = exact.filter(|_| self.echoes.is_sampling()) {
+            self.echoes.sample(datagram);
+        }
+        let (length, is_tagged) = match (&self.tags, exact) {
+            (None, None) => first_datagram(bytes, datagram_bytes, self.echoes.frames_per_datagram),
+            (None, Some(datagram)) => (datagram.len(), has_trailer(datagram)),
+            (Some(tags), _) => return check_first(tags, bytes, exact, datagram_bytes),
+        };
+        (length, if is_tagged { Err(Rejection::NoKey) } else { Ok(length) })
+    }
+}
+
 #[inline(never)]
-fn check_first(tags: &Tags, bytes: &[u8], datagram_bytes: usize) -> (usize, Result<usize, Rejection>) {
-    let length = first_tagged_datagram(bytes, datagram_bytes);
-    (length, tags.check(&bytes[..length], Timestamp::now()).map(<[u8]>::len))
+fn check_first(
+    tags: &Tags,
+    bytes: &[u8],
+    exact: Option<&[u8]>,
+    datagram_bytes: usize,
+) -> (usize, Result<usize, Rejection>) {
+    let datagram = exact.unwrap_or_else(|| &bytes[..first_tagged_datagram(bytes, datagram_bytes)]);
+    (datagram.len(), tags.check(datagram, Timestamp::now()).map(<[u8]>::len))
 }
