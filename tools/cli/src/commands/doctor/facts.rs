@@ -1,13 +1,13 @@
 //! What the probes have found. At any moment it can be judged: whatever is still awaited has its own state.
 
 use std::net::{IpAddr, SocketAddr};
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 use std::time::Duration;
 
 use tickcast_subscriber::Transport;
 use tickcast_trust::Rejection;
 use tickcast_wire::control::{FeedStatus, Sender};
-use tickcast_wire::{Channel, Feed, Session};
+use tickcast_wire::{Channel, Feed, Seq, Session};
 
 use super::nearest::Miss;
 use crate::census::Coverage;
@@ -46,6 +46,7 @@ pub(super) struct Facts {
 pub(super) struct Nic {
     pub(super) name: String,
     pub(super) index: u32,
+    pub(super) mtu: Option<usize>,
     pub(super) is_up: bool,
     pub(super) has_carrier: bool,
     pub(super) is_loopback: bool,
@@ -83,6 +84,9 @@ pub(super) struct Line {
 #[derive(Clone, Debug, Default)]
 pub(super) struct Heard {
     pub(super) datagrams: u64,
+    pub(super) longest_bytes: usize,
+    /// The doctor itself fell behind, so what it missed says nothing of the network.
+    pub(super) has_overflowed: bool,
     pub(super) foreign: u64,
     pub(super) damaged: u64,
     pub(super) other_version: Option<u8>,
@@ -105,6 +109,9 @@ pub(super) struct Voice {
     pub(super) channel: Channel,
     pub(super) during: RangeInclusive<Duration>,
     pub(super) datagrams: u64,
+    /// The numbers that it went through meanwhile, and how many of their messages came.
+    pub(super) span: Range<Seq>,
+    pub(super) messages: u64,
     pub(super) is_history: bool,
     pub(super) has_ended: bool,
 }

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::net::IpAddr;
+use std::net::{IpAddr, UdpSocket};
+use std::os::{fd::AsRawFd, unix::fs::MetadataExt};
 
 use nix::ifaddrs::{InterfaceAddress, getifaddrs};
 use nix::net::if_::InterfaceFlags;
@@ -34,6 +35,7 @@ pub(super) fn nic(wanted: Option<&str>, ipv6: bool) -> Result<Nic, String> {
     let name = found.as_ref().map_or(wanted.unwrap_or("lo"), |found| &found.name).to_owned();
     let own: Vec<_> = entries().filter(|entry| entry.interface_name == name).collect();
     let has = |flag| own.iter().any(|entry| entry.flags.contains(flag));
+    let mtu = found.as_ref().ok().and_then(Interface::mtu);
     let index = match found {
         Err(cause) if own.is_empty() || has(InterfaceFlags::IFF_UP) => return Err(cause.to_string()),
         found => found.map_or(0, |found| found.index),
@@ -42,6 +44,7 @@ pub(super) fn nic(wanted: Option<&str>, ipv6: bool) -> Result<Nic, String> {
     let is_loopback = has(InterfaceFlags::IFF_LOOPBACK);
     Ok(Nic {
         index,
+        mtu,
         is_up: has(InterfaceFlags::IFF_UP),
         has_carrier: has(InterfaceFlags::IFF_RUNNING),
         is_loopback,
@@ -58,6 +61,14 @@ pub(super) fn reverse_path_drops() -> u64 {
     let mut rows = text.lines().map(str::split_whitespace);
     let mut counters = rows.next().into_iter().flatten().zip(rows.next().into_iter().flatten());
     counters.find(|(name, _)| *name == "IPReversePathFilter").and_then(|(_, count)| count.parse().ok()).unwrap_or(0)
+}
+
+/// Whether the kernel has dropped datagrams because this socket's buffer was full.
+pub(super) fn has_overflowed(socket: &UdpSocket) -> bool {
+    let Ok(status) = fs::metadata(format!("/proc/self/fd/{}", socket.as_raw_fd())) else { return false };
+    let (inode, table) = (status.ino().to_string(), read("/proc/net/udp") + "\n" + &read("/proc/net/udp6"));
+    let own = table.lines().find(|row| row.split_whitespace().nth(9) == Some(&inode));
+    own.is_some_and(|row| row.split_whitespace().last() != Some("0"))
 }
 
 /// With a `cpu`, the other programs that are pinned to its physical core. With none, any CPU that two of tickcast's

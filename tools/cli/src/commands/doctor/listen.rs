@@ -5,11 +5,12 @@ use std::net::{SocketAddr, UdpSocket};
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use socket2::{Domain, InterfaceIndexOrAddress::Index, Socket, Type};
+use socket2::{Domain, Socket, Type};
+use tickcast_ring::host::Membership;
 use tickcast_trust::{Keys, Rejection, Tags};
 use tickcast_wire::{Frame, FrameError, FrameHeader, FrameKind, Timestamp};
 
-use super::facts::{Heard, Voice};
+use super::facts::{Heard, Nic, Voice};
 use super::host;
 use super::probe::Notebook;
 
@@ -24,7 +25,10 @@ pub(super) fn listen(notebook: &Notebook, keys: &Keys, buffer_bytes: usize) {
     let (mut sockets, tags) =
         (Vec::new(), facts.lines.iter().map(|line| keys.for_group(line.group)).collect::<Vec<_>>());
     for (at, line) in facts.lines.iter().enumerate() {
-        match facts.nic(line).filter(|nic| nic.is_up).map(|nic| join(line.group, nic.index, buffer_bytes)) {
+        // The verdict tells of a source that is missing.
+        let Ok(sources) = facts.feed.sources_of(line.group) else { continue };
+        let membership = |nic: &Nic| Membership { group: line.group.ip(), sources, interface_index: nic.index };
+        match facts.nic(line).filter(|nic| nic.is_up).map(|nic| join(line.group, &membership(nic), buffer_bytes)) {
             Some(Ok((socket, granted))) => {
                 notebook.write(|facts| facts.buffer_bytes = Some((granted, buffer_bytes)));
                 sockets.push((at, socket));
@@ -47,26 +51,27 @@ pub(super) fn listen(notebook: &Notebook, keys: &Keys, buffer_bytes: usize) {
         }
         notebook.write(|facts| all_heard = sockets.iter().all(|(at, _)| facts.lines[*at].heard.is_any()));
     }
+    for (at, socket) in &sockets {
+        let has_overflowed = host::has_overflowed(socket);
+        notebook.write(|facts| facts.lines[*at].heard.has_overflowed = has_overflowed);
+    }
     let drops = host::reverse_path_drops().saturating_sub(drops_before);
     notebook.write(|facts| facts.reverse_path_drops = drops);
 }
 
 /// Gives the socket, and the size of its buffer.
-fn join(mut group: SocketAddr, interface_index: u32, buffer_bytes: usize) -> io::Result<(UdpSocket, usize)> {
+fn join(mut group: SocketAddr, membership: &Membership, buffer_bytes: usize) -> io::Result<(UdpSocket, usize)> {
     let socket = Socket::new(Domain::for_address(group), Type::DGRAM.nonblocking(), None)?;
     socket.set_reuse_address(true)?;
     socket.set_recv_buffer_size(buffer_bytes)?;
     match &mut group {
-        SocketAddr::V4(group) => {
-            socket.set_multicast_all_v4(false)?;
-            socket.join_multicast_v4_n(group.ip(), &Index(interface_index))?;
-        }
+        SocketAddr::V4(_) => socket.set_multicast_all_v4(false)?,
         SocketAddr::V6(group) => {
-            group.set_scope_id(interface_index);
+            group.set_scope_id(membership.interface_index);
             let _ = socket.set_multicast_all_v6(false);
-            socket.join_multicast_v6(group.ip(), interface_index)?;
         }
     }
+    membership.join(&socket)?;
     socket.bind(&group.into())?;
     // The kernel reports twice what it grants.
     let granted = socket.recv_buffer_size()? / 2;
@@ -81,7 +86,9 @@ fn note(heard: &mut Heard, datagram: &[u8], tags: Option<&Tags>, source: SocketA
         Err(error) if error == FrameError::Foreign || datagram.len() < FrameHeader::BYTES => return heard.foreign += 1,
         Err(_) => return heard.damaged += 1,
     };
+    heard.longest_bytes = heard.longest_bytes.max(datagram.len());
     // All but the last are echoes.
+    let start = frame.first();
     let mut rest = &datagram[frame.length()..];
     while let Ok(next) = Frame::parse(rest) {
         (frame, rest) = (next, &rest[next.length()..]);
@@ -99,12 +106,25 @@ fn note(heard: &mut Heard, datagram: &[u8], tags: Option<&Tags>, source: SocketA
         channel,
         during: now..=now,
         datagrams: 1,
+        span: start..frame.end(),
+        messages: frame.end() - start,
         is_history,
         has_ended: frame.kind() == FrameKind::End,
     };
     let has_room = heard.voices.len() < MAX_VOICES;
     match heard.voices.iter_mut().find(|it| (it.source, it.session, it.channel) == (source, session, channel)) {
-        Some(known) => *known = Voice { during: *known.during.start()..=now, datagrams: known.datagrams + 1, ..voice },
+        Some(known) => {
+            // Not an echo of what has come. A frame that was overtaken counts, though.
+            let is_late = frame.end() < known.span.end;
+            let new = frame.end() - if is_late { frame.first() } else { start.max(known.span.end) };
+            *known = Voice {
+                during: *known.during.start()..=now,
+                datagrams: known.datagrams + 1,
+                span: known.span.start..known.span.end.max(frame.end()),
+                messages: known.messages + new,
+                ..voice
+            }
+        }
         None if has_room => heard.voices.push(voice),
         // Strays must not keep a true publisher out.
         None => heard.voices.iter_mut().find(|it| it.datagrams == 1).into_iter().for_each(|it| *it = voice.clone()),

@@ -4,11 +4,12 @@
 //! |---|---|
 //! | `facts` | All that is found out |
 //! | `probe`, `listen`, `host` | Find it out, on threads that the deadline does not wait for |
-//! | `verdict`, `silence`, `repair`, `warnings`, `nearest` | Judge it, with no I/O |
+//! | `verdict`, `silence`, `loss`, `repair`, `warnings`, `nearest` | Judge it, with no I/O |
 
 mod facts;
 mod host;
 mod listen;
+mod loss;
 mod nearest;
 mod probe;
 mod repair;

@@ -166,18 +166,18 @@ fn talk_to_server(notebook: &Notebook, feed: &Feed, at: usize) {
     let reach = |state| notebook.write(|facts| facts.servers[at].state = state);
     let mut alone = feed.clone();
     alone.gapfill = feed.gapfill.get(at).cloned().into_iter().collect();
-    let address = match gapfill_addresses(&alone) {
-        Ok(found) => found[0],
+    let addresses = match gapfill_addresses(&alone) {
+        Ok(found) => found,
         Err(cause) => return reach(Contact::NoAddress(cause.to_string())),
     };
     reach(Contact::Connecting);
     loop {
         // Bare TCP first, to tell the network's faults from the server's.
-        let state = match TcpStream::connect_timeout(&address, CONNECT).map(drop) {
+        let state = match connect(&addresses) {
             Err(cause) if cause.kind() == ErrorKind::TimedOut => Contact::Connecting,
             Err(cause) if cause.kind() == ErrorKind::ConnectionRefused => Contact::Refused,
             Err(cause) => Contact::Unreachable(cause.to_string()),
-            Ok(()) => {
+            Ok(address) => {
                 reach(Contact::Asking);
                 question(&alone, address, &reach).unwrap_or_else(|cause| Contact::Failed(cause.to_string()))
             }
@@ -189,6 +189,13 @@ fn talk_to_server(notebook: &Notebook, feed: &Feed, at: usize) {
         }
         thread::sleep(5 * STEP);
     }
+}
+
+/// The first of a name's addresses that takes a connection, or why the first did not.
+fn connect(addresses: &[SocketAddr]) -> std::io::Result<SocketAddr> {
+    let timeout = if addresses.len() == 1 { CONNECT } else { CONNECT / 2 / addresses.len() as u32 };
+    let attempt = |address: &SocketAddr| TcpStream::connect_timeout(address, timeout).map(|_| *address);
+    attempt(&addresses[0]).or_else(|cause| addresses[1..].iter().find_map(|it| attempt(it).ok()).ok_or(cause))
 }
 
 fn question(feed: &Feed, address: SocketAddr, reach: &dyn Fn(Contact)) -> Result<Contact, InspectError> {

@@ -16,8 +16,6 @@ pub(super) fn gapfill(facts: &Facts, warnings: &mut Vec<Trouble>) -> Finding {
                 let host = server.name.strip_suffix(&format!(":{}", Feed::GAPFILL_PORT)).unwrap_or(&server.name);
                 sound.push(format!("{host} answers in {time:.1?}"));
             }
-            // A subscriber does not start unless it can look up every name.
-            Err(fault) if matches!(server.state, Contact::LookingUp | Contact::NoAddress(_)) => return Err(fault),
             Err(fault) => warnings.push(fault),
         }
     }

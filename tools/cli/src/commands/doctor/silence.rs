@@ -66,7 +66,7 @@ fn explain(facts: &Facts, line: &Line, nic: &Nic) -> Trouble {
     sent_elsewhere(facts, witness, line, nic, &cause).unwrap_or_else(|| {
         blocked_here(facts, nic, &place).or_else(|| too_far(witness, line, nic, &cause)).unwrap_or_else(|| {
             let cure = format!(
-                "let UDP to {} and IGMP through the firewalls, check that {} is the feed's interface and that the switch has an IGMP querier; {OR_TCP}",
+                "let UDP to {} and IGMP through the firewalls, check that {} is the feed's interface, that every hop takes the publisher's `mtu`, and that the switch has an IGMP querier; {OR_TCP}",
                 line.group, nic.name
             );
             trouble(format!("{cause}: it is blocked on the way"), cure)
@@ -118,6 +118,7 @@ fn sent_elsewhere(facts: &Facts, witness: &Served, line: &Line, nic: &Nic, cause
     };
     let own = facts.own_addresses.iter().find(|(_, address)| *address == from).map(|(name, _)| name);
     let is_this_host = facts.own_addresses.iter().any(|(_, address)| *address == witness.address.ip());
+    let sources = facts.feed.sources_of(line.group).unwrap_or_default();
     let (why, cure) = match own {
         _ if from.is_loopback() && !is_this_host => (
             "it is sent on the loopback interface of another host".into(),
@@ -131,6 +132,10 @@ fn sent_elsewhere(facts: &Facts, witness: &Served, line: &Line, nic: &Nic, cause
             "name the interface that leads there, with --interface".into(),
         ),
         None if sender.ttl == 0 => ("its TTL of 0 keeps it on the host that sends it".into(), raise_ttl(1)),
+        _ if !sources.is_empty() && !sources.contains(&from) => (
+            format!("it is sent from {from}, and the group is joined only for {}", listed(sources)),
+            format!("give --source {from}"),
+        ),
         _ => return None,
     };
     Some(trouble(format!("{cause}: {why}"), cure))

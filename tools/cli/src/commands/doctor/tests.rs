@@ -22,6 +22,8 @@ fn voice(session: u32, from_ms: u64, to_ms: u64) -> Voice {
         channel: Channel(0),
         during: Duration::from_millis(from_ms)..=Duration::from_millis(to_ms),
         datagrams: (to_ms - from_ms) / 100 + 1,
+        span: Seq(1)..Seq(1001),
+        messages: 1000,
         is_history: false,
         has_ended: false,
     }
@@ -108,6 +110,7 @@ fn silence_has_many_causes() {
         ("no publisher is running", |it| served(it).is_live = false),
         ("no publisher has started", |it| it.servers[0].state = Contact::NoFeed),
         ("no publisher is found", |it| it.servers[0].state = Contact::Connecting),
+        ("give --source 10.0.0.1", |it| it.feed.sources = vec![ip("10.0.0.9")]),
         ("no carrier", |it| nic(it).has_carrier = false),
     ];
     assert_told(|facts| facts.lines[0].heard = Heard::default(), true, cases);
@@ -127,6 +130,26 @@ fn what_does_not_stop_a_subscriber_is_not_a_fault() {
         ("x\\u{1b}", |it| it.shared_core = Some((1, vec!["x\x1b[2J".into()]))),
     ];
     assert_told(|_| {}, false, cases);
+}
+
+#[test]
+fn a_channel_that_mostly_comes_by_repair_is_a_fault() {
+    let lossy = |facts: &mut Facts| facts.lines[0].heard.voices[0].messages = 30;
+    let faults: &[(_, Change)] = &[
+        ("97% of 1000 messages", |_| {}),
+        ("MTU may be too low (eth0 has 1400)", |it| nic(it).mtu = Some(1400)),
+        ("repaired\n      cure:      look for drops", |it| it.lines[0].heard.longest_bytes = 1472),
+    ];
+    assert_told(lossy, true, faults);
+    let bearable: &[(_, Change)] = &[
+        ("10% of 1000 messages", |it| it.lines[0].heard.voices[0].messages = 900),
+        ("would receive", |it| it.lines[0].heard.has_overflowed = true),
+        ("97% of 1000 messages", |it| {
+            it.lines.push(Line { number: 1, group: (ip("239.255.77.2"), 7701).into(), ..healthy().lines.remove(0) })
+        }),
+    ];
+    assert_told(lossy, false, bearable);
+    assert_told(|_| {}, false, &[("set `mtu = 1400`", |it| nic(it).mtu = Some(1400))]);
 }
 
 fn topics() -> BTreeSet<String> {

@@ -7,7 +7,7 @@ use std::fmt;
 use tickcast_subscriber::Transport;
 
 use super::facts::{Facts, Line, Matches, Voice};
-use super::{repair, silence, warnings};
+use super::{loss, repair, silence, warnings};
 use crate::census::Coverage;
 use crate::log::harmless;
 
@@ -49,6 +49,7 @@ pub(super) fn judge(facts: &Facts) -> Verdict {
             ("version", version),
             ("key", key),
             ("session", session),
+            ("loss", loss::loss),
             ("gap-fill", repair::gapfill),
         ],
         _ => &[("gap-fill", repair::gapfill), ("session", session), ("transport", silence::without_multicast)],
@@ -123,6 +124,9 @@ fn interface(facts: &Facts, warnings: &mut Vec<Trouble>) -> Finding {
 }
 
 fn join(facts: &Facts, _: &mut Vec<Trouble>) -> Finding {
+    if let Some(missing) = facts.lines.iter().find_map(|line| facts.feed.sources_of(line.group).err()) {
+        return Err(Trouble::of_error(&missing.to_string(), "give --source"));
+    }
     match facts.lines.iter().find_map(|line| Some((line.group, line.join_trouble.as_ref()?))) {
         Some((group, cause)) => Err(trouble(
             format!("cannot join {group}: {cause}"),

@@ -5,8 +5,13 @@ use super::silence::rp_filter_off;
 use super::verdict::{Trouble, listed, trouble};
 
 pub(super) fn all(facts: &Facts) -> impl Iterator<Item = (&'static str, Trouble)> {
-    let found =
-        [("buffer", buffer(facts)), ("rp_filter", rp_filter(facts)), ("TTL", ttl(facts)), ("core", core(facts))];
+    let found = [
+        ("buffer", buffer(facts)),
+        ("rp_filter", rp_filter(facts)),
+        ("TTL", ttl(facts)),
+        ("MTU", mtu(facts)),
+        ("core", core(facts)),
+    ];
     found.into_iter().filter_map(|(name, warning)| Some((name, warning?)))
 }
 
@@ -43,6 +48,15 @@ fn ttl(facts: &Facts) -> Option<Trouble> {
         _ => return None,
     };
     Some(trouble(cause, "raise `ttl` in the feed file where it is sent: 1, and one more for each router"))
+}
+
+/// It shows only under a backlog, which the doctor may not have met.
+fn mtu(facts: &Facts) -> Option<Trouble> {
+    let (nic, mtu) = nics(facts).find_map(|nic| Some((nic, nic.mtu.filter(|&mtu| mtu < facts.feed.mtu.into())?)))?;
+    Some(trouble(
+        format!("{} has an MTU of {mtu}, and the feed's packets may have {} bytes", nic.name, facts.feed.mtu),
+        format!("set `mtu = {mtu}` in the feed file on both sides, or raise the interface's"),
+    ))
 }
 
 fn core(facts: &Facts) -> Option<Trouble> {
