@@ -177,7 +177,10 @@ impl Checker {
         if let Notice::Session { previous, current } = notice {
             assert_eq!(previous, session);
             for (channel, track) in self.tracks.iter().enumerate().filter(|(it, _)| self.channels >> it & 1 == 1) {
-                assert!(track.is_closed || track.owed_from.is_none(), "channel {channel} was left with no end or break");
+                assert!(
+                    track.is_closed || track.owed_from.is_none(),
+                    "channel {channel} was left with no end or break"
+                );
             }
             let fresh = || std::array::from_fn(|_| Track { owed_from: Some(0), ..Track::default() });
             let tracks = self.left.remove(&current).unwrap_or_else(fresh);

@@ -193,7 +193,9 @@ impl Client {
                     format_args!("{} takes {}:{} {:?}", self.number, message.channel(), message.seq(), message.via()),
                 );
                 match group {
-                    _ if self.unchecked.is_some() => self.unchecked.iter_mut().for_each(|taken| taken.push((message.seq(), message.time()))),
+                    _ if self.unchecked.is_some() => {
+                        self.unchecked.iter_mut().for_each(|taken| taken.push((message.seq(), message.time())))
+                    }
                     Some(group) => group.message(self.number, &message, facts),
                     None => self.checker.message(&message, facts),
                 }

@@ -151,8 +151,7 @@ impl Server {
             whole_frames(&mut partial[TO_CLIENT], &core.transmit(*id, socket.window()), |frame| {
                 let Ok(mut reply) = Reply::decode(&frame) else { return output.extend_from_slice(frame.as_bytes()) };
                 // A ring dates its run by the host's clock, and cannot know that it is a mirror's.
-                if let (Reply::Status { feed: Some(feed), .. }, Some((since_ns, first))) = (&mut reply, &self.run)
-                {
+                if let (Reply::Status { feed: Some(feed), .. }, Some((since_ns, first))) = (&mut reply, &self.run) {
                     (feed.origin, feed.run_age_ns) = (is_origin, is_origin.then_some(now_ns - since_ns));
                     feed.channels.iter_mut().zip(first).for_each(|(channel, first)| channel.run_first = *first);
                 }

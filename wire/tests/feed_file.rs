@@ -46,6 +46,12 @@ fn each_mistake_is_named() {
         ("key_file = ['a', 'b', 'c']".into(), "one key file, or two"),
         ("key_file = []".into(), "is empty"),
         ("tls_dir = ''".into(), "is empty"),
+        (format!("source = [{}]", "'10.0.0.1',".repeat(11)), "at most 10 sources"),
+        ("source = 'feedhost'".into(), "not an address"),
+        ("source = '232.1.1.1'".into(), "not a host's address"),
+        ("source = '0.0.0.0'".into(), "not a host's address"),
+        ("source = 'fd00::1'".into(), "not of any group's family"),
+        ("source = ['10.0.0.1', '10.0.0.1']".into(), "named twice"),
         ("ttl = 256".into(), "256"),
         ("interfaces = 'eth0'".into(), "unknown field `interfaces`"),
         (channel(1, "") + "topic = 'A'", "unknown field `topic`"),
@@ -67,6 +73,14 @@ fn each_mistake_is_named() {
         let error = Feed::from_toml(&text).unwrap_err().to_string();
         assert!(error.contains(expected), "{text}: {error}");
     }
+}
+
+#[test]
+fn only_a_source_specific_group_needs_a_source_and_of_its_own_family() {
+    let feed = Feed::from_toml("source = ['10.0.0.1', '10.0.0.2']").unwrap();
+    let count = |group: &str| feed.sources_of(group.parse().unwrap()).map(|sources| sources.len()).ok();
+    let groups = ["232.1.1.1:1", "239.1.1.1:1", "[ff35::1]:1", "[ff15::1]:1", "[ff35:40:fd00::1]:1"];
+    assert_eq!(groups.map(count), [Some(2), Some(2), None, Some(0), Some(0)]);
 }
 
 #[test]

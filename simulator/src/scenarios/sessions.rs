@@ -142,7 +142,11 @@ fn a_publisher_that_uses_numbers_again_is_a_break_and_is_followed() {
         let restarted_ns = world.now_ns;
         publish(&mut world, count);
         world.run(3 * SECOND);
-        assert!(matches!(upsets(&world, 0)[..], [Notice::Break { next: Seq(101), .. }]), "{fault}: {:?}", upsets(&world, 0));
+        assert!(
+            matches!(upsets(&world, 0)[..], [Notice::Break { next: Seq(101), .. }]),
+            "{fault}: {:?}",
+            upsets(&world, 0)
+        );
         let taken = world.clients[0].unchecked.as_ref().unwrap();
         let last = &taken[taken.len() - count..];
         assert!(last.iter().all(|(_, time)| time.0 >= restarted_ns), "{fault}");

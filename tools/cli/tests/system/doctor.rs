@@ -13,7 +13,7 @@ use crate::rig::*;
 /// Runs them all at once. The words must be in the fault if the status is 1. The doctor has a deadline, which a very
 /// busy machine can miss, so each has three tries.
 #[track_caller]
-fn assert_verdicts(cases: &[(&str, i32, &str)]) {
+pub(crate) fn assert_verdicts(cases: &[(&str, i32, &str)]) {
     let (mut left, mut wrong) = (cases.to_vec(), String::new());
     for _ in 0..3 {
         let mut doctors = left
@@ -138,5 +138,32 @@ fn firewalls_links_and_cores() {
         let mut pinned = Process::start("subscribe --core 0 --wait block");
         pinned.await_open();
         assert_verdicts(&[("--core 0", 0, "CPU 0 is shared")]);
+    });
+}
+
+#[test]
+#[ignore = "needs ip"]
+fn a_link_whose_mtu_lets_only_small_datagrams_through() {
+    isolated(|| {
+        add_link();
+        tool("ip link set near gso_max_segs 1");
+        tool("ip link set far mtu 1000");
+        tool("ip address add 198.18.1.2/24 dev far");
+        // Both ends are this host's.
+        for (setting, value) in [("far/accept_local", "1"), ("far/rp_filter", "0"), ("all/rp_filter", "0")] {
+            fs::write(format!("/proc/sys/net/ipv4/conf/{setting}"), value).unwrap();
+        }
+        fs::write("fitting.toml", "mtu = 1000\nmulticast = '239.255.77.3:7701'\ngapfill = '127.0.0.1:7703'").unwrap();
+        let feeds = ["--gapfill 127.0.0.1:7702", "--feed fitting.toml"];
+        let mut publishers = feeds.map(|feed| publisher(&format!("--interface near {feed}")));
+        let [too_large, fitting] = feeds.map(|feed| format!("--interface far {feed}"));
+        thread::scope(|scope| {
+            let cases = [(&*too_large, 1, "MTU may be too low (far has 1000)"), (&*fitting, 0, "would receive")];
+            let doctors = scope.spawn(move || assert_verdicts(&cases));
+            while !doctors.is_finished() {
+                publishers.iter_mut().for_each(|publisher| publisher.publish(1..=100));
+                thread::sleep(Duration::from_millis(100));
+            }
+        });
     });
 }

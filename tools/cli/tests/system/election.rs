@@ -145,5 +145,115 @@ fn https_needs_the_authority_and_a_client_certificate() {
         let serve = |files| run(&format!("gapfill --dir state --etcd {} {files}", full.endpoints[0]), 2);
         serve("--etcd-ca empty.pem").assert_said(&["empty.pem holds no certificate"]);
         serve("--etcd-cert host.pem --etcd-key ca.key").assert_said(&["ca.key is not the key of host.pem"]);
+
+        // With authentication on, etcd's gateway refuses a certificate that has a common name, in plain text.
+        let control =
+            format!("etcdctl --endpoints {} --cacert ca.pem --cert host.pem --key host.key", full.endpoints[0]);
+        enable_authentication(|arguments| tool(&format!("{control} {arguments}")));
+        assert_denied(&full, "CommonName of client");
+        tool(&format!(
+            "{new} -subj /O=feed -CA ca.pem -CAkey ca.key -keyout client.key -out client.pem \
+             -addext basicConstraints=CA:FALSE"
+        ));
+        full.identity_files = Some(("client.pem".into(), "client.key".into()));
+        full.user = Some(("feed".into(), "password".into()));
+        assert_eq!(win(&mut election(&full), 1, None).era(), 1);
+    });
+}
+
+const PASSWORD: &str = "k\"7\\é-secret";
+
+/// The user `feed` may write the feed's keys, and `reader` may only read them. The file `password` has both's.
+fn enable_authentication(control: impl Fn(&str) -> String) {
+    fs::write("password", format!("{PASSWORD}\n")).unwrap();
+    for (user, access) in [("root", "readwrite"), ("feed", "readwrite"), ("reader", "read")] {
+        control(&format!("user add {user}:{PASSWORD}"));
+        control(&format!("role add {user}"));
+        control(&format!("role grant-permission {user} --prefix {access} /tickcast/{GROUP}/"));
+        control(&format!("user grant-role {user} {user}"));
+    }
+    control("auth enable");
+}
+
+#[track_caller]
+fn assert_denied(options: &EtcdOptions, words: &str) {
+    eventually(words, || {
+        let checked = Etcd::new(options).unwrap().check_access();
+        matches!(checked, Err(EtcdError::Denied(why)) if why.contains(words))
+    });
+}
+
+#[test]
+#[ignore = "needs etcd"]
+fn a_user_leads_and_keeps_groups_and_each_refusal_has_etcds_reason() {
+    isolated(|| {
+        let etcd = Cluster::start_with(1, "--heartbeat-interval 10 --election-timeout 100 --bcrypt-cost 4");
+        let start = |command: &str, port: u16, login: &str| {
+            let place = format!("--dir {port} --gapfill 127.0.0.1:{port} --etcd {}", etcd.urls());
+            Process::start(&format!("{command} {place} {login}"))
+        };
+        let standby = "publish - --standby --ring-size 4MiB";
+        fs::write("password", PASSWORD).unwrap();
+        fs::write("wrong", "another-secret").unwrap();
+        // It starts before authentication is switched on.
+        let mut leader = start(standby, 7702, "--etcd-user feed --etcd-password-file password");
+        leader.await_log("publishing session");
+        enable_authentication(|arguments| etcd.control(arguments));
+        leader.publish(1..=10);
+        run("subscribe --group risk --from earliest --count 10", 0);
+        let stored = etcd.control(&format!("--user root:{PASSWORD} get --prefix --keys-only /tickcast/"));
+        assert!(stored.contains("/offsets/risk"), "{stored}");
+
+        let mut logs = vec![];
+        for (login, status, reason) in [
+            ("", 1, "user name is empty"),
+            ("--etcd-user feed --etcd-password-file wrong", 1, "invalid user ID or password"),
+            ("--etcd-user reader --etcd-password-file password", 1, "permission denied"),
+            ("--etcd-user feed --etcd-password-file missing", 2, "cannot read missing"),
+            ("--etcd-user feed --etcd-password-file /dev/null", 2, "must hold the password"),
+            ("--etcd-user feed:secret --etcd-password-file password", 2, "no colon"),
+        ] {
+            let mut refused = start(standby, 7712, login);
+            refused.await_exit(status);
+            refused.assert_said(&[reason]);
+            logs.push(refused.log());
+        }
+        start("gapfill", 7722, "").await_log("user name is empty");
+        assert!(leader.is_running());
+        logs.push(leader.log());
+        assert!(logs.iter().all(|log| !log.contains("secret")), "{logs:?}");
+    });
+}
+
+#[test]
+#[ignore = "needs etcd and openssl"]
+fn a_term_outlives_its_tokens_and_its_password() {
+    isolated(|| {
+        tool("openssl genrsa -traditional -out jwt.key 2048");
+        tool("openssl rsa -in jwt.key -pubout -out jwt.pub");
+        let tokens = "--auth-token jwt,pub-key=jwt.pub,priv-key=jwt.key,sign-method=RS256,ttl=2s --bcrypt-cost 4";
+        let etcd = Cluster::start_with(1, &format!("{tokens} --heartbeat-interval 10 --election-timeout 100"));
+        enable_authentication(|arguments| etcd.control(arguments));
+        let mut own = options(&etcd.urls());
+        own.user = Some(("feed".into(), "password".into()));
+        let term = win(&mut election(&own), 1, None);
+        assert!(!format!("{term:?}").contains("secret"));
+
+        let as_root = |arguments: &str| etcd.control(&format!("--user root:{PASSWORD} {arguments}"));
+        as_root("user add next:changed");
+        as_root("user grant-role next feed");
+        own.user = Some(("next".into(), "next".into()));
+        fs::write("next", "outdated").unwrap();
+        let client = Etcd::new(&own).unwrap();
+        assert!(matches!(client.check_access(), Err(EtcdError::Denied(_))));
+        fs::write("next", "changed").unwrap();
+        assert_eq!(client.check_access(), Ok(()));
+
+        // A token's life and then a whole lease.
+        for _ in 0..55 {
+            assert!(term.permit().is_valid());
+            thread::sleep(Duration::from_millis(100));
+        }
+        assert_eq!(client.check_access(), Ok(()));
     });
 }

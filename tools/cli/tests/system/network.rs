@@ -1,4 +1,6 @@
-//! Links that fail, vanish and refuse; two lines; IPv6.
+//! Links that fail, vanish and refuse; two lines; IPv6; source-specific groups.
+
+mod offload;
 
 use std::fs;
 
@@ -33,7 +35,11 @@ fn survives(options: &str, cut: impl FnOnce(), mend: impl FnOnce()) {
 }
 
 pub(crate) fn add_link() {
-    tool("ip link add near type veth peer name far");
+    add_link_with("");
+}
+
+fn add_link_with(options: &str) {
+    tool(&format!("ip link add near {options} type veth peer name far"));
     tool("ip address add 198.18.0.1/24 dev near");
     tool("ip address add fd00::1/64 dev near nodad");
     tool("ip link set far up");
@@ -56,8 +62,69 @@ fn a_link_goes_down_and_comes_up() {
 fn an_interface_is_deleted_and_made_again() {
     isolated(|| {
         add_link();
-        for group in [GROUP, "[ff15::77]:7701"] {
+        for group in [GROUP, "[ff15::77]:7701", "[ff12::77]:7701 --gapfill [::1]:7702"] {
             survives(&format!("--interface near --multicast {group}"), || drop(tool("ip link delete near")), add_link);
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs ip"]
+fn an_interface_is_made_again_with_its_old_index() {
+    isolated(|| {
+        let add = || add_link_with("index 77");
+        add();
+        for group in [GROUP, "[ff35::77]:7701 --source fd00::1"] {
+            survives(&format!("--interface near --multicast {group}"), || drop(tool("ip link delete near")), add);
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs ip and strace"]
+fn a_silent_line_stays_in_its_group() {
+    isolated(|| {
+        add_link();
+        let lines = format!("--interface near --multicast {GROUP} --multicast [ff15::77]:7701");
+        let _subscriber = Process::start_under_strace("-e trace=setsockopt,openat", &format!("subscribe {lines}"));
+        let count = |words| fs::read_to_string("strace.log").unwrap_or_default().matches(words).count();
+        eventually("both lines were checked twice", || count("/net/igmp6") >= 2);
+        assert_eq!((count("MCAST_JOIN_GROUP"), count("MCAST_LEAVE_GROUP")), (2, 0));
+    });
+}
+
+#[test]
+fn a_source_specific_group_is_joined_for_its_sources_alone() {
+    isolated(|| {
+        let group = "--multicast 232.1.1.1:7701";
+        run(&format!("subscribe {group}"), 2).assert_said(&["source-specific", "--source"]);
+        fs::write("feed.toml", "multicast = '232.1.1.1:7701'\nsource = ['127.0.0.8', '127.0.0.1']").unwrap();
+        let mut publisher = publisher(&format!("{group} --source 127.0.0.9"));
+        publisher.assert_said(&["sent from 127.0.0.1, which is not among the feed's sources"]);
+        let options = ["--feed feed.toml", "--feed feed.toml --source 127.0.0.9", &format!("{group} --transport tcp")];
+        let mut subscribers = options.map(reader);
+        let last = publish_until_live(&mut publisher, &mut subscribers[0], 0);
+        subscribers.iter_mut().for_each(|subscriber| subscriber.await_event(last));
+        assert_eq!(fs::read_to_string("/proc/net/mcfilter").unwrap().matches("0xe8010101").count(), 3);
+        crate::doctor::assert_verdicts(&[
+            (options[0], 0, "from 127.0.0.1"),
+            (options[1], 1, "give --source 127.0.0.1"),
+            (group, 1, "no source is named"),
+        ]);
+        publisher.close_input();
+        subscribers.iter_mut().for_each(|subscriber| assert_exact(subscriber.await_exit(0), 1..=last));
+        assert_eq!(subscribers[1].counter("datagrams"), 0);
+    });
+}
+
+#[test]
+#[ignore = "needs ip and tc"]
+fn what_a_full_transmit_queue_drops_is_counted() {
+    isolated(|| {
+        tool("ip -6 route add local ff00::/8 dev lo table local");
+        let (fill, drain) = ("tc qdisc add dev lo root pfifo limit 0", "tc qdisc delete dev lo root");
+        for group in [GROUP, "[ff15::77]:7701"] {
+            survives(&format!("--multicast {group}"), || drop(tool(fill)), || drop(tool(drain)));
         }
     });
 }

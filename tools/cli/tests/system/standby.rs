@@ -197,6 +197,27 @@ fn the_leader_is_paused_past_its_lease() {
 }
 
 #[test]
+#[ignore = "needs etcd"]
+fn an_idle_leader_keeps_its_lease_until_its_publishing_thread_hangs() {
+    isolated(|| {
+        let cluster = Cluster::start(1);
+        let mut scene = Scene::new(&cluster.urls(), &cluster.urls());
+        // Longer than a leader that has hung keeps it.
+        thread::sleep(std::time::Duration::from_secs(5));
+        assert!(!scene.b.log().contains("publishing"));
+        scene.time_takeover("the leader's thread hung", |scene| scene.a.hang_main_thread(true));
+        scene.a.assert_said(&["shows no progress"]);
+        // Its gap-fill still answers, and must hold nobody back.
+        scene.subscribers.iter_mut().for_each(|subscriber| subscriber.await_event(10_100));
+        await_archived("m", 10_100);
+        scene.a.publish(1001..=1100);
+        scene.a.hang_main_thread(false);
+        scene.await_deposed();
+        scene.check(&cluster.urls(), &up_to(1000), &up_to(1000));
+    });
+}
+
+#[test]
 #[ignore = "needs etcd and nft"]
 fn the_leader_is_cut_off_from_subscribers_and_later_dies_with_a_tail() {
     isolated(|| {

@@ -117,7 +117,9 @@ pub(super) fn push_notice(out: &mut Vec<u8>, notice: &Notice) {
         Notice::Live { .. } => writeln!(out, ": the feed is heard again"),
         Notice::CaughtUp { .. } => writeln!(out, ": what follows is current"),
         Notice::End { next, .. } => writeln!(out, ": the publisher has stopped, and would continue at {next}"),
-        Notice::Session { previous, current } => writeln!(out, ": {current} replaces {previous}, with numbers of its own"),
+        Notice::Session { previous, current } => {
+            writeln!(out, ": {current} replaces {previous}, with numbers of its own")
+        }
         Notice::Conflict { session, .. } => writeln!(out, ": a second publisher, of session {session}, is ignored"),
         _ => writeln!(out, ": {notice:?}"),
     };

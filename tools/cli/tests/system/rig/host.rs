@@ -94,6 +94,31 @@ pub(crate) fn mount_tmpfs(path: &str, size: &str) {
     mount(&CString::new(path).unwrap(), 0, &CString::new(format!("size={size}")).unwrap()).unwrap();
 }
 
+/// Puts a file of the test's own, with this text, in the place of one of the host's.
+pub(crate) fn cover_file(path: &str, own: &str, text: &str) {
+    std::fs::write(own, text).unwrap();
+    let [own, path] = [own, path].map(|path| CString::new(path).unwrap());
+    // SAFETY: both strings are terminated and outlive the call, and a bind mount reads no type or options.
+    checked(unsafe { libc::mount(own.as_ptr(), path.as_ptr(), ptr::null(), libc::MS_BIND, ptr::null()) }).unwrap();
+}
+
+/// Stops a child's main thread alone, or lets it go on.
+pub(crate) fn hang_main_thread(child: &Child, hangs: bool) {
+    let id = child.id() as i32;
+    // SAFETY: these requests use neither pointer, and `waitpid` accepts a null one.
+    unsafe {
+        let ask = |request| checked(libc::ptrace(request, id, 0usize, 0usize) as i32).unwrap();
+        if hangs {
+            ask(libc::PTRACE_SEIZE);
+            ask(libc::PTRACE_INTERRUPT);
+            // Or the next wait would take the stop for an exit.
+            checked(libc::waitpid(id, ptr::null_mut(), 0)).unwrap();
+        } else {
+            ask(libc::PTRACE_DETACH);
+        }
+    }
+}
+
 pub(crate) fn resize_tmpfs(path: &str, size: &str) {
     mount(&CString::new(path).unwrap(), libc::MS_REMOUNT, &CString::new(format!("size={size}")).unwrap()).unwrap();
 }

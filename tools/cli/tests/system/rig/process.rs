@@ -209,6 +209,18 @@ impl Process {
         eventually("it has stopped", || fs::read_to_string(&path).unwrap().contains(") T "));
     }
 
+    /// Its other threads run on.
+    pub(crate) fn hang_main_thread(&self, hangs: bool) {
+        host::hang_main_thread(&self.child, hangs);
+    }
+
+    /// What `/proc` says of each of its threads that has this name.
+    pub(crate) fn threads(&self, name: &str) -> Vec<String> {
+        let tasks = fs::read_dir(format!("/proc/{}/task", self.child.id())).unwrap().flatten();
+        let statuses = tasks.filter_map(|task| fs::read_to_string(task.path().join("status")).ok());
+        statuses.filter(|status| status.starts_with(&format!("Name:\t{name}\n"))).collect()
+    }
+
     pub(crate) fn resume(&mut self) {
         self.signal(libc::SIGCONT);
     }
