@@ -193,13 +193,13 @@ fn campaign(etcd: &Etcd, shared: &Arc<Mutex<Option<Candidate>>>, news: &SyncSend
             _ => {}
         }
         let is_denied = matches!(outcome, Err(EtcdError::Denied(_)));
+        let may_pass = matches!(outcome, Err(EtcdError::Unavailable(_))) || is_denied && has_access;
         match outcome.transpose() {
-            Some(Err(error)) if matches!(error, EtcdError::Unavailable(_)) || is_denied && has_access => {
-                if Instant::now() >= warn_at {
-                    warn_at = Instant::now() + WARNING_EVERY;
-                    tracing::warn!("{error}; this standby cannot take over until it answers");
-                }
+            Some(Err(error)) if may_pass && Instant::now() >= warn_at => {
+                warn_at = Instant::now() + WARNING_EVERY;
+                tracing::warn!("{error}; this standby cannot take over meanwhile");
             }
+            Some(Err(_)) if may_pass => {}
             None => {}
             Some(outcome) => {
                 warn_at = Instant::now() + FIRST_WARNING_AFTER;
