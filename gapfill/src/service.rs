@@ -20,7 +20,7 @@ pub struct Service {
     monitor: ServerMonitor,
     /// Dropping it stops the thread.
     questions: Option<Sender<Question>>,
-    thread: Option<Result<JoinHandle<Result<bool, ServerError>>, ServerError>>,
+    thread: Option<Result<JoinHandle<Result<(), ServerError>>, ServerError>>,
 }
 
 impl Service {
@@ -54,7 +54,7 @@ impl Service {
     }
 
     /// See [`Server::finish`]. If the server had already failed, this says why.
-    pub fn finish(mut self) -> Result<bool, ServerError> {
+    pub fn finish(mut self) -> Result<(), ServerError> {
         self.stop()
     }
 
@@ -65,10 +65,10 @@ impl Service {
         answered.recv().ok()
     }
 
-    fn stop(&mut self) -> Result<bool, ServerError> {
+    fn stop(&mut self) -> Result<(), ServerError> {
         self.questions = None;
         let _ = self.waker.wake();
-        self.thread.take().map_or(Ok(true), |thread| thread?.join().map_err(|_| ServerError::Panicked)?)
+        self.thread.take().map_or(Ok(()), |thread| thread?.join().map_err(|_| ServerError::Panicked)?)
     }
 }
 
@@ -80,7 +80,7 @@ impl Drop for Service {
     }
 }
 
-fn serve(mut server: Server, questions: &Receiver<Question>) -> Result<bool, ServerError> {
+fn serve(mut server: Server, questions: &Receiver<Question>) -> Result<(), ServerError> {
     loop {
         // It polls after a question too, so that a caller who asks in a loop does not starve the clients.
         let timeout = match questions.try_recv().map(|question| question(&server)) {

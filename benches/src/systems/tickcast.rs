@@ -3,7 +3,7 @@
 use std::net::{Ipv4Addr, SocketAddrV4};
 use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use tickcast_station::{Options, Station};
 use tickcast_subscriber::{Builder, Group, Order, Subscriber, Wait};
 use tickcast_wire::{Body, ChannelSpec, Decimal, Event, Feed, Message, Mode, Pattern, Quote, Tick, Timestamp, Topic};
@@ -44,8 +44,7 @@ impl TickcastSender {
 
     pub(crate) fn finish(mut self) -> Result<()> {
         self.station.end();
-        ensure!(self.station.close()?, "the archive is not whole");
-        Ok(())
+        Ok(self.station.close()?)
     }
 }
 

@@ -222,5 +222,5 @@ pub extern "C" fn tickcast_publisher_finish(mut publisher: Option<Box<tickcast_p
 /// whole. NULL is allowed.
 #[unsafe(no_mangle)]
 pub extern "C" fn tickcast_publisher_close(publisher: Option<Box<tickcast_publisher>>) -> tickcast_status {
-    guard(|| publisher.map_or(Ok(()), |publisher| tickcast_bindings::close(publisher.station)).map(|()| TICKCAST_OK))
+    guard(|| Ok(publisher.map_or(Ok(()), |publisher| publisher.station.close()).map(|()| TICKCAST_OK)?))
 }

@@ -10,5 +10,5 @@ mod warnings;
 
 pub use error::{Error, ErrorKind, describe};
 pub use options::Options;
-pub use publishing::{close, status};
+pub use publishing::status;
 pub use warnings::send_warnings_to;

@@ -1,6 +1,5 @@
-//! Two things that the Rust library leaves to its caller, and that a binding must not let pass.
+//! What the Rust library leaves to its caller, and a binding must not let pass.
 
-use tickcast_station::Station;
 use tickcast_wire::{Status, TradingState};
 
 use crate::Error;
@@ -10,11 +9,4 @@ pub fn status(state: TradingState, reason: &str) -> Result<Status, Error> {
     Some(Status::new(state, reason.as_bytes())).filter(|status| status.reason() == reason).ok_or_else(|| {
         Error::invalid(format_args!("the reason {reason:?} is not a code of up to four visible ASCII characters"))
     })
-}
-
-/// Closes a station. An archive that is not whole is an error.
-pub fn close(station: Station) -> Result<(), Error> {
-    let whole = station.close()?.then_some(());
-    whole
-        .ok_or_else(|| Error::failed("the archive is not whole: a warning gave the cause, and a replay names the hole"))
 }

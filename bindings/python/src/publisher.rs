@@ -221,7 +221,7 @@ impl Publisher {
                 raised = raised.take().or_else(|| Python::try_attach(attend)?.err());
                 raised.is_some()
             });
-            tickcast_bindings::close(station).and(lingered.map_err(Error::from))
+            station.close().and(lingered).map_err(Error::from)
         });
         raised.map_or_else(|| attend(py), Err)?;
         failure.map_or(closed, Err).map_err(raise)

@@ -103,7 +103,10 @@ impl Copy {
     /// Returns whether the archive is whole.
     pub(super) fn stop(&mut self) -> Result<bool, MirrorError> {
         (self.view, self.lanes, self.last_written) = (None, Vec::new(), None);
-        Ok(self.service.take().map_or(Ok(true), Service::finish)?)
+        match self.service.take().map_or(Ok(()), Service::finish) {
+            Err(ServerError::NotWhole) => Ok(false),
+            finished => Ok(finished.map(|()| true)?),
+        }
     }
 
     /// Takes up a session, in a directory that has none.

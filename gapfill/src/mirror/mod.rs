@@ -288,9 +288,9 @@ impl Mirror {
         self.relay.as_mut().map(|(relay, _)| relay.monitor())
     }
 
-    /// Stops, and archives what it has logged. Returns whether the archive is whole, as [`Store::finish`] does.
-    pub fn finish(mut self) -> Result<bool, MirrorError> {
-        self.copy.stop()
+    /// Stops, and archives what it has logged. An archive that is not whole is [`ServerError::NotWhole`].
+    pub fn finish(mut self) -> Result<(), MirrorError> {
+        self.copy.stop()?.then_some(()).ok_or(ServerError::NotWhole.into())
     }
 
     /// Readies the directory for a publisher of `session`. What waits behind a gap is logged, since it is now or never.
@@ -308,6 +308,6 @@ impl Mirror {
         if self.copy.session().is_some_and(|own| own != session) {
             self.copy.leave_session()?;
         }
-        self.finish().map(drop)
+        self.copy.stop().map(drop)
     }
 }

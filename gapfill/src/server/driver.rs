@@ -352,16 +352,16 @@ impl Server {
         Service::start(self)
     }
 
-    /// Closes every connection, and finishes the store. Gives whether the archive is whole, as [`Store::finish`] does.
-    pub fn finish(self) -> Result<bool, ServerError> {
+    /// Closes every connection, and finishes the store. An archive that is not whole is [`ServerError::NotWhole`].
+    pub fn finish(self) -> Result<(), ServerError> {
         self.finish_within(Store::PATIENCE)
     }
 
     /// As [`finish`](Self::finish), but it waits for the archive's disk only this long.
-    pub fn finish_within(self, patience: Duration) -> Result<bool, ServerError> {
+    pub fn finish_within(self, patience: Duration) -> Result<(), ServerError> {
         drop((self.listener, self.handshakes, self.sockets));
         self.workers.stop();
-        Ok(self.store.finish_within(patience))
+        self.store.finish_within(patience).then_some(()).ok_or(ServerError::NotWhole)
     }
 }
 

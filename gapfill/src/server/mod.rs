@@ -72,7 +72,7 @@ impl Asker {
     }
 }
 
-/// Why a server cannot start, or cannot go on.
+/// Why a server cannot start, cannot go on, or has not archived everything.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs)]
@@ -87,6 +87,8 @@ pub enum ServerError {
     Io { action: &'static str, cause: io::Error },
     #[error("the gap-fill thread has panicked")]
     Panicked,
+    #[error("the archive is not whole: an earlier message gave the cause, and `tickcast verify` shows what it lacks")]
+    NotWhole,
 }
 
 impl ServerError {

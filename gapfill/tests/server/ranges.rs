@@ -27,7 +27,7 @@ fn a_range_is_the_data_frames_that_overlap_it_and_no_marks() {
     assert!(status.origin && status.run_age_ns.is_some() && status.routing_digest == 9);
     let channel = &status.channels[0];
     assert_eq!((channel.available.clone(), channel.run_first, channel.ended), (Seq(1)..Seq(101), Seq(51), true));
-    assert!(service.finish().unwrap());
+    service.finish().unwrap();
 }
 
 #[test]
@@ -118,7 +118,7 @@ fn after_a_lost_ring_the_old_era_is_served_and_the_jump_is_missing() {
     let mut source = site.publisher();
     let service = site.serve();
     source.publish(10, 10);
-    assert!(service.finish().unwrap());
+    service.finish().unwrap();
     drop(source);
     site.lose_rings();
     let service = site.serve();

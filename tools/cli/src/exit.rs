@@ -2,6 +2,10 @@
 
 use std::{fmt, io, process::ExitCode};
 
+use tickcast_gapfill::{MirrorError, ServerError};
+
+use crate::signals::stopping;
+
 /// How a command finished.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Outcome {
@@ -30,9 +34,25 @@ impl fmt::Display for Usage {
 
 impl std::error::Error for Usage {}
 
+/// The error of a finite job that a signal has stopped.
+pub(crate) fn cut_short() -> anyhow::Error {
+    anyhow::anyhow!("stopped by a signal before the end")
+}
+
+/// For a finite job. After a signal a blocked write fails as if its reader had gone, which would pass for success.
+pub(crate) fn unless_cut_short<T>(result: anyhow::Result<T>) -> anyhow::Result<T> {
+    result.map_err(|error| if stopping() && is_closed_output(&error) { cut_short() } else { error })
+}
+
 /// Whether the reader of stdout has gone, as `head` does when it has enough.
 pub(crate) fn is_closed_output(error: &anyhow::Error) -> bool {
     error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+}
+
+fn is_hole_in_archive(error: &anyhow::Error) -> bool {
+    matches!(error.downcast_ref(), Some(ServerError::NotWhole))
+        || matches!(error.downcast_ref(), Some(MirrorError::Server(ServerError::NotWhole)))
+        || matches!(error.downcast_ref(), Some(tickcast_station::Error::Server(ServerError::NotWhole)))
 }
 
 pub(crate) fn status(result: anyhow::Result<Outcome>) -> ExitCode {
@@ -43,7 +63,11 @@ pub(crate) fn status(result: anyhow::Result<Outcome>) -> ExitCode {
         Err(error) if is_closed_output(&error) => 0,
         Err(error) => {
             crate::log::say(format_args!("error: {error:#}"));
-            if error.is::<Usage>() { 2 } else { 1 }
+            match () {
+                () if error.is::<Usage>() => 2,
+                () if is_hole_in_archive(&error) => 3,
+                () => 1,
+            }
         }
     })
 }

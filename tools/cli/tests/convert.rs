@@ -83,7 +83,7 @@ fn lines_on_stdin_come_out_at_once_and_a_signal_ends_the_wait() {
     assert!(line.contains("181.52"));
     assert!(Command::new("sh").args(["-c", &format!("kill -TERM {}", child.id())]).status().unwrap().success());
     let (status, _, err) = finish(child);
-    assert!(status == 0 && err.contains("stopped by a signal after stdin, line 2"), "{err}");
+    assert!(status == 1 && err.contains("stdin, line 2: stopped by a signal"), "{err}");
 }
 
 #[test]

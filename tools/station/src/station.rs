@@ -232,8 +232,8 @@ impl Station {
         }
     }
 
-    /// Marks the end of the stream, lingers, and closes. Returns whether the archive is whole.
-    pub fn finish(mut self, linger: Linger) -> Result<bool, Error> {
+    /// Marks the end of the stream, lingers, and [closes](Self::close).
+    pub fn finish(mut self, linger: Linger) -> Result<(), Error> {
         self.end();
         self.linger(linger, |_| false)?;
         self.close()
@@ -265,14 +265,14 @@ impl Station {
         self.check_mandate()
     }
 
-    /// Stops at once, archiving what is left. Returns whether the archive is whole; if not, the cause has been logged.
-    pub fn close(self) -> Result<bool, Error> {
+    /// Stops at once, archiving what is left. An archive that is not whole is [`ServerError::NotWhole`].
+    pub fn close(self) -> Result<(), Error> {
         drop(self.publisher);
-        Ok(match self.gapfill {
-            Gapfill::Elsewhere => true,
-            Gapfill::OnThread(service) => service.finish()?,
-            Gapfill::InIdleLoop(server) => server.finish()?,
-        })
+        match self.gapfill {
+            Gapfill::Elsewhere => Ok(()),
+            Gapfill::OnThread(service) => Ok(service.finish()?),
+            Gapfill::InIdleLoop(server) => Ok(server.finish()?),
+        }
     }
 }
 

@@ -135,7 +135,7 @@ fn a_successor_starts_after_what_was_taken_not_what_was_queued() {
     drop(first);
     assert_eq!(take(&mut second, EVENTS - 500), all(501..=EVENTS));
     drop(second);
-    assert!(station.close().unwrap());
+    station.close().unwrap();
 }
 
 #[test]
@@ -168,5 +168,5 @@ fn a_hand_over_behind_the_queue_repeats_nothing() {
     taken.sort_unstable();
     assert!(taken.into_iter().eq(1..=published));
     drop(members);
-    assert!(station.finish(tickcast_station::Linger::For(Duration::ZERO)).unwrap());
+    station.finish(tickcast_station::Linger::For(Duration::ZERO)).unwrap();
 }

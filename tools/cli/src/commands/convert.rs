@@ -7,7 +7,7 @@ use std::time::Duration;
 use tickcast_formats::{Format, Input, Next, Output};
 use tickcast_wire::{Channel, Event, Notice, Seq};
 
-use crate::exit::Outcome;
+use crate::exit::{Outcome, cut_short, unless_cut_short};
 use crate::log::say;
 use crate::options::input::{InputArgs, InputProgress};
 use crate::options::output::OutputArgs;
@@ -40,17 +40,18 @@ impl Args {
         let show_progress = !io::stdout().is_terminal() || self.output.format() == Format::None;
         let copied = copy(&mut input, &mut output, show_progress.then(InputProgress::new));
         let finished = output.finish();
-        copied?;
-        finished?;
+        let is_whole = unless_cut_short(copied)?;
+        unless_cut_short(finished.map_err(Into::into))?;
         say(input.summary());
-        if stopping() {
-            say(format_args!("stopped by a signal after {}", input.position()));
+        if !is_whole {
+            return Err(cut_short().context(input.position()));
         }
         Ok(Outcome::incomplete_if(input.summary().is_incomplete()))
     }
 }
 
-fn copy(input: &mut Input, output: &mut Output<Stdout>, mut progress: Option<InputProgress>) -> anyhow::Result<()> {
+/// Returns whether it reached the end of the input.
+fn copy(input: &mut Input, output: &mut Output<Stdout>, mut progress: Option<InputProgress>) -> anyhow::Result<bool> {
     let (mut seq, mut timeout) = (Seq::FIRST, Duration::ZERO);
     while !stopping() {
         match input.next_timeout(std::mem::take(&mut timeout))? {
@@ -63,7 +64,7 @@ fn copy(input: &mut Input, output: &mut Output<Stdout>, mut progress: Option<Inp
                 output.flush()?;
                 timeout = PATIENCE;
             }
-            Next::End => break,
+            Next::End => return Ok(true),
         }
         if let Some(progress) = &mut progress
             && (seq.0.is_multiple_of(EVENTS_PER_PROGRESS_UPDATE) || !timeout.is_zero())
@@ -71,7 +72,7 @@ fn copy(input: &mut Input, output: &mut Output<Stdout>, mut progress: Option<Inp
             progress.update(input);
         }
     }
-    Ok(())
+    Ok(false)
 }
 
 /// A loss in the input stays a loss in the output, and takes up as many of the output's numbers.

@@ -61,7 +61,7 @@ impl Args {
             metrics::watch_server(server.monitor());
             Ok(server)
         };
-        let (counters, is_whole) = if self.mirror { self.run_mirror(feed, bind)? } else { self.run_beside(bind)? };
+        let (counters, finished) = if self.mirror { self.run_mirror(feed, bind)? } else { self.run_beside(bind)? };
         say(format_args!(
             "answered {} requests on {} connections: {} repairs, {} replays, {} snapshots, {} commits; {} refused",
             counters.requests,
@@ -72,10 +72,7 @@ impl Args {
             counters.commits,
             counters.refused
         ));
-        if !is_whole {
-            say("warning: the archive is not whole; `tickcast verify` shows what it lacks");
-        }
-        Ok(Outcome::Done)
+        finished.map(|()| Outcome::Done)
     }
 
     /// The feed's addresses are where a mirror asks, and not where it listens.
@@ -88,7 +85,7 @@ impl Args {
     fn run_beside(
         &self,
         bind: impl Fn(Store) -> Result<Server, ServerError>,
-    ) -> anyhow::Result<(ServerCounters, bool)> {
+    ) -> anyhow::Result<(ServerCounters, anyhow::Result<()>)> {
         let store = Store::of_directory(Directory::new(&self.dir), self.archive.options(), ArchiveGate::default())?;
         let state = if store.view().is_some() { "" } else { "; waiting for a publisher to start there" };
         let mut server = bind(store)?;
@@ -97,14 +94,14 @@ impl Args {
             server.poll(Duration::from_millis(100))?;
         }
         // A signal is not kept waiting by a disk that hangs. What is not synced by then is still in the ring.
-        Ok((server.stats().counters, server.finish_within(Duration::from_millis(1500))?))
+        Ok((server.stats().counters, server.finish_within(Duration::from_millis(1500)).map_err(Into::into)))
     }
 
     fn run_mirror(
         &self,
         feed: Feed,
         bind: impl Fn(Store) -> Result<Server, ServerError> + Send + 'static,
-    ) -> anyhow::Result<(ServerCounters, bool)> {
+    ) -> anyhow::Result<(ServerCounters, anyhow::Result<()>)> {
         let mut mirror = match Mirror::open(feed, &self.dir, self.archive.options(), bind) {
             Err(error @ MirrorError::NoOrigin) => return Err(Usage(format!("{error} with --gapfill")).into()),
             opened => opened?,
@@ -115,6 +112,6 @@ impl Args {
             follower.watch_mirror(&mut mirror);
             mirror.poll(Duration::from_millis(100))?;
         }
-        Ok((mirror.stats().counters, mirror.finish()?))
+        Ok((mirror.stats().counters, mirror.finish().map_err(Into::into)))
     }
 }

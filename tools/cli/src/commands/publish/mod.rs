@@ -150,9 +150,10 @@ impl Args {
         };
         say(format_args!("published {published} events{failures}"));
         station.linger(linger, |_| stopping())?;
-        let archive_is_whole = station.close()?;
+        let closed = station.close();
         pumped?;
-        Ok(Outcome::incomplete_if(!archive_is_whole || input.is_some_and(|input| input.summary().is_incomplete())))
+        closed?;
+        Ok(Outcome::incomplete_if(input.is_some_and(|input| input.summary().is_incomplete())))
     }
 
     /// `None` if a signal came while standing by.

@@ -63,7 +63,7 @@ impl Sender {
         }
         let linger = if is_complete { linger } else { Linger::For(Duration::from_secs(1)) };
         self.station.linger(linger, |_| stopping())?;
-        self.station.close().map(drop)
+        self.station.close()
     }
 }
 
