@@ -4,15 +4,17 @@
 //! is gone. So a client that asks for what has not come yet is told how far the log goes, and not that it is missing.
 
 mod copy;
+mod sources;
 mod tail;
 
-use std::net::{SocketAddr, TcpListener};
+use std::net::SocketAddr;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use copy::Copy;
+use sources::Sources;
 use tickcast_ring::RingError;
-use tickcast_ring::host::{self, HostError};
+use tickcast_ring::host::HostError;
 use tickcast_subscriber::{Monitor, Relay};
 use tickcast_wire::{Channel, Feed, Notice, Seq, Session};
 
@@ -68,10 +70,10 @@ pub enum MirrorError {
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub struct Mirror {
+    /// Its servers are those that `sources` last chose.
     feed: Feed,
     copy: Copy,
-    /// The addresses of the feed's servers, which are those that it repairs from.
-    sources: Vec<SocketAddr>,
+    sources: Sources,
     /// With when it was opened. Dropping it starts the stream again from the end of the log.
     relay: Option<(Relay, Instant)>,
     /// When it last logged something, or last had nothing to wait for.
@@ -92,7 +94,7 @@ impl Mirror {
     ) -> Result<Self, MirrorError> {
         let copy = Copy::open(directory.as_ref(), &feed, false, options, Box::new(bind))?;
         let mirror = Self::of(feed, copy)?;
-        if mirror.sources.is_empty() { Err(MirrorError::NoOrigin) } else { Ok(mirror) }
+        if mirror.feed.gapfill.is_empty() { Err(MirrorError::NoOrigin) } else { Ok(mirror) }
     }
 
     /// As [`open`](Self::open), for a standby: the directory may be a publisher's, and the origin is named later.
@@ -108,37 +110,33 @@ impl Mirror {
     }
 
     fn of(mut feed: Feed, copy: Copy) -> Result<Self, MirrorError> {
-        let mut names = std::mem::take(&mut feed.gapfill);
-        if names.is_empty() {
-            names.extend(host::gapfill_addresses(&feed)?.iter().map(ToString::to_string));
-        }
-        let now = Instant::now();
-        let mut mirror = Self { feed, copy, sources: Vec::new(), relay: None, progress_at: now, warned_at: now };
-        names.iter().try_for_each(|name| mirror.add_source(name))?;
+        let (sources, now) = (Sources::new(&feed, copy.address)?, Instant::now());
+        feed.gapfill.clear();
+        let mut mirror = Self { feed, copy, sources, relay: None, progress_at: now, warned_at: now };
+        mirror.choose_sources();
         mirror.open_relay(None).map(|()| mirror)
     }
 
     /// Repairs from this server too, unless it is its own. Past the limit on servers, it takes the place of the last.
     #[doc(hidden)]
     pub fn add_source(&mut self, name: &str) -> Result<(), MirrorError> {
-        let (mut alone, own) = (self.feed.clone(), self.copy.address);
-        alone.gapfill = vec![name.into()];
-        let source = host::gapfill_addresses(&alone)?[0];
-        let is_here =
-            || source.ip() == own.ip() || own.ip().is_unspecified() && TcpListener::bind((source.ip(), 0)).is_ok();
-        if !(self.sources.contains(&source) || source.port() == own.port() && is_here()) {
-            self.sources.truncate(Feed::MAX_SERVERS - 1);
-            self.sources.push(source);
-            self.feed.gapfill.truncate(Feed::MAX_SERVERS - 1);
-            // Only a certificate needs the name, which would be looked up again at every restart of the stream.
-            self.feed.gapfill.push(if self.feed.tls_dir.is_some() { name.into() } else { source.to_string() });
-            self.relay = None;
-        }
+        self.sources.add(name)?;
+        self.choose_sources();
         Ok(())
     }
 
+    fn choose_sources(&mut self) {
+        if !self.relay.as_ref().is_some_and(|(relay, _)| relay.statuses().any(|(_, status)| status.origin)) {
+            self.sources.refresh();
+        }
+        if let Some(names) = self.sources.choose().filter(|names| *names != self.feed.gapfill) {
+            self.feed.gapfill = names;
+            self.relay = None;
+        }
+    }
+
     fn open_relay(&mut self, session: Option<Session>) -> Result<(), MirrorError> {
-        if !self.sources.is_empty() {
+        if !self.feed.gapfill.is_empty() {
             let relay = Relay::open(self.feed.clone(), session.or(self.copy.session()), &self.copy.ends())?;
             self.relay = Some((relay, Instant::now()));
         }
@@ -147,6 +145,7 @@ impl Mirror {
 
     /// Logs what has come, waiting at most `timeout` for something. Call it at least every 100 ms.
     pub fn poll(&mut self, mut timeout: Duration) -> Result<(), MirrorError> {
+        self.choose_sources();
         if self.relay.is_none() {
             self.open_relay(None)?;
         }
@@ -252,7 +251,7 @@ impl Mirror {
     /// Whether waiting a little would give it more of the feed.
     #[doc(hidden)]
     pub fn is_catching_up(&self) -> bool {
-        self.relay.as_ref().map_or(!self.sources.is_empty(), |(relay, opened_at)| {
+        self.relay.as_ref().map_or(!self.feed.gapfill.is_empty(), |(relay, opened_at)| {
             let is_behind = |channel| relay.standing(channel).is_some_and(|standing| standing.is_behind);
             let is_starting = self.copy.session().is_none() && relay.statuses().next().is_some();
             is_starting
