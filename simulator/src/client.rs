@@ -196,7 +196,7 @@ impl Client {
                     _ if self.unchecked.is_some() => {
                         self.unchecked.iter_mut().for_each(|taken| taken.push((message.seq(), message.time())))
                     }
-                    Some(group) => group.message(self.number, &message, facts),
+                    Some(group) => group.message((self.number, self.work_ns), &message, facts),
                     None => self.checker.message(&message, facts),
                 }
                 self.worst_latency_ns = self.worst_latency_ns.max(now_ns - message.time().0);

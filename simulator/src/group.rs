@@ -1,11 +1,12 @@
 //! Holds a group to its promise, from what its members are given and what passes between them and the server.
 //!
-//! The group starts at the first message, so all that matches is owed to some member.
+//! The group starts at the first message, so all that matches is owed to some member; or with a snapshot, and then of
+//! what came before that only each topic's last message is.
 
 use std::collections::{HashMap, HashSet};
 
 use tickcast_wire::control::{Refusal, Reply, Request, SLOTS, SlotOffsets};
-use tickcast_wire::{Channel, Message, Mode, Notice, Seq, Session};
+use tickcast_wire::{Channel, Message, Mode, Notice, Seq, Session, Via};
 
 use crate::MS;
 use crate::checker::Facts;
@@ -29,6 +30,8 @@ pub(crate) struct GroupChecker {
     verified: [[usize; SLOTS]; 3],
     /// For each channel and slot, the offset that has been acknowledged.
     stored: [[Seq; SLOTS]; 3],
+    /// For each channel, where the stream follows the group's snapshot.
+    pub(crate) snapshot_at: [Seq; 3],
     /// The member that was last given each slot, and when it got it from another.
     owners: [Option<(usize, u64)>; SLOTS],
     /// By member and request: commits that are unanswered, and the slots in them that were another's.
@@ -50,6 +53,7 @@ impl GroupChecker {
             watermarks: HashMap::new(),
             verified: [[0; SLOTS]; 3],
             stored: [[Seq(0); SLOTS]; 3],
+            snapshot_at: [Seq(0); 3],
             owners: [None; SLOTS],
             commits: HashMap::new(),
             repeats: 0,
@@ -58,7 +62,8 @@ impl GroupChecker {
         }
     }
 
-    pub(crate) fn message(&mut self, member: usize, message: &Message<'_>, facts: Facts<'_>) {
+    /// The member takes `work_ns` over each message.
+    pub(crate) fn message(&mut self, (member, work_ns): (usize, u64), message: &Message<'_>, facts: Facts<'_>) {
         let (channel, seq) = (message.channel(), message.seq());
         let history = facts.ledger.history(self.session, channel);
         let index = history.identify(message);
@@ -70,15 +75,17 @@ impl GroupChecker {
             return given.push(seq);
         }
         let (owner, since_ns) = self.owners[slot].expect("nobody was given the slot");
+        // It may read what came before a reset at one look, and find the reset at the next.
+        let may_be_unaware = facts.now_ns < since_ns + UNAWARE_NS + 2 * work_ns;
         if owner == member {
-            assert!(
-                seq >= self.stored[channel.index()][slot] || facts.now_ns < since_ns + UNAWARE_NS,
-                "{seq} was committed, and came again"
-            );
+            assert!(seq >= self.stored[channel.index()][slot] || may_be_unaware, "{seq} was committed, and came again");
         } else {
-            assert!(facts.now_ns < since_ns + UNAWARE_NS, "member {member} got {seq}, whose slot is {owner}'s");
+            assert!(may_be_unaware, "member {member} got {seq}, whose slot is {owner}'s");
         }
-        let overtook = record.previous.is_some_and(|previous| !self.is_done(channel, previous));
+        let snapshot_at = self.snapshot_at[channel.index()];
+        assert!(message.via() != Via::Snapshot || seq < snapshot_at, "{seq} is the stream's, and came in a snapshot");
+        let previous = record.previous.filter(|&previous| history.records[previous].seq >= snapshot_at);
+        let overtook = previous.is_some_and(|previous| !self.is_done(channel, previous));
         assert!(!overtook || self.mode == Mode::Shared, "{seq} overtook its topic's previous message");
         self.repeats += u64::from(self.is_done(channel, index));
         self.mark(member, channel, index);
@@ -115,6 +122,7 @@ impl GroupChecker {
                     }
                 }
             }
+            Reply::SnapshotAt { channel, next, .. } => self.snapshot_at[channel.index()] = next,
             Reply::Committed { id } => {
                 let (channel, offsets, trespasses) = self.commits.remove(&(member, id)).unwrap();
                 assert!(!trespasses, "member {member} committed a slot that it had lost");
@@ -135,8 +143,10 @@ impl GroupChecker {
         let history = ledger.history(self.session, channel);
         for index in self.verified[channel.index()][slot]..history.index(offset) {
             let record = &history.records[index];
-            let owed =
-                self.slot_of(record) == slot && self.topics >> record.topic & 1 == 1 && record.topic != WATERMARK;
+            let owed = self.slot_of(record) == slot
+                && self.topics >> record.topic & 1 == 1
+                && record.topic != WATERMARK
+                && (record.seq >= self.snapshot_at[channel.index()] || history.is_latest(index));
             assert!(
                 !owed || self.kept.contains(&(channel, index)),
                 "offset {offset} passes {}, which nobody kept",

@@ -50,6 +50,11 @@ impl History {
         self.records.partition_point(|record| record.seq < seq)
     }
 
+    /// Whether a record is the last of its topic.
+    pub(crate) fn is_latest(&self, index: usize) -> bool {
+        self.latest[&self.records[index].topic] == index
+    }
+
     /// The index of a delivered message, which must be the one that was published under its number.
     pub(crate) fn identify(&self, message: &Message<'_>) -> usize {
         let (index, seq) = (self.index(message.seq()), message.seq());

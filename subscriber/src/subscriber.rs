@@ -19,6 +19,9 @@ const IDLE_POLL_EVERY_NS: u64 = 2_000_000;
 const MAINTAIN_EVERY_NS: u64 = 20_000_000;
 /// How often a member attends to its lease while the application works through a batch.
 const BUSY_MEMBER_EVERY_NS: u64 = 10_000_000;
+/// Any other subscriber must only show a publisher that it is getting on, and reads the clock once in so many events.
+const BUSY_EVERY_NS: u64 = 250_000_000;
+const EVENTS_BETWEEN_CLOCK_READS: u8 = 16;
 /// A ring cannot wake a sleeper.
 const SHARED_MEMORY_NAP: Duration = Duration::from_millis(1);
 /// A call returns after this many turns, even if the feed is busy with topics that are not wanted.
@@ -40,6 +43,8 @@ pub struct Subscriber {
     /// The last turn found something, so the poller may not tell of what is left.
     busy: bool,
     failed: bool,
+    /// Events since the last turn, or the last look at the clock.
+    untimed_events: u8,
     polled_ns: u64,
     maintained_ns: u64,
 }
@@ -83,6 +88,7 @@ impl Subscriber {
             is_member,
             busy,
             failed,
+            untimed_events: 0,
             polled_ns,
             maintained_ns,
         })
@@ -135,6 +141,18 @@ impl Subscriber {
     /// Starts to commit every event that has been taken, without waiting. It does nothing outside a group.
     pub fn commit(&mut self) {
         self.engine.commit();
+    }
+
+    /// Keeps a member's lease, and makes hand-overs wait, without taking an event or counting any as processed. Call it
+    /// several times a second during work that takes longer than that, for as long as the work is getting on.
+    pub fn keep_lease(&mut self) -> Result<(), Error> {
+        self.engine.set_working(true);
+        let attended = self.attend(host::monotonic_ns(), true);
+        self.engine.set_working(false);
+        if self.engine.can_receive() {
+            self.busy |= self.live.receive(&mut self.engine);
+        }
+        attended.map(drop)
     }
 
     /// Commits, and waits until gap-fill says that the offsets would survive power loss.
@@ -199,7 +217,8 @@ impl Subscriber {
 
     #[inline]
     pub(crate) fn advance(&mut self) -> Result<bool, Error> {
-        if self.is_member {
+        self.untimed_events += 1;
+        if self.is_member || self.untimed_events == EVENTS_BETWEEN_CLOCK_READS {
             self.attend_if_long_busy()?;
         }
         if let Some(poster) = &mut self.poster
@@ -210,18 +229,21 @@ impl Subscriber {
         if self.engine.advance() { Ok(true) } else { self.fetch() }
     }
 
-    /// The one clock read for each event that a member pays: a slow application must not cost it its lease, nor be
-    /// given events after it has lapsed.
+    /// A member pays for a clock read at each event: a slow application must not cost it its lease, nor be given events
+    /// after it has lapsed.
     fn attend_if_long_busy(&mut self) -> Result<(), Error> {
+        self.untimed_events = 0;
         if self.engine.is_drained() {
             return Ok(());
         }
         let now_ns = host::monotonic_ns();
-        if now_ns - self.polled_ns >= BUSY_MEMBER_EVERY_NS { self.attend(now_ns, true).map(drop) } else { Ok(()) }
+        let every_ns = if self.is_member { BUSY_MEMBER_EVERY_NS } else { BUSY_EVERY_NS };
+        if now_ns - self.polled_ns >= every_ns { self.attend(now_ns, true).map(drop) } else { Ok(()) }
     }
 
     /// Takes turns until there is an event, or nothing more to read.
     fn fetch(&mut self) -> Result<bool, Error> {
+        self.untimed_events = 0;
         for _ in 0..TURNS_A_CALL {
             if self.is_finished() {
                 break;

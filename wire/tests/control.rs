@@ -38,9 +38,18 @@ fn requests(rng: &mut Rng) -> Vec<Request> {
         Request::Follow { id, session, channel, from: rng.bool().then(|| seq(rng)) },
         Request::Locate { id, session, channel, from: Timestamp(number(rng)), to: Timestamp(number(rng)) },
         Request::Snapshot { id, session, channel, prefix: words(rng) },
-        Request::Join { id, session, group, mode, channels, patterns_digest, patterns: words(rng) },
+        Request::Join {
+            id,
+            session,
+            group,
+            mode,
+            channels,
+            patterns_digest,
+            patterns: words(rng),
+            snapshot_at: positions(rng),
+        },
         Request::Commit { id, generation, channel, offsets: offsets(rng) },
-        Request::Renew { id, generation },
+        Request::Renew { id, generation, working: rng.bool() },
         Request::NextGroup { id, after: words(rng) },
         Request::ResetGroup { id, session, group: words(rng), offsets: positions(rng) },
         Request::DeleteGroup { id, group: words(rng) },
@@ -86,8 +95,19 @@ fn replies(rng: &mut Rng) -> Vec<Reply> {
     };
     let (address, name, losses) = (groups[0], words(rng), losses(rng));
     let subscriber = SubscriberStatus { client, address, name, silent_ns, lag, requests, losses };
-    let refusals =
-        [Other, BadRequest, WrongSession, Busy, Unsupported, GroupConflict, Replaced, BadOffset, Storage, Elsewhere];
+    let refusals = [
+        Other,
+        BadRequest,
+        WrongSession,
+        Busy,
+        Unsupported,
+        GroupConflict,
+        Replaced,
+        BadOffset,
+        Storage,
+        Elsewhere,
+        Full,
+    ];
     vec![
         Reply::Status { id, feed: rng.bool().then_some(feed) },
         Reply::Missing { id, channel, range: seq(rng)..seq(rng) },
@@ -100,6 +120,7 @@ fn replies(rng: &mut Rng) -> Vec<Reply> {
         Reply::Renewed { id, complete: rng.bool() },
         Reply::Group { id, group: rng.bool().then_some(group) },
         Reply::Overview { id, overview },
+        Reply::SnapshotAt { id, channel, next: seq(rng) },
         Reply::Subscribers { id, page: vec![subscriber; rng.usize(..4)] },
     ]
 }
@@ -136,6 +157,17 @@ fn everything_round_trips_and_ignores_later_fields() {
             assert_eq!(Reply::decode(&Frame::parse(&bytes).unwrap()).as_ref(), Ok(&reply));
             assert_eq!(decode(&[&bytes[32..], b"later"].concat()).1, Ok(reply));
         }
+    }
+}
+
+#[test]
+fn a_join_and_a_renewal_are_read_without_the_fields_that_were_added() {
+    let renew = [&[8][..], &7_u64.to_le_bytes(), &9_u64.to_le_bytes()].concat();
+    assert_eq!(decode(&renew).0, Ok(Request::Renew { id: 7, generation: 9, working: false }));
+    // Whether or not padding follows the last field.
+    for length in 0..8 {
+        let join = [&[6][..], &[0; 8 + 4 + 2 + 1 + 8 + 8], &[length, 0], &vec![b'a'; length.into()]].concat();
+        assert!(matches!(decode(&join).0, Ok(Request::Join { snapshot_at, .. }) if snapshot_at.is_empty()));
     }
 }
 

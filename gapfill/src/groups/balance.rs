@@ -27,12 +27,19 @@ pub(super) struct Pace {
 
 /// Those of these slots that are not committed up to the ends.
 pub(super) fn unfinished(slots: u64, record: &Record, ends: &[(Channel, Seq)]) -> u64 {
-    let is_short = |&slot: &usize| ends.iter().any(|&(channel, end)| record.offset(channel, slot).max(Seq::FIRST) < end);
+    let is_short =
+        |&slot: &usize| ends.iter().any(|&(channel, end)| record.offset(channel, slot).max(Seq::FIRST) < end);
     slots & (0..SLOTS).filter(is_short).fold(0, |short, slot| short | 1 << slot)
 }
 
 /// Times the member at `index`, which has just renewed, and makes more slots due to it if it is free.
-pub(super) fn offer_work(members: &mut [Member], index: usize, record: &Record, ends: Vec<(Channel, Seq)>, now: Duration) {
+pub(super) fn offer_work(
+    members: &mut [Member],
+    index: usize,
+    record: &Record,
+    ends: Vec<(Channel, Seq)>,
+    now: Duration,
+) {
     let member = &mut members[index];
     if unfinished(member.due, record, &member.pace.target) != 0 {
         return;
@@ -54,7 +61,9 @@ pub(super) fn offer_work(members: &mut [Member], index: usize, record: &Record, 
     } else {
         // Shares even out a slot at a time, so a member that is still slow is given little.
         match settled().max_by_key(|(_, other)| other.due.count_ones()) {
-            Some((giver, other)) if !is_resting && other.due.count_ones() > owned + 1 => (giver, choose(1, [other.due])),
+            Some((giver, other)) if !is_resting && other.due.count_ones() > owned + 1 => {
+                (giver, choose(1, [other.due]))
+            }
             _ => return,
         }
     };

@@ -12,6 +12,7 @@ use tickcast_wire::control::{GroupName, LEASE, Mode, Refusal, Reply, Request, SL
 use tickcast_wire::{Channel, Seq, Session};
 
 use self::claims::Claims;
+use super::balance::{offer_work, unfinished};
 use super::journal::Journal;
 use super::record::{Patterns, all_slots_at};
 use super::roster::{Member, Roster};
@@ -102,17 +103,22 @@ impl Coordinator {
         let Some(request) = self.screen((connection, subscriber), request)? else { return Ok(()) };
         let asker = |id| Asker { connection, id };
         match request {
-            Request::Join { id, session, group, mode, channels, patterns_digest, patterns } => {
+            Request::Join { id, session, group, mode, channels, patterns_digest, patterns, snapshot_at } => {
                 let name = parse_name(&group)?;
                 shelves.check(session, Channel(channels.checked_ilog2().unwrap_or(0) as u8))?;
                 let patterns = Some(Patterns { digest: patterns_digest, text: patterns.chars().take(250).collect() });
-                let wanted = Record { mode, channels, patterns, ..Record::new(session) };
+                let mut wanted = Record { mode, channels, patterns, ..Record::new(session) };
+                for (channel, next) in snapshot_at {
+                    if wanted.followed().any(|followed| followed == channel) {
+                        wanted.start_with_snapshot(channel, next.min(shelves.extent(channel).available.end));
+                    }
+                }
                 self.join(name, Member::new(asker(id), subscriber, now), wanted, now)
             }
             Request::Commit { id, generation, channel, offsets } => {
                 self.commit(asker(id), generation, (channel, &offsets), shelves)
             }
-            Request::Renew { id, generation } => self.renew(asker(id), generation, shelves, now),
+            Request::Renew { id, generation, working } => self.renew(asker(id), (generation, working), shelves, now),
             Request::NextGroup { id, after } => {
                 self.mail.push((connection, Reply::Group { id, group: self.group_after(&after, shelves.session()) }));
                 Ok(())
@@ -130,9 +136,9 @@ impl Coordinator {
         if let Some(why) = self.problem(&name, Some(wanted.session)) {
             return Err((Refusal::BadOffset, why));
         } else if self.groups.len() >= MAX_GROUPS && !self.groups.contains_key(&name) {
-            return Err((Refusal::Busy, format!("the server has its limit of {MAX_GROUPS} groups; delete some")));
+            return Err((Refusal::Full, format!("the server has its limit of {MAX_GROUPS} groups; delete some")));
         }
-        let new = || Group { record: wanted.clone(), roster: Roster::default(), restored: false };
+        let new = || Group { record: Record::new(wanted.session), roster: Roster::default(), restored: false };
         let Group { record, roster, restored } = self.groups.entry(name.clone()).or_insert_with(new);
         // A subscriber that has connected again does not wait for the lease of its own dead connection.
         let yields = |other: &Member| {
@@ -146,7 +152,7 @@ impl Coordinator {
                 format!("group {name} is exclusive and has a member; stop that one, or use another group or mode");
             return Err((Refusal::GroupConflict, why));
         } else if rivals >= MAX_MEMBERS {
-            return Err((Refusal::Busy, format!("group {name} has its limit of {MAX_MEMBERS} members")));
+            return Err((Refusal::Full, format!("group {name} has its limit of {MAX_MEMBERS} members")));
         }
         for other in roster.members.extract_if(.., |other| yields(other)) {
             self.memberships.remove(&other.asker.connection);
@@ -156,7 +162,10 @@ impl Coordinator {
             let before = record.clone();
             record.change_mode(wanted.mode);
             (record.channels, record.patterns) = (wanted.channels, wanted.patterns);
-            if *record != before {
+            if record.offsets.is_empty() {
+                (record.offsets, record.snapshot_at) = (wanted.offsets, wanted.snapshot_at);
+            }
+            if *record != before && !record.offsets.is_empty() {
                 self.journal.changed(&name);
             }
         }
@@ -216,8 +225,7 @@ impl Coordinator {
             advances = true;
         }
         if advances {
-            let stored = record.offsets.entry(channel).or_insert_with(|| all_slots_at(Seq(0)));
-            stored.iter_mut().zip(offsets.iter()).for_each(|(stored, &offset)| *stored = offset.max(*stored));
+            record.advance(channel, offsets);
             self.journal.changed(name);
         }
         self.journal.acknowledge(name, asker, &mut self.mail);
@@ -227,7 +235,7 @@ impl Coordinator {
     fn renew(
         &mut self,
         asker: Asker,
-        generation: u64,
+        (generation, working): (u64, bool),
         shelves: &mut Shelves<'_>,
         now: Duration,
     ) -> Result<(), Refused> {
@@ -237,13 +245,15 @@ impl Coordinator {
         if generation > member.generation {
             return Err((Refusal::BadRequest, format!("generation {generation} has not been given to this member")));
         }
-        member.renew(generation, now);
+        member.renew(generation, working, now);
+        let ends: Vec<_> = record.followed().map(|channel| (channel, shelves.extent(channel).available.end)).collect();
         let complete = self.journal.is_saved(&name)
-            && record.followed().all(|channel| {
-                let extent = shelves.extent(channel);
-                let at_end = |slot| record.offset(channel, slot).max(Seq::FIRST) >= extent.available.end;
-                extent.ended && (0..SLOTS).all(at_end)
-            });
+            && record.followed().all(|channel| shelves.extent(channel).ended)
+            && unfinished(u64::MAX, record, &ends) == 0;
+        let index = roster.members.iter().position(|member| member.asker.connection == asker.connection);
+        if let Some(index) = index.filter(|_| record.mode == Mode::Shared) {
+            offer_work(&mut roster.members, index, record, ends, now);
+        }
         self.mail.push((asker.connection, Reply::Renewed { id: asker.id, complete }));
         self.rebalance(&name, now);
         Ok(())
@@ -283,6 +293,12 @@ impl Coordinator {
         }
         roster.rebalance(record.mode, now, &mut self.generation, |member| {
             let Asker { connection, id } = member.asker;
+            self.mail.extend(
+                record
+                    .snapshot_at
+                    .iter()
+                    .map(|(&channel, &next)| (connection, Reply::SnapshotAt { id, channel, next })),
+            );
             for channel in record.followed() {
                 let offsets = record.offsets.get(&channel).cloned().unwrap_or_else(|| all_slots_at(Seq(0)));
                 self.mail.push((connection, Reply::Offsets { id, channel, offsets }));

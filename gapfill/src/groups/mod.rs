@@ -4,6 +4,7 @@
 //! |---|---|
 //! | `coordinator` | Answers requests, for all groups |
 //! | `roster` | One group's members, and who owns each slot |
+//! | `balance` | Moves a shared group's slots to whoever is free |
 //! | `record` | What is stored for one group, and its text |
 //! | `journal` | Which replies wait for which sync |
 //! | `folder` | The files |
@@ -11,6 +12,7 @@
 //! | `admin` | Lists, resets and deletes, for an operator |
 
 mod admin;
+mod balance;
 mod coordinator;
 mod folder;
 mod journal;

@@ -11,7 +11,8 @@ use tickcast_wire::{Channel, Seq, Session};
 use xxhash_rust::xxh3::xxh3_64;
 
 const TITLE: &str = "tickcast offsets ";
-const VERSION: u64 = 1;
+/// Version 2 adds `snapshot` lines. A record that has none is written as version 1.
+const VERSION: u64 = 2;
 
 /// Every group's record, or why it cannot be read.
 pub(crate) type Stored = BTreeMap<GroupName, Result<Record, String>>;
@@ -31,6 +32,8 @@ pub(crate) struct Record {
     /// `None` after a reset: the next member may bring any.
     pub(crate) patterns: Option<Patterns>,
     pub(crate) offsets: BTreeMap<Channel, SlotOffsets>,
+    /// Where the stream follows the snapshot that the group started with, until every slot has got there.
+    pub(crate) snapshot_at: BTreeMap<Channel, Seq>,
 }
 
 pub(super) fn all_slots_at(offset: Seq) -> SlotOffsets {
@@ -43,7 +46,14 @@ fn lowest(offsets: &SlotOffsets) -> Seq {
 
 impl Record {
     pub(super) fn new(session: Session) -> Self {
-        Self { session, mode: Mode::default(), channels: 0, patterns: None, offsets: BTreeMap::new() }
+        Self {
+            session,
+            mode: Mode::default(),
+            channels: 0,
+            patterns: None,
+            offsets: BTreeMap::new(),
+            snapshot_at: BTreeMap::new(),
+        }
     }
 
     pub(super) fn followed(&self) -> impl Iterator<Item = Channel> {
@@ -59,6 +69,20 @@ impl Record {
         self.offsets.get(&channel).map_or(Seq(0), lowest)
     }
 
+    /// Makes every slot of a channel owe the last values below `next`, and the stream from there.
+    pub(super) fn start_with_snapshot(&mut self, channel: Channel, next: Seq) {
+        self.snapshot_at.insert(channel, next);
+        self.advance(channel, &all_slots_at(Seq::FIRST));
+    }
+
+    /// Moves offsets forward, never back.
+    pub(super) fn advance(&mut self, channel: Channel, offsets: &SlotOffsets) {
+        let stored = self.offsets.entry(channel).or_insert_with(|| all_slots_at(Seq(0)));
+        stored.iter_mut().zip(offsets.iter()).for_each(|(stored, &offset)| *stored = offset.max(*stored));
+        let least = lowest(stored);
+        self.snapshot_at.retain(|&of, next| of != channel || least < *next);
+    }
+
     /// Key-shared puts messages in other slots than the rest do. Across that change every slot goes back to the
     /// lowest offset, which may repeat messages and cannot skip any.
     pub(super) fn change_mode(&mut self, mode: Mode) {
@@ -70,12 +94,16 @@ impl Record {
 
     pub(super) fn encode(&self) -> String {
         let Self { session, mode, channels, .. } = self;
-        let mut text = format!("{TITLE}{VERSION}\nsession {session}\nmode {mode}\nchannels {channels:x}\n");
+        let version = if self.snapshot_at.is_empty() { 1 } else { VERSION };
+        let mut text = format!("{TITLE}{version}\nsession {session}\nmode {mode}\nchannels {channels:x}\n");
         if let Some(patterns) = &self.patterns {
             let _ = writeln!(text, "patterns {:016x} {}", patterns.digest, patterns.text);
         }
         for (channel, offsets) in &self.offsets {
             let _ = writeln!(text, "offsets {channel} {}", offsets.map(|offset| offset.to_string()).join(" "));
+        }
+        for (channel, next) in &self.snapshot_at {
+            let _ = writeln!(text, "snapshot {channel} {next}");
         }
         format!("{text}checksum {:016x}\n", xxh3_64(text.as_bytes()))
     }
@@ -117,6 +145,10 @@ impl Record {
                     let offsets = words.map(|word| word.parse().ok().map(Seq)).collect::<Option<Vec<_>>>()?;
                     record.offsets.insert(channel, offsets.try_into().ok()?);
                 }
+                ("snapshot", value) => {
+                    let (channel, next) = value.split_once(' ')?;
+                    record.snapshot_at.insert(Channel(channel.parse().ok()?), Seq(next.parse().ok()?));
+                }
                 _ => return None,
             }
         }
@@ -141,6 +173,14 @@ mod tests {
     }
 
     #[test]
+    fn the_fixture_of_version_2_opens_and_is_written_the_same() {
+        let fixture = include_str!("../../tests/fixtures/risk-v2.offsets");
+        let record = Record::decode(fixture).unwrap();
+        assert_eq!((record.lowest(Channel(0)), record.snapshot_at[&Channel(0)]), (Seq(100), Seq(150)));
+        assert_eq!(record.encode(), fixture);
+    }
+
+    #[test]
     fn any_cut_or_changed_byte_is_an_error() {
         for at in 0..FIXTURE.len() {
             assert!(Record::decode(&FIXTURE[..at]).is_err(), "cut at {at}");
@@ -152,6 +192,6 @@ mod tests {
 
     #[test]
     fn a_newer_version_is_refused_by_name() {
-        assert!(Record::decode("tickcast offsets 2\n").unwrap_err().contains("format version 2"));
+        assert!(Record::decode("tickcast offsets 3\n").unwrap_err().contains("format version 3"));
     }
 }

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use tickcast_wire::control::{LEASE, Mode, SLOTS};
 
+use super::balance::Pace;
 use crate::server::{Asker, ConnectionId};
 
 /// Sets of slots are a bit for each.
@@ -18,7 +19,8 @@ pub(super) struct Member {
     pub(super) generation: u64,
     pub(super) assigned: u64,
     /// What it will have once others have let go.
-    due: u64,
+    pub(super) due: u64,
+    pub(super) pace: Pace,
     /// Taken from it and not yet released, oldest first.
     revoked: Vec<Revocation>,
     /// The generation at which it was last given each slot.
@@ -35,7 +37,17 @@ struct Revocation {
 impl Member {
     pub(super) fn new(asker: Asker, subscriber: Option<u64>, now: Duration) -> Self {
         let (revoked, granted) = (Vec::new(), [0; SLOTS]);
-        Self { asker, subscriber, generation: 0, assigned: 0, due: 0, revoked, granted, renewed_at: now }
+        Self {
+            asker,
+            subscriber,
+            generation: 0,
+            assigned: 0,
+            due: 0,
+            pace: Pace::default(),
+            revoked,
+            granted,
+            renewed_at: now,
+        }
     }
 
     fn held(&self) -> u64 {
@@ -47,9 +59,18 @@ impl Member {
         self.held() >> slot & 1 == 1 && self.granted[slot] <= generation
     }
 
-    pub(super) fn renew(&mut self, generation: u64, now: Duration) {
+    /// Whether no slot is on its way to it or from it.
+    pub(super) fn is_settled(&self) -> bool {
+        self.due == self.assigned && self.revoked.is_empty()
+    }
+
+    /// One that is `working` gets a whole lease again to release what it still holds.
+    pub(super) fn renew(&mut self, generation: u64, working: bool, now: Duration) {
         self.renewed_at = now;
         self.revoked.retain(|revocation| revocation.generation > generation);
+        if working {
+            self.revoked.iter_mut().for_each(|revocation| revocation.at = now);
+        }
     }
 
     pub(super) fn is_overdue(&self, now: Duration) -> bool {
@@ -105,6 +126,11 @@ impl Roster {
     fn plan(&mut self, mode: Mode, now: Duration) {
         let (mut able, overdue): (Vec<_>, Vec<_>) = self.members.iter_mut().partition(|member| !member.is_overdue(now));
         overdue.into_iter().for_each(|member| member.due = 0);
+        // A shared group's shares follow its members' pace until one comes or goes.
+        let is_covered = able.iter().fold(0, |slots, member| slots | member.due) == u64::MAX;
+        if mode == Mode::Shared && is_covered && able.iter().all(|member| member.generation != 0) {
+            return;
+        }
         // Stable, so the longest-standing comes first among equals. Those that have most keep the odd slots.
         able.sort_by_key(|member| member.due.count_zeros());
         let sharers = if matches!(mode, Mode::Shared | Mode::KeyShared) { able.len() } else { 1 };
@@ -121,8 +147,8 @@ impl Roster {
     }
 }
 
-/// Up to `count` slots: all that it can from the first set, and the rest from the second.
-fn choose(count: u32, sets: [u64; 2]) -> u64 {
+/// Up to `count` slots: all that it can from the first set, and the rest from the next.
+pub(super) fn choose(count: u32, sets: impl IntoIterator<Item = u64>) -> u64 {
     let mut chosen = 0u64;
     for mut set in sets {
         while set != 0 && chosen.count_ones() < count {

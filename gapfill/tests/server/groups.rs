@@ -116,6 +116,35 @@ fn a_member_that_renews_but_never_releases_is_replaced() {
 }
 
 #[test]
+fn a_member_that_is_still_working_is_given_time_to_release() {
+    let mut world = World::new();
+    let [(first, own), (second, waiting)] = [(); 2].map(|()| world.member(Mode::KeyShared));
+    for _ in 0..20 {
+        world.send(first, &Request::Renew { id: 72, generation: own.generation, working: true });
+        assert_eq!(world.renewing(&[(second, waiting.generation)], 500), []);
+    }
+    assert_eq!(assignment(&world.renewing(&[(second, waiting.generation)], 3250)).slots, ALL);
+}
+
+#[test]
+fn a_group_remembers_its_snapshot_until_every_slot_is_past_it() {
+    let mut world = World::new();
+    let mut request = join(Session(1), "desk", Mode::Exclusive, "EQ/>");
+    let Request::Join { snapshot_at, .. } = &mut request else { unreachable!() };
+    snapshot_at.push((Channel(0), Seq(90)));
+    let pending = Heard::Reply(Reply::SnapshotAt { id: JOIN_ID, channel: Channel(0), next: Seq(90) });
+    for (offset, slots, committed) in [(1, ALL, 50), (50, ALL - 1, 95), (50, ALL, 95), (95, ALL, 95)] {
+        let member = world.connect();
+        let heard = world.ask(member, &request);
+        assert_eq!((assignment(&heard).offsets[0], heard.contains(&pending)), (offset, offset < 90));
+        world.send(member, &commit(assignment(&heard).generation, slots, committed));
+        world.pass(100);
+        assert!(world.hear(member).contains(&COMMITTED));
+        world.restart();
+    }
+}
+
+#[test]
 fn members_must_agree_and_an_empty_group_minds_only_its_patterns() {
     let mut world = World::new();
     let ((member, own), other) = (world.member(Mode::KeyShared), world.connect());
@@ -199,12 +228,12 @@ fn members_and_groups_past_their_limits_are_refused() {
         world.member(Mode::Failover);
     }
     let late = world.connect();
-    world.assert_refused(late, &join(Session(1), "desk", Mode::Failover, "EQ/>"), Refusal::Busy, &["256"]);
+    world.assert_refused(late, &join(Session(1), "desk", Mode::Failover, "EQ/>"), Refusal::Full, &["256"]);
     for number in 1..4096 {
         let connection = world.connect();
         world.send(connection, &join(Session(1), &format!("g{number}"), Mode::Exclusive, ""));
     }
-    world.assert_refused(late, &join(Session(1), "more", Mode::Exclusive, ""), Refusal::Busy, &["4096"]);
+    world.assert_refused(late, &join(Session(1), "more", Mode::Exclusive, ""), Refusal::Full, &["4096"]);
 }
 
 #[test]

@@ -57,7 +57,7 @@ fn bad_requests_are_refused_by_type_and_the_connection_goes_on() {
         (range(4, Session(2), 1..2), Refusal::WrongSession, "00000001"),
         (Request::Follow { id: 4, session, channel: Channel(200), from: None }, Refusal::BadRequest, "channel 200"),
         (Request::Locate { id: 4, session, channel: ZERO, from, to }, Refusal::BadRequest, "reversed"),
-        (Request::Renew { id: 4, generation: 1 }, Refusal::Replaced, "not a member"),
+        (Request::Renew { id: 4, generation: 1, working: false }, Refusal::Replaced, "not a member"),
     ] {
         let heard = client.ask(&request);
         assert!(matches!(heard.refusal(), (4, found, why) if found == refusal && why.contains(word)), "{heard:?}");

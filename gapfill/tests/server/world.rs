@@ -73,7 +73,16 @@ pub(crate) const COMMITTED: Heard = Heard::Reply(Reply::Committed { id: 71 });
 
 pub(crate) fn join(session: Session, group: &str, mode: Mode, patterns: &str) -> Request {
     let (group, patterns_digest) = (group.into(), patterns.bytes().map(u64::from).sum());
-    Request::Join { id: JOIN_ID, session, group, mode, channels: 1, patterns_digest, patterns: patterns.into() }
+    Request::Join {
+        id: JOIN_ID,
+        session,
+        group,
+        mode,
+        channels: 1,
+        patterns_digest,
+        patterns: patterns.into(),
+        snapshot_at: Vec::new(),
+    }
 }
 
 pub(crate) fn commit(generation: u64, slots: u64, offset: u64) -> Request {
@@ -82,7 +91,7 @@ pub(crate) fn commit(generation: u64, slots: u64, offset: u64) -> Request {
 }
 
 pub(crate) fn renew(generation: u64) -> Request {
-    Request::Renew { id: 72, generation }
+    Request::Renew { id: 72, generation, working: false }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -1,5 +1,6 @@
 //! Members that stall, die or fall behind.
 
+use tickcast_subscriber::Start;
 use tickcast_wire::{Channel, Mode};
 
 use crate::ledger::WATERMARK;
@@ -119,4 +120,90 @@ fn what_a_member_never_committed_by_hand_goes_to_its_successor() {
     world.clients[0].kill(world.now_ns);
     world.finish();
     assert_eq!(world.around.group.unwrap().repeats, 500);
+}
+
+#[test]
+fn a_snapshot_is_finished_by_whoever_gets_its_slots() {
+    for (mode, is_killed) in
+        [Mode::Failover, Mode::Shared, Mode::KeyShared].into_iter().flat_map(|it| [(it, false), (it, true)])
+    {
+        let mut world = World::new(0, 1, 1, true);
+        world.start_log();
+        world.publish(2000);
+        world.run(MS);
+        world.join(mode, |settings| settings.start = Start::Snapshot);
+        world.clients[0].work_ns = 100 * MS;
+        world.run(500 * MS);
+        world.join(mode, |settings| settings.start = Start::Snapshot);
+        world.run(500 * MS);
+        world.publish(20);
+        assert!((1..20).contains(&world.clients[0].engine.stats().delivered));
+        match is_killed {
+            true => world.clients[0].kill(world.now_ns),
+            false => world.clients[0].leave(&mut world.around),
+        }
+        world.finish();
+        let delivered: u64 = world.clients.iter().map(|client| client.engine.stats().delivered).sum();
+        let repeats = world.around.group.unwrap().repeats;
+        assert!(
+            delivered - repeats <= 80 && repeats <= if is_killed { 3 } else { 0 },
+            "{mode}: {delivered}, {repeats}"
+        );
+    }
+}
+
+#[test]
+fn a_shared_group_keeps_up_with_one_member_a_hundred_times_slower() {
+    for backlog in [0, 20_000] {
+        let mut world = World::new(0, 1, 1, true);
+        world.start_log();
+        world.publish(backlog);
+        world.run(MS);
+        for work_ns in [20 * MS, 200 * US, 200 * US] {
+            let member = world.join(Mode::Shared, |_| {});
+            world.clients[member].work_ns = work_ns;
+        }
+        world.publisher.market = Some(Market { pause_ns: 5 * MS, burst: 19 });
+        world.run(8 * SECOND);
+        world.clients.iter_mut().for_each(|client| client.worst_latency_ns = 0);
+        world.run(8 * SECOND);
+        assert!(world.clients.iter().all(|client| client.worst_latency_ns < 3 * SECOND));
+
+        // It gets its share back once it has recovered.
+        world.publisher.market = Some(Market { pause_ns: 5 * MS, burst: 3 });
+        world.clients[0].work_ns = 200 * US;
+        world.run(15 * SECOND);
+        let before = world.clients[0].engine.stats().delivered;
+        world.run(SECOND);
+        assert!(world.clients[0].engine.stats().delivered > before + 100);
+        world.finish();
+        assert_eq!(world.around.group.unwrap().repeats, 0);
+    }
+}
+
+#[test]
+fn a_member_that_goes_back_for_a_slot_gets_no_watermark_twice() {
+    let mut world = pair(Mode::Shared);
+    world.publisher.watermarks = 0.2;
+    // The second is slow, so it loses all its slots to the first, and is later given some of them again.
+    for member in [1, 0] {
+        world.clients[member].work_ns = 400 * MS;
+        world.run(4 * SECOND);
+        world.clients[member].work_ns = 0;
+    }
+    world.finish();
+    let group = world.around.group.unwrap();
+    assert!(group.hand_overs > 64 && group.watermarks.len() == 2);
+}
+
+#[test]
+fn a_member_past_the_limit_is_told_at_once() {
+    let mut world = World::new(0, 1, 1, true);
+    world.start_log();
+    for _ in 0..257 {
+        world.join(Mode::Failover, |settings| settings.reorder_bytes = 64 << 10);
+    }
+    world.run(500 * MS);
+    let errors: Vec<_> = world.clients.iter().filter_map(|client| Some(client.error.as_ref()?.to_string())).collect();
+    assert!(matches!(&errors[..], [error] if error.contains("limit of 256 members")), "{errors:?}");
 }

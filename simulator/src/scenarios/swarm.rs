@@ -24,6 +24,7 @@ struct Swarm {
     rng: Rng,
     /// The group's mode, order and pattern.
     group: Option<(Mode, Order, &'static str)>,
+    group_start: Start,
 }
 
 impl Swarm {
@@ -37,7 +38,7 @@ impl Swarm {
         world.publisher.market =
             Some(Market { pause_ns: rng.u64(2 * MS..20 * MS), burst: rng.choice([1, 8, 50]).unwrap() });
         world.publisher.watermarks = if seed % 3 == 1 { 0.05 } else { 0.0 };
-        Self { world, rng, group: None }
+        Self { world, rng, group: None, group_start: Start::Earliest }
     }
 
     fn change_weather(&mut self, cuts: bool) {
@@ -71,7 +72,7 @@ impl Swarm {
             (settings.order, settings.patterns) = (order, vec![pattern.parse().unwrap()]);
             settings.transport = if rng.u8(..5) == 0 { Transport::Tcp } else { Transport::Multicast };
             settings.reorder_bytes = rng.choice([64 << 10, 1 << 20]).unwrap();
-            settings.start = if settings.group.is_some() { Start::Earliest } else { start.unwrap() };
+            settings.start = if settings.group.is_some() { self.group_start.clone() } else { start.unwrap() };
         };
         let index = match self.group {
             Some((mode, ..)) => world.join(mode, choose),
@@ -192,6 +193,10 @@ impl Swarm {
         }
         self.change_weather(cuts);
         (0..self.rng.usize(1..=3)).for_each(|_| self.subscribe());
+        if self.group_start == Start::Snapshot {
+            // Slowly, so that faults come in the middle of it.
+            self.world.clients[0].work_ns = 20 * MS;
+        }
         self.world.run(self.rng.u64(..100 * MS));
         if !starts_first {
             self.world.start_log();
@@ -203,6 +208,7 @@ impl Swarm {
                 _ => self.change_weather(cuts),
             }
         }
+        self.world.clients.iter_mut().for_each(|client| client.work_ns = client.work_ns.min(500 * US));
         let disk = &mut self.world.around.servers[0].core.disk;
         (disk.stalled, disk.failing) = (false, false);
         if self.group.is_some() {
@@ -248,6 +254,7 @@ impl Swarm {
         if let Some(group) = &self.world.around.group {
             add("hand-over", group.hand_overs);
             add("repeat", group.repeats);
+            add("snapshot", u64::from(group.snapshot_at != [Seq(0); 3]));
             add("watermark", group.watermarks.len() as u64);
         }
     }
@@ -282,6 +289,7 @@ fn subscribers_keep_the_promise_under_any_mixture_of_faults() {
 fn group_swarm(seed: u64) -> Swarm {
     let mut swarm = Swarm::new(seed, false);
     swarm.group = Some((Mode::ALL[seed as usize % 4], Order::Channel, swarm.rng.choice([">", "*/0*", "B/>"]).unwrap()));
+    swarm.group_start = if seed % 5 >= 3 { Start::Snapshot } else { Start::Earliest };
     swarm.world.commits_every_ns = (seed / 4 % 2 == 1).then(|| [MS, 30 * MS, 400 * MS][seed as usize / 8 % 3]);
     swarm
 }
@@ -303,7 +311,7 @@ fn groups_process_everything_and_repeat_only_what_was_not_committed() {
     assert_all_happened(
         &totals,
         24,
-        &[&GROUP, &["server kill", "partition", "hand-over", "repeat"], &["watermark", "manual commit"]],
+        &[&GROUP, &["server kill", "partition", "hand-over", "repeat"], &["watermark", "manual commit", "snapshot"]],
     );
 }
 

@@ -57,7 +57,7 @@ impl Bookmark {
                 restarts.part(Sighting { real_ns, position: stream.next });
                 Phase::From(stream.next)
             }
-            Phase::Asking { start, after, .. } => Phase::Asking { start, request: None, after },
+            Phase::Asking { start, after, until, .. } => Phase::Asking { start, request: None, after, until },
             waiting => waiting,
         };
         Self { phase, restarts }

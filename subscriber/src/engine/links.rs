@@ -103,7 +103,11 @@ impl Link {
         Some(self.status.as_ref()?.0.channels.get(channel.index())?.available.clone())
     }
 
-    fn repairs(&self) -> bool {
+    pub(super) fn owes_answers(&self) -> bool {
+        !self.unanswered.is_empty()
+    }
+
+    pub(super) fn repairs(&self) -> bool {
         matches!(self.role, Role::Primary | Role::Spare)
     }
 
@@ -164,7 +168,7 @@ impl Links {
 
     #[inline]
     pub(super) fn owe_answers(&self) -> bool {
-        self.all.iter().any(|link| !link.unanswered.is_empty())
+        self.all.iter().any(Link::owes_answers)
     }
 
     /// The best connection for a repair: to a server not in `refused_by`, and the first after `overdue` if that is

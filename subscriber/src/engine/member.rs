@@ -1,8 +1,7 @@
 //! Membership of a group: joining, following assignments, and keeping the lease.
 //!
 //! A member delivers only while its connection is open and its lease is known to hold, so that a slot has one active
-//! owner. When it gains a slot whose offset is behind, the channel goes back; floors keep its other slots from repeating.
-//! Its connection goes from server to server until one has the group.
+//! owner. Its connection goes from server to server until one has the group.
 
 use tickcast_wire::control::{LEASE, Refusal, Request, SlotOffsets};
 use tickcast_wire::{Channel, Seq};
@@ -11,10 +10,9 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::commits::Commits;
 use super::links::Role;
 use super::share::{Share, slots};
-use super::start::Phase;
 use super::stream::{UNKNOWN, channel_bits};
 use super::{Core, MILLISECOND, SECOND};
-use crate::{Error, Group, Order, Start};
+use crate::{Error, Group, Start};
 
 const LEASE_NS: u64 = LEASE.as_nanos() as u64;
 /// The lease is looked at only now and then, so a member gives it up this much before the server would.
@@ -49,7 +47,11 @@ pub(super) struct Member {
     /// The latest generation that has been released, and the next to be, with the epoch that must be committed first.
     pub(super) released: u64,
     pub(super) to_release: Option<(u64, u64)>,
-    offsets: Vec<Option<SlotOffsets>>,
+    pub(super) offsets: Vec<Option<SlotOffsets>>,
+    /// By channel, where the stream follows the group's snapshot; an offset below that is a place in the snapshot.
+    pub(super) snapshot_at: Vec<Seq>,
+    /// The same from earlier connections, to offer to a server that has forgotten the group.
+    earlier_snapshot_at: Vec<Seq>,
     /// On the real clock, since the server's runs on while this process is stopped.
     lease_from_real_ns: u64,
     renewal: Option<(u64, u64)>,
@@ -74,6 +76,8 @@ impl Member {
             released: 0,
             to_release: None,
             offsets: vec![None; channels],
+            snapshot_at: vec![UNKNOWN; channels],
+            earlier_snapshot_at: vec![UNKNOWN; channels],
             lease_from_real_ns: 0,
             renewal: None,
             act_at_ns: 0,
@@ -116,6 +120,12 @@ impl Core {
             let (group, mode, patterns_digest) =
                 (member.group.name.to_string(), member.group.mode, xxh3_64(patterns.as_bytes()));
             let patterns = patterns.replace('\n', " ");
+            let followed = self.streams.iter().flatten().filter(|_| self.settings.start == Start::Snapshot);
+            let snapshot_at = followed.filter_map(|stream| match member.earlier_snapshot_at[stream.channel.index()] {
+                UNKNOWN => Some((stream.channel, self.links.all[link].available(stream.channel)?.end)),
+                earlier => Some((stream.channel, earlier)),
+            });
+            let snapshot_at = snapshot_at.collect();
             member.join = Some(self.links.send(link, now_ns, |id| Request::Join {
                 id,
                 session,
@@ -124,6 +134,7 @@ impl Core {
                 channels,
                 patterns_digest,
                 patterns,
+                snapshot_at,
             }));
             member.lease_from_real_ns = self.real_ns;
         } else if member.join.is_none()
@@ -132,17 +143,22 @@ impl Core {
             && !self.links.all.iter().any(|link| link.status.is_some())
             && now_ns - self.contact_ns >= self.settings.give_up_ns
         {
-            return self.fail(Error::NoServer { needed_for: "a group" });
+            let refused =
+                self.refusals.latest(self.now_ns).map(|why| Error::Refused { what: "the connection".into(), why });
+            return self.fail(refused.unwrap_or(Error::NoServer { needed_for: "a group" }));
         }
-        if self.member.as_ref().is_some_and(|member| member.group.auto_commit) && self.commit_is_due() {
+        if self.member.as_ref().is_some_and(|member| member.group.auto_commit)
+            && !self.is_working
+            && self.commit_is_due()
+        {
             self.commit(None);
         }
         self.send_commits();
         let Some(member) = self.member.as_mut().filter(|member| member.generation.is_some()) else { return };
         if now_ns >= member.act_at_ns && member.renewal.is_none() {
-            let generation = member.released;
+            let (generation, working) = (member.released, self.is_working);
             member.renewal =
-                Some((self.links.send(link, now_ns, |id| Request::Renew { id, generation }), self.real_ns));
+                Some((self.links.send(link, now_ns, |id| Request::Renew { id, generation, working }), self.real_ns));
             member.act_at_ns = now_ns + RENEW_EVERY_NS;
         }
     }
@@ -160,6 +176,13 @@ impl Core {
         }
     }
 
+    pub(super) fn snapshot_is_pending(&mut self, channel: Channel, next: Seq) {
+        if let Some(member) = self.member.as_mut().filter(|_| channel.index() < self.streams.len()) {
+            member.snapshot_at[channel.index()] = next;
+            member.earlier_snapshot_at[channel.index()] = next;
+        }
+    }
+
     pub(super) fn assigned(&mut self, id: u64, generation: u64, owned: u64) {
         let origins: Vec<_> = Channel::all(self.streams.len()).map(|channel| self.unstored_floor(channel)).collect();
         let (Some(member), Some(share)) = (&mut self.member, &mut self.ready.share) else { return };
@@ -174,63 +197,18 @@ impl Core {
         (member.generation, member.holding, member.complete) = (Some(generation), member.holding | owned, false);
         (member.to_release, member.act_at_ns) = (Some((generation, share.progress.epoch.number)), 0);
         (member.excuse_until_ns, member.search) = (u64::MAX, Search::default());
-        let (progress, name) = (share.progress.clone(), member.group.name.clone());
+        let epoch = share.progress.epoch.clone();
         for channel in Channel::all(self.streams.len()) {
-            let floors = slots(gained).map(|slot| progress.epoch.floors[channel.index()][slot]);
-            let floor = floors.filter(|&floor| floor != UNKNOWN).min();
-            let (Some(floor), Some(stream)) = (floor, &self.streams[channel.index()]) else { continue };
-            // The position that the application has reached; if it has yet to take the start, the start.
-            let reached = match (progress.positions[channel.index()], &stream.phase) {
-                (UNKNOWN, Phase::Running { first }) => *first,
-                (position, _) => position,
-            };
-            if !stream.is_running() {
-                // What lies before the start of a later era did not expire: it is a break.
-                let has_expired = |start: Seq| floor < start && start != Seq::first_of_era(start.era());
-                match self.served(channel).filter(|served| has_expired(served.available.start)) {
-                    Some(served) => {
-                        let wanted =
-                            format!("offset {floor} of the group {name} (reset it with `tickcast groups reset`)");
-                        self.fail(Error::Unavailable { wanted, channel, available: served.available });
-                    }
-                    None => self.run_from(channel, floor, true),
-                }
-            } else if floor < reached || self.settings.order == Order::Topic {
-                // What went ahead of its turn was passed over, if the slot was another's then.
-                self.go_back(channel, floor.min(reached));
+            let floors = slots(gained).map(|slot| epoch.floors[channel.index()][slot]);
+            if let Some(floor) = floors.filter(|&floor| floor != UNKNOWN).min() {
+                self.rewind(channel, floor);
             }
         }
-        self.chores_due_ns = 0;
-    }
-
-    /// Where a slot starts whose owners never committed. The offsets of other slots say nothing of it.
-    fn unstored_floor(&self, channel: Channel) -> Seq {
-        let stored = self.member.as_ref().and_then(|member| member.offsets[channel.index()].as_ref());
-        let first = match self.streams[channel.index()].as_ref().map(|stream| &stream.phase) {
-            Some(Phase::Running { first }) => *first,
-            // With no offset at all, the channel starts as any subscriber's does.
-            _ => match stored.and_then(|offsets| offsets.iter().filter(|&&offset| offset != UNKNOWN).min()) {
-                Some(least) => *least,
-                None => return UNKNOWN,
-            },
-        };
-        let earliest = self.served(channel).map_or(first, |served| served.available.start);
-        first.min(match &self.settings.start {
-            Start::Earliest => earliest,
-            Start::Seq(seq) => *seq,
-            Start::Offsets(_, offsets) => offsets.iter().find(|(of, _)| *of == channel).map_or(earliest, |it| it.1),
-            _ => first,
-        })
-    }
-
-    fn go_back(&mut self, channel: Channel, position: Seq) {
-        self.ready.discard(channel);
-        self.ready.share.iter_mut().for_each(|share| share.progress.move_to(channel, position));
-        if let Some(stream) = &mut self.streams[channel.index()] {
-            stream.replay_until = stream.replay_until.max((position < stream.next).then_some(stream.next));
-            stream.held.forget_early();
-            stream.move_to(position, self.now_ns);
+        if gained != 0 {
+            // A publisher that waits for its subscribers must hear that this one has gone back.
+            self.links.hurry();
         }
+        self.chores_due_ns = 0;
     }
 
     /// Gives up every slot at once: the server may already have given them to others.
@@ -246,6 +224,7 @@ impl Core {
         (member.join, member.generation, member.renewal, member.to_release) = (None, None, None, None);
         (member.holding, member.released, member.act_at_ns) = (0, 0, self.now_ns + REJOIN_AFTER_NS);
         member.offsets.fill(None);
+        member.snapshot_at.fill(UNKNOWN);
         member.commits.forget_sent();
     }
 
@@ -260,9 +239,9 @@ impl Core {
                 tracing::warn!("{why}");
                 self.leave_group();
             }
-            Refusal::Busy | Refusal::WrongSession => self.leave_group(),
-            Refusal::Elsewhere | Refusal::Unsupported => self.sent_on(refusal, why),
-            Refusal::GroupConflict if self.now_ns < member.excuse_until_ns => self.leave_group(),
+            Refusal::WrongSession => self.leave_group(),
+            Refusal::Busy | Refusal::Elsewhere | Refusal::Unsupported => self.sent_on(refusal, why),
+            Refusal::GroupConflict | Refusal::Full if self.now_ns < member.excuse_until_ns => self.leave_group(),
             _ => {
                 let what = format!("membership of the group {}", member.group.name);
                 self.fail(Error::Refused { what, why });
@@ -270,13 +249,13 @@ impl Core {
         }
     }
 
-    /// Tries the next server. One that has been a member tries for ever, as it would wait for a server to restart.
+    /// Tries again, at the next server unless this one was only busy. One that has been a member tries for ever, as it would wait for a server to restart.
     fn sent_on(&mut self, refusal: Refusal, why: String) {
         let Some(member) = &mut self.member else { return };
         let (link, search) = (member.link, &mut member.search);
         search.unsupported |= u16::from(refusal == Refusal::Unsupported) << self.links.all[link].server;
         let (since_ns, told) = search.sent_on.get_or_insert_with(|| (self.now_ns, why.clone()));
-        if refusal == Refusal::Elsewhere {
+        if refusal != Refusal::Unsupported {
             *told = why;
         }
         let waited_ns = self.now_ns - *since_ns;
@@ -288,7 +267,7 @@ impl Core {
         } else if waited_ns >= QUIET_SEARCH_NS && !std::mem::replace(&mut search.has_warned, true) {
             tracing::warn!("waiting for a server to take the group {}: {told}", member.group.name);
         }
-        if self.links.servers > 1 { self.close_link(link) } else { self.leave_group() }
+        if self.links.servers > 1 && refusal != Refusal::Busy { self.close_link(link) } else { self.leave_group() }
     }
 
     pub(super) fn is_member_link(&self, link: usize) -> bool {

@@ -13,10 +13,12 @@ mod listener;
 mod live;
 mod member;
 mod ready;
+mod refusals;
 mod relay;
 mod repair;
 mod replies;
 mod restarts;
+mod rewind;
 mod share;
 mod start;
 mod state;
@@ -224,6 +226,12 @@ impl Engine {
     #[inline]
     pub fn commit_is_due(&self) -> bool {
         self.core.commit_is_due()
+    }
+
+    /// While this is set, what a member has taken does not count as processed, and hand-overs wait for it.
+    #[inline]
+    pub fn set_working(&mut self, is_working: bool) {
+        self.core.is_working = is_working;
     }
 
     /// Commits every event that has been taken.

@@ -109,6 +109,15 @@ impl Ready {
         self.copies.len() >= LIMIT_BYTES
     }
 
+    /// The first number of a channel's stream that is queued and has not been taken.
+    pub(super) fn next_in_order(&self, channel: Channel) -> Option<Seq> {
+        let queued = self.items.iter().filter_map(|item| if let Item::Span(span) = item { Some(span) } else { None });
+        let mut spans = [&self.span].into_iter().chain(queued).filter(|span| !span.numbers.is_empty());
+        spans
+            .find(|span| span.channel == channel && span.in_order && span.via != Via::Snapshot)
+            .map(|span| span.numbers.start)
+    }
+
     pub(super) fn push_notice(&mut self, notice: Notice) {
         self.items.push_back(Item::Notice(notice));
     }

@@ -1,12 +1,13 @@
 //! The conversation with gap-fill: the questions that are asked regularly, and where each answer goes.
 
 use tickcast_wire::control::{ControlError, FeedStatus, Losses, Refusal, Reply, Report, Request};
-use tickcast_wire::{Channel, Frame, FrameKind, Notice, Via};
+use tickcast_wire::{Channel, Frame, FrameKind, Notice, Seq, Via};
 
 use super::links::Role;
 use super::live::Origin;
 use super::ready::Arrival;
 use super::start::{IN_FLIGHT_NS, Phase};
+use super::stream::Stream;
 use super::{Core, MILLISECOND, SECOND};
 use crate::Error;
 
@@ -34,8 +35,9 @@ impl Core {
                 && link.status_asked_ns.is_none_or(|asked_ns| now_ns - asked_ns >= every_ns);
             if link.is_up() && (due || is_news && link.role == Role::Primary) {
                 let running = self.streams.iter().flatten().filter(|stream| stream.is_running() || stream.has_ended());
-                let positions = running
-                    .map(|stream| (stream.channel, if stream.is_running() { stream.next } else { stream.horizon }));
+                let positions = running.map(|stream| {
+                    (stream.channel, if stream.is_running() { self.needed_from(stream) } else { stream.horizon })
+                });
                 let (satisfied, positions) =
                     (satisfied || link.is_unwanted, positions.filter(|_| !link.is_unwanted).collect());
                 let crate::Stats { gaps, echoed, repaired, lost, .. } = self.stats;
@@ -46,6 +48,12 @@ impl Core {
                     (Some((id, self.real_ns)), Some(now_ns));
             }
         }
+    }
+
+    /// The lowest number that the application has yet to take or, in a member's slots, that another may have to.
+    fn needed_from(&self, stream: &Stream) -> Seq {
+        let own = self.ready.next_in_order(stream.channel).unwrap_or(stream.next);
+        self.lowest_held_offset(stream.channel).map_or(own, |offset| offset.min(own))
     }
 
     /// With the TCP transport, asks for the live stream of each channel that is not yet being sent.
@@ -137,13 +145,18 @@ impl Core {
                 self.links.answered(link, id, now_ns);
                 let asked = self.links.all[link].status_pending.take_if(|(pending, _)| *pending == id);
                 self.status(link, feed, asked.map(|(_, asked_real_ns)| asked_real_ns));
+                // A publisher that waits for this subscriber wants to know how far it has got.
+                if id == 0 {
+                    self.links.all[link].status_asked_ns = None;
+                    self.ask_status();
+                }
             }
             Reply::Missing { id, channel, range } if !range.is_empty() => {
                 let in_snapshot = self.asking(link, id) == Some(channel);
                 let Some(Some(stream)) = self.streams.get_mut(channel.index()) else { return };
-                if let (true, Phase::Asking { after, .. }) = (in_snapshot, &mut stream.phase) {
+                if let (true, Phase::Asking { after, until, .. }) = (in_snapshot, &mut stream.phase) {
                     // A snapshot that is asked for again names its holes again.
-                    let hole = range.start.max(*after + 1)..range.end;
+                    let hole = range.start.max(*after + 1)..range.end.min(*until);
                     if !hole.is_empty() {
                         *after = hole.end.previous();
                         Notice::for_hole(channel, hole).for_each(|notice| self.ready.push_notice(notice));
@@ -172,6 +185,7 @@ impl Core {
                 self.refused(link, id, refusal, why);
             }
             Reply::Offsets { channel, offsets, .. } => self.stored_offsets(channel, offsets),
+            Reply::SnapshotAt { channel, next, .. } => self.snapshot_is_pending(channel, next),
             Reply::Assign { id, generation, slots } => {
                 self.links.answered(link, id, now_ns);
                 self.assigned(id, generation, slots);
@@ -192,8 +206,11 @@ impl Core {
     fn refused(&mut self, link: usize, id: u64, refusal: Refusal, why: String) {
         self.links.all[link].status_pending.take_if(|(pending, _)| *pending == id);
         if self.is_member_link(link) {
-            self.membership_refused(id, refusal, why);
-        } else if refusal == Refusal::WrongSession || self.links.all[link].role == Role::Follow {
+            return self.membership_refused(id, refusal, why);
+        } else if refusal != Refusal::WrongSession {
+            self.refusals.note(&why, self.now_ns);
+        }
+        if refusal == Refusal::WrongSession || self.links.all[link].role == Role::Follow {
             self.close_link(link);
         } else if self.asking(link, id).is_none() {
             Channel::all(self.streams.len()).for_each(|channel| self.repair_done(link, id, channel, None));

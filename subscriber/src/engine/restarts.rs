@@ -8,6 +8,7 @@ use tickcast_wire::{Notice, Seq};
 
 use super::Core;
 use super::start::Phase;
+use super::stream::UNKNOWN;
 
 /// Every number below `position` had been published by this moment of the real clock.
 #[derive(Clone, Copy, Debug)]
@@ -62,7 +63,7 @@ impl Core {
     pub(super) fn check_restart(&mut self, status: &FeedStatus, asked_real_ns: u64) {
         for (index, origin) in status.channels.iter().enumerate() {
             let Some(stream) = &mut self.streams[index] else { continue };
-            let (Phase::Running { first } | Phase::From(first)) = stream.phase else { continue };
+            let first = if let Phase::Running { first } | Phase::From(first) = stream.phase { first } else { UNKNOWN };
             let (channel, position) = (stream.channel, if stream.is_running() { stream.next } else { first });
             let is_beyond = self.settings.relays && stream.restarts.is_beyond(origin, first);
             let now = Sighting { real_ns: self.real_ns, position };

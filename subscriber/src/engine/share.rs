@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use tickcast_wire::control::SLOTS;
-use tickcast_wire::{Channel, Message, Mode, Notice, Seq, Via};
+use tickcast_wire::{Channel, Message, Mode, Notice, Seq};
 
 use super::stream::UNKNOWN;
 
@@ -54,6 +54,8 @@ impl Progress {
 pub(super) struct Share {
     mode: Mode,
     pub(super) progress: Progress,
+    /// By channel, the number after the last watermark that it gave. A channel goes back when a slot is gained.
+    watermarks_from: Vec<Seq>,
 }
 
 /// The slots in a mask.
@@ -76,7 +78,11 @@ impl Share {
     /// A share of nothing, with no floors, that begins at this epoch.
     pub(super) fn new(mode: Mode, channels: usize, number: u64) -> Self {
         let epoch = Arc::new(Epoch { number, owned: 0, answerable: 0, floors: vec![[UNKNOWN; SLOTS]; channels] });
-        Self { mode, progress: Progress { epoch, positions: vec![UNKNOWN; channels] } }
+        Self {
+            mode,
+            progress: Progress { epoch, positions: vec![UNKNOWN; channels] },
+            watermarks_from: vec![UNKNOWN; channels],
+        }
     }
 
     pub(super) fn owns_any(&self) -> bool {
@@ -106,16 +112,21 @@ impl Share {
         let floors = &floors[channel.index()];
         if message.topic_bytes().is_empty() {
             // A watermark is for every active member, once.
-            return slots(*owned).map(|slot| floors[slot]).max().is_some_and(|floor| seq >= floor);
+            let from = &mut self.watermarks_from[channel.index()];
+            let is_due = slots(*owned).map(|slot| floors[slot]).max().is_some_and(|floor| seq >= floor.max(*from));
+            if is_due {
+                *from = seq + 1;
+            }
+            return is_due;
         }
         let slot = self.mode.slot_of(message);
-        owned >> slot & 1 == 1 && (seq >= floors[slot] || message.via() == Via::Snapshot)
+        owned >> slot & 1 == 1 && seq >= floors[slot]
     }
 
     /// A loss is this member's business unless none of its slots needed those numbers.
     pub(super) fn takes_notice(&mut self, notice: &Notice) -> bool {
         let Some((channel, after)) = position_after(notice) else { return true };
-        // Before the start, it is a hole in a snapshot.
+        // Before the start, it is a hole in a snapshot of the member's own.
         if self.progress.positions[channel.index()] != UNKNOWN {
             self.progress.move_to(channel, after);
         }

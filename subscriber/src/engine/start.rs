@@ -25,11 +25,13 @@ pub(super) enum Phase {
     },
     /// It starts at this number, whatever the servers have: what they lack is a loss.
     From(Seq),
-    /// It has asked a server for a time's position or for a snapshot, of which all up to `after` is delivered.
+    /// It has asked a server for a time's position or for a snapshot, of which all up to `after` is delivered. The stream
+    /// follows a snapshot no later than at `until`, and values from there on are left to the stream.
     Asking {
         start: Start,
         request: Option<(usize, u64)>,
         after: Seq,
+        until: Seq,
     },
     Running {
         first: Seq,
@@ -50,9 +52,11 @@ impl Core {
             Phase::Undecided { start, since_real_ns } => self.decide(channel, start, since_real_ns, waited_out),
             Phase::From(first) => self.run_from(channel, first, false),
             Phase::Asking { request: None, .. } if waited_out => {
-                self.fail(Error::NoServer { needed_for: "starting from a time or a snapshot" });
+                let refused =
+                    self.refusals.latest(self.now_ns).map(|why| Error::Refused { what: "the start".into(), why });
+                self.fail(refused.unwrap_or(Error::NoServer { needed_for: "starting from a time or a snapshot" }));
             }
-            Phase::Asking { start, request: None, after } => {
+            Phase::Asking { start, request: None, after, until } => {
                 let link =
                     self.links.choose(self.links.shallow(channel), None, self.settings.client as usize, self.now_ns);
                 let Some(link) = link.filter(|_| self.has_heard_the_servers()) else { return };
@@ -63,7 +67,7 @@ impl Core {
                     Start::Time(from) => Request::Locate { id, session, channel, from, to: Timestamp(u64::MAX) },
                     _ => Request::Snapshot { id, session, channel, prefix },
                 });
-                self.set_phase(channel, Phase::Asking { start, request: Some((link, id)), after });
+                self.set_phase(channel, Phase::Asking { start, request: Some((link, id)), after, until });
             }
             Phase::Asking { .. } | Phase::Running { .. } => {}
         }
@@ -96,7 +100,7 @@ impl Core {
                 return position.into_iter().for_each(|position| self.run_from(channel, position, false));
             }
             Start::Time(_) | Start::Snapshot => {
-                self.set_phase(channel, Phase::Asking { start, request: None, after: UNKNOWN });
+                self.set_phase(channel, Phase::Asking { start, request: None, after: UNKNOWN, until: Seq::MAX });
                 return self.try_to_start(channel);
             }
             Start::Earliest => None,
@@ -224,8 +228,12 @@ impl Core {
 
     /// If an earlier attempt got further than this server has, the stream continues from there.
     pub(super) fn snapshot_done(&mut self, channel: Channel, next: Seq) {
-        if let Some(Stream { phase: Phase::Asking { after, .. }, .. }) = &self.streams[channel.index()] {
-            self.run_from(channel, next.max(*after + 1), true);
+        if let Some(stream) = &mut self.streams[channel.index()]
+            && let Phase::Asking { after, until, .. } = stream.phase
+        {
+            // The replay is over only once it has brought the values that were left to it.
+            stream.extend(next, self.now_ns, 0);
+            self.run_from(channel, next.max(after + 1).min(until), true);
         }
     }
 
@@ -233,11 +241,12 @@ impl Core {
     /// the last delivered are unchanged, and are skipped.
     pub(super) fn snapshot_frame(&mut self, link: usize, frame: Frame<'_>) {
         let Some(Some(stream)) = self.streams.get_mut(frame.channel().index()) else { return };
-        if let Phase::Asking { start: Start::Snapshot, request: Some((asked_on, _)), after } = &mut stream.phase
+        if let Phase::Asking { start: Start::Snapshot, request: Some((asked_on, _)), after, until } = &mut stream.phase
             && *asked_on == link
         {
-            for message in frame.messages(Via::Snapshot).filter(|message| message.seq() > *after) {
-                self.ready.push_message(&message, false);
+            for message in frame.messages(Via::Snapshot).filter(|message| (*after + 1..*until).contains(&message.seq()))
+            {
+                self.ready.push_message(&message, true);
             }
             (*after, stream.progress_ns) = (frame.end().previous().max(*after), self.now_ns);
         }

@@ -9,6 +9,7 @@ use super::links::{Links, Role};
 use super::listener::STALE_AFTER_NS;
 use super::member::Member;
 use super::ready::Ready;
+use super::refusals::Refusals;
 use super::share::Share;
 use super::start::Phase;
 use super::stream::{Stream, UNKNOWN};
@@ -109,6 +110,9 @@ pub(super) struct Core {
     pub(super) ready: Ready,
     pub(super) links: Links,
     pub(super) member: Option<Member>,
+    /// The application is getting on with events that it has taken, and has asked for no more.
+    pub(super) is_working: bool,
+    pub(super) refusals: Refusals,
     pub(super) stats: Stats,
     pub(super) error: Option<Box<Error>>,
     pub(super) now_ns: u64,
@@ -141,6 +145,8 @@ impl Core {
             left_at: vec![UNKNOWN; channels],
             ready: Ready::new(filter, settings.group.as_ref().map(|group| Share::new(group.mode, channels, 0))),
             member: member.map(|(group, link)| Member::new(group, link, channels)),
+            is_working: false,
+            refusals: Refusals::default(),
             links,
             settings,
             stats: Stats::default(),

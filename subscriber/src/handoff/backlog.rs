@@ -36,6 +36,10 @@ fn key_of(entry: &Entry) -> Option<u128> {
 }
 
 impl Backlog {
+    pub(super) fn len(&self) -> usize {
+        self.live
+    }
+
     pub(super) fn is_empty(&self) -> bool {
         self.live == 0
     }

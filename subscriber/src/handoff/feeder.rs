@@ -42,6 +42,10 @@ pub(super) struct Feeder {
     pace: (u64, u64),
     reported_ns: u64,
     reported_epoch: Option<u64>,
+    /// The application has heard of that epoch once it has taken this many entries.
+    epoch_ordinal: u64,
+    /// It has asked for its lease to be kept.
+    is_working: bool,
 }
 
 impl Feeder {
@@ -68,6 +72,8 @@ impl Feeder {
             pace,
             reported_ns: 0,
             reported_epoch,
+            epoch_ordinal: 0,
+            is_working: false,
         }
     }
 
@@ -92,6 +98,14 @@ impl Feeder {
             self.move_waiting();
             if let Some(entry) = self.blocked.take() {
                 self.offer(entry)?;
+            }
+            if self.subscriber.engine.progress().is_some() {
+                if std::mem::take(&mut self.is_working) {
+                    self.subscriber.keep_lease()?;
+                }
+                // A hand-over waits for what was queued before it.
+                let taken = self.ordinal - self.shared.queue.len() as u64;
+                self.subscriber.engine.set_working(taken < self.epoch_ordinal);
             }
             // A member whose application is stuck must let its lease run out, so that another takes over.
             let stand_still = self.blocked.is_some()
@@ -245,9 +259,11 @@ impl Feeder {
             return Ok(());
         };
         // Messages move the position too, so a busy queue needs only the changes of epoch.
-        if self.reported_epoch.replace(progress.epoch_number()) != Some(progress.epoch_number())
-            || is_time && self.shared.queue.len() < TRICKLE
-        {
+        let is_new = self.reported_epoch.replace(progress.epoch_number()) != Some(progress.epoch_number());
+        if is_new {
+            self.epoch_ordinal = self.ordinal + self.backlog.as_ref().map_or(0, Backlog::len) as u64 + 1;
+        }
+        if is_new || is_time && self.shared.queue.len() < TRICKLE {
             return self.offer(Entry::Progress(progress.clone().into()));
         }
         Ok(())
@@ -274,6 +290,7 @@ impl Feeder {
     fn carry_out(&mut self, command: Command) {
         match command {
             Command::Commit(progress) => self.subscriber.engine.commit_progress(progress),
+            Command::KeepLease => self.is_working = true,
             Command::Report(answer) => {
                 self.publish_status();
                 drop(answer.send(Ok(())));

@@ -44,6 +44,7 @@ pub const DEFAULT_QUEUE_EVENTS: usize = 65_536;
 
 enum Command {
     Commit(Progress),
+    KeepLease,
     Report(mpsc::Sender<Result<(), Error>>),
     AwaitCommit(Duration, mpsc::Sender<Result<(), Error>>),
     Pattern(Pattern, bool, mpsc::Sender<Result<bool, Error>>),

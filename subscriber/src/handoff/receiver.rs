@@ -156,6 +156,11 @@ impl Receiver {
         }
     }
 
+    /// Keeps a member's lease during long work on what has been taken.
+    pub fn keep_lease(&mut self) -> Result<(), Error> {
+        self.commands.as_ref().and_then(|commands| commands.send(Command::KeepLease).ok()).ok_or(Error::Stopped)
+    }
+
     /// Commits, and waits until the offsets would survive power loss.
     pub fn commit_and_wait(&mut self, timeout: Duration) -> Result<(), Error> {
         self.commit();

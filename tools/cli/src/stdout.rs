@@ -1,8 +1,9 @@
 //! Standard output that a signal or a failure can get a command away from, even when its reader has stopped reading.
 
-use std::fs::File;
+use std::fs::{File, FileType};
 use std::io::{self, Write};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, AsRawFd};
+use std::os::unix::fs::FileTypeExt;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -23,7 +24,7 @@ pub(crate) fn blocked_time() -> Duration {
     blocked.0 + blocked.1.map_or(Duration::ZERO, |since| since.elapsed())
 }
 
-fn set_blocked(is_blocked: bool) {
+pub(crate) fn set_blocked(is_blocked: bool) {
     let mut blocked = BLOCKED.lock().unwrap_or_else(PoisonError::into_inner);
     *blocked = (blocked.0 + blocked.1.map_or(Duration::ZERO, |since| since.elapsed()), is_blocked.then(Instant::now));
 }
@@ -31,7 +32,7 @@ fn set_blocked(is_blocked: bool) {
 /// Unlike `io::Stdout`, it neither locks nor searches for line ends.
 pub(crate) struct Stdout {
     file: File,
-    can_block: bool,
+    kind: FileType,
     give_up: Box<dyn Fn() -> bool + Send>,
 }
 
@@ -40,7 +41,41 @@ impl Stdout {
     pub(crate) fn open(give_up: impl Fn() -> bool + Send + 'static) -> io::Result<Self> {
         crate::metrics::watch_output();
         let file = File::from(io::stdout().as_fd().try_clone_to_owned()?);
-        Ok(Self { can_block: !file.metadata()?.is_file(), file, give_up: Box::new(give_up) })
+        Ok(Self { kind: file.metadata()?.file_type(), file, give_up: Box::new(give_up) })
+    }
+
+    pub(crate) fn can_block(&self) -> bool {
+        !self.kind.is_file()
+    }
+
+    /// Whether a write would return at once.
+    pub(crate) fn is_writable(&self) -> io::Result<bool> {
+        Ok(!self.can_block() || self.has_room(&Timespec::default())?)
+    }
+
+    pub(crate) fn has_given_up(&self) -> bool {
+        (self.give_up)()
+    }
+
+    /// How much waits in a pipe or a local socket for its reader, or in a TCP socket for the other host.
+    #[allow(unsafe_code)]
+    pub(crate) fn unread_bytes(&self) -> io::Result<u64> {
+        if self.kind.is_fifo() {
+            return Ok(rustix::io::ioctl_fionread(&self.file)?);
+        }
+        let mut bytes: libc::c_int = 0;
+        // SAFETY: the descriptor is open, and on a socket this request writes one `int`, which outlives the call.
+        if self.kind.is_socket() && unsafe { libc::ioctl(self.file.as_raw_fd(), libc::TIOCOUTQ, &mut bytes) } != 0 {
+            return Err(io::Error::last_os_error());
+        }
+        Ok(bytes as u64)
+    }
+
+    /// Fails as a write would if the reader has gone.
+    pub(crate) fn check_reader(&self) -> io::Result<()> {
+        // Errors and hang-ups are reported without being asked for.
+        let has_gone = poll(&mut [PollFd::new(&self.file, PollFlags::empty())], Some(&Timespec::default()))? > 0;
+        if has_gone { Err(io::ErrorKind::BrokenPipe.into()) } else { Ok(()) }
     }
 
     fn has_room(&self, patience: &Timespec) -> io::Result<bool> {
@@ -49,7 +84,7 @@ impl Stdout {
 
     fn wait_for_room(&self) -> io::Result<()> {
         while !self.has_room(&PATIENCE)? {
-            if stopping() || (self.give_up)() {
+            if stopping() || self.has_given_up() {
                 return Err(io::ErrorKind::BrokenPipe.into());
             }
         }
@@ -59,10 +94,10 @@ impl Stdout {
 
 impl Write for Stdout {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if !self.can_block {
+        if !self.can_block() {
             return self.file.write(bytes);
         }
-        if !self.has_room(&Timespec::default())? {
+        if !self.is_writable()? {
             set_blocked(true);
             let waited = self.wait_for_room();
             set_blocked(false);

@@ -35,7 +35,10 @@ impl Subscription {
         either!(self.commit_is_due())
     }
 
-    /// Flush the output first.
+    pub(crate) fn keep_lease(&mut self) -> Result<(), Error> {
+        either!(self.keep_lease())
+    }
+
     pub(crate) fn commit(&mut self) {
         either!(self.commit());
     }

@@ -76,8 +76,16 @@ impl Gapfill {
     /// The only member of group `risk`, with its generation and its offset.
     fn member(&self, site: &Site) -> (Client, u64, Seq) {
         let (group, patterns, session, mode) = ("risk".into(), "EQ/>".into(), site.session, Mode::Exclusive);
-        let mut client =
-            self.connect(&Request::Join { id: 1, session, group, mode, channels: 1, patterns_digest: 1, patterns });
+        let mut client = self.connect(&Request::Join {
+            id: 1,
+            session,
+            group,
+            mode,
+            channels: 1,
+            patterns_digest: 1,
+            patterns,
+            snapshot_at: Vec::new(),
+        });
         match (client.reply().0, client.reply().0) {
             (Reply::Offsets { offsets, .. }, Reply::Assign { generation, .. }) => (client, generation, offsets[0]),
             other => panic!("{other:?}"),

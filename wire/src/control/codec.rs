@@ -44,16 +44,18 @@ pub(super) fn operation_of<'a>(frame: &Frame<'a>) -> Result<(u8, &'a [u8]), Cont
     }
 }
 
-/// Gives an enum `encode` and `decode`, from each variant's operation code and the order of its fields.
+/// Gives an enum `encode` and `decode`, from each variant's operation code and the order of its fields. Those after a
+/// semicolon are not sent by every release, and default to what padding reads as.
 macro_rules! operations {
-    ($name:ident { $($code:literal => $variant:ident { $($field:ident),* }),* $(,)? }) => {
+    ($name:ident { $($code:literal => $variant:ident { $($field:ident),* $(; $($added:ident),*)? }),* $(,)? }) => {
         impl $name {
             /// Appends it to `out` as one frame.
             pub fn encode(&self, out: &mut Vec<u8>) {
                 super::codec::put_frame(out, |out| match self {
-                    $(Self::$variant { $($field),* } => {
+                    $(Self::$variant { $($field,)* $($($added,)*)? } => {
                         out.push($code);
                         $(super::codec::Field::put($field, out);)*
+                        $($(super::codec::Field::put($added, out);)*)?
                     })*
                 });
             }
@@ -63,7 +65,12 @@ macro_rules! operations {
                 let (operation, mut input) = super::codec::operation_of(frame)?;
                 match operation {
                     $($code => Ok(Self::$variant {
-                        $($field: super::codec::Field::take(&mut input).ok_or(super::ControlError::Malformed)?),*
+                        $($field: super::codec::Field::take(&mut input).ok_or(super::ControlError::Malformed)?,)*
+                        $($($added: if input.is_empty() {
+                            Default::default()
+                        } else {
+                            super::codec::Field::take(&mut input).ok_or(super::ControlError::Malformed)?
+                        },)*)?
                     }),)*
                     other => Err(super::ControlError::UnknownOperation(other)),
                 }

@@ -12,7 +12,8 @@ use crate::{Channel, Seq, Session};
 #[non_exhaustive]
 #[allow(missing_docs)]
 pub enum Reply {
-    /// What the server has; `None` until a publisher has started.
+    /// What the server has; `None` until a publisher has started. With id 0 it was not asked for, and asks a subscriber
+    /// to report at once.
     Status { id: u64, feed: Option<FeedStatus> },
     /// The server does not have this range and never will. It ends at the next number that the server does have, or
     /// at the next to be published, even if that lies beyond what was asked for.
@@ -40,6 +41,9 @@ pub enum Reply {
     Overview { id: u64, overview: Overview },
     /// Some of the subscribers that report to the server, in the order of their `client`; none after the last.
     Subscribers { id: u64, page: Vec<SubscriberStatus> },
+    /// For the `Assign` that follows: the group has not finished the snapshot that it started with. A slot whose offset
+    /// is below `next` is owed the last values from its offset up to `next`, and then the stream from `next`.
+    SnapshotAt { id: u64, channel: Channel, next: Seq },
 }
 
 operations!(Reply {
@@ -55,6 +59,7 @@ operations!(Reply {
     138 => Group { id, group },
     139 => Overview { id, overview },
     140 => Subscribers { id, page },
+    141 => SnapshotAt { id, channel, next },
 });
 
 /// Why a request was refused.
@@ -67,7 +72,7 @@ pub enum Refusal {
     BadRequest = 1,
     /// It names a session that the server does not have.
     WrongSession = 2,
-    /// A limit was reached, or the server is not ready. Ask again later.
+    /// A limit was reached for the moment, or the server is not ready. Ask again later.
     Busy = 3,
     /// This server does not offer it, as with groups on a mirror that has no etcd.
     Unsupported = 4,
@@ -81,6 +86,8 @@ pub enum Refusal {
     Storage = 8,
     /// The group is another server's, or this one cannot reach etcd. Ask the next server.
     Elsewhere = 9,
+    /// A limit was reached that waiting will not clear.
+    Full = 10,
 }
 
 impl Field for Refusal {
@@ -92,7 +99,7 @@ impl Field for Refusal {
         use Refusal::*;
         let code = u8::take(input)?;
         let known =
-            [BadRequest, WrongSession, Busy, Unsupported, GroupConflict, Replaced, BadOffset, Storage, Elsewhere];
+            [BadRequest, WrongSession, Busy, Unsupported, GroupConflict, Replaced, BadOffset, Storage, Elsewhere, Full];
         Some(known.into_iter().find(|&refusal| refusal as u8 == code).unwrap_or(Other))
     }
 }

@@ -28,14 +28,25 @@ pub enum Request {
     Snapshot { id: u64, session: Session, channel: Channel, prefix: String },
     /// Makes this connection a member of a group until it closes, which frees its slots at once. The answer is the
     /// first `Assign`. All members must agree on `mode` and on `patterns_digest`; `patterns` is for people. Bit `n`
-    /// of `channels` is set if the group follows channel `n`.
-    Join { id: u64, session: Session, group: String, mode: Mode, channels: u64, patterns_digest: u64, patterns: String },
+    /// of `channels` is set if the group follows channel `n`. A new group starts with a snapshot on each channel in
+    /// `snapshot_at`, which its stream follows at that number.
+    Join {
+        id: u64,
+        session: Session,
+        group: String,
+        mode: Mode,
+        channels: u64,
+        patterns_digest: u64,
+        patterns: String,
+        snapshot_at: Vec<(Channel, Seq)>,
+    },
     /// Stores offsets for slots that the member holds, or has not yet released, as of `generation`. An offset never
     /// moves back. `Committed` comes once it would survive power loss.
     Commit { id: u64, generation: u64, channel: Channel, offsets: SlotOffsets },
     /// Renews the member's lease. It also releases the slots that were taken from it in assignments up to
-    /// `generation`: it has committed all that it ever will for them. The answer is `Renewed`.
-    Renew { id: u64, generation: u64 },
+    /// `generation`: it has committed all that it ever will for them. With `working`, it is getting on with what
+    /// it has taken, and needs more time to release the others. The answer is `Renewed`.
+    Renew { id: u64, generation: u64, working: bool },
     /// Asks for a `Group`: the first whose name sorts after `after`. Start with the empty text to list them all.
     NextGroup { id: u64, after: String },
     /// Sets every slot of these channels to an available number, in a group that exists and has no members. If they
@@ -55,9 +66,9 @@ operations!(Request {
     3 => Follow { id, session, channel, from },
     4 => Locate { id, session, channel, from, to },
     5 => Snapshot { id, session, channel, prefix },
-    6 => Join { id, session, group, mode, channels, patterns_digest, patterns },
+    6 => Join { id, session, group, mode, channels, patterns_digest, patterns; snapshot_at },
     7 => Commit { id, generation, channel, offsets },
-    8 => Renew { id, generation },
+    8 => Renew { id, generation; working },
     9 => NextGroup { id, after },
     10 => ResetGroup { id, session, group, offsets },
     11 => DeleteGroup { id, group },

@@ -63,6 +63,7 @@ impl Coordinator {
             _ => Record { mode: old.map(|old| old.mode).unwrap_or_default(), channels, ..Record::new(session) },
         };
         record.offsets.extend(offsets.iter().map(|&(channel, offset)| (channel, all_slots_at(offset))));
+        record.snapshot_at.retain(|channel, _| channels >> channel.0 & 1 == 0);
         self.groups.insert(name.clone(), Group { record, roster: Roster::default(), restored: false });
         self.store_change(asker, name);
         Ok(())

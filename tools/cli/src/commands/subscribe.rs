@@ -1,7 +1,9 @@
-//! `tickcast subscribe`: prints a live feed. An offset is committed only after its output has been flushed.
+//! `tickcast subscribe`: prints a live feed.
+
+mod member;
 
 use std::fs::File;
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -19,9 +21,12 @@ use crate::options::subscription::SubscriptionArgs;
 use crate::signals::stopping;
 use crate::stdout::Stdout;
 use crate::subscription::Subscription;
+use member::MemberOutput;
 
 /// The longest wait before signals and commits are looked at.
 const PATIENCE: Duration = Duration::from_millis(20);
+/// A write to a slow reader's pipe is kept short, since meanwhile a publisher hears nothing of this subscriber's progress.
+const PIPE_FLUSH_EVENTS: u32 = 64;
 /// How long the last commit may take: after a signal, and otherwise.
 const HURRIED_COMMIT: Duration = Duration::from_millis(1200);
 const LAST_COMMIT: Duration = Duration::from_secs(10);
@@ -58,6 +63,41 @@ struct Seen {
     loss: bool,
 }
 
+/// Where events are written.
+trait Printer {
+    fn print(&mut self, event: &Event<'_>) -> io::Result<()>;
+    /// Called after each event, and when there is none.
+    fn proceed(&mut self, subscription: &mut Subscription, is_idle: bool) -> anyhow::Result<()>;
+    fn finish(self, subscription: &mut Subscription) -> anyhow::Result<()>;
+}
+
+/// The output of a subscriber that is in no group.
+struct PlainOutput {
+    output: Output<Stdout>,
+    unflushed: u32,
+}
+
+impl Printer for PlainOutput {
+    #[inline]
+    fn print(&mut self, event: &Event<'_>) -> io::Result<()> {
+        self.unflushed += 1;
+        self.output.write(event)
+    }
+
+    #[inline]
+    fn proceed(&mut self, _: &mut Subscription, is_idle: bool) -> anyhow::Result<()> {
+        if is_idle || self.unflushed >= PIPE_FLUSH_EVENTS && self.output.sink_mut().can_block() {
+            self.unflushed = 0;
+            self.output.flush()?;
+        }
+        Ok(())
+    }
+
+    fn finish(self, _: &mut Subscription) -> anyhow::Result<()> {
+        Ok(self.output.finish().map(drop)?)
+    }
+}
+
 impl Args {
     pub(crate) fn run(self) -> anyhow::Result<Outcome> {
         self.metrics.serve("subscribe")?;
@@ -71,15 +111,20 @@ impl Args {
         let stats_file = self.stats.as_ref().map(create).transpose()?;
         let mut subscription = self.subscription.open(&self.patterns)?;
         let monitor = subscription.thread_monitor();
-        let mut output =
-            self.output.open_unless(move || monitor.as_ref().is_some_and(|monitor| monitor.has_failed()))?;
+        let stdout = self.output.stdout(move || monitor.as_ref().is_some_and(|monitor| monitor.has_failed()))?;
         let mut seen = Seen { digest: (self.digest || stats_file.is_some()).then(Digest::default), loss: false };
 
-        let copied = self.copy(&mut subscription, &mut output, &mut seen);
-        let output_failed = copied.as_ref().is_err_and(|error| error.is::<std::io::Error>());
-        let written = if output_failed { Ok(()) } else { output.finish().map(drop) };
-        let mut result = copied.and(written.context("cannot write the output"));
-        if !output_failed && result.is_ok() {
+        let format = self.output.format();
+        let mut result = if self.subscription.group.is_some() {
+            self.print_all(&mut subscription, MemberOutput::new(format, stdout), &mut seen)
+        } else {
+            self.print_all(
+                &mut subscription,
+                PlainOutput { output: Output::new(format, stdout), unflushed: 0 },
+                &mut seen,
+            )
+        };
+        if result.is_ok() {
             result =
                 subscription.commit_and_wait(if stopping() { HURRIED_COMMIT } else { LAST_COMMIT }).map_err(Into::into);
         } else if result.as_ref().is_err_and(is_closed_output) {
@@ -97,25 +142,33 @@ impl Args {
         result.map(|()| Outcome::incomplete_if(seen.loss))
     }
 
-    fn copy(
+    /// What was received before a failure of the subscription is still written.
+    fn print_all(
         &self,
         subscription: &mut Subscription,
-        output: &mut Output<Stdout>,
+        mut printer: impl Printer,
         seen: &mut Seen,
     ) -> anyhow::Result<()> {
+        let copied = self.copy(subscription, &mut printer, seen);
+        if copied.as_ref().is_err_and(|error| error.is::<io::Error>()) {
+            return copied;
+        }
+        let written = printer.finish(subscription);
+        copied.and(written.context("cannot write the output"))
+    }
+
+    fn copy(&self, subscription: &mut Subscription, printer: &mut impl Printer, seen: &mut Seen) -> anyhow::Result<()> {
         let (mut left, mut timeout) = (self.count.unwrap_or(u64::MAX), Duration::ZERO);
         while left > 0 && !stopping() {
             let Some(event) = subscription.next_timeout(std::mem::take(&mut timeout))? else {
-                output.flush()?;
+                printer.proceed(subscription, true)?;
                 if subscription.is_finished() {
                     break;
-                } else if subscription.commit_is_due() {
-                    subscription.commit();
                 }
                 timeout = PATIENCE;
                 continue;
             };
-            output.write(&event)?;
+            printer.print(&event)?;
             match event {
                 Event::Message(message) => {
                     seen.digest.iter_mut().for_each(|digest| digest.add(&message));
@@ -123,10 +176,7 @@ impl Args {
                 }
                 Event::Notice(notice) => seen.loss |= notice.is_loss(),
             }
-            if subscription.commit_is_due() {
-                output.flush()?;
-                subscription.commit();
-            }
+            printer.proceed(subscription, false)?;
         }
         Ok(())
     }

@@ -21,14 +21,14 @@ impl OutputArgs {
 
     /// A writer to stdout. Finish it even after an error, or the last events are lost.
     pub(crate) fn open(&self) -> anyhow::Result<Output<Stdout>> {
-        self.open_unless(|| false)
+        Ok(Output::new(self.format(), self.stdout(|| false)?))
     }
 
-    /// As `open`, but a blocked write gives up once `give_up` says so.
-    pub(crate) fn open_unless(&self, give_up: impl Fn() -> bool + Send + 'static) -> anyhow::Result<Output<Stdout>> {
+    /// Stdout, if it can take the format. A blocked write gives up once `give_up` says so.
+    pub(crate) fn stdout(&self, give_up: impl Fn() -> bool + Send + 'static) -> anyhow::Result<Stdout> {
         if self.format() == Format::Parquet && io::stdout().is_terminal() {
             return Err(Usage("Parquet is not text; send it to a file, like > ticks.parquet".into()).into());
         }
-        Ok(Output::new(self.format(), Stdout::open(give_up)?))
+        Ok(Stdout::open(give_up)?)
     }
 }

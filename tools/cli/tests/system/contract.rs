@@ -132,7 +132,7 @@ fn a_wiped_directory_is_a_new_session(transport: &str) {
     second.publish(101..=150);
     subscriber.await_event(150);
     second.close_input();
-    let lines = subscriber.await_exit(0);
+    let lines = subscriber.await_exit(3);
     assert_exact(lines, 1..=150);
     let sessions: Vec<_> = lines.split(|line| line.is("session")).collect();
     assert_eq!(sessions.len(), 2);

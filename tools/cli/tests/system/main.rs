@@ -23,6 +23,7 @@ mod metrics;
 mod mirrors;
 mod network;
 mod object_storage;
+mod pipes;
 mod repair;
 mod rig;
 mod sessions;

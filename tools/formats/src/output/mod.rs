@@ -109,6 +109,11 @@ impl<W: Write> Output<W> {
         written.and_then(|()| self.sink.flush())
     }
 
+    /// The sink, which has all that has been flushed.
+    pub fn sink_mut(&mut self) -> &mut W {
+        &mut self.sink
+    }
+
     /// Ends the output, flushes it, and returns the sink.
     pub fn finish(mut self) -> io::Result<W> {
         if let Encoder::Parquet(file) = &mut self.encoder {
