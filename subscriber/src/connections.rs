@@ -6,17 +6,23 @@ use std::time::Duration;
 
 use mio::net::TcpStream;
 use mio::{Events, Interest, Poll, Token};
+use tickcast_ring::host::{self, Resolver};
 use tickcast_trust::{Stream, Tls, TrustError};
+use tickcast_wire::Frame;
 use tickcast_wire::control::{Inbox, Refusal, Reply};
-use tickcast_wire::{Feed, Frame};
 
 use crate::engine::{Engine, LinkCommand};
 
 const INBOX_BYTES: usize = 128 << 10;
+/// How long opening waits for names. After that, a server that has no address yet is one that does not answer yet.
+const FIRST_LOOKUP: Duration = Duration::from_millis(100);
 
 struct Connection {
     stream: Option<Stream<TcpStream>>,
     server: usize,
+    address: Option<SocketAddr>,
+    /// How many attempts have brought no frame. It picks among a name's addresses.
+    failures: usize,
     connecting: bool,
     /// No frame has come yet.
     is_new: bool,
@@ -26,9 +32,9 @@ struct Connection {
 }
 
 struct Server {
-    address: SocketAddr,
-    /// As the user wrote it, which is what its certificate must say.
-    name: String,
+    resolver: Resolver,
+    /// It has been said that its name does not resolve.
+    told_unresolved: bool,
     /// What was wrong with TLS, until it answers again.
     fault: Option<TrustError>,
     /// It has been said that it turns connections away.
@@ -44,16 +50,14 @@ pub(crate) struct Connections {
 }
 
 impl Connections {
-    pub(crate) fn new(feed: &Feed, servers: Vec<SocketAddr>, tls: Tls, links: usize) -> io::Result<Self> {
-        let server = |(index, address): (usize, SocketAddr)| Server {
-            address,
-            name: feed.gapfill.get(index).cloned().unwrap_or(address.to_string()),
-            fault: None,
-            told_full: false,
-        };
+    pub(crate) fn new(mut servers: Vec<Resolver>, tls: Tls, links: usize) -> io::Result<Self> {
+        host::await_lookups(&mut servers, FIRST_LOOKUP);
+        let server = |resolver| Server { resolver, told_unresolved: false, fault: None, told_full: false };
         let connection = |_| Connection {
             stream: None,
             server: 0,
+            address: None,
+            failures: 0,
             connecting: false,
             is_new: true,
             readable: false,
@@ -62,7 +66,7 @@ impl Connections {
         Ok(Self {
             poll: Poll::new()?,
             events: Events::with_capacity(256),
-            servers: servers.into_iter().enumerate().map(server).collect(),
+            servers: servers.into_iter().map(server).collect(),
             tls,
             all: (0..links).map(connection).collect(),
         })
@@ -112,21 +116,11 @@ impl Connections {
 
     /// Carries out the core's commands, and writes what it has to say.
     pub(crate) fn write(&mut self, engine: &mut Engine) {
-        for (link, connection) in self.all.iter_mut().enumerate() {
+        for link in 0..self.all.len() {
             if let Some(command) = engine.link_command(link) {
-                (connection.stream, connection.readable, connection.connecting) = (None, false, true);
-                connection.inbox.clear();
-                connection.is_new = true;
-                if let LinkCommand::Connect(server) = command {
-                    match connect(&self.servers[server], &self.tls, link, &self.poll) {
-                        Ok(stream) => (connection.stream, connection.server) = (Some(stream), server),
-                        Err(error) => {
-                            self.servers[server].note(&error);
-                            engine.link_closed(link);
-                        }
-                    }
-                }
+                self.carry_out(command, link, engine);
             }
+            let connection = &mut self.all[link];
             let outbox = engine.link_outbox(link);
             if let Some(stream) = connection.stream.as_mut().filter(|_| !outbox.is_empty()) {
                 match stream.write(outbox) {
@@ -135,6 +129,30 @@ impl Connections {
                     // The read sees it too, after any answers that came before it.
                     Err(_) => connection.readable = true,
                 }
+            }
+        }
+    }
+
+    #[cold]
+    fn carry_out(&mut self, command: LinkCommand, link: usize, engine: &mut Engine) {
+        let connection = &mut self.all[link];
+        connection.failures += usize::from(connection.address.take().is_some() && connection.is_new);
+        (connection.stream, connection.readable, connection.connecting) = (None, false, true);
+        connection.inbox.clear();
+        connection.is_new = true;
+        let LinkCommand::Connect(index) = command else { return };
+        // The core takes a name for one server, so its connections keep to an address that works.
+        let working = self.all.iter().find(|other| other.server == index && other.stream.is_some() && !other.is_new);
+        let working = working.and_then(|other| other.address);
+        let (connection, server) = (&mut self.all[link], &mut self.servers[index]);
+        connection.server = index;
+        connection.address = server.next_address(working, connection.failures);
+        let Some(address) = connection.address else { return engine.link_closed(link) };
+        match connect(address, server.resolver.name(), &self.tls, link, &self.poll) {
+            Ok(stream) => connection.stream = Some(stream),
+            Err(error) => {
+                server.note(&error);
+                engine.link_closed(link);
             }
         }
     }
@@ -167,13 +185,26 @@ impl Connection {
 }
 
 impl Server {
+    /// Where to try now. The name is looked up again meanwhile, for the next try.
+    fn next_address(&mut self, working: Option<SocketAddr>, failures: usize) -> Option<SocketAddr> {
+        self.resolver.refresh();
+        let failure = self.resolver.failure();
+        if !std::mem::replace(&mut self.told_unresolved, failure.is_some())
+            && let Some(failure) = failure
+        {
+            tracing::warn!("{failure}. Still trying");
+        }
+        let addresses = self.resolver.addresses();
+        working.or_else(|| Some(addresses[failures.checked_rem(addresses.len())?]))
+    }
+
     /// A server that is at a limit says so first, and closes.
     #[cold]
     fn note_first(&mut self, frame: &Frame<'_>) {
         if let Ok(Reply::Refused { id: 0, refusal: Refusal::Busy, why }) = Reply::decode(frame)
             && !std::mem::replace(&mut self.told_full, true)
         {
-            tracing::warn!("turned away at {}, and still trying: {}", self.name, why.escape_debug());
+            tracing::warn!("turned away at {}, and still trying: {}", self.resolver.name(), why.escape_debug());
         }
     }
 
@@ -181,16 +212,16 @@ impl Server {
     #[cold]
     fn note(&mut self, error: &io::Error) {
         if let Some(fault) = TrustError::within(error).filter(|&fault| self.fault.as_ref() != Some(fault)) {
-            tracing::warn!("cannot use gap-fill at {}: {fault}", self.name);
+            tracing::warn!("cannot use gap-fill at {}: {fault}", self.resolver.name());
             self.fault = Some(fault.clone());
         }
     }
 }
 
-fn connect(server: &Server, tls: &Tls, link: usize, poll: &Poll) -> io::Result<Stream<TcpStream>> {
-    let mut stream = TcpStream::connect(server.address)?;
+fn connect(address: SocketAddr, name: &str, tls: &Tls, link: usize, poll: &Poll) -> io::Result<Stream<TcpStream>> {
+    let mut stream = TcpStream::connect(address)?;
     stream.set_nodelay(true)?;
-    tickcast_ring::host::shorten_retransmission(&stream);
+    host::shorten_retransmission(&stream);
     poll.registry().register(&mut stream, Token(link), Interest::READABLE | Interest::WRITABLE)?;
-    Ok(tls.connect(stream, &server.name)?)
+    Ok(tls.connect(stream, name)?)
 }

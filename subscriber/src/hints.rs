@@ -1,7 +1,6 @@
 //! Says why nothing arrives. Each hint is logged once, a few seconds in, and never from the path of a message.
 
-use std::net::SocketAddr;
-
+use tickcast_ring::host::Resolver;
 use tickcast_wire::Feed;
 
 use crate::Transport;
@@ -31,10 +30,10 @@ pub(crate) struct Hints {
 }
 
 impl Hints {
-    pub(crate) fn new(feed: &Feed, engine: &Engine, transport: Transport, servers: &[SocketAddr]) -> Self {
+    pub(crate) fn new(feed: &Feed, engine: &Engine, transport: Transport, servers: &[Resolver]) -> Self {
         let group = feed.channels[engine.channels().trailing_zeros() as usize].multicast[0];
         let place = format!("{group} on {}", feed.interface(0).unwrap_or("the loopback interface"));
-        let servers = servers.iter().map(SocketAddr::to_string).collect::<Vec<_>>().join(" or ");
+        let servers = servers.iter().map(Resolver::name).collect::<Vec<_>>().join(" or ");
         Self { transport, place, servers, lasting: None, told: Vec::new() }
     }
 

@@ -61,13 +61,13 @@ impl Subscriber {
         let (feed, transport, is_member) = (settings.feed.clone(), settings.transport, settings.group.is_some());
         feed.validate()?;
         let (keys, tls) = (Keys::load(&feed)?, Tls::load(&feed)?);
-        let servers = host::gapfill_addresses(&feed)?;
+        let servers = host::gapfill_servers(&feed)?;
         (settings.servers, settings.client, settings.name) = (servers.len(), host::random(), process_name());
         settings.until_end = until_end;
         let now_ns = host::monotonic_ns();
         let engine = Engine::new(settings, now_ns)?;
         let hints = Hints::new(&feed, &engine, transport, &servers);
-        let connections = Connections::new(&feed, servers, tls, engine.link_count()).map_err(Error::Poll)?;
+        let connections = Connections::new(servers, tls, engine.link_count()).map_err(Error::Poll)?;
         let mut live = match transport {
             Transport::Multicast => {
                 Live::Multicast(Multicast::new(feed, keys, SocketOptions { watched: wait == Wait::Block, ..sockets }))
