@@ -120,7 +120,7 @@ fn a_member_that_is_still_working_is_given_time_to_release() {
     let mut world = World::new();
     let [(first, own), (second, waiting)] = [(); 2].map(|()| world.member(Mode::KeyShared));
     for _ in 0..20 {
-        world.send(first, &Request::Renew { id: 72, generation: own.generation, working: true });
+        world.ask(first, &Request::Renew { id: 72, generation: own.generation, working: true });
         assert_eq!(world.renewing(&[(second, waiting.generation)], 500), []);
     }
     assert_eq!(assignment(&world.renewing(&[(second, waiting.generation)], 3250)).slots, ALL);
