@@ -208,7 +208,9 @@ impl Swarm {
                 _ => self.change_weather(cuts),
             }
         }
-        self.world.clients.iter_mut().for_each(|client| client.work_ns = client.work_ns.min(500 * US));
+        if self.group_start == Start::Snapshot {
+            self.world.clients[0].work_ns = 0;
+        }
         let disk = &mut self.world.around.servers[0].core.disk;
         (disk.stalled, disk.failing) = (false, false);
         if self.group.is_some() {
