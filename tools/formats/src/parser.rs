@@ -22,6 +22,8 @@ pub(crate) struct Context {
     /// Without its directory. Empty for stdin.
     pub(crate) file_name: String,
     pub(crate) coverage: Coverage,
+    /// It is a pipe, a socket or a terminal, whose writer may have died in the middle of a line.
+    pub(crate) is_pipe: bool,
 }
 
 /// How many bytes [`choose`] needs: fewer than any header and row.

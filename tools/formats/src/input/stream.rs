@@ -62,7 +62,7 @@ impl<'a> Shared<'a> {
 
     fn context(&self, path: &Path) -> Context {
         let file_name = path.file_name().filter(|_| !is_stdin(path)).unwrap_or_default().to_string_lossy().into();
-        Context { options: self.options.clone(), file_name, coverage: self.coverage.clone() }
+        Context { options: self.options.clone(), file_name, coverage: self.coverage.clone(), is_pipe: false }
     }
 }
 
@@ -79,7 +79,8 @@ impl Stream {
             let stream = Self::direct(path, Box::new(open_file(path).map_err(named)?), shared)?;
             return Ok(Self { total_bytes: Some(metadata.len()), ..stream });
         }
-        let (owned, context, read) = (path.to_owned(), shared.context(path), shared.bytes_read.clone());
+        let context = Context { is_pipe: true, ..shared.context(path) };
+        let (owned, read) = (path.to_owned(), shared.bytes_read.clone());
         Self::new(path, Supply::relayed(move || Decoder::open(Box::new(open_file(&owned)?), read, &context)))
     }
 

@@ -16,7 +16,7 @@ mod split;
 mod values;
 
 use crate::batch::Batch;
-use crate::error::{Fault, Place};
+use crate::error::{Fault, Place, quoted};
 use crate::parser::{Context, Parser};
 pub use columns::ColumnMapping;
 use delimited::Delimited;
@@ -84,6 +84,7 @@ impl Text {
         let mut at = 0;
         while self.body.is_none() {
             at = self.lines.skip_ends(bytes, at);
+            out.place = self.lines.place();
             let rest = &bytes[at..];
             if rest.starts_with(BYTE_ORDER_MARK) {
                 at += BYTE_ORDER_MARK.len();
@@ -106,17 +107,14 @@ impl Text {
             };
             at += length;
             if let Some(header) = header {
-                out.place = self.lines.place();
                 self.search.account(out);
                 self.body = Some(Box::new(Delimited::new(&self.context, self.lines, header, out)?));
             }
         }
         Ok(at)
     }
-}
 
-impl Parser for Text {
-    fn parse(&mut self, bytes: &[u8], last: bool, out: &mut Batch) -> Result<usize, Fault> {
+    fn parse_lines(&mut self, bytes: &[u8], last: bool, out: &mut Batch) -> Result<usize, Fault> {
         let at = self.find_body(bytes, last, out)?;
         match &mut self.body {
             Some(body) => Ok(at + body.parse(&bytes[at..], last, out)?),
@@ -127,5 +125,30 @@ impl Parser for Text {
             None if self.context.file_name.is_empty() => Ok(at),
             None => Err(Fault::in_file("the file is empty")),
         }
+    }
+}
+
+impl Parser for Text {
+    /// A pipe's last line is whole only if it shows its own end. Any other may have lost digits: 1500 cut to 15.
+    fn parse(&mut self, bytes: &[u8], last: bool, out: &mut Batch) -> Result<usize, Fault> {
+        if !(last && self.context.is_pipe) {
+            return self.parse_lines(bytes, last, out);
+        }
+        let at = self.parse_lines(bytes, false, out)?;
+        let rest = &bytes[at..];
+        let (lines, cut) = rest.split_at(memchr::memrchr2(b'\n', b'\r', rest).map_or(0, |end| end + 1));
+        // Old editors end a file with Ctrl-Z.
+        if matches!(cut.trim_ascii(), b"" | b"\x1a") {
+            return Ok(at + self.parse_lines(rest, true, out)?);
+        } else if !lines.is_empty() {
+            // They were waiting for a closing quote or brace.
+            self.parse_lines(lines, true, out)?;
+            self.parse_lines(cut, false, out)?;
+        }
+        Err(out.fault(format!(
+            "{}: the input stops in the middle of this line, so it is held back; if it is whole, end it with a newline, \
+             or name the file instead of piping it",
+            quoted(cut)
+        )))
     }
 }

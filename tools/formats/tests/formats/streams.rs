@@ -7,7 +7,7 @@ use std::time::Duration;
 use tickcast_formats::{Input, Next};
 
 use crate::damage::gzip;
-use crate::support::{drain, line, options, read};
+use crate::support::{Outcome, drain, line, options, read};
 
 fn trades(symbol: &str, seconds: &[u64]) -> String {
     let rows = seconds.iter().map(|second| format!("{},{symbol},1\n", 1_783_944_000 + second));
@@ -72,4 +72,37 @@ fn a_bad_header_in_a_pipe_fails_at_the_first_row() {
     let (mut input, mut writer, _open) = piped();
     writer.write_all(b"when,bid,ask\n2026-07-13,1,2\n").unwrap();
     assert!(input.next_tick().unwrap_err().to_string().contains("--column time="));
+}
+
+fn through_a_pipe(bytes: &[u8]) -> Outcome {
+    let (reader, mut writer) = io::pipe().unwrap();
+    writer.write_all(bytes).unwrap();
+    let path = format!("/dev/fd/{}", reader.as_raw_fd());
+    let input = Input::open(&[path], &options(|it| it.skip_bad_rows = true)).unwrap();
+    // Opening a pipe by its name may wait for a writer.
+    while input.progress().bytes_read == 0 {
+        std::thread::yield_now();
+    }
+    drop(writer);
+    drain(Ok(input))
+}
+
+#[test]
+fn a_last_line_with_no_end_is_held_back_from_a_pipe_and_whole_in_a_file() {
+    let table = trades("A", &[1]) + "1783944002,A,15";
+    let json = "{\"time\":1783944001,\"symbol\":\"A\",\"price\":1}\n\n{\"time\":1783944002,\"price\":15";
+    let utf16: Vec<_> = table.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for bytes in [table.as_bytes(), &gzip(table.as_bytes()), &utf16, json.as_bytes()] {
+        let outcome = through_a_pipe(bytes);
+        assert_eq!(outcome.lines.len(), 1);
+        outcome.fails(&["line 3", "15", "held back"]);
+    }
+    through_a_pipe(b"time,symbol,price").fails(&["line 1", "held back"]);
+    through_a_pipe((trades("A", &[1]) + "1783944002,\"A,1\n1783944003,A,15").as_bytes())
+        .fails(&["line 4", "held back"]);
+    let whole = read("t.csv", &table);
+    assert_eq!(whole.lines.len(), 2);
+    for end in ["\n", "\r", "\r\n \x1a"] {
+        assert_eq!(through_a_pipe((table.clone() + end).as_bytes()), whole);
+    }
 }
