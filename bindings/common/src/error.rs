@@ -90,14 +90,14 @@ pub fn describe(notice: &Notice) -> String {
     match notice {
         Notice::Lost { channel, first, last } => format!("messages {first} to {last} of channel {channel} are lost"),
         Notice::Break { channel, after, next } => {
-            format!("messages of channel {channel} may be missing after {after}: a new era begins at {next}")
+            format!("messages of channel {channel} may be missing after {after}; the next is {next}")
         }
         Notice::Stale { channel } => format!("channel {channel} has gone silent, so its prices may be out of date"),
         Notice::Live { channel } => format!("channel {channel} is heard again"),
         Notice::CaughtUp { channel } => format!("channel {channel} has caught up"),
         Notice::End { channel, next } => format!("channel {channel} has ended, and would continue at {next}"),
         Notice::Session { previous, current } => {
-            format!("the history of session {previous} was wiped; numbers start again in session {current}")
+            format!("the feed has changed from session {previous} to session {current}")
         }
         Notice::Conflict { channel, session } => {
             format!("a second publisher, of session {session}, is sending to channel {channel} and is ignored")

@@ -101,6 +101,9 @@ impl Options {
             [only] => only.multicast = groups,
             _ => return Err(Error::invalid("multicast cannot override a feed file with several channels")),
         }
+        if self.has("multicast_source") {
+            feed.sources = self.each("multicast_source", |text| text.parse().map_err(|_| "write it like 10.0.0.5"))?;
+        }
         feed.validate()?;
         Ok(feed)
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use crate::Error;
 
-const FEED: &[&str] = &["feed", "interface", "multicast", "gapfill", "key_file", "tls_dir"];
+const FEED: &[&str] = &["feed", "interface", "multicast", "multicast_source", "gapfill", "key_file", "tls_dir"];
 #[rustfmt::skip]
 pub(crate) const SUBSCRIBER: &[&str] = &[
     "pattern", "start", "start_time_ns", "session", "offset", "until_end", "give_up_ms", "transport", "order", "group",

@@ -200,7 +200,7 @@ impl Publisher {
 
     /// Promises, on every channel, that no later message has an earlier time.
     fn watermark(&self, py: Python<'_>, time: &Bound<'_, PyAny>) -> PyResult<()> {
-        self.send(py, &Tick::watermark(tickcast_wire::Timestamp(time_ns(time)?)), true).map(drop)
+        self.send(py, &Tick::watermark(tickcast_wire::Timestamp(time_ns(time, false)?)), true).map(drop)
     }
 
     /// Marks the end of the stream, unless told not to; stays to repair the last losses; and closes.

@@ -43,9 +43,10 @@ pub(crate) fn decimal(value: &Bound<'_, PyAny>, name: &str) -> PyResult<Decimal>
     text.parse().map_err(|why| invalid(format_args!("{name} {text:?}: {why}")))
 }
 
-/// Nanoseconds since 1970, from an int, a text, or a datetime that has a zone.
+/// Nanoseconds since 1970, from an int, a text, or a datetime that has a zone. As an `end`, a date is its last instant.
 #[pyfunction]
-pub(crate) fn time_ns(value: &Bound<'_, PyAny>) -> PyResult<u64> {
+#[pyo3(signature = (value, end=false))]
+pub(crate) fn time_ns(value: &Bound<'_, PyAny>, end: bool) -> PyResult<u64> {
     let text: String = if let Some(whole) = integer(value) {
         let ns = whole.extract::<i64>().ok().and_then(|ns| ns.try_into().ok());
         return ns.ok_or_else(|| invalid(format_args!("the time {whole} is not nanoseconds from 1970 to 2262")));
@@ -60,11 +61,12 @@ pub(crate) fn time_ns(value: &Bound<'_, PyAny>) -> PyResult<u64> {
         // This keeps the nanoseconds of a pandas.Timestamp.
         value.call_method0("isoformat")?.extract()?
     };
-    tickcast_formats::parse_time(&text).map(|time| time.0).map_err(|why| invalid(format_args!("{text:?}: {why}")))
+    let parse = if end { tickcast_formats::parse_end_time } else { tickcast_formats::parse_time };
+    parse(&text).map(|time| time.0).map_err(|why| invalid(format_args!("{text:?}: {why}")))
 }
 
 pub(crate) fn time_or_now(value: Option<&Bound<'_, PyAny>>) -> PyResult<Timestamp> {
-    Ok(value.map(time_ns).transpose()?.map_or_else(Timestamp::now, Timestamp))
+    Ok(value.map(|value| time_ns(value, false)).transpose()?.map_or_else(Timestamp::now, Timestamp))
 }
 
 /// `None`, like infinity, is for ever.

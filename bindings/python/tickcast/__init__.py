@@ -7,7 +7,7 @@ for message in tickcast.subscribe("EQ/US/NYSE/"):
 import math
 import os
 from collections.abc import Iterable, Mapping
-from datetime import datetime
+from datetime import date, datetime
 from typing import Literal, SupportsIndex, TypeAlias, TypedDict, Unpack
 
 from . import _native
@@ -42,6 +42,7 @@ class FeedOptions(TypedDict, total=False):
     feed: _Path | None
     interface: str | Iterable[str] | None
     multicast: str | Iterable[str] | None
+    multicast_source: str | Iterable[str] | None
     gapfill: str | Iterable[str] | None
     key_file: _Path | Iterable[_Path] | None
     tls_dir: _Path | None
@@ -49,7 +50,7 @@ class FeedOptions(TypedDict, total=False):
 
 def subscribe(
     *patterns: str,
-    start: str | int | datetime | Mapping[int, int] = "live",
+    start: str | int | date | Mapping[int, int] = "live",
     session: str | None = None,
     until_end: bool = False,
     group: str | None = None,
@@ -92,8 +93,8 @@ def subscribe(
 def replay(
     source: _Path,
     *patterns: str,
-    start: str | int | datetime = "earliest",
-    end: str | int | datetime | None = None,
+    start: str | int | date = "earliest",
+    end: str | int | date | None = None,
     channels: Iterable[int] | None = None,
     timeout: float = 10.0,
     **feed: Unpack[FeedOptions],
@@ -141,10 +142,12 @@ def _patterns(patterns: tuple[str, ...]) -> tuple[str, ...] | None:
     return patterns or None
 
 
-def _point(name: str, point: str | int | datetime | None) -> dict[str, object]:
+def _point(name: str, point: str | int | date | None) -> dict[str, object]:
+    if isinstance(point, date) and not isinstance(point, datetime):
+        point = point.isoformat()
     # Every time starts with a digit and has something else in it too.
     if isinstance(point, datetime) or (isinstance(point, str) and point[:1].isdigit() and not point.isdigit()):
-        return {f"{name}_time_ns": _native.time_ns(point)}
+        return {f"{name}_time_ns": _native.time_ns(point, end=name == "end")}
     # As an end, such a number would cut nothing, and nobody would be told.
     if isinstance(point, SupportsIndex) and point.__index__() >= 10**18:
         raise InvalidError(f"{name} takes an int as a sequence number; for a time, give pandas.Timestamp(ns, tz='UTC')")

@@ -49,5 +49,5 @@ pub use output::{Format, Output};
 pub use summary::Summary;
 pub use synthetic::{Arrivals, Synthetic};
 pub use table::ColumnMapping;
-pub use time::{Date, Zone, parse_time};
+pub use time::{Date, Zone, parse_end_time, parse_time};
 pub use topic::TopicTemplate;

@@ -16,10 +16,10 @@ use tickcast_formats::Format;
 use tickcast_gapfill::Point;
 use tickcast_wire::{Body, Event, Message, Pattern, Timestamp};
 
-use crate::exit::{Outcome, Usage};
+use crate::exit::{Outcome, Usage, cut_short, unless_cut_short};
 use crate::metrics::{Board, MetricsArgs};
 use crate::options::output::OutputArgs;
-use crate::options::past::point;
+use crate::options::past::end;
 use crate::options::subscription::SubscriptionArgs;
 use crate::options::units::duration;
 use crate::signals::stopping;
@@ -63,8 +63,8 @@ pub(crate) struct Args {
     /// Read the past from a publisher's directory, an object store or a gap-fill server, instead of subscribing
     #[arg(long, value_name = "DIR|URL|HOST:PORT", conflicts_with_all = LIVE_ONLY)]
     replay: Option<PathBuf>,
-    /// With --replay: the last number, or the latest event time [default: the end]
-    #[arg(long, value_name = "SEQ|TIME", value_parser = point, requires = "replay")]
+    /// With --replay: the last number, or the latest event time; a date is its whole day [default: the end]
+    #[arg(long, value_name = "SEQ|TIME", value_parser = end, requires = "replay")]
     to: Option<Point>,
     /// Stop after this many market events
     #[arg(long, value_name = "N")]
@@ -129,7 +129,7 @@ impl Args {
         // First, since subscribing may pin this thread, and the webhook's would inherit that.
         let mut report = Report::open(self.output.format(), self.print_late, &self.webhook)?;
         let mut options = self.options();
-        let Some(mut origin) = Origin::open(&self, &mut options)? else { return Ok(Outcome::Done) };
+        let mut origin = Origin::open(&self, &mut options)?;
         let earliest = if let Edge::At(time) = options.start { time } else { Timestamp(0) };
         let mut analyzer = Analyzer::new(options);
 
@@ -142,7 +142,12 @@ impl Args {
             stats.extend(origin.counters().map(|(name, count)| (name.into(), count.into())));
             writeln!(file, "{}", serde_json::Value::from(stats)).context("cannot write the statistics")?;
         }
-        read.and(written).map(|()| outcome)
+        let result = read.and(written).map(|()| outcome);
+        if self.is_finite() { unless_cut_short(result) } else { result }
+    }
+
+    fn is_finite(&self) -> bool {
+        self.replay.is_some() || self.count.is_some() || self.subscription.until_end
     }
 
     fn options(&self) -> Options {
@@ -165,7 +170,10 @@ impl Args {
     ) -> anyhow::Result<Edge> {
         let (mut taken, mut timeout, mut heard) = (0, Duration::ZERO, [false; 256]);
         let mut board = Board::new("analyze", Progress::show);
-        while self.count.is_none_or(|count| taken < count) && !stopping() {
+        while self.count.is_none_or(|count| taken < count) {
+            if stopping() {
+                return if self.is_finite() { Err(cut_short()) } else { Ok(Edge::Cut) };
+            }
             let Some(event) = origin.next(std::mem::take(&mut timeout))? else {
                 analyzer.flush(|record| report.record(record)).map_err(over_limit)?;
                 board.post(|| report.progress(analyzer.stats()));

@@ -4,10 +4,11 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use tickcast_formats::{OptionError, parse_end_time, parse_time};
 use tickcast_gapfill::{Point, Replay, ReplayBuilder, ReplayError};
-use tickcast_wire::{Channel, Pattern, Seq};
+use tickcast_wire::{Channel, Pattern, Seq, Timestamp};
 
-use crate::exit::Usage;
+use crate::exit::{Usage, cut_short};
 use crate::signals::stopping;
 
 /// A run that is over sooner needs no bar.
@@ -24,8 +25,8 @@ pub(crate) struct PastArgs {
     /// The first number, or the earliest event time, like 2026-07-13T14:30:00Z [default: the earliest that is kept]
     #[arg(long, value_name = "SEQ|TIME", value_parser = start)]
     from: Option<Start>,
-    /// The last number, or the latest event time [default: the end]
-    #[arg(long, value_name = "SEQ|TIME", value_parser = point)]
+    /// The last number, or the latest event time; a date is its whole day [default: the end]
+    #[arg(long, value_name = "SEQ|TIME", value_parser = end)]
     to: Option<Point>,
     /// Read only this channel; may be repeated [default: all]
     #[arg(long = "channel", value_name = "N", value_delimiter = ',')]
@@ -37,14 +38,18 @@ pub(crate) struct PastArgs {
 struct Start(Option<Point>);
 
 fn start(text: &str) -> Result<Start, String> {
-    (text != "earliest").then(|| point(text)).transpose().map(Start)
+    (text != "earliest").then(|| point(text, parse_time)).transpose().map(Start)
 }
 
-pub(crate) fn point(text: &str) -> Result<Point, String> {
+pub(crate) fn end(text: &str) -> Result<Point, String> {
+    point(text, parse_end_time)
+}
+
+fn point(text: &str, time: fn(&str) -> Result<Timestamp, OptionError>) -> Result<Point, String> {
     if text.bytes().all(|byte| byte.is_ascii_digit()) {
         text.parse().map(|seq| Seq(seq).into()).map_err(|_| "give a sequence number, or a time".into())
     } else {
-        tickcast_formats::parse_time(text).map(Point::from).map_err(|cause| cause.to_string())
+        time(text).map(Point::from).map_err(|cause| cause.to_string())
     }
 }
 
@@ -73,7 +78,11 @@ pub(crate) fn replay_of(source: &Path) -> ReplayBuilder {
 
 /// Tells wrong usage from failure.
 pub(crate) fn explain(error: ReplayError) -> anyhow::Error {
-    if matches!(error, ReplayError::Reversed { .. }) { Usage(error.to_string()).into() } else { error.into() }
+    match error {
+        ReplayError::Reversed { .. } => Usage(error.to_string()).into(),
+        ReplayError::Stopped => cut_short(),
+        error => error.into(),
+    }
 }
 
 fn progress_bar() -> impl FnMut(u64, Option<u64>) + Send {

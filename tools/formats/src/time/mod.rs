@@ -4,7 +4,7 @@ mod clock;
 mod written;
 mod zone;
 
-use std::{fmt, str::FromStr};
+use std::{fmt, ops::RangeInclusive, str::FromStr};
 
 use tickcast_wire::Timestamp;
 
@@ -56,14 +56,38 @@ impl fmt::Display for Date {
 /// # Ok::<(), tickcast_formats::OptionError>(())
 /// ```
 pub fn parse_time(text: &str) -> Result<Timestamp, OptionError> {
+    parse_span(text).map(|span| *span.start())
+}
+
+/// As [`parse_time`], for the inclusive end of a range: a date is its whole day, and a time with no seconds its whole
+/// minute.
+///
+/// ```
+/// use tickcast_formats::{parse_end_time, parse_time};
+///
+/// assert_eq!(parse_end_time("2026-07-14")?, parse_time("2026-07-14T23:59:59.999999999Z")?);
+/// # Ok::<(), tickcast_formats::OptionError>(())
+/// ```
+pub fn parse_end_time(text: &str) -> Result<Timestamp, OptionError> {
+    parse_span(text).map(|span| *span.end())
+}
+
+fn parse_span(text: &str) -> Result<RangeInclusive<Timestamp>, OptionError> {
     let read = |text: &[u8]| {
         let written = written::parse(text, &mut None)?;
         let day = written.day.filter(|_| !text.iter().all(u8::is_ascii_digit)).ok_or(TimeError::Syntax)?;
         let local_ns = day * DAY_NS + written.since_midnight_ns.unwrap_or(0);
-        timestamp(if written.zone.is_empty() { local_ns } else { in_written_zone(local_ns, written.zone)? })
+        let first_ns = if written.zone.is_empty() { local_ns } else { in_written_zone(local_ns, written.zone)? };
+        let length_ns = match written.since_midnight_ns {
+            None => DAY_NS,
+            Some(_) if written.lacks_seconds => 60 * SECOND_NS,
+            Some(_) => 1,
+        };
+        Ok(timestamp(first_ns)?..=timestamp(first_ns + length_ns - 1)?)
     };
-    read(text.trim().as_bytes())
-        .map_err(|error| OptionError(if error.needs_option() { TimeError::Syntax } else { error }.to_string()))
+    read(text.trim().as_bytes()).map_err(|error: TimeError| {
+        OptionError(if error.needs_option() { TimeError::Syntax } else { error }.to_string())
+    })
 }
 
 #[inline]

@@ -28,8 +28,8 @@ fn followed(feed: &Feed, patterns: &[Pattern]) -> Vec<Channel> {
 }
 
 impl Origin {
-    /// Tells `options` of the channels and the start. `None` if a signal came first.
-    pub(super) fn open(args: &Args, options: &mut Options) -> anyhow::Result<Option<Self>> {
+    /// Tells `options` of the channels and the start.
+    pub(super) fn open(args: &Args, options: &mut Options) -> anyhow::Result<Self> {
         let (live, feed) = (&args.subscription, args.subscription.feed.feed()?);
         options.report_at_end = args.replay.is_none() && !live.until_end;
         if let Some(place) = &args.replay {
@@ -39,10 +39,7 @@ impl Origin {
                 Some(Start::Time(time)) => Some(Point::Time(time)),
                 Some(_) => return Err(Usage("with --replay, --from is earliest, a number or a time".into()).into()),
             };
-            return match Self::open_past(args, place, from, &feed, options) {
-                Err(ReplayError::Stopped) => Ok(None),
-                opened => opened.map(Some).map_err(explain),
-            };
+            return Self::open_past(args, place, from, &feed, options).map_err(explain);
         }
         let refusal = if live.group.is_some() {
             "--group would commit events whose windows are still open; resume with --from TIME, and split the work by patterns"
@@ -53,7 +50,7 @@ impl Origin {
         } else {
             options.channels = followed(&feed, &args.patterns);
             options.start = if let Some(Start::Time(time)) = live.from { Edge::At(time) } else { Edge::Cut };
-            return Ok(Some(Self::Live(live.open(&args.patterns)?)));
+            return Ok(Self::Live(live.open(&args.patterns)?));
         };
         Err(Usage(refusal.into()).into())
     }
