@@ -24,6 +24,10 @@ impl Config {
 }
 
 impl Session {
+    pub(crate) fn peer_has_name(&self, _: &str) -> bool {
+        match *self {}
+    }
+
     pub(crate) fn handshake<S>(&mut self, _: &mut S) -> io::Result<()> {
         match *self {}
     }

@@ -5,10 +5,10 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::path::Path;
 use std::sync::Arc;
 
-use rustls::client::Resumption;
+use rustls::client::{Resumption, verify_server_name};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
-use rustls::server::{NoServerSessionStorage, WebPkiClientVerifier};
+use rustls::server::{NoServerSessionStorage, ParsedCertificate, WebPkiClientVerifier};
 use rustls::version::TLS13;
 use rustls::{ClientConfig, ClientConnection, Connection, RootCertStore, ServerConfig, ServerConnection};
 
@@ -103,6 +103,14 @@ pub(crate) struct Session {
 impl Session {
     fn new(connection: Connection, read_ahead_bytes: usize) -> Self {
         Self { connection, uncounted: 0, ahead: vec![0; read_ahead_bytes].into(), untaken: 0..0 }
+    }
+
+    pub(crate) fn peer_has_name(&self, name: &str) -> bool {
+        let certificate = self.connection.peer_certificates().and_then(<[_]>::first);
+        let certificate = certificate.and_then(|certificate| ParsedCertificate::try_from(certificate).ok());
+        certificate
+            .zip(ServerName::try_from(name).ok())
+            .is_some_and(|(it, name)| verify_server_name(&it, &name).is_ok())
     }
 
     pub(crate) fn handshake(&mut self, socket: &mut (impl Read + Write)) -> io::Result<()> {

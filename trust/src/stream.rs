@@ -30,6 +30,9 @@ impl fmt::Debug for Tls {
 }
 
 impl Tls {
+    /// A client whose certificate has this DNS name is an operator, who may reset and delete groups from any host.
+    pub const OPERATOR_NAME: &str = "operator.tickcast.invalid";
+
     /// Reads the feed's TLS directory, if it has one.
     pub fn load(feed: &Feed) -> Result<Self, TrustError> {
         feed.tls_dir.as_deref().map(Config::load).transpose().map(Self)
@@ -75,6 +78,11 @@ impl<S: Read + Write> Stream<S> {
     /// its own certificate was refused only at its first read.
     pub fn handshake(&mut self) -> io::Result<()> {
         self.session.as_mut().map_or(Ok(()), |session| session.handshake(&mut self.socket))
+    }
+
+    /// Whether the handshake has shown the peer to hold an operator's certificate.
+    pub fn is_from_operator(&self) -> bool {
+        self.session.as_ref().is_some_and(|session| session.peer_has_name(Tls::OPERATOR_NAME))
     }
 
     /// Whether it uses TLS.

@@ -10,6 +10,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use anyhow::{Context, Result, bail};
 use rcgen::ExtendedKeyUsagePurpose::{ClientAuth, ServerAuth};
 use rcgen::{BasicConstraints, CertificateParams, DnType, IsCa, Issuer, KeyPair, KeyUsagePurpose};
+use tickcast_trust::Tls;
 
 use crate::exit::Outcome;
 use crate::log::say;
@@ -31,7 +32,7 @@ pub(crate) struct Args {
     /// Where they are kept
     dir: PathBuf,
     /// A name or address by which clients reach the server; may be repeated [default: all of this host's]
-    #[arg(long, value_name = "NAME|ADDRESS", value_delimiter = ',', value_parser = host, conflicts_with_all = ["client", "key"])]
+    #[arg(long, value_name = "NAME|ADDRESS", value_delimiter = ',', value_parser = host, conflicts_with_all = ["client", "operator", "key"])]
     host: Vec<String>,
     /// How long a certificate is valid
     #[arg(long, value_name = "N", default_value_t = DEFAULT_DAYS, value_parser = clap::value_parser!(u32).range(1..=36_500))]
@@ -39,6 +40,9 @@ pub(crate) struct Args {
     /// Issue another client certificate, in DIR/NAME
     #[arg(long, value_name = "NAME", value_parser = name, group = "further")]
     client: Option<String>,
+    /// Issue a client certificate that may also reset and delete groups, in DIR/NAME
+    #[arg(long, value_name = "NAME", value_parser = name, group = "further")]
+    operator: Option<String>,
     /// Issue another server certificate, in DIR/NAME
     #[arg(long, value_name = "NAME", value_parser = name, group = "further")]
     server: Option<String>,
@@ -88,6 +92,9 @@ impl Args {
         } else if let Some(name) = self.client {
             write(dir, &Authority::read(dir)?.issue(&name, &[], days)?)?;
             vec![(name, format!("for a client, valid for {days} days (--tls-dir)"))]
+        } else if let Some(name) = self.operator {
+            write(dir, &Authority::read(dir)?.issue(&name, &[Tls::OPERATOR_NAME.into()], days)?)?;
+            vec![(name, format!("for an operator, valid for {days} days (--tls-dir)"))]
         } else if let Some(name) = self.server {
             write(dir, &Authority::read(dir)?.issue(&name, &hosts, days)?)?;
             vec![(name, format!("for {serves}, valid for {days} days (--tls-dir)"))]
@@ -152,7 +159,8 @@ impl Authority {
     fn issue(&self, name: &str, hosts: &[String], days: u32) -> Result<Files> {
         let (mut params, key) = (CertificateParams::new(hosts)?, KeyPair::generate()?);
         params.distinguished_name.push(DnType::CommonName, name);
-        params.extended_key_usages = if hosts.is_empty() { vec![ClientAuth] } else { vec![ServerAuth, ClientAuth] };
+        let serves = hosts.iter().any(|host| host != Tls::OPERATOR_NAME);
+        params.extended_key_usages = if serves { vec![ServerAuth, ClientAuth] } else { vec![ClientAuth] };
         (params.key_usages, params.use_authority_key_identifier_extension) =
             (vec![KeyUsagePurpose::DigitalSignature], true);
         // From yesterday, for a host whose clock is behind.
@@ -175,7 +183,7 @@ fn write(dir: &Path, files: &[(String, String)]) -> Result<()> {
     if let Some(taken) = tops.find(|top| top.symlink_metadata().is_ok()) {
         bail!(
             "{taken:?} exists, and is never overwritten; choose another directory, or add to this one under a new name \
-             with --client, --server or --key"
+             with --client, --operator, --server or --key"
         );
     }
     let mut made = Vec::new();
