@@ -1,12 +1,14 @@
 //! Finds out what a feed carries from gap-fill's snapshot, which has every topic, however quiet.
 
+use std::net::SocketAddr;
 use std::sync::mpsc;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use tickcast_gapfill::Inspector;
-use tickcast_ring::host::gapfill_addresses;
+use tickcast_ring::host::{gapfill_addresses, gapfill_name};
 use tickcast_subscriber::{Error, Start, Subscriber, Transport};
+use tickcast_wire::control::FeedStatus;
 use tickcast_wire::{Body, Channel, Event, Feed, Message, Notice, Pattern};
 
 use crate::signals::stopping;
@@ -15,6 +17,7 @@ use crate::signals::stopping;
 const PATIENCE: Duration = Duration::from_secs(10);
 /// Time for one lost packet while connecting.
 const FIRST_ANSWER: Duration = Duration::from_millis(1500);
+const FURTHER_ANSWER: Duration = Duration::from_millis(250);
 
 /// Whether a topic that was not found is known not to exist.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -31,19 +34,50 @@ pub(crate) fn channels(feed: &Feed, patterns: &[Pattern]) -> Vec<Channel> {
     Channel::all(feed.channels.len()).filter(|channel| patterns.is_empty() || is_wanted(channel)).collect()
 }
 
-/// Whether any of the feed's servers answers promptly, and has had a publisher.
-pub(crate) fn has_server(feed: &Feed) -> anyhow::Result<bool> {
+/// What a feed's servers said, as far as they answered promptly.
+pub(crate) struct Servers {
+    /// The feed with only the servers that have it, if any does.
+    pub(crate) own: Option<Feed>,
+    /// A sentence about each that has another feed.
+    pub(crate) others: Vec<String>,
+}
+
+/// Says so if a server's feed is sent to none of this one's groups.
+pub(crate) fn check_feed(feed: &Feed, address: SocketAddr, status: &FeedStatus) -> Result<(), String> {
+    let ours = || feed.channels.iter().flat_map(|channel| &channel.multicast);
+    let theirs = || status.channels.iter().flat_map(|channel| &channel.multicast);
+    let is_ours = |it: &SocketAddr| ours().any(|group| (group.ip(), group.port()) == (it.ip(), it.port()));
+    match theirs().next().filter(|_| !theirs().any(is_ours)) {
+        None => Ok(()),
+        Some(group) => Err(format!(
+            "gap-fill at {address} serves another feed, on {group}; name this feed's server with --gapfill, or that \
+             feed with --multicast"
+        )),
+    }
+}
+
+pub(crate) fn ask_servers(feed: &Feed) -> Servers {
     let (found, finding) = mpsc::channel();
-    for address in gapfill_addresses(feed)? {
+    for address in gapfill_addresses(feed).unwrap_or_default() {
         let (found, feed) = (found.clone(), feed.clone());
         thread::spawn(move || {
-            if matches!(Inspector::connect(&feed, address).and_then(|mut it| it.feed()), Ok(Some(_))) {
-                let _ = found.send(());
+            if let Ok(Some(status)) = Inspector::connect(&feed, address).and_then(|mut it| it.feed()) {
+                let _ = found.send(check_feed(&feed, address, &status).map(|()| gapfill_name(&feed, address)));
             }
         });
     }
     drop(found);
-    Ok(finding.recv_timeout(FIRST_ANSWER).is_ok())
+    let (mut own, mut others) = (Vec::new(), Vec::new());
+    while let Ok(answer) = finding.recv_timeout(if own.is_empty() { FIRST_ANSWER } else { FURTHER_ANSWER }) {
+        match answer {
+            Ok(name) if own.contains(&name) => {}
+            Ok(name) => own.push(name),
+            Err(why) => others.push(why),
+        }
+    }
+    let mut feed = feed.clone();
+    feed.gapfill = own;
+    Servers { own: Some(feed).filter(|feed| !feed.gapfill.is_empty()), others }
 }
 
 /// Gives `take` the last message of each matching topic and kind, for as long as it returns `true`.

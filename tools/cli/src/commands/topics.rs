@@ -10,7 +10,7 @@ use tickcast_subscriber::{Error, Subscriber};
 use tickcast_wire::{Body, Channel, Event, Feed, Message, Pattern, Seq, Timestamp};
 
 use crate::census::{self, Coverage};
-use crate::exit::{Outcome, Usage};
+use crate::exit::{Outcome, Usage, cut_short, unless_cut_short};
 use crate::log::{self, say};
 use crate::options::{feed::FeedArgs, output::OutputArgs, units};
 use crate::signals::stopping;
@@ -111,7 +111,9 @@ impl Args {
         log::hold();
         let mut coverage = None;
         if self.listen_for.is_none() {
-            match census::has_server(&feed)?.then(|| census::snapshot(&feed, &self.patterns, |it| list.add(it))) {
+            let servers = census::ask_servers(&feed);
+            servers.others.iter().for_each(|why| say(format_args!("warning: {why}")));
+            match servers.own.map(|feed| census::snapshot(&feed, &self.patterns, |it| list.add(it))) {
                 Some(Ok(found)) => coverage = Some(found),
                 Some(Err(Error::NoServer { .. })) => {
                     bail!("gap-fill is too busy to send its snapshot, or has gone; try again, or use --listen-for")
@@ -128,7 +130,8 @@ impl Args {
             list.0.len() <= MAX_TOPICS,
             "there are more than {MAX_TOPICS} topics; list some of them, with a pattern"
         );
-        list.write(format, &mut BufWriter::new(Stdout::open(|| false)?))?;
+        unless_cut_short(list.write(format, &mut BufWriter::new(Stdout::open(|| false)?)).map_err(Into::into))?;
+        ensure!(!stopping(), cut_short());
         let count = format!("{} topic{}", list.0.len(), if list.0.len() == 1 { "" } else { "s" });
         say(match coverage {
             Some(Coverage::Partial) => format!("{count}; there may be more, since not all of the feed could be read"),
@@ -138,7 +141,7 @@ impl Args {
             Some(Coverage::Whole) => count,
             None => format!("{count} heard in {:?}; quieter ones are left out", self.listen_for.unwrap_or(LISTEN)),
         });
-        Ok(Outcome::incomplete_if(coverage == Some(Coverage::Partial) && !stopping()))
+        Ok(Outcome::incomplete_if(coverage == Some(Coverage::Partial)))
     }
 
     fn listen(&self, feed: Feed, list: &mut List) -> anyhow::Result<()> {

@@ -17,12 +17,12 @@ use std::io::{self, IsTerminal, Write};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use ratatui::DefaultTerminal;
 use ratatui::crossterm::event::{self, Event, KeyCode, KeyEvent, KeyModifiers};
 use tickcast_wire::Pattern;
 
-use crate::exit::Outcome;
+use crate::exit::{Outcome, cut_short};
 use crate::log;
 use crate::metrics::MetricsArgs;
 use crate::options::{feed::FeedArgs, subscription::TransportArg};
@@ -102,7 +102,9 @@ fn once(watch: &Watch) -> anyhow::Result<Outcome> {
         }
         thread::sleep(REDRAW);
     };
-    if view.live.session.is_none() && view.server.is_none() && !stopping() {
+    view.warning.iter().for_each(log::say);
+    ensure!(!stopping(), cut_short());
+    if view.live.session.is_none() && view.server.is_none() {
         bail!("nothing was heard from a publisher or gap-fill; `tickcast doctor` with the same options says why");
     }
     Stdout::open(|| false)?.write_all(text::plain(&view).as_bytes())?;

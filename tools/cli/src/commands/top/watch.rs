@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use hdrhistogram::Histogram;
 use tickcast_gapfill::{InspectError, Inspector};
-use tickcast_ring::host::gapfill_addresses;
+use tickcast_ring::host::gapfill_servers;
 use tickcast_subscriber::{Error, Start, Subscriber, Transport};
 use tickcast_wire::control::SubscriberStatus;
 use tickcast_wire::{Channel, Event, Feed, Notice, Pattern, Timestamp, Via};
@@ -32,6 +32,8 @@ struct Shared {
     query: Query,
     view: View,
     server_answered: Option<Instant>,
+    /// What is to be said of a server that has another feed, and when it last had.
+    other_feed: Option<(String, Instant)>,
     failure: Option<Error>,
 }
 
@@ -45,11 +47,14 @@ impl Watch {
         transport: Transport,
         history: bool,
     ) -> anyhow::Result<Self> {
-        let (watch, servers) = (Self::default(), gapfill_addresses(&feed)?);
+        let (watch, servers) = (Self::default(), gapfill_servers(&feed)?);
         let channels = census::channels(&feed, &patterns);
         let groups = feed.channels[channels.first().map_or(0, |it| it.index())].multicast.clone();
         watch.lock().view = View { transport, groups, ..View::default() };
-        let mut start = if census::has_server(&feed)? { Start::Snapshot } else { Start::Live };
+        // Only by multicast do the groups say which feed is meant. Otherwise the server does.
+        let (answers, checks_feed) = (census::ask_servers(&feed), transport == Transport::Multicast);
+        let has_server = answers.own.is_some() || !checks_feed && !answers.others.is_empty();
+        let mut start = if has_server { Start::Snapshot } else { Start::Live };
         let asked_feed = feed.clone();
         let open = move |start| {
             let builder = Subscriber::builder(feed.clone()).patterns(patterns.clone()).accept_history(history);
@@ -78,11 +83,14 @@ impl Watch {
             }
         });
         // One for each server, so that one that hangs does not hide the next.
-        for address in servers {
+        for mut server in servers {
             let (asker, feed) = (asker.clone(), asked_feed.clone());
             thread::spawn(move || {
                 loop {
-                    let _ = asker.question(&feed, address);
+                    for &address in server.addresses() {
+                        let _ = asker.question(&feed, address, checks_feed);
+                    }
+                    server.refresh();
                     thread::sleep(SECOND / 2);
                 }
             });
@@ -101,7 +109,8 @@ impl Watch {
         if shared.server_answered.is_some_and(|at| at.elapsed() > SERVER_FRESH) {
             shared.view.server = None;
         }
-        let warning = log::held().filter(|(_, at)| at.elapsed() < WARNING_FRESH).map(|(line, _)| line);
+        let mut warnings = shared.other_feed.clone().into_iter().chain(log::held());
+        let warning = warnings.find(|(_, at)| at.elapsed() < WARNING_FRESH).map(|(line, _)| line);
         shared.failure.take().map_or_else(|| Ok(View { warning, ..shared.view.clone() }), Err)
     }
 
@@ -142,10 +151,16 @@ impl Watch {
         }
     }
 
-    fn question(&self, feed: &Feed, address: SocketAddr) -> Result<(), InspectError> {
+    fn question(&self, feed: &Feed, address: SocketAddr, checks_feed: bool) -> Result<(), InspectError> {
         let (mut inspector, mut before) =
             (Inspector::connect(feed, address)?, None::<(Instant, HashMap<u64, SubscriberStatus>)>);
         loop {
+            if let Some(status) = inspector.feed()?.filter(|_| checks_feed)
+                && let Err(why) = census::check_feed(feed, address, &status)
+            {
+                self.lock().other_feed = Some((format!("warning: {why}"), Instant::now()));
+                return Ok(());
+            }
             // The publisher's own server is shown if it answers, and otherwise whichever answered first.
             let overview = inspector.overview()?;
             let outranks = |shown: &Server| {
