@@ -28,7 +28,7 @@ pub use mirror::{Mirror, MirrorError};
 pub use replay::{ChannelReport, Damage, DamageKind, Point, Replay, ReplayBuilder, ReplayError, Verification};
 #[doc(hidden)]
 pub use server::sim;
-pub use server::{Limits, Server, ServerCounters, ServerError, ServerMonitor, ServerStats};
+pub use server::{Demand, Limits, Need, Server, ServerCounters, ServerError, ServerMonitor, ServerStats};
 pub use service::Service;
 pub use store::{ArchiveOptions, Offload, Store, StoreCounters, StoreError};
 

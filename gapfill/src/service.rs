@@ -8,9 +8,9 @@ use std::time::Duration;
 
 use mio::Waker;
 
-use crate::{Server, ServerError, ServerMonitor, ServerStats};
+use crate::{Demand, Server, ServerError, ServerMonitor, ServerStats};
 
-type Question = Box<dyn FnOnce(&Server) + Send>;
+type Question = Box<dyn FnOnce(&mut Server) + Send>;
 
 /// A running [`Server`], from [`Server::spawn`]. Dropping it does what [`finish`](Self::finish) does, but for
 /// telling how that went.
@@ -40,12 +40,19 @@ impl Service {
 
     /// See [`Server::is_settled`]. A server that has failed is settled, since waiting for it helps nobody.
     pub fn is_settled(&self) -> bool {
-        self.ask(Server::is_settled).unwrap_or(true)
+        self.ask(|server| server.is_settled()).unwrap_or(true)
+    }
+
+    /// See [`Server::demand`].
+    #[doc(hidden)]
+    pub fn demand(&self, prompt: &[u64]) -> Demand {
+        let prompt = prompt.to_vec();
+        self.ask(move |server| server.demand(&prompt)).unwrap_or_default()
     }
 
     /// See [`Server::stats`].
     pub fn stats(&self) -> ServerStats {
-        self.ask(Server::stats).unwrap_or_default()
+        self.ask(|server| server.stats()).unwrap_or_default()
     }
 
     /// See [`Server::monitor`].
@@ -58,7 +65,7 @@ impl Service {
         self.stop()
     }
 
-    fn ask<T: Send + 'static>(&self, question: fn(&Server) -> T) -> Option<T> {
+    fn ask<T: Send + 'static>(&self, question: impl FnOnce(&mut Server) -> T + Send + 'static) -> Option<T> {
         let (answer, answered) = mpsc::sync_channel(1);
         self.questions.as_ref()?.send(Box::new(move |server| drop(answer.send(question(server))))).ok()?;
         let _ = self.waker.wake();
@@ -83,7 +90,7 @@ impl Drop for Service {
 fn serve(mut server: Server, questions: &Receiver<Question>) -> Result<(), ServerError> {
     loop {
         // It polls after a question too, so that a caller who asks in a loop does not starve the clients.
-        let timeout = match questions.try_recv().map(|question| question(&server)) {
+        let timeout = match questions.try_recv().map(|question| question(&mut server)) {
             Ok(()) => Duration::ZERO,
             Err(TryRecvError::Empty) => Duration::MAX,
             Err(TryRecvError::Disconnected) => return server.finish(),

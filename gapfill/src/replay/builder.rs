@@ -86,14 +86,16 @@ impl ReplayBuilder {
         Self { to: Some(point.into()), ..self }
     }
 
-    /// Reads only the topics that match one of these; with none, every topic.
-    pub fn patterns(self, patterns: impl IntoIterator<Item = Pattern>) -> Self {
-        Self { patterns: patterns.into_iter().collect(), ..self }
+    /// Reads the topics that match one of these, besides any that were named before. With none at all, every topic.
+    pub fn patterns(mut self, patterns: impl IntoIterator<Item = Pattern>) -> Self {
+        self.patterns.extend(patterns);
+        self
     }
 
-    /// Reads only these channels; with none, all.
-    pub fn channels(self, channels: impl IntoIterator<Item = Channel>) -> Self {
-        Self { channels: channels.into_iter().collect(), ..self }
+    /// Reads these channels, besides any that were named before. With none at all, every channel.
+    pub fn channels(mut self, channels: impl IntoIterator<Item = Channel>) -> Self {
+        self.channels.extend(channels);
+        self
     }
 
     /// Reaches a server as this feed says: with its TLS directory, if it has one.

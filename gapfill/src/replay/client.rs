@@ -4,13 +4,14 @@
 //! slow, as a paced replay is. An answer that skips a number without saying so is an error.
 
 use std::io::{self, ErrorKind, Read, Write};
-use std::net::{TcpStream, ToSocketAddrs};
+use std::net::TcpStream;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use tickcast_ring::host::{self, HostError, Resolver};
 use tickcast_trust::{Stream, Tls, TrustError};
-use tickcast_wire::control::{ControlError, FeedStatus, Inbox, Refusal, Reply, Request};
+use tickcast_wire::control::{ControlError, FeedStatus, Inbox, Overview, Refusal, Reply, Request};
 use tickcast_wire::{Channel, Frame, FrameKind, Seq, Session, Timestamp};
 
 use super::ReplayError;
@@ -32,6 +33,7 @@ pub(super) struct Patience {
 
 pub(super) struct Client {
     address: String,
+    resolver: Result<Resolver, HostError>,
     patience: Patience,
     tls: Tls,
     stream: Option<Stream<TcpStream>>,
@@ -66,7 +68,17 @@ impl From<io::Error> for Setback {
 impl Client {
     pub(super) fn new(address: &str, tls: Tls, patience: Patience) -> Self {
         let inbox = Inbox::new(INBOX_BYTES);
-        Self { address: address.into(), tls, patience, stream: None, inbox, has_asked: false, has_had_answer: false }
+        let resolver = Resolver::new(address, false);
+        Self {
+            address: address.into(),
+            resolver,
+            tls,
+            patience,
+            stream: None,
+            inbox,
+            has_asked: false,
+            has_had_answer: false,
+        }
     }
 
     pub(super) fn status(&mut self) -> Result<FeedStatus, ReplayError> {
@@ -74,6 +86,14 @@ impl Client {
         self.await_answer(&Request::Status { id: ID, report: None }, |incoming| match incoming {
             Incoming::Reply(Reply::Status { feed: None, .. }) => Err(Setback::Final("no publisher has started".into())),
             Incoming::Reply(Reply::Status { feed, .. }) => Ok(feed),
+            _ => Ok(None),
+        })
+    }
+
+    pub(super) fn overview(&mut self) -> Result<Overview, ReplayError> {
+        self.has_asked = false;
+        self.await_answer(&Request::Overview { id: ID }, |incoming| match incoming {
+            Incoming::Reply(Reply::Overview { overview, .. }) => Ok(Some(overview)),
             _ => Ok(None),
         })
     }
@@ -158,7 +178,8 @@ impl Client {
             Some(stream) => stream,
             None => {
                 self.has_asked = false;
-                self.stream.insert(self.connect()?)
+                let stream = self.connect()?;
+                self.stream.insert(stream)
             }
         };
         if !std::mem::replace(&mut self.has_asked, true) {
@@ -175,12 +196,18 @@ impl Client {
         Ok(())
     }
 
-    fn connect(&self) -> Result<Stream<TcpStream>, Setback> {
-        let connected = self.address.to_socket_addrs().and_then(|mut addresses| {
-            let attempt = |address| TcpStream::connect_timeout(&address, CONNECT_SLICE);
-            let first = addresses.next().map_or(Err(ErrorKind::AddrNotAvailable.into()), attempt);
-            first.or_else(|cause| addresses.find_map(|address| attempt(address).ok()).ok_or(cause))
-        });
+    fn connect(&mut self) -> Result<Stream<TcpStream>, Setback> {
+        let resolver = self.resolver.as_mut().map_err(|cause| Setback::Final(cause.to_string()))?;
+        resolver.refresh();
+        host::await_lookups(std::slice::from_mut(resolver), CONNECT_SLICE);
+        let mut attempts =
+            resolver.addresses().iter().map(|address| TcpStream::connect_timeout(address, CONNECT_SLICE));
+        let Some(first) = attempts.next() else {
+            let why = resolver.failure().map(|cause| cause.to_string()).unwrap_or_default();
+            let may_pass = self.has_had_answer || why.is_empty() || resolver.is_pending();
+            return Err(if may_pass { Setback::Passing(why) } else { Setback::Final(why) });
+        };
+        let connected = first.or_else(|cause| attempts.find_map(Result::ok).ok_or(cause));
         let stream = connected.map_err(|cause| match cause.kind() {
             kind if self.has_had_answer || kind == ErrorKind::TimedOut => cause.into(),
             _ => Setback::Final(format!("{cause}; is gap-fill running there?")),

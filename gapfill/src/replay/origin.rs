@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use tickcast_ring::{Directory, FeedInfo};
 use tickcast_trust::Tls;
+use tickcast_wire::control::{FeedStatus, Overview};
 use tickcast_wire::{Channel, Feed, Notice, Seq, Timestamp};
 
 use super::ReplayError;
@@ -79,13 +80,10 @@ impl Origin {
                     status.history,
                     status.channels.iter().map(|channel| channel.multicast.clone()).collect(),
                 );
+                let is_whole = status.origin || status.channels.iter().all(|channel| channel.ended);
+                let breaks_to_come = if is_whole { Vec::new() } else { breaks_at_server(&status, &client.overview()?) };
                 let extents = status.channels.into_iter().map(|it| Extent { available: it.available, ended: it.ended });
-                Ok(Self {
-                    info,
-                    extents: extents.collect(),
-                    breaks_to_come: Vec::new(),
-                    reader: Reader::Server(client),
-                })
+                Ok(Self { info, extents: extents.collect(), breaks_to_come, reader: Reader::Server(client) })
             }
         }
     }
@@ -131,6 +129,20 @@ fn breaks_to_come(directory: &Directory, view: &View) -> Result<Vec<Notice>, Sto
         })
     });
     Ok(breaks.collect())
+}
+
+/// A stream with no end mark goes on in a ring. A server that is not the origin may have none, or a publisher's that has
+/// been removed; then the rest of the stream is unknown. A mirror's ring has no sender.
+fn breaks_at_server(status: &FeedStatus, overview: &Overview) -> Vec<Notice> {
+    let has_ring = |channel| overview.rings.iter().any(|ring| ring.channel == channel);
+    let is_lost = |channel| overview.sender.is_some() || !has_ring(channel);
+    let open = Channel::all(status.channels.len()).zip(&status.channels).filter(|(_, it)| !it.ended);
+    let breaks = open.filter(|&(channel, _)| is_lost(channel)).map(|(channel, it)| Notice::Break {
+        channel,
+        after: it.available.end.previous(),
+        next: Seq::first_of_era(it.available.end.era() + 1),
+    });
+    breaks.collect()
 }
 
 fn offloaded_view(path: &Path, opener: Option<&Opener>) -> Result<Option<View>, ReplayError> {

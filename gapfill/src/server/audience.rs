@@ -6,12 +6,18 @@ use std::time::Duration;
 
 use tickcast_wire::control::{Report, SubscriberStatus};
 
-use super::Shelves;
+use super::{Need, Shelves};
 
 /// How long a subscriber that was closed at a deadline is waited for. It is probably stopped, and will come back.
 const GRACE: Duration = Duration::from_secs(30);
 /// A subscriber that has missed a report may be stopped, so its lag then grows with the feed.
 const OVERDUE: Duration = Duration::from_secs(2);
+/// How long one that has closed its connections is remembered, since it may only be replacing them.
+const RECONNECT: Duration = Duration::from_secs(1);
+/// How long a new client is given to say where it starts. A member that stands by never does.
+pub(super) const TIME_TO_START: Duration = Duration::from_secs(2);
+/// A subscriber is asked for a report again after this long, if it has not given one.
+const PROMPT_AGAIN: Duration = Duration::from_millis(50);
 const MAX_NAME_BYTES: usize = 64;
 /// So many, with the longest names, fit in a frame.
 pub(super) const PAGE: usize = 48;
@@ -25,6 +31,9 @@ struct Subscriber {
     requests: u64,
     connections: usize,
     awaited_until: Duration,
+    came_at: Duration,
+    parted_at: Duration,
+    next_prompt: Duration,
 }
 
 fn lag_of(report: &Report, shelves: &mut Shelves<'_>) -> u64 {
@@ -73,10 +82,14 @@ impl Audience {
             requests: 0,
             connections: 0,
             awaited_until: now,
+            came_at: now,
+            parted_at: now,
+            next_prompt: now,
         });
         (subscriber.reported_at, subscriber.reported_lag) = (now, lag_of(&report, shelves));
         subscriber.connections += usize::from(is_new);
         (subscriber.report, subscriber.awaited_until) = (report, Duration::ZERO);
+        subscriber.next_prompt = now;
     }
 
     pub(super) fn count_request(&mut self, client: Option<u64>) {
@@ -92,17 +105,35 @@ impl Audience {
         if at_deadline {
             subscriber.awaited_until = now + GRACE;
         }
-        if !subscriber.is_present(now) {
-            self.subscribers.remove(&client);
-        }
+        subscriber.parted_at = now;
     }
 
     pub(super) fn tick(&mut self, now: Duration) {
-        self.subscribers.retain(|_, subscriber| subscriber.is_present(now));
+        self.subscribers.retain(|_, it| it.is_present(now) || now < it.parted_at + RECONNECT);
     }
 
-    pub(super) fn is_satisfied(&self, shelves: &mut Shelves<'_>, now: Duration) -> bool {
-        self.subscribers.values().all(|subscriber| !subscriber.is_present(now) || subscriber.has_all(shelves))
+    /// Whether to ask this subscriber for a report now.
+    pub(super) fn take_prompt(&mut self, client: u64, now: Duration) -> bool {
+        let due = self.subscribers.get_mut(&client).filter(|it| now >= it.next_prompt);
+        due.map(|it| it.next_prompt = now + PROMPT_AGAIN).is_some()
+    }
+
+    pub(super) fn has_newcomer(&self, now: Duration) -> bool {
+        let is_new = |it: &&Subscriber| it.is_present(now) && now < it.came_at + TIME_TO_START;
+        self.subscribers.values().filter(is_new).any(|it| it.report.positions.is_empty() && !it.report.satisfied)
+    }
+
+    pub(super) fn needs(&self, shelves: &mut Shelves<'_>, now: Duration) -> Vec<Need> {
+        let need = |(&client, it): (&u64, &Subscriber)| {
+            (!it.has_all(shelves)).then(|| Need {
+                client,
+                name: it.report.name.clone(),
+                positions: it.report.positions.clone(),
+                is_behind: lag_of(&it.report, shelves) > 0,
+                has_left: !it.is_present(now),
+            })
+        };
+        self.subscribers.iter().filter_map(need).collect()
     }
 
     pub(super) fn list(
@@ -121,6 +152,6 @@ impl Audience {
             requests: it.requests,
             losses: it.report.losses,
         };
-        self.subscribers.range(from..).take(limit).map(describe).collect()
+        self.subscribers.range(from..).filter(|(_, it)| it.is_present(now)).take(limit).map(describe).collect()
     }
 }

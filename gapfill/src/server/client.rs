@@ -47,6 +47,7 @@ pub(super) enum Phase {
 
 pub(super) struct Client {
     pub(super) address: SocketAddr,
+    pub(super) is_operator: bool,
     pub(super) opened_at: Duration,
     pub(super) phase: Phase,
     pub(super) subscriber: Option<u64>,
@@ -68,9 +69,10 @@ pub(super) struct Client {
 }
 
 impl Client {
-    pub(super) fn new(address: SocketAddr, now: Duration) -> Self {
+    pub(super) fn new(address: SocketAddr, is_operator: bool, now: Duration) -> Self {
         Self {
             address,
+            is_operator,
             opened_at: now,
             phase: Phase::Open,
             subscriber: None,
@@ -113,7 +115,7 @@ impl Client {
     }
 
     /// Whether it is owed nothing.
-    pub(super) fn is_idle(&self) -> bool {
+    fn is_idle(&self) -> bool {
         self.outbox.is_empty() && self.jobs().next().is_none()
     }
 

@@ -4,11 +4,12 @@
 //! `is_over`. It gives one more to each connection that is `woken`, and has the `tasks` performed.
 
 mod requests;
+mod settling;
 #[cfg(test)]
 mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 use std::{fmt, mem};
 
@@ -17,7 +18,7 @@ use tickcast_wire::{Channel, Session, Timestamp};
 
 use super::audience::Audience;
 use super::client::{Backlog, Budget, Client, Phase};
-use super::job::{Job, Workshop};
+use super::job::Workshop;
 use super::limits::{Limits, Places};
 use super::shelves::Extent;
 use super::stats::{ClientStats, ServerCounters, ServerStats};
@@ -29,10 +30,8 @@ use crate::groups::{Coordinator, Stored};
 pub(super) const TICK: Duration = Duration::from_millis(100);
 /// A longer step of the clock means that the server itself was stopped, which is nobody's fault: it counts as this.
 const LONGEST_STEP: Duration = Duration::from_millis(300);
-/// A connection that does not report counts as busy for this long after its last request or data.
-const AFTERGLOW: Duration = Duration::from_secs(1);
-/// How long a connection is safe from making way for another.
-const TENURE: Duration = Duration::from_millis(200);
+/// A connection that has asked for nothing and taken nothing for this long may have to make way for another.
+const MIN_IDLE_TO_EVICT: Duration = Duration::from_secs(2);
 /// A snapshot is held whole while it is sent, so only a few exist at once.
 const MAX_SCANS: usize = 16;
 
@@ -156,17 +155,35 @@ impl Core {
         }
     }
 
-    /// Admits a connection, or gives the refusal to send it.
-    pub(crate) fn open(&mut self, address: SocketAddr) -> Result<ConnectionId, Reply> {
-        if let Err(why) = self.places.take(address.ip()) {
+    /// Admits a connection, or gives the refusal to send it. Only an operator may reset or delete a group.
+    pub(crate) fn open(&mut self, address: SocketAddr, is_operator: bool) -> Result<ConnectionId, Reply> {
+        if let Err(why) = self.places.check(address.ip())
+            && !self.make_way_for(address.ip())
+        {
             self.workshop.counters.turned_away += 1;
             self.warn(format_args!("refused {address}: {why}"));
             return Err(Reply::Refused { id: 0, refusal: Refusal::Busy, why });
         }
+        self.places.take(address.ip());
         self.serial += 1;
         self.workshop.counters.connections += 1;
-        self.clients.insert(ConnectionId(self.serial), Client::new(address, self.workshop.now));
+        self.clients.insert(ConnectionId(self.serial), Client::new(address, is_operator, self.workshop.now));
         Ok(ConnectionId(self.serial))
+    }
+
+    /// Closes a stuck connection whose place a newcomer could have. A subscriber or a member never loses its place.
+    fn make_way_for(&mut self, newcomer: IpAddr) -> bool {
+        let is_any_place_good = self.places.has_room_at(newcomer);
+        let is_stuck = |&(&connection, client): &(&ConnectionId, &Client)| {
+            client.subscriber.is_none()
+                && client.phase != Phase::Expelled
+                && self.workshop.now >= client.active_at + MIN_IDLE_TO_EVICT
+                && (is_any_place_good || client.address.ip() == newcomer)
+                && !self.groups.has_member(connection)
+        };
+        let Some((&connection, _)) = self.clients.iter().find(is_stuck) else { return false };
+        self.expel(connection, false, (0, Refusal::Busy), &"it is idle, and another client needs its place");
+        true
     }
 
     pub(super) fn handshake_failed(&mut self, address: SocketAddr, why: &str) {
@@ -174,19 +191,9 @@ impl Core {
         self.warn(format_args!("refused gap-fill client {address}: {why}"));
     }
 
-    /// Descriptors are short. The oldest idle connection makes way, so that subscribers take turns at them: it comes
-    /// back at the end of the queue.
     pub(super) fn cannot_accept(&mut self, why: &dyn fmt::Display) {
         self.workshop.counters.accept_pauses += 1;
         self.warn(format_args!("new gap-fill clients must wait: {why}; raise the limit on open files (ulimit -n)"));
-        let has_had_turn =
-            |client: &Client| client.phase == Phase::Open && self.workshop.now >= client.opened_at + TENURE;
-        let mut idle = self.clients.iter().filter(|(_, client)| has_had_turn(client) && client.is_idle());
-        if let Some((&connection, _)) = idle.find(|&(&connection, _)| !self.groups.has_member(connection)) {
-            let why =
-                "it is idle, and others wait for a descriptor; raise the server's limit on open files (ulimit -n)";
-            self.expel(connection, true, (0, Refusal::Busy), &why);
-        }
     }
 
     /// A client that does not take its answers is not asked for more questions.
@@ -311,19 +318,6 @@ impl Core {
             Outcome::Tidings(tidings) => self.woken.extend(self.groups.hear(tidings, self.session)),
         }
         self.post();
-    }
-
-    pub(crate) fn is_settled(&self, shelves: &mut Shelves<'_>) -> bool {
-        let now = self.workshop.now;
-        let mut is_idle = |client: &Client| {
-            let at_head = |job: &Job| job.following() >= Some(shelves.extent(job.channel).available.end);
-            (client.subscriber.is_some() || now >= client.active_at + AFTERGLOW)
-                && client.outbox.is_empty()
-                && client.jobs().all(at_head)
-        };
-        !self.groups.is_committing()
-            && self.clients.values().all(&mut is_idle)
-            && self.audience.is_satisfied(shelves, now)
     }
 
     pub(crate) fn stats(&self, shelves: &mut Shelves<'_>) -> ServerStats {

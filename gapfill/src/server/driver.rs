@@ -23,7 +23,7 @@ use super::handshakes::{Handshakes, MAX_HANDSHAKES};
 use super::listener::Listener;
 use super::monitor::{Question, ServerMonitor};
 use super::workers::Workers;
-use super::{ConnectionId, Limits, ServerError, ServerStats, Shelves};
+use super::{ConnectionId, Demand, Limits, ServerError, ServerStats, Shelves};
 use crate::groups::Folder;
 use crate::groups::shared::GroupStore;
 use crate::{Service, Store};
@@ -102,6 +102,8 @@ impl Server {
         let listener = Listener::bind(address, poll.registry(), LISTENER)?;
         // Strangers must not be able to take the descriptors that clients need.
         let capacity = (listener.affordable / 8).clamp(1, MAX_HANDSHAKES);
+        // One more is kept, so that a client beyond the limit can be told why.
+        let affordable = listener.affordable.saturating_sub(1 + if tls.is_on() { capacity } else { 0 }).max(1);
         let handshakes = tls.is_on().then(|| Handshakes::start(tls, capacity, waker.clone())).transpose();
         let handshakes = handshakes.map_err(ServerError::io("start its threads"))?;
         let folder = store.directory().map(|directory| Folder::within(directory.path()));
@@ -128,6 +130,7 @@ impl Server {
             input,
         };
         server.core.places.limits = limits;
+        server.core.places.affordable = Some(affordable);
         server.keep_time();
         Ok(server)
     }
@@ -244,7 +247,11 @@ impl Server {
     }
 
     fn admit(&mut self, mut stream: Stream<TcpStream>, address: SocketAddr) {
-        match self.core.open(address) {
+        // A host that connects to one of its own addresses does so from that address, or from loopback.
+        let from = address.ip().to_canonical();
+        let is_local =
+            from.is_loopback() || stream.socket().local_addr().is_ok_and(|to| to.ip().to_canonical() == from);
+        match self.core.open(address, is_local || stream.is_from_operator()) {
             Ok(connection) => {
                 let interest = Interest::READABLE | Interest::WRITABLE;
                 if self.poll.registry().register(stream.socket(), Token(connection.0 as usize), interest).is_err() {
@@ -259,6 +266,8 @@ impl Server {
                 let mut bytes = Vec::new();
                 refusal.encode(&mut bytes);
                 let _ = stream.write(&bytes);
+                // Closing with input unread resets the connection, and the peer may then miss why.
+                let _ = stream.socket().read(&mut self.input);
             }
         }
     }
@@ -335,6 +344,19 @@ impl Server {
     /// connection that never reports counts for a second after its last request or data.
     pub fn is_settled(&self) -> bool {
         !self.listener.ready && self.core.is_settled(&mut Shelves::of(self.store.view().as_ref()))
+    }
+
+    /// Who still needs it. First it asks the subscribers in `prompt`, which is sorted, to report without delay.
+    #[doc(hidden)]
+    pub fn demand(&mut self, prompt: &[u64]) -> Demand {
+        let view = self.store.view();
+        let mut shelves = Shelves::of(view.as_ref());
+        self.core.prompt(prompt, &mut shelves);
+        self.hand_out();
+        let mut demand = self.core.demand(&mut shelves);
+        demand.has_newcomer |= self.listener.ready || self.handshakes.as_ref().is_some_and(|it| it.pending > 0);
+        demand.is_busy |= self.listener.ready;
+        demand
     }
 
     /// Its counters and its store's, and each of its clients.

@@ -13,8 +13,8 @@ const SHARED_BYTES: usize = 8 << 20;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Limits {
-    /// Open connections: at most [`MAX_CONNECTIONS`](Self::MAX_CONNECTIONS), which is the default. A subscriber uses two
-    /// to four.
+    /// Open connections: at most [`MAX_CONNECTIONS`](Self::MAX_CONNECTIONS), which is the default, and no more than
+    /// the limit on open files leaves room for. A subscriber uses two to four.
     pub connections: usize,
     /// Open connections from one IP address. The default is three quarters of `connections`.
     pub connections_per_address: Option<usize>,
@@ -41,28 +41,53 @@ impl Default for Limits {
 #[derive(Default)]
 pub(super) struct Places {
     pub(super) limits: Limits,
+    /// How many connections the limit on open files leaves room for, if that is known.
+    pub(super) affordable: Option<usize>,
     taken: usize,
     by_address: BTreeMap<IpAddr, usize>,
 }
 
 impl Places {
-    /// Takes a place for a connection, or says why there is none.
-    pub(super) fn take(&mut self, address: IpAddr) -> Result<(), String> {
-        let most = self.limits.connections.clamp(1, MAX_CONNECTIONS);
-        let each = self.limits.connections_per_address.unwrap_or(most * 3 / 4).max(1);
+    /// The most connections, and how to allow more.
+    fn most(&self) -> (usize, &'static str) {
+        let wanted = self.limits.connections.clamp(1, MAX_CONNECTIONS);
+        match self.affordable.filter(|&affordable| affordable < wanted) {
+            Some(affordable) => (affordable, "its limit on open files (ulimit -n)"),
+            None => (wanted, "--max-connections"),
+        }
+    }
+
+    /// The same for one address.
+    fn most_per_address(&self) -> (usize, &'static str) {
+        let (most, cure) = self.most();
+        let (each, cure) = match self.limits.connections_per_address {
+            None if most < self.limits.connections.min(MAX_CONNECTIONS) => (most * 3 / 4, cure),
+            chosen => (chosen.unwrap_or(most * 3 / 4), "--max-connections-per-address"),
+        };
+        (each.max(1), cure)
+    }
+
+    pub(super) fn has_room_at(&self, address: IpAddr) -> bool {
+        self.by_address.get(&address).is_none_or(|&held| held < self.most_per_address().0)
+    }
+
+    /// Says why there is no place for a connection, if there is none.
+    pub(super) fn check(&self, address: IpAddr) -> Result<(), String> {
+        let (most, cure) = self.most();
         if self.taken >= most {
+            return Err(format!("gap-fill has its limit of {most} connections; use another server, or raise {cure}"));
+        } else if !self.has_room_at(address) {
+            let (each, cure) = self.most_per_address();
             return Err(format!(
-                "gap-fill has its limit of {most} connections; use another server, or raise --max-connections"
-            ));
-        } else if self.by_address.get(&address).is_some_and(|&held| held >= each) {
-            return Err(format!(
-                "gap-fill has its limit of {each} connections from {address}; close some, or raise \
-                 --max-connections-per-address"
+                "gap-fill has its limit of {each} connections from {address}; close some, or raise {cure}"
             ));
         }
+        Ok(())
+    }
+
+    pub(super) fn take(&mut self, address: IpAddr) {
         self.taken += 1;
         *self.by_address.entry(address).or_default() += 1;
-        Ok(())
     }
 
     pub(super) fn give_back(&mut self, address: IpAddr) {
@@ -86,11 +111,12 @@ mod tests {
     #[test]
     fn one_address_cannot_take_every_place() {
         let (mut places, [greedy, other, late]) = (Places::default(), [1, 2, 3].map(|n| IpAddr::from([10, 0, 0, n])));
-        let mut fill = |address| (0..).take_while(|_| places.take(address).is_ok()).count();
+        let mut fill =
+            |address| (0..).take_while(|_| places.check(address).map(|()| places.take(address)).is_ok()).count();
         assert_eq!([greedy, other, late].map(&mut fill), [6144, 2048, 0]);
         places.give_back(other);
-        assert!(places.take(greedy).unwrap_err().contains("6144 connections from 10.0.0.1"));
-        assert_eq!(places.take(late), Ok(()));
+        assert!(places.check(greedy).unwrap_err().contains("6144 connections from 10.0.0.1"));
+        assert_eq!(places.check(late), Ok(()));
     }
 
     #[test]

@@ -9,12 +9,13 @@
 //! | `client`, `outbox` | One connection |
 //! | `job` | One request |
 //! | `shelves` | Where a number is to be found |
-//! | `audience` | Who still needs the server |
+//! | `audience`, `demand` | Who still needs the server |
 //! | `task`, `workers`, `fetch` | What is done off the loop |
 
 mod audience;
 mod client;
 mod core;
+mod demand;
 mod descriptors;
 mod driver;
 mod fetch;
@@ -35,6 +36,7 @@ use std::net::SocketAddr;
 
 use tickcast_wire::control::{Refusal, Reply};
 
+pub use demand::{Demand, Need};
 pub use driver::Server;
 pub use limits::Limits;
 pub use monitor::ServerMonitor;

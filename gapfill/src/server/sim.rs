@@ -87,7 +87,7 @@ impl SimServer {
 
     /// Opens a connection; `None` at the limit.
     pub fn connect(&mut self) -> Option<ConnectionId> {
-        self.core.open(SocketAddr::from(([127, 0, 0, 1], 0))).ok()
+        self.core.open(SocketAddr::from(([127, 0, 0, 1], 0)), true).ok()
     }
 
     /// Gives it bytes from a client, cut anywhere.

@@ -49,6 +49,8 @@ fn it_selects_by_number_time_and_pattern() {
         assert_eq!(story(replay().from(time_of(ZERO, 777)).to(time_of(ZERO, 4444))), "777-4444");
         assert_eq!(story(replay().from(Seq(4990)).to(Timestamp(49_955))), "4990-4995");
         assert_eq!(story(replay().to(Seq(20)).patterns([Pattern::new("T/3").unwrap()])), "3-3 10-10 17-17");
+        let [three, four] = ["T/3", "T/4"].map(|text| [Pattern::new(text).unwrap()]);
+        assert_eq!(story(replay().to(Seq(12)).patterns(three).patterns(four)), "3-4 10-11", "patterns add up");
         assert_eq!(story(replay().from(Seq(5001))), "end");
         assert_eq!(story(replay().from(Timestamp(11)).to(Timestamp(19))), "");
     });

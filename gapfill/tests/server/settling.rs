@@ -1,9 +1,9 @@
 //! When a publisher that has ended may stop lingering.
 
-use tickcast_wire::control::{Report, Request};
+use tickcast_wire::control::{Reply, Report, Request};
 use tickcast_wire::{FrameKind, Seq, Session};
 
-use crate::rig::{Client, Source, ZERO, eventually, range};
+use crate::rig::{Client, Heard, Source, ZERO, eventually, range};
 use crate::world::World;
 
 fn report(satisfied: bool, position: u64) -> Request {
@@ -84,4 +84,18 @@ fn a_service_answers_as_of_the_moment_that_it_is_asked() {
     let only = &stats.clients[0];
     assert_eq!((only.address, only.requests), (client.stream.local_addr().unwrap(), 1));
     assert!(stats.counters.named().any(|counter| counter == ("connections", 1)));
+}
+
+#[test]
+fn a_subscriber_that_is_waited_for_is_prompted_and_its_report_is_passed_on() {
+    let mut source = Source::in_memory(1, 1 << 20);
+    source.publish(1, 5);
+    let service = source.server().spawn();
+    let mut client = Client::connect(service.local_addr());
+    client.ask(&report(false, 1));
+    assert!(service.demand(&[8]).needs[0].is_behind);
+    assert!(matches!(client.hear(), Heard::Reply(Reply::Status { id: 0, .. })));
+    client.ask(&report(false, 6));
+    let demand = service.demand(&[]);
+    assert_eq!((&demand.needs[0].positions[..], demand.needs[0].is_behind), (&[(ZERO, Seq(6))][..], false));
 }

@@ -148,7 +148,7 @@ fn pacing_waits_skips_silences_and_yields_to_a_signal() {
     let mut stdout = BufReader::new(child.stdout.take().unwrap());
     stdout.read_line(&mut String::new()).unwrap();
     Command::new("sh").arg("-c").arg(format!("kill -TERM {}", child.id())).status().unwrap();
-    assert!(Ran::of(child).expect(0).stderr.contains("replayed 1 messages"));
+    assert!(Ran::of(child).expect(1).stderr.contains("replayed 1 messages"));
 }
 
 #[test]

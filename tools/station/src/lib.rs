@@ -14,9 +14,11 @@
 #![forbid(unsafe_code)]
 
 mod options;
+mod stalls;
 #[cfg(feature = "etcd")]
 mod standby;
 mod station;
+mod waiting;
 
 use std::{io, net::SocketAddr};
 

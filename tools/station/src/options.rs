@@ -61,7 +61,8 @@ impl Default for Options {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Linger {
-    /// Until its subscribers have all that they asked for: at least a second, and at most 30.
+    /// Until its subscribers have all that they asked for, and for at least a second. Those that make no progress
+    /// are given up after at most 30 seconds in all.
     #[default]
     UntilSettled,
     /// This long. `Duration::MAX` is for ever.

@@ -1,24 +1,25 @@
 //! The loop of the sending side: publish what is due, and between events send heartbeats and answer repairs.
 
-use std::io::ErrorKind;
 use std::net::{SocketAddr, TcpListener};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tickcast_gapfill::{Server, ServerError, ServerMonitor, Service, Store};
+use tickcast_gapfill::{Demand, Server, ServerError, ServerMonitor, Service, Store};
 use tickcast_publisher::{Mandate, Publisher};
 use tickcast_ring::host::{self, monotonic_ns};
 use tickcast_ring::{ArchiveGate, Directory};
 use tickcast_trust::{Keys, Tls};
-use tickcast_wire::{Body, Feed, Seq, Tick, Timestamp};
+use tickcast_wire::{Body, Feed, FrameHeader, Seq, Tick, Timestamp};
 
+use crate::waiting::Waiting;
 use crate::{Error, Linger, Options};
 
 const SHORTEST_LINGER: Duration = Duration::from_secs(1);
-const LONGEST_LINGER: Duration = Duration::from_secs(30);
 /// Once told to stop, it stays only as long as a lost last datagram needs.
 const HURRIED_LINGER: Duration = Duration::from_millis(300);
 const LINGER_STEP: Duration = Duration::from_millis(10);
+/// While a file is held back, subscribers are looked at soon, and then less and less often up to the linger's step.
+const FIRST_HOLD_STEP: Duration = Duration::from_micros(100);
 
 /// A station that is never idle looks up from publishing after this many events.
 const EVENTS_BETWEEN_CHORES: u32 = 1024;
@@ -43,6 +44,9 @@ pub struct Station {
     /// Dropped first: a clean stop is recorded only once no publisher holds the directory.
     publisher: Publisher,
     gapfill: Gapfill,
+    waiting: Waiting,
+    /// How much more may be published before [`hold_back`](Self::hold_back) looks at the subscribers.
+    credit_bytes: i64,
     spins: bool,
     until_chores: u32,
     polled_ns: u64,
@@ -104,6 +108,8 @@ impl Station {
         };
         options.core.map(host::pin_to_core).transpose()?;
         Ok(Self {
+            waiting: Waiting::new(publisher.rings()),
+            credit_bytes: 0,
             publisher,
             gapfill,
             spins: options.core.is_some(),
@@ -140,6 +146,27 @@ impl Station {
         }
         self.until_chores = EVENTS_BETWEEN_CHORES;
         self.serve(now_ns)
+    }
+
+    /// For a file, and never for live data: call it before publishing each event, and the ring keeps all that advancing
+    /// subscribers need. Those that stall are waited for for at most 30 seconds in all, and nobody once `hurry` says so.
+    #[inline]
+    pub fn hold_back(&mut self, tick: &Tick<'_>, hurry: impl FnMut() -> bool) -> Result<(), Error> {
+        self.credit_bytes -= (tick.encoded_len() + FrameHeader::BYTES) as i64;
+        if self.credit_bytes < 0 { self.await_subscribers(hurry) } else { Ok(()) }
+    }
+
+    #[cold]
+    fn await_subscribers(&mut self, mut hurry: impl FnMut() -> bool) -> Result<(), Error> {
+        let began = Instant::now();
+        while let Some(demand) = self.demand()
+            && self.waiting.holds_back(&demand)
+            && !hurry()
+        {
+            self.wait((began.elapsed() / 4).clamp(FIRST_HOLD_STEP, LINGER_STEP))?;
+        }
+        self.credit_bytes = self.waiting.stride_bytes() as i64;
+        Ok(())
     }
 
     /// Logs and sends all that has been published.
@@ -224,12 +251,19 @@ impl Station {
         }
     }
 
-    fn is_settled(&self) -> bool {
-        match &self.gapfill {
-            Gapfill::Elsewhere => true,
-            Gapfill::OnThread(service) => service.is_settled(),
-            Gapfill::InIdleLoop(server) => server.is_settled(),
+    /// Those who were waited for last time are asked to report.
+    fn demand(&mut self) -> Option<Demand> {
+        match &mut self.gapfill {
+            Gapfill::Elsewhere => None,
+            Gapfill::OnThread(service) => Some(service.demand(&self.waiting.awaited)),
+            Gapfill::InIdleLoop(server) => Some(server.demand(&self.waiting.awaited)),
         }
+    }
+
+    fn is_needed(&mut self) -> bool {
+        // Nothing hangs on how soon they report.
+        self.waiting.awaited.clear();
+        self.demand().is_some_and(|demand| self.waiting.lingers(&demand))
     }
 
     /// Marks the end of the stream, lingers, and [closes](Self::close).
@@ -248,11 +282,11 @@ impl Station {
     /// station that is deposed stays only long enough for its last repairs, and then fails.
     pub fn linger(&mut self, linger: Linger, mut hurry: impl FnMut(&Self) -> bool) -> Result<(), Error> {
         let (mut shortest, mut longest) = match linger {
-            Linger::UntilSettled => (SHORTEST_LINGER, LONGEST_LINGER),
+            Linger::UntilSettled => (SHORTEST_LINGER, Duration::MAX),
             Linger::For(duration) => (duration, duration),
         };
         let began = Instant::now();
-        while began.elapsed() < longest && (began.elapsed() < shortest || !self.is_settled()) {
+        while began.elapsed() < longest && (began.elapsed() < shortest || self.is_needed()) {
             match self.wait(LINGER_STEP) {
                 Err(_) if self.publisher.is_deposed() => std::thread::sleep(LINGER_STEP / 10),
                 waited => waited?,
@@ -292,10 +326,6 @@ pub(crate) fn bind(address: SocketAddr, store: Store, tls: Tls, options: &Option
 
 /// A feed file may list every host's server; this host's is the one whose address it has.
 pub(crate) fn free_address(feed: &Feed) -> Result<SocketAddr, Error> {
-    let tried = host::gapfill_addresses(feed)?.into_iter().map(|address| match TcpListener::bind(address) {
-        Ok(_) => Ok(address),
-        Err(cause) => Err(Error::Listen { address, cause }),
-    });
-    let is_elsewhere = |tried: &Result<_, _>| matches!(tried, Err(Error::Listen { cause, .. }) if cause.kind() == ErrorKind::AddrNotAvailable);
-    tried.min_by_key(is_elsewhere).expect("a feed has at least one gap-fill address")
+    let address = host::own_gapfill_address(feed)?;
+    TcpListener::bind(address).map(|_| address).map_err(|cause| Error::Listen { address, cause })
 }

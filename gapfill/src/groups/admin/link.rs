@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tickcast_ring::host::gapfill_addresses;
+use tickcast_ring::host::gapfill_name;
 use tickcast_ring::{Directory, DirectoryLock, RingError};
 use tickcast_trust::{Stream, Tls};
 use tickcast_wire::Feed;
@@ -38,9 +38,7 @@ impl Link {
     pub(crate) fn connect(feed: &Feed, address: SocketAddr) -> Result<Self, GroupsError> {
         let tls = Tls::load(feed)?;
         // Its certificate must name it as the feed does.
-        let addresses = if tls.is_on() && !feed.gapfill.is_empty() { gapfill_addresses(feed)? } else { Vec::new() };
-        let named = addresses.into_iter().zip(&feed.gapfill).find(|(found, _)| *found == address);
-        let name = named.map_or(address.to_string(), |(_, name)| name.clone());
+        let name = if tls.is_on() { gapfill_name(feed, address) } else { address.to_string() };
         let stream = TcpStream::connect_timeout(&address, TIMEOUT).and_then(|stream| {
             stream.set_read_timeout(Some(TIMEOUT))?;
             stream.set_nodelay(true)?;

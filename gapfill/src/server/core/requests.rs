@@ -148,6 +148,11 @@ impl Core {
             Request::Subscribers { id, from } => {
                 client.outbox.reply(&Reply::Subscribers { id, page: self.audience.list(from, PAGE, shelves, now) });
             }
+            Request::ResetGroup { .. } | Request::DeleteGroup { .. } if !client.is_operator => {
+                let why = "only an operator may reset or delete a group; run this on the server's own host, or with TLS \
+                           and an operator's certificate, which `tickcast keygen DIR --operator NAME` makes";
+                return Err((Refusal::BadRequest, why.into()));
+            }
             request => {
                 counters.commits += u64::from(matches!(request, Request::Commit { .. }));
                 self.groups.handle((connection, client.subscriber), request, shelves, now)?;

@@ -13,7 +13,7 @@ use clap::value_parser;
 use tickcast_bench::harness::{Transport, Workload};
 use tickcast_bench::{Half, Link, Loss, Measure, Observer, Plan, Program, Report};
 
-use crate::exit::{Outcome, Usage};
+use crate::exit::{Outcome, Usage, cut_short};
 use crate::log::say;
 use crate::options::units;
 
@@ -275,7 +275,7 @@ impl ReportArgs {
         plot.map(|mut file| file.write_all(report.to_svg().as_bytes())).transpose().context("cannot write the plot")?;
         log.map(|file| report.write_histogram_log(BufWriter::new(file))).transpose().context("cannot write the log")?;
         if self.json { writeln!(io::stdout(), "{}", report.to_json()) } else { write!(io::stdout(), "{report}") }?;
-        Ok(Outcome::incomplete_if(!report.is_intact()))
+        if crate::signals::stopping() { Err(cut_short()) } else { Ok(Outcome::incomplete_if(!report.is_intact())) }
     }
 }
 

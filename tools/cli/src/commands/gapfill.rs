@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use tickcast_gapfill::{Mirror, MirrorError, Server, ServerCounters, ServerError, Store};
-use tickcast_ring::host::gapfill_addresses;
+use tickcast_ring::host::own_gapfill_address;
 use tickcast_ring::{ArchiveGate, Directory};
 use tickcast_trust::Tls;
 use tickcast_wire::Feed;
@@ -33,7 +33,7 @@ pub(crate) struct Args {
     /// Keep a copy of a feed that is published elsewhere: follow it by multicast, and repair from --gapfill
     #[arg(long)]
     mirror: bool,
-    /// Where to listen [default: the feed's first gap-fill address; for a mirror, port 7702 of the interface]
+    /// Where to listen [default: the first of the feed's gap-fill addresses that is this host's; for a mirror, port 7702 of the interface]
     #[arg(long, value_name = "HOST:PORT")]
     listen: Option<String>,
     #[command(flatten)]
@@ -77,9 +77,10 @@ impl Args {
 
     /// The feed's addresses are where a mirror asks, and not where it listens.
     fn address(&self, mut feed: Feed) -> Result<SocketAddr, Usage> {
-        let named = feed.gapfill.into_iter().filter(|_| !self.mirror);
-        feed.gapfill = self.listen.clone().into_iter().chain(named).take(1).collect();
-        Ok(gapfill_addresses(&feed).map_err(|cause| Usage(cause.to_string()))?[0])
+        if self.mirror || self.listen.is_some() {
+            feed.gapfill = Vec::from_iter(self.listen.clone());
+        }
+        own_gapfill_address(&feed).map_err(|cause| Usage(cause.to_string()))
     }
 
     fn run_beside(

@@ -7,7 +7,7 @@ use super::units::size;
 #[derive(clap::Args, Clone, Debug)]
 #[command(next_help_heading = "Gap-fill's clients")]
 pub(crate) struct LimitArgs {
-    /// The most connections at once; a subscriber uses two to four [default: 8192]
+    /// The most connections at once; a subscriber uses two to four [default: 8192, or what ulimit -n allows]
     #[arg(long, value_name = "N", value_parser = connections)]
     max_connections: Option<usize>,
     /// The most from one IP address [default: three quarters of --max-connections]

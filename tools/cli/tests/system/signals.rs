@@ -30,7 +30,8 @@ fn every_long_running_command_stops_cleanly() {
             }
             let mut replay = Process::start("replay state --speed 0.000001");
             replay.await_that("prints", |it| !it.lines().is_empty());
-            stop(&mut replay);
+            replay.signal(signal);
+            replay.await_exit(1);
             standby.await_log("standing by");
             stop(&mut standby);
             stop(&mut market);
@@ -53,9 +54,10 @@ fn a_blocked_output_does_not_stop_a_signal_and_only_what_was_written_is_committe
         for command in ["replay state", "subscribe --from 1 --queue 16", "subscribe --from 1 --group desk"] {
             let mut blocked = Process::start_blocked(command);
             blocked.await_output();
-            blocked.stop(0);
+            let status = i32::from(command.starts_with("replay"));
+            blocked.stop(status);
             blocked.unblock();
-            written = messages(blocked.await_exit(0)).count() as u64;
+            written = messages(blocked.await_exit(status)).count() as u64;
             assert!(written < 3000);
             assert_exact(blocked.lines(), 1..=written);
         }

@@ -15,7 +15,7 @@ use tickcast_ring::host::{self, monotonic_ns};
 use tickcast_station::{Linger, Options, Station};
 use tickcast_wire::{ChannelSpec, Feed, Filter, Pattern, Timestamp};
 
-use crate::exit::Outcome;
+use crate::exit::{Outcome, cut_short};
 use crate::signals::stopping;
 use screen::Screen;
 use watcher::{Tally, Watcher};
@@ -49,12 +49,12 @@ impl Args {
             thread::sleep(DRAW_EVERY);
             screen.draw(began.elapsed(), &watchers)?;
         }
-        let (published, expected) = publisher.join().ok().context("the publisher panicked")??;
+        let (published, expected, is_done) = publisher.join().ok().context("the publisher panicked")??;
         let seen = watchers.into_iter().map(Watcher::finish).collect::<Result<Vec<_>, _>>()?;
         screen.summarise(published, &expected, &seen)?;
         let exact = seen.iter().zip(&expected).all(|(seen, expected)| seen.tally == *expected);
         ensure!(exact, "a subscriber did not get exactly what was sent");
-        Ok(Outcome::Done)
+        is_done.then_some(Outcome::Done).ok_or_else(cut_short)
     }
 }
 
@@ -68,8 +68,8 @@ fn private_feed() -> anyhow::Result<Feed> {
     Ok(feed)
 }
 
-/// Returns how many events were published, and what each pattern should have brought.
-fn publish(mut station: Station, patterns: &[Pattern], duration: Duration) -> anyhow::Result<(u64, Vec<Tally>)> {
+/// Returns how many events were published, what each pattern should have brought, and whether the time was up.
+fn publish(mut station: Station, patterns: &[Pattern], duration: Duration) -> anyhow::Result<(u64, Vec<Tally>, bool)> {
     let seed = host::random();
     let (mut market, mut arrivals) = (Synthetic::new(seed), Arrivals::new(seed, EVENTS_PER_SECOND));
     let mut filters: Vec<Filter> = patterns.iter().map(|pattern| [pattern.clone()].into_iter().collect()).collect();
@@ -91,5 +91,5 @@ fn publish(mut station: Station, patterns: &[Pattern], duration: Duration) -> an
     station.end();
     station.linger(Linger::UntilSettled, |_| stopping())?;
     station.close()?;
-    Ok((published, expected))
+    Ok((published, expected, due_ns >= end_ns))
 }

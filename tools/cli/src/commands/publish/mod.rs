@@ -12,7 +12,7 @@ use tickcast_ring::{Recovery, RingError};
 use tickcast_station::{Error, Linger, Options, Standby, Station};
 use tickcast_wire::{Channel, Feed};
 
-use crate::exit::{Outcome, Usage};
+use crate::exit::{Outcome, Usage, cut_short};
 use crate::log::say;
 use crate::metrics::{self, MetricsArgs};
 use crate::options::archive::ArchiveArgs;
@@ -45,7 +45,7 @@ pub(crate) struct Args {
     /// Stop after this many events
     #[arg(long, value_name = "N")]
     count: Option<u64>,
-    /// Events a second [default: max for files, 1000 for --synthetic]
+    /// Events a second [default: for files, what subscribers take; max for stdin; 1000 for --synthetic]
     #[arg(long, value_name = "N|max", value_parser = rate)]
     rate: Option<f64>,
     /// Publish at this multiple of the events' own pace
@@ -66,7 +66,7 @@ pub(crate) struct Args {
     /// Leave repairs and the archive to `tickcast gapfill`
     #[arg(long, conflicts_with = "object_store")]
     no_gapfill: bool,
-    /// How long to stay for repairs after the last event [default: until subscribers have all, from 1s to 30s]
+    /// How long to stay for repairs after the last event [default: until subscribers have all, or have stalled]
     #[arg(long, value_name = "DURATION|forever", value_parser = units::linger)]
     linger: Option<Linger>,
     /// Pin to this CPU, spin while idle, and answer repairs from the same loop
@@ -123,17 +123,23 @@ impl Args {
             return Err(Usage(format!("{}; leave out --no-gapfill", Error::StandbyOptions)).into());
         }
         let mut input = (!self.synthetic).then(|| self.input.open(&self.files)).transpose()?;
-        let Some(mut station) = self.open(&feed, etcd.as_ref())? else { return Ok(Outcome::Done) };
+        let is_regular = input.as_ref().is_some_and(|input| input.progress().total_bytes.is_some());
+        // A signal is the normal end only of an input that has none of its own.
+        let after_signal = || if is_regular || self.count.is_some() { Err(cut_short()) } else { Ok(()) };
+        let Some(mut station) = self.open(&feed, etcd.as_ref())? else { return after_signal().map(|()| Outcome::Done) };
         metrics::watch_station(&station);
         announce(&station, &feed, !self.no_multicast);
 
         let rate = self.rate.or(self.synthetic.then_some(SYNTHETIC_RATE)).filter(|rate| rate.is_finite());
         let watermarks = self.watermark_every.map(|every| Watermarks::new(every, self.watermark_lag));
-        let mut pump = Pump::new(&mut station, self.count, watermarks);
+        let is_named = is_regular && self.files.iter().all(|path| path.as_os_str() != "-");
+        let holds_back = is_named && self.rate.is_none() && self.speed.is_none();
+        let mut pump = Pump::new(&mut station, self.count, watermarks).hold_back(holds_back);
         let pumped = match &mut input {
             Some(input) => pump.files(input, Pace::of(rate, self.speed, self.max_gap)),
             None => pump.synthetic(self.seed.unwrap_or(1), rate),
         };
+        let pumped = pumped.and_then(|is_done| if is_done { Ok(()) } else { after_signal() });
         let published = pump.published();
         // After a failure the stream is not complete, so it gets no end mark: subscribers see it go stale.
         let mut linger = Linger::For(Duration::from_secs(1));

@@ -39,20 +39,34 @@ pub(super) struct Pump<'a> {
     watermarks: Option<Watermarks>,
     published: u64,
     limit: u64,
+    holds_back: bool,
     /// When the clock was last read. All that is due by then goes into one batch.
     now_ns: u64,
 }
 
 impl<'a> Pump<'a> {
     pub(super) fn new(station: &'a mut Station, limit: Option<u64>, watermarks: Option<Watermarks>) -> Self {
-        Self { station, watermarks, published: 0, limit: limit.unwrap_or(u64::MAX), now_ns: monotonic_ns() }
+        Self {
+            station,
+            watermarks,
+            published: 0,
+            limit: limit.unwrap_or(u64::MAX),
+            holds_back: false,
+            now_ns: monotonic_ns(),
+        }
+    }
+
+    /// Has it go no faster than its subscribers.
+    pub(super) fn hold_back(self, holds_back: bool) -> Self {
+        Self { holds_back, ..self }
     }
 
     pub(super) fn published(&self) -> u64 {
         self.published
     }
 
-    pub(super) fn files(&mut self, input: &mut Input, mut pace: Option<Pace>) -> anyhow::Result<()> {
+    /// Returns whether it got to the end of the input, or to its limit.
+    pub(super) fn files(&mut self, input: &mut Input, mut pace: Option<Pace>) -> anyhow::Result<bool> {
         let (mut progress, mut shown_ns, mut warnings_told) = (InputProgress::new(), 0, 0);
         let (mut timeout, mut origin_ns, mut idle_since_ns) = (Duration::ZERO, None, None);
         while self.goes_on() {
@@ -66,6 +80,9 @@ impl<'a> Pump<'a> {
                             *origin_ns = monotonic_ns().saturating_sub(offset_ns).max(*origin_ns);
                         }
                         self.wait_until(origin_ns.saturating_add(offset_ns), tick.time(), *speed)?;
+                    }
+                    if self.holds_back {
+                        self.station.hold_back(&tick, stopping)?;
                     }
                     if !stopping() {
                         self.publish(&tick).with_context(|| input.position())?;
@@ -81,7 +98,7 @@ impl<'a> Pump<'a> {
                     self.mark(|watermarks| watermarks.after_quiet(quiet_ns))?;
                     self.station.flush();
                 }
-                Next::End => break,
+                Next::End => return Ok(true),
             }
             if self.now_ns - shown_ns >= PROGRESS_EVERY_NS {
                 shown_ns = self.now_ns;
@@ -92,11 +109,11 @@ impl<'a> Pump<'a> {
                 warnings_told += untold.len();
             }
         }
-        Ok(())
+        Ok(self.published == self.limit)
     }
 
-    /// Each event is stamped with the time at which it was due.
-    pub(super) fn synthetic(&mut self, seed: u64, rate: Option<f64>) -> anyhow::Result<()> {
+    /// Each event is stamped with the time at which it was due. Returns whether it got to its limit.
+    pub(super) fn synthetic(&mut self, seed: u64, rate: Option<f64>) -> anyhow::Result<bool> {
         let (mut market, mut arrivals) = (Synthetic::new(seed), rate.map(|rate| Arrivals::new(seed, rate)));
         let (wall_origin, origin_ns) = (Timestamp::now(), monotonic_ns());
         let time_at = |due_ns: u64| Timestamp(wall_origin.0 + (due_ns - origin_ns));
@@ -111,7 +128,7 @@ impl<'a> Pump<'a> {
                 _ => due_ns = due_ns.max(self.now_ns),
             }
         }
-        Ok(())
+        Ok(self.published == self.limit)
     }
 
     fn goes_on(&self) -> bool {
@@ -145,6 +162,10 @@ impl<'a> Pump<'a> {
     #[inline]
     fn mark(&mut self, due: impl FnOnce(&mut Watermarks) -> Option<Tick<'static>>) -> Result<(), Error> {
         let watermark = self.watermarks.as_mut().and_then(due);
-        watermark.map_or(Ok(()), |watermark| self.station.publish_tick(&watermark).map(drop))
+        let Some(watermark) = watermark else { return Ok(()) };
+        if self.holds_back {
+            self.station.hold_back(&watermark, stopping)?;
+        }
+        self.station.publish_tick(&watermark).map(drop)
     }
 }

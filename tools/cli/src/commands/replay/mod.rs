@@ -6,12 +6,12 @@ use std::io::{self, IsTerminal};
 use std::time::{Duration, Instant};
 
 use tickcast_formats::{Format, Output};
-use tickcast_gapfill::{Replay, ReplayError};
+use tickcast_gapfill::Replay;
 use tickcast_publisher::Pacer;
 use tickcast_station::Linger;
 use tickcast_wire::{Digest, Event, Notice, Source};
 
-use crate::exit::{Outcome, Usage};
+use crate::exit::{Outcome, Usage, cut_short, unless_cut_short};
 use crate::log::say;
 use crate::metrics::{Board, MetricsArgs, Page};
 use crate::options::feed::FeedArgs;
@@ -33,7 +33,7 @@ const MESSAGES_A_POST: u64 = 256;
 pub(crate) struct Args {
     #[command(flatten)]
     past: PastArgs,
-    /// Keep the events' own pace, this many times as fast [default: flat out]
+    /// Keep the events' own pace, this many times as fast [default: as fast as it is taken]
     #[arg(long, value_name = "X", value_parser = units::speed)]
     speed: Option<f64>,
     /// Skip silences: never wait longer than this between two events
@@ -45,7 +45,7 @@ pub(crate) struct Args {
     /// Send to the feed instead of printing; --multicast implies it
     #[arg(long)]
     send: bool,
-    /// When sending, how long to stay for repairs afterwards [default: until subscribers have all, from 1s to 30s]
+    /// When sending, how long to stay for repairs afterwards [default: until subscribers have all, or have stalled]
     #[arg(long, value_name = "DURATION|forever", value_parser = units::linger)]
     linger: Option<Linger>,
     /// When sending, each channel's ring: as far back as a loss can be repaired [default: 64MiB]
@@ -85,6 +85,7 @@ struct Tally {
     lost: u64,
     breaks: u64,
     digest: Option<Digest>,
+    reached_end: bool,
 }
 
 impl Args {
@@ -96,22 +97,17 @@ impl Args {
         }
         // A bar would be drawn over the rows.
         let show_progress = sends || !io::stdout().is_terminal() || self.output.format() == Format::None;
-        let replay = match self.past.replay(show_progress).feed(&feed).open() {
-            Err(ReplayError::Stopped) => return Ok(Outcome::Done),
-            opened => opened.map_err(explain)?,
-        };
+        let replay = self.past.replay(show_progress).feed(&feed).open().map_err(explain)?;
         if sends {
-            let mut sender = Sender::open(feed, self.ring_size, replay.channels().len())?;
-            let outcome = self.play(replay, &mut sender).map(|tally| tally.report());
+            let mut sender = Sender::open(feed, self.ring_size, replay.channels().len(), self.speed.is_none())?;
+            let outcome = self.play(replay, &mut sender).and_then(|tally| tally.report());
             sender.finish(outcome.is_ok(), self.linger.unwrap_or_default())?;
             return outcome;
         }
         let mut output = self.output.open()?;
         let played = self.play(replay, &mut output);
         let finished = output.finish();
-        let tally = played?;
-        finished?;
-        Ok(tally.report())
+        unless_cut_short(played.and_then(|tally| Ok(finished.map(|_| tally)?)))?.report()
     }
 
     fn play(&self, mut replay: Replay, sink: &mut impl Sink) -> anyhow::Result<Tally> {
@@ -136,7 +132,7 @@ impl Args {
             }
         }
         board.post_now(|| tally);
-        Ok(tally)
+        Ok(Tally { reached_end: replay.channels().len() == 0, ..tally })
     }
 }
 
@@ -159,15 +155,12 @@ impl Tally {
         page.counter("replay_breaks", "Breaks in the source.").is(self.breaks);
     }
 
-    fn report(&self) -> Outcome {
-        let Self { messages, lost, breaks, digest } = self;
+    fn report(&self) -> anyhow::Result<Outcome> {
+        let Self { messages, lost, breaks, digest, reached_end } = self;
         let is_incomplete = lost + breaks > 0;
         let holes = if is_incomplete { format!("; lost: {lost}, breaks: {breaks}") } else { String::new() };
-        say(format_args!(
-            "replayed {messages} messages{holes}{}",
-            if stopping() { "; stopped by a signal" } else { "" }
-        ));
+        say(format_args!("replayed {messages} messages{holes}"));
         digest.inspect(|digest| say(format_args!("digest {digest}")));
-        Outcome::incomplete_if(is_incomplete)
+        reached_end.then_some(Outcome::incomplete_if(is_incomplete)).ok_or_else(cut_short)
     }
 }

@@ -12,6 +12,8 @@ use crate::signals::stopping;
 pub(super) struct Sender {
     station: Station,
     watermarks: Watermarks,
+    /// It has no pace of its own, and so keeps that of its subscribers.
+    holds_back: bool,
 }
 
 /// A watermark speaks for one channel of the source, and is sent on all. So only what holds on every one is sent.
@@ -34,7 +36,7 @@ impl Watermarks {
 
 impl Sender {
     /// `channels` is how many the replay reads.
-    pub(super) fn open(feed: Feed, ring_bytes: Option<u64>, channels: usize) -> Result<Self, Error> {
+    pub(super) fn open(feed: Feed, ring_bytes: Option<u64>, channels: usize, holds_back: bool) -> Result<Self, Error> {
         let mut options = Options::default();
         (options.history, options.ring_bytes) = (true, ring_bytes);
         let station = match Station::open(feed.clone(), &options) {
@@ -53,10 +55,18 @@ impl Sender {
         let gapfill = station.gapfill_address().map(|address| format!("; gap-fill at {address}")).unwrap_or_default();
         let session = station.publisher().info().session;
         say(format_args!("sending history as session {session}{gapfill}; subscribe with --accept-history"));
-        Ok(Self { station, watermarks: Watermarks { latest: Vec::new(), channels, sent: None } })
+        Ok(Self { station, watermarks: Watermarks { latest: Vec::new(), channels, sent: None }, holds_back })
     }
 
-    /// A replay that failed gets no end mark, so subscribers see it go stale.
+    #[inline]
+    fn publish(&mut self, tick: &Tick<'_>) -> Result<(), Error> {
+        if self.holds_back {
+            self.station.hold_back(tick, stopping)?;
+        }
+        self.station.publish_tick(tick).map(drop)
+    }
+
+    /// A replay that failed or was cut short gets no end mark, so subscribers see it go stale.
     pub(super) fn finish(mut self, is_complete: bool, linger: Linger) -> Result<(), Error> {
         if is_complete {
             self.station.end();
@@ -73,10 +83,10 @@ impl Sink for Sender {
         match event {
             Event::Message(message) if message.body() == Body::Watermark => {
                 if let Some(time) = self.watermarks.advance(message.channel().index(), message.time()) {
-                    self.station.publish_tick(&Tick::watermark(time))?;
+                    self.publish(&Tick::watermark(time))?;
                 }
             }
-            Event::Message(message) => drop(self.station.publish_tick(&message.to_tick()?)?),
+            Event::Message(message) => self.publish(&message.to_tick()?)?,
             Event::Notice(Notice::Lost { channel, first, last }) => {
                 tracing::warn!("the source has lost {first} to {last} of channel {channel}; subscribers are not told");
             }

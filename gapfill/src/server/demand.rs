@@ -1,0 +1,33 @@
+//! What a server's clients still want of it, for a publisher that would wait for them.
+
+use tickcast_wire::{Channel, Seq};
+
+/// A server's clients at one moment. It is not a stable interface.
+#[derive(Clone, Debug, Default)]
+#[doc(hidden)]
+pub struct Demand {
+    /// Each subscriber that does not yet have everything.
+    pub needs: Vec<Need>,
+    /// A client has only just come, and has yet to say where it starts.
+    pub has_newcomer: bool,
+    /// A commit or a client that does not report, such as a replay, is being served.
+    pub is_busy: bool,
+    /// Changes whenever data is served or offsets are committed.
+    pub work_done: u64,
+}
+
+/// One subscriber of a [`Demand`].
+#[derive(Clone, Debug, Default)]
+#[doc(hidden)]
+pub struct Need {
+    /// As in its reports.
+    pub client: u64,
+    /// Its program, process and host.
+    pub name: String,
+    /// The next number that it needs, on each channel that it has started on.
+    pub positions: Vec<(Channel, Seq)>,
+    /// It lacks messages. Otherwise it waits for an end mark, or for the rest of its group.
+    pub is_behind: bool,
+    /// It has closed its connections a moment ago, perhaps only to make new ones.
+    pub has_left: bool,
+}

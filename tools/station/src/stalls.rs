@@ -1,0 +1,77 @@
+//! Tells a slow subscriber from a stalled one. A slow one is waited for without limit. Stalls share one allowance for
+//! the whole run, however many they are and whoever has them.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+/// A subscriber that is waited for, and does not move for this long, has stalled.
+const SHORTEST_STALL: Duration = Duration::from_secs(5);
+/// With the time that it takes to start and to stop, a stall delays the exit by under 30 s.
+const ALLOWANCE: Duration = Duration::from_secs(28);
+
+struct Wait {
+    /// Changes whenever the client gets on.
+    progress: u64,
+    since: Duration,
+    is_given_up: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Stalls {
+    waits: BTreeMap<u64, Wait>,
+    spent: Duration,
+    /// Stalls that overlap are counted once.
+    counted_until: Duration,
+}
+
+impl Stalls {
+    /// Takes the clients that are in the way, each with its progress, and gives those that are still worth waiting for,
+    /// in order. One that is given up is passed to `tell`, and counts again once it moves.
+    pub(crate) fn sift(
+        &mut self,
+        clients: impl IntoIterator<Item = (u64, u64)>,
+        now: Duration,
+        mut tell: impl FnMut(u64),
+    ) -> Vec<u64> {
+        let mut before = std::mem::take(&mut self.waits);
+        for (client, progress) in clients {
+            let unmoved = before.remove(&client).filter(|wait| wait.progress == progress);
+            self.waits.insert(client, unmoved.unwrap_or(Wait { progress, since: now, is_given_up: false }));
+        }
+        let is_stalled = |wait: &Wait| !wait.is_given_up && now >= wait.since + SHORTEST_STALL;
+        if let Some(since) = self.waits.values().filter(|wait| is_stalled(wait)).map(|wait| wait.since).min() {
+            self.spent += now - since.max(self.counted_until);
+            self.counted_until = now;
+        }
+        for (&client, wait) in self.waits.iter_mut().filter(|(_, wait)| self.spent >= ALLOWANCE && is_stalled(wait)) {
+            wait.is_given_up = true;
+            tell(client);
+        }
+        self.waits.iter().filter(|(_, wait)| !wait.is_given_up).map(|(&client, _)| client).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The second at which nobody is waited for any more, and who was given up.
+    fn run(clients: impl Fn(u64) -> Vec<(u64, u64)>) -> (Option<u64>, Vec<u64>) {
+        let (mut stalls, mut given_up) = (Stalls::default(), Vec::new());
+        let mut is_over = |at| stalls.sift(clients(at), Duration::from_secs(at), |it| given_up.push(it)).is_empty();
+        ((0..1000).find(|&at| is_over(at)), given_up)
+    }
+
+    #[test]
+    fn a_slow_client_is_waited_for_without_limit_even_after_another_was_given_up() {
+        assert_eq!(run(|at| vec![(1, at / 4)]), (None, vec![]));
+        assert_eq!(run(|at| vec![(1, at / 4), (2, 0)]), (None, vec![2]));
+    }
+
+    #[test]
+    fn stalls_share_one_allowance() {
+        assert_eq!(run(|_| vec![(1, 0)]), (Some(28), vec![1]));
+        assert_eq!(run(|at| vec![(1, at / 20)]), (Some(29), vec![1]), "one client, again and again");
+        assert_eq!(run(|at| vec![(1, 0), (2, at.min(20))]), (Some(28), vec![1, 2]), "one client after another");
+    }
+}

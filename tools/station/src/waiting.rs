@@ -1,0 +1,75 @@
+//! For whom a station waits: while it publishes a file, and when it lingers.
+//!
+//! A file stays at most half a ring ahead of each subscriber. That is checked once for each eighth of a ring, which
+//! leaves room for the frame that is open and for a subscriber that comes between two checks.
+
+use std::time::{Duration, Instant};
+
+use tickcast_gapfill::{Demand, Need};
+use tickcast_ring::RingReader;
+use tickcast_wire::{Channel, Seq};
+
+use crate::stalls::Stalls;
+
+/// A subscriber that was started first tries to connect at least every 250 ms.
+const TIME_TO_CONNECT: Duration = Duration::from_millis(600);
+const LONGEST_STRIDE_BYTES: u64 = 1 << 20;
+/// Stands for all the clients that have no position. A subscriber's own number is random.
+const OTHERS: u64 = 0;
+
+pub(crate) struct Waiting {
+    rings: Vec<RingReader>,
+    opened_at: Instant,
+    stalls: Stalls,
+    /// The subscribers that were waited for at the last look, in order.
+    pub(crate) awaited: Vec<u64>,
+}
+
+impl Waiting {
+    pub(crate) fn new(rings: Vec<RingReader>) -> Self {
+        Self { rings, opened_at: Instant::now(), stalls: Stalls::default(), awaited: Vec::new() }
+    }
+
+    /// How much may be published between two looks.
+    pub(crate) fn stride_bytes(&self) -> u64 {
+        self.rings.iter().map(|ring| ring.capacity_bytes() / 8).fold(LONGEST_STRIDE_BYTES, u64::min)
+    }
+
+    /// Whether publishing another stride might take from the ring what a subscriber needs.
+    pub(crate) fn holds_back(&mut self, demand: &Demand) -> bool {
+        let is_far_behind = |&(channel, at): &(Channel, Seq)| {
+            let ring = self.rings.get(channel.index());
+            ring.is_some_and(|ring| ring.head().0.saturating_sub(ring.seek(at).0) > ring.capacity_bytes() / 2)
+        };
+        let laggards = demand.needs.iter().filter(|need| need.positions.iter().any(is_far_behind));
+        // One that has not said where it starts may need the start of the run.
+        let has_newcomer = demand.has_newcomer || self.opened_at.elapsed() < TIME_TO_CONNECT;
+        let is_start_at_risk = |(channel, ring): (Channel, &RingReader)| is_far_behind(&(channel, ring.run().0));
+        let for_newcomer = has_newcomer && Channel::all(self.rings.len()).zip(&self.rings).any(is_start_at_risk);
+        let clients: Vec<_> = laggards.map(|need| (need.client, progress(need))).collect();
+        self.sift(clients, for_newcomer.then_some(0), demand)
+    }
+
+    /// Whether a client that is getting on has yet to finish.
+    pub(crate) fn lingers(&mut self, demand: &Demand) -> bool {
+        let present = || demand.needs.iter().filter(|need| !need.has_left);
+        // One that waits for its group, or for an answer, gets on as long as anybody does.
+        let overall = present().map(progress).fold(demand.work_done, u64::wrapping_add);
+        let clients = present().map(|need| (need.client, if need.is_behind { progress(need) } else { overall }));
+        self.sift(clients.collect(), demand.is_busy.then_some(overall), demand)
+    }
+
+    fn sift(&mut self, clients: Vec<(u64, u64)>, others: Option<u64>, demand: &Demand) -> bool {
+        let clients = clients.into_iter().chain(others.map(|progress| (OTHERS, progress)));
+        self.awaited = self.stalls.sift(clients, self.opened_at.elapsed(), |client| {
+            if let Some(need) = demand.needs.iter().find(|need| need.client == client) {
+                tracing::warn!("subscriber {} has stalled, and is no longer waited for", need.name);
+            }
+        });
+        !self.awaited.is_empty()
+    }
+}
+
+fn progress(need: &Need) -> u64 {
+    need.positions.iter().fold(0, |sum, (_, at)| sum.wrapping_add(at.0))
+}
