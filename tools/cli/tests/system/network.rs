@@ -1,5 +1,6 @@
 //! Links that fail, vanish and refuse; two lines; IPv6; source-specific groups.
 
+mod names;
 mod offload;
 
 use std::fs;
