@@ -14,10 +14,10 @@ const GRACE: Duration = Duration::from_secs(30);
 const OVERDUE: Duration = Duration::from_secs(2);
 /// How long one that has closed its connections is remembered, since it may only be replacing them.
 const RECONNECT: Duration = Duration::from_secs(1);
-/// How long a new client is given to say where it starts. A member that stands by never does.
+/// A subscriber that still reports no position after this long is standing by, and needs nothing.
 pub(super) const TIME_TO_START: Duration = Duration::from_secs(2);
 /// A subscriber is asked for a report again after this long, if it has not given one.
-const PROMPT_AGAIN: Duration = Duration::from_millis(50);
+const PROMPT_AGAIN: Duration = Duration::from_millis(500);
 const MAX_NAME_BYTES: usize = 64;
 /// So many, with the longest names, fit in a frame.
 pub(super) const PAGE: usize = 48;
@@ -118,17 +118,13 @@ impl Audience {
         due.map(|it| it.next_prompt = now + PROMPT_AGAIN).is_some()
     }
 
-    pub(super) fn has_newcomer(&self, now: Duration) -> bool {
-        let is_new = |it: &&Subscriber| it.is_present(now) && now < it.came_at + TIME_TO_START;
-        self.subscribers.values().filter(is_new).any(|it| it.report.positions.is_empty() && !it.report.satisfied)
-    }
-
     pub(super) fn needs(&self, shelves: &mut Shelves<'_>, now: Duration) -> Vec<Need> {
         let need = |(&client, it): (&u64, &Subscriber)| {
             (!it.has_all(shelves)).then(|| Need {
                 client,
                 name: it.report.name.clone(),
                 positions: it.report.positions.clone(),
+                is_starting: it.report.positions.is_empty() && it.reported_at < it.came_at + TIME_TO_START,
                 is_behind: lag_of(&it.report, shelves) > 0,
                 has_left: !it.is_present(now),
             })

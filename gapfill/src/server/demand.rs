@@ -8,7 +8,7 @@ use tickcast_wire::{Channel, Seq};
 pub struct Demand {
     /// Each subscriber that does not yet have everything.
     pub needs: Vec<Need>,
-    /// A client has only just come, and has yet to say where it starts.
+    /// A client has only just connected, and has yet to say what it is.
     pub has_newcomer: bool,
     /// A commit or a client that does not report, such as a replay, is being served.
     pub is_busy: bool,
@@ -26,6 +26,8 @@ pub struct Need {
     pub name: String,
     /// The next number that it needs, on each channel that it has started on.
     pub positions: Vec<(Channel, Seq)>,
+    /// It has no position yet, or has been too busy to report one.
+    pub is_starting: bool,
     /// It lacks messages. Otherwise it waits for an end mark, or for the rest of its group.
     pub is_behind: bool,
     /// It has closed its connections a moment ago, perhaps only to make new ones.

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 /// A subscriber that is waited for, and does not move for this long, has stalled.
 const SHORTEST_STALL: Duration = Duration::from_secs(5);
-/// With the time that it takes to start and to stop, a stall delays the exit by under 30 s.
-const ALLOWANCE: Duration = Duration::from_secs(28);
+/// Those who stall behind the first are then found in one more [`SHORTEST_STALL`], which keeps the total under 30 s.
+const ALLOWANCE: Duration = Duration::from_secs(24);
 
 struct Wait {
     /// Changes whenever the client gets on.
@@ -70,8 +70,8 @@ mod tests {
 
     #[test]
     fn stalls_share_one_allowance() {
-        assert_eq!(run(|_| vec![(1, 0)]), (Some(28), vec![1]));
-        assert_eq!(run(|at| vec![(1, at / 20)]), (Some(29), vec![1]), "one client, again and again");
-        assert_eq!(run(|at| vec![(1, 0), (2, at.min(20))]), (Some(28), vec![1, 2]), "one client after another");
+        assert_eq!(run(|_| vec![(1, 0)]), (Some(24), vec![1]));
+        assert_eq!(run(|at| vec![(1, at / 15)]), (Some(25), vec![1]), "one client, again and again");
+        assert_eq!(run(|at| vec![(1, 0), (2, at.min(23))]), (Some(28), vec![1, 2]), "one client after another");
     }
 }

@@ -251,18 +251,15 @@ impl Station {
         }
     }
 
-    /// Those who were waited for last time are asked to report.
     fn demand(&mut self) -> Option<Demand> {
         match &mut self.gapfill {
             Gapfill::Elsewhere => None,
-            Gapfill::OnThread(service) => Some(service.demand(&self.waiting.awaited)),
-            Gapfill::InIdleLoop(server) => Some(server.demand(&self.waiting.awaited)),
+            Gapfill::OnThread(service) => Some(service.demand(&self.waiting.to_prompt)),
+            Gapfill::InIdleLoop(server) => Some(server.demand(&self.waiting.to_prompt)),
         }
     }
 
     fn is_needed(&mut self) -> bool {
-        // Nothing hangs on how soon they report.
-        self.waiting.awaited.clear();
         self.demand().is_some_and(|demand| self.waiting.lingers(&demand))
     }
 

@@ -13,6 +13,8 @@ use crate::stalls::Stalls;
 
 /// A subscriber that was started first tries to connect at least every 250 ms.
 const TIME_TO_CONNECT: Duration = Duration::from_millis(600);
+/// A slow subscriber reports seldom by itself, and would seem to have stalled.
+const LINGER_PROMPT_EVERY: Duration = Duration::from_millis(500);
 const LONGEST_STRIDE_BYTES: u64 = 1 << 20;
 /// Stands for all the clients that have no position. A subscriber's own number is random.
 const OTHERS: u64 = 0;
@@ -21,13 +23,15 @@ pub(crate) struct Waiting {
     rings: Vec<RingReader>,
     opened_at: Instant,
     stalls: Stalls,
-    /// The subscribers that were waited for at the last look, in order.
-    pub(crate) awaited: Vec<u64>,
+    /// The subscribers that the next look is to ask for a report, in order.
+    pub(crate) to_prompt: Vec<u64>,
+    prompted_at: Instant,
 }
 
 impl Waiting {
     pub(crate) fn new(rings: Vec<RingReader>) -> Self {
-        Self { rings, opened_at: Instant::now(), stalls: Stalls::default(), awaited: Vec::new() }
+        let now = Instant::now();
+        Self { rings, opened_at: now, stalls: Stalls::default(), to_prompt: Vec::new(), prompted_at: now }
     }
 
     /// How much may be published between two looks.
@@ -41,13 +45,14 @@ impl Waiting {
             let ring = self.rings.get(channel.index());
             ring.is_some_and(|ring| ring.head().0.saturating_sub(ring.seek(at).0) > ring.capacity_bytes() / 2)
         };
-        let laggards = demand.needs.iter().filter(|need| need.positions.iter().any(is_far_behind));
         // One that has not said where it starts may need the start of the run.
+        let mut rings = Channel::all(self.rings.len()).zip(&self.rings);
+        let is_start_at_risk = rings.any(|(channel, ring)| is_far_behind(&(channel, ring.run().0)));
+        let lags = |it: &&Need| it.is_starting && is_start_at_risk || it.positions.iter().any(is_far_behind);
+        let laggards = demand.needs.iter().filter(lags).map(|need| (need.client, progress(need))).collect();
         let has_newcomer = demand.has_newcomer || self.opened_at.elapsed() < TIME_TO_CONNECT;
-        let is_start_at_risk = |(channel, ring): (Channel, &RingReader)| is_far_behind(&(channel, ring.run().0));
-        let for_newcomer = has_newcomer && Channel::all(self.rings.len()).zip(&self.rings).any(is_start_at_risk);
-        let clients: Vec<_> = laggards.map(|need| (need.client, progress(need))).collect();
-        self.sift(clients, for_newcomer.then_some(0), demand)
+        self.to_prompt = self.sift(laggards, (has_newcomer && is_start_at_risk).then_some(0), demand);
+        !self.to_prompt.is_empty()
     }
 
     /// Whether a client that is getting on has yet to finish.
@@ -56,17 +61,22 @@ impl Waiting {
         // One that waits for its group, or for an answer, gets on as long as anybody does.
         let overall = present().map(progress).fold(demand.work_done, u64::wrapping_add);
         let clients = present().map(|need| (need.client, if need.is_behind { progress(need) } else { overall }));
-        self.sift(clients.collect(), demand.is_busy.then_some(overall), demand)
+        let awaited = self.sift(clients.collect(), demand.is_busy.then_some(overall), demand);
+        self.to_prompt.clear();
+        if self.prompted_at.elapsed() >= LINGER_PROMPT_EVERY {
+            self.prompted_at = Instant::now();
+            self.to_prompt.clone_from(&awaited);
+        }
+        !awaited.is_empty()
     }
 
-    fn sift(&mut self, clients: Vec<(u64, u64)>, others: Option<u64>, demand: &Demand) -> bool {
+    fn sift(&mut self, clients: Vec<(u64, u64)>, others: Option<u64>, demand: &Demand) -> Vec<u64> {
         let clients = clients.into_iter().chain(others.map(|progress| (OTHERS, progress)));
-        self.awaited = self.stalls.sift(clients, self.opened_at.elapsed(), |client| {
+        self.stalls.sift(clients, self.opened_at.elapsed(), |client| {
             if let Some(need) = demand.needs.iter().find(|need| need.client == client) {
                 tracing::warn!("subscriber {} has stalled, and is no longer waited for", need.name);
             }
-        });
-        !self.awaited.is_empty()
+        })
     }
 }
 

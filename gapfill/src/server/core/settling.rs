@@ -32,8 +32,7 @@ impl Core {
         let others = || self.clients.values().filter(|client| client.subscriber.is_none());
         Demand {
             needs: self.audience.needs(shelves, now),
-            has_newcomer: self.audience.has_newcomer(now)
-                || others().any(|client| client.requests == 0 && now < client.opened_at + TIME_TO_START),
+            has_newcomer: others().any(|client| client.requests == 0 && now < client.opened_at + TIME_TO_START),
             is_busy: self.groups.is_committing() || !others().all(|client| self.is_served(client, shelves)),
             work_done: counters.ring_bytes + counters.archive_bytes + counters.commits,
         }

@@ -30,8 +30,8 @@ fn a_file_is_held_back_for_a_slow_subscriber_that_was_started_first() {
             subscriber.await_open();
             let mut publisher = Process::start(&format!("{sender} --ring-size 64KiB"));
             subscriber.await_output();
-            // Long enough for the whole file to go by, if nothing held it.
-            std::thread::sleep(Duration::from_secs(1));
+            // Long enough for the whole file to go by, if only the wait for newcomers held it.
+            std::thread::sleep(Duration::from_millis(if transport == "multicast" { 3000 } else { 1200 }));
             subscriber.unblock();
             assert_exact(subscriber.await_exit(0), 1..=EVENTS);
             publisher.await_exit(0);
