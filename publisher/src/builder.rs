@@ -105,7 +105,7 @@ impl Builder {
         }
         let open = |(number, &group)| {
             let line = Line::open(group, feed.interface(number), feed.ttl, datagram_bytes, self.udp_offload);
-            line.iter().for_each(|line| line.warn_unless_among(&feed.sources_of(group).unwrap_or_default()));
+            line.iter().for_each(|line| line.warn_unless_among(&feed.sources_of(group, &[])));
             line.map(|line| line.tagging(keys.for_group(group)))
         };
         let lines = groups().map(|groups| groups.map(open).collect()).collect::<Result<Vec<Vec<_>>, _>>()?;

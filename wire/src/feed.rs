@@ -19,7 +19,7 @@ pub struct Feed {
     /// The channels, in the order of their numbers.
     pub channels: Vec<ChannelSpec>,
     /// The addresses that the feed is sent from: each line's, on every host that may publish. With any, subscribers join
-    /// for those senders alone. A group in 232.0.0.0/8 or ff3x::/32 cannot be joined without.
+    /// for those senders alone. With none, a group in 232.0.0.0/8 or ff3x::/32 is joined for those that gap-fill names.
     pub sources: Vec<IpAddr>,
     /// How many routers a datagram may cross, plus one.
     pub ttl: u8,
@@ -136,21 +136,21 @@ impl Feed {
         Ok(())
     }
 
-    /// The senders for which a group is joined; none means all. It fails if routers would ignore such a join.
+    /// Whether routers forward a group only to hosts that name its sender, and the feed names none.
     #[doc(hidden)]
-    pub fn sources_of(&self, group: SocketAddr) -> Result<Vec<IpAddr>, FeedError> {
-        let sources: Vec<_> = self.sources.iter().copied().filter(|it| it.is_ipv6() == group.is_ipv6()).collect();
+    pub fn needs_publishers(&self, group: SocketAddr) -> bool {
         let is_source_specific = match group.ip() {
             IpAddr::V4(group) => group.octets()[0] == 232,
             IpAddr::V6(group) => matches!(group.segments(), [0xff30..=0xff3f, 0, ..]),
         };
-        if is_source_specific && sources.is_empty() {
-            return Err(FeedError(format!(
-                "{group} is a source-specific group, and no source is named; give the publisher's address with \
-                 --source, or as `source` in the feed file"
-            )));
-        }
-        Ok(sources)
+        is_source_specific && self.sources.iter().all(|source| source.is_ipv6() != group.is_ipv6())
+    }
+
+    /// The senders for which a group is joined; none means all. `publishers` are those that gap-fill has named.
+    #[doc(hidden)]
+    pub fn sources_of(&self, group: SocketAddr, publishers: &[IpAddr]) -> Vec<IpAddr> {
+        let sources = if self.needs_publishers(group) { publishers } else { &self.sources };
+        sources.iter().copied().filter(|source| source.is_ipv6() == group.is_ipv6()).collect()
     }
 
     /// The interface of a line: 0 for A, 1 for B. `None` means loopback.

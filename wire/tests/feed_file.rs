@@ -76,11 +76,12 @@ fn each_mistake_is_named() {
 }
 
 #[test]
-fn only_a_source_specific_group_needs_a_source_and_of_its_own_family() {
+fn only_a_source_specific_group_with_no_source_of_its_family_takes_the_publishers() {
     let feed = Feed::from_toml("source = ['10.0.0.1', '10.0.0.2']").unwrap();
-    let count = |group: &str| feed.sources_of(group.parse().unwrap()).map(|sources| sources.len()).ok();
+    let publishers = ["10.0.0.9", "fd00::9"].map(|address| address.parse().unwrap());
+    let count = |group: &str| feed.sources_of(group.parse().unwrap(), &publishers).len();
     let groups = ["232.1.1.1:1", "239.1.1.1:1", "[ff35::1]:1", "[ff15::1]:1", "[ff35:40:fd00::1]:1"];
-    assert_eq!(groups.map(count), [Some(2), Some(2), None, Some(0), Some(0)]);
+    assert_eq!(groups.map(count), [2, 2, 1, 0, 0]);
 }
 
 #[test]

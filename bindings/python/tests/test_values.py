@@ -94,7 +94,6 @@ def test_what_is_not_exact_or_not_valid_is_refused_and_takes_no_number(publish):
         ({"give_up": float("nan")}, "give seconds"),
         ({"feed": "missing.toml"}, "missing.toml"),
         ({"multicast": "10.0.0.1:7701"}, "not a multicast group"),
-        ({"multicast": "232.1.1.1:7701"}, "source-specific"),
         ({"multicast_source": "239.1.1.1"}, "not a host's address"),
     ],
 )

@@ -27,12 +27,25 @@ impl Membership {
         self.sources.iter().try_for_each(|&source| join(libc::MCAST_JOIN_SOURCE_GROUP, Some(source)))
     }
 
+    /// Joins for these senders instead, if they are others.
+    pub fn set_sources(&mut self, socket: impl AsFd, sources: Vec<IpAddr>) -> io::Result<()> {
+        if std::mem::replace(&mut self.sources, sources) == self.sources {
+            Ok(())
+        } else {
+            self.rejoin(socket, self.interface_index)
+        }
+    }
+
     /// Joins on the interface that now has this index, unless the membership there is sound: leaving would have the
     /// switches prune the group, and cut the feed just when it returns.
     pub fn restore(&mut self, socket: impl AsFd, interface_index: u32) -> io::Result<()> {
         if interface_index == self.interface_index && !self.is_forgotten() {
             return Ok(());
         }
+        self.rejoin(socket, interface_index)
+    }
+
+    fn rejoin(&mut self, socket: impl AsFd, interface_index: u32) -> io::Result<()> {
         let _ = set_group_option(&socket, libc::MCAST_LEAVE_GROUP, self.interface_index, self.group, None);
         self.interface_index = interface_index;
         self.join(socket)

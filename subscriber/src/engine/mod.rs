@@ -24,6 +24,7 @@ mod start;
 mod state;
 mod stream;
 
+use std::net::IpAddr;
 use std::ops::Range;
 use std::time::Duration;
 
@@ -149,6 +150,11 @@ impl Engine {
         !self.core.ready.is_full() || self.core.is_member_link(link)
     }
 
+    /// Whether a connection is a member's. That is read to its end, so that no event is given after it has closed.
+    pub fn is_member_link(&self, link: usize) -> bool {
+        self.core.is_member_link(link)
+    }
+
     /// Does whatever is due. Returns `false` if that was nothing, so that no link has a new command or new bytes.
     #[inline]
     pub fn tick(&mut self) -> bool {
@@ -193,6 +199,11 @@ impl Engine {
     #[inline]
     pub fn session(&self) -> Option<Session> {
         self.core.session
+    }
+
+    /// The addresses that origins have said the feed is sent from, if it has a group that needs them.
+    pub(crate) fn publishers(&self) -> &[IpAddr] {
+        self.core.publishers.as_deref().unwrap_or_default()
     }
 
     /// The channels that it follows, a bit for each.

@@ -1,7 +1,9 @@
 //! The conversation with gap-fill: the questions that are asked regularly, and where each answer goes.
 
+use std::net::IpAddr;
+
 use tickcast_wire::control::{ControlError, FeedStatus, Losses, Refusal, Reply, Report, Request};
-use tickcast_wire::{Channel, Frame, FrameKind, Notice, Seq, Via};
+use tickcast_wire::{Channel, Feed, Frame, FrameKind, Notice, Seq, Via};
 
 use super::links::Role;
 use super::live::Origin;
@@ -186,6 +188,10 @@ impl Core {
             }
             Reply::Offsets { channel, offsets, .. } => self.stored_offsets(channel, offsets),
             Reply::SnapshotAt { channel, next, .. } => self.snapshot_is_pending(channel, next),
+            Reply::Overview { id, overview } => {
+                self.links.answered(link, id, now_ns);
+                overview.sender.into_iter().flat_map(|sender| sender.addresses).for_each(|it| self.note_publisher(it));
+            }
             Reply::Assign { id, generation, slots } => {
                 self.links.answered(link, id, now_ns);
                 self.assigned(id, generation, slots);
@@ -200,6 +206,13 @@ impl Core {
                 self.chores_due_ns = 0;
             }
             _ => {}
+        }
+    }
+
+    fn note_publisher(&mut self, address: IpAddr) {
+        if let Some(publishers) = self.publishers.as_mut().filter(|known| !known.contains(&address)) {
+            publishers.insert(0, address);
+            publishers.truncate(Feed::MAX_SOURCES);
         }
     }
 
@@ -234,6 +247,13 @@ impl Core {
             std::mem::replace(&mut self.links.all[link].status, status.map(|status| (status, now_ns))).is_some();
         if self.links.all[link].status.is_some() {
             self.links.all[link].had_feed_ns = now_ns;
+        }
+        let is_origin =
+            self.links.all[link].role == Role::Primary && self.links.origins() >> self.links.all[link].server & 1 == 1;
+        let is_unheard =
+            self.streams.iter().flatten().any(|stream| !stream.has_ended() && stream.listener.is_quiet(now_ns));
+        if self.publishers.is_some() && is_origin && (!was_usable || is_unheard) {
+            self.links.send(link, now_ns, |id| Request::Overview { id });
         }
         let Some((status, _)) = &self.links.all[link].status else { return };
         let is_believed = |channel: &Channel| status.origin || self.is_served_to_its_end(*channel);

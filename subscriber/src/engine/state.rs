@@ -1,6 +1,6 @@
 //! The core's state, its clock, and its regular chores. The other files of the engine each add one concern to it.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 
 use tickcast_wire::{Channel, Feed, Filter, Mode, Notice, Pattern, Seq, Session};
 
@@ -130,6 +130,8 @@ pub(super) struct Core {
     pub(super) reported_satisfied: bool,
     pub(super) server_answered: bool,
     pub(super) other_feed: Option<SocketAddr>,
+    /// The latest addresses that the feed was sent from. `None` if no group is joined for them.
+    pub(super) publishers: Option<Vec<IpAddr>>,
 }
 
 impl Core {
@@ -140,7 +142,10 @@ impl Core {
         let follow = (settings.transport == Transport::Tcp).then_some(settings.client as usize);
         let links = Links::new(settings.servers, follow, settings.group.is_some());
         let member = settings.group.clone().zip(links.with_role(Role::Member));
+        let mut groups = settings.feed.channels.iter().flat_map(|channel| &channel.multicast);
+        let needs_publishers = groups.any(|&group| settings.feed.needs_publishers(group));
         let mut core = Self {
+            publishers: (needs_publishers && settings.transport == Transport::Multicast).then(Vec::new),
             streams: (0..channels).map(|_| None).collect(),
             left_at: vec![UNKNOWN; channels],
             ready: Ready::new(filter, settings.group.as_ref().map(|group| Share::new(group.mode, channels, 0))),

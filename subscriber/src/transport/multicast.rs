@@ -1,7 +1,7 @@
 //! One socket for each group that is needed, bound to that group so that it hears no other on its port.
 
 use std::io;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::os::fd::AsRawFd;
 use std::time::Duration;
 
@@ -53,6 +53,8 @@ pub(crate) struct Multicast {
     /// Where the next turn starts, so that a busy socket cannot starve the others.
     turn: usize,
     earlier_drops: u64,
+    /// The senders that the lines were last joined for, if they are source-specific.
+    publishers: Vec<IpAddr>,
     warned: bool,
     pub(super) rejected: u64,
     /// Each reason for that is logged once.
@@ -68,6 +70,7 @@ impl Multicast {
             lines: Vec::new(),
             turn: 0,
             earlier_drops: 0,
+            publishers: Vec::new(),
             warned: false,
             rejected: 0,
             told: Vec::new(),
@@ -133,7 +136,7 @@ impl Multicast {
             for (number, group) in self.feed.channels[channel.index()].multicast.clone().into_iter().enumerate() {
                 if !self.lines.iter().any(|line| (line.channel, line.number) == (channel, number)) {
                     let interface = Interface::find(self.feed.interface(number), group.is_ipv6())?;
-                    let sources = self.feed.sources_of(group).map_err(|why| Error::Options(why.to_string()))?;
+                    let sources = self.feed.sources_of(group, engine.publishers());
                     let membership = Membership { group: group.ip(), sources, interface_index: interface.index };
                     let opened = self.open(group, &membership, registry);
                     let socket = opened.map_err(|cause| Error::Join { group, interface: interface.name, cause })?;
@@ -149,6 +152,13 @@ impl Multicast {
                         streak: 0,
                     });
                 }
+            }
+        }
+        if self.publishers != engine.publishers() {
+            self.publishers = engine.publishers().into();
+            for Line { socket, group, membership, .. } in &mut self.lines {
+                // A join that fails is made again once the line is silent.
+                let _ = membership.set_sources(socket, self.feed.sources_of(*group, &self.publishers));
             }
         }
         for at in 0..self.lines.len() {

@@ -73,9 +73,6 @@ impl Standby {
         check_cpu(options)?;
         // Now, and not only when it is elected.
         Keys::load(&feed)?;
-        for &group in feed.channels.iter().flat_map(|channel| &channel.multicast) {
-            feed.sources_of(group).map_err(tickcast_publisher::Error::from)?;
-        }
         let (address, tls) = (free_address(&feed)?, Tls::load(&feed)?);
         let options = Options { etcd: Some(etcd.clone()), ..options.clone() };
         let advertised = name_of(address, &feed)?;

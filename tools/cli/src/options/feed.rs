@@ -17,7 +17,8 @@ pub(crate) struct FeedArgs {
     /// The multicast group; given twice, lines A and B [default: 239.255.77.1:7701]
     #[arg(long, value_name = "GROUP:PORT", value_parser = group)]
     pub(crate) multicast: Vec<SocketAddr>,
-    /// Join the groups for this sender alone, as 232.0.0.0/8 and ff3x::/32 need; repeat it for each line and standby
+    /// Join the groups for this sender alone; repeat it for each line and standby [default: in 232.0.0.0/8 and ff3x::/32,
+    /// the one that gap-fill names]
     #[arg(long = "source", value_name = "ADDRESS")]
     pub(crate) sources: Vec<IpAddr>,
     /// Where gap-fill listens; a client may name several [default: the interface's address, port 7702]

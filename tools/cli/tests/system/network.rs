@@ -98,19 +98,26 @@ fn a_silent_line_stays_in_its_group() {
 fn a_source_specific_group_is_joined_for_its_sources_alone() {
     isolated(|| {
         let group = "--multicast 232.1.1.1:7701";
-        run(&format!("subscribe {group}"), 2).assert_said(&["source-specific", "--source"]);
         fs::write("feed.toml", "multicast = '232.1.1.1:7701'\nsource = ['127.0.0.8', '127.0.0.1']").unwrap();
         let mut publisher = publisher(&format!("{group} --source 127.0.0.9"));
         publisher.assert_said(&["sent from 127.0.0.1, which is not among the feed's sources"]);
-        let options = ["--feed feed.toml", "--feed feed.toml --source 127.0.0.9", &format!("{group} --transport tcp")];
+        let options =
+            ["--feed feed.toml", "--feed feed.toml --source 127.0.0.9", &format!("{group} --transport tcp"), group];
         let mut subscribers = options.map(reader);
         let last = publish_until_live(&mut publisher, &mut subscribers[0], 0);
         subscribers.iter_mut().for_each(|subscriber| subscriber.await_event(last));
-        assert_eq!(fs::read_to_string("/proc/net/mcfilter").unwrap().matches("0xe8010101").count(), 3);
+        // With no source named, it is the address that gap-fill gives: a second user of the filter for 127.0.0.1.
+        eventually("the last has joined for the publisher", || {
+            let filters = fs::read_to_string("/proc/net/mcfilter").unwrap();
+            let own = filters.lines().find(|row| row.contains("0xe8010101 0x7f000001"));
+            filters.matches("0xe8010101").count() == 3
+                && own.is_some_and(|row| row.split_whitespace().nth(4) == Some("2"))
+        });
+        let last = publish_until_live(&mut publisher, &mut subscribers[3], last);
         crate::doctor::assert_verdicts(&[
             (options[0], 0, "from 127.0.0.1"),
             (options[1], 1, "give --source 127.0.0.1"),
-            (group, 1, "no source is named"),
+            (group, 0, "from 127.0.0.1"),
         ]);
         publisher.close_input();
         subscribers.iter_mut().for_each(|subscriber| assert_exact(subscriber.await_exit(0), 1..=last));

@@ -24,21 +24,28 @@ pub(super) fn listen(notebook: &Notebook, keys: &Keys, buffer_bytes: usize) {
     let (facts, drops_before) = (notebook.read(), host::reverse_path_drops());
     let (mut sockets, tags) =
         (Vec::new(), facts.lines.iter().map(|line| keys.for_group(line.group)).collect::<Vec<_>>());
+    let mut memberships = Vec::new();
     for (at, line) in facts.lines.iter().enumerate() {
-        // The verdict tells of a source that is missing.
-        let Ok(sources) = facts.feed.sources_of(line.group) else { continue };
-        let membership = |nic: &Nic| Membership { group: line.group.ip(), sources, interface_index: nic.index };
-        match facts.nic(line).filter(|nic| nic.is_up).map(|nic| join(line.group, &membership(nic), buffer_bytes)) {
-            Some(Ok((socket, granted))) => {
+        let sources = facts.feed.sources_of(line.group, &[]);
+        let Some(nic) = facts.nic(line).filter(|nic| nic.is_up) else { continue };
+        let membership = Membership { group: line.group.ip(), sources, interface_index: nic.index };
+        match join(line.group, &membership, buffer_bytes) {
+            Ok((socket, granted)) => {
                 notebook.write(|facts| facts.buffer_bytes = Some((granted, buffer_bytes)));
                 sockets.push((at, socket));
+                memberships.push(membership);
             }
-            Some(Err(cause)) => notebook.write(|facts| facts.lines[at].join_trouble = Some(cause.to_string())),
-            None => {}
+            Err(cause) => notebook.write(|facts| facts.lines[at].join_trouble = Some(cause.to_string())),
         }
     }
     let (mut buffer, mut all_heard) = (vec![0; 1 << 16], sockets.is_empty());
     while notebook.elapsed() < if all_heard { LISTEN } else { LISTEN_IN_VAIN } {
+        if let Some(sender) = notebook.read().witness().and_then(|witness| witness.sender.as_ref()) {
+            for ((at, socket), membership) in sockets.iter().zip(&mut memberships) {
+                let _ =
+                    membership.set_sources(socket, facts.feed.sources_of(facts.lines[*at].group, &sender.addresses));
+            }
+        }
         let mut watched: Vec<_> = sockets.iter().map(|(_, socket)| PollFd::new(socket, PollFlags::IN)).collect();
         let _ = poll(&mut watched, Some(&Timespec { tv_sec: 0, tv_nsec: 20_000_000 }));
         for (at, socket) in &sockets {

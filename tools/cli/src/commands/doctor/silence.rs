@@ -118,7 +118,7 @@ fn sent_elsewhere(facts: &Facts, witness: &Served, line: &Line, nic: &Nic, cause
     };
     let own = facts.own_addresses.iter().find(|(_, address)| *address == from).map(|(name, _)| name);
     let is_this_host = facts.own_addresses.iter().any(|(_, address)| *address == witness.address.ip());
-    let sources = facts.feed.sources_of(line.group).unwrap_or_default();
+    let sources = facts.feed.sources_of(line.group, &[]);
     let (why, cure) = match own {
         _ if from.is_loopback() && !is_this_host => (
             "it is sent on the loopback interface of another host".into(),

@@ -124,9 +124,6 @@ fn interface(facts: &Facts, warnings: &mut Vec<Trouble>) -> Finding {
 }
 
 fn join(facts: &Facts, _: &mut Vec<Trouble>) -> Finding {
-    if let Some(missing) = facts.lines.iter().find_map(|line| facts.feed.sources_of(line.group).err()) {
-        return Err(Trouble::of_error(&missing.to_string(), "give --source"));
-    }
     match facts.lines.iter().find_map(|line| Some((line.group, line.join_trouble.as_ref()?))) {
         Some((group, cause)) => Err(trouble(
             format!("cannot join {group}: {cause}"),
