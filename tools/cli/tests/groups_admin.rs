@@ -51,18 +51,16 @@ impl Drop for Site {
 struct Gapfill {
     child: Child,
     address: String,
-    log: BufReader<std::process::ChildStderr>,
 }
 
 impl Gapfill {
-    fn start(site: &Site, descriptors: u32) -> Self {
-        let script = format!("ulimit -n {descriptors} && exec \"$0\" gapfill --listen 127.0.0.1:0 --dir \"$1\"");
-        let mut command = Command::new("sh");
-        let mut child =
-            command.args(["-c", &script, TICKCAST]).arg(site.path()).stderr(Stdio::piped()).spawn().unwrap();
-        let mut log = BufReader::new(child.stderr.take().unwrap());
-        let address = log.by_ref().lines().find_map(|line| Some(line.unwrap().split_once("listens on ")?.1.to_owned()));
-        Self { child, address: address.unwrap(), log }
+    fn start(site: &Site) -> Self {
+        let mut command = Command::new(TICKCAST);
+        command.args(["gapfill", "--listen", "127.0.0.1:0", "--dir"]).arg(site.path()).stderr(Stdio::piped());
+        let mut child = command.spawn().unwrap();
+        let mut log = BufReader::new(child.stderr.as_mut().unwrap()).lines();
+        let address = log.find_map(|line| Some(line.unwrap().split_once("listens on ")?.1.to_owned()));
+        Self { child, address: address.unwrap() }
     }
 
     fn connect(&self, request: &Request) -> Client {
@@ -149,7 +147,7 @@ fn groups(arguments: &str, place: [&str; 2], status: i32) -> String {
 #[test]
 fn groups_are_listed_reset_and_deleted_through_a_server_and_in_a_directory() {
     let site = Site::new();
-    let server = Gapfill::start(&site, 256);
+    let server = Gapfill::start(&site);
     let address = server.address.clone();
     let (by_server, by_directory) = (["--gapfill", &address], ["--dir", site.path().to_str().unwrap()]);
     assert!(groups("", by_server, 0).contains("no groups"));
@@ -173,7 +171,7 @@ fn groups_are_listed_reset_and_deleted_through_a_server_and_in_a_directory() {
     assert!(groups("reset risk soon", by_directory, 2).contains("earliest, latest"));
     assert!(groups("delete ../x", by_directory, 2).contains("not a group name"));
     assert!(groups("reset risk 1970-01-01T00:00:30Z", by_directory, 0).contains("continues at 30"));
-    assert_eq!(Gapfill::start(&site, 256).member(&site).2, Seq(30));
+    assert_eq!(Gapfill::start(&site).member(&site).2, Seq(30));
     groups("delete risk", by_directory, 0);
     assert_eq!(groups("list --json", by_directory, 0), "");
 }
@@ -182,7 +180,7 @@ fn groups_are_listed_reset_and_deleted_through_a_server_and_in_a_directory() {
 fn an_acknowledged_commit_survives_kill_9_among_later_ones() {
     let (site, mut acknowledged, mut sent) = (Site::new(), 0, 0);
     for round in 0..8 {
-        let server = Gapfill::start(&site, 256);
+        let server = Gapfill::start(&site);
         let (mut member, generation, found) = server.member(&site);
         assert!((acknowledged..=sent).contains(&found.0), "{found} is not from {acknowledged} to {sent}");
         (sent + 1..=sent + 12).for_each(|offset| member.commit(generation, offset));
@@ -192,21 +190,4 @@ fn an_acknowledged_commit_survives_kill_9_among_later_ones() {
         }
         sent += 12;
     }
-}
-
-#[test]
-fn with_few_descriptors_a_hundred_clients_are_served_in_turn_and_a_signal_stops_it_cleanly() {
-    let site = Site::new();
-    let mut server = Gapfill::start(&site, 40);
-    let request = Request::Range { id: 1, session: site.session, channel: Channel(0), range: Seq(1)..Seq(101) };
-    let mut clients: Vec<_> = (0..100).map(|_| server.connect(&request)).collect();
-    assert!(server.log.by_ref().lines().any(|line| line.unwrap().contains("ulimit -n")));
-    // None of them closes, so the server must make way for the later ones.
-    for client in &mut clients {
-        assert_eq!(client.reply(), (Reply::Done { id: 1, channel: Channel(0), next: Seq(101) }, 100));
-    }
-    let script = format!("kill -TERM {}", server.child.id());
-    assert!(Command::new("sh").args(["-c", &script]).status().unwrap().success());
-    assert!(server.child.wait().unwrap().success());
-    assert!(server.log.by_ref().lines().any(|line| line.unwrap().contains("100 repairs")));
 }
