@@ -196,7 +196,7 @@ impl Client {
                     _ if self.unchecked.is_some() => {
                         self.unchecked.iter_mut().for_each(|taken| taken.push((message.seq(), message.time())))
                     }
-                    Some(group) => group.message((self.number, self.work_ns), &message, facts),
+                    Some(group) => group.message(self.number, &message, facts),
                     None => self.checker.message(&message, facts),
                 }
                 self.worst_latency_ns = self.worst_latency_ns.max(now_ns - message.time().0);
@@ -286,7 +286,7 @@ impl Client {
             count += bytes.len() + 1;
             self.tcp_bytes += bytes.len();
         }
-        let is_closed = count == 0 && socket.is_reset(now_ns);
+        let is_closed = (count == 0 || self.engine.is_member_link(index)) && socket.is_reset(now_ns);
         drop(socket);
         if is_closed {
             self.links[index] = None;

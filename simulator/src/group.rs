@@ -62,8 +62,7 @@ impl GroupChecker {
         }
     }
 
-    /// The member takes `work_ns` over each message.
-    pub(crate) fn message(&mut self, (member, work_ns): (usize, u64), message: &Message<'_>, facts: Facts<'_>) {
+    pub(crate) fn message(&mut self, member: usize, message: &Message<'_>, facts: Facts<'_>) {
         let (channel, seq) = (message.channel(), message.seq());
         let history = facts.ledger.history(self.session, channel);
         let index = history.identify(message);
@@ -75,8 +74,7 @@ impl GroupChecker {
             return given.push(seq);
         }
         let (owner, since_ns) = self.owners[slot].expect("nobody was given the slot");
-        // It may read what came before a reset at one look, and find the reset at the next.
-        let may_be_unaware = facts.now_ns < since_ns + UNAWARE_NS + 2 * work_ns;
+        let may_be_unaware = facts.now_ns < since_ns + UNAWARE_NS;
         if owner == member {
             assert!(seq >= self.stored[channel.index()][slot] || may_be_unaware, "{seq} was committed, and came again");
         } else {

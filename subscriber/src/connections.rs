@@ -94,16 +94,18 @@ impl Connections {
         Ok(())
     }
 
-    /// Reads once from each connection that has bytes. Returns whether any had.
+    /// Reads once from each connection that has bytes, and a member's to its end. Returns whether any had.
     #[inline]
     pub(crate) fn read(&mut self, engine: &mut Engine) -> bool {
         let mut any = false;
         for (link, connection) in self.all.iter_mut().enumerate() {
-            if connection.readable && engine.wants_input(link) {
+            while connection.readable && engine.wants_input(link) {
                 any = true;
                 if connection.read(link, &mut self.servers[connection.server], engine).is_none() {
                     (connection.stream, connection.readable) = (None, false);
                     engine.link_closed(link);
+                } else if !engine.is_member_link(link) {
+                    break;
                 }
             }
         }

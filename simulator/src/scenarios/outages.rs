@@ -1,7 +1,7 @@
 //! Long silences, and what a subscriber says about them.
 
 use tickcast_subscriber::Start;
-use tickcast_wire::{Channel, FrameHeader, FrameKind, Notice, Seq, Session, Timestamp};
+use tickcast_wire::{Body, Channel, FrameBuilder, FrameHeader, FrameKind, Notice, Seq, Session, Tick, Timestamp};
 
 use super::{notices, settled};
 use crate::publisher::{Market, Publisher};
@@ -115,6 +115,22 @@ fn a_stray_that_is_the_first_or_the_last_frame_heard_moves_nothing() {
         let stats = world.clients[0].engine.stats();
         assert!(stats.gaps + stats.doubted > 0 && stats.delivered == 20 && stats.lost == 0, "{stats:?}");
     }
+}
+
+#[test]
+fn a_stray_that_no_server_can_deny_is_not_delivered() {
+    let mut world = settled(0, true, |_| {});
+    world.publish(10);
+    world.run(MS);
+    world.around.ledger.has_strays = true;
+    world.around.servers[0].kill(world.now_ns, u64::MAX);
+    let (mut stray, mut bytes) = (FrameBuilder::new(Session(1), CHANNEL, Seq(400_000)), [0; 256]);
+    assert!(stray.push(&mut bytes, &Tick::new("A/07", Timestamp(0), Body::Opaque(b"false")).unwrap(), 0));
+    let length = stray.seal(&mut bytes, Timestamp(0));
+    (0..2).for_each(|_| world.multicast(CHANNEL, &bytes[..length], false));
+    world.run(11 * SECOND);
+    assert_eq!(notices(&world, 0)[0], Notice::Lost { channel: CHANNEL, first: Seq(11), last: Seq(400_000) });
+    assert_eq!(world.clients[0].engine.stats().delivered, 10);
 }
 
 #[test]

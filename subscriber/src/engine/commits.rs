@@ -31,7 +31,7 @@ pub(super) struct Commits {
     sent: Vec<[Seq; SLOTS]>,
     stored: Vec<[Seq; SLOTS]>,
     in_flight: Vec<(u64, usize, [Seq; SLOTS])>,
-    unsent: bool,
+    pub(super) unsent: bool,
     retry_ns: u64,
     refusal: Option<String>,
 }

@@ -71,7 +71,10 @@ impl Core {
             return self.doubt(frame, origin);
         }
         if stream.listener.is_rival(&frame, stream.next) && stream.listener.last_end.is_some() {
-            stream.restarts.hear_remade(frame.first());
+            // A mark that is merely late looks new if the publisher's clock has stepped back. Data would have been seen.
+            if kind == FrameKind::Data {
+                stream.restarts.hear_remade(frame.first());
+            }
             if stream.listener.hear_rival(now_ns) {
                 ready.push_notice(Notice::Conflict { channel: stream.channel, session: frame.session() });
             }

@@ -197,6 +197,8 @@ impl Core {
         (member.generation, member.holding, member.complete) = (Some(generation), member.holding | owned, false);
         (member.to_release, member.act_at_ns) = (Some((generation, share.progress.epoch.number)), 0);
         (member.excuse_until_ns, member.search) = (u64::MAX, Search::default());
+        // The latest commit counts as stored only once it is for every slot that is held.
+        member.commits.unsent |= gained != 0;
         let epoch = share.progress.epoch.clone();
         for channel in Channel::all(self.streams.len()) {
             let floors = slots(gained).map(|slot| epoch.floors[channel.index()][slot]);

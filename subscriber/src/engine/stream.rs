@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use tickcast_wire::{Channel, Notice, Seq};
+use tickcast_wire::{Channel, Notice, Seq, Via};
 
 use super::gaps::Gaps;
 use super::held::Held;
@@ -19,6 +19,10 @@ use crate::{Order, Stats};
 
 /// The position of a stream of which nothing is known yet.
 pub(super) const UNKNOWN: Seq = Seq(0);
+
+/// A live frame further than this beyond the horizon may be a stray. If no server could then say so, holding it would
+/// deliver it, so it is left to be fetched with the gap before it.
+const LONGEST_HELD_JUMP: u64 = 1 << 16;
 
 pub(super) struct Stream {
     pub(super) channel: Channel,
@@ -42,6 +46,8 @@ pub(super) struct Stream {
     /// Where the stream has ended, for as long as nothing has superseded that.
     pub(super) end: Option<Seq>,
     end_told: Option<Seq>,
+    /// The first number of the last frame that jumped too far to be held. Its copies are not held either.
+    suspect: Seq,
 }
 
 /// A bit for each channel that is followed.
@@ -67,6 +73,7 @@ impl Stream {
             attention_ns: u64::MAX,
             end: None,
             end_told: None,
+            suspect: UNKNOWN,
         }
     }
 
@@ -108,7 +115,17 @@ impl Stream {
     #[inline(never)]
     fn accept_out_of_order(&mut self, arrival: Arrival<'_>, now_ns: u64, ready: &mut Ready, stats: &mut Stats) -> bool {
         let range = arrival.frame.first()..arrival.frame.end();
+        if self.horizon != UNKNOWN
+            && range.start - self.horizon > LONGEST_HELD_JUMP
+            && range.start.era() == self.horizon.era()
+        {
+            self.suspect = range.start;
+        }
         stats.gaps += u64::from(self.extend(range.start, now_ns, 0));
+        if arrival.via == Via::Live && range.start == self.suspect && range.start > self.next {
+            self.extend(range.end, now_ns, 0);
+            return false;
+        }
         if range.end <= self.horizon && self.gaps.overlapping(&range).is_none() {
             return false;
         }
