@@ -10,7 +10,7 @@ use tickcast_ring::host::Membership;
 use tickcast_trust::{Keys, Rejection, Tags};
 use tickcast_wire::{Frame, FrameError, FrameHeader, FrameKind, Timestamp};
 
-use super::facts::{Heard, Nic, Voice};
+use super::facts::{Heard, Voice};
 use super::host;
 use super::probe::Notebook;
 
