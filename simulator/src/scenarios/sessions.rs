@@ -63,22 +63,28 @@ fn a_session_that_comes_back_is_resumed_where_it_was_left() {
 
 #[test]
 fn the_origin_overrules_a_stray_that_was_followed_during_its_restart() {
-    let mut world = settled(0, true, |_| {});
-    publish(&mut world, 100);
-    stop_cleanly(&mut world);
-    world.around.servers[0].kill(world.now_ns, world.now_ns + 3 * SECOND);
-    let mut stray = Publisher::new(&world.feed, Session(9), true, 1);
-    stray.start(world.now_ns);
-    stray.market = CALM;
-    world.rival = Some(stray);
-    world.run(3 * SECOND);
-    assert_eq!(world.clients[0].engine.session(), Some(Session(9)));
-    world.start_log();
-    publish(&mut world, 50);
-    world.run(3 * SECOND);
-    let upsets = upsets(&world, 0);
-    assert!(matches!(upsets[..], [_, Notice::Break { .. }, last] if last == change(9, 1)), "{upsets:?}");
-    world.finish();
+    for session in [1, 2] {
+        let mut world = settled(0, true, |_| {});
+        publish(&mut world, 100);
+        stop_cleanly(&mut world);
+        world.around.servers[0].kill(world.now_ns, world.now_ns + 3 * SECOND);
+        let mut stray = Publisher::new(&world.feed, Session(9), true, 1);
+        stray.start(world.now_ns);
+        stray.market = CALM;
+        world.rival = Some(stray);
+        world.run(3 * SECOND);
+        assert_eq!(world.clients[0].engine.session(), Some(Session(9)));
+        if session == 1 {
+            world.start_log();
+        } else {
+            replace(&mut world, session);
+        }
+        publish(&mut world, 50);
+        world.run(3 * SECOND);
+        let upsets = upsets(&world, 0);
+        assert!(matches!(upsets[..], [_, Notice::Break { .. }, last] if last == change(9, session)), "{upsets:?}");
+        world.finish();
+    }
 }
 
 #[test]

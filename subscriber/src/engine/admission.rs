@@ -187,21 +187,30 @@ impl Core {
         let is_disputed = self.links.all.iter().any(|other| other.server != server && other.status.is_some());
         // Another mirror may still be on a session that is over.
         let is_hearsay = self.settings.relays && self.session.is_some() && !status.origin && self.links.servers > 1;
+        // A frame may only be late, and a server may outlive its publisher.
+        let is_heard = candidate.is_some_and(|it| it.heard_ns - it.since_ns >= FIRST_CONTACT_WAIT_NS);
+        // The current session's own server may not have had time to speak.
+        let is_early = self.links.servers > 1 && self.now_ns - self.contact_ns < SECOND;
+        let is_only_origin = status.origin && self.links.origins() & !(1 << server) == 0 && !is_early;
         if let Some(retired) = self.retired.iter().find(|retired| retired.session == status.session) {
-            // A server may outlive its publisher, and a frame may be late.
-            let is_alive = candidate.is_some_and(|it| it.heard_ns - it.since_ns >= FIRST_CONTACT_WAIT_NS)
-                || status.origin
-                    && status.run_age_ns.is_some_and(|age_ns| age_ns < self.real_ns - retired.left_real_ns);
-            // The current session's own server may not have had time to speak.
-            let is_early = self.links.servers > 1 && self.now_ns - self.contact_ns < SECOND;
-            if is_early || !(is_alive || status.origin && retired.has_more(status)) {
-                return false;
-            } else if is_alive && status.origin && self.links.origins() & !(1 << server) == 0 {
+            let has_restarted = status.run_age_ns.is_some_and(|age_ns| age_ns < self.real_ns - retired.left_real_ns);
+            let is_alive = is_heard || status.origin && has_restarted;
+            if is_alive && is_only_origin {
                 return true;
+            } else if is_early || !(is_alive || status.origin && retired.has_more(status)) {
+                return false;
             }
+        } else if is_heard && is_only_origin && self.is_on_a_stray() {
+            return true;
         }
         // While the current publisher is heard, the one that this server knows is a rival.
         !self.is_heard_within(350 * MILLISECOND) && (candidate.is_some() || !is_disputed && !is_hearsay)
+    }
+
+    /// Whether no server has had the current session, in a feed that is known to have one.
+    fn is_on_a_stray(&self) -> bool {
+        let served_ns = self.links.last_served_ns(self.now_ns);
+        served_ns < self.contact_ns && (served_ns > 0 || !self.settings.feed.gapfill.is_empty())
     }
 
     /// Moves to a session, or stays on it, and lets in its candidate.
