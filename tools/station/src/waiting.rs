@@ -60,7 +60,8 @@ impl Waiting {
         let present = || demand.needs.iter().filter(|need| !need.has_left);
         // One that waits for its group, or for an answer, gets on as long as anybody does.
         let overall = present().map(progress).fold(demand.work_done, u64::wrapping_add);
-        let clients = present().map(|need| (need.client, if need.is_behind { progress(need) } else { overall }));
+        let progress_of = |need: &Need| if need.is_behind || need.is_starting { progress(need) } else { overall };
+        let clients = present().map(|need| (need.client, progress_of(need)));
         let awaited = self.sift(clients.collect(), demand.is_busy.then_some(overall), demand);
         self.to_prompt.clear();
         if self.prompted_at.elapsed() >= LINGER_PROMPT_EVERY {
