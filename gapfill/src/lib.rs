@@ -38,5 +38,5 @@ pub use {
     inspector::{InspectError, Inspector},
     server::ClientStats,
     snapshot::Snapshot,
-    store::{Cursor, Extent, Piece, View},
+    store::{ArchiveWatch, Cursor, Extent, Piece, View},
 };

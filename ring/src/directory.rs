@@ -3,17 +3,33 @@
 //! Only the holder of the publisher's lock writes the state, and always by a synced rename.
 
 use std::fs::{self, File, TryLockError};
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind, Read};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use tickcast_wire::Channel;
+use tickcast_wire::{Channel, Feed, Session};
 
 use crate::state::Role;
-use crate::{ArchiveEnd, RingError, RingReader, State, file, host};
+use crate::{ArchiveEnd, RingError, RingReader, State, copies, disk, file};
 
 /// An archiver holds the publisher's lock for a moment, and a killed process takes a moment to drop its own.
 const LOCK_PATIENCE: Duration = Duration::from_millis(500);
+/// Holds room on the disk for the next state, so that a publisher can start when the disk is full.
+const RESERVE: &str = "state.reserve";
+/// All that tickcast keeps in a directory.
+const ENTRIES: [&str; 10] = [
+    disk::PRIVATE,
+    "archive",
+    "groups",
+    "set-aside",
+    "state",
+    "state.draft",
+    RESERVE,
+    "object-store",
+    "publisher.lock",
+    "archiver.lock",
+];
 
 /// The path of a directory, which need not exist yet.
 #[derive(Clone, Debug)]
@@ -25,7 +41,14 @@ pub struct Directory {
 /// Held until it is dropped, or its process dies.
 #[derive(Debug)]
 pub struct DirectoryLock {
-    _file: File,
+    file: File,
+}
+
+impl DirectoryLock {
+    /// Whether it has been deleted, as a rule with its directory.
+    pub fn is_removed(&self) -> bool {
+        self.file.metadata().is_ok_and(|file| file.nlink() == 0)
+    }
 }
 
 impl Directory {
@@ -59,8 +82,9 @@ impl Directory {
         let path = self.path.join("state");
         // Looked at first: an archive is begun only after the state is stored.
         let has_history = fs::read_dir(self.archive_path()).is_ok_and(|mut entries| entries.next().is_some());
-        match fs::read(&path) {
-            Ok(bytes) => State::decode(&String::from_utf8_lossy(&bytes), &path).map(Some),
+        let mut bytes = Vec::new();
+        match File::open(&path).and_then(|mut file| file.read_to_end(&mut bytes).and(file.metadata())) {
+            Ok(file) => State::decode(&String::from_utf8_lossy(&bytes), &path, &file).map(Some),
             Err(error) if error.kind() != ErrorKind::NotFound => Err(RingError::io("read", &path)(error)),
             Err(_) if has_history => Err(RingError::Damaged { path }),
             Err(_) => Ok(None),
@@ -70,8 +94,9 @@ impl Directory {
     /// The ring that `state` names for a channel; `None` if it is gone, as after a clean stop or a power loss.
     #[doc(hidden)]
     pub fn ring(&self, state: &State, channel: Channel) -> Result<Option<RingReader>, RingError> {
-        let is_named = |ring: &RingReader| state.ring_ids.get(channel.index()) == Some(&ring.id());
-        if let Some(ring) = self.mapped.iter().find(|ring| is_named(ring) && !ring.is_removed()) {
+        let is_named = |ring: &RingReader| state.names(channel, ring);
+        // One that is mapped can be read even if someone has deleted its file.
+        if let Some(ring) = self.mapped.iter().find(|ring| is_named(ring) && state.stopped.is_none()) {
             return Ok(Some(ring.clone()));
         }
         if state.is_mirror() {
@@ -91,14 +116,16 @@ impl Directory {
     }
 
     /// Records that every channel is archived and synced up to its end mark, and removes the rings. Returns `false`,
-    /// and does nothing, while a publisher holds the directory or if a ring does not end as `ends` say.
+    /// and does nothing, while a publisher holds the directory, if a ring does not end as `ends` say, or in a copy,
+    /// whose rings are its original's.
     #[doc(hidden)]
     pub fn record_clean_stop(&self, ends: &[ArchiveEnd]) -> Result<bool, RingError> {
         let _lock = match self.lock("publisher", Duration::ZERO) {
             Err(RingError::Locked { .. }) => return Ok(false),
             other => other?,
         };
-        let Some(mut state) = self.state()?.filter(|state| state.ring_ids.len() == ends.len() && !state.is_mirror())
+        let Some(mut state) =
+            self.state()?.filter(|it| it.ring_ids.len() == ends.len() && !it.is_mirror() && !it.is_copy)
         else {
             return Ok(false);
         };
@@ -110,10 +137,56 @@ impl Directory {
         }
         state.stopped = Some(ends.to_vec());
         self.store(&state)?;
-        for channel in Channel::all(ends.len()) {
-            let _ = fs::remove_file(file::path_of(state.info.session, channel));
-        }
+        file::remove_rings(&state);
         Ok(true)
+    }
+
+    /// Takes up a feed's routing, if that differs from the stored one and `check` finds that no history moves.
+    #[doc(hidden)]
+    pub fn reroute<E: From<RingError>>(&self, feed: &Feed, check: impl FnOnce() -> Result<(), E>) -> Result<(), E> {
+        let _lock = self.lock_publisher()?;
+        let differs =
+            |it: &State| it.ring_ids.len() == feed.channels.len() && it.info.routing_digest != feed.routing_digest();
+        let Some(mut state) = self.state()?.filter(differs) else { return Ok(()) };
+        check()?;
+        state.info.routing_digest = feed.routing_digest();
+        Ok(self.store(&state)?)
+    }
+
+    /// Keeps every directory of a session on this host from starting in an era up to this one.
+    #[doc(hidden)]
+    pub fn mark_era_used(session: Session, era: u64) {
+        copies::mark_era(session, era);
+    }
+
+    /// If the feed has a key or TLS, closes the directory and its rings to users outside their group, for good.
+    pub fn protect(&self, feed: &Feed) -> Result<(), RingError> {
+        if !is_protected(feed) {
+            return Ok(());
+        }
+        let mark = self.path.join(disk::PRIVATE);
+        fs::create_dir_all(&self.path).map_err(RingError::io("create", &self.path))?;
+        disk::creating(&mark).open(&mark).map_err(RingError::io("create", &mark))?;
+        // The directory itself may serve other ends too, or be another user's.
+        let mut entries = fs::read_dir(&self.path).into_iter().flatten().flatten();
+        if entries.all(|entry| ENTRIES.iter().any(|name| entry.file_name() == *name)) {
+            let _ = disk::close(&self.path);
+        }
+        let rings = self.state()?.map(|state| file::rings_of(&state)).unwrap_or_default();
+        let mut paths = ENTRIES.iter().map(|name| self.path.join(name)).chain(rings);
+        paths.try_for_each(|path| disk::close_all(&path).map_err(RingError::io("keep other users out of", &path)))
+    }
+
+    /// Whether it has been [protected](Self::protect).
+    #[doc(hidden)]
+    pub fn is_private(&self) -> bool {
+        self.path.join(disk::PRIVATE).is_file()
+    }
+
+    /// Removes the rings that dead publishers have left on this host, if no directory can resume them.
+    #[doc(hidden)]
+    pub fn sweep_rings(&self) {
+        file::sweep(None, self.state().ok().flatten().map(|state| state.info.session), false);
     }
 
     /// Gives [`RingError::Locked`] if a publisher holds the directory.
@@ -135,11 +208,11 @@ impl Directory {
     fn lock(&self, role: &'static str, patience: Duration) -> Result<DirectoryLock, RingError> {
         fs::create_dir_all(&self.path).map_err(RingError::io("create", &self.path))?;
         let path = self.path.join(format!("{role}.lock"));
-        let file = File::options().create(true).append(true).open(&path).map_err(RingError::io("create", &path))?;
+        let file = disk::creating(&path).open(&path).map_err(RingError::io("create", &path))?;
         let began = Instant::now();
         loop {
             match file.try_lock() {
-                Ok(()) => return Ok(DirectoryLock { _file: file }),
+                Ok(()) => return Ok(DirectoryLock { file }),
                 Err(TryLockError::Error(cause)) => return Err(RingError::io("lock", &path)(cause)),
                 Err(_) if began.elapsed() >= patience => {
                     return Err(RingError::Locked { role, path: self.path.clone() });
@@ -153,7 +226,8 @@ impl Directory {
     pub(crate) fn make_side(&self, state: &State) -> Result<Self, RingError> {
         let named = |number| self.path.join(format!("set-aside/{}-{number}", state.info.session));
         let side = Self::new((1_u64..).map(named).find(|path| !path.exists()).expect("numbers do not run out"));
-        fs::create_dir_all(&side.path).map_err(RingError::io("create", &side.path))?;
+        let made = disk::make_folder(&self.path.join("set-aside")).and_then(|()| disk::make_folder(&side.path));
+        made.map_err(RingError::io("create", &side.path))?;
         side.store(&State { role: Role::Mirror, run_firsts: Vec::new(), ..state.clone() }).map(|()| side)
     }
 
@@ -168,13 +242,40 @@ impl Directory {
     }
 
     pub(crate) fn store(&self, state: &State) -> Result<(), RingError> {
-        let (path, draft) = (self.path.join("state"), self.path.join("state.draft"));
+        let [path, draft, reserve] = ["state", "state.draft", RESERVE].map(|name| self.path.join(name));
+        let replace = || disk::replace(&path, &draft, |file| Ok(state.encode(&file.metadata()?)));
         let write = || {
-            host::replace_file(&path, &draft, &state.encode())?;
+            let mut spare = std::iter::once(reserve.clone()).chain(self.indexes());
+            while let Err(cause) = replace() {
+                let is_full = matches!(cause.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded);
+                if !is_full || !spare.any(|path| fs::remove_file(path).is_ok()) {
+                    return Err(cause);
+                }
+            }
+            // The state that was replaced has left room for it.
+            let _ = disk::creating(&reserve)
+                .open(&reserve)
+                .and_then(|mut file| io::copy(&mut io::repeat(b'\n').take(fs::metadata(&path)?.len()), &mut file));
             File::open(&self.path)?.sync_all()?;
             // The directory's own name must last too. Its parent need not be readable.
             File::open(self.path.join("..")).map_or(Ok(()), |parent| parent.sync_all().or(Ok(())))
         };
         write().map_err(RingError::io("write", &path))
     }
+
+    /// The files of every channel's archive.
+    pub(crate) fn archived_files(&self) -> impl Iterator<Item = PathBuf> {
+        let entries = |path| fs::read_dir(path).into_iter().flatten().flatten().map(|entry| entry.path());
+        entries(self.archive_path()).flat_map(entries)
+    }
+
+    /// Those that can be rebuilt from a segment on the disk.
+    fn indexes(&self) -> impl Iterator<Item = PathBuf> {
+        let is_index = |path: &PathBuf| path.extension().is_some_and(|extension| extension == "index");
+        self.archived_files().filter(is_index).filter(|path| path.with_extension("segment").exists())
+    }
+}
+
+pub(crate) fn is_protected(feed: &Feed) -> bool {
+    !feed.key_files.is_empty() || feed.tls_dir.is_some()
 }

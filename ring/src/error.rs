@@ -22,6 +22,10 @@ pub enum RingError {
     Damaged { path: PathBuf },
     #[error("{} holds a feed of {stored} channels, and this one has {wanted}; use the same feed file, or a new directory", path.display())]
     OtherChannels { path: PathBuf, stored: usize, wanted: usize },
+    #[error("{} has history under other topic prefixes than this feed's routing; use the same feed file, or a new directory. `tickcast publish` and `Station` accept a change that moves no topic", path.display())]
+    OtherRouting { path: PathBuf },
+    #[error("{} and a directory that is being published from on this host are copies of one session; stop that publisher, or use a new directory", path.display())]
+    Twin { path: PathBuf },
     #[error("{} cannot hold both live data and history sent again; use another directory", path.display())]
     OtherKind { path: PathBuf },
     #[error("{} shares its session with other hosts, so alone it cannot know which numbers are free; publish with --standby --etcd, or use a new directory", path.display())]

@@ -4,18 +4,21 @@
 
 use std::ffi::OsStr;
 use std::fs::{self, File};
-use std::io::ErrorKind;
-use std::os::unix::{ffi::OsStrExt, fs::FileExt};
+use std::io::{self, ErrorKind};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use tickcast_wire::{Channel, Session};
 
 use crate::layout::{self, BLOCK_BYTES, HEADER_BYTES, MAX_RING_BYTES, MIN_RING_BYTES, Memory};
 use crate::mapping::{self, Mapping};
-use crate::{Directory, RingError, RingWriter};
+use crate::{Directory, RingError, RingWriter, State, disk};
 
 const MAGIC: u64 = u64::from_le_bytes(*b"tickring");
 const VERSION: u64 = 1;
+/// Two words for the file system that the owner is on: see [`mount_of`].
+const MOUNT_AT: usize = 1008;
 /// The path of the directory that the ring belongs to, up to a zero byte. Empty if there is none.
 const OWNER_AT: usize = 1024;
 
@@ -24,15 +27,41 @@ struct Header {
     capacity_bytes: u64,
     id: u64,
     session: Session,
+    mount: [u64; 2],
     owner: PathBuf,
 }
 
-fn folder() -> PathBuf {
+pub(crate) fn folder() -> PathBuf {
     std::env::var_os("TICKCAST_RING_DIR").map_or_else(|| "/dev/shm".into(), PathBuf::from)
 }
 
 pub(crate) fn path_of(session: Session, channel: Channel) -> PathBuf {
     folder().join(format!("tickcast-{session}-{channel}.ring"))
+}
+
+/// The files of the rings that a state names. Another directory's ring may have the name by now.
+pub(crate) fn rings_of(state: &State) -> Vec<PathBuf> {
+    let paths = Channel::all(state.ring_ids.len()).map(|channel| path_of(state.info.session, channel));
+    let id = |path: &Path| Some(read_header(&File::open(path).ok()?, path).ok()?.id);
+    paths.zip(&state.ring_ids).filter(|(path, named)| id(path) == Some(**named)).map(|(path, _)| path).collect()
+}
+
+pub(crate) fn remove_rings(state: &State) {
+    rings_of(state).iter().for_each(|path| drop(fs::remove_file(path)));
+}
+
+/// The device and inode of the mount point above a path. They tell a directory that has been deleted from one that is
+/// in another container, or on a disk that is not mounted. A ring does not outlive a reboot, which may change them.
+fn mount_of(path: &Path) -> Option<[u64; 2]> {
+    fs::metadata(disk::mount_point(path)?).ok().map(|found| [found.dev(), found.ino()])
+}
+
+/// Records which directory the ring at `path` belongs to.
+pub(crate) fn set_owner(path: &Path, owner: &Path) -> io::Result<()> {
+    let mut bytes = mount_of(owner).unwrap_or_default().map(u64::to_le_bytes).concat();
+    bytes.extend(owner.as_os_str().as_bytes());
+    bytes.resize(HEADER_BYTES as usize - MOUNT_AT, 0);
+    File::options().write(true).open(path)?.write_all_at(&bytes, MOUNT_AT as u64)
 }
 
 /// 64 MiB a channel where there is room. In a container's 64 MiB, a single channel gets 24 MiB.
@@ -57,7 +86,8 @@ fn read_header(file: &File, path: &Path) -> Result<Header, RingError> {
         && capacity_bytes.is_multiple_of(BLOCK_BYTES)
         && file.metadata().is_ok_and(|metadata| metadata.len() >= layout::total_bytes(capacity_bytes));
     let owner = OsStr::from_bytes(page[OWNER_AT..].split(|&byte| byte == 0).next().unwrap_or_default()).into();
-    sound.then_some(Header { capacity_bytes, id, session: Session(session as u32), owner }).ok_or_else(damaged)
+    let mount = std::array::from_fn(|at| u64::from_le_bytes(page[MOUNT_AT..].as_chunks().0[at]));
+    sound.then_some(Header { capacity_bytes, id, session: Session(session as u32), mount, owner }).ok_or_else(damaged)
 }
 
 /// Maps an existing ring, and gives its id. To write, it takes the ring's lock, which is returned.
@@ -82,28 +112,31 @@ pub(crate) fn create(
     id: u64,
     capacity_bytes: u64,
     owner: Option<&Path>,
+    is_private: bool,
     start: &[u8],
 ) -> Result<RingWriter, RingError> {
     let path = path_of(session, channel);
     let draft = path.with_extension("draft");
     let capacity_bytes = capacity_bytes / BLOCK_BYTES * BLOCK_BYTES;
-    let mut page = [MAGIC, VERSION, capacity_bytes, id, session.0.into()].map(u64::to_le_bytes).concat();
-    page.resize(OWNER_AT, 0);
-    page.extend(owner.map_or(&[][..], |owner| owner.as_os_str().as_bytes()));
-    page.resize(HEADER_BYTES as usize, 0);
+    let page = [MAGIC, VERSION, capacity_bytes, id, session.0.into()].map(u64::to_le_bytes).concat();
     let _ = fs::remove_file(&draft);
     let _ = fs::remove_file(&path);
     let build = || {
-        let file = File::options().write(true).create_new(true).open(&draft).map_err(RingError::io("create", &path))?;
+        let mode = if is_private { 0o660 } else { 0o666 };
+        let file = File::options().write(true).create_new(true).mode(mode).open(&draft);
+        let file = file.map_err(RingError::io("create", &path))?;
         // A draft that nobody holds is swept away, so that a crash here cannot take the next start's room.
         file.lock().map_err(RingError::io("lock", &path))?;
         let bytes = layout::total_bytes(capacity_bytes);
         // Asked first, since a tmpfs fills itself, and the host's memory, before it refuses.
         let fits = mapping::free_bytes(&folder()).is_none_or(|free| free >= bytes);
         let allocated = if fits { mapping::allocate(&file, bytes) } else { Err(ErrorKind::StorageFull.into()) };
-        allocated.and_then(|()| file.write_all_at(&page, 0)).map_err(|cause| match cause.kind() {
-            ErrorKind::StorageFull => RingError::NoSpace { path: path.clone(), bytes: capacity_bytes },
-            _ => RingError::io("allocate", &path)(cause),
+        let written = allocated.and_then(|()| file.write_all_at(&page, 0));
+        written.and_then(|()| owner.map_or(Ok(()), |owner| set_owner(&draft, owner))).map_err(|cause| {
+            match cause.kind() {
+                ErrorKind::StorageFull => RingError::NoSpace { path: path.clone(), bytes: capacity_bytes },
+                _ => RingError::io("allocate", &path)(cause),
+            }
         })?;
         drop(file);
         let (memory, _, lock) = open(&draft, true)?;
@@ -115,22 +148,23 @@ pub(crate) fn create(
     build().inspect_err(|_| drop(fs::remove_file(&draft)))
 }
 
-/// Removes the rings of dead publishers that nothing can resume: drafts, those with no directory, and those of an
-/// earlier session of `own`. A directory that cannot be seen may only be in another container, so its rings go only
-/// when space is `short`.
-pub(crate) fn sweep(own: Option<&Path>, short: bool) {
+/// Removes the rings of dead publishers that nothing can resume: drafts, those with no directory, and those whose
+/// directory has been wiped. One on a file system that cannot be seen from here is taken for wiped only if it is `own`,
+/// or space is `short`. The rings of the session that is `kept` stay, since its directory may have been moved.
+pub(crate) fn sweep(own: Option<&Path>, kept: Option<Session>, short: bool) {
     for path in fs::read_dir(folder()).into_iter().flatten().flatten().map(|entry| entry.path()) {
         let ours = path.file_name().is_some_and(|name| name.as_bytes().starts_with(b"tickcast-")) && path.is_file();
         let Some(file) = ours.then(|| File::open(&path).ok()).flatten() else { continue };
         let orphan = match path.extension().map(OsStr::as_bytes) {
             Some(b"draft") => true,
-            Some(b"ring") => read_header(&file, &path).is_ok_and(|Header { owner, session, .. }| {
+            Some(b"ring") => read_header(&file, &path).is_ok_and(|Header { owner, session, mount, .. }| {
                 let wiped = || {
                     Directory::new(&owner)
                         .state()
                         .is_ok_and(|state| state.is_none_or(|state| state.info.session != session))
                 };
-                owner.as_os_str().is_empty() || (short || own == Some(&owner)) && wiped()
+                let is_in_sight = || short || own == Some(&owner) || mount_of(&owner) == Some(mount);
+                owner.as_os_str().is_empty() || kept != Some(session) && is_in_sight() && wiped()
             }),
             _ => false,
         };

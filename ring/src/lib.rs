@@ -8,7 +8,10 @@
 //! assert!(directory.path().ends_with("state"));
 //! ```
 
+mod copies;
 mod directory;
+#[doc(hidden)]
+pub mod disk;
 mod error;
 mod file;
 mod gate;

@@ -4,6 +4,7 @@
 //! |---|---|
 //! | Anything, with an era from an election | That era's first number |
 //! | No state | 1, in a new session |
+//! | A copy, or a directory that a copy has overtaken | An era that its twins are not known to have used |
 //! | The ring that the state names | The ring's next number: it is never behind the wire |
 //! | No ring; a clean stop, with the archive as it was left | The recorded number |
 //! | Anything else | A new era, since subscribers may have seen more than the disk has |
@@ -16,10 +17,11 @@ use std::path::{Path, PathBuf};
 
 use tickcast_wire::{Channel, Feed, FrameHeader, FrameKind, Seq, Session, Timestamp};
 
+use crate::directory::is_protected;
 use crate::host::random;
 use crate::layout::{MAX_RING_BYTES, MIN_RING_BYTES};
 use crate::state::Role;
-use crate::{ArchiveEnd, Directory, DirectoryLock, FeedInfo, RingError, RingWriter, State, file};
+use crate::{ArchiveEnd, Directory, DirectoryLock, FeedInfo, RingError, RingReader, RingWriter, State, copies, file};
 
 /// How a log came to be where it is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -29,16 +31,19 @@ pub enum Recovery {
     NewSession,
     /// It continues with no gap.
     Resumed,
-    /// A ring was lost, or another host has published, so its numbers jump to a new era.
+    /// A ring was lost, the directory is a copy, or another host has published, so its numbers jump to a new era.
     NewEra,
 }
 
-/// A publisher's claim on a session. With no directory, dropping it removes the rings.
+/// A publisher's claim on a session. Dropping it removes the rings if there is no directory, or none any more.
 #[derive(Debug)]
 pub struct Log {
     state: State,
     directory: Option<(Directory, DirectoryLock)>,
     recovery: Recovery,
+    /// The era that every channel starts, whatever the directory holds.
+    new_era: Option<u64>,
+    is_private: bool,
 }
 
 impl Log {
@@ -69,6 +74,7 @@ impl Log {
         let directory = directory.map(Directory::new);
         let directory =
             directory.map(|directory| directory.lock_publisher().map(|lock| (directory, lock))).transpose()?;
+        directory.iter().try_for_each(|(directory, _)| directory.protect(feed))?;
         let stored = directory.as_ref().map(|(directory, _)| directory.state()).transpose()?.flatten();
         let owner = directory.as_ref().map(|(found, _)| fs::canonicalize(found.path()).unwrap_or(found.path().into()));
         let channels = feed.channels.len();
@@ -77,6 +83,8 @@ impl Log {
                 return Err(RingError::OtherChannels { path, stored: stored.ring_ids.len(), wanted: channels });
             } else if stored.info.history != history {
                 return Err(RingError::OtherKind { path });
+            } else if stored.info.routing_digest != feed.routing_digest() && channels > 1 {
+                return Err(RingError::OtherRouting { path });
             }
             match elected {
                 None if stored.role != Role::Publisher => return Err(RingError::Shared { path }),
@@ -89,9 +97,15 @@ impl Log {
         let known = elected.or(stored.as_ref().map(|stored| (stored.info.session, stored.era)));
         let (session, era) = known.unwrap_or_else(|| (Session((random() as u32).max(1)), 0));
         let info = FeedInfo::of(feed, session, history);
-        let state = State::new(info, era, if elected.is_some() { Role::Leader } else { Role::Publisher });
-        let mut log = Self { state, directory, recovery: Recovery::NewSession };
-        file::sweep(owner.as_deref(), false);
+        let mut state = State::new(info, era, if elected.is_some() { Role::Leader } else { Role::Publisher });
+        state.born_ns = stored.as_ref().map_or(state.born_ns, |stored| stored.born_ns);
+        let new_era = match (elected, &directory, &stored) {
+            (None, Some((directory, _)), Some(stored)) => era_of_copy(directory, stored)?,
+            _ => elected.map(|(_, era)| era).filter(|era| *era > 0),
+        };
+        let is_private = is_protected(feed) || directory.as_ref().is_some_and(|(directory, _)| directory.is_private());
+        let mut log = Self { state, directory, recovery: Recovery::NewSession, new_era, is_private };
+        file::sweep(owner.as_deref(), Some(session), false);
         let ring_bytes = ring_bytes.unwrap_or_else(|| file::default_capacity_bytes(channels));
         let mut made = Vec::new();
         let opened = Channel::all(channels)
@@ -100,6 +114,8 @@ impl Log {
             .and_then(|rings| log.store().map(|()| rings));
         if opened.is_err() {
             made.iter().for_each(|path| drop(fs::remove_file(path)));
+        } else if let (None, Some(era)) = (elected, new_era) {
+            copies::mark_era(session, era);
         }
         Ok((log, opened?))
     }
@@ -117,20 +133,13 @@ impl Log {
             FrameHeader::new(FrameKind::Heartbeat, session, channel, next).with_history(history).mark(Timestamp::now())
         };
         let path = file::path_of(session, channel);
-        let is_elected = self.state.role == Role::Leader;
-        if let Some(id) = stored.filter(|_| !is_elected).map(|stored| stored.ring_ids[channel.index()])
-            && let Some((mut ring, next)) = surviving_ring(&path, id)?
-        {
-            ring.append(&start(next));
-            ring.begin_run(next);
-            self.state.ring_ids.push(id);
-            self.state.run_firsts.push(next);
-            self.recovery = self.recovery.max(Recovery::Resumed);
-            return Ok(ring);
-        }
-        let (next, recovery) = match (stored, owner) {
-            _ if is_elected && self.state.era > 0 => (Seq::first_of_era(self.state.era), Recovery::NewEra),
-            (Some(stored), Some(owner)) => {
+        let resumable = stored.filter(|_| self.state.role != Role::Leader);
+        let found =
+            resumable.map(|stored| surviving_ring(&path, stored.ring_ids[channel.index()])).transpose()?.flatten();
+        let (next, recovery) = match (self.new_era, &found, stored.zip(owner)) {
+            (Some(era), ..) => (Seq::first_of_era(era), Recovery::NewEra),
+            (_, Some((_, next)), _) => (*next, Recovery::Resumed),
+            (.., Some((stored, owner))) => {
                 let end = stored.stopped.as_ref().map(|ends| &ends[channel.index()]);
                 match end.filter(|end| archive_ends_at(owner, end)) {
                     Some(end) => (end.next, Recovery::Resumed),
@@ -139,17 +148,26 @@ impl Log {
             }
             _ => (Seq::FIRST, Recovery::NewSession),
         };
-        let id = random();
-        let create = || file::create((session, channel), id, ring_bytes, owner, &start(next));
-        let mut ring = create().or_else(|_| {
-            file::sweep(owner, true);
-            create()
-        })?;
+        let mut ring = if let Some((mut ring, _)) = found {
+            // A copy keeps it too: it has what was published after the copy was made.
+            owner.map_or(Ok(()), |owner| file::set_owner(&path, owner)).map_err(RingError::io("write", &path))?;
+            ring.append(&start(next));
+            ring
+        } else {
+            let create =
+                || file::create((session, channel), random(), ring_bytes, owner, self.is_private, &start(next));
+            let ring = create().or_else(|_| {
+                file::sweep(owner, Some(session), true);
+                create()
+            })?;
+            made.push(path);
+            ring
+        };
         ring.begin_run(next);
-        made.push(path);
         self.state.run_firsts.push(next);
-        self.state.ring_ids.push(id);
-        (self.state.era, self.recovery) = (self.state.era.max(next.era()), self.recovery.max(recovery));
+        self.state.ring_ids.push(ring.reader().id());
+        self.state.era = self.state.era.max(next.era());
+        self.recovery = self.recovery.max(recovery);
         Ok(ring)
     }
 
@@ -183,12 +201,36 @@ impl Log {
 
 impl Drop for Log {
     fn drop(&mut self) {
-        if self.directory.is_none() {
-            for channel in Channel::all(self.state.ring_ids.len()) {
-                let _ = fs::remove_file(file::path_of(self.state.info.session, channel));
+        let is_gone = |(directory, lock): &(Directory, DirectoryLock)| {
+            lock.is_removed() && !directory.path().join("state").exists()
+        };
+        if self.directory.as_ref().is_none_or(is_gone) {
+            file::remove_rings(&self.state);
+        }
+    }
+}
+
+/// The era to start if the directory is a copy, or this host shows that a copy of it has published since it did.
+fn era_of_copy(directory: &Directory, stored: &State) -> Result<Option<u64>, RingError> {
+    let mut seen = copies::marked_era(stored.info.session);
+    let mut is_behind = stored.is_copy || seen > stored.era;
+    for channel in Channel::all(stored.ring_ids.len()) {
+        match file::open(&file::path_of(stored.info.session, channel), true) {
+            Err(RingError::Locked { .. }) if is_behind => {
+                return Err(RingError::Twin { path: directory.path().into() });
+            }
+            Err(error @ RingError::Locked { .. }) => return Err(error),
+            Err(_) => {}
+            Ok((memory, ..)) => {
+                let ring = RingReader::over(memory);
+                let held = ring.state().available;
+                // One that the state does not name, and has no message, is of a start that was cut short.
+                is_behind |= !stored.names(channel, &ring) && !held.is_empty();
+                seen = seen.max(held.end.era());
             }
         }
     }
+    Ok(is_behind.then(|| copies::era_after(seen.max(stored.era).max(copies::archived_era(directory)), stored)))
 }
 
 /// Whether the archive has all that was recorded, and no frame more. Other bytes after it are only a torn tail.

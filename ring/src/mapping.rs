@@ -69,3 +69,8 @@ pub(crate) fn free_bytes(folder: &Path) -> Option<u64> {
     // A tmpfs with no limit reports no blocks at all.
     (result == 0 && status.f_blocks > 0).then(|| status.f_bavail.saturating_mul(status.f_frsize))
 }
+
+pub(crate) fn user_id() -> u32 {
+    // SAFETY: it has no arguments, and cannot fail.
+    unsafe { libc::geteuid() }
+}

@@ -3,10 +3,9 @@
 //! Its rings are in its own memory: they cannot be taken for a publisher's on the same host, and what a crash takes
 //! from them can be fetched again. Its state is stored before anything of a session or an era is logged.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
-use tickcast_wire::{Channel, Feed, Seq, Session};
+use tickcast_wire::{Feed, Seq, Session};
 
 use crate::host::random;
 use crate::state::Role;
@@ -57,12 +56,7 @@ impl MirrorLog {
         state.ring_ids = (0..channels).map(|_| random()).collect();
         if let Some(before) = &self.state {
             state.era = before.era;
-            for channel in Channel::all(channels) {
-                // Only its own: another publisher on this host may have the name by now.
-                if self.directory.ring(before, channel)?.is_some() {
-                    let _ = fs::remove_file(file::path_of(before.info.session, channel));
-                }
-            }
+            file::remove_rings(before);
         }
         self.directory.store(&state)?;
         let bytes = (RING_BYTES / channels as u64).max(LEAST_RING_BYTES);

@@ -1,13 +1,16 @@
 //! The directory's `state` file: a few lines of text, under a version and a checksum.
 
 use std::fmt::Write;
+use std::fs::Metadata;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use tickcast_wire::{Channel, Feed, Seq, Session};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::RingError;
+use crate::copies::{self, Stamp, unix_ns};
+use crate::{RingError, RingReader};
 
 const TITLE: &str = "tickcast state ";
 const VERSION: u64 = 1;
@@ -85,11 +88,21 @@ pub struct State {
     pub(crate) role: Role,
     /// Where the latest publisher started, on each channel.
     pub(crate) run_firsts: Vec<Seq>,
+    /// When the session began, by the wall clock.
+    pub(crate) born_ns: u64,
+    /// It has been copied or restored, and no publisher has started on it since.
+    pub is_copy: bool,
 }
 
 impl State {
     pub(crate) fn new(info: FeedInfo, era: u64, role: Role) -> Self {
-        Self { info, era, stopped: None, ring_ids: Vec::new(), role, run_firsts: Vec::new() }
+        let born_ns = unix_ns(SystemTime::now());
+        Self { info, era, stopped: None, ring_ids: Vec::new(), role, run_firsts: Vec::new(), born_ns, is_copy: false }
+    }
+
+    /// Whether this is the channel's current ring.
+    pub fn names(&self, channel: Channel, ring: &RingReader) -> bool {
+        self.ring_ids.get(channel.index()) == Some(&ring.id())
     }
 
     /// Whether the directory holds a copy of another's log, whose rings only the mirror's process can read.
@@ -102,12 +115,15 @@ impl State {
         self.run_firsts.get(channel.index()).copied().filter(|_| self.stopped.is_none())
     }
 
-    pub(crate) fn encode(&self) -> String {
+    /// The text for this file.
+    pub(crate) fn encode(&self, file: &Metadata) -> String {
         let FeedInfo { session, routing_digest, history, multicast } = &self.info;
         let mut text = format!(
             "{TITLE}{VERSION}\nsession {session}\nrouting {routing_digest}\nhistory {history}\nera {}\n",
             self.era
         );
+        let stamp = if self.is_copy { Stamp::default() } else { Stamp::of(file) };
+        let _ = writeln!(text, "born {}\nfile {} {}", self.born_ns, stamp.inode, stamp.born_ns);
         for (id, groups) in self.ring_ids.iter().zip(multicast) {
             let _ =
                 writeln!(text, "channel {id}{}", groups.iter().map(|group| format!(" {group}")).collect::<String>());
@@ -122,14 +138,14 @@ impl State {
         format!("{text}checksum {:016x}\n", xxh3_64(text.as_bytes()))
     }
 
-    pub(crate) fn decode(text: &str, path: &Path) -> Result<Self, RingError> {
+    pub(crate) fn decode(text: &str, path: &Path, file: &Metadata) -> Result<Self, RingError> {
         match text.lines().next().and_then(|line| line.strip_prefix(TITLE)?.parse().ok()) {
             Some(found) if found > VERSION => Err(RingError::Newer { path: path.into(), found }),
-            _ => Self::parse(text).ok_or_else(|| RingError::Damaged { path: path.into() }),
+            _ => Self::parse(text, file).ok_or_else(|| RingError::Damaged { path: path.into() }),
         }
     }
 
-    fn parse(text: &str) -> Option<Self> {
+    fn parse(text: &str, file: &Metadata) -> Option<Self> {
         let (body, checksum) = text.rsplit_once("checksum ")?;
         if u64::from_str_radix(checksum.trim_end(), 16).ok()? != xxh3_64(body.as_bytes()) {
             return None;
@@ -154,6 +170,11 @@ impl State {
         let role = values("role").next().unwrap_or("publisher");
         let role = [Role::Publisher, Role::Leader, Role::Mirror].into_iter().find(|known| known.name() == role)?;
         let run_firsts = values("run").map(|first| first.parse().ok().map(Seq)).collect::<Option<_>>()?;
+        let stamp = match values("file").next().and_then(|line| line.split_once(' ')) {
+            Some((inode, born_ns)) => Some(Stamp { inode: inode.parse().ok()?, born_ns: born_ns.parse().ok()? }),
+            None => None,
+        };
+        let born_ns = values("born").next().map_or(file.modified().ok().map(unix_ns), |time| time.parse().ok())?;
         (1..=Channel::LIMIT).contains(&ring_ids.len()).then_some(Self {
             info,
             era,
@@ -161,6 +182,8 @@ impl State {
             ring_ids,
             role,
             run_firsts,
+            born_ns,
+            is_copy: copies::is_copy(stamp, file),
         })
     }
 }

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
 use tickcast_ring::{ArchiveEnd, Directory, Log, Recovery, RingError, RingWriter};
 use tickcast_wire::{Channel, ChannelSpec, Feed, FrameHeader, FrameKind, Seq, Session, Timestamp};
@@ -35,6 +36,14 @@ impl Scratch {
         Some(ring_path(Directory::new(self.path()).state().ok()??.info.session))
     }
 
+    /// Removes the marks that copies have left, as a reboot does.
+    fn forget_eras(&self) {
+        let Ok(Some(state)) = Directory::new(self.path()).state() else { return };
+        let marks = fs::read_dir("/dev/shm").unwrap().map(|entry| entry.unwrap().path().display().to_string());
+        let is_own = |path: &String| path.contains(&state.info.session.to_string()) && path.ends_with(".era");
+        marks.filter(is_own).for_each(|path| fs::remove_file(path).unwrap());
+    }
+
     fn stop_cleanly(&self, next: u64) -> bool {
         fs::write(self.path().join("segment"), "12345").unwrap();
         let end = ArchiveEnd { next: Seq(next), file: "segment".into(), bytes: 5 };
@@ -45,6 +54,7 @@ impl Scratch {
 impl Drop for Scratch {
     fn drop(&mut self) {
         let _ = self.ring().map(fs::remove_file);
+        self.forget_eras();
     }
 }
 
@@ -171,4 +181,65 @@ fn a_ring_and_a_running_state_are_laid_out_as_in_version_1() {
     let state = fs::read_to_string(scratch.path().join("state")).unwrap();
     let lines = format!("\nchannel {} 239.255.77.1:7701\nrole publisher\nrun 1\nchecksum ", word(24));
     assert!(state.contains(&lines), "{state}");
+}
+
+#[test]
+fn a_state_that_is_written_back_starts_an_era_that_no_earlier_restore_has_had() {
+    let scratch = Scratch::new();
+    scratch.run(FrameKind::End, 70);
+    assert!(scratch.stop_cleanly(70));
+    let (path, mut last_era) = (scratch.path().join("state"), 1);
+    let backup = fs::read(&path).unwrap();
+    scratch.run(FrameKind::Heartbeat, 90);
+    for _restore in 0..3 {
+        fs::remove_file(scratch.ring().unwrap()).unwrap();
+        assert_eq!(scratch.open().unwrap().0.recovery(), Recovery::NewEra, "a power loss after the backup");
+        last_era = last_era.max(Directory::new(scratch.path()).state().unwrap().unwrap().era);
+        fs::remove_file(scratch.ring().unwrap()).unwrap();
+        fs::write(&path, &backup).unwrap();
+        let (log, ring) = scratch.open().unwrap();
+        let first = ring.reader().state().available.end;
+        assert_eq!((log.recovery(), first), (Recovery::NewEra, Seq::first_of_era(first.era())));
+        assert!(first.era() > last_era);
+        drop((log, ring));
+        assert_eq!(scratch.open().unwrap().0.recovery(), Recovery::Resumed, "it is a copy only once");
+    }
+}
+
+#[test]
+fn a_copy_on_a_host_that_remembers_nothing_takes_its_era_from_the_clock() {
+    let scratch = Scratch::new();
+    let era_at_age = |days: u64| {
+        // With no stamp, the session is taken to be as old as its state.
+        let path = scratch.path().join("state");
+        fs::write(&path, include_str!("fixtures/state-v1")).unwrap();
+        fs::File::open(&path).unwrap().set_modified(SystemTime::now() - Duration::from_secs(days * 86_400)).unwrap();
+        let first = scratch.open().unwrap().1.reader().state().available.end;
+        fs::remove_file(scratch.ring().unwrap()).unwrap();
+        scratch.forget_eras();
+        first
+    };
+    let firsts = [1, 2, 100, 101, 7305].map(era_at_age);
+    assert!(firsts.is_sorted_by(|one, next| one < next) && firsts[4].0 < 1 << 53, "{firsts:?}");
+}
+
+#[test]
+fn a_ring_goes_with_its_directory_but_not_when_that_is_moved() {
+    let (scratch, moved, other) = (Scratch::new(), Scratch::new(), Scratch::new());
+    let running = scratch.open().unwrap();
+    let ring = scratch.ring().unwrap();
+    fs::rename(scratch.path(), moved.path()).unwrap();
+    let reader = running.1.reader();
+    drop(running.0);
+    assert!(!reader.is_removed());
+
+    fs::remove_dir_all(moved.path()).unwrap();
+    drop(running.1);
+    let running = other.open().unwrap();
+    assert!(!ring.exists(), "the next publisher on the host clears it away");
+
+    let ring = other.ring().unwrap();
+    fs::remove_dir_all(other.path()).unwrap();
+    drop(running.0);
+    assert!(!ring.exists(), "its own publisher does");
 }

@@ -2,13 +2,13 @@
 //!
 //! A tail is moved last segment first, so a crash leaves a shorter archive of the same frames and deletes nothing.
 
-use std::fs;
+use std::{fs, io};
 
 use tickcast_wire::Seq;
 
 use super::catalog::Catalog;
-use super::disk::Access;
-use super::record::{Files, Name, take_words};
+use super::disk::{Access, File};
+use super::record::{Files, HEADER_BYTES, Name, take_words};
 use super::{Scanner, Step};
 use crate::StoreError;
 
@@ -39,7 +39,8 @@ pub(crate) fn move_tail(files: &Files, cut: Seq, side: &Files) -> Result<(), Sto
     }
     let mut catalog = Catalog::load(files)?;
     catalog.sealed.retain(|(first, _)| *first < changed_from);
-    Catalog { reached: catalog.earliest, ..catalog }.store(files)?;
+    let earliest = catalog.earliest.min(cut);
+    Catalog { earliest, reached: earliest, ..catalog }.store(files)?;
 
     for name in moved.iter().rev().map(|first| Name::Segment(*first)) {
         fs::rename(files.path(name), side.path(name)).map_err(files.failed("move", name))?;
@@ -60,17 +61,42 @@ fn split(files: &Files, first: Seq, cut: Seq, side: &Files) -> Result<(), StoreE
             _ => {}
         }
     };
-    let Some(source) = files.open(Name::Segment(first), Access::Write)? else { return Ok(()) };
-    let copy = || {
-        let (target, header) = (side.folder.open(&name.text(), Access::Create)?, side.encode(name, &[]));
-        target.write(0, &header)?;
+    copy_from(files, first, offset, side, name)?;
+    cut_at(files, first, offset)
+}
+
+/// Makes a segment called `name` in `side`, of all that the segment `first` has from `offset` on.
+pub(super) fn copy_from(files: &Files, first: Seq, offset: u64, side: &Files, name: Name) -> Result<(), StoreError> {
+    let Some(source) = files.open(Name::Segment(first), Access::Read)? else { return Ok(()) };
+    write_segment(side, name, |target| {
         let (mut buffer, mut copied) = (vec![0; 1 << 20], 0);
         while let length @ 1.. = source.read(offset + copied, &mut buffer)? {
-            target.write(header.len() as u64 + copied, &buffer[..length])?;
+            target.write(HEADER_BYTES + copied, &buffer[..length])?;
             copied += length as u64;
         }
-        target.sync().and_then(|()| side.folder.sync())
+        Ok(())
+    })
+}
+
+/// Makes a whole, durable segment in place of any of that name. `write_frames` writes what follows the header.
+pub(super) fn write_segment(
+    files: &Files,
+    name: Name,
+    write_frames: impl FnOnce(&dyn File) -> io::Result<()>,
+) -> Result<(), StoreError> {
+    const DRAFT: &str = "segment.draft";
+    let write = || {
+        let draft = files.folder.open(DRAFT, Access::Create)?;
+        draft.write(0, &files.encode(name, &[]))?;
+        write_frames(&*draft)?;
+        draft.sync()?;
+        files.folder.rename(DRAFT, &name.text())?;
+        files.folder.sync()
     };
-    copy().map_err(side.failed("write", name))?;
-    source.cut(offset).and_then(|()| source.sync()).map_err(files.failed("cut", Name::Segment(first)))
+    write().inspect_err(|_| drop(files.folder.remove(DRAFT))).map_err(files.failed("write", name))
+}
+
+pub(super) fn cut_at(files: &Files, first: Seq, offset: u64) -> Result<(), StoreError> {
+    let Some(file) = files.open(Name::Segment(first), Access::Write)? else { return Ok(()) };
+    file.cut(offset).and_then(|()| file.sync()).map_err(files.failed("cut", Name::Segment(first)))
 }

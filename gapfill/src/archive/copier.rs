@@ -113,6 +113,8 @@ impl Copier {
 
     fn fail(&mut self, error: &StoreError, now: Instant) {
         (self.retry_at, self.has_failed) = (Some(now + RETRY_INTERVAL), true);
+        // Retention removes only what is synced, and may be what makes room.
+        self.wants_sync = true;
         self.show_progress();
         self.counters.write_failures.add(1);
         let cure = "the feed goes on, but what leaves the ring is lost until the disk has room or is mended";
@@ -181,6 +183,7 @@ impl Copier {
         for notice in Notice::for_hole(self.channel, hole) {
             if let Notice::Lost { channel, first, last } = notice {
                 self.counters.holes.add(1);
+                self.shelf().note_hole(first..last + 1);
                 let why = match &self.ring {
                     Some(ring) if ring.is_copy() => "this mirror could not get or keep them",
                     _ => "they left the ring before they were archived; use a larger ring or a faster disk",

@@ -5,6 +5,8 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::{fs, time::SystemTime};
 
+use tickcast_ring::disk;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Access {
     Read,
@@ -55,7 +57,7 @@ impl Folder for DiskFolder {
     fn make(&self) -> io::Result<()> {
         // Not the directory itself: one that has been wiped must stay so.
         let mut levels = self.0.parent().into_iter().chain([self.path()]);
-        levels.try_for_each(|path| tolerate(ErrorKind::AlreadyExists, fs::create_dir(path)))
+        levels.try_for_each(disk::make_folder)
     }
 
     fn list(&self) -> io::Result<Vec<String>> {
@@ -66,10 +68,11 @@ impl Folder for DiskFolder {
     }
 
     fn open(&self, name: &str, access: Access) -> io::Result<Box<dyn File>> {
-        let mut options = fs::File::options();
-        options.read(true).write(access != Access::Read);
-        options.create(access == Access::Create).truncate(access == Access::Create);
-        Ok(Box::new(options.open(self.0.join(name))?))
+        let path = self.0.join(name);
+        Ok(Box::new(match access {
+            Access::Create => disk::creating(&path).read(true).truncate(true).open(&path),
+            _ => fs::File::options().read(true).write(access == Access::Write).open(&path),
+        }?))
     }
 
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {

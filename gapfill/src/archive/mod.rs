@@ -11,6 +11,7 @@ mod aside;
 mod catalog;
 mod copier;
 pub(crate) mod disk;
+mod fill;
 mod index;
 mod load;
 pub(crate) mod objects;
@@ -26,8 +27,10 @@ mod writer;
 
 pub(crate) use aside::{begin_at, move_tail};
 pub(crate) use copier::{BATCH_BYTES, Copier};
+pub(crate) use fill::fill_hole;
 pub(crate) use index::Times;
 pub(crate) use retention::{expire, surplus};
 pub(crate) use scanner::{Scanner, Step};
 pub use shelf::ArchiveStatus;
 pub(crate) use shelf::Shelf;
+pub(crate) use writer::frames_in;

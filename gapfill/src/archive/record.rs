@@ -13,8 +13,9 @@ use crate::StoreError;
 
 pub(crate) const HEADER_BYTES: u64 = 32;
 const VERSION: u32 = 1;
-/// Above the largest checkpoint. A longer file is damaged, and is not read into memory.
+/// A longer file is damaged, and is not read into memory.
 const MAX_RECORD_BYTES: u64 = 160 << 20;
+const MAX_CHECKPOINT_BYTES: u64 = 13 << 30;
 
 /// A file in a channel's folder.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -147,7 +148,8 @@ impl Files {
 
     pub(super) fn body_of(&self, name: Name, file: &dyn File) -> Result<Option<Vec<u8>>, StoreError> {
         let length = file.length().map_err(self.failed("read", name))?;
-        let mut bytes = vec![0; if length > MAX_RECORD_BYTES { 0 } else { length as usize }];
+        let limit = if name == Name::Checkpoint { MAX_CHECKPOINT_BYTES } else { MAX_RECORD_BYTES };
+        let mut bytes = vec![0; if length > limit { 0 } else { length as usize }];
         file.read(0, &mut bytes).map_err(self.failed("read", name))?;
         if !self.is_sound(name, &bytes)? {
             return Ok(None);

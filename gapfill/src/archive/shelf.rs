@@ -2,7 +2,7 @@
 //!
 //! The lock on the contents is never held across I/O, and the status is read without it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{Bound, Range};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::sync::{Mutex, MutexGuard};
@@ -18,6 +18,8 @@ use super::record::{Files, Name, Stream};
 use super::scanner::Scanner;
 use crate::StoreError;
 use crate::store::lock;
+
+const MAX_NEW_HOLES: usize = 1024;
 
 /// What the archive has of one channel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -102,6 +104,8 @@ pub(crate) struct Shelf {
     contents: Mutex<Contents>,
     /// Held while syncing, and while replacing an index or the catalog.
     pub(super) upkeep: Mutex<()>,
+    /// The first [`MAX_NEW_HOLES`] holes that this process has left.
+    pub(crate) new_holes: Mutex<Vec<Range<Seq>>>,
     earliest: AtomicU64,
     /// The next number times two, plus one if the stream ended there.
     end: AtomicU64,
@@ -116,7 +120,8 @@ impl Shelf {
 
     pub(super) fn of_contents(files: Files, contents: Contents) -> Self {
         let (contents, upkeep, earliest, end) = (Mutex::new(contents), Mutex::new(()), 0.into(), 0.into());
-        let shelf = Self { files, is_owned: false, contents, upkeep, earliest, end, archiving: false.into() };
+        let (new_holes, archiving) = Default::default();
+        let shelf = Self { files, is_owned: false, contents, upkeep, new_holes, earliest, end, archiving };
         shelf.change(|_| {});
         shelf
     }
@@ -171,6 +176,31 @@ impl Shelf {
         let (archiving, earliest) = (self.archiving.load(SeqCst), Seq(self.earliest.load(SeqCst)));
         let end = self.end.load(SeqCst);
         ArchiveStatus { earliest, next: Seq(end >> 1), ended: end & 1 == 1, archiving }
+    }
+
+    /// Retention has removed all below this number from the disk, though an object store may have it.
+    pub(crate) fn retained_from(&self) -> Seq {
+        self.status().earliest.max(self.files.remote.local_from())
+    }
+
+    pub(super) fn note_hole(&self, hole: Range<Seq>) {
+        let mut holes = lock(&self.new_holes);
+        if holes.len() < MAX_NEW_HOLES {
+            holes.push(hole);
+        }
+    }
+
+    /// The segments that someone else has removed, and that have no copy in an object store.
+    pub(crate) fn deleted(&self) -> Result<Vec<Seq>, StoreError> {
+        // In this order, since retention forgets a segment before it removes it.
+        let (names, offloaded) = (self.files.list()?, self.files.receipts()?);
+        let mut known: BTreeSet<_> = self.contents().segments.keys().copied().collect();
+        for name in names {
+            if let Name::Segment(first) = name {
+                known.remove(&first);
+            }
+        }
+        Ok(known.into_iter().filter(|first| !offloaded.contains_key(first)).collect())
     }
 
     /// The numbers that each segment stands for, with its times if they are known.

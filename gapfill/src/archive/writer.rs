@@ -31,7 +31,7 @@ pub(super) struct Writer {
     times: Vec<Times>,
 }
 
-fn frames(mut bytes: &[u8]) -> impl Iterator<Item = Frame<'_>> {
+pub(crate) fn frames_in(mut bytes: &[u8]) -> impl Iterator<Item = Frame<'_>> {
     std::iter::from_fn(move || Frame::already_checked(bytes).ok().inspect(|frame| bytes = &bytes[frame.length()..]))
 }
 
@@ -112,7 +112,7 @@ impl Writer {
             let (room, mut length) = (self.roll.bytes.saturating_sub(open.bytes).max(1), 0);
             self.times.clear();
             let mut next = Some(frame.first());
-            for frame in frames(bytes) {
+            for frame in frames_in(bytes) {
                 if self.roll.at_breaks && next != Some(frame.first()) {
                     break;
                 }
@@ -136,7 +136,7 @@ impl Writer {
         self.shelf.change(|contents| {
             let segment = contents.segments.get_mut(&open.first);
             let index = segment.and_then(|it| it.index.as_mut()).expect("the last segment is never sealed or expired");
-            frames(run).zip(&self.times).for_each(|(frame, times)| index.add(index.bytes, &frame, *times));
+            frames_in(run).zip(&self.times).for_each(|(frame, times)| index.add(index.bytes, &frame, *times));
             (contents.next, contents.ended) = (index.next, index.ended);
         });
     }
@@ -144,16 +144,14 @@ impl Writer {
     fn start_segment(&self, first: Seq, now: Instant) -> Result<Open, StoreError> {
         let (files, name) = (&self.shelf.files, Name::Segment(first));
         let file = files.folder.open(&name.text(), Access::Create).map_err(files.failed("create", name))?;
-        if let Err(cause) = file.write(0, &files.encode(name, &[])) {
-            let _ = files.remove(name);
-            return Err(files.failed("write", name)(cause));
-        }
+        // It counts even if the disk has no room for its header, so that retention can remove the one before it.
         self.shelf.change(|contents| {
             contents
                 .segments
                 .insert(first, Segment { index: Some(Index::new(first)), is_suspect: false, ..Segment::unknown() });
             (contents.next, contents.ended) = (first, false);
         });
+        file.write(0, &files.encode(name, &[])).map_err(files.failed("write", name))?;
         Ok(Open { file, first, bytes: HEADER_BYTES, since: now })
     }
 

@@ -6,7 +6,7 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
-use tickcast_ring::host::replace_file;
+use tickcast_ring::disk;
 use tickcast_wire::GroupName;
 
 use super::{Batch, Record, Stored};
@@ -75,7 +75,7 @@ impl Folder {
     pub(crate) fn mark_shared(&self) -> Result<(), String> {
         let marker = self.path.join(IN_ETCD);
         // A standby that takes over must not wait for a sync.
-        if marker.exists() { Ok(()) } else { self.change(|| File::create(marker).map(drop)) }
+        if marker.exists() { Ok(()) } else { self.change(|| disk::creating(&marker).open(&marker).map(drop)) }
     }
 
     /// When it returns `Ok`, all of the batch would survive power loss.
@@ -85,10 +85,7 @@ impl Folder {
 
     fn change(&self, change: impl FnOnce() -> io::Result<()>) -> Result<(), String> {
         let save = || {
-            match fs::create_dir(&self.path) {
-                Err(error) if error.kind() != ErrorKind::AlreadyExists => return Err(error),
-                _ => {}
-            }
+            disk::make_folder(&self.path)?;
             change()?;
             File::open(&self.path)?.sync_all()?;
             // Every time, since whoever made the folder may have died before its name was safe.
@@ -102,6 +99,6 @@ impl Folder {
         let Some(record) = record else {
             return fs::remove_file(path).or_else(|e| if e.kind() == ErrorKind::NotFound { Ok(()) } else { Err(e) });
         };
-        replace_file(&path, &self.path.join(".draft"), &record.encode())
+        disk::replace(&path, &self.path.join(".draft"), |_| Ok(record.encode()))
     }
 }

@@ -4,6 +4,7 @@
 //! again from what the archive then holds, just as after a crash.
 
 use std::net::SocketAddr;
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -12,8 +13,9 @@ use tickcast_subscriber::Standing;
 use tickcast_wire::{Channel, Feed, Frame, FrameHeader, FrameKind, Seq, Session, Timestamp};
 
 use super::MirrorError;
-use crate::archive::{Shelf, begin_at, move_tail};
+use crate::archive::{Shelf, begin_at, fill_hole, move_tail};
 use crate::replay::view_of;
+use crate::snapshot::save_filled;
 use crate::{ArchiveOptions, Server, ServerError, Service, Store, View};
 
 type Bind = Box<dyn FnMut(Store) -> Result<Server, ServerError> + Send>;
@@ -53,9 +55,12 @@ impl Copy {
         bind: Bind,
     ) -> Result<Self, MirrorError> {
         let log = MirrorLog::open(path, feed.channels.len(), is_standby)?;
+        log.directory().protect(feed)?;
+        options.check_routing(log.directory(), feed)?;
         // A publisher that was killed here has left its rings.
         if view_of(path)?.is_some_and(|view| view.logs.iter().any(|log| log.ring.is_some())) {
-            Store::of_directory(log.directory().clone(), options.clone(), ArchiveGate::default())?.finish();
+            // Starting finds out whether they are all archived.
+            let _ = Store::of_directory(log.directory().clone(), options.clone(), ArchiveGate::default())?.finish();
         }
         let mut copy = Self {
             service: None,
@@ -132,7 +137,7 @@ impl Copy {
         self.start(&[])
     }
 
-    pub(super) fn set_tail_aside(&mut self, channel: Channel, cut: Seq) -> Result<(), MirrorError> {
+    pub(super) fn set_tail_aside(&mut self, channel: Channel, cut: Seq, why: &str) -> Result<(), MirrorError> {
         self.stop()?;
         let lock = self.log.directory().lock_archiver()?;
         if let Some((session, side)) = self.session().zip(self.log.make_side()?) {
@@ -141,9 +146,26 @@ impl Copy {
             move_tail(&own, cut, &aside)?;
             self.options.record_location(&side)?;
             tracing::warn!(
-                "the new publisher never had channel {channel} from number {cut} on; that tail is set aside in {}",
+                "{why} channel {channel} from number {cut} on; that tail is set aside in {}",
                 side.path().display()
             );
+        }
+        drop(lock);
+        self.start(&[])
+    }
+
+    /// A failure leaves the hole, and is no reason to stop serving.
+    pub(super) fn fill(&mut self, channel: Channel, numbers: Range<Seq>, frames: &[u8]) -> Result<(), MirrorError> {
+        let Some(session) = self.session() else { return Ok(()) };
+        self.stop()?;
+        let lock = self.log.directory().lock_archiver()?;
+        let files = Shelf::files_in(self.log.directory(), session, channel);
+        let filled = fill_hole(&files, numbers.clone(), frames)
+            .and_then(|()| Shelf::open(files, false))
+            .and_then(|shelf| save_filled(&shelf, self.options.snapshot_values, numbers.clone(), frames));
+        match filled {
+            Ok(()) => tracing::info!("filled {} to {} of channel {channel}", numbers.start, numbers.end.previous()),
+            Err(error) => tracing::error!("{error}; the mirror keeps its hole, and will try again"),
         }
         drop(lock);
         self.start(&[])

@@ -4,6 +4,7 @@
 //! is gone. So a client that asks for what has not come yet is told how far the log goes, and not that it is missing.
 
 mod copy;
+mod review;
 mod sources;
 mod tail;
 
@@ -12,6 +13,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use copy::Copy;
+use review::{Finding, Review};
 use sources::Sources;
 use tickcast_ring::RingError;
 use tickcast_ring::host::HostError;
@@ -32,6 +34,7 @@ const STUCK_WARNING_EVERY: Duration = Duration::from_secs(10);
 const GIVE_UP_AFTER: Duration = Duration::from_secs(10);
 /// But a longer backlog is never given up: it may be the mirror that is cut off, and its holes are for good.
 const MOST_GIVEN_UP: u64 = 65_536;
+const ROLLED_BACK: &str = "the mirror is ahead of its publisher's start: the publisher has gone back, and renumbers";
 
 /// Why a mirror cannot start, or cannot go on.
 #[derive(Debug, thiserror::Error)]
@@ -74,6 +77,7 @@ pub struct Mirror {
     feed: Feed,
     copy: Copy,
     sources: Sources,
+    review: Review,
     /// With when it was opened. Dropping it starts the stream again from the end of the log.
     relay: Option<(Relay, Instant)>,
     /// When it last logged something, or last had nothing to wait for.
@@ -112,7 +116,8 @@ impl Mirror {
     fn of(mut feed: Feed, copy: Copy) -> Result<Self, MirrorError> {
         let (sources, now) = (Sources::new(&feed, copy.address)?, Instant::now());
         feed.gapfill.clear();
-        let mut mirror = Self { feed, copy, sources, relay: None, progress_at: now, warned_at: now };
+        let review = Review::of_log_ending(copy.ends());
+        let mut mirror = Self { feed, copy, sources, review, relay: None, progress_at: now, warned_at: now };
         mirror.choose_sources();
         mirror.open_relay(None).map(|()| mirror)
     }
@@ -162,7 +167,32 @@ impl Mirror {
                 break;
             }
         }
-        self.note_standing()
+        self.note_standing()?;
+        if self.review.is_due() { self.review_past() } else { Ok(()) }
+    }
+
+    fn review_past(&mut self) -> Result<(), MirrorError> {
+        let Some(((relay, _), own)) = self.relay.as_ref().zip(self.copy.view()) else {
+            return Ok(());
+        };
+        let servers: Vec<_> = relay.statuses().filter(|(_, status)| status.session == own.info().session).collect();
+        let finding = self.review.look(&own, &self.feed, &servers);
+        drop(own);
+        match finding {
+            None => Ok(()),
+            Some(Finding::Superseded(channel, cut)) => self.set_tail_aside(channel, cut, ROLLED_BACK),
+            Some(Finding::Fill(channel, numbers, frames)) => {
+                self.relay = None;
+                self.copy.fill(channel, numbers, &frames)
+            }
+        }
+    }
+
+    fn set_tail_aside(&mut self, channel: Channel, cut: Seq, why: &str) -> Result<(), MirrorError> {
+        self.relay = None;
+        self.copy.set_tail_aside(channel, cut, why)?;
+        self.review.compare_again(channel, cut);
+        Ok(())
     }
 
     /// Logs one frame or notice. Returns whether there was one.
@@ -173,6 +203,7 @@ impl Mirror {
             Some(own) if relay.session() != Some(own) => {
                 let session = relay.session();
                 self.copy.leave_session()?;
+                self.review = Review::of_log_ending(Vec::new());
                 return self.open_relay(session).map(|()| false);
             }
             Some(_) => {}
@@ -187,6 +218,10 @@ impl Mirror {
                 self.copy.begin(session, &standings)?;
             }
         }
+        if may_ask && relay.statuses().any(|(_, status)| self.review.is_owed_by(status)) {
+            self.review_past()?;
+        }
+        let Some((relay, _)) = &self.relay else { return Ok(false) };
         if !has_moved {
             return Ok(false);
         } else if let Some(frame) = relay.frame() {
@@ -195,6 +230,9 @@ impl Mirror {
         match relay.notice() {
             Some(Notice::End { channel, next }) => self.copy.mark(channel, next, true)?,
             Some(Notice::Lost { channel, last, .. }) => self.copy.mark(channel, last + 1, false)?,
+            Some(Notice::Break { channel, after, next }) if next <= after => {
+                return self.set_tail_aside(channel, next, ROLLED_BACK).map(|()| false);
+            }
             Some(Notice::Break { channel, next, .. }) if may_ask => return self.cross_break(channel, next),
             Some(Notice::Break { channel, next, .. }) => self.copy.mark(channel, next, false)?,
             _ => {}
@@ -214,7 +252,7 @@ impl Mirror {
         });
         match found {
             Some(Ok(None)) => return self.copy.mark(channel, next, false).map(|()| true),
-            Some(Ok(Some(cut))) => self.copy.set_tail_aside(channel, cut)?,
+            Some(Ok(Some(cut))) => self.set_tail_aside(channel, cut, "the new publisher never had")?,
             _ => std::thread::sleep(RETRY_AFTER),
         }
         self.relay = None;

@@ -1,12 +1,14 @@
-//! Finds the tail of a mirror's log that a new publisher never had.
+//! Finds the tail of a mirror's log that a new publisher never had, or has other contents for.
 //!
 //! A server names a hole only from the number that was asked for, so the start of the one that leads to the new era
 //! is searched for: back from the end in doubling steps, and then by halves.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use tickcast_wire::{Channel, Event, Feed, Notice, Seq, Source};
 
+use crate::replay::first_run;
 use crate::{Piece, Replay, ReplayError, View};
 
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -36,19 +38,9 @@ pub(super) fn start_of(
         }
     };
     let Some(all) = own.extent(channel).map(|extent| extent.available) else { return Ok(None) };
-    let (mut cut, mut stride) = (all.end, 1);
-    let mut shared = loop {
-        let seq = Seq(cut.0.saturating_sub(stride)).max(all.start);
-        if seq == cut {
-            return Ok(None);
-        } else if !is_in_tail(seq)? {
-            break seq;
-        }
-        (cut, stride) = (seq, stride * 2);
-    };
-    while shared + 1 < cut {
-        let middle = Seq(shared.0.midpoint(cut.0));
-        *(if is_in_tail(middle)? { &mut cut } else { &mut shared }) = middle;
+    let cut = search_back(all.clone(), is_in_tail)?;
+    if cut == all.start {
+        return Ok(None);
     }
     let mut cursor = own.cursor(channel, cut..all.end)?;
     while let Some(piece) = cursor.next_piece()? {
@@ -57,4 +49,44 @@ pub(super) fn start_of(
         }
     }
     Ok(None)
+}
+
+/// Where `server` parts from the mirror, if it has another frame at the last of these numbers.
+pub(super) fn first_superseded(
+    own: &View,
+    channel: Channel,
+    numbers: Range<Seq>,
+    feed: &Feed,
+    server: &str,
+) -> Result<Option<Seq>, ReplayError> {
+    // `None` if either has a hole there.
+    let differs = |seq: Seq| {
+        let theirs = first_run(server, feed, (own.info().session, channel), seq..seq + 1)?;
+        Ok::<_, ReplayError>(match own.cursor(channel, seq..seq + 1)?.next_piece()? {
+            Some(Piece::Frame(frame)) if !theirs.is_empty() => Some(frame.as_bytes() != theirs),
+            _ => None,
+        })
+    };
+    let numbers = own.extent(channel).map_or(numbers.end, |own| own.available.start.max(numbers.start))..numbers.end;
+    if numbers.is_empty() || differs(numbers.end.previous())? != Some(true) {
+        return Ok(None);
+    }
+    search_back(numbers, |seq| Ok(differs(seq)? != Some(false))).map(Some)
+}
+
+/// The first of the numbers at the end of a range that are all in the tail.
+fn search_back(all: Range<Seq>, is_in_tail: impl Fn(Seq) -> Result<bool, ReplayError>) -> Result<Seq, ReplayError> {
+    let (mut cut, mut stride) = (all.end, 1);
+    let mut shared = loop {
+        let seq = Seq(cut.0.saturating_sub(stride)).max(all.start);
+        if seq == cut || !is_in_tail(seq)? {
+            break seq;
+        }
+        (cut, stride) = (seq, stride * 2);
+    };
+    while shared + 1 < cut {
+        let middle = Seq(shared.0.midpoint(cut.0));
+        *(if is_in_tail(middle)? { &mut cut } else { &mut shared }) = middle;
+    }
+    Ok(cut)
 }

@@ -5,6 +5,7 @@
 mod builder;
 mod client;
 mod error;
+mod frames;
 mod lane;
 mod origin;
 mod verify;
@@ -13,6 +14,7 @@ use std::path::PathBuf;
 
 pub use builder::{Point, ReplayBuilder};
 pub use error::ReplayError;
+pub(crate) use frames::first_run;
 use lane::{Head, Lane, Selection};
 use origin::Place;
 pub(crate) use origin::view_of;

@@ -1,32 +1,37 @@
 //! Snapshots: a channel's last values, as of one number.
 //!
 //! The values are a fold of the log up to `next`, and are read under the same lock as they are changed, so a snapshot
-//! is consistent. Every hole that the fold met is kept and reported, since any may hide a topic's last value.
+//! is consistent. Every hole that the fold met is reported, since any may hide a topic's last value, until retention
+//! removes it. The values from before it then expire, as the oldest do when there are too many.
 
 mod checkpoint;
+mod expired;
 mod table;
 
 use std::collections::VecDeque;
 use std::ops::Range;
 
-pub(crate) use checkpoint::{save_if, save_up_to};
+pub(crate) use checkpoint::{save_filled, save_if, save_up_to};
 use table::Table;
-use tickcast_wire::{Frame, FrameHeader, FrameKind, Seq, Via};
+use tickcast_wire::{Frame, FrameHeader, FrameKind, Message, Seq, Via};
 
 use crate::archive::record::Stream;
 use crate::store::ChannelLog;
-use crate::{Cursor, Piece, StoreError};
+use crate::{ArchiveOptions, Cursor, Piece, StoreError};
 
 /// Past it the two oldest holes become one, which then covers some numbers that are not missing.
 const MAX_HOLES: usize = 1024;
 const FRAMES_PER_TURN: u32 = 256;
 
 pub(crate) struct LastValues {
-    /// `None` once it has passed a limit, for good: a value that was turned away may be a topic's last.
-    table: Option<Table>,
+    /// Every last value from `floor` on, and none from before.
+    table: Table,
+    floor: Seq,
+    limit: usize,
     holes: VecDeque<Range<Seq>>,
     next: Seq,
-    is_loaded: bool,
+    /// Retention has removed all below it from the disk. It is 0 until the checkpoint has been loaded.
+    retained_from: Seq,
     /// How far the checkpoint goes, and how much has been read since.
     saved_next: Seq,
     unsaved_bytes: u64,
@@ -34,27 +39,51 @@ pub(crate) struct LastValues {
 
 impl Default for LastValues {
     fn default() -> Self {
-        let (table, holes) = (Some(Table::default()), VecDeque::new());
-        Self { table, holes, next: Seq::FIRST, is_loaded: false, saved_next: Seq::FIRST, unsaved_bytes: 0 }
+        Self::up_to(ArchiveOptions::default().snapshot_values)
     }
 }
 
+/// A watermark has no topic, and is nothing's value.
+fn values_in<'a>(frame: &Frame<'a>) -> impl Iterator<Item = Message<'a>> {
+    frame.messages(Via::Snapshot).filter(|message| !message.topic_bytes().is_empty())
+}
+
 impl LastValues {
+    pub(crate) fn up_to(limit: usize) -> Self {
+        let mut values = Self {
+            table: Table::default(),
+            floor: Seq::FIRST,
+            limit: 0,
+            holes: VecDeque::new(),
+            next: Seq::FIRST,
+            retained_from: Seq(0),
+            saved_next: Seq::FIRST,
+            unsaved_bytes: 0,
+        };
+        values.set_limit(limit);
+        values
+    }
+
+    pub(crate) fn set_limit(&mut self, limit: usize) {
+        self.limit = limit.clamp(*ArchiveOptions::SNAPSHOT_VALUES.start(), *ArchiveOptions::SNAPSHOT_VALUES.end());
+    }
+
     /// Reads what has been published since the last call, for as long as `may_go_on`. Returns how many bytes it read.
     pub(crate) fn catch_up(
         &mut self,
         log: &ChannelLog,
         mut may_go_on: impl FnMut() -> bool,
     ) -> Result<u64, StoreError> {
-        if !self.is_loaded {
-            let loaded = log.shelf.as_deref().map(Self::load).transpose()?;
-            *self = Self { is_loaded: true, ..loaded.unwrap_or_default() };
+        if let Some(shelf) = &log.shelf {
+            if self.retained_from == Seq(0) {
+                self.load(shelf)?;
+            }
+            self.follow_retention(shelf.retained_from());
         }
         let (mut cursor, mut frames, before) = (Cursor::new(log.clone(), self.next..Seq::MAX), 0, self.unsaved_bytes);
+        let floor = self.floor;
         // A checkpoint is ahead of the archive if a power loss took frames that it had seen.
-        while self.table.is_some()
-            && let Some(piece) = cursor.next_piece()?
-        {
+        while let Some(piece) = cursor.next_piece()? {
             match piece {
                 Piece::Hole(hole) => self.add_hole(hole),
                 Piece::Frame(frame) => self.add_frame(&frame),
@@ -65,38 +94,49 @@ impl LastValues {
                 break;
             }
         }
+        if floor == Seq::FIRST && self.floor > floor {
+            let (channel, limit) = (log.stream.channel, self.limit);
+            tracing::warn!(
+                "channel {channel} has more last values than --snapshot-values ({limit}) has room for, so the oldest \
+                 expire; snapshots find only those that are still retained"
+            );
+        }
         Ok(self.unsaved_bytes - before)
     }
 
-    fn is_behind(&self, end: Seq) -> bool {
-        self.table.is_some() && self.next < end
-    }
-
     fn add_frame(&mut self, frame: &Frame<'_>) {
-        let Some(table) = &mut self.table else { return };
         self.unsaved_bytes += frame.length() as u64;
-        // A watermark has no topic, and is nothing's value.
-        let mut values = frame.messages(Via::Snapshot).filter(|message| !message.topic_bytes().is_empty());
-        if values.try_for_each(|message| table.put(&message)).is_err() {
-            self.table = None;
-            tracing::warn!("{}", StoreError::TooManyTopics { channel: frame.channel() });
+        values_in(frame).for_each(|message| self.put(&message));
+    }
+
+    #[inline]
+    fn put(&mut self, message: &Message<'_>) {
+        while message.seq() >= self.floor && self.table.put(message, self.limit).is_err() {
+            self.expire(self.table.oldest_end());
         }
     }
 
-    fn add_hole(&mut self, hole: Range<Seq>) {
-        match self.holes.back_mut() {
-            Some(last) if last.end == hole.start => last.end = hole.end,
-            _ => self.holes.push_back(hole),
+    /// Holes may come in any order, and overlap.
+    fn add_hole(&mut self, mut hole: Range<Seq>) {
+        let place = self.holes.partition_point(|known| known.end < hole.start);
+        while let Some(known) = self.holes.get(place).filter(|known| known.start <= hole.end) {
+            hole = hole.start.min(known.start)..hole.end.max(known.end);
+            self.holes.remove(place);
         }
+        self.holes.insert(place, hole);
         if self.holes.len() > MAX_HOLES {
             self.holes[1].start = self.holes[0].start;
             self.holes.pop_front();
         }
     }
 
-    pub(crate) fn snapshot(&self, stream: Stream, history: bool, prefix: &str) -> Result<Snapshot, StoreError> {
-        let table = self.table.as_ref().ok_or(StoreError::TooManyTopics { channel: stream.channel })?;
-        let mut values: Vec<_> = table.values().filter(|it| it.topic_bytes().starts_with(prefix.as_bytes())).collect();
+    pub(crate) fn holes(&self) -> Vec<Range<Seq>> {
+        self.holes.clone().into()
+    }
+
+    pub(crate) fn snapshot(&self, stream: Stream, history: bool, prefix: &str) -> Snapshot {
+        let mut values: Vec<_> =
+            self.table.values().filter(|it| it.topic_bytes().starts_with(prefix.as_bytes())).collect();
         values.sort_unstable_by_key(|value| value.seq());
         let mut frames = Vec::with_capacity(values.iter().map(|value| FrameHeader::BYTES + value.stride()).sum());
         for value in values {
@@ -107,7 +147,7 @@ impl LastValues {
             let header = FrameHeader::new(FrameKind::Data, stream.session, stream.channel, value.seq());
             header.with_history(history).seal(&mut frames[start..], 1, value.send_time());
         }
-        Ok(Snapshot { frames, at: 0, holes: self.holes.clone(), next: self.next })
+        Snapshot { frames, at: 0, holes: self.holes.clone(), next: self.next }
     }
 }
 
@@ -136,36 +176,5 @@ impl Snapshot {
             }
             None => self.holes.pop_front().map(Piece::Hole),
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use tickcast_ring::RingWriter;
-    use tickcast_wire::{Channel, FrameBuilder, Quote, Session, Tick, Timestamp};
-
-    use super::*;
-
-    #[test]
-    fn the_limit_on_topics_passes_and_one_more_is_refused_for_good() {
-        let (stream, mut ring) = (Stream { session: Session(1), channel: Channel(0) }, RingWriter::in_memory(1 << 20));
-        let log = ChannelLog { stream, ring: Some(ring.reader()), shelf: None };
-        let (mut builder, mut values) =
-            (FrameBuilder::new(stream.session, stream.channel, Seq::FIRST), LastValues::default());
-        let mut count_after = |topics: Range<usize>| {
-            for topic in topics.map(|topic| topic.to_string()) {
-                let mut frame = [0; 128];
-                assert!(builder.push(&mut frame, &Tick::new(&topic, Timestamp(0), Quote::new()).unwrap(), 0));
-                let length = builder.seal(&mut frame, Timestamp(0));
-                ring.append(&frame[..length]);
-            }
-            values.catch_up(&log, || true).unwrap();
-            let mut snapshot = values.snapshot(stream, false, "").ok()?;
-            Some(std::iter::from_fn(|| snapshot.next_piece().map(drop)).count())
-        };
-        assert_eq!(count_after(0..table::MAX_VALUES), Some(table::MAX_VALUES));
-        assert_eq!(count_after(0..100), Some(table::MAX_VALUES));
-        assert_eq!(count_after(table::MAX_VALUES..table::MAX_VALUES + 1), None);
-        assert_eq!(count_after(0..1), None);
     }
 }

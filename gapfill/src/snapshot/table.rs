@@ -5,16 +5,16 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::archive::record::take_words;
 
-/// Small in unit tests, which pass it.
-pub(super) const MAX_VALUES: usize = if cfg!(test) { 5000 } else { 1_000_000 };
-const MAX_BYTES: usize = 96 << 20;
+/// The arena has this much for each value that is allowed, and no less than the least.
+const BYTES_PER_VALUE: usize = 128;
+const LEAST_BYTES: usize = 96 << 20;
 /// A value's number and send time, which come before its message.
 const PREFIX_BYTES: usize = 16;
 
 #[derive(Clone, Copy, Default)]
 struct Slot {
-    /// Where the value is in the arena.
-    at: u32,
+    /// Where the value is in the arena, in words of 8 bytes.
+    word: u32,
     /// How many bytes it may take there; 0 if the slot is free.
     room: u16,
     /// Part of its key's hash, to pass over other keys without touching the arena.
@@ -62,7 +62,7 @@ impl Table {
 
     #[inline]
     fn value(&self, slot: Slot) -> Option<Message<'_>> {
-        decode(&self.arena[slot.at as usize..][..slot.room.into()])
+        decode(&self.arena[slot.word as usize * 8..][..slot.room.into()])
     }
 
     /// The slot of this message's topic and kind, or the free one where it belongs; and its tag.
@@ -81,25 +81,45 @@ impl Table {
         }
     }
 
+    /// Keeps the message unless it has a later one, within a limit on the number of values.
     #[inline]
-    pub(super) fn put(&mut self, message: &Message<'_>) -> Result<(), Full> {
+    pub(super) fn put(&mut self, message: &Message<'_>, limit: usize) -> Result<(), Full> {
         if self.count * 2 >= self.slots.len() {
             self.grow();
         }
         let ((place, tag), bytes) = (self.find(message), encoded_bytes(message));
         let slot = &mut self.slots[place];
+        let held = self.arena[slot.word as usize * 8..][..slot.room.into()].first_chunk();
+        if held.is_some_and(|seq| u64::from_le_bytes(*seq) > message.seq().0) {
+            return Ok(());
+        }
         if usize::from(slot.room) < bytes {
             // Doubling bounds what a payload that keeps growing leaves behind.
             let (room, is_new) = (bytes.max(2 * usize::from(slot.room)), slot.room == 0);
-            if self.arena.len() + room > MAX_BYTES || is_new && self.count == MAX_VALUES {
+            if self.arena.len() + room > LEAST_BYTES.max(limit * BYTES_PER_VALUE) || is_new && self.count >= limit {
                 return Err(Full);
             }
-            *slot = Slot { at: self.arena.len() as u32, room: room as u16, tag };
+            *slot = Slot { word: (self.arena.len() / 8) as u32, room: room as u16, tag };
             self.arena.resize(self.arena.len() + room, 0);
             self.count += usize::from(is_new);
         }
-        encode(message, &mut self.arena[slot.at as usize..]);
+        encode(message, &mut self.arena[slot.word as usize * 8..]);
         Ok(())
+    }
+
+    /// A table of the values that are `wanted`.
+    #[cold]
+    pub(super) fn select(&self, wanted: impl Fn(&Message<'_>) -> bool) -> Self {
+        let mut table = Self::default();
+        self.values().filter(wanted).for_each(|value| drop(table.put(&value, u32::MAX as usize)));
+        table
+    }
+
+    /// The number after the oldest eighth of the values.
+    #[cold]
+    pub(super) fn oldest_end(&self) -> Seq {
+        let mut numbers: Vec<_> = self.values().map(|value| value.seq()).collect();
+        *numbers.select_nth_unstable(self.count / 8).1 + 1
     }
 
     #[cold]

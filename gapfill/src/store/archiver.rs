@@ -9,7 +9,7 @@ use std::thread::{self, JoinHandle, Thread};
 use std::time::{Duration, Instant};
 
 use tickcast_ring::{Directory, DirectoryLock, Position, RingReader, State};
-use tickcast_wire::Channel;
+use tickcast_wire::{Channel, Seq};
 
 use super::nap::Nap;
 use super::shared::Shared;
@@ -32,6 +32,10 @@ struct Session {
     rings: Vec<Option<RingReader>>,
     values: Arc<[Mutex<LastValues>]>,
     changed_at: Instant,
+    /// Each channel's segments that had been deleted before it began.
+    deleted: Vec<Vec<Seq>>,
+    /// A publisher has been seen to run with a ring that cannot be found.
+    lacks_ring: bool,
 }
 
 struct Archiver {
@@ -44,6 +48,8 @@ struct Archiver {
     helpers: Vec<JoinHandle<()>>,
     checked_at: Instant,
     failed_looks: u32,
+    /// A directory has been taken away before its publisher had stopped cleanly.
+    has_lost_directory: bool,
     alarm: Alarm,
 }
 
@@ -57,6 +63,7 @@ pub(super) fn start(directory: Directory, shared: &Arc<Shared>) -> Result<(Threa
         helpers: Vec::new(),
         checked_at: Instant::now(),
         failed_looks: 0,
+        has_lost_directory: false,
         alarm: Alarm::default(),
     };
     match archiver.directory.state()? {
@@ -67,6 +74,7 @@ pub(super) fn start(directory: Directory, shared: &Arc<Shared>) -> Result<(Threa
         // So that a publisher which starts later, and is given the gate, does not lap the ring before it is noticed.
         None => Channel::all(Channel::LIMIT).for_each(|channel| shared.gate.hold(channel, Position(0))),
     }
+    archiver.directory.sweep_rings();
     let jobs: [(_, fn(&Shared)); 3] = [
         ("archive-sync", syncer::sync_until_closed),
         ("archive-keeper", keeper::keep_until_closed),
@@ -88,7 +96,7 @@ pub(super) fn start(directory: Directory, shared: &Arc<Shared>) -> Result<(Threa
     Ok((thread.thread().clone(), outcome))
 }
 
-fn spawn(name: &str, job: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>, StoreError> {
+pub(super) fn spawn(name: &str, job: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>, StoreError> {
     thread::Builder::new().name(name.into()).spawn(job).map_err(StoreError::Thread)
 }
 
@@ -121,7 +129,7 @@ impl Archiver {
             is_behind |= bytes > 0 && copier.backlog_bytes() > (BATCH_BYTES as u64).min(capacity_bytes) / 16;
             is_urgent |= copier.take_wants_sync();
         }
-        if moved > 0.0 {
+        if moved > 0.0 || is_urgent {
             self.ask_for_sync(is_urgent);
         }
         (moved, is_behind)
@@ -150,18 +158,28 @@ impl Archiver {
             (None, None) => {}
             (None, Some(session)) => {
                 // A publisher may still be running, and its ring can still repair.
-                session.copiers.iter_mut().for_each(|copier| copier.check_segment(now));
-                if session.rings.iter().flatten().all(|ring| ring.state().ended) {
+                let is_over = session.rings.iter().flatten().all(|ring| ring.state().ended);
+                session.check_segments(now);
+                self.note_lost_directory(now);
+                if is_over {
                     self.end_session();
                 }
+                if is_over || now.duration_since(self.checked_at) >= SEGMENT_CHECK_INTERVAL {
+                    self.checked_at = now;
+                    self.directory.sweep_rings();
+                }
             }
-            (Some(state), Some(session)) if state.info.session == session.state.info.session => {
+            // A backup that has taken the directory's place is opened afresh.
+            (Some(state), Some(session))
+                if state.info.session == session.state.info.session && (session.state.is_copy || !state.is_copy) =>
+            {
                 if state != session.state {
                     self.change_rings(state, now)?;
                 }
                 self.look_after_session(now)?;
             }
             (Some(state), _) => {
+                self.note_lost_directory(now);
                 self.end_session();
                 // Wiping the directory took the lock's file with it.
                 self.lock = None;
@@ -170,6 +188,14 @@ impl Archiver {
             }
         }
         Ok(())
+    }
+
+    fn note_lost_directory(&mut self, now: Instant) {
+        if self.session.as_ref().is_some_and(|session| session.state.stopped.is_none()) {
+            self.has_lost_directory = true;
+            let path = self.directory.path().display();
+            self.alarm.raise(now, format_args!("{path} has been deleted, moved or replaced, and its archive with it"));
+        }
     }
 
     fn end_session(&mut self) {
@@ -188,8 +214,15 @@ impl Archiver {
             copiers.push(Copier::new(Arc::new(shelf), options.roll(channels), gate.clone(), counters.clone(), now));
         }
         copiers.iter_mut().for_each(|copier| copier.recover(now));
-        let (rings, values) = (vec![None; channels], copiers.iter().map(|_| Mutex::default()).collect());
-        self.session = Some(Session { state: state.clone(), copiers, rings, values, changed_at: now });
+        self.session = Some(Session {
+            state: state.clone(),
+            rings: vec![None; channels],
+            values: copiers.iter().map(|_| Mutex::new(LastValues::up_to(options.snapshot_values))).collect(),
+            changed_at: now,
+            deleted: copiers.iter().map(|copier| copier.shelf().deleted()).collect::<Result<_, _>>()?,
+            lacks_ring: false,
+            copiers,
+        });
         self.change_rings(state, now).inspect_err(|_| self.session = None)
     }
 
@@ -197,6 +230,7 @@ impl Archiver {
         let Some(session) = &mut self.session else { return Ok(()) };
         for (channel, copier) in Channel::all(session.copiers.len()).zip(&mut session.copiers) {
             if let Some(ring) = self.directory.ring(&state, channel)? {
+                copier.check_segment(now);
                 copier.drain(&mut self.buffer, now);
                 copier.follow(Some(ring.clone()));
                 session.rings[channel.index()] = Some(ring);
@@ -204,6 +238,7 @@ impl Archiver {
             copier.shelf().note_stop(&state, copier.ring().is_some());
         }
         (session.state, session.changed_at) = (state, now);
+        session.lacks_ring = false;
         self.shared.show(Some(session.view()));
         self.ask_for_sync(true);
         Ok(())
@@ -214,7 +249,13 @@ impl Archiver {
         let Some(session) = &mut self.session else { return Ok(()) };
         if now.duration_since(self.checked_at) >= SEGMENT_CHECK_INTERVAL {
             self.checked_at = now;
-            session.copiers.iter_mut().for_each(|copier| copier.check_segment(now));
+            session.check_segments(now);
+            if !session.has_every_ring() && self.directory.has_publisher() {
+                session.lacks_ring = true;
+                let path = self.directory.path().display();
+                let cure = "if it has been deleted, start the publisher again; else give both one TICKCAST_RING_DIR";
+                self.alarm.raise(now, format_args!("nothing is archived: a ring of {path} is not to be found; {cure}"));
+            }
         }
         session.copiers.iter_mut().filter(|copier| copier.needs_recovery(now)).for_each(|copier| copier.recover(now));
         let is_over = session.state.stopped.is_some() && now.duration_since(session.changed_at) >= RING_AFTERLIFE;
@@ -230,8 +271,11 @@ impl Archiver {
     fn finish(&mut self) -> bool {
         // Late enough for any recovery that is pending.
         let now = Instant::now() + SEGMENT_CHECK_INTERVAL;
-        self.look(now);
-        let Some(session) = &mut self.session else { return self.failed_looks == 0 };
+        let looked = self.follow_state(now).inspect_err(|error| tracing::error!("{error}"));
+        // A disk with no room for the clean stop may still have every frame.
+        let is_in_place =
+            !self.has_lost_directory && (looked.is_ok() || self.session.is_some() && self.directory.state().is_ok());
+        let Some(session) = &mut self.session else { return is_in_place };
         let behind = session.copiers.iter_mut().map(|it| it.drain(&mut self.buffer, now)).filter(|done| !done).count();
         if behind > 0 {
             let path = self.directory.path().display();
@@ -241,7 +285,8 @@ impl Archiver {
         if let Err(error) = session.record_stop(&self.directory) {
             tracing::error!("{error}");
         }
-        behind == 0 && is_synced && self.shared.counters.read().holes == 0
+        let is_kept = is_in_place && !session.lacks_ring && session.has_kept_its_segments();
+        behind == 0 && is_synced && is_kept && self.shared.counters.read().holes == 0
     }
 }
 
@@ -266,11 +311,33 @@ impl Session {
         View { info: self.state.info.clone(), logs: logs.collect(), values: self.values.clone(), follower: None }
     }
 
+    /// After a clean stop the directory may be wiped, which loses nothing that is being archived.
+    fn check_segments(&mut self, now: Instant) {
+        if self.state.stopped.is_none() {
+            self.copiers.iter_mut().for_each(|copier| copier.check_segment(now));
+        }
+    }
+
+    fn has_every_ring(&self) -> bool {
+        let mut rings = Channel::all(self.rings.len()).zip(&self.rings);
+        self.state.stopped.is_some()
+            || rings.all(|(channel, ring)| ring.as_ref().is_some_and(|ring| self.state.names(channel, ring)))
+    }
+
+    fn has_kept_its_segments(&self) -> bool {
+        self.copiers.iter().map(Copier::shelf).zip(&self.deleted).all(|(shelf, before)| {
+            let is_kept = shelf.deleted().is_ok_and(|deleted| deleted.iter().all(|first| before.contains(first)));
+            if !is_kept {
+                tracing::error!("a segment has been deleted from {}", shelf.files.folder.path().display());
+            }
+            is_kept
+        })
+    }
+
     fn record_stop(&mut self, directory: &Directory) -> Result<(), StoreError> {
-        // A ring that someone has removed can never be shown to end as the archive does.
+        // By the rings as they are mapped, since someone may have deleted their files.
         if let Some(ends) = self.copiers.iter().map(Copier::synced_end).collect::<Option<Vec<_>>>()
-            && !self.rings.iter().flatten().any(RingReader::is_removed)
-            && directory.record_clean_stop(&ends)?
+            && directory.clone().with_rings(self.rings.iter().flatten().cloned().collect()).record_clean_stop(&ends)?
         {
             // The segments must now keep their lengths until the next publisher starts.
             self.copiers.iter_mut().for_each(|copier| copier.follow(None));

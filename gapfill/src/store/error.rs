@@ -22,10 +22,16 @@ pub enum StoreError {
     #[error("there is no channel {channel}: the feed has {channels}, numbered from 0")]
     NoChannel { channel: Channel, channels: usize },
     #[error(
-        "channel {channel} has more last values than a snapshot holds (a million, or 96 MiB); start from a number or \
-         a time, or spread the topics over more channels"
+        "channel {channel} has more last values than a snapshot holds for those topics; ask for fewer, start from a \
+         number or a time, or raise the server's --snapshot-values"
     )]
     TooManyTopics { channel: Channel },
+    #[error(
+        "{} has history of {topic} on channel {from}, which this feed's routing would hide by moving it to channel \
+         {to}; leave its prefix where it was, or use a new directory",
+        path.display()
+    )]
+    Rerouted { path: PathBuf, topic: String, from: Channel, to: Channel },
     #[error(
         "the directory's segments are offloaded to {location}, so give that as --object-store; if they have been \
          moved, put their new place in {}",

@@ -8,6 +8,7 @@
 //! | offloader | Copies segments to an object store, if there is one | Every 50 ms |
 //! | watchdog | Reports a disk that hangs, since it hangs the others | Every 500 ms |
 
+mod admission;
 mod archiver;
 mod counters;
 mod cursor;
@@ -20,6 +21,7 @@ mod options;
 mod shared;
 mod syncer;
 mod view;
+mod watch;
 
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
@@ -39,6 +41,7 @@ use shared::Shared;
 use tickcast_ring::{ArchiveGate, Directory, FeedInfo, RingReader};
 pub(crate) use view::ChannelLog;
 pub use view::{Extent, View};
+pub use watch::ArchiveWatch;
 
 /// No lock here guards anything that a panic could leave half changed in a way that serves wrong data.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -100,6 +103,14 @@ impl Store {
         Self { shared: Arc::new(shared), directory: None, ending: Mutex::new(Ending::Over { is_whole: true }) }
     }
 
+    /// Gives a store with no disk another limit than the default of [`ArchiveOptions::snapshot_values`].
+    #[must_use]
+    pub fn with_snapshot_values(self, limit: usize) -> Self {
+        let view = self.view().filter(|_| self.directory.is_none());
+        view.iter().flat_map(|view| &*view.values).for_each(|values| lock(values).set_limit(limit));
+        self
+    }
+
     /// The directory whose archiver it is, if any.
     pub fn directory(&self) -> Option<&Directory> {
         self.directory.as_ref()
@@ -125,6 +136,7 @@ impl Store {
     }
 
     /// [`Store::finish_within`] ten seconds.
+    #[must_use = "it says whether the archive is whole"]
     pub fn finish(&self) -> bool {
         self.finish_within(Self::PATIENCE)
     }
@@ -132,7 +144,9 @@ impl Store {
     /// Archives what is left in the rings, syncs it and lets go of the directory. If the stream has ended and its
     /// publisher has been dropped, it records the clean stop. Views can still be read afterwards.
     ///
-    /// Returns whether the archive is whole: all is synced, and this store left no hole. If not, it has logged why.
+    /// Returns whether the archive is whole: all is synced, this store left no hole, and nothing was deleted under it.
+    /// If not, it has logged why.
+    #[must_use = "it says whether the archive is whole"]
     pub fn finish_within(&self, patience: Duration) -> bool {
         let mut ending = lock(&self.ending);
         let is_whole = match &*ending {
@@ -156,6 +170,6 @@ impl Store {
 
 impl Drop for Store {
     fn drop(&mut self) {
-        self.finish();
+        let _ = self.finish();
     }
 }

@@ -35,7 +35,7 @@ const HURRIED_PATIENCE: Duration = Duration::from_secs(1);
 /// let (offload, mut options) = (Offload::to(objects), ArchiveOptions::default());
 /// (options.object_store, options.retain_bytes) = (Some(offload.clone()), Some(10 << 30));
 /// let store = Store::of_directory(tickcast_ring::Directory::new("state"), options, Default::default())?;
-/// store.finish();
+/// assert!(store.finish(), "the archive is not whole");
 /// assert!(offload.finish(|| false), "some segments are only on this host");
 /// # Ok(()) }
 /// ```
@@ -111,6 +111,7 @@ impl Offload {
                 closed_at: OnceCell::new(),
                 deleted: HashSet::new(),
                 retracted: HashSet::new(),
+                made_private: None,
             }
             .run();
             let mut outcome = lock(&inner.outcome);
@@ -150,6 +151,8 @@ struct Offloader<'a> {
     deleted: HashSet<(Session, Channel, Seq)>,
     /// End marks in the store of which it has been told that the stream went on.
     retracted: HashSet<(Session, Channel, Seq)>,
+    /// The session whose earlier objects have been closed to other users.
+    made_private: Option<Session>,
 }
 
 impl Offloader<'_> {
@@ -219,7 +222,11 @@ impl Offloader<'_> {
         };
         let location = self.inner.store.location();
         let on_progress = &|| _ = self.inner.progress.fetch_add(1, SeqCst);
-        let uploader = Uploader { store: &*self.inner.store, info: &info, shelves: &shelves, on_progress };
+        let is_private = self.directory.is_private();
+        let uploader = Uploader { store: &*self.inner.store, info: &info, shelves: &shelves, is_private, on_progress };
+        if is_private && self.made_private.replace(info.session) != Some(info.session) {
+            uploader.make_private()?;
+        }
         let Some((shelf, first, evict_until)) = surplus.or_else(furthest_behind) else {
             let mut ends = shelves.iter().filter_map(|&shelf| Some((shelf, shelf.outdated_end()?)));
             if let Some((shelf, end)) = ends.find(|(shelf, end)| !self.retracted.contains(&key(shelf, end.next))) {

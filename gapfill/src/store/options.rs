@@ -1,5 +1,6 @@
 //! How much an archive keeps, and how soon it is durable.
 
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use tickcast_ring::Directory;
@@ -27,6 +28,9 @@ pub struct ArchiveOptions {
     /// Where complete segments are copied. Retention then limits only what stays on the disk: it removes no segment
     /// without a verified copy, and what it removes is still served.
     pub object_store: Option<Offload>,
+    /// How many last values, one for each topic and kind, a channel keeps in memory. Past it the oldest expire. It is
+    /// brought within the limits.
+    pub snapshot_values: usize,
 }
 
 impl Default for ArchiveOptions {
@@ -37,6 +41,7 @@ impl Default for ArchiveOptions {
             sync_interval: Duration::from_secs(1),
             segment_bytes: 128 << 20,
             object_store: None,
+            snapshot_values: 8_000_000,
         }
     }
 }
@@ -56,6 +61,8 @@ impl ArchiveOptions {
     pub const MIN_SEGMENT_BYTES: u64 = 64 << 10;
     /// The largest `segment_bytes`.
     pub const MAX_SEGMENT_BYTES: u64 = 4 << 30;
+    /// The limits of `snapshot_values`.
+    pub const SNAPSHOT_VALUES: RangeInclusive<usize> = 100..=100_000_000;
 
     /// Refuses, as opening a store does, a directory whose segments are in another object store than `object_store`.
     #[doc(hidden)]

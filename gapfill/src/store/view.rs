@@ -134,7 +134,20 @@ impl View {
         self.start_follower();
         let mut values = lock(&self.values[channel.index()]);
         values.catch_up(log, || true)?;
-        values.snapshot(log.stream, self.info.history, prefix)
+        let Some(mut selection) = values.select_if_incomplete(prefix) else {
+            return Ok(values.snapshot(log.stream, self.info.history, prefix));
+        };
+        drop(values);
+        selection.recall(log, prefix)?;
+        Ok(selection.snapshot(log.stream, self.info.history, prefix))
+    }
+
+    /// The holes that are known among the numbers on the disk. It does not wait for last values that are in use.
+    pub(crate) fn holes(&self, channel: Channel) -> Vec<Range<Seq>> {
+        let Some(shelf) = &self.logs[channel.index()].shelf else { return Vec::new() };
+        let folded = self.values[channel.index()].try_lock().map(|values| values.holes()).unwrap_or_default();
+        let holes = folded.into_iter().chain(lock(&shelf.new_holes).clone());
+        holes.map(|hole| hole.start.max(shelf.retained_from())..hole.end).filter(|hole| !hole.is_empty()).collect()
     }
 
     pub(super) fn start_follower(self: &Arc<Self>) {

@@ -170,6 +170,17 @@ impl Publisher {
         }
     }
 
+    /// A message of each of these topics, on the first channel.
+    pub(crate) fn publish_topics(&mut self, topics: impl IntoIterator<Item = String>) {
+        let ((_, builder, ring), mut buffer) = (&mut self.rings[0], [0; 128]);
+        for topic in topics {
+            assert!(builder.push(&mut buffer, &Tick::new(&topic, Timestamp(0), Body::Opaque(&[])).unwrap(), 0));
+            let length = builder.seal(&mut buffer, Timestamp(0));
+            until("the gate", || ring.can_append(length + 32, self.gate.held(ZERO)));
+            ring.append(&buffer[..length]);
+        }
+    }
+
     pub(crate) fn end(mut self) {
         self.rings.iter_mut().for_each(|(_, builder, ring)| ring.append(&builder.mark(FrameKind::End, Timestamp(0))));
     }

@@ -27,6 +27,21 @@ fn snapshot(view: &Arc<View>, prefix: &str) -> (Vec<u64>, Vec<(u64, u64)>, u64) 
     (values, holes, snapshot.next_seq().0)
 }
 
+type Holes = Vec<(u64, u64)>;
+
+/// The topics of a snapshot's values, and its holes.
+fn topics(store: &Store, prefix: &str) -> Result<(Vec<String>, Holes), String> {
+    let mut snapshot = store.view().unwrap().snapshot(ZERO, prefix).map_err(|error| error.to_string())?;
+    let (mut topics, mut holes) = (vec![], vec![]);
+    while let Some(piece) = snapshot.next_piece() {
+        match piece {
+            Piece::Frame(frame) => topics.extend(frame.messages(Via::Snapshot).map(|it| it.topic().to_owned())),
+            Piece::Hole(hole) => holes.push((hole.start.0, hole.end.0)),
+        }
+    }
+    Ok((topics, holes))
+}
+
 #[test]
 fn many_rings_worth_is_archived_whole_and_the_clean_stop_lets_numbers_continue() {
     let scratch = Scratch::of(10_000);
@@ -228,4 +243,98 @@ fn rings_alone_give_snapshots_and_name_what_they_missed() {
     assert_eq!(snapshot(&view, "T/4"), (vec![3000], vec![(1, oldest)], 3001));
     assert_eq!(view.locate(ZERO, time_of(ZERO, 5), time_of(ZERO, 2990)).unwrap(), Seq(oldest)..Seq(2991));
     assert_eq!(view.locate(ZERO, time_of(ZERO, 4000), time_of(ZERO, 5000)).unwrap(), Seq(3001)..Seq(3001));
+}
+
+#[test]
+fn a_break_leaves_snapshots_with_retention_and_takes_the_values_that_it_may_have_superseded() {
+    let (scratch, mut options) = (Scratch::new(), small_segments());
+    options.retain_bytes = Some(200 << 10);
+    let (mut publisher, store) = (scratch.publisher(), scratch.store(options.clone()));
+    publisher.publish_topics(["OLD".into()]);
+    drop((store, publisher));
+    scratch.lose_rings();
+    let (mut publisher, store) = (scratch.publisher(), scratch.store(options.clone()));
+    publisher.publish_topics(["QUIET".into()]);
+    assert_eq!(topics(&store, ""), Ok((vec!["OLD".into(), "QUIET".into()], vec![(2, ERA + 1)])));
+    publisher.publish(5000);
+    until("retention", || store.view().unwrap().extent(ZERO).unwrap().available.start > Seq(ERA + 2));
+    publisher.end();
+    let assert_recovered = |store: &Store| {
+        let (values, holes) = topics(store, "").unwrap();
+        assert_eq!((&*values[0], values.len() as u64, holes), ("QUIET", 1 + TOPICS, vec![]));
+    };
+    assert_recovered(&store);
+    drop(store);
+    assert_recovered(&scratch.store(options));
+}
+
+#[test]
+fn past_the_limit_on_values_a_topic_is_found_in_the_archive_and_retention_cures_the_rest() {
+    let (scratch, mut options) = (Scratch::new(), small_segments());
+    (options.retain_bytes, options.snapshot_values) = (Some(200 << 10), 100);
+    let (mut publisher, store) = (scratch.publisher(), scratch.store(options.clone()));
+    let contracts = |numbers: std::ops::Range<u32>| numbers.map(|number| format!("OPT/{number:03}"));
+    publisher.publish_topics(contracts(0..100));
+    assert_eq!(topics(&store, ""), Ok((contracts(0..100).collect(), vec![])));
+    publisher.publish_topics(contracts(100..500));
+    let assert_found = |store: &Store| {
+        assert!(topics(store, "").unwrap_err().contains("--snapshot-values"));
+        assert_eq!(topics(store, "OPT/007"), Ok((contracts(7..8).collect(), vec![])));
+        assert_eq!(topics(store, "OPT/4"), Ok((contracts(400..500).collect(), vec![])));
+    };
+    assert_found(&store);
+    drop(store);
+    let store = scratch.store(options.clone());
+    assert_found(&store);
+
+    publisher.publish(5000);
+    until("retention", || store.view().unwrap().extent(ZERO).unwrap().available.start > Seq(500));
+    drop(store);
+    let (values, holes) = topics(&scratch.store(options), "").unwrap();
+    assert!(holes.is_empty() && values.contains(&"OPT/499".into()) && !values.contains(&"OPT/007".into()));
+}
+
+#[test]
+fn a_checkpoint_remembers_that_values_which_are_still_retained_have_expired() {
+    let (scratch, mut options) = (Scratch::new(), small_segments());
+    (options.retain_bytes, options.snapshot_values) = (Some(200 << 10), 100);
+    let (mut publisher, store) = (scratch.publisher(), scratch.store(options.clone()));
+    publisher.publish(1500);
+    publisher.publish_topics((0..500).map(|number| format!("OPT/{number:03}")));
+    publisher.publish(1300);
+    until("retention", || store.counters().expired_segments > 0);
+    drop(store);
+    assert!(scratch.channel_folder().join("checkpoint").exists());
+    assert_eq!(topics(&scratch.store(options), "OPT/007"), Ok((vec!["OPT/007".into()], vec![])));
+}
+
+#[test]
+fn a_deleted_ring_that_is_mapped_is_archived_to_a_clean_stop() {
+    let scratch = Scratch::new();
+    let (mut publisher, store) = (scratch.publisher(), scratch.store(small_segments()));
+    scratch.lose_rings();
+    publisher.publish(3000);
+    publisher.end();
+    assert!(store.finish());
+    assert_eq!(scratch.publisher().log.recovery(), Recovery::Resumed);
+    assert_eq!(read_all(&scratch.store(small_segments()).view().unwrap()), [vec![(1, 3001)], vec![]]);
+}
+
+#[test]
+fn an_archive_is_not_whole_once_any_part_of_it_has_been_deleted_under_its_store() {
+    for part in ["directory", "archive", "state", "first segment"] {
+        let scratch = Scratch::new();
+        let (mut publisher, store) = (scratch.publisher(), scratch.store(small_segments()));
+        publisher.publish(3000);
+        await_archived(&store, 3001);
+        let path = match part {
+            "directory" => scratch.path().into(),
+            "first segment" => scratch.files("segment").remove(0).1,
+            name => scratch.path().join(name),
+        };
+        scratch.lose_rings();
+        until("the removal", || fs::remove_dir_all(&path).or_else(|_| fs::remove_file(&path)).is_ok());
+        publisher.end();
+        assert!(!store.finish(), "{part}");
+    }
 }

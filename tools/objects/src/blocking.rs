@@ -4,6 +4,7 @@
 use std::error::Error;
 use std::io::{self, Read};
 use std::ops::Range;
+use std::path::PathBuf;
 use std::pin::pin;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -11,6 +12,7 @@ use std::time::Duration;
 use object_store::path::Path;
 use object_store::{MultipartUpload, ObjectStoreExt};
 use tickcast_gapfill::ObjectStore;
+use tickcast_ring::disk;
 use tokio::runtime::{Builder, Runtime};
 use tokio::task::JoinSet;
 
@@ -24,6 +26,8 @@ const MAX_ERROR_CHARACTERS: usize = 300;
 pub(crate) struct Backend {
     pub(crate) location: String,
     pub(crate) prefix: Path,
+    /// If it is a directory.
+    pub(crate) folder: Option<PathBuf>,
     /// The same store twice: a read that is silent for seconds has failed, while an upload has not.
     pub(crate) reader: Arc<dyn object_store::ObjectStore>,
     pub(crate) writer: Arc<dyn object_store::ObjectStore>,
@@ -128,6 +132,19 @@ impl ObjectStore for Blocking {
         self.write_parts(&mut *upload, part, content).inspect_err(|_| {
             let _ = self.runtime.block_on(async { tokio::time::timeout(ABORT_PATIENCE, upload.abort()).await });
         })
+    }
+
+    /// A bucket that is not there fails every call, and a folder that is not there may only be away.
+    fn mount(&self) -> Option<String> {
+        let Some(folder) = &self.backend.folder else { return Some(String::new()) };
+        disk::mount_point(folder).filter(|_| folder.is_dir()).map(|path| path.display().to_string())
+    }
+
+    fn make_private(&self, name: &str) -> io::Result<()> {
+        let Some(folder) = &self.backend.folder else { return Ok(()) };
+        let path = folder.join(name);
+        path.ancestors().take_while(|path| path != folder).try_for_each(disk::close)?;
+        disk::close_all(&path)
     }
 }
 

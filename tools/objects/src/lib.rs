@@ -61,6 +61,7 @@ fn directory(location: &str) -> Result<Backend, String> {
     Ok(Backend {
         location: path.display().to_string(),
         prefix,
+        folder: Some(path),
         reader: files.clone(),
         writer: files,
         read_time: DIRECTORY_READ_TIME,

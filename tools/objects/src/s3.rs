@@ -53,6 +53,7 @@ pub(crate) fn backend(place: &str, variables: &Variables) -> Result<Backend, Str
     Ok(Backend {
         location: format!("s3://{bucket}/{prefix}").trim_end_matches('/').into(),
         prefix,
+        folder: None,
         reader: build(client.clone().with_read_timeout(READ_SILENCE))?,
         writer: build(client)?,
         read_time: REQUEST_TIME,

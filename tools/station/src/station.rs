@@ -4,7 +4,7 @@ use std::net::{SocketAddr, TcpListener};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tickcast_gapfill::{Demand, Server, ServerError, ServerMonitor, Service, Store};
+use tickcast_gapfill::{ArchiveWatch, Demand, Server, ServerError, ServerMonitor, Service, Store};
 use tickcast_publisher::{Mandate, Publisher};
 use tickcast_ring::host::{self, monotonic_ns};
 use tickcast_ring::{ArchiveGate, Directory};
@@ -33,7 +33,8 @@ const ALERT_FOR_NS: u64 = 100_000_000;
 const ALERT_REPAIRS_WAIT_AT_MOST_NS: u64 = 15_000;
 
 enum Gapfill {
-    Elsewhere,
+    /// With a directory, it must be able to find the rings.
+    Elsewhere(Option<ArchiveWatch>),
     OnThread(Service),
     /// With two CPUs, one for each end of the feed, a thread of its own would wait for the scheduler.
     InIdleLoop(Box<Server>),
@@ -73,6 +74,7 @@ impl Station {
         let address = options.gapfill.then(|| free_address(&feed)).transpose()?;
         directory.as_ref().filter(|_| options.gapfill).map(Directory::lock_archiver).transpose()?;
         directory.as_ref().filter(|_| options.gapfill).map(|it| options.archive.check(it)).transpose()?;
+        directory.as_ref().map(|it| options.archive.admit(it, &feed)).transpose()?;
 
         let gate = ArchiveGate::default();
         let mut builder = Publisher::builder(feed).echo(options.echo).udp_offload(options.udp_offload);
@@ -89,7 +91,10 @@ impl Station {
         let publisher = builder.open()?;
 
         let gapfill = match address {
-            None => Gapfill::Elsewhere,
+            None => {
+                let watch = |directory| ArchiveWatch::start(directory, publisher.info().session, publisher.rings());
+                Gapfill::Elsewhere(directory.map(watch).transpose()?)
+            }
             Some(address) => {
                 let store = match directory {
                     Some(directory) => {
@@ -98,7 +103,7 @@ impl Station {
                     None if options.core.is_none() => Store::of_rings(publisher.info().clone(), publisher.rings()),
                     None => Store::of_rings_lazily(publisher.info().clone(), publisher.rings()),
                 };
-                let server = bind(address, store, tls, options)?;
+                let server = bind(address, store.with_snapshot_values(options.archive.snapshot_values), tls, options)?;
                 if options.core.is_some() {
                     Gapfill::InIdleLoop(server.into())
                 } else {
@@ -236,7 +241,7 @@ impl Station {
     /// Where its gap-fill listens, if it has one.
     pub fn gapfill_address(&self) -> Option<SocketAddr> {
         match &self.gapfill {
-            Gapfill::Elsewhere => None,
+            Gapfill::Elsewhere(_) => None,
             Gapfill::OnThread(service) => Some(service.local_addr()),
             Gapfill::InIdleLoop(server) => Some(server.local_addr()),
         }
@@ -245,7 +250,7 @@ impl Station {
     /// A handle by which other threads can watch its gap-fill, if it has one.
     pub fn gapfill_monitor(&self) -> Option<ServerMonitor> {
         match &self.gapfill {
-            Gapfill::Elsewhere => None,
+            Gapfill::Elsewhere(_) => None,
             Gapfill::OnThread(service) => Some(service.monitor()),
             Gapfill::InIdleLoop(server) => Some(server.monitor()),
         }
@@ -253,7 +258,7 @@ impl Station {
 
     fn demand(&mut self) -> Option<Demand> {
         match &mut self.gapfill {
-            Gapfill::Elsewhere => None,
+            Gapfill::Elsewhere(_) => None,
             Gapfill::OnThread(service) => Some(service.demand(&self.waiting.to_prompt)),
             Gapfill::InIdleLoop(server) => Some(server.demand(&self.waiting.to_prompt)),
         }
@@ -300,7 +305,9 @@ impl Station {
     pub fn close(self) -> Result<(), Error> {
         drop(self.publisher);
         match self.gapfill {
-            Gapfill::Elsewhere => Ok(()),
+            Gapfill::Elsewhere(watch) => {
+                watch.is_none_or(ArchiveWatch::finish).then_some(()).ok_or(ServerError::NotWhole.into())
+            }
             Gapfill::OnThread(service) => Ok(service.finish()?),
             Gapfill::InIdleLoop(server) => Ok(server.finish()?),
         }

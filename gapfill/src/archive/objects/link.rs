@@ -9,10 +9,13 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::{Instant, SystemTime};
 
-use tickcast_wire::Session;
+use tickcast_ring::FeedInfo;
+use tickcast_wire::Channel;
 
 use super::ObjectStore;
+use super::layout::{Label, SEGMENT, channel_folder};
 use crate::archive::disk::File;
+use crate::archive::record::{Files, Stream};
 use crate::store::{Alarm, lock};
 
 /// A seek fetches the least, and each fetch that follows on fetches four times more.
@@ -62,14 +65,21 @@ impl Link {
     }
 
     /// `None` if the store is in working order and lacks the object.
-    pub(super) fn open(self: &Arc<Self>, session: Session, name: String) -> io::Result<Option<Box<dyn File>>> {
+    pub(super) fn open(self: &Arc<Self>, files: &Files, name: String) -> io::Result<Option<Box<dyn File>>> {
         let length = self.ask(|store| match store.length(&name)? {
-            // A bucket that is gone and a folder that is not mounted say the same of every object.
-            None if store.list(&session.to_string())?.is_empty() => Err(lacks_session(session)),
+            None => check_in_place(store, files).map(|()| None),
             length => Ok(length),
         })?;
         let object = |length| Object { link: self.clone(), name, length, fetched: RefCell::default() };
         Ok(length.map(object).map(|object| Box::new(object) as _))
+    }
+
+    /// The latest era of which the store has a segment.
+    pub(crate) fn latest_era(&self, info: &FeedInfo) -> io::Result<u64> {
+        Channel::all(info.multicast.len()).try_fold(0, |era, channel| {
+            let names = self.ask(|store| store.list(&channel_folder(Stream { session: info.session, channel })))?;
+            Ok(names.iter().filter_map(|name| Label::parse(name, SEGMENT)).map(|it| it.next.era()).fold(era, u64::max))
+        })
     }
 
     pub(super) fn report(&self, name: &str, state: &str) {
@@ -85,11 +95,16 @@ pub(crate) fn no_opener(location: &str) -> io::Error {
     ))
 }
 
-pub(super) fn lacks_session(session: Session) -> io::Error {
-    io::Error::other(format!(
+/// Tells a store whose objects have expired from a folder that is not mounted, which lacks them too.
+pub(super) fn check_in_place(store: &dyn ObjectStore, files: &Files) -> io::Result<()> {
+    let session = files.stream.session;
+    if !store.list(&session.to_string())?.is_empty() || !files.remote.is_all && store.mount() == Some(files.mount()) {
+        return Ok(());
+    }
+    Err(io::Error::other(format!(
         "the store has nothing of session {session}, though segments were offloaded to it; is it mounted? If they are \
          gone for good, remove the archive's *.offloaded files and start again"
-    ))
+    )))
 }
 
 struct Object {

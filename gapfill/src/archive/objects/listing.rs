@@ -84,7 +84,7 @@ fn description(link: &Arc<Link>, session: Session) -> Result<Description, StoreE
     let (files, mut found) = (files(link, Stream { session, channel: Channel(0) }), Vec::new());
     for name in list(link, &session.to_string())?.iter().filter(|name| name.ends_with(&format!(".{FEED}"))) {
         let (object, path) = (format!("{session}/{name}"), link.path(&format!("{session}/{name}")));
-        let file = link.open(session, object).map_err(|cause| StoreError::Io { action: "read", path, cause })?;
+        let file = link.open(&files, object).map_err(|cause| StoreError::Io { action: "read", path, cause })?;
         let body = file.map(|file| files.body_of(Name::Feed, &*file)).transpose()?.flatten();
         found.extend(body.and_then(|body| Description::decode(session, &String::from_utf8_lossy(&body))));
     }

@@ -41,4 +41,15 @@ pub trait ObjectStore: Send + Sync {
 
     /// Stores all of `content` durably, or else leaves the name as it was: also if reading `content` fails.
     fn write(&self, name: &str, content: &mut dyn Read) -> io::Result<()>;
+
+    /// What answers for the location now, such as a mount point; empty if nothing else could. A store that has lost all
+    /// its objects is believed only if this is what it was when they were written. With `None`, it never is.
+    fn mount(&self) -> Option<String> {
+        None
+    }
+
+    /// Closes an object or a folder, and the folders that lead to it, to this host's other users.
+    fn make_private(&self, _name: &str) -> io::Result<()> {
+        Ok(())
+    }
 }

@@ -20,6 +20,9 @@ use crate::archive::disk::{Access, File};
 use crate::archive::record::{Files, Name};
 use crate::store::lock;
 
+/// The file that holds [`ObjectStore::mount`](super::ObjectStore::mount), as it was at the last receipt.
+const MOUNT: &str = "store-mount";
+
 #[derive(Default)]
 pub(crate) struct Remote {
     pub(super) link: Option<Arc<Link>>,
@@ -66,7 +69,7 @@ impl Remote {
 
 impl Files {
     /// Reads the receipts again, since another process may be offloading.
-    pub(in crate::archive) fn receipts(&self) -> Result<BTreeMap<Seq, Label>, StoreError> {
+    pub(crate) fn receipts(&self) -> Result<BTreeMap<Seq, Label>, StoreError> {
         let names = self.folder.list().map_err(self.folder_failed("list"))?;
         let labels = names.iter().filter_map(|name| Label::parse(name, RECEIPT));
         let found: BTreeMap<_, _> = labels.map(|label| (label.first, label)).collect();
@@ -74,7 +77,15 @@ impl Files {
         Ok(found)
     }
 
-    pub(super) fn store_receipt(&self, label: Label) -> Result<(), StoreError> {
+    pub(super) fn mount(&self) -> String {
+        fs::read_to_string(self.folder.path().join(MOUNT)).unwrap_or_default()
+    }
+
+    pub(super) fn store_receipt(&self, label: Label, mount: Option<&str>) -> Result<(), StoreError> {
+        if let Some(mount) = mount.filter(|mount| *mount != self.mount()) {
+            // Without it a store that is empty is not believed, which errs on the safe side.
+            let _ = self.folder.open(MOUNT, Access::Create).and_then(|file| file.write(0, mount.as_bytes()));
+        }
         // That of a shorter content, from before the segment grew.
         let outdated = self.remote.label(label.first).filter(|known| *known != label);
         let store = || {
@@ -151,7 +162,7 @@ impl Files {
         };
         let object = label.object(self.stream, extension);
         let failed = |cause| StoreError::Io { action: "read", path: link.path(&object), cause };
-        let file = link.open(self.stream.session, object.clone()).map_err(failed)?;
+        let file = link.open(self, object.clone()).map_err(failed)?;
         match file.as_ref().filter(|_| extension == SEGMENT).map(|file| file.length()) {
             None if extension == SEGMENT => link.report(&object, "missing"),
             Some(Ok(length)) if length < label.summary.bytes => link.report(&object, "cut short"),

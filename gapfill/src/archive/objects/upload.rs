@@ -6,13 +6,13 @@ use std::io::{self, ErrorKind, Read};
 use std::path::PathBuf;
 use std::{fs, iter};
 
-use tickcast_ring::{Directory, FeedInfo, host};
+use tickcast_ring::{Directory, FeedInfo, disk};
 use tickcast_wire::Seq;
 use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 
 use super::ObjectStore;
 use super::layout::{CONTINUED, Description, FEED, INDEX, Label, RECEIPT, SEGMENT};
-use super::link::{MOST_FETCH_BYTES, lacks_session, read_exactly};
+use super::link::{MOST_FETCH_BYTES, check_in_place, read_exactly};
 use crate::StoreError;
 use crate::archive::Shelf;
 use crate::archive::disk::{Access, File};
@@ -46,7 +46,7 @@ impl Shelf {
         let name = Name::Segment(copied.label.first);
         let length = self.files.open(name, Access::Read)?.map(|file| file.length()).transpose();
         let is_same = length.map_err(self.files.failed("read", name))? == Some(copied.length);
-        is_same.then(|| self.files.store_receipt(copied.label)).transpose().map(|_| is_same)
+        is_same.then(|| self.files.store_receipt(copied.label, copied.mount.as_deref())).transpose().map(|_| is_same)
     }
 
     /// Removes the oldest local segment, whose copy has just been accepted. Its index stays.
@@ -61,6 +61,7 @@ pub(crate) struct Uploader<'a> {
     pub(crate) store: &'a dyn ObjectStore,
     pub(crate) info: &'a FeedInfo,
     pub(crate) shelves: &'a [&'a Shelf],
+    pub(crate) is_private: bool,
     /// Called whenever the store has taken or given something.
     pub(crate) on_progress: &'a dyn Fn(),
 }
@@ -79,6 +80,7 @@ pub(crate) struct Copied {
     label: Label,
     /// The local file's, beforehand.
     length: u64,
+    mount: Option<String>,
     pub(crate) is_new: bool,
 }
 
@@ -98,7 +100,7 @@ impl Uploader<'_> {
         if let Some(known) = files.remote.label(first).filter(|known| known.summary.bytes == index.bytes)
             && self.on(&known.object(files.stream, SEGMENT), |object| self.has(object, known.hash))?
         {
-            return Ok(Secured::Copied(Copied { label: known, length, is_new: false }));
+            return Ok(Secured::Copied(Copied { label: known, length, mount: self.store.mount(), is_new: false }));
         }
         self.describe()?;
         let content = |expected| Content {
@@ -118,7 +120,12 @@ impl Uploader<'_> {
         // Second, so that an index alone shows that a segment is missing.
         let index = files.encode(Name::Index(first), &index.encode());
         self.put(&label.object(files.stream, INDEX), xxh3_128(&index), &mut &index[..])?;
-        Ok(Secured::Copied(Copied { label, length, is_new: true }))
+        Ok(Secured::Copied(Copied { label, length, mount: self.store.mount(), is_new: true }))
+    }
+
+    /// Closes what the session has in the store already.
+    pub(crate) fn make_private(&self) -> Result<(), StoreError> {
+        self.on(&self.info.session.to_string(), |folder| self.store.make_private(folder))
     }
 
     /// Keeps a reader of the store from taking an earlier run's end for the end of the stream.
@@ -131,11 +138,8 @@ impl Uploader<'_> {
     fn describe(&self) -> Result<(), StoreError> {
         let session = self.info.session;
         // Copies made under a mount point would be hidden once it was mounted again.
-        if self.shelves.iter().any(|shelf| !lock(&shelf.files.remote.labels).is_empty()) {
-            self.on(&session.to_string(), |folder| match self.store.list(folder)?.is_empty() {
-                true => Err(lacks_session(session)),
-                false => Ok(()),
-            })?;
+        if let Some(shelf) = self.shelves.iter().find(|shelf| !lock(&shelf.files.remote.labels).is_empty()) {
+            self.on(&session.to_string(), |_| check_in_place(self.store, &shelf.files))?;
         }
         let earliest = self.shelves.iter().map(|shelf| shelf.status().earliest).collect();
         let text = Description { info: self.info.clone(), earliest }.encode();
@@ -150,6 +154,9 @@ impl Uploader<'_> {
 
     fn write(&self, object: &str, hash: u128, content: &mut dyn Read) -> io::Result<()> {
         self.store.write(object, content)?;
+        if self.is_private {
+            self.store.make_private(object)?;
+        }
         if self.has(object, hash)? { Ok(()) } else { Err(io::Error::other("it reads back with other content")) }
     }
 
@@ -215,7 +222,7 @@ pub(crate) fn record_location(directory: &Directory, location: &str) -> Result<(
     let path = location_path(directory);
     let draft = path.with_extension("draft");
     let replace = || {
-        host::replace_file(&path, &draft, &format!("{location}\n"))?;
+        disk::replace(&path, &draft, |_| Ok(format!("{location}\n")))?;
         fs::File::open(directory.path())?.sync_all()
     };
     replace().map_err(|cause| StoreError::Io { action: "write", path: path.clone(), cause })

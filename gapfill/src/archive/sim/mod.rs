@@ -168,11 +168,15 @@ impl World {
         let (located, time) = (locate(&log, from, to).unwrap(), |seq: &Seq| self.market.said[seq].time);
         let mut matching = present.range(available.clone()).filter(|seq| (from..=to).contains(&time(seq)));
         assert!(matching.all(|seq| located.contains(seq)));
-        assert_eq!(present.range(located.start..).next(), present.range(available).find(|seq| time(seq) >= from));
+        let (start, first_match) =
+            (present.range(located.start..).next(), present.range(available).find(|seq| time(seq) >= from));
+        // A segment that expired on a full disk just before a crash looks deleted, and its times may promise a match.
+        let is_promised = process.copier.shelf().deleted().unwrap().contains(&located.start);
+        assert!(start == first_match || is_promised && start < first_match);
 
         let mut values = lock(&process.values);
         values.catch_up(&log, || true).unwrap();
-        let (mut snapshot, mut given, mut holes) = (values.snapshot(STREAM, false, "T/1").unwrap(), vec![], vec![]);
+        let (mut snapshot, mut given, mut holes) = (values.snapshot(STREAM, false, "T/1"), vec![], vec![]);
         while let Some(piece) = snapshot.next_piece() {
             match piece {
                 Piece::Frame(frame) => given.extend(frame.messages(Via::Snapshot).map(|it| self.market.vouch_for(&it))),
@@ -180,8 +184,11 @@ impl World {
             }
         }
         let last: BTreeMap<_, _> = self.market.said.iter().map(|(seq, said)| (&said.key, seq)).collect();
-        for (_, seq) in last.into_iter().filter(|(key, _)| key.0.starts_with("T/1")) {
-            assert!(given.contains(seq) || holes.iter().any(|hole| hole.contains(seq)), "{seq} is missing in silence");
+        for (key, seq) in last.into_iter().filter(|(key, _)| key.0.starts_with("T/1")) {
+            let is_named = given.contains(seq) || holes.iter().any(|hole| hole.contains(seq));
+            assert!(is_named || *seq < self.expired, "{seq} is missing in silence");
+            let is_outdated = given.iter().any(|old| old < seq && self.market.said[old].key == *key);
+            assert!(is_named || !is_outdated, "an earlier value than {seq} is given as the last");
         }
         assert!(given.is_sorted() && snapshot.next_seq() == log.extent().available.end);
     }
@@ -230,7 +237,7 @@ fn last_values_outlive_retention_and_a_restart() {
     let (log, mut values) =
         (ChannelLog { stream: STREAM, ring: None, shelf: world.shelf(true).ok() }, LastValues::default());
     values.catch_up(&log, || true).unwrap();
-    let (mut snapshot, mut given) = (values.snapshot(STREAM, false, "").unwrap(), BTreeSet::new());
+    let (mut snapshot, mut given) = (values.snapshot(STREAM, false, ""), BTreeSet::new());
     while let Some(Piece::Frame(frame)) = snapshot.next_piece() {
         given.extend(frame.messages(Via::Snapshot).map(|message| world.market.vouch_for(&message)));
     }

@@ -55,6 +55,7 @@ impl Args {
         let (tls, limits) = (Tls::load(&feed)?, self.limits.limits());
         let address = self.address(feed.clone())?;
         let etcd = self.etcd.client(&feed)?;
+        Directory::new(&self.dir).protect(&feed)?;
         let bind = move |store| {
             let mut server = Server::bind_with(address, store, tls.clone(), limits)?;
             etcd.iter().try_for_each(|etcd| etcd.keep_groups_of(&mut server))?;

@@ -30,6 +30,14 @@ pub(crate) struct ArchiveArgs {
     /// --retain-age then limit only what stays in --dir, and nothing is lost
     #[arg(long, value_name = "LOCATION", value_parser = offload, requires = "dir")]
     object_store: Option<Offload>,
+    /// How many last values, one for each topic and kind, a channel keeps in memory for snapshots [default: 8000000]
+    #[arg(long, value_name = "N", value_parser = snapshot_values)]
+    snapshot_values: Option<usize>,
+}
+
+fn snapshot_values(text: &str) -> Result<usize, &'static str> {
+    let count = text.replace('_', "").parse().ok();
+    count.filter(|count| ArchiveOptions::SNAPSHOT_VALUES.contains(count)).ok_or("give a number from 100 to 100000000")
 }
 
 fn offload(location: &str) -> std::io::Result<Offload> {
@@ -58,6 +66,7 @@ impl ArchiveArgs {
         (options.retain_bytes, options.retain_age) = (self.retain_size, self.retain_age);
         options.sync_interval = self.sync_interval.unwrap_or(options.sync_interval);
         options.segment_bytes = self.segment_size.unwrap_or(options.segment_bytes);
+        options.snapshot_values = self.snapshot_values.unwrap_or(options.snapshot_values);
         options.object_store =
             self.object_store.as_ref().map(|offload| OFFLOAD.get_or_init(|| offload.clone()).clone());
         options

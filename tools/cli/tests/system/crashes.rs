@@ -179,8 +179,8 @@ fn a_run_that_was_lost_whole_takes_back_the_end_before_it() {
         publisher("--dir state --no-gapfill").kill();
         fs::read_dir("/dev/shm").unwrap().for_each(|ring| fs::remove_file(ring.unwrap().path()).unwrap());
         let _server = gapfill();
-        for (place, status) in [("state", 3), (GAPFILL, 0)] {
-            let mut replay = run(&format!("replay {place}"), status);
+        for place in ["state", GAPFILL] {
+            let mut replay = run(&format!("replay {place}"), 3);
             assert_eq!((messages(replay.lines()).count(), count(replay.lines(), "end")), (10, 0));
         }
         let mut subscriber = reader("");

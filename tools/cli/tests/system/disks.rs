@@ -96,3 +96,35 @@ fn a_failing_sync_is_reported_and_acknowledges_nothing() {
 fn a_stalled_sync_is_reported_and_holds_up_no_reader() {
     isolated(|| with_bad_syncs("delay_enter=15s", "stalled"));
 }
+
+#[test]
+fn retention_starts_on_a_full_disk_and_makes_room() {
+    isolated(|| {
+        // With one segment, and with several but no reserve, as in a directory of version 1.
+        for (segment_size, has_reserve) in [("128MiB", true), ("64KiB", false)] {
+            mount_tmpfs("disk", "1m");
+            let first =
+                format!("publish - --dir disk/state --ring-size 4MiB --linger 0s --segment-size {segment_size}");
+            let mut first = Process::start(&first);
+            first.publish(1..=6000);
+            first.close_input();
+            first.await_exit(0);
+            if !has_reserve {
+                fs::remove_file("disk/state/state.reserve").unwrap();
+            }
+            assert!(fs::write("disk/ballast", vec![0; 1 << 20]).is_err());
+
+            let mut second = publisher("--dir disk/state --retain-size 128KiB");
+            second.publish(6001..=7000);
+            second.close_input();
+            eventually("it is archived", || {
+                let mut replay = Process::start("replay disk/state");
+                replay.await_status();
+                let has_room = fs::write("disk/probe", [0; 8192]).is_ok();
+                has_room && count(replay.lines(), "end") == 1 && messages(replay.lines()).any(|it| it.event() == 7000)
+            });
+            second.stop(0);
+            assert_exact(run("replay disk/state --from 6001", 0).lines(), 6001..=7000);
+        }
+    });
+}

@@ -144,7 +144,7 @@ fn a_mirror_sets_aside_what_its_origin_lost_and_then_a_whole_session() {
 }
 
 #[test]
-fn with_no_server_a_mirror_logs_what_it_hears_and_names_its_holes_once_the_publisher_is_gone() {
+fn with_no_server_a_mirror_logs_what_it_hears_and_names_its_holes_until_a_server_can_fill_them() {
     isolated(|| {
         let (mut copy, mut origin) = (mirror(), publisher("--dir state --no-gapfill"));
         origin.publish(1..=100);
@@ -165,6 +165,15 @@ fn with_no_server_a_mirror_logs_what_it_hears_and_names_its_holes_once_the_publi
         assert_eq!(lost.number("first"), 101);
         assert!(messages(lines).map(|line| line.event()).eq((1..=100).chain(lost.number("last") + 1..=300)));
         assert!(lost.number("last") <= 200);
+
+        let mut server = gapfill();
+        copy.await_log("filled 101 to");
+        server.stop(0);
+        assert_exact(reader(&format!("--gapfill {MIRROR}")).await_exit(0), 1..=300);
+        run(&format!("subscribe --from snapshot --until-end --gapfill {MIRROR}"), 0);
+        copy.stop(0);
+        assert_eq!(replayed("copy", 0), replayed("state", 0));
+        run("verify copy", 0);
     });
 }
 
@@ -184,5 +193,61 @@ fn a_mirror_serves_the_routing_that_its_feed_has_now() {
             copy.stop(0);
             origin.stop(0);
         }
+    });
+}
+
+/// A publisher that has ended its stream, all of which the mirror has.
+fn mirrored_run(options: &str, events: std::ops::RangeInclusive<u64>) -> Process {
+    let mut origin = publisher(options);
+    origin.publish(events.clone());
+    origin.close_input();
+    await_copy(*events.end());
+    origin
+}
+
+#[test]
+fn a_mirror_that_is_ahead_of_a_rolled_back_publisher_says_so_and_keeps_one_content_for_each_number() {
+    // Whether the mirror runs meanwhile, and how far the publisher gets before it is back.
+    isolated(|| {
+        for (is_running, last) in [(true, 1150), (false, 1050), (false, 1150)] {
+            let mut copy = mirror();
+            mirrored_run("--dir state", 1..=100).stop(0);
+            // A second link keeps the very file, as the snapshot of a whole disk does.
+            tool("cp -a state backup");
+            tool("ln -f state/state backup/state");
+            mirrored_run("--dir state", 101..=200).stop(0);
+            fs::remove_dir_all("state").and_then(|()| fs::rename("backup", "state")).unwrap();
+            if !is_running {
+                copy.stop(0);
+            }
+            let mut origin = publisher("--dir state");
+            origin.assert_said(&["from number 101 "]);
+            origin.publish(1001..=last);
+            origin.close_input();
+            if !is_running {
+                origin.await_log("published");
+                copy = mirror();
+            }
+            copy.await_log("ahead of its publisher");
+            copy.assert_said(&["from number 101 on"]);
+            await_copy(last);
+            origin.stop(0);
+            assert_exact(run(&format!("replay {MIRROR}"), 0).lines(), (1..=100).chain(1001..=last));
+            let aside = fs::read_dir("copy/set-aside").unwrap().next().unwrap().unwrap().path();
+            assert_exact(run(&format!("replay {} --to 200", aside.display()), 0).lines(), 101..=200);
+            drop(copy);
+            ["copy", "state"].into_iter().for_each(|path| fs::remove_dir_all(path).unwrap());
+        }
+    });
+}
+
+#[test]
+fn a_mirror_returns_to_a_session_that_it_left() {
+    isolated(|| {
+        let _copy = mirror();
+        mirrored_run("--dir state", 1..=100).stop(0);
+        mirrored_run("", 501..=505).stop(0);
+        mirrored_run("--dir state", 101..=200).stop(0);
+        assert_exact(run(&format!("replay {MIRROR}"), 0).lines(), 1..=200);
     });
 }
