@@ -59,8 +59,7 @@ pub fn parse_time(text: &str) -> Result<Timestamp, OptionError> {
     parse_span(text).map(|span| *span.start())
 }
 
-/// As [`parse_time`], for the inclusive end of a range: a date is its whole day, and a time with no seconds its whole
-/// minute.
+/// As [`parse_time`], for the inclusive end of a range: a date is its whole day.
 ///
 /// ```
 /// use tickcast_formats::{parse_end_time, parse_time};
@@ -78,11 +77,7 @@ fn parse_span(text: &str) -> Result<RangeInclusive<Timestamp>, OptionError> {
         let day = written.day.filter(|_| !text.iter().all(u8::is_ascii_digit)).ok_or(TimeError::Syntax)?;
         let local_ns = day * DAY_NS + written.since_midnight_ns.unwrap_or(0);
         let first_ns = if written.zone.is_empty() { local_ns } else { in_written_zone(local_ns, written.zone)? };
-        let length_ns = match written.since_midnight_ns {
-            None => DAY_NS,
-            Some(_) if written.lacks_seconds => 60 * SECOND_NS,
-            Some(_) => 1,
-        };
+        let length_ns = if written.since_midnight_ns.is_none() { DAY_NS } else { 1 };
         Ok(timestamp(first_ns)?..=timestamp(first_ns + length_ns - 1)?)
     };
     read(text.trim().as_bytes()).map_err(|error: TimeError| {

@@ -48,8 +48,6 @@ pub(super) struct Written<'a> {
     /// Days since 1970.
     pub(super) day: Option<i64>,
     pub(super) since_midnight_ns: Option<i64>,
-    /// The time of day stops at its minute.
-    pub(super) lacks_seconds: bool,
     /// Whatever follows the time of day.
     pub(super) zone: &'a [u8],
 }
@@ -191,10 +189,9 @@ impl<'a> Scanner<'a> {
         Ok(day)
     }
 
-    fn time_of_day(&mut self, lacks_seconds: &mut bool) -> Result<i64, TimeError> {
+    fn time_of_day(&mut self) -> Result<i64, TimeError> {
         let first = self.digits();
         if self.one_of(b":").is_none() {
-            *lacks_seconds = first.len() == 4;
             return match first.len() {
                 4 => clock_ns(value(&first[..2]), value(&first[2..]), 0, 0),
                 6 if self.one_of(b".,").is_some() => Ok(clock_digits_ns(first)? + fraction_ns(self.digits())?),
@@ -204,8 +201,7 @@ impl<'a> Scanner<'a> {
         }
         let (mut hour, minute) = (Scanner(first).small_number()?, self.small_number()?);
         let (mut second, mut fraction) = (0, 0);
-        *lacks_seconds = self.one_of(b":").is_none();
-        if !*lacks_seconds {
+        if self.one_of(b":").is_some() {
             second = self.small_number()?;
             if self.one_of(b".,:").is_some() {
                 fraction = fraction_ns(self.digits())?;
@@ -244,7 +240,7 @@ pub(super) fn parse<'a>(text: &'a [u8], order: &mut Option<DateOrder>) -> Result
             return Err(TimeError::Syntax);
         }
     }
-    written.since_midnight_ns = Some(scanner.time_of_day(&mut written.lacks_seconds)?);
+    written.since_midnight_ns = Some(scanner.time_of_day()?);
     written.zone = scanner.0.trim_ascii();
     Ok(written)
 }

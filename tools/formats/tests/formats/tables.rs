@@ -188,12 +188,12 @@ fn a_typed_time_is_never_bare_digits() {
 }
 
 #[test]
-fn the_end_of_a_range_takes_in_the_whole_day_or_minute_that_it_names() {
+fn the_end_of_a_range_takes_in_the_whole_day_that_it_names() {
     for (written, meant) in [
         ("2026-07-14", "2026-07-14T23:59:59.999999999Z"),
         ("14 July 2026", "2026-07-14T23:59:59.999999999Z"),
-        ("2026-07-14 4:00 pm America/New_York", "2026-07-14T20:00:59.999999999Z"),
-        ("20260714T1600Z", "2026-07-14T16:00:59.999999999Z"),
+        ("2026-07-14 4:00 pm America/New_York", "2026-07-14T20:00:00.000000000Z"),
+        ("20260714T1600Z", "2026-07-14T16:00:00.000000000Z"),
         ("2026-07-14T00:00:00+02:00", "2026-07-13T22:00:00.000000000Z"),
     ] {
         assert_eq!(parse_end_time(written).unwrap().to_string(), meant);
