@@ -13,7 +13,7 @@ use tickcast_formats::{Format, Output};
 use tickcast_subscriber::Stats;
 use tickcast_wire::{Body, Digest, Event, Pattern};
 
-use crate::exit::{Outcome, Usage, is_closed_output};
+use crate::exit::{Outcome, Usage, cut_short, is_closed_output};
 use crate::log::say;
 use crate::metrics::MetricsArgs;
 use crate::options::output::OutputArgs;
@@ -26,7 +26,7 @@ use member::MemberOutput;
 /// The longest wait before signals and commits are looked at.
 const PATIENCE: Duration = Duration::from_millis(20);
 /// A write to a slow reader's pipe is kept short, since meanwhile a publisher hears nothing of this subscriber's progress.
-const PIPE_FLUSH_EVENTS: u32 = 64;
+const PIPE_FLUSH_EVENTS: u32 = 20;
 /// How long the last commit may take: after a signal, and otherwise.
 const HURRIED_COMMIT: Duration = Duration::from_millis(1200);
 const LAST_COMMIT: Duration = Duration::from_secs(10);
@@ -61,6 +61,8 @@ pub(crate) struct Args {
 struct Seen {
     digest: Option<Digest>,
     loss: bool,
+    /// The count or the end was reached.
+    all: bool,
 }
 
 /// Where events are written.
@@ -112,7 +114,7 @@ impl Args {
         let mut subscription = self.subscription.open(&self.patterns)?;
         let monitor = subscription.thread_monitor();
         let stdout = self.output.stdout(move || monitor.as_ref().is_some_and(|monitor| monitor.has_failed()))?;
-        let mut seen = Seen { digest: (self.digest || stats_file.is_some()).then(Digest::default), loss: false };
+        let mut seen = Seen { digest: (self.digest || stats_file.is_some()).then(Digest::default), ..Seen::default() };
 
         let format = self.output.format();
         let mut result = if self.subscription.group.is_some() {
@@ -124,6 +126,9 @@ impl Args {
                 &mut seen,
             )
         };
+        // What a member leaves undone is its group's still.
+        let is_finite = (self.count.is_some() || self.subscription.until_end) && self.subscription.group.is_none();
+        let is_cut_short = is_finite && stopping() && !(seen.all && result.is_ok());
         if result.is_ok() {
             result =
                 subscription.commit_and_wait(if stopping() { HURRIED_COMMIT } else { LAST_COMMIT }).map_err(Into::into);
@@ -139,7 +144,8 @@ impl Args {
         if result.is_ok() || stats.delivered > 0 {
             say(summary(&stats, seen.digest.filter(|_| self.digest)));
         }
-        result.map(|()| Outcome::incomplete_if(seen.loss))
+        result?;
+        if is_cut_short { Err(cut_short()) } else { Ok(Outcome::incomplete_if(seen.loss)) }
     }
 
     /// What was received before a failure of the subscription is still written.
@@ -178,6 +184,7 @@ impl Args {
             }
             printer.proceed(subscription, false)?;
         }
+        seen.all = left == 0 || subscription.is_finished();
         Ok(())
     }
 }

@@ -57,3 +57,16 @@ fn waiting_for_the_end_of_a_feed_that_has_gone_stops_with_a_break() {
         }
     });
 }
+
+#[test]
+fn a_signal_before_the_end_or_the_count_is_no_success() {
+    isolated(|| {
+        let mut publisher = publisher("");
+        publisher.publish(1..=10);
+        for (options, status) in [("--until-end", 1), ("--count 11", 1), ("--until-end --group desk", 0), ("", 0)] {
+            let mut subscriber = Process::start(&format!("subscribe --from earliest {options}"));
+            subscriber.await_event(10);
+            assert_exact(subscriber.stop(status), 1..=10);
+        }
+    });
+}
