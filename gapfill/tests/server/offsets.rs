@@ -51,7 +51,7 @@ fn a_bad_file_is_an_error_for_its_group_alone_until_it_is_reset_or_deleted() {
     let cases = [
         ("damaged", sound.replace(" 42\n", " 43\n"), "is damaged"),
         ("empty", String::new(), "is damaged"),
-        ("newer", sound.replace("offsets 1\n", "offsets 2\n"), "format version 2"),
+        ("newer", sound.replace("offsets 1\n", "offsets 3\n"), "format version 3"),
         ("foreign", include_str!("../fixtures/risk-v1.offsets").into(), "session 00005eed"),
     ];
     cases.iter().for_each(|(name, text, _)| fs::write(folder.join(format!("{name}.offsets")), text).unwrap());

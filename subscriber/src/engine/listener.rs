@@ -125,6 +125,10 @@ impl Listener {
             && self.lines.iter().any(|line| line.reached < end.0)
     }
 
+    pub(super) fn has_heard_past(&self, seq: Seq) -> bool {
+        self.lines.iter().any(|line| line.reached > seq.0)
+    }
+
     pub(super) fn heard_ns(&self, line: usize) -> Option<u64> {
         self.lines[line].heard_ns
     }

@@ -71,8 +71,8 @@ impl Core {
             return self.doubt(frame, origin);
         }
         if stream.listener.is_rival(&frame, stream.next) && stream.listener.last_end.is_some() {
-            // A mark that is merely late looks new if the publisher's clock has stepped back. Data would have been seen.
-            if kind == FrameKind::Data {
+            // A late mark looks new after the publisher's clock has stepped back, and so does data that was skipped.
+            if kind == FrameKind::Data && stream.listener.has_heard_past(frame.first()) {
                 stream.restarts.hear_remade(frame.first());
             }
             if stream.listener.hear_rival(now_ns) {
