@@ -9,10 +9,7 @@ mod resolver;
 mod servers;
 mod system;
 
-use std::fs;
 use std::hash::{BuildHasher, RandomState};
-use std::io::{self, Write};
-use std::path::Path;
 
 pub use cpus::pin_to_core;
 #[cfg(feature = "toml")]
@@ -38,14 +35,4 @@ pub struct HostError(String);
 #[doc(hidden)]
 pub fn random() -> u64 {
     RandomState::new().hash_one(monotonic_ns())
-}
-
-/// Replaces a file by a synced `draft` beside it, so that a crash leaves the old content or the new. The new is sure
-/// to last only once the caller has synced the folder.
-#[doc(hidden)]
-pub fn replace_file(path: &Path, draft: &Path, content: &str) -> io::Result<()> {
-    let mut file = fs::File::create(draft)?;
-    file.write_all(content.as_bytes())?;
-    file.sync_data()?;
-    fs::rename(draft, path)
 }

@@ -234,7 +234,8 @@ fn announce(station: &Station, feed: &Feed, multicast: bool) {
     ));
     if publisher.recovery() == Recovery::NewEra {
         tracing::warn!(
-            "the last run was another host's, or lost its ring, so numbers jump to a new era; subscribers get a break"
+            "the last run was another host's or lost its ring, or the directory is a copy, so numbers jump to a new era; \
+             subscribers get a break"
         );
     }
 }
