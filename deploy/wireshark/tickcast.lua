@@ -13,11 +13,11 @@ local MESSAGE_KINDS = { "Quote", "Trade", "Status", "Watermark", "Opaque" }
 local TRADE_FLAGS = { broken = 1, odd_lot = 2, extended_hours = 4, sweep = 8, cross = 16 }
 local REFUSALS = {
   "Bad request", "Wrong session", "Busy", "Unsupported", "Group conflict", "Replaced", "Bad offset", "Storage",
-  "Elsewhere",
+  "Elsewhere", "Full",
 }
 
 -- A layout is a list of parts. A part is "name:type", or the name of another layout; with ? before it, it is optional,
--- with * it is a list, and with 64 it is there for each slot.
+-- with * it is a list, and with 64 it is there for each slot. With + first, not every release sends it.
 local LAYOUTS = {
   Quote = "bid:decimal ask:decimal bid_size:decimal ask_size:decimal",
   Trade = "price:decimal size:decimal trade_id:u64 trade_flags:flags aggressor:aggressor",
@@ -41,9 +41,9 @@ local OPERATIONS = {
   [3] = { "Follow", "session:session channel:u8 ?from:u64" },
   [4] = { "Locate", "session:session channel:u8 from_time:time to_time:time" },
   [5] = { "Snapshot", "session:session channel:u8 prefix:text" },
-  [6] = { "Join", "session:session group:text mode:mode channels:id patterns_digest:id patterns:text" },
+  [6] = { "Join", "session:session group:text mode:mode channels:id patterns_digest:id patterns:text +*position" },
   [7] = { "Commit", "generation:u64 channel:u8 offsets" },
-  [8] = { "Renew", "generation:u64" },
+  [8] = { "Renew", "generation:u64 +working:bool" },
   [9] = { "NextGroup", "after:text" },
   [10] = { "ResetGroup", "session:session group:text *position" },
   [11] = { "DeleteGroup", "group:text" },
@@ -61,6 +61,7 @@ local OPERATIONS = {
   [138] = { "Group", "?consumers" },
   [139] = { "Overview", "connections:u32 *ring ?sender" },
   [140] = { "Subscribers", "*subscriber" },
+  [141] = { "SnapshotAt", "position" },
 }
 
 -- Each type's size, and how its field is declared.
@@ -95,8 +96,8 @@ end
 -- Turns a layout's text into its parts, and declares their fields.
 local function compile(layout)
   local parts = {}
-  for repeats, name, kind in layout:gmatch("([?*64]*)([%a_]+):?(%w*)") do
-    parts[#parts + 1] = { repeats = repeats, name = name, kind = kind }
+  for added, repeats, name, kind in layout:gmatch("(%+?)([?*64]*)([%a_]+):?(%w*)") do
+    parts[#parts + 1] = { is_added = added ~= "", repeats = repeats, name = name, kind = kind }
     if kind ~= "" then declare(name, table.unpack(TYPES[kind], 2)) end
     if kind == "decimal" then declare(name .. ".billionths", ProtoField.int64) end
   end
@@ -175,6 +176,7 @@ end
 -- Adds the parts that lie from `at` to `stop`, and the chief ones to `summary`. Returns their end; nil if they do not fit.
 local function add_parts(tree, parts, tvb, at, stop, summary)
   for _, part in ipairs(parts) do
+    if part.is_added and at == stop then break end
     local times = part.repeats == "64" and 64 or 1
     if part.repeats == "?" or part.repeats == "*" then
       if at >= stop then return nil end

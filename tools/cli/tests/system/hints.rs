@@ -62,7 +62,7 @@ fn history_is_refused_unless_it_is_asked_for() {
         assert_exact(willing.await_exit(0), 1..=100);
         wary.await_log("--accept-history");
         replay.await_exit(0);
-        assert_eq!(messages(wary.stop(0)).count(), 0);
+        assert_eq!(messages(wary.stop(1)).count(), 0);
         assert!(wary.counter("history_refused") > 0);
     });
 }

@@ -37,7 +37,7 @@ fn a_line_with_no_end_is_refused_and_the_stream_is_not_called_complete() {
         publisher.await_exit(1);
         publisher.assert_said(&["line 11"]);
         subscriber.await_kind("stale");
-        assert_exact(subscriber.stop(0), 1..=10);
+        assert_exact(subscriber.stop(1), 1..=10);
         assert_eq!(count(subscriber.lines(), "end"), 0);
     });
 }

@@ -54,7 +54,8 @@ fn with_no_answer_the_next_server_is_asked() {
 fn a_signal_ends_the_wait_for_an_answer() {
     for_refusing_and_silent_servers(|| {
         let (mut subscriber, _publisher) = with_a_gap(&format!("--gapfill {FAULTY} --give-up 1h"));
-        let printed = messages(subscriber.stop(0)).count() as u64;
+        let printed = messages(subscriber.stop(1)).count() as u64;
+        subscriber.assert_said(&["before the end"]);
         assert!(printed < 2010, "the gap was still open");
         assert_exact(subscriber.lines(), 1..=printed);
     });

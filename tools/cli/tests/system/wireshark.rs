@@ -111,8 +111,9 @@ fn a_real_run_reads_as_the_subscriber_printed_it() {
         let printed = capture(|| {
             let (_publisher, printed) = publish("--gapfill 127.0.0.1:7800");
             for (command, status) in [
+                ("subscribe --from snapshot --until-end --group desk", 0),
+                ("groups delete desk", 0),
                 ("subscribe --from earliest --until-end --transport tcp --group desk", 0),
-                ("subscribe --from snapshot --until-end", 0),
                 ("subscribe --from 2026-07-13T14:30:01Z --until-end", 0),
                 ("groups list", 0),
                 ("groups reset desk 7", 0),
