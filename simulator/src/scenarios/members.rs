@@ -3,6 +3,7 @@
 use tickcast_subscriber::Start;
 use tickcast_wire::{Channel, Mode};
 
+use crate::client::Life;
 use crate::ledger::WATERMARK;
 use crate::network::Weather;
 use crate::publisher::Market;
@@ -10,7 +11,13 @@ use crate::world::World;
 use crate::{MS, SECOND, US, each_seed};
 
 fn pair(mode: Mode) -> World {
+    pair_committing(mode, None)
+}
+
+/// With a period, the members commit by hand.
+fn pair_committing(mode: Mode, every_ns: Option<u64>) -> World {
     let mut world = World::new(0, 1, 1, true);
+    world.commits_every_ns = every_ns;
     world.start_log();
     world.publisher.market = Some(Market { pause_ns: 5 * MS, burst: 5 });
     for _ in 0..2 {
@@ -206,4 +213,18 @@ fn a_member_past_the_limit_is_told_at_once() {
     world.run(500 * MS);
     let errors: Vec<_> = world.clients.iter().filter_map(|client| Some(client.error.as_ref()?.to_string())).collect();
     assert!(matches!(&errors[..], [error] if error.contains("limit of 256 members")), "{errors:?}");
+}
+
+#[test]
+fn a_slot_that_comes_during_the_last_commit_does_not_keep_it_pending() {
+    let mut world = pair_committing(Mode::KeyShared, Some(MS));
+    world.around.servers[0].core.disk.stalled = true;
+    world.clients[1].leave(&mut world.around);
+    world.run(10 * MS);
+    world.clients[0].kill(world.now_ns);
+    world.run(100 * MS);
+    assert_eq!(world.clients[1].life, Life::Leaving);
+    world.around.servers[0].core.disk.stalled = false;
+    world.run(100 * MS);
+    assert_eq!(world.clients[1].life, Life::Gone);
 }
