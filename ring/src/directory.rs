@@ -4,11 +4,11 @@
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind, Read};
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use tickcast_wire::{Channel, Feed, Session};
+use tickcast_wire::{Channel, Feed, Seq, Session};
 
 use crate::state::Role;
 use crate::{ArchiveEnd, RingError, RingReader, State, copies, disk, file};
@@ -45,6 +45,12 @@ pub struct DirectoryLock {
 }
 
 impl DirectoryLock {
+    /// Shows other processes how far the archive has got on each channel. It is only a hint, and is not synced.
+    pub fn show_archived(&self, session: Session, nexts: impl Iterator<Item = Seq>) {
+        let words = [session.0.into()].into_iter().chain(nexts.map(|next| next.0));
+        let _ = self.file.write_all_at(&words.flat_map(u64::to_le_bytes).collect::<Vec<_>>(), 0);
+    }
+
     /// Whether it has been deleted, as a rule with its directory.
     pub fn is_removed(&self) -> bool {
         self.file.metadata().is_ok_and(|file| file.nlink() == 0)
@@ -166,7 +172,10 @@ impl Directory {
         }
         let mark = self.path.join(disk::PRIVATE);
         fs::create_dir_all(&self.path).map_err(RingError::io("create", &self.path))?;
-        disk::creating(&mark).open(&mark).map_err(RingError::io("create", &mark))?;
+        // One that is there may be another user's.
+        if !mark.exists() {
+            disk::creating(&mark).open(&mark).map_err(RingError::io("create", &mark))?;
+        }
         // The directory itself may serve other ends too, or be another user's.
         let mut entries = fs::read_dir(&self.path).into_iter().flatten().flatten();
         if entries.all(|entry| ENTRIES.iter().any(|name| entry.file_name() == *name)) {
@@ -197,8 +206,22 @@ impl Directory {
 
     /// Whether a publisher holds the directory just now. Unlike the check, it neither waits nor writes.
     pub fn has_publisher(&self) -> bool {
-        let file = File::open(self.path.join("publisher.lock"));
-        file.is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+        self.held_lock("publisher").is_some()
+    }
+
+    /// How far its archiver has got on each channel of a session, if one is running; empty until it has begun on that.
+    #[doc(hidden)]
+    pub fn archived(&self, session: Session) -> Option<Vec<Seq>> {
+        let mut bytes = Vec::new();
+        self.held_lock("archiver")?.read_to_end(&mut bytes).ok()?;
+        let mut words = bytes.as_chunks().0.iter().copied().map(u64::from_le_bytes);
+        let is_current = words.next()? == u64::from(session.0);
+        Some(words.filter(|_| is_current).map(Seq).collect())
+    }
+
+    fn held_lock(&self, role: &str) -> Option<File> {
+        let file = File::open(self.path.join(format!("{role}.lock"))).ok();
+        file.filter(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
     }
 
     pub(crate) fn lock_publisher(&self) -> Result<DirectoryLock, RingError> {

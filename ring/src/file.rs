@@ -163,7 +163,9 @@ pub(crate) fn sweep(own: Option<&Path>, kept: Option<Session>, short: bool) {
                         .state()
                         .is_ok_and(|state| state.is_none_or(|state| state.info.session != session))
                 };
-                let is_in_sight = || short || own == Some(&owner) || mount_of(&owner) == Some(mount);
+                // An empty folder may be a mount point, whose own file system cannot be told from its parent's.
+                let is_empty = || fs::read_dir(&owner).is_ok_and(|mut entries| entries.next().is_none());
+                let is_in_sight = || short || own == Some(&owner) || mount_of(&owner) == Some(mount) && !is_empty();
                 owner.as_os_str().is_empty() || kept != Some(session) && is_in_sight() && wiped()
             }),
             _ => false,

@@ -2,7 +2,8 @@
 
 use std::net::Ipv6Addr;
 use std::ops::Range;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::fence;
 
 use tickcast_wire::control::Sender;
 use tickcast_wire::{Channel, Frame, FrameHeader, FrameKind, Seq, Session};
@@ -77,6 +78,8 @@ impl RingReader {
     /// The number at which the latest publisher started, and how many nanoseconds ago.
     pub fn run(&self) -> (Seq, u64) {
         let age_ns = host::monotonic_ns().saturating_sub(self.memory.get(Field::RunStartedNs));
+        // The time is written last, so a new run's never comes with the old run's number.
+        fence(Acquire);
         (Seq(self.memory.get(Field::RunFirst)), age_ns)
     }
 

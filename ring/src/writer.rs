@@ -2,7 +2,8 @@
 
 use std::fs::File;
 use std::net::IpAddr;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::sync::atomic::fence;
 
 use tickcast_wire::control::Sender;
 use tickcast_wire::{Frame, Seq};
@@ -83,6 +84,7 @@ impl RingWriter {
     /// Records that a publisher started at `first`, this long ago.
     pub fn note_run(&mut self, first: Seq, age_ns: u64) {
         self.memory.set(Field::RunFirst, first.0);
+        fence(Release);
         self.memory.set(Field::RunStartedNs, host::monotonic_ns().saturating_sub(age_ns));
     }
 

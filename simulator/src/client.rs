@@ -16,6 +16,7 @@ use crate::{MS, trace};
 const SOCKET_DATAGRAMS: usize = 400;
 const READ_BYTES: usize = 128 << 10;
 const BUSY_MEMBER_EVERY_NS: u64 = 10 * MS;
+const BUSY_EVERY_NS: u64 = 250 * MS;
 
 struct Link {
     socket: Socket,
@@ -155,7 +156,9 @@ impl Client {
         }
         while self.life == Life::Reading && self.away_until_ns <= now_ns {
             let is_member = self.settings.group.is_some();
-            if is_member && !self.engine.is_drained() && now_ns - self.polled_ns >= BUSY_MEMBER_EVERY_NS {
+            let every_ns = if is_member { BUSY_MEMBER_EVERY_NS } else { BUSY_EVERY_NS };
+            if !self.engine.is_drained() && now_ns - self.polled_ns >= every_ns {
+                self.engine.skip_to(now_ns);
                 self.attend(around, now_ns);
             }
             if let Some(every_ns) = self.commits_every_ns.filter(|_| now_ns >= self.commit_at_ns) {

@@ -31,6 +31,8 @@ pub(crate) struct Server {
     /// It takes connections, and says nothing until then.
     pub(crate) silent_until_ns: u64,
     pub(crate) wake_ns: u64,
+    /// When a subscriber last reported, and its position on the first channel that it named.
+    pub(crate) last_report: Option<(u64, Seq)>,
     info: Option<FeedInfo>,
     /// When its publisher's latest run started, and at which numbers.
     run: Option<(u64, Vec<Seq>)>,
@@ -51,6 +53,7 @@ impl Server {
             dead_until_ns: 0,
             silent_until_ns: 0,
             wake_ns: 0,
+            last_report: None,
             info: None,
             run: None,
             rings: Vec::new(),
@@ -139,6 +142,9 @@ impl Server {
                 whole_frames(&mut partial[TO_SERVER], &bytes, |frame| {
                     let request = Request::decode(&frame).unwrap();
                     trace(now_ns, format_args!("{} asks on {id:?}: {request:?}", socket.client));
+                    if let Request::Status { report: Some(report), .. } = &request {
+                        self.last_report = report.positions.first().map(|(_, position)| (now_ns, *position));
+                    }
                     group.iter_mut().for_each(|group| group.request(socket.client, &request, ledger));
                 });
             }
@@ -152,7 +158,7 @@ impl Server {
                 let Ok(mut reply) = Reply::decode(&frame) else { return output.extend_from_slice(frame.as_bytes()) };
                 // A ring dates its run by the host's clock, and cannot know that it is a mirror's.
                 if let (Reply::Status { feed: Some(feed), .. }, Some((since_ns, first))) = (&mut reply, &self.run) {
-                    (feed.origin, feed.run_age_ns) = (is_origin, is_origin.then_some(now_ns - since_ns));
+                    (feed.origin, feed.run_age_ns) = (is_origin, Some(now_ns - since_ns));
                     feed.channels.iter_mut().zip(first).for_each(|(channel, first)| channel.run_first = *first);
                 }
                 trace(now_ns, format_args!("{} is told on {id:?}: {reply:?}", socket.client));

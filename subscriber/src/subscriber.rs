@@ -147,7 +147,9 @@ impl Subscriber {
     /// several times a second during work that takes longer than that, for as long as the work is getting on.
     pub fn keep_lease(&mut self) -> Result<(), Error> {
         self.engine.set_working(true);
-        let attended = self.attend(host::monotonic_ns(), true);
+        let now_ns = host::monotonic_ns();
+        self.engine.skip_to(now_ns);
+        let attended = self.attend(now_ns, true);
         self.engine.set_working(false);
         if self.engine.can_receive() {
             self.busy |= self.live.receive(&mut self.engine);
@@ -238,7 +240,11 @@ impl Subscriber {
         }
         let now_ns = host::monotonic_ns();
         let every_ns = if self.is_member { BUSY_MEMBER_EVERY_NS } else { BUSY_EVERY_NS };
-        if now_ns - self.polled_ns >= every_ns { self.attend(now_ns, true).map(drop) } else { Ok(()) }
+        if now_ns - self.polled_ns < every_ns {
+            return Ok(());
+        }
+        self.engine.skip_to(now_ns);
+        self.attend(now_ns, true).map(drop)
     }
 
     /// Takes turns until there is an event, or nothing more to read.

@@ -166,20 +166,18 @@ impl<'a> Shelves<'a> {
 
     pub(crate) fn status(&mut self) -> Option<FeedStatus> {
         let FeedInfo { session, routing_digest, history, ref multicast, .. } = *self.holdings?.info();
+        // A publisher starts on one ring after another. With the greatest age, no start seems later than it was.
+        let mut run_age_ns = Some(0);
         let channels = Channel::all(multicast.len()).zip(multicast).map(|(channel, multicast)| {
             let Extent { available, ended } = self.extent(channel);
-            let run_first = self.ring(channel).map(|ring| ring.run().0).filter(|&first| first >= Seq::FIRST);
-            ChannelStatus {
-                run_first: run_first.unwrap_or(available.start),
-                available,
-                ended,
-                multicast: multicast.clone(),
-            }
+            let run = self.ring(channel).map(RingReader::run).filter(|&(first, _)| first >= Seq::FIRST);
+            run_age_ns = run_age_ns.zip(run).map(|(greatest, (_, age_ns))| age_ns.max(greatest));
+            let run_first = run.map_or(available.start, |(first, _)| first);
+            ChannelStatus { run_first, available, ended, multicast: multicast.clone() }
         });
         let channels = channels.collect();
-        let run = self.ring(Channel(0)).map(RingReader::run).filter(|&(first, _)| first >= Seq::FIRST);
         // Asked last: rings that are still in place now were the publisher's when they were read.
         let origin = self.is_origin();
-        Some(FeedStatus { session, routing_digest, history, origin, run_age_ns: run.map(|(_, age)| age), channels })
+        Some(FeedStatus { session, routing_digest, history, origin, run_age_ns, channels })
     }
 }

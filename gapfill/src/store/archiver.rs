@@ -75,6 +75,7 @@ pub(super) fn start(directory: Directory, shared: &Arc<Shared>) -> Result<(Threa
         None => Channel::all(Channel::LIMIT).for_each(|channel| shared.gate.hold(channel, Position(0))),
     }
     archiver.directory.sweep_rings();
+    archiver.show_archived();
     let jobs: [(_, fn(&Shared)); 3] = [
         ("archive-sync", syncer::sync_until_closed),
         ("archive-keeper", keeper::keep_until_closed),
@@ -131,8 +132,17 @@ impl Archiver {
         }
         if moved > 0.0 || is_urgent {
             self.ask_for_sync(is_urgent);
+            self.show_archived();
         }
         (moved, is_behind)
+    }
+
+    /// For a publisher in another process, which holds a file back for the archive.
+    fn show_archived(&self) {
+        let Some(lock) = &self.lock else { return };
+        let session = self.session.as_ref().map_or(tickcast_wire::Session(0), |session| session.state.info.session);
+        let copiers = self.session.iter().flat_map(|session| &session.copiers);
+        lock.show_archived(session, copiers.map(|copier| copier.shelf().status().next));
     }
 
     fn ask_for_sync(&self, is_urgent: bool) {
@@ -285,7 +295,11 @@ impl Archiver {
         if let Err(error) = session.record_stop(&self.directory) {
             tracing::error!("{error}");
         }
-        let is_kept = is_in_place && !session.lacks_ring && session.has_kept_its_segments();
+        let has_lost_run = !session.has_every_ring() && session.copiers.iter().any(|it| !it.shelf().status().ended);
+        if has_lost_run {
+            tracing::error!("the last run has no end mark and its ring is gone, so the archive may lack its end");
+        }
+        let is_kept = is_in_place && !has_lost_run && !session.lacks_ring && session.has_kept_its_segments();
         behind == 0 && is_synced && is_kept && self.shared.counters.read().holes == 0
     }
 }

@@ -4,10 +4,11 @@ use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 
 use tickcast_ring::{Directory, RingReader};
-use tickcast_wire::{Channel, Session};
+use tickcast_wire::{Channel, Seq, Session};
 
 use super::{Alarm, StoreError};
 use crate::archive::Shelf;
+use crate::{Demand, Need};
 
 const LOOK_INTERVAL: Duration = Duration::from_secs(1);
 /// How long an archiver that has a deleted ring mapped may take to reach its end.
@@ -16,6 +17,8 @@ const ARCHIVER_TIMEOUT: Duration = Duration::from_secs(1);
 /// Watches a publisher's rings and directory from a thread of its own, and logs an error while frames reach neither.
 pub struct ArchiveWatch {
     logged: Logged,
+    /// A ring has overwritten what a running archiver had not got.
+    is_overrun: bool,
     /// Dropping it stops the thread.
     _running: Sender<()>,
 }
@@ -37,12 +40,29 @@ impl ArchiveWatch {
                 watched.check().unwrap_or_else(|why| alarm.raise(Instant::now(), why));
             }
         })?;
-        Ok(Self { logged, _running })
+        Ok(Self { logged, is_overrun: false, _running })
+    }
+
+    /// The archiver as a subscriber that a file is held back for, if one is running.
+    #[doc(hidden)]
+    pub fn demand(&mut self) -> Demand {
+        let Logged { directory, session, rings } = &self.logged;
+        let Some(archived) = directory.archived(*session) else { return Demand::default() };
+        let next = |(channel, ring): (Channel, &RingReader)| {
+            (channel, archived.get(channel.index()).copied().unwrap_or(Seq::FIRST).max(ring.run().0))
+        };
+        let positions: Vec<_> = Channel::all(rings.len()).zip(rings).map(next).collect();
+        self.is_overrun |= positions.iter().zip(rings).any(|((_, next), ring)| *next < ring.state().available.start);
+        let name = format!("gap-fill of {}", directory.path().display());
+        Demand { needs: vec![Need { client: 1, name, positions, ..Need::default() }], ..Demand::default() }
     }
 
     /// Whether all that was logged is archived, or in a ring that an archiver will find. If not, it has logged why.
     pub fn finish(self) -> bool {
-        self.logged.check().inspect_err(|why| tracing::error!("{why}")).is_ok()
+        if self.is_overrun {
+            tracing::error!("part of the file left the ring before gap-fill had archived it");
+        }
+        self.logged.check().inspect_err(|why| tracing::error!("{why}")).is_ok() && !self.is_overrun
     }
 }
 

@@ -1,7 +1,7 @@
 //! Members that stall, die or fall behind.
 
 use tickcast_subscriber::Start;
-use tickcast_wire::{Channel, Mode};
+use tickcast_wire::{Channel, Mode, Notice};
 
 use crate::client::Life;
 use crate::ledger::WATERMARK;
@@ -227,4 +227,35 @@ fn a_slot_that_comes_during_the_last_commit_does_not_keep_it_pending() {
     world.around.servers[0].core.disk.stalled = false;
     world.run(100 * MS);
     assert_eq!(world.clients[1].life, Life::Gone);
+}
+
+#[test]
+fn a_new_groups_start_is_stored_before_anything_is_committed() {
+    for start in [Start::Earliest, Start::Live] {
+        let mut world = World::new(0, 1, 1, true);
+        world.start_log();
+        world.run(SECOND);
+        world.commits_every_ns = Some(3600 * SECOND);
+        world.join(Mode::Failover, |settings| settings.start = start);
+        world.run(300 * MS);
+        world.publish(500);
+        world.run(SECOND);
+        world.clients[0].kill(world.now_ns);
+        world.run(MS);
+        world.commits_every_ns = None;
+        world.join(Mode::Failover, |settings| settings.start = Start::Live);
+        world.finish();
+        assert_eq!(world.clients[1].engine.stats().delivered, 500);
+    }
+}
+
+#[test]
+fn a_slow_application_is_not_told_that_the_feed_is_stale() {
+    let mut world = pair(Mode::Failover);
+    world.clients[0].work_ns = 20 * MS;
+    world.publisher.market = None;
+    world.publish(300);
+    world.run(10 * SECOND);
+    assert!(world.clients[0].worst_latency_ns > 5 * SECOND);
+    assert!(!world.clients[0].notices.iter().any(|(_, notice)| matches!(notice, Notice::Stale { .. })));
 }

@@ -80,6 +80,25 @@ fn a_slow_application_does_not_make_a_gap_overdue() {
 }
 
 #[test]
+fn a_slow_application_with_a_full_queue_still_reports_its_progress() {
+    let mut world = World::new(0, 1, 1, true);
+    world.start_log();
+    world.publish(55_000);
+    world.run(MS);
+    world.subscribe(|settings| settings.start = Start::Earliest);
+    world.clients[0].work_ns = 3 * MS;
+    world.run(10 * SECOND);
+    for _ in 0..10 {
+        world.run(3 * SECOND);
+        let (at_ns, position) = world.around.servers[0].last_report.unwrap();
+        let delivered = world.clients[0].engine.stats().delivered;
+        assert!(world.now_ns - at_ns < 2 * SECOND && delivered.abs_diff(position.0) < 700, "{position} of {delivered}");
+    }
+    world.clients[0].work_ns = 0;
+    world.finish();
+}
+
+#[test]
 fn a_start_is_refused_only_if_no_server_has_it() {
     let mut world = World::new(0, 1, 1, true);
     world.around.servers = vec![Server::new(64 << 10, 0), Server::new(ARCHIVE_BYTES, MS)];

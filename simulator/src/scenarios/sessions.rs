@@ -1,6 +1,6 @@
 //! Sessions that are left unfinished or come back, publishers that are rolled back, and feeds that never end.
 
-use tickcast_subscriber::Transport;
+use tickcast_subscriber::{Start, Transport};
 use tickcast_wire::{Channel, Mode, Notice, Seq, Session};
 
 use super::{notices, settled};
@@ -45,8 +45,12 @@ fn replace(world: &mut World, session: u32) -> Publisher {
 
 #[test]
 fn a_session_that_comes_back_is_resumed_where_it_was_left() {
-    for transport in [Transport::Multicast, Transport::Tcp] {
-        let mut world = settled(0, true, |settings| settings.transport = transport);
+    // A server that lags is a mirror.
+    for (transport, lag_ns) in [Transport::Multicast, Transport::Tcp].into_iter().flat_map(|it| [(it, 0), (it, MS)]) {
+        let mut world = World::new(0, 1, 1, true);
+        world.around.servers[0].lag_ns = lag_ns;
+        world.start_log();
+        world.subscribe(|settings| (settings.transport, settings.start) = (transport, Start::Earliest));
         publish(&mut world, 100);
         stop_cleanly(&mut world);
         let first = replace(&mut world, 2);
@@ -129,8 +133,14 @@ fn leaving_a_session_that_had_not_ended_is_a_break_for_a_member_too() {
 
 #[test]
 fn a_publisher_that_uses_numbers_again_is_a_break_and_is_followed() {
-    for (count, fault) in [(30, "none"), (300, "none"), (30, "deaf"), (300, "deaf"), (300, "stopped")] {
-        let mut world = settled(0, true, |_| {});
+    let faults = ["none", "deaf", "stopped", "only a mirror", "only a mirror, by TCP"];
+    for (count, fault) in faults.into_iter().flat_map(|fault| [(30, fault), (300, fault)]) {
+        let mut world = World::new(0, 1, 1, true);
+        world.around.servers[0].lag_ns = if fault.contains("mirror") { MS } else { 0 };
+        world.start_log();
+        let transport = if fault.contains("TCP") { Transport::Tcp } else { Transport::Multicast };
+        world.subscribe(|settings| (settings.transport, settings.start) = (transport, Start::Earliest));
+        world.run(100 * MS);
         world.clients[0].unchecked = Some(Vec::new());
         publish(&mut world, 100);
         let image = world.publisher.output.log.len();
@@ -183,5 +193,53 @@ fn waiting_for_the_end_stops_with_a_break_once_the_feed_and_its_server_are_gone(
         world.run(2 * SECOND);
         assert!(world.clients[0].engine.is_finished());
         assert_eq!(upsets(&world, 0), [broken(100, 101)]);
+    }
+}
+
+#[test]
+fn a_rollback_is_told_before_anything_more_is_delivered_even_with_no_server() {
+    let mut world = settled(0, true, |settings| settings.until_end = true);
+    world.clients[0].unchecked = Some(Vec::new());
+    publish(&mut world, 100);
+    let image = world.publisher.output.log.len();
+    publish(&mut world, 100);
+    world.publisher.roll_back(image, &mut world.around.ledger);
+    world.around.servers[0].kill(world.now_ns, world.now_ns + SECOND);
+    world.start_log();
+    world.publish(300);
+    world.publisher.end(&mut world.around.ledger, world.now_ns);
+    world.run(100 * MS);
+    assert_eq!(upsets(&world, 0), [broken(200, 101)]);
+    assert!(!world.clients[0].engine.is_finished());
+    world.run(2 * SECOND);
+    assert!(world.clients[0].engine.is_finished() && world.clients[0].engine.stats().delivered == 500);
+}
+
+#[test]
+fn a_member_names_the_run_that_it_heard_and_could_not_take() {
+    for leaves_session in [true, false] {
+        let mut world = World::new(0, 1, 1, true);
+        world.around.servers.push(Server::new(ARCHIVE_BYTES, MS));
+        world.start_log();
+        world.join(Mode::Exclusive, |settings| settings.until_end = !leaves_session);
+        world.clients[0].unchecked = Some(Vec::new());
+        world.around.group = None;
+        publish(&mut world, 100);
+        if leaves_session {
+            world.publisher.end(&mut world.around.ledger, world.now_ns);
+            world.run(SECOND);
+        }
+        // Only the mirror is left, which keeps no groups.
+        world.around.servers[0].kill(world.now_ns, u64::MAX);
+        world.publisher.start(world.now_ns);
+        publish(&mut world, 100);
+        stop_cleanly(&mut world);
+        if leaves_session {
+            replace(&mut world, 2);
+        }
+        world.run(15 * SECOND);
+        assert_eq!(upsets(&world, 0).first(), Some(&broken(100, 101)));
+        assert!(!notices(&world, 0).contains(&Notice::End { channel: Channel(0), next: Seq(201) }));
+        assert!(leaves_session || world.clients[0].engine.is_finished());
     }
 }

@@ -51,7 +51,7 @@ struct Bookmark {
 
 impl Bookmark {
     fn of(stream: &Stream, real_ns: u64) -> Self {
-        let mut restarts = stream.restarts;
+        let mut restarts = stream.restarts.clone();
         let phase = match stream.phase.clone() {
             Phase::Running { .. } => {
                 restarts.part(Sighting { real_ns, position: stream.next });
@@ -191,16 +191,20 @@ impl Core {
         let is_heard = candidate.is_some_and(|it| it.heard_ns - it.since_ns >= FIRST_CONTACT_WAIT_NS);
         // The current session's own server may not have had time to speak.
         let is_early = self.links.servers > 1 && self.now_ns - self.contact_ns < SECOND;
-        let is_only_origin = status.origin && self.links.origins() & !(1 << server) == 0 && !is_early;
+        let is_only_origin = status.origin && self.links.origins() & !(1 << server) == 0;
+        let has_last_word = !is_early && (is_only_origin || self.links.servers == 1);
         if let Some(retired) = self.retired.iter().find(|retired| retired.session == status.session) {
             let has_restarted = status.run_age_ns.is_some_and(|age_ns| age_ns < self.real_ns - retired.left_real_ns);
-            let is_alive = is_heard || status.origin && has_restarted;
-            if is_alive && is_only_origin {
+            let is_alive = is_heard || has_restarted;
+            if is_alive && has_last_word {
                 return true;
-            } else if is_early || !(is_alive || status.origin && retired.has_more(status)) {
+            }
+            // A mirror that has not had the current session may only be stuck on the old one.
+            let is_current = status.origin || self.links.all[link].had_feed_ns > self.contact_ns;
+            if is_early || !(is_alive || is_current && retired.has_more(status)) {
                 return false;
             }
-        } else if is_heard && is_only_origin && self.is_on_a_stray() {
+        } else if is_heard && has_last_word && self.is_on_a_stray() {
             return true;
         }
         // While the current publisher is heard, the one that this server knows is a rival.
@@ -209,7 +213,7 @@ impl Core {
 
     /// Whether no server has had the current session, in a feed that is known to have one.
     fn is_on_a_stray(&self) -> bool {
-        let served_ns = self.links.last_served_ns(self.now_ns);
+        let served_ns = self.links.last_served_ns(0, self.now_ns);
         served_ns < self.contact_ns && (served_ns > 0 || !self.settings.feed.gapfill.is_empty())
     }
 
@@ -278,8 +282,10 @@ impl Core {
         let is_group_done = self.member.as_ref().is_none_or(|member| member.complete);
         for stream in self.streams.iter_mut().flatten() {
             stream.abandon(&mut self.ready);
-            if !(stream.is_at_end() && is_group_done || self.settings.relays) {
-                let next = if stream.is_running() { stream.next } else { Seq::FIRST };
+            let reached = if stream.is_running() { stream.next } else { Seq::FIRST };
+            let owed = self.ready.share.as_ref().and_then(|share| share.owed_from(stream.channel));
+            let next = owed.map_or(reached, |owed| owed.min(reached));
+            if !(stream.is_at_end() && is_group_done && next == reached || self.settings.relays) {
                 self.ready.push_notice(Notice::Break { channel: stream.channel, after: next.previous(), next });
             }
         }

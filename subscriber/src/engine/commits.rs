@@ -53,6 +53,15 @@ impl Commits {
         }
     }
 
+    /// Makes any progress due now.
+    pub(super) fn hurry(&mut self) {
+        self.wanted_ns = 0;
+    }
+
+    pub(super) fn stored(&self, channel: Channel, slot: usize) -> Seq {
+        self.stored[channel.index()][slot]
+    }
+
     pub(super) fn forget_sent(&mut self) {
         self.in_flight.clear();
         self.sent.clone_from(&self.stored);
@@ -90,6 +99,24 @@ impl Core {
             (member.commits.wanted, member.commits.wanted_ns, member.commits.unsent) =
                 (Some(progress), self.now_ns, true);
             self.chores_due_ns = 0;
+        }
+    }
+
+    /// Stores where those of these slots start that have no offset, before anything of them is processed. If the member
+    /// then dies, the next owner does not start later by its own options.
+    pub(super) fn store_start(&mut self, channel: Channel, of_slots: u64, first: Seq) {
+        let Some(member) = &mut self.member else { return };
+        let (Some(generation), Some(known)) = (member.generation, &mut member.offsets[channel.index()]) else { return };
+        let mut offsets = [UNKNOWN; SLOTS];
+        for slot in slots(of_slots & member.holding) {
+            if known[slot] == UNKNOWN {
+                (offsets[slot], known[slot]) = (first, first);
+            }
+        }
+        if offsets != [UNKNOWN; SLOTS] {
+            let commit = |id| Request::Commit { id, generation, channel, offsets: offsets.into() };
+            let id = self.links.send(member.link, self.now_ns, commit);
+            member.commits.in_flight.push((id, channel.index(), offsets));
         }
     }
 

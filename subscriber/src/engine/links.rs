@@ -63,6 +63,8 @@ pub(super) struct Link {
     pub(super) status: Option<(FeedStatus, u64)>,
     /// When it last had one.
     pub(super) had_feed_ns: u64,
+    /// When the last status that came in answer was asked for, on the real clock.
+    pub(super) answered_real_ns: u64,
     pub(super) status_asked_ns: Option<u64>,
     /// The id of the latest request for one, and when it was sent on the real clock.
     pub(super) status_pending: Option<(u64, u64)>,
@@ -86,6 +88,7 @@ impl Link {
             served_ns: 0,
             status: None,
             had_feed_ns: 0,
+            answered_real_ns: 0,
             status_asked_ns: None,
             status_pending: None,
             is_unwanted: false,
@@ -218,9 +221,10 @@ impl Links {
         self.all.iter().filter(|link| link.status.is_some()).map(|link| link.heard_ns).max().unwrap_or(0)
     }
 
-    /// When a server last had the feed.
-    pub(super) fn last_served_ns(&self, now_ns: u64) -> u64 {
-        self.all.iter().map(|link| if link.status.is_some() { now_ns } else { link.had_feed_ns }).max().unwrap_or(0)
+    /// When a server that has no bit in `except` last had the feed.
+    pub(super) fn last_served_ns(&self, except: u16, now_ns: u64) -> u64 {
+        let counted = self.all.iter().filter(|link| link.repairs() && except >> link.server & 1 == 0);
+        counted.map(|link| if link.status.is_some() { now_ns } else { link.had_feed_ns }).max().unwrap_or(0)
     }
 
     /// Whether every server has given its status, or is known to be out of reach.
@@ -236,6 +240,13 @@ impl Links {
     /// The latest status of the origin, or else of any server that has the feed, with when it came.
     pub(super) fn freshest_status(&self) -> Option<&(FeedStatus, u64)> {
         self.all.iter().filter_map(|link| link.status.as_ref()).max_by_key(|(status, at_ns)| (status.origin, *at_ns))
+    }
+
+    /// Where the latest run started on a channel, and the most that its age can be.
+    pub(super) fn run(&self, channel: Channel, real_ns: u64) -> Option<(Seq, u64)> {
+        let known = self.all.iter().filter_map(|link| Some((link.status.as_ref()?, link.answered_real_ns)));
+        let ((status, _), asked_ns) = known.max_by_key(|((status, at_ns), _)| (status.origin, *at_ns))?;
+        Some((status.channels[channel.index()].run_first, status.run_age_ns?.saturating_add(real_ns - asked_ns)))
     }
 
     /// Tries the servers now: there is news that only they can confirm.

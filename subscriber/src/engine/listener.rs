@@ -35,7 +35,7 @@ pub(super) struct Listener {
     pub(super) silent_since_ns: u64,
     /// The end of the frame that was heard last.
     pub(super) last_end: Option<Seq>,
-    newest_send_time: Timestamp,
+    pub(super) newest_send_time: Timestamp,
     /// When frames from below the position, yet newly made, were first and last heard.
     rival_ns: Option<Range<u64>>,
     /// How long a new gap waits for late frames. It is 0 until the network is seen to reorder.
@@ -68,7 +68,7 @@ impl Listener {
     /// Whether a live frame is below the position though newer than all before it, which the true publisher's never is.
     #[inline]
     pub(super) fn is_rival(&self, frame: &FrameHeader, next: Seq) -> bool {
-        frame.end() < next && frame.send_time() > self.newest_send_time
+        frame.end() < next && self.is_new(frame)
     }
 
     /// Notes a rival's frame. Returns `true` once, when they have kept coming for a second.
@@ -123,6 +123,11 @@ impl Listener {
     pub(super) fn expects_other_line(&self, end: Seq, now_ns: u64) -> bool {
         self.lines.iter().all(|line| line.heard_ns.is_some_and(|heard_ns| now_ns - heard_ns < QUIET_AFTER_NS))
             && self.lines.iter().any(|line| line.reached < end.0)
+    }
+
+    /// Whether a frame was made after all that have been seen, and is none of them.
+    pub(super) fn is_new(&self, frame: &FrameHeader) -> bool {
+        frame.send_time() > self.newest_send_time
     }
 
     pub(super) fn has_heard_past(&self, seq: Seq) -> bool {

@@ -70,10 +70,15 @@ impl Core {
         {
             return self.doubt(frame, origin);
         }
+        if let Some(next) = stream.restarts.continued_by(&frame, stream.next).filter(|_| stream.listener.is_new(&frame))
+        {
+            // Gap-fill supplies this frame, with those before it.
+            return self.follow_rollback(frame.channel(), next);
+        }
         if stream.listener.is_rival(&frame, stream.next) && stream.listener.last_end.is_some() {
             // A late mark looks new after the publisher's clock has stepped back, and so does data that was skipped.
             if kind == FrameKind::Data && stream.listener.has_heard_past(frame.first()) {
-                stream.restarts.hear_remade(frame.first());
+                stream.restarts.hear_remade(&frame, now_ns);
             }
             if stream.listener.hear_rival(now_ns) {
                 ready.push_notice(Notice::Conflict { channel: stream.channel, session: frame.session() });

@@ -88,6 +88,11 @@ impl Member {
             search: Search::default(),
         }
     }
+
+    /// A bit for each server that has said that it keeps no groups, since the member last had one that does.
+    pub(super) fn servers_without_groups(&self) -> u16 {
+        self.search.unsupported
+    }
 }
 
 impl Core {
@@ -201,6 +206,7 @@ impl Core {
         member.commits.unsent |= gained != 0;
         let epoch = share.progress.epoch.clone();
         for channel in Channel::all(self.streams.len()) {
+            self.store_start(channel, gained, origins[channel.index()]);
             let floors = slots(gained).map(|slot| epoch.floors[channel.index()][slot]);
             if let Some(floor) = floors.filter(|&floor| floor != UNKNOWN).min() {
                 self.rewind(channel, floor);

@@ -66,6 +66,11 @@ impl Engine {
         self.core.set_time(now_ns);
     }
 
+    /// Moves the clock over time that the application took, while live frames were not received.
+    pub fn skip_to(&mut self, now_ns: u64) {
+        self.core.skip_to(now_ns);
+    }
+
     /// The time that was last set.
     #[inline]
     pub fn time_ns(&self) -> u64 {
@@ -144,10 +149,9 @@ impl Engine {
         self.core.links.owe_answers()
     }
 
-    /// Whether to read from a connection. One that brings messages waits while the application is far behind; a
-    /// member's never does, or a slow replay would cost it its lease.
+    /// Whether to read from a connection.
     pub fn wants_input(&self, link: usize) -> bool {
-        !self.core.ready.is_full() || self.core.is_member_link(link)
+        self.core.wants_input(link)
     }
 
     /// Whether a connection is a member's. That is read to its end, so that no event is given after it has closed.

@@ -34,10 +34,7 @@ impl Engine {
         let (is_behind, is_heard) = (stream.next < stream.horizon, stream.listener.last_end.is_some());
         let is_said_open = status.is_some_and(|(status, _)| status.origin && !status.channels[channel.index()].ended);
         let is_open = is_behind || !stream.has_ended() && (is_heard || is_said_open);
-        let run = status.and_then(|(status, at_ns)| {
-            let age_ns = status.run_age_ns?.saturating_add(self.core.now_ns - at_ns);
-            Some((status.channels[channel.index()].run_first, age_ns))
-        });
+        let run = self.core.links.run(channel, self.core.real_ns);
         let ended = (stream.is_at_end() || is_open).then_some(!is_open);
         Some(Standing {
             first,

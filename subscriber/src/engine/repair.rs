@@ -59,7 +59,7 @@ impl Core {
             let deadline_ns = gap.opened_ns.max(stream.progress_ns).saturating_add(self.settings.give_up_ns);
             gap.hopeless |= nobody_has_it || is_next && now_ns >= deadline_ns;
             let is_small = gap.range.end - gap.range.start <= SMALL_GAP;
-            if gap.hopeless || !(is_small && has_room || is_next) {
+            if gap.hopeless || !(is_small && has_room || is_next && !ready.is_full()) {
                 continue;
             }
             let asked = gap.asked.filter(|asked| gap.range.start < asked.until);
@@ -78,11 +78,10 @@ impl Core {
                     since_ns + (patience_ns << asked.repeats.min(16)).min(LONGEST_PATIENCE_NS.max(patience_ns))
                 }
             };
-            let unfit = gap.refused_by | if gap.range.start < stream.reused_until { !links.origins() } else { 0 };
             if now_ns < due_ns {
                 attention_ns = attention_ns.min(due_ns);
             } else if let Some(link) =
-                links.choose(unfit, asked.map(|asked| asked.link), self.settings.client as usize, now_ns)
+                links.choose(gap.refused_by, asked.map(|asked| asked.link), self.settings.client as usize, now_ns)
             {
                 let until = gap.range.end.min(gap.range.start + PIECE);
                 let id = links.send(link, now_ns, |id| Request::Range {

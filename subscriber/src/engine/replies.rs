@@ -8,6 +8,7 @@ use tickcast_wire::{Channel, Feed, Frame, FrameKind, Notice, Seq, Via};
 use super::links::Role;
 use super::live::Origin;
 use super::ready::Arrival;
+use super::restarts::Reuse;
 use super::start::{IN_FLIGHT_NS, Phase};
 use super::stream::Stream;
 use super::{Core, MILLISECOND, SECOND};
@@ -52,7 +53,16 @@ impl Core {
         }
     }
 
-    /// The lowest number that the application has yet to take or, in a member's slots, that another may have to.
+    /// A connection that brings messages without end waits while the application is far behind. The others go on, so
+    /// that a lease is kept and progress is reported: what was asked of them is bounded, and the reorder buffer takes it.
+    pub(super) fn wants_input(&self, link: usize) -> bool {
+        let has_snapshot =
+            |stream: &Stream| matches!(stream.phase, Phase::Asking { request: Some((on, _)), .. } if on == link);
+        !self.ready.is_full()
+            || self.links.all[link].role != Role::Follow && !self.streams.iter().flatten().any(has_snapshot)
+    }
+
+    /// The lowest number that the application has yet to take or, in a member's slots, to commit.
     fn needed_from(&self, stream: &Stream) -> Seq {
         let own = self.ready.next_in_order(stream.channel).unwrap_or(stream.next);
         self.lowest_held_offset(stream.channel).map_or(own, |offset| offset.min(own))
@@ -85,8 +95,8 @@ impl Core {
     }
 
     pub(super) fn close_link(&mut self, link: usize) {
-        if self.links.all[link].status.as_ref().is_some_and(|(status, _)| status.origin) {
-            self.part_from_origin();
+        if self.links.all[link].status.is_some() {
+            self.part_from_server();
         }
         self.links.closed(link, self.now_ns);
         self.forget_requests(link);
@@ -124,6 +134,11 @@ impl Core {
                 self.live_frame(frame, Origin { line: 0, at: None, is_echo: false });
             }
             FrameKind::Data => match self.streams.get_mut(frame.channel().index()) {
+                // It is asked for again, until the mirror has set its tail aside or an origin answers.
+                Some(Some(Stream { reuse: Some(Reuse { until, old_until }), .. }))
+                    if frame.first() < *until
+                        && frame.send_time() <= *old_until
+                        && self.links.origins() >> self.links.all[link].server & 1 == 0 => {}
                 // Nothing beyond the horizon was asked for.
                 Some(Some(stream)) if stream.is_running() && frame.first() < stream.horizon => {
                     self.links.all[link].served_ns = self.now_ns;
@@ -149,6 +164,7 @@ impl Core {
                 self.status(link, feed, asked.map(|(_, asked_real_ns)| asked_real_ns));
                 // A publisher that waits for this subscriber wants to know how far it has got.
                 if id == 0 {
+                    self.member.iter_mut().for_each(|member| member.commits.hurry());
                     self.links.all[link].status_asked_ns = None;
                     self.ask_status();
                 }
@@ -238,7 +254,8 @@ impl Core {
         let now_ns = self.now_ns;
         self.server_answered = true;
         let status = status.filter(|status| self.admit(link, status));
-        if let Some((status, asked_real_ns)) = status.as_ref().filter(|status| status.origin).zip(asked_real_ns) {
+        if let Some((status, asked_real_ns)) = status.as_ref().zip(asked_real_ns) {
+            self.links.all[link].answered_real_ns = asked_real_ns;
             self.check_restart(status, asked_real_ns);
         }
         // Another session, or numbers used again, close every connection.

@@ -1,14 +1,16 @@
 //! Notices a publisher that has started below the position, and so gives numbers a second content.
 //!
 //! A publisher starts an era when it can tell that its directory was restored. It cannot if a whole disk or machine was
-//! rolled back, and then only those who were ahead know.
+//! rolled back, and then only those who were ahead know. They may hear its frames, or a server may say where it started.
 
-use tickcast_wire::control::{ChannelStatus, FeedStatus};
-use tickcast_wire::{Notice, Seq};
+use std::ops::Range;
 
-use super::Core;
+use tickcast_wire::control::FeedStatus;
+use tickcast_wire::{Channel, FrameHeader, FrameKind, Notice, Seq, Timestamp};
+
 use super::start::Phase;
 use super::stream::UNKNOWN;
+use super::{Core, SECOND};
 
 /// Every number below `position` had been published by this moment of the real clock.
 #[derive(Clone, Copy, Debug)]
@@ -17,70 +19,122 @@ pub(super) struct Sighting {
     pub(super) position: Seq,
 }
 
-/// What one channel knows of the time before the origin's latest start.
-#[derive(Clone, Copy, Debug, Default)]
+/// Numbers that have had two contents. A mirror may still have the first, which was sent no later than `old_until`.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Reuse {
+    pub(super) until: Seq,
+    pub(super) old_until: Timestamp,
+}
+
+/// What one channel knows of the time before the publisher's latest start.
+#[derive(Clone, Debug, Default)]
 pub(super) struct RestartDetector {
-    /// When an origin first answered: the moment of the real clock at which it was asked.
+    /// When a server first answered: the moment of the real clock at which it was asked.
     met_ns: Option<u64>,
-    /// When an origin last gave its status.
-    confirmed: Option<Sighting>,
-    /// When the origin was first lost since then. A subscriber that was stopped notices that late, so both are kept.
+    has_met_origin: bool,
+    /// The last two positions that it had when a server answered or was lost, each from when it was first seen there.
+    sightings: [Option<Sighting>; 2],
+    /// When a server was first lost since an origin last answered. A subscriber that was stopped notices that late.
     parted: Option<Sighting>,
-    /// The highest number below the position that a newly made frame has had since then.
-    remade: Option<Seq>,
+    /// The numbers below the position that newly made frames have had, and since when.
+    remade: Option<(Range<Seq>, u64)>,
 }
 
 impl RestartDetector {
     pub(super) fn part(&mut self, sighting: Sighting) {
         self.parted.get_or_insert(sighting);
+        self.sight(sighting);
     }
 
-    pub(super) fn hear_remade(&mut self, first: Seq) {
-        self.remade = self.remade.max(Some(first));
+    fn sight(&mut self, sighting: Sighting) {
+        if self.sightings[0].is_none_or(|last| last.position != sighting.position) {
+            self.sightings = [Some(sighting), self.sightings[0]];
+        }
     }
 
-    /// Takes an origin's word that its run started at `run_first`, `age_ns` before it answered what was asked at
-    /// `asked_ns`. Returns whether that run uses numbers again.
-    fn confirm(&mut self, run_first: Seq, age_ns: Option<u64>, asked_ns: u64, now: Sighting) -> bool {
-        // The earliest that it can have been, though the two clocks run a little apart.
-        let began_ns = age_ns.and_then(|age_ns| asked_ns.checked_sub(age_ns.saturating_add(age_ns / 512)));
-        let mut sightings = self.confirmed.replace(now).into_iter().chain(self.parted.take());
-        let was_ahead = sightings.any(|sighting| Some(sighting.real_ns) < began_ns && sighting.position > run_first);
-        let has_restarted = Some(*self.met_ns.get_or_insert(asked_ns)) < began_ns;
-        self.remade.take() >= Some(run_first) && has_restarted || was_ahead
+    pub(super) fn hear_remade(&mut self, frame: &FrameHeader, now_ns: u64) {
+        let (numbers, _) = self.remade.get_or_insert((frame.first()..frame.end(), now_ns));
+        *numbers = numbers.start.min(frame.first())..numbers.end.max(frame.end());
     }
 
-    /// Whether a position that no origin has confirmed, such as a mirror's stored one, is beyond the origin's end. An
-    /// origin in an earlier era may be a deposed leader.
-    fn is_beyond(&self, origin: &ChannelStatus, first: Seq) -> bool {
-        self.confirmed.is_none() && first > origin.available.end && first.era() == origin.available.end.era()
+    /// Where the remade numbers start, if this frame carries on from them to the position or to their end. A rival's
+    /// frames stay behind; these are the feed now.
+    #[inline]
+    pub(super) fn continued_by(&self, frame: &FrameHeader, position: Seq) -> Option<Seq> {
+        let (numbers, _) = self.remade.as_ref()?;
+        let reaches = frame.end() >= position || frame.kind() == FrameKind::End;
+        (frame.first() == numbers.end && reaches).then_some(numbers.start)
+    }
+
+    /// Takes a server's word that the run started at `run_first`, no earlier than `began_ns`. Returns whether that run
+    /// uses numbers again.
+    fn is_reused_by(&self, run_first: Seq, began_ns: Option<u64>, is_origin: bool) -> bool {
+        let mut sightings = self.sightings.iter().chain([&self.parted]).flatten();
+        // A mirror may yet be telling of the run before.
+        let is_remade = is_origin && self.remade.as_ref().is_some_and(|(numbers, _)| numbers.end > run_first);
+        sightings.any(|sighting| Some(sighting.real_ns) < began_ns && sighting.position > run_first)
+            || is_remade && self.met_ns.is_some() && self.met_ns < began_ns
     }
 }
 
+/// The earliest moment of the real clock at which the run can have begun, though the two clocks run a little apart.
+pub(super) fn earliest_start_ns(status: &FeedStatus, asked_real_ns: u64) -> Option<u64> {
+    asked_real_ns.checked_sub(status.run_age_ns?.saturating_add(status.run_age_ns? / 512))
+}
+
 impl Core {
-    /// Follows each channel from the origin's start, after a break, if it was ahead of that. The status was asked for at
-    /// `asked_real_ns`.
+    /// Goes back on each channel that was ahead of the run's start. The status was asked for at `asked_real_ns`.
     pub(super) fn check_restart(&mut self, status: &FeedStatus, asked_real_ns: u64) {
-        for (index, origin) in status.channels.iter().enumerate() {
-            let Some(stream) = &mut self.streams[index] else { continue };
+        let began_ns = earliest_start_ns(status, asked_real_ns);
+        for (channel, served) in Channel::all(self.streams.len()).zip(&status.channels) {
+            let Some(stream) = &mut self.streams[channel.index()] else { continue };
             let first = if let Phase::Running { first } | Phase::From(first) = stream.phase { first } else { UNKNOWN };
-            let (channel, position) = (stream.channel, if stream.is_running() { stream.next } else { first });
-            let is_beyond = self.settings.relays && stream.restarts.is_beyond(origin, first);
-            let now = Sighting { real_ns: self.real_ns, position };
-            let is_reused = stream.restarts.confirm(origin.run_first, status.run_age_ns, asked_real_ns, now);
-            let next = origin.run_first.max(Seq::FIRST);
-            if (is_beyond || is_reused) && next < position {
-                let reused_until = stream.horizon;
-                self.ready.push_notice(Notice::Break { channel, after: position.previous(), next });
-                self.open_stream(channel, Phase::From(next)).reused_until = reused_until;
-                self.left_at[index] = next;
-                self.start_afresh();
+            let position = if stream.is_running() { stream.next } else { first };
+            let restarts = &mut stream.restarts;
+            // A mirror's stored position has no sighting. An origin in an earlier era may be a deposed leader.
+            let is_beyond = self.settings.relays
+                && status.origin
+                && !restarts.has_met_origin
+                && first > served.available.end
+                && first.era() == served.available.end.era();
+            let is_reused = is_beyond || restarts.is_reused_by(served.run_first, began_ns, status.origin);
+            restarts.met_ns.get_or_insert(asked_real_ns);
+            restarts.sight(Sighting { real_ns: self.real_ns, position });
+            if status.origin {
+                (restarts.has_met_origin, restarts.parted, restarts.remade) = (true, None, None);
+            }
+            if is_reused && served.run_first.max(Seq::FIRST) < position {
+                self.follow_rollback(channel, served.run_first.max(Seq::FIRST));
             }
         }
     }
 
-    /// A connection to an origin has closed.
-    pub(super) fn part_from_origin(&mut self) {
+    /// With no origin to ask, remade numbers are the feed once nothing else has been heard for a second.
+    pub(super) fn check_remade(&mut self) {
+        for channel in Channel::all(self.streams.len()) {
+            let Some(stream) = &mut self.streams[channel.index()] else { continue };
+            let old = stream.restarts.remade.take_if(|(_, since_ns)| self.now_ns - *since_ns >= SECOND);
+            if let Some((numbers, _)) = old.filter(|(_, since_ns)| stream.listener.silent_since_ns <= *since_ns) {
+                self.follow_rollback(channel, numbers.start);
+            }
+        }
+    }
+
+    /// Reports a break, and follows the channel from `next`.
+    #[cold]
+    pub(super) fn follow_rollback(&mut self, channel: Channel, next: Seq) {
+        let Some(stream) = &self.streams[channel.index()] else { return };
+        let position = if let Phase::From(first) = stream.phase { first } else { stream.next };
+        let reuse = Reuse { until: stream.horizon.max(position), old_until: stream.listener.newest_send_time };
+        self.ready.push_notice(Notice::Break { channel, after: position.previous(), next });
+        self.open_stream(channel, Phase::From(next)).reuse = Some(reuse);
+        self.left_at[channel.index()] = next;
+        self.start_afresh();
+        self.chores_due_ns = 0;
+    }
+
+    /// A connection to a server that had the feed has closed.
+    pub(super) fn part_from_server(&mut self) {
         for stream in self.streams.iter_mut().flatten().filter(|stream| stream.is_running()) {
             stream.restarts.part(Sighting { real_ns: self.real_ns, position: stream.next });
         }

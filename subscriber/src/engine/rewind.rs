@@ -85,9 +85,10 @@ impl Core {
 
     /// How far back in the stream the next owner of the member's slots would have to go.
     pub(super) fn lowest_held_offset(&self, channel: Channel) -> Option<Seq> {
-        let (member, share) = self.member.as_ref().zip(self.ready.share.as_ref())?;
-        let offsets = share.progress.offsets(channel.index());
-        let lowest = slots(member.holding).map(|slot| offsets[slot]).filter(|&offset| offset != UNKNOWN).min()?;
+        let member = self.member.as_ref()?;
+        let assigned = member.offsets[channel.index()].as_ref()?;
+        let offsets = slots(member.holding).map(|slot| assigned[slot].max(member.commits.stored(channel, slot)));
+        let lowest = offsets.filter(|&offset| offset != UNKNOWN).min()?;
         Some(lowest.max(member.snapshot_at[channel.index()]))
     }
 

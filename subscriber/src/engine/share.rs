@@ -89,6 +89,12 @@ impl Share {
         self.progress.epoch.owned != 0
     }
 
+    /// While the membership has lapsed, messages are passed over: the first that its slots are still owed.
+    pub(super) fn owed_from(&self, channel: Channel) -> Option<Seq> {
+        let Epoch { owned, answerable, floors, .. } = &*self.progress.epoch;
+        slots(answerable & !owned).map(|slot| floors[channel.index()][slot].max(Seq::FIRST)).min()
+    }
+
     /// Begins an epoch with these slots; with `None`, the membership has lapsed. `stored` gives the offset that gap-fill
     /// has for a channel and a slot.
     pub(super) fn reassign(&mut self, slots: Option<u64>, stored: impl Fn(usize, usize) -> Seq) {
@@ -131,6 +137,10 @@ impl Share {
             self.progress.move_to(channel, after);
         }
         let Epoch { owned, floors, .. } = &*self.progress.epoch;
-        !notice.is_loss() || slots(*owned).any(|slot| floors[channel.index()][slot] < after)
+        if matches!(notice, Notice::End { .. }) {
+            // It comes again after what is owed.
+            return self.owed_from(channel).is_none_or(|owed| owed >= after);
+        }
+        slots(*owned).any(|slot| floors[channel.index()][slot] < after)
     }
 }

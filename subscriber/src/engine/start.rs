@@ -190,6 +190,9 @@ impl Core {
         self.stats.started_at_first |= u64::from(first == Seq::FIRST) << channel.0;
         self.ready.push_position(channel, first);
         stream.drain(&mut self.ready);
+        if !was_snapshot {
+            self.store_start(channel, u64::MAX, first);
+        }
     }
 
     /// The channel whose start is waiting for this answer.

@@ -246,6 +246,15 @@ impl Core {
         self.real_ns = self.real_ns.max(real_ns);
     }
 
+    /// Time in which the live feed was not read says nothing of its silence.
+    pub(super) fn skip_to(&mut self, real_ns: u64) {
+        let before_ns = self.now_ns;
+        self.set_time(real_ns);
+        for stream in self.streams.iter_mut().flatten() {
+            stream.listener.silent_since_ns += self.now_ns - before_ns;
+        }
+    }
+
     #[inline]
     pub(super) fn next_tick_ns(&self) -> u64 {
         self.streams.iter().flatten().filter(|stream| stream.is_running()).fold(self.chores_due_ns, |due_ns, stream| {
@@ -267,7 +276,7 @@ impl Core {
     fn chores(&mut self) {
         for link in 0..self.links.all.len() {
             // A connection that is not being read is not silent.
-            if self.ready.is_full() {
+            if !self.wants_input(link) {
                 (self.links.all[link].heard_ns, self.links.all[link].served_ns) = (self.now_ns, self.now_ns);
             }
             if !self.links.maintain(link, self.now_ns) {
@@ -276,6 +285,7 @@ impl Core {
         }
         self.leave_idle_server();
         self.judge_candidate();
+        self.check_remade();
         self.tend_membership();
         for channel in Channel::all(self.streams.len()) {
             self.try_to_start(channel);
@@ -295,8 +305,10 @@ impl Core {
 
     /// Whether a feed that it had heard has been silent, with no server, for long enough to give it up.
     fn is_orphaned(&self) -> bool {
+        // A member can take nothing from a server that keeps no groups.
+        let useless = self.member.as_ref().map_or(0, Member::servers_without_groups);
         let heard_ns = self.streams.iter().flatten().map(|stream| stream.listener.silent_since_ns);
-        let silence_ns = self.now_ns - heard_ns.fold(self.links.last_served_ns(self.now_ns), u64::max);
+        let silence_ns = self.now_ns - heard_ns.fold(self.links.last_served_ns(useless, self.now_ns), u64::max);
         self.session.is_some() && self.candidate.is_none() && silence_ns >= self.settings.give_up_ns.max(STALE_AFTER_NS)
     }
 

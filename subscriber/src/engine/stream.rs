@@ -13,7 +13,7 @@ use super::links::Links;
 use super::listener::Listener;
 use super::live::LONGEST_JUMP;
 use super::ready::{Arrival, Ready};
-use super::restarts::RestartDetector;
+use super::restarts::{RestartDetector, Reuse};
 use super::start::Phase;
 use crate::{Order, Stats};
 
@@ -35,8 +35,7 @@ pub(super) struct Stream {
     pub(super) held: Held,
     pub(super) listener: Listener,
     pub(super) restarts: RestartDetector,
-    /// A mirror may have another content for the numbers below this, so only an origin is asked for them.
-    pub(super) reused_until: Seq,
+    pub(super) reuse: Option<Reuse>,
     /// What gap-fill sends below this is a replay, not a repair; `CaughtUp` is due when `next` gets here.
     pub(super) replay_until: Option<Seq>,
     /// When the first gap last shrank. A long replay that is getting on is not given up.
@@ -67,7 +66,7 @@ impl Stream {
             held: Held::new(reorder_bytes),
             listener: Listener::new(now_ns),
             restarts: RestartDetector::default(),
-            reused_until: UNKNOWN,
+            reuse: None,
             replay_until: None,
             progress_ns: now_ns,
             attention_ns: u64::MAX,

@@ -258,14 +258,15 @@ impl Station {
 
     fn demand(&mut self) -> Option<Demand> {
         match &mut self.gapfill {
-            Gapfill::Elsewhere(_) => None,
+            Gapfill::Elsewhere(watch) => watch.as_mut().map(ArchiveWatch::demand),
             Gapfill::OnThread(service) => Some(service.demand(&self.waiting.to_prompt)),
             Gapfill::InIdleLoop(server) => Some(server.demand(&self.waiting.to_prompt)),
         }
     }
 
     fn is_needed(&mut self) -> bool {
-        self.demand().is_some_and(|demand| self.waiting.lingers(&demand))
+        // The ring outlives the publisher, so an archiver elsewhere need not be waited for.
+        !matches!(self.gapfill, Gapfill::Elsewhere(_)) && self.demand().is_some_and(|it| self.waiting.lingers(&it))
     }
 
     /// Marks the end of the stream, lingers, and [closes](Self::close).

@@ -27,7 +27,7 @@ pub(crate) struct ArchiveArgs {
     #[arg(long, value_name = "SIZE", value_parser = segment_size, requires = "dir")]
     segment_size: Option<u64>,
     /// Copy complete segments to s3://BUCKET/PREFIX, as the AWS_* variables say, or to a directory. --retain-size and
-    /// --retain-age then limit only what stays in --dir, and nothing is lost
+    /// --retain-age then limit only what stays in --dir, and no message is lost
     #[arg(long, value_name = "LOCATION", value_parser = offload, requires = "dir")]
     object_store: Option<Offload>,
     /// How many last values, one for each topic and kind, a channel keeps in memory for snapshots [default: 8000000]

@@ -133,6 +133,32 @@ fn gapfill_that_leaves_a_hole_in_the_archive_does_not_exit_with_0() {
 }
 
 #[test]
+fn a_file_is_held_back_for_a_separate_gapfill() {
+    isolated(|| {
+        save_events();
+        let mut server = gapfill();
+        server.pause();
+        let mut publisher = Process::start("publish day.jsonl --dir state --no-gapfill --ring-size 64KiB --linger 0s");
+        publisher.await_log("publishing session");
+        // Long enough for the whole file to go by.
+        std::thread::sleep(Duration::from_secs(2));
+        server.resume();
+        publisher.await_exit(0);
+        server.stop(0);
+        assert_exact(run("replay state", 0).lines(), 1..=EVENTS);
+    });
+}
+
+#[test]
+fn gapfill_does_not_exit_with_0_after_a_run_has_lost_its_ring() {
+    isolated(|| {
+        publisher("--dir state --no-gapfill").kill();
+        tool("find /dev/shm -name *.ring -delete");
+        gapfill().stop(3);
+    });
+}
+
+#[test]
 fn a_date_is_its_whole_day() {
     isolated(|| {
         let times = ["13T23:59:59.999999999", "14T00:00:00", "14T23:59:59.999999999", "15T00:00:00"];

@@ -210,10 +210,12 @@ fn the_rings_of_a_deleted_directory_go_and_those_of_a_moved_or_hidden_one_stay()
         publisher("--dir moved").kill();
         publisher("--dir hidden/state").kill();
         mount_tmpfs("hidden", "64k");
+        publisher("--dir unmounted").kill();
+        fs::rename("unmounted", "away").and_then(|()| fs::create_dir("unmounted")).unwrap();
         let kept = rings();
         publisher("--dir deep/state").kill();
         fs::remove_dir_all("deep").unwrap();
-        assert_eq!((kept.len(), rings().len()), (2, 3));
+        assert_eq!((kept.len(), rings().len()), (3, 4));
         publish("", 1..=1);
         assert_eq!(rings(), kept);
         assert_eq!(publish("--dir moved", 101..=200), 101);
