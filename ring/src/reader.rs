@@ -77,10 +77,10 @@ impl RingReader {
 
     /// The number at which the latest publisher started, and how many nanoseconds ago.
     pub fn run(&self) -> (Seq, u64) {
-        let age_ns = host::monotonic_ns().saturating_sub(self.memory.get(Field::RunStartedNs));
+        let started_ns = self.memory.get(Field::RunStartedNs);
         // The time is written last, so a new run's never comes with the old run's number.
         fence(Acquire);
-        (Seq(self.memory.get(Field::RunFirst)), age_ns)
+        (Seq(self.memory.get(Field::RunFirst)), host::monotonic_ns().wrapping_sub(started_ns))
     }
 
     /// How the latest publisher multicasts. `None` if the ring is a copy of another.

@@ -78,14 +78,15 @@ impl RingWriter {
 
     /// Records that a publisher starts now, at `first`.
     pub fn begin_run(&mut self, first: Seq) {
-        self.note_run(first, 0);
+        self.note_run(first, host::monotonic_ns());
     }
 
-    /// Records that a publisher started at `first`, this long ago.
-    pub fn note_run(&mut self, first: Seq, age_ns: u64) {
+    /// Records that a publisher started at `first`, at this time of the monotonic clock. It wraps for a run that is
+    /// older than the clock.
+    pub fn note_run(&mut self, first: Seq, started_ns: u64) {
         self.memory.set(Field::RunFirst, first.0);
         fence(Release);
-        self.memory.set(Field::RunStartedNs, host::monotonic_ns().saturating_sub(age_ns));
+        self.memory.set(Field::RunStartedNs, started_ns);
     }
 
     /// Records how its publisher multicasts, for whoever must find out why nothing arrives.

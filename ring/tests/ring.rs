@@ -86,3 +86,11 @@ fn a_lapped_reader_never_sees_new_bytes_under_an_old_number() {
         }
     });
 }
+
+#[test]
+fn a_run_that_is_older_than_the_hosts_clock_keeps_its_age() {
+    let (mut ring, now_ns) = (RingWriter::in_memory(0), tickcast_ring::host::monotonic_ns());
+    let age_ns = now_ns + 3_600_000_000_000;
+    ring.note_run(Seq(7), now_ns.wrapping_sub(age_ns));
+    assert!(matches!(ring.reader().run(), (Seq(7), found_ns) if (age_ns..2 * age_ns).contains(&found_ns)));
+}

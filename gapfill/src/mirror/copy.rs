@@ -225,8 +225,8 @@ impl Copy {
     }
 
     fn note_run(&mut self, channel: Channel, standing: &Standing) {
-        if let Some((first, age_ns)) = standing.run {
-            self.lanes[channel.index()].ring.note_run(first, age_ns);
+        if let Some((first, started_ns)) = standing.run {
+            self.lanes[channel.index()].ring.note_run(first, started_ns);
         }
     }
 

@@ -242,11 +242,12 @@ impl Links {
         self.all.iter().filter_map(|link| link.status.as_ref()).max_by_key(|(status, at_ns)| (status.origin, *at_ns))
     }
 
-    /// Where the latest run started on a channel, and the most that its age can be.
-    pub(super) fn run(&self, channel: Channel, real_ns: u64) -> Option<(Seq, u64)> {
+    /// Where the latest run started on a channel, and the earliest that it can have: on the real clock, which wraps if
+    /// that was before it began.
+    pub(super) fn run(&self, channel: Channel) -> Option<(Seq, u64)> {
         let known = self.all.iter().filter_map(|link| Some((link.status.as_ref()?, link.answered_real_ns)));
         let ((status, _), asked_ns) = known.max_by_key(|((status, at_ns), _)| (status.origin, *at_ns))?;
-        Some((status.channels[channel.index()].run_first, status.run_age_ns?.saturating_add(real_ns - asked_ns)))
+        Some((status.channels[channel.index()].run_first, asked_ns.wrapping_sub(status.run_age_ns?)))
     }
 
     /// Tries the servers now: there is news that only they can confirm.

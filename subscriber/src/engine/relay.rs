@@ -17,7 +17,7 @@ pub struct Standing {
     pub ended: Option<bool>,
     /// It changes whenever the publisher is heard.
     pub pulse: u64,
-    /// Where the latest publisher started and how many nanoseconds ago, if a server has said.
+    /// Where the latest publisher started, and when on the host's monotonic clock, if a server has said. The time wraps.
     pub run: Option<(Seq, u64)>,
 }
 
@@ -34,7 +34,7 @@ impl Engine {
         let (is_behind, is_heard) = (stream.next < stream.horizon, stream.listener.last_end.is_some());
         let is_said_open = status.is_some_and(|(status, _)| status.origin && !status.channels[channel.index()].ended);
         let is_open = is_behind || !stream.has_ended() && (is_heard || is_said_open);
-        let run = self.core.links.run(channel, self.core.real_ns);
+        let run = self.core.links.run(channel);
         let ended = (stream.is_at_end() || is_open).then_some(!is_open);
         Some(Standing {
             first,

@@ -12,6 +12,9 @@ use super::start::Phase;
 use super::stream::UNKNOWN;
 use super::{Core, SECOND};
 
+/// A position that stands still is noted again after this long, so that no old sighting is compared with a drifting clock.
+const SIGHTING_LIFE_NS: u64 = 5 * SECOND;
+
 /// Every number below `position` had been published by this moment of the real clock.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Sighting {
@@ -32,7 +35,7 @@ pub(super) struct RestartDetector {
     /// When a server first answered: the moment of the real clock at which it was asked.
     met_ns: Option<u64>,
     has_met_origin: bool,
-    /// The last two positions that it had when a server answered or was lost, each from when it was first seen there.
+    /// The last two that were noted when a server answered or was lost. A mirror tells of a new run a little late.
     sightings: [Option<Sighting>; 2],
     /// When a server was first lost since an origin last answered. A subscriber that was stopped notices that late.
     parted: Option<Sighting>,
@@ -47,7 +50,9 @@ impl RestartDetector {
     }
 
     fn sight(&mut self, sighting: Sighting) {
-        if self.sightings[0].is_none_or(|last| last.position != sighting.position) {
+        if self.sightings[0].is_none_or(|last| {
+            last.position != sighting.position || sighting.real_ns - last.real_ns >= SIGHTING_LIFE_NS
+        }) {
             self.sightings = [Some(sighting), self.sightings[0]];
         }
     }
@@ -78,7 +83,7 @@ impl RestartDetector {
 }
 
 /// The earliest moment of the real clock at which the run can have begun, though the two clocks run a little apart.
-pub(super) fn earliest_start_ns(status: &FeedStatus, asked_real_ns: u64) -> Option<u64> {
+fn earliest_start_ns(status: &FeedStatus, asked_real_ns: u64) -> Option<u64> {
     asked_real_ns.checked_sub(status.run_age_ns?.saturating_add(status.run_age_ns? / 512))
 }
 
