@@ -1,6 +1,6 @@
 //! Makes the files of a feed, which are closed to other users if their folder is.
 //!
-//! A protected feed's directory holds the mark [`PRIVATE`], and all that is made below it inherits from there. What the
+//! A protected feed's directory holds the mark `private`, and all that is made below it inherits from there. What the
 //! file's group may do is left to the umask.
 
 use std::fs::{self, DirBuilder, File, OpenOptions, Permissions};
