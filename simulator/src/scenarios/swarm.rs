@@ -296,20 +296,28 @@ fn group_swarm(seed: u64) -> Swarm {
     swarm
 }
 
+fn group_under_faults(seed: u64) -> Swarm {
+    let mut swarm = group_swarm(seed);
+    if let Some((Mode::Exclusive | Mode::Failover, order, _)) = &mut swarm.group {
+        *order = swarm.rng.choice([Order::Channel, Order::Topic]).unwrap();
+    }
+    let mut faults = [&NETWORK[..], &FEED].concat();
+    faults.retain(|_| swarm.rng.u8(..4) == 0);
+    faults.extend(GROUP.into_iter().filter(|_| swarm.rng.bool()));
+    swarm.run(&faults, true);
+    swarm
+}
+
+/// With this seed a slow member reads two assignments at once: slots with no offset, and then slots with one.
+#[test]
+fn a_gained_offset_does_not_pass_slots_that_have_yet_to_start() {
+    assert!(group_under_faults(2670).world.around.group.unwrap().hand_overs > 0);
+}
+
 #[test]
 fn groups_process_everything_and_repeat_only_what_was_not_committed() {
     let mut totals = BTreeMap::new();
-    each_seed(24, |seed| {
-        let mut swarm = group_swarm(seed);
-        if let Some((Mode::Exclusive | Mode::Failover, order, _)) = &mut swarm.group {
-            *order = swarm.rng.choice([Order::Channel, Order::Topic]).unwrap();
-        }
-        let mut faults = [&NETWORK[..], &FEED].concat();
-        faults.retain(|_| swarm.rng.u8(..4) == 0);
-        faults.extend(GROUP.into_iter().filter(|_| swarm.rng.bool()));
-        swarm.run(&faults, true);
-        swarm.tally(&mut totals);
-    });
+    each_seed(24, |seed| group_under_faults(seed).tally(&mut totals));
     assert_all_happened(
         &totals,
         24,

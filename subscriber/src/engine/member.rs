@@ -10,6 +10,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::commits::Commits;
 use super::links::Role;
 use super::share::{Share, slots};
+use super::start::Phase;
 use super::stream::{UNKNOWN, channel_bits};
 use super::{Core, MILLISECOND, SECOND};
 use crate::{Error, Group, Start};
@@ -195,9 +196,15 @@ impl Core {
             return;
         }
         let gained = owned & !share.progress.epoch.owned;
+        // A gained offset starts a channel that had not begun, and must not pass the slots that were waiting for that.
+        let to_place = self.streams.iter().map(|stream| match stream.as_ref().map(|stream| &stream.phase) {
+            Some(Phase::Undecided { .. }) if gained != 0 => owned,
+            _ => gained,
+        });
+        let to_place: Vec<u64> = to_place.collect();
         share.reassign(Some(owned), |channel, slot| {
             let stored = member.offsets[channel].as_ref().map_or(UNKNOWN, |offsets| offsets[slot]);
-            if stored == UNKNOWN && gained >> slot & 1 == 1 { origins[channel] } else { stored }
+            if stored == UNKNOWN && to_place[channel] >> slot & 1 == 1 { origins[channel] } else { stored }
         });
         (member.generation, member.holding, member.complete) = (Some(generation), member.holding | owned, false);
         (member.to_release, member.act_at_ns) = (Some((generation, share.progress.epoch.number)), 0);
@@ -206,8 +213,8 @@ impl Core {
         member.commits.unsent |= gained != 0;
         let epoch = share.progress.epoch.clone();
         for channel in Channel::all(self.streams.len()) {
-            self.store_start(channel, gained, origins[channel.index()]);
-            let floors = slots(gained).map(|slot| epoch.floors[channel.index()][slot]);
+            self.store_start(channel, to_place[channel.index()], origins[channel.index()]);
+            let floors = slots(to_place[channel.index()]).map(|slot| epoch.floors[channel.index()][slot]);
             if let Some(floor) = floors.filter(|&floor| floor != UNKNOWN).min() {
                 self.rewind(channel, floor);
             }
