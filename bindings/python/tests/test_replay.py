@@ -74,8 +74,9 @@ def test_ranges_patterns_servers_and_batches(day, publish):
 
     assert numbers("B/", end=4) == [3, 4]
     assert numbers(start=pandas.Timestamp(TIME_NS + 1, tz="UTC"), end="2026-07-13T12:19:03.000000003Z") == [2, 3]
-    for whole in "2026-07-13", date(2026, 7, 13), "2026-07-13T12:19Z":
+    for whole in "2026-07-13", date(2026, 7, 13):
         assert numbers(start=whole, end=whole) == numbers()
+    assert numbers(end="2026-07-13T12:19Z") == []
     with pytest.raises(tickcast.UnavailableError, match="past the end"):
         numbers(start=99)
     with pytest.raises(tickcast.Error, match="no feed"):
