@@ -291,7 +291,11 @@ fn subscribers_keep_the_promise_under_any_mixture_of_faults() {
 fn group_swarm(seed: u64) -> Swarm {
     let mut swarm = Swarm::new(seed, false);
     swarm.group = Some((Mode::ALL[seed as usize % 4], Order::Channel, swarm.rng.choice([">", "*/0*", "B/>"]).unwrap()));
-    swarm.group_start = if seed % 5 >= 3 { Start::Snapshot } else { Start::Earliest };
+    swarm.group_start = match seed % 5 {
+        0 => Start::Earliest,
+        1 | 2 => Start::Time(Timestamp(0)),
+        _ => Start::Snapshot,
+    };
     swarm.world.commits_every_ns = (seed / 4 % 2 == 1).then(|| [MS, 30 * MS, 400 * MS][seed as usize / 8 % 3]);
     swarm
 }
@@ -312,6 +316,14 @@ fn group_under_faults(seed: u64) -> Swarm {
 #[test]
 fn a_gained_offset_does_not_pass_slots_that_have_yet_to_start() {
     assert!(group_under_faults(2670).world.around.group.unwrap().hand_overs > 0);
+}
+
+/// With these a member gains slots whose last owner had yet to learn where the time is, while others have moved on.
+#[test]
+fn a_slot_with_no_offset_starts_at_the_groups_time() {
+    for seed in [26, 522, 1491] {
+        assert!(group_under_faults(seed).world.around.group.unwrap().hand_overs > 0);
+    }
 }
 
 #[test]

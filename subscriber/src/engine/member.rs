@@ -198,7 +198,7 @@ impl Core {
         let gained = owned & !share.progress.epoch.owned;
         // A gained offset starts a channel that had not begun, and must not pass the slots that were waiting for that.
         let to_place = self.streams.iter().map(|stream| match stream.as_ref().map(|stream| &stream.phase) {
-            Some(Phase::Undecided { .. }) if gained != 0 => owned,
+            Some(Phase::Undecided { .. } | Phase::Asking { start: Start::Time(_), .. }) if gained != 0 => owned,
             _ => gained,
         });
         let to_place: Vec<u64> = to_place.collect();
@@ -215,7 +215,9 @@ impl Core {
         for channel in Channel::all(self.streams.len()) {
             self.store_start(channel, to_place[channel.index()], origins[channel.index()]);
             let floors = slots(to_place[channel.index()]).map(|slot| epoch.floors[channel.index()][slot]);
-            if let Some(floor) = floors.filter(|&floor| floor != UNKNOWN).min() {
+            if self.starts_by_time(channel) && floors.clone().any(|floor| floor == UNKNOWN) {
+                self.locate_again(channel);
+            } else if let Some(floor) = floors.filter(|&floor| floor != UNKNOWN).min() {
                 self.rewind(channel, floor);
             }
         }

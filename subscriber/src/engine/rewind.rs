@@ -69,6 +69,31 @@ impl Core {
         }
     }
 
+    /// Whether only a server can say where a slot with no offset starts.
+    pub(super) fn starts_by_time(&self, channel: Channel) -> bool {
+        match self.streams[channel.index()].as_ref().map(|stream| &stream.phase) {
+            Some(Phase::Undecided { start, .. } | Phase::Asking { start, .. }) => matches!(start, Start::Time(_)),
+            Some(Phase::Running { .. }) => matches!(self.settings.start, Start::Time(_)),
+            Some(Phase::From(_)) | None => false,
+        }
+    }
+
+    /// Stops a channel until the place of the start's time is known.
+    pub(super) fn locate_again(&mut self, channel: Channel) {
+        if let Some(stream) = self.streams[channel.index()].as_mut().filter(|stream| stream.is_running()) {
+            let start = self.settings.start.clone();
+            stream.phase = Phase::Asking { start, request: None, after: UNKNOWN, until: Seq::MAX };
+            stream.progress_ns = self.now_ns;
+            self.forget_queued(channel, UNKNOWN);
+        }
+    }
+
+    /// The least of the floors that the member's slots have.
+    pub(super) fn lowest_floor(&self, channel: Channel) -> Option<Seq> {
+        let epoch = &self.ready.share.as_ref()?.progress.epoch;
+        slots(epoch.owned).map(|slot| epoch.floors[channel.index()][slot]).filter(|&floor| floor != UNKNOWN).min()
+    }
+
     fn go_back(&mut self, channel: Channel, position: Seq) {
         self.forget_queued(channel, position);
         if let Some(stream) = &mut self.streams[channel.index()] {
@@ -94,6 +119,9 @@ impl Core {
 
     /// Where a slot starts whose owners never committed. The offsets of other slots say nothing of it.
     pub(super) fn unstored_floor(&self, channel: Channel) -> Seq {
+        if self.starts_by_time(channel) {
+            return UNKNOWN;
+        }
         let stored = self.member.as_ref().and_then(|member| member.offsets[channel.index()].as_ref());
         let first = match self.streams[channel.index()].as_ref().map(|stream| &stream.phase) {
             Some(Phase::Running { first }) => *first,

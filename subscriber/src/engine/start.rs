@@ -215,7 +215,6 @@ impl Core {
                 self.fail(Error::Unavailable { wanted: format!("the time {time}"), channel, available });
             }
             _ => {
-                (self.ready.start_time, self.ready.awaiting_time) = (time, self.ready.awaiting_time | 1 << channel.0);
                 // From one earlier, which is skipped by its time. If the start expired during the search, that one is
                 // missing, and so the loss is told.
                 let is_past = self.links.all[link].available(channel).is_some_and(|it| range.start < it.end);
@@ -224,6 +223,11 @@ impl Core {
                 } else {
                     range.start
                 };
+                // A member's stored offset wins over its time.
+                if let Some(floor) = self.lowest_floor(channel).filter(|&floor| floor < first) {
+                    return self.run_from(channel, floor, true);
+                }
+                (self.ready.start_time, self.ready.awaiting_time) = (time, self.ready.awaiting_time | 1 << channel.0);
                 self.run_from(channel, first.max(Seq::FIRST), true);
             }
         }
