@@ -1,4 +1,4 @@
-//! Measures tickcast beside bare UDP and its peers. `docs/benchmarks.md` gives the method. This crate is internal
+//! Measures tickcast beside bare UDP and its peers. `docs/reference/benchmarks.md` gives the method. This crate is internal
 //! to the `tickcast` command: any of it may change in any release.
 //!
 //! The [`harness`] is the workload, the same for every system, and runs in a publisher's and a subscriber's process.

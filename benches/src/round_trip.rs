@@ -7,7 +7,7 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddrV4};
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
-use tickcast_ring::host::{Interface, monotonic_ns, pin_to_core};
+use tickcast_host::{Interface, monotonic_ns, pin_to_core};
 
 use crate::harness::{Market, Pace, Receiver, Sender, Tally, Workload, histogram, peak_rss_bytes, recorded};
 use crate::report::{Report, Run, Series};

@@ -1,4 +1,4 @@
--- A Wireshark dissector for tickcast's datagrams and its TCP protocol, as docs/wire.md specifies them.
+-- A Wireshark dissector for tickcast's datagrams and its TCP protocol, as docs/reference/wire.md specifies them.
 --
 -- No length from the wire is used before it is checked, so bad input is flagged and never raises a Lua error. No price
 -- passes through a Lua number, which would round it.

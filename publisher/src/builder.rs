@@ -2,7 +2,8 @@
 
 use std::{path::PathBuf, sync::Arc};
 
-use tickcast_ring::{ArchiveGate, Log, host::Interface};
+use tickcast_host::Interface;
+use tickcast_ring::{ArchiveGate, Log};
 use tickcast_trust::{Keys, Tags};
 use tickcast_wire::control::Sender;
 use tickcast_wire::{Feed, Frame};

@@ -2,7 +2,8 @@
 
 use std::{io, net::SocketAddr};
 
-use tickcast_ring::{RingError, host::HostError};
+use tickcast_host::HostError;
+use tickcast_ring::RingError;
 use tickcast_trust::TrustError;
 use tickcast_wire::{FeedError, TickError};
 

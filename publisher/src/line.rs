@@ -5,7 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 use socket2::{Domain, MsgHdr, Socket, Type};
-use tickcast_ring::host::{self, Interface};
+use tickcast_host::Interface;
 use tickcast_trust::Tags;
 use tickcast_wire::Timestamp;
 
@@ -58,7 +58,7 @@ impl Line {
             Error::Socket { group, interface: interface.name, cause, cure }
         })?;
         // A kernel too old to know the option would ignore it in a send, and take a batch for one datagram.
-        let offload = offload && host::set_socket_option(&socket, libc::SOL_UDP, UDP_SEGMENT, 0).is_ok();
+        let offload = offload && tickcast_host::set_socket_option(&socket, libc::SOL_UDP, UDP_SEGMENT, 0).is_ok();
         let wanted_interface = wanted_interface.map(Into::into);
         Ok(Self {
             socket,
@@ -128,7 +128,7 @@ impl Line {
             let sent = if rest.len() <= self.datagram_bytes {
                 self.socket.send(rest).map(|_| rest.len())
             } else {
-                host::send_datagrams(&self.socket, rest.chunks(self.datagram_bytes))
+                tickcast_host::send_datagrams(&self.socket, rest.chunks(self.datagram_bytes))
             };
             rest = &rest[sent.unwrap_or_else(|cause| {
                 self.fail(cause, 1, stats);
@@ -196,16 +196,21 @@ fn connect(mut group: SocketAddr, interface: &Interface, ttl: u8) -> io::Result<
         (SocketAddr::V4(_), IpAddr::V4(own)) => {
             socket.set_multicast_if_v4(&own)?;
             socket.set_multicast_ttl_v4(ttl.into())?;
-            host::set_socket_option(&socket, libc::IPPROTO_IP, libc::IP_MTU_DISCOVER, libc::IP_PMTUDISC_DO)?;
-            host::set_socket_option(&socket, libc::IPPROTO_IP, libc::IP_RECVERR, 1)?;
+            tickcast_host::set_socket_option(&socket, libc::IPPROTO_IP, libc::IP_MTU_DISCOVER, libc::IP_PMTUDISC_DO)?;
+            tickcast_host::set_socket_option(&socket, libc::IPPROTO_IP, libc::IP_RECVERR, 1)?;
         }
         (SocketAddr::V4(_), IpAddr::V6(_)) => return Err(io::ErrorKind::AddrNotAvailable.into()),
         (SocketAddr::V6(group), _) => {
             group.set_scope_id(interface.index);
             socket.set_multicast_if_v6(interface.index)?;
             socket.set_multicast_hops_v6(ttl.into())?;
-            host::set_socket_option(&socket, libc::IPPROTO_IPV6, libc::IPV6_MTU_DISCOVER, libc::IPV6_PMTUDISC_DO)?;
-            host::set_socket_option(&socket, libc::IPPROTO_IPV6, libc::IPV6_RECVERR, 1)?;
+            tickcast_host::set_socket_option(
+                &socket,
+                libc::IPPROTO_IPV6,
+                libc::IPV6_MTU_DISCOVER,
+                libc::IPV6_PMTUDISC_DO,
+            )?;
+            tickcast_host::set_socket_option(&socket, libc::IPPROTO_IPV6, libc::IPV6_RECVERR, 1)?;
         }
     }
     socket.set_send_buffer_size(SEND_BUFFER_BYTES)?;

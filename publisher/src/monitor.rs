@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use tickcast_ring::host::monotonic_ns;
+use tickcast_host::monotonic_ns;
 
 use crate::Stats;
 

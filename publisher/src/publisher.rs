@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tickcast_ring::{FeedInfo, Log, Recovery, RingReader, host};
+use tickcast_ring::{FeedInfo, Log, Recovery, RingReader};
 use tickcast_wire::{Body, Channel, Feed, Seq, Tick, Timestamp};
 
 use crate::framer::Framer;
@@ -78,7 +78,7 @@ impl Publisher {
     #[inline]
     pub fn poll(&mut self) -> Duration {
         self.flush();
-        let now_ns = host::monotonic_ns();
+        let now_ns = tickcast_host::monotonic_ns();
         if now_ns >= self.maintenance_due_ns {
             self.maintenance_due_ns = now_ns + MAINTENANCE_INTERVAL_NS;
             self.outputs.check_fence();

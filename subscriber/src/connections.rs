@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use mio::net::TcpStream;
 use mio::{Events, Interest, Poll, Token};
-use tickcast_ring::host::{self, Resolver};
+use tickcast_host::Resolver;
 use tickcast_trust::{Stream, Tls, TrustError};
 use tickcast_wire::Frame;
 use tickcast_wire::control::{Inbox, Refusal, Reply};
@@ -51,7 +51,7 @@ pub(crate) struct Connections {
 
 impl Connections {
     pub(crate) fn new(mut servers: Vec<Resolver>, tls: Tls, links: usize) -> io::Result<Self> {
-        host::await_lookups(&mut servers, FIRST_LOOKUP);
+        tickcast_host::await_lookups(&mut servers, FIRST_LOOKUP);
         let server = |resolver| Server { resolver, told_unresolved: false, fault: None, told_full: false };
         let connection = |_| Connection {
             stream: None,
@@ -223,7 +223,7 @@ impl Server {
 fn connect(address: SocketAddr, name: &str, tls: &Tls, link: usize, poll: &Poll) -> io::Result<Stream<TcpStream>> {
     let mut stream = TcpStream::connect(address)?;
     stream.set_nodelay(true)?;
-    host::shorten_retransmission(&stream);
+    tickcast_host::shorten_retransmission(&stream);
     poll.registry().register(&mut stream, Token(link), Interest::READABLE | Interest::WRITABLE)?;
     Ok(tls.connect(stream, name)?)
 }

@@ -2,7 +2,7 @@
 
 use std::{io, net::SocketAddr, ops::Range};
 
-use tickcast_ring::host::HostError;
+use tickcast_host::HostError;
 use tickcast_trust::TrustError;
 use tickcast_wire::{Channel, FeedError, Seq, Session};
 

@@ -1,6 +1,6 @@
 //! Says why nothing arrives. Each hint is logged once, a few seconds in, and never from the path of a message.
 
-use tickcast_ring::host::Resolver;
+use tickcast_host::Resolver;
 use tickcast_wire::Feed;
 
 use crate::Transport;

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use socket2::Socket;
-use tickcast_ring::host::monotonic_ns;
+use tickcast_host::monotonic_ns;
 use tickcast_wire::{Channel, Seq, Session};
 
 use crate::Stats;

@@ -3,7 +3,6 @@
 use std::os::fd::{AsRawFd, RawFd};
 use std::time::{Duration, Instant};
 
-use tickcast_ring::host;
 use tickcast_trust::{Keys, Tls};
 use tickcast_wire::{Event, Feed, Pattern, Session, Source};
 
@@ -56,15 +55,15 @@ impl Subscriber {
     }
 
     pub(crate) fn open(Builder { mut settings, sockets, wait, cpu, until_end }: Builder) -> Result<Self, Error> {
-        cpu.map(host::pin_to_core).transpose()?;
+        cpu.map(tickcast_host::pin_to_core).transpose()?;
         let wait = wait.unwrap_or(if cpu.is_some() { Wait::Spin } else { Wait::Block });
         let (feed, transport, is_member) = (settings.feed.clone(), settings.transport, settings.group.is_some());
         feed.validate()?;
         let (keys, tls) = (Keys::load(&feed)?, Tls::load(&feed)?);
-        let servers = host::gapfill_servers(&feed)?;
-        (settings.servers, settings.client, settings.name) = (servers.len(), host::random(), process_name());
+        let servers = tickcast_host::gapfill_servers(&feed)?;
+        (settings.servers, settings.client, settings.name) = (servers.len(), tickcast_host::random(), process_name());
         settings.until_end = until_end;
-        let now_ns = host::monotonic_ns();
+        let now_ns = tickcast_host::monotonic_ns();
         let engine = Engine::new(settings, now_ns)?;
         let hints = Hints::new(&feed, &engine, transport, &servers);
         let connections = Connections::new(servers, tls, engine.link_count()).map_err(Error::Poll)?;
@@ -147,7 +146,7 @@ impl Subscriber {
     /// several times a second during work that takes longer than that, for as long as the work is getting on.
     pub fn keep_lease(&mut self) -> Result<(), Error> {
         self.engine.set_working(true);
-        let now_ns = host::monotonic_ns();
+        let now_ns = tickcast_host::monotonic_ns();
         self.engine.skip_to(now_ns);
         let attended = self.attend(now_ns, true);
         self.engine.set_working(false);
@@ -193,7 +192,7 @@ impl Subscriber {
     pub(crate) fn await_commit(&mut self, timeout: Duration) -> Result<(), Error> {
         let began = Instant::now();
         loop {
-            self.attend(host::monotonic_ns(), true)?;
+            self.attend(tickcast_host::monotonic_ns(), true)?;
             let why = match self.engine.commit_state() {
                 CommitState::Stored => return Ok(()),
                 CommitState::Replaced => "another member has taken this one's place".into(),
@@ -210,7 +209,7 @@ impl Subscriber {
     }
 
     pub(crate) fn change_pattern(&mut self, pattern: Pattern, wanted: bool) -> Result<bool, Error> {
-        let now_ns = host::monotonic_ns();
+        let now_ns = tickcast_host::monotonic_ns();
         self.engine.set_time(now_ns);
         let changed = self.engine.change_pattern(pattern, wanted)?;
         self.poster.iter_mut().for_each(|poster| poster.is_outdated = true);
@@ -238,7 +237,7 @@ impl Subscriber {
         if self.engine.is_drained() {
             return Ok(());
         }
-        let now_ns = host::monotonic_ns();
+        let now_ns = tickcast_host::monotonic_ns();
         let every_ns = if self.is_member { BUSY_MEMBER_EVERY_NS } else { BUSY_EVERY_NS };
         if now_ns - self.polled_ns < every_ns {
             return Ok(());
@@ -254,7 +253,7 @@ impl Subscriber {
             if self.is_finished() {
                 break;
             }
-            let now_ns = host::monotonic_ns();
+            let now_ns = tickcast_host::monotonic_ns();
             let eager = self.wait == Wait::Block || matches!(self.live, Live::Tcp) || self.engine.awaits_answer();
             self.busy = self.attend(now_ns, eager || now_ns - self.polled_ns >= IDLE_POLL_EVERY_NS)?;
             // Live frames are read in every turn, so that a long replay does not starve them; but not over frames that

@@ -1,7 +1,7 @@
 //! What tickcast's bytes mean. No I/O, and no input can cause a panic.
 //!
 //! A [`Tick`] is what a publisher is given. It comes back to a subscriber, numbered, as a [`Message`]: a view into the
-//! receive buffer. Both sides name the same [`Feed`]. `docs/wire.md` specifies the bytes.
+//! receive buffer. Both sides name the same [`Feed`]. `docs/reference/wire.md` specifies the bytes.
 //!
 //! In every tickcast crate, what is hidden from the documentation serves the other crates and may change in any
 //! release. So may the sizes of the types here, and their `zerocopy` traits.

@@ -181,7 +181,7 @@ fn every_operation_is_tested_and_specified() {
         if let Some((request, reply)) = example.map(|bytes| decode(&bytes[32..])) {
             let shown = request.map_or_else(|_| format!("{:?}", reply.unwrap()), |request| format!("{request:?}"));
             let row = format!("| {code} | `{}` |", shown.split(' ').next().unwrap());
-            assert!(include_str!("../../docs/wire.md").contains(&row), "{row}");
+            assert!(include_str!("../../docs/reference/wire.md").contains(&row), "{row}");
         }
     }
 }

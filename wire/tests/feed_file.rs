@@ -6,7 +6,7 @@ mod common;
 use tickcast_wire::{Channel, Feed};
 
 fn example() -> &'static str {
-    include_str!("../../docs/topics.md").split_once("```toml\n").unwrap().1.split_once("```").unwrap().0
+    include_str!("../../docs/reference/topics.md").split_once("```toml\n").unwrap().1.split_once("```").unwrap().0
 }
 
 fn channel(number: usize, topics: &str) -> String {

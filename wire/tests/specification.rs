@@ -1,10 +1,10 @@
-//! The examples in `docs/wire.md` are what the encoder writes and what the decoder reads.
+//! The examples in `docs/reference/wire.md` are what the encoder writes and what the decoder reads.
 
 use tickcast_wire::Mode;
 use tickcast_wire::control::{Reply, Request};
 use tickcast_wire::*;
 
-const PAGE: &str = include_str!("../../docs/wire.md");
+const PAGE: &str = include_str!("../../docs/reference/wire.md");
 const SESSION: Session = Session(0x1234_abcd);
 const CHANNEL: Channel = Channel(3);
 const IBM: &str = "EQ/US/NYSE/IBM";

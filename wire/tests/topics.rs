@@ -1,4 +1,4 @@
-//! Topics, patterns, filters and routing against naive versions of each, and against `docs/topics.md`.
+//! Topics, patterns, filters and routing against naive versions of each, and against `docs/reference/topics.md`.
 
 mod common;
 
@@ -66,7 +66,7 @@ fn topics_and_patterns_are_checked_as_the_rules_say() {
 
 #[test]
 fn the_table_of_patterns_is_true() {
-    let page = include_str!("../../docs/topics.md");
+    let page = include_str!("../../docs/reference/topics.md");
     let quoted = |cell: &'static str| cell.split('`').skip(1).step_by(2);
     let rows: Vec<Vec<_>> =
         page.lines().filter(|line| line.starts_with("| `EQ")).map(|row| row.split('|').collect()).collect();

@@ -12,7 +12,7 @@ mod send;
 mod worker;
 
 use anyhow::Result;
-use tickcast_ring::host::monotonic_ns;
+use tickcast_host::monotonic_ns;
 
 #[cfg(feature = "runner")]
 pub(crate) use board::{Board, Slot};

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use hdrhistogram::Histogram;
-use tickcast_ring::host::monotonic_ns;
+use tickcast_host::monotonic_ns;
 
 use super::board::{Board, Slot};
 use super::market::Market;

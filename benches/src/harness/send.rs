@@ -5,7 +5,7 @@ use std::net::{Ipv4Addr, UdpSocket};
 use std::{thread, time::Duration};
 
 use anyhow::{Result, ensure};
-use tickcast_ring::host::monotonic_ns;
+use tickcast_host::monotonic_ns;
 
 use super::board::Slot;
 use super::market::Market;

@@ -85,7 +85,7 @@ impl Worker {
 
     /// Pins this thread, and those that it starts later, to its side's CPU.
     pub fn pin(&self) -> Result<()> {
-        Ok(tickcast_ring::host::pin_to_core(self.job.cpu)?)
+        Ok(tickcast_host::pin_to_core(self.job.cpu)?)
     }
 
     /// Waits until the other side has come to [`send`](Self::send).

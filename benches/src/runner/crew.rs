@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use tickcast_ring::host::random;
+use tickcast_host::random;
 
 use super::Observer;
 use super::process::Process;

@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, bail, ensure};
 use serde::Serialize;
 use serde_json::Value;
-use tickcast_ring::host::random;
+use tickcast_host::random;
 
 use super::namespace::Namespace;
 use crate::harness::Role;

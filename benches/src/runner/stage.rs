@@ -1,7 +1,7 @@
 //! One run of one system: fresh processes connect, loss is switched on, and the two tallies are gathered.
 
 use anyhow::{Result, ensure};
-use tickcast_ring::host::monotonic_ns;
+use tickcast_host::monotonic_ns;
 
 use super::crew::{CONNECT_PATIENCE, Crew, LONG_NAP};
 use super::network::Network;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use tickcast_ring::host::monotonic_ns;
+use tickcast_host::monotonic_ns;
 use tickcast_subscriber::{Group, Wait};
 use tickcast_wire::{Event, Feed, control::Mode};
 

@@ -7,7 +7,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use tickcast_ring::host::monotonic_ns;
+use tickcast_host::monotonic_ns;
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::fanout::LONGEST_SLEEP;

@@ -5,7 +5,7 @@ use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 
 use anyhow::Result;
-use tickcast_ring::host::random;
+use tickcast_host::random;
 use tickcast_wire::Feed;
 
 use crate::harness::{Job, Role};

@@ -5,7 +5,7 @@ use std::net::{Ipv4Addr, SocketAddrV4, UdpSocket};
 
 use anyhow::{Context, Result};
 use socket2::{Domain, Socket, Type};
-use tickcast_ring::host::set_socket_option;
+use tickcast_host::set_socket_option;
 
 use crate::harness::{Receiver, Record, Seen, Sender};
 

@@ -76,7 +76,7 @@ impl Sender for Side {
 
     fn wait_until(&mut self, deadline_ns: u64) -> Result<u64> {
         (self.wait_until)(deadline_ns);
-        Ok(tickcast_ring::host::monotonic_ns())
+        Ok(tickcast_host::monotonic_ns())
     }
 }
 

@@ -1,4 +1,4 @@
-// tickcast for C99 and C++. docs/c.md is the manual.
+// tickcast for C99 and C++. docs/reference/c.md is the manual.
 //
 // - A pointer is NULL or valid for the length of the call. NULL is TICKCAST_INVALID, unless it is said to be allowed.
 // - Text is UTF-8. With a length it needs no NUL, and without one it ends in NUL.
@@ -243,7 +243,7 @@ tickcast_status tickcast_decimal_format(struct tickcast_decimal value, char *tex
 // Makes the default options. It never returns NULL.
 TICKCAST_MUST_USE struct tickcast_options *tickcast_options_new(void);
 
-// Sets an option, or adds to one that is a list; docs/c.md has them all. The value is checked when the options are used.
+// Sets an option, or adds to one that is a list; docs/reference/c.md has them all. The value is checked when the options are used.
 TICKCAST_MUST_USE
 tickcast_status tickcast_options_set(struct tickcast_options *options,
                                      const char *name,
@@ -365,7 +365,7 @@ TICKCAST_MUST_USE tickcast_status tickcast_commit(struct tickcast_source *source
 // The session that it reads, or 0 before any contact and for NULL. Store it with offsets that you keep yourself.
 uint32_t tickcast_session(struct tickcast_source *source);
 
-// Reads one of a subscriber's counters, such as "repaired"; docs/subscribing.md has them all.
+// Reads one of a subscriber's counters, such as "repaired"; docs/guides/subscribing.md has them all.
 TICKCAST_MUST_USE tickcast_status tickcast_counter(struct tickcast_source *source, const char *name, uint64_t *value);
 
 // Closes and frees a source, without committing. NULL is allowed.

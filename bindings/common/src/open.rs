@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use tickcast_gapfill::{Point, Replay, ReplayBuilder};
-use tickcast_ring::host::read_feed;
+use tickcast_host::read_feed;
 use tickcast_station::{Linger, Station};
 use tickcast_subscriber::{Group, Order, Start, Subscriber, Transport, Wait};
 use tickcast_wire::{Channel, Feed, Mode, Seq, Session, Timestamp};

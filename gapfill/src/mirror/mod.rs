@@ -15,8 +15,8 @@ use std::time::{Duration, Instant};
 use copy::Copy;
 use review::{Finding, Review};
 use sources::Sources;
+use tickcast_host::HostError;
 use tickcast_ring::RingError;
-use tickcast_ring::host::HostError;
 use tickcast_subscriber::{Monitor, Relay};
 use tickcast_wire::{Channel, Feed, Notice, Seq, Session};
 

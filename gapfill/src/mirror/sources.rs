@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use tickcast_ring::host::{self, HostError, Resolver};
+use tickcast_host::{HostError, Resolver};
 use tickcast_wire::Feed;
 
 /// How long opening waits for names.
@@ -19,8 +19,8 @@ pub(super) struct Sources {
 
 impl Sources {
     pub(super) fn new(feed: &Feed, own: SocketAddr) -> Result<Self, HostError> {
-        let mut servers = host::gapfill_servers(feed)?;
-        host::await_lookups(&mut servers, FIRST_LOOKUP);
+        let mut servers = tickcast_host::gapfill_servers(feed)?;
+        tickcast_host::await_lookups(&mut servers, FIRST_LOOKUP);
         Ok(Self { own, servers, seen: Vec::new() })
     }
 
@@ -48,13 +48,14 @@ impl Sources {
         self.seen = self.servers.iter_mut().map(|server| server.addresses().to_vec()).collect();
         let is_own = |&address: &SocketAddr| {
             address.port() == self.own.port()
-                && (address.ip() == self.own.ip() || self.own.ip().is_unspecified() && host::is_own_address(address))
+                && (address.ip() == self.own.ip()
+                    || self.own.ip().is_unspecified() && tickcast_host::is_own_address(address))
         };
         let mut names = Vec::new();
         for (at, (server, addresses)) in self.servers.iter().zip(&self.seen).enumerate() {
             if addresses.iter().any(is_own) {
                 // A name for several hosts, this one among them.
-                let is_twin = |it: SocketAddr| it.is_ipv6() != self.own.is_ipv6() && host::is_own_address(it);
+                let is_twin = |it: SocketAddr| it.is_ipv6() != self.own.is_ipv6() && tickcast_host::is_own_address(it);
                 names.extend(addresses.iter().filter(|it| !is_own(it) && !is_twin(**it)).map(SocketAddr::to_string));
             } else if addresses.is_empty() || !self.seen[..at].contains(addresses) {
                 names.push(server.name().into());

@@ -9,7 +9,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tickcast_ring::host::{self, HostError, Resolver};
+use tickcast_host::{HostError, Resolver};
 use tickcast_trust::{Stream, Tls, TrustError};
 use tickcast_wire::control::{ControlError, FeedStatus, Inbox, Overview, Refusal, Reply, Request};
 use tickcast_wire::{Channel, Frame, FrameKind, Seq, Session, Timestamp};
@@ -199,7 +199,7 @@ impl Client {
     fn connect(&mut self) -> Result<Stream<TcpStream>, Setback> {
         let resolver = self.resolver.as_mut().map_err(|cause| Setback::Final(cause.to_string()))?;
         resolver.refresh();
-        host::await_lookups(std::slice::from_mut(resolver), CONNECT_SLICE);
+        tickcast_host::await_lookups(std::slice::from_mut(resolver), CONNECT_SLICE);
         let mut attempts =
             resolver.addresses().iter().map(|address| TcpStream::connect_timeout(address, CONNECT_SLICE));
         let Some(first) = attempts.next() else {

@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use mio::net::TcpStream;
 use mio::{Events, Interest, Poll, Token, Waker};
-use tickcast_ring::host::{monotonic_ns, shorten_retransmission};
+use tickcast_host::{monotonic_ns, shorten_retransmission};
 use tickcast_trust::{Stream, Tls};
 use tickcast_wire::Timestamp;
 

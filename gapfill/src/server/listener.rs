@@ -7,7 +7,7 @@ use std::time::Duration;
 use mio::net::{TcpListener, TcpStream};
 use mio::{Interest, Registry, Token};
 use socket2::{Domain, Socket, Type};
-use tickcast_ring::host::set_socket_option;
+use tickcast_host::set_socket_option;
 
 use super::handshakes::MAX_HANDSHAKES;
 use super::{MAX_CONNECTIONS, ServerError, descriptors};

@@ -3,8 +3,8 @@
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 
+use tickcast_host::monotonic_ns;
 use tickcast_ring::ArchiveGate;
-use tickcast_ring::host::monotonic_ns;
 
 use super::{ArchiveOptions, Counters, View, lock};
 

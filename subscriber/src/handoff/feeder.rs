@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::mpsc::{self, TryRecvError};
 use std::time::Duration;
 
-use tickcast_ring::host::monotonic_ns;
+use tickcast_host::monotonic_ns;
 use tickcast_wire::{Event, Session};
 
 use super::backlog::Backlog;

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use mio::{Interest, Registry, Token, unix::SourceFd};
 use socket2::{Domain, Socket, Type};
-use tickcast_ring::host::{self, Interface, Membership};
+use tickcast_host::{Interface, Membership};
 use tickcast_trust::{Keys, Rejection, Tags};
 use tickcast_wire::{Channel, Feed, Timestamp};
 
@@ -206,10 +206,10 @@ impl Multicast {
         self.size_buffer(&socket)?;
         if !self.options.no_udp_offload {
             // Without it the kernel gives single datagrams, which are read in batches all the same.
-            let _ = host::set_socket_option(&socket, libc::SOL_UDP, batch::UDP_GRO, 1);
+            let _ = tickcast_host::set_socket_option(&socket, libc::SOL_UDP, batch::UDP_GRO, 1);
         }
         if let Some(time) = self.options.busy_poll {
-            host::set_socket_option(
+            tickcast_host::set_socket_option(
                 &socket,
                 libc::SOL_SOCKET,
                 libc::SO_BUSY_POLL,

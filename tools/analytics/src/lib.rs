@@ -1,4 +1,4 @@
-//! Event-time windows, market summaries and alerts over a tickcast stream. `docs/analytics.md` gives the rules.
+//! Event-time windows, market summaries and alerts over a tickcast stream. `docs/guides/analytics.md` gives the rules.
 //!
 //! An [`Analyzer`] has no clock, thread or socket: its [`Record`]s follow from each channel's events alone, so a live
 //! run and a replay agree, however their channels interleave.

@@ -2,7 +2,7 @@
 //!
 //! [`Input`] tells a file's format by its content and yields [`Tick`](tickcast_wire::Tick)s. [`Output`] writes events
 //! as a table, JSON Lines, CSV or Parquet. A value is exact or it is refused, and memory does not grow with the
-//! length of a file. `docs/formats.md` and `docs/output.md` describe the layouts.
+//! length of a file. `docs/reference/formats.md` and `docs/reference/output.md` describe the layouts.
 //!
 //! ```
 //! use tickcast_formats::{Format, Input, InputOptions, Output};

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tickcast_ring::host::gapfill_name;
+use tickcast_host::gapfill_name;
 use tickcast_ring::{Directory, DirectoryLock, RingError};
 use tickcast_trust::{Stream, Tls};
 use tickcast_wire::Feed;

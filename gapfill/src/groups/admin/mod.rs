@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use std::{sync::mpsc, thread};
 
 use link::Link;
-use tickcast_ring::host::{HostError, gapfill_addresses};
+use tickcast_host::{HostError, gapfill_addresses};
 use tickcast_trust::TrustError;
 use tickcast_wire::control::{FeedStatus, GroupName, GroupStatus, Mode, Refusal, Reply, Request};
 use tickcast_wire::{Channel, Feed, Seq, Timestamp};

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use tickcast_gapfill::{Mirror, MirrorError, Server, ServerCounters, ServerError, Store};
-use tickcast_ring::host::own_gapfill_address;
+use tickcast_host::own_gapfill_address;
 use tickcast_ring::{ArchiveGate, Directory};
 use tickcast_trust::Tls;
 use tickcast_wire::Feed;

@@ -3,7 +3,7 @@
 use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 
-use tickcast_ring::host::read_feed;
+use tickcast_host::read_feed;
 use tickcast_wire::Feed;
 
 use crate::exit::Usage;

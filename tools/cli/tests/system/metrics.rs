@@ -9,7 +9,7 @@ use std::time::Duration;
 use crate::network::drop_packets;
 use crate::rig::*;
 
-const MANUAL: &str = "../../docs/metrics.md";
+const MANUAL: &str = "../../docs/reference/metrics.md";
 
 fn get(port: u16, path: &str) -> String {
     let answer = exchange(port, format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes());

@@ -136,7 +136,7 @@ fn a_real_run_reads_as_the_subscriber_printed_it() {
             packets.iter().flatten().filter(|field| field.0 == name).map(|field| field.1.clone()).collect()
         };
         assert_eq!(values("group"), ["desk".into()].into());
-        let manual = fs::read_to_string(format!("{ROOT}/docs/wire.md")).unwrap();
+        let manual = fs::read_to_string(format!("{ROOT}/docs/reference/wire.md")).unwrap();
         let rows = manual.split_once("### Requests").unwrap().1.lines().filter_map(|row| row.strip_prefix("| "));
         let codes = rows.filter_map(|row| row.split_once(" | `")).map(|(code, _)| code.to_owned());
         // This feed has no hole, so nothing is `Missing`.
@@ -161,7 +161,7 @@ fn a_keyed_run_shows_its_trailers_and_leaves_tls_to_wireshark() {
 #[ignore = "needs tshark"]
 fn damage_is_flagged_and_raises_no_error() {
     isolated(|| {
-        let manual = fs::read_to_string(format!("{ROOT}/docs/wire.md")).unwrap();
+        let manual = fs::read_to_string(format!("{ROOT}/docs/reference/wire.md")).unwrap();
         let bytes = |block: &str| {
             let lines = block.split("```").next().unwrap().lines().skip(1);
             let pairs = lines.flat_map(|line| line.split('#').next().unwrap().split_whitespace());

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
 use tickcast_formats::{Arrivals, Synthetic};
-use tickcast_ring::host::{self, monotonic_ns};
+use tickcast_host::monotonic_ns;
 use tickcast_station::{Linger, Options, Station};
 use tickcast_wire::{ChannelSpec, Feed, Filter, Pattern, Timestamp};
 
@@ -70,7 +70,7 @@ fn private_feed() -> anyhow::Result<Feed> {
 
 /// Returns how many events were published, what each pattern should have brought, and whether the time was up.
 fn publish(mut station: Station, patterns: &[Pattern], duration: Duration) -> anyhow::Result<(u64, Vec<Tally>, bool)> {
-    let seed = host::random();
+    let seed = tickcast_host::random();
     let (mut market, mut arrivals) = (Synthetic::new(seed), Arrivals::new(seed, EVENTS_PER_SECOND));
     let mut filters: Vec<Filter> = patterns.iter().map(|pattern| [pattern.clone()].into_iter().collect()).collect();
     let mut expected = vec![Tally::default(); patterns.len()];

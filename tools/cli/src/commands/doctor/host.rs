@@ -8,7 +8,7 @@ use std::os::{fd::AsRawFd, unix::fs::MetadataExt};
 use nix::ifaddrs::{InterfaceAddress, getifaddrs};
 use nix::net::if_::InterfaceFlags;
 use nix::sys::socket::SockaddrStorage;
-use tickcast_ring::host::Interface;
+use tickcast_host::Interface;
 
 use super::facts::Nic;
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use socket2::{Domain, Socket, Type};
-use tickcast_ring::host::Membership;
+use tickcast_host::Membership;
 use tickcast_trust::{Keys, Rejection, Tags};
 use tickcast_wire::{Frame, FrameError, FrameHeader, FrameKind, Timestamp};
 

@@ -10,8 +10,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
 use tickcast_gapfill::{Groups, InspectError, Inspector};
+use tickcast_host::{gapfill_addresses, pin_to_core};
 use tickcast_ring::RingReader;
-use tickcast_ring::host::{gapfill_addresses, pin_to_core};
 use tickcast_subscriber::{Error, Start, Transport};
 use tickcast_trust::{Keys, Tls};
 use tickcast_wire::control::Overview;

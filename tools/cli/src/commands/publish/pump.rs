@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use anyhow::Context;
 use tickcast_formats::{Arrivals, Input, Next, Synthetic};
+use tickcast_host::monotonic_ns;
 use tickcast_publisher::Pacer;
-use tickcast_ring::host::monotonic_ns;
 use tickcast_station::{Error, Station};
 use tickcast_wire::{Tick, Timestamp};
 

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use hdrhistogram::Histogram;
 use tickcast_gapfill::{InspectError, Inspector};
-use tickcast_ring::host::gapfill_servers;
+use tickcast_host::gapfill_servers;
 use tickcast_subscriber::{Error, Start, Subscriber, Transport};
 use tickcast_wire::control::SubscriberStatus;
 use tickcast_wire::{Channel, Event, Feed, Notice, Pattern, Timestamp, Via};

@@ -3,7 +3,7 @@
 
 use std::net::UdpSocket;
 
-use tickcast_ring::host::set_socket_option;
+use tickcast_host::set_socket_option;
 use tickcast_subscriber::Subscriber;
 use tickcast_wire::{Channel, Event, Feed, FrameBuilder, Quote, Seq, Session, Tick, Timestamp};
 

@@ -1,0 +1,84 @@
+//! A mirror's claim on a directory. It holds the publisher's lock, so nobody else writes there.
+//!
+//! Its rings are in its own memory: they cannot be taken for a publisher's on the same host, and what a crash takes
+//! from them can be fetched again. Its state is stored before anything of a session or an era is logged.
+
+use std::path::{Path, PathBuf};
+
+use tickcast_wire::{Feed, Seq, Session};
+
+use crate::state::Role;
+use crate::{Directory, DirectoryLock, FeedInfo, RingError, RingWriter, State, file};
+use tickcast_host::random;
+
+/// Shared among the channels. The archive is close behind, so it need not be as large as a publisher's.
+const RING_BYTES: u64 = 32 << 20;
+const LEAST_RING_BYTES: u64 = 2 << 20;
+
+/// A directory that a mirror writes.
+#[derive(Debug)]
+pub struct MirrorLog {
+    directory: Directory,
+    state: Option<State>,
+    _lock: DirectoryLock,
+}
+
+impl MirrorLog {
+    /// Takes the directory, and changes nothing in it. Only a standby may take one that a lone publisher has used.
+    pub fn open(path: &Path, channels: usize, is_standby: bool) -> Result<Self, RingError> {
+        let directory = Directory::new(path);
+        let _lock = directory.lock_publisher()?;
+        let (state, path) = (directory.state()?, path.into());
+        match &state {
+            Some(state) if state.role == Role::Publisher && !is_standby => Err(RingError::NotMirror { path }),
+            Some(state) if state.info.history => Err(RingError::OtherKind { path }),
+            Some(state) if state.ring_ids.len() != channels => {
+                Err(RingError::OtherChannels { path, stored: state.ring_ids.len(), wanted: channels })
+            }
+            _ => Ok(Self { directory, state, _lock }),
+        }
+    }
+
+    /// The directory.
+    pub fn directory(&self) -> &Directory {
+        &self.directory
+    }
+
+    /// What is stored; `None` until it has a session.
+    pub fn state(&self) -> Option<&State> {
+        self.state.as_ref()
+    }
+
+    /// Gives empty rings in place of any that there were, which must have been archived.
+    pub fn renew(&mut self, session: Session, feed: &Feed) -> Result<Vec<RingWriter>, RingError> {
+        let channels = feed.channels.len();
+        let mut state = State::new(FeedInfo::of(feed, session, false), 0, Role::Mirror);
+        state.ring_ids = (0..channels).map(|_| random()).collect();
+        if let Some(before) = &self.state {
+            state.era = before.era;
+            file::remove_rings(before);
+        }
+        self.directory.store(&state)?;
+        let bytes = (RING_BYTES / channels as u64).max(LEAST_RING_BYTES);
+        Ok(self.state.insert(state).ring_ids.iter().map(|&id| RingWriter::of_mirror(bytes, id)).collect())
+    }
+
+    /// Call it before logging `seq`, so that this host is never elected to an era that it has seen.
+    pub fn reserve(&mut self, seq: Seq) -> Result<(), RingError> {
+        if let Some(state) = self.state.as_mut().filter(|state| seq.era() > state.era) {
+            self.directory.store(&State { era: seq.era(), ..state.clone() })?;
+            state.era = seq.era();
+        }
+        Ok(())
+    }
+
+    /// Makes an empty directory of the same session, for a tail that is to be set aside.
+    pub fn make_side(&self) -> Result<Option<Directory>, RingError> {
+        self.state.as_ref().map(|state| self.directory.make_side(state)).transpose()
+    }
+
+    /// Sets the whole session aside, and says where it is now.
+    pub fn set_aside(&mut self) -> Result<Option<PathBuf>, RingError> {
+        self.state.take().map(|state| self.directory.set_aside(&state)).transpose()
+    }
+}
