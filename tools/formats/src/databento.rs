@@ -229,7 +229,8 @@ impl Parser for Dbn {
                 return Err(out.fault("no DBN record starts here, so the file is damaged; copy it again"));
             }
             let Some((record, after)) = rest.split_at_checked(4 * usize::from(words)) else { break };
-            (self.count, rest) = (self.count + 1, after);
+            self.count += 1;
+            rest = after;
             self.decoder.write_all(record);
             match self.decoder.process() {
                 ProcessResult::Record(()) => self.read_record(out),

@@ -43,6 +43,14 @@ pub struct InputError {
 #[error("{0}")]
 pub struct OptionError(pub(crate) String);
 
+/// The choice that `text` names.
+pub(crate) fn choose<T: Copy>(text: &str, choices: &[(&str, T)]) -> Result<T, OptionError> {
+    choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(text)).map(|&(_, choice)| choice).ok_or_else(|| {
+        let names: Vec<_> = choices.iter().map(|&(name, _)| name).collect();
+        OptionError(format!("choose one of {}", names.join(", ")))
+    })
+}
+
 /// An [`InputError`] before the file's name is added.
 #[derive(Debug)]
 pub(crate) struct Fault {

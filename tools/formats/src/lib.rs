@@ -21,6 +21,7 @@
 
 mod batch;
 mod capture;
+mod columns;
 mod databento;
 mod digits;
 mod error;
@@ -40,14 +41,15 @@ pub mod text;
 mod time;
 mod topic;
 
+pub use columns::ColumnMapping;
 pub use error::{InputError, OptionError, Position};
 pub use input::{Input, Next, Progress};
-pub use options::{DateOrder, DecimalMark, InputOptions, TimeUnit};
+pub use number::DecimalMark;
+pub use options::InputOptions;
 #[doc(hidden)]
 pub use output::cells;
 pub use output::{Format, Output};
 pub use summary::Summary;
 pub use synthetic::{Arrivals, Synthetic};
-pub use table::ColumnMapping;
-pub use time::{Date, Zone, parse_end_time, parse_time};
+pub use time::{Date, DateOrder, TimeUnit, Zone, parse_end_time, parse_time};
 pub use topic::TopicTemplate;

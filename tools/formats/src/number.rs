@@ -1,10 +1,29 @@
 //! Numbers as people save them. A file has one decimal mark, which its first unambiguous number shows. Nothing is
 //! rounded, and nothing passes through a float.
 
+use std::str::FromStr;
+
 use tickcast_wire::{Decimal, DecimalError};
 
-use crate::DecimalMark;
 use crate::digits::{SCALES, integer, short_decimal};
+use crate::error::{OptionError, choose};
+
+/// What comes before a number's fraction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DecimalMark {
+    /// `point`: 1,234.5.
+    Point,
+    /// `comma`: 1.234,5.
+    Comma,
+}
+
+impl FromStr for DecimalMark {
+    type Err = OptionError;
+
+    fn from_str(text: &str) -> Result<Self, OptionError> {
+        choose(text, &[("point", Self::Point), ("comma", Self::Comma)])
+    }
+}
 
 /// Why a text is not a number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]

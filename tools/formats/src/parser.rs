@@ -1,12 +1,9 @@
-//! The one interface of all formats, and the choice among them, which goes by content alone.
+//! The one interface of all input formats.
 
-use crate::InputOptions;
 use crate::batch::Batch;
-use crate::capture::{Capture, Coverage};
-use crate::databento::Dbn;
 use crate::error::Fault;
-use crate::itch::ItchFile;
-use crate::table::Text;
+use crate::time::{Clock, Given};
+use crate::{InputOptions, file_name};
 
 /// Bytes in, ticks out. A parser does no I/O, so it never holds a tick back while its input is idle.
 pub(crate) trait Parser: Send {
@@ -21,25 +18,19 @@ pub(crate) struct Context {
     pub(crate) options: InputOptions,
     /// Without its directory. Empty for stdin.
     pub(crate) file_name: String,
-    pub(crate) coverage: Coverage,
     /// It is a pipe, a socket or a terminal, whose writer may have died in the middle of a line.
     pub(crate) is_pipe: bool,
 }
 
-/// How many bytes [`choose`] needs: fewer than any header and row.
-pub(crate) const SNIFF_BYTES: usize = 8;
-
-pub(crate) fn choose(start: &[u8], context: &Context) -> Result<Box<dyn Parser>, Fault> {
-    let refuse = |what: &str, cure: &str| Err(Fault::in_file(format!("this is {what}, which is not read; {cure}")));
-    match start {
-        _ if Capture::recognises(start) => Ok(Box::new(Capture::new(context))),
-        _ if ItchFile::recognises(start) => Ok(Box::new(ItchFile::new(context))),
-        [b'D', b'B', b'N', ..b'\t', ..] => Ok(Box::new(Dbn::new(context)?)),
-        [b'P', b'A', b'R', b'1', ..] => refuse("Parquet", "export it as CSV"),
-        [b'P', b'K', 3, 4, ..] => refuse("a zip archive or a workbook", "pipe it in with unzip -p, or save it as CSV"),
-        [0xd0, 0xcf, 0x11, 0xe0, ..] => refuse("a workbook", "save it as CSV"),
-        [b'B', b'Z', b'h', _, 0x31, ..] => refuse("bzip2", "pipe it in with bzcat"),
-        [0xfd, b'7', b'z', b'X', b'Z', ..] => refuse("xz", "pipe it in with xzcat"),
-        _ => Ok(Box::new(Text::new(context))),
+impl Context {
+    pub(crate) fn clock(&self) -> Clock {
+        let options = &self.options;
+        let given = Given {
+            zone: options.timezone.clone(),
+            date: options.date,
+            order: options.date_order,
+            unit: options.time_unit,
+        };
+        Clock::new(given, file_name::date(&self.file_name))
     }
 }

@@ -22,6 +22,7 @@ const MAX_SESSIONS: usize = 256;
 
 pub(crate) struct Capture {
     context: Context,
+    coverage: Coverage,
     container: Container,
     sessions: Vec<Sequencer>,
     packets: u64,
@@ -47,9 +48,19 @@ impl Capture {
         container::recognises(start)
     }
 
-    pub(crate) fn new(context: &Context) -> Self {
-        let index = context.coverage.with(|files| (files.len(), files.push(Vec::new())).0);
-        Self { context: context.clone(), container: Container::Unknown, sessions: Vec::new(), packets: 0, index }
+    pub(crate) fn new(context: &Context, coverage: Coverage) -> Self {
+        let index = coverage.with(|files| {
+            files.push(Vec::new());
+            files.len() - 1
+        });
+        Self {
+            context: context.clone(),
+            coverage,
+            container: Container::Unknown,
+            sessions: Vec::new(),
+            packets: 0,
+            index,
+        }
     }
 
     fn read_packet(&mut self, packet: &Packet<'_>, out: &mut Batch) -> Result<(), Fault> {
@@ -85,7 +96,7 @@ impl Capture {
 
     fn check_overlap(&self) -> Result<(), Fault> {
         let shown: Shown = self.sessions.iter().map(|sequencer| (sequencer.session, sequencer.seen.clone())).collect();
-        self.context.coverage.with(|files| {
+        self.coverage.with(|files| {
             files[self.index].clear();
             let overlap = files.iter().flatten().find(|(session, theirs)| {
                 shown

@@ -14,7 +14,7 @@ use crate::itch::Itch;
 use crate::parser::Context;
 
 /// How long a hole is waited for, by the capture's clock. Lines differ by milliseconds at most.
-const PATIENCE_NS: u64 = 1_000_000_000;
+const GAP_TIMEOUT_NS: u64 = 1_000_000_000;
 /// The most that one session holds meanwhile.
 const MAX_HELD_BYTES: usize = 64 << 20;
 /// What holding a packet costs beyond its bytes.
@@ -76,8 +76,9 @@ impl Sequencer {
     /// Delivers what no longer waits for a hole. With `give_up`, that is everything.
     pub(super) fn release(&mut self, now: Timestamp, give_up: bool, out: &mut Batch) -> Result<(), Fault> {
         while let Some((&(first, count), _)) = self.held.first_key_value() {
-            let patient = now.0.saturating_sub(self.waiting_since.0) < PATIENCE_NS && self.held_bytes <= MAX_HELD_BYTES;
-            if first > self.next() && patient && !give_up {
+            let may_wait =
+                now.0.saturating_sub(self.waiting_since.0) < GAP_TIMEOUT_NS && self.held_bytes <= MAX_HELD_BYTES;
+            if first > self.next() && may_wait && !give_up {
                 break;
             }
             let Some((_, (place, blocks))) = self.held.pop_first() else { break };
@@ -118,7 +119,8 @@ impl Sequencer {
             count_copy(datagram, out);
             return Ok(());
         }
-        (delivered.end, self.waiting_since) = (end, now);
+        delivered.end = end;
+        self.waiting_since = now;
         datagram.messages().skip(old as usize).try_for_each(|message| match &mut self.feed {
             Feed::Tops(tops) => tops.read(message, out),
             Feed::Itch(itch) => itch.read(message, out),

@@ -5,9 +5,15 @@ use std::io::{self, Cursor, Read};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
 use crate::batch::Batch;
+use crate::capture::{Capture, Coverage};
+use crate::databento::Dbn;
 use crate::error::Fault;
-use crate::parser::{self, Context, Parser, SNIFF_BYTES};
+use crate::itch::ItchFile;
+use crate::parser::{Context, Parser};
+use crate::table::Text;
 
 /// Small enough for a batch to stay in the cache, and for a publisher not to notice the pause.
 const READ_BYTES: usize = 64 << 10;
@@ -15,8 +21,17 @@ const READ_BYTES: usize = 64 << 10;
 pub(crate) const MAX_RECORD_BYTES: usize = 16 << 20;
 /// Compression inside compression, as when a `.zst` is served gzipped.
 const MAX_LAYERS: usize = 4;
+/// How many bytes tell a format: fewer than any header and row.
+const SNIFF_BYTES: u64 = 8;
 
 pub(super) type Bytes = Box<dyn Read + Send>;
+
+/// What the files of one input have in common.
+#[derive(Clone, Default)]
+pub(super) struct Shared {
+    coverage: Coverage,
+    pub(super) bytes_read: Arc<AtomicU64>,
+}
 
 pub(super) struct Decoder {
     bytes: Bytes,
@@ -26,30 +41,15 @@ pub(super) struct Decoder {
 }
 
 impl Decoder {
-    pub(super) fn open(bytes: Bytes, bytes_read: Arc<AtomicU64>, context: &Context) -> Result<Self, Fault> {
-        let mut bytes: Bytes = Box::new(Counted { bytes, total: bytes_read });
-        for _ in 0..=MAX_LAYERS {
-            let mut start = Vec::new();
-            bytes.by_ref().take(SNIFF_BYTES as u64).read_to_end(&mut start)?;
-            let whole = Cursor::new(start.clone()).chain(bytes);
-            bytes = match start[..] {
-                [0x1f, 0x8b, ..] => Box::new(flate2::read::MultiGzDecoder::new(whole)),
-                // The second is a skippable frame, with which parallel compressors begin.
-                [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
-                    Box::new(zstd::Decoder::new(whole)?)
-                }
-                [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => from_utf16(whole),
-                [1..=0x7f, 0, 1..=0x7f, 0, 1..=0x7f, 0, ..] => from_utf16([0xff, 0xfe].chain(whole)),
-                [0, 1..=0x7f, 0, 1..=0x7f, 0, 1..=0x7f, ..] => from_utf16([0xfe, 0xff].chain(whole)),
-                _ => {
-                    let parser = parser::choose(&start, context)?;
-                    let filled = start.len();
-                    start.resize(READ_BYTES, 0);
-                    return Ok(Self { bytes: whole.into_inner().1, parser, buffer: start, filled });
-                }
-            };
-        }
-        Err(Fault::in_file(format!("it is compressed more than {MAX_LAYERS} times over; unpack it first")))
+    pub(super) fn open(bytes: Bytes, context: &Context, shared: &Shared) -> Result<Self, Fault> {
+        let unpacked = unpack(Box::new(Counted { bytes, total: shared.bytes_read.clone() }))?;
+        // Only bytes that start with UTF-16's byte order mark are changed.
+        let mut bytes = Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).build(unpacked));
+        let mut buffer = read_start(&mut bytes)?;
+        let parser = choose_parser(&buffer, context, &shared.coverage)?;
+        let filled = buffer.len();
+        buffer.resize(READ_BYTES, 0);
+        Ok(Self { bytes, parser, buffer, filled })
     }
 
     /// Replaces `batch` with what the next read brings, which may be nothing.
@@ -81,8 +81,40 @@ impl Decoder {
     }
 }
 
-fn from_utf16(marked: impl Read + Send + 'static) -> Bytes {
-    Box::new(encoding_rs_io::DecodeReaderBytes::new(marked))
+fn read_start(bytes: impl Read) -> io::Result<Vec<u8>> {
+    let mut start = Vec::new();
+    bytes.take(SNIFF_BYTES).read_to_end(&mut start)?;
+    Ok(start)
+}
+
+fn unpack(mut bytes: Bytes) -> Result<Bytes, Fault> {
+    for _ in 0..=MAX_LAYERS {
+        let start = read_start(&mut bytes)?;
+        let whole = Cursor::new(start.clone()).chain(bytes);
+        bytes = match start[..] {
+            [0x1f, 0x8b, ..] => Box::new(flate2::read::MultiGzDecoder::new(whole)),
+            // The second is a skippable frame, with which parallel compressors begin.
+            [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Box::new(zstd::Decoder::new(whole)?),
+            _ => return Ok(Box::new(whole)),
+        };
+    }
+    Err(Fault::in_file(format!("it is compressed more than {MAX_LAYERS} times over; unpack it first")))
+}
+
+/// The choice goes by content alone, never by the file's name.
+fn choose_parser(start: &[u8], context: &Context, coverage: &Coverage) -> Result<Box<dyn Parser>, Fault> {
+    let refuse = |what: &str, cure: &str| Err(Fault::in_file(format!("this is {what}, which is not read; {cure}")));
+    match start {
+        _ if Capture::recognises(start) => Ok(Box::new(Capture::new(context, coverage.clone()))),
+        _ if ItchFile::recognises(start) => Ok(Box::new(ItchFile::new(context))),
+        [b'D', b'B', b'N', ..b'\t', ..] => Ok(Box::new(Dbn::new(context)?)),
+        [b'P', b'A', b'R', b'1', ..] => refuse("Parquet", "export it as CSV"),
+        [b'P', b'K', 3, 4, ..] => refuse("a zip archive or a workbook", "pipe it in with unzip -p, or save it as CSV"),
+        [0xd0, 0xcf, 0x11, 0xe0, ..] => refuse("a workbook", "save it as CSV"),
+        [b'B', b'Z', b'h', _, 0x31, ..] => refuse("bzip2", "pipe it in with bzcat"),
+        [0xfd, b'7', b'z', b'X', b'Z', ..] => refuse("xz", "pipe it in with xzcat"),
+        _ => Ok(Box::new(Text::new(context))),
+    }
 }
 
 /// Counts the bytes as they are in the file, for progress.

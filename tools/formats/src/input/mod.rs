@@ -18,7 +18,8 @@ use tickcast_wire::{Body, Notice, Tick, Timestamp};
 use crate::batch::Item;
 use crate::error::{Fault, Place};
 use crate::{InputError, InputOptions, Position, Summary};
-use stream::{Head, Shared, Stream};
+use decoder::Shared;
+use stream::{Head, Stream};
 
 /// Reads market data files of any supported format. The crate's page has an example.
 pub struct Input {
@@ -67,8 +68,8 @@ impl Input {
         if paths.iter().filter(|path| stream::is_stdin(path.as_ref())).count() > 1 {
             return Err(Fault::in_file("it can be read only once; give one -").of(&stream::STDIN.into()));
         }
-        let shared = Shared::new(options);
-        let streams = paths.iter().map(|path| Stream::open(path.as_ref(), &shared));
+        let shared = Shared::default();
+        let streams = paths.iter().map(|path| Stream::open(path.as_ref(), options, &shared));
         Self::start(streams.collect::<Result<_, _>>()?, shared.bytes_read)
     }
 
@@ -78,8 +79,8 @@ impl Input {
         bytes: impl Read + Send + 'static,
         options: &InputOptions,
     ) -> Result<Self, InputError> {
-        let shared = Shared::new(options);
-        Self::start(vec![Stream::direct(Path::new(name), Box::new(bytes), &shared)?], shared.bytes_read)
+        let shared = Shared::default();
+        Self::start(vec![Stream::direct(Path::new(name), Box::new(bytes), options, &shared)?], shared.bytes_read)
     }
 
     fn start(mut streams: Vec<Stream>, bytes_read: Arc<AtomicU64>) -> Result<Self, InputError> {

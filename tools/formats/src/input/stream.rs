@@ -4,15 +4,14 @@ use std::fs::File;
 use std::io;
 use std::os::fd::AsFd;
 use std::path::Path;
-use std::sync::{Arc, atomic::AtomicU64};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tickcast_wire::{Notice, Timestamp};
 
-use super::decoder::{Bytes, Decoder};
+use super::decoder::{Bytes, Decoder, Shared};
 use super::supply::Supply;
 use crate::batch::{Batch, Item};
-use crate::capture::Coverage;
 use crate::error::Fault;
 use crate::parser::Context;
 use crate::{InputError, InputOptions, Summary};
@@ -48,22 +47,9 @@ fn name(path: &Path) -> Arc<str> {
     if is_stdin(path) { STDIN.into() } else { path.to_string_lossy().into() }
 }
 
-/// What the files of one input have in common.
-pub(super) struct Shared<'a> {
-    options: &'a InputOptions,
-    coverage: Coverage,
-    pub(super) bytes_read: Arc<AtomicU64>,
-}
-
-impl<'a> Shared<'a> {
-    pub(super) fn new(options: &'a InputOptions) -> Self {
-        Self { options, coverage: Coverage::default(), bytes_read: Arc::default() }
-    }
-
-    fn context(&self, path: &Path) -> Context {
-        let file_name = path.file_name().filter(|_| !is_stdin(path)).unwrap_or_default().to_string_lossy().into();
-        Context { options: self.options.clone(), file_name, coverage: self.coverage.clone(), is_pipe: false }
-    }
+fn context(path: &Path, options: &InputOptions, is_pipe: bool) -> Context {
+    let file_name = path.file_name().filter(|_| !is_stdin(path)).unwrap_or_default().to_string_lossy().into();
+    Context { options: options.clone(), file_name, is_pipe }
 }
 
 fn open_file(path: &Path) -> io::Result<File> {
@@ -71,21 +57,26 @@ fn open_file(path: &Path) -> io::Result<File> {
 }
 
 impl Stream {
-    pub(super) fn open(path: &Path, shared: &Shared<'_>) -> Result<Self, InputError> {
+    pub(super) fn open(path: &Path, options: &InputOptions, shared: &Shared) -> Result<Self, InputError> {
         let named = |error: io::Error| Fault::from(error).of(&name(path));
         let metadata = if is_stdin(path) { open_file(path).and_then(|file| file.metadata()) } else { path.metadata() };
         let metadata = metadata.map_err(named)?;
         if metadata.is_file() || metadata.is_dir() {
-            let stream = Self::direct(path, Box::new(open_file(path).map_err(named)?), shared)?;
+            let stream = Self::direct(path, Box::new(open_file(path).map_err(named)?), options, shared)?;
             return Ok(Self { total_bytes: Some(metadata.len()), ..stream });
         }
-        let context = Context { is_pipe: true, ..shared.context(path) };
-        let (owned, read) = (path.to_owned(), shared.bytes_read.clone());
-        Self::new(path, Supply::relayed(move || Decoder::open(Box::new(open_file(&owned)?), read, &context)))
+        let context = context(path, options, true);
+        let (owned, shared) = (path.to_owned(), shared.clone());
+        Self::new(path, Supply::relayed(move || Decoder::open(Box::new(open_file(&owned)?), &context, &shared)))
     }
 
-    pub(super) fn direct(path: &Path, bytes: Bytes, shared: &Shared<'_>) -> Result<Self, InputError> {
-        Self::new(path, Decoder::open(bytes, shared.bytes_read.clone(), &shared.context(path)).map(Supply::Direct))
+    pub(super) fn direct(
+        path: &Path,
+        bytes: Bytes,
+        options: &InputOptions,
+        shared: &Shared,
+    ) -> Result<Self, InputError> {
+        Self::new(path, Decoder::open(bytes, &context(path, options, false), shared).map(Supply::Direct))
     }
 
     fn new(path: &Path, supply: Result<Supply, Fault>) -> Result<Self, InputError> {

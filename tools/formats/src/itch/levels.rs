@@ -63,7 +63,8 @@ impl Levels {
             for to in (at + 1..=self.count.into()).rev() {
                 (self.ranks[to], self.shares[to]) = (self.ranks[to - 1], self.shares[to - 1]);
             }
-            (self.ranks[at], self.shares[at], self.count) = (rank, 0, self.count + 1);
+            (self.ranks[at], self.shares[at]) = (rank, 0);
+            self.count += 1;
         }
         self.shares[at] += u64::from(shares);
         if usize::from(self.count) == NEAR {

@@ -6,12 +6,34 @@ use tickcast_wire::{Aggressor, Body, Decimal, Status, Timestamp, Trade, TradeFla
 use super::book::Book;
 use super::orders::{MAX_OPEN_ORDERS, Order};
 use super::stocks::Stocks;
-use super::{GROUP, known_length};
 use crate::batch::Batch;
 use crate::error::{Fault, quoted};
 use crate::market::{self, bytes_at};
 use crate::parser::Context;
 use crate::time::{Clock, DAY_NS, TimeError};
+
+/// How many messages are prepared at once.
+pub(super) const GROUP: usize = 64;
+
+/// The length of each type of message, with its type byte.
+#[inline]
+pub(super) fn known_length(kind: u8) -> Option<usize> {
+    #[rustfmt::skip]
+    const LENGTHS: [u8; 256] = {
+        let known = [
+            (b'S', 12), (b'R', 39), (b'H', 25), (b'Y', 20), (b'L', 26), (b'V', 35), (b'W', 12), (b'K', 28), (b'J', 35),
+            (b'h', 21), (b'A', 36), (b'F', 40), (b'E', 31), (b'C', 36), (b'X', 23), (b'D', 19), (b'U', 35), (b'P', 44),
+            (b'Q', 40), (b'B', 19), (b'I', 50), (b'N', 20), (b'O', 48),
+        ];
+        let (mut lengths, mut at) = ([0; 256], 0);
+        while at < known.len() {
+            lengths[known[at].0 as usize] = known[at].1;
+            at += 1;
+        }
+        lengths
+    };
+    Some(LENGTHS[usize::from(kind)].into()).filter(|&length| length > 0)
+}
 
 /// One day of one ITCH feed.
 pub(crate) struct Itch {
@@ -59,7 +81,7 @@ fn new_order(message: &[u8], stock: u32) -> Order {
 
 impl Itch {
     pub(crate) fn new(context: &Context) -> Self {
-        let mut clock = Clock::new(context);
+        let mut clock = context.clock();
         clock.set_us_exchange();
         let stocks = Stocks::new(context.options.topic.clone());
         Self { clock, skip_bad: context.options.skip_bad_rows, book: Book::default(), stocks }

@@ -10,29 +10,7 @@ use crate::batch::Batch;
 use crate::error::{Fault, Place};
 use crate::parser::{Context, Parser};
 pub(crate) use messages::Itch;
-
-/// How many messages are prepared at once.
-const GROUP: usize = 64;
-
-/// The length of each type of message, with its type byte.
-#[inline]
-fn known_length(kind: u8) -> Option<usize> {
-    #[rustfmt::skip]
-    const LENGTHS: [u8; 256] = {
-        let known = [
-            (b'S', 12), (b'R', 39), (b'H', 25), (b'Y', 20), (b'L', 26), (b'V', 35), (b'W', 12), (b'K', 28), (b'J', 35),
-            (b'h', 21), (b'A', 36), (b'F', 40), (b'E', 31), (b'C', 36), (b'X', 23), (b'D', 19), (b'U', 35), (b'P', 44),
-            (b'Q', 40), (b'B', 19), (b'I', 50), (b'N', 20), (b'O', 48),
-        ];
-        let (mut lengths, mut at) = ([0; 256], 0);
-        while at < known.len() {
-            lengths[known[at].0 as usize] = known[at].1;
-            at += 1;
-        }
-        lengths
-    };
-    Some(LENGTHS[usize::from(kind)].into()).filter(|&length| length > 0)
-}
+use messages::{GROUP, known_length};
 
 enum Framed<'a> {
     /// With the bytes after it.
@@ -78,7 +56,9 @@ impl Parser for ItchFile {
             while count < GROUP
                 && let Framed::Message(message, after) = frame(rest)
             {
-                (group[count], count, rest) = (message, count + 1, after);
+                group[count] = message;
+                count += 1;
+                rest = after;
             }
             self.itch.prepare(&group[..count]);
             for message in &group[..count] {

@@ -44,7 +44,7 @@ impl FromStr for Format {
     fn from_str(text: &str) -> Result<Self, OptionError> {
         use Format::{Csv, Jsonl, None, Parquet, Table};
         let formats = [("table", Table), ("jsonl", Jsonl), ("csv", Csv), ("parquet", Parquet), ("none", None)];
-        crate::options::choose(text, &formats)
+        crate::error::choose(text, &formats)
     }
 }
 

@@ -1,13 +1,13 @@
 //! The rows of a delimited table. A row is first read as data; only if that fails is it asked whether it is one of the
 //! things that people put among data: an empty row, another header, a row of units, a total or a trailer.
 
-use super::columns::{Field, is_among};
 use super::header::{self, Header};
 use super::layout::{Dialect, Layout};
+use super::lines::{BYTE_ORDER_MARK, Lines};
 use super::row::{Problem, Rows};
 use super::split::{Cells, Row, Splitter};
-use super::{BYTE_ORDER_MARK, Lines};
 use crate::batch::Batch;
+use crate::columns::{Field, is_among};
 use crate::digits::integer;
 use crate::error::{Fault, quoted};
 use crate::parser::{Context, Parser};
@@ -48,7 +48,7 @@ impl Delimited {
         let mut rows = Rows::new(context);
         rows.numbers.doubt_points = separator == b';';
         rows.adopt(&layout).map_err(|problem| out.fault(problem))?;
-        // A size under a name that is not known would otherwise be dropped without a word.
+        // A size under a name that is not known would otherwise be dropped silently.
         let size = if layout.has_quotes() { Field::BidSize } else { Field::Size };
         if let Some(unused) = layout.unused().next().filter(|_| !layout.has(size)) {
             let (size, unused) = (size.name(), quoted(unused.as_bytes()));
@@ -138,7 +138,7 @@ impl Delimited {
             || (is_note && !first[0].is_ascii_digit())
     }
 
-    /// Takes the first row's word for how wide rows are, where that cannot shift a value into another column.
+    /// Lets the first row set how wide rows are, where that cannot shift a value into another column.
     fn fit_first_row(&mut self, cells: Cells<'_>) -> bool {
         let names = &self.layout.names;
         if cells.len() == names.len() || self.width != names.len() {
@@ -203,7 +203,10 @@ impl Parser for Delimited {
             self.lines.check_length(length)?;
             let fits = cells.len() == self.width || cells.len() == self.layout.names.len();
             match if fits { self.rows.read(&self.layout, cells, out) } else { Err(Problem::width()) } {
-                Ok(()) => (self.count, self.next_line) = (self.count + 1, self.lines.number + inner_lines + 1),
+                Ok(()) => {
+                    self.count += 1;
+                    self.next_line = self.lines.number + inner_lines + 1;
+                }
                 Err(problem) => match self.judge(&problem, rest, length, out)? {
                     Verdict::Pass => {}
                     Verdict::Retry => continue,

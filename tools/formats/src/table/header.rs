@@ -71,7 +71,10 @@ pub(super) enum Finding {
 impl Search {
     pub(super) fn offer(&mut self, line: &[u8], place: Place, options: &InputOptions) -> Result<Finding, Fault> {
         if line.iter().filter(|&&byte| byte < b'\t' && byte != 1).count() > 2 {
-            return Err(Fault::in_file("it is neither text nor DBN, ITCH 5.0, pcap or pcapng"));
+            return Err(Fault::in_file(
+                "it is neither text nor DBN, ITCH 5.0, pcap or pcapng; if it is UTF-16, save it with a byte order mark, \
+                 or as UTF-8",
+            ));
         }
         self.lines += 1;
         let looks_like_data = splits(line).any(|(separator, cells)| !b":/".contains(&separator) && is_data(&cells));

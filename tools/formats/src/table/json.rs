@@ -4,9 +4,9 @@ use std::collections::VecDeque;
 
 use super::json_object::{Object, Stop};
 use super::layout::Layout;
+use super::lines::{BYTE_ORDER_MARK, Lines};
 use super::row::Rows;
 use super::split::line_length;
-use super::{BYTE_ORDER_MARK, Lines};
 use crate::InputOptions;
 use crate::batch::Batch;
 use crate::error::{Fault, quoted};

@@ -134,7 +134,10 @@ impl<'a> Reader<'a> {
             self.at += 1;
             match byte {
                 b'"' => return Ok((&self.bytes[start..self.at], escaped)),
-                b'\\' => (escaped, self.at) = (true, self.at + 1),
+                b'\\' => {
+                    escaped = true;
+                    self.at += 1;
+                }
                 ..b' ' => return Err(Stop::Invalid),
                 _ => {}
             }

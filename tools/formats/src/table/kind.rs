@@ -1,8 +1,8 @@
 //! Whether a row is a quote or a trade: by its kind column if it has one, else by which cells are filled.
 
-use super::columns::{Field, is_among};
 use super::layout::Dialect;
 use super::row::{Problem, Read, Row};
+use crate::columns::{Field, is_among};
 use crate::number::is_no_value;
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -1,7 +1,7 @@
 //! Which column holds which field, and whose conventions the values follow, both told from the names alone.
 
-use super::columns::{ColumnMapping, FIELDS, Field, is_named, normalised};
 use crate::Zone;
+use crate::columns::{ColumnMapping, FIELDS, Field, is_named, normalised};
 
 pub(super) const NO_COLUMN: usize = usize::MAX - 1;
 

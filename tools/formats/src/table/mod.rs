@@ -3,28 +3,25 @@
 //! `header` finds the names, `layout` maps them to fields, `delimited` and `json` cut rows into cells, and `row` makes
 //! ticks of cells. No row with a time in it is ever dropped without being counted.
 
-mod columns;
 mod delimited;
 mod header;
 mod json;
 mod json_object;
 mod kind;
 mod layout;
+mod lines;
 mod own;
 mod row;
 mod split;
 mod values;
 
 use crate::batch::Batch;
-use crate::error::{Fault, Place, quoted};
+use crate::error::{Fault, quoted};
 use crate::parser::{Context, Parser};
-pub use columns::ColumnMapping;
 use delimited::Delimited;
 use header::{Finding, Search};
 use json::Json;
-use split::MAX_LINE_BYTES;
-
-const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+use lines::{BYTE_ORDER_MARK, Lines};
 
 /// Text whose kind is not yet known, and then the parser of its kind.
 pub(crate) struct Text {
@@ -34,49 +31,9 @@ pub(crate) struct Text {
     body: Option<Box<dyn Parser>>,
 }
 
-/// Counts lines, which end in LF, CR or both, wherever the reads are cut.
-#[derive(Clone, Copy)]
-struct Lines {
-    number: u64,
-    after_return: bool,
-}
-
-impl Lines {
-    /// Passes the line ends at `at`, and returns the place after them.
-    #[inline]
-    fn skip_ends(&mut self, bytes: &[u8], mut at: usize) -> usize {
-        while let Some(&byte) = bytes.get(at) {
-            let after_return = std::mem::replace(&mut self.after_return, byte == b'\r');
-            match byte {
-                b'\n' if after_return => {}
-                b'\n' | b'\r' => self.number += 1,
-                _ => break,
-            }
-            at += 1;
-        }
-        at
-    }
-
-    #[inline]
-    fn place(self) -> Place {
-        Place::Line(self.number)
-    }
-
-    /// Refuses a row, whole or not, that is longer than the limit.
-    #[inline]
-    fn check_length(self, bytes: usize) -> Result<(), Fault> {
-        if bytes <= MAX_LINE_BYTES {
-            return Ok(());
-        }
-        let limit = MAX_LINE_BYTES >> 20;
-        Err(Fault::at(self.place(), format!("the row is longer than the limit of {limit} MiB; is the file damaged?")))
-    }
-}
-
 impl Text {
     pub(crate) fn new(context: &Context) -> Self {
-        let lines = Lines { number: 1, after_return: false };
-        Self { context: context.clone(), lines, search: Search::default(), body: None }
+        Self { context: context.clone(), lines: Lines::FIRST, search: Search::default(), body: None }
     }
 
     /// Passes the lines above the data, and sets the parser of the rest once it is known.

@@ -2,10 +2,10 @@
 
 use tickcast_wire::{Body, Channel, Notice, Seq, Status, TradeFlags};
 
-use super::columns::Field;
 use super::row::{Problem, Read, Row, Rows};
 use super::values::aggressor;
 use crate::batch::Batch;
+use crate::columns::Field;
 use crate::digits::integer;
 use crate::number::{is_no_value, whole};
 use crate::output::{FLAG_NAMES, STATES};

@@ -2,11 +2,11 @@
 
 use tickcast_wire::{Body, Status, Timestamp, TradeFlags};
 
-use super::columns::Field;
 use super::kind::{Kind, kind};
 use super::layout::{Dialect, Layout};
 use super::split::Cells;
 use crate::batch::Batch;
+use crate::columns::Field;
 use crate::databento::{self, Records};
 use crate::error::quoted;
 use crate::market;
@@ -101,7 +101,7 @@ impl Rows {
         Self {
             numbers: Numbers::new(context.options.decimal_mark),
             raw_prices: None,
-            clock: Clock::new(context),
+            clock: context.clock(),
             records: Records::new(&context.options),
             template: context.options.topic.clone(),
             given_symbol: context.options.symbol.clone(),

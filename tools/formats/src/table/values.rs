@@ -2,10 +2,10 @@
 
 use tickcast_wire::{Aggressor, Decimal, Quote, Trade, TradeFlags};
 
-use super::columns::Field;
 use super::layout::Dialect;
 use super::row::{Problem, Read, Row, Rows};
 use crate::Summary;
+use crate::columns::Field;
 use crate::digits::integer;
 use crate::market::{self, Side};
 use crate::number::{NumberError, is_no_value, whole};

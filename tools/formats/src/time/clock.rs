@@ -1,13 +1,49 @@
 //! Reads one file's times. What the first time shows, such as its unit, holds for all the rest, and whatever is assumed
 //! is said once, when it is first relied on.
 
+use std::str::FromStr;
+
 use tickcast_wire::Timestamp;
 
-use super::written::{self, DAY_NS, SECOND_NS, Scanner, TimeError, clock_digits_ns, clock_ns, fraction_ns, value};
-use super::{Date, Zone, in_written_zone, timestamp};
+use super::written::{
+    self, DAY_NS, SECOND_NS, Scanner, TimeError, clock_digits_ns, clock_ns, fraction_ns, timestamp, value,
+};
+use super::zone::in_written_zone;
 use crate::digits::integer;
-use crate::parser::Context;
-use crate::{DateOrder, Summary, TimeUnit, file_name};
+use crate::error::{OptionError, choose};
+use crate::{Date, DateOrder, Summary, Zone};
+
+/// What a time that is a bare number counts: since 1970, or since midnight if it is less than a day.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+#[non_exhaustive]
+pub enum TimeUnit {
+    Seconds,
+    Milliseconds,
+    Microseconds,
+    Nanoseconds,
+    /// Not a count: the digits of a clock, `HHMMSS` and 0, 3, 6 or 9 more.
+    ClockDigits,
+}
+
+impl FromStr for TimeUnit {
+    type Err = OptionError;
+
+    fn from_str(text: &str) -> Result<Self, OptionError> {
+        use TimeUnit::{ClockDigits, Microseconds, Milliseconds, Nanoseconds, Seconds};
+        let units =
+            [("s", Seconds), ("ms", Milliseconds), ("us", Microseconds), ("ns", Nanoseconds), ("hhmmss", ClockDigits)];
+        choose(text, &units)
+    }
+}
+
+/// What the user says about times.
+pub(crate) struct Given {
+    pub(crate) zone: Option<Zone>,
+    pub(crate) date: Option<Date>,
+    pub(crate) order: Option<DateOrder>,
+    pub(crate) unit: Option<TimeUnit>,
+}
 
 pub(crate) struct Clock {
     zone: Zone,
@@ -40,18 +76,17 @@ enum Unit {
 const EARLIEST_COUNT_NS: i64 = 100_000_000 * SECOND_NS;
 
 impl Clock {
-    pub(crate) fn new(context: &Context) -> Self {
-        let options = &context.options;
+    pub(crate) fn new(given: Given, date_in_file_name: Option<Date>) -> Self {
         Self {
-            zone: options.timezone.clone().unwrap_or_else(Zone::utc),
-            zone_is_given: options.timezone.is_some(),
+            zone_is_given: given.zone.is_some(),
+            said_zone: given.zone.is_some(),
+            zone: given.zone.unwrap_or_else(Zone::utc),
             us_exchange: false,
-            date: options.date.or_else(|| file_name::date(&context.file_name)),
-            date_is_given: options.date.is_some(),
-            said_zone: options.timezone.is_some(),
-            said_date: options.date.is_some(),
-            order: options.date_order,
-            given_unit: options.time_unit,
+            date: given.date.or(date_in_file_name),
+            date_is_given: given.date.is_some(),
+            said_date: given.date.is_some(),
+            order: given.order,
+            given_unit: given.unit,
             unit: None,
             leading_date: (*b"1970-01-01", 0),
             lone_date: (Vec::new(), 0),
@@ -68,7 +103,8 @@ impl Clock {
     /// For a file whose header names its zone. An option still wins.
     pub(crate) fn set_zone(&mut self, zone: &Zone) {
         if !std::mem::replace(&mut self.zone_is_given, true) {
-            (self.zone, self.said_zone) = (zone.clone(), true);
+            self.zone = zone.clone();
+            self.said_zone = true;
         }
     }
 
@@ -77,7 +113,8 @@ impl Clock {
         if !self.date_is_given && captured.0 >= EARLIEST_COUNT_NS as u64 {
             let Some(date) = self.zone.date_at(captured) else { return };
             remarks.assume(&format!("the date is {date}, when the packets were captured (--date changes it)"));
-            (self.date, self.said_date) = (Some(date), true);
+            self.date = Some(date);
+            self.said_date = true;
         }
     }
 

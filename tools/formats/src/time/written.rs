@@ -1,12 +1,33 @@
 //! Dates and times of day as people and programs write them, taken apart but not yet placed in a zone.
 
-use jiff::civil;
+use std::str::FromStr;
 
-use crate::DateOrder;
+use jiff::civil;
+use tickcast_wire::Timestamp;
+
 use crate::digits::SCALES;
+use crate::error::{OptionError, choose};
 
 pub(super) const SECOND_NS: i64 = 1_000_000_000;
 pub(crate) const DAY_NS: i64 = 86_400 * SECOND_NS;
+
+/// Which comes first in a date that ends with its year.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum DateOrder {
+    /// `dmy`: 03/04/2026 is in April.
+    DayFirst,
+    /// `mdy`: 03/04/2026 is in March.
+    MonthFirst,
+}
+
+impl FromStr for DateOrder {
+    type Err = OptionError;
+
+    fn from_str(text: &str) -> Result<Self, OptionError> {
+        choose(text, &[("dmy", Self::DayFirst), ("mdy", Self::MonthFirst)])
+    }
+}
 
 /// Why a text is not a time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -243,4 +264,9 @@ pub(super) fn parse<'a>(text: &'a [u8], order: &mut Option<DateOrder>) -> Result
     written.since_midnight_ns = Some(scanner.time_of_day()?);
     written.zone = scanner.0.trim_ascii();
     Ok(written)
+}
+
+#[inline]
+pub(super) fn timestamp(since_1970_ns: i64) -> Result<Timestamp, TimeError> {
+    since_1970_ns.try_into().map(Timestamp).map_err(|_| TimeError::OutOfRange)
 }

@@ -51,7 +51,7 @@ impl Zone {
 
 /// The seconds east of UTC that a text like `Z`, `+02:00`, `GMT-0500` or `EDT` names.
 #[inline]
-pub(super) fn fixed_offset(text: &[u8]) -> Option<i64> {
+fn fixed_offset(text: &[u8]) -> Option<i64> {
     let mut scanner = Scanner(text);
     let hours = match scanner.run(u8::is_ascii_alphabetic) {
         b"" | b"Z" | b"z" | b"UTC" | b"utc" | b"GMT" => 0,
@@ -99,4 +99,16 @@ impl fmt::Display for Zone {
             None => write!(f, "UTC{}", self.rules.to_offset(jiff::Timestamp::UNIX_EPOCH)),
         }
     }
+}
+
+#[inline]
+pub(super) fn in_written_zone(local_ns: i64, zone: &[u8]) -> Result<i64, TimeError> {
+    if let Some(seconds) = fixed_offset(zone) {
+        return Ok(local_ns - seconds * SECOND_NS);
+    }
+    let name = str::from_utf8(zone).unwrap_or_default().trim_matches(['[', ']']);
+    if !name.starts_with(|first: char| first.is_ascii_alphabetic()) {
+        return Err(TimeError::Syntax);
+    }
+    name.parse::<Zone>().map_err(|_| TimeError::UnknownZone)?.utc_ns(local_ns)
 }

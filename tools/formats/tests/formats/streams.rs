@@ -91,7 +91,7 @@ fn through_a_pipe(bytes: &[u8]) -> Outcome {
 fn a_last_line_with_no_end_is_held_back_from_a_pipe_and_whole_in_a_file() {
     let table = trades("A", &[1]) + "1783944002,A,15";
     let json = "{\"time\":1783944001,\"symbol\":\"A\",\"price\":1}\n\n{\"time\":1783944002,\"price\":15";
-    let utf16: Vec<_> = table.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let utf16: Vec<_> = format!("\u{feff}{table}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     for bytes in [table.as_bytes(), &gzip(table.as_bytes()), &utf16, json.as_bytes()] {
         let outcome = through_a_pipe(bytes);
         assert_eq!(outcome.lines.len(), 1);

@@ -34,10 +34,12 @@ fn every_way_of_saving_reads_the_same() {
         println!("{variant:?}");
         read("quotes.csv", variant).is(&[QUOTE]);
     }
-    for (mark, encode) in
-        [("\u{feff}", u16::to_le_bytes as fn(_) -> _), ("\u{feff}", u16::to_be_bytes), ("", u16::to_le_bytes)]
-    {
-        read("quotes.csv", format!("{mark}{plain}").encode_utf16().flat_map(encode).collect::<Vec<_>>()).is(&[QUOTE]);
+    for encode in [u16::to_le_bytes, u16::to_be_bytes] {
+        let utf16 = |text: &str| text.encode_utf16().flat_map(encode).collect::<Vec<_>>();
+        let marked = utf16(&format!("\u{feff}{plain}"));
+        read("quotes.csv", &marked).is(&[QUOTE]);
+        read("quotes.csv.gz", crate::damage::gzip(&marked)).is(&[QUOTE]);
+        read("quotes.csv", utf16(&plain)).fails(&["UTF-16", "byte order mark"]);
     }
 }
 

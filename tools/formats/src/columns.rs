@@ -8,10 +8,10 @@ macro_rules! fields {
     ($($field:ident: $names:literal)*) => {
         /// What a column can hold.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        pub(super) enum Field { $($field),* }
+        pub(crate) enum Field { $($field),* }
 
         /// Each field with its names: first its own, then the others from the best to the worst.
-        pub(super) const FIELDS: [(Field, &str); [$($names),*].len()] = [$((Field::$field, $names)),*];
+        pub(crate) const FIELDS: [(Field, &str); [$($names),*].len()] = [$((Field::$field, $names)),*];
     };
 }
 
@@ -67,37 +67,37 @@ fields! {
 const MAPPABLE: usize = Field::Correction as usize + 1;
 
 impl Field {
-    pub(super) fn names(self) -> impl Iterator<Item = &'static str> {
+    pub(crate) fn names(self) -> impl Iterator<Item = &'static str> {
         FIELDS[self as usize].1.split_ascii_whitespace()
     }
 
-    pub(super) fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         self.names().next().unwrap_or_default()
     }
 }
 
 /// A name without its case, its punctuation, or a remark in brackets such as `(USD)`.
-pub(super) fn normalised(name: &str) -> String {
+pub(crate) fn normalised(name: &str) -> String {
     let bare = name.split_once(['(', '[']).map(|(bare, _)| bare).filter(|bare| !bare.trim().is_empty()).unwrap_or(name);
     let letters: String = bare.chars().filter(|c| c.is_alphanumeric()).collect();
     if letters.len() == 1 { letters } else { letters.to_lowercase() }
 }
 
 /// Whether a normalised name is this one of the table's.
-pub(super) fn is_named(normalised: &str, known: &str) -> bool {
+pub(crate) fn is_named(normalised: &str, known: &str) -> bool {
     normalised.bytes().eq(known.bytes().filter(|&byte| byte != b'_'))
 }
 
 /// Whether `text` is one of the words, in any case.
-pub(super) fn is_among(words: &str, text: &[u8]) -> bool {
+pub(crate) fn is_among(words: &str, text: &[u8]) -> bool {
     words.split_ascii_whitespace().any(|word| word.as_bytes().eq_ignore_ascii_case(text))
 }
 
 /// Says which column holds a field: `bid=BestBuy` by name, `bid=3` by number from 1, or `venue=` for none.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ColumnMapping {
-    pub(super) field: Field,
-    pub(super) column: String,
+    pub(crate) field: Field,
+    pub(crate) column: String,
 }
 
 impl ColumnMapping {
