@@ -15,7 +15,8 @@ use std::time::Instant;
 
 use tickcast_gapfill::{ArchiveOptions, Piece, Replay, ReplayBuilder, Server, Store};
 use tickcast_ring::{ArchiveGate, Directory, Log};
-use tickcast_wire::{Channel, Event, Feed, FrameBuilder, FrameKind, Quote, Seq, Source, Tick, Timestamp};
+use tickcast_wire::internal::{FrameBuilder, FrameKind};
+use tickcast_wire::{Channel, Event, Feed, Quote, Seq, Source, Tick, Timestamp};
 
 type Outcome<T> = Result<T, Box<dyn Error>>;
 

@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 
-use tickcast_wire::control::{FeedStatus, Overview, Reply, Request, SubscriberStatus};
+use tickcast_wire::internal::control::{FeedStatus, Overview, Reply, Request, SubscriberStatus};
 use tickcast_wire::{Channel, Feed, Seq, Session};
 
 use crate::groups::Link;

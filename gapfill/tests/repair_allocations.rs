@@ -9,8 +9,9 @@ use std::time::Duration;
 
 use tickcast_gapfill::{Server, Store};
 use tickcast_ring::{FeedInfo, RingWriter};
-use tickcast_wire::control::Request;
-use tickcast_wire::{Channel, FrameBuilder, Quote, Seq, Session, Tick, Timestamp};
+use tickcast_wire::internal::FrameBuilder;
+use tickcast_wire::internal::control::Request;
+use tickcast_wire::{Channel, Quote, Seq, Session, Tick, Timestamp};
 
 thread_local!(static ALLOCATIONS: Cell<u64> = const { Cell::new(0) });
 

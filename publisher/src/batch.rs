@@ -10,7 +10,8 @@
 
 use std::ops::Range;
 
-use tickcast_wire::{Channel, FrameBuilder, FrameHeader, FrameKind, Seq, Tick, Timestamp};
+use tickcast_wire::internal::{FrameBuilder, FrameHeader, FrameKind};
+use tickcast_wire::{Channel, Seq, Tick, Timestamp};
 
 use crate::framer::{Outlet, Settings};
 use crate::predecessors::{Predecessors, Unlinked};

@@ -5,8 +5,9 @@ use std::{path::PathBuf, sync::Arc};
 use tickcast_host::Interface;
 use tickcast_ring::{ArchiveGate, Log};
 use tickcast_trust::{Keys, Tags};
-use tickcast_wire::control::Sender;
-use tickcast_wire::{Feed, Frame};
+use tickcast_wire::Feed;
+use tickcast_wire::internal::Frame;
+use tickcast_wire::internal::control::Sender;
 
 use crate::fence::{Fence, Mandate};
 use crate::framer::{Framer, Settings};

@@ -5,7 +5,8 @@
 
 use std::time::Duration;
 
-use tickcast_wire::{Body, Channel, Feed, FrameHeader, FrameKind, Seq, Session, Tick, Timestamp};
+use tickcast_wire::internal::{FrameHeader, FrameKind};
+use tickcast_wire::{Body, Channel, Feed, Seq, Session, Tick, Timestamp};
 
 use crate::Error;
 use crate::batch::Batch;

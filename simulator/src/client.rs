@@ -2,8 +2,9 @@
 
 use tickcast_subscriber::sim::{CommitState, Engine, LinkCommand, Settings};
 use tickcast_subscriber::{Error, Transport};
-use tickcast_wire::control::Inbox;
-use tickcast_wire::{Channel, Event, Frame, Notice, Seq, Timestamp};
+use tickcast_wire::internal::Frame;
+use tickcast_wire::internal::control::Inbox;
+use tickcast_wire::{Channel, Event, Notice, Seq, Timestamp};
 
 use crate::checker::{Checker, Facts};
 use crate::ledger::{WATERMARK, topics_of};

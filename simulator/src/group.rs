@@ -5,7 +5,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use tickcast_wire::control::{Refusal, Reply, Request, SLOTS, SlotOffsets};
+use tickcast_wire::internal::control::{Refusal, Reply, Request, SLOTS, SlotOffsets};
 use tickcast_wire::{Channel, Message, Mode, Notice, Seq, Session, Via};
 
 use crate::MS;

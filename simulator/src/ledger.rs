@@ -2,7 +2,8 @@
 
 use std::collections::HashMap;
 
-use tickcast_wire::{Channel, Frame, FrameKind, Message, Mode, Seq, Session, Timestamp, Via};
+use tickcast_wire::internal::{Frame, FrameKind};
+use tickcast_wire::{Channel, Message, Mode, Seq, Session, Timestamp, Via};
 
 /// Topics are `A/00` to `C/19`, and are known by their index.
 pub(crate) const TOPICS: usize = 60;

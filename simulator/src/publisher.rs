@@ -2,7 +2,8 @@
 
 use fastrand::Rng;
 use tickcast_publisher::sim::{Framer, Outlet, Settings};
-use tickcast_wire::{Body, Channel, Feed, Frame, FrameHeader, FrameKind, Seq, Session, Tick, Timestamp};
+use tickcast_wire::internal::{Frame, FrameHeader, FrameKind};
+use tickcast_wire::{Body, Channel, Feed, Seq, Session, Tick, Timestamp};
 
 use crate::ledger::{Ledger, TOPICS, topic_name};
 use crate::{MS, SECOND};

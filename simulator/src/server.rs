@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use tickcast_gapfill::sim::{ConnectionId, SimDisk, SimServer};
 use tickcast_ring::{FeedInfo, RingWriter};
-use tickcast_wire::control::{Reply, Request};
-use tickcast_wire::{Channel, Feed, Frame, Seq, Session};
+use tickcast_wire::internal::Frame;
+use tickcast_wire::internal::control::{Reply, Request};
+use tickcast_wire::{Channel, Feed, Seq, Session};
 
 use crate::group::GroupChecker;
 use crate::ledger::{Ledger, Record};

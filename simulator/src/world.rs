@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 
 use tickcast_subscriber::sim::Settings;
 use tickcast_subscriber::{Group, Start, Transport};
-use tickcast_wire::control::SLOTS;
+use tickcast_wire::internal::control::SLOTS;
 use tickcast_wire::{Channel, ChannelSpec, Feed, Mode, Pattern, Session};
 
 use crate::client::{Client, Life, topics};

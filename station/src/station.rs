@@ -9,7 +9,8 @@ use tickcast_host::monotonic_ns;
 use tickcast_publisher::{Mandate, Publisher};
 use tickcast_ring::{ArchiveGate, Directory};
 use tickcast_trust::{Keys, Tls};
-use tickcast_wire::{Body, Feed, FrameHeader, Seq, Tick, Timestamp};
+use tickcast_wire::internal::FrameHeader;
+use tickcast_wire::{Body, Feed, Seq, Tick, Timestamp};
 
 use crate::waiting::Waiting;
 use crate::{Error, Linger, Options};

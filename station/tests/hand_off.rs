@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 
 use tickcast_station::Station;
 use tickcast_subscriber::{Error, Group, Receiver, Slow, Transport};
-use tickcast_wire::{Body, Event, Notice, Quote, Timestamp, control::Mode};
+use tickcast_wire::internal::control::Mode;
+use tickcast_wire::{Body, Event, Notice, Quote, Timestamp};
 
 const PATIENCE: Duration = Duration::from_secs(20);
 const EVENTS: u64 = 10_000;

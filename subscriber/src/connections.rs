@@ -8,8 +8,8 @@ use mio::net::TcpStream;
 use mio::{Events, Interest, Poll, Token};
 use tickcast_host::Resolver;
 use tickcast_trust::{Stream, Tls, TrustError};
-use tickcast_wire::Frame;
-use tickcast_wire::control::{Inbox, Refusal, Reply};
+use tickcast_wire::internal::Frame;
+use tickcast_wire::internal::control::{Inbox, Refusal, Reply};
 
 use crate::engine::{Engine, LinkCommand};
 

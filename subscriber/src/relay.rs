@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use tickcast_wire::control::FeedStatus;
-use tickcast_wire::{Channel, Event, Feed, Frame, Notice, Seq, Session};
+use tickcast_wire::internal::Frame;
+use tickcast_wire::internal::control::FeedStatus;
+use tickcast_wire::{Channel, Event, Feed, Notice, Seq, Session};
 
 use crate::engine::Standing;
 use crate::{Error, Monitor, Start, Subscriber};

@@ -47,7 +47,6 @@ impl<'a> Body<'a> {
 
     /// The kind's code on the wire, and the body's bytes.
     #[inline]
-    #[doc(hidden)]
     pub fn encoded(&self) -> (u8, &[u8]) {
         match self {
             Self::Quote(quote) => (QUOTE, quote.as_bytes()),

@@ -42,7 +42,6 @@ pub enum Notice {
 impl Notice {
     /// The notices that account for a missing range: `Break` for what lies before the start of an era, whose length
     /// nobody knows, and `Lost` for the rest.
-    #[doc(hidden)]
     pub fn for_hole(channel: Channel, hole: Range<Seq>) -> impl Iterator<Item = Self> {
         let first = hole.start.max(Seq::first_of_era(hole.end.era()));
         let broken = (first > hole.start).then_some(Self::Break { channel, after: hole.start.previous(), next: first });

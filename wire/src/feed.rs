@@ -137,7 +137,6 @@ impl Feed {
     }
 
     /// Whether routers forward a group only to hosts that name its sender, and the feed names none.
-    #[doc(hidden)]
     pub fn needs_publishers(&self, group: SocketAddr) -> bool {
         let is_source_specific = match group.ip() {
             IpAddr::V4(group) => group.octets()[0] == 232,
@@ -147,14 +146,12 @@ impl Feed {
     }
 
     /// The senders for which a group is joined; none means all. `publishers` are those that gap-fill has named.
-    #[doc(hidden)]
     pub fn sources_of(&self, group: SocketAddr, publishers: &[IpAddr]) -> Vec<IpAddr> {
         let sources = if self.needs_publishers(group) { publishers } else { &self.sources };
         sources.iter().copied().filter(|source| source.is_ipv6() == group.is_ipv6()).collect()
     }
 
     /// The interface of a line: 0 for A, 1 for B. `None` means loopback.
-    #[doc(hidden)]
     pub fn interface(&self, line: usize) -> Option<&str> {
         self.interfaces.get(line).or(self.interfaces.first()).map(String::as_str)
     }
@@ -186,7 +183,6 @@ impl Feed {
 
     /// A fingerprint of which topics go to which channel. A subscriber whose routing differs from its publisher's
     /// would miss topics in silence, so the two compare this.
-    #[doc(hidden)]
     pub fn routing_digest(&self) -> u64 {
         let each = self.routes().map(|(channel, prefix)| xxh3_64(format!("{channel}:{prefix}").as_bytes()));
         each.fold(0, u64::wrapping_add)

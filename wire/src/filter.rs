@@ -10,7 +10,8 @@ use crate::pattern::Level;
 /// A set of patterns that can change while it is in use. An empty one matches no topic.
 ///
 /// ```
-/// # use tickcast_wire::{Filter, Pattern};
+/// # use tickcast_wire::internal::Filter;
+/// # use tickcast_wire::Pattern;
 /// let mut filter: Filter = [Pattern::new("EQ/US/*/AA*")?].into_iter().collect();
 /// assert!(filter.matches(b"EQ/US/NASDAQ/AAPL") && !filter.matches(b"EQ/US/NYSE/IBM"));
 /// # Ok::<(), tickcast_wire::PatternError>(())

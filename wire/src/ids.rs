@@ -71,13 +71,11 @@ impl Seq {
     }
 
     /// How many messages lie from this position up to `next`. Across eras that is not known, so only the last counts.
-    #[doc(hidden)]
     pub fn lag_behind(self, next: Self) -> u64 {
         next - self.max(Self::first_of_era(next.era()))
     }
 
     /// The number before this one; 0 before the first.
-    #[doc(hidden)]
     pub const fn previous(self) -> Self {
         Self(self.0.saturating_sub(1))
     }

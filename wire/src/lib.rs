@@ -3,8 +3,7 @@
 //! A [`Tick`] is what a publisher is given. It comes back to a subscriber, numbered, as a [`Message`]: a view into the
 //! receive buffer. Both sides name the same [`Feed`]. `docs/reference/wire.md` specifies the bytes.
 //!
-//! In every tickcast crate, what is hidden from the documentation serves the other crates and may change in any
-//! release. So may the sizes of the types here, and their `zerocopy` traits.
+//! The sizes of the types here, and their `zerocopy` traits, may change in any release.
 //!
 //! ```
 //! use tickcast_wire::{Body, Decimal, Quote, Tick, Timestamp};
@@ -18,8 +17,7 @@
 
 mod body;
 mod builder;
-#[doc(hidden)]
-pub mod control;
+mod control;
 mod decimal;
 mod digest;
 mod event;
@@ -48,10 +46,18 @@ pub use tick::{Tick, TickError};
 pub use time::Timestamp;
 pub use topic::{Topic, TopicError};
 
+use internal::{Frame, FrameError, FrameHeader, FrameKind, Messages};
+
+/// What the other tickcast crates need, and an application does not. Any of it may change in any release.
 #[doc(hidden)]
-pub use {
-    builder::FrameBuilder,
-    filter::Filter,
-    frame::{Frame, FrameError, FrameHeader, FrameKind},
-    message::Messages,
-};
+pub mod internal {
+    pub use crate::builder::FrameBuilder;
+    pub use crate::filter::Filter;
+    pub use crate::frame::{Frame, FrameError, FrameHeader, FrameKind};
+    pub use crate::message::Messages;
+
+    /// The requests and replies between a client and a gap-fill server.
+    pub mod control {
+        pub use crate::control::*;
+    }
+}

@@ -84,13 +84,11 @@ pub struct Message<'a> {
 
 impl<'a> Message<'a> {
     /// The most bytes that a message made by this version takes in a frame.
-    #[doc(hidden)]
     pub const MAX_BYTES: usize = (HEADER_BYTES + Body::MAX_PAYLOAD_BYTES + crate::Topic::MAX_BYTES).next_multiple_of(8);
 
     /// Views the message at the start of `bytes`, such as a copy of [`Message::as_bytes`]. The other arguments are
     /// what its frame said.
     #[inline]
-    #[doc(hidden)]
     pub fn parse(bytes: &'a [u8], channel: Channel, seq: Seq, send_time: Timestamp, via: Via) -> Option<Self> {
         let (header, _) = MessageHeader::ref_from_prefix(bytes).ok()?;
         let bytes = bytes.get(..usize::from(header.length.get()))?;
@@ -154,7 +152,6 @@ impl<'a> Message<'a> {
 
     /// The number of the topic's previous message, if the publisher knew it.
     #[inline]
-    #[doc(hidden)]
     pub fn predecessor(&self) -> Option<Seq> {
         let back = u64::from(self.header.back.get());
         (back != 0).then(|| Seq(self.seq.0.saturating_sub(back)))
@@ -167,14 +164,12 @@ impl<'a> Message<'a> {
 
     /// The message as it is on the wire, without its padding.
     #[inline]
-    #[doc(hidden)]
     pub fn as_bytes(&self) -> &'a [u8] {
         self.bytes
     }
 
     /// The distance from its start to the next message's.
     #[inline]
-    #[doc(hidden)]
     pub fn stride(&self) -> usize {
         padded(self.bytes.len())
     }

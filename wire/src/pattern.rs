@@ -69,7 +69,6 @@ impl Pattern {
     }
 
     /// What every matching topic starts with.
-    #[doc(hidden)]
     pub fn literal_prefix(&self) -> &str {
         self.0.split(['*', '>']).next().unwrap_or_default()
     }

@@ -69,7 +69,6 @@ impl<'a> Tick<'a> {
 
     /// The bytes that it takes in a frame.
     #[inline]
-    #[doc(hidden)]
     pub fn encoded_len(&self) -> usize {
         (crate::message::HEADER_BYTES + self.body.encoded().1.len() + self.topic().len()).next_multiple_of(8)
     }

@@ -4,8 +4,9 @@ mod common;
 
 use common::{bytes, frame, number, pick, repair_checksum, rng, text};
 use fastrand::Rng;
-use tickcast_wire::control::*;
-use tickcast_wire::{Channel, Frame, FrameKind, Seq, Session, Timestamp};
+use tickcast_wire::internal::control::*;
+use tickcast_wire::internal::{Frame, FrameKind};
+use tickcast_wire::{Channel, Seq, Session, Timestamp};
 
 fn seq(rng: &mut Rng) -> Seq {
     Seq(number(rng) >> 2)

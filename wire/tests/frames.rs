@@ -5,7 +5,8 @@ mod common;
 use common::{bytes, frame, number, pick, repair_checksum, rng};
 use fastrand::Rng;
 use tickcast_wire::Mode;
-use tickcast_wire::control::Inbox;
+use tickcast_wire::internal::control::Inbox;
+use tickcast_wire::internal::{Filter, Frame, FrameBuilder, FrameError, FrameHeader, FrameKind};
 use tickcast_wire::*;
 
 fn decimal(rng: &mut Rng) -> Option<Decimal> {

@@ -1,7 +1,8 @@
 //! The examples in `docs/reference/wire.md` are what the encoder writes and what the decoder reads.
 
 use tickcast_wire::Mode;
-use tickcast_wire::control::{Reply, Request};
+use tickcast_wire::internal::control::{Reply, Request};
+use tickcast_wire::internal::{Frame, FrameBuilder, FrameError, FrameKind};
 use tickcast_wire::*;
 
 const PAGE: &str = include_str!("../../docs/reference/wire.md");

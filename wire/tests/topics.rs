@@ -4,7 +4,8 @@ mod common;
 
 use common::{pick, rng, text};
 use fastrand::Rng;
-use tickcast_wire::{Channel, ChannelSpec, Feed, Filter, Pattern, Topic};
+use tickcast_wire::internal::Filter;
+use tickcast_wire::{Channel, ChannelSpec, Feed, Pattern, Topic};
 
 fn naive_match(pattern: &Pattern, topic: &str) -> bool {
     let mut levels = topic.split('/');

@@ -15,7 +15,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tickcast_gapfill::shared_groups::{Claim, GroupStore, MAX_GROUPS};
 use tickcast_gapfill::{Server, ServerError};
-use tickcast_wire::control::{GroupName, LEASE};
+use tickcast_wire::internal::control::{GroupName, LEASE};
 
 use crate::client::number;
 use crate::keys::{Entry, VERSION, delete, entries, put, unchanged};

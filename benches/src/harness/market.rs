@@ -140,7 +140,8 @@ fn letters(index: u32) -> String {
 mod tests {
     use std::collections::HashSet;
 
-    use tickcast_wire::{Filter, Quote, Tick, Timestamp};
+    use tickcast_wire::internal::Filter;
+    use tickcast_wire::{Quote, Tick, Timestamp};
 
     use super::*;
 

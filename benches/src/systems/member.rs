@@ -5,7 +5,8 @@ use std::time::Duration;
 use anyhow::Result;
 use tickcast_host::monotonic_ns;
 use tickcast_subscriber::{Group, Wait};
-use tickcast_wire::{Event, Feed, control::Mode};
+use tickcast_wire::internal::control::Mode;
+use tickcast_wire::{Event, Feed};
 
 use super::tickcast::{seen, subscriber};
 use crate::harness::{Role, Slot, Tally, Worker};

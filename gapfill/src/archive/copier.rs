@@ -7,7 +7,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tickcast_ring::{ArchiveEnd, ArchiveGate, Lapped, Position, RingReader};
-use tickcast_wire::{Channel, Frame, FrameKind, Notice, Seq};
+use tickcast_wire::internal::{Frame, FrameKind};
+use tickcast_wire::{Channel, Notice, Seq};
 
 use super::shelf::Shelf;
 use super::writer::Writer;

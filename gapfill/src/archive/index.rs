@@ -2,7 +2,8 @@
 //!
 //! The segment is the truth. An index that is missing, damaged or behind is made good by reading frames.
 
-use tickcast_wire::{Frame, FrameKind, Seq, Timestamp, Via};
+use tickcast_wire::internal::{Frame, FrameKind};
+use tickcast_wire::{Seq, Timestamp, Via};
 
 use super::record::{Files, HEADER_BYTES, Name, take_words, to_bytes};
 use super::scanner::{Scanner, Step};

@@ -5,7 +5,8 @@
 use std::io::{self, ErrorKind};
 use std::path::PathBuf;
 
-use tickcast_wire::{Channel, FrameHeader, FrameKind, Seq, Session};
+use tickcast_wire::internal::{FrameHeader, FrameKind};
+use tickcast_wire::{Channel, Seq, Session};
 
 use super::disk::{Access, File, Folder};
 use super::objects::Remote;

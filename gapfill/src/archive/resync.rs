@@ -5,7 +5,8 @@
 //! leads to it; it reaches the end of the file; no payload is seen to surround it. In doubt the run is passed over, and
 //! its numbers are reported as lost.
 
-use tickcast_wire::{Body, Channel, Frame, FrameHeader, Message, Seq, Timestamp, Via};
+use tickcast_wire::internal::{Frame, FrameHeader};
+use tickcast_wire::{Body, Channel, Message, Seq, Timestamp, Via};
 
 use super::record::Stream;
 

@@ -4,7 +4,8 @@
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use tickcast_wire::{Frame, FrameHeader, FrameKind, Seq};
+use tickcast_wire::Seq;
+use tickcast_wire::internal::{Frame, FrameHeader, FrameKind};
 
 use super::disk::File;
 use super::record::{Files, HEADER_BYTES, Name, Stream};

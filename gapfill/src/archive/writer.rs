@@ -7,7 +7,8 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use tickcast_ring::ArchiveEnd;
-use tickcast_wire::{Frame, FrameKind, Seq};
+use tickcast_wire::Seq;
+use tickcast_wire::internal::{Frame, FrameKind};
 
 use super::disk::{Access, File};
 use super::index::{Index, Times};

@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use tickcast_wire::control::SLOTS;
+use tickcast_wire::internal::control::SLOTS;
 use tickcast_wire::{Channel, Seq};
 
 use super::Record;

@@ -8,7 +8,7 @@ mod operator;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use tickcast_wire::control::{GroupName, LEASE, Mode, Refusal, Reply, Request, SLOTS, SlotOffsets};
+use tickcast_wire::internal::control::{GroupName, LEASE, Mode, Refusal, Reply, Request, SLOTS, SlotOffsets};
 use tickcast_wire::{Channel, Seq, Session};
 
 use self::claims::Claims;

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::mem;
 use std::time::Duration;
 
-use tickcast_wire::control::{GroupName, Refusal, Reply};
+use tickcast_wire::internal::control::{GroupName, Refusal, Reply};
 
 use super::Record;
 use crate::server::{Asker, Mail, Refused};

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
-use tickcast_wire::control::{GroupName, Mode, SLOTS, SlotOffsets};
+use tickcast_wire::internal::control::{GroupName, Mode, SLOTS, SlotOffsets};
 use tickcast_wire::{Channel, Seq, Session};
 use xxhash_rust::xxh3::xxh3_64;
 

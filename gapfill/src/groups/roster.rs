@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use tickcast_wire::control::{LEASE, Mode, SLOTS};
+use tickcast_wire::internal::control::{LEASE, Mode, SLOTS};
 
 use super::balance::Pace;
 use crate::server::{Asker, ConnectionId};

@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use tickcast_wire::control::GroupName;
+use tickcast_wire::internal::control::GroupName;
 
 use super::{Batch, Folder, Record};
 use crate::server::Asker;

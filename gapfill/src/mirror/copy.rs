@@ -10,7 +10,8 @@ use std::sync::Arc;
 
 use tickcast_ring::{ArchiveGate, Directory, MirrorLog, RingWriter};
 use tickcast_subscriber::Standing;
-use tickcast_wire::{Channel, Feed, Frame, FrameHeader, FrameKind, Seq, Session, Timestamp};
+use tickcast_wire::internal::{Frame, FrameHeader, FrameKind};
+use tickcast_wire::{Channel, Feed, Seq, Session, Timestamp};
 
 use super::MirrorError;
 use crate::archive::{Shelf, begin_at, fill_hole, move_tail};

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use tickcast_wire::control::FeedStatus;
+use tickcast_wire::internal::control::FeedStatus;
 use tickcast_wire::{Channel, Feed, Seq};
 
 use super::tail;

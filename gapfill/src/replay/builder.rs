@@ -6,7 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
 
-use tickcast_wire::{Channel, Feed, Filter, Notice, Pattern, Seq, Timestamp};
+use tickcast_wire::internal::Filter;
+use tickcast_wire::{Channel, Feed, Notice, Pattern, Seq, Timestamp};
 
 use super::client::Patience;
 use super::lane::{ALL_TIME, Lane, OnProgress, Selection};

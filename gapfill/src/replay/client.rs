@@ -11,8 +11,9 @@ use std::time::{Duration, Instant};
 
 use tickcast_host::{HostError, Resolver};
 use tickcast_trust::{Stream, Tls, TrustError};
-use tickcast_wire::control::{ControlError, FeedStatus, Inbox, Overview, Refusal, Reply, Request};
-use tickcast_wire::{Channel, Frame, FrameKind, Seq, Session, Timestamp};
+use tickcast_wire::internal::control::{ControlError, FeedStatus, Inbox, Overview, Refusal, Reply, Request};
+use tickcast_wire::internal::{Frame, FrameKind};
+use tickcast_wire::{Channel, Seq, Session, Timestamp};
 
 use super::ReplayError;
 use super::origin::Fetched;

@@ -3,7 +3,8 @@
 use std::collections::VecDeque;
 use std::ops::{Range, RangeInclusive};
 
-use tickcast_wire::{Channel, Filter, FrameHeader, Message, Notice, Seq, Timestamp, Via};
+use tickcast_wire::internal::{Filter, FrameHeader};
+use tickcast_wire::{Channel, Message, Notice, Seq, Timestamp, Via};
 
 use super::ReplayError;
 use super::client::Patience;

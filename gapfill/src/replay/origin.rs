@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use tickcast_ring::{Directory, FeedInfo};
 use tickcast_trust::Tls;
-use tickcast_wire::control::{FeedStatus, Overview};
+use tickcast_wire::internal::control::{FeedStatus, Overview};
 use tickcast_wire::{Channel, Feed, Notice, Seq, Timestamp};
 
 use super::ReplayError;

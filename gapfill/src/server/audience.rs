@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use tickcast_wire::control::{Report, SubscriberStatus};
+use tickcast_wire::internal::control::{Report, SubscriberStatus};
 
 use super::{Need, Shelves};
 

@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use tickcast_wire::control::{Refusal, Reply};
+use tickcast_wire::internal::control::{Refusal, Reply};
 
 use super::job::{Job, Step, Turn, Workshop};
 use super::outbox::Outbox;

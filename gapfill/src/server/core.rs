@@ -13,7 +13,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 use std::{fmt, mem};
 
-use tickcast_wire::control::{Refusal, Reply};
+use tickcast_wire::internal::control::{Refusal, Reply};
 use tickcast_wire::{Channel, Session, Timestamp};
 
 use super::audience::Audience;

@@ -4,8 +4,9 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::{Duration, Instant};
 
-use tickcast_wire::control::{Refusal, Reply};
-use tickcast_wire::{Channel, Frame, Seq};
+use tickcast_wire::internal::Frame;
+use tickcast_wire::internal::control::{Refusal, Reply};
+use tickcast_wire::{Channel, Seq};
 
 use super::task::{Fetch, Found, Outcome, Query};
 use super::{Refused, Shelves};

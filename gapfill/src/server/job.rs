@@ -8,8 +8,9 @@ use std::ops::Range;
 use std::time::Duration;
 
 use tickcast_ring::RingReader;
-use tickcast_wire::control::{Refusal, Reply};
-use tickcast_wire::{Channel, Frame, FrameHeader, FrameKind, Seq, Session, Timestamp};
+use tickcast_wire::internal::control::{Refusal, Reply};
+use tickcast_wire::internal::{Frame, FrameHeader, FrameKind};
+use tickcast_wire::{Channel, Seq, Session, Timestamp};
 
 use super::outbox::Outbox;
 use super::shelves::{Extent, Shelf};

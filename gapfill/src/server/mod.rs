@@ -34,7 +34,7 @@ mod workers;
 use std::io;
 use std::net::SocketAddr;
 
-use tickcast_wire::control::{Refusal, Reply};
+use tickcast_wire::internal::control::{Refusal, Reply};
 
 pub use demand::{Demand, Need};
 pub use driver::Server;

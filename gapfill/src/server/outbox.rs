@@ -2,7 +2,7 @@
 
 use std::mem;
 
-use tickcast_wire::control::Reply;
+use tickcast_wire::internal::control::Reply;
 
 /// What an idle outbox keeps, so that a repair allocates nothing.
 const IDLE_BYTES: usize = 4096;

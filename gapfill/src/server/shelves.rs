@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use tickcast_ring::{FeedInfo, RingReader};
-use tickcast_wire::control::{ChannelStatus, FeedStatus, Refusal, RingStatus};
+use tickcast_wire::internal::control::{ChannelStatus, FeedStatus, Refusal, RingStatus};
 use tickcast_wire::{Channel, Seq, Session, Timestamp};
 
 use super::Refused;

@@ -2,9 +2,9 @@
 
 use std::net::SocketAddr;
 
-use tickcast_wire::control::{RingStatus, SubscriberStatus};
+use tickcast_wire::internal::control::{RingStatus, SubscriberStatus};
 
-use tickcast_wire::control::GroupStatus;
+use tickcast_wire::internal::control::GroupStatus;
 
 use crate::StoreCounters;
 

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use tickcast_wire::control::Reply;
+use tickcast_wire::internal::control::Reply;
 use tickcast_wire::{Channel, Seq, Session, Timestamp};
 
 use super::{ConnectionId, Refused};

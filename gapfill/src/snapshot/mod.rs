@@ -13,7 +13,8 @@ use std::ops::Range;
 
 pub(crate) use checkpoint::{save_filled, save_if, save_up_to};
 use table::Table;
-use tickcast_wire::{Frame, FrameHeader, FrameKind, Message, Seq, Via};
+use tickcast_wire::internal::{Frame, FrameHeader, FrameKind};
+use tickcast_wire::{Message, Seq, Via};
 
 use crate::archive::record::Stream;
 use crate::store::ChannelLog;

@@ -8,7 +8,8 @@ use std::thread;
 use std::time::Duration;
 
 use tickcast_ring::Position;
-use tickcast_wire::{Frame, FrameHeader, FrameKind, Seq};
+use tickcast_wire::Seq;
+use tickcast_wire::internal::{Frame, FrameHeader, FrameKind};
 
 use super::view::ChannelLog;
 use crate::StoreError;

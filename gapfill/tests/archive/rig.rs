@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 
 use tickcast_gapfill::{ArchiveOptions, Piece, Server, Service, Store, View};
 use tickcast_ring::{ArchiveGate, Directory, Log, RingWriter};
-use tickcast_wire::{Body, Channel, ChannelSpec, Feed, FrameBuilder, FrameKind, Message, Seq, Tick, Timestamp, Via};
+use tickcast_wire::internal::{FrameBuilder, FrameKind};
+use tickcast_wire::{Body, Channel, ChannelSpec, Feed, Message, Seq, Tick, Timestamp, Via};
 
 pub(crate) const ERA: u64 = Seq::ERA_LENGTH;
 pub(crate) const TOPICS: u64 = 7;

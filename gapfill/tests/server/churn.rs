@@ -7,8 +7,9 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use tickcast_gapfill::sim::ConnectionId;
-use tickcast_wire::control::{Refusal, Reply, Request, SLOTS};
-use tickcast_wire::{FrameKind, Mode, Seq, Session};
+use tickcast_wire::internal::FrameKind;
+use tickcast_wire::internal::control::{Refusal, Reply, Request, SLOTS};
+use tickcast_wire::{Mode, Seq, Session};
 
 use crate::rig::{Heard, ZERO, seeded};
 use crate::world::{JOIN_ID, World, join, renew};

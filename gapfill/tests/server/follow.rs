@@ -1,7 +1,8 @@
 //! Following a channel: data as it is logged, and only the marks that the publisher made.
 
-use tickcast_wire::control::{Refusal, Request};
-use tickcast_wire::{FrameKind, Seq, Session};
+use tickcast_wire::internal::FrameKind;
+use tickcast_wire::internal::control::{Refusal, Request};
+use tickcast_wire::{Seq, Session};
 
 use crate::rig::Heard::{Data, End, Heartbeat};
 use crate::rig::{Client, Site, Source, ZERO, missing, note};

@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use tickcast_gapfill::sim::ConnectionId;
-use tickcast_wire::control::{Refusal, Reply, Request};
-use tickcast_wire::{Channel, FrameKind, Mode, Seq, Session};
+use tickcast_wire::internal::FrameKind;
+use tickcast_wire::internal::control::{Refusal, Reply, Request};
+use tickcast_wire::{Channel, Mode, Seq, Session};
 
 use crate::rig::{Heard, Source};
 use crate::world::{Assignment, COMMITTED, JOIN_ID, World, assignment, commit, join, renew};

@@ -1,7 +1,7 @@
 //! What an operator is told of a server's subscribers and rings.
 
 use tickcast_gapfill::Inspector;
-use tickcast_wire::control::{Losses, Report, Request};
+use tickcast_wire::internal::control::{Losses, Report, Request};
 use tickcast_wire::{Channel, Seq};
 
 use crate::rig::*;

@@ -4,8 +4,9 @@ use std::io::Write;
 use std::net::Shutdown;
 use std::time::Duration;
 
-use tickcast_wire::control::{Refusal, Reply, Request};
-use tickcast_wire::{Channel, FrameHeader, FrameKind, Seq, Session, Timestamp};
+use tickcast_wire::internal::control::{Refusal, Reply, Request};
+use tickcast_wire::internal::{FrameHeader, FrameKind};
+use tickcast_wire::{Channel, Seq, Session, Timestamp};
 
 use crate::rig::{Client, Heard, Heard::Data, Site, Source, done, encoded, eventually, range, seeded};
 use crate::world::World;

@@ -3,8 +3,9 @@
 use std::fs;
 
 use tickcast_gapfill::{Groups, GroupsError, ResetTo, Service};
-use tickcast_wire::control::Refusal;
-use tickcast_wire::{FrameKind, Mode, Seq, Session, Timestamp};
+use tickcast_wire::internal::FrameKind;
+use tickcast_wire::internal::control::Refusal;
+use tickcast_wire::{Mode, Seq, Session, Timestamp};
 
 use crate::rig::{Client, Site, Source, ZERO, eventually};
 use crate::world::{Assignment, COMMITTED, assignment, commit, join};

@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use tickcast_gapfill::{Server, ServerError, Store};
-use tickcast_wire::control::{Refusal, Reply, Request};
-use tickcast_wire::{Channel, FrameKind, Seq, Session, Timestamp};
+use tickcast_wire::internal::FrameKind;
+use tickcast_wire::internal::control::{Refusal, Reply, Request};
+use tickcast_wire::{Channel, Seq, Session, Timestamp};
 
 use crate::rig::{Client, Heard, Heard::Data, Site, Source, ZERO, done, eventually, missing, range};
 

@@ -8,8 +8,9 @@ use std::time::{Duration, Instant};
 
 use tickcast_gapfill::{ArchiveOptions, Server, Service, Store};
 use tickcast_ring::{ArchiveGate, Directory, FeedInfo, Log, RingWriter};
-use tickcast_wire::control::{FeedStatus, Inbox, Refusal, Reply, Request};
-use tickcast_wire::{Channel, Feed, Frame, FrameBuilder, FrameKind, Quote, Seq, Session, Tick, Timestamp, Via};
+use tickcast_wire::internal::control::{FeedStatus, Inbox, Refusal, Reply, Request};
+use tickcast_wire::internal::{Frame, FrameBuilder, FrameKind};
+use tickcast_wire::{Channel, Feed, Quote, Seq, Session, Tick, Timestamp, Via};
 
 pub(crate) const ZERO: Channel = Channel(0);
 /// Far longer than anything takes, even on a loaded machine.

@@ -1,7 +1,8 @@
 //! When a publisher that has ended may stop lingering.
 
-use tickcast_wire::control::{Reply, Report, Request};
-use tickcast_wire::{FrameKind, Seq, Session};
+use tickcast_wire::internal::FrameKind;
+use tickcast_wire::internal::control::{Reply, Report, Request};
+use tickcast_wire::{Seq, Session};
 
 use crate::rig::{Client, Heard, Source, ZERO, eventually, range};
 use crate::world::World;

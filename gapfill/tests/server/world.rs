@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use tickcast_gapfill::sim::{ConnectionId, SimDisk, SimServer};
-use tickcast_wire::control::{Reply, Request, SLOTS};
-use tickcast_wire::{Frame, Mode, Seq, Session};
+use tickcast_wire::internal::Frame;
+use tickcast_wire::internal::control::{Reply, Request, SLOTS};
+use tickcast_wire::{Mode, Seq, Session};
 
 use crate::rig::{Heard, Source, ZERO, encoded, note};
 

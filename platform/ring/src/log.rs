@@ -15,7 +15,8 @@ use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use tickcast_wire::{Channel, Feed, FrameHeader, FrameKind, Seq, Session, Timestamp};
+use tickcast_wire::internal::{FrameHeader, FrameKind};
+use tickcast_wire::{Channel, Feed, Seq, Session, Timestamp};
 
 use crate::directory::is_protected;
 use crate::layout::{MAX_RING_BYTES, MIN_RING_BYTES};

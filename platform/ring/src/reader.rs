@@ -5,8 +5,9 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::atomic::fence;
 
-use tickcast_wire::control::Sender;
-use tickcast_wire::{Channel, Frame, FrameHeader, FrameKind, Seq, Session};
+use tickcast_wire::internal::control::Sender;
+use tickcast_wire::internal::{Frame, FrameHeader, FrameKind};
+use tickcast_wire::{Channel, Seq, Session};
 
 use crate::layout::{ADDRESS_FIELDS, BLOCK_BYTES, Field, Memory};
 use crate::{Position, RingError, file, mapping};

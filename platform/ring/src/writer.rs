@@ -5,8 +5,9 @@ use std::net::IpAddr;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::sync::atomic::fence;
 
-use tickcast_wire::control::Sender;
-use tickcast_wire::{Frame, Seq};
+use tickcast_wire::Seq;
+use tickcast_wire::internal::Frame;
+use tickcast_wire::internal::control::Sender;
 
 use crate::layout::{ADDRESS_FIELDS, BLOCK_BYTES, Field, MAX_RING_BYTES, MIN_RING_BYTES, Memory};
 use crate::{Position, RingReader, mapping};

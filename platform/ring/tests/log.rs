@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use tickcast_ring::{ArchiveEnd, Directory, Log, Recovery, RingError, RingWriter};
-use tickcast_wire::{Channel, ChannelSpec, Feed, FrameHeader, FrameKind, Seq, Session, Timestamp};
+use tickcast_wire::internal::{FrameHeader, FrameKind};
+use tickcast_wire::{Channel, ChannelSpec, Feed, Seq, Session, Timestamp};
 
 /// A directory whose ring is removed with it.
 struct Scratch(tempfile::TempDir);

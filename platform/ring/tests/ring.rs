@@ -3,7 +3,8 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use tickcast_ring::{Lapped, Position, RingWriter};
-use tickcast_wire::{Body, Channel, Frame, FrameBuilder, FrameKind, Seq, Session, Tick, Timestamp, Via};
+use tickcast_wire::internal::{Frame, FrameBuilder, FrameKind};
+use tickcast_wire::{Body, Channel, Seq, Session, Tick, Timestamp, Via};
 
 fn seeded() -> fastrand::Rng {
     let seed = std::env::var("TICKCAST_SEED").map_or(1, |seed| seed.parse().unwrap());

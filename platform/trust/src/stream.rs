@@ -3,7 +3,8 @@
 use std::fmt;
 use std::io::{self, Read, Write};
 
-use tickcast_wire::{Feed, FrameHeader};
+use tickcast_wire::Feed;
+use tickcast_wire::internal::FrameHeader;
 
 use crate::TrustError;
 use crate::session::{Config, Session};

@@ -54,7 +54,7 @@ mod with_key {
         let block = page.split_once("```hex tagged\n").unwrap().1.split_once("```").unwrap().0;
         let digits = block.lines().flat_map(|line| line.split('#').next().unwrap().split_whitespace());
         let datagram: Vec<_> = digits.map(|byte| u8::from_str_radix(byte, 16).unwrap()).collect();
-        let (tags, mark) = (tags(&[KEY], GROUP), tickcast_wire::Frame::parse(&datagram).unwrap().as_bytes());
+        let (tags, mark) = (tags(&[KEY], GROUP), tickcast_wire::internal::Frame::parse(&datagram).unwrap().as_bytes());
         assert_eq!(tagged(&tags, mark), datagram);
         assert_eq!(tags.check(&datagram, NOW), Ok(mark));
     }

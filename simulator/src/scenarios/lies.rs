@@ -7,10 +7,9 @@ use fastrand::Rng;
 use tickcast_subscriber::sim::{Engine, LinkCommand, Settings};
 use tickcast_subscriber::{Group, Order, Start, Transport};
 use tickcast_wire::Mode;
-use tickcast_wire::control::{ChannelStatus, FeedStatus, Refusal, Reply, Request};
-use tickcast_wire::{
-    Body, Channel, Event, Feed, Frame, FrameBuilder, FrameKind, Notice, Seq, Session, Tick, Timestamp, Via,
-};
+use tickcast_wire::internal::control::{ChannelStatus, FeedStatus, Refusal, Reply, Request};
+use tickcast_wire::internal::{Frame, FrameBuilder, FrameKind};
+use tickcast_wire::{Body, Channel, Event, Feed, Notice, Seq, Session, Tick, Timestamp, Via};
 
 use crate::{MS, each_seed};
 

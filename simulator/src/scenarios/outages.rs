@@ -1,7 +1,8 @@
 //! Long silences, and what a subscriber says about them.
 
 use tickcast_subscriber::Start;
-use tickcast_wire::{Body, Channel, FrameBuilder, FrameHeader, FrameKind, Notice, Seq, Session, Tick, Timestamp};
+use tickcast_wire::internal::{FrameBuilder, FrameHeader, FrameKind};
+use tickcast_wire::{Body, Channel, Notice, Seq, Session, Tick, Timestamp};
 
 use super::{notices, settled};
 use crate::publisher::{Market, Publisher};

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use fastrand::Rng;
 use tickcast_subscriber::{Error, Order, Start, Transport};
-use tickcast_wire::{Body, Channel, FrameBuilder, FrameKind, Mode, Notice, Seq, Session, Tick, Timestamp};
+use tickcast_wire::internal::{FrameBuilder, FrameKind};
+use tickcast_wire::{Body, Channel, Mode, Notice, Seq, Session, Tick, Timestamp};
 
 use crate::client::Life;
 use crate::network::Weather;

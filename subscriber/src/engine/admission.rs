@@ -4,8 +4,9 @@
 //! failing that, when they have kept coming for a second while the current stream is silent. A session that was
 //! left is returned to only if it shows signs of life, and is resumed where it was left.
 
-use tickcast_wire::control::FeedStatus;
-use tickcast_wire::{Channel, Frame, FrameHeader, Notice, Seq, Session};
+use tickcast_wire::internal::control::FeedStatus;
+use tickcast_wire::internal::{Frame, FrameHeader};
+use tickcast_wire::{Channel, Notice, Seq, Session};
 
 use super::live::{LONGEST_JUMP, Origin};
 use super::restarts::{RestartDetector, Sighting};

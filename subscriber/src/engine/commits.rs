@@ -1,6 +1,6 @@
 //! Gets a member's progress stored: sent again until it is acknowledged, and before any slot is released.
 
-use tickcast_wire::control::{Request, SLOTS};
+use tickcast_wire::internal::control::{Request, SLOTS};
 use tickcast_wire::{Channel, Seq};
 
 use super::share::{Progress, slots};

@@ -5,7 +5,8 @@
 
 use std::collections::VecDeque;
 
-use tickcast_wire::{Frame, Seq, Via};
+use tickcast_wire::internal::Frame;
+use tickcast_wire::{Seq, Via};
 
 use super::ready::{Arrival, Ready};
 

@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use tickcast_wire::control::{FeedStatus, Request};
+use tickcast_wire::internal::control::{FeedStatus, Request};
 use tickcast_wire::{Channel, Seq};
 
 use super::{MILLISECOND, SECOND};

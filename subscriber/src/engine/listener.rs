@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use tickcast_wire::{FrameHeader, Seq, Timestamp};
+use tickcast_wire::internal::FrameHeader;
+use tickcast_wire::{Seq, Timestamp};
 
 use super::{MILLISECOND, SECOND};
 use crate::LineStats;

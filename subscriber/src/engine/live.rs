@@ -1,6 +1,7 @@
 //! Takes live datagrams apart, and gives each frame to its stream. Nothing changes until a checksum has passed.
 
-use tickcast_wire::{Channel, Frame, FrameError, FrameHeader, FrameKind, Notice, Via};
+use tickcast_wire::internal::{Frame, FrameError, FrameHeader, FrameKind};
+use tickcast_wire::{Channel, Notice, Via};
 
 use super::Core;
 use super::ready::Arrival;

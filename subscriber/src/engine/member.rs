@@ -3,7 +3,7 @@
 //! A member delivers only while its connection is open and its lease is known to hold, so that a slot has one active
 //! owner. Its connection goes from server to server until one has the group.
 
-use tickcast_wire::control::{LEASE, Refusal, Request, SlotOffsets};
+use tickcast_wire::internal::control::{LEASE, Refusal, Request, SlotOffsets};
 use tickcast_wire::{Channel, Seq};
 use xxhash_rust::xxh3::xxh3_64;
 

@@ -35,7 +35,8 @@ pub(crate) use share::Progress;
 use state::Core;
 pub use state::Settings;
 pub(crate) use state::Symptoms;
-use tickcast_wire::{Channel, Event, Frame, Pattern, Session};
+use tickcast_wire::internal::Frame;
+use tickcast_wire::{Channel, Event, Pattern, Session};
 
 use crate::{Error, Stats};
 

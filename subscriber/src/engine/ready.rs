@@ -6,7 +6,8 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use tickcast_wire::{Channel, Event, Filter, Frame, FrameHeader, Message, Notice, Seq, Timestamp, Via};
+use tickcast_wire::internal::{Filter, Frame, FrameHeader};
+use tickcast_wire::{Channel, Event, Message, Notice, Seq, Timestamp, Via};
 
 use super::share::Share;
 use crate::Stats;

@@ -1,7 +1,8 @@
 //! What a mirror needs of the core beside its events: whole frames, and all that a server must say of each channel.
 
-use tickcast_wire::control::FeedStatus;
-use tickcast_wire::{Channel, Frame, Seq};
+use tickcast_wire::internal::Frame;
+use tickcast_wire::internal::control::FeedStatus;
+use tickcast_wire::{Channel, Seq};
 
 use super::Engine;
 use super::start::Phase;

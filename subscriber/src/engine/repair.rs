@@ -1,6 +1,6 @@
 //! Asks gap-fill for what is missing, asks again elsewhere when it is slow, and decides when to give up.
 
-use tickcast_wire::control::Request;
+use tickcast_wire::internal::control::Request;
 use tickcast_wire::{Channel, Seq};
 
 use super::gaps::{Asked, Gap};

@@ -2,8 +2,9 @@
 
 use std::net::IpAddr;
 
-use tickcast_wire::control::{ControlError, FeedStatus, Losses, Refusal, Reply, Report, Request};
-use tickcast_wire::{Channel, Feed, Frame, FrameKind, Notice, Seq, Via};
+use tickcast_wire::internal::control::{ControlError, FeedStatus, Losses, Refusal, Reply, Report, Request};
+use tickcast_wire::internal::{Frame, FrameKind};
+use tickcast_wire::{Channel, Feed, Notice, Seq, Via};
 
 use super::links::Role;
 use super::live::Origin;

@@ -5,8 +5,9 @@
 
 use std::ops::Range;
 
-use tickcast_wire::control::FeedStatus;
-use tickcast_wire::{Channel, FrameHeader, FrameKind, Notice, Seq, Timestamp};
+use tickcast_wire::internal::control::FeedStatus;
+use tickcast_wire::internal::{FrameHeader, FrameKind};
+use tickcast_wire::{Channel, Notice, Seq, Timestamp};
 
 use super::start::Phase;
 use super::stream::UNKNOWN;

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use tickcast_wire::control::SLOTS;
+use tickcast_wire::internal::control::SLOTS;
 use tickcast_wire::{Channel, Message, Mode, Notice, Seq};
 
 use super::stream::UNKNOWN;

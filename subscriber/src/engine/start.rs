@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
-use tickcast_wire::control::{ChannelStatus, Request};
-use tickcast_wire::{Channel, Frame, Pattern, Seq, Timestamp, Via};
+use tickcast_wire::internal::Frame;
+use tickcast_wire::internal::control::{ChannelStatus, Request};
+use tickcast_wire::{Channel, Pattern, Seq, Timestamp, Via};
 
 use super::stream::{Stream, UNKNOWN};
 use super::{Core, MILLISECOND, SECOND};

@@ -2,7 +2,8 @@
 
 use std::net::{IpAddr, SocketAddr};
 
-use tickcast_wire::{Channel, Feed, Filter, Mode, Notice, Pattern, Seq, Session};
+use tickcast_wire::internal::Filter;
+use tickcast_wire::{Channel, Feed, Mode, Notice, Pattern, Seq, Session};
 
 use super::admission::{Candidate, Retired};
 use super::links::{Links, Role};

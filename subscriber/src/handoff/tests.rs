@@ -2,7 +2,8 @@
 
 use std::collections::VecDeque;
 
-use tickcast_wire::{Channel, Event, FrameBuilder, Message, Notice, Quote, Seq, Session, Tick, Timestamp, Via};
+use tickcast_wire::internal::FrameBuilder;
+use tickcast_wire::{Channel, Event, Message, Notice, Quote, Seq, Session, Tick, Timestamp, Via};
 
 use super::{backlog::Backlog, dropped::Dropped, entry::Entry};
 

@@ -5,7 +5,7 @@
 //! The bytes are not yet checked, so the answer may be wrong. That costs a repair, and never lets anything past the key.
 
 use tickcast_trust::Tags;
-use tickcast_wire::{Frame, FrameHeader, FrameKind};
+use tickcast_wire::internal::{Frame, FrameHeader, FrameKind};
 
 /// Two frames of this size fit a datagram at any MTU.
 const SMALL_FRAME_BYTES: usize = 256;

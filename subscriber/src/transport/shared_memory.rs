@@ -1,7 +1,8 @@
 //! Reads the publisher's rings as a live feed. Being lapped is an ordinary gap.
 
 use tickcast_ring::{Lapped, Position, RingReader};
-use tickcast_wire::{Channel, FrameHeader, FrameKind, Session, Timestamp};
+use tickcast_wire::internal::{FrameHeader, FrameKind};
+use tickcast_wire::{Channel, Session, Timestamp};
 
 use crate::engine::Engine;
 

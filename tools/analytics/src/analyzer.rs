@@ -16,7 +16,7 @@ use crate::{Edge, Late, Options, Record, Span};
 /// ```
 /// # use std::time::Duration;
 /// # use tickcast_analytics::{Analyzer, Edge, Options, Record, Shape};
-/// # use tickcast_wire::*;
+/// # use tickcast_wire::{*, internal::*};
 /// # let (mut builder, mut buffer) = (FrameBuilder::new(Session(1), Channel(0), Seq::FIRST), [0; 256]);
 /// # for (price, size) in [(10, 1), (14, 3)] {
 /// #     let trade = Trade::new(Decimal::from(price), Decimal::from(size));

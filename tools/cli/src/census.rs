@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use tickcast_gapfill::Inspector;
 use tickcast_host::{gapfill_addresses, gapfill_name};
 use tickcast_subscriber::{Error, Start, Subscriber, Transport};
-use tickcast_wire::control::FeedStatus;
+use tickcast_wire::internal::control::FeedStatus;
 use tickcast_wire::{Body, Channel, Event, Feed, Message, Notice, Pattern};
 
 use crate::signals::stopping;

@@ -8,8 +8,9 @@ use std::time::Duration;
 
 use serde_json::Value;
 use tickcast_ring::Log;
-use tickcast_wire::control::{Inbox, Reply, Request};
-use tickcast_wire::{Channel, Feed, FrameBuilder, FrameKind, Mode, Quote, Seq, Session, Tick, Timestamp};
+use tickcast_wire::internal::control::{Inbox, Reply, Request};
+use tickcast_wire::internal::{FrameBuilder, FrameKind};
+use tickcast_wire::{Channel, Feed, Mode, Quote, Seq, Session, Tick, Timestamp};
 
 const TICKCAST: &str = env!("CARGO_BIN_EXE_tickcast");
 

@@ -33,12 +33,10 @@ pub enum Mode {
 
 impl Mode {
     /// Every mode.
-    #[doc(hidden)]
     pub const ALL: [Self; 4] = [Self::Exclusive, Self::Failover, Self::Shared, Self::KeyShared];
 
     /// The slot of a message.
     #[inline]
-    #[doc(hidden)]
     pub fn slot_of(self, message: &Message<'_>) -> usize {
         let key = if self == Self::KeyShared { xxh3_64(message.topic_bytes()) } else { message.seq().0 };
         (key % SLOTS as u64) as usize

@@ -2,7 +2,8 @@
 #![allow(dead_code, unreachable_pub)]
 
 use fastrand::Rng;
-use tickcast_wire::{Channel, FrameHeader, FrameKind, Seq, Session, Timestamp};
+use tickcast_wire::internal::{FrameHeader, FrameKind};
+use tickcast_wire::{Channel, Seq, Session, Timestamp};
 
 pub fn rng() -> Rng {
     let seed = std::env::var("TICKCAST_SEED").map_or(1, |seed| seed.parse().expect("TICKCAST_SEED is a number"));

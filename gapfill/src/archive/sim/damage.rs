@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use tickcast_wire::{Frame, Seq};
+use tickcast_wire::Seq;
+use tickcast_wire::internal::Frame;
 
 use super::{World, seeded};
 use crate::archive::record::{HEADER_BYTES, Name};

@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use tickcast_ring::RingWriter;
-use tickcast_wire::{Body, Channel, FrameBuilder, FrameKind, Message, Quote, Seq, Session, Tick, Timestamp, Via};
+use tickcast_wire::internal::{FrameBuilder, FrameKind};
+use tickcast_wire::{Body, Channel, Message, Quote, Seq, Session, Tick, Timestamp, Via};
 
 use crate::archive::record::Stream;
 use crate::store::ChannelLog;

@@ -14,7 +14,8 @@ use std::time::{Duration, Instant, SystemTime};
 use disk::{Fault, SimDisk};
 use market::{Market, STREAM};
 use tickcast_ring::{ArchiveGate, Position};
-use tickcast_wire::{FrameKind, Seq, Timestamp, Via};
+use tickcast_wire::internal::FrameKind;
+use tickcast_wire::{Seq, Timestamp, Via};
 
 use super::record::Files;
 use super::{Copier, Shelf, expire};

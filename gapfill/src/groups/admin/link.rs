@@ -11,8 +11,8 @@ use tickcast_host::gapfill_name;
 use tickcast_ring::{Directory, DirectoryLock, RingError};
 use tickcast_trust::{Stream, Tls};
 use tickcast_wire::Feed;
-use tickcast_wire::FrameKind;
-use tickcast_wire::control::{Inbox, Reply, Request};
+use tickcast_wire::internal::FrameKind;
+use tickcast_wire::internal::control::{Inbox, Reply, Request};
 
 use super::GroupsError;
 use crate::groups::{Coordinator, Folder};

@@ -13,7 +13,7 @@ use std::{sync::mpsc, thread};
 use link::Link;
 use tickcast_host::{HostError, gapfill_addresses};
 use tickcast_trust::TrustError;
-use tickcast_wire::control::{FeedStatus, GroupName, GroupStatus, Mode, Refusal, Reply, Request};
+use tickcast_wire::internal::control::{FeedStatus, GroupName, GroupStatus, Mode, Refusal, Reply, Request};
 use tickcast_wire::{Channel, Feed, Seq, Timestamp};
 
 use crate::StoreError;

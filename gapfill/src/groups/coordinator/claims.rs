@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use tickcast_wire::Session;
-use tickcast_wire::control::{GroupName, LEASE, Refusal, Reply, Request};
+use tickcast_wire::internal::control::{GroupName, LEASE, Refusal, Reply, Request};
 
 use super::{Coordinator, Group, MAX_GROUPS, Record, Roster, parse_name};
 use crate::groups::shared::{Claim, Errand, Tidings, TimeLeft};

@@ -1,6 +1,6 @@
 //! Answers an operator's requests. Only a group with no members can be changed.
 
-use tickcast_wire::control::{GroupName, GroupStatus, Refusal};
+use tickcast_wire::internal::control::{GroupName, GroupStatus, Refusal};
 use tickcast_wire::{Channel, Seq, Session};
 
 use super::{Coordinator, Group, Record, Roster, all_slots_at};

@@ -3,8 +3,9 @@
 use std::mem;
 
 use tickcast_ring::RingReader;
-use tickcast_wire::control::{ControlError, Overview, Refusal, Reply, Request};
-use tickcast_wire::{Channel, Frame, FrameError, FrameHeader, FrameKind, Seq};
+use tickcast_wire::internal::control::{ControlError, Overview, Refusal, Reply, Request};
+use tickcast_wire::internal::{Frame, FrameError, FrameHeader, FrameKind};
+use tickcast_wire::{Channel, Seq};
 
 use super::Core;
 use crate::server::audience::PAGE;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tickcast_wire::control::Reply;
+use tickcast_wire::internal::control::Reply;
 
 use super::Core;
 use crate::server::audience::TIME_TO_START;

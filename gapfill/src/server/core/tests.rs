@@ -1,8 +1,9 @@
 //! A seeded simulation of slow readers between a small ring and an archiver that lags, fails and discards.
 
 use tickcast_ring::{FeedInfo, RingReader, RingWriter};
-use tickcast_wire::control::{Inbox, Request};
-use tickcast_wire::{Frame, FrameBuilder, FrameKind, Quote, Seq, Tick};
+use tickcast_wire::internal::control::{Inbox, Request};
+use tickcast_wire::internal::{Frame, FrameBuilder, FrameKind};
+use tickcast_wire::{Quote, Seq, Tick};
 
 use super::*;
 use crate::server::shelves::Holdings;

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use tickcast_analytics::*;
+use tickcast_wire::internal::FrameBuilder;
 use tickcast_wire::*;
 
 pub const SECOND: u64 = 1_000_000_000;

@@ -6,6 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use socket2::{Domain, Socket, Type};
 use tickcast_trust::{Keys, Tags};
+use tickcast_wire::internal::{Frame, FrameBuilder, FrameHeader, FrameKind};
 use tickcast_wire::*;
 
 use crate::rig::*;

@@ -5,7 +5,7 @@ use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::thread;
 
-use tickcast_wire::control::Request;
+use tickcast_wire::internal::control::Request;
 use tickcast_wire::{Channel, Seq, Session};
 
 use crate::rig::*;

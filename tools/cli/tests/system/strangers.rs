@@ -3,7 +3,8 @@
 use std::net::UdpSocket;
 
 use socket2::SockRef;
-use tickcast_wire::{Channel, FrameHeader, FrameKind, Seq, Session, Timestamp};
+use tickcast_wire::internal::{FrameHeader, FrameKind};
+use tickcast_wire::{Channel, Seq, Session, Timestamp};
 
 use crate::rig::*;
 

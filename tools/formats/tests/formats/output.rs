@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use tickcast_formats::{Format, Input, InputOptions, Next, Output, Synthetic, text};
+use tickcast_wire::internal::{Frame, FrameBuilder};
 use tickcast_wire::{
-    Aggressor, Body, Channel, Decimal, Event, Frame, FrameBuilder, Notice, Quote, Seq, Session, Status, Tick,
-    Timestamp, Trade, TradeFlags, TradingState, Via,
+    Aggressor, Body, Channel, Decimal, Event, Notice, Quote, Seq, Session, Status, Tick, Timestamp, Trade, TradeFlags,
+    TradingState, Via,
 };
 
 const CHANNEL: Channel = Channel(2);

@@ -13,7 +13,8 @@ use anyhow::{Context, ensure};
 use tickcast_formats::{Arrivals, Synthetic};
 use tickcast_host::monotonic_ns;
 use tickcast_station::{Linger, Options, Station};
-use tickcast_wire::{ChannelSpec, Feed, Filter, Pattern, Timestamp};
+use tickcast_wire::internal::Filter;
+use tickcast_wire::{ChannelSpec, Feed, Pattern, Timestamp};
 
 use crate::exit::{Outcome, cut_short};
 use crate::signals::stopping;

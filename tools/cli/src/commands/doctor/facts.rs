@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tickcast_subscriber::Transport;
 use tickcast_trust::Rejection;
-use tickcast_wire::control::{FeedStatus, Sender};
+use tickcast_wire::internal::control::{FeedStatus, Sender};
 use tickcast_wire::{Channel, Feed, Seq, Session};
 
 use super::nearest::Miss;

@@ -8,7 +8,8 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use socket2::{Domain, Socket, Type};
 use tickcast_host::Membership;
 use tickcast_trust::{Keys, Rejection, Tags};
-use tickcast_wire::{Frame, FrameError, FrameHeader, FrameKind, Timestamp};
+use tickcast_wire::Timestamp;
+use tickcast_wire::internal::{Frame, FrameError, FrameHeader, FrameKind};
 
 use super::facts::{Heard, Voice};
 use super::host;

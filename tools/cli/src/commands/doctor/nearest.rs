@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 use std::ops::Bound;
 
-use tickcast_wire::{Filter, Pattern};
+use tickcast_wire::Pattern;
+use tickcast_wire::internal::Filter;
 
 const OFFERED: usize = 3;
 /// What each kind of mistake costs. A letter's is for each one that is wrong, added, left out or swapped.

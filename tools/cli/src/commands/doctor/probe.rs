@@ -14,7 +14,7 @@ use tickcast_host::{gapfill_addresses, pin_to_core};
 use tickcast_ring::RingReader;
 use tickcast_subscriber::{Error, Start, Transport};
 use tickcast_trust::{Keys, Tls};
-use tickcast_wire::control::Overview;
+use tickcast_wire::internal::control::Overview;
 use tickcast_wire::{Channel, Feed, Mode, Pattern, Seq};
 
 use super::facts::{Contact, Facts, Heard, Line, Matches, Served, Server};

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::time::Duration;
 
-use tickcast_wire::control::{ChannelStatus, FeedStatus, Sender};
+use tickcast_wire::internal::control::{ChannelStatus, FeedStatus, Sender};
 use tickcast_wire::{Channel, Feed, Pattern, Seq, Session};
 
 use super::facts::{Contact, Facts, Heard, Line, Matches, Nic, Served, Server, Voice};

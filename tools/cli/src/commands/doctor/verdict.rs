@@ -144,7 +144,7 @@ fn unusable(facts: &Facts) -> impl Iterator<Item = &Line> {
 }
 
 fn version(facts: &Facts, warnings: &mut Vec<Trouble>) -> Finding {
-    let ours = tickcast_wire::Frame::VERSION;
+    let ours = tickcast_wire::internal::Frame::VERSION;
     let other = |line: &Line| {
         let cause = format!(
             "datagrams at {} are of protocol version {}, and this program reads version {ours}",

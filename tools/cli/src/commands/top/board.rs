@@ -4,7 +4,8 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::time::Duration;
 
-use tickcast_wire::{Body, Channel, Filter, Message, Pattern, Seq, TradeFlags, Via};
+use tickcast_wire::internal::Filter;
+use tickcast_wire::{Body, Channel, Message, Pattern, Seq, TradeFlags, Via};
 
 use super::view::{Page, Query, Row};
 
@@ -113,7 +114,8 @@ impl Board {
 
 #[cfg(test)]
 mod tests {
-    use tickcast_wire::{Decimal, Frame, FrameBuilder, Quote, Session, Tick, Timestamp, Trade};
+    use tickcast_wire::internal::{Frame, FrameBuilder};
+    use tickcast_wire::{Decimal, Quote, Session, Tick, Timestamp, Trade};
 
     use super::*;
 

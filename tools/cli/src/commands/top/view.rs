@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use tickcast_subscriber::{Stats, Transport};
-use tickcast_wire::control::{Overview, SubscriberStatus};
+use tickcast_wire::internal::control::{Overview, SubscriberStatus};
 use tickcast_wire::{Decimal, Quote, Session, TradingState};
 
 /// Which topics the screen has room and use for.

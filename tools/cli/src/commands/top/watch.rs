@@ -12,7 +12,7 @@ use hdrhistogram::Histogram;
 use tickcast_gapfill::{InspectError, Inspector};
 use tickcast_host::gapfill_servers;
 use tickcast_subscriber::{Error, Start, Subscriber, Transport};
-use tickcast_wire::control::SubscriberStatus;
+use tickcast_wire::internal::control::SubscriberStatus;
 use tickcast_wire::{Channel, Event, Feed, Notice, Pattern, Timestamp, Via};
 
 use super::board::Board;

@@ -5,7 +5,8 @@ use std::net::UdpSocket;
 
 use tickcast_host::set_socket_option;
 use tickcast_subscriber::Subscriber;
-use tickcast_wire::{Channel, Event, Feed, FrameBuilder, Quote, Seq, Session, Tick, Timestamp};
+use tickcast_wire::internal::FrameBuilder;
+use tickcast_wire::{Channel, Event, Feed, Quote, Seq, Session, Tick, Timestamp};
 
 use crate::rig::*;
 
