@@ -1,6 +1,6 @@
 //! The real subscriber core, under a driver that takes its turns in the real one's order, and an application.
 
-use tickcast_subscriber::sim::{CommitState, Engine, LinkCommand, Settings};
+use tickcast_subscriber::internal::{CommitState, Engine, LinkCommand, Settings};
 use tickcast_subscriber::{Error, Transport};
 use tickcast_wire::internal::Frame;
 use tickcast_wire::internal::control::Inbox;

@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 
-use tickcast_subscriber::sim::Settings;
+use tickcast_subscriber::internal::Settings;
 use tickcast_subscriber::{Group, Start, Transport};
 use tickcast_wire::internal::control::SLOTS;
 use tickcast_wire::{Channel, ChannelSpec, Feed, Mode, Pattern, Session};

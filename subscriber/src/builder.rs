@@ -118,8 +118,8 @@ impl Builder {
         self
     }
 
-    /// Throws away each datagram for which `lose` returns `true`, to try an application under loss.
-    #[doc(hidden)]
+    /// Throws away each datagram for which `lose` returns `true`, to try an application under loss. The subscriber
+    /// repairs these as it does any other loss.
     pub fn lose_datagrams(mut self, lose: impl FnMut() -> bool + Send + 'static) -> Self {
         self.sockets.lose = Some(Box::new(lose));
         self

@@ -1,12 +1,11 @@
 //! Receives a tickcast feed: in order, repaired and filtered.
 //!
 //! On each channel a [`Subscriber`] gives every matching message once and in order, or a
-//! [`Notice`](tickcast_wire::Notice), in the same order, that names what it will not give. It runs on the caller's
+//! [`Notice`], in the same order, that names what it will not give. It runs on the caller's
 //! thread, and lends each message from its receive buffer.
 //!
 //! ```no_run
-//! use tickcast_subscriber::Subscriber;
-//! use tickcast_wire::{Event, Feed, Source};
+//! use tickcast_subscriber::{Event, Feed, Source, Subscriber};
 //!
 //! let mut subscriber = Subscriber::builder(Feed::default()).pattern("EQ/US/NYSE/".parse()?).open()?;
 //! while let Some(event) = subscriber.next_event()? {
@@ -17,6 +16,14 @@
 //! }
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! A subscribing program needs no other tickcast crate: this one re-exports the feed, message and price types.
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `toml` | `read_feed`, which reads a feed file |
+//! | `key` | Checking the tags on datagrams, for a feed that names a key |
+//! | `tls` | TLS to gap-fill |
 
 mod builder;
 mod connections;
@@ -38,11 +45,15 @@ pub use monitor::{ChannelHealth, Health, Monitor};
 pub use options::{Group, Order, Start, Transport, Wait};
 pub use stats::{LineStats, Stats};
 pub use subscriber::Subscriber;
-#[doc(hidden)]
-pub use {engine::Standing, relay::Relay};
+#[cfg(feature = "toml")]
+pub use tickcast_host::read_feed;
+pub use tickcast_host::{HostError, pin_to_core};
+pub use tickcast_trust::TrustError;
+pub use tickcast_wire::*;
 
-/// The pure core, for a simulator to drive.
+/// What gap-fill's mirror and the simulator need. It may change in any release.
 #[doc(hidden)]
-pub mod sim {
-    pub use crate::engine::{CommitState, Engine, LinkCommand, Settings};
+pub mod internal {
+    pub use crate::engine::{CommitState, Engine, LinkCommand, Settings, Standing};
+    pub use crate::relay::Relay;
 }

@@ -22,7 +22,7 @@ const EVENTS_A_POST: u32 = 64;
 /// Watches a [`Subscriber`](crate::Subscriber) or a [`Receiver`](crate::Receiver) from any thread.
 ///
 /// ```no_run
-/// # use {tickcast_subscriber::Subscriber, tickcast_wire::Feed};
+/// # use tickcast_subscriber::{Feed, Subscriber};
 /// let mut subscriber = Subscriber::builder(Feed::default()).open()?;
 /// let monitor = subscriber.monitor();
 /// std::thread::spawn(move || println!("{:?} {:?}", monitor.stats(), monitor.health()));

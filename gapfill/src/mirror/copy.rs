@@ -9,7 +9,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use tickcast_ring::{ArchiveGate, Directory, MirrorLog, RingWriter};
-use tickcast_subscriber::Standing;
+use tickcast_subscriber::internal::Standing;
 use tickcast_wire::internal::{Frame, FrameHeader, FrameKind};
 use tickcast_wire::{Channel, Feed, Seq, Session, Timestamp};
 

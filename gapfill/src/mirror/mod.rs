@@ -17,7 +17,8 @@ use review::{Finding, Review};
 use sources::Sources;
 use tickcast_host::HostError;
 use tickcast_ring::RingError;
-use tickcast_subscriber::{Monitor, Relay};
+use tickcast_subscriber::Monitor;
+use tickcast_subscriber::internal::Relay;
 use tickcast_wire::{Channel, Feed, Notice, Seq, Session};
 
 use crate::{ArchiveOptions, Server, ServerError, ServerMonitor, ServerStats, Service, Store, StoreError};

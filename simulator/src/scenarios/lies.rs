@@ -4,7 +4,7 @@
 use std::collections::{HashMap, HashSet};
 
 use fastrand::Rng;
-use tickcast_subscriber::sim::{Engine, LinkCommand, Settings};
+use tickcast_subscriber::internal::{Engine, LinkCommand, Settings};
 use tickcast_subscriber::{Group, Order, Start, Transport};
 use tickcast_wire::Mode;
 use tickcast_wire::internal::control::{ChannelStatus, FeedStatus, Refusal, Reply, Request};

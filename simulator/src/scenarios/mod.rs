@@ -8,7 +8,7 @@ mod outages;
 mod sessions;
 mod swarm;
 
-use tickcast_subscriber::sim::Settings;
+use tickcast_subscriber::internal::Settings;
 use tickcast_wire::Notice;
 
 use crate::MS;

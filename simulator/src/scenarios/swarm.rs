@@ -69,7 +69,7 @@ impl Swarm {
         let start = rng.choice([Start::Live, Start::Live, Start::Earliest, Start::Snapshot, sequence, offsets, time]);
         let (order, pattern) = (rng.choice([Order::Channel, Order::Topic]).unwrap(), rng.choice(PATTERNS).unwrap());
         let (order, pattern) = self.group.map_or((order, pattern), |(_, order, pattern)| (order, pattern));
-        let choose = |settings: &mut tickcast_subscriber::sim::Settings| {
+        let choose = |settings: &mut tickcast_subscriber::internal::Settings| {
             (settings.order, settings.patterns) = (order, vec![pattern.parse().unwrap()]);
             settings.transport = if rng.u8(..5) == 0 { Transport::Tcp } else { Transport::Multicast };
             settings.reorder_bytes = rng.choice([64 << 10, 1 << 20]).unwrap();

@@ -216,6 +216,11 @@ impl Engine {
         stream::channel_bits(&self.core.streams)
     }
 
+    /// Whether it follows a channel.
+    pub fn follows(&self, channel: Channel) -> bool {
+        self.channels() >> channel.0 & 1 == 1
+    }
+
     /// How many numbers are known to exist and are not yet in order, on all channels.
     pub fn lag(&self) -> u64 {
         self.core
