@@ -8,6 +8,7 @@ use tickcast_wire::{Channel, Event, Notice, Seq, Timestamp};
 
 use crate::checker::{Checker, Facts};
 use crate::ledger::{WATERMARK, topics_of};
+use crate::mirror::{Mirror, Step};
 use crate::network::Path;
 use crate::tcp::{Connection, Socket, TO_CLIENT, TO_SERVER};
 use crate::world::Surroundings;
@@ -38,6 +39,10 @@ pub(crate) struct Client {
     pub(crate) engine: Engine,
     pub(crate) settings: Settings,
     pub(crate) checker: Checker,
+    /// It takes the application's place, and has its own checks.
+    pub(crate) mirror: Option<Mirror>,
+    /// The index in the world of each server that it knows.
+    pub(crate) servers: Vec<usize>,
     pub(crate) path: Path,
     pub(crate) life: Life,
     pub(crate) error: Option<Error>,
@@ -71,6 +76,8 @@ impl Client {
         Self {
             checker: Checker::new(settings.start.clone(), settings.order, topics(&settings), now_ns),
             links: (0..engine.link_count()).map(|_| None).collect(),
+            mirror: None,
+            servers: (0..settings.servers).collect(),
             engine,
             settings,
             path: Path::default(),
@@ -135,6 +142,22 @@ impl Client {
         self.links.drain(..).flatten().for_each(|link| link.socket.borrow_mut().close(TO_SERVER, now_ns));
     }
 
+    /// Kills a mirror's process, which comes back with its copy.
+    pub(crate) fn restart_mirror(&mut self, around: &mut Surroundings, now_ns: u64, until_ns: u64) {
+        around.servers[self.mirror.as_ref().unwrap().server].kill(now_ns, until_ns);
+        self.away_until_ns = self.away_until_ns.max(until_ns);
+        self.path.deaf_until_ns = self.path.deaf_until_ns.max(self.away_until_ns);
+        self.reopen_mirror(now_ns);
+    }
+
+    fn reopen_mirror(&mut self, now_ns: u64) {
+        let links = self.links.iter_mut().filter_map(Option::take);
+        links.for_each(|link| link.socket.borrow_mut().close(TO_SERVER, now_ns));
+        self.path.arriving.clear();
+        self.settings.start = self.mirror.as_ref().unwrap().start();
+        self.engine = Engine::new(self.settings.clone(), now_ns.max(self.away_until_ns)).unwrap();
+    }
+
     pub(crate) fn due_ns(&self) -> u64 {
         if self.life == Life::Gone {
             return u64::MAX;
@@ -183,7 +206,21 @@ impl Client {
 
     /// Gives the application one event, if there is one.
     fn take(&mut self, around: &mut Surroundings, now_ns: u64) -> bool {
-        if self.life != Life::Reading || !self.engine.advance() {
+        if self.life != Life::Reading {
+            return false;
+        } else if let Some(mirror) = &mut self.mirror {
+            match mirror.step(&mut self.engine, (&mut around.servers, &self.servers), &around.ledger, now_ns) {
+                Step::Nothing => return false,
+                Step::Logged(notice) => self.notices.extend(notice.map(|notice| (now_ns, notice))),
+                Step::Reopen => {
+                    around.network.count("mirror reopens");
+                    self.reopen_mirror(now_ns);
+                }
+            }
+            self.away_until_ns = now_ns + self.work_ns;
+            self.spins = 0;
+            return true;
+        } else if !self.engine.advance() {
             return false;
         }
         let (cut_off_until_ns, give_up_ns) = (self.cut_off_until_ns, self.settings.give_up_ns);
@@ -305,7 +342,7 @@ impl Client {
             if let LinkCommand::Connect(server) = command {
                 let ready_ns = (now_ns + 2 * around.network.delay_ns).max(self.cut_off_until_ns);
                 let socket = Connection::open(self.number, ready_ns);
-                if !around.servers[server].accept(&socket, now_ns) {
+                if !around.servers[self.servers[server]].accept(&socket, now_ns) {
                     around.network.count("refusal");
                     socket.borrow_mut().reset(ready_ns);
                 }

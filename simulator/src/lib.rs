@@ -7,6 +7,7 @@ mod checker;
 mod client;
 mod group;
 mod ledger;
+mod mirror;
 mod network;
 mod publisher;
 mod scenarios;

@@ -9,6 +9,8 @@ use crate::ledger::{Ledger, TOPICS, topic_name};
 use crate::{MS, SECOND};
 
 const DATAGRAM_BYTES: usize = 1472;
+/// How far a wall clock that has not been stepped is ahead of the virtual one.
+pub(crate) const WALL_OFFSET_NS: u64 = 1_000_000 * SECOND;
 
 /// How a market trades: up to `burst` messages at a time, `pause_ns` apart.
 #[derive(Clone, Copy, Debug)]
@@ -75,7 +77,7 @@ impl Publisher {
             settings: Settings { session, datagram_bytes: DATAGRAM_BYTES, echo, history: false },
             market: None,
             watermarks: 0.0,
-            output: Output { wall_offset_ns: 1_000_000 * SECOND, ..Output::default() },
+            output: Output { wall_offset_ns: WALL_OFFSET_NS, ..Output::default() },
             run: None,
             feed: feed.clone(),
             framer: None,

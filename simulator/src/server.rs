@@ -1,5 +1,8 @@
-//! The real gap-fill core, on rings in memory. A large ring stands for an archive, and one that lags for a mirror.
+//! The real gap-fill core, on rings in memory. A large ring stands for an archive.
+//!
+//! The rings follow the publisher's log, at once or with a lag, or else a mirror fills them.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use tickcast_gapfill::sim::{ConnectionId, SimDisk, SimServer};
@@ -34,6 +37,11 @@ pub(crate) struct Server {
     pub(crate) wake_ns: u64,
     /// When a subscriber last reported, and its position on the first channel that it named.
     pub(crate) last_report: Option<(u64, Seq)>,
+    /// A mirror fills its rings, and has recorded these gaps in them.
+    pub(crate) is_mirror: bool,
+    pub(crate) holes: Vec<(Channel, Range<Seq>)>,
+    /// Every session that it has served.
+    pub(crate) sessions: Vec<Session>,
     info: Option<FeedInfo>,
     /// When its publisher's latest run started, and at which numbers.
     run: Option<(u64, Vec<Seq>)>,
@@ -55,6 +63,9 @@ impl Server {
             silent_until_ns: 0,
             wake_ns: 0,
             last_report: None,
+            is_mirror: false,
+            holes: Vec::new(),
+            sessions: Vec::new(),
             info: None,
             run: None,
             rings: Vec::new(),
@@ -69,11 +80,48 @@ impl Server {
     pub(crate) fn show(&mut self, feed: &Feed, publisher: &Publisher) {
         let (session, history) = (publisher.settings.session, publisher.settings.history);
         self.expired = [0, 1, 2].map(|channel| self.earliest(session, Channel(channel)).unwrap_or(Seq::FIRST));
+        self.open_rings(feed, session, history);
+    }
+
+    /// Starts again on empty rings, for a mirror to fill with this session.
+    pub(crate) fn show_copy(&mut self, feed: &Feed, session: Option<Session>) {
+        self.info = None;
+        self.run = None;
+        self.holes.clear();
+        self.kill(0, 0);
+        session.into_iter().for_each(|session| self.open_rings(feed, session, false));
+    }
+
+    fn open_rings(&mut self, feed: &Feed, session: Session, history: bool) {
         let multicast = feed.channels.iter().map(|channel| channel.multicast.clone()).collect();
         self.info = Some(FeedInfo::new(session, feed.routing_digest(), history, multicast));
         self.rings = feed.channels.iter().map(|_| RingWriter::in_memory(self.ring_bytes)).collect();
-        (self.copied, self.wake_ns) = (0, 0);
-        self.restart_core(self.core.disk.clone(), false);
+        self.sessions.push(session);
+        self.copied = 0;
+        self.wake_ns = 0;
+        self.show_rings();
+    }
+
+    /// Logs a frame of a mirror's.
+    pub(crate) fn append(&mut self, frame: Frame<'_>) {
+        self.rings[frame.channel().index()].append(frame.as_bytes());
+        self.wake_ns = 0;
+    }
+
+    /// Takes what a mirror has heard of the publisher: that it is alive, and where and when its run started.
+    pub(crate) fn note_publisher(&mut self, channel: Channel, is_alive: bool, run: Option<(Seq, u64)>) {
+        if is_alive {
+            self.rings[channel.index()].pulse();
+        }
+        if let Some((first, started_ns)) = run {
+            let run = self.run.get_or_insert_with(|| (started_ns, vec![first; self.rings.len()]));
+            run.0 = started_ns;
+            run.1[channel.index()] = first;
+        }
+    }
+
+    pub(crate) fn is_origin(&self) -> bool {
+        self.lag_ns == 0 && !self.is_mirror
     }
 
     /// Takes no more frames from the world's publisher, which is now another's.
@@ -85,14 +133,12 @@ impl Server {
     pub(crate) fn kill(&mut self, now_ns: u64, until_ns: u64) {
         self.accepted.drain(..).for_each(|accepted| accepted.socket.borrow_mut().reset(now_ns));
         self.dead_until_ns = self.dead_until_ns.max(until_ns);
-        self.restart_core(self.core.disk.clone(), true);
+        self.core = SimServer::new(self.core.disk.clone());
+        self.show_rings();
     }
 
-    fn restart_core(&mut self, disk: SimDisk, anew: bool) {
-        if anew {
-            self.core = SimServer::new(disk);
-        }
-        if self.lag_ns > 0 {
+    fn show_rings(&mut self) {
+        if !self.is_origin() {
             self.core.serve_a_copy();
         }
         if let Some(info) = self.info.clone() {
@@ -107,7 +153,13 @@ impl Server {
     }
 
     pub(crate) fn has(&self, session: Session, channel: Channel, record: &Record) -> bool {
-        !record.destroyed && self.earliest(session, channel).is_some_and(|earliest| earliest <= record.seq)
+        let is_logged = || {
+            let is_in_hole = self.holes.iter().any(|(of, hole)| *of == channel && hole.contains(&record.seq));
+            !is_in_hole && record.seq < self.rings[channel.index()].reader().state().available.end
+        };
+        !record.destroyed
+            && self.earliest(session, channel).is_some_and(|earliest| earliest <= record.seq)
+            && (!self.is_mirror || is_logged())
     }
 
     /// Returns `false` if the connection is refused.
@@ -129,12 +181,12 @@ impl Server {
         network: &mut Network,
         now_ns: u64,
     ) {
-        self.copy(publisher, now_ns);
-        if self.info.as_ref().is_some_and(|info| info.session == publisher.settings.session) {
-            self.run.clone_from(&publisher.run);
+        if !self.is_mirror {
+            self.copy(publisher, now_ns);
         }
         self.core.advance(Duration::from_nanos(now_ns));
-        let (core, is_origin, mut busy) = (&mut self.core, self.lag_ns == 0, false);
+        let is_origin = self.is_origin();
+        let (core, mut busy) = (&mut self.core, false);
         self.accepted.retain_mut(|Accepted { socket, id, partial }| {
             let mut socket = socket.borrow_mut();
             while let Some(bytes) = socket.receive(TO_SERVER, now_ns) {
@@ -158,9 +210,11 @@ impl Server {
             whole_frames(&mut partial[TO_CLIENT], &core.transmit(*id, socket.window()), |frame| {
                 let Ok(mut reply) = Reply::decode(&frame) else { return output.extend_from_slice(frame.as_bytes()) };
                 // A ring dates its run by the host's clock, and cannot know that it is a mirror's.
-                if let (Reply::Status { feed: Some(feed), .. }, Some((since_ns, first))) = (&mut reply, &self.run) {
-                    (feed.origin, feed.run_age_ns) = (is_origin, Some(now_ns - since_ns));
-                    feed.channels.iter_mut().zip(first).for_each(|(channel, first)| channel.run_first = *first);
+                if let Reply::Status { feed: Some(feed), .. } = &mut reply {
+                    feed.origin = is_origin;
+                    feed.run_age_ns = self.run.as_ref().map(|(since_ns, _)| now_ns.wrapping_sub(*since_ns));
+                    let firsts = self.run.iter().flat_map(|(_, firsts)| firsts);
+                    feed.channels.iter_mut().zip(firsts).for_each(|(channel, first)| channel.run_first = *first);
                 }
                 trace(now_ns, format_args!("{} is told on {id:?}: {reply:?}", socket.client));
                 group.iter_mut().for_each(|group| group.reply(socket.client, &reply, now_ns));
@@ -178,6 +232,9 @@ impl Server {
     }
 
     fn copy(&mut self, publisher: &Publisher, now_ns: u64) {
+        if self.info.as_ref().is_some_and(|info| info.session == publisher.settings.session) {
+            self.run.clone_from(&publisher.run);
+        }
         let log = if self.rings.is_empty() { &[][..] } else { &publisher.output.log };
         while let Some((_, frame)) = log.get(self.copied).filter(|(at_ns, _)| at_ns + self.lag_ns <= now_ns) {
             self.rings[Frame::already_checked(frame).unwrap().channel().index()].append(frame);

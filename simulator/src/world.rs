@@ -10,6 +10,7 @@ use tickcast_wire::{Channel, ChannelSpec, Feed, Mode, Pattern, Session};
 use crate::client::{Client, Life, topics};
 use crate::group::GroupChecker;
 use crate::ledger::Ledger;
+use crate::mirror::Mirror;
 use crate::network::{Datagram, Network, Weather};
 use crate::publisher::Publisher;
 use crate::server::Server;
@@ -64,7 +65,8 @@ impl World {
     /// Starts the publisher. The servers read its log afresh, as they must after it was lost or wiped.
     pub(crate) fn start_log(&mut self) {
         self.publisher.start(self.now_ns);
-        self.around.servers.iter_mut().for_each(|server| server.show(&self.feed, &self.publisher));
+        let servers = self.around.servers.iter_mut().filter(|server| !server.is_mirror);
+        servers.for_each(|server| server.show(&self.feed, &self.publisher));
     }
 
     /// Opens a subscriber, to every topic unless `choose` says otherwise, and returns its index.
@@ -76,6 +78,23 @@ impl World {
         choose(&mut settings);
         self.clients.push(Client::new(self.clients.len(), settings, self.now_ns));
         self.clients.len() - 1
+    }
+
+    /// Opens mirrors, each with a server of its own. Each repairs from all the other servers.
+    pub(crate) fn add_mirrors(&mut self, count: usize) {
+        let (first, servers) = (self.around.servers.len(), self.around.servers.len() + count);
+        self.around.servers.resize_with(servers, || Server::new(ARCHIVE_BYTES, 0));
+        for own in first..servers {
+            self.around.servers[own].is_mirror = true;
+            let client = self.subscribe(|settings| {
+                settings.relays = true;
+                settings.start = Start::Earliest;
+                settings.give_up_ns = u64::MAX;
+                settings.servers = servers - 1;
+            });
+            self.clients[client].mirror = Some(Mirror::new(own, self.feed.clone()));
+            self.clients[client].servers = (0..servers).filter(|&server| server != own).collect();
+        }
     }
 
     /// Opens a member of the one group.
@@ -150,8 +169,10 @@ impl World {
         let (session, deadline_ns) = (self.publisher.settings.session, self.now_ns + 30 * SECOND);
         let is_done = |client: &Client| {
             let mut followed = channels.iter().filter(|(channel, _)| client.engine.channels() >> channel.0 & 1 == 1);
-            let has_ended = client.checker.session == Some(session)
-                && followed.all(|&(channel, next)| client.checker.has_ended_at(channel, next));
+            let has_ended = followed.all(|&(channel, next)| match &client.mirror {
+                Some(mirror) => mirror.has_ended_at(session, channel, next),
+                None => client.checker.session == Some(session) && client.checker.has_ended_at(channel, next),
+            });
             client.life == Life::Gone || client.engine.is_finished() && (has_ended || client.settings.group.is_some())
         };
         self.run(250 * MS);
@@ -164,6 +185,9 @@ impl World {
                 engine.stats()
             );
             self.run(50 * MS);
+        }
+        for mirror in self.clients.iter().filter_map(|client| client.mirror.as_ref()) {
+            mirror.verify(&self.around.ledger);
         }
         if let Some(group) = &mut self.around.group {
             for (channel, next) in channels {

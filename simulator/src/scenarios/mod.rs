@@ -4,6 +4,7 @@ mod costs;
 mod fanout;
 mod lies;
 mod members;
+mod mirrors;
 mod outages;
 mod sessions;
 mod swarm;

@@ -42,6 +42,17 @@ impl Swarm {
         Self { world, rng, group: None, group_start: Start::Earliest }
     }
 
+    /// About a third of these.
+    fn draw_faults(&mut self, kinds: &[&[&'static str]]) -> Vec<&'static str> {
+        let mut faults = kinds.concat();
+        faults.retain(|_| self.rng.u8(..3) == 0);
+        if faults.contains(&"rival") {
+            // Hearing from neither its own publisher nor a server, a subscriber rightly takes a rival for a successor.
+            faults.retain(|it| !["partition", "server kill", "server silence", "wipe", "interlude"].contains(it));
+        }
+        faults
+    }
+
     fn change_weather(&mut self, cuts: bool) {
         let lateness_ns = self.rng.choice([300 * US, 10 * MS, 300 * MS]).unwrap();
         let mut chance = |most: f64| if self.rng.bool() { most * (0.05 + 0.95 * self.rng.f64()) } else { 0.0 };
@@ -130,6 +141,10 @@ impl Swarm {
             "late join" | "member joins" => self.subscribe(),
             "member leaves" => client.leave(&mut world.around),
             "member dies" => client.kill(now_ns),
+            "mirror restart" => {
+                let mirrors = world.clients.iter().filter(|client| client.mirror.is_some()).count();
+                world.clients[victim % mirrors].restart_mirror(&mut world.around, now_ns, until_ns);
+            }
             "disk stall" => world.around.servers[0].core.disk.stalled ^= true,
             "disk failure" => world.around.servers[0].core.disk.failing ^= true,
             "rival" if world.rival.is_none() => {
@@ -244,6 +259,10 @@ impl Swarm {
         add("seeds", 1);
         for client in &self.world.clients {
             let stats = client.engine.stats();
+            if let Some(mirror) = &client.mirror {
+                add("mirror's gap", self.world.around.servers[mirror.server].holes.len() as u64);
+                add("mirror's repair", stats.requests);
+            }
             add("lost", stats.lost);
             add("break", stats.breaks);
             add("full reorder buffer", stats.overflowed);
@@ -275,18 +294,27 @@ fn subscribers_keep_the_promise_under_any_mixture_of_faults() {
     let mut totals = BTreeMap::new();
     each_seed(48, |seed| {
         let mut swarm = Swarm::new(seed, true);
-        let mut faults = [&NETWORK[..], &FEED, &PLAIN].concat();
-        faults.retain(|_| swarm.rng.u8(..3) == 0);
-        if faults.contains(&"rival") {
-            // With no word from its own publisher or any server, a subscriber rightly takes a rival for a successor.
-            faults.retain(|it| !["partition", "server kill", "server silence", "wipe", "interlude"].contains(it));
-        }
+        let faults = swarm.draw_faults(&[&NETWORK, &FEED, &PLAIN]);
         swarm.run(&faults, true);
         swarm.tally(&mut totals);
     });
     let weather = ["loss", "burst", "reordering", "duplicate", "damage", "noise", "stall", "cut", "refusal"];
     let effects = ["socket overflow", "lost", "break", "full reorder buffer", "overtaking", "new session", "watermark"];
     assert_all_happened(&totals, 48, &[&NETWORK, &FEED, &PLAIN, &weather, &effects]);
+}
+
+#[test]
+fn mirrors_copy_the_feed_and_serve_it_under_any_mixture_of_faults() {
+    let (mut totals, own) = (BTreeMap::new(), ["mirror restart", "wipe", "interlude", "late join"]);
+    each_seed(32, |seed| {
+        let mut swarm = Swarm::new(seed, true);
+        swarm.world.around.servers.truncate(2);
+        swarm.world.add_mirrors(swarm.rng.usize(1..=2));
+        let faults = swarm.draw_faults(&[&NETWORK, &FEED, &own]);
+        swarm.run(&faults, true);
+        swarm.tally(&mut totals);
+    });
+    assert_all_happened(&totals, 32, &[&NETWORK, &FEED, &own, &["mirror's gap", "mirror's repair", "mirror reopens"]]);
 }
 
 fn group_swarm(seed: u64) -> Swarm {

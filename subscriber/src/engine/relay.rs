@@ -23,12 +23,13 @@ pub struct Standing {
 }
 
 impl Engine {
-    pub(crate) fn current_frame(&self) -> Option<Frame<'_>> {
+    /// The whole frame that [`advance`](Self::advance) moved a mirror to.
+    pub fn current_frame(&self) -> Option<Frame<'_>> {
         self.core.ready.current_frame(&self.receive_buffer)
     }
 
     /// `None` until the channel has started.
-    pub(crate) fn standing(&self, channel: Channel) -> Option<Standing> {
+    pub fn standing(&self, channel: Channel) -> Option<Standing> {
         let stream = self.core.streams.get(channel.index())?.as_ref()?;
         let Phase::Running { first } = stream.phase else { return None };
         let status = self.core.links.freshest_status();
