@@ -33,18 +33,6 @@ fn rows(line: &str) -> Vec<Value> {
     rows_of(&command(line).arg("--json").output().unwrap())
 }
 
-/// `None` on a host that forbids namespaces or lacks the tools, which the command must then say.
-fn rows_in_namespaces(line: &str) -> Option<Vec<Value>> {
-    let _turn = turn();
-    let output = command(line).arg("--json").output().unwrap();
-    let excuses = ["cannot make a network namespace", "; install ", "Unknown device type", "Operation not "];
-    if output.status.code() == Some(1) && excuses.iter().any(|excuse| complaint(&output).contains(excuse)) {
-        eprintln!("skipped: {}", complaint(&output));
-        return None;
-    }
-    Some(rows_of(&output))
-}
-
 fn number(row: &Value, name: &str) -> u64 {
     row[name].as_u64().unwrap_or_else(|| panic!("no {name} in {row}"))
 }
@@ -115,11 +103,10 @@ fn throughput_is_whole_over_every_transport_and_with_every_variant() {
 }
 
 #[test]
+#[ignore = "needs user namespaces, ip and nft"]
 fn loss_costs_bare_udp_messages_and_tickcast_none() {
     for options in ["--loss 20", "--link veth --burst 2/8 --order topic"] {
-        let Some(rows) = rows_in_namespaces(&format!("latency --rate 2000 --seconds 0.5 --rounds 1 {options}")) else {
-            return;
-        };
+        let rows = rows(&format!("latency --rate 2000 --seconds 0.5 --rounds 1 {options}"));
         assert!(rows.iter().all(|row| number(row, "packets_dropped") > 0), "{rows:?}");
         assert_eq!((number(&rows[0], "delivered"), &rows[0]["intact"]), (1000, &Value::Bool(true)));
         assert!(number(&rows[1], "delivered") < 1000 && rows[1]["intact"] == false, "{}", rows[1]);
@@ -127,8 +114,11 @@ fn loss_costs_bare_udp_messages_and_tickcast_none() {
 }
 
 #[test]
+#[ignore = "needs user namespaces, ip and nft"]
 fn repair_times_only_the_messages_that_were_dropped() {
-    for row in rows_in_namespaces("repair --seconds 0.1 --rounds 1").unwrap_or_default() {
+    let rows = rows("repair --seconds 0.1 --rounds 1");
+    assert!(!rows.is_empty());
+    for row in rows {
         assert!(number(&row, "timed") > 0 && row["intact"] == true, "{row}");
         assert_eq!(row["timed"], row["packets_dropped"]);
     }

@@ -1,8 +1,11 @@
 //! The `tickcast` command as real processes over real sockets, with real faults.
 //!
-//! Each test runs in a network and a `/dev/shm` of its own, which need no root. Where the host forbids that, the test
-//! says that it was left out; set `TICKCAST_REQUIRE_ISOLATION` to make that a failure. The tests that need `ip`, `nft`
-//! or `strace` run with `cargo test --test system -- --ignored`.
+//! Each test runs in a network and a `/dev/shm` of its own, which need no root. Where the host forbids that, the tests
+//! are listed as ignored. Those that need `ip`, `nft` or `strace` run with `cargo test --test system -- --ignored`.
+
+// Its `#[test]` takes the place of the standard one in every module.
+#[macro_use]
+extern crate tickcast_test_namespaces;
 
 mod access;
 mod contract;

@@ -1,13 +1,14 @@
-//! A private host for each test: its own network, `/dev/shm` and working directory. Every raw system call is here.
+//! A private host for each test: its own network, `/dev/shm` and working directory.
 #![allow(unsafe_code)]
 
-use std::ffi::{CStr, CString};
-use std::io::{self, Write};
+use std::ffi::CString;
 use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::{net::UnixDatagram, process::CommandExt};
 use std::process::{Child, Command};
 use std::time::Duration;
 use std::{env, mem, ptr, thread};
+
+use super::namespaces::{checked, enter_namespaces, mount};
 
 const INSIDE: &str = "TICKCAST_TEST_IS_ISOLATED";
 /// Ends a test that is stuck where no deadline applies, such as in a write to a pipe.
@@ -31,44 +32,10 @@ pub(crate) fn isolated(test: impl FnOnce()) {
     command.env(INSIDE, "1").env_remove("TICKCAST_RING_DIR").current_dir(folder.path());
     enter_namespaces(&mut command);
     die_with_parent(&mut command);
-    match command.output() {
-        Ok(output) => {
-            let said = String::from_utf8_lossy(&[output.stderr, output.stdout].concat()).into_owned();
-            assert!(output.status.success() && said.contains(" 1 passed"), "{said}");
-            print!("{said}");
-        }
-        Err(cause) => {
-            let why = format!("{name} was LEFT OUT: this host forbids user namespaces ({cause})");
-            assert!(env::var_os("TICKCAST_REQUIRE_ISOLATION").is_none(), "{why}");
-            // Not `eprintln!`, whose output is hidden when a test passes.
-            let _ = writeln!(io::stderr(), "{why}");
-        }
-    }
-}
-
-fn checked(result: i32) -> io::Result<i32> {
-    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
-}
-
-fn enter_namespaces(command: &mut Command) {
-    // SAFETY: these calls have no arguments and cannot fail.
-    let (user, group) = unsafe { (libc::geteuid(), libc::getegid()) };
-    let settings = [
-        (c"/proc/self/setgroups", "deny".into()),
-        (c"/proc/self/uid_map", format!("0 {user} 1")),
-        (c"/proc/self/gid_map", format!("0 {group} 1")),
-    ];
-    // SAFETY: between fork and exec it makes only system calls, on strings that were made before the fork.
-    unsafe {
-        command.pre_exec(move || {
-            checked(libc::unshare(libc::CLONE_NEWUSER | libc::CLONE_NEWNET | libc::CLONE_NEWNS))?;
-            for (path, text) in &settings {
-                let file = checked(libc::open(path.as_ptr(), libc::O_WRONLY | libc::O_CLOEXEC))?;
-                checked(libc::write(file, text.as_ptr().cast(), text.len()) as i32)?;
-            }
-            mount(c"/dev/shm", 0, c"size=64m")
-        });
-    }
+    let output = command.output().expect("this test needs user namespaces, which the host forbids");
+    let said = String::from_utf8_lossy(&[output.stderr, output.stdout].concat()).into_owned();
+    assert!(output.status.success() && said.contains(" 1 passed"), "{said}");
+    print!("{said}");
 }
 
 /// So that not even a test that is killed leaves a process behind.
@@ -80,12 +47,6 @@ pub(crate) fn die_with_parent(command: &mut Command) {
 pub(crate) fn signal(child: &Child, signal: i32) {
     // SAFETY: it takes no pointer.
     checked(unsafe { libc::kill(child.id() as i32, signal) }).unwrap();
-}
-
-fn mount(path: &CStr, flags: libc::c_ulong, options: &CStr) -> io::Result<()> {
-    let kind = c"tmpfs".as_ptr();
-    // SAFETY: every string is terminated, and outlives the call.
-    checked(unsafe { libc::mount(kind, path.as_ptr(), kind, flags, options.as_ptr().cast()) }).map(drop)
 }
 
 /// Puts a small, empty disk at `path`. The size is written like `256k`.

@@ -3,6 +3,7 @@
 mod etcd;
 mod host;
 mod market;
+mod namespaces;
 mod process;
 pub(crate) mod s3;
 mod tcp;
