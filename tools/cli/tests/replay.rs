@@ -3,6 +3,7 @@
 use std::fs;
 use std::io::{BufRead, BufReader};
 use std::net::{TcpListener, UdpSocket};
+use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
@@ -40,6 +41,11 @@ impl Desk {
 
     fn run(&self, words: &str) -> Ran {
         Ran::of(self.start(words))
+    }
+
+    fn ring(&self) -> Option<PathBuf> {
+        let mut paths = fs::read_dir(self.0.path()).unwrap().map(|entry| entry.unwrap().path());
+        paths.find(|path| path.extension().is_some_and(|it| it == "ring"))
     }
 
     fn segments(&self) -> Vec<PathBuf> {
@@ -122,8 +128,7 @@ fn an_end_mark_of_an_earlier_run_does_not_hide_a_lost_ring() {
     assert!(!warns());
     desk.run("publish day.csv --dir state --no-multicast --no-gapfill --linger 0s --ring-size 4MiB").expect(0);
     assert!(!warns());
-    let mut paths = fs::read_dir(desk.0.path()).unwrap().map(|entry| entry.unwrap().path());
-    fs::remove_file(paths.find(|path| path.extension().is_some_and(|it| it == "ring")).unwrap()).unwrap();
+    fs::remove_file(desk.ring().unwrap()).unwrap();
     let replayed = desk.run("replay state").expect(3);
     assert!(replayed.stderr.contains("no clean stop") && replayed.lines("end").is_empty());
     let notice = &replayed.lines("break")[0];
@@ -172,17 +177,26 @@ fn an_archiver_killed_at_random_moments_leaves_no_hole() {
     let seed = std::env::var("TICKCAST_SEED").map_or(3, |seed| seed.parse().expect("TICKCAST_SEED is a number"));
     println!("TICKCAST_SEED={seed}");
     let (desk, mut random) = (Desk::with_a_day(), fastrand::Rng::with_seed(seed));
-    let publish =
-        format!("publish --synthetic {PUBLISH} --segment-size 64KiB --sync-interval 5ms --rate 10000 --count");
+    let publish = |linger: &str, count: u64| {
+        let options = PUBLISH.replace("--linger 0s", linger);
+        format!("publish --synthetic {options} --segment-size 64KiB --sync-interval 5ms --rate 10000 --count {count}")
+    };
+    let report = || serde_json::from_str::<Value>(&desk.run("verify state --json").stdout).unwrap();
+    let logged = || report()["messages"].as_u64().unwrap();
     for _ in 0..8 {
         // At most 4,000 events each, so that the ring holds all of them even if the archiver never runs.
-        let mut child = desk.start(&format!("{publish} 4000"));
+        let (before, mut child) = (logged(), desk.start(&publish("--linger forever", 4000)));
+        let began = Instant::now();
+        while logged() <= before {
+            assert!(began.elapsed() < Duration::from_secs(30), "this run published nothing");
+        }
         std::thread::sleep(Duration::from_millis(random.u64(..250)));
         child.kill().unwrap();
-        child.wait().unwrap();
+        assert_eq!(child.wait().unwrap().signal(), Some(libc::SIGKILL));
     }
-    desk.run(&format!("{publish} 10")).expect(0);
-    let report: Value = serde_json::from_str(&desk.run("verify state --json").expect(0).stdout).unwrap();
-    assert_eq!(report["channels"][0]["ranges"], json!([{"first": 1, "last": report["messages"]}]));
-    assert!(report["messages"].as_u64() >= Some(3010));
+    let last = logged() + 10;
+    desk.run(&publish("--linger 0s", 10)).expect(0);
+    assert_eq!(desk.ring(), None, "a ring would hide a hole in the archive");
+    desk.run("verify state").expect(0);
+    assert_eq!(report()["channels"][0]["ranges"], json!([{"first": 1, "last": last}]));
 }
