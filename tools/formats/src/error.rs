@@ -85,7 +85,7 @@ impl From<io::Error> for Fault {
 
 /// The start of a value from a file, quoted and harmless, for a message.
 pub(crate) fn quoted(value: &[u8]) -> String {
-    const MOST_BYTES: usize = 60;
-    let more = if value.len() > MOST_BYTES { "…" } else { "" };
-    format!("{:?}{more}", String::from_utf8_lossy(&value[..value.len().min(MOST_BYTES)]))
+    const MAX_BYTES: usize = 60;
+    let more = if value.len() > MAX_BYTES { "…" } else { "" };
+    format!("{:?}{more}", String::from_utf8_lossy(&value[..value.len().min(MAX_BYTES)]))
 }

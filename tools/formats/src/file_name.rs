@@ -3,7 +3,7 @@
 use crate::Date;
 use crate::digits::integer;
 
-/// Words in a name that are no symbol.
+/// Words in a name that are not a symbol.
 const COMMON_WORDS: &str = "quote quotes trade trades tick ticks data price prices bbo nbbo taq export sample book top \
                             csv tsv psv txt json jsonl ndjson gz zst copy of and my dat ascii utc";
 

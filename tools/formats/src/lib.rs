@@ -1,6 +1,6 @@
 //! Reads the market data files that people have, and writes what their tools read.
 //!
-//! [`Input`] tells a file's format by its content and yields [`Tick`](tickcast_wire::Tick)s. [`Output`] writes events
+//! [`Input`] recognises a file's format by its content and yields [`Tick`](tickcast_wire::Tick)s. [`Output`] writes events
 //! as a table, JSON Lines, CSV or Parquet. A value is exact or it is refused, and memory does not grow with the
 //! length of a file. `docs/reference/formats.md` and `docs/reference/output.md` describe the layouts.
 //!

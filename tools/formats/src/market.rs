@@ -44,7 +44,7 @@ pub(crate) fn trading_state(letter: u8) -> TradingState {
     }
 }
 
-/// A symbol trades only if neither its regulator nor the venue has halted it, and the two are announced apart.
+/// A symbol trades only if neither its regulator nor the venue has halted it, and the two are announced separately.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Halts {
     regulatory: Option<Status>,
@@ -57,7 +57,7 @@ impl Halts {
         self.status()
     }
 
-    /// The new status, if this is news.
+    /// The new status, if it changed.
     pub(crate) fn set_operational(&mut self, halted: bool) -> Option<Status> {
         (std::mem::replace(&mut self.operational, halted) != halted).then(|| self.status())
     }

@@ -113,7 +113,7 @@ impl Numbers {
         if like_thousands && digits(first_group) && digits(after) && (last == ',' || self.doubt_points) {
             return Err(NumberError::Ambiguous);
         }
-        // A mark that is repeated parts thousands.
+        // A mark that is repeated separates thousands.
         Ok(Some(if (last == '.') != before.contains(last) { DecimalMark::Point } else { DecimalMark::Comma }))
     }
 

@@ -1,4 +1,4 @@
-//! The account of a run: all that was read, assumed, left out or found missing. Its size is bounded.
+//! The summary of a run: all that was read, assumed, left out or found missing. Its size is bounded.
 
 use std::fmt;
 
@@ -63,9 +63,9 @@ impl fmt::Display for Summary {
         self.assumptions.iter().try_for_each(|assumption| write!(f, "\n  assumed: {assumption}"))?;
         self.counts.iter().try_for_each(|(what, count)| write!(f, "\n  {what}: {count}"))?;
         self.warnings.iter().try_for_each(|warning| write!(f, "\n  warning: {warning}"))?;
-        let untold = (self.gaps + self.skipped_rows).saturating_sub(self.warnings.len() as u64);
-        if untold > 0 {
-            write!(f, "\n  and {}", some(untold, "more warning"))?;
+        let unlisted = (self.gaps + self.skipped_rows).saturating_sub(self.warnings.len() as u64);
+        if unlisted > 0 {
+            write!(f, "\n  and {}", some(unlisted, "more warning"))?;
         }
         Ok(())
     }

@@ -90,7 +90,7 @@ fn pcap_record<'a>(header: &PcapHeader, bytes: &'a [u8]) -> Result<(&'a [u8], Op
         if big_endian { pcap_parser::parse_pcap_frame_be(bytes) } else { pcap_parser::parse_pcap_frame(bytes) }?;
     let fraction_ns = u64::from(frame.ts_usec) * if header.is_nanosecond_precision() { 1 } else { 1000 };
     let time = Timestamp(u64::from(frame.ts_sec) * 1_000_000_000 + fraction_ns);
-    // The upper bits tell of a checksum at the end of each frame.
+    // The upper bits only say whether each frame ends with a checksum.
     Ok((rest, Some(Packet { time, link: Linktype(header.network.0 & 0xffff), bytes: frame.data })))
 }
 

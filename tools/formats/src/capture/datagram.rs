@@ -53,7 +53,7 @@ impl<'a> Datagram<'a> {
             let first = u64::from_be_bytes(bytes_at(payload, 10));
             Self { session: Session::Mold(name), first, count: count.unwrap_or(0).into(), blocks }
         };
-        // No feed counts so far, but text does.
+        // No feed reaches a sequence number this high, but text that is read as a header does.
         (datagram.first < 1 << 56).then_some(datagram)
     }
 

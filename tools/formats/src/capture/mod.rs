@@ -1,4 +1,4 @@
-//! Packet captures of IEX TOPS and of MoldUDP64 with ITCH. Feeds are told by their bytes, not by their addresses, and
+//! Packet captures of IEX TOPS and of MoldUDP64 with ITCH. Feeds are recognised by their bytes, not by their addresses, and
 //! other traffic is counted.
 
 mod container;

@@ -27,12 +27,12 @@ enum Feed {
 
 pub(super) struct Sequencer {
     pub(super) session: Session,
-    /// From the lowest number seen to beyond the highest.
+    /// The sequence numbers seen, from the lowest to one past the highest.
     pub(super) seen: Range<u64>,
     feed: Feed,
-    /// The first number that was delivered, and the next. Unknown at first, since the other line may start earlier.
+    /// The first sequence number delivered, and the next. Unknown at first, since the other line may start earlier.
     delivered: Option<Range<u64>>,
-    /// By first number and count: the packet's place, and its messages.
+    /// Packets that came early, by first sequence number and count: each one's place in the file, and its messages.
     held: BTreeMap<(u64, u64), (Place, Vec<u8>)>,
     held_bytes: usize,
     waiting_since: Timestamp,

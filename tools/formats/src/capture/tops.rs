@@ -44,7 +44,7 @@ impl Tops {
             Some(b'T' | b'B') => 38,
             Some(b'H') => 22,
             Some(b'O') => 18,
-            // System events, the directory, auctions and other news that is no quote, trade or halt.
+            // System events, the directory, auctions and other messages that are not a quote, trade or halt.
             None | Some(b'S' | b'D' | b'P' | b'I' | b'A' | b'X') => return Ok(()),
             Some(_) => {
                 out.count("TOPS messages of an unknown type");

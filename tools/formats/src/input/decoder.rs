@@ -21,7 +21,7 @@ const READ_BYTES: usize = 64 << 10;
 pub(crate) const MAX_RECORD_BYTES: usize = 16 << 20;
 /// Compression inside compression, as when a `.zst` is served gzipped.
 const MAX_LAYERS: usize = 4;
-/// How many bytes tell a format: fewer than any header and row.
+/// How many bytes identify a format: fewer than any header and row.
 const SNIFF_BYTES: u64 = 8;
 
 pub(super) type Bytes = Box<dyn Read + Send>;

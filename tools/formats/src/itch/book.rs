@@ -9,7 +9,7 @@ use super::orders::{Order, Orders};
 pub(super) type Top = [Option<(u32, u64)>; 2];
 
 /// How many changes to far levels are logged at once.
-const MOST_UNLOGGED: usize = 64;
+const MAX_UNLOGGED: usize = 64;
 
 #[derive(Default)]
 pub(super) struct Book {
@@ -36,7 +36,7 @@ impl Book {
         &self.orders
     }
 
-    /// Asks the memory for both sides of these stocks.
+    /// Prefetches both sides of these stocks.
     #[inline]
     pub(super) fn prefetch(&self, stocks: &[u32]) {
         stocks.iter().for_each(|&stock| prefetch_index(&self.sides, 2 * stock as usize));
@@ -54,7 +54,7 @@ impl Book {
         let (side, rank) = level(order);
         self.orders.insert(order).then_some(())?;
         let moved = self.sides[side].add(rank, order.shares, |change| self.unlogged.push((side, change)));
-        if self.unlogged.len() >= MOST_UNLOGGED {
+        if self.unlogged.len() >= MAX_UNLOGGED {
             self.log();
         }
         Some(moved)
@@ -70,7 +70,7 @@ impl Book {
         if levels.has_only_far() {
             self.log();
             self.sides[side].bring_near();
-        } else if self.unlogged.len() >= MOST_UNLOGGED {
+        } else if self.unlogged.len() >= MAX_UNLOGGED {
             self.log();
         }
         Some((order, moved))

@@ -35,7 +35,7 @@ impl Levels {
         (self.count > 0).then(|| (self.ranks[0], self.shares[0]))
     }
 
-    /// Asks the memory for each of its cache lines.
+    /// Prefetches each of its cache lines.
     #[inline]
     pub(super) fn prefetch_near(&self) {
         [0, 1, NEAR - 1].into_iter().for_each(|at| prefetch_index(&self.shares[..], at));

@@ -87,8 +87,8 @@ impl Itch {
         Self { clock, skip_bad: context.options.skip_bad_rows, book: Book::default(), stocks }
     }
 
-    /// Asks the memory for what these messages will need, which changes nothing but their speed. Even asking waits for
-    /// the address to be translated, and such waits overlap only in a tight loop, so each kind of place has its own.
+    /// Prefetches what these messages will need. A prefetch still waits for its address to be translated, and such waits
+    /// overlap only in a tight loop, so each table has a loop of its own.
     #[inline(never)]
     pub(super) fn prepare(&self, messages: &[&[u8]]) {
         let (mut ids, mut id_count) = ([0; 2 * GROUP], 0);
@@ -182,7 +182,7 @@ impl Itch {
         if moved { self.quote(order.stock, time, out) } else { Ok(()) }
     }
 
-    /// An execution at its own price is a whole trade even so, if the stock is known.
+    /// An execution that carries its own price is still a complete trade, if the stock is known.
     #[cold]
     fn unknown_order(&mut self, message: &[u8], time: Timestamp, out: &mut Batch) -> Result<(), Problem> {
         out.count("ITCH messages about an unknown order, which the books and trades lack");

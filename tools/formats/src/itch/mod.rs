@@ -16,7 +16,7 @@ enum Framed<'a> {
     /// With the bytes after it.
     Message(&'a [u8], &'a [u8]),
     Incomplete,
-    /// These bytes are no length and type, so the place of every later message is unknown.
+    /// These bytes are not a length and a type, so the place of every later message is unknown.
     Lost,
 }
 

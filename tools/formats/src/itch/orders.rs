@@ -25,7 +25,7 @@ pub(super) struct Order {
 }
 
 /// A few seconds of a busy day's numbers.
-const MOST_YOUNG_SLOTS: usize = 1 << 17;
+const MAX_YOUNG_SLOTS: usize = 1 << 17;
 
 pub(super) struct Orders {
     /// By the low bits of the number. A new order pushes the one in its place to `old`.
@@ -62,16 +62,16 @@ impl Orders {
         }
     }
 
-    /// Asks the memory for the first places that adding or changing these orders will need.
+    /// Prefetches the first slots that adding or changing these orders will need.
     #[inline]
     pub(super) fn prefetch_young(&self, ids: &[u64]) {
         ids.iter().for_each(|&id| prefetch_index(&self.young, self.young_slot(id)));
     }
 
-    /// Reads those places, and asks for the ones that they lead to. It overwrites `ids`.
+    /// Reads those slots, and prefetches the ones that they lead to. It overwrites `ids`.
     #[inline]
     pub(super) fn prefetch_old(&self, ids: &mut [u64]) {
-        // Asking for slot 0 in vain costs less than a branch that cannot be predicted.
+        // A needless prefetch of slot 0 costs less than a branch that cannot be predicted.
         const UNNEEDED: u64 = u64::MAX;
         for id in ids.iter_mut() {
             // Either the order is young, or it is old, or it is new and may make another old.
@@ -110,7 +110,7 @@ impl Orders {
         }
         self.young[slot] = order;
         self.count += 1;
-        if self.count > self.young.len() && self.young.len() < MOST_YOUNG_SLOTS {
+        if self.count > self.young.len() && self.young.len() < MAX_YOUNG_SLOTS {
             self.grow_young();
         }
         true
@@ -192,7 +192,7 @@ impl Table {
         Some(order)
     }
 
-    /// Closes the hole with later orders that have come past it, so that the table never silts up.
+    /// Closes the hole with later orders that have come past it, so that no tombstones pile up.
     #[inline]
     fn remove(&mut self, mut hole: usize) {
         let mut slot = self.wrap(hole + 1);

@@ -12,7 +12,7 @@ use crate::digits::integer;
 use crate::error::{Fault, quoted};
 use crate::parser::{Context, Parser};
 
-/// The first words of rows that sum up or sign off.
+/// The first words of total rows and trailers.
 const TRAILER_WORDS: &str = "end eof total totals subtotal grand sum count average mean rows row records record trailer \
                              source note notes generated exported downloaded copyright disclaimer";
 
@@ -31,7 +31,7 @@ pub(super) struct Delimited {
     count: u64,
     /// The line after the last row of data.
     next_line: u64,
-    /// The last line that was ambiguous until the rows after it were asked.
+    /// The last line that was ambiguous until the rows after it were read.
     surveyed_line: u64,
 }
 

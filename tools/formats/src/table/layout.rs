@@ -1,4 +1,4 @@
-//! Which column holds which field, and whose conventions the values follow, both told from the names alone.
+//! Which column holds which field, and whose conventions the values follow, both decided from the names alone.
 
 use crate::Zone;
 use crate::columns::{ColumnMapping, FIELDS, Field, is_named, normalised};
