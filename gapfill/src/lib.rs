@@ -10,33 +10,29 @@
 //! | List, reset and delete consumer groups | [`Groups`] |
 //! | See how a server is doing | [`ServerMonitor`] |
 
-mod archive;
+mod client;
 mod groups;
-mod inspector;
+mod log;
 mod mirror;
-mod replay;
 mod server;
-mod service;
-mod snapshot;
-mod store;
 
-pub use archive::objects::ObjectStore;
+pub use client::admin::{GroupOffset, GroupReport, Groups, GroupsError, ResetTo};
+pub use client::replay::{ChannelReport, Damage, DamageKind, Point, Replay, ReplayBuilder, ReplayError, Verification};
 #[doc(hidden)]
 pub use groups::shared as shared_groups;
-pub use groups::{GroupOffset, GroupReport, Groups, GroupsError, ResetTo};
+pub use log::archive::objects::ObjectStore;
+pub use log::store::{ArchiveOptions, Offload, Store, StoreCounters, StoreError};
 pub use mirror::{Mirror, MirrorError};
-pub use replay::{ChannelReport, Damage, DamageKind, Point, Replay, ReplayBuilder, ReplayError, Verification};
+pub use server::Service;
 #[doc(hidden)]
 pub use server::sim;
 pub use server::{Demand, Limits, Need, Server, ServerCounters, ServerError, ServerMonitor, ServerStats};
-pub use service::Service;
-pub use store::{ArchiveOptions, Offload, Store, StoreCounters, StoreError};
 
 #[doc(hidden)]
 pub use {
-    archive::ArchiveStatus,
-    inspector::{InspectError, Inspector},
+    client::inspect::{InspectError, Inspector},
+    log::archive::ArchiveStatus,
+    log::snapshot::Snapshot,
+    log::store::{ArchiveWatch, Cursor, Extent, Piece, View},
     server::ClientStats,
-    snapshot::Snapshot,
-    store::{ArchiveWatch, Cursor, Extent, Piece, View},
 };

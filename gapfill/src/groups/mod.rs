@@ -9,9 +9,7 @@
 //! | `journal` | Which replies wait for which sync |
 //! | `folder` | The files |
 //! | `shared` | A store that several servers use instead |
-//! | `admin` | Lists, resets and deletes, for an operator |
 
-mod admin;
 mod balance;
 mod coordinator;
 mod folder;
@@ -20,8 +18,6 @@ mod record;
 mod roster;
 pub mod shared;
 
-pub(crate) use admin::link::Link;
-pub use admin::{GroupOffset, GroupReport, Groups, GroupsError, ResetTo};
 pub(crate) use coordinator::Coordinator;
 pub(crate) use folder::Folder;
 pub(crate) use journal::Batch;

@@ -14,9 +14,9 @@ use tickcast_wire::internal::{Frame, FrameHeader, FrameKind};
 use tickcast_wire::{Channel, Feed, Seq, Session, Timestamp};
 
 use super::MirrorError;
-use crate::archive::{Shelf, begin_at, fill_hole, move_tail};
-use crate::replay::view_of;
-use crate::snapshot::save_filled;
+use crate::client::replay::view_of;
+use crate::log::archive::{Shelf, begin_at, fill_hole, move_tail};
+use crate::log::snapshot::save_filled;
 use crate::{ArchiveOptions, Server, ServerError, Service, Store, View};
 
 type Bind = Box<dyn FnMut(Store) -> Result<Server, ServerError> + Send>;

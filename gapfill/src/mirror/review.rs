@@ -8,8 +8,8 @@ use tickcast_wire::internal::control::FeedStatus;
 use tickcast_wire::{Channel, Feed, Seq};
 
 use super::tail;
-use crate::archive::frames_in;
-use crate::replay::first_run;
+use crate::client::replay::first_run;
+use crate::log::archive::frames_in;
 use crate::{ReplayError, View};
 
 /// The least time between two questions, during each of which the mirror logs nothing.

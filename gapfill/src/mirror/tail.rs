@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use tickcast_wire::{Channel, Event, Feed, Notice, Seq, Source};
 
-use crate::replay::first_run;
+use crate::client::replay::first_run;
 use crate::{Piece, Replay, ReplayError, View};
 
 const PATIENCE: Duration = Duration::from_secs(1);

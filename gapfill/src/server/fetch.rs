@@ -10,7 +10,7 @@ use tickcast_wire::{Channel, Seq};
 
 use super::task::{Fetch, Found, Outcome, Query};
 use super::{Refused, Shelves};
-use crate::store::{Alarm, lock};
+use crate::log::store::{Alarm, lock};
 use crate::{Cursor, Piece, StoreError, View};
 
 /// A cursor holds a file and a ring open, so few are kept, and not for long.

@@ -25,6 +25,7 @@ mod limits;
 mod listener;
 mod monitor;
 mod outbox;
+mod service;
 mod shelves;
 pub mod sim;
 mod stats;
@@ -40,6 +41,7 @@ pub use demand::{Demand, Need};
 pub use driver::Server;
 pub use limits::Limits;
 pub use monitor::ServerMonitor;
+pub use service::Service;
 pub(crate) use shelves::Shelves;
 pub use stats::{ClientStats, ServerCounters, ServerStats};
 

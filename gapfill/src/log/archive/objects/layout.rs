@@ -1,0 +1,116 @@
+//! What objects are called, and the one that describes a feed. Names come from outside, so parsing trusts nothing.
+
+use std::fmt::{self, Write};
+
+use tickcast_ring::FeedInfo;
+use tickcast_wire::{Channel, Seq, Session, Timestamp};
+
+use crate::log::archive::index::{Summary, Times};
+use crate::log::archive::record::Stream;
+
+pub(super) const SEGMENT: &str = "segment";
+pub(super) const INDEX: &str = "index";
+/// Of the empty object that says that the stream has gone on after a segment's end mark.
+pub(super) const CONTINUED: &str = "continued";
+pub(super) const FEED: &str = "feed";
+/// Of the empty local file that says that a copy has been verified.
+pub(super) const RECEIPT: &str = "offloaded";
+
+/// One content of one segment. Its objects' names say all of this, so that a listing is a catalog.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Label {
+    pub(in crate::log::archive) first: Seq,
+    pub(crate) next: Seq,
+    pub(in crate::log::archive) summary: Summary,
+    pub(in crate::log::archive) ended: bool,
+    pub(super) hash: u128,
+}
+
+impl Label {
+    pub(super) fn parse(name: &str, extension: &str) -> Option<Self> {
+        let stem = name.strip_suffix(extension)?.strip_suffix('.')?;
+        let [first, next, bytes, least, greatest, ended, hash] = stem.split('-').collect::<Vec<_>>().try_into().ok()?;
+        let times = Times { least: Timestamp(least.parse().ok()?), greatest: Timestamp(greatest.parse().ok()?) };
+        let label = Self {
+            first: Seq(first.parse().ok()?),
+            next: Seq(next.parse().ok()?),
+            summary: Summary { bytes: bytes.parse().ok()?, times },
+            ended: ended == "end",
+            hash: u128::from_str_radix(hash, 16).ok()?,
+        };
+        let is_possible = Seq::FIRST <= label.first && label.first <= label.next && label.next < Seq::MAX;
+        (is_possible && label.to_string() == stem).then_some(label)
+    }
+
+    pub(super) fn object(&self, stream: Stream, extension: &str) -> String {
+        format!("{}/{self}.{extension}", channel_folder(stream))
+    }
+
+    pub(super) fn receipt(&self) -> String {
+        format!("{self}.{RECEIPT}")
+    }
+}
+
+impl fmt::Display for Label {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { first, next, summary: Summary { bytes, times }, ended, hash } = self;
+        let ended = if *ended { "end" } else { "more" };
+        write!(f, "{:020}-{:020}-{bytes}-{}-{}-{ended}-{hash:032x}", first.0, next.0, times.least.0, times.greatest.0)
+    }
+}
+
+pub(super) fn channel_folder(stream: Stream) -> String {
+    format!("{}/{}", stream.session, stream.channel)
+}
+
+/// What a reader with no directory needs beside the segments.
+pub(super) struct Description {
+    pub(super) info: FeedInfo,
+    /// Of each channel. What is below had expired before offloading began.
+    pub(super) earliest: Vec<Seq>,
+}
+
+impl Description {
+    pub(super) fn encode(&self) -> String {
+        let mut text = format!("routing {}\nhistory {}\n", self.info.routing_digest, self.info.history);
+        for (earliest, groups) in self.earliest.iter().zip(&self.info.multicast) {
+            let groups: String = groups.iter().map(|group| format!(" {group}")).collect();
+            let _ = writeln!(text, "channel {earliest}{groups}");
+        }
+        text
+    }
+
+    pub(super) fn decode(session: Session, text: &str) -> Option<Self> {
+        let values = |key: &'static str| text.lines().filter_map(move |line| line.strip_prefix(key)?.strip_prefix(' '));
+        let (mut earliest, mut multicast) = (Vec::new(), Vec::new());
+        for mut words in values("channel").map(|line| line.split(' ')) {
+            earliest.push(words.next()?.parse().ok().map(Seq).filter(|seq| (Seq::FIRST..Seq::MAX).contains(seq))?);
+            multicast.push(words.map(|group| group.parse().ok()).collect::<Option<_>>()?);
+        }
+        let (routing_digest, history) =
+            (values("routing").next()?.parse().ok()?, values("history").next()?.parse().ok()?);
+        let info = FeedInfo::new(session, routing_digest, history, multicast);
+        (1..=Channel::LIMIT).contains(&earliest.len()).then_some(Self { info, earliest })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_of_version_1_is_read_and_any_other_spelling_is_not() {
+        let stem = "00000000000000000001-00000000000000000811-65600-10-8100-more-000000000000000000000000000000ff";
+        let label = Label::parse(&format!("{stem}.segment"), SEGMENT).unwrap();
+        assert_eq!((label.first, label.next, label.ended, label.hash), (Seq(1), Seq(811), false, 255));
+        assert_eq!(
+            label.summary,
+            Summary { bytes: 65_600, times: Times { least: Timestamp(10), greatest: Timestamp(8100) } }
+        );
+        let others = [("more", "less"), ("-10-", "-+10-"), ("0811", "0000"), ("-65600", ""), ("ff", "FF")];
+        for (from, to) in others {
+            assert_eq!(Label::parse(&format!("{}.segment", stem.replace(from, to)), SEGMENT), None, "{to}");
+        }
+        assert_eq!(Label::parse(&format!("{stem}.segment#1"), SEGMENT), None);
+    }
+}

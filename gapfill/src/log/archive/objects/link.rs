@@ -1,0 +1,169 @@
+//! The readers' way to an object store, and an object read as a file.
+//!
+//! A failure is never taken for an end or an absence. While the store is failing one thread at a time tries it and
+//! the others fail at once, so that a store which hangs does not use up a server's threads.
+
+use std::cell::RefCell;
+use std::io::{self, ErrorKind};
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+use std::time::{Instant, SystemTime};
+
+use tickcast_ring::FeedInfo;
+use tickcast_wire::Channel;
+
+use super::ObjectStore;
+use super::layout::{Label, SEGMENT, channel_folder};
+use crate::log::archive::disk::File;
+use crate::log::archive::record::{Files, Stream};
+use crate::log::store::{Alarm, lock};
+
+/// A seek fetches the least, and each fetch that follows on fetches four times more.
+const LEAST_FETCH_BYTES: u64 = 256 << 10;
+pub(super) const MOST_FETCH_BYTES: u64 = 4 << 20;
+
+/// Opens the store at a location.
+pub(crate) type Opener = Arc<dyn Fn(&str) -> io::Result<Arc<dyn ObjectStore>> + Send + Sync>;
+
+pub(crate) struct Link {
+    pub(super) location: String,
+    /// Called at the first read, so that what is local can be read without credentials.
+    opener: Opener,
+    store: Mutex<Option<Arc<dyn ObjectStore>>>,
+    last_failure: Mutex<Option<String>>,
+    probing: Mutex<()>,
+    alarm: Mutex<Alarm>,
+}
+
+impl Link {
+    pub(crate) fn new(location: &str, opener: Opener) -> Arc<Self> {
+        let (store, last_failure, probing, alarm) = Default::default();
+        Arc::new(Self { location: location.into(), opener, store, last_failure, probing, alarm })
+    }
+
+    pub(crate) fn to(store: Arc<dyn ObjectStore>) -> Arc<Self> {
+        let opened = store.clone();
+        Self::new(store.location(), Arc::new(move |_| Ok(opened.clone())))
+    }
+
+    pub(super) fn path(&self, name: &str) -> PathBuf {
+        format!("{}/{name}", self.location).trim_end_matches('/').into()
+    }
+
+    /// A failure of the store has the kind that `StoreError::is_outage` looks for.
+    pub(super) fn ask<T>(&self, question: impl FnOnce(&dyn ObjectStore) -> io::Result<T>) -> io::Result<T> {
+        let mut opened = lock(&self.store);
+        let store = opened.clone().map_or_else(|| (self.opener)(&self.location), Ok)?;
+        *opened = Some(store.clone());
+        drop(opened);
+        let outage = |why| io::Error::new(ErrorKind::HostUnreachable, why);
+        let failure = lock(&self.last_failure).clone();
+        let _probing = failure.map(|why| self.probing.try_lock().map_err(|_| outage(why))).transpose()?;
+        let answer = question(&*store).map_err(|cause| cause.to_string());
+        *lock(&self.last_failure) = answer.as_ref().err().cloned();
+        answer.map_err(outage)
+    }
+
+    /// `None` if the store is in working order and lacks the object.
+    pub(super) fn open(self: &Arc<Self>, files: &Files, name: String) -> io::Result<Option<Box<dyn File>>> {
+        let length = self.ask(|store| match store.length(&name)? {
+            None => check_in_place(store, files).map(|()| None),
+            length => Ok(length),
+        })?;
+        let object = |length| Object { link: self.clone(), name, length, fetched: RefCell::default() };
+        Ok(length.map(object).map(|object| Box::new(object) as _))
+    }
+
+    /// The latest era of which the store has a segment.
+    pub(crate) fn latest_era(&self, info: &FeedInfo) -> io::Result<u64> {
+        Channel::all(info.multicast.len()).try_fold(0, |era, channel| {
+            let names = self.ask(|store| store.list(&channel_folder(Stream { session: info.session, channel })))?;
+            Ok(names.iter().filter_map(|name| Label::parse(name, SEGMENT)).map(|it| it.next.era()).fold(era, u64::max))
+        })
+    }
+
+    pub(super) fn report(&self, name: &str, state: &str) {
+        let error = format!("the object {} is {state}", self.path(name).display());
+        lock(&self.alarm).raise(Instant::now(), error);
+    }
+}
+
+pub(crate) fn no_opener(location: &str) -> io::Error {
+    io::Error::other(format!(
+        "it is offloaded to {location}, and this reader opens no object store; ask a gap-fill server at HOST:PORT, or \
+         in Rust use ReplayBuilder::object_stores"
+    ))
+}
+
+/// Tells a store whose objects have expired from a folder that is not mounted, which lacks them too.
+pub(super) fn check_in_place(store: &dyn ObjectStore, files: &Files) -> io::Result<()> {
+    let session = files.stream.session;
+    if !store.list(&session.to_string())?.is_empty() || !files.remote.is_all && store.mount() == Some(files.mount()) {
+        return Ok(());
+    }
+    Err(io::Error::other(format!(
+        "the store has nothing of session {session}, though segments were offloaded to it; is it mounted? If they are \
+         gone for good, remove the archive's *.offloaded files and start again"
+    )))
+}
+
+struct Object {
+    link: Arc<Link>,
+    name: String,
+    length: u64,
+    /// An offset, and the bytes from there on.
+    fetched: RefCell<(u64, Vec<u8>)>,
+}
+
+impl File for Object {
+    fn read(&self, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.length.saturating_sub(offset).min(buffer.len() as u64);
+        if count == 0 {
+            return Ok(0);
+        }
+        let (start, bytes) = &mut *self.fetched.borrow_mut();
+        let end = *start + bytes.len() as u64;
+        if offset < *start || offset + count > end {
+            let ahead = if (*start..=end).contains(&offset) { (end - *start) * 4 } else { 0 };
+            let wanted = ahead.clamp(LEAST_FETCH_BYTES, MOST_FETCH_BYTES).max(count).min(self.length - offset);
+            *bytes = Vec::new();
+            *bytes = self.link.ask(|store| read_exactly(store, &self.name, offset, wanted))?;
+            *start = offset;
+        }
+        buffer[..count as usize].copy_from_slice(&bytes[(offset - *start) as usize..][..count as usize]);
+        Ok(count as usize)
+    }
+
+    fn length(&self) -> io::Result<u64> {
+        Ok(self.length)
+    }
+
+    fn report_damage(&self) {
+        self.link.report(&self.name, "damaged");
+    }
+
+    fn write(&self, _: u64, _: &[u8]) -> io::Result<()> {
+        Err(ErrorKind::Unsupported.into())
+    }
+
+    fn modified(&self) -> io::Result<SystemTime> {
+        Err(ErrorKind::Unsupported.into())
+    }
+
+    fn cut(&self, _: u64) -> io::Result<()> {
+        Err(ErrorKind::Unsupported.into())
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        Err(ErrorKind::Unsupported.into())
+    }
+}
+
+pub(super) fn read_exactly(store: &dyn ObjectStore, name: &str, offset: u64, count: u64) -> io::Result<Vec<u8>> {
+    let bytes = store.read(name, offset..offset + count)?;
+    if bytes.len() as u64 == count {
+        Ok(bytes)
+    } else {
+        Err(io::Error::other(format!("the store gave {} bytes where {count} were asked for", bytes.len())))
+    }
+}

@@ -1,0 +1,245 @@
+//! Copies a segment to an object store, reads the copy back, and removes the segment once that is in order.
+//!
+//! It uploads only bytes that are synced and will not change. Every step may be repeated, so a crash needs no recovery.
+
+use std::io::{self, ErrorKind, Read};
+use std::path::PathBuf;
+use std::{fs, iter};
+
+use tickcast_ring::{Directory, FeedInfo, disk};
+use tickcast_wire::Seq;
+use xxhash_rust::xxh3::{Xxh3, xxh3_128};
+
+use super::ObjectStore;
+use super::layout::{CONTINUED, Description, FEED, INDEX, Label, RECEIPT, SEGMENT};
+use super::link::{MOST_FETCH_BYTES, check_in_place, read_exactly};
+use crate::StoreError;
+use crate::log::archive::Shelf;
+use crate::log::archive::disk::{Access, File};
+use crate::log::archive::record::Name;
+use crate::log::archive::shelf::Segment;
+use crate::log::store::lock;
+
+impl Shelf {
+    /// The segments that are due to be offloaded, oldest first: those that are complete, and the last if the stream has
+    /// ended in it.
+    pub(crate) fn waiting(&self) -> Vec<Seq> {
+        let (contents, remote) = (self.contents(), &self.files.remote);
+        let local = contents.segments.range(remote.local_from()..);
+        let complete = local.filter_map(|(&first, segment)| match (&segment.summary, &segment.index) {
+            (Some(summary), _) => Some((first, summary.bytes)),
+            (None, Some(index)) if index.ended && segment.is_synced() => Some((first, index.bytes)),
+            _ => None,
+        });
+        let is_copied = |first, bytes| remote.label(first).is_some_and(|label| label.summary.bytes == bytes);
+        complete.filter(|&(first, bytes)| !is_copied(first, bytes)).map(|(first, _)| first).collect()
+    }
+
+    /// The last segment that was offloaded, if it has an end mark that the stream has since gone past.
+    pub(crate) fn outdated_end(&self) -> Option<Label> {
+        let last = lock(&self.files.remote.labels).last_key_value().map(|(_, label)| *label);
+        last.filter(|label| label.ended && label.next < self.status().next)
+    }
+
+    /// Stores the receipt, unless the segment has changed while it was being copied. Hold the directory's lock.
+    pub(crate) fn accept(&self, copied: &Copied) -> Result<bool, StoreError> {
+        let name = Name::Segment(copied.label.first);
+        let length = self.files.open(name, Access::Read)?.map(|file| file.length()).transpose();
+        let is_same = length.map_err(self.files.failed("read", name))? == Some(copied.length);
+        is_same.then(|| self.files.store_receipt(copied.label, copied.mount.as_deref())).transpose().map(|_| is_same)
+    }
+
+    /// Removes the oldest local segment, whose copy has just been accepted. Its index stays.
+    pub(crate) fn evict(&self, first: Seq, end: Seq) -> Result<(), StoreError> {
+        self.files.remove(Name::Segment(first))?;
+        self.files.remote.set_local_from(end);
+        Ok(())
+    }
+}
+
+pub(crate) struct Uploader<'a> {
+    pub(crate) store: &'a dyn ObjectStore,
+    pub(crate) info: &'a FeedInfo,
+    pub(crate) shelves: &'a [&'a Shelf],
+    pub(crate) is_private: bool,
+    /// Called whenever the store has taken or given something.
+    pub(crate) on_progress: &'a dyn Fn(),
+}
+
+/// What [`Uploader::secure`] came to.
+pub(crate) enum Secured {
+    Copied(Copied),
+    /// Someone has removed it from the disk.
+    Deleted,
+    /// The stream has gone on in it since it was due.
+    Growing,
+}
+
+/// A copy that has just been read back.
+pub(crate) struct Copied {
+    label: Label,
+    /// The local file's, beforehand.
+    length: u64,
+    mount: Option<String>,
+    pub(crate) is_new: bool,
+}
+
+impl Uploader<'_> {
+    /// Makes sure that the store has a segment, by reading it back: also if it did so some time ago.
+    pub(crate) fn secure(&self, shelf: &Shelf, first: Seq) -> Result<Secured, StoreError> {
+        let (files, name) = (&shelf.files, Name::Segment(first));
+        let Some(file) = files.open(name, Access::Read)? else { return Ok(Secured::Deleted) };
+        let Some(index) = shelf.index(first)? else { return Ok(Secured::Deleted) };
+        let is_complete =
+            |it: &Segment| it.summary.is_some() || index.ended && it.is_durable && it.synced_bytes >= index.bytes;
+        if !shelf.contents().segments.get(&first).is_some_and(is_complete) {
+            return Ok(Secured::Growing);
+        }
+        let length = file.length().map_err(files.failed("read", name))?;
+        // Tried before the segment is read, since that may have been damaged since.
+        if let Some(known) = files.remote.label(first).filter(|known| known.summary.bytes == index.bytes)
+            && self.on(&known.object(files.stream, SEGMENT), |object| self.has(object, known.hash))?
+        {
+            return Ok(Secured::Copied(Copied { label: known, length, mount: self.store.mount(), is_new: false }));
+        }
+        self.describe()?;
+        let content = |expected| Content {
+            file: &*file,
+            offset: 0,
+            end: index.bytes,
+            hasher: Xxh3::new(),
+            expected,
+            on_progress: self.on_progress,
+        };
+        let mut first_reading = content(None);
+        io::copy(&mut io::BufReader::with_capacity(1 << 20, &mut first_reading), &mut io::sink())
+            .map_err(files.failed("read", name))?;
+        let hash = first_reading.hasher.digest128();
+        let label = Label { first, next: index.next, summary: index.summary(), ended: index.ended, hash };
+        self.put(&label.object(files.stream, SEGMENT), hash, &mut content(Some(hash)))?;
+        // Second, so that an index alone shows that a segment is missing.
+        let index = files.encode(Name::Index(first), &index.encode());
+        self.put(&label.object(files.stream, INDEX), xxh3_128(&index), &mut &index[..])?;
+        Ok(Secured::Copied(Copied { label, length, mount: self.store.mount(), is_new: true }))
+    }
+
+    /// Closes what the session has in the store already.
+    pub(crate) fn make_private(&self) -> Result<(), StoreError> {
+        self.on(&self.info.session.to_string(), |folder| self.store.make_private(folder))
+    }
+
+    /// Keeps a reader of the store from taking an earlier run's end for the end of the stream.
+    pub(crate) fn retract_end(&self, shelf: &Shelf, end: Label) -> Result<(), StoreError> {
+        self.describe()?;
+        self.put(&end.object(shelf.files.stream, CONTINUED), xxh3_128(&[]), &mut io::empty())
+    }
+
+    /// Done for every segment, so that a rule which expires old objects leaves the description of a feed that goes on.
+    fn describe(&self) -> Result<(), StoreError> {
+        let session = self.info.session;
+        // Copies made under a mount point would be hidden once it was mounted again.
+        if let Some(shelf) = self.shelves.iter().find(|shelf| !lock(&shelf.files.remote.labels).is_empty()) {
+            self.on(&session.to_string(), |_| check_in_place(self.store, &shelf.files))?;
+        }
+        let earliest = self.shelves.iter().map(|shelf| shelf.status().earliest).collect();
+        let text = Description { info: self.info.clone(), earliest }.encode();
+        let bytes = self.shelves[0].files.encode(Name::Feed, text.as_bytes());
+        let hash = xxh3_128(&bytes);
+        self.on(&format!("{session}/{hash:032x}.{FEED}"), |object| self.write(object, hash, &mut &bytes[..]))
+    }
+
+    fn put(&self, object: &str, hash: u128, content: &mut dyn Read) -> Result<(), StoreError> {
+        self.on(object, |object| if self.has(object, hash)? { Ok(()) } else { self.write(object, hash, content) })
+    }
+
+    fn write(&self, object: &str, hash: u128, content: &mut dyn Read) -> io::Result<()> {
+        self.store.write(object, content)?;
+        if self.is_private {
+            self.store.make_private(object)?;
+        }
+        if self.has(object, hash)? { Ok(()) } else { Err(io::Error::other("it reads back with other content")) }
+    }
+
+    fn has(&self, object: &str, hash: u128) -> io::Result<bool> {
+        let Some(length) = self.store.length(object)? else { return Ok(false) };
+        let mut hasher = Xxh3::new();
+        for offset in (0..length).step_by(MOST_FETCH_BYTES as usize) {
+            hasher.update(&read_exactly(self.store, object, offset, MOST_FETCH_BYTES.min(length - offset))?);
+            (self.on_progress)();
+        }
+        Ok(hasher.digest128() == hash)
+    }
+
+    fn on<T>(&self, object: &str, work: impl FnOnce(&str) -> io::Result<T>) -> Result<T, StoreError> {
+        let path = || format!("{}/{object}", self.store.location()).into();
+        work(object).map_err(|cause| StoreError::Io { action: "offload to", path: path(), cause })
+    }
+}
+
+/// A segment's bytes. Reading fails in place of ending if they are not those that the object is named for.
+struct Content<'a> {
+    file: &'a dyn File,
+    offset: u64,
+    end: u64,
+    hasher: Xxh3,
+    expected: Option<u128>,
+    on_progress: &'a dyn Fn(),
+}
+
+impl Read for Content<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let wanted = (self.end - self.offset).min(buffer.len() as u64) as usize;
+        let count = self.file.read(self.offset, &mut buffer[..wanted])?;
+        self.hasher.update(&buffer[..count]);
+        self.offset += count as u64;
+        (self.on_progress)();
+        if count == 0 && !buffer.is_empty() && self.expected.is_some_and(|hash| hash != self.hasher.digest128()) {
+            return Err(io::Error::other("the segment changed while it was being copied"));
+        }
+        Ok(count)
+    }
+}
+
+fn location_path(directory: &Directory) -> PathBuf {
+    directory.path().join("object-store")
+}
+
+pub(super) fn recorded_location(directory: &Directory) -> Result<Option<String>, StoreError> {
+    let path = location_path(directory);
+    match fs::read_to_string(&path) {
+        Ok(text) => Ok(Some(text.trim_end_matches('\n').into())),
+        Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(None),
+        Err(cause) => Err(StoreError::Io { action: "read", path, cause }),
+    }
+}
+
+/// Tells readers of the directory where its segments go.
+pub(crate) fn record_location(directory: &Directory, location: &str) -> Result<(), StoreError> {
+    // Nothing is created in a directory that is being wiped.
+    if recorded_location(directory)?.as_deref() == Some(location) || !directory.archive_path().is_dir() {
+        return Ok(());
+    }
+    let path = location_path(directory);
+    let draft = path.with_extension("draft");
+    let replace = || {
+        disk::replace(&path, &draft, |_| Ok(format!("{location}\n")))?;
+        fs::File::open(directory.path())?.sync_all()
+    };
+    replace().map_err(|cause| StoreError::Io { action: "write", path: path.clone(), cause })
+}
+
+/// Refuses any other store than that which has the directory's segments, since they would all seem lost.
+pub(crate) fn check_location(directory: &Directory, given: Option<&str>) -> Result<(), StoreError> {
+    let location = match (recorded_location(directory)?, given) {
+        (Some(recorded), _) if given != Some(&recorded) => recorded,
+        // The record may have been lost, and retention would then take the offloaded segments for expired.
+        (None, None) => "an object store".into(),
+        _ => return Ok(()),
+    };
+    let entries = |path| iter::once(fs::read_dir(path)).flatten().flatten().flatten().map(|entry| entry.path());
+    let mut files = entries(directory.archive_path()).flat_map(entries);
+    match files.any(|file| file.extension().is_some_and(|extension| extension == RECEIPT)) {
+        true => Err(StoreError::OffloadedElsewhere { location, path: location_path(directory) }),
+        false => Ok(()),
+    }
+}

@@ -1,0 +1,166 @@
+//! Appends frames to a channel's last segment, and starts the next when that is full. It never syncs a segment.
+//!
+//! Readers learn of frames only once they are written whole. Whatever a failed write or a crash left beyond that
+//! point is cut off before the next append.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use tickcast_ring::ArchiveEnd;
+use tickcast_wire::Seq;
+use tickcast_wire::internal::{Frame, FrameKind};
+
+use super::disk::{Access, File};
+use super::index::{Index, Times};
+use super::record::{HEADER_BYTES, Name};
+use super::shelf::{Segment, Shelf};
+use crate::StoreError;
+use crate::log::store::{Roll, lock};
+
+struct Open {
+    file: Box<dyn File>,
+    first: Seq,
+    bytes: u64,
+    since: Instant,
+}
+
+pub(super) struct Writer {
+    pub(super) shelf: Arc<Shelf>,
+    roll: Roll,
+    open: Option<Open>,
+    /// Of each frame being appended. Kept to save an allocation.
+    times: Vec<Times>,
+}
+
+pub(crate) fn frames_in(mut bytes: &[u8]) -> impl Iterator<Item = Frame<'_>> {
+    std::iter::from_fn(move || Frame::already_checked(bytes).ok().inspect(|frame| bytes = &bytes[frame.length()..]))
+}
+
+impl Writer {
+    pub(super) fn new(shelf: Arc<Shelf>, roll: Roll) -> Self {
+        Self { shelf, roll, open: None, times: Vec::new() }
+    }
+
+    /// Makes the files agree with the shelf. Call it first, and after any error. Returns how many bytes it cut off.
+    pub(super) fn recover(&mut self, now: Instant) -> Result<u64, StoreError> {
+        self.open = None;
+        let files = &self.shelf.files;
+        files.folder.make().map_err(files.folder_failed("create"))?;
+        self.clear_litter()?;
+        let last = self
+            .shelf
+            .contents()
+            .segments
+            .last_key_value()
+            .and_then(|(first, segment)| segment.index.as_ref().map(|index| (*first, index.bytes)));
+        let Some((first, bytes)) = last else { return Ok(0) };
+        let name = Name::Segment(first);
+        let Some(file) = files.open(name, Access::Write)? else { return Ok(0) };
+        let length = file.length().map_err(files.failed("read", name))?;
+        if length < bytes && bytes > HEADER_BYTES {
+            return Ok(0);
+        } else if length > bytes {
+            file.cut(bytes).map_err(files.failed("cut", name))?;
+        }
+        if bytes == HEADER_BYTES {
+            file.write(0, &files.encode(name, &[])).map_err(files.failed("write", name))?;
+        }
+        self.open = Some(Open { file, first, bytes, since: now });
+        Ok(length.saturating_sub(bytes))
+    }
+
+    fn clear_litter(&self) -> Result<(), StoreError> {
+        let (litter, files) = (self.shelf.contents().litter.clone(), &self.shelf.files);
+        if litter.is_empty() {
+            return Ok(());
+        }
+        // A stale index may be the only sign of how far the archive went.
+        let _upkeep = lock(&self.shelf.upkeep);
+        self.shelf.contents().catalog_is_stale = true;
+        self.shelf.store_catalog()?;
+        litter.into_iter().try_for_each(|name| files.remove(name))?;
+        files.folder.sync().map_err(files.folder_failed("sync"))?;
+        self.shelf.contents().litter.clear();
+        Ok(())
+    }
+
+    /// Whether someone has deleted the segment that is being written, cut it, or put a copy in its place.
+    pub(super) fn is_orphaned(&self) -> bool {
+        let is_gone = |open: &Open| {
+            let named = self.shelf.files.open(Name::Segment(open.first), Access::Read);
+            named.is_ok_and(|file| file.is_none_or(|file| file.length().is_ok_and(|length| length < open.bytes)))
+        };
+        self.open.as_ref().is_some_and(is_gone)
+    }
+
+    /// Appends checked frames that continue the stream. Returns whether it started a segment.
+    pub(super) fn append(&mut self, mut bytes: &[u8], now: Instant) -> Result<bool, StoreError> {
+        let mut rolled = false;
+        while let Ok(frame) = Frame::already_checked(bytes) {
+            let follows_on = !self.roll.at_breaks || {
+                let contents = self.shelf.contents();
+                frame.first() == contents.next && !contents.ended
+            };
+            // A segment of marks alone goes on, since the next would have the same name.
+            let has_room = |open: &Open| {
+                follows_on && open.bytes < self.roll.bytes && now.duration_since(open.since) < self.roll.age
+                    || open.first == frame.first()
+            };
+            let mut open = match self.open.take().filter(has_room) {
+                Some(open) => open,
+                None => self.start_segment(frame.first(), now).inspect(|_| rolled = true)?,
+            };
+            let (room, mut length) = (self.roll.bytes.saturating_sub(open.bytes).max(1), 0);
+            self.times.clear();
+            let mut next = Some(frame.first());
+            for frame in frames_in(bytes) {
+                if self.roll.at_breaks && next != Some(frame.first()) {
+                    break;
+                }
+                next = (frame.kind() != FrameKind::End).then_some(frame.end());
+                self.times.push(Index::times_of(&frame));
+                length += frame.length();
+                if length as u64 >= room {
+                    break;
+                }
+            }
+            let (run, rest) = bytes.split_at(length);
+            open.file.write(open.bytes, run).map_err(self.shelf.files.failed("write", Name::Segment(open.first)))?;
+            self.show(&open, run);
+            open.bytes += length as u64;
+            (self.open, bytes) = (Some(open), rest);
+        }
+        Ok(rolled)
+    }
+
+    fn show(&self, open: &Open, run: &[u8]) {
+        self.shelf.change(|contents| {
+            let segment = contents.segments.get_mut(&open.first);
+            let index = segment.and_then(|it| it.index.as_mut()).expect("the last segment is never sealed or expired");
+            frames_in(run).zip(&self.times).for_each(|(frame, times)| index.add(index.bytes, &frame, *times));
+            (contents.next, contents.ended) = (index.next, index.ended);
+        });
+    }
+
+    fn start_segment(&self, first: Seq, now: Instant) -> Result<Open, StoreError> {
+        let (files, name) = (&self.shelf.files, Name::Segment(first));
+        let file = files.folder.open(&name.text(), Access::Create).map_err(files.failed("create", name))?;
+        // It counts even if the disk has no room for its header, so that retention can remove the one before it.
+        self.shelf.change(|contents| {
+            contents
+                .segments
+                .insert(first, Segment { index: Some(Index::new(first)), is_suspect: false, ..Segment::unknown() });
+            (contents.next, contents.ended) = (first, false);
+        });
+        file.write(0, &files.encode(name, &[])).map_err(files.failed("write", name))?;
+        Ok(Open { file, first, bytes: HEADER_BYTES, since: now })
+    }
+
+    /// Where the archive ends, if that is with an end mark. The path is relative to the directory.
+    pub(super) fn end(&self) -> Option<ArchiveEnd> {
+        let (open, contents) = (self.open.as_ref()?, self.shelf.contents());
+        let path = self.shelf.files.path(Name::Segment(open.first));
+        let file = path.iter().skip(path.iter().count().saturating_sub(3)).collect();
+        contents.ended.then_some(ArchiveEnd { next: contents.next, file, bytes: open.bytes })
+    }
+}

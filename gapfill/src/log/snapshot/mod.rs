@@ -1,0 +1,181 @@
+//! Snapshots: a channel's last values, as of one number.
+//!
+//! The values are a fold of the log up to `next`, and are read under the same lock as they are changed, so a snapshot
+//! is consistent. Every hole that the fold met is reported, since any may hide a topic's last value, until retention
+//! removes it. The values from before it then expire, as the oldest do when there are too many.
+
+mod checkpoint;
+mod expired;
+mod table;
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+pub(crate) use checkpoint::{save_filled, save_if, save_up_to};
+use table::Table;
+use tickcast_wire::internal::{Frame, FrameHeader, FrameKind};
+use tickcast_wire::{Message, Seq, Via};
+
+use crate::log::archive::record::Stream;
+use crate::log::store::ChannelLog;
+use crate::{ArchiveOptions, Cursor, Piece, StoreError};
+
+/// Past it the two oldest holes become one, which then covers some numbers that are not missing.
+const MAX_HOLES: usize = 1024;
+const FRAMES_PER_TURN: u32 = 256;
+
+pub(crate) struct LastValues {
+    /// Every last value from `floor` on, and none from before.
+    table: Table,
+    floor: Seq,
+    limit: usize,
+    holes: VecDeque<Range<Seq>>,
+    next: Seq,
+    /// Retention has removed all below it from the disk. It is 0 until the checkpoint has been loaded.
+    retained_from: Seq,
+    /// How far the checkpoint goes, and how much has been read since.
+    saved_next: Seq,
+    unsaved_bytes: u64,
+}
+
+impl Default for LastValues {
+    fn default() -> Self {
+        Self::up_to(ArchiveOptions::default().snapshot_values)
+    }
+}
+
+/// A watermark has no topic, and is nothing's value.
+fn values_in<'a>(frame: &Frame<'a>) -> impl Iterator<Item = Message<'a>> {
+    frame.messages(Via::Snapshot).filter(|message| !message.topic_bytes().is_empty())
+}
+
+impl LastValues {
+    pub(crate) fn up_to(limit: usize) -> Self {
+        let mut values = Self {
+            table: Table::default(),
+            floor: Seq::FIRST,
+            limit: 0,
+            holes: VecDeque::new(),
+            next: Seq::FIRST,
+            retained_from: Seq(0),
+            saved_next: Seq::FIRST,
+            unsaved_bytes: 0,
+        };
+        values.set_limit(limit);
+        values
+    }
+
+    pub(crate) fn set_limit(&mut self, limit: usize) {
+        self.limit = limit.clamp(*ArchiveOptions::SNAPSHOT_VALUES.start(), *ArchiveOptions::SNAPSHOT_VALUES.end());
+    }
+
+    /// Reads what has been published since the last call, for as long as `may_go_on`. Returns how many bytes it read.
+    pub(crate) fn catch_up(
+        &mut self,
+        log: &ChannelLog,
+        mut may_go_on: impl FnMut() -> bool,
+    ) -> Result<u64, StoreError> {
+        if let Some(shelf) = &log.shelf {
+            if self.retained_from == Seq(0) {
+                self.load(shelf)?;
+            }
+            self.follow_retention(shelf.retained_from());
+        }
+        let (mut cursor, mut frames, before) = (Cursor::new(log.clone(), self.next..Seq::MAX), 0, self.unsaved_bytes);
+        let floor = self.floor;
+        // A checkpoint is ahead of the archive if a power loss took frames that it had seen.
+        while let Some(piece) = cursor.next_piece()? {
+            match piece {
+                Piece::Hole(hole) => self.add_hole(hole),
+                Piece::Frame(frame) => self.add_frame(&frame),
+            }
+            self.next = cursor.next_seq();
+            frames = (frames + 1) % FRAMES_PER_TURN;
+            if frames == 0 && !may_go_on() {
+                break;
+            }
+        }
+        if floor == Seq::FIRST && self.floor > floor {
+            let (channel, limit) = (log.stream.channel, self.limit);
+            tracing::warn!(
+                "channel {channel} has more last values than --snapshot-values ({limit}) has room for, so the oldest \
+                 expire; snapshots find only those that are still retained"
+            );
+        }
+        Ok(self.unsaved_bytes - before)
+    }
+
+    fn add_frame(&mut self, frame: &Frame<'_>) {
+        self.unsaved_bytes += frame.length() as u64;
+        values_in(frame).for_each(|message| self.put(&message));
+    }
+
+    #[inline]
+    fn put(&mut self, message: &Message<'_>) {
+        while message.seq() >= self.floor && self.table.put(message, self.limit).is_err() {
+            self.expire(self.table.oldest_end());
+        }
+    }
+
+    /// Holes may come in any order, and overlap.
+    fn add_hole(&mut self, mut hole: Range<Seq>) {
+        let place = self.holes.partition_point(|known| known.end < hole.start);
+        while let Some(known) = self.holes.get(place).filter(|known| known.start <= hole.end) {
+            hole = hole.start.min(known.start)..hole.end.max(known.end);
+            self.holes.remove(place);
+        }
+        self.holes.insert(place, hole);
+        if self.holes.len() > MAX_HOLES {
+            self.holes[1].start = self.holes[0].start;
+            self.holes.pop_front();
+        }
+    }
+
+    pub(crate) fn holes(&self) -> Vec<Range<Seq>> {
+        self.holes.clone().into()
+    }
+
+    pub(crate) fn snapshot(&self, stream: Stream, history: bool, prefix: &str) -> Snapshot {
+        let mut values: Vec<_> =
+            self.table.values().filter(|it| it.topic_bytes().starts_with(prefix.as_bytes())).collect();
+        values.sort_unstable_by_key(|value| value.seq());
+        let mut frames = Vec::with_capacity(values.iter().map(|value| FrameHeader::BYTES + value.stride()).sum());
+        for value in values {
+            let start = frames.len();
+            frames.resize(start + FrameHeader::BYTES, 0);
+            frames.extend_from_slice(value.as_bytes());
+            frames.resize(start + FrameHeader::BYTES + value.stride(), 0);
+            let header = FrameHeader::new(FrameKind::Data, stream.session, stream.channel, value.seq());
+            header.with_history(history).seal(&mut frames[start..], 1, value.send_time());
+        }
+        Snapshot { frames, at: 0, holes: self.holes.clone(), next: self.next }
+    }
+}
+
+/// Last values, each in a data frame of its own, and the holes that may hide others, in the order of their numbers.
+/// See [`View::snapshot`](crate::View::snapshot).
+pub struct Snapshot {
+    frames: Vec<u8>,
+    at: usize,
+    holes: VecDeque<Range<Seq>>,
+    next: Seq,
+}
+
+impl Snapshot {
+    /// Where the stream continues: the snapshot is of everything below this number.
+    pub fn next_seq(&self) -> Seq {
+        self.next
+    }
+
+    /// The next value or hole. It never waits.
+    pub fn next_piece(&mut self) -> Option<Piece<'_>> {
+        let frame = Frame::already_checked(&self.frames[self.at..]).ok();
+        match frame.filter(|frame| self.holes.front().is_none_or(|hole| frame.first() < hole.start)) {
+            Some(frame) => {
+                self.at += frame.length();
+                Some(Piece::Frame(frame))
+            }
+            None => self.holes.pop_front().map(Piece::Hole),
+        }
+    }
+}

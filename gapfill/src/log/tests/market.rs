@@ -1,0 +1,110 @@
+//! A publisher that remembers all it has said, to judge answers by. Its times are out of order, and some of its
+//! payloads hold whole frames that would fit the stream.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+use tickcast_ring::RingWriter;
+use tickcast_wire::internal::{FrameBuilder, FrameKind};
+use tickcast_wire::{Body, Channel, Message, Quote, Seq, Session, Tick, Timestamp, Via};
+
+use crate::log::archive::record::Stream;
+use crate::log::store::ChannelLog;
+use crate::{Cursor, Piece};
+
+pub(super) const STREAM: Stream = Stream { session: Session(7), channel: Channel(0) };
+
+pub(super) struct Said {
+    pub(super) key: (String, u8),
+    pub(super) time: Timestamp,
+    bytes: Vec<u8>,
+}
+
+pub(super) struct Market {
+    random: fastrand::Rng,
+    builder: FrameBuilder,
+    pub(super) ring: RingWriter,
+    pub(super) said: BTreeMap<Seq, Said>,
+}
+
+impl Market {
+    pub(super) fn new(random: fastrand::Rng) -> Self {
+        let (builder, ring) = Self::start_at(Seq::FIRST);
+        Self { random, builder, ring, said: BTreeMap::new() }
+    }
+
+    fn start_at(first: Seq) -> (FrameBuilder, RingWriter) {
+        let (builder, mut ring) = (FrameBuilder::new(STREAM.session, STREAM.channel, first), RingWriter::in_memory(0));
+        ring.append(&builder.mark(FrameKind::Heartbeat, Timestamp(0)));
+        (builder, ring)
+    }
+
+    pub(super) fn lose_ring(&mut self) {
+        (self.builder, self.ring) = Self::start_at(Seq::first_of_era(self.builder.next_seq().era() + 1));
+    }
+
+    pub(super) fn mark(&mut self, kind: FrameKind) {
+        self.ring.append(&self.builder.mark(kind, Timestamp(0)));
+    }
+
+    /// Frames with the numbers that come just after `seq`, and other content.
+    fn forgery(&mut self, seq: Seq) -> Vec<u8> {
+        let (mut forger, mut bytes) = (FrameBuilder::new(STREAM.session, STREAM.channel, seq + 1), Vec::new());
+        for _ in 0..self.random.u8(1..4) {
+            let mut frame = [0; 128];
+            assert!(forger.push(&mut frame, &Tick::new("FORGED", Timestamp(0), Quote::new()).unwrap(), 0));
+            let length = forger.seal(&mut frame, Timestamp(0));
+            bytes.extend(&frame[..length]);
+        }
+        bytes
+    }
+
+    pub(super) fn publish(&mut self, frames: u32) {
+        let mut buffer = [0; 4096];
+        for _ in 0..frames {
+            for _ in 0..self.random.u8(1..4) {
+                let seq = self.builder.next_seq();
+                // A few topics are busy, and many are seen once in a long while.
+                let topics = if self.random.bool() { 4 } else { 300 };
+                let topic = format!("T/{}", self.random.u32(..topics));
+                let time = Timestamp(self.said.len() as u64 * 10 + self.random.u64(..200));
+                let payload = if self.random.bool() { self.forgery(seq) } else { vec![1; self.random.usize(..300)] };
+                let body = if self.random.u8(..3) == 0 { Body::Quote(Quote::new()) } else { Body::Opaque(&payload) };
+                assert!(self.builder.push(&mut buffer, &Tick::new(&topic, time, body).unwrap(), 0));
+                self.said.insert(seq, Said { key: (topic, body.encoded().0), time, bytes: body.encoded().1.to_vec() });
+            }
+            let length = self.builder.seal(&mut buffer, Timestamp(1));
+            self.ring.append(&buffer[..length]);
+        }
+    }
+
+    /// Checks that it is what was said under its number.
+    pub(super) fn vouch_for(&self, message: &Message<'_>) -> Seq {
+        let (said, body) = (&self.said[&message.seq()], message.body());
+        assert_eq!(
+            (message.topic(), message.time(), body.encoded()),
+            (&*said.key.0, said.time, (said.key.1, &*said.bytes))
+        );
+        message.seq()
+    }
+
+    /// The numbers that a cursor gives, having checked that it accounts for all of `range`, in order and truly.
+    pub(super) fn read(&self, log: &ChannelLog, range: Range<Seq>) -> BTreeSet<Seq> {
+        let (mut cursor, mut found) = (Cursor::new(log.clone(), range.clone()), BTreeSet::new());
+        let (mut next, mut was_hole) = (cursor.next_seq(), false);
+        while let Some(piece) = cursor.next_piece().unwrap() {
+            let (numbers, is_hole) = match piece {
+                Piece::Hole(hole) => (hole, true),
+                Piece::Frame(frame) => {
+                    found.extend(frame.messages(Via::Replay).map(|message| self.vouch_for(&message)));
+                    (frame.first()..frame.end(), false)
+                }
+            };
+            assert!(numbers.contains(&next) && !(is_hole && was_hole), "{numbers:?} does not follow {next}");
+            (next, was_hole) = (numbers.end, is_hole);
+        }
+        assert!(next >= range.end.min(log.extent().available.end));
+        found.retain(|seq| range.contains(seq));
+        found
+    }
+}
