@@ -1,4 +1,4 @@
-//! The archive's speed, as ratios within one run. `docs/reference/archive.md` explains the method.
+//! The archive's speed, as ratios within one run. `docs/reference/benchmarks.md` explains the method.
 //!
 //! ```text
 //! cargo bench -p tickcast-gapfill --bench archive -- [SMALL_MB [LARGE_MB [FOLDER]]]

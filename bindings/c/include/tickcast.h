@@ -365,7 +365,7 @@ TICKCAST_MUST_USE tickcast_status tickcast_commit(struct tickcast_source *source
 // The session that it reads, or 0 before any contact and for NULL. Store it with offsets that you keep yourself.
 uint32_t tickcast_session(struct tickcast_source *source);
 
-// Reads one of a subscriber's counters, such as "repaired"; docs/guides/subscribing.md has them all.
+// Reads one of a subscriber's counters, such as "repaired"; docs/reference/metrics.md has them all.
 TICKCAST_MUST_USE tickcast_status tickcast_counter(struct tickcast_source *source, const char *name, uint64_t *value);
 
 // Closes and frees a source, without committing. NULL is allowed.

@@ -213,7 +213,7 @@ pub extern "C" fn tickcast_session(source: Option<&mut tickcast_source>) -> u32 
     session.map_or(0, |session| session.0)
 }
 
-/// Reads one of a subscriber's counters, such as "repaired"; docs/guides/subscribing.md has them all.
+/// Reads one of a subscriber's counters, such as "repaired"; docs/reference/metrics.md has them all.
 #[must_use]
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tickcast_counter(

@@ -1,6 +1,6 @@
 //! Tumbling windows over 10,000 topics beside a replay that only counts, and peak memory for two lengths of stream.
 //!
-//! `cargo bench -p tickcast-analytics`. `docs/guides/analytics.md` gives the method.
+//! `cargo bench -p tickcast-analytics`. `docs/reference/benchmarks.md` gives the method.
 
 use std::hint::black_box;
 use std::path::Path;

@@ -1,4 +1,4 @@
-//! The archive: each channel's frames, back to back in segment files. `docs/reference/archive.md` specifies the files.
+//! The archive: each channel's frames, back to back in segment files. `docs/reference/storage.md` specifies the files.
 //!
 //! Nothing here starts a thread, and all file I/O goes through [`disk::Folder`], so the simulation runs this very code.
 //!

@@ -1,5 +1,5 @@
 //! How fast files are read and written, and in how much memory. Run it with `cargo bench -p tickcast-formats`, and
-//! add `csv`, `itch`, `memory` or `output` for one part. `docs/reference/formats.md` explains the method.
+//! add `csv`, `itch`, `memory` or `output` for one part. `docs/reference/benchmarks.md` explains the method.
 
 mod generate;
 #[path = "../../tests/formats/make_itch.rs"]

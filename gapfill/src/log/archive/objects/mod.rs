@@ -1,4 +1,4 @@
-//! Segments in object storage. `docs/guides/object-storage.md` specifies the objects.
+//! Segments in object storage. `docs/reference/storage.md` specifies the objects.
 //!
 //! An object's name holds a hash of its content, so any number of archivers may share a prefix, and every step can be
 //! repeated after a crash. A local segment is removed only just after its copy has been read back.
