@@ -2,10 +2,11 @@
 
 use zerocopy::{FromBytes, IntoBytes};
 
-use crate::message::{HEADER_BYTES, MessageHeader, padded};
+use crate::kinds::table::Kind;
+use crate::message_header::{HEADER_BYTES, MessageHeader, padded};
 use crate::{Body, Channel, Frame, FrameHeader, FrameKind, Quote, Seq, Session, Tick, Timestamp};
 
-/// Builds one channel's data frames, one after another, and numbers their messages.
+/// Builds one channel's data frames, one after another, and gives their messages sequence numbers.
 ///
 /// Give every call for one frame the same buffer; its length is the limit of the frame's size.
 #[derive(Clone, Debug)]
@@ -19,7 +20,7 @@ pub struct FrameBuilder {
 }
 
 impl FrameBuilder {
-    /// A builder whose first message will have the number `first`.
+    /// A builder whose first message will have the sequence number `first`.
     pub fn new(session: Session, channel: Channel, first: Seq) -> Self {
         Self { session, channel, history: false, first, count: 0, length: FrameHeader::BYTES }
     }
@@ -30,7 +31,7 @@ impl FrameBuilder {
         Self { history, ..self }
     }
 
-    /// The number that the next message will get.
+    /// The sequence number that the next message will get.
     #[inline]
     pub fn next_seq(&self) -> Seq {
         Seq(self.first.0 + u64::from(self.count))
@@ -42,8 +43,8 @@ impl FrameBuilder {
         self.count == 0
     }
 
-    /// Appends a message whose topic's previous one is `back` numbers earlier (0 if not known). Returns `false`,
-    /// and uses no number, if it does not fit.
+    /// Appends a message whose topic's previous one is `back` messages earlier (0 if not known). Returns `false`,
+    /// and uses no sequence number, if it does not fit.
     #[inline(always)]
     #[must_use]
     pub fn push(&mut self, buffer: &mut [u8], tick: &Tick<'_>, back: u32) -> bool {
@@ -65,10 +66,10 @@ impl FrameBuilder {
         quote: &Quote,
     ) -> bool {
         const TOPIC_AT: usize = HEADER_BYTES + size_of::<Quote>();
-        let (topic, kind) = (tick.topic().as_bytes(), Body::Quote(*quote).encoded().0);
+        let (topic, kind) = (tick.topic().as_bytes(), Kind::Quote as u8);
         let Some(room) = self.take_room(buffer, BYTES) else { return false };
         let last = topic.last_chunk().map_or(0, |last| u64::from_le_bytes(*last));
-        let header = MessageHeader::new(TOPIC_AT + topic.len(), kind, tick, back);
+        let header = MessageHeader::new(TOPIC_AT + topic.len(), kind, topic, tick.time(), back);
         room[..HEADER_BYTES].copy_from_slice(header.as_bytes());
         room[HEADER_BYTES..TOPIC_AT].copy_from_slice(quote.as_bytes());
         room[TOPIC_AT..BYTES - 8].copy_from_slice(&topic[..BYTES - 8 - TOPIC_AT]);
@@ -82,7 +83,7 @@ impl FrameBuilder {
         let length = HEADER_BYTES + body.len() + topic.len();
         let Some(room) = self.take_room(buffer, padded(length)) else { return false };
         room[padded(length) - 8..].fill(0);
-        room[..HEADER_BYTES].copy_from_slice(MessageHeader::new(length, kind, tick, back).as_bytes());
+        room[..HEADER_BYTES].copy_from_slice(MessageHeader::new(length, kind, topic, tick.time(), back).as_bytes());
         room[HEADER_BYTES..][..body.len()].copy_from_slice(body);
         room[length - topic.len()..length].copy_from_slice(topic);
         true
@@ -96,7 +97,8 @@ impl FrameBuilder {
             return None;
         }
         let room = buffer.get_mut(self.length..end)?;
-        (self.length, self.count) = (end, self.count + 1);
+        self.length = end;
+        self.count += 1;
         Some(room)
     }
 
@@ -123,7 +125,9 @@ impl FrameBuilder {
         debug_assert!(!self.is_empty());
         let length = self.length;
         self.header(FrameKind::Data).seal(&mut buffer[..length], self.count, send_time);
-        (self.first, self.count, self.length) = (self.next_seq(), 0, FrameHeader::BYTES);
+        self.first = self.next_seq();
+        self.count = 0;
+        self.length = FrameHeader::BYTES;
         length
     }
 

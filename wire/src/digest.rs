@@ -6,10 +6,10 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use crate::Message;
 
-/// The sum of a hash of each message's channel, number and content.
+/// The sum of a hash of each message's channel, sequence number and content.
 ///
-/// A sum does not depend on how channels interleave, while the number in each hash still fixes the order. It finds
-/// accidents; it is no defence against forgery.
+/// A sum does not depend on how channels interleave, while the sequence number in each hash still fixes the order. It
+/// finds accidents; it is no defence against forgery.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Digest {
     sum: u128,

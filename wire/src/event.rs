@@ -9,11 +9,11 @@ use crate::{Channel, Message, Seq, Session};
 pub enum Event<'a> {
     /// Market data.
     Message(Message<'a>),
-    /// News about the stream itself.
+    /// Information about the stream itself.
     Notice(Notice),
 }
 
-/// News about a stream, delivered in order with its data.
+/// Information about a stream, delivered in order with its data.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 #[allow(missing_docs)]
@@ -22,7 +22,7 @@ pub enum Notice {
     Lost { channel: Channel, first: Seq, last: Seq },
     /// An unknown number of messages may be missing after `after`, and the channel goes on, if at all, at `next`. That
     /// is the start of a new era; or `after + 1`, if the feed was left before its end; or no more than `after`, if the
-    /// publisher was rolled back and gives the numbers from `next` on a second content.
+    /// publisher was rolled back and gives the sequence numbers from `next` on a second content.
     Break { channel: Channel, after: Seq, next: Seq },
     /// The live feed has been silent for a second: the last prices may be out of date.
     Stale { channel: Channel },

@@ -43,10 +43,10 @@ pub struct ChannelSpec {
     pub topics: Vec<String>,
 }
 
-/// What is wrong with a feed's description, and how to mend it.
+/// What is wrong with a feed's description, and how to fix it.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
-pub struct FeedError(pub(crate) String);
+pub struct FeedError(String);
 
 impl ChannelSpec {
     /// A channel on these groups, for these topic prefixes.
@@ -78,6 +78,44 @@ impl Feed {
     pub const MAX_SERVERS: usize = 16;
     /// The most sources, which is what Linux allows a socket by default.
     pub const MAX_SOURCES: usize = 10;
+
+    /// Reads and checks the text of a feed file. An unknown key is an error.
+    #[cfg(feature = "toml")]
+    pub fn from_toml(text: &str) -> Result<Self, FeedError> {
+        use crate::feed_file::{ChannelTable, FeedFile, Texts, list, parse_each};
+
+        let mut file: FeedFile = toml::from_str(text).map_err(|error| FeedError(error.to_string()))?;
+        if let Some(multicast) = file.multicast {
+            if !file.channel.is_empty() {
+                return Err(FeedError("with [[channel]] tables, put multicast in each and not at the top".into()));
+            }
+            file.channel.push(ChannelTable { multicast, topics: None });
+        }
+        let mut channels = Vec::new();
+        for table in file.channel {
+            let multicast = parse_each(Some(table.multicast)).map_err(|text| {
+                FeedError(format!("multicast {text:?} is not GROUP:PORT; write it like \"239.255.77.1:7701\""))
+            })?;
+            channels.push(ChannelSpec { multicast, topics: list(table.topics) });
+        }
+        // A template that came out empty must not turn the key off.
+        if matches!(&file.key_file, Some(Texts::Many(files)) if files.is_empty()) {
+            return Err(FeedError("key_file is empty; give a path, or leave it out".into()));
+        }
+        let default = Self::default();
+        let feed = Self {
+            interfaces: list(file.interface),
+            gapfill: list(file.gapfill),
+            channels: if channels.is_empty() { default.channels } else { channels },
+            sources: parse_each(file.source)
+                .map_err(|text| FeedError(format!("source {text:?} is not an address; write it like \"10.0.0.5\"")))?,
+            ttl: file.ttl.unwrap_or(default.ttl),
+            mtu: file.mtu.unwrap_or(default.mtu),
+            key_files: list(file.key_file).into_iter().map(Into::into).collect(),
+            tls_dir: file.tls_dir.map(Into::into),
+        };
+        feed.validate().map(|()| feed)
+    }
 
     /// Checks all that can be checked without the network.
     pub fn validate(&self) -> Result<(), FeedError> {

@@ -1,6 +1,6 @@
-//! Matches topics against many patterns at once: a tree of levels, behind a cache of verdicts.
+//! Matches topics against many patterns at once: a tree of levels, behind a cache of results.
 //!
-//! The cache stores whole topics, never just hashes, so a collision costs time and cannot give a wrong verdict.
+//! The cache stores whole topics, never just hashes, so a collision costs time and cannot give a wrong result.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -20,7 +20,7 @@ use crate::pattern::Level;
 pub struct Filter {
     patterns: BTreeSet<Pattern>,
     root: Node,
-    /// What the patterns come to, if they are a few plain prefixes.
+    /// The patterns as prefixes, if there are few and each is a plain prefix.
     prefixes: Option<Vec<Box<[u8]>>>,
     /// A topic can be in either half of its set.
     cache: Vec<CacheSet>,
@@ -30,20 +30,20 @@ pub struct Filter {
     tree_outdated: bool,
 }
 
-/// The topic, zeros, its length in byte 30, and the verdict in the top bit of byte 31.
+/// The topic, zeros, its length in byte 30, and the result in the top bit of byte 31.
 type Entry = [u64; 4];
 
 #[derive(Clone, Copy, Debug, Default)]
 #[repr(align(64))]
 struct CacheSet([Entry; 2]);
 
-const VERDICT: u64 = 1 << 63;
-const LONGEST_CACHED_BYTES: usize = 30;
-/// The cache grows while topics push each other out, since its size costs misses of the processor's own. At the most,
-/// 4 MiB, few of a whole market's topics share a set with two others.
-const FIRST_CACHE_SETS: usize = 1 << 8;
+const MATCHES: u64 = 1 << 63;
+const MAX_CACHED_BYTES: usize = 30;
+/// The cache grows only while topics evict each other, since a larger one misses the CPU's cache more. At its
+/// limit of 4 MiB, few of a whole market's topics share a set with two others.
+const INITIAL_CACHE_SETS: usize = 1 << 8;
 const LARGE_CACHE_SETS: usize = 1 << 13;
-const MOST_CACHE_SETS: usize = 1 << 16;
+const MAX_CACHE_SETS: usize = 1 << 16;
 /// Comparing with this many prefixes is quicker than the cache.
 const FEW_PREFIXES: usize = 2;
 
@@ -87,13 +87,13 @@ impl Filter {
         }
     }
 
-    /// Fetches the verdicts for topics that are about to be asked for, so that their cache misses overlap. It does
+    /// Fetches the results for topics that are about to be asked for, so that their cache misses overlap. It does
     /// nothing while the cache is small.
     #[inline]
     pub fn prepare<'a>(&self, topics: impl Iterator<Item = &'a [u8]>) {
         if self.cache.len() >= LARGE_CACHE_SETS && self.prefixes.is_none() {
             let mut sets = [0; 32];
-            let cached = topics.filter(|topic| topic.len() <= LONGEST_CACHED_BYTES);
+            let cached = topics.filter(|topic| topic.len() <= MAX_CACHED_BYTES);
             sets.iter_mut().zip(cached).for_each(|(set, topic)| *set = self.set_of(entry_of(topic)));
             std::hint::black_box(sets.iter().fold(0, |sum, &set| sum ^ self.cache[set].0[0][0]));
         }
@@ -101,7 +101,7 @@ impl Filter {
 
     #[inline]
     fn look_up(&mut self, topic: &[u8]) -> bool {
-        if topic.is_empty() || topic.len() > LONGEST_CACHED_BYTES {
+        if topic.is_empty() || topic.len() > MAX_CACHED_BYTES {
             return topic.is_empty() || self.root.matches(topic);
         }
         let key = entry_of(topic);
@@ -109,12 +109,12 @@ impl Filter {
         let CacheSet(set) = &self.cache[index];
         // With no branch on which half it is in, which cannot be predicted.
         let [first, second] = set.map(|entry| {
-            (entry[0] ^ key[0]) | (entry[1] ^ key[1]) | (entry[2] ^ key[2]) | (entry[3] & !VERDICT ^ key[3]) == 0
+            (entry[0] ^ key[0]) | (entry[1] ^ key[1]) | (entry[2] ^ key[2]) | (entry[3] & !MATCHES ^ key[3]) == 0
         });
         if first | second {
-            return set[usize::from(second)][3] & VERDICT != 0;
+            return set[usize::from(second)][3] & MATCHES != 0;
         }
-        self.remember(topic, key, index)
+        self.insert_in_cache(topic, key, index)
     }
 
     #[inline]
@@ -126,17 +126,17 @@ impl Filter {
     }
 
     #[cold]
-    fn remember(&mut self, topic: &[u8], key: Entry, index: usize) -> bool {
-        let (verdict, sets) = (self.root.matches(topic), self.cache.len());
+    fn insert_in_cache(&mut self, topic: &[u8], key: Entry, index: usize) -> bool {
+        let (result, sets) = (self.root.matches(topic), self.cache.len());
         let CacheSet(set) = &mut self.cache[index];
         self.evictions += usize::from(set[1] != Entry::default());
-        *set = [[key[0], key[1], key[2], key[3] | if verdict { VERDICT } else { 0 }], set[0]];
-        if self.evictions > sets && sets < MOST_CACHE_SETS {
+        *set = [[key[0], key[1], key[2], key[3] | if result { MATCHES } else { 0 }], set[0]];
+        if self.evictions > sets && sets < MAX_CACHE_SETS {
             // The index gains a bit, so each topic is still found in one of the two copies of its set.
             self.cache.extend_from_within(..);
             self.evictions = 0;
         }
-        verdict
+        result
     }
 
     #[cold]
@@ -174,7 +174,7 @@ fn entry_of(topic: &[u8]) -> Entry {
 
 impl FromIterator<Pattern> for Filter {
     fn from_iter<I: IntoIterator<Item = Pattern>>(patterns: I) -> Self {
-        let (root, cache) = (Node::default(), vec![CacheSet::default(); FIRST_CACHE_SETS]);
+        let (root, cache) = (Node::default(), vec![CacheSet::default(); INITIAL_CACHE_SETS]);
         let mut filter = Self {
             patterns: BTreeSet::new(),
             root,

@@ -3,7 +3,7 @@
 use zerocopy::little_endian::{U16, U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
-use crate::message::are_messages;
+use crate::message_header::are_messages;
 use crate::{Channel, Messages, Seq, Session, Timestamp, Via};
 
 const MAGIC: [u8; 2] = *b"TK";
@@ -16,13 +16,13 @@ const HISTORY: u8 = 0x10;
 pub enum FrameKind {
     /// A kind that this version does not know. It is skipped.
     Unknown = 0,
-    /// Messages with consecutive numbers.
+    /// Messages with consecutive sequence numbers.
     Data = 1,
-    /// No messages: the stream is open, and this is its next number. One is logged when a publisher starts.
+    /// No messages: the stream is open, and this is its next sequence number. One is logged when a publisher starts.
     Heartbeat = 2,
-    /// No messages: the stream has ended before this number. Anything logged later supersedes it.
+    /// No messages: the stream has ended before this sequence number. Anything logged later supersedes it.
     End = 3,
-    /// A request or a reply, on TCP only: see [`control`](crate::control).
+    /// A request or a reply, on TCP only: see [`control`](crate::internal::control).
     Control = 4,
 }
 
@@ -99,7 +99,9 @@ impl FrameHeader {
     #[inline]
     pub fn seal(mut self, frame: &mut [u8], count: u8, send_time: Timestamp) {
         debug_assert!(frame.len() <= Frame::MAX_BYTES && frame.len().is_multiple_of(8));
-        (self.length, self.count, self.send_time_ns) = ((frame.len() as u16).into(), count, send_time.0.into());
+        self.length = (frame.len() as u16).into();
+        self.count = count;
+        self.send_time_ns = send_time.0.into();
         frame[..Self::BYTES].copy_from_slice(self.as_bytes());
         let checksum = tickcast_checksum::crc32c(&frame[4..]);
         frame[..4].copy_from_slice(&checksum.to_le_bytes());
@@ -176,13 +178,13 @@ impl FrameHeader {
         Session(self.session.get())
     }
 
-    /// The number of its first message; with none, the next number to come.
+    /// The sequence number of its first message; with none, the next one to come.
     #[inline]
     pub fn first(&self) -> Seq {
         Seq(self.first.get())
     }
 
-    /// The number after its last message.
+    /// The sequence number after its last message.
     #[inline]
     pub fn end(&self) -> Seq {
         self.first() + self.count.into()

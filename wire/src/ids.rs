@@ -1,4 +1,4 @@
-//! The three parts of a message's name: a (session, channel, sequence) has one content for ever.
+//! The three parts of a message's identity: a (session, channel, sequence number) has one content for ever.
 
 use std::{fmt, num::ParseIntError, ops, str::FromStr};
 
@@ -46,26 +46,26 @@ impl fmt::Display for Channel {
     }
 }
 
-/// A message's number on its channel, and the offset that consumers store. It starts at 1 and only grows.
+/// A message's sequence number on its channel, and the offset that consumers store. It starts at 1 and only grows.
 ///
-/// A publisher that cannot know its last number starts a new *era*, at the next multiple of 10^12, plus one.
+/// A publisher that cannot know its last sequence number starts a new *era*, at the next multiple of 10^12, plus one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Seq(pub u64);
 
 impl Seq {
-    /// The first number of a session.
+    /// The first sequence number of a session.
     pub const FIRST: Self = Self(1);
-    /// Above every number in use. Decoders refuse more, so sums of numbers and counts cannot overflow.
+    /// Above every sequence number in use. Decoders refuse more, so adding a count to one cannot overflow.
     pub const MAX: Self = Self(1 << 62);
-    /// How many numbers an era has.
+    /// How many sequence numbers an era has.
     pub const ERA_LENGTH: u64 = 1_000_000_000_000;
 
-    /// The era of this number, from 0.
+    /// The era of this sequence number, from 0.
     pub const fn era(self) -> u64 {
         self.0.saturating_sub(1) / Self::ERA_LENGTH
     }
 
-    /// The first number of an era.
+    /// The first sequence number of an era.
     pub const fn first_of_era(era: u64) -> Self {
         Self(era.saturating_mul(Self::ERA_LENGTH).saturating_add(1))
     }
@@ -75,7 +75,8 @@ impl Seq {
         next - self.max(Self::first_of_era(next.era()))
     }
 
-    /// The number before this one; 0 before the first.
+    /// The sequence number before this one; 0 before the first.
+    #[inline]
     pub const fn previous(self) -> Self {
         Self(self.0.saturating_sub(1))
     }
@@ -90,7 +91,7 @@ impl ops::Add<u64> for Seq {
     }
 }
 
-/// How many numbers lie from `earlier` up to this one; 0 if it is not earlier.
+/// How many sequence numbers lie from `earlier` up to this one; 0 if it is not earlier.
 impl ops::Sub for Seq {
     type Output = u64;
 

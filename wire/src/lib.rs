@@ -1,7 +1,7 @@
 //! What tickcast's bytes mean. No I/O, and no input can cause a panic.
 //!
-//! A [`Tick`] is what a publisher is given. It comes back to a subscriber, numbered, as a [`Message`]: a view into the
-//! receive buffer. Both sides name the same [`Feed`]. `docs/reference/wire.md` specifies the bytes.
+//! A [`Tick`] is what a publisher is given. A subscriber gets it, with a sequence number, as a [`Message`]: a view into
+//! the receive buffer. Both sides name the same [`Feed`]. `docs/reference/wire.md` specifies the bytes.
 //!
 //! The sizes of the types here, and their `zerocopy` traits, may change in any release.
 //!
@@ -15,10 +15,10 @@
 //! ```
 #![forbid(unsafe_code)]
 
-mod body;
 mod builder;
 mod control;
 mod decimal;
+mod describe;
 mod digest;
 mod event;
 mod feed;
@@ -27,20 +27,26 @@ mod feed_file;
 mod filter;
 mod frame;
 mod ids;
+mod kinds;
 mod message;
+mod message_header;
+mod owned;
 mod pattern;
+mod state_key;
 mod tick;
 mod time;
 mod topic;
 
-pub use body::{Aggressor, Body, Quote, Status, Trade, TradeFlags, TradingState};
 pub use control::{GroupName, GroupNameError, Mode};
 pub use decimal::{Decimal, DecimalError, DecimalText};
 pub use digest::Digest;
 pub use event::{Event, Notice, Source};
 pub use feed::{ChannelSpec, Feed, FeedError};
 pub use ids::{Channel, Seq, Session};
+pub use kinds::layouts::*;
+pub use kinds::table::Body;
 pub use message::{Message, Via};
+pub use owned::OwnedMessage;
 pub use pattern::{Pattern, PatternError};
 pub use tick::{Tick, TickError};
 pub use time::Timestamp;
@@ -52,9 +58,14 @@ use internal::{Frame, FrameError, FrameHeader, FrameKind, Messages};
 #[doc(hidden)]
 pub mod internal {
     pub use crate::builder::FrameBuilder;
+    pub use crate::describe::{MessageFields, NOTICE_NAMES};
     pub use crate::filter::Filter;
     pub use crate::frame::{Frame, FrameError, FrameHeader, FrameKind};
+    pub use crate::kinds::columns::{Column, Describe, FlagSet, Unit, Value, ValueType, Visitor};
+    pub use crate::kinds::define::{BodyField, StateRule};
+    pub use crate::kinds::table::Kind;
     pub use crate::message::Messages;
+    pub use crate::state_key::StateKey;
 
     /// The requests and replies between a client and a gap-fill server.
     pub mod control {

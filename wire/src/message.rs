@@ -1,59 +1,11 @@
-//! Messages: numbered events, read in place.
+//! Messages: events with a sequence number, read in place.
 
 use std::fmt;
 
-use zerocopy::little_endian::{U16, U32, U64};
-use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
+use zerocopy::FromBytes;
 
+use crate::message_header::{HEADER_BYTES, MessageHeader, padded};
 use crate::{Body, Channel, Seq, Tick, TickError, Timestamp};
-
-/// Followed by the body, the topic, and zeros up to a multiple of 8.
-#[derive(FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
-#[repr(C)]
-pub(crate) struct MessageHeader {
-    /// Header, body and topic, without the padding.
-    pub(crate) length: U16,
-    pub(crate) kind: u8,
-    pub(crate) topic_length: u8,
-    pub(crate) back: U32,
-    pub(crate) event_time_ns: U64,
-}
-
-pub(crate) const HEADER_BYTES: usize = 16;
-const _: () = assert!(size_of::<MessageHeader>() == HEADER_BYTES);
-
-impl MessageHeader {
-    #[inline(always)]
-    pub(crate) fn new(length: usize, kind: u8, tick: &Tick<'_>, back: u32) -> Self {
-        let (length, topic_length) = ((length as u16).into(), tick.topic().len() as u8);
-        Self { length, kind, topic_length, back: back.into(), event_time_ns: tick.time().0.into() }
-    }
-}
-
-/// Whether `bytes` are exactly `count` messages that [`Message::parse`] takes, each with its padding.
-#[inline]
-pub(crate) fn are_messages(bytes: &[u8], count: u8) -> bool {
-    // Each step waits for the last one's length, so it does as little with it as it can. One that overshoots is caught
-    // by the next, or at the end.
-    let mut at = 0;
-    for _ in 0..count {
-        let Some(Ok(header)) = bytes.get(at..at + HEADER_BYTES).map(MessageHeader::ref_from_bytes) else {
-            return false;
-        };
-        let length = usize::from(header.length.get());
-        if length < HEADER_BYTES + usize::from(header.topic_length) {
-            return false;
-        }
-        at += padded(length);
-    }
-    at == bytes.len()
-}
-
-/// Fewer instructions than `next_multiple_of`, on the path from each message to the next.
-#[inline]
-pub(crate) fn padded(length: usize) -> usize {
-    (length + 7) & !7
-}
 
 /// How a message reached a subscriber.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -70,7 +22,8 @@ pub enum Via {
     Snapshot,
 }
 
-/// A numbered event: a view into the buffer that it arrived in.
+/// An event with its sequence number: a view into the buffer that it arrived in. To keep one, make an
+/// [`OwnedMessage`](crate::OwnedMessage) of it.
 #[derive(Clone, Copy)]
 pub struct Message<'a> {
     header: &'a MessageHeader,
@@ -102,7 +55,7 @@ impl<'a> Message<'a> {
         self.channel
     }
 
-    /// Its number on that channel.
+    /// Its sequence number on that channel.
     #[inline]
     pub fn seq(&self) -> Seq {
         self.seq
@@ -150,14 +103,14 @@ impl<'a> Message<'a> {
         self.header.kind
     }
 
-    /// The number of the topic's previous message, if the publisher knew it.
+    /// The sequence number of the topic's previous message, if the publisher knew it.
     #[inline]
     pub fn predecessor(&self) -> Option<Seq> {
         let back = u64::from(self.header.back.get());
         (back != 0).then(|| Seq(self.seq.0.saturating_sub(back)))
     }
 
-    /// The event without its number, to publish it again.
+    /// The event without its sequence number, to publish it again.
     pub fn to_tick(&self) -> Result<Tick<'a>, TickError> {
         Tick::new(self.topic(), self.time(), self.body())
     }

@@ -1,5 +1,7 @@
-//! An event before it has a number. A `Tick` that exists can be encoded: the limits are checked here.
+//! An event before it has a sequence number. A `Tick` that exists can be encoded: the limits are checked here.
 
+use crate::kinds::table::Kind;
+use crate::message_header::{HEADER_BYTES, padded};
 use crate::{Body, Timestamp, Topic, TopicError};
 
 /// A topic, an event time and a body: what a file reader yields and a publisher takes.
@@ -26,21 +28,17 @@ impl<'a> Tick<'a> {
     /// Checks the topic and the body's size.
     #[inline]
     pub fn new(topic: &'a str, time: Timestamp, body: impl Into<Body<'a>>) -> Result<Self, TickError> {
-        match body.into() {
-            Body::Watermark => Ok(Self::watermark(time)),
-            body => Self::on(Topic::new(topic)?, time, body),
-        }
+        let body = body.into();
+        Self::on(if Kind::of(&body).has_topic() { Topic::new(topic)? } else { Topic::NONE }, time, body)
     }
 
     /// As [`Tick::new`], on a topic that is already checked.
     #[inline]
     pub fn on(topic: Topic<'a>, time: Timestamp, body: impl Into<Body<'a>>) -> Result<Self, TickError> {
-        match body.into() {
-            Body::Watermark => Ok(Self::watermark(time)),
-            Body::Opaque(bytes) | Body::Unknown { bytes, .. } if bytes.len() > Body::MAX_PAYLOAD_BYTES => {
-                Err(TickError::PayloadTooLong(bytes.len()))
-            }
-            body => Ok(Self { topic, time, body }),
+        let body = body.into();
+        match body.payload() {
+            Some(bytes) if bytes.len() > Body::MAX_PAYLOAD_BYTES => Err(TickError::PayloadTooLong(bytes.len())),
+            _ => Ok(Self { topic: if Kind::of(&body).has_topic() { topic } else { Topic::NONE }, time, body }),
         }
     }
 
@@ -70,6 +68,6 @@ impl<'a> Tick<'a> {
     /// The bytes that it takes in a frame.
     #[inline]
     pub fn encoded_len(&self) -> usize {
-        (crate::message::HEADER_BYTES + self.body.encoded().1.len() + self.topic().len()).next_multiple_of(8)
+        padded(HEADER_BYTES + self.body.encoded().1.len() + self.topic().len())
     }
 }

@@ -45,17 +45,17 @@ impl<'a> Topic<'a> {
             }
             classes
         };
-        let (mut previous, mut doubt) = (SLASH, 0);
+        let (mut previous, mut suspect) = (SLASH, 0);
         for &byte in text.as_bytes() {
             let class = CLASSES[usize::from(byte)];
-            doubt |= class & (previous | UNUSUAL);
+            suspect |= class & (previous | UNUSUAL);
             previous = class;
         }
-        if doubt | previous == 0 && text.len() <= Self::MAX_BYTES { Ok(Self(text)) } else { Self::examine(text) }
+        if suspect | previous == 0 && text.len() <= Self::MAX_BYTES { Ok(Self(text)) } else { Self::check_slowly(text) }
     }
 
     #[cold]
-    fn examine(text: &'a str) -> Result<Self, TopicError> {
+    fn check_slowly(text: &'a str) -> Result<Self, TopicError> {
         if text.len() > Self::MAX_BYTES {
             Err(TopicError::TooLong(text.len()))
         } else if let Some(forbidden) = text.chars().find(|&c| c.is_control() || c == '*' || c == '>') {

@@ -1,108 +1,24 @@
-//! What a message says: a quote, a trade, a trading status, a watermark or the user's own bytes.
+//! The struct of each kind that has fields. Each is its own wire layout, and ends or is padded with `reserved` zeros.
 //!
-//! Each struct here is its own wire layout. Layouts grow only at the end, so a longer body still decodes.
+//! Layouts grow only at the end, so a longer body still decodes.
 
 use std::{fmt, ops};
 
 use zerocopy::little_endian::{I64, U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
+use super::columns::{visible_bytes, visible_prefix};
 use crate::Decimal;
-
-/// The content of a message.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-// With a one-byte tag a quote would lie at an odd offset, and reading a field of a fresh copy would stall.
-#[repr(u64)]
-pub enum Body<'a> {
-    /// The best bid and ask.
-    Quote(Quote),
-    /// A trade, or the cancellation of one.
-    Trade(Trade),
-    /// A halt or a resumption.
-    Status(Status),
-    /// The publisher's word that no later message on this channel has an earlier event time. It has no topic, and
-    /// passes every filter.
-    Watermark,
-    /// The user's own bytes, at most [`Body::MAX_PAYLOAD_BYTES`].
-    Opaque(&'a [u8]),
-    /// A kind that this version does not know, passed on as it came.
-    Unknown {
-        /// The kind's code on the wire.
-        kind: u8,
-        /// The whole body.
-        bytes: &'a [u8],
-    },
-}
-
-const QUOTE: u8 = 1;
-const TRADE: u8 = 2;
-const STATUS: u8 = 3;
-const WATERMARK: u8 = 4;
-const OPAQUE: u8 = 5;
-
-impl<'a> Body<'a> {
-    /// The longest body. With the longest topic it still fits one datagram on an ordinary network.
-    pub const MAX_PAYLOAD_BYTES: usize = 1024;
-
-    /// The kind's code on the wire, and the body's bytes.
-    #[inline]
-    pub fn encoded(&self) -> (u8, &[u8]) {
-        match self {
-            Self::Quote(quote) => (QUOTE, quote.as_bytes()),
-            Self::Trade(trade) => (TRADE, trade.as_bytes()),
-            Self::Status(status) => (STATUS, status.as_bytes()),
-            Self::Watermark => (WATERMARK, &[]),
-            Self::Opaque(bytes) => (OPAQUE, bytes),
-            Self::Unknown { kind, bytes } => (*kind, bytes),
-        }
-    }
-
-    #[inline]
-    pub(crate) fn decode(kind: u8, bytes: &'a [u8]) -> Self {
-        fn read<T: FromBytes>(bytes: &[u8]) -> Option<T> {
-            T::read_from_prefix(bytes).ok().map(|(value, _)| value)
-        }
-        let known = match kind {
-            QUOTE => read(bytes).map(Self::Quote),
-            TRADE => read(bytes).map(Self::Trade),
-            STATUS => read(bytes).map(Self::Status),
-            WATERMARK => Some(Self::Watermark),
-            OPAQUE => Some(Self::Opaque(bytes)),
-            _ => None,
-        };
-        known.unwrap_or(Self::Unknown { kind, bytes })
-    }
-}
-
-impl From<Quote> for Body<'_> {
-    #[inline]
-    fn from(quote: Quote) -> Self {
-        Self::Quote(quote)
-    }
-}
-
-impl From<Trade> for Body<'_> {
-    #[inline]
-    fn from(trade: Trade) -> Self {
-        Self::Trade(trade)
-    }
-}
-
-impl From<Status> for Body<'_> {
-    fn from(status: Status) -> Self {
-        Self::Status(status)
-    }
-}
 
 /// The best bid and ask. An empty side has no price and size 0; a source that gives no sizes leaves them absent.
 #[derive(Clone, Copy, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
 #[repr(C)]
 pub struct Quote {
-    bid: I64,
-    ask: I64,
-    bid_size: I64,
-    ask_size: I64,
+    pub(super) bid: I64,
+    pub(super) ask: I64,
+    pub(super) bid_size: I64,
+    pub(super) ask_size: I64,
+    pub(super) reserved: [u8; 0],
 }
 
 impl Quote {
@@ -110,7 +26,7 @@ impl Quote {
     #[inline]
     pub fn new() -> Self {
         let (absent, zero) = (Decimal::encode(None).into(), 0.into());
-        Self { bid: absent, ask: absent, bid_size: zero, ask_size: zero }
+        Self { bid: absent, ask: absent, bid_size: zero, ask_size: zero, reserved: [] }
     }
 
     /// This quote with another bid.
@@ -173,12 +89,12 @@ impl fmt::Debug for Quote {
 #[derive(Clone, Copy, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
 #[repr(C)]
 pub struct Trade {
-    price: I64,
-    size: I64,
-    id: U64,
-    flags: U32,
-    aggressor: u8,
-    reserved: [u8; 3],
+    pub(super) price: I64,
+    pub(super) size: I64,
+    pub(super) id: U64,
+    pub(super) flags: U32,
+    pub(super) aggressor: u8,
+    pub(super) reserved: [u8; 3],
 }
 
 /// The side whose order caused a trade.
@@ -228,18 +144,21 @@ impl Trade {
     }
 
     /// This trade with the venue's id for it.
+    #[inline]
     #[must_use]
     pub fn with_id(self, id: u64) -> Self {
         Self { id: id.into(), ..self }
     }
 
     /// This trade with its aggressor.
+    #[inline]
     #[must_use]
     pub fn with_aggressor(self, aggressor: impl Into<Option<Aggressor>>) -> Self {
         Self { aggressor: aggressor.into().map_or(0, |side| side as u8), ..self }
     }
 
     /// This trade with its conditions.
+    #[inline]
     #[must_use]
     pub fn with_flags(self, flags: TradeFlags) -> Self {
         Self { flags: flags.0.into(), ..self }
@@ -301,35 +220,34 @@ pub enum TradingState {
     QuotesOnly = 4,
 }
 
+impl TradingState {
+    /// Every state, in the order of their codes.
+    pub const ALL: &[Self] = &[Self::Unknown, Self::Trading, Self::Halted, Self::Paused, Self::QuotesOnly];
+}
+
 /// A change of [`TradingState`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
 #[repr(C)]
 pub struct Status {
-    state: u8,
-    reserved: [u8; 3],
-    reason: [u8; 4],
+    pub(super) state: u8,
+    pub(super) reserved: [u8; 3],
+    pub(super) reason: [u8; 4],
 }
 
 impl Status {
     /// A status with the venue's reason code, of which the first four visible ASCII characters are kept.
     pub fn new(state: TradingState, reason: &[u8]) -> Self {
-        let mut status = Self { state: state as u8, reserved: [0; 3], reason: [0; 4] };
-        for (kept, byte) in status.reason.iter_mut().zip(reason.iter().filter(|byte| byte.is_ascii_graphic())) {
-            *kept = *byte;
-        }
-        status
+        Self { state: state as u8, reserved: [0; 3], reason: visible_bytes(reason) }
     }
 
     /// The new state.
     pub fn state(&self) -> TradingState {
-        use TradingState::{Halted, Paused, QuotesOnly, Trading, Unknown};
-        [Trading, Halted, Paused, QuotesOnly].into_iter().find(|&state| state as u8 == self.state).unwrap_or(Unknown)
+        TradingState::ALL.get(usize::from(self.state)).copied().unwrap_or(TradingState::Unknown)
     }
 
     /// The venue's reason code, such as `T1`. It may be empty.
     pub fn reason(&self) -> &str {
-        let length = self.reason.iter().take_while(|byte| byte.is_ascii_graphic()).count();
-        str::from_utf8(&self.reason[..length]).unwrap_or_default()
+        visible_prefix(&self.reason)
     }
 }
 

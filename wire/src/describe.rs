@@ -1,0 +1,79 @@
+//! Messages and notices as named fields, which is how every output format and binding sees them.
+
+use crate::kinds::columns::{Column, Describe, Value, Visitor};
+use crate::kinds::table::Kind;
+use crate::{Body, Channel, Event, Message, Notice, Seq, Timestamp, Via};
+
+/// The name of each kind of notice. New ones go at the end, since C's constants are numbered in this order.
+pub const NOTICE_NAMES: [&str; 8] = ["lost", "break", "stale", "live", "caught_up", "end", "session", "conflict"];
+
+/// What is written of a message, whether it came from a feed or from a file.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs)]
+pub struct MessageFields<'a> {
+    pub channel: Channel,
+    pub seq: Seq,
+    pub topic: &'a str,
+    pub time: Timestamp,
+    pub body: Body<'a>,
+    pub via: Via,
+}
+
+impl<'a> From<&Message<'a>> for MessageFields<'a> {
+    #[inline]
+    fn from(message: &Message<'a>) -> Self {
+        let (channel, seq, topic, time) = (message.channel(), message.seq(), message.topic(), message.time());
+        Self { channel, seq, topic, time, body: message.body(), via: message.via() }
+    }
+}
+
+impl Describe for MessageFields<'_> {
+    #[inline]
+    fn describe(&self, to: &mut impl Visitor) {
+        let kind = Kind::of(&self.body);
+        to.field(Column::Kind, Value::Choice { code: kind as u8, name: kind.name() });
+        to.field(Column::Channel, Value::Count(self.channel.0.into()));
+        to.field(Column::Seq, Value::Count(self.seq.0));
+        if kind.has_topic() {
+            to.field(Column::Topic, Value::Text(self.topic));
+        }
+        to.field(Column::Time, Value::Time(self.time));
+        self.body.describe(to);
+        if self.via != Via::Live {
+            to.field(Column::Via, Value::Choice { code: self.via as u8, name: Column::Via.names()[self.via as usize] });
+        }
+    }
+}
+
+impl Describe for Notice {
+    fn describe(&self, to: &mut impl Visitor) {
+        let seq = |column, seq: Seq| (column, Value::Count(seq.0));
+        let (code, fields): (u8, &[(Column, Value<'_>)]) = match *self {
+            Self::Lost { first, last, .. } => (0, &[seq(Column::First, first), seq(Column::Last, last)]),
+            Self::Break { after, next, .. } => (1, &[seq(Column::After, after), seq(Column::Next, next)]),
+            Self::Stale { .. } => (2, &[]),
+            Self::Live { .. } => (3, &[]),
+            Self::CaughtUp { .. } => (4, &[]),
+            Self::End { next, .. } => (5, &[seq(Column::Next, next)]),
+            Self::Session { previous, current } => {
+                (6, &[(Column::Previous, Value::Session(previous)), (Column::Session, Value::Session(current))])
+            }
+            Self::Conflict { session, .. } => (7, &[(Column::Session, Value::Session(session))]),
+        };
+        to.field(Column::Kind, Value::Choice { code, name: NOTICE_NAMES[usize::from(code)] });
+        if let Some(channel) = self.channel() {
+            to.field(Column::Channel, Value::Count(channel.0.into()));
+        }
+        fields.iter().for_each(|&(column, value)| to.field(column, value));
+    }
+}
+
+impl Describe for Event<'_> {
+    #[inline]
+    fn describe(&self, to: &mut impl Visitor) {
+        match self {
+            Self::Message(message) => MessageFields::from(message).describe(to),
+            Self::Notice(notice) => notice.describe(to),
+        }
+    }
+}

@@ -1,0 +1,37 @@
+//! The one table of message kinds. Encoding, snapshots, conflation, every output format and the bindings follow it.
+//!
+//! `fields` pairs each member of the kind's layout with its column, in the order of the columns. The build fails if it
+//! leaves a member out, if a member's size does not suit its column, or if a code is taken or is one of the user's.
+
+use super::columns::Column;
+use super::define::{StateRule, define_kinds};
+use super::layouts::{Quote, Status, Trade};
+
+define_kinds! {
+    with_fields {
+        /// The best bid and ask.
+        Quote {
+            code: 1, name: "quote", has_topic: true, state: StateRule::Latest { key: &[], conflates: true },
+            fields: { bid: Bid, bid_size: BidSize, ask: Ask, ask_size: AskSize }
+        }
+        /// A trade, or the cancellation of one.
+        Trade {
+            code: 2, name: "trade", has_topic: true, state: StateRule::Latest { key: &[], conflates: false },
+            fields: { price: Price, size: Size, id: TradeId, aggressor: Aggressor, flags: Flags }
+        }
+        /// A halt or a resumption.
+        Status {
+            code: 3, name: "status", has_topic: true, state: StateRule::Latest { key: &[], conflates: false },
+            fields: { state: State, reason: Reason }
+        }
+    }
+    without_fields {
+        /// The publisher's promise that no later message on this channel has an earlier event time. It has no topic,
+        /// and passes every filter.
+        Watermark { code: 4, name: "watermark", has_topic: false, state: StateRule::Stateless }
+    }
+    with_payload {
+        /// The user's own bytes, at most [`Body::MAX_PAYLOAD_BYTES`].
+        Opaque { code: 5, name: "opaque", has_topic: true, state: StateRule::Latest { key: &[], conflates: false } }
+    }
+}
