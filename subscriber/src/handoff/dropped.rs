@@ -6,18 +6,18 @@ use tickcast_wire::Notice;
 
 use super::entry::Entry;
 
-/// Notices are never dropped, so an application that stays away until there are this many has failed.
+/// Notices are never dropped, so an application that lets this many pile up has failed.
 const MAX_ENTRIES: usize = 65_536;
 
 #[derive(Default)]
-pub(super) struct Dropped {
+pub(super) struct DropLog {
     /// Each with the ordinal of the first queue entry that it stands for.
     entries: VecDeque<(u64, Entry)>,
     /// The latest run of ordinals with none between that the application took. Only within it may ranges merge.
     run: std::ops::Range<u64>,
 }
 
-impl Dropped {
+impl DropLog {
     pub(super) fn is_full(&self) -> bool {
         self.entries.len() >= MAX_ENTRIES
     }
@@ -30,8 +30,8 @@ impl Dropped {
         let mut mergeable =
             in_run.take_while(|entry| matches!(entry, Entry::Notice(Notice::Lost { .. }) | Entry::Progress(_)));
         match &entry {
-            Entry::Message(message) => {
-                let (channel, seq) = (message.channel, message.seq);
+            Entry::Message { message, .. } => {
+                let (channel, seq) = (message.as_message().channel(), message.as_message().seq());
                 match mergeable
                     .find(|entry| matches!(entry, Entry::Notice(notice) if notice.channel() == Some(channel)))
                 {

@@ -6,9 +6,9 @@ use std::sync::mpsc::{self, TryRecvError};
 use std::time::Duration;
 
 use tickcast_host::monotonic_ns;
-use tickcast_wire::{Event, Session};
+use tickcast_wire::{Event, OwnedMessage, Session, Via};
 
-use super::backlog::Backlog;
+use super::conflation::ConflationBuffer;
 use super::entry::{Entry, MAX_BUFFERS};
 use super::{Command, Shared, Slow, lock};
 use crate::{Error, Stats, Subscriber};
@@ -20,7 +20,7 @@ const REPORT_EVERY_NS: u64 = 100_000_000;
 /// An application that has taken nothing for this long, with events waiting, is stuck.
 const STUCK_AFTER_NS: u64 = 250_000_000;
 /// While conflating, the queue is kept this short, so that what the application takes is fresh.
-const TRICKLE: usize = 64;
+const SHORT_QUEUE_EVENTS: usize = 64;
 
 pub(super) struct Feeder {
     subscriber: Subscriber,
@@ -32,19 +32,20 @@ pub(super) struct Feeder {
     /// An entry that found no room. Nothing more is received until it has.
     blocked: Option<Entry>,
     /// Present from when the queue fills under conflation, until the application has caught up.
-    backlog: Option<Backlog>,
+    conflation: Option<ConflationBuffer>,
     /// The latest message came by replay.
     replaying: bool,
     session: Option<Session>,
     conflated: u64,
     dropped: u64,
     /// The application's count of messages, and when it last changed or had nothing to take.
-    pace: (u64, u64),
+    last_delivered: u64,
+    last_active_ns: u64,
     reported_ns: u64,
     reported_epoch: Option<u64>,
-    /// The application has heard of that epoch once it has taken this many entries.
+    /// The application knows of that epoch once it has taken this many entries.
     epoch_ordinal: u64,
-    /// It has asked for its lease to be kept.
+    /// The application has asked for its lease to be kept.
     is_working: bool,
 }
 
@@ -55,7 +56,6 @@ impl Feeder {
         commands: mpsc::Receiver<Command>,
         slow: Slow,
     ) -> Self {
-        let (blocked, backlog, pace, reported_epoch) = (None, None, (0, monotonic_ns()), None);
         Self {
             subscriber,
             shared,
@@ -63,15 +63,16 @@ impl Feeder {
             slow,
             ordinal: 0,
             buffers: 0,
-            blocked,
-            backlog,
+            blocked: None,
+            conflation: None,
             replaying: false,
             session: None,
             conflated: 0,
             dropped: 0,
-            pace,
+            last_delivered: 0,
+            last_active_ns: monotonic_ns(),
             reported_ns: 0,
-            reported_epoch,
+            reported_epoch: None,
             epoch_ordinal: 0,
             is_working: false,
         }
@@ -88,13 +89,13 @@ impl Feeder {
         self.shared.wake();
         // The application has the queue still to take, and may commit it.
         while let Ok(command) = self.commands.recv() {
-            self.carry_out(command);
+            self.run_command(command);
         }
     }
 
     fn feed(&mut self) -> Result<(), Error> {
         let mut now_ns = monotonic_ns();
-        while self.obey() && (self.has_waiting() || !self.subscriber.is_finished()) {
+        while self.run_commands() && (self.has_waiting() || !self.subscriber.is_finished()) {
             self.move_waiting();
             if let Some(entry) = self.blocked.take() {
                 self.offer(entry)?;
@@ -108,11 +109,11 @@ impl Feeder {
                 self.subscriber.engine.set_working(taken < self.epoch_ordinal);
             }
             // A member whose application is stuck must let its lease run out, so that another takes over.
-            let stand_still = self.blocked.is_some()
-                || self.backlog.as_ref().is_some_and(Backlog::is_full)
+            let must_pause = self.blocked.is_some()
+                || self.conflation.as_ref().is_some_and(ConflationBuffer::is_full)
                 || self.subscriber.is_finished()
                 || self.subscriber.engine.progress().is_some() && self.is_stuck(now_ns);
-            now_ns = if stand_still || !self.ensure_buffer()? {
+            now_ns = if must_pause || !self.ensure_buffer()? {
                 std::thread::sleep(FULL_WAIT);
                 monotonic_ns()
             } else {
@@ -130,31 +131,32 @@ impl Feeder {
             return Ok(());
         }
         let Some(event) = self.subscriber.engine.current() else { return Ok(()) };
-        let epoch = match (event, self.subscriber.engine.progress()) {
-            (Event::Message(message), Some(progress)) if progress.is_just_past(&message) => {
-                progress.epoch_number() as u32
+        let entry = match event {
+            Event::Message(message) => {
+                self.replaying = matches!(message.via(), Via::Replay | Via::Snapshot);
+                let progress = self.subscriber.engine.progress().filter(|progress| progress.is_just_past(&message));
+                let message =
+                    OwnedMessage::with_buffer(&message, || self.shared.spare_buffers.pop().unwrap_or_default());
+                Entry::Message { message, epoch: progress.map_or(0, |progress| progress.epoch_number() as u32) }
             }
-            _ => 0,
+            Event::Notice(notice) => Entry::Notice(notice),
         };
-        let entry = Entry::of(event, epoch, || self.shared.spare_buffers.pop().unwrap_or_default());
-        if matches!(entry, Entry::Message(_)) {
-            self.replaying = entry.is_replayed();
-        }
         if std::mem::replace(&mut self.session, self.subscriber.session()) != self.session {
             self.publish_status();
         }
         self.offer(entry)
     }
 
-    /// Sees to it that the next message, if it is long, will have a buffer. Having none is being full.
+    /// Makes sure that the next message, if it is long, will have a buffer. An empty pool counts as a full queue.
     fn ensure_buffer(&mut self) -> Result<bool, Error> {
-        // Conflation starts while there are still buffers for its backlog.
+        // Conflation starts while there are still buffers for what it holds.
         let limit = if self.slow == Slow::Conflate { MAX_BUFFERS / 2 } else { MAX_BUFFERS };
-        if self.buffers >= limit && self.backlog.is_none() && self.buffers - self.shared.spare_buffers.len() >= limit {
+        if self.buffers >= limit && self.conflation.is_none() && self.buffers - self.shared.spare_buffers.len() >= limit
+        {
             if self.waits_for_application() {
                 return Ok(false);
             }
-            self.backlog = (self.slow == Slow::Conflate).then(Backlog::default);
+            self.conflation = (self.slow == Slow::Conflate).then(ConflationBuffer::default);
         }
         if self.shared.spare_buffers.is_empty() && self.buffers < MAX_BUFFERS {
             self.buffers += 1;
@@ -166,10 +168,10 @@ impl Feeder {
 
     fn offer(&mut self, mut entry: Entry) -> Result<(), Error> {
         loop {
-            if let Some(backlog) = &mut self.backlog {
-                if let Some(superseded) = backlog.push(entry) {
-                    self.conflated += u64::from(matches!(superseded, Entry::Message(_)));
-                    superseded.recycle(&self.shared);
+            if let Some(conflation) = &mut self.conflation {
+                if let Some(superseded) = conflation.push(entry) {
+                    self.conflated += u64::from(matches!(superseded, Entry::Message { .. }));
+                    superseded.recycle(&self.shared.spare_buffers);
                 }
                 return Ok(());
             }
@@ -177,7 +179,7 @@ impl Feeder {
             entry = refused;
             let waits = self.waits_for_application();
             if !waits && self.slow == Slow::Conflate {
-                self.backlog = Some(Backlog::default());
+                self.conflation = Some(ConflationBuffer::default());
             } else if waits || !self.make_room()? {
                 self.blocked = Some(entry);
                 return Ok(());
@@ -210,28 +212,28 @@ impl Feeder {
         for (ordinal, entry) in std::iter::from_fn(|| queue.pop()).take(queue.len().div_ceil(16)) {
             if let Some(message) = dropped.record(ordinal, entry) {
                 self.dropped += 1;
-                message.recycle(&self.shared);
+                message.recycle(&self.shared.spare_buffers);
             }
         }
         Ok(true)
     }
 
     fn has_waiting(&self) -> bool {
-        self.blocked.is_some() || self.backlog.as_ref().is_some_and(|backlog| !backlog.is_empty())
+        self.blocked.is_some() || self.conflation.as_ref().is_some_and(|conflation| !conflation.is_empty())
     }
 
     fn move_waiting(&mut self) {
-        let Some(mut backlog) = self.backlog.take() else { return };
-        if backlog.is_empty() && self.shared.queue.is_empty() {
+        let Some(mut conflation) = self.conflation.take() else { return };
+        if conflation.is_empty() && self.shared.queue.is_empty() {
             return;
         }
-        while self.shared.queue.len() < TRICKLE.min(self.shared.queue.capacity())
-            && let Some(entry) = backlog.pop()
+        while self.shared.queue.len() < SHORT_QUEUE_EVENTS.min(self.shared.queue.capacity())
+            && let Some(entry) = conflation.pop()
         {
             // Only this thread pushes, so there is room.
             self.push(entry);
         }
-        self.backlog = Some(backlog);
+        self.conflation = Some(conflation);
     }
 
     fn waits_for_application(&mut self) -> bool {
@@ -240,13 +242,14 @@ impl Feeder {
 
     fn is_stuck(&mut self, now_ns: u64) -> bool {
         let delivered = self.shared.delivered.load(Relaxed);
-        if delivered != self.pace.0 || self.shared.queue.is_empty() {
-            self.pace = (delivered, now_ns);
+        if delivered != self.last_delivered || self.shared.queue.is_empty() {
+            self.last_delivered = delivered;
+            self.last_active_ns = now_ns;
         }
-        now_ns.saturating_sub(self.pace.1) >= STUCK_AFTER_NS
+        now_ns.saturating_sub(self.last_active_ns) >= STUCK_AFTER_NS
     }
 
-    /// Shows the counters, and tells a member's application how far it will have got.
+    /// Publishes the counters, and tells a member's application how far it will have got.
     fn report(&mut self, now_ns: u64) -> Result<(), Error> {
         let is_time = now_ns.saturating_sub(self.reported_ns) >= REPORT_EVERY_NS;
         if is_time {
@@ -261,9 +264,9 @@ impl Feeder {
         // Messages move the position too, so a busy queue needs only the changes of epoch.
         let is_new = self.reported_epoch.replace(progress.epoch_number()) != Some(progress.epoch_number());
         if is_new {
-            self.epoch_ordinal = self.ordinal + self.backlog.as_ref().map_or(0, Backlog::len) as u64 + 1;
+            self.epoch_ordinal = self.ordinal + self.conflation.as_ref().map_or(0, ConflationBuffer::len) as u64 + 1;
         }
-        if is_new || is_time && self.shared.queue.len() < TRICKLE {
+        if is_new || is_time && self.shared.queue.len() < SHORT_QUEUE_EVENTS {
             return self.offer(Entry::Progress(progress.clone().into()));
         }
         Ok(())
@@ -277,17 +280,17 @@ impl Feeder {
         status.first_session = status.first_session.or(self.subscriber.session());
     }
 
-    /// Carries out waiting commands. Returns `false` once the receiver has gone.
-    fn obey(&mut self) -> bool {
+    /// Runs waiting commands. Returns `false` once the receiver has gone.
+    fn run_commands(&mut self) -> bool {
         loop {
             match self.commands.try_recv() {
-                Ok(command) => self.carry_out(command),
+                Ok(command) => self.run_command(command),
                 Err(why) => return why == TryRecvError::Empty,
             }
         }
     }
 
-    fn carry_out(&mut self, command: Command) {
+    fn run_command(&mut self, command: Command) {
         match command {
             Command::Commit(progress) => self.subscriber.engine.commit_progress(progress),
             Command::KeepLease => self.is_working = true,

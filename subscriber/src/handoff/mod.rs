@@ -3,7 +3,7 @@
 //! `feeder.rs` runs the subscriber and fills the queue; `receiver.rs` is the application's end. What happens when the
 //! queue is full is the [`Slow`] policy, and it never affects the publisher or any other subscriber.
 
-mod backlog;
+mod conflation;
 mod dropped;
 mod entry;
 mod feeder;
@@ -22,7 +22,7 @@ use tickcast_wire::{Pattern, Session};
 use crate::engine::Progress;
 use crate::{Error, Stats};
 
-/// What to do when the application falls a whole queue behind. A replay waits for an application that is getting on,
+/// What to do when the application falls a whole queue behind. A replay waits for an application that is making progress,
 /// whatever the policy.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -51,7 +51,7 @@ enum Command {
 }
 
 #[derive(Default)]
-struct Status {
+struct ThreadStatus {
     stats: Stats,
     first_session: Option<Session>,
     error: Option<Error>,
@@ -62,8 +62,8 @@ pub(crate) struct Shared {
     queue: ArrayQueue<(u64, entry::Entry)>,
     /// Buffers for long messages, on their way back to be used again.
     spare_buffers: ArrayQueue<Vec<u8>>,
-    dropped: Mutex<dropped::Dropped>,
-    status: Mutex<Status>,
+    dropped: Mutex<dropped::DropLog>,
+    status: Mutex<ThreadStatus>,
     /// Messages that the application has taken.
     delivered: AtomicU64,
     /// The feeder has stopped, and pushes no more.
@@ -71,7 +71,7 @@ pub(crate) struct Shared {
     pub(crate) failed: AtomicBool,
     /// The receiver is asleep, or about to be. The feeder takes the lock only then.
     sleeping: AtomicBool,
-    alarm: (Mutex<()>, Condvar),
+    wakeup: (Mutex<()>, Condvar),
 }
 
 impl Shared {
@@ -86,8 +86,8 @@ impl Shared {
     #[inline]
     fn wake(&self) {
         if self.sleeping.load(SeqCst) && self.sleeping.swap(false, SeqCst) {
-            let _held = lock(&self.alarm.0);
-            self.alarm.1.notify_one();
+            let _held = lock(&self.wakeup.0);
+            self.wakeup.1.notify_one();
         }
     }
 }

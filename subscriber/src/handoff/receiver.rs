@@ -6,7 +6,7 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use crossbeam_queue::ArrayQueue;
-use tickcast_wire::{Event, Notice, Pattern, Session, Source};
+use tickcast_wire::{Event, Notice, OwnedMessage, Pattern, Session, Source};
 
 use super::entry::{Entry, MAX_BUFFERS};
 use super::feeder::Feeder;
@@ -41,7 +41,7 @@ pub struct Receiver {
     spins: bool,
     auto_commit: bool,
     expected_ordinal: u64,
-    /// An entry that waits while the drops before it are told.
+    /// An entry that waits while the drops before it are delivered.
     after_drops: Option<(u64, Entry)>,
     lent: Option<Entry>,
     delivered: u64,
@@ -73,13 +73,15 @@ impl Receiver {
             done: false.into(),
             failed: false.into(),
             sleeping: false.into(),
-            alarm: Default::default(),
+            wakeup: Default::default(),
         });
-        let ((commands, orders), (opened, outcome), theirs) = (mpsc::channel(), mpsc::channel(), shared.clone());
+        let (commands, received_commands) = mpsc::channel();
+        let (opened, outcome) = mpsc::channel();
+        let thread_shared = shared.clone();
         let thread = thread::Builder::new().name("subscriber".into()).spawn(move || match builder.open() {
             Ok(mut subscriber) => {
                 drop(opened.send(Ok(subscriber.monitor())));
-                Feeder::new(subscriber, theirs, orders, slow).run();
+                Feeder::new(subscriber, thread_shared, received_commands, slow).run();
             }
             Err(error) => drop(opened.send(Err(error))),
         });
@@ -152,7 +154,8 @@ impl Receiver {
     pub fn commit(&mut self) {
         if let Some((progress, commands)) = self.progress.clone().zip(self.commands.as_ref()) {
             let _ = commands.send(Command::Commit(progress));
-            (self.progress_reported, self.committed_at) = (false, Instant::now());
+            self.progress_reported = false;
+            self.committed_at = Instant::now();
         }
     }
 
@@ -192,7 +195,7 @@ impl Receiver {
     #[inline]
     fn advance(&mut self) -> bool {
         if let Some(entry) = self.lent.take() {
-            entry.recycle(&self.shared);
+            entry.recycle(&self.shared.spare_buffers);
         }
         loop {
             if self.auto_commit && self.commit_is_due() {
@@ -200,26 +203,33 @@ impl Receiver {
             }
             match self.pop() {
                 None => return false,
-                Some(Entry::Progress(progress)) => (self.progress, self.progress_reported) = (Some(*progress), true),
+                Some(Entry::Progress(progress)) => {
+                    self.progress = Some(*progress);
+                    self.progress_reported = true;
+                }
                 Some(entry) => {
-                    if let Entry::Message(message) = &entry {
-                        self.delivered += 1;
-                        self.shared.delivered.store(self.delivered, Relaxed);
-                        let current = |progress: &&mut Progress| {
-                            message.epoch != 0 && message.epoch == progress.epoch_number() as u32
-                        };
-                        self.progress
-                            .iter_mut()
-                            .filter(current)
-                            .for_each(|progress| progress.move_to(message.channel, message.seq + 1));
-                    }
-                    if let Entry::Notice(Notice::Session { current, .. }) = entry {
-                        self.later_session = Some(current);
+                    match &entry {
+                        Entry::Message { message, epoch } => self.count_delivery(message, *epoch),
+                        Entry::Notice(Notice::Session { current, .. }) => self.later_session = Some(*current),
+                        _ => {}
                     }
                     self.lent = Some(entry);
                     return true;
                 }
             }
+        }
+    }
+
+    #[inline]
+    fn count_delivery(&mut self, message: &OwnedMessage, epoch: u32) {
+        self.delivered += 1;
+        self.shared.delivered.store(self.delivered, Relaxed);
+        if let Some(progress) = &mut self.progress
+            && epoch != 0
+            && epoch == progress.epoch_number() as u32
+        {
+            let message = message.as_message();
+            progress.move_to(message.channel(), message.seq() + 1);
         }
     }
 
@@ -241,11 +251,11 @@ impl Receiver {
     }
 
     fn sleep(&self, at_most: Duration) {
-        let Shared { alarm: (mutex, alarm), sleeping, queue, done, .. } = &*self.shared;
+        let Shared { wakeup: (mutex, wakeup), sleeping, queue, done, .. } = &*self.shared;
         let held = lock(mutex);
         sleeping.store(true, SeqCst);
         if queue.is_empty() && !done.load(SeqCst) {
-            drop(alarm.wait_timeout(held, at_most.min(COMMIT_EVERY)));
+            drop(wakeup.wait_timeout(held, at_most.min(COMMIT_EVERY)));
         }
     }
 

@@ -1,11 +1,11 @@
-//! The backlog and the record of drops, against naive models.
+//! The conflation buffer and the record of drops, against naive models.
 
 use std::collections::VecDeque;
 
 use tickcast_wire::internal::FrameBuilder;
-use tickcast_wire::{Channel, Event, Message, Notice, Quote, Seq, Session, Tick, Timestamp, Via};
+use tickcast_wire::{Channel, Message, Notice, Quote, Seq, Session, Tick, Timestamp, Via};
 
-use super::{backlog::Backlog, dropped::Dropped, entry::Entry};
+use super::{conflation::ConflationBuffer, dropped::DropLog, entry::Entry};
 
 fn seeded() -> fastrand::Rng {
     let seed = std::env::var("TICKCAST_SEED").map_or(1, |seed| seed.parse().unwrap());
@@ -20,33 +20,34 @@ fn entry(seq: u64, topic: Option<u8>) -> Entry {
     assert!(builder.push(&mut bytes, &Tick::new(&format!("T{topic}"), Timestamp(1), Quote::new()).unwrap(), 0));
     let length = builder.seal(&mut bytes, Timestamp(1));
     let message = Message::parse(&bytes[32..length], Channel(0), Seq(seq), Timestamp(1), Via::Replay);
-    Entry::of(Event::Message(message.unwrap()), 0, Vec::new)
+    Entry::Message { message: (&message.unwrap()).into(), epoch: 0 }
 }
 
 fn number(entry: Entry) -> u64 {
     match entry {
-        Entry::Message(message) => message.seq.0,
+        Entry::Message { message, .. } => message.as_message().seq().0,
         Entry::Notice(Notice::End { next, .. }) => next.0,
         _ => unreachable!(),
     }
 }
 
 #[test]
-fn the_backlog_matches_a_naive_one() {
+fn the_conflation_buffer_matches_a_naive_one() {
     let mut random = seeded();
     for pop_one_in in [2, 10, 3000] {
-        let (mut backlog, mut round, mut next) = (Backlog::default(), VecDeque::new(), Vec::<(u64, Option<u8>)>::new());
+        let (mut conflation, mut round, mut next) =
+            (ConflationBuffer::default(), VecDeque::new(), Vec::<(u64, Option<u8>)>::new());
         for seq in 1..10_000 {
             let topic = (random.u8(..50) > 0).then(|| random.u8(..20));
             let earlier = next.iter().position(|(_, other)| topic.is_some() && *other == topic);
-            assert_eq!(backlog.push(entry(seq, topic)).map(number), earlier.map(|at| next.remove(at).0));
+            assert_eq!(conflation.push(entry(seq, topic)).map(number), earlier.map(|at| next.remove(at).0));
             next.push((seq, topic));
             while random.u32(..pop_one_in) == 0 {
                 if round.is_empty() {
                     round.extend(next.drain(..).map(|(seq, _)| seq));
                 }
-                assert_eq!(backlog.pop().map(number), round.pop_front());
-                assert_eq!(backlog.is_empty(), round.is_empty() && next.is_empty());
+                assert_eq!(conflation.pop().map(number), round.pop_front());
+                assert_eq!(conflation.is_empty(), round.is_empty() && next.is_empty());
             }
         }
     }
@@ -54,19 +55,19 @@ fn the_backlog_matches_a_naive_one() {
 
 #[test]
 fn the_busiest_topic_is_not_starved() {
-    let (mut backlog, mut taken) = (Backlog::default(), 0);
+    let (mut conflation, mut taken) = (ConflationBuffer::default(), 0);
     for step in 1..=100 {
-        backlog.push(entry(3 * step, Some(1 + step as u8 % 5)));
-        backlog.push(entry(3 * step + 1, Some(6 + step as u8 % 5)));
-        backlog.push(entry(3 * step + 2, Some(0)));
-        taken += u64::from(number(backlog.pop().unwrap()) % 3 == 2);
+        conflation.push(entry(3 * step, Some(1 + step as u8 % 5)));
+        conflation.push(entry(3 * step + 1, Some(6 + step as u8 % 5)));
+        conflation.push(entry(3 * step + 2, Some(0)));
+        taken += u64::from(number(conflation.pop().unwrap()) % 3 == 2);
     }
     assert!(taken >= 8, "one of 11 topics had {taken} of 100 turns");
 }
 
 #[test]
 fn each_entry_is_taken_or_named_once_and_in_order() {
-    let (mut random, mut dropped, mut told, mut ranges) = (seeded(), Dropped::default(), Vec::new(), 0);
+    let (mut random, mut dropped, mut told, mut ranges) = (seeded(), DropLog::default(), Vec::new(), 0);
     for seq in 1..=5000 {
         if seq < 5000 && random.u8(..8) > 0 {
             let topic = (random.u8(..10) > 0).then_some(0);
@@ -84,4 +85,9 @@ fn each_entry_is_taken_or_named_once_and_in_order() {
         told.push(seq);
     }
     assert!(told.into_iter().eq(1..=5000) && ranges > 0);
+}
+
+#[test]
+fn an_entry_and_its_ordinal_take_two_cache_lines() {
+    assert_eq!(size_of::<(u64, Entry)>(), 128);
 }

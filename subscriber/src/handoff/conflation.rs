@@ -1,12 +1,13 @@
-//! What waits for room in the queue under conflation: everything in order, but for each topic only its newest quote.
+//! What waits for room in the queue under conflation: everything in order, but of a kind that conflates, only the
+//! newest message for each key.
 //!
-//! A newer quote takes its own place at the end, not the old one's, so numbers still only rise. The busiest topics would
-//! then never reach the front, so entries leave in rounds, and those of a round that has begun are not superseded.
+//! The newer message goes to the end, not into the old one's place, so sequence numbers still only rise. The busiest
+//! topics would then never reach the front, so entries leave in rounds, and those of the current round are not replaced.
 
 use std::collections::{HashMap, VecDeque};
 
-use tickcast_wire::{Body, Event};
-use xxhash_rust::xxh3::xxh3_128;
+use tickcast_wire::Event;
+use tickcast_wire::internal::{Kind, StateKey, StateRule};
 
 use super::entry::Entry;
 
@@ -15,11 +16,11 @@ const MAX_ENTRIES: usize = 1 << 17;
 const PROGRESS_KEY: u128 = 0;
 
 #[derive(Default)]
-pub(super) struct Backlog {
+pub(super) struct ConflationBuffer {
     /// `None` where an entry was superseded.
     entries: VecDeque<Option<Entry>>,
     live: usize,
-    /// How many of the first entries are left of the round that has begun.
+    /// How many of the first entries belong to the current round.
     round: usize,
     /// Where the entries that can be superseded are, counted from the end of that round.
     places: HashMap<u128, usize>,
@@ -27,15 +28,16 @@ pub(super) struct Backlog {
 
 fn key_of(entry: &Entry) -> Option<u128> {
     match entry.event() {
-        Some(Event::Message(message)) if matches!(message.body(), Body::Quote(_)) => {
-            Some(xxh3_128(message.topic_bytes()))
-        }
-        Some(_) => None,
+        Some(Event::Message(message)) => match Kind::of(&message.body()).state_rule() {
+            StateRule::Latest { key, conflates } => conflates.then(|| StateKey::new(&message, key).fingerprint()),
+            StateRule::Stateless => None,
+        },
+        Some(Event::Notice(_)) => None,
         None => Some(PROGRESS_KEY),
     }
 }
 
-impl Backlog {
+impl ConflationBuffer {
     pub(super) fn len(&self) -> usize {
         self.live
     }
@@ -70,7 +72,8 @@ impl Backlog {
             self.round = self.live;
         }
         let entry = self.entries.pop_front()?;
-        (self.round, self.live) = (self.round - 1, self.live - 1);
+        self.round -= 1;
+        self.live -= 1;
         entry
     }
 }
