@@ -1,32 +1,33 @@
-//! The last message of each topic and kind, in bounded memory and with no allocation for a topic that it has seen.
+//! The latest message for each state key, in bounded memory and with no allocation for a key that it has seen.
+//!
+//! The messages lie in one arena. The hash table holds only their places, and reads each key from its message.
 
+use hashbrown::HashTable;
+use hashbrown::hash_table::Entry;
+use tickcast_wire::internal::{Kind, StateKey, StateRule};
 use tickcast_wire::{Channel, Message, Seq, Timestamp, Via};
-use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::log::archive::record::take_words;
 
-/// The arena has this much for each value that is allowed, and no less than the least.
+/// The arena may take this much for each value that is allowed, or `MIN_ARENA_BYTES` if that is more.
 const BYTES_PER_VALUE: usize = 128;
-const LEAST_BYTES: usize = 96 << 20;
-/// A value's number and send time, which come before its message.
+const MIN_ARENA_BYTES: usize = 96 << 20;
+/// A value's sequence number and send time, which come before its message.
 const PREFIX_BYTES: usize = 16;
 
-#[derive(Clone, Copy, Default)]
-struct Slot {
-    /// Where the value is in the arena, in words of 8 bytes.
+/// A value's place in the arena.
+#[derive(Clone, Copy)]
+struct Place {
+    /// Where it starts, in words of 8 bytes.
     word: u32,
-    /// How many bytes it may take there; 0 if the slot is free.
+    /// How many bytes it may take.
     room: u16,
-    /// Part of its key's hash, to pass over other keys without touching the arena.
-    tag: u16,
 }
 
-/// An open-addressed hash table whose keys are read from its values, which a map would have to store again.
 #[derive(Default)]
 pub(super) struct Table {
-    slots: Vec<Slot>,
+    places: HashTable<Place>,
     arena: Vec<u8>,
-    count: usize,
 }
 
 /// The table is at one of its limits.
@@ -51,59 +52,58 @@ pub(super) fn encode(message: &Message<'_>, out: &mut [u8]) {
     out[PREFIX_BYTES..][..message.as_bytes().len()].copy_from_slice(message.as_bytes());
 }
 
+/// What the message is the latest value of, if anything.
+#[inline(always)]
+fn key_of<'a>(message: &Message<'a>) -> Option<StateKey<'a>> {
+    match Kind::of(&message.body()).state_rule() {
+        StateRule::Latest { key, conflates: _ } => Some(StateKey::new(message, key)),
+        StateRule::Stateless => None,
+    }
+}
+
+impl Place {
+    #[inline]
+    fn value(self, arena: &[u8]) -> Option<Message<'_>> {
+        decode(&arena[self.word as usize * 8..][..self.room.into()])
+    }
+}
+
 impl Table {
     pub(super) fn bytes(&self) -> usize {
         self.arena.len()
     }
 
     pub(super) fn values(&self) -> impl Iterator<Item = Message<'_>> {
-        self.slots.iter().filter_map(|slot| self.value(*slot))
-    }
-
-    #[inline]
-    fn value(&self, slot: Slot) -> Option<Message<'_>> {
-        decode(&self.arena[slot.word as usize * 8..][..slot.room.into()])
-    }
-
-    /// The slot of this message's topic and kind, or the free one where it belongs; and its tag.
-    #[inline]
-    fn find(&self, message: &Message<'_>) -> (usize, u16) {
-        let hash = xxh3_64_with_seed(message.topic_bytes(), message.kind_code().into());
-        let (mut place, tag) = (hash as usize & (self.slots.len() - 1), (hash >> 48) as u16);
-        let is_same =
-            |it: Message<'_>| it.topic_bytes() == message.topic_bytes() && it.kind_code() == message.kind_code();
-        loop {
-            let slot = self.slots[place];
-            if slot.room == 0 || slot.tag == tag && self.value(slot).is_some_and(is_same) {
-                return (place, tag);
-            }
-            place = (place + 1) & (self.slots.len() - 1);
-        }
+        self.places.iter().filter_map(|place| place.value(&self.arena))
     }
 
     /// Keeps the message unless it has a later one, within a limit on the number of values.
     #[inline]
     pub(super) fn put(&mut self, message: &Message<'_>, limit: usize) -> Result<(), Full> {
-        if self.count * 2 >= self.slots.len() {
-            self.grow();
-        }
-        let ((place, tag), bytes) = (self.find(message), encoded_bytes(message));
-        let slot = &mut self.slots[place];
-        let held = self.arena[slot.word as usize * 8..][..slot.room.into()].first_chunk();
-        if held.is_some_and(|seq| u64::from_le_bytes(*seq) > message.seq().0) {
-            return Ok(());
-        }
-        if usize::from(slot.room) < bytes {
+        let Some(key) = key_of(message) else { return Ok(()) };
+        let (arena, count) = (&mut self.arena, self.places.len());
+        let key_at = |place: &Place| key_of(&place.value(arena)?);
+        let hash_at = |place: &Place| key_at(place).map_or(0, |key| key.hash());
+        let entry = self.places.entry(key.hash(), |place| key_at(place) == Some(key), hash_at);
+        let mut place = match &entry {
+            Entry::Occupied(held) if held.get().value(arena).is_some_and(|it| it.seq() > message.seq()) => {
+                return Ok(());
+            }
+            Entry::Occupied(held) => *held.get(),
+            Entry::Vacant(_) if count >= limit => return Err(Full),
+            Entry::Vacant(_) => Place { word: 0, room: 0 },
+        };
+        if usize::from(place.room) < encoded_bytes(message) {
             // Doubling bounds what a payload that keeps growing leaves behind.
-            let (room, is_new) = (bytes.max(2 * usize::from(slot.room)), slot.room == 0);
-            if self.arena.len() + room > LEAST_BYTES.max(limit * BYTES_PER_VALUE) || is_new && self.count >= limit {
+            let room = encoded_bytes(message).max(2 * usize::from(place.room));
+            if arena.len() + room > MIN_ARENA_BYTES.max(limit * BYTES_PER_VALUE) {
                 return Err(Full);
             }
-            *slot = Slot { word: (self.arena.len() / 8) as u32, room: room as u16, tag };
-            self.arena.resize(self.arena.len() + room, 0);
-            self.count += usize::from(is_new);
+            place = Place { word: (arena.len() / 8) as u32, room: room as u16 };
+            arena.resize(arena.len() + room, 0);
+            entry.insert(place);
         }
-        encode(message, &mut self.arena[slot.word as usize * 8..]);
+        encode(message, &mut arena[place.word as usize * 8..]);
         Ok(())
     }
 
@@ -115,20 +115,10 @@ impl Table {
         table
     }
 
-    /// The number after the oldest eighth of the values.
+    /// The sequence number after the oldest eighth of the values.
     #[cold]
     pub(super) fn oldest_end(&self) -> Seq {
-        let mut numbers: Vec<_> = self.values().map(|value| value.seq()).collect();
-        *numbers.select_nth_unstable(self.count / 8).1 + 1
-    }
-
-    #[cold]
-    fn grow(&mut self) {
-        let slots = vec![Slot::default(); (self.slots.len() * 2).max(256)];
-        for slot in std::mem::replace(&mut self.slots, slots) {
-            if let Some((place, _)) = self.value(slot).map(|value| self.find(&value)) {
-                self.slots[place] = slot;
-            }
-        }
+        let mut seqs: Vec<_> = self.values().map(|value| value.seq()).collect();
+        *seqs.select_nth_unstable(self.places.len() / 8).1 + 1
     }
 }
