@@ -36,6 +36,7 @@ mod options;
 mod relay;
 mod stats;
 mod subscriber;
+mod subscription;
 mod transport;
 
 pub use builder::Builder;
@@ -45,6 +46,7 @@ pub use monitor::{ChannelHealth, Health, Monitor};
 pub use options::{Group, Order, Start, Transport, Wait};
 pub use stats::{LineStats, Stats};
 pub use subscriber::Subscriber;
+pub use subscription::Subscription;
 #[cfg(feature = "toml")]
 pub use tickcast_host::read_feed;
 pub use tickcast_host::{HostError, pin_to_core};

@@ -8,16 +8,17 @@ use std::time::{Duration, Instant};
 use tickcast_gapfill::Inspector;
 use tickcast_host::{gapfill_addresses, gapfill_name};
 use tickcast_subscriber::{Error, Start, Subscriber, Transport};
+use tickcast_wire::internal::Kind;
 use tickcast_wire::internal::control::FeedStatus;
-use tickcast_wire::{Body, Channel, Event, Feed, Message, Notice, Pattern};
+use tickcast_wire::{Channel, Event, Feed, Message, Notice, Pattern};
 
 use crate::signals::stopping;
 
 /// How long a snapshot may make no progress.
-const PATIENCE: Duration = Duration::from_secs(10);
+const SNAPSHOT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Time for one lost packet while connecting.
-const FIRST_ANSWER: Duration = Duration::from_millis(1500);
-const FURTHER_ANSWER: Duration = Duration::from_millis(250);
+const FIRST_ANSWER_TIMEOUT: Duration = Duration::from_millis(1500);
+const NEXT_ANSWER_TIMEOUT: Duration = Duration::from_millis(250);
 
 /// Whether a topic that was not found is known not to exist.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -57,18 +58,19 @@ pub(crate) fn check_feed(feed: &Feed, address: SocketAddr, status: &FeedStatus) 
 }
 
 pub(crate) fn ask_servers(feed: &Feed) -> Servers {
-    let (found, finding) = mpsc::channel();
+    let (answer, answers) = mpsc::channel();
     for address in gapfill_addresses(feed).unwrap_or_default() {
-        let (found, feed) = (found.clone(), feed.clone());
+        let (answer, feed) = (answer.clone(), feed.clone());
         thread::spawn(move || {
             if let Ok(Some(status)) = Inspector::connect(&feed, address).and_then(|mut it| it.feed()) {
-                let _ = found.send(check_feed(&feed, address, &status).map(|()| gapfill_name(&feed, address)));
+                let _ = answer.send(check_feed(&feed, address, &status).map(|()| gapfill_name(&feed, address)));
             }
         });
     }
-    drop(found);
+    drop(answer);
     let (mut own, mut others) = (Vec::new(), Vec::new());
-    while let Ok(answer) = finding.recv_timeout(if own.is_empty() { FIRST_ANSWER } else { FURTHER_ANSWER }) {
+    while let Ok(answer) = answers.recv_timeout(if own.is_empty() { FIRST_ANSWER_TIMEOUT } else { NEXT_ANSWER_TIMEOUT })
+    {
         match answer {
             Ok(name) if own.contains(&name) => {}
             Ok(name) => own.push(name),
@@ -94,7 +96,7 @@ pub(crate) fn snapshot(
     let mut subscriber = builder.transport(Transport::Tcp).start(Start::Snapshot).open()?;
     while !waiting.is_empty() {
         match subscriber.next_timeout(Duration::from_millis(50))? {
-            Some(Event::Message(message)) if message.body() != Body::Watermark => {
+            Some(Event::Message(message)) if Kind::of(&message.body()).has_topic() => {
                 if !take(&message) {
                     return Ok(Coverage::Partial);
                 }
@@ -102,7 +104,9 @@ pub(crate) fn snapshot(
             }
             Some(Event::Notice(Notice::CaughtUp { channel })) => waiting.retain(|&other| other != channel),
             Some(Event::Notice(notice)) if notice.is_loss() => coverage = Coverage::Partial,
-            None if heard.elapsed() > PATIENCE => return Err(Error::NoServer { needed_for: "a list of topics" }),
+            None if heard.elapsed() > SNAPSHOT_TIMEOUT => {
+                return Err(Error::NoServer { needed_for: "a list of topics" });
+            }
             _ => {}
         }
         if stopping() {

@@ -10,7 +10,6 @@ mod metrics;
 mod options;
 mod signals;
 mod stdout;
-mod subscription;
 
 use std::process::ExitCode;
 

@@ -1,7 +1,7 @@
 //! `tickcast analyze`: windows, market summaries and alerts, of a live feed or of its past.
 
+mod events;
 mod fields;
-mod origin;
 mod printer;
 mod report;
 
@@ -14,20 +14,22 @@ use anyhow::Context;
 use tickcast_analytics::{Analyzer, Edge, Options, Shape, Thresholds};
 use tickcast_formats::Format;
 use tickcast_gapfill::Point;
-use tickcast_wire::{Body, Event, Message, Pattern, Timestamp};
+use tickcast_subscriber::Start;
+use tickcast_wire::internal::Kind;
+use tickcast_wire::{Channel, Event, OwnedMessage, Pattern, Timestamp};
 
 use crate::exit::{Outcome, Usage, cut_short, unless_cut_short};
 use crate::metrics::{Board, MetricsArgs};
 use crate::options::output::OutputArgs;
-use crate::options::past::end;
-use crate::options::subscription::SubscriptionArgs;
+use crate::options::past::{end, explain};
+use crate::options::subscription::{Opened, SubscriptionArgs};
 use crate::options::units::duration;
 use crate::signals::stopping;
-use origin::Origin;
+use events::{BoundedReplay, EventStream};
 use report::{Progress, Report, WebhookArgs};
 
-/// The longest wait before signals are looked at.
-const PATIENCE: Duration = Duration::from_millis(20);
+/// The longest wait before signals are checked.
+const POLL_TIMEOUT: Duration = Duration::from_millis(20);
 /// The most messages that output waits for when the feed is never idle.
 const FLUSH_EVERY: u64 = 1 << 14;
 const POST_EVERY: u64 = 256;
@@ -127,19 +129,44 @@ impl Args {
         let create = |path: &PathBuf| File::create(path).with_context(|| format!("cannot write {}", path.display()));
         let stats_file = self.stats.as_ref().map(create).transpose()?;
         // First, since subscribing may pin this thread, and the webhook's would inherit that.
-        let mut report = Report::open(self.output.format(), self.print_late, &self.webhook)?;
+        let report = Report::open(self.output.format(), self.print_late, &self.webhook)?;
         let mut options = self.options();
-        let mut origin = Origin::open(&self, &mut options)?;
+        let (live, feed) = (&self.subscription, self.subscription.feed.feed()?);
+        options.report_at_end = self.replay.is_none() && !live.until_end;
+        if let Some(place) = &self.replay {
+            let from = match live.from {
+                None | Some(Start::Earliest) => None,
+                Some(Start::Seq(seq)) => Some(Point::Seq(seq)),
+                Some(Start::Time(time)) => Some(Point::Time(time)),
+                Some(_) => return Err(Usage("with --replay, --from is earliest, a number or a time".into()).into()),
+            };
+            let replay = BoundedReplay::open(place, [from, self.to], &feed, &self.patterns, &mut options);
+            return self.analyze(&mut replay.map_err(explain)?, options, report, stats_file);
+        }
+        match events::subscribe(live, &feed, &self.patterns, &mut options)? {
+            Opened::Direct(mut subscriber) => self.analyze(&mut *subscriber, options, report, stats_file),
+            Opened::Queued(mut receiver) => self.analyze(&mut *receiver, options, report, stats_file),
+        }
+    }
+
+    fn analyze(
+        &self,
+        stream: &mut impl EventStream,
+        options: Options,
+        mut report: Report,
+        stats_file: Option<File>,
+    ) -> anyhow::Result<Outcome> {
         let earliest = if let Edge::At(time) = options.start { time } else { Timestamp(0) };
         let mut analyzer = Analyzer::new(options);
 
-        let read = self.read(&mut origin, earliest, &mut analyzer, &mut report);
+        let read = self.read(stream, earliest, &mut analyzer, &mut report);
         // Whatever stopped the run, what is open is reported, and marked if it may lack events.
         let counts = analyzer.finish(*read.as_ref().unwrap_or(&Edge::Cut), |record| report.record(record));
         let written = report.flush();
         let (outcome, mut stats) = report.close(counts);
         if let Some(mut file) = stats_file {
-            stats.extend(origin.counters().map(|(name, count)| (name.into(), count.into())));
+            let counters = stream.subscriber_stats().into_iter().flat_map(|stats| stats.named());
+            stats.extend(counters.map(|(name, count)| (name.into(), count.into())));
             writeln!(file, "{}", serde_json::Value::from(stats)).context("cannot write the statistics")?;
         }
         let result = read.and(written).map(|()| outcome);
@@ -156,14 +183,15 @@ impl Args {
         thresholds.least_move_basis_points = self.alerts.alert_move;
         thresholds.least_rate = self.alerts.alert_rate;
         options.alerts = (!self.alerts.no_alerts).then_some(thresholds);
-        (options.lateness, options.max_open) = (self.lateness, self.max_open as usize);
+        options.lateness = self.lateness;
+        options.max_open = self.max_open as usize;
         options
     }
 
     /// Returns what lies beyond the last event.
     fn read(
         &self,
-        origin: &mut Origin,
+        stream: &mut impl EventStream,
         earliest: Timestamp,
         analyzer: &mut Analyzer,
         report: &mut Report,
@@ -174,34 +202,33 @@ impl Args {
             if stopping() {
                 return if self.is_finite() { Err(cut_short()) } else { Ok(Edge::Cut) };
             }
-            let Some(event) = origin.next(std::mem::take(&mut timeout))? else {
+            let Some(event) = stream.next(std::mem::take(&mut timeout))? else {
                 analyzer.flush(|record| report.record(record)).map_err(over_limit)?;
                 board.post(|| report.progress(analyzer.stats()));
                 report.flush()?;
-                if let Some(edge) = origin.edge().filter(|_| !stopping()) {
+                if let Some(edge) = stream.end().filter(|_| !stopping()) {
                     return Ok(edge);
                 }
-                timeout = PATIENCE;
+                timeout = POLL_TIMEOUT;
                 continue;
             };
             let copy;
             let event = match event {
-                // A subscriber starts at a number, so it also gets stragglers that a replay from this time would not.
+                // A subscriber starts at a sequence number, so it also gets older events, which a replay would not.
                 Event::Message(message) if message.time() < earliest => continue,
                 Event::Message(first) if !std::mem::replace(&mut heard[first.channel().index()], true) => {
-                    // The origin cannot be asked while it lends a message.
-                    let (channel, seq, send_time, via) = (first.channel(), first.seq(), first.send_time(), first.via());
-                    copy = first.as_bytes().to_vec();
-                    origin.tell_start(channel, analyzer);
-                    Event::Message(Message::parse(&copy, channel, seq, send_time, via).expect("it is a copy"))
+                    // The stream cannot be asked while it lends a message.
+                    copy = OwnedMessage::from(&first);
+                    tell_start(stream, copy.as_message().channel(), analyzer);
+                    Event::Message(copy.as_message())
                 }
                 Event::Message(message) => Event::Message(message),
                 Event::Notice(notice) => {
-                    notice.channel().inspect(|&channel| origin.tell_start(channel, analyzer));
+                    notice.channel().inspect(|&channel| tell_start(stream, channel, analyzer));
                     Event::Notice(notice)
                 }
             };
-            let counted = matches!(&event, Event::Message(message) if !matches!(message.body(), Body::Watermark));
+            let counted = matches!(&event, Event::Message(message) if Kind::of(&message.body()).has_topic());
             analyzer.push_buffered(&event, |record| report.record(record)).map_err(over_limit)?;
             if let Event::Notice(notice) = event {
                 report.notice(notice);
@@ -215,6 +242,13 @@ impl Args {
             }
         }
         Ok(Edge::Cut)
+    }
+}
+
+/// Only once a live channel is heard is it known whether anything came before.
+fn tell_start(stream: &impl EventStream, channel: Channel, analyzer: &mut Analyzer) {
+    if stream.subscriber_stats().is_some_and(|stats| stats.started_at_first >> channel.0 & 1 == 1) {
+        analyzer.starts_whole(channel);
     }
 }
 

@@ -1,6 +1,7 @@
 //! `tickcast subscribe`: prints a live feed.
 
 mod member;
+mod printer;
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -9,27 +10,25 @@ use std::time::Duration;
 
 use anyhow::Context;
 use serde_json::{Map, Value, json};
-use tickcast_formats::{Format, Output};
-use tickcast_subscriber::Stats;
-use tickcast_wire::{Body, Digest, Event, Pattern};
+use tickcast_formats::Format;
+use tickcast_subscriber::{Monitor, Stats, Subscription};
+use tickcast_wire::internal::Kind;
+use tickcast_wire::{Digest, Event, Pattern};
 
 use crate::exit::{Outcome, Usage, cut_short, is_closed_output};
 use crate::log::say;
 use crate::metrics::MetricsArgs;
 use crate::options::output::OutputArgs;
-use crate::options::subscription::SubscriptionArgs;
+use crate::options::subscription::{Opened, SubscriptionArgs};
 use crate::signals::stopping;
-use crate::stdout::Stdout;
-use crate::subscription::Subscription;
 use member::MemberOutput;
+use printer::{PlainOutput, Printer};
 
-/// The longest wait before signals and commits are looked at.
-const PATIENCE: Duration = Duration::from_millis(20);
-/// A write to a slow reader's pipe is kept short, since meanwhile a publisher hears nothing of this subscriber's progress.
-const PIPE_FLUSH_EVENTS: u32 = 20;
+/// The longest wait before signals and commits are checked.
+const POLL_TIMEOUT: Duration = Duration::from_millis(20);
 /// How long the last commit may take: after a signal, and otherwise.
-const HURRIED_COMMIT: Duration = Duration::from_millis(1200);
-const LAST_COMMIT: Duration = Duration::from_secs(10);
+const SIGNAL_COMMIT_TIMEOUT: Duration = Duration::from_millis(1200);
+const COMMIT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Receives a feed and prints it
 #[derive(clap::Args)]
@@ -58,46 +57,11 @@ pub(crate) struct Args {
 }
 
 #[derive(Default)]
-struct Seen {
+struct Received {
     digest: Option<Digest>,
     loss: bool,
     /// The count or the end was reached.
     all: bool,
-}
-
-/// Where events are written.
-trait Printer {
-    fn print(&mut self, event: &Event<'_>) -> io::Result<()>;
-    /// Called after each event, and when there is none.
-    fn proceed(&mut self, subscription: &mut Subscription, is_idle: bool) -> anyhow::Result<()>;
-    fn finish(self, subscription: &mut Subscription) -> anyhow::Result<()>;
-}
-
-/// The output of a subscriber that is in no group.
-struct PlainOutput {
-    output: Output<Stdout>,
-    unflushed: u32,
-}
-
-impl Printer for PlainOutput {
-    #[inline]
-    fn print(&mut self, event: &Event<'_>) -> io::Result<()> {
-        self.unflushed += 1;
-        self.output.write(event)
-    }
-
-    #[inline]
-    fn proceed(&mut self, _: &mut Subscription, is_idle: bool) -> anyhow::Result<()> {
-        if is_idle || self.unflushed >= PIPE_FLUSH_EVENTS && self.output.sink_mut().can_block() {
-            self.unflushed = 0;
-            self.output.flush()?;
-        }
-        Ok(())
-    }
-
-    fn finish(self, _: &mut Subscription) -> anyhow::Result<()> {
-        Ok(self.output.finish().map(drop)?)
-    }
 }
 
 impl Args {
@@ -108,54 +72,66 @@ impl Args {
                 Usage("a group cannot commit Parquet, which is whole only at exit; use jsonl or csv".into()).into()
             );
         }
-        // Made now, so that a bad path does not come to light at the end of the day.
+        // Made now, so that a bad path is not first found at the end of the day.
         let create = |path: &PathBuf| File::create(path).with_context(|| format!("cannot write {}", path.display()));
         let stats_file = self.stats.as_ref().map(create).transpose()?;
-        let mut subscription = self.subscription.open(&self.patterns)?;
-        let monitor = subscription.thread_monitor();
-        let stdout = self.output.stdout(move || monitor.as_ref().is_some_and(|monitor| monitor.has_failed()))?;
-        let mut seen = Seen { digest: (self.digest || stats_file.is_some()).then(Digest::default), ..Seen::default() };
+        match self.subscription.open(&self.patterns)? {
+            Opened::Direct(mut subscriber) => self.receive(&mut *subscriber, None, stats_file),
+            Opened::Queued(mut receiver) => {
+                let monitor = receiver.monitor();
+                self.receive(&mut *receiver, Some(monitor), stats_file)
+            }
+        }
+    }
+
+    /// `thread` watches the receiving thread, if there is one: its failure ends a wait for the reader of stdout.
+    fn receive(
+        &self,
+        subscription: &mut impl Subscription,
+        thread: Option<Monitor>,
+        stats_file: Option<File>,
+    ) -> anyhow::Result<Outcome> {
+        let stdout = self.output.stdout(move || thread.as_ref().is_some_and(Monitor::has_failed))?;
+        let mut received =
+            Received { digest: (self.digest || stats_file.is_some()).then(Digest::default), ..Received::default() };
 
         let format = self.output.format();
         let mut result = if self.subscription.group.is_some() {
-            self.print_all(&mut subscription, MemberOutput::new(format, stdout), &mut seen)
+            self.print_all(subscription, MemberOutput::new(format, stdout), &mut received)
         } else {
-            self.print_all(
-                &mut subscription,
-                PlainOutput { output: Output::new(format, stdout), unflushed: 0 },
-                &mut seen,
-            )
+            self.print_all(subscription, PlainOutput::new(format, stdout), &mut received)
         };
-        // What a member leaves undone is its group's still.
+        // What a member leaves undone stays with its group, so a member is never cut short.
         let is_finite = (self.count.is_some() || self.subscription.until_end) && self.subscription.group.is_none();
-        let is_cut_short = is_finite && stopping() && !(seen.all && result.is_ok());
+        let is_cut_short = is_finite && stopping() && !(received.all && result.is_ok());
         if result.is_ok() {
-            result =
-                subscription.commit_and_wait(if stopping() { HURRIED_COMMIT } else { LAST_COMMIT }).map_err(Into::into);
+            result = subscription
+                .commit_and_wait(if stopping() { SIGNAL_COMMIT_TIMEOUT } else { COMMIT_TIMEOUT })
+                .map_err(Into::into);
         } else if result.as_ref().is_err_and(is_closed_output) {
-            result = subscription.failure().map_or(Ok(()), |failure| Err(failure.into()));
+            result = subscription.take_failure().map_or(Ok(()), |failure| Err(failure.into()));
         }
 
         let stats = subscription.stats();
         if let Some(mut file) = stats_file {
-            writeln!(file, "{}", stats_json(&stats, &subscription, seen.digest))
+            writeln!(file, "{}", stats_json(&stats, subscription, received.digest))
                 .context("cannot write the statistics")?;
         }
         if result.is_ok() || stats.delivered > 0 {
-            say(summary(&stats, seen.digest.filter(|_| self.digest)));
+            say(summary(&stats, received.digest.filter(|_| self.digest)));
         }
         result?;
-        if is_cut_short { Err(cut_short()) } else { Ok(Outcome::incomplete_if(seen.loss)) }
+        if is_cut_short { Err(cut_short()) } else { Ok(Outcome::incomplete_if(received.loss)) }
     }
 
     /// What was received before a failure of the subscription is still written.
     fn print_all(
         &self,
-        subscription: &mut Subscription,
+        subscription: &mut impl Subscription,
         mut printer: impl Printer,
-        seen: &mut Seen,
+        received: &mut Received,
     ) -> anyhow::Result<()> {
-        let copied = self.copy(subscription, &mut printer, seen);
+        let copied = self.copy(subscription, &mut printer, received);
         if copied.as_ref().is_err_and(|error| error.is::<io::Error>()) {
             return copied;
         }
@@ -163,7 +139,12 @@ impl Args {
         copied.and(written.context("cannot write the output"))
     }
 
-    fn copy(&self, subscription: &mut Subscription, printer: &mut impl Printer, seen: &mut Seen) -> anyhow::Result<()> {
+    fn copy(
+        &self,
+        subscription: &mut impl Subscription,
+        printer: &mut impl Printer,
+        received: &mut Received,
+    ) -> anyhow::Result<()> {
         let (mut left, mut timeout) = (self.count.unwrap_or(u64::MAX), Duration::ZERO);
         while left > 0 && !stopping() {
             let Some(event) = subscription.next_timeout(std::mem::take(&mut timeout))? else {
@@ -171,25 +152,25 @@ impl Args {
                 if subscription.is_finished() {
                     break;
                 }
-                timeout = PATIENCE;
+                timeout = POLL_TIMEOUT;
                 continue;
             };
             printer.print(&event)?;
             match event {
                 Event::Message(message) => {
-                    seen.digest.iter_mut().for_each(|digest| digest.add(&message));
-                    left -= u64::from(!matches!(message.body(), Body::Watermark));
+                    received.digest.iter_mut().for_each(|digest| digest.add(&message));
+                    left -= u64::from(Kind::of(&message.body()).has_topic());
                 }
-                Event::Notice(notice) => seen.loss |= notice.is_loss(),
+                Event::Notice(notice) => received.loss |= notice.is_loss(),
             }
             printer.proceed(subscription, false)?;
         }
-        seen.all = left == 0 || subscription.is_finished();
+        received.all = left == 0 || subscription.is_finished();
         Ok(())
     }
 }
 
-fn stats_json(stats: &Stats, subscription: &Subscription, digest: Option<Digest>) -> Value {
+fn stats_json(stats: &Stats, subscription: &impl Subscription, digest: Option<Digest>) -> Value {
     let mut all: Map<_, _> = stats.named().map(|(name, value)| (name.into(), value.into())).collect();
     all.insert("lines".into(), stats.lines.map(|line| json!({ "wins": line.wins, "losses": line.losses })).into());
     all.insert("session".into(), subscription.session().map(|session| session.to_string()).into());

@@ -1,10 +1,9 @@
 //! The metrics of a subscription, and of the output that it feeds.
 
-use tickcast_subscriber::{Health, Monitor};
+use tickcast_subscriber::{Health, Monitor, Subscription};
 
 use super::{Page, is_served, watch};
 use crate::stdout::blocked_time;
-use crate::subscription::Subscription;
 
 const LINES: [&str; 2] = ["A", "B"];
 const HELPS: &str = "
@@ -37,7 +36,7 @@ pub(crate) fn watch_output() {
     });
 }
 
-pub(crate) fn watch_subscription(subscription: &mut Subscription) {
+pub(crate) fn watch_subscription(subscription: &mut impl Subscription) {
     if is_served() {
         watch_subscriber(subscription.monitor());
     }

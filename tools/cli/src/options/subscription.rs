@@ -4,13 +4,14 @@ use std::time::Duration;
 
 use clap::ValueEnum;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use tickcast_subscriber::{Builder, DEFAULT_QUEUE_EVENTS, Group, Order, Slow, Start, Subscriber, Transport, Wait};
+use tickcast_subscriber::{
+    Builder, DEFAULT_QUEUE_EVENTS, Group, Order, Receiver, Slow, Start, Subscriber, Transport, Wait,
+};
 use tickcast_wire::{Channel, Feed, GroupName, Mode, Pattern, Seq, Session};
 
 use super::feed::FeedArgs;
 use super::units;
 use crate::exit::Usage;
-use crate::subscription::Subscription;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Subscription")]
@@ -147,7 +148,7 @@ impl SubscriptionArgs {
     }
 
     /// Start any other thread first, since this may pin the caller.
-    pub(crate) fn open(&self, patterns: &[Pattern]) -> anyhow::Result<Subscription> {
+    pub(crate) fn open(&self, patterns: &[Pattern]) -> anyhow::Result<Opened> {
         let mut builder = self.builder(self.feed.feed()?, patterns)?;
         if let Some(name) = &self.group {
             builder = builder.group(Group::new(name.clone(), self.mode.unwrap_or_default()).manual_commit());
@@ -172,16 +173,25 @@ impl SubscriptionArgs {
         };
         let opened = match self.queue {
             // The socket's buffer and the log are queue enough, and a second thread would only add latency.
-            None if slow == Slow::CatchUp => builder.open().map(|subscriber| Subscription::Direct(subscriber.into())),
+            None if slow == Slow::CatchUp => builder.open().map(|subscriber| Opened::Direct(subscriber.into())),
             queue => builder
                 .hand_off(slow, queue.unwrap_or(DEFAULT_QUEUE_EVENTS))
-                .map(|receiver| Subscription::Queued(receiver.into())),
+                .map(|receiver| Opened::Queued(receiver.into())),
         };
         let mut subscription = opened.map_err(|error| match error {
             tickcast_subscriber::Error::Options(why) => anyhow::Error::from(Usage(why)),
             other => other.into(),
         })?;
-        crate::metrics::watch_subscription(&mut subscription);
+        match &mut subscription {
+            Opened::Direct(subscriber) => crate::metrics::watch_subscription(&mut **subscriber),
+            Opened::Queued(receiver) => crate::metrics::watch_subscription(&mut **receiver),
+        }
         Ok(subscription)
     }
+}
+
+/// A command matches on this once and is generic from there, so no event costs a dynamic call.
+pub(crate) enum Opened {
+    Direct(Box<Subscriber>),
+    Queued(Box<Receiver>),
 }

@@ -18,7 +18,7 @@ use crate::signals::stopping;
 use crate::stdout::Stdout;
 
 /// How long alerts that are waiting get after a signal.
-const HURRIED_DRAIN: Duration = Duration::from_millis(500);
+const SIGNAL_DRAIN_TIMEOUT: Duration = Duration::from_millis(500);
 const WARN_EVERY: Duration = Duration::from_secs(60);
 
 #[derive(clap::Args)]
@@ -44,7 +44,8 @@ impl WebhookArgs {
             return Err(Usage("--webhook-timeout must be more than 0".into()).into());
         }
         let mut options = WebhookOptions::default();
-        (options.timeout, options.retries) = (self.webhook_timeout, self.webhook_retries);
+        options.timeout = self.webhook_timeout;
+        options.retries = self.webhook_retries;
         self.webhook.as_ref().map(|url| Webhook::start(url, options)).transpose().map_err(|error| match error {
             WebhookError::Url => Usage(error.to_string()).into(),
             other => other.into(),
@@ -81,12 +82,12 @@ impl Progress {
 
 pub(super) struct Report {
     printer: Printer<Stdout>,
-    /// Nothing is written after a failure, until [`Self::flush`] has told of it.
+    /// Nothing is written after a failure, until [`Self::flush`] has reported it.
     written: io::Result<()>,
     print_late: bool,
     webhook: Option<Webhook>,
     drain: Duration,
-    /// When the webhook's trouble was last told of, and how many alerts it had cost by then.
+    /// When the last warning about the webhook was given, and how many alerts it had missed by then.
     warned: Option<(Instant, u64)>,
     windows: u64,
     incomplete: u64,
@@ -177,7 +178,7 @@ impl Report {
     fn drain(&self, webhook: &Webhook) -> Deliveries {
         let began = Instant::now();
         while webhook.deliveries().waiting > 0
-            && began.elapsed() < if stopping() { HURRIED_DRAIN.min(self.drain) } else { self.drain }
+            && began.elapsed() < if stopping() { SIGNAL_DRAIN_TIMEOUT.min(self.drain) } else { self.drain }
         {
             std::thread::sleep(Duration::from_millis(5));
         }

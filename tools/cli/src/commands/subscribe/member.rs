@@ -2,28 +2,28 @@
 //!
 //! Lines go out in rounds, and a round waits until the reader has taken it. A round holds what the reader gets through
 //! in a tenth of a second, so a slow reader has little waiting, and commits and hand-overs stay prompt. While the reader
-//! is getting on, the member keeps its lease; once it has stopped, the lease runs out and another member takes over.
+//! makes progress, the member keeps its lease; once it has stopped, the lease runs out and another member takes over.
 
 use std::io::{self, Write};
 use std::time::{Duration, Instant};
 
 use tickcast_formats::{Format, Output};
+use tickcast_subscriber::Subscription;
 use tickcast_wire::Event;
 
-use super::Printer;
+use super::printer::Printer;
 use crate::signals::stopping;
 use crate::stdout::{self, Stdout};
-use crate::subscription::Subscription;
 
 const ROUND_TIME: Duration = Duration::from_millis(100);
 const MAX_ROUND_EVENTS: u32 = 256;
-/// A reader is getting on for this long after it has taken something.
+/// A reader counts as active for this long after it has taken something.
 const ACTIVE_GRACE: Duration = Duration::from_millis(250);
 /// After a signal, the reader has this long to take the last round.
 const SIGNAL_GRACE: Duration = Duration::from_millis(600);
 const WARN_AFTER: Duration = Duration::from_secs(10);
-/// Nothing tells a writer that a pipe is empty, so it looks: often at first.
-const LOOK_EVERY: [Duration; 2] = [Duration::from_micros(20), Duration::from_millis(5)];
+/// Nothing tells a writer that a pipe is empty, so it polls: the first interval at first, rising to the second.
+const POLL_INTERVALS: [Duration; 2] = [Duration::from_micros(20), Duration::from_millis(5)];
 
 pub(super) struct MemberOutput {
     lines: Output<Vec<u8>>,
@@ -39,7 +39,7 @@ impl MemberOutput {
     }
 
     /// Waits until the reader has taken everything, and sizes the next round by how long that took.
-    fn end_round(&mut self, subscription: &mut Subscription) -> anyhow::Result<()> {
+    fn end_round(&mut self, subscription: &mut impl Subscription) -> anyhow::Result<()> {
         let began = Instant::now();
         self.send(subscription, true)?;
         let waited = began.elapsed();
@@ -53,7 +53,7 @@ impl MemberOutput {
     }
 
     /// Writes what is waiting and, with `until_taken`, waits for the reader too.
-    fn send(&mut self, subscription: &mut Subscription, until_taken: bool) -> anyhow::Result<()> {
+    fn send(&mut self, subscription: &mut impl Subscription, until_taken: bool) -> anyhow::Result<()> {
         self.lines.flush()?;
         let waiting = self.lines.sink_mut();
         let mut wait = None;
@@ -63,7 +63,7 @@ impl MemberOutput {
                 waiting.drain(..written);
                 wait = None;
             } else {
-                wait.get_or_insert_with(Wait::new).pause(&self.stdout, subscription)?;
+                wait.get_or_insert_with(BlockedWrite::new).pause(&self.stdout, subscription)?;
             }
         }
         if !until_taken {
@@ -73,7 +73,7 @@ impl MemberOutput {
         let mut unread = self.stdout.unread_bytes()?;
         let mut ours = unread;
         while ours > 0 {
-            wait.get_or_insert_with(Wait::new).pause(&self.stdout, subscription)?;
+            wait.get_or_insert_with(BlockedWrite::new).pause(&self.stdout, subscription)?;
             let before = std::mem::replace(&mut unread, self.stdout.unread_bytes()?);
             ours = ours.saturating_sub(before.saturating_sub(unread)).min(unread);
             wait.take_if(|_| unread < before);
@@ -89,7 +89,7 @@ impl Printer for MemberOutput {
         self.lines.write(event)
     }
 
-    fn proceed(&mut self, subscription: &mut Subscription, is_idle: bool) -> anyhow::Result<()> {
+    fn proceed(&mut self, subscription: &mut impl Subscription, is_idle: bool) -> anyhow::Result<()> {
         if self.events >= self.limit || subscription.commit_is_due() {
             self.end_round(subscription)?;
             if subscription.commit_is_due() {
@@ -101,39 +101,39 @@ impl Printer for MemberOutput {
         Ok(())
     }
 
-    fn finish(mut self, subscription: &mut Subscription) -> anyhow::Result<()> {
+    fn finish(mut self, subscription: &mut impl Subscription) -> anyhow::Result<()> {
         self.end_round(subscription)
     }
 }
 
 /// The time since the reader last took anything.
-struct Wait {
+struct BlockedWrite {
     since: Instant,
     has_warned: bool,
 }
 
-impl Wait {
+impl BlockedWrite {
     fn new() -> Self {
         stdout::set_blocked(true);
         Self { since: Instant::now(), has_warned: false }
     }
 
-    fn pause(&mut self, stdout: &Stdout, subscription: &mut Subscription) -> anyhow::Result<()> {
+    fn pause(&mut self, stdout: &Stdout, subscription: &mut impl Subscription) -> anyhow::Result<()> {
         let waited = self.since.elapsed();
         stdout.check_reader()?;
         if stopping() && stop_age() >= SIGNAL_GRACE || stdout.has_given_up() {
             return Err(io::Error::from(io::ErrorKind::BrokenPipe).into());
-        } else if (LOOK_EVERY[1]..ACTIVE_GRACE).contains(&waited) {
+        } else if (POLL_INTERVALS[1]..ACTIVE_GRACE).contains(&waited) {
             subscription.keep_lease()?;
         } else if waited >= WARN_AFTER && !std::mem::replace(&mut self.has_warned, true) {
             tracing::warn!("nothing has read the output for {WARN_AFTER:?}; a group goes on only once it is read");
         }
-        std::thread::sleep((waited / 2).clamp(LOOK_EVERY[0], LOOK_EVERY[1]));
+        std::thread::sleep((waited / 2).clamp(POLL_INTERVALS[0], POLL_INTERVALS[1]));
         Ok(())
     }
 }
 
-impl Drop for Wait {
+impl Drop for BlockedWrite {
     fn drop(&mut self) {
         stdout::set_blocked(false);
     }
