@@ -37,6 +37,7 @@ pub(crate) enum Life {
 
 pub(crate) struct Client {
     pub(crate) engine: Engine,
+    receive_buffer: Vec<u8>,
     pub(crate) settings: Settings,
     pub(crate) checker: Checker,
     /// It takes the application's place, and has its own checks.
@@ -79,6 +80,7 @@ impl Client {
             mirror: None,
             servers: (0..settings.servers).collect(),
             engine,
+            receive_buffer: vec![0; 32 << 10],
             settings,
             path: Path::default(),
             life: Life::Reading,
@@ -209,7 +211,13 @@ impl Client {
         if self.life != Life::Reading {
             return false;
         } else if let Some(mirror) = &mut self.mirror {
-            match mirror.step(&mut self.engine, (&mut around.servers, &self.servers), &around.ledger, now_ns) {
+            match mirror.step(
+                &mut self.engine,
+                &self.receive_buffer,
+                (&mut around.servers, &self.servers),
+                &around.ledger,
+                now_ns,
+            ) {
                 Step::Nothing => return false,
                 Step::Logged(notice) => self.notices.extend(notice.map(|notice| (now_ns, notice))),
                 Step::Reopen => {
@@ -220,14 +228,14 @@ impl Client {
             self.away_until_ns = now_ns + self.work_ns;
             self.spins = 0;
             return true;
-        } else if !self.engine.advance() {
+        } else if !self.engine.advance(&self.receive_buffer) {
             return false;
         }
         let (cut_off_until_ns, give_up_ns) = (self.cut_off_until_ns, self.settings.give_up_ns);
         let facts = Facts { ledger: &around.ledger, servers: &around.servers, now_ns, cut_off_until_ns, give_up_ns };
         let group = around.group.as_mut().filter(|_| self.settings.group.is_some());
         self.checker.channels = self.engine.channels();
-        match self.engine.current().unwrap() {
+        match self.engine.current(&self.receive_buffer).unwrap() {
             Event::Message(message) => {
                 trace(
                     now_ns,
@@ -269,7 +277,7 @@ impl Client {
             self.path.arriving.remove(&key);
             around.network.count("socket overflow");
         }
-        let (mut at, room) = (0, self.engine.receive_buffer().len());
+        let (mut at, room) = (0, self.receive_buffer.len());
         while let Some(entry) = self.path.arriving.first_entry()
             && entry.key().0 <= now_ns
             && at + entry.get().bytes.len() < room
@@ -279,8 +287,8 @@ impl Client {
             if let (true, Ok(frame)) = (datagram.genuine, Frame::already_checked(&datagram.bytes)) {
                 self.checker.heard(frame.session(), frame.channel(), &around.ledger);
             }
-            self.engine.receive_buffer()[place.clone()].copy_from_slice(&datagram.bytes);
-            self.engine.datagram(datagram.channel, datagram.line, place.clone());
+            self.receive_buffer[place.clone()].copy_from_slice(&datagram.bytes);
+            self.engine.datagram(datagram.channel, datagram.line, &self.receive_buffer, place.clone());
             at = (place.end + 1).next_multiple_of(8);
         }
         at > 0

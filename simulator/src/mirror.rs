@@ -63,16 +63,17 @@ impl Mirror {
     pub(crate) fn step(
         &mut self,
         engine: &mut Engine,
+        buffer: &[u8],
         (servers, sources): (&mut [Server], &[usize]),
         ledger: &Ledger,
         now_ns: u64,
     ) -> Step {
-        let has_event = engine.advance();
+        let has_event = engine.advance(buffer);
         let Some(session) = engine.session() else { return Step::Nothing };
         if self.ends.is_empty() {
             let states = Channel::all(self.feed.channels.len()).map(|channel| engine.standing(channel));
             let Some(states) = states.collect::<Option<Vec<_>>>() else {
-                return if has_event && engine.current_frame().is_some() { Step::Reopen } else { Step::Nothing };
+                return if has_event && engine.current_frame(buffer).is_some() { Step::Reopen } else { Step::Nothing };
             };
             self.session = Some(session);
             self.ends = vec![End { next: Seq(0), ended: false, heard_ns: 0 }; states.len()];
@@ -92,14 +93,16 @@ impl Mirror {
         if !has_event {
             self.pass_on_state(engine, servers, now_ns);
             return Step::Nothing;
-        } else if let Some(frame) = engine.current_frame() {
+        } else if let Some(frame) = engine.current_frame(buffer) {
             trace(now_ns, format_args!("mirror {} logs {}:{}", self.server, frame.channel(), frame.first()));
             assert_eq!((frame.session(), frame.first()), (session, self.ends[frame.channel().index()].next));
             verify(frame, ledger);
             self.append(frame, servers);
             return Step::Logged(None);
         }
-        let Some(Event::Notice(notice)) = engine.current() else { panic!("a mirror was given a part of a frame") };
+        let Some(Event::Notice(notice)) = engine.current(buffer) else {
+            panic!("a mirror was given a part of a frame")
+        };
         trace(now_ns, format_args!("mirror {} logs {notice:?}", self.server));
         let (channel, gap) = match notice {
             Notice::End { channel, next } => {

@@ -74,7 +74,6 @@ impl World {
         let mut settings = Settings::new(self.feed.clone());
         (settings.servers, settings.client) = (self.around.servers.len(), self.clients.len() as u64 + 1);
         (settings.patterns, settings.reorder_bytes) = (vec![Pattern::everything()], 1 << 20);
-        settings.receive_bytes = 32 << 10;
         choose(&mut settings);
         self.clients.push(Client::new(self.clients.len(), settings, self.now_ns));
         self.clients.len() - 1

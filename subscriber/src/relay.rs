@@ -32,12 +32,12 @@ impl Relay {
 
     /// The frame that it is at. A part of a frame, which one publisher's frames never lead to, is not given.
     pub fn frame(&self) -> Option<Frame<'_>> {
-        self.0.engine.current_frame()
+        self.0.engine.current_frame(self.0.live.buffer())
     }
 
     /// The notice that it is at.
     pub fn notice(&self) -> Option<Notice> {
-        if let Event::Notice(notice) = self.0.engine.current()? { Some(notice) } else { None }
+        if let Event::Notice(notice) = self.0.engine.current(self.0.live.buffer())? { Some(notice) } else { None }
     }
 
     /// Whether all that is queued has been taken.

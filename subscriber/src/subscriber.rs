@@ -32,7 +32,7 @@ const TURNS_A_CALL: usize = 64;
 /// [`try_next`](Self::try_next). Repairs and timers run inside those calls, and nothing runs between them.
 pub struct Subscriber {
     pub(crate) engine: Engine,
-    live: Live,
+    pub(crate) live: Live,
     connections: Connections,
     hints: Hints,
     poster: Option<Poster>,
@@ -72,7 +72,7 @@ impl Subscriber {
                 Live::Multicast(Multicast::new(feed, keys, SocketOptions { watched: wait == Wait::Block, ..sockets }))
             }
             Transport::SharedMemory => Live::SharedMemory(SharedMemory::new(wait == Wait::Spin)),
-            Transport::Tcp => Live::Tcp,
+            Transport::Tcp => Live::tcp(),
         };
         live.maintain(&engine, connections.poll.registry(), now_ns)?;
         let (busy, failed, polled_ns, maintained_ns) = (true, false, 0, now_ns);
@@ -96,13 +96,17 @@ impl Subscriber {
     /// The next event, if one is ready. It never waits.
     #[inline]
     pub fn try_next(&mut self) -> Result<Option<Event<'_>>, Error> {
-        Ok(if self.advance()? { self.engine.current() } else { None })
+        Ok(if self.advance()? { self.engine.current(self.live.buffer()) } else { None })
     }
 
     /// The next event, waiting at most `timeout`. It returns `None` at once when [`is_finished`](Self::is_finished).
     #[inline]
     pub fn next_timeout(&mut self, timeout: Duration) -> Result<Option<Event<'_>>, Error> {
-        Ok(if self.advance()? || self.wait_for_event(timeout)? { self.engine.current() } else { None })
+        Ok(if self.advance()? || self.wait_for_event(timeout)? {
+            self.engine.current(self.live.buffer())
+        } else {
+            None
+        })
     }
 
     /// Whether it was told to stop at the end, and has reached it.
@@ -227,7 +231,7 @@ impl Subscriber {
         {
             poster.count_event(&self.engine);
         }
-        if self.engine.advance() { Ok(true) } else { self.fetch() }
+        if self.engine.advance(self.live.buffer()) { Ok(true) } else { self.fetch() }
     }
 
     /// A member pays for a clock read at each event: a slow application must not cost it its lease, nor be given events
@@ -254,14 +258,15 @@ impl Subscriber {
                 break;
             }
             let now_ns = tickcast_host::monotonic_ns();
-            let eager = self.wait == Wait::Block || matches!(self.live, Live::Tcp) || self.engine.awaits_answer();
+            let eager =
+                self.wait == Wait::Block || matches!(self.live, Live::Tcp { .. }) || self.engine.awaits_answer();
             self.busy = self.attend(now_ns, eager || now_ns - self.polled_ns >= IDLE_POLL_EVERY_NS)?;
             // Live frames are read in every turn, so that a long replay does not starve them; but not over frames that
             // are still to be taken from the same buffer.
             if self.engine.can_receive() {
                 self.busy |= self.live.receive(&mut self.engine);
             }
-            if self.engine.advance() {
+            if self.engine.advance(self.live.buffer()) {
                 self.busy = true;
                 return Ok(true);
             } else if !self.busy {

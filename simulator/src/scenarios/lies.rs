@@ -85,6 +85,7 @@ fn lie(seed: u64) -> u64 {
     (settings.servers, settings.reorder_bytes, settings.give_up_ns) = (2, 64 << 10, 500 * MS);
     let (mut engine, mut now_ns, mut events) = (Engine::new(settings.clone(), 0).unwrap(), 0, 0);
     let (mut asked, mut given, mut last) = (HashMap::new(), HashSet::new(), Seq(0));
+    let mut received = Vec::new();
     for _ in 0..600 {
         (now_ns, liar.near) = (now_ns + liar.rng.u64(..20 * MS), liar.near + liar.rng.u64(..8));
         engine.set_time(now_ns);
@@ -116,13 +117,12 @@ fn lie(seed: u64) -> u64 {
             break;
         }
         if engine.can_receive() {
-            let frame = liar.frame();
-            engine.receive_buffer()[..frame.len()].copy_from_slice(&frame);
-            engine.datagram(Channel(0), liar.rng.usize(..2), 0..frame.len());
+            received = liar.frame();
+            engine.datagram(Channel(0), liar.rng.usize(..2), &received, 0..received.len());
         }
-        while liar.rng.u8(..50) > 0 && engine.advance() {
+        while liar.rng.u8(..50) > 0 && engine.advance(&received) {
             events += 1;
-            match engine.current().unwrap() {
+            match engine.current(&received).unwrap() {
                 // A member may be sent back.
                 Event::Message(message) if settings.group.is_none() => {
                     let (seq, may_overtake) =

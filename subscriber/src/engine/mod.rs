@@ -43,22 +43,18 @@ use crate::{Error, Stats};
 const MILLISECOND: u64 = 1_000_000;
 const SECOND: u64 = 1000 * MILLISECOND;
 
-/// The core, with the buffer that live frames are received into and lent from.
+/// The core. Live frames stay in the buffer that the transport has lent, which is passed to each call that needs it.
 ///
 /// A driver's turn: [`set_time`](Self::set_time); pass on what the connections brought; [`tick`](Self::tick); carry out
 /// each link's command and write its outbox; receive; then [`advance`](Self::advance) until it returns `false`.
 pub struct Engine {
-    receive_buffer: Box<[u8]>,
     core: Core,
 }
 
 impl Engine {
-    /// The usual size of the receive buffer.
-    pub(crate) const RECEIVE_BYTES: usize = 512 << 10;
-
     /// A core that starts listening at `now_ns`, on any monotonic clock.
     pub fn new(settings: Settings, now_ns: u64) -> Result<Self, Error> {
-        Ok(Self { receive_buffer: vec![1; settings.receive_bytes].into(), core: Core::new(settings, now_ns)? })
+        Ok(Self { core: Core::new(settings, now_ns)? })
     }
 
     /// Moves the clock.
@@ -78,7 +74,7 @@ impl Engine {
         self.core.real_ns
     }
 
-    /// Whether nothing waits to be taken from the receive buffer, so that it may be written.
+    /// Whether nothing waits to be taken from the receive buffer, so that it may be given back to the transport.
     #[inline]
     pub fn can_receive(&self) -> bool {
         !self.core.ready.lends_from_receive_buffer
@@ -90,23 +86,17 @@ impl Engine {
         self.core.ready.is_empty()
     }
 
-    /// Where live bytes go, when [`can_receive`](Self::can_receive) allows.
+    /// Takes the datagram at `place` in the receive buffer, from line 0 or 1 of a channel.
     #[inline]
-    pub fn receive_buffer(&mut self) -> &mut [u8] {
-        &mut self.receive_buffer
-    }
-
-    /// Takes a datagram that lies in the receive buffer, from line 0 or 1 of a channel.
-    #[inline]
-    pub fn datagram(&mut self, channel: Channel, line: usize, place: Range<usize>) {
+    pub fn datagram(&mut self, channel: Channel, line: usize, buffer: &[u8], place: Range<usize>) {
         self.core.stats.datagrams += 1;
-        self.core.frames(channel, line, &self.receive_buffer[place.clone()], place.start, true);
+        self.core.frames(channel, line, &buffer[place.clone()], place.start, true);
     }
 
-    /// Takes frames that were copied from a channel's ring to the receive buffer.
+    /// Takes frames that were copied from a channel's ring to the start of the receive buffer.
     #[inline]
-    pub(crate) fn ring_frames(&mut self, channel: Channel, place: Range<usize>) {
-        self.core.frames(channel, 0, &self.receive_buffer[place.clone()], place.start, false);
+    pub(crate) fn ring_frames(&mut self, channel: Channel, frames: &[u8]) {
+        self.core.frames(channel, 0, frames, 0, false);
     }
 
     /// How many connections it uses.
@@ -177,14 +167,14 @@ impl Engine {
 
     /// Moves to the next event. Returns `false` if there is none yet.
     #[inline]
-    pub fn advance(&mut self) -> bool {
-        self.core.ready.advance(&self.receive_buffer, &mut self.core.stats)
+    pub fn advance(&mut self, buffer: &[u8]) -> bool {
+        self.core.ready.advance(buffer, &mut self.core.stats)
     }
 
     /// The event that [`advance`](Self::advance) moved to.
     #[inline]
-    pub fn current(&self) -> Option<Event<'_>> {
-        self.core.ready.current(&self.receive_buffer)
+    pub fn current<'a>(&'a self, buffer: &'a [u8]) -> Option<Event<'a>> {
+        self.core.ready.current(buffer)
     }
 
     /// Why it cannot go on, once.

@@ -24,8 +24,8 @@ pub struct Standing {
 
 impl Engine {
     /// The whole frame that [`advance`](Self::advance) moved a mirror to.
-    pub fn current_frame(&self) -> Option<Frame<'_>> {
-        self.core.ready.current_frame(&self.receive_buffer)
+    pub fn current_frame<'a>(&'a self, buffer: &'a [u8]) -> Option<Frame<'a>> {
+        self.core.ready.current_frame(buffer)
     }
 
     /// `None` until the channel has started.

@@ -40,8 +40,6 @@ pub struct Settings {
     pub accept_history: bool,
     /// It works for a mirror: see [`Relay`](crate::Relay).
     pub relays: bool,
-    /// The size of the receive buffer.
-    pub receive_bytes: usize,
     /// How many gap-fill servers there are, at least one.
     pub servers: usize,
     /// A random name for this subscriber.
@@ -65,7 +63,6 @@ impl Settings {
             reorder_bytes: 16 << 20,
             accept_history: false,
             relays: false,
-            receive_bytes: super::Engine::RECEIVE_BYTES,
             servers: 1,
             client: 0,
             name: String::new(),

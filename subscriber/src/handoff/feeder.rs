@@ -130,7 +130,7 @@ impl Feeder {
         if !(self.subscriber.advance()? || self.subscriber.wait_for_event(wait)?) {
             return Ok(());
         }
-        let Some(event) = self.subscriber.engine.current() else { return Ok(()) };
+        let Some(event) = self.subscriber.engine.current(self.subscriber.live.buffer()) else { return Ok(()) };
         let entry = match event {
             Event::Message(message) => {
                 self.replaying = matches!(message.via(), Via::Replay | Via::Snapshot);

@@ -1,4 +1,4 @@
-//! The narrow seam where live frames come in. A transport only fills the core's receive buffer, and says where.
+//! The narrow seam where live frames come in. A transport owns the receive buffer, and lends it to the engine.
 
 mod batch;
 mod bounds;
@@ -18,17 +18,33 @@ pub(crate) enum Live {
     Multicast(Multicast),
     SharedMemory(SharedMemory),
     /// The frames come over a connection to gap-fill.
-    Tcp,
+    Tcp {
+        buffer: Box<[u8]>,
+    },
 }
 
 impl Live {
+    pub(crate) fn tcp() -> Self {
+        Self::Tcp { buffer: Box::default() }
+    }
+
+    /// What the last [`receive`](Self::receive) lent.
+    #[inline]
+    pub(crate) fn buffer(&self) -> &[u8] {
+        match self {
+            Self::Multicast(multicast) => &multicast.buffer,
+            Self::SharedMemory(rings) => &rings.buffer,
+            Self::Tcp { buffer } => buffer,
+        }
+    }
+
     /// Receives what is waiting, into a core that can take it. Returns whether there was anything.
     #[inline]
     pub(crate) fn receive(&mut self, engine: &mut Engine) -> bool {
         match self {
             Self::Multicast(multicast) => multicast.receive(engine),
             Self::SharedMemory(rings) => rings.receive(engine),
-            Self::Tcp => false,
+            Self::Tcp { .. } => false,
         }
     }
 
@@ -37,7 +53,7 @@ impl Live {
         match self {
             Self::Multicast(multicast) => return multicast.maintain(engine, registry, now_ns),
             Self::SharedMemory(rings) => rings.maintain(engine, now_ns),
-            Self::Tcp => {}
+            Self::Tcp { .. } => {}
         }
         Ok(())
     }

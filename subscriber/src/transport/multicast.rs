@@ -46,6 +46,7 @@ struct Line {
 }
 
 pub(crate) struct Multicast {
+    pub(super) buffer: Box<[u8]>,
     feed: Feed,
     keys: Keys,
     options: SocketOptions,
@@ -64,6 +65,7 @@ pub(crate) struct Multicast {
 impl Multicast {
     pub(crate) fn new(feed: Feed, keys: Keys, options: SocketOptions) -> Self {
         Self {
+            buffer: vec![1; MAX_READS * READ_BYTES].into(),
             feed,
             keys,
             options,
@@ -83,7 +85,7 @@ impl Multicast {
             ([Read::default(); MAX_READS], usize::from(self.feed.mtu) - IPV4_AND_UDP_BYTES);
         for _ in 0..self.lines.len() {
             self.turn = if self.turn + 1 < self.lines.len() { self.turn + 1 } else { 0 };
-            let (line, buffer) = (&mut self.lines[self.turn], engine.receive_buffer());
+            let (line, buffer) = (&mut self.lines[self.turn], &mut self.buffer);
             let made = match line.streak {
                 2.. => batch::receive_many(&line.socket, buffer, &mut reads),
                 _ if line.echoes.is_sampling() => batch::receive_many(&line.socket, buffer, &mut reads[..1]),
@@ -97,11 +99,13 @@ impl Multicast {
             for (index, read) in reads[..made].iter().enumerate() {
                 let mut rest = index * READ_BYTES..index * READ_BYTES + read.length;
                 loop {
-                    let bytes = &engine.receive_buffer()[rest.clone()];
+                    let bytes = &self.buffer[rest.clone()];
                     let (length, verdict) = self.lines[self.turn].take_first(bytes, read.segment, datagram_bytes);
                     if !self.options.lose.as_mut().is_some_and(|lose| lose()) {
                         match verdict {
-                            Ok(believed) => engine.datagram(channel, number, rest.start..rest.start + believed),
+                            Ok(believed) => {
+                                engine.datagram(channel, number, &self.buffer, rest.start..rest.start + believed)
+                            }
                             Err(why) => self.reject(why),
                         }
                     }

@@ -20,8 +20,8 @@ struct Ring {
     pulse: u64,
 }
 
-#[derive(Default)]
 pub(crate) struct SharedMemory {
+    pub(super) buffer: Box<[u8]>,
     spins: bool,
     rings: Vec<Ring>,
     turn: usize,
@@ -30,7 +30,7 @@ pub(crate) struct SharedMemory {
 
 impl SharedMemory {
     pub(crate) fn new(spins: bool) -> Self {
-        Self { spins, ..Self::default() }
+        Self { buffer: vec![1; READ_BYTES].into(), spins, rings: Vec::new(), turn: 0, checked: None }
     }
 
     #[inline]
@@ -42,13 +42,13 @@ impl SharedMemory {
             if !ring.reader.has_news(ring.position, looks) && ring.reader.pulse() == ring.pulse {
                 continue;
             }
-            let length = match ring.reader.read(&mut ring.position, &mut engine.receive_buffer()[..READ_BYTES]) {
+            let length = match ring.reader.read(&mut ring.position, &mut self.buffer) {
                 Ok(0) if ring.reader.pulse() == ring.pulse => continue,
-                Ok(0) | Err(Lapped) => ring.heartbeat(engine.receive_buffer()),
+                Ok(0) | Err(Lapped) => ring.heartbeat(&mut self.buffer),
                 Ok(length) => length,
             };
             if length > 0 {
-                engine.ring_frames(ring.channel, 0..length);
+                engine.ring_frames(ring.channel, &self.buffer[..length]);
             }
             return true;
         }
@@ -83,7 +83,7 @@ impl Ring {
         let (pulse, state) = (self.reader.pulse(), self.reader.state());
         if self.position < state.head && self.reader.header_at(self.position).is_ok() {
             // More has been logged meanwhile, and comes first.
-            return self.reader.read(&mut self.position, &mut buffer[..READ_BYTES]).unwrap_or(0);
+            return self.reader.read(&mut self.position, buffer).unwrap_or(0);
         }
         (self.pulse, self.position) = (pulse, state.head);
         let kind = if state.ended { FrameKind::End } else { FrameKind::Heartbeat };
