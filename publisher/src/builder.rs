@@ -9,8 +9,8 @@ use tickcast_wire::Feed;
 use tickcast_wire::internal::Frame;
 use tickcast_wire::internal::control::Sender;
 
-use crate::fence::{Fence, Mandate};
 use crate::framer::{Framer, Settings};
+use crate::lease::{LeaderLease, LeaseGuard};
 use crate::line::{self, Line};
 use crate::outputs::{Output, Outputs};
 use crate::{Error, Publisher, Stats};
@@ -27,7 +27,12 @@ pub struct Builder {
     udp_offload: bool,
     multicast: bool,
     history: bool,
-    mandate: Option<Arc<dyn Mandate>>,
+    lease: Option<Arc<dyn LeaderLease>>,
+}
+
+/// Opens a publisher that takes its session and era from an election, and stops when its lease ends.
+pub fn open_with_lease(builder: Builder, lease: Option<Arc<dyn LeaderLease>>) -> Result<Publisher, Error> {
+    Builder { lease, ..builder }.open()
 }
 
 impl Builder {
@@ -42,7 +47,7 @@ impl Builder {
             udp_offload: true,
             multicast: true,
             history: false,
-            mandate: None,
+            lease: None,
         }
     }
 
@@ -83,12 +88,6 @@ impl Builder {
         Self { history, ..self }
     }
 
-    /// Takes its session and era from an election, and stops when that mandate does.
-    #[doc(hidden)]
-    pub fn mandate(self, mandate: Option<Arc<dyn Mandate>>) -> Self {
-        Self { mandate, ..self }
-    }
-
     /// Opens the sockets, then the log. Nothing is sent yet.
     pub fn open(self) -> Result<Publisher, Error> {
         let Self { feed, echo, history, .. } = &self;
@@ -113,15 +112,15 @@ impl Builder {
         let lines = groups().map(|groups| groups.map(open).collect()).collect::<Result<Vec<Vec<_>>, _>>()?;
         datagram_bytes -= if keys.is_empty() { 0 } else { Tags::TRAILER_BYTES };
 
-        let elected = self.mandate.as_ref().map(|mandate| mandate.session_and_era());
+        let elected = self.lease.as_ref().map(|lease| lease.session_and_era());
         let (log, mut rings) = Log::open_with(self.directory.as_deref(), feed, *history, self.ring_bytes, elected)?;
         rings.iter_mut().for_each(|ring| ring.set_sender(&sender));
         let next: Vec<_> = rings.iter().map(|ring| ring.reader().state().available.end).collect();
         let settings = Settings { session: log.info().session, datagram_bytes, echo: *echo, history: *history };
         let channels =
             rings.into_iter().zip(lines).map(|(ring, lines)| Output { ring, lines, stuck_at: None }).collect();
-        let (gate, fence, stats) = (self.gate, Fence::new(self.mandate), Stats::default());
-        let outputs = Outputs { channels, gate, fence, stats, reserved_until: 0, batch_frames: 0 };
+        let (gate, lease, stats) = (self.gate, LeaseGuard::new(self.lease), Stats::default());
+        let outputs = Outputs { channels, gate, lease, stats, reserved_until: 0, batch_frames: 0 };
         Ok(Publisher::new(Framer::new(self.feed, settings, &next), outputs, log))
     }
 }

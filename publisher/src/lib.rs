@@ -19,8 +19,8 @@
 mod batch;
 mod builder;
 mod error;
-mod fence;
 mod framer;
+mod lease;
 mod line;
 mod monitor;
 mod outputs;
@@ -30,15 +30,15 @@ mod publisher;
 
 pub use builder::Builder;
 pub use error::Error;
-#[doc(hidden)]
-pub use fence::Mandate;
 pub use monitor::Monitor;
 pub use outputs::Stats;
 pub use pacer::Pacer;
 pub use publisher::Publisher;
 
-/// The pure core, for a simulator or another transport to drive.
+/// What the station and the simulator need. It may change in any release.
 #[doc(hidden)]
-pub mod sim {
+pub mod internal {
+    pub use crate::builder::open_with_lease;
     pub use crate::framer::{Framer, Outlet, Settings};
+    pub use crate::lease::LeaderLease;
 }

@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 use tickcast_ring::{ArchiveGate, Position, RingWriter};
 use tickcast_wire::{Channel, Timestamp};
 
-use crate::fence::Fence;
 use crate::framer::Outlet;
+use crate::lease::LeaseGuard;
 use crate::line::Line;
 
 /// An archiver that has not moved for this long is taken to be stuck, and is not waited for until it moves again.
@@ -36,7 +36,7 @@ pub(crate) struct Output {
 pub(crate) struct Outputs {
     pub(crate) channels: Box<[Output]>,
     pub(crate) gate: ArchiveGate,
-    pub(crate) fence: Fence,
+    pub(crate) lease: LeaseGuard,
     pub(crate) stats: Stats,
     /// The count of published events at which the publisher must look up: to reserve numbers, or to refuse the event.
     pub(crate) reserved_until: u64,
@@ -45,9 +45,9 @@ pub(crate) struct Outputs {
 }
 
 impl Outputs {
-    pub(crate) fn check_fence(&mut self) {
-        self.fence.ask();
-        if self.fence.is_shut {
+    pub(crate) fn check_lease(&mut self) {
+        self.lease.check();
+        if self.lease.is_deposed {
             self.reserved_until = 0;
         }
     }
@@ -59,7 +59,7 @@ impl Outputs {
         self.stats.archive_waits += u64::from(output.stuck_at != Some(held));
         while output.stuck_at != Some(held) && !output.ring.can_append(bytes, held) {
             std::thread::sleep(Duration::from_micros(50));
-            self.fence.ask();
+            self.lease.check();
             let now_held = self.gate.held(channel);
             if now_held != held {
                 (held, moved) = (now_held, Instant::now());
@@ -67,7 +67,7 @@ impl Outputs {
                 output.stuck_at = Some(held);
             }
         }
-        self.check_fence();
+        self.check_lease();
     }
 }
 
@@ -75,21 +75,21 @@ impl Outlet for Outputs {
     #[inline]
     fn wall_clock(&mut self) -> Timestamp {
         let now = Timestamp::now();
-        if self.fence.is_due(now) {
-            self.check_fence();
+        if self.lease.is_due(now) {
+            self.check_lease();
         }
         now
     }
 
     #[inline]
     fn log(&mut self, channel: Channel, frame: &[u8]) {
-        if self.fence.is_shut {
+        if self.lease.is_deposed {
             return;
         }
         self.batch_frames += 1;
         if !self.channels[channel.index()].ring.can_append(frame.len(), self.gate.held(channel)) {
             self.wait_for_archive(channel, frame.len());
-            if self.fence.is_shut {
+            if self.lease.is_deposed {
                 return;
             }
         }
@@ -100,9 +100,9 @@ impl Outlet for Outputs {
     fn send(&mut self, channel: Channel, datagrams: &[u8]) {
         // The clock was read for the first frame, which may be long ago.
         if std::mem::take(&mut self.batch_frames) > 1 {
-            self.check_fence();
+            self.check_lease();
         }
-        if self.fence.is_shut {
+        if self.lease.is_deposed {
             return;
         }
         for line in &mut self.channels[channel.index()].lines {
@@ -111,7 +111,7 @@ impl Outlet for Outputs {
     }
 
     fn pulse(&mut self, channel: Channel) {
-        if !self.fence.is_shut {
+        if !self.lease.is_deposed {
             self.channels[channel.index()].ring.pulse();
         }
     }

@@ -58,7 +58,7 @@ impl Publisher {
     fn reserve(&mut self) -> Result<(), Error> {
         let highest = Channel::all(Channel::LIMIT).map_while(|channel| self.next_seq(channel)).max();
         let reserved = highest.unwrap_or(Seq::FIRST) + RESERVATION;
-        self.outputs.fence.reserve_era(reserved.era());
+        self.outputs.lease.reserve_era(reserved.era());
         if self.is_deposed() {
             return Err(Error::Deposed);
         }
@@ -81,7 +81,7 @@ impl Publisher {
         let now_ns = tickcast_host::monotonic_ns();
         if now_ns >= self.maintenance_due_ns {
             self.maintenance_due_ns = now_ns + MAINTENANCE_INTERVAL_NS;
-            self.outputs.check_fence();
+            self.outputs.check_lease();
             self.monitor.post(self.outputs.stats, now_ns);
             self.outputs
                 .channels
@@ -100,9 +100,8 @@ impl Publisher {
 
     /// Whether it was elected and has lost its place. It then logs and sends nothing more, not even an end mark.
     #[inline]
-    #[doc(hidden)]
     pub fn is_deposed(&self) -> bool {
-        self.outputs.fence.is_shut
+        self.outputs.lease.is_deposed
     }
 
     /// The number that a channel's next message will get.

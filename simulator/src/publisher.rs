@@ -1,7 +1,7 @@
 //! The real framer, fed by a seeded market, with a log that outlives it.
 
 use fastrand::Rng;
-use tickcast_publisher::sim::{Framer, Outlet, Settings};
+use tickcast_publisher::internal::{Framer, Outlet, Settings};
 use tickcast_wire::internal::{Frame, FrameHeader, FrameKind};
 use tickcast_wire::{Body, Channel, Feed, Seq, Session, Tick, Timestamp};
 

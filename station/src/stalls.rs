@@ -6,32 +6,32 @@ use std::time::Duration;
 
 /// A subscriber that is waited for, and does not move for this long, has stalled.
 const SHORTEST_STALL: Duration = Duration::from_secs(5);
-/// Those who stall behind the first are then found in one more [`SHORTEST_STALL`], which keeps the total under 30 s.
+/// A subscriber that stalls after this is spent is found within one more [`SHORTEST_STALL`], so the total is under 30 s.
 const ALLOWANCE: Duration = Duration::from_secs(24);
 
 struct Wait {
-    /// Changes whenever the client gets on.
+    /// Changes whenever the client makes progress.
     progress: u64,
     since: Duration,
     is_given_up: bool,
 }
 
 #[derive(Default)]
-pub(crate) struct Stalls {
+pub(crate) struct StallDetector {
     waits: BTreeMap<u64, Wait>,
     spent: Duration,
     /// Stalls that overlap are counted once.
     counted_until: Duration,
 }
 
-impl Stalls {
-    /// Takes the clients that are in the way, each with its progress, and gives those that are still worth waiting for,
-    /// in order. One that is given up is passed to `tell`, and counts again once it moves.
-    pub(crate) fn sift(
+impl StallDetector {
+    /// Takes the clients that hold the station back, each with its progress, and returns those that are still
+    /// worth waiting for, in order. One that is given up is passed to `on_give_up`, and counts again once it moves.
+    pub(crate) fn update(
         &mut self,
         clients: impl IntoIterator<Item = (u64, u64)>,
         now: Duration,
-        mut tell: impl FnMut(u64),
+        mut on_give_up: impl FnMut(u64),
     ) -> Vec<u64> {
         let mut before = std::mem::take(&mut self.waits);
         for (client, progress) in clients {
@@ -45,7 +45,7 @@ impl Stalls {
         }
         for (&client, wait) in self.waits.iter_mut().filter(|(_, wait)| self.spent >= ALLOWANCE && is_stalled(wait)) {
             wait.is_given_up = true;
-            tell(client);
+            on_give_up(client);
         }
         self.waits.iter().filter(|(_, wait)| !wait.is_given_up).map(|(&client, _)| client).collect()
     }
@@ -57,8 +57,8 @@ mod tests {
 
     /// The second at which nobody is waited for any more, and who was given up.
     fn run(clients: impl Fn(u64) -> Vec<(u64, u64)>) -> (Option<u64>, Vec<u64>) {
-        let (mut stalls, mut given_up) = (Stalls::default(), Vec::new());
-        let mut is_over = |at| stalls.sift(clients(at), Duration::from_secs(at), |it| given_up.push(it)).is_empty();
+        let (mut stalls, mut given_up) = (StallDetector::default(), Vec::new());
+        let mut is_over = |at| stalls.update(clients(at), Duration::from_secs(at), |it| given_up.push(it)).is_empty();
         ((0..1000).find(|&at| is_over(at)), given_up)
     }
 

@@ -10,21 +10,21 @@ use std::time::{Duration, Instant};
 
 use tickcast_etcd::{Campaign, Candidate, Election, Etcd, EtcdError, Leader, Term};
 use tickcast_gapfill::{Mirror, ServerMonitor};
-use tickcast_publisher::Mandate;
+use tickcast_publisher::internal::LeaderLease;
 use tickcast_ring::Directory;
 use tickcast_subscriber::Monitor;
 use tickcast_trust::{Keys, Tls};
 use tickcast_wire::{Feed, Session};
 
-use crate::station::{bind, check_cpu, free_address};
-use crate::{Error, Options, Station};
+use crate::gapfill::{bind, free_address};
+use crate::{Builder, Error, Options, Station};
 
-const ASK_EVERY: Duration = Duration::from_millis(50);
+const CAMPAIGN_INTERVAL: Duration = Duration::from_millis(50);
 /// etcd is silent for about this long whenever its own members hold an election.
 const FIRST_WARNING_AFTER: Duration = Duration::from_secs(1);
 const WARNING_EVERY: Duration = Duration::from_secs(10);
 /// Each try costs etcd the check of a password.
-const ASK_AFTER_DENIAL: Duration = Duration::from_secs(1);
+const RETRY_AFTER_DENIAL: Duration = Duration::from_secs(1);
 /// A standby that does not notice its election in this time has hung, and must not keep the lease.
 const LONGEST_POLL: Duration = Duration::from_secs(2);
 /// From then until the publisher is first polled, which includes opening the archive.
@@ -34,13 +34,11 @@ const LONGEST_TAKEOVER: Duration = Duration::from_secs(60);
 ///
 /// ```no_run
 /// use std::time::Duration;
-/// use tickcast_etcd::{Etcd, EtcdOptions};
-/// use tickcast_station::{Options, Standby};
+/// use tickcast_station::{Etcd, EtcdOptions, Feed, Standby};
 ///
-/// let (feed, mut options) = (tickcast_wire::Feed::default(), Options::default());
-/// options.directory = Some("state".into());
+/// let feed = Feed::default();
 /// let etcd = Etcd::new(&EtcdOptions::new(["http://127.0.0.1:2379"], &feed))?;
-/// let mut standby = Standby::open(feed, &options, &etcd)?;
+/// let mut standby = Standby::builder(feed, &etcd).directory("state").open()?;
 /// while !standby.poll(Duration::from_millis(20))? {}
 /// let station = standby.take_over()?;
 /// # Ok::<(), Box<dyn std::error::Error>>(())
@@ -55,33 +53,40 @@ pub struct Standby {
     new_session: Session,
     /// `None` while it should only watch.
     candidate: Arc<Mutex<Option<Candidate>>>,
-    news: Receiver<Result<Campaign, EtcdError>>,
+    outcomes: Receiver<Result<Campaign, EtcdError>>,
     leader: Option<Leader>,
     /// When etcd last named a leader; until then, when the standby started.
-    told_at: Instant,
+    leader_named_at: Instant,
     term: Option<Term>,
 }
 
 impl Standby {
+    /// Starts on the options of a standby for `feed`. Give it a directory, and leave gap-fill on.
+    pub fn builder(feed: Feed, etcd: &Etcd) -> Builder<Self> {
+        let open =
+            |feed, options: &Options| Self::open(feed, options, options.etcd.as_ref().ok_or(Error::StandbyOptions)?);
+        Builder::new(feed, open).etcd(etcd)
+    }
+
     /// Starts gap-fill on the directory, and starts to ask etcd who leads. The options must name a directory, and leave
-    /// gap-fill on.
+    /// gap-fill on. Consumer groups are kept in `etcd` too.
     pub fn open(mut feed: Feed, options: &Options, etcd: &Etcd) -> Result<Self, Error> {
         let Some(path) = options.directory.as_ref().filter(|_| options.gapfill && !options.history) else {
             return Err(Error::StandbyOptions);
         };
         Directory::new(path).check_no_publisher()?;
-        check_cpu(options)?;
-        // Now, and not only when it is elected.
+        options.core.map(tickcast_host::check_core).transpose()?;
+        // A bad key must be reported at the start, and not only after an election.
         Keys::load(&feed)?;
         let (address, tls) = (free_address(&feed)?, Tls::load(&feed)?);
         let options = Options { etcd: Some(etcd.clone()), ..options.clone() };
-        let advertised = name_of(address, &feed)?;
+        let advertised = advertised_name(address, &feed)?;
         let (own, archive) = (options.clone(), options.archive.clone());
         let mirror =
             Mirror::stand_by(feed.clone(), path, archive, move |store| bind(address, store, tls.clone(), &own))?;
         // A takeover must not depend on DNS.
         feed.gapfill = vec![address.to_string()];
-        let (candidate, (sender, news)) = (Arc::default(), mpsc::sync_channel(1));
+        let (candidate, (sender, outcomes)) = (Arc::default(), mpsc::sync_channel(1));
         let (etcd, shared) = (etcd.clone(), Arc::clone(&candidate));
         let spawned = thread::Builder::new().name("election".into()).spawn(move || campaign(&etcd, &shared, &sender));
         spawned.map_err(|cause| EtcdError::Thread(cause.to_string()))?;
@@ -93,9 +98,9 @@ impl Standby {
             advertised,
             new_session,
             candidate,
-            news,
+            outcomes,
             leader: None,
-            told_at: Instant::now(),
+            leader_named_at: Instant::now(),
             term: None,
         })
     }
@@ -112,7 +117,7 @@ impl Standby {
             Candidate::new(&self.advertised, session.unwrap_or(self.new_session), era)
         });
         *self.candidate.lock().unwrap_or_else(PoisonError::into_inner) = candidate;
-        match self.news.try_recv().ok().transpose()?.inspect(|_| self.told_at = Instant::now()) {
+        match self.outcomes.try_recv().ok().transpose()?.inspect(|_| self.leader_named_at = Instant::now()) {
             Some(Campaign::Won(term)) => self.term.insert(term).expect_progress_within(LONGEST_TAKEOVER),
             Some(Campaign::Lost(leader)) if self.leader.as_ref() != Some(&leader) => {
                 tracing::info!("standing by: the publisher at {} leads in era {}", leader.gapfill, leader.era);
@@ -126,13 +131,13 @@ impl Standby {
         Ok(self.term.is_some())
     }
 
-    /// Becomes the publisher, from the first number of a new era. If it is not yet elected, it waits for that.
+    /// Becomes the publisher, from the first sequence number of a new era. If it is not yet elected, it waits for that.
     ///
-    /// The station fails with [`Deposed`](tickcast_publisher::Error::Deposed) once its lease is in doubt. The lease is
+    /// The station fails with [`Deposed`](crate::PublisherError::Deposed) once its lease is in doubt. The lease is
     /// renewed only while the station sends or is polled: first within a minute, then within each third of the lease.
     pub fn take_over(mut self) -> Result<Station, Error> {
         let term = loop {
-            self.poll(ASK_EVERY)?;
+            self.poll(CAMPAIGN_INTERVAL)?;
             if let Some(term) = self.term.take() {
                 break term;
             }
@@ -158,12 +163,12 @@ impl Standby {
 
     /// The leader that etcd last named, and how long ago it did. With none, the time is since the standby opened.
     pub fn leader(&self) -> (Option<&Leader>, Duration) {
-        (self.leader.as_ref(), self.told_at.elapsed())
+        (self.leader.as_ref(), self.leader_named_at.elapsed())
     }
 }
 
 /// How other hosts are to write this host's address: as the feed does, which is what a certificate would name.
-fn name_of(mut address: SocketAddr, feed: &Feed) -> Result<String, Error> {
+fn advertised_name(mut address: SocketAddr, feed: &Feed) -> Result<String, Error> {
     if address.ip().is_unspecified() {
         address.set_ip(tickcast_host::Interface::find(feed.interface(0), address.is_ipv6())?.address);
     }
@@ -171,7 +176,7 @@ fn name_of(mut address: SocketAddr, feed: &Feed) -> Result<String, Error> {
 }
 
 /// Ends when it has won, or when the standby is gone.
-fn campaign(etcd: &Etcd, shared: &Arc<Mutex<Option<Candidate>>>, news: &SyncSender<Result<Campaign, EtcdError>>) {
+fn campaign(etcd: &Etcd, shared: &Arc<Mutex<Option<Candidate>>>, outcomes: &SyncSender<Result<Campaign, EtcdError>>) {
     let mut warn_at = Instant::now() + FIRST_WARNING_AFTER;
     // Until etcd has shown that it would let this host lead, a denial is a mistake in the options, and ends the standby.
     let (mut election, mut has_access) = (Election::new(etcd), false);
@@ -190,30 +195,30 @@ fn campaign(etcd: &Etcd, shared: &Arc<Mutex<Option<Candidate>>>, news: &SyncSend
             _ => {}
         }
         let is_denied = matches!(outcome, Err(EtcdError::Denied(_)));
-        let may_pass = matches!(outcome, Err(EtcdError::Unavailable(_))) || is_denied && has_access;
+        let is_transient = matches!(outcome, Err(EtcdError::Unavailable(_))) || is_denied && has_access;
         match outcome.transpose() {
-            Some(Err(error)) if may_pass && Instant::now() >= warn_at => {
+            Some(Err(error)) if is_transient && Instant::now() >= warn_at => {
                 warn_at = Instant::now() + WARNING_EVERY;
                 tracing::warn!("{error}; this standby cannot take over meanwhile");
             }
-            Some(Err(_)) if may_pass => {}
+            Some(Err(_)) if is_transient => {}
             None => {}
             Some(outcome) => {
                 warn_at = Instant::now() + FIRST_WARNING_AFTER;
                 let is_last = !matches!(outcome, Ok(Campaign::Lost(_)));
-                if news.send(outcome).is_err() || is_last {
+                if outcomes.send(outcome).is_err() || is_last {
                     return;
                 }
             }
         }
-        thread::sleep(if is_denied { ASK_AFTER_DENIAL } else { ASK_EVERY });
+        thread::sleep(if is_denied { RETRY_AFTER_DENIAL } else { CAMPAIGN_INTERVAL });
     }
 }
 
 #[derive(Debug)]
 struct Elected(Term);
 
-impl Mandate for Elected {
+impl LeaderLease for Elected {
     fn session_and_era(&self) -> (Session, u64) {
         (self.0.session(), self.0.era())
     }

@@ -28,6 +28,11 @@ pub fn pin_to_core(number: usize) -> Result<(), HostError> {
     Ok(())
 }
 
+/// Fails if [`pin_to_core`] would. It pins a thread of its own, so the caller's threads are not affected.
+pub fn check_core(number: usize) -> Result<(), HostError> {
+    std::thread::spawn(move || pin_to_core(number)).join().unwrap_or(Ok(()))
+}
+
 /// Moves the calling thread to the spare CPUs, whichever thread started it.
 pub(crate) fn leave_pinned_cores() {
     let spare = SPARE_CPUS.lock().unwrap_or_else(PoisonError::into_inner).clone();

@@ -13,7 +13,7 @@ mod system;
 
 use std::hash::{BuildHasher, RandomState};
 
-pub use cpus::pin_to_core;
+pub use cpus::{check_core, pin_to_core};
 #[cfg(feature = "toml")]
 pub use feed_file::read_feed;
 pub use servers::gapfill_addresses;

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, ensure};
 use tickcast_formats::{Arrivals, Synthetic};
 use tickcast_host::monotonic_ns;
-use tickcast_station::{Linger, Options, Station};
+use tickcast_station::{Linger, Station};
 use tickcast_wire::internal::Filter;
 use tickcast_wire::{ChannelSpec, Feed, Pattern, Timestamp};
 
@@ -39,9 +39,7 @@ impl Args {
         let feed = private_feed()?;
         let patterns = PATTERNS.iter().map(|text| text.parse()).collect::<Result<Vec<Pattern>, _>>()?;
         let watchers = patterns.iter().map(|pattern| Watcher::start(&feed, pattern)).collect::<Result<Vec<_>, _>>()?;
-        let mut options = Options::default();
-        options.ring_bytes = Some(8 << 20);
-        let station = Station::open(feed.clone(), &options)?;
+        let station = Station::builder(feed.clone()).ring_bytes(8 << 20).open()?;
 
         let mut screen = Screen::new(&feed, self.seconds)?;
         let publisher = thread::spawn(move || publish(station, &patterns, Duration::from_secs(self.seconds)));
