@@ -1,8 +1,7 @@
 //! One strategy, run on an archive or on the live feed: `cargo run --example backtest [DIR]`.
 
 use tickcast_gapfill::Replay;
-use tickcast_subscriber::Subscriber;
-use tickcast_wire::{Body, Event, Feed, Source};
+use tickcast_subscriber::{Body, Event, Feed, Source, Subscriber};
 
 fn count_trades(mut source: impl Source) -> Result<u64, Box<dyn std::error::Error>> {
     let mut trades = 0;

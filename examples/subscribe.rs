@@ -1,7 +1,6 @@
 //! Prints NYSE quotes until the publisher ends: `cargo run --example subscribe`.
 
-use tickcast_subscriber::Subscriber;
-use tickcast_wire::{Body, Event, Feed, Source};
+use tickcast_subscriber::{Body, Event, Feed, Source, Subscriber};
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let mut subscriber = Subscriber::builder(Feed::default()).pattern("EQ/US/NYSE/".parse()?).until_end(true).open()?;
