@@ -9,7 +9,8 @@ proto.prefs.mtu = Pref.uint("MTU", 1500, "The feed's MTU, which tells an echo fr
 local HEADER_BYTES, MAX_FRAME_BYTES, MESSAGE_HEADER_BYTES, TRAILER_BYTES, IP_AND_UDP_BYTES = 32, 8960, 16, 32, 28
 local DATA, HEARTBEAT, END, CONTROL = 1, 2, 3, 4
 local FRAME_KINDS = { "Data", "Heartbeat", "End", "Control" }
-local MESSAGE_KINDS = { "Quote", "Trade", "Status", "Watermark", "Opaque" }
+local MESSAGE_KINDS = { [1] = "Quote", [2] = "Trade", [3] = "Status", [4] = "Watermark", [5] = "Opaque" }
+local BODY_BYTES = { Quote = 32, Trade = 32, Status = 8 }
 local TRADE_FLAGS = { broken = 1, odd_lot = 2, extended_hours = 4, sweep = 8, cross = 16 }
 local REFUSALS = {
   "Bad request", "Wrong session", "Busy", "Unsupported", "Group conflict", "Replaced", "Bad offset", "Storage",
@@ -173,7 +174,7 @@ local function add_value(tree, name, kind, range)
   end
 end
 
--- Adds the parts that lie from `at` to `stop`, and the chief ones to `summary`. Returns their end; nil if they do not fit.
+-- Adds the parts that lie from `at` to `stop`, and the main ones to `summary`. Returns their end; nil if they do not fit.
 local function add_parts(tree, parts, tvb, at, stop, summary)
   for _, part in ipairs(parts) do
     if part.is_added and at == stop then break end
@@ -221,7 +222,7 @@ local function add_message(tree, tvb, at, stop, seq)
     summary[3] = tvb(topic, topic_bytes):string(ENC_UTF_8):gsub("[\0-\31\127]", "?")
   end
   -- A body that is too short for its kind is passed on raw, as a subscriber does.
-  if LAYOUTS[kind] and topic - body >= (kind == "Status" and 8 or 32) then
+  if BODY_BYTES[kind] and topic - body >= BODY_BYTES[kind] then
     add_parts(item, LAYOUTS[kind], tvb, body, topic, summary)
   elseif topic > body then
     item:add(fields.payload, tvb(body, topic - body))

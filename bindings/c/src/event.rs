@@ -2,7 +2,8 @@
 
 use std::ffi::c_char;
 
-use tickcast_wire::{Body, Message, Notice, Via};
+use tickcast_wire::internal::{Column, Describe, Kind, Value, Visitor};
+use tickcast_wire::{Message, Notice};
 
 use crate::decimal::tickcast_decimal;
 
@@ -126,63 +127,62 @@ impl tickcast_event {
 
     #[inline(always)]
     pub(crate) fn set_message(&mut self, message: &Message<'_>) {
-        let (topic, decimal) = (message.topic_bytes(), tickcast_decimal::of);
-        *self = Self::blank();
-        (self.channel, self.seq) = (message.channel().0.into(), message.seq().0);
-        (self.time_ns, self.send_time_ns) = (message.time().0, message.send_time().0);
-        (self.topic, self.topic_length) = (topic.as_ptr().cast(), topic.len());
-        self.via = match message.via() {
-            Via::Live => TICKCAST_VIA_LIVE,
-            Via::Repair => TICKCAST_VIA_REPAIR,
-            Via::Snapshot => TICKCAST_VIA_SNAPSHOT,
-            _ => TICKCAST_VIA_REPLAY,
+        let (topic, body) = (message.topic_bytes(), message.body());
+        *self = Self {
+            kind: Kind::of(&body) as tickcast_kind,
+            channel: message.channel().0.into(),
+            seq: message.seq().0,
+            time_ns: message.time().0,
+            send_time_ns: message.send_time().0,
+            topic: topic.as_ptr().cast(),
+            topic_length: topic.len(),
+            via: message.via() as tickcast_via,
+            ..Self::blank()
         };
-        match message.body() {
-            Body::Quote(quote) => {
-                self.kind = TICKCAST_KIND_QUOTE;
-                (self.bid, self.bid_size) = (decimal(quote.bid()), decimal(quote.bid_size()));
-                (self.ask, self.ask_size) = (decimal(quote.ask()), decimal(quote.ask_size()));
-            }
-            Body::Trade(trade) => {
-                self.kind = TICKCAST_KIND_TRADE;
-                (self.price, self.size, self.trade_id) = (decimal(trade.price()), decimal(trade.size()), trade.id());
-                self.aggressor = trade.aggressor().map_or(TICKCAST_AGGRESSOR_NONE, |side| side as u32);
-                self.flags = trade.flags().0;
-            }
-            Body::Status(status) => {
-                (self.kind, self.state) = (TICKCAST_KIND_STATUS, status.state() as u32);
-                self.reason.iter_mut().zip(status.reason().bytes()).for_each(|(to, byte)| *to = byte as c_char);
-            }
-            Body::Watermark => self.kind = TICKCAST_KIND_WATERMARK,
-            Body::Opaque(bytes) => {
-                (self.kind, self.payload, self.payload_length) = (TICKCAST_KIND_OPAQUE, bytes.as_ptr(), bytes.len());
-            }
-            Body::Unknown { kind, bytes } => {
-                (self.code, self.payload, self.payload_length) = (kind.into(), bytes.as_ptr(), bytes.len());
-            }
-            _ => self.code = message.kind_code().into(),
-        }
+        body.describe(self);
     }
 
     #[cold]
     pub(crate) fn set_notice(&mut self, notice: &Notice) {
-        let blank = Self { channel: notice.channel().unwrap_or_default().0.into(), ..Self::blank() };
-        *self = match *notice {
-            Notice::Lost { first, last, .. } => {
-                Self { kind: TICKCAST_KIND_LOST, first: first.0, last: last.0, ..blank }
-            }
-            Notice::Break { after, next, .. } => {
-                Self { kind: TICKCAST_KIND_BREAK, after: after.0, next: next.0, ..blank }
-            }
-            Notice::Stale { .. } => Self { kind: TICKCAST_KIND_STALE, ..blank },
-            Notice::Live { .. } => Self { kind: TICKCAST_KIND_LIVE, ..blank },
-            Notice::CaughtUp { .. } => Self { kind: TICKCAST_KIND_CAUGHT_UP, ..blank },
-            Notice::End { next, .. } => Self { kind: TICKCAST_KIND_END, next: next.0, ..blank },
-            Notice::Session { previous, current } => {
-                Self { kind: TICKCAST_KIND_SESSION, previous: previous.0, session: current.0, ..blank }
-            }
-            Notice::Conflict { session, .. } => Self { kind: TICKCAST_KIND_CONFLICT, session: session.0, ..blank },
-            _ => Self { kind: TICKCAST_KIND_NOTICE, ..blank },
-        };
+        *self = Self::blank();
+        notice.describe(self);
+        self.kind += TICKCAST_KIND_LOST;
+    }
+}
+
+/// A test checks that the constants above have the codes that arrive here.
+impl Visitor for tickcast_event {
+    #[inline(always)]
+    fn field(&mut self, column: Column, value: Value<'_>) {
+        if let Value::Bytes(bytes) = value {
+            self.payload = bytes.as_ptr();
+            return self.payload_length = bytes.len();
+        }
+        let bits = value.to_bits();
+        let decimal = tickcast_decimal { billionths: bits as i64 };
+        match column {
+            Column::Kind => self.kind = bits as u32,
+            Column::Channel => self.channel = bits as u32,
+            Column::Bid => self.bid = decimal,
+            Column::BidSize => self.bid_size = decimal,
+            Column::Ask => self.ask = decimal,
+            Column::AskSize => self.ask_size = decimal,
+            Column::Price => self.price = decimal,
+            Column::Size => self.size = decimal,
+            Column::TradeId => self.trade_id = bits,
+            Column::Aggressor => self.aggressor = bits as u32,
+            Column::Flags => self.flags = bits as u32,
+            Column::State => self.state = bits as u32,
+            Column::Reason => self.reason = bits.to_le_bytes().map(|byte| byte as c_char),
+            Column::Code => self.code = bits as u32,
+            Column::First => self.first = bits,
+            Column::Last => self.last = bits,
+            Column::After => self.after = bits,
+            Column::Next => self.next = bits,
+            Column::Previous => self.previous = bits as u32,
+            Column::Session => self.session = bits as u32,
+            // Set above, or by `set_message`.
+            Column::Payload | Column::Seq | Column::Topic | Column::Time | Column::Via => {}
+        }
     }
 }

@@ -116,9 +116,8 @@ pub unsafe extern "C" fn tickcast_publish_status(
     state: tickcast_state,
     reason: *const c_char,
 ) -> tickcast_status {
-    use TradingState::{Halted, Paused, QuotesOnly, Trading, Unknown};
     Handle::with(publisher, |publisher| {
-        let known = [Unknown, Trading, Halted, Paused, QuotesOnly].into_iter().find(|&known| known as u32 == state);
+        let known = TradingState::ALL.get(state as usize).copied();
         let state = known.ok_or_else(|| Error::invalid(format_args!("{state} is not a TICKCAST_STATE value")))?;
         // SAFETY: the header's rule for pointers.
         let status = tickcast_bindings::status(state, unsafe { text(reason, "reason") }?)?;

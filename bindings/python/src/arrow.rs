@@ -13,10 +13,10 @@ use pyo3::exceptions::PyKeyboardInterrupt;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 use tickcast_bindings::{Error, describe};
-use tickcast_formats::cells::{self, Cell, Storage};
+use tickcast_wire::internal::{Column, Describe, Value, ValueType};
 use tickcast_wire::{Event, Notice};
 
-use crate::event::{self, Kept};
+use crate::event::{self, OwnedEvent};
 use crate::replay::{Past, Reader};
 use crate::{attend, invalid, raise};
 
@@ -25,12 +25,13 @@ pub(crate) const DEFAULT_ROWS: i64 = 1 << 16;
 const MAX_ROWS: i64 = 1 << 20;
 
 static SCHEMA: LazyLock<SchemaRef> = LazyLock::new(|| {
-    let field = |(name, storage)| Field::new(name, Values::new(storage).any().finish().data_type().clone(), true);
-    Arc::new(Schema::new(cells::columns().map(field).collect::<Vec<_>>()))
+    let field =
+        |column: Column| Field::new(column.name(), ColumnBuilder::new(column).any().finish().data_type().clone(), true);
+    Arc::new(Schema::new(Column::ALL.map(field).to_vec()))
 });
 
 /// One column. Its nulls are added in runs, before the next value, since most cells are empty.
-enum Values {
+enum ColumnBuilder {
     Text(StringBuilder),
     Bytes(BinaryBuilder),
     Count(Int64Builder),
@@ -39,50 +40,55 @@ enum Values {
     Time(TimestampNanosecondBuilder),
 }
 
-macro_rules! whichever {
+macro_rules! with_builder {
     ($values:expr, $builder:ident => $work:expr) => {
         match $values {
-            Values::Text($builder) => $work,
-            Values::Bytes($builder) => $work,
-            Values::Count($builder) => $work,
-            Values::Id($builder) => $work,
-            Values::Decimal($builder) => $work,
-            Values::Time($builder) => $work,
+            ColumnBuilder::Text($builder) => $work,
+            ColumnBuilder::Bytes($builder) => $work,
+            ColumnBuilder::Count($builder) => $work,
+            ColumnBuilder::Id($builder) => $work,
+            ColumnBuilder::Decimal($builder) => $work,
+            ColumnBuilder::Time($builder) => $work,
         }
     };
 }
 
-impl Values {
-    fn new(storage: Storage) -> Self {
-        match storage {
-            Storage::Text => Self::Text(StringBuilder::new()),
-            Storage::Bytes => Self::Bytes(BinaryBuilder::new()),
-            Storage::Count => Self::Count(Int64Builder::new()),
-            Storage::Id => Self::Id(UInt64Builder::new()),
-            Storage::Decimal => Self::Decimal(Decimal128Builder::new().with_data_type(DataType::Decimal128(19, 9))),
-            Storage::Time => Self::Time(TimestampNanosecondBuilder::new()),
+impl ColumnBuilder {
+    fn new(column: Column) -> Self {
+        match column.value_type() {
+            ValueType::Text | ValueType::Choice { .. } | ValueType::Flags { .. } => Self::Text(StringBuilder::new()),
+            ValueType::Bytes => Self::Bytes(BinaryBuilder::new()),
+            ValueType::Count => Self::Count(Int64Builder::new()),
+            ValueType::Id => Self::Id(UInt64Builder::new()),
+            ValueType::Decimal(_) => {
+                Self::Decimal(Decimal128Builder::new().with_data_type(DataType::Decimal128(19, 9)))
+            }
+            ValueType::Time => Self::Time(TimestampNanosecondBuilder::new()),
         }
     }
 
     fn any(&mut self) -> &mut dyn ArrayBuilder {
-        whichever!(self, builder => builder)
+        with_builder!(self, builder => builder)
     }
 
     #[inline]
     fn pad_to(&mut self, rows: usize) {
-        whichever!(self, builder => if builder.len() < rows { builder.append_nulls(rows - builder.len()) });
+        with_builder!(self, builder => if builder.len() < rows { builder.append_nulls(rows - builder.len()) });
     }
 
     /// `None` if the column cannot hold it.
     #[inline]
-    fn push(&mut self, cell: Cell<'_>) -> Option<()> {
-        match (self, cell) {
-            (Self::Text(builder), Cell::Text(text)) => builder.append_value(text),
-            (Self::Bytes(builder), Cell::Bytes(bytes)) => builder.append_value(bytes),
-            (Self::Count(builder), Cell::Count(count)) => builder.append_value(count.try_into().ok()?),
-            (Self::Id(builder), Cell::Count(id)) => builder.append_value(id),
-            (Self::Decimal(builder), Cell::Decimal(number)) => builder.append_value(number.billionths().into()),
-            (Self::Time(builder), Cell::Time(time)) => builder.append_value(time.0.try_into().ok()?),
+    fn push(&mut self, value: Value<'_>) -> Option<()> {
+        match (self, value) {
+            (Self::Text(builder), Value::Choice { name: text, .. } | Value::Text(text)) => builder.append_value(text),
+            (Self::Text(builder), Value::Flags(flags)) => builder.append_value(Vec::from_iter(flags.iter()).join(" ")),
+            (Self::Text(builder), Value::Session(session)) => builder.append_value(session.to_string()),
+            (Self::Bytes(builder), Value::Bytes(bytes)) => builder.append_value(bytes),
+            (Self::Count(builder), Value::Count(count)) => builder.append_value(count.try_into().ok()?),
+            (Self::Id(builder), Value::Count(id)) => builder.append_value(id),
+            (Self::Decimal(builder), Value::Decimal(Some(number))) => builder.append_value(number.billionths().into()),
+            (Self::Decimal(_), Value::Decimal(None)) => {}
+            (Self::Time(builder), Value::Time(time)) => builder.append_value(time.0.try_into().ok()?),
             _ => return None,
         }
         Some(())
@@ -114,22 +120,22 @@ impl Batches {
 
     /// The rows before a loss or an error are given first.
     fn gather(&self, reader: &mut Reader) -> Result<Next, Error> {
-        let mut columns: Vec<_> = cells::columns().map(|(_, storage)| Values::new(storage)).collect();
+        let mut columns = Column::ALL.map(ColumnBuilder::new);
         let (mut rows, mut loss, mut fits) = (0, None, true);
         let mut take = |event: Event<'_>| {
             match event {
                 Event::Notice(notice) if !self.notices => loss = Some(notice).filter(Notice::is_loss),
                 _ => {
-                    cells::describe(&event, |column, cell| {
+                    event.describe(&mut |column: Column, value: Value<'_>| {
                         columns[column as usize].pad_to(rows);
-                        fits &= columns[column as usize].push(cell).is_some();
+                        fits &= columns[column as usize].push(value).is_some();
                     });
                     rows += 1;
                 }
             }
             rows < self.rows && loss.is_none()
         };
-        if std::iter::from_fn(|| reader.ahead.pop_front()).all(|kept| take(kept.view())) {
+        if std::iter::from_fn(|| reader.ahead.pop_front()).all(|event| take(event.view())) {
             reader.read(take);
         }
         if !fits {
@@ -140,7 +146,7 @@ impl Batches {
         if rows == 0 || !fits {
             return loss.filter(|_| fits).map_or_else(|| reader.check().map(|()| Next::End), |it| Ok(Next::Loss(it)));
         } else if let Some(loss) = loss {
-            reader.ahead.push_front(Kept::Notice(loss));
+            reader.ahead.push_front(OwnedEvent::Notice(loss));
         }
         columns.iter_mut().for_each(|values| values.pad_to(rows));
         let arrays = columns.iter_mut().map(|values| values.any().finish()).collect();

@@ -4,8 +4,8 @@ use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyTuple};
 use tickcast_bindings::describe;
-use tickcast_formats::cells::{self, Cell, Column};
-use tickcast_wire::{Channel, Event, Notice, Seq, Timestamp, Via};
+use tickcast_wire::internal::{Column, Describe, Value};
+use tickcast_wire::{Event, Notice, OwnedMessage, Timestamp};
 
 use crate::exceptions::LossError;
 use crate::replay::Replay;
@@ -13,28 +13,22 @@ use crate::subscription::Subscription;
 use crate::values::to_decimal;
 
 /// An event that outlives the buffer that it came in.
-pub(crate) enum Kept {
+pub(crate) enum OwnedEvent {
     Message(Message),
     Notice(Notice),
 }
 
-impl Kept {
+impl OwnedEvent {
     pub(crate) fn of(event: Event<'_>) -> Self {
         match event {
             Event::Notice(notice) => Self::Notice(notice),
-            Event::Message(it) => Self::Message(Message {
-                bytes: it.as_bytes().into(),
-                channel: it.channel(),
-                seq: it.seq(),
-                send_time: it.send_time(),
-                via: it.via(),
-            }),
+            Event::Message(message) => Self::Message(Message((&message).into())),
         }
     }
 
     pub(crate) fn view(&self) -> Event<'_> {
         match self {
-            Self::Message(message) => Event::Message(message.view()),
+            Self::Message(message) => Event::Message(message.0.as_message()),
             Self::Notice(notice) => Event::Notice(*notice),
         }
     }
@@ -47,23 +41,23 @@ impl Kept {
     }
 }
 
-/// Takes events from `next` until one is a message. A loss is raised, and a notice that calls for care is logged.
+/// Takes events from `next` until one is a message. A loss is raised, and a notice that may matter is logged as a warning.
 pub(crate) fn next_message(
     py: Python<'_>,
-    mut next: impl FnMut() -> PyResult<Option<Kept>>,
+    mut next: impl FnMut() -> PyResult<Option<OwnedEvent>>,
 ) -> PyResult<Option<Message>> {
     loop {
         match next()? {
             None => return Ok(None),
-            Some(Kept::Message(message)) => return Ok(Some(message)),
-            Some(Kept::Notice(notice)) if notice.is_loss() => return Err(loss(py, &notice)),
-            Some(Kept::Notice(Notice::End { .. } | Notice::CaughtUp { .. })) => {}
-            Some(Kept::Notice(notice)) => crate::keep_warning(describe(&notice)),
+            Some(OwnedEvent::Message(message)) => return Ok(Some(message)),
+            Some(OwnedEvent::Notice(notice)) if notice.is_loss() => return Err(loss(py, &notice)),
+            Some(OwnedEvent::Notice(Notice::End { .. } | Notice::CaughtUp { .. })) => {}
+            Some(OwnedEvent::Notice(notice)) => crate::keep_warning(describe(&notice)),
         }
     }
 }
 
-pub(crate) fn event_object(py: Python<'_>, event: Option<Kept>) -> PyResult<Option<Py<PyAny>>> {
+pub(crate) fn event_object(py: Python<'_>, event: Option<OwnedEvent>) -> PyResult<Option<Py<PyAny>>> {
     event.map(|event| event.into_python(py)).transpose()
 }
 
@@ -76,49 +70,39 @@ fn notice_object<'py>(py: Python<'py>, notice: &Notice) -> PyResult<Bound<'py, P
     py.import("tickcast._types")?.getattr("Notice")?.call((), Some(&fields(py, &Event::Notice(*notice))?))
 }
 
-fn value<'py>(py: Python<'py>, column: Column, cell: Cell<'_>) -> PyResult<Bound<'py, PyAny>> {
-    match cell {
-        Cell::Text(words) if column == Column::Flags => {
-            Ok(PyTuple::new(py, words.split(' ').collect::<Vec<_>>())?.into_any())
-        }
-        Cell::Text(text) => text.into_bound_py_any(py),
-        Cell::Bytes(bytes) => Ok(PyBytes::new(py, bytes).into_any()),
-        Cell::Count(count) | Cell::Time(Timestamp(count)) => count.into_bound_py_any(py),
-        Cell::Decimal(number) => to_decimal(py, number),
+fn to_python<'py>(py: Python<'py>, value: Value<'_>) -> PyResult<Bound<'py, PyAny>> {
+    match value {
+        Value::Choice { name: text, .. } | Value::Text(text) => text.into_bound_py_any(py),
+        Value::Flags(flags) => Ok(PyTuple::new(py, Vec::from_iter(flags.iter()))?.into_any()),
+        Value::Bytes(bytes) => Ok(PyBytes::new(py, bytes).into_any()),
+        Value::Count(count) | Value::Time(Timestamp(count)) => count.into_bound_py_any(py),
+        Value::Decimal(number) => number.map(|number| to_decimal(py, number)).transpose()?.into_bound_py_any(py),
+        Value::Session(session) => session.to_string().into_bound_py_any(py),
     }
 }
 
 fn fields<'py>(py: Python<'py>, event: &Event<'_>) -> PyResult<Bound<'py, PyDict>> {
     let (fields, mut values) = (PyDict::new(py), Vec::new());
-    cells::describe(event, |column, cell| values.push((column, value(py, column, cell))));
+    event.describe(&mut |column: Column, value: Value<'_>| {
+        values.extend((value != Value::Decimal(None)).then(|| (column, to_python(py, value))));
+    });
     for (column, value) in values {
         fields.set_item(if column == Column::Time { "time_ns" } else { column.name() }, value?)?;
     }
     Ok(fields)
 }
 
-/// A numbered event. A field that its kind lacks is None.
+/// An event with its sequence number. A field that its kind lacks is None.
 #[pyclass(frozen, eq, module = "tickcast")]
 #[derive(PartialEq)]
-pub(crate) struct Message {
-    bytes: Box<[u8]>,
-    channel: Channel,
-    seq: Seq,
-    send_time: Timestamp,
-    via: Via,
-}
+pub(crate) struct Message(OwnedMessage);
 
 impl Message {
-    fn view(&self) -> tickcast_wire::Message<'_> {
-        tickcast_wire::Message::parse(&self.bytes, self.channel, self.seq, self.send_time, self.via)
-            .expect("these bytes were a message")
-    }
-
     fn field<'py>(&self, py: Python<'py>, wanted: Column) -> PyResult<Option<Bound<'py, PyAny>>> {
         let mut found = None;
-        cells::describe(&Event::Message(self.view()), |column, cell| {
+        Event::Message(self.0.as_message()).describe(&mut |column: Column, value: Value<'_>| {
             if column == wanted {
-                found = Some(value(py, column, cell));
+                found = Some(to_python(py, value));
             }
         });
         found.transpose()
@@ -139,6 +123,12 @@ macro_rules! message_methods {
             )*
             $($rest)*
         }
+
+        /// Fails the build if a column has no getter, unless only notices have it.
+        const _: fn(Column) = |column| match column {
+            $(Column::$column)|* => {}
+            Column::First | Column::Last | Column::After | Column::Next | Column::Previous | Column::Session => {}
+        };
     };
 }
 
@@ -152,12 +142,12 @@ message_methods! {
 
     #[getter]
     fn send_time_ns(&self) -> u64 {
-        self.send_time.0
+        self.0.as_message().send_time().0
     }
 
     /// The fields that it has, by name.
     fn to_dict<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
-        fields(py, &Event::Message(self.view()))
+        fields(py, &Event::Message(self.0.as_message()))
     }
 
     fn __repr__(&self, py: Python<'_>) -> PyResult<String> {

@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use pyo3::prelude::*;
 use tickcast_bindings::Error;
-use tickcast_formats::cells::{FLAG_NAMES, STATES};
 use tickcast_station::{Linger, Station};
-use tickcast_wire::{Aggressor, Body, Decimal, Quote, Tick, Trade, TradeFlags};
+use tickcast_wire::internal::Column;
+use tickcast_wire::{Aggressor, Body, Decimal, Quote, Tick, Trade, TradeFlags, TradingState};
 
 use crate::shared::Shared;
 use crate::values::{decimal, time_ns, time_or_now};
@@ -161,7 +161,7 @@ impl Publisher {
         flush: bool,
     ) -> PyResult<u64> {
         let sides = [("buy", Aggressor::Buyer), ("sell", Aggressor::Seller)];
-        let bit = |word: &String| choose("flag", word, FLAG_NAMES.into_iter().zip(0_u32..));
+        let bit = |word: &String| choose("flag", word, Column::Flags.names().iter().copied().zip(0_u32..));
         let flags = flags.iter().try_fold(0, |all, word| bit(word).map(|bit| all | 1 << bit))?;
         let trade = Trade::new(decimal(price, "price")?, size.map(|size| decimal(size, "size")).transpose()?)
             .with_id(trade_id.unwrap_or(0))
@@ -181,7 +181,8 @@ impl Publisher {
         time: Option<&Bound<'_, PyAny>>,
         flush: bool,
     ) -> PyResult<u64> {
-        let status = tickcast_bindings::status(choose("state", state, STATES)?, reason).map_err(raise)?;
+        let states = Column::State.names().iter().copied().zip(TradingState::ALL);
+        let status = tickcast_bindings::status(*choose("state", state, states)?, reason).map_err(raise)?;
         self.publish(py, topic, time, status.into(), flush)
     }
 

@@ -14,7 +14,7 @@ use tickcast_bindings::Error;
 use tickcast_wire::{Event, Source};
 
 use crate::arrow::{Batches, DEFAULT_ROWS};
-use crate::event::{self, Events, Kept, Message, Origin};
+use crate::event::{self, Events, Message, Origin, OwnedEvent};
 use crate::shared::lock;
 use crate::subscription::SLICE;
 use crate::{attend, raise};
@@ -51,7 +51,7 @@ fn stopped() -> Error {
 pub(crate) struct Reader {
     /// `None` after its end.
     pub(crate) replay: Result<Option<tickcast_gapfill::Replay>, Error>,
-    pub(crate) ahead: VecDeque<Kept>,
+    pub(crate) ahead: VecDeque<OwnedEvent>,
     /// An Arrow consumer has begun on it.
     pub(crate) is_streamed: bool,
     watch: Arc<Watch>,
@@ -122,7 +122,7 @@ impl Past {
         outcome.map_err(raise)
     }
 
-    pub(crate) fn next(&self, py: Python<'_>) -> PyResult<Option<Kept>> {
+    pub(crate) fn next(&self, py: Python<'_>) -> PyResult<Option<OwnedEvent>> {
         attend(py)?;
         if let Some(event) = self.with(|reader| Ok(reader.ahead.pop_front())).map_err(raise)? {
             return Ok(Some(event));
@@ -130,7 +130,7 @@ impl Past {
         let refill = |reader: &mut Reader| {
             let mut ahead = std::mem::take(&mut reader.ahead);
             reader.read(|event| {
-                ahead.push_back(Kept::of(event));
+                ahead.push_back(OwnedEvent::of(event));
                 ahead.len() < READ_AHEAD
             });
             reader.ahead = ahead;

@@ -10,7 +10,7 @@ use tickcast_bindings::Error;
 use tickcast_subscriber::Subscriber;
 use tickcast_wire::Pattern;
 
-use crate::event::{self, Events, Kept, Message, Origin};
+use crate::event::{self, Events, Message, Origin, OwnedEvent};
 use crate::shared::{Shared, lock};
 use crate::{attend, raise, values};
 
@@ -23,7 +23,7 @@ const COMMIT_TIMEOUT_SECONDS: f64 = 10.0;
 pub(crate) struct Subscription {
     subscriber: Shared<Subscriber>,
     /// Taken from the subscriber, and not yet handed over. Only a thread that has the GIL locks it.
-    held: Mutex<VecDeque<Kept>>,
+    held: Mutex<VecDeque<OwnedEvent>>,
     commits_on_close: bool,
 }
 
@@ -49,20 +49,20 @@ impl Subscription {
     }
 
     /// `None` when `timeout` has passed `since` then, at the end, or once it is closed.
-    fn next(&self, py: Python<'_>, since: Instant, timeout: Duration) -> PyResult<Option<Kept>> {
+    fn next(&self, py: Python<'_>, since: Instant, timeout: Duration) -> PyResult<Option<OwnedEvent>> {
         attend(py)?;
         if let Some(event) = lock(&self.held).pop_front() {
             return Ok(Some(event));
         }
         // Getting the GIL back from a busy thread takes milliseconds, so it is kept while events are ready.
-        let ready = self.subscriber.try_with(|subscriber| subscriber.try_next().map(|event| event.map(Kept::of)));
+        let ready = self.subscriber.try_with(|subscriber| subscriber.try_next().map(|event| event.map(OwnedEvent::of)));
         if let Some(event) = ready.transpose().map_err(raise)?.flatten() {
             return Ok(Some(event));
         }
         loop {
             let left = timeout.saturating_sub(since.elapsed());
             let wait = |subscriber: &mut Subscriber| {
-                Ok((subscriber.next_timeout(left.min(SLICE))?.map(Kept::of), subscriber.is_finished()))
+                Ok((subscriber.next_timeout(left.min(SLICE))?.map(OwnedEvent::of), subscriber.is_finished()))
             };
             match py.detach(|| self.subscriber.with(wait)).map_err(raise)?.unwrap_or((None, true)) {
                 // Python would raise a pending interrupt as this call returns, and drop what it returned.

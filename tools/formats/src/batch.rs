@@ -15,7 +15,7 @@ pub(crate) struct Batch {
     new_topics: Vec<u8>,
     topics: String,
     payloads: Vec<u8>,
-    /// What is news since the last batch. Only its assumptions and counts are used.
+    /// What is new since the last batch. Only its assumptions and counts are used.
     pub(crate) remarks: Summary,
     /// The texts of the `Skipped` and `Gap` entries.
     pub(crate) problems: Vec<String>,
@@ -36,7 +36,7 @@ pub(crate) enum Item {
     Tick(Stored),
     /// A bad row, with the index of its problem.
     Skipped(usize),
-    /// Missing data, with the index of its problem and the notice that told of it, if one did.
+    /// Missing data, with the index of its problem and the notice that reported it, if one did.
     Gap(usize, Option<Notice>),
 }
 
@@ -67,17 +67,8 @@ impl Batch {
             all.extend_from_slice(bytes);
             (all.len() - bytes.len()) as u32..all.len() as u32
         };
-        let (body, payload) = match body {
-            Body::Quote(quote) => (Body::Quote(quote), 0..0),
-            Body::Trade(trade) => (Body::Trade(trade), 0..0),
-            Body::Status(status) => (Body::Status(status), 0..0),
-            Body::Watermark => (Body::Watermark, 0..0),
-            Body::Opaque(payload) => (Body::Opaque(&[]), append(&mut self.payloads, payload)),
-            other => {
-                (Body::Unknown { kind: other.encoded().0, bytes: &[] }, append(&mut self.payloads, other.encoded().1))
-            }
-        };
-        let stored = Stored { time, body, topic: append(&mut self.new_topics, topic), payload };
+        let payload = body.payload().map_or(0..0, |payload| append(&mut self.payloads, payload));
+        let stored = Stored { time, body: body.with_payload(&[]), topic: append(&mut self.new_topics, topic), payload };
         self.entries.push(Entry { place: self.place, item: Item::Tick(stored) });
     }
 
@@ -89,10 +80,9 @@ impl Batch {
     #[inline]
     pub(crate) fn tick(&self, stored: &Stored) -> Result<Tick<'_>, tickcast_wire::TickError> {
         let span = |range: &Range<u32>| range.start as usize..range.end as usize;
-        let body = match stored.body {
-            Body::Opaque(_) => Body::Opaque(&self.payloads[span(&stored.payload)]),
-            Body::Unknown { kind, .. } => Body::Unknown { kind, bytes: &self.payloads[span(&stored.payload)] },
-            body => body,
+        let body = match stored.body.payload() {
+            Some(_) => stored.body.with_payload(&self.payloads[span(&stored.payload)]),
+            None => stored.body,
         };
         Tick::new(self.topics.get(span(&stored.topic)).unwrap_or_default(), stored.time, body)
     }

@@ -2,6 +2,8 @@
 
 use std::str::FromStr;
 
+use tickcast_wire::internal::Column;
+
 use crate::OptionError;
 
 macro_rules! fields {
@@ -67,6 +69,23 @@ fields! {
 const MAPPABLE: usize = Field::Correction as usize + 1;
 
 impl Field {
+    /// Where a column of tickcast's own output is read from, if it is read at all.
+    #[inline(always)]
+    pub(crate) const fn of(column: Column) -> Option<Self> {
+        macro_rules! same_name {
+            ($($name:ident)*) => {
+                match column {
+                    $(Column::$name => Some(Self::$name),)*
+                    Column::Via | Column::Previous | Column::Session => None,
+                }
+            };
+        }
+        same_name! {
+            Kind Channel Seq Topic Time Bid BidSize Ask AskSize Price Size TradeId Aggressor Flags State Reason Code
+            Payload First Last After Next
+        }
+    }
+
     pub(crate) fn names(self) -> impl Iterator<Item = &'static str> {
         FIELDS[self as usize].1.split_ascii_whitespace()
     }

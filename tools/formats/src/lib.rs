@@ -46,8 +46,6 @@ pub use error::{InputError, OptionError, Position};
 pub use input::{Input, Next, Progress};
 pub use number::DecimalMark;
 pub use options::InputOptions;
-#[doc(hidden)]
-pub use output::cells;
 pub use output::{Format, Output};
 pub use summary::Summary;
 pub use synthetic::{Arrivals, Synthetic};

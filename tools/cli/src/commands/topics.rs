@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 use anyhow::{bail, ensure};
 use tickcast_formats::{Format, text};
 use tickcast_subscriber::{Error, Subscriber};
-use tickcast_wire::{Body, Channel, Event, Feed, Message, Pattern, Seq, Timestamp};
+use tickcast_wire::internal::Kind;
+use tickcast_wire::{Channel, Event, Feed, Message, Pattern, Seq, Timestamp};
 
 use crate::census::{self, Coverage};
 use crate::exit::{Outcome, Usage, cut_short, unless_cut_short};
@@ -19,7 +20,6 @@ use crate::stdout::Stdout;
 /// Twice what a snapshot can have.
 const MAX_TOPICS: usize = 2_000_000;
 const LISTEN: Duration = Duration::from_secs(2);
-const KINDS: [&str; 5] = ["quote", "trade", "status", "opaque", "unknown"];
 
 /// Lists the topics that a feed carries
 #[derive(clap::Args)]
@@ -38,12 +38,12 @@ pub(crate) struct Args {
     feed: FeedArgs,
 }
 
-/// A topic's latest message, and a bit for each of [`KINDS`] that it has had.
+/// A topic's latest message, and a bit for the code of each [`Kind`] that it has had.
 struct Entry {
     channel: Channel,
     seq: Seq,
     time: Timestamp,
-    kinds: u8,
+    kinds: u128,
 }
 
 #[derive(Default)]
@@ -52,14 +52,11 @@ struct List(BTreeMap<Box<str>, Entry>);
 impl List {
     /// Returns whether there is room for more.
     fn add(&mut self, message: &Message<'_>) -> bool {
-        let kinds = match message.body() {
-            Body::Watermark => return true,
-            Body::Quote(_) => 1,
-            Body::Trade(_) => 2,
-            Body::Status(_) => 4,
-            Body::Opaque(_) => 8,
-            _ => 16,
-        };
+        let kind = Kind::of(&message.body());
+        if !kind.has_topic() {
+            return true;
+        }
+        let kinds = 1 << kind as u8;
         let entry = Entry { channel: message.channel(), seq: message.seq(), time: message.time(), kinds };
         match self.0.get_mut(message.topic()) {
             Some(known) => *known = Entry { kinds: known.kinds | kinds, ..entry },
@@ -79,7 +76,8 @@ impl List {
             _ => return Ok(()),
         }
         for (topic, Entry { channel, seq, time, kinds }) in &self.0 {
-            let kinds: Vec<_> = (0..KINDS.len()).filter(|bit| kinds >> bit & 1 == 1).map(|bit| KINDS[bit]).collect();
+            let kinds: Vec<_> =
+                Kind::ALL.iter().filter(|&&kind| kinds >> kind as u8 & 1 == 1).map(|kind| kind.name()).collect();
             let (channel, seq, listed) = (channel.0, seq.0, kinds.join(" "));
             let shown = |push: fn(&mut Vec<u8>, &str)| {
                 let mut bytes = Vec::new();

@@ -2,9 +2,10 @@
 
 use std::io::Write as _;
 
-use tickcast_wire::{Body, Decimal, Notice};
+use tickcast_wire::internal::{Column, Describe, Kind, MessageFields, Unit, Value, ValueType, Visitor};
+use tickcast_wire::{Decimal, Notice, Via};
 
-use super::record::{Numbered, Value, aggressor_name, notice_kind, state_name};
+use super::value::push_value;
 use crate::text::push_terminal;
 
 const TITLES: [&str; 8] = ["TIME (UTC)", "SEQ", "KIND", "TOPIC", "BID/PRICE", "SIZE", "ASK", "SIZE"];
@@ -12,6 +13,7 @@ const SEQ: usize = 1;
 const KIND: usize = 2;
 const TOPIC: usize = 3;
 const FIRST_NUMBER: usize = 4;
+const NUMBER_UNITS: [Unit; 4] = [Unit::Price, Unit::Size, Unit::Price, Unit::Size];
 
 pub(super) struct Aligned {
     widths: [usize; TITLES.len()],
@@ -23,7 +25,7 @@ impl Aligned {
         Self { widths: [29, 7, 6, 18, 9, 6, 9, 6], titled: false }
     }
 
-    pub(super) fn push_message(&mut self, out: &mut Vec<u8>, message: &Numbered<'_>) {
+    pub(super) fn push_message(&mut self, out: &mut Vec<u8>, message: &MessageFields<'_>) {
         if !std::mem::replace(&mut self.titled, true) {
             // The first row is the best guide to the widths of the rest.
             let start = out.len();
@@ -40,50 +42,18 @@ impl Aligned {
         self.cell(out, 0, |out| out.extend_from_slice(&time[..29]));
         self.cell(out, SEQ, |out| {
             if message.channel.0 != 0 {
-                Value::Count(message.channel.0.into()).push_to(out);
+                push_value(out, Value::Count(message.channel.0.into()));
                 out.push(b':');
             }
-            Value::Count(message.seq.0).push_to(out);
+            push_value(out, Value::Count(message.seq.0));
         });
-        self.cell(out, KIND, |out| out.extend(message.kind().bytes()));
+        self.cell(out, KIND, |out| out.extend(Kind::of(&message.body).name().bytes()));
         self.cell(out, TOPIC, |out| push_terminal(out, message.topic));
-        self.push_body(out, message.body);
-        if let Some(via) = message.via() {
-            let _ = write!(out, "({via})");
+        message.body.describe(&mut BodyCells { table: self, out, free: &NUMBER_UNITS });
+        if message.via != Via::Live {
+            let _ = write!(out, "({})", Column::Via.names()[message.via as usize]);
         }
         end_line(out);
-    }
-
-    fn push_body(&mut self, out: &mut Vec<u8>, body: Body<'_>) {
-        match body {
-            Body::Quote(quote) => self.numbers(out, &[quote.bid(), quote.bid_size(), quote.ask(), quote.ask_size()]),
-            Body::Trade(trade) => {
-                self.numbers(out, &[trade.price(), trade.size()]);
-                if let Some(side) = trade.aggressor() {
-                    let _ = write!(out, "{} ", aggressor_name(side));
-                }
-                Value::Flags(trade.flags()).push_to(out);
-                out.extend((trade.flags().0 != 0).then_some(b' '));
-            }
-            Body::Status(status) => drop(write!(out, "{} {} ", state_name(status.state()), status.reason())),
-            Body::Watermark => {}
-            other => drop(write!(out, "\"{}\" ", other.encoded().1.escape_ascii())),
-        }
-    }
-
-    /// Prices and sizes, in turn. A price gets at least two decimals, so that the points of most line up.
-    fn numbers(&mut self, out: &mut Vec<u8>, numbers: &[Option<Decimal>]) {
-        for (index, number) in numbers.iter().enumerate() {
-            self.cell(out, FIRST_NUMBER + index, |out| {
-                let Some(text) = number.map(Decimal::to_ascii) else { return out.push(b'-') };
-                out.extend_from_slice(&text);
-                match text.iter().rev().position(|&byte| byte == b'.') {
-                    None if index % 2 == 0 => out.extend_from_slice(b".00"),
-                    Some(1) if index % 2 == 0 => out.push(b'0'),
-                    _ => {}
-                }
-            });
-        }
     }
 
     fn cell(&mut self, out: &mut Vec<u8>, column: usize, write: impl FnOnce(&mut Vec<u8>)) {
@@ -100,16 +70,58 @@ impl Aligned {
     }
 }
 
+/// Writes a body's fields: prices and sizes under the titles for as long as they suit them, and the rest after.
+struct BodyCells<'a> {
+    table: &'a mut Aligned,
+    out: &'a mut Vec<u8>,
+    /// The units of the columns that are still free.
+    free: &'a [Unit],
+}
+
+impl Visitor for BodyCells<'_> {
+    #[inline(always)]
+    fn field(&mut self, column: Column, value: Value<'_>) {
+        match (column.value_type(), value) {
+            (ValueType::Decimal(unit), Value::Decimal(number)) if self.free.first() == Some(&unit) => {
+                self.table.cell(self.out, TITLES.len() - self.free.len(), |out| push_number(out, number, unit));
+                return self.free = &self.free[1..];
+            }
+            _ if matches!(column, Column::TradeId | Column::Code) => return,
+            (_, Value::Bytes(bytes)) => drop(write!(self.out, "\"{}\"", bytes.escape_ascii())),
+            (_, Value::Choice { .. } | Value::Text(_) | Value::Flags(_)) => push_value(self.out, value),
+            _ => {
+                let _ = write!(self.out, "{}=", column.name());
+                push_value(self.out, value);
+            }
+        }
+        self.out.push(b' ');
+        self.free = &[];
+    }
+}
+
+/// A price gets at least two decimals, so that the points of most line up.
+fn push_number(out: &mut Vec<u8>, number: Option<Decimal>, unit: Unit) {
+    let Some(text) = number.map(Decimal::to_ascii) else { return out.push(b'-') };
+    out.extend_from_slice(&text);
+    match (unit, text.iter().rev().position(|&byte| byte == b'.')) {
+        (Unit::Price, None) => out.extend_from_slice(b".00"),
+        (Unit::Price, Some(1)) => out.push(b'0'),
+        _ => {}
+    }
+}
+
 fn end_line(out: &mut Vec<u8>) {
     out.truncate(out.trim_ascii_end().len());
     out.push(b'\n');
 }
 
 pub(super) fn push_notice(out: &mut Vec<u8>, notice: &Notice) {
-    let _ = write!(out, "{} {}", if notice.is_loss() { "!!" } else { "--" }, notice_kind(notice));
-    if let Some(channel) = notice.channel() {
-        let _ = write!(out, " on channel {channel}");
-    }
+    out.extend_from_slice(if notice.is_loss() { b"!! " } else { b"-- " });
+    notice.describe(&mut |column: Column, value: Value<'_>| match (column, value) {
+        (Column::Kind, _) => push_value(out, value),
+        (Column::Channel, Value::Count(channel)) => drop(write!(out, " on channel {channel}")),
+        _ => {}
+    });
     let _ = match *notice {
         Notice::Lost { first, last, .. } => writeln!(out, ": messages {first} to {last} will not be delivered"),
         Notice::Break { after, next, .. } => writeln!(out, ": messages may be missing after {after}; next is {next}"),

@@ -1,6 +1,8 @@
 //! CSV: one header for every kind of event, and every row as wide as the header.
 
-use super::record::{COLUMN_NAMES, Column, Fields, Record, Value};
+use tickcast_wire::internal::{Column, Describe, Value, Visitor};
+
+use super::value::push_value;
 use crate::text::push_csv;
 
 struct Row<'a> {
@@ -9,14 +11,14 @@ struct Row<'a> {
 }
 
 pub(super) fn header() -> String {
-    COLUMN_NAMES.join(",") + "\n"
+    Column::ALL.map(Column::name).join(",") + "\n"
 }
 
 #[inline]
-pub(super) fn push(out: &mut Vec<u8>, record: &impl Record) {
+pub(super) fn push(out: &mut Vec<u8>, record: &impl Describe) {
     let mut row = Row { out, column: 0 };
     record.describe(&mut row);
-    row.move_to(COLUMN_NAMES.len() - 1);
+    row.move_to(Column::ALL.len() - 1);
     out.push(b'\n');
 }
 
@@ -28,7 +30,7 @@ impl Row<'_> {
     }
 }
 
-impl Fields for Row<'_> {
+impl Visitor for Row<'_> {
     #[inline(always)]
     fn field(&mut self, column: Column, value: Value<'_>) {
         self.move_to(column as usize);
@@ -37,9 +39,9 @@ impl Fields for Row<'_> {
             // Base64 starts with `+` when the first six bits are 62, and that would begin a formula.
             Value::Bytes([0xf8..=0xfb, ..]) => {
                 self.out.push(b'\'');
-                value.push_to(self.out);
+                push_value(self.out, value);
             }
-            _ => value.push_to(self.out),
+            _ => push_value(self.out, value),
         }
     }
 }

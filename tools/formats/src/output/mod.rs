@@ -1,26 +1,26 @@
 //! Writes events. Every format but `none` shows every notice, and the sink is only ever given whole lines.
+//!
+//! No format knows the kinds of message: each takes the fields that `tickcast_wire`'s table of kinds gives it.
 
 mod aligned;
-#[doc(hidden)]
-pub mod cells;
 mod csv;
 mod jsonl;
 mod parquet;
-mod record;
+mod value;
 
 use std::io::{self, Write};
 use std::str::FromStr;
 
-use tickcast_wire::{Channel, Event, Notice, Seq, Tick, Via};
+use tickcast_wire::internal::{Describe, MessageFields};
+use tickcast_wire::{Channel, Event, Seq, Tick, Via};
 
 use crate::OptionError;
 use aligned::Aligned;
 use parquet::Parquet;
-use record::Numbered;
-pub(crate) use record::{FLAG_NAMES, STATES};
 
 /// What a pipe holds.
 const BUFFER_BYTES: usize = 64 << 10;
+const USUAL_LINE_BYTES: usize = 512;
 
 /// A way to write events.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -86,16 +86,16 @@ impl<W: Write> Output<W> {
     pub fn write(&mut self, event: &Event<'_>) -> io::Result<()> {
         match event {
             _ if matches!(self.encoder, Encoder::None) => Ok(()),
-            Event::Message(message) => self.write_message(&Numbered::of(message)),
-            Event::Notice(notice) => self.write_notice(notice),
+            Event::Message(message) => self.write_message(&message.into()),
+            Event::Notice(notice) => self.encode(notice, |_, out| aligned::push_notice(out, notice)),
         }
     }
 
-    /// Writes a tick as the message that it would be with this number.
+    /// Writes a tick as the message that it would be with this sequence number.
     #[inline]
     pub fn write_tick(&mut self, channel: Channel, seq: Seq, tick: &Tick<'_>) -> io::Result<()> {
         let (topic, time, body) = (tick.topic(), tick.time(), *tick.body());
-        self.write_message(&Numbered { channel, seq, topic, time, body, via: Via::Live })
+        self.write_message(&MessageFields { channel, seq, topic, time, body, via: Via::Live })
     }
 
     /// Hands all that is written to the sink; of Parquet, only the row groups that are complete. It costs no system
@@ -123,31 +123,19 @@ impl<W: Write> Output<W> {
         Ok(self.sink)
     }
 
-    fn write_message(&mut self, message: &Numbered<'_>) -> io::Result<()> {
-        match &mut self.encoder {
-            Encoder::Table(table) => table.push_message(&mut self.buffer, message),
-            Encoder::Jsonl => jsonl::push(&mut self.buffer, message),
-            Encoder::Csv => csv::push(&mut self.buffer, message),
-            Encoder::Parquet(file) => file.push(&mut self.buffer, message)?,
-            Encoder::None => {}
-        }
-        self.flush_if_full()
-    }
-
-    fn write_notice(&mut self, notice: &Notice) -> io::Result<()> {
-        match &mut self.encoder {
-            Encoder::Table(_) => aligned::push_notice(&mut self.buffer, notice),
-            Encoder::Jsonl => jsonl::push(&mut self.buffer, notice),
-            Encoder::Csv => csv::push(&mut self.buffer, notice),
-            Encoder::Parquet(file) => file.push(&mut self.buffer, notice)?,
-            Encoder::None => {}
-        }
-        self.flush_if_full()
+    fn write_message(&mut self, message: &MessageFields<'_>) -> io::Result<()> {
+        self.encode(message, |table, out| table.push_message(out, message))
     }
 
     #[inline]
-    fn flush_if_full(&mut self) -> io::Result<()> {
-        const USUAL_LINE_BYTES: usize = 512;
+    fn encode(&mut self, record: &impl Describe, to_table: impl FnOnce(&mut Aligned, &mut Vec<u8>)) -> io::Result<()> {
+        match &mut self.encoder {
+            Encoder::Table(table) => to_table(table, &mut self.buffer),
+            Encoder::Jsonl => jsonl::push(&mut self.buffer, record),
+            Encoder::Csv => csv::push(&mut self.buffer, record),
+            Encoder::Parquet(file) => file.push(&mut self.buffer, record)?,
+            Encoder::None => {}
+        }
         if self.buffer.len() + USUAL_LINE_BYTES > BUFFER_BYTES { self.flush() } else { Ok(()) }
     }
 }

@@ -9,8 +9,9 @@ use parquet::errors::Result;
 use parquet::file::properties::WriterProperties;
 use parquet::file::writer::{SerializedColumnWriter, SerializedFileWriter};
 use parquet::schema::types::Type;
+use tickcast_wire::internal::{Column, Describe, Value, ValueType, Visitor};
 
-use super::record::{COLUMN_NAMES, Column, Fields, Record, Value};
+use super::value::push_value;
 
 const ROWS_PER_GROUP: usize = 128 << 10;
 /// A group also ends at this many bytes of payloads.
@@ -18,32 +19,9 @@ const BYTES_PER_GROUP: usize = 32 << 20;
 /// A decimal has up to 19 digits, and Parquet allows only 18 in an integer.
 const DECIMAL_BYTES: usize = 9;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-#[doc(hidden)]
-pub enum Storage {
-    Text,
-    Bytes,
-    Count,
-    /// Unsigned, since a venue's ids may use all 64 bits.
-    Id,
-    Decimal,
-    Time,
-}
-
-pub(super) fn storage(column: usize) -> Storage {
-    match COLUMN_NAMES[column] {
-        "channel" | "seq" | "code" | "first" | "last" | "after" | "next" => Storage::Count,
-        "bid" | "bid_size" | "ask" | "ask_size" | "price" | "size" => Storage::Decimal,
-        "trade_id" => Storage::Id,
-        "time" => Storage::Time,
-        "payload" => Storage::Bytes,
-        _ => Storage::Text,
-    }
-}
-
 /// One column of the row group that is being gathered.
 #[derive(Default)]
-struct Values {
+struct ColumnBuffer {
     /// For each row up to the last that has a value: 1 if it has one.
     present: Vec<i16>,
     numbers: Vec<i64>,
@@ -54,7 +32,7 @@ struct Values {
 pub(super) struct Parquet {
     /// Made with the first row group. Its bytes are moved out after each.
     file: Option<SerializedFileWriter<Vec<u8>>>,
-    columns: [Values; COLUMN_NAMES.len()],
+    columns: [ColumnBuffer; Column::ALL.len()],
     rows: usize,
     time_too_late: bool,
 }
@@ -64,7 +42,7 @@ impl Parquet {
         Self { file: None, columns: Default::default(), rows: 0, time_too_late: false }
     }
 
-    pub(super) fn push(&mut self, out: &mut Vec<u8>, record: &impl Record) -> io::Result<()> {
+    pub(super) fn push(&mut self, out: &mut Vec<u8>, record: &impl Describe) -> io::Result<()> {
         record.describe(self);
         self.rows += 1;
         if std::mem::take(&mut self.time_too_late) {
@@ -90,7 +68,7 @@ impl Parquet {
             for (index, values) in self.columns.iter_mut().enumerate() {
                 let Some(mut column) = group.next_column()? else { break };
                 values.present.resize(self.rows, 0);
-                values.write(storage(index), &mut column)?;
+                values.write(Column::ALL[index].value_type(), &mut column)?;
                 column.close()?;
             }
             group.close()?;
@@ -105,19 +83,19 @@ impl Parquet {
     }
 }
 
-impl Values {
-    fn write(&mut self, storage: Storage, column: &mut SerializedColumnWriter<'_>) -> Result<()> {
+impl ColumnBuffer {
+    fn write(&mut self, value_type: ValueType, column: &mut SerializedColumnWriter<'_>) -> Result<()> {
         let (all, present) = (ByteArray::from(std::mem::take(&mut self.bytes)), Some(&self.present[..]));
         let starts = [0].into_iter().chain(self.ends.iter().copied());
         let slices = starts.zip(&self.ends).map(|(start, end)| all.slice(start, end - start));
-        match storage {
-            Storage::Count | Storage::Id | Storage::Time => {
+        match value_type {
+            ValueType::Count | ValueType::Id | ValueType::Time => {
                 column.typed::<Int64Type>().write_batch(&self.numbers, present, None)
             }
-            Storage::Text | Storage::Bytes => {
+            ValueType::Text | ValueType::Choice { .. } | ValueType::Flags { .. } | ValueType::Bytes => {
                 column.typed::<ByteArrayType>().write_batch(&slices.collect::<Vec<_>>(), present, None)
             }
-            Storage::Decimal => column.typed::<FixedLenByteArrayType>().write_batch(
+            ValueType::Decimal(_) => column.typed::<FixedLenByteArrayType>().write_batch(
                 &slices.map(Into::into).collect::<Vec<_>>(),
                 present,
                 None,
@@ -130,22 +108,24 @@ impl Values {
     }
 }
 
-impl Fields for Parquet {
+impl Visitor for Parquet {
     #[inline(always)]
     fn field(&mut self, column: Column, value: Value<'_>) {
         let values = &mut self.columns[column as usize];
         match value {
-            Value::Number(None) => return,
+            Value::Decimal(None) => return,
             Value::Count(count) => values.numbers.push(count as i64),
             Value::Time(time) => {
                 let Ok(ns) = time.0.try_into() else { return self.time_too_late = true };
                 values.numbers.push(ns);
             }
-            Value::Number(Some(number)) => {
+            Value::Decimal(Some(number)) => {
                 values.bytes.extend_from_slice(&i128::from(number.billionths()).to_be_bytes()[16 - DECIMAL_BYTES..]);
             }
             Value::Bytes(bytes) => values.bytes.extend_from_slice(bytes),
-            text => text.push_to(&mut values.bytes),
+            Value::Choice { .. } | Value::Text(_) | Value::Flags(_) | Value::Session(_) => {
+                push_value(&mut values.bytes, value)
+            }
         }
         if !matches!(value, Value::Count(_) | Value::Time(_)) {
             values.ends.push(values.bytes.len());
@@ -162,16 +142,18 @@ fn new_file() -> Result<SerializedFileWriter<Vec<u8>>> {
             .set_column_dictionary_enabled(rising.into(), false)
             .set_column_encoding(rising.into(), Encoding::DELTA_BINARY_PACKED);
     }
-    let fields = COLUMN_NAMES.iter().enumerate().map(|(index, name)| {
-        let of = |physical, logical| Type::primitive_type_builder(name, physical).with_logical_type(logical);
-        let field = match storage(index) {
-            Storage::Text => of(Physical::BYTE_ARRAY, Some(LogicalType::String)),
-            Storage::Bytes => of(Physical::BYTE_ARRAY, None),
-            Storage::Count => of(Physical::INT64, None),
-            Storage::Id => of(Physical::INT64, Some(LogicalType::integer(64, false))),
+    let fields = Column::ALL.into_iter().map(|column| {
+        let of = |physical, logical| Type::primitive_type_builder(column.name(), physical).with_logical_type(logical);
+        let field = match column.value_type() {
+            ValueType::Text | ValueType::Choice { .. } | ValueType::Flags { .. } => {
+                of(Physical::BYTE_ARRAY, Some(LogicalType::String))
+            }
+            ValueType::Bytes => of(Physical::BYTE_ARRAY, None),
+            ValueType::Count => of(Physical::INT64, None),
+            ValueType::Id => of(Physical::INT64, Some(LogicalType::integer(64, false))),
             // Not marked as UTC, since DuckDB cuts a time that has a zone to microseconds.
-            Storage::Time => of(Physical::INT64, Some(LogicalType::timestamp(false, TimeUnit::NANOS))),
-            Storage::Decimal => of(Physical::FIXED_LEN_BYTE_ARRAY, Some(LogicalType::decimal(9, 19)))
+            ValueType::Time => of(Physical::INT64, Some(LogicalType::timestamp(false, TimeUnit::NANOS))),
+            ValueType::Decimal(_) => of(Physical::FIXED_LEN_BYTE_ARRAY, Some(LogicalType::decimal(9, 19)))
                 .with_length(DECIMAL_BYTES as i32)
                 .with_precision(19)
                 .with_scale(9),

@@ -4,7 +4,8 @@
 use super::header::{self, Header};
 use super::layout::{Dialect, Layout};
 use super::lines::{BYTE_ORDER_MARK, Lines};
-use super::row::{Problem, Rows};
+use super::row::Problem;
+use super::row_reader::RowReader;
 use super::split::{Cells, Row, Splitter};
 use crate::batch::Batch;
 use crate::columns::{Field, is_among};
@@ -24,7 +25,7 @@ pub(super) struct Delimited {
     lines: Lines,
     splitter: Splitter,
     layout: Layout,
-    rows: Rows,
+    rows: RowReader,
     /// How many cells the first row had, which may differ from the header by empty ones at the end.
     width: usize,
     /// Rows since the header, good and bad.
@@ -45,8 +46,8 @@ enum Verdict {
 impl Delimited {
     pub(super) fn new(context: &Context, lines: Lines, header: Header, out: &mut Batch) -> Result<Self, Fault> {
         let Header { separator, layout } = header;
-        let mut rows = Rows::new(context);
-        rows.numbers.doubt_points = separator == b';';
+        let mut rows = RowReader::new(context);
+        rows.values.numbers.doubt_points = separator == b';';
         rows.adopt(&layout).map_err(|problem| out.fault(problem))?;
         // A size under a name that is not known would otherwise be dropped silently.
         let size = if layout.has_quotes() { Field::BidSize } else { Field::Size };

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use super::json_object::{Object, Stop};
 use super::layout::Layout;
 use super::lines::{BYTE_ORDER_MARK, Lines};
-use super::row::Rows;
+use super::row_reader::RowReader;
 use super::split::line_length;
 use crate::InputOptions;
 use crate::batch::Batch;
@@ -18,7 +18,7 @@ const KEPT_LAYOUTS: usize = 32;
 pub(super) struct Json {
     options: InputOptions,
     lines: Lines,
-    rows: Rows,
+    rows: RowReader,
     object: Object,
     layouts: VecDeque<(Vec<u8>, Layout)>,
     open_arrays: u64,
@@ -35,7 +35,7 @@ pub(super) fn begins(text: &[u8]) -> bool {
 
 impl Json {
     pub(super) fn new(context: &Context, lines: Lines) -> Self {
-        let (options, rows) = (context.options.clone(), Rows::new(context));
+        let (options, rows) = (context.options.clone(), RowReader::new(context));
         Self { options, lines, rows, object: Object::default(), layouts: VecDeque::new(), open_arrays: 0 }
     }
 

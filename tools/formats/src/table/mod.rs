@@ -1,7 +1,7 @@
 //! Text files: delimited tables and JSON, both read by column name through one table of names.
 //!
-//! `header` finds the names, `layout` maps them to fields, `delimited` and `json` cut rows into cells, and `row` makes
-//! ticks of cells. No row with a time in it is ever dropped without being counted.
+//! `header` finds the names, `layout` maps them to fields, `delimited` and `json` cut rows into cells, and `row_reader`
+//! makes ticks of cells. No row with a time in it is ever dropped without being counted.
 
 mod delimited;
 mod header;
@@ -12,6 +12,7 @@ mod layout;
 mod lines;
 mod own;
 mod row;
+mod row_reader;
 mod split;
 mod values;
 

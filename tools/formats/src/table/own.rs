@@ -1,59 +1,63 @@
 //! Reads tickcast's own CSV and JSON Lines. Every message comes back as it was, and every loss is reported again.
 
-use tickcast_wire::{Body, Channel, Notice, Seq, Status, TradeFlags};
+use tickcast_wire::internal::{Column, FlagSet, Kind, Value, ValueType};
+use tickcast_wire::{Body, Channel, Notice, Seq, TradeFlags};
 
-use super::row::{Problem, Read, Row, Rows};
-use super::values::aggressor;
+use super::row::{Problem, Read, Row};
+use super::values::{ValueReader, aggressor};
 use crate::batch::Batch;
 use crate::columns::Field;
 use crate::digits::integer;
 use crate::number::{is_no_value, whole};
-use crate::output::{FLAG_NAMES, STATES};
-use crate::{market, text, topic};
+use crate::{Summary, text, topic};
 
-impl Rows {
-    pub(super) fn read_own(&mut self, row: Row<'_>, out: &mut Batch) -> Read<()> {
-        let mut payload;
-        let body = match row.get(Field::Kind) {
-            b"quote" => Body::Quote(market::quote(
-                (self.number(row, Field::Bid)?, self.number(row, Field::BidSize)?),
-                (self.number(row, Field::Ask)?, self.number(row, Field::AskSize)?),
-            )),
-            b"trade" => {
-                let flags = flags(row)?;
-                let price = self.number(row, Field::Price)?;
-                if price.is_none() && !flags.contains(TradeFlags::BROKEN) {
-                    return Err(Problem::new(Field::Price, "a trade needs a price"));
-                }
-                let id = if is_no_value(row.get(Field::TradeId)) { 0 } else { count(row, Field::TradeId)? };
-                let trade = market::trade(price, self.number(row, Field::Size)?);
-                Body::Trade(trade.with_id(id).with_aggressor(aggressor(row)).with_flags(flags))
-            }
-            b"status" => {
-                let state = STATES.iter().find(|(name, _)| name.as_bytes() == row.get(Field::State));
-                let &(_, state) = state.ok_or_else(|| Problem::new(Field::State, "not a trading state"))?;
-                Body::Status(Status::new(state, text_of(row, Field::Reason)))
-            }
-            b"watermark" => Body::Watermark,
-            kind @ (b"opaque" | b"unknown") => {
-                payload = [0; Body::MAX_PAYLOAD_BYTES + 2];
-                let bytes = decode(text_of(row, Field::Payload), &mut payload)
-                    .ok_or_else(|| Problem::new(Field::Payload, "not base64 of at most 1024 bytes"))?;
-                match kind {
-                    b"opaque" => Body::Opaque(bytes),
-                    _ => Body::Unknown { kind: byte(row, Field::Code)?, bytes },
-                }
-            }
-            _ => return notice(row, out),
-        };
-        let time = self.time(row, Field::Time, &mut out.remarks)?;
-        let topic = text_of(row, Field::Topic);
-        if !matches!(body, Body::Watermark) {
-            topic::check(topic).map_err(|cause| Problem::new(Field::Topic, cause))?;
-        }
-        out.push(if matches!(body, Body::Watermark) { b"" } else { topic }, time, body);
-        Ok(())
+pub(super) fn read(values: &mut ValueReader, row: Row<'_>, out: &mut Batch) -> Read<()> {
+    let name = row.get(Field::Kind);
+    let Some(&kind) = Kind::ALL.iter().find(|kind| kind.name().as_bytes() == name) else { return notice(row, out) };
+    let mut payload;
+    let mut body: Body<'_> = kind.build(
+        #[inline(always)]
+        |column| value(values, row, column, &mut out.remarks),
+    )?;
+    if body.payload().is_some() {
+        payload = [0; Body::MAX_PAYLOAD_BYTES + 2];
+        let bytes = decode(text_of(row, Field::Payload), &mut payload);
+        body =
+            body.with_payload(bytes.ok_or_else(|| Problem::new(Field::Payload, "not base64 of at most 1024 bytes"))?);
+    } else if matches!(body, Body::Trade(trade) if trade.price().is_none() && !trade.flags().contains(TradeFlags::BROKEN))
+    {
+        return Err(Problem::new(Field::Price, "a trade needs a price"));
     }
+    let time = values.time(row, Field::Time, &mut out.remarks)?;
+    let topic = if kind.has_topic() { text_of(row, Field::Topic) } else { b"" };
+    if kind.has_topic() {
+        topic::check(topic).map_err(|cause| Problem::new(Field::Topic, cause))?;
+    }
+    out.push(topic, time, body);
+    Ok(())
+}
+
+#[inline(always)]
+fn value<'a>(values: &mut ValueReader, row: Row<'a>, column: Column, remarks: &mut Summary) -> Read<Option<Value<'a>>> {
+    let Some(field) = Field::of(column) else { return Ok(None) };
+    let refuse = |what| Problem::new(field, format_args!("not {what}"));
+    Ok(Some(match column.value_type() {
+        _ if column == Column::Code => Value::Count(byte(row, field)?.into()),
+        // Any spelling that a vendor's file may have.
+        _ if column == Column::Aggressor => Value::Count(aggressor(row).map_or(0, |side| side as u64)),
+        ValueType::Decimal(_) => Value::Decimal(values.number(row, field)?),
+        ValueType::Id if is_no_value(row.get(field)) => return Ok(None),
+        ValueType::Id | ValueType::Count => Value::Count(count(row, field)?),
+        ValueType::Time => Value::Time(values.time(row, field, remarks)?),
+        ValueType::Text | ValueType::Bytes => Value::Bytes(text_of(row, field)),
+        ValueType::Choice { what, names } => {
+            let code = position(names, row.get(field)).ok_or_else(|| refuse(what))?;
+            Value::Choice { code: code as u8, name: names[code] }
+        }
+        ValueType::Flags { what, names } => {
+            Value::Flags(FlagSet { bits: flags(names, row.get(field)).ok_or_else(|| refuse(what))?, names })
+        }
+    }))
 }
 
 #[cold]
@@ -70,6 +74,7 @@ fn notice(row: Row<'_>, out: &mut Batch) -> Read<()> {
             let problem = format!("a break was recorded: messages may be missing after {after} of channel {channel}");
             out.gap(problem, Some(Notice::Break { channel, after, next }));
         }
+        // Named one by one, so that a new kind of loss is refused and not passed over.
         b"stale" | b"live" | b"caught_up" | b"end" | b"session" | b"conflict" | b"notice" => {
             out.count("notices that tell of no loss, passed over");
         }
@@ -92,13 +97,16 @@ fn byte(row: Row<'_>, field: Field) -> Read<u8> {
     count(row, field)?.try_into().map_err(|_| Problem::new(field, "more than 255"))
 }
 
-fn flags(row: Row<'_>) -> Read<TradeFlags> {
-    let text = Some(row.get(Field::Flags)).filter(|text| !is_no_value(text)).unwrap_or_default();
-    let mut names = text.split(|byte| b" [],\"\r\n\t".contains(byte)).filter(|name| !name.is_empty());
-    names.try_fold(TradeFlags::default(), |flags, name| {
-        let known = FLAG_NAMES.iter().position(|known| known.as_bytes() == name).map(|bit| bit as u64);
-        let bit = known.or_else(|| integer(name.strip_prefix(b"bit")?)).filter(|&bit| bit < 32);
-        bit.map(|bit| flags | TradeFlags(1 << bit)).ok_or_else(|| Problem::new(Field::Flags, "not a trade's flags"))
+fn position(names: &[&str], name: &[u8]) -> Option<usize> {
+    names.iter().position(|known| known.as_bytes() == name)
+}
+
+fn flags(names: &[&str], text: &[u8]) -> Option<u32> {
+    let text = if is_no_value(text) { &[] } else { text };
+    let mut words = text.split(|byte| b" [],\"\r\n\t".contains(byte)).filter(|word| !word.is_empty());
+    words.try_fold(0, |flags, word| {
+        let bit = position(names, word).map(|bit| bit as u64).or_else(|| integer(word.strip_prefix(b"bit")?))?;
+        (bit < 32).then(|| flags | 1 << bit)
     })
 }
 

@@ -1,16 +1,44 @@
-//! The prices, sizes and conditions of a row.
+//! The times, prices, sizes and conditions of a row.
 
-use tickcast_wire::{Aggressor, Decimal, Quote, Trade, TradeFlags};
+use tickcast_wire::{Aggressor, Decimal, Quote, Timestamp, Trade, TradeFlags};
 
 use super::layout::Dialect;
-use super::row::{Problem, Read, Row, Rows};
+use super::row::{Problem, Read, Row};
 use crate::Summary;
 use crate::columns::Field;
 use crate::digits::integer;
 use crate::market::{self, Side};
-use crate::number::{NumberError, is_no_value, whole};
+use crate::number::{NumberError, Numbers, is_no_value, whole};
+use crate::parser::Context;
+use crate::time::{Clock, TimeError};
 
-impl Rows {
+/// Reads one file's values, and remembers what they have shown about how it writes them.
+pub(super) struct ValueReader {
+    pub(super) numbers: Numbers,
+    pub(super) clock: Clock,
+    /// Whether Databento's prices are in billionths, once one has shown it.
+    raw_prices: Option<bool>,
+}
+
+impl ValueReader {
+    pub(super) fn new(context: &Context) -> Self {
+        Self { numbers: Numbers::new(context.options.decimal_mark), clock: context.clock(), raw_prices: None }
+    }
+
+    #[inline]
+    pub(super) fn time(&mut self, row: Row<'_>, field: Field, remarks: &mut Summary) -> Read<Timestamp> {
+        let problem = |field, error: TimeError| Problem::ambiguous_if(error.needs_option(), field, error);
+        let day = match self.clock.day(row.get(Field::Date)) {
+            Ok(None) if row.layout.has(Field::Date) => Err(TimeError::Syntax),
+            day => day,
+        };
+        match (day, row.get(field)) {
+            (Ok(day), text) => self.clock.read(text, day, remarks).map_err(|error| problem(field, error)),
+            // A time that has its own date needs no other.
+            (Err(error), text) => self.clock.read_complete(text, remarks).ok_or_else(|| problem(Field::Date, error)),
+        }
+    }
+
     #[inline(always)]
     pub(super) fn number(&mut self, row: Row<'_>, field: Field) -> Read<Option<Decimal>> {
         if let Some((text, length)) = row.cells.word(row.layout.column(field))

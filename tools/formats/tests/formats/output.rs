@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use tickcast_formats::{Format, Input, InputOptions, Next, Output, Synthetic, text};
-use tickcast_wire::internal::{Frame, FrameBuilder};
+use tickcast_wire::internal::{Column, Frame, FrameBuilder, Kind, Value};
 use tickcast_wire::{
     Aggressor, Body, Channel, Decimal, Event, Notice, Quote, Seq, Session, Status, Tick, Timestamp, Trade, TradeFlags,
     TradingState, Via,
@@ -69,6 +69,29 @@ fn every_message_and_every_loss_reads_back() {
             assert_eq!(input.next_timeout(Duration::MAX).unwrap(), want, "{format:?}");
         }
         assert_eq!(input.summary().gaps, 2);
+    }
+}
+
+#[test]
+fn each_kind_in_the_table_is_written_by_name_and_reads_back() {
+    for &kind in Kind::ALL {
+        let bits = |column: Column| if column.names().is_empty() { 40 + column as u64 } else { 1 };
+        let body = kind.build(|column| Ok::<_, ()>(Some(Value::Count(bits(column))))).unwrap();
+        let tick = Tick::new("A/B", TIME, body.with_payload(b"bytes")).unwrap();
+        for format in [Format::Csv, Format::Jsonl, Format::Table, Format::Parquet] {
+            let mut output = Output::new(format, Vec::new());
+            output.write_tick(CHANNEL, Seq(1), &tick).unwrap();
+            let bytes = output.finish().unwrap();
+            let text = match format {
+                Format::Parquet => parquet_rows(&bytes).into_iter().next().unwrap().unwrap().to_string(),
+                _ => String::from_utf8(bytes).unwrap(),
+            };
+            assert!(text.lines().last().unwrap().contains(kind.name()), "{text}");
+            if matches!(format, Format::Csv | Format::Jsonl) {
+                let mut input = Input::from_reader("own", Cursor::new(text), &InputOptions::default()).unwrap();
+                assert_eq!(input.next_tick().unwrap(), Some(tick), "{format:?}");
+            }
+        }
     }
 }
 

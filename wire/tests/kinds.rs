@@ -1,0 +1,207 @@
+//! The table of kinds agrees with the layouts, and with every file outside Rust that lists the kinds.
+
+use std::convert::Infallible;
+
+use tickcast_wire::internal::*;
+use tickcast_wire::*;
+
+fn file(path: &str) -> String {
+    std::fs::read_to_string(format!("{}/../{path}", env!("CARGO_MANIFEST_DIR"))).unwrap()
+}
+
+/// The text between `start` and the next `end`.
+#[track_caller]
+fn between<'a>(text: &'a str, start: &str, end: &str) -> &'a str {
+    let (_, rest) = text.split_once(start).unwrap_or_else(|| panic!("add {start:?}"));
+    rest.split_once(end).unwrap().0
+}
+
+fn known_kinds() -> impl Iterator<Item = Kind> {
+    Kind::ALL.iter().copied().filter(|&kind| kind != Kind::Unknown)
+}
+
+fn body_bytes(kind: Kind) -> usize {
+    kind.build(|_| Ok::<_, Infallible>(None)).unwrap().encoded().1.len()
+}
+
+fn fields_by_offset(kind: Kind) -> Vec<BodyField> {
+    let mut fields = kind.fields().to_vec();
+    fields.sort_by_key(|field| field.offset);
+    fields
+}
+
+fn describe(record: &impl Describe) -> Vec<(&'static str, u64)> {
+    let mut fields = Vec::new();
+    record.describe(&mut |column: Column, value: Value<'_>| fields.push((column.name(), value.to_bits())));
+    fields
+}
+
+/// Calls `check` with these bodies as messages on these topics.
+fn as_messages(ticks: &[(&str, Body<'_>)], check: impl FnOnce(&[Message<'_>])) {
+    let (mut builder, mut buffer) = (FrameBuilder::new(Session(1), Channel(3), Seq(7)), [0; 4096]);
+    for &(topic, body) in ticks {
+        assert!(builder.push(&mut buffer, &Tick::new(topic, Timestamp(5), body).unwrap(), 0));
+    }
+    builder.seal(&mut buffer, Timestamp(6));
+    check(&Frame::parse(&buffer).unwrap().messages(Via::Repair).collect::<Vec<_>>());
+}
+
+#[test]
+fn each_column_has_what_the_typed_getter_gives() {
+    let [one, two, three, four] = [1, 2, 3, 4].map(|it| Decimal::from_billionths(it).unwrap());
+    let quote = Quote::new().with_bid(one, two).with_ask(three, four);
+    assert_eq!(describe(&Body::from(quote)), [("bid", 1), ("bid_size", 2), ("ask", 3), ("ask_size", 4)]);
+    let trade = Trade::new(one, two);
+    assert_eq!(describe(&Body::from(trade)), [("price", 1), ("size", 2)]);
+    let trade = trade.with_id(9).with_aggressor(Aggressor::Seller).with_flags(TradeFlags::SWEEP);
+    assert_eq!(describe(&Body::from(trade))[2..], [("trade_id", 9), ("aggressor", 2), ("flags", 8)]);
+    assert_eq!(describe(&Body::from(Status::new(TradingState::Paused, b"A"))), [("state", 3), ("reason", 65)]);
+    assert!(TradingState::ALL.iter().map(|&state| state as usize).eq(0..Column::State.names().len()));
+}
+
+#[test]
+fn every_kind_survives_the_wire_with_its_fields() {
+    for kind in known_kinds() {
+        let bits = |column: Column| if column.names().is_empty() { 40 + column as u64 } else { 1 };
+        let body = kind.build(|column| Ok::<_, Infallible>(Some(Value::Count(bits(column))))).unwrap();
+        as_messages(&[("A", body)], |messages| {
+            assert_eq!((messages[0].body(), messages[0].kind_code()), (body, kind as u8));
+            assert_eq!(messages[0].topic().is_empty(), !kind.has_topic());
+        });
+        let expected = kind.fields().iter().map(|field| (field.column.name(), bits(field.column)));
+        assert!(body.payload().is_some() || expected.eq(describe(&body)), "{body:?}");
+    }
+}
+
+#[test]
+fn the_users_codes_pass_unchanged() {
+    for kind in 128..=255 {
+        let body = Body::Unknown { kind, bytes: &[7; 64] };
+        as_messages(&[("A", body)], |messages| assert_eq!(messages[0].body(), body));
+    }
+}
+
+#[test]
+fn a_state_key_is_the_topic_the_kind_and_the_named_fields() {
+    let trade = |price: u32, id| Body::from(Trade::new(price.into(), None).with_id(id));
+    let ticks =
+        [("A", trade(1, 1)), ("A", trade(2, 1)), ("A", trade(1, 2)), ("B", trade(1, 1)), ("A", Quote::new().into())];
+    as_messages(&ticks, |messages| {
+        for (columns, same) in
+            [(&[][..], [true, true, false, false]), (&[Column::TradeId], [true, false, false, false])]
+        {
+            let first = StateKey::new(&messages[0], columns);
+            for (other, same) in messages[1..].iter().map(|message| StateKey::new(message, columns)).zip(same) {
+                assert_eq!(
+                    [other == first, other.hash() == first.hash(), other.fingerprint() == first.fingerprint()],
+                    [same; 3]
+                );
+            }
+        }
+    });
+}
+
+#[test]
+fn an_owned_message_needs_a_buffer_only_when_it_is_long() {
+    let fits = OwnedMessage::INLINE_BYTES - 17;
+    as_messages(&[("A", Body::Opaque(&[1; 1024][..fits])), ("A", Body::Opaque(&[1; 1024][..=fits]))], |messages| {
+        for (message, is_long) in messages.iter().zip([false, true]) {
+            let owned = OwnedMessage::with_buffer(message, || vec![9; 500]);
+            let parts = |it: Message<'_>| (it.as_bytes().to_vec(), it.channel(), it.seq(), it.send_time(), it.via());
+            assert_eq!(parts(owned.as_message()), parts(*message));
+            assert_eq!(owned.into_buffer().map(|buffer| buffer.capacity()), is_long.then_some(500));
+        }
+    });
+}
+
+#[test]
+fn the_wire_reference_has_every_kind_and_offset() {
+    let page = file("docs/reference/wire.md");
+    let rows = between(&page, "| Kind | Body | Offset |", "\n\n").lines().skip(2);
+    let rows: Vec<Vec<_>> = rows.map(|row| row.split('|').skip(1).map(str::trim).collect()).collect();
+    let listed: Vec<_> = rows.chunk_by(|_, next| next[0].is_empty()).collect();
+    assert_eq!(listed.len(), known_kinds().count(), "docs/reference/wire.md must list each kind");
+    for kind in known_kinds() {
+        let rows = listed.iter().find(|rows| rows[0][0] == (kind as u8).to_string()).expect(kind.name());
+        if kind.fields().is_empty() {
+            assert!(rows[0][1].starts_with(&format!("{kind:?}")), "{rows:?}");
+        } else {
+            assert_eq!(rows[0][1], format!("{kind:?}, {} bytes", body_bytes(kind)));
+            let offsets = fields_by_offset(kind).into_iter().map(|field| field.offset.to_string());
+            assert!(offsets.eq(rows.iter().map(|row| row[2])), "{rows:?}");
+        }
+    }
+}
+
+#[test]
+fn the_output_reference_has_every_kind_and_field() {
+    let page = file("docs/reference/output.md");
+    for &kind in Kind::ALL {
+        let row = between(&page, &format!("\n| `{}` |", kind.name()), "\n");
+        assert!(kind.fields().iter().all(|field| row.contains(&format!("`{}`", field.column.name()))), "{row}");
+    }
+}
+
+#[test]
+fn the_dissector_has_every_kind_and_offset() {
+    let script = file("deploy/wireshark/tickcast.lua");
+    for kind in known_kinds() {
+        let names = between(&script, "local MESSAGE_KINDS = {", "}");
+        assert!(names.contains(&format!("[{}] = \"{kind:?}\"", kind as u8)), "the dissector lacks {kind:?}");
+    }
+    for kind in known_kinds().filter(|kind| !kind.fields().is_empty()) {
+        let sizes = between(&script, "local BODY_BYTES = {", "}");
+        assert!(sizes.contains(&format!(" {kind:?} = {}", body_bytes(kind))), "{kind:?}: {sizes}");
+        let (mut offset, mut fields) = (0, fields_by_offset(kind).into_iter());
+        for part in between(&script, &format!("\n  {kind:?} = \""), "\"").split(' ') {
+            let (name, type_name) = part.split_once(':').unwrap();
+            let bytes: usize = between(&script, &format!("\n  {type_name} = {{ "), ",").parse().unwrap();
+            if name != "reserved" {
+                let field = fields.next().expect(part);
+                assert!(
+                    name.ends_with(field.column.name()) && (offset, bytes) == (field.offset, field.bytes),
+                    "{part}"
+                );
+            }
+            offset += bytes;
+        }
+        assert_eq!(fields.next(), None);
+    }
+}
+
+#[test]
+fn the_c_header_has_a_constant_for_every_code() {
+    let header = file("bindings/c/include/tickcast.h");
+    let check = |group: &str, name: &str, value: usize| {
+        let line = format!("#define TICKCAST_{group}_{name} {value}\n").to_uppercase().replace("DEFINE", "define");
+        assert!(header.contains(&line), "add the constant to bindings/c/src/event.rs: {line}");
+    };
+    Kind::ALL.iter().for_each(|&kind| check("kind", kind.name(), kind as usize));
+    NOTICE_NAMES.iter().zip(257..).for_each(|(name, code)| check("kind", name, code));
+    for column in Column::ALL {
+        for (code, name) in column.names().iter().enumerate() {
+            match column.value_type() {
+                ValueType::Flags { .. } => check(column.name().trim_end_matches('s'), name, 1 << code),
+                _ => check(column.name(), if name.is_empty() { "none" } else { name }, code),
+            }
+        }
+    }
+}
+
+#[test]
+fn the_python_stubs_have_every_kind_and_field() {
+    let (stub, types) = (file("bindings/python/tickcast/_native.pyi"), file("bindings/python/tickcast/_types.py"));
+    let message = between(&stub, "class Message:", "\nclass ");
+    for kind in Kind::ALL {
+        let names = between(message, "def kind(", "]");
+        assert!(names.contains(&format!("\"{}\"", kind.name())), "_native.pyi lacks {kind:?}");
+        for column in kind.fields().iter().map(|field| field.column) {
+            assert!(message.contains(&format!("def {}(self)", column.name())), "_native.pyi lacks {column:?}");
+            let mut choices = column.names().iter().filter(|name| !name.is_empty());
+            let is_choice = matches!(column.value_type(), ValueType::Choice { .. });
+            assert!(!is_choice || choices.all(|name| stub.contains(&format!("\"{name}\""))), "{column:?}");
+        }
+    }
+    let notices = between(&types, "kind: Literal[", "]");
+    assert!(NOTICE_NAMES.iter().all(|name| notices.contains(&format!("\"{name}\""))), "{notices}");
+}
