@@ -8,6 +8,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Mutex, PoisonError};
 
 use tickcast_bindings::{Error, ErrorKind};
+use tickcast_options::log::{self, Level};
 
 /// What a call came to. Every code below zero has a message in `tickcast_last_error`, and more such codes may be added.
 pub type tickcast_status = i32;
@@ -111,7 +112,7 @@ pub(crate) trait Handle: Sized {
     fn open(out: Option<&mut MaybeUninit<*mut Self>>, open: impl FnOnce() -> Result<Self, Error>) -> tickcast_status {
         guard(|| {
             let out = given(out, Self::NAME)?.write(std::ptr::null_mut());
-            tickcast_bindings::send_warnings_to(warn);
+            log::send_to(Level::WARN, |_, text| warn(log::escape_controls(&text)));
             *out = Box::into_raw(Box::new(open()?));
             Ok(TICKCAST_OK)
         })

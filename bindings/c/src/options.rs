@@ -2,16 +2,19 @@
 
 use std::ffi::c_char;
 
-use tickcast_bindings::Options;
+use ::tickcast_options::{Language, NamedOptions};
 
 use crate::boundary::{TICKCAST_OK, given, guard, text, tickcast_status};
 
 /// Options for a subscriber, a replay or a publisher, which copies what it needs. NULL stands for the defaults.
-pub struct tickcast_options(Options);
+pub struct tickcast_options(NamedOptions);
+
+/// cbindgen:ignore
+static DEFAULTS: NamedOptions = NamedOptions::new(Language::C, None);
 
 impl tickcast_options {
-    pub(crate) fn or_default(options: Option<&Self>) -> Options {
-        options.map(|options| options.0.clone()).unwrap_or_default()
+    pub(crate) fn or_default(options: Option<&Self>) -> &NamedOptions {
+        options.map_or(&DEFAULTS, |options| &options.0)
     }
 }
 
@@ -19,7 +22,7 @@ impl tickcast_options {
 #[must_use]
 #[unsafe(no_mangle)]
 pub extern "C" fn tickcast_options_new() -> Box<tickcast_options> {
-    Box::new(tickcast_options(Options::default()))
+    Box::new(tickcast_options(DEFAULTS.clone()))
 }
 
 /// Sets an option, or adds to one that is a list; docs/reference/c.md has them all. The value is checked when the options are used.
@@ -33,7 +36,8 @@ pub unsafe extern "C" fn tickcast_options_set(
     guard(|| {
         // SAFETY: the header's rule for pointers.
         let (name, value) = unsafe { (text(name, "name")?, text(value, "value")?) };
-        given(options, "options")?.0.set(name, value).map(|()| TICKCAST_OK)
+        given(options, "options")?.0.set(name, value)?;
+        Ok(TICKCAST_OK)
     })
 }
 

@@ -4,7 +4,7 @@ use std::ffi::{c_char, c_void};
 use std::mem::MaybeUninit;
 use std::time::Duration;
 
-use tickcast_bindings::Error;
+use tickcast_bindings::{Error, open_station};
 use tickcast_station::{Linger, Station};
 use tickcast_wire::{Aggressor, Body, Quote, Tick, Timestamp, Trade, TradeFlags, TradingState};
 
@@ -51,7 +51,7 @@ pub extern "C" fn tickcast_publisher_open(
     publisher: Option<&mut MaybeUninit<*mut tickcast_publisher>>,
 ) -> tickcast_status {
     Handle::open(publisher, || {
-        let (station, linger) = tickcast_options::or_default(options).station()?;
+        let (station, linger) = open_station(tickcast_options::or_default(options))?;
         Ok(tickcast_publisher { station, linger, has_panicked: false })
     })
 }

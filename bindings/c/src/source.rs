@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 use std::os::fd::AsRawFd;
 use std::time::Duration;
 
-use tickcast_bindings::{Error, describe};
+use tickcast_bindings::{Error, describe, open_subscriber, prepare_replay};
 use tickcast_gapfill::Replay;
 use tickcast_subscriber::Subscriber;
 use tickcast_wire::{Event, Pattern, Source};
@@ -65,7 +65,9 @@ pub extern "C" fn tickcast_subscribe(
     options: Option<&tickcast_options>,
     source: Option<&mut MaybeUninit<*mut tickcast_source>>,
 ) -> tickcast_status {
-    Handle::open(source, || Ok(tickcast_source::new(Stream::Live(tickcast_options::or_default(options).subscriber()?))))
+    Handle::open(source, || {
+        Ok(tickcast_source::new(Stream::Live(open_subscriber(tickcast_options::or_default(options))?.0)))
+    })
 }
 
 /// Reads what has been published so far, from a publisher's directory or from gap-fill at "HOST:PORT".
@@ -79,7 +81,9 @@ pub unsafe extern "C" fn tickcast_replay(
     Handle::open(source, || {
         // SAFETY: the header's rule for pointers.
         let place = unsafe { text(place, "place") }?;
-        Ok(tickcast_source::new(Stream::Past(tickcast_options::or_default(options).replay(place.as_ref())?.open()?)))
+        Ok(tickcast_source::new(Stream::Past(
+            prepare_replay(place.as_ref(), tickcast_options::or_default(options))?.open()?,
+        )))
     })
 }
 

@@ -3,12 +3,13 @@
 use std::fmt::Display;
 
 use tickcast_gapfill::{ReplayError, StoreError};
-use tickcast_wire::{DecimalError, FeedError, Notice, PatternError, TickError};
+use tickcast_options::Usage;
+use tickcast_wire::{DecimalError, Notice, PatternError, TickError};
 
 /// What a caller can do about an [`Error`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ErrorKind {
-    /// Mend an argument or an option. Nothing was changed.
+    /// Correct an argument or an option. Nothing was changed.
     Invalid,
     /// Start elsewhere: the point has expired, is in the future, or is of another session.
     Unavailable,
@@ -50,7 +51,7 @@ macro_rules! always_invalid {
         }
     )*};
 }
-always_invalid!(DecimalError, FeedError, PatternError, TickError);
+always_invalid!(DecimalError, PatternError, TickError, Usage);
 
 impl From<tickcast_subscriber::Error> for Error {
     fn from(cause: tickcast_subscriber::Error) -> Self {

@@ -15,7 +15,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use pyo3::prelude::*;
-use tickcast_bindings::{Error, ErrorKind, Options};
+use tickcast_bindings::{Error, ErrorKind};
 
 mod exceptions {
     pyo3::import_exception!(tickcast._types, Error);
@@ -63,15 +63,10 @@ fn invalid(message: impl std::fmt::Display) -> PyErr {
     raise(Error::invalid(message))
 }
 
-fn options(pairs: Vec<(String, String)>) -> PyResult<Options> {
-    let mut options = Options::default();
-    pairs.iter().try_for_each(|(name, value)| options.set(name, value)).map_err(raise)?;
-    Ok(options)
-}
-
 #[pymodule]
 mod _native {
     use pyo3::prelude::*;
+    use tickcast_options::log::{self, Level};
 
     #[pymodule_export]
     use crate::{
@@ -80,12 +75,11 @@ mod _native {
         publisher::{Publisher, open_publisher},
         replay::{Replay, open_replay},
         subscription::{Subscription, open_subscription},
-        values::time_ns,
     };
 
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
-        tickcast_bindings::send_warnings_to(crate::keep_warning);
+        log::send_to(Level::WARN, |_, text| crate::keep_warning(log::escape_controls(&text)));
         module.add("__version__", env!("CARGO_PKG_VERSION"))
     }
 }

@@ -5,13 +5,14 @@ use std::thread::{self, Thread};
 use std::time::Duration;
 
 use pyo3::prelude::*;
-use tickcast_bindings::Error;
+use tickcast_bindings::{Error, open_station};
+use tickcast_options::Role;
 use tickcast_station::{Linger, Station};
 use tickcast_wire::internal::Column;
-use tickcast_wire::{Aggressor, Body, Decimal, Quote, Tick, Trade, TradeFlags, TradingState};
+use tickcast_wire::{Aggressor, Body, Decimal, Quote, Tick, Timestamp, Trade, TradeFlags, TradingState};
 
 use crate::shared::Shared;
-use crate::values::{decimal, time_ns, time_or_now};
+use crate::values::{self, Keywords, decimal};
 use crate::{attend, invalid, raise};
 
 /// A heartbeat follows a message closely, to show its loss; so the thread is woken from any sleep longer than this.
@@ -37,9 +38,9 @@ pub(crate) struct Publisher {
 }
 
 #[pyfunction]
-pub(crate) fn open_publisher(py: Python<'_>, options: Vec<(String, String)>) -> PyResult<Publisher> {
-    let options = crate::options(options)?;
-    let (station, linger) = py.detach(|| options.station()).map_err(raise)?;
+pub(crate) fn open_publisher(py: Python<'_>, keywords: Keywords) -> PyResult<Publisher> {
+    let options = values::options(Role::Publisher, keywords)?;
+    let (station, linger) = py.detach(|| open_station(&options)).map_err(raise)?;
     let session = station.publisher().info().session.to_string();
     let sending = Arc::new(Shared::new(Sending { station, sleeps_long: false, failure: None }));
     let beating = sending.clone();
@@ -86,7 +87,8 @@ impl Publisher {
         body: Body<'_>,
         flush: bool,
     ) -> PyResult<u64> {
-        self.send(py, &Tick::new(topic, time_or_now(time)?, body).map_err(raise)?, flush)
+        let time = time.map_or_else(|| Ok(Timestamp::now()), values::time)?;
+        self.send(py, &Tick::new(topic, time, body).map_err(raise)?, flush)
     }
 }
 
@@ -201,7 +203,7 @@ impl Publisher {
 
     /// Promises, on every channel, that no later message has an earlier time.
     fn watermark(&self, py: Python<'_>, time: &Bound<'_, PyAny>) -> PyResult<()> {
-        self.send(py, &Tick::watermark(tickcast_wire::Timestamp(time_ns(time, false)?)), true).map(drop)
+        self.send(py, &Tick::watermark(values::time(time)?), true).map(drop)
     }
 
     /// Marks the end of the stream, unless told not to; stays to repair the last losses; and closes.

@@ -10,13 +10,15 @@ use std::time::Instant;
 
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
-use tickcast_bindings::Error;
+use tickcast_bindings::{Error, prepare_replay};
+use tickcast_options::Role;
 use tickcast_wire::{Event, Source};
 
 use crate::arrow::{Batches, DEFAULT_ROWS};
 use crate::event::{self, Events, Message, Origin, OwnedEvent};
 use crate::shared::lock;
 use crate::subscription::SLICE;
+use crate::values::{self, Keywords};
 use crate::{attend, raise};
 
 /// So many events are read each time that the GIL is given up.
@@ -145,11 +147,11 @@ impl Past {
 pub(crate) struct Replay(pub(crate) Arc<Past>);
 
 #[pyfunction]
-pub(crate) fn open_replay(py: Python<'_>, source: PathBuf, options: Vec<(String, String)>) -> PyResult<Replay> {
+pub(crate) fn open_replay(py: Python<'_>, source: PathBuf, keywords: Keywords) -> PyResult<Replay> {
     let (opener, checked) = (thread::current().id(), Mutex::new(Instant::now()));
     let watch = Arc::new(Watch { opener, checked, is_stopped: false.into(), raised: None.into() });
-    let (options, asked) = (crate::options(options)?, watch.clone());
-    let open = || Ok::<_, Error>(options.replay(&source)?.stop_when(move || asked.is_stopping()).open()?);
+    let (options, asked) = (values::options(Role::Replay, keywords)?, watch.clone());
+    let open = || Ok::<_, Error>(prepare_replay(&source, &options)?.stop_when(move || asked.is_stopping()).open()?);
     let replay = py.detach(open).map_err(|error| lock(&watch.raised).take().unwrap_or_else(|| raise(error)))?;
     let session = replay.info().session.to_string();
     let reader = Reader { replay: Ok(Some(replay)), ahead: VecDeque::new(), is_streamed: false, watch: watch.clone() };

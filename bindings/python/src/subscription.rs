@@ -6,13 +6,15 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use pyo3::prelude::*;
-use tickcast_bindings::Error;
+use tickcast_bindings::{Error, open_subscriber};
+use tickcast_options::Role;
 use tickcast_subscriber::Subscriber;
 use tickcast_wire::Pattern;
 
 use crate::event::{self, Events, Message, Origin, OwnedEvent};
 use crate::shared::{Shared, lock};
-use crate::{attend, raise, values};
+use crate::values::{self, Keywords};
+use crate::{attend, raise};
 
 /// The longest that Ctrl-C, or another thread's call, has to wait.
 pub(crate) const SLICE: Duration = Duration::from_millis(50);
@@ -28,13 +30,10 @@ pub(crate) struct Subscription {
 }
 
 #[pyfunction]
-pub(crate) fn open_subscription(
-    py: Python<'_>,
-    options: Vec<(String, String)>,
-    commits_on_close: bool,
-) -> PyResult<Subscription> {
-    let options = crate::options(options)?;
-    let subscriber = Shared::new(py.detach(|| options.subscriber()).map_err(raise)?);
+pub(crate) fn open_subscription(py: Python<'_>, keywords: Keywords) -> PyResult<Subscription> {
+    let options = values::options(Role::Subscriber, keywords)?;
+    let (subscriber, commits_on_close) = py.detach(|| open_subscriber(&options)).map_err(raise)?;
+    let subscriber = Shared::new(subscriber);
     attend(py).map(|()| Subscription { subscriber, held: Mutex::default(), commits_on_close })
 }
 

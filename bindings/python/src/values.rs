@@ -6,9 +6,10 @@ use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBool, PyString, PyType};
+use tickcast_options::{Language, NamedOptions, Role, position};
 use tickcast_wire::{Decimal, Timestamp};
 
-use crate::invalid;
+use crate::{invalid, raise};
 
 fn decimal_type(py: Python<'_>) -> PyResult<&Bound<'_, PyType>> {
     static DECIMAL: PyOnceLock<Py<PyType>> = PyOnceLock::new();
@@ -43,12 +44,10 @@ pub(crate) fn decimal(value: &Bound<'_, PyAny>, name: &str) -> PyResult<Decimal>
     text.parse().map_err(|why| invalid(format_args!("{name} {text:?}: {why}")))
 }
 
-/// Nanoseconds since 1970, from an int, a text, or a datetime that has a zone. As an `end`, a date is its last instant.
-#[pyfunction]
-#[pyo3(signature = (value, end=false))]
-pub(crate) fn time_ns(value: &Bound<'_, PyAny>, end: bool) -> PyResult<u64> {
+/// From an int of nanoseconds since 1970, a text, or a datetime that has a zone.
+pub(crate) fn time(value: &Bound<'_, PyAny>) -> PyResult<Timestamp> {
     let text: String = if let Some(whole) = integer(value) {
-        let ns = whole.extract::<i64>().ok().and_then(|ns| ns.try_into().ok());
+        let ns = whole.extract::<i64>().ok().and_then(|ns| ns.try_into().ok()).map(Timestamp);
         return ns.ok_or_else(|| invalid(format_args!("the time {whole} is not nanoseconds from 1970 to 2262")));
     } else if value.is_instance_of::<PyString>() {
         value.extract()?
@@ -61,12 +60,21 @@ pub(crate) fn time_ns(value: &Bound<'_, PyAny>, end: bool) -> PyResult<u64> {
         // This keeps the nanoseconds of a pandas.Timestamp.
         value.call_method0("isoformat")?.extract()?
     };
-    let parse = if end { tickcast_formats::parse_end_time } else { tickcast_formats::parse_time };
-    parse(&text).map(|time| time.0).map_err(|why| invalid(format_args!("{text:?}: {why}")))
+    position::parse_time(&text, false).map_err(|why| invalid(format_args!("{text:?}: {why}")))
 }
 
-pub(crate) fn time_or_now(value: Option<&Bound<'_, PyAny>>) -> PyResult<Timestamp> {
-    Ok(value.map(|value| time_ns(value, false)).transpose()?.map_or_else(Timestamp::now, Timestamp))
+/// Keyword arguments, each with the texts of its values, or with `None` for its default.
+pub(crate) type Keywords = Vec<(String, Option<Vec<String>>)>;
+
+pub(crate) fn options(role: Role, keywords: Keywords) -> PyResult<NamedOptions> {
+    let mut options = NamedOptions::new(Language::Python, Some(position::parse_time));
+    for (name, texts) in keywords {
+        if !options.applies(role, &name) {
+            return Err(PyTypeError::new_err(format!("unexpected keyword argument '{name}'")));
+        }
+        texts.iter().flatten().try_for_each(|text| options.set(&name, text)).map_err(raise)?;
+    }
+    Ok(options)
 }
 
 /// `None`, like infinity, is for ever.

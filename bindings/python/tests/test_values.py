@@ -95,6 +95,9 @@ def test_what_is_not_exact_or_not_valid_is_refused_and_takes_no_number(publish):
         ({"feed": "missing.toml"}, "missing.toml"),
         ({"multicast": "10.0.0.1:7701"}, "not a multicast group"),
         ({"multicast_source": "239.1.1.1"}, "not a host's address"),
+        ({"start": pandas.Timestamp("2026-07-13")}, "start is .* no zone"),
+        ({"start": {}}, "start is empty"),
+        ({"give_up": "soon"}, 'give_up "soon"'),
     ],
 )
 def test_a_wrong_option_is_named(options, words):
@@ -109,3 +112,18 @@ def test_wrong_patterns_and_keywords_are_refused():
         tickcast.subscribe([])
     with pytest.raises(TypeError, match="interfase"):
         tickcast.subscribe(interfase="lo")
+    with pytest.raises(TypeError, match="linger"):
+        tickcast.subscribe(linger=None)
+    with pytest.raises(TypeError, match="positional"):
+        tickcast.subscribe(pattern=None)
+
+
+def test_the_commands_options_and_units_work(publish):
+    publisher = publish(ring_bytes="1MiB", linger="1ms", send_multicast=False, directory="state", retain_age="1h")
+    publisher.quote("T")
+    by_multicast = tickcast.subscribe(start="latest")
+    by_memory = tickcast.subscribe(start="Jan 1 2020", transport="shm", wait="spin", give_up=float("inf"))
+    assert next(by_memory).seq == 1
+    assert publisher.quote("T") == next(by_memory).seq
+    by_multicast.next_message(0.3)
+    assert by_multicast.stats()["datagrams"] == 0

@@ -19,7 +19,6 @@ __all__ = [
     "open_publisher",
     "open_replay",
     "open_subscription",
-    "time_ns",
 ]
 __version__: str
 
@@ -27,11 +26,11 @@ _Number: TypeAlias = Decimal | SupportsIndex | str
 _Time: TypeAlias = SupportsIndex | datetime | str
 _Aggressor: TypeAlias = Literal["buy", "sell"]
 _State: TypeAlias = Literal["trading", "halted", "paused", "quotes_only", "unknown"]
+_Keywords: TypeAlias = list[tuple[str, list[str] | None]]
 
-def open_subscription(options: list[tuple[str, str]], commits_on_close: bool) -> Subscription: ...
-def open_replay(source: str | os.PathLike[str], options: list[tuple[str, str]]) -> Replay: ...
-def open_publisher(options: list[tuple[str, str]]) -> Publisher: ...
-def time_ns(value: _Time, end: bool = False) -> int: ...
+def open_subscription(keywords: _Keywords) -> Subscription: ...
+def open_replay(source: str | os.PathLike[str], keywords: _Keywords) -> Replay: ...
+def open_publisher(keywords: _Keywords) -> Publisher: ...
 
 @final
 class Message:

@@ -1,8 +1,9 @@
 //! Exit statuses: 0 done, 1 failed, 2 wrong usage, 3 finished but with a loss reported.
 
-use std::{fmt, io, process::ExitCode};
+use std::{io, process::ExitCode};
 
 use tickcast_gapfill::{MirrorError, ServerError};
+pub(crate) use tickcast_options::Usage;
 
 use crate::signals::stopping;
 
@@ -21,18 +22,6 @@ impl Outcome {
         if loss { Self::Incomplete } else { Self::Done }
     }
 }
-
-/// Options that cannot work together, or a value that cannot be used.
-#[derive(Debug)]
-pub(crate) struct Usage(pub(crate) String);
-
-impl fmt::Display for Usage {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for Usage {}
 
 /// The error of a finite job that a signal has stopped.
 pub(crate) fn cut_short() -> anyhow::Error {

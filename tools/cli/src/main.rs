@@ -8,6 +8,7 @@ mod exit;
 mod log;
 mod metrics;
 mod options;
+mod progress;
 mod signals;
 mod stdout;
 

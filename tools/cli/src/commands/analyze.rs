@@ -14,6 +14,7 @@ use anyhow::Context;
 use tickcast_analytics::{Analyzer, Edge, Options, Shape, Thresholds};
 use tickcast_formats::Format;
 use tickcast_gapfill::Point;
+use tickcast_options::units::duration;
 use tickcast_subscriber::Start;
 use tickcast_wire::internal::Kind;
 use tickcast_wire::{Channel, Event, OwnedMessage, Pattern, Timestamp};
@@ -23,7 +24,6 @@ use crate::metrics::{Board, MetricsArgs};
 use crate::options::output::OutputArgs;
 use crate::options::past::{end, explain};
 use crate::options::subscription::{Opened, SubscriptionArgs};
-use crate::options::units::duration;
 use crate::signals::stopping;
 use events::{BoundedReplay, EventStream};
 use report::{Progress, Report, WebhookArgs};
@@ -132,9 +132,9 @@ impl Args {
         let report = Report::open(self.output.format(), self.print_late, &self.webhook)?;
         let mut options = self.options();
         let (live, feed) = (&self.subscription, self.subscription.feed.feed()?);
-        options.report_at_end = self.replay.is_none() && !live.until_end;
+        options.report_at_end = self.replay.is_none() && !live.subscriber.until_end;
         if let Some(place) = &self.replay {
-            let from = match live.from {
+            let from = match live.subscriber.from {
                 None | Some(Start::Earliest) => None,
                 Some(Start::Seq(seq)) => Some(Point::Seq(seq)),
                 Some(Start::Time(time)) => Some(Point::Time(time)),
@@ -174,7 +174,7 @@ impl Args {
     }
 
     fn is_finite(&self) -> bool {
-        self.replay.is_some() || self.count.is_some() || self.subscription.until_end
+        self.replay.is_some() || self.count.is_some() || self.subscription.subscriber.until_end
     }
 
     fn options(&self) -> Options {

@@ -12,10 +12,10 @@ use anyhow::Context;
 use clap::value_parser;
 use tickcast_bench::harness::{Transport, Workload};
 use tickcast_bench::{Half, Link, Loss, Measure, Observer, Plan, Program, Report};
+use tickcast_options::units;
 
 use crate::exit::{Outcome, Usage, cut_short};
 use crate::log::say;
-use crate::options::units;
 
 const MAX_RATE: u64 = 1_000_000_000;
 const LONGEST_RUN: Duration = Duration::from_secs(3600);

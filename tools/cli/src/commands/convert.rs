@@ -9,8 +9,9 @@ use tickcast_wire::{Channel, Event, Notice, Seq};
 
 use crate::exit::{Outcome, cut_short, unless_cut_short};
 use crate::log::say;
-use crate::options::input::{InputArgs, InputProgress};
+use crate::options::input::InputArgs;
 use crate::options::output::OutputArgs;
+use crate::progress::DelayedBar;
 use crate::signals::stopping;
 use crate::stdout::Stdout;
 
@@ -38,7 +39,7 @@ impl Args {
         let mut input = self.input.open(&self.files)?;
         // A bar would be drawn over the rows.
         let show_progress = !io::stdout().is_terminal() || self.output.format() == Format::None;
-        let copied = copy(&mut input, &mut output, show_progress.then(InputProgress::new));
+        let copied = copy(&mut input, &mut output, show_progress.then(DelayedBar::of_bytes));
         let finished = output.finish();
         let is_whole = unless_cut_short(copied)?;
         unless_cut_short(finished.map_err(Into::into))?;
@@ -51,7 +52,7 @@ impl Args {
 }
 
 /// Returns whether it reached the end of the input.
-fn copy(input: &mut Input, output: &mut Output<Stdout>, mut progress: Option<InputProgress>) -> anyhow::Result<bool> {
+fn copy(input: &mut Input, output: &mut Output<Stdout>, mut progress: Option<DelayedBar>) -> anyhow::Result<bool> {
     let (mut seq, mut timeout) = (Seq::FIRST, Duration::ZERO);
     while !stopping() {
         match input.next_timeout(std::mem::take(&mut timeout))? {

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use tickcast_gapfill::{Mirror, MirrorError, Server, ServerCounters, ServerError, Store};
 use tickcast_host::own_gapfill_address;
+use tickcast_options::{FeedArgs, LimitArgs};
 use tickcast_ring::{ArchiveGate, Directory};
 use tickcast_trust::Tls;
 use tickcast_wire::Feed;
@@ -13,10 +14,8 @@ use tickcast_wire::Feed;
 use crate::exit::{Outcome, Usage};
 use crate::log::say;
 use crate::metrics::{self, MetricsArgs};
-use crate::options::archive::ArchiveArgs;
+use crate::options::archive::StorageArgs;
 use crate::options::etcd::EtcdArgs;
-use crate::options::feed::FeedArgs;
-use crate::options::limits::LimitArgs;
 use crate::signals::stopping;
 
 /// Archives a publisher's directory, and serves repairs, replays, snapshots and groups from it
@@ -39,7 +38,7 @@ pub(crate) struct Args {
     #[command(flatten)]
     feed: FeedArgs,
     #[command(flatten)]
-    archive: ArchiveArgs,
+    archive: StorageArgs,
     #[command(flatten)]
     limits: LimitArgs,
     #[command(flatten)]

@@ -5,11 +5,12 @@ use std::path::PathBuf;
 
 use serde_json::json;
 use tickcast_gapfill::{GroupOffset, GroupReport, Groups, GroupsError, ResetTo};
+use tickcast_options::{FeedArgs, command, position};
+use tickcast_subscriber::Start;
 use tickcast_wire::{Channel, GroupName, Mode, Seq};
 
 use crate::exit::{Outcome, Usage};
 use crate::log::say;
-use crate::options::feed::FeedArgs;
 
 /// Lists consumer groups with their lag, and resets or deletes their offsets
 #[derive(clap::Args)]
@@ -57,15 +58,13 @@ enum Action {
     },
 }
 
-fn target(text: &str) -> Result<ResetTo, String> {
-    match (text, text.parse()) {
-        ("earliest", _) => Ok(ResetTo::Earliest),
-        ("latest", _) => Ok(ResetTo::Latest),
-        (_, Ok(0)) => Err("numbers start at 1; for the oldest message write earliest".into()),
-        (_, Ok(number)) => Ok(ResetTo::Seq(Seq(number))),
-        _ => tickcast_formats::parse_time(text)
-            .map(ResetTo::Time)
-            .map_err(|cause| format!("write earliest, latest, a sequence number or a time: {cause}")),
+fn target(text: &str) -> Result<ResetTo, &'static str> {
+    match position::start(&command::value(text)) {
+        Ok(Start::Earliest) => Ok(ResetTo::Earliest),
+        Ok(Start::Live) => Ok(ResetTo::Latest),
+        Ok(Start::Seq(seq)) => Ok(ResetTo::Seq(seq)),
+        Ok(Start::Time(time)) => Ok(ResetTo::Time(time)),
+        _ => Err("write earliest, latest, a sequence number from 1, or a time like 2026-07-13T14:30:00Z"),
     }
 }
 

@@ -67,7 +67,7 @@ struct Received {
 impl Args {
     pub(crate) fn run(self) -> anyhow::Result<Outcome> {
         self.metrics.serve("subscribe")?;
-        if self.output.format() == Format::Parquet && self.subscription.group.is_some() {
+        if self.output.format() == Format::Parquet && self.subscription.subscriber.group.is_some() {
             return Err(
                 Usage("a group cannot commit Parquet, which is whole only at exit; use jsonl or csv".into()).into()
             );
@@ -96,13 +96,14 @@ impl Args {
             Received { digest: (self.digest || stats_file.is_some()).then(Digest::default), ..Received::default() };
 
         let format = self.output.format();
-        let mut result = if self.subscription.group.is_some() {
+        let mut result = if self.subscription.subscriber.group.is_some() {
             self.print_all(subscription, MemberOutput::new(format, stdout), &mut received)
         } else {
             self.print_all(subscription, PlainOutput::new(format, stdout), &mut received)
         };
         // What a member leaves undone stays with its group, so a member is never cut short.
-        let is_finite = (self.count.is_some() || self.subscription.until_end) && self.subscription.group.is_none();
+        let is_finite = (self.count.is_some() || self.subscription.subscriber.until_end)
+            && self.subscription.subscriber.group.is_none();
         let is_cut_short = is_finite && stopping() && !(received.all && result.is_ok());
         if result.is_ok() {
             result = subscription

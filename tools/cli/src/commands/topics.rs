@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{bail, ensure};
 use tickcast_formats::{Format, text};
+use tickcast_options::{FeedArgs, units};
 use tickcast_subscriber::{Error, Subscriber};
 use tickcast_wire::internal::Kind;
 use tickcast_wire::{Channel, Event, Feed, Message, Pattern, Seq, Timestamp};
@@ -13,7 +14,7 @@ use tickcast_wire::{Channel, Event, Feed, Message, Pattern, Seq, Timestamp};
 use crate::census::{self, Coverage};
 use crate::exit::{Outcome, Usage, cut_short, unless_cut_short};
 use crate::log::{self, say};
-use crate::options::{feed::FeedArgs, output::OutputArgs, units};
+use crate::options::output::OutputArgs;
 use crate::signals::stopping;
 use crate::stdout::Stdout;
 
@@ -106,7 +107,7 @@ impl Args {
         let (feed, format, mut list) = (self.feed.feed()?, self.output.format(), List::default());
         ensure!(format != Format::Parquet, Usage("topics are listed as table, jsonl or csv".into()));
         // A subscriber's hints are about waiting for messages, which this does not do.
-        log::hold();
+        log::mute();
         let mut coverage = None;
         if self.listen_for.is_none() {
             let servers = census::ask_servers(&feed);

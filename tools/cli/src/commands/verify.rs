@@ -4,10 +4,10 @@ use std::io::{self, Write};
 
 use serde_json::{Value, json};
 use tickcast_gapfill::{ChannelReport, DamageKind, Verification};
+use tickcast_options::FeedArgs;
 use tickcast_wire::{Notice, Seq};
 
 use crate::exit::Outcome;
-use crate::options::feed::FeedArgs;
 use crate::options::past::{PastArgs, explain};
 
 /// Checks an archive, and prints its ranges, its damage and a digest of its messages

@@ -3,9 +3,9 @@
 use std::{path::PathBuf, time::Duration};
 
 use tickcast_etcd::{Etcd, EtcdError, EtcdOptions};
+use tickcast_options::units::duration;
 use tickcast_wire::Feed;
 
-use super::units::duration;
 use crate::exit::Usage;
 
 #[derive(clap::Args, Clone, Debug)]

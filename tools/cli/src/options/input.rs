@@ -1,9 +1,7 @@
 //! Which files to read, and what they leave out.
 
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
 
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use tickcast_formats::{
     ColumnMapping, Date, DateOrder, DecimalMark, Input, InputOptions, TimeUnit, TopicTemplate, Zone,
 };
@@ -58,36 +56,5 @@ impl InputArgs {
         options.decimal_mark = self.decimal;
         options.time_unit = self.time_unit;
         Ok(Input::open(files, &options)?)
-    }
-}
-
-/// A progress bar on stderr, if that is a terminal. It appears once a run has proved long, and goes when dropped.
-pub(crate) struct InputProgress {
-    started: Instant,
-    bar: Option<ProgressBar>,
-}
-
-impl InputProgress {
-    const DELAY: Duration = Duration::from_millis(500);
-
-    pub(crate) fn new() -> Self {
-        Self { started: Instant::now(), bar: None }
-    }
-
-    /// It reads the clock, so call it every few thousand events.
-    pub(crate) fn update(&mut self, input: &Input) {
-        if self.started.elapsed() < Self::DELAY {
-            return;
-        }
-        let progress = input.progress();
-        let bar = self.bar.get_or_insert_with(|| {
-            let (bar, template) = match progress.total_bytes {
-                Some(total) => (ProgressBar::new(total), "{wide_bar} {bytes} of {total_bytes}, {eta} left"),
-                None => (ProgressBar::no_length(), "{spinner} {bytes} read"),
-            };
-            let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
-            bar.with_style(style).with_finish(ProgressFinish::AndClear)
-        });
-        bar.set_position(progress.bytes_read);
     }
 }

@@ -1,11 +1,8 @@
-//! Options that several commands share.
+//! Options that several commands share, and that only the command has. `tickcast-options` has those of C and Python too.
 
 pub(crate) mod archive;
 pub(crate) mod etcd;
-pub(crate) mod feed;
 pub(crate) mod input;
-pub(crate) mod limits;
 pub(crate) mod output;
 pub(crate) mod past;
 pub(crate) mod subscription;
-pub(crate) mod units;

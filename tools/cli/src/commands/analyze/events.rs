@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use tickcast_analytics::{Edge, Options};
 use tickcast_gapfill::{Point, Replay, ReplayError};
-use tickcast_subscriber::{Start, Stats, Subscription};
+use tickcast_subscriber::{Order, Start, Stats, Subscription};
 use tickcast_wire::{Channel, Event, Feed, Pattern, Seq, Source, Timestamp};
 
 use crate::census;
 use crate::exit::Usage;
 use crate::options::past::replay_of;
-use crate::options::subscription::{Opened, OrderArg, SlowArg, SubscriptionArgs};
+use crate::options::subscription::{Opened, SlowArg, SubscriptionArgs};
 
 /// A subscription or a replay.
 pub(super) trait EventStream {
@@ -43,15 +43,15 @@ pub(super) fn subscribe(
     patterns: &[Pattern],
     options: &mut Options,
 ) -> anyhow::Result<Opened> {
-    let refusal = if live.group.is_some() {
+    let refusal = if live.subscriber.group.is_some() {
         "--group would commit events whose windows are still open; resume with --from TIME, and split the work by patterns"
-    } else if matches!(live.order, OrderArg::Topic) {
+    } else if live.subscriber.order == Some(Order::Topic) {
         "--order topic would make lateness depend on packet loss; leave it out"
     } else if matches!(live.slow, SlowArg::Conflate) {
         "--slow conflate would leave quotes out of windows in silence; use catch-up, drop or fail"
     } else {
         options.channels = census::channels(feed, patterns);
-        options.start = if let Some(Start::Time(time)) = live.from { Edge::At(time) } else { Edge::Cut };
+        options.start = if let Some(Start::Time(time)) = live.subscriber.from { Edge::At(time) } else { Edge::Cut };
         return live.open(patterns);
     };
     Err(Usage(refusal.into()).into())

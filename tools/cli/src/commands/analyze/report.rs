@@ -7,13 +7,13 @@ use anyhow::Context;
 use serde_json::{Map, Value};
 use tickcast_analytics::{Deliveries, Record, Stats, Webhook, WebhookError, WebhookOptions};
 use tickcast_formats::Format;
+use tickcast_options::units::duration;
 use tickcast_wire::Notice;
 
 use super::printer::{Printer, push_object};
 use crate::exit::{Outcome, Usage};
 use crate::log::say;
 use crate::metrics::Page;
-use crate::options::units::duration;
 use crate::signals::stopping;
 use crate::stdout::Stdout;
 

@@ -51,7 +51,7 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) fn run(self) -> anyhow::Result<Outcome> {
         // A subscriber's hints are guesses, and could name another cause than the one found.
-        log::hold();
+        log::mute();
         let verdict = verdict::judge(&probe::gather(self.subscription, self.patterns)?);
         // The status must tell of a fault even if nobody reads the words.
         let _ = Stdout::open(|| false)?.write_all(verdict.to_string().as_bytes());

@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, ensure};
 use tickcast_gapfill::{Groups, InspectError, Inspector};
 use tickcast_host::{gapfill_addresses, pin_to_core};
+use tickcast_options::SubscriberArgs;
 use tickcast_ring::RingReader;
 use tickcast_subscriber::{Error, Start, Transport};
 use tickcast_trust::{Keys, Tls};
@@ -60,7 +61,7 @@ impl Notebook {
 pub(super) fn gather(options: SubscriptionArgs, patterns: Vec<Pattern>) -> anyhow::Result<Facts> {
     let notebook = Arc::new(Notebook { began: Instant::now(), facts: Mutex::default() });
     let shared = notebook.clone();
-    let probes = thread::spawn(move || run_all(&shared, &options, &patterns));
+    let probes = thread::spawn(move || run_all(&shared, &options.feed.feed()?, &options.subscriber, &patterns));
     while !probes.is_finished() && notebook.elapsed() < DEADLINE {
         ensure!(!stopping(), "stopped before there was a verdict");
         thread::sleep(STEP);
@@ -72,13 +73,12 @@ pub(super) fn gather(options: SubscriptionArgs, patterns: Vec<Pattern>) -> anyho
     facts.context("the feed's files could not be read in time; check the disk, or the pipe, that they are on")
 }
 
-fn run_all(notebook: &Notebook, options: &SubscriptionArgs, patterns: &[Pattern]) -> anyhow::Result<()> {
-    let feed = &options.feed.feed()?;
-    let trial = options.builder(feed.clone(), patterns)?;
+fn run_all(notebook: &Notebook, feed: &Feed, options: &SubscriberArgs, patterns: &[Pattern]) -> anyhow::Result<()> {
+    let trial = options.passive_builder(feed.clone())?.patterns(patterns.iter().cloned());
     let (keys, _) = (Keys::load(feed)?, Tls::load(feed)?);
     *notebook.facts() = Some(plan(feed, options, patterns));
     thread::scope(|scope| {
-        if options.transport() == Transport::Multicast {
+        if options.transport.unwrap_or_default() == Transport::Multicast {
             scope.spawn(|| {
                 listen::listen(notebook, &keys, options.socket_buffer.map_or(4 << 20, |it| it.min(1 << 30) as usize))
             });
@@ -103,7 +103,7 @@ fn run_all(notebook: &Notebook, options: &SubscriptionArgs, patterns: &[Pattern]
                 _ => thread::sleep(STEP),
             }
         };
-        if options.transport() == Transport::SharedMemory {
+        if options.transport.unwrap_or_default() == Transport::SharedMemory {
             let trouble = RingReader::open(witness.feed.session, Channel(0)).err().map(|cause| cause.to_string());
             notebook.write(|facts| facts.ring_trouble = trouble);
         }
@@ -130,7 +130,7 @@ impl Server {
 }
 
 /// The facts that take no waiting.
-fn plan(feed: &Feed, options: &SubscriptionArgs, patterns: &[Pattern]) -> Facts {
+fn plan(feed: &Feed, options: &SubscriberArgs, patterns: &[Pattern]) -> Facts {
     let mut channels = census::channels(feed, patterns);
     if channels.is_empty() {
         channels = census::channels(feed, &[]);
@@ -139,8 +139,11 @@ fn plan(feed: &Feed, options: &SubscriptionArgs, patterns: &[Pattern]) -> Facts 
         let groups = feed.channels[channel.index()].multicast.iter().enumerate();
         groups.map(move |(number, &group)| Line { channel, number, group, join_trouble: None, heard: Heard::default() })
     };
-    let lines: Vec<_> =
-        channels.iter().filter(|_| options.transport() == Transport::Multicast).flat_map(lines_of).collect();
+    let lines: Vec<_> = channels
+        .iter()
+        .filter(|_| options.transport.unwrap_or_default() == Transport::Multicast)
+        .flat_map(lines_of)
+        .collect();
     let nic =
         |number| Some(host::nic(feed.interface(number), lines.iter().find(|it| it.number == number)?.group.is_ipv6()));
     let mut names = feed.gapfill.clone();
@@ -149,7 +152,7 @@ fn plan(feed: &Feed, options: &SubscriptionArgs, patterns: &[Pattern]) -> Facts 
     }
     Facts {
         feed: feed.clone(),
-        transport: options.transport(),
+        transport: options.transport.unwrap_or_default(),
         accept_history: options.accept_history,
         starts_in_past: options.group.is_some() || options.from.as_ref().is_some_and(|from| *from != Start::Live),
         has_patterns: !patterns.is_empty(),
@@ -220,7 +223,7 @@ fn question(feed: &Feed, address: SocketAddr, reach: &dyn Fn(Contact)) -> Result
 }
 
 /// Asked, not tried: joining would take slots from the members that are at work.
-fn group_trouble(options: &SubscriptionArgs, feed: &Feed) -> Option<String> {
+fn group_trouble(options: &SubscriberArgs, feed: &Feed) -> Option<String> {
     let (name, wanted) = (options.group.as_ref()?, options.mode.unwrap_or_default());
     let group = Groups::of_feed(feed).ok()?.list().ok()?.into_iter().find(|it| it.name == name.as_str())?;
     match group.mode.filter(|_| group.members > Some(0)) {
@@ -235,7 +238,7 @@ fn group_trouble(options: &SubscriptionArgs, feed: &Feed) -> Option<String> {
 }
 
 /// Only a number or a time can be out of reach.
-fn start_trouble(options: &SubscriptionArgs, trial: tickcast_subscriber::Builder) -> Option<String> {
+fn start_trouble(options: &SubscriberArgs, trial: tickcast_subscriber::Builder) -> Option<String> {
     options.from.as_ref().filter(|from| options.group.is_none() && matches!(from, Start::Seq(_) | Start::Time(_)))?;
     let first_event = trial.transport(Transport::Tcp).open().and_then(|mut it| it.next_timeout(WATCH).map(drop));
     first_event.err().map(|cause| cause.to_string())

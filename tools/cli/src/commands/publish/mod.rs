@@ -8,19 +8,17 @@ use std::time::{Duration, Instant};
 
 use tickcast_etcd::Etcd;
 use tickcast_gapfill::MirrorError;
+use tickcast_options::{FeedArgs, LimitArgs, PublisherArgs, units};
 use tickcast_ring::{Recovery, RingError};
-use tickcast_station::{Error, Linger, Options, Standby, Station};
+use tickcast_station::{Builder, Error, Linger, Standby, Station};
 use tickcast_wire::{Channel, Feed};
 
 use crate::exit::{Outcome, Usage, cut_short};
 use crate::log::say;
 use crate::metrics::{self, MetricsArgs};
-use crate::options::archive::ArchiveArgs;
+use crate::options::archive::StorageArgs;
 use crate::options::etcd::EtcdArgs;
-use crate::options::feed::FeedArgs;
 use crate::options::input::InputArgs;
-use crate::options::limits::LimitArgs;
-use crate::options::units;
 use crate::signals::stopping;
 use pump::{Pace, Pump};
 use watermarks::Watermarks;
@@ -32,6 +30,7 @@ const HANDOVER: Duration = Duration::from_secs(12);
 /// Publishes market data from files, from stdin or from a synthetic market
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  tickcast publish quotes.csv.gz --speed 1 --dir /var/lib/tickcast --interface eth0")]
+#[command(mut_arg("no_gapfill", |arg| arg.conflicts_with("object_store")))]
 pub(crate) struct Args {
     /// Files, as `tickcast convert` reads them; - is stdin
     #[arg(value_name = "FILE", required_unless_present = "synthetic")]
@@ -54,45 +53,23 @@ pub(crate) struct Args {
     /// With --speed, never wait longer than this
     #[arg(long, value_name = "DURATION", value_parser = units::duration, requires = "speed")]
     max_gap: Option<Duration>,
-    /// Keep the session, the archive and groups' offsets here [default: nothing outlives the process]
-    #[arg(long)]
-    dir: Option<PathBuf>,
     /// Wait until the publisher that holds --dir is gone; with --etcd, mirror the leader until this one is elected
     #[arg(long, requires = "dir")]
     standby: bool,
-    /// Each channel's ring, from 64KiB [default: 64MiB, or less if /dev/shm is small]
-    #[arg(long, value_name = "SIZE", value_parser = ring_size)]
-    ring_size: Option<u64>,
-    /// Leave repairs and the archive to `tickcast gapfill`
-    #[arg(long, conflicts_with = "object_store")]
-    no_gapfill: bool,
-    /// How long to stay for repairs after the last event [default: until subscribers have all, or have stalled]
-    #[arg(long, value_name = "DURATION|forever", value_parser = units::linger)]
-    linger: Option<Linger>,
-    /// Pin to this CPU, spin while idle, and answer repairs from the same loop
-    #[arg(long, value_name = "N")]
-    core: Option<usize>,
+    #[command(flatten)]
+    publisher: PublisherArgs,
     /// Send a watermark this often, so that windows close in a quiet market
     #[arg(long, value_name = "DURATION", value_parser = units::duration)]
     watermark_every: Option<Duration>,
     /// How far watermarks trail the latest event time
     #[arg(long, value_name = "DURATION", default_value = "1s", value_parser = units::duration, requires = "watermark_every")]
     watermark_lag: Duration,
-    /// Do not repeat the previous frame in a datagram's spare room
-    #[arg(long)]
-    no_echo: bool,
-    /// Do not use segmentation offload
-    #[arg(long)]
-    no_udp_offload: bool,
-    /// Send no multicast; subscribers use --transport shm or tcp
-    #[arg(long)]
-    no_multicast: bool,
     #[command(flatten)]
     feed: FeedArgs,
     #[command(flatten)]
     input: InputArgs,
     #[command(flatten)]
-    archive: ArchiveArgs,
+    archive: StorageArgs,
     #[command(flatten)]
     limits: LimitArgs,
     #[command(flatten)]
@@ -108,18 +85,13 @@ fn rate(text: &str) -> Result<f64, &'static str> {
         .ok_or("give max, or a number of events a second from 0.001 to 1e9")
 }
 
-fn ring_size(text: &str) -> Result<u64, String> {
-    let limits = tickcast_ring::MIN_RING_BYTES..=tickcast_ring::MAX_RING_BYTES;
-    units::size(text).and_then(|bytes| limits.contains(&bytes).then_some(bytes).ok_or("give 64KiB to 1TiB".into()))
-}
-
 impl Args {
     pub(crate) fn run(self) -> anyhow::Result<Outcome> {
         self.metrics.serve("publish")?;
         metrics::watch_inactive();
         let feed = self.feed.feed()?;
         let etcd = self.etcd.client(&feed)?;
-        if self.standby && etcd.is_some() && self.no_gapfill {
+        if self.standby && etcd.is_some() && self.publisher.no_gapfill {
             return Err(Usage(format!("{}; leave out --no-gapfill", Error::StandbyOptions)).into());
         }
         let mut input = (!self.synthetic).then(|| self.input.open(&self.files)).transpose()?;
@@ -128,7 +100,7 @@ impl Args {
         let after_signal = || if is_regular || self.count.is_some() { Err(cut_short()) } else { Ok(()) };
         let Some(mut station) = self.open(&feed, etcd.as_ref())? else { return after_signal().map(|()| Outcome::Done) };
         metrics::watch_station(&station);
-        announce(&station, &feed, !self.no_multicast);
+        announce(&station, &feed, !self.publisher.no_multicast);
 
         let rate = self.rate.or(self.synthetic.then_some(SYNTHETIC_RATE)).filter(|rate| rate.is_finite());
         let watermarks = self.watermark_every.map(|every| Watermarks::new(every, self.watermark_lag));
@@ -145,7 +117,7 @@ impl Args {
         let mut linger = Linger::For(Duration::from_secs(1));
         if pumped.is_ok() {
             station.end();
-            linger = self.linger.unwrap_or_default();
+            linger = self.publisher.linger.unwrap_or_default();
         }
         input.iter().for_each(|input| say(input.summary()));
         let send_errors = station.publisher().stats().send_errors;
@@ -162,19 +134,20 @@ impl Args {
         Ok(Outcome::incomplete_if(input.is_some_and(|input| input.summary().is_incomplete())))
     }
 
+    fn configure<T>(&self, builder: Builder<T>, etcd: Option<&Etcd>) -> Builder<T> {
+        let builder = self.publisher.configure(builder).archive(self.archive.options()).limits(self.limits.limits());
+        etcd.into_iter().fold(builder, Builder::etcd)
+    }
+
     /// `None` if a signal came while standing by.
     fn open(&self, feed: &Feed, etcd: Option<&Etcd>) -> Result<Option<Station>, Error> {
-        let mut options = Options::default();
-        (options.directory, options.ring_bytes, options.core) = (self.dir.clone(), self.ring_size, self.core);
-        (options.gapfill, options.archive) = (!self.no_gapfill, self.archive.options());
-        (options.limits, options.etcd) = (self.limits.limits(), etcd.cloned());
-        (options.echo, options.udp_offload, options.multicast) =
-            (!self.no_echo, !self.no_udp_offload, !self.no_multicast);
         let mut held_at = None;
         while !stopping() {
             let opened = match etcd.filter(|_| self.standby) {
-                Some(etcd) => await_election(feed, &options, etcd),
-                None => Station::open(feed.clone(), &options).map(Some),
+                Some(etcd) => {
+                    self.configure(Standby::builder(feed.clone(), etcd), Some(etcd)).open().and_then(await_election)
+                }
+                None => self.configure(Station::builder(feed.clone()), etcd).open().map(Some),
             };
             match opened {
                 Err(
@@ -201,8 +174,7 @@ impl Args {
 }
 
 /// `None` if a signal came first.
-fn await_election(feed: &Feed, options: &Options, etcd: &Etcd) -> Result<Option<Station>, Error> {
-    let mut standby = Standby::open(feed.clone(), options, etcd)?;
+fn await_election(mut standby: Standby) -> Result<Option<Station>, Error> {
     say(format_args!("waiting to be elected; gap-fill listens on {}", standby.gapfill_address()));
     let mut follower = metrics::Follower::default();
     while !stopping() {

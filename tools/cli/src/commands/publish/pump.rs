@@ -10,7 +10,7 @@ use tickcast_station::{Error, Station};
 use tickcast_wire::{Tick, Timestamp};
 
 use super::watermarks::Watermarks;
-use crate::options::input::InputProgress;
+use crate::progress::DelayedBar;
 use crate::signals::stopping;
 
 /// The longest wait before signals are looked at.
@@ -67,7 +67,7 @@ impl<'a> Pump<'a> {
 
     /// Returns whether it got to the end of the input, or to its limit.
     pub(super) fn files(&mut self, input: &mut Input, mut pace: Option<Pace>) -> anyhow::Result<bool> {
-        let (mut progress, mut shown_ns, mut warnings_told) = (InputProgress::new(), 0, 0);
+        let (mut progress, mut shown_ns, mut warnings_told) = (DelayedBar::of_bytes(), 0, 0);
         let (mut timeout, mut origin_ns, mut idle_since_ns) = (Duration::ZERO, None, None);
         while self.goes_on() {
             match input.next_timeout(std::mem::take(&mut timeout))? {

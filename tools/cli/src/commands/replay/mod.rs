@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use tickcast_formats::{Format, Output};
 use tickcast_gapfill::Replay;
+use tickcast_options::{FeedArgs, units};
 use tickcast_publisher::Pacer;
 use tickcast_station::Linger;
 use tickcast_wire::{Digest, Event, Notice, Source};
@@ -14,10 +15,8 @@ use tickcast_wire::{Digest, Event, Notice, Source};
 use crate::exit::{Outcome, Usage, cut_short, unless_cut_short};
 use crate::log::say;
 use crate::metrics::{Board, MetricsArgs, Page};
-use crate::options::feed::FeedArgs;
 use crate::options::output::OutputArgs;
 use crate::options::past::{PastArgs, explain};
-use crate::options::units;
 use crate::signals::stopping;
 use send::Sender;
 
@@ -49,7 +48,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "DURATION|forever", value_parser = units::linger)]
     linger: Option<Linger>,
     /// When sending, each channel's ring: as far back as a loss can be repaired [default: 64MiB]
-    #[arg(long, value_name = "SIZE", value_parser = units::size)]
+    #[arg(long, value_name = "SIZE", value_parser = units::ring_size)]
     ring_size: Option<u64>,
     #[command(flatten)]
     output: OutputArgs,

@@ -5,10 +5,14 @@
 //! | `watch` | The threads that receive the feed and question the server |
 //! | `board` | Each topic's last values |
 //! | `view` | All that is shown at one moment |
-//! | `text`, `screen` | That as cells of text, and those in a terminal |
+//! | `text`, `screen` | The view as cells of text, and those cells laid out for a terminal |
+//! | `controls` | What the keys do |
 
 mod board;
+mod controls;
 mod screen;
+#[cfg(test)]
+mod tests;
 mod text;
 mod view;
 mod watch;
@@ -18,16 +22,19 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail, ensure};
-use ratatui::DefaultTerminal;
-use ratatui::crossterm::event::{self, Event, KeyCode, KeyEvent, KeyModifiers};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use crossterm::event::{self, Event};
+use crossterm::{cursor, execute, queue, terminal};
+use tickcast_options::{FeedArgs, TRANSPORTS, choose};
+use tickcast_subscriber::Transport;
 use tickcast_wire::Pattern;
 
 use crate::exit::{Outcome, cut_short};
 use crate::log;
 use crate::metrics::MetricsArgs;
-use crate::options::{feed::FeedArgs, subscription::TransportArg};
 use crate::signals::stopping;
 use crate::stdout::Stdout;
+use controls::Controls;
 use view::Query;
 use watch::Watch;
 
@@ -35,7 +42,6 @@ use watch::Watch;
 const ONCE_PATIENCE: Duration = Duration::from_secs(5);
 const ONCE_ROWS: usize = 50;
 const REDRAW: Duration = Duration::from_millis(100);
-const MAX_FILTER_BYTES: usize = 250;
 
 /// Shows a feed live: quotes, rates, latency, repairs, lines, the ring, and each subscriber
 #[derive(clap::Args)]
@@ -50,8 +56,9 @@ pub(crate) struct Args {
     #[arg(long)]
     once: bool,
     /// How live messages arrive
-    #[arg(long, value_enum, default_value_t = TransportArg::Multicast)]
-    transport: TransportArg,
+    #[arg(long, default_value = "multicast")]
+    #[arg(value_parser = PossibleValuesParser::new(TRANSPORTS.map(|(name, _)| name)).try_map(|name| choose(&name, &TRANSPORTS)))]
+    transport: Transport,
     /// Take a feed that is history sent again by `tickcast replay`
     #[arg(long)]
     accept_history: bool,
@@ -61,34 +68,23 @@ pub(crate) struct Args {
     metrics: MetricsArgs,
 }
 
-/// What the keys have chosen.
-#[derive(Clone, Default)]
-struct Controls {
-    query: Query,
-    is_typing: bool,
-    /// Subscribers have most of the screen, and the arrows scroll them.
-    shows_subscribers: bool,
-    first_subscriber: usize,
-}
-
 impl Args {
     pub(crate) fn run(self) -> anyhow::Result<Outcome> {
         let feed = self.feed.feed()?;
         self.metrics.serve("top")?;
-        log::hold();
-        let watch = Watch::start(feed, self.patterns, self.transport.into(), self.accept_history)?;
+        log::mute();
+        let watch = Watch::start(feed, self.patterns, self.transport, self.accept_history)?;
         if self.once || !io::stdout().is_terminal() || std::env::var_os("TERM").is_some_and(|it| it == "dumb") {
             return once(&watch);
         }
-        // This also makes a panic restore the terminal.
-        let shown = ratatui::try_init().context("cannot use this terminal; try --once").and_then(|mut terminal| {
-            let shown = interact(&mut terminal, &watch);
-            // Dropping it would show the cursor too, and panic if the terminal has gone.
-            let _ = terminal.show_cursor();
-            std::mem::forget(terminal);
-            shown
-        });
-        let _ = ratatui::try_restore();
+        let report_panic = std::panic::take_hook();
+        std::panic::set_hook(Box::new(move |panic| {
+            restore_terminal();
+            report_panic(panic);
+        }));
+        terminal::enable_raw_mode().context("cannot use this terminal; try --once")?;
+        let shown = interact(&watch);
+        restore_terminal();
         shown.map(|()| Outcome::Done)
     }
 }
@@ -111,53 +107,33 @@ fn once(watch: &Watch) -> anyhow::Result<Outcome> {
     Ok(Outcome::Done)
 }
 
-fn interact(terminal: &mut DefaultTerminal, watch: &Watch) -> anyhow::Result<()> {
-    let mut controls = Controls::default();
+fn interact(watch: &Watch) -> anyhow::Result<()> {
+    execute!(io::stdout(), terminal::EnterAlternateScreen, terminal::DisableLineWrap, cursor::Hide)?;
+    let (mut controls, mut drawn) = (Controls::default(), Vec::new());
     while !stopping() {
-        let view = watch.view(&controls.query)?;
-        terminal.draw(|frame| screen::draw(frame, &view, &mut controls))?;
-        let mut patience = REDRAW;
-        while event::poll(std::mem::take(&mut patience))? {
-            if let Event::Key(key) = event::read()?
-                && !controls.press(key)
-            {
-                return Ok(());
+        let (view, (width, height)) = (watch.view(&controls.query)?, terminal::size()?);
+        let lines = screen::draw(&view, &mut controls, width.into(), height.into());
+        let mut out = io::BufWriter::new(io::stdout());
+        // Only the lines that changed are sent, which keeps a slow link usable.
+        for (row, line) in lines.iter().enumerate().filter(|&(row, line)| drawn.get(row) != Some(line)) {
+            queue!(out, cursor::MoveTo(0, row as u16), crossterm::style::Print(line))?;
+        }
+        out.flush()?;
+        drawn = lines;
+        let mut timeout = REDRAW;
+        while event::poll(std::mem::take(&mut timeout))? {
+            match event::read()? {
+                Event::Key(key) if !controls.press(key) => return Ok(()),
+                Event::Resize(..) => drawn.clear(),
+                _ => {}
             }
         }
     }
     Ok(())
 }
 
-impl Controls {
-    /// Returns whether to go on.
-    fn press(&mut self, key: KeyEvent) -> bool {
-        let (page, filter) = (self.query.rows.max(10), self.query.filter.clone());
-        let first = if self.shows_subscribers { &mut self.first_subscriber } else { &mut self.query.first };
-        match key.code {
-            // In raw mode the terminal sends no signal.
-            KeyCode::Char(letter) if key.modifiers.contains(KeyModifiers::CONTROL) => return letter != 'c',
-            KeyCode::Char(letter) if self.is_typing && filter.len() < MAX_FILTER_BYTES => {
-                self.query.filter.push(letter)
-            }
-            KeyCode::Char(_) if self.is_typing => {}
-            KeyCode::Backspace if self.is_typing => drop(self.query.filter.pop()),
-            KeyCode::Enter => self.is_typing = false,
-            KeyCode::Esc => (self.is_typing, self.query.filter) = (false, String::new()),
-            KeyCode::Char('q' | 'Q') => return false,
-            KeyCode::Char('/') => (self.is_typing, self.shows_subscribers) = (true, false),
-            KeyCode::Char('s') => (self.query.by_name, self.query.first) = (!self.query.by_name, 0),
-            KeyCode::Tab => self.shows_subscribers ^= true,
-            KeyCode::Up | KeyCode::Char('k') => *first = first.saturating_sub(1),
-            KeyCode::Down | KeyCode::Char('j') => *first = first.saturating_add(1),
-            KeyCode::PageUp => *first = first.saturating_sub(page),
-            KeyCode::PageDown => *first = first.saturating_add(page),
-            KeyCode::Home => *first = 0,
-            KeyCode::End => *first = usize::MAX,
-            _ => {}
-        }
-        if self.query.filter != filter {
-            self.query.first = 0;
-        }
-        true
-    }
+/// It ignores errors, since the terminal may have gone.
+fn restore_terminal() {
+    let _ = terminal::disable_raw_mode();
+    let _ = execute!(io::stdout(), cursor::Show, terminal::EnableLineWrap, terminal::LeaveAlternateScreen);
 }

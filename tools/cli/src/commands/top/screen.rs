@@ -1,187 +1,147 @@
-//! Lays a view out in a terminal of any size. What does not fit is left out whole: a number is never cut short.
+//! Lays a view out as lines for a terminal of any size. What does not fit is left out whole: a figure is never cut short.
 
-use ratatui::Frame;
-use ratatui::layout::{Constraint, Flex, Layout, Rect};
-use ratatui::style::{Color, Style, Stylize};
-use ratatui::text::{Line, Span};
-use ratatui::widgets::{Block, BorderType, Padding, Paragraph, Row, Table};
+use console::{Alignment, measure_text_width as width_of, pad_str, style, truncate_str};
 
-use super::Controls;
+use super::controls::Controls;
 use super::text::{self, Cell, Panel, Tone};
 use super::view::View;
 use crate::log::harmless;
 
 const GAP: usize = 2;
+/// Four figures between two borders.
+const PANEL_ROWS: usize = 6;
 /// A table's two borders and its headings.
-const TABLE_FRAME_ROWS: u16 = 3;
+const TABLE_FRAME_ROWS: usize = 3;
 /// A first column is cut to this before any other is dropped.
-const LEAST_NAME_WIDTH: usize = 20;
+const MIN_NAME_WIDTH: usize = 20;
 
-fn span((text, tone): Cell) -> Span<'static> {
+fn styled((text, tone): Cell) -> console::StyledObject<String> {
     match tone {
-        Tone::Plain => Span::raw(text),
-        Tone::Good => text.green(),
-        Tone::Warn => text.yellow(),
-        Tone::Bad => text.red().bold(),
+        Tone::Plain => style(text),
+        Tone::Good => style(text).green(),
+        Tone::Warn => style(text).yellow(),
+        Tone::Bad => style(text).red().bold(),
     }
 }
 
-fn block(title: &str) -> Block<'static> {
-    let block = Block::bordered().border_type(BorderType::Rounded).border_style(Style::new().fg(Color::DarkGray));
-    block.title(format!(" {title} ").cyan())
+/// Cut or padded to exactly this many columns.
+fn fit(text: &str, width: usize) -> String {
+    pad_str(&truncate_str(text, width, ""), width, Alignment::Left, None).into()
 }
 
-/// Also tells `controls` how many rows there are room for.
-pub(super) fn draw(frame: &mut Frame<'_>, view: &View, controls: &mut Controls) {
-    let (area, count) = (frame.area(), view.server.as_ref().map_or(0, |server| server.subscribers.len()));
-    let panel_rows = match (area.width, area.height) {
-        (76.., 16..) => 6,
-        (40.., 28..) => 12,
-        _ => 0,
+/// Gives `height` lines of `width` columns, and tells `controls` how many rows there is room for.
+pub(super) fn draw(view: &View, controls: &mut Controls, width: usize, height: usize) -> Vec<String> {
+    let mut lines =
+        vec![format!(" {} {}  {}", style("tickcast").bold(), styled(text::state(view)).bold(), text::place(view))];
+    let panels = text::panels(view);
+    let strips = match (width, height) {
+        (76.., 16..) => vec![&panels[..]],
+        (40.., 28..) => vec![&panels[..2], &panels[2..]],
+        _ => Vec::new(),
     };
-    let warning_rows = u16::from(view.warning.is_some() && area.height >= 8);
-    let [top, panels, tables, warning, bottom] =
-        Layout::vertical([1, panel_rows, area.height.saturating_sub(2 + panel_rows + warning_rows), warning_rows, 1])
-            .areas(area);
-    let subscriber_rows = match (count.clamp(1, 1000) as u16 + TABLE_FRAME_ROWS).min(tables.height / 2).min(11) {
-        _ if controls.shows_subscribers => tables.height,
+    for strip in strips {
+        let edge = |at: usize| at * width / strip.len();
+        let boxes: Vec<_> = strip.iter().enumerate().map(|(at, it)| panel(it, edge(at + 1) - edge(at))).collect();
+        lines.extend((0..PANEL_ROWS).map(|row| boxes.iter().map(|lines| &*lines[row]).collect::<String>()));
+    }
+    let warning = view.warning.as_deref().filter(|_| height >= 8);
+    let table_rows = height.saturating_sub(lines.len() + usize::from(warning.is_some()) + 1);
+    let subscribers = view.server.as_ref().map_or(0, |server| server.subscribers.len());
+    let subscriber_rows = match (subscribers.max(1) + TABLE_FRAME_ROWS).min(table_rows / 2).min(11) {
+        _ if controls.shows_subscribers => table_rows,
         ..=TABLE_FRAME_ROWS => 0,
         rows => rows,
     };
-    let [quotes, subscribers] = Layout::vertical([tables.height - subscriber_rows, subscriber_rows]).areas(tables);
 
-    frame.render_widget(
-        Line::from_iter([
-            " tickcast ".bold(),
-            span(text::state(view)).bold(),
-            format!("  {}", text::place(view)).into(),
-        ]),
-        top,
-    );
-    let across = if panel_rows == 6 { 4 } else { 2 };
-    let strips = Layout::vertical([6, 6]).split(panels);
-    let strips = if across == 4 { vec![panels] } else { strips.to_vec() };
-    let places = strips
-        .into_iter()
-        .flat_map(|strip| Layout::horizontal(vec![Constraint::Fill(1); across]).split(strip).to_vec());
-    places.zip(text::panels(view)).for_each(|(place, figures)| panel(frame, place, figures));
-
-    controls.query.rows = quotes.height.saturating_sub(TABLE_FRAME_ROWS).into();
+    let quote_rows = table_rows - subscriber_rows;
+    controls.query.rows = quote_rows.saturating_sub(TABLE_FRAME_ROWS);
     controls.query.first = controls.query.first.min(view.live.page.matching.saturating_sub(controls.query.rows));
-    table(frame, quotes, &text::quotes_title(view), &text::QUOTES, text::quotes(view));
-    let room = subscribers.height.saturating_sub(TABLE_FRAME_ROWS).into();
+    lines.extend(table(&text::quotes_title(view), &text::QUOTES, &text::quotes(view), width, quote_rows));
+
+    let room = subscriber_rows.saturating_sub(TABLE_FRAME_ROWS);
     controls.first_subscriber =
-        if controls.shows_subscribers { controls.first_subscriber.min(count.saturating_sub(room)) } else { 0 };
-    let rows = text::subscribers(view).skip(controls.first_subscriber).take(room).collect();
-    table(frame, subscribers, &text::subscribers_title(view), &text::SUBSCRIBERS, rows);
+        if controls.shows_subscribers { controls.first_subscriber.min(subscribers.saturating_sub(room)) } else { 0 };
+    let rows: Vec<_> = text::subscribers(view).skip(controls.first_subscriber).take(room).collect();
+    lines.extend(table(&text::subscribers_title(view), &text::SUBSCRIBERS, &rows, width, subscriber_rows));
 
-    frame.render_widget(format!(" {}", harmless(view.warning.as_deref().unwrap_or_default())).yellow(), warning);
-    frame.render_widget(footer(controls), bottom);
+    lines.extend(warning.map(|warning| format!(" {}", style(harmless(warning)).yellow())));
+    lines.push(footer(controls));
+    lines.iter().take(height).map(|line| fit(line, width)).collect()
 }
 
-fn footer(controls: &Controls) -> Line<'static> {
-    let filter = format!(" /{}", harmless(&controls.query.filter));
-    let keys: &[_] = if controls.is_typing {
-        &[("Enter", "keep"), ("Esc", "clear")]
-    } else {
-        let sort = if controls.query.by_name { "busiest first" } else { "sort by name" };
-        &[
-            ("q", "quit"),
-            ("/", "filter"),
-            ("s", sort),
-            ("Tab", if controls.shows_subscribers { "topics" } else { "subscribers" }),
-            ("↑↓", "scroll"),
-        ]
+fn footer(controls: &Controls) -> String {
+    let filter = style(format!(" /{}", harmless(&controls.query.filter))).bold();
+    let sort = if controls.query.by_name { "busiest first" } else { "sort by name" };
+    let tab = if controls.shows_subscribers { "topics" } else { "subscribers" };
+    let browsing = [("q", "quit"), ("/", "filter"), ("s", sort), ("Tab", tab), ("↑↓", "scroll")];
+    let (start, keys): (_, &[_]) = match (controls.is_typing, controls.query.filter.is_empty()) {
+        (true, _) => (format!("{filter}{} ", style(" ").reverse()), &[("Enter", "keep"), ("Esc", "clear")]),
+        (false, false) => (format!("{filter} "), &browsing),
+        (false, true) => (String::new(), &browsing),
     };
-    let filter = match (controls.is_typing, controls.query.filter.is_empty()) {
-        (true, _) => vec![filter.bold(), " ".reversed(), " ".into()],
-        (false, false) => vec![filter.bold(), " ".into()],
-        (false, true) => Vec::new(),
-    };
-    filter
-        .into_iter()
-        .chain(keys.iter().flat_map(|(key, does)| [format!(" {key} ").cyan(), format!("{does} ").into()]))
-        .collect()
+    keys.iter().fold(start, |line, (key, action)| format!("{line} {} {action} ", style(key).cyan()))
 }
 
-fn panel(frame: &mut Frame<'_>, area: Rect, (heading, figures): Panel) {
-    let block = block(heading).padding(Padding::horizontal(u16::from(area.width >= 22)));
-    let width = usize::from(block.inner(area).width);
-    let line = |(label, value): (&str, Cell)| {
-        let value = span(value);
-        let room = width.saturating_sub(value.width() + 1);
-        if room == 0 { Line::raw("…") } else { Line::from_iter([format!("{label:room$.room$} ").into(), value]) }
+/// Exactly `height` lines: a titled border, around as many of `lines` as fit.
+fn bordered(title: &str, mut lines: impl Iterator<Item = String>, width: usize, height: usize) -> Vec<String> {
+    let (inner, border) = (width.saturating_sub(2), |text: String| style(text).black().bright());
+    let title = style(truncate_str(&format!(" {title} "), inner, "").into_owned()).cyan().to_string();
+    let (side, rest) = (border("│".into()), "─".repeat(inner.saturating_sub(width_of(&title))));
+    let line = |row| match row {
+        0 => format!("{}{title}{}", border("╭".into()), border(format!("{rest}╮"))),
+        _ if row + 1 == height => border(format!("╰{}╯", "─".repeat(inner))).to_string(),
+        _ => format!("{side}{}{side}", fit(&lines.next().unwrap_or_default(), inner)),
     };
-    frame.render_widget(Paragraph::new(figures.into_iter().map(line).collect::<Vec<_>>()).block(block), area);
+    (0..height).map(line).collect()
+}
+
+fn panel((heading, figures): &Panel, width: usize) -> Vec<String> {
+    let margin = if width >= 22 { " " } else { "" };
+    let lines =
+        figures.iter().map(|(label, value)| match width.saturating_sub(3 + 2 * margin.len() + width_of(&value.0)) {
+            0 => format!("{margin}…"),
+            room => format!("{margin}{label:room$.room$} {}", styled(value.clone())),
+        });
+    bordered(heading, lines, width, PANEL_ROWS)
 }
 
 fn table<const N: usize>(
-    frame: &mut Frame<'_>,
-    area: Rect,
     title: &str,
     columns: &[(&str, u8); N],
-    rows: Vec<[Cell; N]>,
-) {
-    let block = block(title).padding(Padding::horizontal(1));
-    let (room, mut widths) = (usize::from(block.inner(area).width), text::widths(columns, &rows));
-    let mut shown: Vec<_> = (0..N).collect();
-    let others = |shown: &[usize], widths: &[usize]| shown[1..].iter().map(|&at| widths[at] + GAP).sum::<usize>();
-    while widths[0].min(LEAST_NAME_WIDTH) + others(&shown, &widths) > room
-        && let Some(least) = (1..shown.len()).min_by_key(|&place| columns[shown[place]].1)
+    rows: &[[Cell; N]],
+    width: usize,
+    height: usize,
+) -> Vec<String> {
+    let (room, mut widths) = (width.saturating_sub(4), text::widths(columns, rows));
+    let mut figures: Vec<_> = (1..N).collect();
+    let total = |figures: &[usize], widths: &[usize]| figures.iter().map(|&at| widths[at] + GAP).sum::<usize>();
+    while widths[0].min(MIN_NAME_WIDTH) + total(&figures, &widths) > room
+        && let Some(&least_wanted) = figures.iter().min_by_key(|&&at| columns[at].1)
     {
-        shown.remove(least);
+        figures.retain(|&at| at != least_wanted);
     }
-    // Spare room is shared out evenly, so that columns hold still while their numbers change.
-    let share =
-        (room.saturating_sub(widths[0].max(LEAST_NAME_WIDTH)) / (shown.len() - 1).max(1)).saturating_sub(GAP).min(12);
-    for &at in &shown[1..] {
-        let spare = room.saturating_sub(widths[0] + others(&shown, &widths));
+    // Spare room is shared out evenly, so that columns hold still while their figures change.
+    let share = (room.saturating_sub(widths[0].max(MIN_NAME_WIDTH)) / figures.len().max(1)).saturating_sub(GAP).min(12);
+    for &at in &figures {
+        let spare = room.saturating_sub(widths[0] + total(&figures, &widths));
         widths[at] += share.saturating_sub(widths[at]).min(spare);
     }
-    widths[0] = room - others(&shown, &widths);
-    let row = |cells: [Cell; N]| {
-        let cell = |&at: &usize| match Line::from(span(cells[at].clone())) {
-            // A topic is told by its end.
-            name if at == 0 && name.width() > widths[0] => {
-                let mut ends = cells[0].0.char_indices().map(|(start, _)| &cells[0].0[start..]);
-                let end = ends.find(|end| Span::raw(*end).width() < widths[0]).unwrap_or_default();
-                span((format!("…{end}"), cells[0].1)).into()
-            }
-            name if at == 0 => name,
-            number => number.right_aligned(),
-        };
-        Row::new(shown.iter().map(cell))
+    widths[0] = room - total(&figures, &widths);
+    let line = |cells: &[Cell; N]| {
+        let name = styled((fit(&keep_end(&cells[0].0, widths[0]), widths[0]), cells[0].1));
+        figures
+            .iter()
+            .fold(format!(" {name}"), |line, &at| format!("{line}{:>1$}", styled(cells[at].clone()), widths[at] + GAP))
     };
-    let headings = row(columns.map(|(heading, _)| (heading.into(), Tone::Plain))).bold();
-    let table = Table::new(rows.into_iter().map(row), shown.iter().map(|&at| widths[at] as u16));
-    frame.render_widget(table.header(headings).column_spacing(GAP as u16).flex(Flex::Start).block(block), area);
+    let headings = style(line(&columns.map(|(heading, _)| (heading.into(), Tone::Plain)))).bold().to_string();
+    bordered(title, std::iter::once(headings).chain(rows.iter().map(line)), width, height)
 }
 
-#[cfg(test)]
-mod tests {
-    use ratatui::{Terminal, backend::TestBackend};
-    use tickcast_wire::{Decimal, Quote};
-
-    use super::*;
-    use crate::commands::top::view;
-
-    #[test]
-    fn at_any_size_a_price_is_whole_or_absent_and_a_topic_is_only_text() {
-        let quote = Quote::new().with_bid("7777777.777777777".parse::<Decimal>().unwrap(), None);
-        let mut view = View { warning: Some("\x1b[2J".into()), ..View::default() };
-        let topics = ["A\x1b]0;x\x07\u{9b}\u{202e}".to_owned(), "株/".repeat(60) + "END"];
-        view.live.page.rows =
-            topics.map(|topic| (topic, view::Row { quote: Some(quote), ..view::Row::default() })).into();
-        let mut whole = 0;
-        for (width, height) in (0..130).step_by(3).flat_map(|width| [0, 1, 3, 7, 16, 30].map(|height| (width, height)))
-        {
-            let mut terminal = Terminal::new(TestBackend::new(width, height)).unwrap();
-            terminal.draw(|frame| draw(frame, &view, &mut Controls::default())).unwrap();
-            let shown: String = terminal.backend().buffer().content.iter().map(|cell| cell.symbol()).collect();
-            assert!(!shown.contains(|it: char| it.is_control() || it == '\u{202e}'));
-            assert!(!shown.replace("7777777.777777777", "").contains("77"), "{width} by {height}: {shown}");
-            whole += usize::from(shown.contains("7777777.777777777") && shown.contains("END"));
-        }
-        assert!(whole > 50);
+/// Topics differ at their ends, so a long one loses its start.
+fn keep_end(name: &str, width: usize) -> String {
+    if width_of(name) <= width {
+        return name.into();
     }
+    let mut ends = name.char_indices().map(|(start, _)| &name[start..]);
+    format!("…{}", ends.find(|end| width_of(end) < width).unwrap_or_default())
 }

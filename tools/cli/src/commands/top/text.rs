@@ -230,8 +230,9 @@ pub(super) fn subscribers(view: &View) -> impl Iterator<Item = [Cell; 10]> {
 
 /// The width that each column needs, so that no number is ever cut.
 pub(super) fn widths<const N: usize>(columns: &[(&str, u8); N], rows: &[[Cell; N]]) -> [usize; N] {
-    let width = |text: &str| ratatui::text::Span::raw(text).width();
-    std::array::from_fn(|at| rows.iter().map(|row| width(&row[at].0)).fold(columns[at].0.len(), usize::max))
+    std::array::from_fn(|at| {
+        rows.iter().map(|row| console::measure_text_width(&row[at].0)).fold(columns[at].0.len(), usize::max)
+    })
 }
 
 fn plain_table<const N: usize>(title: &str, columns: &[(&str, u8); N], rows: &[[Cell; N]]) -> String {

@@ -109,7 +109,7 @@ impl Watch {
         if shared.server_answered.is_some_and(|at| at.elapsed() > SERVER_FRESH) {
             shared.view.server = None;
         }
-        let mut warnings = shared.other_feed.clone().into_iter().chain(log::held());
+        let mut warnings = shared.other_feed.clone().into_iter().chain(log::last_muted());
         let warning = warnings.find(|(_, at)| at.elapsed() < WARNING_FRESH).map(|(line, _)| line);
         shared.failure.take().map_or_else(|| Ok(View { warning, ..shared.view.clone() }), Err)
     }
