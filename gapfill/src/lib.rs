@@ -9,30 +9,38 @@
 //! | Keep the archive in object storage | [`Offload`] |
 //! | List, reset and delete consumer groups | [`Groups`] |
 //! | See how a server is doing | [`ServerMonitor`] |
+//!
+//! The source has five folders, each of which uses only those before it: `log`, `groups`, `server`, `client`, `mirror`.
+#![forbid(unsafe_code)]
 
 mod client;
 mod groups;
 mod log;
 mod mirror;
+mod request;
 mod server;
 
 pub use client::admin::{GroupOffset, GroupReport, Groups, GroupsError, ResetTo};
 pub use client::replay::{ChannelReport, Damage, DamageKind, Point, Replay, ReplayBuilder, ReplayError, Verification};
-#[doc(hidden)]
-pub use groups::shared as shared_groups;
+pub use log::archive::ArchiveStatus;
 pub use log::archive::objects::ObjectStore;
-pub use log::store::{ArchiveOptions, Offload, Store, StoreCounters, StoreError};
+pub use log::channel::{Cursor, Extent, Piece};
+pub use log::snapshot::Snapshot;
+pub use log::store::{ArchiveOptions, Offload, Store, View};
+pub use log::{StoreCounters, StoreError};
 pub use mirror::{Mirror, MirrorError};
-pub use server::Service;
-#[doc(hidden)]
-pub use server::sim;
-pub use server::{Demand, Limits, Need, Server, ServerCounters, ServerError, ServerMonitor, ServerStats};
-
-#[doc(hidden)]
-pub use {
-    client::inspect::{InspectError, Inspector},
-    log::archive::ArchiveStatus,
-    log::snapshot::Snapshot,
-    log::store::{ArchiveWatch, Cursor, Extent, Piece, View},
-    server::ClientStats,
+pub use server::{
+    ClientStats, Demand, Limits, Need, Server, ServerCounters, ServerError, ServerMonitor, ServerStats, Service,
 };
+
+/// What other tickcast crates need. It may change in any release.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::client::inspect::{InspectError, Inspector};
+    pub use crate::client::watch::ArchiveWatch;
+    pub use crate::groups::shared::{Claim, GroupStore, MAX_GROUPS, TimeLeft};
+    pub use crate::log::store::{check_object_store, prepare_directory};
+    pub use crate::request::ConnectionId;
+    pub use crate::server::share_groups;
+    pub use crate::server::sim::{SimDisk, SimServer};
+}

@@ -5,7 +5,7 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use tickcast_gapfill::sim::{ConnectionId, SimDisk, SimServer};
+use tickcast_gapfill::internal::{ConnectionId, SimDisk, SimServer};
 use tickcast_ring::{FeedInfo, RingWriter};
 use tickcast_wire::internal::Frame;
 use tickcast_wire::internal::control::{Reply, Request};

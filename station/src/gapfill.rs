@@ -3,7 +3,8 @@
 use std::net::{SocketAddr, TcpListener};
 use std::time::Duration;
 
-use tickcast_gapfill::{ArchiveWatch, Demand, Server, ServerError, ServerMonitor, Service, Store};
+use tickcast_gapfill::internal::ArchiveWatch;
+use tickcast_gapfill::{Demand, Server, ServerError, ServerMonitor, Service, Store};
 use tickcast_publisher::Publisher;
 use tickcast_ring::{ArchiveGate, Directory};
 use tickcast_trust::Tls;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tickcast_gapfill::ServerMonitor;
+use tickcast_gapfill::internal::{check_object_store, prepare_directory};
 use tickcast_host::monotonic_ns;
 use tickcast_publisher::Publisher;
 use tickcast_publisher::internal::{self, LeaderLease};
@@ -75,9 +76,9 @@ impl Station {
         if let Some(directory) = &directory {
             if options.gapfill {
                 directory.lock_archiver()?;
-                options.archive.check(directory)?;
+                check_object_store(&options.archive, directory)?;
             }
-            options.archive.admit(directory, &feed)?;
+            prepare_directory(&options.archive, directory, &feed)?;
         }
 
         let gate = ArchiveGate::default();

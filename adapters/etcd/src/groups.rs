@@ -13,7 +13,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use tickcast_gapfill::shared_groups::{Claim, GroupStore, MAX_GROUPS};
+use tickcast_gapfill::internal::{Claim, GroupStore, MAX_GROUPS, share_groups};
 use tickcast_gapfill::{Server, ServerError};
 use tickcast_wire::internal::control::{GroupName, LEASE};
 
@@ -45,7 +45,7 @@ impl Etcd {
         let mut etcd = self.clone();
         etcd.lease = etcd.lease.max(LEASE) + HEADROOM;
         let gapfill = server.local_addr().to_string();
-        server.share_groups(Box::new(Groups { etcd, gapfill, lease: None, held: BTreeMap::new() }))
+        share_groups(server, Box::new(Groups { etcd, gapfill, lease: None, held: BTreeMap::new() }))
     }
 }
 

@@ -8,22 +8,13 @@ use std::time::Duration;
 use tickcast_wire::internal::control::SLOTS;
 use tickcast_wire::{Channel, Seq};
 
-use super::Record;
+use super::record::Record;
 use super::roster::{Member, choose};
 
 /// A member that has nothing waiting reaches a target within this: it commits, and renews, every 200 ms.
 const KEEPING_UP: Duration = Duration::from_millis(600);
 /// After it has been relieved of slots, a member gets more only if another falls behind.
-const REST: Duration = Duration::from_secs(5);
-
-/// How one member is getting on.
-#[derive(Default)]
-pub(super) struct Pace {
-    /// Where each channel ended at `since`.
-    target: Vec<(Channel, Seq)>,
-    since: Duration,
-    rests_until: Duration,
-}
+const COOLDOWN: Duration = Duration::from_secs(5);
 
 /// Those of these slots that are not committed up to the ends.
 pub(super) fn unfinished(slots: u64, record: &Record, ends: &[(Channel, Seq)]) -> u64 {
@@ -51,17 +42,18 @@ pub(super) fn offer_work(
     if !is_free {
         return;
     }
-    let (owned, is_resting) = (member.due.count_ones(), now < member.pace.rests_until);
+    let (owned, is_cooling_down) = (member.due.count_ones(), now < member.pace.cooldown_until);
     let settled = || members.iter().enumerate().filter(|(_, other)| other.is_settled());
     let behind = settled().filter(|(_, other)| now - other.pace.since > KEEPING_UP);
-    let relief = behind.map(|(at, other)| (at, relief(other, owned, record))).filter(|&(_, slots)| slots != 0);
-    let (giver, slots) = if let Some((giver, slots)) = relief.max_by_key(|(_, slots)| slots.count_ones()) {
-        members[giver].pace.rests_until = now + REST;
+    let slots_to_take =
+        behind.map(|(at, other)| (at, slots_to_take(other, owned, record))).filter(|&(_, slots)| slots != 0);
+    let (giver, slots) = if let Some((giver, slots)) = slots_to_take.max_by_key(|(_, slots)| slots.count_ones()) {
+        members[giver].pace.cooldown_until = now + COOLDOWN;
         (giver, slots)
     } else {
         // Shares even out a slot at a time, so a member that is still slow is given little.
         match settled().max_by_key(|(_, other)| other.due.count_ones()) {
-            Some((giver, other)) if !is_resting && other.due.count_ones() > owned + 1 => {
+            Some((giver, other)) if !is_cooling_down && other.due.count_ones() > owned + 1 => {
                 (giver, choose(1, [other.due]))
             }
             _ => return,
@@ -73,7 +65,7 @@ pub(super) fn offer_work(
 
 /// What a free member with `owned` slots takes from one that is behind: half of its unfinished slots. One with few may
 /// be free only because it is slow and was relieved, so it at most doubles its share, and never takes the last.
-fn relief(behind: &Member, owned: u32, record: &Record) -> u64 {
+fn slots_to_take(behind: &Member, owned: u32, record: &Record) -> u64 {
     let waiting = unfinished(behind.due, record, &behind.pace.target);
     let count = waiting.count_ones();
     choose(if owned >= behind.due.count_ones() { count.div_ceil(2) } else { (count / 2).min(owned.max(1)) }, [waiting])

@@ -1,41 +1,35 @@
-//! Answers the requests of members, for all groups. Pure: replies go into the mail, and records into batches.
+//! Answers the requests of members, for all groups. Pure: replies go into the replies, and records into batches.
 //!
 //! A commit takes effect in memory at once, so the next owner of a slot sees it even if the disk is slow.
-
-mod claims;
-mod operator;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use tickcast_wire::internal::control::{GroupName, LEASE, Mode, Refusal, Reply, Request, SLOTS, SlotOffsets};
+use tickcast_wire::internal::control::{
+    GroupName, GroupStatus, LEASE, Mode, Refusal, Reply, Request, SLOTS, SlotOffsets,
+};
 use tickcast_wire::{Channel, Seq, Session};
 
-use self::claims::Claims;
 use super::balance::{offer_work, unfinished};
-use super::journal::Journal;
-use super::record::{Patterns, all_slots_at};
-use super::roster::{Member, Roster};
-use super::{Batch, MAX_GROUPS, MAX_MEMBERS, Record, Stored};
-use crate::server::{Asker, ConnectionId, Mail, Refused, Shelves};
+use super::claims::Claims;
+use super::journal::{Batch, Journal};
+use super::record::{Patterns, Record, Stored, all_slots_at};
+use super::roster::Member;
+use super::shared::{Claim, MAX_GROUPS, StoreRequest, StoreResponse};
+use super::table::{Group, GroupTable};
+use crate::log::LogState;
+use crate::request::{ConnectionId, Refused, Replies, Requester, parse_name};
 
+/// The most members of one group. Beyond 64 they can only stand by.
+const MAX_MEMBERS: usize = 256;
 /// For this long after it starts, a server expects the members that the last one had.
-const REUNION: Duration = Duration::from_secs(5);
+const REJOIN_WINDOW: Duration = Duration::from_secs(5);
 /// How long the first of them waits for the rest, who try again every 250 ms.
-const REUNION_PATIENCE: Duration = Duration::from_millis(600);
-
-struct Group {
-    record: Record,
-    roster: Roster,
-    /// It was read from storage, and nobody has joined since.
-    restored: bool,
-}
+const REJOIN_WAIT: Duration = Duration::from_millis(600);
 
 #[derive(Default)]
 pub(crate) struct Coordinator {
-    groups: BTreeMap<GroupName, Group>,
-    /// Groups whose files cannot be read, and why.
-    unreadable: BTreeMap<GroupName, String>,
+    groups: GroupTable,
     /// Why no group can be used.
     unavailable: Option<Refused>,
     memberships: BTreeMap<ConnectionId, GroupName>,
@@ -46,11 +40,7 @@ pub(crate) struct Coordinator {
     claims: Option<Claims>,
     /// One count for all groups, so a member that joins again never sees a generation twice.
     generation: u64,
-    pub(crate) mail: Mail,
-}
-
-fn parse_name(name: &str) -> Result<GroupName, Refused> {
-    name.parse().map_err(|cause| (Refusal::BadRequest, format!("{cause}")))
+    pub(crate) replies: Replies,
 }
 
 fn not_a_member() -> Refused {
@@ -65,33 +55,35 @@ impl Coordinator {
     }
 
     fn drop_groups(&mut self, why: &Refused) {
-        let members = self.groups.values().flat_map(|group| &group.roster.members);
-        self.mail.extend(members.map(|member| member.asker.refuse(why.clone())));
-        self.journal.abandon(why, &mut self.mail);
-        self.groups.clear();
-        self.unreadable.clear();
+        let members = self.groups.usable.values().flat_map(|group| &group.roster.members);
+        self.replies.extend(members.map(|member| member.requester.refuse(why.clone())));
+        self.journal.abandon(why, &mut self.replies);
+        self.groups = GroupTable::default();
         self.memberships.clear();
         self.claims.iter_mut().for_each(Claims::clear);
     }
 
     pub(crate) fn restore(&mut self, stored: Result<Stored, String>) {
         self.unavailable = stored.as_ref().err().map(|why| (Refusal::Storage, why.clone()));
-        for (name, record) in stored.unwrap_or_default() {
-            match record {
-                Ok(record) => {
-                    drop(self.groups.insert(name, Group { record, roster: Roster::default(), restored: true }))
-                }
-                Err(why) => drop(self.unreadable.insert(name, why)),
-            }
-        }
+        stored.unwrap_or_default().into_iter().for_each(|(name, record)| self.groups.restore(name, record));
+    }
+
+    /// From now on groups are in a shared store. Call it before any request.
+    pub(crate) fn share(&mut self) {
+        *self = Self { claims: Some(Claims::default()), is_copy: self.is_copy, ..Self::default() };
+    }
+
+    pub(crate) fn status_after(&self, after: &str, session: Option<Session>) -> Option<GroupStatus> {
+        self.groups.status_after(after, session)
     }
 
     /// `subscriber` is the `Report::client` of the connection, if it has sent one.
     pub(crate) fn handle(
         &mut self,
-        (connection, subscriber): (ConnectionId, Option<u64>),
+        connection: ConnectionId,
+        subscriber: Option<u64>,
         request: Request,
-        shelves: &mut Shelves<'_>,
+        log: &mut LogState<'_>,
         now: Duration,
     ) -> Result<(), Refused> {
         self.unavailable.clone().map_or(Ok(()), Err)?;
@@ -100,46 +92,71 @@ impl Coordinator {
                        or give both servers --etcd";
             return Err((Refusal::Unsupported, why.into()));
         }
-        let Some(request) = self.screen((connection, subscriber), request)? else { return Ok(()) };
-        let asker = |id| Asker { connection, id };
+        self.check_lapse();
+        let request = match &mut self.claims {
+            Some(claims) => claims.screen(connection, subscriber, request)?,
+            None => Some(request),
+        };
+        let Some(request) = request else { return Ok(()) };
+        let requester = |id| Requester { connection, id };
         match request {
             Request::Join { id, session, group, mode, channels, patterns_digest, patterns, snapshot_at } => {
                 let name = parse_name(&group)?;
-                shelves.check(session, Channel(channels.checked_ilog2().unwrap_or(0) as u8))?;
+                log.check(session, Channel(channels.checked_ilog2().unwrap_or(0) as u8))?;
                 let patterns = Some(Patterns { digest: patterns_digest, text: patterns.chars().take(250).collect() });
                 let mut wanted = Record { mode, channels, patterns, ..Record::new(session) };
                 for (channel, next) in snapshot_at {
                     if wanted.followed().any(|followed| followed == channel) {
-                        wanted.start_with_snapshot(channel, next.min(shelves.extent(channel).available.end));
+                        wanted.start_with_snapshot(channel, next.min(log.next_seq(channel)));
                     }
                 }
-                self.join(name, Member::new(asker(id), subscriber, now), wanted, now)
+                self.join(name, Member::new(requester(id), subscriber, now), wanted, now)
             }
             Request::Commit { id, generation, channel, offsets } => {
-                self.commit(asker(id), generation, (channel, &offsets), shelves)
+                self.commit(requester(id), generation, (channel, &offsets), log)
             }
-            Request::Renew { id, generation, working } => self.renew(asker(id), (generation, working), shelves, now),
+            Request::Renew { id, generation, working } => self.renew(requester(id), (generation, working), log, now),
             Request::NextGroup { id, after } => {
-                self.mail.push((connection, Reply::Group { id, group: self.group_after(&after, shelves.session()) }));
+                self.replies.push((connection, Reply::Group { id, group: self.status_after(&after, log.session()) }));
                 Ok(())
             }
             Request::ResetGroup { id, session, group, offsets } => {
-                self.reset(asker(id), &parse_name(&group)?, session, &offsets, shelves)
+                self.change(requester(id), &parse_name(&group)?, |groups, name| {
+                    groups.reset(name, session, &offsets, log)
+                })
             }
-            Request::DeleteGroup { id, group } => self.delete(asker(id), &parse_name(&group)?),
+            Request::DeleteGroup { id, group } => self.change(requester(id), &parse_name(&group)?, |groups, name| {
+                groups.remove(name);
+                Ok(())
+            }),
             _ => Err((Refusal::Unsupported, "this server does not offer that request".into())),
         }
     }
 
+    /// Makes an operator's change to a group, and answers once that is stored.
+    fn change(
+        &mut self,
+        requester: Requester,
+        name: &GroupName,
+        change: impl FnOnce(&mut GroupTable, &GroupName) -> Result<(), Refused>,
+    ) -> Result<(), Refused> {
+        self.groups.check_idle(name)?;
+        self.journal.check_room()?;
+        change(&mut self.groups, name)?;
+        self.journal.changed(name);
+        self.journal.acknowledge(name, requester, &mut self.replies);
+        Ok(())
+    }
+
     fn join(&mut self, name: GroupName, member: Member, wanted: Record, now: Duration) -> Result<(), Refused> {
-        self.leave(member.asker.connection, now);
-        if let Some(why) = self.problem(&name, Some(wanted.session)) {
+        self.leave(member.requester.connection, now);
+        if let Some(why) = self.groups.problem(&name, Some(wanted.session)) {
             return Err((Refusal::BadOffset, why));
-        } else if self.groups.len() >= MAX_GROUPS && !self.groups.contains_key(&name) {
+        } else if self.groups.usable.len() >= MAX_GROUPS && !self.groups.usable.contains_key(&name) {
             return Err((Refusal::Full, format!("the server has its limit of {MAX_GROUPS} groups; delete some")));
         }
-        let new = || Group { record: Record::new(wanted.session), roster: Roster::default(), restored: false };
-        let Group { record, roster, restored } = self.groups.entry(name.clone()).or_insert_with(new);
+        let new = || Group::new(Record::new(wanted.session));
+        let Group { record, roster, restored } = self.groups.usable.entry(name.clone()).or_insert_with(new);
         // A subscriber that has connected again does not wait for the lease of its own dead connection.
         let yields = |other: &Member| {
             member.subscriber.is_some() && other.subscriber == member.subscriber
@@ -155,8 +172,9 @@ impl Coordinator {
             return Err((Refusal::Full, format!("group {name} has its limit of {MAX_MEMBERS} members")));
         }
         for other in roster.members.extract_if(.., |other| yields(other)) {
-            self.memberships.remove(&other.asker.connection);
-            self.mail.push(other.asker.refuse((Refusal::Replaced, format!("another took this place in group {name}"))));
+            self.memberships.remove(&other.requester.connection);
+            self.replies
+                .push(other.requester.refuse((Refusal::Replaced, format!("another took this place in group {name}"))));
         }
         if roster.members.is_empty() {
             let before = record.clone();
@@ -169,47 +187,34 @@ impl Coordinator {
                 self.journal.changed(&name);
             }
         }
-        if std::mem::take(restored) && wanted.mode != Mode::Exclusive && (now < REUNION || self.claims.is_some()) {
-            roster.hold_until = now + REUNION_PATIENCE;
+        if std::mem::take(restored) && wanted.mode != Mode::Exclusive && (now < REJOIN_WINDOW || self.claims.is_some())
+        {
+            roster.hold_until = now + REJOIN_WAIT;
         }
-        self.memberships.insert(member.asker.connection, name.clone());
+        self.memberships.insert(member.requester.connection, name.clone());
         roster.members.push(member);
         self.rebalance(&name, now);
         Ok(())
     }
 
-    /// Why a group's stored offsets cannot be used in this session.
-    fn problem(&self, name: &GroupName, session: Option<Session>) -> Option<String> {
-        if let Some(why) = self.unreadable.get(name) {
-            return Some(format!("the offsets of group {name} cannot be used: {why}"));
-        }
-        let (stored, session) = (self.groups.get(name)?.record.session, session?);
-        (stored != session).then(|| {
-            format!(
-                "the offsets of group {name} are of session {stored}, and the feed is now session {session}; \
-                 reset or delete the group"
-            )
-        })
-    }
-
     fn commit(
         &mut self,
-        asker: Asker,
+        requester: Requester,
         generation: u64,
         (channel, offsets): (Channel, &SlotOffsets),
-        shelves: &mut Shelves<'_>,
+        log: &mut LogState<'_>,
     ) -> Result<(), Refused> {
-        let name = self.memberships.get(&asker.connection).ok_or_else(not_a_member)?;
-        let Group { record, roster, .. } = self.groups.get_mut(name).ok_or_else(not_a_member)?;
-        let member = roster.member(asker.connection).ok_or_else(not_a_member)?;
-        shelves.check(record.session, channel)?;
+        let name = self.memberships.get(&requester.connection).ok_or_else(not_a_member)?;
+        let Group { record, roster, .. } = self.groups.usable.get_mut(name).ok_or_else(not_a_member)?;
+        let member = roster.member(requester.connection).ok_or_else(not_a_member)?;
+        log.check(record.session, channel)?;
         if !record.followed().any(|followed| followed == channel) {
             return Err((Refusal::BadRequest, format!("group {name} does not follow channel {channel}")));
         }
         self.journal.check_room()?;
-        let next = shelves.extent(channel).available.end;
+        let next = log.next_seq(channel);
         // A member may well be ahead of a mirror, and must be able to commit when only mirrors are left.
-        let knows_the_end = self.claims.is_none() || !self.is_copy && shelves.is_origin();
+        let knows_the_end = self.claims.is_none() || !self.is_copy && log.is_origin();
         let mut advances = false;
         for slot in (0..SLOTS).filter(|&slot| offsets[slot] > record.offset(channel, slot)) {
             if !member.may_commit(slot, generation) {
@@ -218,7 +223,7 @@ impl Coordinator {
                 return Err((Refusal::Replaced, why));
             } else if offsets[slot] > next && knows_the_end {
                 // Only a server that reads the publisher's own log knows that it is not just behind.
-                let refusal = if shelves.is_origin() { Refusal::BadRequest } else { Refusal::Busy };
+                let refusal = if log.is_origin() { Refusal::BadRequest } else { Refusal::Busy };
                 let offset = offsets[slot];
                 return Err((refusal, format!("offset {offset} is in the future: channel {channel} is at {next}")));
             }
@@ -228,33 +233,33 @@ impl Coordinator {
             record.advance(channel, offsets);
             self.journal.changed(name);
         }
-        self.journal.acknowledge(name, asker, &mut self.mail);
+        self.journal.acknowledge(name, requester, &mut self.replies);
         Ok(())
     }
 
     fn renew(
         &mut self,
-        asker: Asker,
+        requester: Requester,
         (generation, working): (u64, bool),
-        shelves: &mut Shelves<'_>,
+        log: &mut LogState<'_>,
         now: Duration,
     ) -> Result<(), Refused> {
-        let name = self.memberships.get(&asker.connection).ok_or_else(not_a_member)?.clone();
-        let Group { record, roster, .. } = self.groups.get_mut(&name).ok_or_else(not_a_member)?;
-        let member = roster.member(asker.connection).ok_or_else(not_a_member)?;
+        let name = self.memberships.get(&requester.connection).ok_or_else(not_a_member)?.clone();
+        let Group { record, roster, .. } = self.groups.usable.get_mut(&name).ok_or_else(not_a_member)?;
+        let member = roster.member(requester.connection).ok_or_else(not_a_member)?;
         if generation > member.generation {
             return Err((Refusal::BadRequest, format!("generation {generation} has not been given to this member")));
         }
         member.renew(generation, working, now);
-        let ends: Vec<_> = record.followed().map(|channel| (channel, shelves.extent(channel).available.end)).collect();
+        let ends: Vec<_> = record.followed().map(|channel| (channel, log.next_seq(channel))).collect();
         let complete = self.journal.is_saved(&name)
-            && record.followed().all(|channel| shelves.extent(channel).ended)
+            && record.followed().all(|channel| log.extent(channel).ended)
             && unfinished(u64::MAX, record, &ends) == 0;
-        let index = roster.members.iter().position(|member| member.asker.connection == asker.connection);
+        let index = roster.members.iter().position(|member| member.requester.connection == requester.connection);
         if let Some(index) = index.filter(|_| record.mode == Mode::Shared) {
             offer_work(&mut roster.members, index, record, ends, now);
         }
-        self.mail.push((asker.connection, Reply::Renewed { id: asker.id, complete }));
+        self.replies.push((requester.connection, Reply::Renewed { id: requester.id, complete }));
         self.rebalance(&name, now);
         Ok(())
     }
@@ -267,17 +272,17 @@ impl Coordinator {
     pub(crate) fn leave(&mut self, connection: ConnectionId, now: Duration) {
         self.claims.iter_mut().for_each(|claims| claims.unpark(connection));
         let Some(name) = self.memberships.remove(&connection) else { return };
-        let Some(group) = self.groups.get_mut(&name) else { return };
-        group.roster.members.retain(|member| member.asker.connection != connection);
+        let Some(group) = self.groups.usable.get_mut(&name) else { return };
+        group.roster.members.retain(|member| member.requester.connection != connection);
         if group.roster.members.is_empty() && group.record.offsets.is_empty() {
-            self.groups.remove(&name);
+            self.groups.usable.remove(&name);
         }
         self.rebalance(&name, now);
     }
 
     /// Acts on leases that have run out.
     pub(crate) fn tick(&mut self, now: Duration) {
-        self.tend_claims(now);
+        self.maintain_claims(now);
         let mut names: Vec<_> = self.memberships.values().cloned().collect();
         names.sort_unstable();
         names.dedup();
@@ -285,15 +290,15 @@ impl Coordinator {
     }
 
     fn rebalance(&mut self, name: &GroupName, now: Duration) {
-        let Some(Group { record, roster, .. }) = self.groups.get_mut(name) else { return };
+        let Some(Group { record, roster, .. }) = self.groups.usable.get_mut(name) else { return };
         for member in roster.expel_overdue(now) {
-            self.memberships.remove(&member.asker.connection);
+            self.memberships.remove(&member.requester.connection);
             let why = format!("this member of group {name} made no progress for {LEASE:?}, so another took its slots");
-            self.mail.push(member.asker.refuse((Refusal::Replaced, why)));
+            self.replies.push(member.requester.refuse((Refusal::Replaced, why)));
         }
         roster.rebalance(record.mode, now, &mut self.generation, |member| {
-            let Asker { connection, id } = member.asker;
-            self.mail.extend(
+            let Requester { connection, id } = member.requester;
+            self.replies.extend(
                 record
                     .snapshot_at
                     .iter()
@@ -301,20 +306,90 @@ impl Coordinator {
             );
             for channel in record.followed() {
                 let offsets = record.offsets.get(&channel).cloned().unwrap_or_else(|| all_slots_at(Seq(0)));
-                self.mail.push((connection, Reply::Offsets { id, channel, offsets }));
+                self.replies.push((connection, Reply::Offsets { id, channel, offsets }));
             }
-            self.mail.push((connection, Reply::Assign { id, generation: member.generation, slots: member.assigned }));
+            self.replies
+                .push((connection, Reply::Assign { id, generation: member.generation, slots: member.assigned }));
         });
+    }
+
+    pub(crate) fn store_requests(&mut self) -> impl Iterator<Item = StoreRequest> {
+        self.claims.iter_mut().flat_map(Claims::store_requests)
+    }
+
+    /// Returns the connections that can now `resume`.
+    pub(crate) fn handle_response(&mut self, response: StoreResponse, session: Option<Session>) -> Vec<ConnectionId> {
+        self.check_lapse();
+        let Some(claims) = &mut self.claims else { return Vec::new() };
+        match response {
+            StoreResponse::Kept => claims.kept(),
+            StoreResponse::Listed(requester, after, found) => {
+                claims.listed();
+                self.replies.push(match found.map(|found| self.groups.shared_status_after(&after, found, session)) {
+                    Ok(group) => (requester.connection, Reply::Group { id: requester.id, group }),
+                    Err(why) => requester.refuse((Refusal::Storage, why)),
+                });
+            }
+            StoreResponse::Claimed(name, Ok(Claim::Held(text, time_left))) => {
+                if let Some(text) = text {
+                    self.groups.restore(name.clone(), Record::decode_shared(&text));
+                }
+                return claims.granted(&name, time_left);
+            }
+            StoreResponse::Claimed(name, Ok(Claim::Elsewhere(_, address))) => {
+                let why =
+                    format!("group {name} is in use on the server at {address}; name that one with --gapfill too");
+                claims.denied(&name, &why, &mut self.replies);
+            }
+            StoreResponse::Claimed(name, Err(why)) => claims.denied(&name, &why, &mut self.replies),
+        }
+        Vec::new()
+    }
+
+    /// Answers the connection's request, if that waited for a claim that has been made. Returns whether it did.
+    pub(crate) fn resume(&mut self, connection: ConnectionId, log: &mut LogState<'_>, now: Duration) -> bool {
+        let Some(parked) = self.claims.as_mut().and_then(|claims| claims.take_resumed(connection)) else {
+            return false;
+        };
+        let outcome = self.handle(connection, parked.subscriber, parked.request, log, now);
+        self.replies.extend(outcome.err().map(|why| parked.requester.refuse(why)));
+        true
+    }
+
+    fn check_lapse(&mut self) {
+        if self.claims.as_mut().is_some_and(Claims::take_lapse) {
+            let why = "this server has lost touch with etcd, and with it its groups";
+            tracing::warn!("{why}");
+            self.drop_groups(&(Refusal::Elsewhere, why.into()));
+        }
+    }
+
+    /// Releases the groups that are saved and that nobody uses, so that any server can have them.
+    fn maintain_claims(&mut self, now: Duration) {
+        self.check_lapse();
+        let Some(claims) = &mut self.claims else { return };
+        // Members whose leases have run out may be cut off from this server, and waiting at another.
+        let has_member = |name: &GroupName| self.groups.members(name).iter().any(|member| !member.is_overdue(now));
+        for name in claims.release_unused(|name| has_member(name) || !self.journal.is_saved(name)) {
+            for member in self.groups.members(&name) {
+                self.memberships.remove(&member.requester.connection);
+                let why = format!("this member of group {name} made no progress for {LEASE:?}");
+                self.replies.push(member.requester.refuse((Refusal::Replaced, why)));
+            }
+            self.groups.remove(&name);
+        }
+        claims.keep(|name| self.groups.members(name).len() as u32, now);
     }
 
     /// What should be saved now. Give the outcome to `saved` before another will come.
     pub(crate) fn next_batch(&mut self, now: Duration) -> Option<Batch> {
-        let with_offsets = |name| self.groups.get(name).map(|group| &group.record).filter(|it| !it.offsets.is_empty());
+        let with_offsets =
+            |name| self.groups.usable.get(name).map(|group| &group.record).filter(|it| !it.offsets.is_empty());
         Some(self.journal.begin(now)?.iter().map(|name| (name.clone(), with_offsets(name).cloned())).collect())
     }
 
     pub(crate) fn saved(&mut self, outcome: &Result<(), String>, now: Duration) {
-        self.journal.end(outcome, now, &mut self.mail);
+        self.journal.end(outcome, now, &mut self.replies);
         if let Some(claims) = &self.claims {
             // Saving a group that has left memory would delete it.
             self.journal.retain(|name| claims.holds(name));

@@ -97,7 +97,7 @@ impl Folder {
     fn replace(&self, name: &GroupName, record: Option<&Record>) -> io::Result<()> {
         let path = self.file(name);
         let Some(record) = record else {
-            return fs::remove_file(path).or_else(|e| if e.kind() == ErrorKind::NotFound { Ok(()) } else { Err(e) });
+            return disk::remove_if_present(&path);
         };
         disk::replace(&path, &self.path.join(".draft"), |_| Ok(record.encode()))
     }

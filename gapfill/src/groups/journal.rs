@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use tickcast_wire::internal::control::{GroupName, Refusal, Reply};
 
-use super::Record;
-use crate::server::{Asker, Mail, Refused};
+use super::record::Record;
+use crate::request::{Refused, Replies, Requester};
 
 /// Replies that may wait for a stalled disk.
 const MAX_WAITING: usize = 1 << 16;
@@ -22,7 +22,7 @@ pub(crate) type Batch = Vec<(GroupName, Option<Record>)>;
 #[derive(Default)]
 struct Changes {
     groups: BTreeSet<GroupName>,
-    waiting: Vec<Asker>,
+    waiting: Vec<Requester>,
 }
 
 #[derive(Default)]
@@ -56,16 +56,16 @@ impl Journal {
     }
 
     /// Answers `Committed` once the group is on disk as it is now.
-    pub(super) fn acknowledge(&mut self, group: &GroupName, asker: Asker, mail: &mut Mail) {
+    pub(super) fn acknowledge(&mut self, group: &GroupName, requester: Requester, replies: &mut Replies) {
         match [&mut self.unsaved, &mut self.saving].into_iter().find(|changes| changes.groups.contains(group)) {
-            Some(changes) => changes.waiting.push(asker),
-            None => mail.push((asker.connection, Reply::Committed { id: asker.id })),
+            Some(changes) => changes.waiting.push(requester),
+            None => replies.push((requester.connection, Reply::Committed { id: requester.id })),
         }
     }
 
     /// Gives up what is not yet being saved.
-    pub(super) fn abandon(&mut self, why: &Refused, mail: &mut Mail) {
-        mail.extend(mem::take(&mut self.unsaved).waiting.into_iter().map(|asker| asker.refuse(why.clone())));
+    pub(super) fn abandon(&mut self, why: &Refused, replies: &mut Replies) {
+        replies.extend(mem::take(&mut self.unsaved).waiting.into_iter().map(|requester| requester.refuse(why.clone())));
     }
 
     /// Forgets changes that nobody waits for any more.
@@ -82,11 +82,11 @@ impl Journal {
         })
     }
 
-    pub(super) fn end(&mut self, outcome: &Result<(), String>, now: Duration, mail: &mut Mail) {
+    pub(super) fn end(&mut self, outcome: &Result<(), String>, now: Duration, replies: &mut Replies) {
         let Changes { mut groups, waiting } = mem::take(&mut self.saving);
-        mail.extend(waiting.into_iter().map(|asker| match outcome {
-            Ok(()) => (asker.connection, Reply::Committed { id: asker.id }),
-            Err(why) => asker.refuse((Refusal::Storage, why.clone())),
+        replies.extend(waiting.into_iter().map(|requester| match outcome {
+            Ok(()) => (requester.connection, Reply::Committed { id: requester.id }),
+            Err(why) => requester.refuse((Refusal::Storage, why.clone())),
         }));
         if outcome.is_err() {
             self.unsaved.groups.append(&mut groups);

@@ -6,14 +6,23 @@
 use std::time::Duration;
 
 use tickcast_wire::internal::control::{LEASE, Mode, SLOTS};
+use tickcast_wire::{Channel, Seq};
 
-use super::balance::Pace;
-use crate::server::{Asker, ConnectionId};
+use crate::request::{ConnectionId, Requester};
+
+/// How fast a member of a `shared` group works, as `balance` measures it.
+#[derive(Default)]
+pub(super) struct Pace {
+    /// Where each channel ended at `since`.
+    pub(super) target: Vec<(Channel, Seq)>,
+    pub(super) since: Duration,
+    pub(super) cooldown_until: Duration,
+}
 
 /// Sets of slots are a bit for each.
 pub(super) struct Member {
     /// Its `Join`.
-    pub(super) asker: Asker,
+    pub(super) requester: Requester,
     pub(super) subscriber: Option<u64>,
     /// Of its latest assignment; 0 before the first.
     pub(super) generation: u64,
@@ -35,17 +44,16 @@ struct Revocation {
 }
 
 impl Member {
-    pub(super) fn new(asker: Asker, subscriber: Option<u64>, now: Duration) -> Self {
-        let (revoked, granted) = (Vec::new(), [0; SLOTS]);
+    pub(super) fn new(requester: Requester, subscriber: Option<u64>, now: Duration) -> Self {
         Self {
-            asker,
+            requester,
             subscriber,
             generation: 0,
             assigned: 0,
             due: 0,
             pace: Pace::default(),
-            revoked,
-            granted,
+            revoked: Vec::new(),
+            granted: [0; SLOTS],
             renewed_at: now,
         }
     }
@@ -97,7 +105,7 @@ pub(super) struct Roster {
 
 impl Roster {
     pub(super) fn member(&mut self, connection: ConnectionId) -> Option<&mut Member> {
-        self.members.iter_mut().find(|member| member.asker.connection == connection)
+        self.members.iter_mut().find(|member| member.requester.connection == connection)
     }
 
     /// Removes the members that hold slots past their lease, if another could use them.

@@ -8,7 +8,7 @@ use std::time::Duration;
 use tickcast_wire::internal::control::GroupName;
 
 use super::{Batch, Folder, Record};
-use crate::server::Asker;
+use crate::request::Requester;
 
 /// The most groups that a feed has.
 pub const MAX_GROUPS: usize = 4096;
@@ -37,27 +37,27 @@ pub trait GroupStore: Send {
 }
 
 /// What the coordinator asks of the store, besides saves.
-pub(crate) enum Errand {
+pub(crate) enum StoreRequest {
     Claim(GroupName),
     Keep(Vec<(GroupName, u32)>),
-    List(Asker, String),
+    List(Requester, String),
 }
 
-/// What comes of an errand.
-pub(crate) enum Tidings {
+/// What comes of an request.
+pub(crate) enum StoreResponse {
     Claimed(GroupName, Result<Claim, String>),
     Kept,
-    Listed(Asker, String, Result<Option<(GroupName, String, u32)>, String>),
+    Listed(Requester, String, Result<Option<(GroupName, String, u32)>, String>),
 }
 
-/// Runs errands, and carries into the store what the server's directory still has.
-pub(crate) struct Runner {
+/// Runs store_requests, and carries into the store what the server's directory still has.
+pub(crate) struct StoreWorker {
     store: Box<dyn GroupStore>,
     /// Until it has been emptied.
     folder: Option<Folder>,
 }
 
-impl Runner {
+impl StoreWorker {
     pub(crate) fn new(store: Box<dyn GroupStore>, folder: Option<Folder>) -> Self {
         Self { store, folder }
     }
@@ -67,21 +67,21 @@ impl Runner {
         self.store.save(&texts.collect::<Vec<_>>())
     }
 
-    pub(crate) fn run(&mut self, errand: Errand) -> Tidings {
-        match errand {
-            Errand::Claim(name) => {
+    pub(crate) fn run(&mut self, request: StoreRequest) -> StoreResponse {
+        match request {
+            StoreRequest::Claim(name) => {
                 let claim = self.claim(&name);
-                Tidings::Claimed(name, claim)
+                StoreResponse::Claimed(name, claim)
             }
-            Errand::Keep(groups) => {
+            StoreRequest::Keep(groups) => {
                 // Both are tried again within a second, and a member that needs the store is told why it fails.
                 let _ = self.empty_folder();
                 let _ = self.store.keep(&groups);
-                Tidings::Kept
+                StoreResponse::Kept
             }
-            Errand::List(asker, after) => {
+            StoreRequest::List(requester, after) => {
                 let found = self.empty_folder().and_then(|()| self.store.group_after(&after));
-                Tidings::Listed(asker, after, found)
+                StoreResponse::Listed(requester, after, found)
             }
         }
     }
@@ -121,50 +121,4 @@ impl Runner {
 }
 
 #[cfg(test)]
-mod tests {
-    use std::sync::mpsc;
-
-    use super::*;
-
-    /// Its one group has no record, and is another server's for the first few claims.
-    struct Contested {
-        refusals: u32,
-        saved: mpsc::Sender<Option<String>>,
-    }
-
-    impl GroupStore for Contested {
-        fn claim(&mut self, _: &GroupName) -> Result<Claim, String> {
-            let Some(left) = self.refusals.checked_sub(1) else {
-                return Ok(Claim::Held(None, Box::new(|| Duration::MAX)));
-            };
-            self.refusals = left;
-            Ok(Claim::Elsewhere(None, "another".into()))
-        }
-
-        fn save(&mut self, records: &[(GroupName, Option<String>)]) -> Result<(), String> {
-            self.saved.send(records[0].1.clone()).map_err(|cause| cause.to_string())
-        }
-
-        fn keep(&mut self, _: &[(GroupName, u32)]) -> Result<(), String> {
-            Ok(())
-        }
-
-        fn group_after(&mut self, _: &str) -> Result<Option<(GroupName, String, u32)>, String> {
-            Ok(None)
-        }
-    }
-
-    #[test]
-    fn offsets_stay_in_their_file_until_the_store_has_some() {
-        let (scratch, (saved, stored)) = (tempfile::tempdir().unwrap(), mpsc::channel());
-        let file = scratch.path().join("groups/risk.offsets");
-        std::fs::create_dir(file.parent().unwrap()).unwrap();
-        std::fs::write(&file, "offsets").unwrap();
-        let mut runner = Runner::new(Box::new(Contested { refusals: 2, saved }), Some(Folder::within(scratch.path())));
-        for is_there in [true, true, false] {
-            runner.run(Errand::Keep(Vec::new()));
-            assert_eq!(file.exists(), is_there);
-        }
-        assert_eq!(Vec::from_iter(stored.try_iter()), [Some("offsets".into())]);
-    }
-}
+mod tests;

@@ -14,9 +14,9 @@ use tickcast_wire::internal::{Frame, FrameHeader, FrameKind};
 use tickcast_wire::{Channel, Feed, Seq, Session, Timestamp};
 
 use super::MirrorError;
-use crate::client::replay::view_of;
-use crate::log::archive::{Shelf, begin_at, fill_hole, move_tail};
+use crate::log::archive::{ChannelArchive, Files, begin_at, fill_hole, move_tail};
 use crate::log::snapshot::save_filled;
+use crate::log::store::check_routing;
 use crate::{ArchiveOptions, Server, ServerError, Service, Store, View};
 
 type Bind = Box<dyn FnMut(Store) -> Result<Server, ServerError> + Send>;
@@ -57,9 +57,9 @@ impl Copy {
     ) -> Result<Self, MirrorError> {
         let log = MirrorLog::open(path, feed.channels.len(), is_standby)?;
         log.directory().protect(feed)?;
-        options.check_routing(log.directory(), feed)?;
+        check_routing(&options, log.directory(), feed)?;
         // A publisher that was killed here has left its rings.
-        if view_of(path)?.is_some_and(|view| view.logs.iter().any(|log| log.ring.is_some())) {
+        if View::of_directory(path, None)?.is_some_and(|view| view.logs.iter().any(|log| log.ring.is_some())) {
             // Starting finds out whether they are all archived.
             let _ = Store::of_directory(log.directory().clone(), options.clone(), ArchiveGate::default())?.finish();
         }
@@ -83,7 +83,7 @@ impl Copy {
     fn start(&mut self, standings: &[Standing]) -> Result<(), MirrorError> {
         let directory = self.log.directory().clone();
         drop(directory.lock_archiver()?);
-        if let Some(found) = view_of(directory.path())? {
+        if let Some(found) = View::of_directory(directory.path(), None)? {
             let ends: Vec<_> = Channel::all(found.channels()).filter_map(|channel| found.archive(channel)).collect();
             if found.logs.iter().zip(&ends).any(|(log, end)| log.extent().available.end > end.next) {
                 return Err(MirrorError::Unarchived);
@@ -121,7 +121,7 @@ impl Copy {
         self.log.renew(session, &self.feed)?;
         for (channel, standing) in Channel::all(standings.len()).zip(standings).filter(|(_, it)| it.first > Seq::FIRST)
         {
-            begin_at(&Shelf::files_in(self.log.directory(), session, channel), standing.first)?;
+            begin_at(&Files::in_directory(self.log.directory(), session, channel), standing.first)?;
         }
         tracing::info!("mirroring session {session}");
         self.start(standings)
@@ -142,7 +142,7 @@ impl Copy {
         self.stop()?;
         let lock = self.log.directory().lock_archiver()?;
         if let Some((session, side)) = self.session().zip(self.log.make_side()?) {
-            let [mut own, aside] = [self.log.directory(), &side].map(|it| Shelf::files_in(it, session, channel));
+            let [mut own, aside] = [self.log.directory(), &side].map(|it| Files::in_directory(it, session, channel));
             own.remote = self.options.remote();
             move_tail(&own, cut, &aside)?;
             self.options.record_location(&side)?;
@@ -160,9 +160,9 @@ impl Copy {
         let Some(session) = self.session() else { return Ok(()) };
         self.stop()?;
         let lock = self.log.directory().lock_archiver()?;
-        let files = Shelf::files_in(self.log.directory(), session, channel);
+        let files = Files::in_directory(self.log.directory(), session, channel);
         let filled = fill_hole(&files, numbers.clone(), frames)
-            .and_then(|()| Shelf::open(files, false))
+            .and_then(|()| ChannelArchive::open(files, false))
             .and_then(|shelf| save_filled(&shelf, self.options.snapshot_values, numbers.clone(), frames));
         match filled {
             Ok(()) => tracing::info!("filled {} to {} of channel {channel}", numbers.start, numbers.end.previous()),

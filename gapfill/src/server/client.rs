@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use tickcast_wire::internal::control::{Refusal, Reply};
 
-use super::job::{Job, Step, Turn, Workshop};
+use super::job::{Job, JobContext, Step, Turn};
 use super::outbox::Outbox;
-use super::{ConnectionId, Refused, Shelves};
+use crate::log::LogState;
+use crate::request::{ConnectionId, Refused};
 
 /// The most requests that a connection may have unanswered.
 const MAX_JOBS: usize = 1024;
@@ -20,6 +21,8 @@ const MAX_OUTBOX_BYTES: usize = 8 << 20;
 const DEADLINE: Duration = Duration::from_secs(10);
 /// For a client that has spoken, and now neither asks for nor is sent any data.
 const SILENCE: Duration = Duration::from_secs(60);
+/// A connection that does not report counts as busy for this long after its last request or data.
+const ACTIVE_GRACE: Duration = Duration::from_secs(1);
 
 /// How much one turn may do.
 #[derive(Clone, Copy)]
@@ -42,7 +45,7 @@ pub(super) enum Phase {
     /// It says no more, and is closed once it has its answers.
     Draining,
     /// It is closed after one more try at writing.
-    Expelled,
+    Closing,
 }
 
 pub(super) struct Client {
@@ -123,8 +126,16 @@ impl Client {
         match self.phase {
             Phase::Open => false,
             Phase::Draining => self.is_idle(),
-            Phase::Expelled => true,
+            Phase::Closing => true,
         }
+    }
+
+    /// Whether it has all that it asked for, and is not likely to ask for more.
+    pub(super) fn is_served(&self, log: &mut LogState<'_>, now: Duration) -> bool {
+        let at_head = |job: &Job| job.following() >= Some(log.next_seq(job.channel));
+        (self.subscriber.is_some() || now >= self.active_at + ACTIVE_GRACE)
+            && self.outbox.is_empty()
+            && self.jobs().all(at_head)
     }
 
     /// Adds to the outbox: repairs while it holds less than two shares, and bulk only if it is empty, so that a
@@ -132,9 +143,10 @@ impl Client {
     pub(super) fn produce(
         &mut self,
         connection: ConnectionId,
-        (budget, share_bytes): (Budget, usize),
-        shelves: &mut Shelves<'_>,
-        workshop: &mut Workshop,
+        budget: Budget,
+        share_bytes: usize,
+        log: &mut LogState<'_>,
+        context: &mut JobContext,
     ) -> Backlog {
         let [repairs, bulk] = &mut self.jobs;
         let (outbox, budget_bytes) = (&mut self.outbox, budget.bytes.min(share_bytes));
@@ -142,7 +154,7 @@ impl Client {
         let spare = |jobs: &[Job], limit: usize| limit.saturating_sub(jobs.iter().filter(|it| it.has_fetch()).count());
         let fetches = spare(repairs, MAX_FETCHES[0]);
         let fetch_bytes = (share_bytes / MAX_FETCHES[0]).max(MIN_FETCH_BYTES);
-        let mut turn = Turn { connection, outbox, shelves, workshop, budget_bytes, fetch_bytes, fetches };
+        let mut turn = Turn { connection, outbox, log, context, budget_bytes, fetch_bytes, fetches };
         let (mut backlog, mut watching) = (Backlog::default(), 0);
         let (count, mut starved) = (repairs.len(), false);
         repairs.retain_mut(|job| {
@@ -163,7 +175,7 @@ impl Client {
         }
         self.watching = watching;
         if self.outbox.take_new_data() {
-            self.active_at = workshop.now;
+            self.active_at = context.now;
         }
         backlog
     }
@@ -194,7 +206,7 @@ impl Client {
 
 fn run(job: &mut Job, turn: &mut Turn<'_, '_>, watching: &mut u64) -> Step {
     let step = job.step(turn).unwrap_or_else(|(refusal, why)| {
-        turn.workshop.counters.refused += 1;
+        turn.context.counters.refused += 1;
         turn.outbox.reply(&Reply::Refused { id: job.id, refusal, why });
         Step::Finished
     });

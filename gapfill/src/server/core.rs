@@ -1,30 +1,33 @@
-//! The server with no socket, clock, thread or disk: bytes, the time and the shelves in; bytes and tasks out.
+//! The server with no socket, clock, thread or disk: bytes, the time and the log in; bytes and tasks out.
 //!
 //! A driver gives each connection turns: `receive` what it has read, `produce`, write the `output`, and `close` if it
 //! `is_over`. It gives one more to each connection that is `woken`, and has the `tasks` performed.
 
-mod requests;
-mod settling;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 use std::{fmt, mem};
 
-use tickcast_wire::internal::control::{Refusal, Reply};
-use tickcast_wire::{Channel, Session, Timestamp};
+use tickcast_wire::internal::control::{ControlError, Refusal, Reply, Request};
+use tickcast_wire::internal::{Frame, FrameError, FrameHeader, FrameKind};
+use tickcast_wire::{Session, Timestamp};
 
-use super::audience::Audience;
+use super::MAX_CONNECTIONS;
 use super::client::{Backlog, Budget, Client, Phase};
-use super::job::Workshop;
-use super::limits::{Limits, Places};
-use super::shelves::Extent;
+use super::demand::Demand;
+use super::dispatch::Dispatch;
+use super::job::JobContext;
+use super::limits::{ConnectionQuota, Limits};
+use super::registry::{SubscriberRegistry, TIME_TO_START};
 use super::stats::{ClientStats, ServerCounters, ServerStats};
 use super::task::{Outcome, Permits, Task};
-use super::{ConnectionId, MAX_CONNECTIONS, Shelves};
+use super::watchers::Watchers;
 use crate::groups::{Coordinator, Stored};
+use crate::log::LogState;
+use crate::request::ConnectionId;
 
 /// How often deadlines and leases are looked at.
 pub(super) const TICK: Duration = Duration::from_millis(100);
@@ -35,27 +38,21 @@ const MIN_IDLE_TO_EVICT: Duration = Duration::from_secs(2);
 /// A snapshot is held whole while it is sent, so only a few exist at once.
 const MAX_SCANS: usize = 16;
 
-/// Changes whenever a channel has something new: the ring's head and pulse, and the archive's extent.
-type Fingerprint = (Option<(u64, u64)>, Option<Extent>);
-
 pub(crate) struct Core {
     clients: BTreeMap<ConnectionId, Client>,
-    pub(super) places: Places,
-    workshop: Workshop,
+    pub(super) quota: ConnectionQuota,
+    context: JobContext,
     pub(super) groups: Coordinator,
-    audience: Audience,
+    registry: SubscriberRegistry,
     /// The latest that was seen.
     session: Option<Session>,
-    /// Numbers connections and jobs.
+    /// Of the latest connection.
     serial: u64,
-    /// The driver's clock at the last `advance`. The workshop has the core's own, which leaves out stops.
+    /// The driver's clock at the last `advance`. The context has the core's own, which leaves out stops.
     clock: Option<Duration>,
     next_tick: Duration,
     woken: Vec<ConnectionId>,
-    watchers: BTreeSet<ConnectionId>,
-    /// A bit for each channel that any of them may be waiting on.
-    watched: u64,
-    fingerprints: [Fingerprint; Channel::LIMIT],
+    watchers: Watchers,
     quiet_until: Duration,
     unlogged: u64,
 }
@@ -64,7 +61,7 @@ impl Core {
     pub(crate) fn new(stored: Result<Stored, String>, wall_clock: fn() -> Timestamp) -> Self {
         let mut groups = Coordinator::default();
         groups.restore(stored);
-        let workshop = Workshop {
+        let context = JobContext {
             now: Duration::ZERO,
             wall_clock,
             scratch: vec![0; Limits::MAX_BUFFER_BYTES / 2].into(),
@@ -75,18 +72,16 @@ impl Core {
         };
         Self {
             clients: BTreeMap::new(),
-            places: Places::default(),
-            workshop,
+            quota: ConnectionQuota::default(),
+            context,
             groups,
-            audience: Audience::default(),
+            registry: SubscriberRegistry::default(),
             session: None,
             serial: 0,
             clock: None,
             next_tick: Duration::ZERO,
             woken: Vec::new(),
-            watchers: BTreeSet::new(),
-            watched: 0,
-            fingerprints: [const { (None, None) }; Channel::LIMIT],
+            watchers: Watchers::new(),
             quiet_until: Duration::ZERO,
             unlogged: 0,
         }
@@ -95,8 +90,8 @@ impl Core {
     /// Moves the clock to `now`, from any fixed origin. Returns whether it is time to `look`.
     pub(crate) fn advance(&mut self, now: Duration) -> bool {
         let before = self.clock.replace(now).unwrap_or(now);
-        self.workshop.now += now.saturating_sub(before).min(LONGEST_STEP);
-        self.is_watching() || self.workshop.now >= self.next_tick
+        self.context.now += now.saturating_sub(before).min(LONGEST_STEP);
+        self.is_watching() || self.context.now >= self.next_tick
     }
 
     /// Whether anyone waits for a channel to change, which only looking can show.
@@ -105,25 +100,13 @@ impl Core {
     }
 
     /// Wakes those whose channels have changed, and acts on deadlines.
-    pub(crate) fn look(&mut self, shelves: &Shelves<'_>) {
-        self.notice_session(shelves);
-        let is_tick = self.workshop.now >= self.next_tick;
-        let mut changed = if is_tick { u64::MAX } else { 0 };
-        for channel in Channel::all(shelves.channels()).filter(|channel| self.watched >> channel.0 & 1 == 1) {
-            let fingerprint =
-                (shelves.ring(channel).map(|ring| (ring.head().0, ring.pulse())), shelves.archived(channel));
-            if self.fingerprints[channel.index()] != fingerprint {
-                (self.fingerprints[channel.index()], changed) = (fingerprint, changed | 1 << channel.0);
-            }
-        }
+    pub(crate) fn look(&mut self, log: &LogState<'_>) {
+        self.check_session(log);
+        let is_tick = self.context.now >= self.next_tick;
+        let changed = self.watchers.changed(log) | if is_tick { u64::MAX } else { 0 };
         if changed != 0 {
-            self.watched = 0;
-            self.watchers.retain(|connection| {
-                let watching = self.clients.get(connection).map_or(0, |client| client.watching);
-                self.woken.extend((watching & changed != 0).then_some(connection));
-                self.watched |= watching;
-                watching != 0
-            });
+            let watching = |connection: &_| self.clients.get(connection).map_or(0, |client| client.watching);
+            self.watchers.wake(changed, watching, &mut self.woken);
         }
         if is_tick {
             self.tick();
@@ -131,94 +114,157 @@ impl Core {
     }
 
     fn tick(&mut self) {
-        let (now, limit_bytes) = (self.workshop.now, 2 * self.places.share_bytes());
+        let (now, limit_bytes) = (self.context.now, 2 * self.quota.share_bytes());
         self.next_tick = now + TICK;
-        let open = self.clients.iter_mut().filter(|(_, client)| client.phase != Phase::Expelled);
+        let open = self.clients.iter_mut().filter(|(_, client)| client.phase != Phase::Closing);
         let late = open.filter_map(|(&id, it)| Some((id, it.check_deadlines(it.outbox.len() < limit_bytes, now)?)));
         for (connection, why) in late.collect::<Vec<_>>() {
-            self.workshop.counters.timed_out += 1;
-            self.expel(connection, true, (0, Refusal::Busy), &why);
+            self.context.counters.timed_out += 1;
+            self.disconnect(connection, true, (0, Refusal::Busy), &why);
         }
-        self.audience.tick(now);
+        self.registry.tick(now);
         self.groups.tick(now);
-        self.post();
+        self.flush_groups();
     }
 
-    fn notice_session(&mut self, shelves: &Shelves<'_>) {
-        let Some(session) = shelves.session() else { return };
+    fn check_session(&mut self, log: &LogState<'_>) {
+        let Some(session) = log.session() else { return };
         if let Some(old) = self.session.replace(session).filter(|&old| old != session) {
             // The groups' files most likely went with the old session, so see what is there now.
             self.groups.forget(&(Refusal::WrongSession, format!("session {old} is over; the feed is now {session}")));
-            self.workshop.tasks.push(Task::Load);
+            self.context.tasks.push(Task::Load);
             self.woken.extend(self.clients.keys());
-            self.post();
+            self.flush_groups();
         }
     }
 
     /// Admits a connection, or gives the refusal to send it. Only an operator may reset or delete a group.
     pub(crate) fn open(&mut self, address: SocketAddr, is_operator: bool) -> Result<ConnectionId, Reply> {
-        if let Err(why) = self.places.check(address.ip())
-            && !self.make_way_for(address.ip())
+        if let Err(why) = self.quota.check(address.ip())
+            && !self.evict_for(address.ip())
         {
-            self.workshop.counters.turned_away += 1;
+            self.context.counters.turned_away += 1;
             self.warn(format_args!("refused {address}: {why}"));
             return Err(Reply::Refused { id: 0, refusal: Refusal::Busy, why });
         }
-        self.places.take(address.ip());
+        self.quota.take(address.ip());
         self.serial += 1;
-        self.workshop.counters.connections += 1;
-        self.clients.insert(ConnectionId(self.serial), Client::new(address, is_operator, self.workshop.now));
+        self.context.counters.connections += 1;
+        self.clients.insert(ConnectionId(self.serial), Client::new(address, is_operator, self.context.now));
         Ok(ConnectionId(self.serial))
     }
 
     /// Closes a stuck connection whose place a newcomer could have. A subscriber or a member never loses its place.
-    fn make_way_for(&mut self, newcomer: IpAddr) -> bool {
-        let is_any_place_good = self.places.has_room_at(newcomer);
+    fn evict_for(&mut self, newcomer: IpAddr) -> bool {
+        let is_any_place_good = self.quota.has_room_at(newcomer);
         let is_stuck = |&(&connection, client): &(&ConnectionId, &Client)| {
             client.subscriber.is_none()
-                && client.phase != Phase::Expelled
-                && self.workshop.now >= client.active_at + MIN_IDLE_TO_EVICT
+                && client.phase != Phase::Closing
+                && self.context.now >= client.active_at + MIN_IDLE_TO_EVICT
                 && (is_any_place_good || client.address.ip() == newcomer)
                 && !self.groups.has_member(connection)
         };
         let Some((&connection, _)) = self.clients.iter().find(is_stuck) else { return false };
-        self.expel(connection, false, (0, Refusal::Busy), &"it is idle, and another client needs its place");
+        self.disconnect(connection, false, (0, Refusal::Busy), &"it is idle, and another client needs its place");
         true
     }
 
     pub(super) fn handshake_failed(&mut self, address: SocketAddr, why: &str) {
-        self.workshop.counters.failed_handshakes += 1;
+        self.context.counters.failed_handshakes += 1;
         self.warn(format_args!("refused gap-fill client {address}: {why}"));
     }
 
     pub(super) fn cannot_accept(&mut self, why: &dyn fmt::Display) {
-        self.workshop.counters.accept_pauses += 1;
+        self.context.counters.accept_pauses += 1;
         self.warn(format_args!("new gap-fill clients must wait: {why}; raise the limit on open files (ulimit -n)"));
     }
 
     /// A client that does not take its answers is not asked for more questions.
     pub(crate) fn wants_input(&self, connection: ConnectionId) -> bool {
         let has_room =
-            |client: &Client| client.phase == Phase::Open && client.outbox.len() < 2 * self.places.share_bytes();
+            |client: &Client| client.phase == Phase::Open && client.outbox.len() < 2 * self.quota.share_bytes();
         self.clients.get(&connection).is_some_and(has_room)
     }
 
-    pub(crate) fn produce(&mut self, connection: ConnectionId, budget: Budget, shelves: &mut Shelves<'_>) -> Backlog {
-        if self.groups.resume(connection, shelves, self.workshop.now) {
-            self.post();
+    /// Takes a connection's bytes, cut anywhere. Nothing is allocated for a length that a client merely states.
+    pub(crate) fn receive(&mut self, connection: ConnectionId, bytes: &[u8], log: &mut LogState<'_>) {
+        self.check_session(log);
+        let client = self.clients.get_mut(&connection).filter(|client| client.phase == Phase::Open);
+        let Some(client) = client else { return };
+        let mut partial = mem::take(&mut client.partial);
+        let had_partial = !partial.is_empty();
+        if had_partial {
+            partial.extend_from_slice(bytes);
         }
-        let share_bytes = self.places.share_bytes();
-        let client = self.clients.get_mut(&connection).filter(|client| client.phase != Phase::Expelled);
-        let Some(client) = client else { return Backlog::default() };
-        let backlog = client.produce(connection, (budget, share_bytes), shelves, &mut self.workshop);
-        if client.watching != 0 {
-            // A fingerprint from when nobody watched says nothing of what this client has seen.
-            let channels = Channel::all(shelves.channels());
-            for channel in channels.filter(|channel| (client.watching & !self.watched) >> channel.0 & 1 == 1) {
-                self.fingerprints[channel.index()] = (None, None);
+        let (input, mut used) = (if had_partial { &partial } else { bytes }, 0);
+        loop {
+            let taken = match Frame::parse(&input[used..]) {
+                Err(FrameError::Short) => break,
+                Err(error) => Err((0, error.to_string())),
+                Ok(frame) => {
+                    used += frame.length();
+                    self.handle_frame(connection, &frame, log)
+                }
+            };
+            if let Err((id, why)) = taken {
+                self.context.counters.garbage += 1;
+                return self.disconnect(connection, false, (id, Refusal::BadRequest), &why);
             }
-            self.watched |= client.watching;
-            self.watchers.insert(connection);
+        }
+        if had_partial {
+            partial.drain(..used);
+        } else {
+            partial.extend_from_slice(&bytes[used..]);
+        }
+        if let Some(client) = self.clients.get_mut(&connection) {
+            client.partial = partial;
+            if used > 0 {
+                client.partial_since = self.context.now;
+            }
+        }
+    }
+
+    /// An error is garbage, after which the connection cannot be trusted.
+    fn handle_frame(
+        &mut self,
+        connection: ConnectionId,
+        frame: &Frame<'_>,
+        log: &mut LogState<'_>,
+    ) -> Result<(), (u64, String)> {
+        // Every request has its id straight after its operation, so even an unknown one can be refused by id.
+        let id = frame.as_bytes().get(FrameHeader::BYTES + 1..).and_then(<[u8]>::first_chunk);
+        let id = id.map_or(0, |id| u64::from_le_bytes(*id));
+        let connections = self.clients.len() as u32;
+        let Some(client) = self.clients.get_mut(&connection) else { return Ok(()) };
+        let outcome = match Request::decode(frame) {
+            _ if frame.kind() == FrameKind::Unknown => return Ok(()),
+            Ok(request) => {
+                let (context, registry, groups) = (&mut self.context, &mut self.registry, &mut self.groups);
+                Dispatch { connection, client, connections, context, registry, groups }.handle(request, log)
+            }
+            Err(error @ ControlError::UnknownOperation(_)) => Err((Refusal::BadRequest, error.to_string())),
+            Err(error) => return Err((if frame.kind() == FrameKind::Control { id } else { 0 }, error.to_string())),
+        };
+        self.context.counters.requests += 1;
+        client.requests += 1;
+        client.active_at = self.context.now;
+        self.groups
+            .replies
+            .extend(outcome.err().map(|(refusal, why)| (connection, Reply::Refused { id, refusal, why })));
+        self.flush_groups();
+        Ok(())
+    }
+
+    pub(crate) fn produce(&mut self, connection: ConnectionId, budget: Budget, log: &mut LogState<'_>) -> Backlog {
+        if self.groups.resume(connection, log, self.context.now) {
+            self.flush_groups();
+        }
+        let share_bytes = self.quota.share_bytes();
+        let client = self.clients.get_mut(&connection).filter(|client| client.phase != Phase::Closing);
+        let Some(client) = client else { return Backlog::default() };
+        let backlog = client.produce(connection, budget, share_bytes, log, &mut self.context);
+        if client.watching != 0 {
+            self.watchers.add(connection, client.watching, log);
         }
         backlog
     }
@@ -230,14 +276,14 @@ impl Core {
     pub(crate) fn sent(&mut self, connection: ConnectionId, count: usize) {
         if let Some(client) = self.clients.get_mut(&connection).filter(|_| count > 0) {
             client.outbox.advance(count);
-            client.flowing_at = self.workshop.now;
+            client.flowing_at = self.context.now;
         }
     }
 
     /// The peer has shut its side. It leaves its group at once, and may still read what it asked for.
     pub(crate) fn end_of_input(&mut self, connection: ConnectionId) {
         self.clients.get_mut(&connection).map(Client::drain);
-        self.dismiss(connection, false);
+        self.deregister(connection, false);
     }
 
     pub(crate) fn is_over(&self, connection: ConnectionId) -> bool {
@@ -245,12 +291,12 @@ impl Core {
     }
 
     pub(crate) fn close(&mut self, connection: ConnectionId) {
-        self.dismiss(connection, false);
-        self.clients.remove(&connection).inspect(|client| self.places.give_back(client.address.ip()));
-        self.watchers.remove(&connection);
+        self.deregister(connection, false);
+        self.clients.remove(&connection).inspect(|client| self.quota.give_back(client.address.ip()));
+        self.watchers.remove(connection);
     }
 
-    fn expel(
+    fn disconnect(
         &mut self,
         connection: ConnectionId,
         at_deadline: bool,
@@ -259,41 +305,42 @@ impl Core {
     ) {
         let Some(client) = self.clients.get_mut(&connection) else { return };
         client.outbox.reply(&Reply::Refused { id, refusal, why: format!("gap-fill closes this connection: {why}") });
-        client.phase = Phase::Expelled;
+        client.phase = Phase::Closing;
         let address = client.address;
         self.warn(format_args!("closed gap-fill client {address}: {why}"));
         self.woken.push(connection);
-        self.dismiss(connection, at_deadline);
+        self.deregister(connection, at_deadline);
     }
 
-    fn dismiss(&mut self, connection: ConnectionId, at_deadline: bool) {
+    /// Takes the connection out of the registry and of its group.
+    fn deregister(&mut self, connection: ConnectionId, at_deadline: bool) {
         if let Some(subscriber) = self.clients.get_mut(&connection).and_then(|client| client.subscriber.take()) {
-            self.audience.part(subscriber, at_deadline, self.workshop.now);
+            self.registry.disconnected(subscriber, at_deadline, self.context.now);
         }
-        self.groups.leave(connection, self.workshop.now);
-        self.post();
+        self.groups.leave(connection, self.context.now);
+        self.flush_groups();
     }
 
     /// Delivers what the groups have said, and starts saving what they have changed.
-    fn post(&mut self) {
-        for (connection, reply) in self.groups.mail.drain(..) {
-            self.workshop.counters.refused += u64::from(matches!(reply, Reply::Refused { .. }));
+    fn flush_groups(&mut self) {
+        for (connection, reply) in self.groups.replies.drain(..) {
+            self.context.counters.refused += u64::from(matches!(reply, Reply::Refused { .. }));
             if let Some(client) = self.clients.get_mut(&connection) {
                 client.outbox.reply(&reply);
                 self.woken.push(connection);
             }
         }
-        self.workshop.tasks.extend(self.groups.next_batch(self.workshop.now).map(Task::Save));
-        self.workshop.tasks.extend(self.groups.errands().map(Task::Errand));
+        self.context.tasks.extend(self.groups.next_batch(self.context.now).map(Task::Save));
+        self.context.tasks.extend(self.groups.store_requests().map(Task::StoreRequest));
     }
 
     pub(crate) fn woken(&mut self) -> impl Iterator<Item = ConnectionId> {
         self.woken.drain(..)
     }
 
-    /// Saves, loads and errands must be performed in this order.
+    /// Saves, loads and store_requests must be performed in this order.
     pub(crate) fn tasks(&mut self) -> impl Iterator<Item = Task> {
-        self.workshop.tasks.drain(..)
+        self.context.tasks.drain(..)
     }
 
     pub(crate) fn complete(&mut self, outcome: Outcome) {
@@ -309,38 +356,69 @@ impl Core {
             }
             Outcome::Saved(outcome) => {
                 if let Err(why) = &outcome {
-                    self.workshop.counters.failed_syncs += 1;
+                    self.context.counters.failed_syncs += 1;
                     self.warn(format_args!("{why}; commits are refused until it is mended"));
                 }
-                self.groups.saved(&outcome, self.workshop.now);
+                self.groups.saved(&outcome, self.context.now);
             }
             Outcome::Loaded(stored) => self.groups.restore(stored),
-            Outcome::Tidings(tidings) => self.woken.extend(self.groups.hear(tidings, self.session)),
+            Outcome::StoreResponse(response) => self.woken.extend(self.groups.handle_response(response, self.session)),
         }
-        self.post();
+        self.flush_groups();
     }
 
-    pub(crate) fn stats(&self, shelves: &mut Shelves<'_>) -> ServerStats {
+    pub(crate) fn is_settled(&self, log: &mut LogState<'_>) -> bool {
+        !self.groups.is_committing()
+            && self.clients.values().all(|client| client.is_served(log, self.context.now))
+            && self.registry.needs(log, self.context.now).iter().all(|need| need.has_left)
+    }
+
+    pub(crate) fn demand(&self, log: &mut LogState<'_>) -> Demand {
+        let (now, counters) = (self.context.now, &self.context.counters);
+        let others = || self.clients.values().filter(|client| client.subscriber.is_none());
+        Demand {
+            needs: self.registry.needs(log, now),
+            has_newcomer: others().any(|client| client.requests == 0 && now < client.opened_at + TIME_TO_START),
+            is_busy: self.groups.is_committing() || !others().all(|client| client.is_served(log, self.context.now)),
+            work_done: counters.ring_bytes + counters.archive_bytes + counters.commits,
+        }
+    }
+
+    /// Asks these subscribers to report now, with a status that they did not ask for.
+    pub(crate) fn prompt(&mut self, subscribers: &[u64], log: &mut LogState<'_>) {
+        for (&connection, client) in &mut self.clients {
+            if let Some(subscriber) = client.subscriber.filter(|it| subscribers.binary_search(it).is_ok())
+                && client.phase == Phase::Open
+                && client.outbox.is_empty()
+                && self.registry.take_prompt(subscriber, self.context.now)
+            {
+                client.outbox.reply(&Reply::Status { id: 0, feed: log.status() });
+                self.woken.push(connection);
+            }
+        }
+    }
+
+    pub(crate) fn stats(&self, log: &mut LogState<'_>) -> ServerStats {
         let stats_of = |&Client { address, subscriber, requests, .. }| ClientStats { address, subscriber, requests };
         let clients = self.clients.values().map(stats_of).collect();
-        let after = |name: &str| self.groups.group_after(name, shelves.session());
+        let after = |name: &str| self.groups.status_after(name, log.session());
         ServerStats {
             groups: std::iter::successors(after(""), |group| after(&group.name)).take(1000).collect(),
-            counters: self.workshop.counters,
+            counters: self.context.counters,
             clients,
-            subscribers: self.audience.list(0, usize::MAX, shelves, self.workshop.now),
-            rings: shelves.rings((self.workshop.wall_clock)()),
+            subscribers: self.registry.list(0, usize::MAX, log, self.context.now),
+            rings: log.rings((self.context.wall_clock)()),
             ..ServerStats::default()
         }
     }
 
     /// At most one line a second, whatever clients do.
     fn warn(&mut self, what: fmt::Arguments<'_>) {
-        if self.workshop.now < self.quiet_until {
+        if self.context.now < self.quiet_until {
             self.unlogged += 1;
             return;
         }
-        self.quiet_until = self.workshop.now + Duration::from_secs(1);
+        self.quiet_until = self.context.now + Duration::from_secs(1);
         match mem::take(&mut self.unlogged) {
             0 => tracing::warn!("{what}"),
             more => tracing::warn!("{what} ({more} earlier warnings were left out)"),

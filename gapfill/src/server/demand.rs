@@ -2,9 +2,8 @@
 
 use tickcast_wire::{Channel, Seq};
 
-/// A server's clients at one moment. It is not a stable interface.
+/// A server's clients at one moment.
 #[derive(Clone, Debug, Default)]
-#[doc(hidden)]
 pub struct Demand {
     /// Each subscriber that does not yet have everything.
     pub needs: Vec<Need>,
@@ -18,7 +17,6 @@ pub struct Demand {
 
 /// One subscriber of a [`Demand`].
 #[derive(Clone, Debug, Default)]
-#[doc(hidden)]
 pub struct Need {
     /// As in its reports.
     pub client: u64,

@@ -8,6 +8,7 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::mem;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::mpsc::Receiver;
 use std::time::Duration;
 
@@ -17,18 +18,20 @@ use tickcast_host::{monotonic_ns, shorten_retransmission};
 use tickcast_trust::{Stream, Tls};
 use tickcast_wire::Timestamp;
 
+use super::acceptor::Acceptor;
 use super::client::Budget;
 use super::core::{Core, TICK};
 use super::handshakes::{Handshakes, MAX_HANDSHAKES};
-use super::listener::Listener;
-use super::monitor::{Question, ServerMonitor};
+use super::monitor::{MAX_QUESTIONS, Question, ServerMonitor};
 use super::workers::Workers;
-use super::{ConnectionId, Demand, Limits, ServerError, ServerStats, Shelves};
+use super::{Demand, Limits, ServerError, ServerStats, Service};
+use crate::Store;
 use crate::groups::Folder;
 use crate::groups::shared::GroupStore;
-use crate::{Service, Store};
+use crate::log::LogState;
+use crate::request::ConnectionId;
 
-const LISTENER: Token = Token(0);
+const ACCEPTOR: Token = Token(0);
 const WAKER: Token = Token(usize::MAX);
 /// How often rings are looked at while anyone waits on one. They have no way to wake a reader.
 const WATCH: Duration = Duration::from_millis(1);
@@ -41,7 +44,7 @@ const READ_BYTES: usize = 4096;
 const URGENT_STREAK: u32 = 16;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Lane {
+enum Priority {
     Urgent,
     Bulk,
 }
@@ -77,9 +80,9 @@ pub struct Server {
     workers: Workers,
     poll: Poll,
     events: Events,
-    pub(crate) waker: Arc<Waker>,
-    monitoring: (ServerMonitor, Receiver<Question>),
-    listener: Listener,
+    monitor: ServerMonitor,
+    questions: Receiver<Question>,
+    acceptor: Acceptor,
     handshakes: Option<Handshakes>,
     sockets: BTreeMap<ConnectionId, Socket>,
     queues: [VecDeque<ConnectionId>; 2],
@@ -99,48 +102,39 @@ impl Server {
     pub fn bind_with(address: SocketAddr, store: Store, tls: Tls, limits: Limits) -> Result<Self, ServerError> {
         let poll = Poll::new().map_err(ServerError::io("start"))?;
         let waker = Arc::new(Waker::new(poll.registry(), WAKER).map_err(ServerError::io("start"))?);
-        let listener = Listener::bind(address, poll.registry(), LISTENER)?;
+        let acceptor = Acceptor::bind(address, poll.registry(), ACCEPTOR)?;
         // Strangers must not be able to take the descriptors that clients need.
-        let capacity = (listener.affordable / 8).clamp(1, MAX_HANDSHAKES);
+        let capacity = (acceptor.descriptor_limit / 8).clamp(1, MAX_HANDSHAKES);
         // One more is kept, so that a client beyond the limit can be told why.
-        let affordable = listener.affordable.saturating_sub(1 + if tls.is_on() { capacity } else { 0 }).max(1);
+        let descriptor_limit =
+            acceptor.descriptor_limit.saturating_sub(1 + if tls.is_on() { capacity } else { 0 }).max(1);
         let handshakes = tls.is_on().then(|| Handshakes::start(tls, capacity, waker.clone())).transpose();
         let handshakes = handshakes.map_err(ServerError::io("start its threads"))?;
         let folder = store.directory().map(|directory| Folder::within(directory.path()));
-        let core = Core::new(folder.as_ref().map_or_else(|| Ok(BTreeMap::new()), Folder::load), Timestamp::now);
+        let mut core = Core::new(folder.as_ref().map_or_else(|| Ok(BTreeMap::new()), Folder::load), Timestamp::now);
+        core.quota.limits = limits;
+        core.quota.descriptor_limit = Some(descriptor_limit);
         let store = Arc::new(store);
         let workers = Workers::start(&store, folder, waker.clone()).map_err(ServerError::io("start its threads"))?;
-        let monitoring = ServerMonitor::new(&waker, &store);
-        let (events, input) = (Events::with_capacity(256), vec![0; READ_BYTES].into());
-        let (sockets, queues, now) = Default::default();
+        let (monitor, questions) = ServerMonitor::new(&waker, &store);
         let mut server = Self {
             core,
             store,
             workers,
             poll,
-            events,
-            waker,
-            monitoring,
-            listener,
+            events: Events::with_capacity(256),
+            monitor,
+            questions,
+            acceptor,
             handshakes,
-            sockets,
-            queues,
+            sockets: BTreeMap::new(),
+            queues: Default::default(),
             streak: 0,
-            now,
-            input,
+            now: Duration::ZERO,
+            input: vec![0; READ_BYTES].into(),
         };
-        server.core.places.limits = limits;
-        server.core.places.affordable = Some(affordable);
-        server.keep_time();
+        server.advance_clock();
         Ok(server)
-    }
-
-    /// Keeps groups in a store that other servers use too. Call it before the first poll. It is not a stable interface.
-    #[doc(hidden)]
-    pub fn share_groups(&mut self, store: Box<dyn GroupStore>) -> Result<(), ServerError> {
-        self.workers.share_groups(store).map_err(io::Error::other).map_err(ServerError::io("share its groups"))?;
-        self.core.groups.share();
-        Ok(())
     }
 
     /// It serves a copy of a feed, and so keeps no groups of its own.
@@ -151,7 +145,7 @@ impl Server {
 
     /// Where it listens.
     pub fn local_addr(&self) -> SocketAddr {
-        self.listener.address
+        self.acceptor.address
     }
 
     /// Does one bounded piece of work, waiting at most `timeout` for some. Returns whether it did any.
@@ -159,48 +153,52 @@ impl Server {
     /// With [`Duration::ZERO`] it never blocks, and costs one system call when idle; a short repair is read, looked
     /// up and written within the one call. Call it at least every 100 ms.
     pub fn poll(&mut self, timeout: Duration) -> Result<bool, ServerError> {
-        let patience = match self.queues.iter().all(VecDeque::is_empty) {
+        let wait = match self.queues.iter().all(VecDeque::is_empty) {
             true if self.core.is_watching() => WATCH,
             true => TICK,
             false => Duration::ZERO,
         };
-        let handed_over = self.take_over();
-        let patience = if handed_over { Duration::ZERO } else { patience };
-        let patience = self.listener.due_in(self.now).map_or(patience, |due| due.min(patience));
-        match self.poll.poll(&mut self.events, Some(timeout.min(patience))) {
+        let admitted = self.admit_after_handshake();
+        let wait = if admitted { Duration::ZERO } else { wait };
+        let wait = self.acceptor.due_in(self.now).map_or(wait, |due| due.min(wait));
+        match self.poll.poll(&mut self.events, Some(timeout.min(wait))) {
             Err(error) if error.kind() == ErrorKind::Interrupted => self.events.clear(),
             other => other.map_err(ServerError::io("wait for its sockets"))?,
         }
-        self.keep_time();
+        self.advance_clock();
         self.note_events();
+        let accepted = self.acceptor.due_in(self.now) == Some(Duration::ZERO) && self.accept();
+        self.dispatch_work();
+        let served = self.serve_next(if timeout.is_zero() { BRIEF_TURN_BYTES } else { FULL_TURN_BYTES });
         if self.events.iter().any(|event| event.token() == WAKER) {
-            self.monitoring.1.try_iter().for_each(|question| drop(question.try_send(self.stats())));
+            self.answer_questions();
         }
-        let accepted = self.listener.due_in(self.now) == Some(Duration::ZERO) && self.accept();
-        self.hand_out();
-        let Some((connection, lane)) = self.next_in_line() else { return Ok(accepted || handed_over) };
-        let bytes = if timeout.is_zero() { BRIEF_TURN_BYTES } else { FULL_TURN_BYTES };
-        if self.take_turn(connection, Budget { bytes, bulk: lane == Lane::Bulk }).is_err()
-            || self.core.is_over(connection)
-        {
-            self.close(connection);
-        }
-        self.hand_out();
-        Ok(true)
+        Ok(served || accepted || admitted)
     }
 
-    fn keep_time(&mut self) {
+    /// Gives one connection a turn. Returns whether any was waiting for one.
+    fn serve_next(&mut self, bytes: usize) -> bool {
+        let Some((connection, priority)) = self.next_turn() else { return false };
+        let budget = Budget { bytes, bulk: priority == Priority::Bulk };
+        if self.take_turn(connection, budget).is_err() || self.core.is_over(connection) {
+            self.close(connection);
+        }
+        self.dispatch_work();
+        true
+    }
+
+    fn advance_clock(&mut self) {
         self.now = Duration::from_nanos(monotonic_ns());
         if self.core.advance(self.now) {
-            self.core.look(&Shelves::of(self.store.view().as_ref()));
+            self.core.look(&LogState::of(self.store.view().as_ref()));
         }
     }
 
     fn note_events(&mut self) {
         for event in &self.events {
             let connection = ConnectionId(event.token().0 as u64);
-            if event.token() == LISTENER {
-                self.listener.ready = true;
+            if event.token() == ACCEPTOR {
+                self.acceptor.ready = true;
             } else if event.token() == WAKER {
                 self.workers.outcomes().for_each(|outcome| self.core.complete(outcome));
             } else if let Some(socket) = self.sockets.get_mut(&connection) {
@@ -209,18 +207,31 @@ impl Server {
                 // Every event says that it is writable, which is news only if it was not.
                 let unblocked = (event.is_writable() || event.is_error()) && !mem::replace(&mut socket.writable, true);
                 if socket.readable {
-                    socket.enqueue(connection, Lane::Urgent, &mut self.queues);
+                    socket.enqueue(connection, Priority::Urgent, &mut self.queues);
                 }
                 if unblocked {
-                    socket.enqueue(connection, Lane::Bulk, &mut self.queues);
+                    socket.enqueue(connection, Priority::Bulk, &mut self.queues);
                 }
+            }
+        }
+    }
+
+    /// No more than the queue holds, so that a caller who asks in a loop does not starve the clients. Any that came
+    /// later has woken the loop again.
+    fn answer_questions(&mut self) {
+        for _ in 0..MAX_QUESTIONS {
+            match self.questions.try_recv() {
+                Ok(Question::Stats(answer)) => _ = answer.try_send(self.stats()),
+                Ok(Question::IsSettled(answer)) => _ = answer.try_send(self.is_settled()),
+                Ok(Question::Demand(prompt, answer)) => _ = answer.try_send(self.demand(&prompt)),
+                Err(_) => return,
             }
         }
     }
 
     fn accept(&mut self) -> bool {
         let open = self.sockets.len() + self.handshakes.as_ref().map_or(0, |handshakes| handshakes.pending);
-        let (socket, address) = match self.listener.accept(open, self.now) {
+        let (socket, address) = match self.acceptor.accept(open, self.now) {
             Ok(Some(accepted)) => accepted,
             Ok(None) => return false,
             Err(cause) => {
@@ -237,8 +248,8 @@ impl Server {
     }
 
     /// Deals with one finished handshake, if there is one.
-    fn take_over(&mut self) -> bool {
-        match self.handshakes.as_mut().and_then(Handshakes::next_verdict) {
+    fn admit_after_handshake(&mut self) -> bool {
+        match self.handshakes.as_mut().and_then(Handshakes::next_result) {
             Some((address, Ok(stream))) => self.admit(stream, address),
             Some((address, Err(why))) => self.core.handshake_failed(address, &why),
             None => return false,
@@ -272,24 +283,24 @@ impl Server {
         }
     }
 
-    fn hand_out(&mut self) {
+    fn dispatch_work(&mut self) {
         self.core.tasks().for_each(|task| self.workers.give(task));
         for connection in self.core.woken() {
             if let Some(socket) = self.sockets.get_mut(&connection) {
-                socket.enqueue(connection, Lane::Bulk, &mut self.queues);
+                socket.enqueue(connection, Priority::Bulk, &mut self.queues);
             }
         }
     }
 
-    fn next_in_line(&mut self) -> Option<(ConnectionId, Lane)> {
+    fn next_turn(&mut self) -> Option<(ConnectionId, Priority)> {
         let [urgent, bulk] = self.queues.each_ref().map(|queue| !queue.is_empty());
-        let lane = if urgent && (!bulk || self.streak < URGENT_STREAK) { Lane::Urgent } else { Lane::Bulk };
-        self.streak = if lane == Lane::Urgent && bulk { self.streak + 1 } else { 0 };
-        let connection = self.queues[lane as usize].pop_front()?;
+        let priority = if urgent && (!bulk || self.streak < URGENT_STREAK) { Priority::Urgent } else { Priority::Bulk };
+        self.streak = if priority == Priority::Urgent && bulk { self.streak + 1 } else { 0 };
+        let connection = self.queues[priority as usize].pop_front()?;
         if let Some(socket) = self.sockets.get_mut(&connection) {
-            socket.queued[lane as usize] = false;
+            socket.queued[priority as usize] = false;
         }
-        Some((connection, lane))
+        Some((connection, priority))
     }
 
     /// At most one read and one write. After an error the connection is of no more use.
@@ -306,9 +317,9 @@ impl Server {
             socket.readable = received == READ_BYTES || received > 0 && (socket.hung_up || socket.stream.is_tls());
         }
         let view = self.store.view();
-        let mut shelves = Shelves::of(view.as_ref());
-        self.core.receive(connection, &self.input[..received], &mut shelves);
-        let backlog = self.core.produce(connection, budget, &mut shelves);
+        let mut log = LogState::of(view.as_ref());
+        self.core.receive(connection, &self.input[..received], &mut log);
+        let backlog = self.core.produce(connection, budget, &mut log);
         // Before the write, so that the archive is read meanwhile.
         self.core.tasks().for_each(|task| self.workers.give(task));
         let output = self.core.output(connection);
@@ -319,10 +330,10 @@ impl Server {
             self.core.sent(connection, count);
         }
         if socket.readable && self.core.wants_input(connection) || socket.writable && backlog.repairs {
-            socket.enqueue(connection, Lane::Urgent, &mut self.queues);
+            socket.enqueue(connection, Priority::Urgent, &mut self.queues);
         }
         if socket.writable && (backlog.bulk || !self.core.output(connection).is_empty()) {
-            socket.enqueue(connection, Lane::Bulk, &mut self.queues);
+            socket.enqueue(connection, Priority::Bulk, &mut self.queues);
         }
         Ok(())
     }
@@ -333,7 +344,7 @@ impl Server {
             // Closing with input unread resets the connection, and the peer may then miss why.
             let _ = socket.stream.socket().read(&mut self.input);
             let _ = self.poll.registry().deregister(socket.stream.socket());
-            self.listener.resume();
+            self.acceptor.resume();
         }
     }
 
@@ -343,54 +354,65 @@ impl Server {
     /// that it is satisfied at the present end. One that was closed at a deadline is waited for for 30 s. A
     /// connection that never reports counts for a second after its last request or data.
     pub fn is_settled(&self) -> bool {
-        !self.listener.ready && self.core.is_settled(&mut Shelves::of(self.store.view().as_ref()))
+        !self.acceptor.ready && self.core.is_settled(&mut LogState::of(self.store.view().as_ref()))
     }
 
     /// Who still needs it. First it asks the subscribers in `prompt`, which is sorted, to report without delay.
-    #[doc(hidden)]
     pub fn demand(&mut self, prompt: &[u64]) -> Demand {
         let view = self.store.view();
-        let mut shelves = Shelves::of(view.as_ref());
-        self.core.prompt(prompt, &mut shelves);
-        self.hand_out();
-        let mut demand = self.core.demand(&mut shelves);
-        demand.has_newcomer |= self.listener.ready || self.handshakes.as_ref().is_some_and(|it| it.pending > 0);
-        demand.is_busy |= self.listener.ready;
+        let mut log = LogState::of(view.as_ref());
+        self.core.prompt(prompt, &mut log);
+        self.dispatch_work();
+        let mut demand = self.core.demand(&mut log);
+        demand.has_newcomer |= self.acceptor.ready || self.handshakes.as_ref().is_some_and(|it| it.pending > 0);
+        demand.is_busy |= self.acceptor.ready;
         demand
     }
 
     /// Its counters and its store's, and each of its clients.
     pub fn stats(&self) -> ServerStats {
-        ServerStats { store: self.store.counters(), ..self.core.stats(&mut Shelves::of(self.store.view().as_ref())) }
+        ServerStats { store: self.store.counters(), ..self.core.stats(&mut LogState::of(self.store.view().as_ref())) }
     }
 
     /// A handle by which other threads can watch it.
     pub fn monitor(&self) -> ServerMonitor {
-        self.monitoring.0.clone()
+        self.monitor.clone()
     }
 
     /// Runs it on a thread of its own. The thread inherits the caller's CPUs, so pin afterwards.
-    pub fn spawn(self) -> Service {
-        Service::start(self)
+    pub fn spawn(mut self) -> Service {
+        Service::start(self.local_addr(), self.monitor(), move |is_stopping| {
+            while !is_stopping.load(SeqCst) {
+                self.poll(Duration::MAX).inspect_err(|error| tracing::error!("{error}"))?;
+            }
+            self.finish()
+        })
     }
 
     /// Closes every connection, and finishes the store. An archive that is not whole is [`ServerError::NotWhole`].
     pub fn finish(self) -> Result<(), ServerError> {
-        self.finish_within(Store::PATIENCE)
+        self.finish_within(Store::FINISH_TIMEOUT)
     }
 
     /// As [`finish`](Self::finish), but it waits for the archive's disk only this long.
-    pub fn finish_within(self, patience: Duration) -> Result<(), ServerError> {
-        drop((self.listener, self.handshakes, self.sockets));
+    pub fn finish_within(self, timeout: Duration) -> Result<(), ServerError> {
+        drop((self.acceptor, self.handshakes, self.sockets));
         self.workers.stop();
-        self.store.finish_within(patience).then_some(()).ok_or(ServerError::NotWhole)
+        self.store.finish_within(timeout).then_some(()).ok_or(ServerError::NotWhole)
     }
 }
 
+/// Has a server keep its groups in a store that other servers use too. Call it before the first poll.
+pub fn share_groups(server: &mut Server, store: Box<dyn GroupStore>) -> Result<(), ServerError> {
+    server.workers.share_groups(store).map_err(io::Error::other).map_err(ServerError::io("share its groups"))?;
+    server.core.groups.share();
+    Ok(())
+}
+
 impl Socket {
-    fn enqueue(&mut self, connection: ConnectionId, lane: Lane, queues: &mut [VecDeque<ConnectionId>; 2]) {
-        if !mem::replace(&mut self.queued[lane as usize], true) {
-            queues[lane as usize].push_back(connection);
+    fn enqueue(&mut self, connection: ConnectionId, priority: Priority, queues: &mut [VecDeque<ConnectionId>; 2]) {
+        if !mem::replace(&mut self.queued[priority as usize], true) {
+            queues[priority as usize].push_back(connection);
         }
     }
 }

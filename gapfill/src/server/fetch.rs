@@ -1,21 +1,21 @@
 //! Performs the fetches that the core asks for. All of it may wait for the disk.
 
 use std::ops::Range;
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
 use tickcast_wire::internal::Frame;
 use tickcast_wire::internal::control::{Refusal, Reply};
 use tickcast_wire::{Channel, Seq};
 
-use super::task::{Fetch, Found, Outcome, Query};
-use super::{Refused, Shelves};
-use crate::log::store::{Alarm, lock};
+use super::task::{Fetch, Fetched, Outcome, Query};
+use crate::log::{Alarm, LogState, lock};
+use crate::request::Refused;
 use crate::{Cursor, Piece, StoreError, View};
 
 /// A cursor holds a file and a ring open, so few are kept, and not for long.
 const MAX_PARKED: usize = 16;
-pub(super) const PARKING: Duration = Duration::from_secs(1);
+pub(super) const MAX_PARKED_AGE: Duration = Duration::from_secs(1);
 
 /// A cursor that a replay will probably want again, which saves it a seek for each piece.
 struct Parked {
@@ -49,7 +49,7 @@ impl Fetcher {
         let Fetch { ticket, session, channel, query } = fetch;
         let refusal_for = |error| refusal_for(error, &self.outage);
         let found = match (view.filter(|view| view.info().session == session), query) {
-            (_, Query::Status { id }) => Ok(Found::Reply(Reply::Status { id, feed: Shelves::of(view).status() })),
+            (_, Query::Status { id }) => Ok(Fetched::Reply(Reply::Status { id, feed: LogState::of(view).status() })),
             (None, _) => Err((Refusal::WrongSession, format!("this server no longer has session {session}"))),
             (Some(view), Query::Read { range, bytes, .. }) => {
                 self.read(view, channel, range, bytes).map_err(refusal_for)
@@ -57,17 +57,17 @@ impl Fetcher {
             (Some(view), Query::Snapshot { id, prefix }) => snapshot(view, id, channel, &prefix).map_err(refusal_for),
             (Some(view), Query::Locate { id, from, to }) => {
                 let located = view.locate(channel, from, to).map_err(refusal_for);
-                located.map(|range| Found::Reply(Reply::Located { id, channel, range }))
+                located.map(|range| Fetched::Reply(Reply::Located { id, channel, range }))
             }
         };
         Outcome::Fetched(ticket, found)
     }
 
-    fn read(&self, view: &Arc<View>, channel: Channel, range: Range<Seq>, limit: usize) -> Result<Found, StoreError> {
+    fn read(&self, view: &Arc<View>, channel: Channel, range: Range<Seq>, limit: usize) -> Result<Fetched, StoreError> {
         let fits = |it: &Parked| {
             it.view.as_ptr() == Arc::as_ptr(view) && (it.channel, it.cursor.next_seq()) == (channel, range.start)
         };
-        let parked = self.with_parked(|parked| parked.iter().position(fits).map(|at| parked.remove(at).cursor));
+        let parked = lock(&self.parked).extract_if(.., |parked| fits(parked)).next().map(|parked| parked.cursor);
         let mut cursor = parked.map_or_else(|| view.cursor(channel, range.start..Seq::MAX), Ok)?;
         let (mut bytes, mut next) = (Vec::with_capacity(limit + Frame::MAX_BYTES), range.start);
         while next < range.end && bytes.len() < limit {
@@ -76,28 +76,25 @@ impl Fetcher {
                     bytes.extend_from_slice(frame.as_bytes());
                     next = frame.end();
                 }
-                Some(Piece::Hole(hole)) if bytes.is_empty() => return Ok(Found::Hole { end: hole.end }),
+                Some(Piece::Hole(hole)) if bytes.is_empty() => return Ok(Fetched::Hole { end: hole.end }),
                 // A hole is left for the next read. So is all that was published after the cursor was made.
-                _ => return Ok(Found::Frames { bytes, next }),
+                _ => return Ok(Fetched::Frames { bytes, next }),
             }
         }
-        self.with_parked(|parked| {
-            parked.push(Parked { view: Arc::downgrade(view), channel, cursor, since: Instant::now() });
-            parked.drain(..parked.len().saturating_sub(MAX_PARKED));
-        });
-        Ok(Found::Frames { bytes, next })
+        let mut parked = lock(&self.parked);
+        parked.push(Parked { view: Arc::downgrade(view), channel, cursor, since: Instant::now() });
+        if parked.len() > MAX_PARKED {
+            parked.remove(0);
+        }
+        Ok(Fetched::Frames { bytes, next })
     }
 
     pub(super) fn tidy(&self) {
-        self.with_parked(|parked| parked.retain(|it| it.since.elapsed() < PARKING));
-    }
-
-    fn with_parked<T>(&self, work: impl FnOnce(&mut Vec<Parked>) -> T) -> T {
-        work(&mut self.parked.lock().unwrap_or_else(PoisonError::into_inner))
+        lock(&self.parked).retain(|it| it.since.elapsed() < MAX_PARKED_AGE);
     }
 }
 
-fn snapshot(view: &Arc<View>, id: u64, channel: Channel, prefix: &str) -> Result<Found, StoreError> {
+fn snapshot(view: &Arc<View>, id: u64, channel: Channel, prefix: &str) -> Result<Fetched, StoreError> {
     let (mut snapshot, mut bytes) = (view.snapshot(channel, prefix)?, Vec::new());
     while let Some(piece) = snapshot.next_piece() {
         match piece {
@@ -106,5 +103,5 @@ fn snapshot(view: &Arc<View>, id: u64, channel: Channel, prefix: &str) -> Result
         }
     }
     Reply::Done { id, channel, next: snapshot.next_seq() }.encode(&mut bytes);
-    Ok(Found::Answer(bytes))
+    Ok(Fetched::Answer(bytes))
 }

@@ -19,42 +19,42 @@ const DEADLINE: Duration = Duration::from_secs(5);
 const WAKER: Token = Token(usize::MAX);
 
 /// A connection that is ready for requests, or why it is not. Each that is begun has exactly one.
-type Verdict = (SocketAddr, Result<Stream<TcpStream>, String>);
+type HandshakeResult = (SocketAddr, Result<Stream<TcpStream>, String>);
 
 pub(super) struct Handshakes {
     /// Dropping it stops the thread.
     arrivals: Option<Sender<(TcpStream, SocketAddr)>>,
     waker: Waker,
-    verdicts: Receiver<Verdict>,
-    /// Begun, and with no verdict taken yet.
+    results: Receiver<HandshakeResult>,
+    /// Begun, and with no result taken yet.
     pub(super) pending: usize,
 }
 
-struct Visitor {
+struct PendingHandshake {
     stream: Stream<TcpStream>,
     address: SocketAddr,
     deadline: Instant,
 }
 
-struct Porch {
+struct HandshakeWorker {
     poll: Poll,
     tls: Tls,
     capacity: usize,
     /// By token, which is also by age.
-    visitors: BTreeMap<usize, Visitor>,
+    pending: BTreeMap<usize, PendingHandshake>,
     serial: usize,
-    verdicts: Sender<Verdict>,
+    results: Sender<HandshakeResult>,
     server: Arc<Waker>,
 }
 
 impl Handshakes {
-    /// `server` is woken for each verdict.
+    /// `server` is woken for each result.
     pub(super) fn start(tls: Tls, capacity: usize, server: Arc<Waker>) -> io::Result<Self> {
-        let (poll, (arrivals, arrived), (verdicts, judged)) = (Poll::new()?, mpsc::channel(), mpsc::channel());
+        let (poll, (arrivals, arrived), (results, finished)) = (Poll::new()?, mpsc::channel(), mpsc::channel());
         let waker = Waker::new(poll.registry(), WAKER)?;
-        let porch = Porch { poll, tls, capacity, visitors: BTreeMap::new(), serial: 0, verdicts, server };
-        std::thread::Builder::new().name("gapfill-tls".into()).spawn(move || porch.run(&arrived))?;
-        Ok(Self { arrivals: Some(arrivals), waker, verdicts: judged, pending: 0 })
+        let worker = HandshakeWorker { poll, tls, capacity, pending: BTreeMap::new(), serial: 0, results, server };
+        std::thread::Builder::new().name("gapfill-tls".into()).spawn(move || worker.run(&arrived))?;
+        Ok(Self { arrivals: Some(arrivals), waker, results: finished, pending: 0 })
     }
 
     pub(super) fn begin(&mut self, socket: TcpStream, address: SocketAddr) {
@@ -65,10 +65,10 @@ impl Handshakes {
     }
 
     #[inline]
-    pub(super) fn next_verdict(&mut self) -> Option<Verdict> {
-        let verdict = (self.pending > 0).then(|| self.verdicts.try_recv().ok())??;
+    pub(super) fn next_result(&mut self) -> Option<HandshakeResult> {
+        let result = (self.pending > 0).then(|| self.results.try_recv().ok())??;
         self.pending -= 1;
-        Some(verdict)
+        Some(result)
     }
 }
 
@@ -79,12 +79,12 @@ impl Drop for Handshakes {
     }
 }
 
-impl Porch {
+impl HandshakeWorker {
     fn run(mut self, arrived: &Receiver<(TcpStream, SocketAddr)>) {
         let (mut events, mut is_behind) = (Events::with_capacity(256), false);
         loop {
             // Closing the waker may take its last event with it, so no wait is endless.
-            let oldest = self.visitors.values().next();
+            let oldest = self.pending.values().next();
             let wait = oldest.map_or(DEADLINE, |oldest| oldest.deadline.saturating_duration_since(Instant::now()));
             if self.poll.poll(&mut events, Some(if is_behind { Duration::ZERO } else { wait })).is_err() {
                 events.clear();
@@ -99,7 +99,7 @@ impl Porch {
                 Err(TryRecvError::Empty) => false,
                 Err(TryRecvError::Disconnected) => return,
             };
-            while let Some(late) = self.visitors.first_entry().filter(|it| it.get().deadline <= Instant::now()) {
+            while let Some(late) = self.pending.first_entry().filter(|it| it.get().deadline <= Instant::now()) {
                 let address = late.remove().address;
                 self.tell((address, Err(format!("it did not finish the TLS handshake in {DEADLINE:?}"))));
             }
@@ -107,7 +107,7 @@ impl Porch {
     }
 
     fn admit(&mut self, mut socket: TcpStream, address: SocketAddr) {
-        if self.visitors.len() >= self.capacity {
+        if self.pending.len() >= self.capacity {
             self.make_room();
         }
         self.serial += 1;
@@ -115,7 +115,8 @@ impl Porch {
         let registered = self.poll.registry().register(&mut socket, Token(self.serial), interest);
         match registered.and_then(|()| Ok(self.tls.accept(socket)?)) {
             Ok(stream) => {
-                self.visitors.insert(self.serial, Visitor { stream, address, deadline: Instant::now() + DEADLINE });
+                self.pending
+                    .insert(self.serial, PendingHandshake { stream, address, deadline: Instant::now() + DEADLINE });
             }
             Err(cause) => self.tell((address, Err(cause.to_string()))),
         }
@@ -123,23 +124,23 @@ impl Porch {
 
     fn make_room(&mut self) {
         let mut held = BTreeMap::<IpAddr, (usize, usize)>::new();
-        for (&token, visitor) in &self.visitors {
-            held.entry(visitor.address.ip()).or_insert((0, token)).0 += 1;
+        for (&token, pending) in &self.pending {
+            held.entry(pending.address.ip()).or_insert((0, token)).0 += 1;
         }
         let most = held.into_values().max_by_key(|&(count, oldest)| (count, std::cmp::Reverse(oldest)));
-        if let Some(Visitor { address, .. }) = most.and_then(|(_, oldest)| self.visitors.remove(&oldest)) {
+        if let Some(PendingHandshake { address, .. }) = most.and_then(|(_, oldest)| self.pending.remove(&oldest)) {
             self.tell((address, Err(format!("it made way, since {} TLS handshakes were unfinished", self.capacity))));
         }
     }
 
     fn advance(&mut self, token: usize) {
-        let Some(visitor) = self.visitors.get_mut(&token) else { return };
-        let result = visitor.stream.handshake();
+        let Some(pending) = self.pending.get_mut(&token) else { return };
+        let result = pending.stream.handshake();
         if result.as_ref().is_err_and(|error| error.kind() == ErrorKind::WouldBlock) {
             return;
         }
-        let Some(Visitor { mut stream, address, .. }) = self.visitors.remove(&token) else { return };
-        let verdict = match result.and_then(|()| self.poll.registry().deregister(stream.socket())) {
+        let Some(PendingHandshake { mut stream, address, .. }) = self.pending.remove(&token) else { return };
+        let result = match result.and_then(|()| self.poll.registry().deregister(stream.socket())) {
             Ok(()) => Ok(stream),
             Err(cause) => {
                 // Closing with input unread resets the connection, and the peer may then miss the alert that says why.
@@ -148,11 +149,11 @@ impl Porch {
                 Err(cause.to_string())
             }
         };
-        self.tell((address, verdict));
+        self.tell((address, result));
     }
 
-    fn tell(&self, verdict: Verdict) {
-        let _ = self.verdicts.send(verdict);
+    fn tell(&self, result: HandshakeResult) {
+        let _ = self.results.send(result);
         let _ = self.server.wake();
     }
 }

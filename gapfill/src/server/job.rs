@@ -13,18 +13,19 @@ use tickcast_wire::internal::{Frame, FrameHeader, FrameKind};
 use tickcast_wire::{Channel, Seq, Session, Timestamp};
 
 use super::outbox::Outbox;
-use super::shelves::{Extent, Shelf};
 use super::stats::ServerCounters;
-use super::task::{Fetch, Found, Permit, Permits, Query, Task, Ticket};
-use super::{ConnectionId, Refused, Shelves};
+use super::task::{Fetch, Fetched, Permit, Permits, Query, Task, Ticket};
+use crate::log::LogState;
+use crate::log::channel::{Extent, Location};
+use crate::request::{ConnectionId, Refused};
 
 /// A range of up to this many numbers is a repair, and goes before bulk.
-pub(super) const REPAIR_NUMBERS: u64 = 4096;
+pub(super) const MAX_REPAIR_MESSAGES: u64 = 4096;
 /// Enough that a short range is nearly always one read of the ring.
-const BYTES_PER_NUMBER: u64 = 128;
+const BYTES_PER_MESSAGE: u64 = 128;
 
 /// What all jobs share.
-pub(super) struct Workshop {
+pub(super) struct JobContext {
     pub(super) now: Duration,
     /// For the send times of the marks that are passed on.
     pub(super) wall_clock: fn() -> Timestamp,
@@ -40,8 +41,8 @@ pub(super) struct Workshop {
 pub(super) struct Turn<'a, 'b> {
     pub(super) connection: ConnectionId,
     pub(super) outbox: &'a mut Outbox,
-    pub(super) shelves: &'a mut Shelves<'b>,
-    pub(super) workshop: &'a mut Workshop,
+    pub(super) log: &'a mut LogState<'b>,
+    pub(super) context: &'a mut JobContext,
     /// About how much a step may add to the outbox.
     pub(super) budget_bytes: usize,
     /// How much to fetch at once, and how many more fetches this connection may have.
@@ -74,15 +75,15 @@ pub(super) enum Kind {
     Fetch(Query),
 }
 
-enum Cold {
+enum FetchState {
     Idle,
     Asked,
-    Ready(Result<Found, Refused>, Permit),
+    Ready(Result<Fetched, Refused>, Permit),
     Sending { bytes: Vec<u8>, sent: usize, _permit: Permit },
 }
 
 pub(super) struct Job {
-    /// Unique, which the client's `id` need not be.
+    /// Unique on its connection, which the client's `id` need not be.
     pub(super) serial: u64,
     pub(super) id: u64,
     pub(super) channel: Channel,
@@ -92,13 +93,13 @@ pub(super) struct Job {
     cursor: Seq,
     /// Where a hole began. It is reported once its true end is known.
     hole: Option<Seq>,
-    cold: Cold,
+    fetch_state: FetchState,
 }
 
 impl Job {
     pub(super) fn new(serial: u64, id: u64, (session, channel): (Session, Channel), from: Seq, kind: Kind) -> Self {
         let cursor = from.max(Seq::FIRST);
-        Self { serial, id, channel, session, kind, cursor, hole: None, cold: Cold::Idle }
+        Self { serial, id, channel, session, kind, cursor, hole: None, fetch_state: FetchState::Idle }
     }
 
     pub(super) fn is_repair(&self) -> bool {
@@ -111,11 +112,11 @@ impl Job {
     }
 
     pub(super) fn has_fetch(&self) -> bool {
-        !matches!(self.cold, Cold::Idle)
+        !matches!(self.fetch_state, FetchState::Idle)
     }
 
-    pub(super) fn fetched(&mut self, found: Result<Found, Refused>, permit: Permit) {
-        self.cold = Cold::Ready(found, permit);
+    pub(super) fn fetched(&mut self, found: Result<Fetched, Refused>, permit: Permit) {
+        self.fetch_state = FetchState::Ready(found, permit);
     }
 
     fn end(&self) -> Seq {
@@ -123,31 +124,31 @@ impl Job {
     }
 
     pub(super) fn step(&mut self, turn: &mut Turn<'_, '_>) -> Result<Step, Refused> {
-        if turn.shelves.session() != Some(self.session) && !matches!(self.kind, Kind::Fetch(Query::Status { .. })) {
+        if turn.log.session() != Some(self.session) && !matches!(self.kind, Kind::Fetch(Query::Status { .. })) {
             return Err((Refusal::WrongSession, format!("this server no longer has session {}", self.session)));
         }
         let mut may_copy = true;
-        match mem::replace(&mut self.cold, Cold::Idle) {
-            Cold::Idle => {}
-            Cold::Asked => {
-                self.cold = Cold::Asked;
+        match mem::replace(&mut self.fetch_state, FetchState::Idle) {
+            FetchState::Idle => {}
+            FetchState::Asked => {
+                self.fetch_state = FetchState::Asked;
                 return Ok(Step::Fetching);
             }
-            Cold::Sending { bytes, sent, _permit } => return Ok(self.send_answer(bytes, sent, _permit, turn)),
-            Cold::Ready(found, permit) => match found? {
-                Found::Answer(bytes) => return Ok(self.send_answer(bytes, 0, permit, turn)),
-                Found::Reply(reply) => {
+            FetchState::Sending { bytes, sent, _permit } => return Ok(self.send_answer(bytes, sent, _permit, turn)),
+            FetchState::Ready(found, permit) => match found? {
+                Fetched::Answer(bytes) => return Ok(self.send_answer(bytes, 0, permit, turn)),
+                Fetched::Reply(reply) => {
                     turn.outbox.reply(&reply);
                     return Ok(Step::Finished);
                 }
-                Found::Hole { end } => {
+                Fetched::Hole { end } => {
                     turn.fetches += 1;
-                    self.skip_archive_to(end, &turn.shelves.shelf(self.channel));
+                    self.skip_to(turn.log.reading(self.channel).extent.hole_end(self.cursor, end));
                 }
-                Found::Frames { bytes, next } => {
+                Fetched::Frames { bytes, next } => {
                     (turn.fetches, may_copy) = (turn.fetches + 1, false);
                     if !bytes.is_empty() && self.close_hole(turn) {
-                        turn.workshop.counters.archive_bytes += bytes.len() as u64;
+                        turn.context.counters.archive_bytes += bytes.len() as u64;
                         turn.outbox.adopt(bytes);
                         self.cursor = next;
                     }
@@ -162,60 +163,57 @@ impl Job {
 
     fn stream(&mut self, mut may_copy: bool, turn: &mut Turn<'_, '_>) -> Step {
         while self.cursor < self.end() || self.hole.is_some() {
-            let shelf = turn.shelves.shelf(self.channel);
-            let in_ring = shelf.ring.as_ref().map_or(Seq(0)..Seq(0), |ring| ring.available.clone());
-            let in_archive = shelf.archive.as_ref().map_or(Seq(0)..Seq(0), |archive| archive.available.clone());
-            if let Some(ring) = turn.shelves.ring(self.channel).filter(|_| in_ring.contains(&self.cursor)) {
-                if !mem::take(&mut may_copy) {
-                    return Step::Continues;
+            match turn.log.reading(self.channel).extent.find(self.cursor) {
+                Location::Ring if !mem::take(&mut may_copy) => return Step::Continues,
+                Location::Ring => {
+                    let ring = turn.log.ring(self.channel).expect("it was found in the ring");
+                    // Getting nothing from a ring that has not moved means that it is damaged: do not spin on that.
+                    let tail = ring.tail();
+                    if !self.copy(ring, turn) && ring.tail() == tail && self.is_still_in_ring(turn) {
+                        return Step::Watching;
+                    }
                 }
-                // Getting nothing from a ring that has not moved means that it is damaged: do not spin on that.
-                let tail = ring.tail();
-                if !self.copy(ring, turn) && ring.tail() == tail && Self::holds(turn, self.channel, self.cursor) {
-                    return Step::Watching;
+                Location::Archive { end } => {
+                    let range = self.cursor..self.end().clamp(self.cursor + 1, end);
+                    return self
+                        .fetch(Query::Read { range, bytes: turn.fetch_bytes, is_repair: self.is_repair() }, turn);
                 }
-            } else if self.cursor < in_archive.start {
-                self.skip_archive_to(in_archive.start, &shelf);
-            } else if self.cursor < in_archive.end {
-                let range = self.cursor..self.end().clamp(self.cursor + 1, in_archive.end);
-                return self.fetch(Query::Read { range, bytes: turn.fetch_bytes, is_repair: self.is_repair() }, turn);
-            } else if self.cursor < in_ring.start {
-                // The archiver may have it in hand. If not, it will soon pass it by.
-                if shelf.is_archiving {
-                    return Step::Watching;
-                }
-                self.skip_to(in_ring.start);
-            } else {
-                self.close_hole(turn);
-                if self.following().is_none() {
+                Location::Overwritten { is_pending: true, .. } => return Step::Watching,
+                Location::Overwritten { end, .. } | Location::Expired { end } => self.skip_to(end),
+                Location::Unpublished => {
+                    self.close_hole(turn);
+                    if self.following().is_some() {
+                        return self.wait_at_head(turn);
+                    }
                     break;
                 }
-                // If copying has outrun the shelf, its end mark may be one that those very frames superseded.
-                let shelf = if self.cursor > shelf.extent().available.end {
-                    turn.shelves.fresh_shelf(self.channel)
-                } else {
-                    shelf
-                };
-                if self.cursor < shelf.extent().available.end {
-                    return Step::Continues;
-                }
-                self.pass_on_mark(&shelf, false, turn.shelves, turn.workshop.wall_clock, turn.outbox);
-                return Step::Watching;
             }
         }
         turn.outbox.reply(&Reply::Done { id: self.id, channel: self.channel, next: self.cursor.min(self.end()) });
         Step::Finished
     }
 
-    /// Whether the ring still has everything from `seq` on.
-    fn holds(turn: &mut Turn<'_, '_>, channel: Channel, seq: Seq) -> bool {
-        turn.shelves.fresh_shelf(channel).ring.is_some_and(|ring| ring.available.start <= seq)
+    fn wait_at_head(&mut self, turn: &mut Turn<'_, '_>) -> Step {
+        // If copying has outrun the reading, its end mark may be one that those very frames superseded.
+        if self.cursor > turn.log.next_seq(self.channel) {
+            turn.log.read_again(self.channel);
+        }
+        if self.cursor < turn.log.next_seq(self.channel) {
+            return Step::Continues;
+        }
+        self.pass_on_mark(false, turn.log, turn.context.wall_clock, turn.outbox);
+        Step::Watching
+    }
+
+    /// Whether the ring still has everything from the cursor on.
+    fn is_still_in_ring(&self, turn: &mut Turn<'_, '_>) -> bool {
+        turn.log.read_again(self.channel).extent.ring.is_some_and(|ring| ring.available.start <= self.cursor)
     }
 
     /// Copies one budget of frames. Returns whether it got anywhere.
     fn copy(&mut self, ring: &RingReader, turn: &mut Turn<'_, '_>) -> bool {
-        let wanted = (self.end() - self.cursor).saturating_mul(BYTES_PER_NUMBER).min(turn.budget_bytes as u64);
-        let (mut scratch, before) = (mem::take(&mut turn.workshop.scratch), (self.cursor, self.hole));
+        let wanted = (self.end() - self.cursor).saturating_mul(BYTES_PER_MESSAGE).min(turn.budget_bytes as u64);
+        let (mut scratch, before) = (mem::take(&mut turn.context.scratch), (self.cursor, self.hole));
         let mut position = ring.seek(self.cursor);
         'copying: while (self.cursor, self.hole) == before {
             let room = &mut scratch[..(wanted as usize).max(Frame::MAX_BYTES)];
@@ -227,7 +225,7 @@ impl Job {
                     break 'copying;
                 } else if frame.first() > self.cursor {
                     // The log itself jumps here, unless the writer took the frames between before they were found.
-                    if !Self::holds(turn, self.channel, self.cursor) {
+                    if !self.is_still_in_ring(turn) {
                         break 'copying;
                     }
                     self.skip_to(frame.first());
@@ -235,12 +233,12 @@ impl Job {
                 if frame.kind() == FrameKind::Data && frame.end() > self.cursor && self.close_hole(turn) {
                     (taken, self.cursor) = run_of_data(rest, frame.first()..self.end());
                     turn.outbox.data(&rest[..taken]);
-                    turn.workshop.counters.ring_bytes += taken as u64;
+                    turn.context.counters.ring_bytes += taken as u64;
                 }
                 rest = &rest[taken..];
             }
         }
-        turn.workshop.scratch = scratch;
+        turn.context.scratch = scratch;
         (self.cursor, self.hole) != before
     }
 
@@ -251,16 +249,10 @@ impl Job {
         }
     }
 
-    /// What the archive lacks may be in the ring all the same.
-    fn skip_archive_to(&mut self, next: Seq, shelf: &Shelf) {
-        let ring = shelf.ring.as_ref().filter(|ring| ring.available.end > self.cursor);
-        self.skip_to(ring.map_or(next, |ring| next.min(ring.available.start)));
-    }
-
     /// Reports the open hole, if any, as ending here. Returns whether what follows was asked for.
     fn close_hole(&mut self, turn: &mut Turn<'_, '_>) -> bool {
         if let Some(start) = self.hole.take() {
-            turn.workshop.counters.missing += 1;
+            turn.context.counters.missing += 1;
             turn.outbox.reply(&Reply::Missing { id: self.id, channel: self.channel, range: start..self.cursor });
         }
         self.cursor < self.end()
@@ -269,21 +261,21 @@ impl Job {
     /// Tells a follower what the publisher has said since its last data, if anything; with `always`, in any case.
     pub(super) fn pass_on_mark(
         &mut self,
-        shelf: &Shelf,
         always: bool,
-        shelves: &Shelves<'_>,
+        log: &mut LogState<'_>,
         wall_clock: fn() -> Timestamp,
         outbox: &mut Outbox,
     ) {
-        let (Kind::Follow { pulse, told_end }, Some(holdings)) = (&mut self.kind, shelves.holdings()) else { return };
-        let Extent { available, ended } = shelf.extent();
-        let pulsed = mem::replace(pulse, shelf.pulse) != shelf.pulse && shelf.pulse.is_some();
+        let Kind::Follow { pulse, told_end } = &mut self.kind else { return };
+        let reading = log.reading(self.channel);
+        let Extent { available, ended } = reading.extent.whole();
+        let pulsed = mem::replace(pulse, reading.pulse) != reading.pulse && reading.pulse.is_some();
         let told = mem::replace(told_end, ended.then_some(available.end));
         // A heartbeat at the number of an end mark is how a follower learns that a new publisher has started.
         if always || pulsed || ended != (told == Some(available.end)) {
             let kind = if ended { FrameKind::End } else { FrameKind::Heartbeat };
             let header = FrameHeader::new(kind, self.session, self.channel, available.end);
-            outbox.mark(&header.with_history(holdings.info().history).mark(wall_clock()));
+            outbox.mark(&header.with_history(log.is_history()).mark(wall_clock()));
         }
     }
 
@@ -292,14 +284,14 @@ impl Job {
             return Step::Fetching;
         }
         let permits = if matches!(query, Query::Read { .. } | Query::Status { .. }) {
-            &turn.workshop.reads
+            &turn.context.reads
         } else {
-            &turn.workshop.scans
+            &turn.context.scans
         };
         let Some(permit) = permits.take() else { return Step::Watching };
         let ticket = Ticket { connection: turn.connection, job: self.serial, permit };
-        turn.workshop.tasks.push(Task::Fetch(Fetch { ticket, session: self.session, channel: self.channel, query }));
-        (turn.fetches, self.cold) = (turn.fetches - 1, Cold::Asked);
+        turn.context.tasks.push(Task::Fetch(Fetch { ticket, session: self.session, channel: self.channel, query }));
+        (turn.fetches, self.fetch_state) = (turn.fetches - 1, FetchState::Asked);
         Step::Fetching
     }
 
@@ -311,7 +303,7 @@ impl Job {
             turn.outbox.data(frame.as_bytes());
             sent += frame.length();
         }
-        self.cold = Cold::Sending { bytes, sent, _permit };
+        self.fetch_state = FetchState::Sending { bytes, sent, _permit };
         Step::Continues
     }
 }

@@ -39,20 +39,20 @@ impl Default for Limits {
 }
 
 #[derive(Default)]
-pub(super) struct Places {
+pub(super) struct ConnectionQuota {
     pub(super) limits: Limits,
     /// How many connections the limit on open files leaves room for, if that is known.
-    pub(super) affordable: Option<usize>,
+    pub(super) descriptor_limit: Option<usize>,
     taken: usize,
     by_address: BTreeMap<IpAddr, usize>,
 }
 
-impl Places {
+impl ConnectionQuota {
     /// The most connections, and how to allow more.
     fn most(&self) -> (usize, &'static str) {
         let wanted = self.limits.connections.clamp(1, MAX_CONNECTIONS);
-        match self.affordable.filter(|&affordable| affordable < wanted) {
-            Some(affordable) => (affordable, "its limit on open files (ulimit -n)"),
+        match self.descriptor_limit.filter(|&descriptor_limit| descriptor_limit < wanted) {
+            Some(descriptor_limit) => (descriptor_limit, "its limit on open files (ulimit -n)"),
             None => (wanted, "--max-connections"),
         }
     }
@@ -105,25 +105,4 @@ impl Places {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn one_address_cannot_take_every_place() {
-        let (mut places, [greedy, other, late]) = (Places::default(), [1, 2, 3].map(|n| IpAddr::from([10, 0, 0, n])));
-        let mut fill =
-            |address| (0..).take_while(|_| places.check(address).map(|()| places.take(address)).is_ok()).count();
-        assert_eq!([greedy, other, late].map(&mut fill), [6144, 2048, 0]);
-        places.give_back(other);
-        assert!(places.check(greedy).unwrap_err().contains("6144 connections from 10.0.0.1"));
-        assert_eq!(places.check(late), Ok(()));
-    }
-
-    #[test]
-    fn a_share_is_half_the_buffer_within_its_range() {
-        let share = |buffer_bytes| {
-            Places { limits: Limits { buffer_bytes, ..Limits::default() }, ..Places::default() }.share_bytes()
-        };
-        assert_eq!([0, 100 << 10, usize::MAX].map(share), [16 << 10, 50 << 10, 256 << 10]);
-    }
-}
+mod tests;

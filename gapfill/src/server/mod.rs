@@ -2,79 +2,50 @@
 //!
 //! | File | Job |
 //! |---|---|
-//! | `driver`, `listener` | Sockets, and whose turn it is |
+//! | `driver`, `acceptor` | Sockets, and whose turn it is |
 //! | `handshakes` | TLS, until a client has shown its certificate |
-//! | `limits` | How many clients, and how much for each |
-//! | `core` | The protocol, for all connections |
+//! | `limits`, `descriptors` | How many clients, and how much for each |
+//! | `core` | All connections: their bytes, their deadlines and their groups |
+//! | `dispatch` | What each request becomes |
 //! | `client`, `outbox` | One connection |
-//! | `job` | One request |
-//! | `shelves` | Where a number is to be found |
-//! | `audience`, `demand` | Who still needs the server |
+//! | `job`, `watchers` | One request, and those that wait for a channel to change |
+//! | `registry`, `demand` | The subscribers, and which still need the server |
 //! | `task`, `workers`, `fetch` | What is done off the loop |
+//! | `service`, `monitor`, `stats` | The server as other threads see it |
 
-mod audience;
+mod acceptor;
 mod client;
 mod core;
 mod demand;
 mod descriptors;
+mod dispatch;
 mod driver;
 mod fetch;
 mod handshakes;
 mod job;
 mod limits;
-mod listener;
 mod monitor;
 mod outbox;
+mod registry;
 mod service;
-mod shelves;
-pub mod sim;
+pub(crate) mod sim;
 mod stats;
 mod task;
+mod watchers;
 mod workers;
 
 use std::io;
 use std::net::SocketAddr;
 
-use tickcast_wire::internal::control::{Refusal, Reply};
-
 pub use demand::{Demand, Need};
-pub use driver::Server;
+pub use driver::{Server, share_groups};
 pub use limits::Limits;
 pub use monitor::ServerMonitor;
 pub use service::Service;
-pub(crate) use shelves::Shelves;
 pub use stats::{ClientStats, ServerCounters, ServerStats};
 
 /// The most connections that a server holds.
 const MAX_CONNECTIONS: usize = 8192;
-
-/// Names one connection. It is never used again.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct ConnectionId(u64);
-
-/// Why a request is refused: for programs, and for people.
-pub(crate) type Refused = (Refusal, String);
-
-/// Replies that are yet to be put in their connections' outboxes.
-pub(crate) type Mail = Vec<(ConnectionId, Reply)>;
-
-/// A request that is to be answered later.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Asker {
-    pub(crate) connection: ConnectionId,
-    pub(crate) id: u64,
-}
-
-impl ConnectionId {
-    /// For requests that come over no connection.
-    pub(crate) const LOCAL: Self = Self(0);
-}
-
-impl Asker {
-    pub(crate) fn refuse(self, (refusal, why): Refused) -> (ConnectionId, Reply) {
-        (self.connection, Reply::Refused { id: self.id, refusal, why })
-    }
-}
 
 /// Why a server cannot start, cannot go on, or has not archived everything.
 #[derive(Debug, thiserror::Error)]

@@ -6,12 +6,18 @@ use std::time::Duration;
 
 use mio::Waker;
 
-use crate::{ServerStats, Store};
+use super::demand::Demand;
+use super::stats::ServerStats;
+use crate::Store;
 
-const MAX_QUESTIONS: usize = 8;
+pub(super) const MAX_QUESTIONS: usize = 8;
 
-/// Where the answer goes.
-pub(super) type Question = SyncSender<ServerStats>;
+/// What another thread asks the loop, with where the answer goes. An answer is never older than its question.
+pub(super) enum Question {
+    Stats(SyncSender<ServerStats>),
+    IsSettled(SyncSender<bool>),
+    Demand(Vec<u64>, SyncSender<Demand>),
+}
 
 /// Watches a [`Server`](crate::Server) from any thread, wherever its loop runs.
 ///
@@ -35,11 +41,23 @@ impl ServerMonitor {
     }
 
     /// Asks the loop for [`Server::stats`](crate::Server::stats). `None` if it has gone, or does not answer in time.
-    pub fn stats(&self, patience: Duration) -> Option<ServerStats> {
+    pub fn stats(&self, timeout: Duration) -> Option<ServerStats> {
         let (question, answer) = mpsc::sync_channel(1);
-        self.questions.try_send(question).ok()?;
+        self.questions.try_send(Question::Stats(question)).ok()?;
         self.waker.wake().ok()?;
-        answer.recv_timeout(patience).ok()
+        answer.recv_timeout(timeout).ok()
+    }
+
+    /// Waits for the answer for as long as the server lasts.
+    pub(super) fn ask<T>(&self, question: impl FnOnce(SyncSender<T>) -> Question) -> Option<T> {
+        let (sender, answer) = mpsc::sync_channel(1);
+        self.questions.send(question(sender)).ok()?;
+        self.wake();
+        answer.recv().ok()
+    }
+
+    pub(super) fn wake(&self) {
+        let _ = self.waker.wake();
     }
 
     /// The server's store, which can be read without the loop. `None` once the server has gone.

@@ -11,14 +11,15 @@ use std::time::Duration;
 use tickcast_ring::{FeedInfo, RingReader};
 use tickcast_wire::Timestamp;
 
-pub use super::ConnectionId;
+use super::ServerStats;
 use super::client::Budget;
 use super::core::Core;
 use super::fetch::Fetcher;
 use super::task::{Outcome, Task};
-use super::{ServerStats, Shelves};
 use crate::View;
 use crate::groups::Stored;
+use crate::log::LogState;
+use crate::request::ConnectionId;
 
 /// The offsets that have been synced. Carry it from one server to the next, to simulate a restart.
 #[derive(Clone, Debug, Default)]
@@ -60,7 +61,7 @@ impl SimServer {
     /// Sets the time, from any origin; acts on deadlines; and completes the reads and syncs begun before.
     pub fn advance(&mut self, now: Duration) {
         if self.core.advance(now) {
-            self.core.look(&Shelves::of(self.view.as_ref()));
+            self.core.look(&LogState::of(self.view.as_ref()));
         }
         self.tasks.extend(self.core.tasks());
         while !self.disk.stalled
@@ -68,7 +69,7 @@ impl SimServer {
         {
             self.core.complete(match task {
                 Task::Fetch(fetch) => self.fetcher.perform(self.view.as_ref(), fetch),
-                Task::Errand(_) => unreachable!("a simulated server shares no groups"),
+                Task::StoreRequest(_) => unreachable!("a simulated server shares no groups"),
                 Task::Load => Outcome::Loaded(Ok(self.disk.stored.clone())),
                 Task::Save(_) if self.disk.failing => Outcome::Saved(Err("the simulated disk fails".into())),
                 Task::Save(batch) => {
@@ -92,7 +93,7 @@ impl SimServer {
 
     /// Gives it bytes from a client, cut anywhere.
     pub fn receive(&mut self, connection: ConnectionId, bytes: &[u8]) {
-        self.core.receive(connection, bytes, &mut Shelves::of(self.view.as_ref()));
+        self.core.receive(connection, bytes, &mut LogState::of(self.view.as_ref()));
     }
 
     /// Takes up to `limit` bytes that are ready for a client, cut anywhere. Ask each connection at every step.
@@ -100,7 +101,7 @@ impl SimServer {
         let mut bytes = Vec::new();
         while bytes.len() < limit {
             let budget = Budget { bytes: (limit - bytes.len()).min(32 << 10), bulk: true };
-            let backlog = self.core.produce(connection, budget, &mut Shelves::of(self.view.as_ref()));
+            let backlog = self.core.produce(connection, budget, &mut LogState::of(self.view.as_ref()));
             let output = self.core.output(connection);
             let count = output.len().min(limit - bytes.len());
             bytes.extend_from_slice(&output[..count]);
@@ -127,11 +128,11 @@ impl SimServer {
 
     /// See [`Server::is_settled`](crate::Server::is_settled).
     pub fn is_settled(&self) -> bool {
-        self.core.is_settled(&mut Shelves::of(self.view.as_ref()))
+        self.core.is_settled(&mut LogState::of(self.view.as_ref()))
     }
 
     /// See [`Server::stats`](crate::Server::stats).
     pub fn stats(&self) -> ServerStats {
-        self.core.stats(&mut Shelves::of(self.view.as_ref()))
+        self.core.stats(&mut LogState::of(self.view.as_ref()))
     }
 }

@@ -2,9 +2,7 @@
 
 use std::net::SocketAddr;
 
-use tickcast_wire::internal::control::{RingStatus, SubscriberStatus};
-
-use tickcast_wire::internal::control::GroupStatus;
+use tickcast_wire::internal::control::{GroupStatus, RingStatus, SubscriberStatus};
 
 use crate::StoreCounters;
 
@@ -72,16 +70,12 @@ pub struct ServerStats {
     /// What its store has done.
     pub store: StoreCounters,
     /// Each open connection.
-    #[doc(hidden)]
     pub clients: Vec<ClientStats>,
     /// The first 1,000 consumer groups, by name.
-    #[doc(hidden)]
     pub groups: Vec<GroupStatus>,
     /// Each subscriber that reports to it, over all of its connections.
-    #[doc(hidden)]
     pub subscribers: Vec<SubscriberStatus>,
     /// Each channel's ring.
-    #[doc(hidden)]
     pub rings: Vec<RingStatus>,
 }
 

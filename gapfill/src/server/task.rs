@@ -6,22 +6,22 @@ use std::sync::Arc;
 use tickcast_wire::internal::control::Reply;
 use tickcast_wire::{Channel, Seq, Session, Timestamp};
 
-use super::{ConnectionId, Refused};
-use crate::groups::shared::{Errand, Tidings};
+use crate::groups::shared::{StoreRequest, StoreResponse};
 use crate::groups::{Batch, Stored};
+use crate::request::{ConnectionId, Refused};
 
 pub(crate) enum Task {
     Fetch(Fetch),
     Save(Batch),
     Load,
-    Errand(Errand),
+    StoreRequest(StoreRequest),
 }
 
 pub(crate) enum Outcome {
-    Fetched(Ticket, Result<Found, Refused>),
+    Fetched(Ticket, Result<Fetched, Refused>),
     Saved(Result<(), String>),
     Loaded(Result<Stored, String>),
-    Tidings(Tidings),
+    StoreResponse(StoreResponse),
 }
 
 pub(crate) struct Fetch {
@@ -61,7 +61,7 @@ pub(crate) enum Query {
     },
 }
 
-pub(crate) enum Found {
+pub(crate) enum Fetched {
     /// Data frames with no hole between them, and the number after the last.
     Frames { bytes: Vec<u8>, next: Seq },
     /// The archive has nothing before `end`.

@@ -2,22 +2,22 @@
 //! its own kind. Their queues are bounded by the core's permits.
 
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
-use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Once, Weak};
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use mio::Waker;
 use tickcast_wire::Channel;
 
-use super::Shelves;
-use super::fetch::{Fetcher, PARKING};
+use super::fetch::{Fetcher, MAX_PARKED_AGE};
 use super::task::{Fetch, Outcome, Query, Task};
-use crate::groups::shared::{GroupStore, Runner};
+use crate::groups::shared::{GroupStore, StoreWorker};
 use crate::groups::{Folder, Stored};
+use crate::log::{LogState, lock};
 use crate::{Store, View};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Lane {
+enum Pool {
     Repair,
     Replay,
     Objects,
@@ -25,22 +25,22 @@ enum Lane {
     Offsets,
 }
 
-/// In the order of `Lane`, with the name and the number of its threads.
-const LANES: [(Lane, &str, usize); 5] = [
-    (Lane::Repair, "gapfill-repair", 1),
-    (Lane::Replay, "gapfill-replay", 2),
-    (Lane::Objects, "gapfill-objects", 4),
-    (Lane::Scan, "gapfill-scan", 2),
-    (Lane::Offsets, "gapfill-offsets", 1),
+/// In the order of `Pool`, with the name and the number of its threads.
+const POOLS: [(Pool, &str, usize); 5] = [
+    (Pool::Repair, "gapfill-repair", 1),
+    (Pool::Replay, "gapfill-replay", 2),
+    (Pool::Objects, "gapfill-objects", 4),
+    (Pool::Scan, "gapfill-scan", 2),
+    (Pool::Offsets, "gapfill-offsets", 1),
 ];
 /// How long stopping waits for a save that is under way.
 const LAST_SAVE: Duration = Duration::from_millis(500);
 /// How long a status waits for the store to notice a new publisher. It looks every 20 ms.
-const VIEW_PATIENCE: Duration = Duration::from_millis(500);
+const VIEW_TIMEOUT: Duration = Duration::from_millis(500);
 
 pub(super) struct Workers {
     shared: Arc<Shared>,
-    lanes: Vec<Sender<Task>>,
+    pools: Vec<Sender<Task>>,
     outcomes: Receiver<Outcome>,
     /// Nothing is sent on it. It is cut when the thread that saves offsets has ended.
     saver_alive: Receiver<()>,
@@ -51,7 +51,7 @@ struct Shared {
     store: Weak<Store>,
     folder: Option<Folder>,
     /// It takes the folder's place, if groups are shared with other servers.
-    runner: Mutex<Option<Runner>>,
+    store_worker: Mutex<Option<StoreWorker>>,
     fetcher: Fetcher,
     done: Sender<Outcome>,
     waker: Arc<Waker>,
@@ -62,30 +62,31 @@ impl Workers {
     pub(super) fn start(store: &Arc<Store>, folder: Option<Folder>, waker: Arc<Waker>) -> io::Result<Self> {
         let ((done, outcomes), (alive, saver_alive)) = (mpsc::channel(), mpsc::channel());
         let (store, fetcher, no_directory) = (Arc::downgrade(store), Fetcher::default(), Once::new());
-        let shared = Arc::new(Shared { store, folder, runner: Mutex::default(), fetcher, done, waker, no_directory });
-        let mut lanes = Vec::new();
-        for (lane, name, threads) in LANES {
+        let shared =
+            Arc::new(Shared { store, folder, store_worker: Mutex::default(), fetcher, done, waker, no_directory });
+        let mut pools = Vec::new();
+        for (pool, name, threads) in POOLS {
             let (sender, tasks) = mpsc::channel();
             let tasks = Arc::new(Mutex::new(tasks));
-            lanes.push(sender);
+            pools.push(sender);
             for _ in 0..threads {
                 let (shared, tasks, alive) =
-                    (shared.clone(), tasks.clone(), (lane == Lane::Offsets).then(|| alive.clone()));
+                    (shared.clone(), tasks.clone(), (pool == Pool::Offsets).then(|| alive.clone()));
                 thread::Builder::new().name(name.into()).spawn(move || {
                     shared.work(&tasks);
                     if let Some(_alive) = alive {
                         // Now, so that no other server has to wait for the claims to run out.
-                        shared.runner().take();
+                        lock(&shared.store_worker).take();
                     }
                 })?;
             }
         }
-        Ok(Self { shared, lanes, outcomes, saver_alive })
+        Ok(Self { shared, pools, outcomes, saver_alive })
     }
 
     pub(super) fn share_groups(&self, store: Box<dyn GroupStore>) -> Result<(), String> {
         self.shared.folder.iter().try_for_each(Folder::mark_shared)?;
-        *self.shared.runner() = Some(Runner::new(store, self.shared.folder.clone()));
+        *lock(&self.shared.store_worker) = Some(StoreWorker::new(store, self.shared.folder.clone()));
         Ok(())
     }
 
@@ -93,20 +94,20 @@ impl Workers {
         let is_offloaded = |channel, seq| {
             self.shared.store.upgrade().and_then(|it| it.view()).is_some_and(|view| view.is_offloaded(channel, seq))
         };
-        let lane = match &task {
+        let pool = match &task {
             Task::Fetch(Fetch { channel, query: Query::Read { range, .. }, .. })
                 if is_offloaded(*channel, range.start) =>
             {
-                Lane::Objects
+                Pool::Objects
             }
             Task::Fetch(Fetch { query: Query::Read { is_repair: true, .. } | Query::Status { .. }, .. }) => {
-                Lane::Repair
+                Pool::Repair
             }
-            Task::Fetch(Fetch { query: Query::Read { .. }, .. }) => Lane::Replay,
-            Task::Fetch(_) => Lane::Scan,
-            Task::Save(_) | Task::Load | Task::Errand(_) => Lane::Offsets,
+            Task::Fetch(Fetch { query: Query::Read { .. }, .. }) => Pool::Replay,
+            Task::Fetch(_) => Pool::Scan,
+            Task::Save(_) | Task::Load | Task::StoreRequest(_) => Pool::Offsets,
         };
-        let _ = self.lanes[lane as usize].send(task);
+        let _ = self.pools[pool as usize].send(task);
     }
 
     pub(super) fn outcomes(&self) -> impl Iterator<Item = Outcome> {
@@ -115,14 +116,14 @@ impl Workers {
 
     /// A thread that is reading ends when its read does, and is not waited for.
     pub(super) fn stop(self) {
-        drop((self.lanes, self.outcomes));
+        drop((self.pools, self.outcomes));
         let _ = self.saver_alive.recv_timeout(LAST_SAVE);
     }
 }
 
 impl Shared {
     fn work(&self, tasks: &Mutex<Receiver<Task>>) {
-        while let Ok(next) = tasks.lock().map(|tasks| tasks.recv_timeout(PARKING)) {
+        while let Ok(next) = tasks.lock().map(|tasks| tasks.recv_timeout(MAX_PARKED_AGE)) {
             self.fetcher.tidy();
             match next.map(|task| self.done.send(self.perform(task)).is_ok()) {
                 Ok(true) => drop(self.waker.wake()),
@@ -130,10 +131,6 @@ impl Shared {
                 Ok(false) | Err(RecvTimeoutError::Disconnected) => return,
             }
         }
-    }
-
-    fn runner(&self) -> MutexGuard<'_, Option<Runner>> {
-        self.runner.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn perform(&self, task: Task) -> Outcome {
@@ -144,11 +141,11 @@ impl Shared {
                 self.fetcher.perform(view.as_ref(), fetch)
             }
             Task::Load => {
-                let folder = self.folder.as_ref().filter(|_| self.runner().is_none());
+                let folder = self.folder.as_ref().filter(|_| lock(&self.store_worker).is_none());
                 Outcome::Loaded(folder.map_or_else(|| Ok(Stored::new()), Folder::load))
             }
-            Task::Save(batch) => Outcome::Saved(match (&mut *self.runner(), &self.folder) {
-                (Some(runner), _) => runner.save(&batch),
+            Task::Save(batch) => Outcome::Saved(match (&mut *lock(&self.store_worker), &self.folder) {
+                (Some(worker), _) => worker.save(&batch),
                 (None, Some(folder)) => folder.save(&batch),
                 (None, None) => {
                     let warn =
@@ -157,9 +154,9 @@ impl Shared {
                     Ok(())
                 }
             }),
-            Task::Errand(errand) => {
-                Outcome::Tidings(self.runner().as_mut().expect("only shared groups make errands").run(errand))
-            }
+            Task::StoreRequest(request) => Outcome::StoreResponse(
+                lock(&self.store_worker).as_mut().expect("only shared groups have a store").run(request),
+            ),
         }
     }
 }
@@ -174,10 +171,10 @@ fn current_view(store: &Store) -> Option<Arc<View>> {
     let began = Instant::now();
     loop {
         let view = store.view();
-        let is_followed = Shelves::of(view.as_ref()).ring(Channel(0)).is_some_and(|ring| !ring.is_removed());
+        let is_followed = LogState::of(view.as_ref()).ring(Channel(0)).is_some_and(|ring| !ring.is_removed());
         if is_followed || has_live_ring().is_none() {
             return view;
-        } else if began.elapsed() > VIEW_PATIENCE {
+        } else if began.elapsed() > VIEW_TIMEOUT {
             return None;
         }
         thread::sleep(Duration::from_millis(2));

@@ -61,10 +61,8 @@ fn a_store_started_first_follows_a_kill_a_clean_stop_a_new_era_and_a_wipe() {
     let scratch = Scratch::new();
     let store = scratch.store(small_segments());
     assert!(store.view().is_none());
-    let generation = store.generation();
     scratch.publisher().publish(3000);
     await_archived(&store, 3001);
-    assert_ne!(store.generation(), generation);
 
     scratch.publisher().end();
     until("the clean stop", || scratch.directory().state().unwrap().unwrap().stopped.is_some());

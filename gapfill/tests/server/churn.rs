@@ -6,7 +6,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use tickcast_gapfill::sim::ConnectionId;
+use tickcast_gapfill::internal::ConnectionId;
 use tickcast_wire::internal::FrameKind;
 use tickcast_wire::internal::control::{Refusal, Reply, Request, SLOTS};
 use tickcast_wire::{Mode, Seq, Session};

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tickcast_gapfill::sim::ConnectionId;
+use tickcast_gapfill::internal::ConnectionId;
 use tickcast_wire::internal::FrameKind;
 use tickcast_wire::internal::control::{Refusal, Reply, Request};
 use tickcast_wire::{Channel, Mode, Seq, Session};

@@ -1,6 +1,6 @@
 //! What an operator is told of a server's subscribers and rings.
 
-use tickcast_gapfill::Inspector;
+use tickcast_gapfill::internal::Inspector;
 use tickcast_wire::internal::control::{Losses, Report, Request};
 use tickcast_wire::{Channel, Seq};
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tickcast_gapfill::sim::{ConnectionId, SimDisk, SimServer};
+use tickcast_gapfill::internal::{ConnectionId, SimDisk, SimServer};
 use tickcast_wire::internal::Frame;
 use tickcast_wire::internal::control::{Reply, Request, SLOTS};
 use tickcast_wire::{Mode, Seq, Session};

@@ -287,7 +287,7 @@ impl Directory {
     }
 
     /// The files of every channel's archive.
-    pub(crate) fn archived_files(&self) -> impl Iterator<Item = PathBuf> {
+    pub fn archived_files(&self) -> impl Iterator<Item = PathBuf> {
         let entries = |path| fs::read_dir(path).into_iter().flatten().flatten().map(|entry| entry.path());
         entries(self.archive_path()).flat_map(entries)
     }

@@ -30,10 +30,15 @@ pub fn make_folder(path: &Path) -> io::Result<()> {
     unless(ErrorKind::AlreadyExists, DirBuilder::new().mode(0o777 & !withheld(path)).create(path))
 }
 
+/// Removes a file, unless it is already gone.
+pub fn remove_if_present(path: &Path) -> io::Result<()> {
+    unless(ErrorKind::NotFound, fs::remove_file(path))
+}
+
 /// Replaces a file by a synced `draft` beside it, so that a crash leaves the old content or the new. The new is sure
 /// to last only once the caller has synced the folder.
 pub fn replace(path: &Path, draft: &Path, content: impl FnOnce(&File) -> io::Result<String>) -> io::Result<()> {
-    unless(ErrorKind::NotFound, fs::remove_file(draft))?;
+    remove_if_present(draft)?;
     let mut file = creating(draft).create_new(true).open(draft)?;
     let content = content(&file)?;
     file.write_all(content.as_bytes())?;

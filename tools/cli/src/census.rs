@@ -5,7 +5,7 @@ use std::sync::mpsc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use tickcast_gapfill::Inspector;
+use tickcast_gapfill::internal::Inspector;
 use tickcast_host::{gapfill_addresses, gapfill_name};
 use tickcast_subscriber::{Error, Start, Subscriber, Transport};
 use tickcast_wire::internal::Kind;

@@ -1,7 +1,8 @@
 //! Lists, resets and deletes groups, through a server or in a directory. Both take the same requests, and the same
 //! coordinator judges them.
 
-pub(super) mod link;
+mod directory;
+mod error;
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
@@ -10,40 +11,20 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 use std::{sync::mpsc, thread};
 
-use link::Link;
-use tickcast_host::{HostError, gapfill_addresses};
-use tickcast_trust::TrustError;
+use directory::LocalGroups;
+pub use error::GroupsError;
+use tickcast_host::gapfill_addresses;
+use tickcast_trust::Tls;
 use tickcast_wire::internal::control::{FeedStatus, GroupName, GroupStatus, Mode, Refusal, Reply, Request};
 use tickcast_wire::{Channel, Feed, Seq, Timestamp};
 
-use crate::StoreError;
+use super::blocking::{BlockingClient, ClientError, ID, WRONG_ANSWER};
+use crate::groups::shared::MAX_GROUPS;
 
 /// What each of a feed's servers has over the next one.
 const HEAD_START: Duration = Duration::from_millis(200);
 /// Long enough for a dead server's claim on a shared group to run out, with the default lease.
 const HAND_OVER: Duration = Duration::from_secs(5);
-
-/// Why groups cannot be listed or changed.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-#[allow(missing_docs)]
-pub enum GroupsError {
-    #[error(transparent)]
-    Store(#[from] StoreError),
-    #[error(transparent)]
-    Host(#[from] HostError),
-    #[error(transparent)]
-    Trust(#[from] TrustError),
-    #[error("cannot reach gap-fill at {address}: {why}")]
-    Unreachable { address: SocketAddr, why: String },
-    #[error("there is no feed in {}; name the directory that its publisher was given", path.display())]
-    NoFeed { path: PathBuf },
-    #[error("a gap-fill server is using {}; name that server instead of the directory, or stop it", path.display())]
-    InUse { path: PathBuf },
-    /// The text gives the cause and the cure.
-    #[error("{0}")]
-    Refused(String),
-}
 
 /// Where a group is to continue.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -107,7 +88,12 @@ pub struct GroupOffset {
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub struct Groups {
-    link: Link,
+    backend: Backend,
+}
+
+enum Backend {
+    Server(SocketAddr, Box<BlockingClient>),
+    Directory(Box<LocalGroups>),
 }
 
 fn refused<T>(why: impl Into<String>) -> Result<T, GroupsError> {
@@ -117,7 +103,13 @@ fn refused<T>(why: impl Into<String>) -> Result<T, GroupsError> {
 impl Groups {
     /// The groups of a running server that does not use TLS.
     pub fn of_server(address: SocketAddr) -> Result<Self, GroupsError> {
-        Link::connect(&Feed::default(), address).map(|link| Self { link })
+        Self::connect(&Feed::default(), address)
+    }
+
+    fn connect(feed: &Feed, address: SocketAddr) -> Result<Self, GroupsError> {
+        let client = BlockingClient::connect(feed, Tls::load(feed)?, address);
+        let client = client.map_err(|cause| GroupsError::Unreachable { address, why: cause.to_string() })?;
+        Ok(Self { backend: Backend::Server(address, Box::new(client)) })
     }
 
     /// The groups of a feed, through the first of its servers that can list them; over TLS if the feed says so.
@@ -128,7 +120,7 @@ impl Groups {
             let (feed, sender) = (feed.clone(), sender.clone());
             let attempt = move || {
                 thread::sleep(HEAD_START * rank);
-                let groups = Link::connect(&feed, address).map(|link| Self { link });
+                let groups = Self::connect(&feed, address);
                 drop(sender.send((rank, groups.and_then(|mut groups| groups.after(String::new()).map(|_| groups)))));
             };
             let spawned = thread::Builder::new().name("groups".into()).spawn(attempt);
@@ -147,7 +139,7 @@ impl Groups {
 
     /// The groups stored in a directory. They can always be listed, and can be changed while no server uses it.
     pub fn of_directory(path: impl Into<PathBuf>) -> Result<Self, GroupsError> {
-        Link::open(path.into()).map(|link| Self { link })
+        Ok(Self { backend: Backend::Directory(Box::new(LocalGroups::read(path.into())?)) })
     }
 
     /// Every group, in the order of their names.
@@ -169,7 +161,7 @@ impl Groups {
         let report = |GroupStatus { name, mode, members, patterns, problem, offsets }| GroupReport {
             name,
             mode: problem.is_none().then_some(mode),
-            members: self.link.is_server().then_some(members),
+            members: matches!(self.backend, Backend::Server(..)).then_some(members),
             patterns,
             problem,
             channels: offsets.into_iter().map(place).collect(),
@@ -185,7 +177,7 @@ impl Groups {
         to: ResetTo,
         only: Option<Channel>,
     ) -> Result<Vec<(Channel, Seq)>, GroupsError> {
-        self.link.prepare_to_write()?;
+        self.prepare_to_write()?;
         let Some(feed) = self.feed()? else {
             return refused("no publisher has started, so there is no offset to choose");
         };
@@ -214,14 +206,14 @@ impl Groups {
             ));
         }
         let request =
-            Request::ResetGroup { id: 1, session: feed.session, group: group.to_string(), offsets: offsets.clone() };
+            Request::ResetGroup { id: ID, session: feed.session, group: group.to_string(), offsets: offsets.clone() };
         self.ask(&request, |reply| matches!(reply, Reply::Committed { .. }).then_some(offsets))
     }
 
     /// Removes a group that has no members, with its offsets.
     pub fn delete(&mut self, group: &GroupName) -> Result<(), GroupsError> {
-        self.link.prepare_to_write()?;
-        let request = Request::DeleteGroup { id: 1, group: group.to_string() };
+        self.prepare_to_write()?;
+        let request = Request::DeleteGroup { id: ID, group: group.to_string() };
         self.ask(&request, |reply| matches!(reply, Reply::Committed { .. }).then_some(()))
     }
 
@@ -230,7 +222,7 @@ impl Groups {
             return refused(format!("the feed has no channel {channel}; delete the group"));
         };
         let mut locate = |from, to| {
-            let request = Request::Locate { id: 1, session: feed.session, channel, from, to };
+            let request = Request::Locate { id: ID, session: feed.session, channel, from, to };
             self.ask(&request, |reply| if let Reply::Located { range, .. } = reply { Some(range) } else { None })
         };
         match to {
@@ -246,14 +238,14 @@ impl Groups {
     }
 
     fn feed(&mut self) -> Result<Option<FeedStatus>, GroupsError> {
-        let request = Request::Status { id: 1, report: None };
+        let request = Request::Status { id: ID, report: None };
         self.ask(&request, |reply| if let Reply::Status { feed, .. } = reply { Some(feed) } else { None })
     }
 
     fn statuses(&mut self) -> Result<Vec<GroupStatus>, GroupsError> {
         let mut all: Vec<GroupStatus> = Vec::new();
         // The bound is against a server that never ends its list.
-        while all.len() < 4 * crate::groups::shared::MAX_GROUPS {
+        while all.len() < 4 * MAX_GROUPS {
             match self.after(all.last().map(|it| it.name.clone()).unwrap_or_default())? {
                 Some(group) => all.push(group),
                 None => return Ok(all),
@@ -263,22 +255,32 @@ impl Groups {
     }
 
     fn after(&mut self, after: String) -> Result<Option<GroupStatus>, GroupsError> {
-        let request = Request::NextGroup { id: 1, after };
+        let request = Request::NextGroup { id: ID, after };
         self.ask(&request, |reply| if let Reply::Group { group, .. } = reply { Some(group) } else { None })
     }
 
+    fn prepare_to_write(&mut self) -> Result<(), GroupsError> {
+        if let Backend::Directory(local) = &mut self.backend { local.lock() } else { Ok(()) }
+    }
+
     fn ask<T>(&mut self, request: &Request, take: impl FnOnce(Reply) -> Option<T>) -> Result<T, GroupsError> {
-        let (began, mut reply) = (Instant::now(), self.link.ask(request)?);
-        while matches!(reply, Reply::Refused { refusal: Refusal::Elsewhere | Refusal::Busy, .. })
-            && began.elapsed() < HAND_OVER
-        {
-            thread::sleep(Duration::from_millis(100));
-            reply = self.link.ask(request)?;
-        }
+        let began = Instant::now();
+        let reply = match &mut self.backend {
+            Backend::Directory(local) => local.answer(request.clone())?,
+            Backend::Server(address, client) => loop {
+                match client.ask(request, Some) {
+                    Ok(reply) => break reply,
+                    Err(ClientError::Refused(Refusal::Elsewhere | Refusal::Busy, _)) if began.elapsed() < HAND_OVER => {
+                        thread::sleep(Duration::from_millis(100))
+                    }
+                    Err(ClientError::Refused(_, why)) => return refused(why),
+                    Err(other) => return Err(GroupsError::Unreachable { address: *address, why: other.to_string() }),
+                }
+            },
+        };
         match reply {
             Reply::Refused { why, .. } => refused(why),
-            reply => take(reply)
-                .map_or_else(|| refused("the server answered another question; use one release on both sides"), Ok),
+            reply => take(reply).map_or_else(|| refused(WRONG_ANSWER), Ok),
         }
     }
 }

@@ -7,8 +7,9 @@ use std::path::PathBuf;
 use tickcast_trust::TrustError;
 use tickcast_wire::{Channel, Seq};
 
-use super::Point;
+use super::point::Point;
 use crate::StoreError;
+use crate::client::blocking::{BlockingClient, ClientError, WaitLimit};
 
 /// Why a replay cannot start, or cannot go on. A hole is not an error: it is a notice in the stream.
 #[derive(Debug, thiserror::Error)]
@@ -28,9 +29,9 @@ pub enum ReplayError {
     SeveralSessions { location: String, count: usize, described: String },
     #[error("cannot replay from {address}: {why}")]
     Server { address: String, why: String },
-    #[error("{asked} has expired: channel {channel} has {}", Numbers(available))]
+    #[error("{asked} has expired: channel {channel} has {}", Available(available))]
     Expired { asked: Point, channel: Channel, available: Range<Seq> },
-    #[error("{asked} is past the end: channel {channel} has {}", Numbers(available))]
+    #[error("{asked} is past the end: channel {channel} has {}", Available(available))]
     Future { asked: Point, channel: Channel, available: Range<Seq> },
     #[error("the range is reversed: {from} comes after {to}")]
     Reversed { from: Point, to: Point },
@@ -39,9 +40,24 @@ pub enum ReplayError {
     Stopped,
 }
 
-struct Numbers<'a>(&'a Range<Seq>);
+impl ReplayError {
+    pub(super) fn of_client(client: &BlockingClient, error: ClientError) -> Self {
+        match error {
+            ClientError::Stopped => Self::Stopped,
+            other => Self::Server { address: client.name.clone(), why: other.to_string() },
+        }
+    }
 
-impl fmt::Display for Numbers<'_> {
+    /// A read of an object store fails when it is told to stop, which is then the true cause.
+    pub(super) fn or_stopped(self, limit: &WaitLimit) -> Self {
+        let is_outage = matches!(&self, Self::Store(error) if error.is_outage());
+        if is_outage && (limit.is_stopping)() { Self::Stopped } else { self }
+    }
+}
+
+struct Available<'a>(&'a Range<Seq>);
+
+impl fmt::Display for Available<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.0 {
             Range { start, end } if start < end => write!(f, "the numbers {start} to {}", end.previous()),

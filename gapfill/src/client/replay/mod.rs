@@ -2,25 +2,34 @@
 //!
 //! Each channel comes in the order of its numbers, with a notice for every hole. Channels are merged by event time.
 
-mod builder;
-mod client;
+mod bounds;
+mod download;
 mod error;
-mod frames;
-mod lane;
-mod origin;
+mod history;
+mod merge;
+mod point;
+mod reader;
 mod verify;
 
+use std::io;
 use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
 
-pub use builder::{Point, ReplayBuilder};
+use bounds::Bounds;
+pub(crate) use download::first_run;
 pub use error::ReplayError;
-pub(crate) use frames::first_run;
-use lane::{Head, Lane, Selection};
-use origin::Place;
-pub(crate) use origin::view_of;
+use history::{Address, History};
+use merge::Merge;
+pub use point::Point;
+use reader::{OnProgress, Selection};
 use tickcast_ring::FeedInfo;
-use tickcast_wire::{Channel, Event, Source};
+use tickcast_wire::internal::Filter;
+use tickcast_wire::{Channel, Event, Feed, Pattern, Source};
 pub use verify::{ChannelReport, Damage, DamageKind, Verification};
+
+use super::blocking::WaitLimit;
+use crate::log::archive::objects::{ObjectStore, Opener};
 
 /// The events that had been published when it was opened.
 ///
@@ -39,21 +48,19 @@ pub use verify::{ChannelReport, Damage, DamageKind, Verification};
 /// ```
 pub struct Replay {
     info: FeedInfo,
-    /// Those that are not yet over, in the order of their channels.
-    lanes: Vec<Lane>,
-    selection: Selection,
+    merge: Merge,
 }
 
 impl Replay {
     /// Reads a publisher's directory: its archive, and what is still only in its rings. It writes nothing there and
     /// takes no lock, so the publisher and the archiver may be running.
     pub fn of_directory(path: impl Into<PathBuf>) -> ReplayBuilder {
-        ReplayBuilder::new(Place::Directory(path.into()))
+        ReplayBuilder::new(Address::Directory(path.into()))
     }
 
     /// Reads from the gap-fill server at `HOST:PORT`, with a connection for each channel.
     pub fn of_server(address: impl Into<String>) -> ReplayBuilder {
-        ReplayBuilder::new(Place::Server(address.into()))
+        ReplayBuilder::new(Address::Server(address.into()))
     }
 
     /// Either, as a person would name it: a server if it has the form `HOST:PORT` and no file has that name.
@@ -73,27 +80,7 @@ impl Replay {
 
     /// The channels that it has yet to read to their ends.
     pub fn channels(&self) -> impl ExactSizeIterator<Item = Channel> {
-        self.lanes.iter().map(|lane| lane.channel)
-    }
-
-    /// Gives a notice if any channel has one, or else the earliest of the channels' next messages.
-    fn merge(&mut self) -> Result<Option<Event<'_>>, ReplayError> {
-        let (mut place, mut earliest) = (0, None);
-        while let Some(lane) = self.lanes.get_mut(place) {
-            match lane.head(&mut self.selection) {
-                Ok(Head::Message(time)) => {
-                    if earliest.is_none_or(|(earliest, _)| time < earliest) {
-                        earliest = Some((time, place));
-                    }
-                    place += 1;
-                }
-                Ok(Head::Notice(notice)) => return Ok(Some(Event::Notice(notice))),
-                Ok(Head::Over) => drop(self.lanes.remove(place)),
-                Err(ReplayError::Stopped) => return Ok(None),
-                Err(error) => return Err(error),
-            }
-        }
-        Ok(earliest.and_then(|(_, place)| self.lanes[place].take()).map(Event::Message))
+        self.merge.readers.iter().map(|reader| reader.channel)
     }
 }
 
@@ -102,9 +89,124 @@ impl Source for Replay {
 
     #[inline]
     fn next_event(&mut self) -> Result<Option<Event<'_>>, ReplayError> {
-        if matches!(&self.lanes[..], [only] if only.is_next_wanted()) {
-            return Ok(self.lanes[0].take().map(Event::Message));
+        self.merge.next_event()
+    }
+}
+
+/// The options of a [`Replay`]. By default it reads every message that has not expired.
+#[must_use]
+pub struct ReplayBuilder {
+    place: Address,
+    feed: Feed,
+    bounds: Bounds,
+    patterns: Vec<Pattern>,
+    limit: WaitLimit,
+    on_progress: Option<OnProgress>,
+    opener: Option<Opener>,
+}
+
+impl ReplayBuilder {
+    fn new(place: Address) -> Self {
+        Self {
+            place,
+            feed: Feed::default(),
+            bounds: Bounds::default(),
+            patterns: Vec::new(),
+            limit: WaitLimit::default(),
+            on_progress: None,
+            opener: None,
         }
-        self.merge()
+    }
+
+    /// Starts at this number, or leaves out the events before this time.
+    pub fn from(mut self, point: impl Into<Point>) -> Self {
+        self.bounds.from = Some(point.into());
+        self
+    }
+
+    /// Ends with this number, or leaves out the events after this time.
+    pub fn to(mut self, point: impl Into<Point>) -> Self {
+        self.bounds.to = Some(point.into());
+        self
+    }
+
+    /// Reads the topics that match one of these, besides any that were named before. With none at all, every topic.
+    pub fn patterns(mut self, patterns: impl IntoIterator<Item = Pattern>) -> Self {
+        self.patterns.extend(patterns);
+        self
+    }
+
+    /// Reads these channels, besides any that were named before. With none at all, every channel.
+    pub fn channels(mut self, channels: impl IntoIterator<Item = Channel>) -> Self {
+        self.bounds.channels.extend(channels);
+        self
+    }
+
+    /// Reaches a server as this feed says: with its TLS directory, if it has one.
+    pub fn feed(self, feed: &Feed) -> Self {
+        Self { feed: feed.clone(), ..self }
+    }
+
+    /// Has it read offloaded segments, through the store that `open` gives for a location. The path may then be such a
+    /// location itself, followed by `/SESSION` if several are there. `tickcast_objects::open` is one such function.
+    pub fn object_stores(
+        self,
+        open: impl Fn(&str) -> io::Result<Arc<dyn ObjectStore>> + Send + Sync + 'static,
+    ) -> Self {
+        Self { opener: Some(Arc::new(open)), ..self }
+    }
+
+    /// How long a server or an object store may make no progress before that is an error: by default ten seconds.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.limit.timeout = timeout;
+        self
+    }
+
+    /// Ends the stream early once `is_stopping` says so. It is asked every 64 KiB or sooner, and while waiting.
+    pub fn stop_when(mut self, is_stopping: impl Fn() -> bool + Send + Sync + 'static) -> Self {
+        self.limit.is_stopping = Arc::new(is_stopping);
+        self
+    }
+
+    /// Calls `report` for each frame with how many numbers have been read, whether or not they matched, and how many
+    /// there are in all. That is not known if they span eras.
+    pub fn on_progress(self, report: impl FnMut(u64, Option<u64>) + Send + 'static) -> Self {
+        Self { on_progress: Some(Box::new(report)), ..self }
+    }
+
+    /// Finds the range on each channel.
+    pub fn open(self) -> Result<Replay, ReplayError> {
+        self.with_history(|builder, history| Ok(Replay { info: history.info.clone(), merge: builder.start(history)? }))
+    }
+
+    /// Reads all that [`open`](Self::open) would, and reports on it. Of a directory it also checks every byte of the
+    /// channels' segments.
+    ///
+    /// ```no_run
+    /// let verification = tickcast_gapfill::Replay::of_directory("state").verify()?;
+    /// println!("whole: {}, digest: {}", verification.is_whole(), verification.digest());
+    /// # Ok::<(), tickcast_gapfill::ReplayError>(())
+    /// ```
+    pub fn verify(self) -> Result<Verification, ReplayError> {
+        self.with_history(|builder, history| {
+            let channels = builder.bounds.chosen_channels(history)?;
+            verify::verify(builder.start(history)?, history, &channels)
+        })
+    }
+
+    fn with_history<T>(
+        self,
+        work: impl FnOnce(Self, &mut History) -> Result<T, ReplayError>,
+    ) -> Result<T, ReplayError> {
+        let limit = self.limit.clone();
+        let history = History::open(&self.place, &self.feed, &limit, self.opener.as_ref());
+        history.and_then(|mut history| work(self, &mut history)).map_err(|error| error.or_stopped(&limit))
+    }
+
+    fn start(self, history: &mut History) -> Result<Merge, ReplayError> {
+        let (readers, total) = self.bounds.open_readers(history)?;
+        let filter = (!self.patterns.is_empty()).then(|| Filter::or_everything(&self.patterns));
+        let (times, limit, on_progress) = (self.bounds.times(), self.limit, self.on_progress);
+        Ok(Merge { readers, selection: Selection { filter, times, limit, on_progress, done: 0, total } })
     }
 }

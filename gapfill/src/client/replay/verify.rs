@@ -5,17 +5,18 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use tickcast_wire::{Channel, Digest, Event, Notice, Seq, Session, Source};
+use tickcast_wire::{Channel, Digest, Event, Notice, Seq, Session};
 
-use super::origin::Origin;
-use super::{Replay, ReplayError};
-use crate::log::archive::record::HEADER_BYTES;
-use crate::log::archive::{Scanner, Shelf, Step};
+use super::ReplayError;
+use super::history::History;
+use super::merge::Merge;
+use crate::log::archive::format::HEADER_BYTES;
+use crate::log::archive::{ChannelArchive, Scanner, Step};
 
 /// The most holes, and the most damage, that are listed for one channel.
 const MAX_LISTED: usize = 100_000;
 /// Long enough for a write that was seen half done to be finished.
-const WRITE_PATIENCE: Duration = Duration::from_millis(100);
+const WRITE_GRACE: Duration = Duration::from_millis(100);
 
 /// What [`ReplayBuilder::verify`](super::ReplayBuilder::verify) found.
 #[derive(Clone, Debug)]
@@ -89,15 +90,11 @@ impl Verification {
     }
 }
 
-pub(super) fn verify(
-    mut replay: Replay,
-    origin: &Origin,
-    channels: &[Channel],
-    is_stopping: &dyn Fn() -> bool,
-) -> Result<Verification, ReplayError> {
-    let reports = Channel::all(origin.extents.len()).zip(&origin.extents).map(|(channel, extent)| ChannelReport {
+pub(super) fn verify(mut replay: Merge, history: &History, channels: &[Channel]) -> Result<Verification, ReplayError> {
+    let is_stopping = replay.selection.limit.is_stopping.clone();
+    let reports = Channel::all(history.extents.len()).zip(&history.extents).map(|(channel, extent)| ChannelReport {
         channel,
-        range: replay.lanes.iter().find(|it| it.channel == channel).map_or(Seq(0)..Seq(0), |it| it.range.clone()),
+        range: replay.readers.iter().find(|it| it.channel == channel).map_or(Seq(0)..Seq(0), |it| it.range.clone()),
         ended: extent.ended,
         digest: Digest::default(),
         holes: Vec::new(),
@@ -119,15 +116,15 @@ pub(super) fn verify(
     }
     reports.retain(|report| channels.contains(&report.channel));
     for report in &mut reports {
-        let Some(shelf) = origin.shelf(report.channel) else { continue };
-        for (segment, _) in shelf.outline() {
-            check_segment(shelf, segment.start, report, is_stopping)?;
+        let Some(archive) = history.archive(report.channel) else { continue };
+        for (segment, _) in archive.outline() {
+            check_segment(archive, segment.start, report, &*is_stopping)?;
         }
     }
     if is_stopping() {
         Err(ReplayError::Stopped)
     } else {
-        Ok(Verification { session: origin.info.session, channels: reports })
+        Ok(Verification { session: history.info.session, channels: reports })
     }
 }
 
@@ -136,19 +133,19 @@ fn list<T>(list: &mut Vec<T>, item: T, unlisted: &mut u64) {
 }
 
 fn check_segment(
-    shelf: &Shelf,
+    archive: &ChannelArchive,
     first: Seq,
     report: &mut ChannelReport,
     is_stopping: &dyn Fn() -> bool,
 ) -> Result<(), ReplayError> {
-    let scanner = Scanner::open(&shelf.files, first)?;
-    let path = scanner.as_ref().map_or_else(|| shelf.files.place_of(first), |scanner| scanner.path().into());
+    let scanner = Scanner::open(&archive.files, first)?;
+    let path = scanner.as_ref().map_or_else(|| archive.files.place_of(first), |scanner| scanner.path().into());
     let mut found =
         |bytes, kind| list(&mut report.damage, Damage { path: path.clone(), bytes, kind }, &mut report.unlisted);
     let Some(mut scanner) = scanner else {
         // Retention may have been at work since the archive was opened.
-        shelf.reload()?;
-        if first >= shelf.status().earliest {
+        archive.reload()?;
+        if first >= archive.status().earliest {
             found(0..0, DamageKind::Missing);
         }
         return Ok(());
@@ -158,7 +155,7 @@ fn check_segment(
         match scanner.step()? {
             Step::Frame(_) => {}
             Step::Damage(bytes) => found(bytes, DamageKind::Corrupt),
-            Step::End if !std::mem::replace(&mut has_waited, true) => std::thread::sleep(WRITE_PATIENCE),
+            Step::End if !std::mem::replace(&mut has_waited, true) => std::thread::sleep(WRITE_GRACE),
             Step::End => {
                 found(scanner.offset()..length, DamageKind::Torn);
                 break;

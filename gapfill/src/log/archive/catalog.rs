@@ -4,8 +4,8 @@
 
 use tickcast_wire::{Seq, Timestamp};
 
-use super::index::{Summary, Times};
-use super::record::{Files, Name, take_words, to_bytes};
+use super::files::Files;
+use super::format::{Name, Summary, Times, take_words, to_bytes};
 use crate::StoreError;
 
 pub(super) struct Catalog {

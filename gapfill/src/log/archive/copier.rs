@@ -10,10 +10,10 @@ use tickcast_ring::{ArchiveEnd, ArchiveGate, Lapped, Position, RingReader};
 use tickcast_wire::internal::{Frame, FrameKind};
 use tickcast_wire::{Channel, Notice, Seq};
 
-use super::shelf::Shelf;
-use super::writer::Writer;
+use super::channel::ChannelArchive;
+use super::writer::{RollPolicy, Writer};
 use crate::StoreError;
-use crate::log::store::{Alarm, Counters, Roll};
+use crate::log::{Alarm, Counters};
 
 /// A good size for the buffer that [`Copier::copy`] is lent.
 pub(crate) const BATCH_BYTES: usize = 256 << 10;
@@ -37,10 +37,16 @@ pub(crate) struct Copier {
 
 impl Copier {
     /// It does nothing until [`Copier::recover`] has succeeded.
-    pub(crate) fn new(shelf: Arc<Shelf>, roll: Roll, gate: ArchiveGate, counters: Arc<Counters>, now: Instant) -> Self {
+    pub(crate) fn new(
+        archive: Arc<ChannelArchive>,
+        roll: RollPolicy,
+        gate: ArchiveGate,
+        counters: Arc<Counters>,
+        now: Instant,
+    ) -> Self {
         Self {
-            channel: shelf.files.stream.channel,
-            writer: Writer::new(shelf, roll),
+            channel: archive.files.stream.channel,
+            writer: Writer::new(archive, roll),
             ring: None,
             position: Position(0),
             gate,
@@ -53,8 +59,8 @@ impl Copier {
         }
     }
 
-    pub(crate) fn shelf(&self) -> &Arc<Shelf> {
-        &self.writer.shelf
+    pub(crate) fn archive(&self) -> &Arc<ChannelArchive> {
+        &self.writer.archive
     }
 
     pub(crate) fn ring(&self) -> Option<&RingReader> {
@@ -68,14 +74,14 @@ impl Copier {
     }
 
     fn seek(&mut self) {
-        let next = self.shelf().contents().next;
+        let next = self.archive().contents().next;
         self.position = self.ring.as_ref().map_or(Position(0), |ring| ring.seek(next));
         self.show_progress();
     }
 
     fn show_progress(&self) {
         let archiving = self.ring.is_some() && self.retry_at.is_none();
-        self.shelf().set_archiving(archiving);
+        self.archive().set_archiving(archiving);
         if archiving { self.gate.hold(self.channel, self.position) } else { self.gate.release(self.channel) }
     }
 
@@ -92,7 +98,7 @@ impl Copier {
             Ok(cut_bytes) => {
                 if cut_bytes > 0 && !self.has_failed {
                     self.counters.torn_bytes.add(cut_bytes);
-                    let path = self.shelf().files.folder.path().display();
+                    let path = self.archive().files.folder.path().display();
                     tracing::warn!("cut a torn tail of {cut_bytes} bytes off the last segment in {path}");
                 }
                 self.retry_at = None;
@@ -107,7 +113,7 @@ impl Copier {
         if self.retry_at.is_none() && self.writer.is_orphaned() {
             let cause = std::io::Error::other("the segment being written has been deleted, cut or replaced");
             self.counters.holes.add(1);
-            let error = self.shelf().files.folder_failed("archive to")(cause);
+            let error = self.archive().files.folder_failed("archive to")(cause);
             self.fail(&error, now);
         }
     }
@@ -152,7 +158,7 @@ impl Copier {
     }
 
     fn append(&mut self, batch: &mut [u8], now: Instant) -> Result<(), StoreError> {
-        let (stream, contents) = (self.shelf().files.stream, self.shelf().contents());
+        let (stream, contents) = (self.archive().files.stream, self.archive().contents());
         let (mut next, mut ended, mut is_empty) = (contents.next, contents.ended, contents.segments.is_empty());
         drop(contents);
         let (mut at, mut kept, mut holes) = (0, 0, Vec::new());
@@ -170,12 +176,12 @@ impl Copier {
             }
         }
         let appended = self.writer.append(&batch[..kept], now);
-        let reached = self.shelf().contents().next;
+        let reached = self.archive().contents().next;
         holes.into_iter().filter(|hole| hole.end <= reached).for_each(|hole| self.report(hole, now));
         self.wants_sync |= appended? || ended;
         self.counters.archived_bytes.add(kept as u64);
         if kept > 0 && std::mem::take(&mut self.has_failed) && self.disk_alarm.take_raised() {
-            tracing::info!("archiving to {} has resumed", self.shelf().files.folder.path().display());
+            tracing::info!("archiving to {} has resumed", self.archive().files.folder.path().display());
         }
         Ok(())
     }
@@ -184,7 +190,7 @@ impl Copier {
         for notice in Notice::for_hole(self.channel, hole) {
             if let Notice::Lost { channel, first, last } = notice {
                 self.counters.holes.add(1);
-                self.shelf().note_hole(first..last + 1);
+                self.archive().note_hole(first..last + 1);
                 let why = match &self.ring {
                     Some(ring) if ring.is_copy() => "this mirror could not get or keep them",
                     _ => "they left the ring before they were archived; use a larger ring or a faster disk",
@@ -201,8 +207,8 @@ impl Copier {
 
     /// Where the archive ends, if the ring ends with an end mark and all of it is synced.
     pub(crate) fn synced_end(&self) -> Option<ArchiveEnd> {
-        let is_done = self.ring.is_some() && self.backlog_bytes() == 0 && self.shelf().status().ended;
-        (is_done && self.shelf().is_synced() && !self.writer.is_orphaned()).then(|| self.writer.end())?
+        let is_done = self.ring.is_some() && self.backlog_bytes() == 0 && self.archive().status().ended;
+        (is_done && self.archive().is_synced() && !self.writer.is_orphaned()).then(|| self.writer.end())?
     }
 }
 

@@ -45,10 +45,6 @@ pub(crate) trait File: Send {
 /// A folder two levels below a publisher's directory.
 pub(crate) struct DiskFolder(pub(crate) PathBuf);
 
-fn tolerate(kind: ErrorKind, result: io::Result<()>) -> io::Result<()> {
-    result.or_else(|error| if error.kind() == kind { Ok(()) } else { Err(error) })
-}
-
 impl Folder for DiskFolder {
     fn path(&self) -> &Path {
         &self.0
@@ -80,7 +76,7 @@ impl Folder for DiskFolder {
     }
 
     fn remove(&self, name: &str) -> io::Result<()> {
-        tolerate(ErrorKind::NotFound, fs::remove_file(self.0.join(name)))
+        disk::remove_if_present(&self.0.join(name))
     }
 
     fn sync(&self) -> io::Result<()> {
@@ -95,7 +91,8 @@ impl File for fs::File {
             match self.read_at(&mut buffer[filled..], offset + filled as u64) {
                 Ok(0) => break,
                 Ok(count) => filled += count,
-                Err(error) => tolerate(ErrorKind::Interrupted, Err(error))?,
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                Err(error) => return Err(error),
             }
         }
         Ok(filled)

@@ -5,41 +5,18 @@
 use tickcast_wire::internal::{Frame, FrameKind};
 use tickcast_wire::{Seq, Timestamp, Via};
 
-use super::record::{Files, HEADER_BYTES, Name, take_words, to_bytes};
+use super::files::Files;
+use super::format::{HEADER_BYTES, Name, Summary, Times, take_words, to_bytes};
 use super::scanner::{Scanner, Step};
 use crate::StoreError;
 
 /// The most that a seek reads in vain. Small in unit tests, so that their small archives have many blocks.
 const BLOCK_BYTES: u64 = if cfg!(test) { 2 << 10 } else { 128 << 10 };
 
-/// The least and the greatest of some event times, which come in no particular order.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Times {
-    pub(crate) least: Timestamp,
-    pub(crate) greatest: Timestamp,
-}
-
-impl Times {
-    const NONE: Self = Self { least: Timestamp(u64::MAX), greatest: Timestamp(0) };
-    pub(crate) const ANY: Self = Self { least: Timestamp(0), greatest: Timestamp(u64::MAX) };
-
-    #[inline]
-    fn join(self, other: Self) -> Self {
-        Self { least: self.least.min(other.least), greatest: self.greatest.max(other.greatest) }
-    }
-}
-
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Block {
     pub(super) offset: u64,
     pub(super) first: Seq,
-    pub(super) times: Times,
-}
-
-/// What is remembered of a segment that is complete and synced.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Summary {
-    pub(super) bytes: u64,
     pub(super) times: Times,
 }
 

@@ -4,31 +4,35 @@
 //!
 //! ```text
 //! ring ─▶ copier ─▶ writer ─▶ segments ─▶ scanner ─▶ cursors
-//!                     └─▶ shelf ◀── sync, retention
+//!                     │          └─▶ upload ─▶ objects ─▶ listing, for a reader with no directory
+//!                     └─▶ channel ◀── sync, retention
 //! ```
 
-mod aside;
 mod catalog;
+mod channel;
+mod contents;
 mod copier;
 pub(crate) mod disk;
-mod fill;
+mod files;
+pub(crate) mod format;
 mod index;
-mod load;
+pub(crate) mod listing;
 pub(crate) mod objects;
-pub(crate) mod record;
 mod resync;
 mod retention;
+mod rewrite;
 mod scanner;
-mod shelf;
 mod sync;
+pub(crate) mod upload;
 mod writer;
 
-pub(crate) use aside::{begin_at, move_tail};
+pub use channel::ArchiveStatus;
+pub(crate) use channel::ChannelArchive;
 pub(crate) use copier::{BATCH_BYTES, Copier};
-pub(crate) use fill::fill_hole;
-pub(crate) use index::Times;
-pub(crate) use retention::{expire, surplus};
+pub(crate) use files::Files;
+pub(crate) use format::{Stream, Times, frames_in};
+pub(crate) use retention::{Retention, expire, surplus};
+pub(crate) use rewrite::{begin_at, fill_hole, move_tail};
 pub(crate) use scanner::{Scanner, Step};
-pub use shelf::ArchiveStatus;
-pub(crate) use shelf::Shelf;
-pub(crate) use writer::frames_in;
+pub(crate) use sync::{repair_catalog, sync};
+pub(crate) use writer::RollPolicy;

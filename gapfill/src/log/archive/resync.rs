@@ -8,7 +8,7 @@
 use tickcast_wire::internal::{Frame, FrameHeader};
 use tickcast_wire::{Body, Channel, Message, Seq, Timestamp, Via};
 
-use super::record::Stream;
+use super::format::Stream;
 
 /// How much must be in view after a candidate, and before it. Both are multiples of 8.
 pub(super) const LOOK_AHEAD_BYTES: usize = Body::MAX_PAYLOAD_BYTES + Frame::MAX_BYTES;

@@ -8,7 +8,8 @@ use tickcast_wire::Seq;
 use tickcast_wire::internal::{Frame, FrameHeader, FrameKind};
 
 use super::disk::File;
-use super::record::{Files, HEADER_BYTES, Name, Stream};
+use super::files::Files;
+use super::format::{HEADER_BYTES, Name, Stream};
 use super::resync::{LOOK_AHEAD_BYTES, LOOK_BACK_BYTES, Window};
 use crate::StoreError;
 
@@ -44,7 +45,7 @@ impl Scanner {
         let name = Name::Segment(first);
         let (path, Some(file)) = files.open_segment(first)? else { return Ok(None) };
         let mut header = [0; HEADER_BYTES as usize];
-        file.read(0, &mut header).map_err(|cause| StoreError::Io { action: "read", path: path.clone(), cause })?;
+        file.read(0, &mut header).map_err(StoreError::io("read", &path))?;
         Ok(Some(Self {
             file,
             path,
@@ -69,7 +70,7 @@ impl Scanner {
     }
 
     pub(crate) fn length(&self) -> Result<u64, StoreError> {
-        self.file.length().map_err(|cause| self.failed(cause))
+        self.file.length().map_err(StoreError::io("read", &self.path))
     }
 
     /// Moves to `offset` if the frame there starts at `first`, as an index says. If not, it stays where it is.
@@ -163,11 +164,7 @@ impl Scanner {
 
     fn load(&mut self, offset: u64) -> Result<(), StoreError> {
         self.rest_at(offset);
-        self.filled = self.file.read(offset, &mut self.buffer).map_err(|cause| self.failed(cause))?;
+        self.filled = self.file.read(offset, &mut self.buffer).map_err(StoreError::io("read", &self.path))?;
         Ok(())
-    }
-
-    fn failed(&self, cause: std::io::Error) -> StoreError {
-        StoreError::Io { action: "read", path: self.path.clone(), cause }
     }
 }

@@ -4,18 +4,29 @@
 //! point is cut off before the next append.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use tickcast_ring::ArchiveEnd;
 use tickcast_wire::Seq;
 use tickcast_wire::internal::{Frame, FrameKind};
 
+use super::channel::ChannelArchive;
+use super::contents::Segment;
 use super::disk::{Access, File};
-use super::index::{Index, Times};
-use super::record::{HEADER_BYTES, Name};
-use super::shelf::{Segment, Shelf};
+use super::format::{HEADER_BYTES, Name, Times, frames_in};
+use super::index::Index;
 use crate::StoreError;
-use crate::log::store::{Roll, lock};
+use crate::log::lock;
+
+/// When a segment ends.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct RollPolicy {
+    pub(crate) bytes: u64,
+    pub(crate) age: Duration,
+    /// Also at a hole, so that an object's name says which numbers it has; and after an end mark, so that what has
+    /// been offloaded does not grow.
+    pub(crate) at_breaks: bool,
+}
 
 struct Open {
     file: Box<dyn File>,
@@ -25,30 +36,26 @@ struct Open {
 }
 
 pub(super) struct Writer {
-    pub(super) shelf: Arc<Shelf>,
-    roll: Roll,
+    pub(super) archive: Arc<ChannelArchive>,
+    roll: RollPolicy,
     open: Option<Open>,
     /// Of each frame being appended. Kept to save an allocation.
     times: Vec<Times>,
 }
 
-pub(crate) fn frames_in(mut bytes: &[u8]) -> impl Iterator<Item = Frame<'_>> {
-    std::iter::from_fn(move || Frame::already_checked(bytes).ok().inspect(|frame| bytes = &bytes[frame.length()..]))
-}
-
 impl Writer {
-    pub(super) fn new(shelf: Arc<Shelf>, roll: Roll) -> Self {
-        Self { shelf, roll, open: None, times: Vec::new() }
+    pub(super) fn new(archive: Arc<ChannelArchive>, roll: RollPolicy) -> Self {
+        Self { archive, roll, open: None, times: Vec::new() }
     }
 
-    /// Makes the files agree with the shelf. Call it first, and after any error. Returns how many bytes it cut off.
+    /// Makes the files agree with the archive. Call it first, and after any error. Returns how many bytes it cut off.
     pub(super) fn recover(&mut self, now: Instant) -> Result<u64, StoreError> {
         self.open = None;
-        let files = &self.shelf.files;
+        let files = &self.archive.files;
         files.folder.make().map_err(files.folder_failed("create"))?;
-        self.clear_litter()?;
+        self.remove_stale_files()?;
         let last = self
-            .shelf
+            .archive
             .contents()
             .segments
             .last_key_value()
@@ -69,25 +76,25 @@ impl Writer {
         Ok(length.saturating_sub(bytes))
     }
 
-    fn clear_litter(&self) -> Result<(), StoreError> {
-        let (litter, files) = (self.shelf.contents().litter.clone(), &self.shelf.files);
-        if litter.is_empty() {
+    fn remove_stale_files(&self) -> Result<(), StoreError> {
+        let (stale_files, files) = (self.archive.contents().stale_files.clone(), &self.archive.files);
+        if stale_files.is_empty() {
             return Ok(());
         }
         // A stale index may be the only sign of how far the archive went.
-        let _upkeep = lock(&self.shelf.upkeep);
-        self.shelf.contents().catalog_is_stale = true;
-        self.shelf.store_catalog()?;
-        litter.into_iter().try_for_each(|name| files.remove(name))?;
+        let _maintenance = lock(&self.archive.maintenance);
+        self.archive.contents().catalog_is_stale = true;
+        self.archive.store_catalog()?;
+        stale_files.into_iter().try_for_each(|name| files.remove(name))?;
         files.folder.sync().map_err(files.folder_failed("sync"))?;
-        self.shelf.contents().litter.clear();
+        self.archive.contents().stale_files.clear();
         Ok(())
     }
 
     /// Whether someone has deleted the segment that is being written, cut it, or put a copy in its place.
     pub(super) fn is_orphaned(&self) -> bool {
         let is_gone = |open: &Open| {
-            let named = self.shelf.files.open(Name::Segment(open.first), Access::Read);
+            let named = self.archive.files.open(Name::Segment(open.first), Access::Read);
             named.is_ok_and(|file| file.is_none_or(|file| file.length().is_ok_and(|length| length < open.bytes)))
         };
         self.open.as_ref().is_some_and(is_gone)
@@ -98,7 +105,7 @@ impl Writer {
         let mut rolled = false;
         while let Ok(frame) = Frame::already_checked(bytes) {
             let follows_on = !self.roll.at_breaks || {
-                let contents = self.shelf.contents();
+                let contents = self.archive.contents();
                 frame.first() == contents.next && !contents.ended
             };
             // A segment of marks alone goes on, since the next would have the same name.
@@ -125,7 +132,7 @@ impl Writer {
                 }
             }
             let (run, rest) = bytes.split_at(length);
-            open.file.write(open.bytes, run).map_err(self.shelf.files.failed("write", Name::Segment(open.first)))?;
+            open.file.write(open.bytes, run).map_err(self.archive.files.failed("write", Name::Segment(open.first)))?;
             self.show(&open, run);
             open.bytes += length as u64;
             (self.open, bytes) = (Some(open), rest);
@@ -134,7 +141,7 @@ impl Writer {
     }
 
     fn show(&self, open: &Open, run: &[u8]) {
-        self.shelf.change(|contents| {
+        self.archive.change(|contents| {
             let segment = contents.segments.get_mut(&open.first);
             let index = segment.and_then(|it| it.index.as_mut()).expect("the last segment is never sealed or expired");
             frames_in(run).zip(&self.times).for_each(|(frame, times)| index.add(index.bytes, &frame, *times));
@@ -143,10 +150,10 @@ impl Writer {
     }
 
     fn start_segment(&self, first: Seq, now: Instant) -> Result<Open, StoreError> {
-        let (files, name) = (&self.shelf.files, Name::Segment(first));
+        let (files, name) = (&self.archive.files, Name::Segment(first));
         let file = files.folder.open(&name.text(), Access::Create).map_err(files.failed("create", name))?;
         // It counts even if the disk has no room for its header, so that retention can remove the one before it.
-        self.shelf.change(|contents| {
+        self.archive.change(|contents| {
             contents
                 .segments
                 .insert(first, Segment { index: Some(Index::new(first)), is_suspect: false, ..Segment::unknown() });
@@ -158,8 +165,8 @@ impl Writer {
 
     /// Where the archive ends, if that is with an end mark. The path is relative to the directory.
     pub(super) fn end(&self) -> Option<ArchiveEnd> {
-        let (open, contents) = (self.open.as_ref()?, self.shelf.contents());
-        let path = self.shelf.files.path(Name::Segment(open.first));
+        let (open, contents) = (self.open.as_ref()?, self.archive.contents());
+        let path = self.archive.files.path(Name::Segment(open.first));
         let file = path.iter().skip(path.iter().count().saturating_sub(3)).collect();
         contents.ended.then_some(ArchiveEnd { next: contents.next, file, bytes: open.bytes })
     }

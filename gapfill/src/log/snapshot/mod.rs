@@ -9,17 +9,22 @@ mod expired;
 mod table;
 
 use std::collections::VecDeque;
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 pub(crate) use checkpoint::{save_filled, save_if, save_up_to};
+pub(crate) use expired::{complete_from_log, visit_every_topic};
 use table::Table;
 use tickcast_wire::internal::{Frame, FrameHeader, FrameKind};
 use tickcast_wire::{Message, Seq, Via};
 
-use crate::log::archive::record::Stream;
-use crate::log::store::ChannelLog;
-use crate::{ArchiveOptions, Cursor, Piece, StoreError};
+use super::StoreError;
+use super::archive::format::{Name, take_words, to_bytes};
+use super::archive::{ChannelArchive, Stream};
+use super::channel::{ChannelLog, Cursor, Piece};
 
+/// How many last values a channel keeps in memory: by default, and whatever is asked for.
+pub(crate) const DEFAULT_LIMIT: usize = 8_000_000;
+pub(crate) const LIMITS: RangeInclusive<usize> = 100..=100_000_000;
 /// Past it the two oldest holes become one, which then covers some numbers that are not missing.
 const MAX_HOLES: usize = 1024;
 const FRAMES_PER_TURN: u32 = 256;
@@ -40,7 +45,7 @@ pub(crate) struct LastValues {
 
 impl Default for LastValues {
     fn default() -> Self {
-        Self::up_to(ArchiveOptions::default().snapshot_values)
+        Self::up_to(DEFAULT_LIMIT)
     }
 }
 
@@ -66,7 +71,7 @@ impl LastValues {
     }
 
     pub(crate) fn set_limit(&mut self, limit: usize) {
-        self.limit = limit.clamp(*ArchiveOptions::SNAPSHOT_VALUES.start(), *ArchiveOptions::SNAPSHOT_VALUES.end());
+        self.limit = limit.clamp(*LIMITS.start(), *LIMITS.end());
     }
 
     /// Reads what has been published since the last call, for as long as `may_go_on`. Returns how many bytes it read.
@@ -75,11 +80,11 @@ impl LastValues {
         log: &ChannelLog,
         mut may_go_on: impl FnMut() -> bool,
     ) -> Result<u64, StoreError> {
-        if let Some(shelf) = &log.shelf {
+        if let Some(archive) = &log.archive {
             if self.retained_from == Seq(0) {
-                self.load(shelf)?;
+                self.load(archive)?;
             }
-            self.follow_retention(shelf.retained_from());
+            self.follow_retention(archive.retained_from());
         }
         let (mut cursor, mut frames, before) = (Cursor::new(log.clone(), self.next..Seq::MAX), 0, self.unsaved_bytes);
         let floor = self.floor;
@@ -117,6 +122,35 @@ impl LastValues {
         }
     }
 
+    #[cold]
+    fn expire(&mut self, floor: Seq) {
+        if floor > self.floor {
+            self.table = self.table.select(|value| value.seq() >= floor);
+            self.floor = floor;
+        }
+    }
+
+    /// Forgets the holes that retention has removed, with the values that they may have superseded.
+    ///
+    /// One that was made by retention, before its frames were folded, is reported until retention moves on.
+    fn follow_retention(&mut self, retained_from: Seq) {
+        if std::mem::replace(&mut self.retained_from, retained_from) != retained_from {
+            let is_removed = |hole: &&Range<Seq>| **hole != (Seq::FIRST..retained_from) && hole.end <= retained_from;
+            let removed = self.holes.iter().take_while(is_removed).count();
+            let last = self.holes.drain(..removed).next_back();
+            last.into_iter().for_each(|hole| self.expire(hole.end));
+        }
+    }
+
+    /// The values that start with `prefix`, if some that expired may still be retained.
+    pub(crate) fn select_if_incomplete(&self, prefix: &str) -> Option<Self> {
+        (self.floor > self.retained_from.max(Seq::FIRST)).then(|| Self {
+            table: self.table.select(|value| value.topic_bytes().starts_with(prefix.as_bytes())),
+            holes: self.holes.clone(),
+            ..*self
+        })
+    }
+
     /// Holes may come in any order, and overlap.
     fn add_hole(&mut self, mut hole: Range<Seq>) {
         let place = self.holes.partition_point(|known| known.end < hole.start);
@@ -129,6 +163,48 @@ impl LastValues {
             self.holes[1].start = self.holes[0].start;
             self.holes.pop_front();
         }
+    }
+
+    /// Takes up the checkpoint, unless it is missing or damaged.
+    fn load(&mut self, archive: &ChannelArchive) -> Result<(), StoreError> {
+        if let Some(loaded) = archive.files.load(Name::Checkpoint)?.and_then(|body| Self::decode(&body, self.limit)) {
+            *self = loaded;
+        }
+        Ok(())
+    }
+
+    fn decode(mut body: &[u8], limit: usize) -> Option<Self> {
+        let [next, holes] = take_words(&mut body)?;
+        let holes = (0..holes).map(|_| take_words(&mut body).map(|[start, end]| Seq(start)..Seq(end)));
+        let holes = holes.collect::<Option<_>>()?;
+        let mut values = Self { holes, next: Seq(next), saved_next: Seq(next), ..Self::up_to(limit) };
+        if values.holes.front().is_some_and(|hole| hole.start == Seq(0)) {
+            values.floor = values.holes.pop_front()?.end;
+        }
+        while !body.is_empty() {
+            let value = table::decode(body)?;
+            values.put(&value);
+            body = body.get(table::encoded_bytes(&value)..)?;
+        }
+        Some(values)
+    }
+
+    /// The floor is stored as a hole from 0, which is no message's number.
+    fn encode(&self) -> Vec<u8> {
+        let floor = (self.floor > Seq::FIRST).then_some(Seq(0)..self.floor);
+        let holes: Vec<_> = floor.iter().chain(&self.holes).flat_map(|hole| [hole.start.0, hole.end.0]).collect();
+        let mut body = to_bytes([self.next.0, holes.len() as u64 / 2].into_iter().chain(holes));
+        for value in self.table.values() {
+            let at = body.len();
+            body.resize(at + table::encoded_bytes(&value), 0);
+            table::encode(&value, &mut body[at..]);
+        }
+        body
+    }
+
+    /// Whether a checkpoint would spare reading `interval_bytes`, and several times its own size.
+    pub(crate) fn is_worth_saving(&self, interval_bytes: u64) -> bool {
+        self.unsaved_bytes >= interval_bytes.max(4 * self.table.bytes() as u64)
     }
 
     pub(crate) fn holes(&self) -> Vec<Range<Seq>> {

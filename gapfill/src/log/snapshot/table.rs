@@ -7,7 +7,7 @@ use hashbrown::hash_table::Entry;
 use tickcast_wire::internal::{Kind, StateKey, StateRule};
 use tickcast_wire::{Channel, Message, Seq, Timestamp, Via};
 
-use crate::log::archive::record::take_words;
+use crate::log::archive::format::take_words;
 
 /// The arena may take this much for each value that is allowed, or `MIN_ARENA_BYTES` if that is more.
 const BYTES_PER_VALUE: usize = 128;

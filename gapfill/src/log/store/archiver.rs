@@ -11,16 +11,18 @@ use std::time::{Duration, Instant};
 use tickcast_ring::{Directory, DirectoryLock, Position, RingReader, State};
 use tickcast_wire::{Channel, Seq};
 
-use super::nap::Nap;
+use super::poll_interval::PollInterval;
 use super::shared::Shared;
-use super::view::{ChannelLog, View};
-use super::{Alarm, StoreError, keeper, syncer};
-use crate::log::archive::{BATCH_BYTES, Copier, Shelf};
+use super::view::View;
+use super::{maintenance, offloader, syncer};
+use crate::log::archive::{BATCH_BYTES, ChannelArchive, Copier, Files};
+use crate::log::channel::ChannelLog;
 use crate::log::snapshot::LastValues;
+use crate::log::{Alarm, StoreError, lock, spawn};
 
 const LOOK_INTERVAL: Duration = Duration::from_millis(20);
 /// How long a removed ring stays in view: it tells subscribers that are slow to connect where the last run began.
-const RING_AFTERLIFE: Duration = Duration::from_secs(3);
+const REMOVED_RING_GRACE: Duration = Duration::from_secs(3);
 const SEGMENT_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 /// A directory that is being wiped looks damaged for a moment.
 const LOOKS_BEFORE_ALARM: u32 = 10;
@@ -78,7 +80,7 @@ pub(super) fn start(directory: Directory, shared: &Arc<Shared>) -> Result<(Threa
     archiver.show_archived();
     let jobs: [(_, fn(&Shared)); 3] = [
         ("archive-sync", syncer::sync_until_closed),
-        ("archive-keeper", keeper::keep_until_closed),
+        ("archive-retain", maintenance::maintain_until_closed),
         ("archive-watch", syncer::watch_until_closed),
     ];
     for (name, job) in jobs {
@@ -86,7 +88,7 @@ pub(super) fn start(directory: Directory, shared: &Arc<Shared>) -> Result<(Threa
         archiver.helpers.push(spawn(name, move || job(&shared))?);
     }
     if let Some(offload) = &shared.options.object_store {
-        spawn("archive-offload", offload.job(archiver.directory.clone(), shared.clone()))?;
+        offloader::start(offload, archiver.directory.clone(), shared.clone())?;
     }
     let (sender, outcome) = mpsc::channel();
     let thread = spawn("archiver", move || {
@@ -97,13 +99,9 @@ pub(super) fn start(directory: Directory, shared: &Arc<Shared>) -> Result<(Threa
     Ok((thread.thread().clone(), outcome))
 }
 
-pub(super) fn spawn(name: &str, job: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>, StoreError> {
-    thread::Builder::new().name(name.into()).spawn(job).map_err(StoreError::Thread)
-}
-
 impl Archiver {
     fn run(&mut self) {
-        let (shared, mut nap) = (self.shared.clone(), Nap::up_to(LOOK_INTERVAL));
+        let (shared, mut interval) = (self.shared.clone(), PollInterval::up_to(LOOK_INTERVAL));
         let (mut looked_at, mut filled) = (Instant::now(), 0.0);
         while !shared.is_finishing.load(SeqCst) {
             let now = Instant::now();
@@ -114,7 +112,7 @@ impl Archiver {
             let (moved, is_behind) = shared.appending.time(|| self.copy(now));
             filled += moved;
             if !is_behind {
-                thread::park_timeout(nap.after(std::mem::take(&mut filled)));
+                thread::park_timeout(interval.after(std::mem::take(&mut filled)));
             }
         }
     }
@@ -142,7 +140,7 @@ impl Archiver {
         let Some(lock) = &self.lock else { return };
         let session = self.session.as_ref().map_or(tickcast_wire::Session(0), |session| session.state.info.session);
         let copiers = self.session.iter().flat_map(|session| &session.copiers);
-        lock.show_archived(session, copiers.map(|copier| copier.shelf().status().next));
+        lock.show_archived(session, copiers.map(|copier| copier.archive().status().next));
     }
 
     fn ask_for_sync(&self, is_urgent: bool) {
@@ -218,10 +216,10 @@ impl Archiver {
         let (Shared { options, gate, counters, .. }, channels) = (&*self.shared, state.info.multicast.len());
         let mut copiers = Vec::new();
         for channel in Channel::all(channels) {
-            let mut files = Shelf::files_in(&self.directory, state.info.session, channel);
-            files.remote = options.remote();
-            let shelf = Shelf::open(files, true)?;
-            copiers.push(Copier::new(Arc::new(shelf), options.roll(channels), gate.clone(), counters.clone(), now));
+            let files =
+                Files { remote: options.remote(), ..Files::in_directory(&self.directory, state.info.session, channel) };
+            let archive = ChannelArchive::open(files, true)?;
+            copiers.push(Copier::new(Arc::new(archive), options.roll(channels), gate.clone(), counters.clone(), now));
         }
         copiers.iter_mut().for_each(|copier| copier.recover(now));
         self.session = Some(Session {
@@ -229,7 +227,7 @@ impl Archiver {
             rings: vec![None; channels],
             values: copiers.iter().map(|_| Mutex::new(LastValues::up_to(options.snapshot_values))).collect(),
             changed_at: now,
-            deleted: copiers.iter().map(|copier| copier.shelf().deleted()).collect::<Result<_, _>>()?,
+            deleted: copiers.iter().map(|copier| copier.archive().deleted()).collect::<Result<_, _>>()?,
             lacks_ring: false,
             copiers,
         });
@@ -245,7 +243,7 @@ impl Archiver {
                 copier.follow(Some(ring.clone()));
                 session.rings[channel.index()] = Some(ring);
             }
-            copier.shelf().note_stop(&state, copier.ring().is_some());
+            copier.archive().note_stop(&state, copier.ring().is_some());
         }
         (session.state, session.changed_at) = (state, now);
         session.lacks_ring = false;
@@ -268,7 +266,7 @@ impl Archiver {
             }
         }
         session.copiers.iter_mut().filter(|copier| copier.needs_recovery(now)).for_each(|copier| copier.recover(now));
-        let is_over = session.state.stopped.is_some() && now.duration_since(session.changed_at) >= RING_AFTERLIFE;
+        let is_over = session.state.stopped.is_some() && now.duration_since(session.changed_at) >= REMOVED_RING_GRACE;
         if is_over && session.rings.iter().any(Option::is_some) && session.copiers.iter().all(|it| it.ring().is_none())
         {
             session.rings.fill(None);
@@ -295,7 +293,7 @@ impl Archiver {
         if let Err(error) = session.record_stop(&self.directory) {
             tracing::error!("{error}");
         }
-        let has_lost_run = !session.has_every_ring() && session.copiers.iter().any(|it| !it.shelf().status().ended);
+        let has_lost_run = !session.has_every_ring() && session.copiers.iter().any(|it| !it.archive().status().ended);
         if has_lost_run {
             tracing::error!("the last run has no end mark and its ring is gone, so the archive may lack its end");
         }
@@ -311,17 +309,14 @@ impl Drop for Archiver {
         self.shared.is_closing.store(true, SeqCst);
         self.helpers.iter().for_each(|helper| helper.thread().unpark());
         self.helpers.drain(..).for_each(|helper| drop(helper.join()));
-        *super::lock(&self.shared.is_closed) = true;
+        *lock(&self.shared.is_closed) = true;
     }
 }
 
 impl Session {
     fn view(&self) -> View {
-        let logs = self.copiers.iter().map(Copier::shelf).zip(&self.rings).map(|(shelf, ring)| ChannelLog {
-            stream: shelf.files.stream,
-            ring: ring.clone(),
-            shelf: Some(shelf.clone()),
-        });
+        let logs = self.copiers.iter().zip(&self.rings);
+        let logs = logs.map(|(copier, ring)| ChannelLog::new(ring.clone(), copier.archive().clone()));
         View { info: self.state.info.clone(), logs: logs.collect(), values: self.values.clone(), follower: None }
     }
 
@@ -339,10 +334,10 @@ impl Session {
     }
 
     fn has_kept_its_segments(&self) -> bool {
-        self.copiers.iter().map(Copier::shelf).zip(&self.deleted).all(|(shelf, before)| {
-            let is_kept = shelf.deleted().is_ok_and(|deleted| deleted.iter().all(|first| before.contains(first)));
+        self.copiers.iter().map(Copier::archive).zip(&self.deleted).all(|(archive, before)| {
+            let is_kept = archive.deleted().is_ok_and(|deleted| deleted.iter().all(|first| before.contains(first)));
             if !is_kept {
-                tracing::error!("a segment has been deleted from {}", shelf.files.folder.path().display());
+                tracing::error!("a segment has been deleted from {}", archive.files.folder.path().display());
             }
             is_kept
         })

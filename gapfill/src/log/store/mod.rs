@@ -4,49 +4,36 @@
 //! |---|---|---|
 //! | archiver | Follows the directory, and copies rings to segments | As the rings fill, and every 20 ms |
 //! | syncer | Syncs segments | When something has been appended |
-//! | keeper | Last values, checkpoints and retention | As the rings fill, and every 250 ms |
+//! | maintenance | Last values, checkpoints and retention | As the rings fill, and every 250 ms |
 //! | offloader | Copies segments to an object store, if there is one | Every 50 ms |
 //! | watchdog | Reports a disk that hangs, since it hangs the others | Every 500 ms |
 
 mod admission;
 mod archiver;
-mod counters;
-mod cursor;
-mod error;
-mod keeper;
-mod locate;
-mod nap;
+mod maintenance;
+mod offload;
 mod offloader;
 mod options;
+mod poll_interval;
 mod shared;
 mod syncer;
 mod view;
-mod watch;
 
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
-use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
+use std::sync::{Arc, Mutex, Once};
 use std::thread::Thread;
 use std::time::{Duration, Instant};
 
-pub use counters::StoreCounters;
-pub(crate) use counters::{Alarm, Counters};
-pub use cursor::{Cursor, Piece};
-pub use error::StoreError;
-pub(crate) use locate::locate;
-pub use offloader::Offload;
+pub(crate) use admission::check_routing;
+pub use admission::{check_object_store, prepare_directory};
+pub use offload::Offload;
 pub use options::ArchiveOptions;
-pub(crate) use options::Roll;
 use shared::Shared;
 use tickcast_ring::{ArchiveGate, Directory, FeedInfo, RingReader};
-pub(crate) use view::ChannelLog;
-pub use view::{Extent, View};
-pub use watch::ArchiveWatch;
+pub use view::View;
 
-/// No lock here guards anything that a panic could leave half changed in a way that serves wrong data.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
+use super::{StoreCounters, StoreError, lock};
 
 /// A feed's past: its rings, its last values and, with a directory, its archive. Share it between threads by `Arc`.
 ///
@@ -76,12 +63,12 @@ enum Ending {
 }
 
 impl Store {
-    pub(crate) const PATIENCE: Duration = Duration::from_secs(10);
+    pub(crate) const FINISH_TIMEOUT: Duration = Duration::from_secs(10);
 
     /// Becomes the directory's one archiver, and follows whichever publisher uses it, now or later. If one has
     /// started, its rings are in the view and held by the gate before this returns.
     pub fn of_directory(directory: Directory, options: ArchiveOptions, gate: ArchiveGate) -> Result<Self, StoreError> {
-        options.check(&directory)?;
+        check_object_store(&options, &directory)?;
         let shared = Arc::new(Shared::new(options, gate));
         let (archiver, outcome) = archiver::start(directory.clone(), &shared)?;
         Ok(Self { shared, directory: Some(directory), ending: Mutex::new(Ending::Running(archiver, outcome)) })
@@ -96,7 +83,6 @@ impl Store {
 
     /// As [`Store::of_rings`], but with no thread until a snapshot is first asked for. What has left the ring by then
     /// is a hole in every snapshot.
-    #[doc(hidden)]
     pub fn of_rings_lazily(info: FeedInfo, rings: Vec<RingReader>) -> Self {
         let shared = Shared::new(ArchiveOptions::default(), ArchiveGate::default());
         shared.show(Some(View { follower: Some(Once::new()), ..View::of_rings(info, rings) }));
@@ -117,17 +103,8 @@ impl Store {
     }
 
     /// What it has now; `None` until a publisher has started. It never waits for the disk.
-    #[doc(hidden)]
     pub fn view(&self) -> Option<Arc<View>> {
         self.shared.view()
-    }
-
-    /// A number that changes whenever [`Store::view`] would give another view. It is one atomic load. Read it before
-    /// the view, so that no change is missed.
-    #[inline]
-    #[doc(hidden)]
-    pub fn generation(&self) -> u64 {
-        self.shared.generation.load(SeqCst)
     }
 
     /// What it has done so far.
@@ -138,7 +115,7 @@ impl Store {
     /// [`Store::finish_within`] ten seconds.
     #[must_use = "it says whether the archive is whole"]
     pub fn finish(&self) -> bool {
-        self.finish_within(Self::PATIENCE)
+        self.finish_within(Self::FINISH_TIMEOUT)
     }
 
     /// Archives what is left in the rings, syncs it and lets go of the directory. If the stream has ended and its
@@ -147,7 +124,7 @@ impl Store {
     /// Returns whether the archive is whole: all is synced, this store left no hole, and nothing was deleted under it.
     /// If not, it has logged why.
     #[must_use = "it says whether the archive is whole"]
-    pub fn finish_within(&self, patience: Duration) -> bool {
+    pub fn finish_within(&self, timeout: Duration) -> bool {
         let mut ending = lock(&self.ending);
         let is_whole = match &*ending {
             Ending::Over { is_whole } => *is_whole,
@@ -155,11 +132,11 @@ impl Store {
                 self.shared.is_finishing.store(true, SeqCst);
                 archiver.unpark();
                 let began = Instant::now();
-                let is_whole = outcome.recv_timeout(patience);
+                let is_whole = outcome.recv_timeout(timeout);
                 if is_whole == Err(RecvTimeoutError::Timeout) {
                     tracing::error!("the disk has stalled, so the end of the archive is only in the ring; run again");
                 }
-                let _ = outcome.recv_timeout(patience.saturating_sub(began.elapsed()));
+                let _ = outcome.recv_timeout(timeout.saturating_sub(began.elapsed()));
                 is_whole == Ok(true)
             }
         };

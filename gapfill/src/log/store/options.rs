@@ -5,8 +5,10 @@ use std::time::Duration;
 
 use tickcast_ring::Directory;
 
-use super::{Offload, StoreError};
-use crate::log::archive::objects::{Remote, check_location, record_location};
+use super::offload::Offload;
+use crate::log::archive::objects::{Remote, record_location};
+use crate::log::archive::{Retention, RollPolicy};
+use crate::log::{StoreError, snapshot};
 
 /// The settings of an archive. By default it keeps everything, and syncs every second.
 ///
@@ -41,19 +43,9 @@ impl Default for ArchiveOptions {
             sync_interval: Duration::from_secs(1),
             segment_bytes: 128 << 20,
             object_store: None,
-            snapshot_values: 8_000_000,
+            snapshot_values: snapshot::DEFAULT_LIMIT,
         }
     }
-}
-
-/// When a segment ends.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Roll {
-    pub(crate) bytes: u64,
-    pub(crate) age: Duration,
-    /// Also at a hole, so that an object's name says which numbers it has; and after an end mark, so that what has
-    /// been offloaded does not grow.
-    pub(crate) at_breaks: bool,
 }
 
 impl ArchiveOptions {
@@ -62,27 +54,25 @@ impl ArchiveOptions {
     /// The largest `segment_bytes`.
     pub const MAX_SEGMENT_BYTES: u64 = 4 << 30;
     /// The limits of `snapshot_values`.
-    pub const SNAPSHOT_VALUES: RangeInclusive<usize> = 100..=100_000_000;
-
-    /// Refuses, as opening a store does, a directory whose segments are in another object store than `object_store`.
-    #[doc(hidden)]
-    pub fn check(&self, directory: &Directory) -> Result<(), StoreError> {
-        check_location(directory, self.object_store.as_ref().map(Offload::location))
-    }
+    pub const SNAPSHOT_VALUES: RangeInclusive<usize> = snapshot::LIMITS;
 
     /// Tells the readers of an archive that has been set aside where its offloaded segments are.
-    pub(crate) fn record_location(&self, side: &Directory) -> Result<(), StoreError> {
-        self.object_store.iter().try_for_each(|offload| record_location(side, offload.location()))
+    pub(crate) fn record_location(&self, directory: &Directory) -> Result<(), StoreError> {
+        self.object_store.iter().try_for_each(|offload| record_location(directory, offload.location()))
     }
 
     pub(crate) fn remote(&self) -> Remote {
-        Remote::new(self.object_store.as_ref().map(Offload::link))
+        Remote::new(self.object_store.as_ref().map(Offload::client))
+    }
+
+    pub(super) fn retention(&self) -> Retention {
+        Retention { bytes: self.retain_bytes, age: self.retain_age }
     }
 
     /// Only whole segments are removed, so each is kept to a small part of what is retained.
-    pub(crate) fn roll(&self, channels: usize) -> Roll {
+    pub(crate) fn roll(&self, channels: usize) -> RollPolicy {
         let share = self.retain_bytes.map_or(u64::MAX, |bytes| bytes / 8 / channels.max(1) as u64);
-        Roll {
+        RollPolicy {
             bytes: self.segment_bytes.min(share).clamp(Self::MIN_SEGMENT_BYTES, Self::MAX_SEGMENT_BYTES),
             age: self.retain_age.map_or(Duration::MAX, |age| (age / 8).max(Duration::from_millis(100))),
             at_breaks: self.object_store.is_some(),

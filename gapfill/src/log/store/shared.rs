@@ -6,7 +6,9 @@ use std::sync::{Arc, Mutex};
 use tickcast_host::monotonic_ns;
 use tickcast_ring::ArchiveGate;
 
-use super::{ArchiveOptions, Counters, View, lock};
+use super::options::ArchiveOptions;
+use super::view::View;
+use crate::log::{Counters, lock};
 
 #[derive(Default)]
 pub(super) struct Shared {
@@ -14,7 +16,7 @@ pub(super) struct Shared {
     pub(super) gate: ArchiveGate,
     pub(super) counters: Arc<Counters>,
     view: Mutex<Option<Arc<View>>>,
-    pub(super) generation: AtomicU64,
+
     /// Asks the archiver to finish.
     pub(super) is_finishing: AtomicBool,
     /// The archiver has finished, and asks the same of the other threads.
@@ -42,7 +44,6 @@ impl Shared {
     pub(super) fn show(&self, view: Option<View>) {
         // Dropped once the lock is free, since unmapping a ring takes a while.
         let _previous = std::mem::replace(&mut *lock(&self.view), view.map(Arc::new));
-        self.generation.fetch_add(1, SeqCst);
     }
 }
 

@@ -4,8 +4,9 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::Alarm;
 use super::shared::Shared;
+use crate::log::Alarm;
+use crate::log::archive::sync;
 
 const RETRY_INTERVAL: Duration = Duration::from_millis(250);
 const WATCH_INTERVAL: Duration = Duration::from_millis(500);
@@ -33,9 +34,8 @@ pub(super) fn sync_until_closed(shared: &Shared) {
 
 /// Returns whether every channel was synced.
 pub(super) fn sync_all(shared: &Shared, alarm: &mut Alarm) -> bool {
-    // Not the view itself, which would keep its rings mapped for as long as a sync hangs.
-    let shelves = shared.view().map(|view| view.logs.iter().filter_map(|log| log.shelf.clone()).collect::<Vec<_>>());
-    let failures = shelves.into_iter().flatten().filter_map(|shelf| shared.syncing.time(|| shelf.sync()).err());
+    let archives = shared.view().map(|view| view.archives()).unwrap_or_default();
+    let failures = archives.iter().filter_map(|archive| shared.syncing.time(|| sync(archive)).err());
     let failures = failures.inspect(|error| {
         shared.counters.sync_failures.add(1);
         alarm.raise(Instant::now(), format_args!("{error}; until a sync succeeds, a power loss would take more"));
@@ -60,7 +60,7 @@ pub(super) fn watch_until_closed(shared: &Shared) {
             let (work, risk) = if which == 0 {
                 // The archiver undoes both as soon as it moves again.
                 view.logs.iter().for_each(|log| shared.gate.release(log.stream.channel));
-                view.logs.iter().flat_map(|log| &log.shelf).for_each(|shelf| shelf.set_archiving(false));
+                view.logs.iter().flat_map(|log| &log.archive).for_each(|archive| archive.set_archiving(false));
                 ("write", "what leaves the ring meanwhile is lost")
             } else {
                 ("sync", "a power loss now would take all that came since")

@@ -1,60 +1,23 @@
 //! What a store has: one session's rings and archives. A view is replaced, never changed, when its rings are.
 
 use std::ops::Range;
+use std::path::Path;
 use std::sync::{Arc, Mutex, Once};
+use std::thread;
+use std::time::{Duration, Instant};
 
-use tickcast_ring::{FeedInfo, RingReader};
+use tickcast_ring::{Directory, FeedInfo, RingReader};
 use tickcast_wire::{Channel, Seq, Timestamp};
 
-use super::cursor::Cursor;
-use super::{keeper, locate, lock};
-use crate::log::archive::Shelf;
-use crate::log::archive::record::Stream;
-use crate::log::snapshot::LastValues;
-use crate::{ArchiveStatus, Snapshot, StoreError};
+use super::poll_interval::PollInterval;
+use crate::log::archive::objects::{Opener, Remote};
+use crate::log::archive::{ArchiveStatus, ChannelArchive, Stream};
+use crate::log::channel::{ChannelLog, Cursor, Extent, locate};
+use crate::log::snapshot::{LastValues, Snapshot, complete_from_log};
+use crate::log::{StoreError, lock, spawn};
 
-/// What can be asked for on one channel, from the ring and the archive together.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Extent {
-    /// The earliest number that has not been discarded, and the next to be published.
-    pub available: Range<Seq>,
-    /// The last thing logged is an end mark.
-    pub ended: bool,
-}
-
-/// Everywhere that one channel's frames are.
-#[derive(Clone)]
-pub(crate) struct ChannelLog {
-    pub(crate) stream: Stream,
-    pub(crate) ring: Option<RingReader>,
-    pub(crate) shelf: Option<Arc<Shelf>>,
-}
-
-impl ChannelLog {
-    /// Warns if the channel's last messages may be missing with no other sign of it.
-    pub(crate) fn warn_if_end_is_unknown(&self) {
-        if self.ring.is_none() && self.shelf.as_ref().is_some_and(|shelf| !shelf.status().ended) {
-            let channel = self.stream.channel;
-            tracing::warn!(
-                "channel {channel} had no clean stop and its ring is not on this host, so its last messages may be \
-                 missing"
-            );
-        }
-    }
-
-    pub(crate) fn extent(&self) -> Extent {
-        let archive = self.shelf.as_ref().map(|shelf| shelf.status());
-        let archive = archive.map(|it| Extent { available: it.earliest..it.next, ended: it.ended });
-        let ring = self.ring.as_ref().map(RingReader::state).filter(|ring| ring.available.end >= Seq::FIRST);
-        match (ring.map(|it| Extent { available: it.available, ended: it.ended }), archive) {
-            (Some(ring), Some(archive)) if ring.available.end >= archive.available.end => {
-                Extent { available: ring.available.start.min(archive.available.start)..ring.available.end, ..ring }
-            }
-            (ring, archive) => archive.or(ring).unwrap_or(Extent { available: Seq::FIRST..Seq::FIRST, ended: false }),
-        }
-    }
-}
+/// Catching up pauses this often, so that no channel waits long for its turn.
+const TURN: Duration = Duration::from_millis(100);
 
 /// One session of a feed, as a [`Store`](crate::Store) has it.
 ///
@@ -71,12 +34,23 @@ pub struct View {
 impl View {
     /// A view of rings alone, one for each channel, with no thread: the last values are brought up to date only when
     /// a snapshot is asked for.
-    pub fn of_rings(info: FeedInfo, rings: Vec<RingReader>) -> Self {
+    pub(crate) fn of_rings(info: FeedInfo, rings: Vec<RingReader>) -> Self {
         let stream = |channel| Stream { session: info.session, channel };
         let logs = Channel::all(rings.len()).zip(rings);
-        let logs = logs.map(|(channel, ring)| ChannelLog { stream: stream(channel), ring: Some(ring), shelf: None });
+        let logs = logs.map(|(channel, ring)| ChannelLog { stream: stream(channel), ring: Some(ring), archive: None });
         let logs = logs.collect();
         Self::of_logs(info, logs)
+    }
+
+    /// What a directory has now, only to be read; `None` if no publisher has started there. Offloaded segments are read
+    /// through `opener`.
+    pub(crate) fn of_directory(path: &Path, opener: Option<&Opener>) -> Result<Option<Self>, StoreError> {
+        let directory = Directory::new(path);
+        let Some(state) = path.is_dir().then(|| directory.state()).transpose()?.flatten() else { return Ok(None) };
+        let client = Remote::client_of(&directory, opener)?;
+        let open = |channel| ChannelLog::of_directory(&directory, &state, channel, Remote::new(client.clone()));
+        let logs = Channel::all(state.info.multicast.len()).map(open).collect::<Result<_, _>>()?;
+        Ok(Some(Self::of_logs(state.info, logs)))
     }
 
     pub(crate) fn of_logs(info: FeedInfo, logs: Vec<ChannelLog>) -> Self {
@@ -101,7 +75,7 @@ impl View {
 
     /// What the archive has of a channel at this moment; `None` if there is no archive.
     pub fn archive(&self, channel: Channel) -> Option<ArchiveStatus> {
-        Some(self.logs.get(channel.index())?.shelf.as_ref()?.status())
+        Some(self.logs.get(channel.index())?.archive.as_ref()?.status())
     }
 
     /// What the ring and the archive have of a channel at this moment; `None` if there is no such channel.
@@ -111,8 +85,8 @@ impl View {
 
     /// Whether reading from this number may wait for an object store.
     pub(crate) fn is_offloaded(&self, channel: Channel, seq: Seq) -> bool {
-        let shelf = self.logs.get(channel.index()).and_then(|log| log.shelf.as_ref());
-        shelf.is_some_and(|shelf| seq < shelf.files.remote.local_from())
+        let archive = self.logs.get(channel.index()).and_then(|log| log.archive.as_ref());
+        archive.is_some_and(|archive| seq < archive.files.remote.local_from())
     }
 
     /// Reads the part of `range` that has been published by now, from the archive and the ring alike.
@@ -138,22 +112,49 @@ impl View {
             return Ok(values.snapshot(log.stream, self.info.history, prefix));
         };
         drop(values);
-        selection.recall(log, prefix)?;
+        complete_from_log(&mut selection, log, prefix)?;
         Ok(selection.snapshot(log.stream, self.info.history, prefix))
     }
 
     /// The holes that are known among the numbers on the disk. It does not wait for last values that are in use.
     pub(crate) fn holes(&self, channel: Channel) -> Vec<Range<Seq>> {
-        let Some(shelf) = &self.logs[channel.index()].shelf else { return Vec::new() };
+        let Some(archive) = &self.logs[channel.index()].archive else { return Vec::new() };
         let folded = self.values[channel.index()].try_lock().map(|values| values.holes()).unwrap_or_default();
-        let holes = folded.into_iter().chain(lock(&shelf.new_holes).clone());
-        holes.map(|hole| hole.start.max(shelf.retained_from())..hole.end).filter(|hole| !hole.is_empty()).collect()
+        let holes = folded.into_iter().chain(lock(&archive.new_holes).clone());
+        holes.map(|hole| hole.start.max(archive.retained_from())..hole.end).filter(|hole| !hole.is_empty()).collect()
     }
 
+    /// Starts the thread that follows the rings for as long as the view lasts, if it needs one and has none.
     pub(super) fn start_follower(self: &Arc<Self>) {
-        if let Some(follower) = &self.follower {
-            follower.call_once(|| keeper::follow_rings(Arc::downgrade(self)));
+        let Some(follower) = &self.follower else { return };
+        let (view, mut interval) = (Arc::downgrade(self), PollInterval::up_to(Duration::from_millis(20)));
+        let follow = move || {
+            while let Some(filled) = view.upgrade().map(|view| view.catch_up()) {
+                thread::sleep(interval.after(filled.unwrap_or_default()));
+            }
+        };
+        follower.call_once(|| {
+            if let Err(error) = spawn("last-values", follow) {
+                tracing::error!("{error}; snapshots will lack what has left the ring");
+            }
+        });
+    }
+
+    /// Brings the last values up to date. Returns the largest part of a ring that was new.
+    pub(super) fn catch_up(&self) -> Result<f64, StoreError> {
+        let mut filled = 0.0;
+        for (log, values) in self.logs.iter().zip(&*self.values) {
+            let began = Instant::now();
+            let bytes = lock(values).catch_up(log, || began.elapsed() < TURN)?;
+            let capacity_bytes = log.ring.as_ref().map_or(u64::MAX, |ring| ring.capacity_bytes());
+            filled = f64::max(filled, if began.elapsed() < TURN { bytes as f64 / capacity_bytes as f64 } else { 1.0 });
         }
+        Ok(filled)
+    }
+
+    /// For work that may hang: holding the view itself would keep its rings mapped.
+    pub(super) fn archives(&self) -> Vec<Arc<ChannelArchive>> {
+        self.logs.iter().filter_map(|log| log.archive.clone()).collect()
     }
 
     fn log(&self, channel: Channel) -> Result<&ChannelLog, StoreError> {

@@ -6,7 +6,7 @@ use tickcast_wire::Seq;
 use tickcast_wire::internal::Frame;
 
 use super::{World, seeded};
-use crate::log::archive::record::{HEADER_BYTES, Name};
+use crate::log::archive::format::{HEADER_BYTES, Name};
 
 /// Calls `harm` for every `stride`th offset of a segment. Gives `check` the offset, what can still be read, and the
 /// numbers and end offset of each frame.
@@ -31,7 +31,7 @@ fn at_each_offset(
         let mut bytes = sound.clone();
         harm(&mut bytes, offset);
         *world.disk.medium().bytes_mut(&name) = bytes;
-        check(offset, world.on_disk(&world.shelf(false).unwrap()), &layout);
+        check(offset, world.on_disk(&world.archive(false).unwrap()), &layout);
     }
 }
 

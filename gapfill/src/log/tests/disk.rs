@@ -10,6 +10,8 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::SystemTime;
 
+use rustix::io::Errno;
+
 use crate::log::archive::disk::{Access, File, Folder};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -76,8 +78,10 @@ impl SimDisk {
         let fault = medium.fault;
         let error = match fault {
             Some(Fault::Full) if operation == Operation::Write => ErrorKind::StorageFull.into(),
-            Some(Fault::Flaky) if medium.random.u8(..4) == 0 => io::Error::from_raw_os_error(libc::EIO),
-            Some(Fault::SyncFails) if operation == Operation::Sync => io::Error::from_raw_os_error(libc::EIO),
+            Some(Fault::Flaky) if medium.random.u8(..4) == 0 => io::Error::from_raw_os_error(Errno::IO.raw_os_error()),
+            Some(Fault::SyncFails) if operation == Operation::Sync => {
+                io::Error::from_raw_os_error(Errno::IO.raw_os_error())
+            }
             Some(Fault::KilledAfter(0)) => io::Error::other("the process is dead"),
             Some(Fault::KilledAfter(left)) => {
                 medium.fault = Some(Fault::KilledAfter(left - 1));

@@ -8,9 +8,8 @@ use tickcast_ring::RingWriter;
 use tickcast_wire::internal::{FrameBuilder, FrameKind};
 use tickcast_wire::{Body, Channel, Message, Quote, Seq, Session, Tick, Timestamp, Via};
 
-use crate::log::archive::record::Stream;
-use crate::log::store::ChannelLog;
-use crate::{Cursor, Piece};
+use crate::log::archive::Stream;
+use crate::log::channel::{ChannelLog, Cursor, Piece};
 
 pub(super) const STREAM: Stream = Stream { session: Session(7), channel: Channel(0) };
 

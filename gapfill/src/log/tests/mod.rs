@@ -17,11 +17,10 @@ use tickcast_ring::{ArchiveGate, Position};
 use tickcast_wire::internal::FrameKind;
 use tickcast_wire::{Seq, Timestamp, Via};
 
-use crate::log::archive::record::Files;
-use crate::log::archive::{Copier, Shelf, expire};
-use crate::log::snapshot::{LastValues, save_up_to};
-use crate::log::store::{ChannelLog, Counters, Roll, locate, lock};
-use crate::{ArchiveOptions, Piece, StoreError};
+use super::archive::{ChannelArchive, Copier, Files, Retention, RollPolicy, expire, repair_catalog, sync};
+use super::channel::{ChannelLog, Piece, locate};
+use super::snapshot::{LastValues, save_up_to};
+use super::{Counters, StoreError, lock};
 
 const EVERYTHING: std::ops::Range<Seq> = Seq::FIRST..Seq::MAX;
 
@@ -72,14 +71,17 @@ impl World {
         }
     }
 
-    fn shelf(&self, is_owned: bool) -> Result<Arc<Shelf>, StoreError> {
-        Shelf::open(Files { folder: Box::new(self.disk.clone()), stream: STREAM, remote: Default::default() }, is_owned)
-            .map(Arc::new)
+    fn archive(&self, is_owned: bool) -> Result<Arc<ChannelArchive>, StoreError> {
+        ChannelArchive::open(
+            Files { folder: Box::new(self.disk.clone()), stream: STREAM, remote: Default::default() },
+            is_owned,
+        )
+        .map(Arc::new)
     }
 
     fn start(&self) -> Result<Process, StoreError> {
-        let roll = Roll { bytes: self.segment_bytes, age: Duration::MAX, at_breaks: self.rolls_at_breaks };
-        let mut copier = Copier::new(self.shelf(true)?, roll, self.gate.clone(), self.counters.clone(), self.now);
+        let roll = RollPolicy { bytes: self.segment_bytes, age: Duration::MAX, at_breaks: self.rolls_at_breaks };
+        let mut copier = Copier::new(self.archive(true)?, roll, self.gate.clone(), self.counters.clone(), self.now);
         copier.recover(self.now);
         copier.follow(Some(self.market.ring.reader()));
         Ok(Process { copier, values: Mutex::default() })
@@ -87,16 +89,16 @@ impl World {
 
     fn log(&self, process: &Process) -> ChannelLog {
         // There is no other thread, so a cursor must not wait for the archiver.
-        process.copier.shelf().set_archiving(false);
+        process.copier.archive().set_archiving(false);
         ChannelLog {
             stream: STREAM,
             ring: Some(self.market.ring.reader()),
-            shelf: Some(process.copier.shelf().clone()),
+            archive: Some(process.copier.archive().clone()),
         }
     }
 
-    fn on_disk(&self, shelf: &Arc<Shelf>) -> BTreeSet<Seq> {
-        self.market.read(&ChannelLog { stream: STREAM, ring: None, shelf: Some(shelf.clone()) }, EVERYTHING)
+    fn on_disk(&self, archive: &Arc<ChannelArchive>) -> BTreeSet<Seq> {
+        self.market.read(&ChannelLog { stream: STREAM, ring: None, archive: Some(archive.clone()) }, EVERYTHING)
     }
 
     fn drain(&mut self, process: &mut Process) -> bool {
@@ -115,16 +117,16 @@ impl World {
         if !self.drain(process) {
             assert_eq!(self.gate.held(STREAM.channel), Position(u64::MAX), "a failed disk holds the publisher");
         }
-        let (log, shelf) = (self.log(process), process.copier.shelf());
+        let (log, archive) = (self.log(process), process.copier.archive());
         if self.random.u8(..3) == 0 {
-            let options = ArchiveOptions { retain_bytes: Some(60_000), ..ArchiveOptions::default() };
-            let _ = shelf.mend_catalog();
-            let _ = expire(&[shelf], &options, SystemTime::UNIX_EPOCH, |_, earliest| {
+            let limits = Retention { bytes: Some(60_000), age: None };
+            let _ = repair_catalog(archive);
+            let _ = expire(&[archive], limits, SystemTime::UNIX_EPOCH, |_, earliest| {
                 self.expired = self.expired.max(earliest);
                 let _ = save_up_to(&process.values, &log, earliest);
             });
         }
-        self.random.bool() && shelf.sync().is_ok()
+        self.random.bool() && sync(archive).is_ok()
     }
 
     fn step(&mut self, mut process: Process) -> Process {
@@ -134,7 +136,7 @@ impl World {
         self.disk.medium().fault = fault;
         let is_synced = self.work(&mut process);
         self.disk.medium().fault = None;
-        let mut on_disk = self.on_disk(process.copier.shelf());
+        let mut on_disk = self.on_disk(process.copier.archive());
         assert!(self.written.range(self.expired..).all(|seq| on_disk.contains(seq)), "something written is gone");
         if is_synced {
             self.synced.clone_from(&on_disk);
@@ -172,7 +174,7 @@ impl World {
         let (start, first_match) =
             (present.range(located.start..).next(), present.range(available).find(|seq| time(seq) >= from));
         // A segment that expired on a full disk just before a crash looks deleted, and its times may promise a match.
-        let is_promised = process.copier.shelf().deleted().unwrap().contains(&located.start);
+        let is_promised = process.copier.archive().deleted().unwrap().contains(&located.start);
         assert!(start == first_match || is_promised && start < first_match);
 
         let mut values = lock(&process.values);
@@ -209,7 +211,7 @@ fn what_was_synced_survives_every_fault_and_nothing_false_is_served() {
             }
         }
         assert!(world.drain(&mut process), "archiving resumes once the faults are over");
-        let (on_disk, in_ring) = (world.on_disk(&world.shelf(false).unwrap()), world.market.ring.reader().state());
+        let (on_disk, in_ring) = (world.on_disk(&world.archive(false).unwrap()), world.market.ring.reader().state());
         let mut expected = world.market.said.range(in_ring.available).filter(|(seq, _)| **seq >= world.expired);
         assert!(expected.all(|(seq, _)| on_disk.contains(seq)));
 
@@ -227,16 +229,15 @@ fn last_values_outlive_retention_and_a_restart() {
     let mut process = world.start().unwrap();
     while world.expired < Seq(1500) {
         world.market.publish(20);
-        assert!(world.drain(&mut process) && process.copier.shelf().sync().is_ok());
-        let (log, options) =
-            (world.log(&process), ArchiveOptions { retain_bytes: Some(0), ..ArchiveOptions::default() });
+        assert!(world.drain(&mut process) && sync(process.copier.archive()).is_ok());
+        let (log, limits) = (world.log(&process), Retention { bytes: Some(0), age: None });
         let save = |_, earliest| save_up_to(&process.values, &log, earliest).unwrap();
-        expire(&[process.copier.shelf()], &options, SystemTime::UNIX_EPOCH, save).unwrap();
-        world.expired = process.copier.shelf().status().earliest;
+        expire(&[process.copier.archive()], limits, SystemTime::UNIX_EPOCH, save).unwrap();
+        world.expired = process.copier.archive().status().earliest;
     }
     world.disk.medium().lose_power();
     let (log, mut values) =
-        (ChannelLog { stream: STREAM, ring: None, shelf: world.shelf(true).ok() }, LastValues::default());
+        (ChannelLog { stream: STREAM, ring: None, archive: world.archive(true).ok() }, LastValues::default());
     values.catch_up(&log, || true).unwrap();
     let (mut snapshot, mut given) = (values.snapshot(STREAM, false, ""), BTreeSet::new());
     while let Some(Piece::Frame(frame)) = snapshot.next_piece() {

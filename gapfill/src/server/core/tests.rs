@@ -3,11 +3,12 @@
 use tickcast_ring::{FeedInfo, RingReader, RingWriter};
 use tickcast_wire::internal::control::{Inbox, Request};
 use tickcast_wire::internal::{Frame, FrameBuilder, FrameKind};
-use tickcast_wire::{Quote, Seq, Tick};
+use tickcast_wire::{Channel, Quote, Seq, Tick};
 
 use super::*;
-use crate::server::shelves::Holdings;
-use crate::server::task::{Fetch, Found, Query};
+use crate::log::archive::ArchiveStatus;
+use crate::log::state::FeedLog;
+use crate::server::task::{Fetch, Fetched, Query};
 
 const SESSION: Session = Session(1);
 const ZERO: Channel = Channel(0);
@@ -21,7 +22,7 @@ struct Disk {
     is_failing: bool,
 }
 
-impl Holdings for Disk {
+impl FeedLog for Disk {
     fn info(&self) -> &FeedInfo {
         &self.info
     }
@@ -30,12 +31,13 @@ impl Holdings for Disk {
         Some(&self.ring)
     }
 
-    fn archived(&self, _: Channel) -> Option<Extent> {
-        Some(Extent { available: self.archived.clone(), ended: false })
-    }
-
-    fn is_archiving(&self, _: Channel) -> bool {
-        !self.is_failing
+    fn archive(&self, _: Channel) -> Option<ArchiveStatus> {
+        Some(ArchiveStatus {
+            earliest: self.archived.start,
+            next: self.archived.end,
+            ended: false,
+            archiving: !self.is_failing,
+        })
     }
 }
 
@@ -54,9 +56,9 @@ impl Disk {
         let Query::Read { range, .. } = query else { unreachable!() };
         let found = match self.kept(range.start, false).next() {
             Some(frame) if frame.first() <= range.start => {
-                Found::Frames { bytes: frame.as_bytes().into(), next: frame.end() }
+                Fetched::Frames { bytes: frame.as_bytes().into(), next: frame.end() }
             }
-            later => Found::Hole { end: later.map_or(self.archived.end, |frame| frame.first()) },
+            later => Fetched::Hole { end: later.map_or(self.archived.end, |frame| frame.first()) },
         };
         Outcome::Fetched(ticket, Ok(found))
     }
@@ -106,7 +108,7 @@ fn every_number_is_sent_as_published_or_is_in_a_true_hole() {
             let wanted = start..(start + [1, 50, 9000, 1 << 50][random.usize(..4)]).min(builder.next_seq());
             let (connection, mut request) = (core.open(([127, 0, 0, 1], 0).into(), false).unwrap(), Vec::new());
             Request::Range { id: 1, session: SESSION, channel: ZERO, range: wanted.clone() }.encode(&mut request);
-            core.receive(connection, &request, &mut Shelves::new(Some(&disk)));
+            core.receive(connection, &request, &mut LogState::new(Some(&disk)));
             readers.push(Reader { connection, inbox: Inbox::new(0), wanted, is_done: false });
         }
         fetches.extend(core.tasks().map(|task| if let Task::Fetch(fetch) = task { fetch } else { unreachable!() }));
@@ -115,7 +117,7 @@ fn every_number_is_sent_as_published_or_is_in_a_true_hole() {
             core.produce(
                 reader.connection,
                 Budget { bytes: random.usize(1..20_000), bulk: true },
-                &mut Shelves::new(Some(&disk)),
+                &mut LogState::new(Some(&disk)),
             );
             let (output, room) = (core.output(reader.connection), reader.inbox.room());
             let count = output.len().min(room.len()).min(random.usize(..3000));
@@ -129,7 +131,7 @@ fn every_number_is_sent_as_published_or_is_in_a_true_hole() {
             finished += 1;
         }
     }
-    let counters = core.workshop.counters;
+    let counters = core.context.counters;
     assert!(readers.is_empty() && finished > 20, "{} are stuck, and {finished} finished", readers.len());
     assert!(counters.missing > 0 && counters.archive_bytes > 0 && counters.ring_bytes > 0, "{counters:?}");
 }

@@ -6,7 +6,7 @@ use std::io::Write;
 use std::net::{TcpListener, TcpStream, UdpSocket};
 use std::process::Command;
 
-use tickcast_gapfill::Inspector;
+use tickcast_gapfill::internal::Inspector;
 use tickcast_wire::Feed;
 
 use crate::rig::*;

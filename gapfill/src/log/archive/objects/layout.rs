@@ -5,29 +5,28 @@ use std::fmt::{self, Write};
 use tickcast_ring::FeedInfo;
 use tickcast_wire::{Channel, Seq, Session, Timestamp};
 
-use crate::log::archive::index::{Summary, Times};
-use crate::log::archive::record::Stream;
+use crate::log::archive::format::{Stream, Summary, Times};
 
-pub(super) const SEGMENT: &str = "segment";
-pub(super) const INDEX: &str = "index";
+pub(crate) const SEGMENT: &str = "segment";
+pub(crate) const INDEX: &str = "index";
 /// Of the empty object that says that the stream has gone on after a segment's end mark.
-pub(super) const CONTINUED: &str = "continued";
-pub(super) const FEED: &str = "feed";
+pub(crate) const CONTINUED: &str = "continued";
+pub(crate) const FEED: &str = "feed";
 /// Of the empty local file that says that a copy has been verified.
-pub(super) const RECEIPT: &str = "offloaded";
+pub(crate) const RECEIPT: &str = "offloaded";
 
 /// One content of one segment. Its objects' names say all of this, so that a listing is a catalog.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Label {
-    pub(in crate::log::archive) first: Seq,
+    pub(crate) first: Seq,
     pub(crate) next: Seq,
-    pub(in crate::log::archive) summary: Summary,
-    pub(in crate::log::archive) ended: bool,
-    pub(super) hash: u128,
+    pub(crate) summary: Summary,
+    pub(crate) ended: bool,
+    pub(crate) hash: u128,
 }
 
 impl Label {
-    pub(super) fn parse(name: &str, extension: &str) -> Option<Self> {
+    pub(crate) fn parse(name: &str, extension: &str) -> Option<Self> {
         let stem = name.strip_suffix(extension)?.strip_suffix('.')?;
         let [first, next, bytes, least, greatest, ended, hash] = stem.split('-').collect::<Vec<_>>().try_into().ok()?;
         let times = Times { least: Timestamp(least.parse().ok()?), greatest: Timestamp(greatest.parse().ok()?) };
@@ -42,11 +41,11 @@ impl Label {
         (is_possible && label.to_string() == stem).then_some(label)
     }
 
-    pub(super) fn object(&self, stream: Stream, extension: &str) -> String {
+    pub(crate) fn object(&self, stream: Stream, extension: &str) -> String {
         format!("{}/{self}.{extension}", channel_folder(stream))
     }
 
-    pub(super) fn receipt(&self) -> String {
+    pub(crate) fn receipt(&self) -> String {
         format!("{self}.{RECEIPT}")
     }
 }
@@ -59,19 +58,19 @@ impl fmt::Display for Label {
     }
 }
 
-pub(super) fn channel_folder(stream: Stream) -> String {
+pub(crate) fn channel_folder(stream: Stream) -> String {
     format!("{}/{}", stream.session, stream.channel)
 }
 
 /// What a reader with no directory needs beside the segments.
-pub(super) struct Description {
-    pub(super) info: FeedInfo,
+pub(crate) struct Description {
+    pub(crate) info: FeedInfo,
     /// Of each channel. What is below had expired before offloading began.
-    pub(super) earliest: Vec<Seq>,
+    pub(crate) earliest: Vec<Seq>,
 }
 
 impl Description {
-    pub(super) fn encode(&self) -> String {
+    pub(crate) fn encode(&self) -> String {
         let mut text = format!("routing {}\nhistory {}\n", self.info.routing_digest, self.info.history);
         for (earliest, groups) in self.earliest.iter().zip(&self.info.multicast) {
             let groups: String = groups.iter().map(|group| format!(" {group}")).collect();
@@ -80,7 +79,7 @@ impl Description {
         text
     }
 
-    pub(super) fn decode(session: Session, text: &str) -> Option<Self> {
+    pub(crate) fn decode(session: Session, text: &str) -> Option<Self> {
         let values = |key: &'static str| text.lines().filter_map(move |line| line.strip_prefix(key)?.strip_prefix(' '));
         let (mut earliest, mut multicast) = (Vec::new(), Vec::new());
         for mut words in values("channel").map(|line| line.split(' ')) {
@@ -95,22 +94,4 @@ impl Description {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_name_of_version_1_is_read_and_any_other_spelling_is_not() {
-        let stem = "00000000000000000001-00000000000000000811-65600-10-8100-more-000000000000000000000000000000ff";
-        let label = Label::parse(&format!("{stem}.segment"), SEGMENT).unwrap();
-        assert_eq!((label.first, label.next, label.ended, label.hash), (Seq(1), Seq(811), false, 255));
-        assert_eq!(
-            label.summary,
-            Summary { bytes: 65_600, times: Times { least: Timestamp(10), greatest: Timestamp(8100) } }
-        );
-        let others = [("more", "less"), ("-10-", "-+10-"), ("0811", "0000"), ("-65600", ""), ("ff", "FF")];
-        for (from, to) in others {
-            assert_eq!(Label::parse(&format!("{}.segment", stem.replace(from, to)), SEGMENT), None, "{to}");
-        }
-        assert_eq!(Label::parse(&format!("{stem}.segment#1"), SEGMENT), None);
-    }
-}
+mod tests;

@@ -2,26 +2,20 @@
 //!
 //! An object's name holds a hash of its content, so any number of archivers may share a prefix, and every step can be
 //! repeated after a crash. A local segment is removed only just after its copy has been read back.
-//!
-//! ```text
-//! segment ─▶ upload ─▶ object ─▶ remote ─▶ scanner
-//!               └─▶ receipt ───────┘ ▲
-//!                         listing ───┘ (with no directory)
-//! ```
 
+mod client;
 mod layout;
-mod link;
-mod listing;
+mod location;
 mod remote;
-mod upload;
 
 use std::io::{self, Read};
 use std::ops::Range;
 
-pub(crate) use link::{Link, Opener, no_opener};
-pub(crate) use listing::view_of_objects;
+pub(super) use client::{MOST_FETCH_BYTES, read_exactly};
+pub(crate) use client::{ObjectClient, Opener, no_opener};
+pub(super) use layout::{CONTINUED, Description, FEED, INDEX, Label, RECEIPT, SEGMENT, channel_folder};
+pub(crate) use location::{check_location, record_location};
 pub(crate) use remote::Remote;
-pub(crate) use upload::{Secured, Uploader, check_location, record_location};
 
 /// Somewhere to keep whole objects. The crate `tickcast-objects` has it for S3, and for a directory.
 ///

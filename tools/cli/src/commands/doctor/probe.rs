@@ -9,7 +9,8 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
-use tickcast_gapfill::{Groups, InspectError, Inspector};
+use tickcast_gapfill::Groups;
+use tickcast_gapfill::internal::{InspectError, Inspector};
 use tickcast_host::{gapfill_addresses, pin_to_core};
 use tickcast_options::SubscriberArgs;
 use tickcast_ring::RingReader;

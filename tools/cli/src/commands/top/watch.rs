@@ -9,7 +9,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use hdrhistogram::Histogram;
-use tickcast_gapfill::{InspectError, Inspector};
+use tickcast_gapfill::internal::{InspectError, Inspector};
 use tickcast_host::gapfill_servers;
 use tickcast_subscriber::{Error, Start, Subscriber, Transport};
 use tickcast_wire::internal::control::SubscriberStatus;

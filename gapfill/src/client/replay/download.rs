@@ -1,0 +1,95 @@
+//! Fetches a range of frames from a server. An answer that skips a sequence number without saying so is an error.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use tickcast_trust::Tls;
+use tickcast_wire::internal::FrameKind;
+use tickcast_wire::internal::control::{Reply, Request};
+use tickcast_wire::{Channel, Feed, Seq, Session};
+
+use super::ReplayError;
+use crate::client::blocking::{BlockingClient, Failure, ID, Incoming, WaitLimit};
+
+const TIMEOUT: Duration = Duration::from_secs(1);
+/// No more is fetched once it has this much.
+const RUN_BYTES: usize = 32 << 20;
+
+pub(super) enum Chunk {
+    /// Consecutive data frames, at this place in the buffer.
+    Frames(Range<usize>),
+    Hole(Range<Seq>),
+    Done,
+}
+
+/// A range of one channel, on a connection of its own so that each channel is read at its own pace.
+pub(super) struct Download {
+    client: BlockingClient,
+    session: Session,
+    channel: Channel,
+    /// What is yet to come.
+    range: Range<Seq>,
+}
+
+impl Download {
+    pub(super) fn new(client: &BlockingClient, session: Session, channel: Channel, range: Range<Seq>) -> Self {
+        Self { client: client.another(), session, channel, range }
+    }
+
+    #[inline]
+    pub(super) fn fetch(&mut self, out: &mut Vec<u8>) -> Result<Chunk, ReplayError> {
+        let Self { session, channel, range: Range { start: next, end }, .. } = *self;
+        if next >= end {
+            return Ok(Chunk::Done);
+        }
+        let request = Request::Range { id: ID, session, channel, range: next..end };
+        let answer = self.client.await_answer(&request, |incoming| match incoming {
+            Incoming::Data(frame)
+                if (frame.session(), frame.channel()) == (session, channel)
+                    && (frame.first()..frame.end()).contains(&next) =>
+            {
+                Ok(Some((Chunk::Frames(0..frame.length()), frame.end())))
+            }
+            Incoming::Reply(Reply::Missing { range, .. }) if range.contains(&next) => {
+                Ok(Some((Chunk::Hole(next..range.end), range.end)))
+            }
+            Incoming::Data(_) | Incoming::Reply(Reply::Missing { .. } | Reply::Done { .. }) => {
+                Err(Failure::Transient(format!("its answer does not account for number {next} of channel {channel}")))
+            }
+            Incoming::Reply(_) => Ok(None),
+        });
+        let (mut fetched, mut reached) = answer.map_err(|error| ReplayError::of_client(&self.client, error))?;
+        if let Chunk::Frames(frames) = &mut fetched {
+            let further = self.client.inbox.take_run(out, |frame| {
+                let place = (frame.kind(), frame.session(), frame.channel(), frame.first());
+                let follows = reached < end && place == (FrameKind::Data, session, channel, reached);
+                reached = if follows { frame.end() } else { reached };
+                follows
+            });
+            *frames = further.start - frames.len()..further.end;
+        }
+        self.range.start = reached;
+        Ok(fetched)
+    }
+}
+
+/// The first consecutive frames that `server` has of a range, just as they were published; none if it lacks it all.
+/// A mirror keeps them, or compares them with its own.
+pub(crate) fn first_run(
+    server: &str,
+    feed: &Feed,
+    (session, channel): (Session, Channel),
+    range: Range<Seq>,
+) -> Result<Vec<u8>, ReplayError> {
+    let client =
+        BlockingClient::reconnecting(server, Tls::load(feed)?, WaitLimit { timeout: TIMEOUT, ..WaitLimit::default() });
+    let (mut download, mut buffer, mut run) = (Download::new(&client, session, channel, range), Vec::new(), Vec::new());
+    while run.len() < RUN_BYTES {
+        match download.fetch(&mut buffer)? {
+            Chunk::Frames(frames) => run.extend_from_slice(&buffer[frames]),
+            Chunk::Hole(_) if run.is_empty() => {}
+            Chunk::Hole(_) | Chunk::Done => break,
+        }
+    }
+    Ok(run)
+}

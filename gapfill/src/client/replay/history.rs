@@ -1,0 +1,215 @@
+//! Where a replay's frames come from: a directory or an object store, which is only read, or a server.
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tickcast_ring::{Directory, FeedInfo};
+use tickcast_trust::Tls;
+use tickcast_wire::internal::control::{FeedStatus, Reply, Request};
+use tickcast_wire::{Channel, Feed, Notice, Seq, Session, Timestamp};
+
+use super::ReplayError;
+use super::download::{Chunk, Download};
+use crate::client::blocking::{BlockingClient, ClientError, ID, WaitLimit};
+use crate::log::archive::objects::{ObjectClient, Opener, no_opener};
+use crate::log::archive::{ChannelArchive, listing};
+use crate::log::channel::ChannelLog;
+use crate::{Cursor, Extent, Piece, StoreError, View};
+
+const OUTAGE_PAUSE: Duration = Duration::from_millis(100);
+/// How many sessions an error describes.
+const MAX_DESCRIBED: usize = 50;
+
+pub(super) enum Address {
+    Directory(PathBuf),
+    Server(String),
+}
+
+pub(super) struct History {
+    pub(super) info: FeedInfo,
+    /// Each channel's, when it was opened.
+    pub(super) extents: Vec<Extent>,
+    /// The break that the next publisher will make, on each channel whose ring was lost.
+    pub(super) breaks_to_come: Vec<Notice>,
+    backend: Backend,
+}
+
+enum Backend {
+    Directory(View),
+    Server(BlockingClient),
+}
+
+/// One channel's frames and holes, in order.
+pub(super) enum FrameSource {
+    Cursor(Cursor),
+    Download(Download),
+}
+
+impl History {
+    pub(super) fn open(
+        place: &Address,
+        feed: &Feed,
+        limit: &WaitLimit,
+        opener: Option<&Opener>,
+    ) -> Result<Self, ReplayError> {
+        match place {
+            Address::Directory(path) => {
+                let view = match View::of_directory(path, opener)? {
+                    Some(view) => {
+                        view.logs.iter().for_each(ChannelLog::warn_if_end_is_unknown);
+                        view
+                    }
+                    None => offloaded_view(path, opener)?.ok_or_else(|| ReplayError::NoFeed { path: path.clone() })?,
+                };
+                let extents = view.logs.iter().map(ChannelLog::extent).collect();
+                let breaks_to_come = breaks_to_come(&Directory::new(path), &view)?;
+                Ok(Self { info: view.info().clone(), extents, breaks_to_come, backend: Backend::Directory(view) })
+            }
+            Address::Server(address) => {
+                let mut client = BlockingClient::reconnecting(address, Tls::load(feed)?, limit.clone());
+                let (status, breaks_to_come) =
+                    survey(&mut client).map_err(|error| ReplayError::of_client(&client, error))?;
+                let multicast = status.channels.iter().map(|channel| channel.multicast.clone()).collect();
+                let info = FeedInfo::new(status.session, status.routing_digest, status.history, multicast);
+                let extents = status.channels.into_iter().map(|it| Extent { available: it.available, ended: it.ended });
+                Ok(Self { info, extents: extents.collect(), breaks_to_come, backend: Backend::Server(client) })
+            }
+        }
+    }
+
+    /// A channel's archive, if this is a directory.
+    pub(super) fn archive(&self, channel: Channel) -> Option<&ChannelArchive> {
+        let Backend::Directory(view) = &self.backend else { return None };
+        view.logs.get(channel.index())?.archive.as_deref()
+    }
+
+    pub(super) fn locate(
+        &mut self,
+        channel: Channel,
+        from: Timestamp,
+        to: Timestamp,
+    ) -> Result<Range<Seq>, ReplayError> {
+        match &mut self.backend {
+            Backend::Directory(view) => Ok(view.locate(channel, from, to)?),
+            Backend::Server(client) => {
+                let request = Request::Locate { id: ID, session: self.info.session, channel, from, to };
+                let range =
+                    client.ask(&request, |it| if let Reply::Located { range, .. } = it { Some(range) } else { None });
+                range.map_err(|error| ReplayError::of_client(client, error))
+            }
+        }
+    }
+
+    pub(super) fn frames(&self, channel: Channel, range: Range<Seq>) -> Result<FrameSource, ReplayError> {
+        Ok(match &self.backend {
+            Backend::Directory(view) => FrameSource::Cursor(view.cursor(channel, range)?),
+            Backend::Server(client) => FrameSource::Download(Download::new(client, self.info.session, channel, range)),
+        })
+    }
+}
+
+/// A publisher that still runs has lost nothing, even if its ring cannot be seen from here.
+fn breaks_to_come(directory: &Directory, view: &View) -> Result<Vec<Notice>, StoreError> {
+    let Some(state) = directory.path().is_dir().then(|| directory.state()).transpose()?.flatten() else {
+        return Ok(Vec::new());
+    };
+    let breaks = view.logs.iter().filter(|log| log.ring.is_none()).filter_map(|log| {
+        let (channel, Extent { available, ended }) = (log.stream.channel, log.extent());
+        let is_lost = !ended && state.unfinished_run(channel).is_some() && !directory.has_publisher();
+        is_lost.then(|| Notice::Break {
+            channel,
+            after: available.end.previous(),
+            next: Seq::first_of_era(state.era + 1),
+        })
+    });
+    Ok(breaks.collect())
+}
+
+/// A server's feed, and its breaks to come.
+///
+/// A stream with no end mark goes on in a ring. A server that is not the origin may have none, or a publisher's that has
+/// been removed; then the rest of the stream is unknown. A mirror's ring has no sender.
+fn survey(client: &mut BlockingClient) -> Result<(FeedStatus, Vec<Notice>), ClientError> {
+    let status = client.status()?.ok_or(ClientError::Failed("no publisher has started".into()))?;
+    if status.origin || status.channels.iter().all(|channel| channel.ended) {
+        return Ok((status, Vec::new()));
+    }
+    let overview = client.overview()?;
+    let has_ring = |channel| overview.rings.iter().any(|ring| ring.channel == channel);
+    let is_lost = |channel| overview.sender.is_some() || !has_ring(channel);
+    let open = Channel::all(status.channels.len()).zip(&status.channels).filter(|(_, it)| !it.ended);
+    let breaks = open.filter(|&(channel, _)| is_lost(channel)).map(|(channel, it)| Notice::Break {
+        channel,
+        after: it.available.end.previous(),
+        next: Seq::first_of_era(it.available.end.era() + 1),
+    });
+    let breaks = breaks.collect();
+    Ok((status, breaks))
+}
+
+fn offloaded_view(path: &Path, opener: Option<&Opener>) -> Result<Option<View>, ReplayError> {
+    let (location, opener) = match (path.to_str(), opener) {
+        (Some(location), Some(opener)) => (location, opener),
+        (Some(location), None) if location.contains("://") => {
+            return Err(StoreError::io("read", path)(no_opener(location)).into());
+        }
+        _ => return Ok(None),
+    };
+    let Some((client, session)) = find_session(location, opener)? else { return Ok(None) };
+    let (info, archives) = listing::open_session(&client, session)?;
+    let logs: Vec<_> = archives.into_iter().map(|archive| ChannelLog::new(None, Arc::new(archive))).collect();
+    for log in logs.iter().filter(|log| !log.extent().ended) {
+        let (channel, next) = (log.stream.channel, log.extent().available.end);
+        tracing::warn!("channel {channel} has no end mark in {location}: anything from number {next} on is not there");
+    }
+    Ok(Some(View::of_logs(info, logs)))
+}
+
+/// `location` is a prefix with one session, or a prefix and then a session. `None` if nothing is there.
+fn find_session(location: &str, opener: &Opener) -> Result<Option<(Arc<ObjectClient>, Session)>, ReplayError> {
+    let session_named = |name: &str| name.parse().ok().filter(|session: &Session| session.to_string() == name);
+    let location = location.trim_end_matches('/');
+    let client = ObjectClient::new(location, opener.clone());
+    let names = listing::list(&client, "")?;
+    let mut sessions: Vec<_> = names.iter().filter_map(|name| session_named(name)).collect();
+    let named = location.rsplit_once('/').and_then(|(prefix, last)| Some((prefix, session_named(last)?)));
+    match (&sessions[..], named) {
+        ([], Some((prefix, session))) if !names.is_empty() => {
+            Ok(Some((ObjectClient::new(prefix, opener.clone()), session)))
+        }
+        ([], _) => Ok(None),
+        (&[session], _) => Ok(Some((client, session))),
+        _ => {
+            sessions.sort_by_key(|session| session.0);
+            let described = sessions.iter().take(MAX_DESCRIBED).map(|&session| listing::describe(&client, session));
+            let described = described.collect::<Result<_, _>>()?;
+            Err(ReplayError::SeveralSessions { location: location.into(), count: sessions.len(), described })
+        }
+    }
+}
+
+impl FrameSource {
+    /// If frames come next, they replace what `buffer` held.
+    pub(super) fn fetch(&mut self, buffer: &mut Vec<u8>, limit: &WaitLimit) -> Result<Chunk, ReplayError> {
+        let (cursor, mut failed_at) = match self {
+            Self::Download(download) => return download.fetch(buffer),
+            Self::Cursor(cursor) => (cursor, None),
+        };
+        loop {
+            match cursor.next_piece() {
+                Ok(Some(Piece::Frame(_))) => return Ok(Chunk::Frames(cursor.take_run(buffer))),
+                Ok(Some(Piece::Hole(hole))) => return Ok(Chunk::Hole(hole)),
+                Ok(None) => return Ok(Chunk::Done),
+                Err(error) => {
+                    let has_time = failed_at.get_or_insert_with(Instant::now).elapsed() < limit.timeout;
+                    if !error.is_outage() || !has_time || (limit.is_stopping)() {
+                        return Err(ReplayError::from(error).or_stopped(limit));
+                    }
+                    std::thread::sleep(OUTAGE_PAUSE);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,161 @@
+//! One channel of a replay: it turns frames and holes into the messages and notices that were asked for.
+
+use std::collections::VecDeque;
+use std::ops::{Range, RangeInclusive};
+
+use tickcast_wire::internal::{Filter, FrameHeader};
+use tickcast_wire::{Channel, Message, Notice, Seq, Timestamp, Via};
+
+use super::ReplayError;
+use super::download::Chunk;
+use super::history::FrameSource;
+use crate::client::blocking::WaitLimit;
+
+pub(super) const ALL_TIME: RangeInclusive<Timestamp> = Timestamp(0)..=Timestamp(u64::MAX);
+
+pub(super) type OnProgress = Box<dyn FnMut(u64, Option<u64>) + Send>;
+
+/// What all of a replay's readers share.
+pub(super) struct Selection {
+    /// `None` passes every topic.
+    pub(super) filter: Option<Filter>,
+    pub(super) times: RangeInclusive<Timestamp>,
+    pub(super) limit: WaitLimit,
+    pub(super) on_progress: Option<OnProgress>,
+    pub(super) done: u64,
+    pub(super) total: Option<u64>,
+}
+
+pub(super) enum Head {
+    /// [`ChannelReader::take`] gives it.
+    Message(Timestamp),
+    /// It is given only once.
+    Notice(Notice),
+    Over,
+}
+
+pub(super) struct ChannelReader {
+    frames: FrameSource,
+    pub(super) channel: Channel,
+    pub(super) range: Range<Seq>,
+    /// Comes after everything else.
+    end_notice: Option<Notice>,
+    notices: VecDeque<Notice>,
+    buffer: Vec<u8>,
+    /// The frames in it that are yet to be begun.
+    run: Range<usize>,
+    send_time: Timestamp,
+    /// Where the frame's next message is, and the numbers from it on that are in the range.
+    at: usize,
+    unread: Range<Seq>,
+    /// The time of that message, once it is known to be wanted.
+    wanted: Option<Timestamp>,
+    /// Every message of the frame below this number is wanted, without looking at it.
+    all_wanted_until: Seq,
+}
+
+impl ChannelReader {
+    pub(super) fn new(frames: FrameSource, channel: Channel, range: Range<Seq>, end_notice: Option<Notice>) -> Self {
+        Self {
+            frames,
+            channel,
+            end_notice,
+            range,
+            notices: VecDeque::new(),
+            buffer: Vec::new(),
+            run: 0..0,
+            send_time: Timestamp(0),
+            at: 0,
+            unread: Seq(0)..Seq(0),
+            wanted: None,
+            all_wanted_until: Seq(0),
+        }
+    }
+
+    #[inline]
+    pub(super) fn head(&mut self, selection: &mut Selection) -> Result<Head, ReplayError> {
+        loop {
+            if let Some(time) = self.wanted {
+                return Ok(Head::Message(time));
+            }
+            let Some(message) = self.message(self.at, self.unread.start).filter(|_| !self.unread.is_empty()) else {
+                match self.refill(selection)? {
+                    Some(head) => return Ok(head),
+                    None => continue,
+                }
+            };
+            if message.seq() >= self.range.start
+                && selection.times.contains(&message.time())
+                && selection.filter.as_mut().is_none_or(|filter| filter.matches(message.topic_bytes()))
+            {
+                self.wanted = Some(message.time());
+            } else {
+                (self.at, self.unread.start) = (self.at + message.stride(), message.seq() + 1);
+            }
+        }
+    }
+
+    /// Whether [`ChannelReader::take`] may be called without [`ChannelReader::head`].
+    #[inline]
+    pub(super) fn is_next_wanted(&self) -> bool {
+        self.unread.start < self.all_wanted_until
+    }
+
+    /// The message of the last [`Head::Message`].
+    #[inline]
+    pub(super) fn take(&mut self) -> Option<Message<'_>> {
+        let bytes = self.buffer.get(self.at..)?;
+        let message = Message::parse(bytes, self.channel, self.unread.start, self.send_time, Via::Replay)?;
+        (self.at, self.unread.start, self.wanted) = (self.at + message.stride(), message.seq() + 1, None);
+        Some(message)
+    }
+
+    #[inline]
+    fn message(&self, at: usize, seq: Seq) -> Option<Message<'_>> {
+        Message::parse(self.buffer.get(at..)?, self.channel, seq, self.send_time, Via::Replay)
+    }
+
+    /// Returns `None` if there may be messages now.
+    #[inline]
+    fn refill(&mut self, selection: &mut Selection) -> Result<Option<Head>, ReplayError> {
+        let Ok(header) = FrameHeader::peek(&self.buffer[self.run.clone()]) else { return self.fetch(selection) };
+        (self.at, self.send_time) = (self.run.start + FrameHeader::BYTES, header.send_time());
+        self.run.start += header.length();
+        self.unread = header.first()..header.end().min(self.range.end);
+        if selection.filter.is_none() && selection.times == ALL_TIME && header.first() >= self.range.start {
+            self.all_wanted_until = self.unread.end;
+        }
+        selection.done += self.unread.end - self.unread.start.max(self.range.start);
+        if let Some(on_progress) = &mut selection.on_progress {
+            on_progress(selection.done, selection.total);
+        }
+        Ok(None)
+    }
+
+    fn fetch(&mut self, selection: &mut Selection) -> Result<Option<Head>, ReplayError> {
+        if let Some(notice) = self.notices.pop_front() {
+            return Ok(Some(Head::Notice(notice)));
+        } else if (selection.limit.is_stopping)() {
+            return Err(ReplayError::Stopped);
+        }
+        self.run = 0..0;
+        match self.frames.fetch(&mut self.buffer, &selection.limit)? {
+            Chunk::Frames(run) => self.run = run,
+            Chunk::Done => return Ok(Some(self.end_notice.take().map_or(Head::Over, Head::Notice))),
+            Chunk::Hole(hole) => {
+                // Clipped only now, since it is a hole's far end that tells a break from a loss.
+                for mut notice in Notice::for_hole(self.channel, hole) {
+                    if let Notice::Lost { first, last, .. } = &mut notice {
+                        if *first >= self.range.end {
+                            break;
+                        }
+                        *last = self.range.end.previous().min(*last);
+                        selection.done += *last + 1 - *first;
+                    }
+                    self.notices.push_back(notice);
+                }
+            }
+        }
+        Ok(None)
+    }
+}

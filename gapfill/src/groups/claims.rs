@@ -1,0 +1,152 @@
+//! Which of the shared groups are this server's. It has a group in memory only while it has its claim.
+//!
+//! A member's lease is begun or renewed only if the claim will outlast it, so whoever gets the group next need not
+//! wait for this server's members, even if it is dead or cut off.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use tickcast_wire::internal::control::{GroupName, LEASE, Refusal, Request};
+
+use super::shared::{MAX_GROUPS, StoreRequest, TimeLeft};
+use crate::request::{ConnectionId, Refused, Replies, Requester, parse_name};
+
+/// How often the store is told what to keep even if nothing has changed, since the last telling may have failed.
+const KEEP_EVERY: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub(super) struct Claims {
+    held: BTreeSet<GroupName>,
+    time_left: Option<TimeLeft>,
+    /// Claims that are being made.
+    wanted: BTreeSet<GroupName>,
+    parked: BTreeMap<ConnectionId, Parked>,
+    listings: usize,
+    /// What the store was last told to keep.
+    kept: Vec<(GroupName, u32)>,
+    keep_at: Duration,
+    is_keeping: bool,
+    store_requests: Vec<StoreRequest>,
+}
+
+/// A request that waits for a claim.
+pub(super) struct Parked {
+    group: GroupName,
+    pub(super) requester: Requester,
+    pub(super) subscriber: Option<u64>,
+    pub(super) request: Request,
+}
+
+impl Claims {
+    pub(super) fn holds(&self, name: &GroupName) -> bool {
+        self.held.contains(name)
+    }
+
+    pub(super) fn clear(&mut self) {
+        (self.held, self.time_left) = Default::default();
+    }
+
+    pub(super) fn unpark(&mut self, connection: ConnectionId) {
+        self.parked.remove(&connection);
+    }
+
+    pub(super) fn store_requests(&mut self) -> impl Iterator<Item = StoreRequest> {
+        self.store_requests.drain(..)
+    }
+
+    /// Whether claims that it held have just been found to have run out.
+    pub(super) fn take_lapse(&mut self) -> bool {
+        self.time_left.take_if(|left| left().is_zero()).is_some() && !self.held.is_empty()
+    }
+
+    /// Gives the request back if it can be answered from memory now.
+    pub(super) fn screen(
+        &mut self,
+        connection: ConnectionId,
+        subscriber: Option<u64>,
+        request: Request,
+    ) -> Result<Option<Request>, Refused> {
+        let is_full = self.listings + self.wanted.len() >= MAX_GROUPS || self.parked.contains_key(&connection);
+        let busy = || Err((Refusal::Busy, "too many requests are waiting for etcd; try again".into()));
+        let (id, group) = match &request {
+            Request::Join { id, group, .. }
+            | Request::ResetGroup { id, group, .. }
+            | Request::DeleteGroup { id, group } => (*id, parse_name(group)?),
+            Request::NextGroup { .. } if is_full => return busy(),
+            Request::NextGroup { id, after } => {
+                self.listings += 1;
+                self.store_requests.push(StoreRequest::List(Requester { connection, id: *id }, after.clone()));
+                return Ok(None);
+            }
+            Request::Renew { .. } => return self.check_outlasts_a_lease().map(|()| Some(request)),
+            _ => return Ok(Some(request)),
+        };
+        if self.holds(&group) {
+            return self.check_outlasts_a_lease().map(|()| Some(request));
+        } else if is_full {
+            return busy();
+        } else if self.wanted.insert(group.clone()) {
+            self.store_requests.push(StoreRequest::Claim(group.clone()));
+        }
+        self.parked.insert(connection, Parked { group, requester: Requester { connection, id }, subscriber, request });
+        Ok(None)
+    }
+
+    /// The connection's request, if that waited for a claim which has now been made.
+    pub(super) fn take_resumed(&mut self, connection: ConnectionId) -> Option<Parked> {
+        self.parked.get(&connection).filter(|parked| !self.wanted.contains(&parked.group))?;
+        self.parked.remove(&connection)
+    }
+
+    /// The store has given it a group. Returns the connections that waited for that.
+    pub(super) fn granted(&mut self, name: &GroupName, time_left: TimeLeft) -> Vec<ConnectionId> {
+        self.wanted.remove(name);
+        self.held.insert(name.clone());
+        self.time_left = Some(time_left);
+        self.keep_at = Duration::ZERO;
+        self.parked.iter().filter(|(_, parked)| parked.group == *name).map(|(&connection, _)| connection).collect()
+    }
+
+    /// It cannot have a group, so the requests that waited for that are refused.
+    pub(super) fn denied(&mut self, name: &GroupName, why: &str, replies: &mut Replies) {
+        self.wanted.remove(name);
+        let refused = self.parked.values().filter(|parked| parked.group == *name);
+        replies.extend(refused.map(|parked| parked.requester.refuse((Refusal::Elsewhere, why.into()))));
+        self.parked.retain(|_, parked| parked.group != *name);
+    }
+
+    pub(super) fn listed(&mut self) {
+        self.listings -= 1;
+    }
+
+    pub(super) fn kept(&mut self) {
+        self.is_keeping = false;
+    }
+
+    /// Gives up the groups that are not in use and that no request waits for, and returns their names.
+    pub(super) fn release_unused(&mut self, is_in_use: impl Fn(&GroupName) -> bool) -> Vec<GroupName> {
+        let awaited: BTreeSet<_> = self.parked.values().map(|parked| &parked.group).collect();
+        let unused: Vec<_> =
+            self.held.iter().filter(|name| !is_in_use(name) && !awaited.contains(name)).cloned().collect();
+        unused.iter().for_each(|name| _ = self.held.remove(name));
+        unused
+    }
+
+    /// Tells the store which claims to keep and how many members each has, if that has changed or is due again.
+    pub(super) fn keep(&mut self, members: impl Fn(&GroupName) -> u32, now: Duration) {
+        let groups: Vec<_> = self.held.union(&self.wanted).map(|name| (name.clone(), members(name))).collect();
+        if !self.is_keeping && (groups != self.kept || now >= self.keep_at) {
+            self.store_requests.push(StoreRequest::Keep(groups.clone()));
+            self.kept = groups;
+            self.keep_at = now + KEEP_EVERY;
+            self.is_keeping = true;
+        }
+    }
+
+    fn check_outlasts_a_lease(&self) -> Result<(), Refused> {
+        match &self.time_left {
+            Some(left) if left() < LEASE => Err((Refusal::Busy, "this server is late in reaching etcd".into())),
+            _ => Ok(()),
+        }
+    }
+}

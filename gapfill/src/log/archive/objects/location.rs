@@ -1,0 +1,52 @@
+//! The directory's file `object-store`, which says where its segments are offloaded to.
+
+use std::fs;
+use std::io::ErrorKind;
+use std::path::PathBuf;
+
+use tickcast_ring::{Directory, disk};
+
+use super::layout::RECEIPT;
+use crate::StoreError;
+
+fn location_path(directory: &Directory) -> PathBuf {
+    directory.path().join("object-store")
+}
+
+pub(super) fn recorded_location(directory: &Directory) -> Result<Option<String>, StoreError> {
+    let path = location_path(directory);
+    match fs::read_to_string(&path) {
+        Ok(text) => Ok(Some(text.trim_end_matches('\n').into())),
+        Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(None),
+        Err(cause) => Err(StoreError::Io { action: "read", path, cause }),
+    }
+}
+
+/// Tells readers of the directory where its segments go.
+pub(crate) fn record_location(directory: &Directory, location: &str) -> Result<(), StoreError> {
+    // Nothing is created in a directory that is being wiped.
+    if recorded_location(directory)?.as_deref() == Some(location) || !directory.archive_path().is_dir() {
+        return Ok(());
+    }
+    let path = location_path(directory);
+    let draft = path.with_extension("draft");
+    let replace = || {
+        disk::replace(&path, &draft, |_| Ok(format!("{location}\n")))?;
+        fs::File::open(directory.path())?.sync_all()
+    };
+    replace().map_err(StoreError::io("write", &path))
+}
+
+/// Refuses any other store than that which has the directory's segments, since they would all seem lost.
+pub(crate) fn check_location(directory: &Directory, given: Option<&str>) -> Result<(), StoreError> {
+    let location = match (recorded_location(directory)?, given) {
+        (Some(recorded), _) if given != Some(&recorded) => recorded,
+        // The record may have been lost, and retention would then take the offloaded segments for expired.
+        (None, None) => "an object store".into(),
+        _ => return Ok(()),
+    };
+    match directory.archived_files().any(|file| file.extension().is_some_and(|extension| extension == RECEIPT)) {
+        true => Err(StoreError::OffloadedElsewhere { location, path: location_path(directory) }),
+        false => Ok(()),
+    }
+}

@@ -1,0 +1,197 @@
+//! Copies a segment to an object store, reads the copy back, and removes the segment once that is in order.
+//!
+//! It uploads only bytes that are synced and will not change. Every step may be repeated, so a crash needs no recovery.
+
+use std::io::{self, Read};
+
+use tickcast_ring::FeedInfo;
+use tickcast_wire::Seq;
+use xxhash_rust::xxh3::{Xxh3, xxh3_128};
+
+use super::channel::ChannelArchive;
+use super::contents::Segment;
+use super::disk::{Access, File};
+use super::format::Name;
+use super::objects::{
+    CONTINUED, Description, FEED, INDEX, Label, MOST_FETCH_BYTES, ObjectStore, SEGMENT, read_exactly,
+};
+use crate::StoreError;
+use crate::log::lock;
+
+/// The segments that are due to be offloaded, oldest first: those that are complete, and the last if the stream has
+/// ended in it.
+pub(crate) fn waiting(archive: &ChannelArchive) -> Vec<Seq> {
+    let (contents, remote) = (archive.contents(), &archive.files.remote);
+    let local = contents.segments.range(remote.local_from()..);
+    let complete = local.filter_map(|(&first, segment)| match (&segment.summary, &segment.index) {
+        (Some(summary), _) => Some((first, summary.bytes)),
+        (None, Some(index)) if index.ended && segment.is_synced() => Some((first, index.bytes)),
+        _ => None,
+    });
+    let is_copied = |first, bytes| remote.label(first).is_some_and(|label| label.summary.bytes == bytes);
+    complete.filter(|&(first, bytes)| !is_copied(first, bytes)).map(|(first, _)| first).collect()
+}
+
+/// The last segment that was offloaded, if it has an end mark that the stream has since gone past.
+pub(crate) fn outdated_end(archive: &ChannelArchive) -> Option<Label> {
+    let last = lock(&archive.files.remote.labels).last_key_value().map(|(_, label)| *label);
+    last.filter(|label| label.ended && label.next < archive.status().next)
+}
+
+/// Stores the receipt, unless the segment has changed while it was being copied. Hold the directory's lock.
+pub(crate) fn accept(archive: &ChannelArchive, copied: &Copied) -> Result<bool, StoreError> {
+    let name = Name::Segment(copied.label.first);
+    let length = archive.files.open(name, Access::Read)?.map(|file| file.length()).transpose();
+    let is_same = length.map_err(archive.files.failed("read", name))? == Some(copied.length);
+    is_same.then(|| archive.files.store_receipt(copied.label, copied.mount.as_deref())).transpose().map(|_| is_same)
+}
+
+/// Removes the oldest local segment, whose copy has just been accepted. Its index stays.
+pub(crate) fn evict(archive: &ChannelArchive, first: Seq, end: Seq) -> Result<(), StoreError> {
+    archive.files.remove(Name::Segment(first))?;
+    archive.files.remote.set_local_from(end);
+    Ok(())
+}
+
+pub(crate) struct Uploader<'a> {
+    pub(crate) store: &'a dyn ObjectStore,
+    pub(crate) info: &'a FeedInfo,
+    pub(crate) archives: &'a [&'a ChannelArchive],
+    pub(crate) is_private: bool,
+    /// Called whenever the store has taken or given something.
+    pub(crate) on_progress: &'a dyn Fn(),
+}
+
+/// What [`Uploader::upload`] came to.
+pub(crate) enum Upload {
+    Copied(Copied),
+    /// Someone has removed it from the disk.
+    Deleted,
+    /// The stream has gone on in it since it was due.
+    Growing,
+}
+
+/// A copy that has just been read back.
+pub(crate) struct Copied {
+    label: Label,
+    /// The local file's, beforehand.
+    length: u64,
+    mount: Option<String>,
+    pub(crate) is_new: bool,
+}
+
+impl Uploader<'_> {
+    /// Makes sure that the store has a segment, by reading it back: also if it did so some time ago.
+    pub(crate) fn upload(&self, archive: &ChannelArchive, first: Seq) -> Result<Upload, StoreError> {
+        let (files, name) = (&archive.files, Name::Segment(first));
+        let Some(file) = files.open(name, Access::Read)? else { return Ok(Upload::Deleted) };
+        let Some(index) = archive.index(first)? else { return Ok(Upload::Deleted) };
+        let is_complete =
+            |it: &Segment| it.summary.is_some() || index.ended && it.is_durable && it.synced_bytes >= index.bytes;
+        if !archive.contents().segments.get(&first).is_some_and(is_complete) {
+            return Ok(Upload::Growing);
+        }
+        let length = file.length().map_err(files.failed("read", name))?;
+        // Tried before the segment is read, since that may have been damaged since.
+        if let Some(known) = files.remote.label(first).filter(|known| known.summary.bytes == index.bytes)
+            && self.on(&known.object(files.stream, SEGMENT), |object| self.has(object, known.hash))?
+        {
+            return Ok(Upload::Copied(Copied { label: known, length, mount: self.store.mount(), is_new: false }));
+        }
+        self.describe()?;
+        let content = |expected| Content {
+            file: &*file,
+            offset: 0,
+            end: index.bytes,
+            hasher: Xxh3::new(),
+            expected,
+            on_progress: self.on_progress,
+        };
+        let mut first_reading = content(None);
+        io::copy(&mut io::BufReader::with_capacity(1 << 20, &mut first_reading), &mut io::sink())
+            .map_err(files.failed("read", name))?;
+        let hash = first_reading.hasher.digest128();
+        let label = Label { first, next: index.next, summary: index.summary(), ended: index.ended, hash };
+        self.put(&label.object(files.stream, SEGMENT), hash, &mut content(Some(hash)))?;
+        // Second, so that an index alone shows that a segment is missing.
+        let index = files.encode(Name::Index(first), &index.encode());
+        self.put(&label.object(files.stream, INDEX), xxh3_128(&index), &mut &index[..])?;
+        Ok(Upload::Copied(Copied { label, length, mount: self.store.mount(), is_new: true }))
+    }
+
+    /// Closes what the session has in the store already.
+    pub(crate) fn make_private(&self) -> Result<(), StoreError> {
+        self.on(&self.info.session.to_string(), |folder| self.store.make_private(folder))
+    }
+
+    /// Keeps a reader of the store from taking an earlier run's end for the end of the stream.
+    pub(crate) fn retract_end(&self, archive: &ChannelArchive, end: Label) -> Result<(), StoreError> {
+        self.describe()?;
+        self.put(&end.object(archive.files.stream, CONTINUED), xxh3_128(&[]), &mut io::empty())
+    }
+
+    /// Done for every segment, so that a rule which expires old objects leaves the description of a feed that goes on.
+    fn describe(&self) -> Result<(), StoreError> {
+        let session = self.info.session;
+        // Copies made under a mount point would be hidden once it was mounted again.
+        if let Some(archive) = self.archives.iter().find(|archive| !lock(&archive.files.remote.labels).is_empty()) {
+            self.on(&session.to_string(), |_| archive.files.check_mounted(self.store))?;
+        }
+        let earliest = self.archives.iter().map(|archive| archive.status().earliest).collect();
+        let text = Description { info: self.info.clone(), earliest }.encode();
+        let bytes = self.archives[0].files.encode(Name::Feed, text.as_bytes());
+        let hash = xxh3_128(&bytes);
+        self.on(&format!("{session}/{hash:032x}.{FEED}"), |object| self.write(object, hash, &mut &bytes[..]))
+    }
+
+    fn put(&self, object: &str, hash: u128, content: &mut dyn Read) -> Result<(), StoreError> {
+        self.on(object, |object| if self.has(object, hash)? { Ok(()) } else { self.write(object, hash, content) })
+    }
+
+    fn write(&self, object: &str, hash: u128, content: &mut dyn Read) -> io::Result<()> {
+        self.store.write(object, content)?;
+        if self.is_private {
+            self.store.make_private(object)?;
+        }
+        if self.has(object, hash)? { Ok(()) } else { Err(io::Error::other("it reads back with other content")) }
+    }
+
+    fn has(&self, object: &str, hash: u128) -> io::Result<bool> {
+        let Some(length) = self.store.length(object)? else { return Ok(false) };
+        let mut hasher = Xxh3::new();
+        for offset in (0..length).step_by(MOST_FETCH_BYTES as usize) {
+            hasher.update(&read_exactly(self.store, object, offset, MOST_FETCH_BYTES.min(length - offset))?);
+            (self.on_progress)();
+        }
+        Ok(hasher.digest128() == hash)
+    }
+
+    fn on<T>(&self, object: &str, work: impl FnOnce(&str) -> io::Result<T>) -> Result<T, StoreError> {
+        let path = || format!("{}/{object}", self.store.location()).into();
+        work(object).map_err(|cause| StoreError::Io { action: "offload to", path: path(), cause })
+    }
+}
+
+/// A segment's bytes. Reading fails in place of ending if they are not those that the object is named for.
+struct Content<'a> {
+    file: &'a dyn File,
+    offset: u64,
+    end: u64,
+    hasher: Xxh3,
+    expected: Option<u128>,
+    on_progress: &'a dyn Fn(),
+}
+
+impl Read for Content<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let wanted = (self.end - self.offset).min(buffer.len() as u64) as usize;
+        let count = self.file.read(self.offset, &mut buffer[..wanted])?;
+        self.hasher.update(&buffer[..count]);
+        self.offset += count as u64;
+        (self.on_progress)();
+        if count == 0 && !buffer.is_empty() && self.expected.is_some_and(|hash| hash != self.hasher.digest128()) {
+            return Err(io::Error::other("the segment changed while it was being copied"));
+        }
+        Ok(count)
+    }
+}

@@ -1,0 +1,103 @@
+//! Finds numbers by event time. Times come in any order, so a segment or a block is passed over only if its least and
+//! greatest rule it out. If they promise a match that reading does not find, a hole there has it, and counts as one.
+
+use std::ops::Range;
+
+use tickcast_wire::{Seq, Timestamp, Via};
+
+use super::ChannelLog;
+use super::cursor::{Cursor, Piece};
+use crate::StoreError;
+use crate::log::archive::Times;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Which {
+    First,
+    Last,
+}
+
+pub(crate) fn locate(log: &ChannelLog, from: Timestamp, to: Timestamp) -> Result<Range<Seq>, StoreError> {
+    let all = log.extent().available;
+    let first = Search { log, which: Which::First, within: all.clone(), times: Times { least: from, ..Times::ANY } };
+    let first = first.run()?.unwrap_or(all.end);
+    let before = Search { log, which: Which::Last, within: all.start..first, times: Times::ANY };
+    let start = before.run()?.map_or(all.start, |seq| seq + 1);
+    if to == Times::ANY.greatest {
+        return Ok(start..all.end);
+    }
+    let last = Search { log, which: Which::Last, within: first..all.end, times: Times { greatest: to, ..Times::ANY } };
+    let end = last.run()?.map_or(first, |seq| seq + 1);
+    Ok(match Cursor::new(log.clone(), end..all.end).next_piece()? {
+        Some(Piece::Hole(hole)) => start..hole.end,
+        _ => start..end,
+    })
+}
+
+/// For the first or last message with its number `within` a range and its time among `times`.
+struct Search<'a> {
+    log: &'a ChannelLog,
+    which: Which,
+    within: Range<Seq>,
+    times: Times,
+}
+
+impl Search<'_> {
+    fn run(&self) -> Result<Option<Seq>, StoreError> {
+        let mut parts = self.log.archive.as_ref().map(|archive| archive.outline()).unwrap_or_default();
+        let indexed = parts.first().zip(parts.last()).map(|(first, last)| first.0.start..last.0.end);
+        let indexed = indexed.unwrap_or(Seq::FIRST..Seq::FIRST);
+        // The ring may reach beyond the archive at either end, and has no index.
+        parts.insert(0, (Seq(0)..indexed.start, Times::ANY));
+        parts.push((indexed.end..Seq::MAX, Times::ANY));
+        for part in self.candidates(parts) {
+            let blocks = match &self.log.archive {
+                Some(archive) if indexed.contains(&part.0.start) => self.candidates(archive.blocks(part)?),
+                _ => vec![part],
+            };
+            for (block, times) in blocks {
+                if let Some(seq) = self.read(block, times != Times::ANY && self.times != Times::ANY)? {
+                    return Ok(Some(seq));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    /// Those that may hold a match, in the order in which to try them.
+    fn candidates(&self, mut parts: Vec<(Range<Seq>, Times)>) -> Vec<(Range<Seq>, Times)> {
+        parts.retain(|(range, times)| {
+            !self.clip(range).is_empty() && times.greatest >= self.times.least && times.least <= self.times.greatest
+        });
+        if self.which == Which::Last {
+            parts.reverse();
+        }
+        parts
+    }
+
+    fn clip(&self, range: &Range<Seq>) -> Range<Seq> {
+        range.start.max(self.within.start)..range.end.min(self.within.end)
+    }
+
+    fn read(&self, block: Range<Seq>, is_promised: bool) -> Result<Option<Seq>, StoreError> {
+        let (range, times) = (self.clip(&block), self.times.least..=self.times.greatest);
+        let (mut cursor, mut found, mut in_hole) = (Cursor::new(self.log.clone(), range.clone()), None, None);
+        while let Some(piece) = cursor.next_piece()? {
+            let frame = match piece {
+                Piece::Frame(frame) => frame,
+                Piece::Hole(hole) => {
+                    in_hole = in_hole.filter(|_| self.which == Which::First).or(Some(hole.start));
+                    continue;
+                }
+            };
+            for message in frame.messages(Via::Replay) {
+                if range.contains(&message.seq()) && times.contains(&message.time()) {
+                    found = Some(message.seq());
+                    if self.which == Which::First {
+                        return Ok(found);
+                    }
+                }
+            }
+        }
+        Ok(found.or(in_hole.filter(|_| is_promised)))
+    }
+}

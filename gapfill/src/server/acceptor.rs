@@ -1,0 +1,79 @@
+//! Accepts connections. Readiness is told only once, so it is remembered until the queue is seen to be empty.
+
+use std::io::{self, ErrorKind};
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use mio::net::{TcpListener, TcpStream};
+use mio::{Interest, Registry, Token};
+use socket2::{Domain, Socket, Type};
+
+use super::handshakes::MAX_HANDSHAKES;
+use super::{MAX_CONNECTIONS, ServerError, descriptors};
+
+/// How much the kernel may hold unsent, which is all that a repair can find ahead of it there.
+const UNSENT_BYTES: u32 = 128 << 10;
+/// How long to leave the queue alone when descriptors or memory are short.
+const PAUSE: Duration = Duration::from_millis(50);
+
+pub(super) struct Acceptor {
+    socket: TcpListener,
+    pub(super) address: SocketAddr,
+    /// Connections may be waiting.
+    pub(super) ready: bool,
+    paused_until: Duration,
+    pub(super) descriptor_limit: usize,
+}
+
+impl Acceptor {
+    pub(super) fn bind(address: SocketAddr, registry: &Registry, token: Token) -> Result<Self, ServerError> {
+        let listen = || {
+            let socket = Socket::new(Domain::for_address(address), Type::STREAM.nonblocking(), None)?;
+            socket.set_reuse_address(true)?;
+            // Connections inherit both.
+            socket.set_tcp_nodelay(true)?;
+            let _ = socket.set_tcp_notsent_lowat(UNSENT_BYTES);
+            socket.bind(&address.into())?;
+            socket.listen(MAX_CONNECTIONS as i32)?;
+            let mut socket = TcpListener::from_std(socket.into());
+            registry.register(&mut socket, token, Interest::READABLE)?;
+            Ok((socket.local_addr()?, socket))
+        };
+        let (address, socket) = listen().map_err(|cause: io::Error| match cause.kind() {
+            ErrorKind::AddrInUse => ServerError::PortTaken(address),
+            _ => ServerError::Listen { address, cause },
+        })?;
+        // One more than the limit, so that a client beyond it can be told why.
+        let descriptor_limit = descriptors::room_for(MAX_CONNECTIONS + 1 + MAX_HANDSHAKES);
+        Ok(Self { socket, address, ready: false, paused_until: Duration::ZERO, descriptor_limit })
+    }
+
+    /// How long from `now` until `accept` is worth calling, if it ever is.
+    pub(super) fn due_in(&self, now: Duration) -> Option<Duration> {
+        self.ready.then(|| self.paused_until.saturating_sub(now))
+    }
+
+    /// A descriptor has been freed.
+    pub(super) fn resume(&mut self) {
+        self.paused_until = Duration::ZERO;
+    }
+
+    /// The next connection, given that `open` are held. After an error they wait in the kernel's queue for a while.
+    pub(super) fn accept(&mut self, open: usize, now: Duration) -> io::Result<Option<(TcpStream, SocketAddr)>> {
+        let accepted = if open < self.descriptor_limit {
+            self.socket.accept()
+        } else {
+            Err(io::Error::other(format!("there are descriptors for only {} connections", self.descriptor_limit)))
+        };
+        match accepted {
+            Ok(accepted) => return Ok(Some(accepted)),
+            Err(error) if error.kind() == ErrorKind::WouldBlock => self.ready = false,
+            Err(error) if matches!(error.kind(), ErrorKind::ConnectionAborted | ErrorKind::Interrupted) => {}
+            Err(error) => {
+                self.paused_until = now + PAUSE;
+                return Err(error);
+            }
+        }
+        Ok(None)
+    }
+}

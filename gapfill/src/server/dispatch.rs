@@ -1,0 +1,111 @@
+//! Turns one request into a reply, a job or a call to the groups.
+
+use tickcast_ring::RingReader;
+use tickcast_wire::internal::control::{Overview, Refusal, Reply, Request};
+use tickcast_wire::{Channel, Seq};
+
+use super::client::Client;
+use super::job::{Job, JobContext, Kind, MAX_REPAIR_MESSAGES};
+use super::registry::{PAGE, SubscriberRegistry};
+use super::task::Query;
+use crate::groups::Coordinator;
+use crate::log::LogState;
+use crate::request::{ConnectionId, Refused};
+
+/// All that a request may read or change.
+pub(super) struct Dispatch<'a> {
+    pub(super) connection: ConnectionId,
+    pub(super) client: &'a mut Client,
+    /// How many are open.
+    pub(super) connections: u32,
+    pub(super) context: &'a mut JobContext,
+    pub(super) registry: &'a mut SubscriberRegistry,
+    pub(super) groups: &'a mut Coordinator,
+}
+
+impl Dispatch<'_> {
+    pub(super) fn handle(self, request: Request, log: &mut LogState<'_>) -> Result<(), Refused> {
+        let Self { connection, client, connections, context, registry, groups } = self;
+        let (now, counters) = (context.now, &mut context.counters);
+        if let Request::Range { session, channel, .. }
+        | Request::Follow { session, channel, .. }
+        | Request::Locate { session, channel, .. }
+        | Request::Snapshot { session, channel, .. } = request
+        {
+            log.check(session, channel)?;
+            client.check_room()?;
+        }
+        // The count of requests tells a connection's jobs apart.
+        let serial = client.requests;
+        let job = |id, stream, from, kind| Job::new(serial, id, stream, from, kind);
+        match request {
+            Request::Status { id, report } => {
+                if let Some(report) = report {
+                    registry.record_report(report, client.address, &mut client.subscriber, log, now);
+                }
+                match log.status() {
+                    // Only the directory can say that no new publisher has started, and that takes the disk.
+                    Some(feed) if !feed.origin && feed.channels.iter().any(|channel| channel.ended) => {
+                        client.check_room()?;
+                        client.admit(job(
+                            id,
+                            (feed.session, Channel(0)),
+                            Seq::FIRST,
+                            Kind::Fetch(Query::Status { id }),
+                        ));
+                    }
+                    feed => client.outbox.reply(&Reply::Status { id, feed }),
+                }
+            }
+            Request::Range { range, .. } if range.start > range.end => {
+                let why = format!("the range from {} to {} is reversed", range.start, range.end);
+                return Err((Refusal::BadRequest, why));
+            }
+            Request::Range { id, session, channel, range } => {
+                let end = range.end.min(log.next_seq(channel));
+                registry.count_request(client.subscriber);
+                let is_repair = range.end - range.start <= MAX_REPAIR_MESSAGES;
+                *(if is_repair { &mut counters.repairs } else { &mut counters.replays }) += 1;
+                client.admit(job(id, (session, channel), range.start, Kind::Range { end, is_repair }));
+            }
+            Request::Follow { id, session, channel, from } => {
+                counters.follows += 1;
+
+                let kind = Kind::Follow { pulse: log.reading(channel).pulse, told_end: None };
+                let mut job = job(id, (session, channel), from.unwrap_or(log.next_seq(channel)), kind);
+                if from.is_none() {
+                    job.pass_on_mark(true, log, context.wall_clock, &mut client.outbox);
+                }
+                client.admit(job);
+            }
+            Request::Locate { from, to, .. } if from > to => {
+                return Err((Refusal::BadRequest, format!("the span from {from} to {to} is reversed")));
+            }
+            Request::Locate { id, session, channel, from, to } => {
+                client.admit(job(id, (session, channel), Seq::FIRST, Kind::Fetch(Query::Locate { id, from, to })));
+            }
+            Request::Snapshot { id, session, channel, prefix } => {
+                counters.snapshots += 1;
+                client.admit(job(id, (session, channel), Seq::FIRST, Kind::Fetch(Query::Snapshot { id, prefix })));
+            }
+            Request::Overview { id } => {
+                let rings = log.rings((context.wall_clock)());
+                let sender = log.ring(Channel(0)).and_then(RingReader::sender);
+                client.outbox.reply(&Reply::Overview { id, overview: Overview { connections, rings, sender } });
+            }
+            Request::Subscribers { id, from } => {
+                client.outbox.reply(&Reply::Subscribers { id, page: registry.list(from, PAGE, log, now) });
+            }
+            Request::ResetGroup { .. } | Request::DeleteGroup { .. } if !client.is_operator => {
+                let why = "only an operator may reset or delete a group; run this on the server's own host, or with TLS \
+                           and an operator's certificate, which `tickcast keygen DIR --operator NAME` makes";
+                return Err((Refusal::BadRequest, why.into()));
+            }
+            request => {
+                counters.commits += u64::from(matches!(request, Request::Commit { .. }));
+                groups.handle(connection, client.subscriber, request, log, now)?;
+            }
+        }
+        Ok(())
+    }
+}

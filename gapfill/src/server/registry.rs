@@ -1,0 +1,149 @@
+//! The subscribers that have reported: how each is doing, and whether any of them still needs this server.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use tickcast_wire::internal::control::{Report, SubscriberStatus};
+
+use super::demand::Need;
+use crate::log::LogState;
+
+/// How long a subscriber that was closed at a deadline is waited for. It is probably stopped, and will come back.
+const GRACE: Duration = Duration::from_secs(30);
+/// A subscriber that has missed a report may be stopped, so its lag then grows with the feed.
+const OVERDUE: Duration = Duration::from_secs(2);
+/// How long one that has closed its connections is remembered, since it may only be replacing them.
+const RECONNECT: Duration = Duration::from_secs(1);
+/// A subscriber that still reports no position after this long is standing by, and needs nothing.
+pub(super) const TIME_TO_START: Duration = Duration::from_secs(2);
+/// A subscriber is asked for a report again after this long, if it has not given one.
+const PROMPT_AGAIN: Duration = Duration::from_millis(500);
+const MAX_NAME_BYTES: usize = 64;
+/// So many, with the longest names, fit in a frame.
+pub(super) const PAGE: usize = 48;
+
+struct Subscriber {
+    address: SocketAddr,
+    report: Report,
+    reported_at: Duration,
+    /// Taken as the report came: against a later head, every subscriber would seem up to a second behind.
+    reported_lag: u64,
+    requests: u64,
+    connections: usize,
+    awaited_until: Duration,
+    first_seen_at: Duration,
+    disconnected_at: Duration,
+    next_prompt: Duration,
+}
+
+fn lag_of(report: &Report, log: &mut LogState<'_>) -> u64 {
+    let each = report.positions.iter().map(|&(channel, at)| at.lag_behind(log.next_seq(channel)));
+    each.fold(0, u64::saturating_add)
+}
+
+impl Subscriber {
+    fn has_all(&self, log: &mut LogState<'_>) -> bool {
+        let Report { satisfied, positions, .. } = &self.report;
+        *satisfied && positions.iter().all(|&(channel, position)| position >= log.next_seq(channel))
+    }
+
+    fn is_present(&self, now: Duration) -> bool {
+        self.connections > 0 || now < self.awaited_until
+    }
+}
+
+#[derive(Default)]
+pub(super) struct SubscriberRegistry {
+    subscribers: BTreeMap<u64, Subscriber>,
+}
+
+impl SubscriberRegistry {
+    /// `known` is whose the connection was taken to be, and is brought up to date.
+    pub(super) fn record_report(
+        &mut self,
+        mut report: Report,
+        address: SocketAddr,
+        known: &mut Option<u64>,
+        log: &mut LogState<'_>,
+        now: Duration,
+    ) {
+        let before = known.replace(report.client);
+        let is_new = before != *known;
+        if let Some(before) = before.filter(|_| is_new) {
+            self.disconnected(before, false, now);
+        }
+        while report.name.len() > MAX_NAME_BYTES {
+            report.name.pop();
+        }
+        let subscriber = self.subscribers.entry(report.client).or_insert_with(|| Subscriber {
+            address,
+            report: Report::default(),
+            reported_at: now,
+            reported_lag: 0,
+            requests: 0,
+            connections: 0,
+            awaited_until: now,
+            first_seen_at: now,
+            disconnected_at: now,
+            next_prompt: now,
+        });
+        (subscriber.reported_at, subscriber.reported_lag) = (now, lag_of(&report, log));
+        subscriber.connections += usize::from(is_new);
+        (subscriber.report, subscriber.awaited_until) = (report, Duration::ZERO);
+        subscriber.next_prompt = now;
+    }
+
+    pub(super) fn count_request(&mut self, client: Option<u64>) {
+        if let Some(subscriber) = client.and_then(|client| self.subscribers.get_mut(&client)) {
+            subscriber.requests += 1;
+        }
+    }
+
+    /// One of a subscriber's connections has closed.
+    pub(super) fn disconnected(&mut self, client: u64, at_deadline: bool, now: Duration) {
+        let Some(subscriber) = self.subscribers.get_mut(&client) else { return };
+        subscriber.connections -= 1;
+        if at_deadline {
+            subscriber.awaited_until = now + GRACE;
+        }
+        subscriber.disconnected_at = now;
+    }
+
+    pub(super) fn tick(&mut self, now: Duration) {
+        self.subscribers.retain(|_, it| it.is_present(now) || now < it.disconnected_at + RECONNECT);
+    }
+
+    /// Whether to ask this subscriber for a report now.
+    pub(super) fn take_prompt(&mut self, client: u64, now: Duration) -> bool {
+        let due = self.subscribers.get_mut(&client).filter(|it| now >= it.next_prompt);
+        due.map(|it| it.next_prompt = now + PROMPT_AGAIN).is_some()
+    }
+
+    pub(super) fn needs(&self, log: &mut LogState<'_>, now: Duration) -> Vec<Need> {
+        let need = |(&client, it): (&u64, &Subscriber)| {
+            (!it.has_all(log)).then(|| Need {
+                client,
+                name: it.report.name.clone(),
+                positions: it.report.positions.clone(),
+                is_starting: it.report.positions.is_empty() && it.reported_at < it.first_seen_at + TIME_TO_START,
+                is_behind: lag_of(&it.report, log) > 0,
+                has_left: !it.is_present(now),
+            })
+        };
+        self.subscribers.iter().filter_map(need).collect()
+    }
+
+    pub(super) fn list(&self, from: u64, limit: usize, log: &mut LogState<'_>, now: Duration) -> Vec<SubscriberStatus> {
+        let describe = |(&client, it): (&u64, &Subscriber)| SubscriberStatus {
+            client,
+            address: it.address,
+            name: it.report.name.clone(),
+            silent_ns: (now - it.reported_at).as_nanos() as u64,
+            lag: if now < it.reported_at + OVERDUE { it.reported_lag } else { lag_of(&it.report, log) },
+            requests: it.requests,
+            losses: it.report.losses,
+        };
+        self.subscribers.range(from..).filter(|(_, it)| it.is_present(now)).take(limit).map(describe).collect()
+    }
+}
