@@ -11,10 +11,10 @@ use crate::{Alert, Amount, Record, Rule, Thresholds};
 
 const SECOND_NS: u64 = 1_000_000_000;
 /// Rates are kept in billionths of a message a second.
-const MESSAGE: u64 = 1_000_000_000;
-/// A new value has a weight of 1/32 in what is usual.
-const MEMORY: u8 = 32;
-/// How many moves or seconds make a habit.
+const RATE_UNIT: u64 = 1_000_000_000;
+/// A new value has a weight of 1/32 in the moving mean.
+const MEAN_LENGTH: u8 = 32;
+/// How many moves or seconds a mean needs before it raises alerts.
 const WARM_UP: u8 = 10;
 const FORGET_AFTER_SECONDS: u64 = 600;
 
@@ -35,8 +35,8 @@ impl From<&Message<'_>> for Cause {
 #[derive(Clone, Debug)]
 pub(crate) struct Alerts {
     thresholds: Thresholds,
-    habits: Vec<Habits>,
-    /// The topics whose rate is high enough to fall. They are looked at every second, even if they are silent.
+    histories: Vec<TopicHistory>,
+    /// The topics whose rate is high enough to fall. They are checked every second, even if they are silent.
     busy: Vec<TopicId>,
     second: u64,
     /// For how many more of the channel's seconds a low count proves nothing.
@@ -45,54 +45,55 @@ pub(crate) struct Alerts {
 
 #[derive(Clone, Debug, Default)]
 #[repr(C, align(64))] // In this order, a quote touches one cache line.
-struct Habits {
+struct TopicHistory {
     /// The second that `messages` is of.
     second: u64,
     messages: u32,
     /// The count of messages that is a rise; 0 for none.
     rise_at: u32,
-    mid: Price,
+    mid: PriceHistory,
     spread: u64,
     crossed: bool,
     busy: bool,
     fallen: bool,
-    rate: Usual,
-    trade: Price,
+    rate: MovingMean,
+    trade: PriceHistory,
 }
 
 /// A plain mean of the first values, and an exponential one from then on.
 #[derive(Clone, Copy, Debug, Default)]
-struct Usual {
+struct MovingMean {
     mean: u64,
     values: u8,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-struct Price {
+struct PriceHistory {
     last: Option<Decimal>,
-    moves: Usual,
+    moves: MovingMean,
 }
 
-impl Usual {
+impl MovingMean {
     #[inline(always)]
     fn add(&mut self, value: u64) {
         let blend = |weight: u8| self.mean - self.mean / u64::from(weight) + value / u64::from(weight);
-        // Apart, so that the common case divides by a constant.
-        if self.values == MEMORY {
-            self.mean = blend(MEMORY);
+        // A separate branch, so that the common case divides by a constant.
+        if self.values == MEAN_LENGTH {
+            self.mean = blend(MEAN_LENGTH);
         } else {
-            (self.mean, self.values) = (blend(self.values + 1), self.values + 1);
+            self.mean = blend(self.values + 1);
+            self.values += 1;
         }
     }
 
-    /// `factor` times the mean, once there is a habit.
+    /// `factor` times the mean, once it has warmed up.
     #[inline(always)]
     fn times(self, factor: u32) -> Option<u64> {
         (self.values >= WARM_UP).then(|| self.mean.saturating_mul(factor.into()))
     }
 }
 
-impl Price {
+impl PriceHistory {
     /// Returns the previous price if the move from it is unusual, and more than `noise`.
     #[inline(always)]
     fn move_to(&mut self, price: Decimal, noise: u64, thresholds: &Thresholds) -> Option<Decimal> {
@@ -106,21 +107,22 @@ impl Price {
     }
 }
 
-impl Habits {
+impl TopicHistory {
     /// Counts the seconds before `second` into the usual rate.
     fn move_to(&mut self, second: u64, thresholds: &Thresholds) {
         if second - self.second > FORGET_AFTER_SECONDS {
             *self = Self { second, busy: self.busy, ..Self::default() };
         }
         for _ in self.second..second {
-            self.rate.add(u64::from(std::mem::take(&mut self.messages)) * MESSAGE);
+            self.rate.add(u64::from(std::mem::take(&mut self.messages)) * RATE_UNIT);
         }
-        let rise = |limit: u64| u32::try_from(limit / MESSAGE + 1).unwrap_or(u32::MAX).max(thresholds.least_rate);
-        (self.second, self.rise_at) = (second, self.rate.times(thresholds.factor).map_or(0, rise));
+        let rise = |limit: u64| u32::try_from(limit / RATE_UNIT + 1).unwrap_or(u32::MAX).max(thresholds.least_rate);
+        self.second = second;
+        self.rise_at = self.rate.times(thresholds.factor).map_or(0, rise);
     }
 
     fn is_busy(&self, thresholds: &Thresholds) -> bool {
-        self.rate.times(1).is_some_and(|usual| usual >= u64::from(thresholds.least_rate.max(1)) * MESSAGE)
+        self.rate.times(1).is_some_and(|usual| usual >= u64::from(thresholds.least_rate.max(1)) * RATE_UNIT)
     }
 }
 
@@ -130,19 +132,19 @@ fn raise(rule: Rule, topic: &str, by: Cause, values: [Amount; 2], emit: &mut dyn
     emit(Record::Alert(Alert { rule, topic, channel: by.channel, seq: by.seq, time: by.time, value, reference }));
 }
 
-fn rates(messages: u32, usual: Usual) -> [Amount; 2] {
+fn rates(messages: u32, usual: MovingMean) -> [Amount; 2] {
     [Decimal::from(messages).into(), Amount(usual.mean.into())]
 }
 
 impl Alerts {
     pub(crate) fn new(thresholds: Thresholds) -> Self {
-        Self { thresholds, habits: Vec::new(), busy: Vec::new(), second: 0, lossy_seconds: 0 }
+        Self { thresholds, histories: Vec::new(), busy: Vec::new(), second: 0, lossy_seconds: 0 }
     }
 
-    /// Gives a number to a topic with no history.
-    pub(crate) fn admit(&mut self, topic: TopicId) {
-        self.habits.resize(self.habits.len().max(topic as usize + 1), Habits::default());
-        self.habits[topic as usize] = Habits { second: self.second, ..Habits::default() };
+    /// Starts a topic with no history.
+    pub(crate) fn insert_topic(&mut self, topic: TopicId) {
+        self.histories.resize(self.histories.len().max(topic as usize + 1), TopicHistory::default());
+        self.histories[topic as usize] = TopicHistory { second: self.second, ..TopicHistory::default() };
     }
 
     /// What is lost may reach into the second of the next message.
@@ -151,8 +153,8 @@ impl Alerts {
     }
 
     pub(crate) fn remembers(&self, topic: TopicId) -> bool {
-        let habits = &self.habits[topic as usize];
-        habits.busy || self.second - habits.second <= FORGET_AFTER_SECONDS
+        let history = &self.histories[topic as usize];
+        history.busy || self.second - history.second <= FORGET_AFTER_SECONDS
     }
 
     #[inline]
@@ -166,23 +168,24 @@ impl Alerts {
         self.lossy_seconds -= u8::from(lossy);
         let skipped = second > std::mem::replace(&mut self.second, second) + 1;
         self.busy.retain(|&topic| {
-            let habits = &mut self.habits[topic as usize];
-            let messages = if skipped { 0 } else { habits.messages };
-            let low = (u64::from(messages) * MESSAGE).saturating_mul(self.thresholds.factor.into()) < habits.rate.mean;
-            if !lossy && !std::mem::replace(&mut habits.fallen, low) && low {
-                raise(Rule::RateFall, topics.name(topic), by, rates(messages, habits.rate), emit);
+            let history = &mut self.histories[topic as usize];
+            let messages = if skipped { 0 } else { history.messages };
+            let low =
+                (u64::from(messages) * RATE_UNIT).saturating_mul(self.thresholds.factor.into()) < history.rate.mean;
+            if !lossy && !std::mem::replace(&mut history.fallen, low) && low {
+                raise(Rule::RateFall, topics.name(topic), by, rates(messages, history.rate), emit);
             }
-            habits.move_to(second, &self.thresholds);
-            habits.busy = habits.is_busy(&self.thresholds);
-            habits.fallen &= habits.busy;
-            habits.busy
+            history.move_to(second, &self.thresholds);
+            history.busy = history.is_busy(&self.thresholds);
+            history.fallen &= history.busy;
+            history.busy
         });
     }
 
-    /// Asks the memory for what [`Self::add`] will read of a quote.
+    /// Prefetches what [`Self::add`] will read of a quote.
     #[inline(always)]
     pub(crate) fn prefetch(&self, topic: TopicId) {
-        prefetch_index(&self.habits, topic as usize);
+        prefetch_index(&self.histories, topic as usize);
     }
 
     #[inline(always)]
@@ -194,35 +197,35 @@ impl Alerts {
         topics: &Topics,
         emit: &mut dyn FnMut(Record<'_>),
     ) {
-        let (habits, thresholds) = (&mut self.habits[topic as usize], &self.thresholds);
-        if habits.second != self.second {
-            habits.move_to(self.second, thresholds);
-            habits.busy = habits.is_busy(thresholds);
-            self.busy.extend(habits.busy.then_some(topic));
+        let (history, thresholds) = (&mut self.histories[topic as usize], &self.thresholds);
+        if history.second != self.second {
+            history.move_to(self.second, thresholds);
+            history.busy = history.is_busy(thresholds);
+            self.busy.extend(history.busy.then_some(topic));
         }
-        habits.messages = habits.messages.saturating_add(1);
-        if habits.messages == habits.rise_at {
-            raise(Rule::RateRise, topics.name(topic), by, rates(habits.messages, habits.rate), emit);
+        history.messages = history.messages.saturating_add(1);
+        if history.messages == history.rise_at {
+            raise(Rule::RateRise, topics.name(topic), by, rates(history.messages, history.rate), emit);
         }
         match sample {
             Sample::Quote { bid, ask } if bid > ask => {
-                if !std::mem::replace(&mut habits.crossed, true) {
+                if !std::mem::replace(&mut history.crossed, true) {
                     raise(Rule::Crossed, topics.name(topic), by, [bid.into(), ask.into()], emit);
                 }
             }
             Sample::Quote { bid, ask } => {
-                habits.crossed = false;
+                history.crossed = false;
                 let spread = ask.billionths().abs_diff(bid.billionths());
                 let mid = Decimal::from_billionths(bid.billionths() + (spread / 2) as i64).unwrap_or(bid);
                 // A thin book's mid jumps whenever one side is pulled, which says nothing about the price.
-                let noise = std::mem::replace(&mut habits.spread, spread).max(spread);
-                if let Some(last) = habits.mid.move_to(mid, noise, thresholds) {
+                let noise = std::mem::replace(&mut history.spread, spread).max(spread);
+                if let Some(last) = history.mid.move_to(mid, noise, thresholds) {
                     raise(Rule::MidPrice, topics.name(topic), by, [mid.into(), last.into()], emit);
                 }
             }
-            Sample::PartialQuote => habits.crossed = false,
+            Sample::PartialQuote => history.crossed = false,
             Sample::Trade { price, .. } => {
-                if let Some(last) = habits.trade.move_to(price, 0, thresholds) {
+                if let Some(last) = history.trade.move_to(price, 0, thresholds) {
                     raise(Rule::TradePrice, topics.name(topic), by, [price.into(), last.into()], emit);
                 }
             }

@@ -2,16 +2,15 @@
 
 use tickcast_wire::{Body, Channel, Event, Message, Notice, Session, Timestamp, Via};
 
-use crate::backlog::{BACKLOG_EVENTS, Backlog};
-use crate::lane::Lane;
+use crate::channel::ChannelAnalysis;
 use crate::market::Summaries;
-use crate::shape::TIME_LIMIT_NS;
+use crate::pending::{MAX_PENDING, PendingEvents};
+use crate::shape::{NEVER, TIME_LIMIT_NS};
 use crate::topics::NO_TOPIC;
 use crate::totals::Sample;
-use crate::windows::NEVER;
 use crate::{Edge, Late, Options, Record, Span};
 
-/// Turns a stream's events into [`Record`]s. Each channel's events must come in the order of their numbers.
+/// Turns a stream's events into [`Record`]s. Each channel's events must come in the order of their sequence numbers.
 ///
 /// ```
 /// # use std::time::Duration;
@@ -41,14 +40,14 @@ use crate::{Edge, Late, Options, Record, Span};
 #[derive(Clone, Debug)]
 pub struct Analyzer {
     options: Options,
-    lanes: Vec<Lane>,
-    /// For each channel's number, its place in `lanes`.
-    places: [Option<u8>; 256],
+    channels: Vec<ChannelAnalysis>,
+    /// For each channel's number, its index in `channels`.
+    indexes: [Option<u8>; 256],
     market: Summaries,
     stats: Stats,
-    backlog: Backlog,
+    pending: PendingEvents,
     /// The sessions that the stream has left. One that comes back does not start at its first message.
-    left: Vec<Session>,
+    past_sessions: Vec<Session>,
 }
 
 /// What became of the messages.
@@ -75,10 +74,18 @@ pub struct LimitError(usize);
 impl Analyzer {
     /// An analysis that has seen nothing.
     pub fn new(options: Options) -> Self {
-        let (lanes, market, stats, left) = Default::default();
-        let mut analyzer = Self { options, lanes, places: [None; 256], market, stats, backlog: Backlog::new(), left };
+        let (channels, market, stats, past_sessions) = Default::default();
+        let mut analyzer = Self {
+            options,
+            channels,
+            indexes: [None; 256],
+            market,
+            stats,
+            pending: PendingEvents::new(),
+            past_sessions,
+        };
         for channel in analyzer.options.channels.clone() {
-            analyzer.place_of(channel);
+            analyzer.index_of(channel);
         }
         analyzer
     }
@@ -88,11 +95,11 @@ impl Analyzer {
         Stats { unsummarized: self.stats.unsummarized + self.market.missed, ..self.stats }
     }
 
-    /// Says, before a channel's first event, that it is read from its first number although the start is
+    /// Says, before a channel's first event, that it is read from its first sequence number although the start is
     /// [`Edge::Cut`]. The first message shows this by itself, unless a pattern leaves it out.
     pub fn starts_whole(&mut self, channel: Channel) {
-        let place = self.place_of(channel);
-        self.lanes[place].join(true);
+        let index = self.index_of(channel);
+        self.channels[index].join(true);
     }
 
     /// Takes the next event, and gives `emit` the records that follow from it.
@@ -106,57 +113,57 @@ impl Analyzer {
     pub fn push_buffered(&mut self, event: &Event<'_>, mut emit: impl FnMut(Record<'_>)) -> Result<(), LimitError> {
         match event {
             Event::Message(message) => {
-                let place = self.place_of(message.channel());
-                let Some(entry) = self.lanes[place].defer(message) else {
-                    return self.push_undeferred(place, message, &mut emit);
+                let index = self.index_of(message.channel());
+                let Some(event) = self.channels[index].defer(message) else {
+                    return self.push_undeferred(index, message, &mut emit);
                 };
                 self.stats.analyzed += 1;
-                if self.backlog.push(place, entry) { self.work_off_backlog(&mut emit) } else { Ok(()) }
+                if self.pending.push(index, event) { self.process_pending(&mut emit) } else { Ok(()) }
             }
             Event::Notice(notice) => {
-                let within_limit = self.work_off_backlog(&mut emit);
+                let within_limit = self.process_pending(&mut emit);
                 self.push_notice(notice, &mut emit);
                 within_limit
             }
         }
     }
 
-    /// Gives `emit` the records that [`push_buffered`](Self::push_buffered) still owes.
+    /// Gives `emit` the records that [`push_buffered`](Self::push_buffered) still holds back.
     pub fn flush(&mut self, mut emit: impl FnMut(Record<'_>)) -> Result<(), LimitError> {
-        self.work_off_backlog(&mut emit)
+        self.process_pending(&mut emit)
     }
 
     /// Reports all that is open. `edge` says what would have come next on the channels that have not ended.
     pub fn finish(mut self, edge: Edge, mut emit: impl FnMut(Record<'_>)) -> Stats {
         // Nothing more will be held, so the limit no longer matters.
-        let _ = self.work_off_backlog(&mut emit);
+        let _ = self.process_pending(&mut emit);
         self.close_all(edge, &mut emit);
         self.stats()
     }
 
     #[inline(always)]
-    fn place_of(&mut self, channel: Channel) -> usize {
-        self.places[channel.index()].unwrap_or_else(|| self.follow(channel)).into()
+    fn index_of(&mut self, channel: Channel) -> usize {
+        self.indexes[channel.index()].unwrap_or_else(|| self.follow(channel)).into()
     }
 
     #[cold]
     fn follow(&mut self, channel: Channel) -> u8 {
-        self.lanes.push(Lane::new(channel, &self.options));
-        *self.places[channel.index()].insert((self.lanes.len() - 1) as u8)
+        self.channels.push(ChannelAnalysis::new(channel, &self.options));
+        *self.indexes[channel.index()].insert((self.channels.len() - 1) as u8)
     }
 
-    /// Most of an event's cost would be waiting for its topic's state. In tight loops, many such waits overlap.
+    /// Most of an event's cost would be cache misses on its topic's state. In separate tight loops, many overlap.
     #[inline(never)]
-    fn work_off_backlog(&mut self, emit: &mut dyn FnMut(Record<'_>)) -> Result<(), LimitError> {
-        let (entries, mut guesses, mut grew) = (self.backlog.take(), [NO_TOPIC; BACKLOG_EVENTS], false);
-        for ((place, entry), guess) in entries.clone().zip(&mut guesses) {
-            *guess = self.lanes[place].guess(entry);
+    fn process_pending(&mut self, emit: &mut dyn FnMut(Record<'_>)) -> Result<(), LimitError> {
+        let (events, mut guesses, mut grew) = (self.pending.take(), [NO_TOPIC; MAX_PENDING], false);
+        for ((index, event), guess) in events.clone().zip(&mut guesses) {
+            *guess = self.channels[index].guess(event);
         }
-        for ((place, entry), &guess) in entries.clone().zip(&guesses) {
-            self.lanes[place].prefetch(entry, guess);
+        for ((index, event), &guess) in events.clone().zip(&guesses) {
+            self.channels[index].prefetch(event, guess);
         }
-        for ((place, entry), &guess) in entries.zip(&guesses) {
-            grew |= self.lanes[place].add_deferred(entry, guess, emit);
+        for ((index, event), &guess) in events.zip(&guesses) {
+            grew |= self.channels[index].add_deferred(event, guess, emit);
         }
         if grew { self.check_limit() } else { Ok(()) }
     }
@@ -164,18 +171,18 @@ impl Analyzer {
     #[inline(never)]
     fn push_undeferred(
         &mut self,
-        place: usize,
+        index: usize,
         message: &Message<'_>,
         emit: &mut dyn FnMut(Record<'_>),
     ) -> Result<(), LimitError> {
-        let within_limit = self.work_off_backlog(emit).and(self.push_message(place, message, emit));
-        self.lanes[place].foresee_calm();
+        let within_limit = self.process_pending(emit).and(self.push_message(index, message, emit));
+        self.channels[index].update_defer_limit();
         within_limit
     }
 
     fn push_message(
         &mut self,
-        place: usize,
+        index: usize,
         message: &Message<'_>,
         emit: &mut dyn FnMut(Record<'_>),
     ) -> Result<(), LimitError> {
@@ -185,103 +192,107 @@ impl Analyzer {
             self.stats.ignored += 1;
             return Ok(());
         }
-        let lane = &mut self.lanes[place];
-        lane.hear(message.seq());
+        let analysis = &mut self.channels[index];
+        analysis.note_message(message.seq());
         let Some(sample) = Sample::of(message) else {
-            if !matches!(message.body(), Body::Watermark) {
+            if message.body() != Body::Watermark {
                 self.stats.ignored += 1;
-            } else if lane.raise_watermark(time, message, emit) {
-                self.close_due(place, emit);
+            } else if analysis.raise_watermark(time, message, emit) {
+                self.close_due(index, emit);
             }
             return Ok(());
         };
-        if lane.is_late(time) {
+        if analysis.is_late(time) {
             self.stats.late += 1;
-            emit(Record::Late(Late { message: *message, watermark: Timestamp(lane.watermark) }));
+            emit(Record::Late(Late { message: *message, watermark: Timestamp(analysis.watermark) }));
             return Ok(());
         }
-        if lane.advance(message, emit) {
-            self.close_due(place, emit);
+        if analysis.advance(message, emit) {
+            self.close_due(index, emit);
         }
         self.stats.analyzed += 1;
-        if self.lanes[place].add(message, &sample, emit) { self.check_limit() } else { Ok(()) }
+        if self.channels[index].add(message, &sample, emit) { self.check_limit() } else { Ok(()) }
     }
 
     fn check_limit(&mut self) -> Result<(), LimitError> {
         let limit = self.options.max_open.min(u32::MAX as usize / 2);
-        let held = |lanes: &[Lane]| lanes.iter().map(Lane::held).sum::<usize>();
-        if held(&self.lanes) <= limit {
+        let held = |channels: &[ChannelAnalysis]| channels.iter().map(ChannelAnalysis::held).sum::<usize>();
+        if held(&self.channels) <= limit {
             return Ok(());
         }
-        self.lanes.iter_mut().for_each(Lane::sweep);
-        if held(&self.lanes) <= limit { Ok(()) } else { Err(LimitError(limit)) }
+        self.channels.iter_mut().for_each(ChannelAnalysis::evict_idle_topics);
+        if held(&self.channels) <= limit { Ok(()) } else { Err(LimitError(limit)) }
     }
 
     fn push_notice(&mut self, notice: &Notice, emit: &mut dyn FnMut(Record<'_>)) {
-        self.lanes.iter_mut().for_each(Lane::end_calm);
+        self.channels.iter_mut().for_each(ChannelAnalysis::stop_deferring);
         match *notice {
             Notice::Lost { channel, .. } | Notice::Break { channel, .. } => {
-                let place = self.place_of(channel);
-                let lane = &mut self.lanes[place];
-                lane.miss_from(lane.watermark);
-                lane.ended = false;
+                let index = self.index_of(channel);
+                let analysis = &mut self.channels[index];
+                analysis.miss_from(analysis.watermark);
+                analysis.ended = false;
             }
             Notice::End { channel, .. } => {
-                let place = self.place_of(channel);
-                let news = !std::mem::replace(&mut self.lanes[place].ended, true);
-                if news && self.options.report_at_end && self.lanes.iter().all(|lane| lane.ended) {
-                    // The stream may yet go on, and a run that never saw this mark must come to the same windows.
+                let index = self.index_of(channel);
+                let is_new = !std::mem::replace(&mut self.channels[index].ended, true);
+                if is_new && self.options.report_at_end && self.channels.iter().all(|analysis| analysis.ended) {
+                    // The stream may continue, and a run that never saw this mark must get the same windows.
                     self.clone().close_all(Edge::Whole, emit);
-                    self.lanes.iter_mut().for_each(Lane::mark_reported);
+                    self.channels.iter_mut().for_each(ChannelAnalysis::mark_reported);
                     self.market.mark_reported();
                 }
             }
             Notice::Session { previous, current } => {
                 self.close_all(Edge::Cut, emit);
-                let mut left = std::mem::take(&mut self.left);
-                let returns = left.extract_if(.., |session| *session == current).count() > 0;
-                left.push(previous);
+                let mut past_sessions = std::mem::take(&mut self.past_sessions);
+                let returns = past_sessions.extract_if(.., |session| *session == current).count() > 0;
+                past_sessions.push(previous);
                 let options = Options { start: if returns { Edge::Cut } else { Edge::Whole }, ..self.options.clone() };
-                *self = Self { stats: self.stats(), left, ..Self::new(options) };
+                *self = Self { stats: self.stats(), past_sessions, ..Self::new(options) };
             }
             _ => {}
         }
     }
 
-    /// One end at a time, so that summaries leave as fast as they are made.
+    /// Closes one end time after another, so that summaries are released as fast as they are made.
     #[inline(never)]
-    fn close_due(&mut self, place: usize, emit: &mut dyn FnMut(Record<'_>)) {
+    fn close_due(&mut self, index: usize, emit: &mut dyn FnMut(Record<'_>)) {
         self.release_summaries(emit);
-        while self.lanes[place].next_due() <= self.lanes[place].watermark {
-            self.lanes[place].close_next(&mut self.market, emit);
+        while self.channels[index].next_due() <= self.channels[index].watermark {
+            self.channels[index].close_next(&mut self.market, emit);
             self.release_summaries(emit);
         }
     }
 
     fn close_all(&mut self, edge: Edge, emit: &mut dyn FnMut(Record<'_>)) {
-        for lane in &mut self.lanes {
+        for analysis in &mut self.channels {
             match edge {
-                Edge::Cut if !lane.ended => lane.miss_from(lane.watermark),
-                Edge::At(last) => lane.miss_from(last.0.saturating_add(1)),
+                Edge::Cut if !analysis.ended => analysis.miss_from(analysis.watermark),
+                Edge::At(last) => analysis.miss_from(last.0.saturating_add(1)),
                 Edge::Cut | Edge::Whole => {}
             }
-            lane.watermark = NEVER;
+            analysis.watermark = NEVER;
         }
         self.release_summaries(emit);
-        while let Some(lane) =
-            self.lanes.iter_mut().filter(|lane| lane.next_due() != NEVER).min_by_key(|lane| lane.next_due())
+        while let Some(analysis) = self
+            .channels
+            .iter_mut()
+            .filter(|analysis| analysis.next_due() != NEVER)
+            .min_by_key(|analysis| analysis.next_due())
         {
-            lane.close_next(&mut self.market, emit);
+            analysis.close_next(&mut self.market, emit);
             self.release_summaries(emit);
         }
     }
 
     fn release_summaries(&mut self, emit: &mut dyn FnMut(Record<'_>)) {
-        let passed = || self.lanes.iter().map(Lane::passed).min().unwrap_or(NEVER);
+        let passed = || self.channels.iter().map(ChannelAnalysis::passed).min().unwrap_or(NEVER);
         while let Some((end, summary)) = self.market.release(passed, self.options.max_open) {
             let start = end.saturating_sub(self.options.shape.length_ns);
-            let incomplete = end > passed() || self.lanes.iter().any(|lane| lane.holes.overlap(start, end));
-            let was_incomplete = self.lanes.iter().any(|lane| lane.reported_holes.overlap(start, end));
+            let incomplete =
+                end > passed() || self.channels.iter().any(|analysis| analysis.missing.overlap(start, end));
+            let was_incomplete = self.channels.iter().any(|analysis| analysis.reported_missing.overlap(start, end));
             if summary.messages > summary.reported || incomplete != was_incomplete {
                 let revised = summary.reported > 0;
                 summary.report(Span { start: Timestamp(start), end: Timestamp(end), incomplete, revised }, emit);

@@ -27,15 +27,15 @@
 mod alerts;
 mod amount;
 mod analyzer;
-mod backlog;
-mod holes;
-mod lane;
+mod channel;
 mod market;
+mod missing_spans;
 mod options;
-mod recent;
+mod pane_sums;
+mod pending;
 mod record;
+mod rolling_totals;
 mod shape;
-mod tallies;
 mod topics;
 mod totals;
 #[cfg(feature = "webhook")]

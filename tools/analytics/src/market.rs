@@ -17,7 +17,7 @@ const DISTINCT_BITS: u8 = 14;
 /// Three quarters of these are used, and the error is at most 3.5 / 2,048 of all messages.
 const COUNTERS: usize = 2048;
 const LISTED: usize = 10;
-/// What empty sketches weigh, in counters.
+/// The memory of empty sketches, in counters.
 const EMPTY_WEIGHT: usize = 16;
 
 /// The summaries that some channel has not yet passed, by their end.
@@ -26,7 +26,7 @@ pub(crate) struct Summaries {
     waiting: BTreeMap<u64, Summary>,
     weight: usize,
     released_until: u64,
-    /// Windows that came after their summary had gone.
+    /// Windows that came after their summary was released.
     pub(crate) missed: u64,
 }
 
@@ -64,9 +64,9 @@ impl Summaries {
         self.weight += weight - std::mem::replace(&mut sketches.weight, weight);
     }
 
-    /// The oldest summary and its end, if every channel has `passed` it, or if more than `most_weight` is waiting.
-    pub(crate) fn release(&mut self, passed: impl FnOnce() -> u64, most_weight: usize) -> Option<(u64, Summary)> {
-        let oldest = self.waiting.first_entry().filter(|oldest| self.weight > most_weight || *oldest.key() <= passed());
+    /// The oldest summary and its end, if every channel has `passed` it, or if more than `max_weight` is waiting.
+    pub(crate) fn release(&mut self, passed: impl FnOnce() -> u64, max_weight: usize) -> Option<(u64, Summary)> {
+        let oldest = self.waiting.first_entry().filter(|oldest| self.weight > max_weight || *oldest.key() <= passed());
         let (end, summary) = oldest?.remove_entry();
         self.weight -= summary.channels.values().map(|sketches| sketches.weight).sum::<usize>();
         self.released_until = end;

@@ -14,7 +14,7 @@ pub struct Options {
     pub shape: Shape,
     /// How far a channel's watermark stays behind its newest event time. 1 s by default.
     pub lateness: Duration,
-    /// The channels that market summaries wait for; channel 0 by default. Any other is added when it is first heard.
+    /// The channels that market summaries wait for; channel 0 by default. Any other is added at its first event.
     pub channels: Vec<Channel>,
     /// Where the events start; [`Edge::Whole`] by default.
     pub start: Edge,

@@ -2,19 +2,21 @@
 
 use std::time::Duration;
 
-/// Later event times (from 2262-04-11) are no real ones. Below it, a time plus a few lengths cannot overflow.
+/// Later event times (from 2262-04-11) are not real. Below it, a time plus a few lengths cannot overflow.
 pub(crate) const TIME_LIMIT_NS: u64 = 1 << 63;
+/// A time that is never reached.
+pub(crate) const NEVER: u64 = u64::MAX;
 
 /// How event time is cut into windows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Shape {
-    pub(crate) kind: Kind,
+    pub(crate) kind: WindowKind,
     /// Of a session, its gap.
     pub(crate) length_ns: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Kind {
+pub(crate) enum WindowKind {
     /// A window starts at every multiple of the hop. It is tumbling if the hop is its length.
     Grid {
         hop_ns: u64,
@@ -77,31 +79,35 @@ impl Shape {
         } else if length_ns.div_ceil(hop_ns) > Self::MAX_HOPS {
             Err(ShapeError::TooManyHops)
         } else {
-            Ok(Self { kind: Kind::Grid { hop_ns }, length_ns })
+            Ok(Self { kind: WindowKind::Grid { hop_ns }, length_ns })
         }
     }
 
     /// For each time at which a topic has an event, the window whose last nanosecond is that time.
     pub fn sliding(length: Duration) -> Result<Self, ShapeError> {
-        Ok(Self { kind: Kind::Sliding, length_ns: nanoseconds(length)? })
+        Ok(Self { kind: WindowKind::Sliding, length_ns: nanoseconds(length)? })
     }
 
     /// Runs of a topic's events that are less than `gap` apart. Each ends `gap` after its last event.
     pub fn session(gap: Duration) -> Result<Self, ShapeError> {
-        Ok(Self { kind: Kind::Session, length_ns: nanoseconds(gap)? })
+        Ok(Self { kind: WindowKind::Session, length_ns: nanoseconds(gap)? })
     }
 
     /// The market's windows. Sliding and session windows differ from topic to topic, so the market's then tumble.
     pub(crate) fn of_market(self) -> Self {
         match self.kind {
-            Kind::Grid { .. } => self,
-            Kind::Sliding | Kind::Session => Self { kind: Kind::Grid { hop_ns: self.length_ns }, ..self },
+            WindowKind::Grid { .. } => self,
+            WindowKind::Sliding | WindowKind::Session => {
+                Self { kind: WindowKind::Grid { hop_ns: self.length_ns }, ..self }
+            }
         }
     }
 
     /// Windows start and end only between panes, so a hop that does not divide the length has two.
     pub(crate) fn pane_at(self, time: u64) -> Pane {
-        let Kind::Grid { hop_ns } = self.kind else { return Pane { start: time, length_ns: 1, first_end: time + 1 } };
+        let WindowKind::Grid { hop_ns } = self.kind else {
+            return Pane { start: time, length_ns: 1, first_end: time + 1 };
+        };
         let (start, end_offset) = (time - time % hop_ns, self.length_ns % hop_ns);
         let end = start + end_offset;
         if time < end {

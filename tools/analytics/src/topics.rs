@@ -1,7 +1,7 @@
-//! Gives each of a channel's topics a small number, which indexes its windows and its history.
+//! Gives each of a channel's topics a small id, which indexes its windows and its history.
 //!
-//! A whole market does not fit a processor's nearest caches, so the cost of an event is how many loads wait for one
-//! another. The table holds only numbers, and so stays near; all that a number indexes is then loaded side by side.
+//! A whole market does not fit the CPU's fastest caches, so the cost of an event is how many loads wait for one
+//! another. The table holds only ids, and so stays cached; all that an id indexes is then loaded in parallel.
 
 use std::hash::BuildHasher;
 
@@ -84,13 +84,13 @@ impl Topics {
         self.ids.len()
     }
 
-    /// Usually the number of the topic with this whole key, if it has one. Only the table is read.
+    /// Usually the id of the topic with this whole key, if it has one. Only the table is read.
     #[inline(always)]
     pub(crate) fn guess(&self, key: &Key) -> TopicId {
         self.ids.find(key.hash(&self.hasher), |_| true).map_or(NO_TOPIC, |&id| id)
     }
 
-    /// Asks the memory for what [`Self::has`] will read.
+    /// Prefetches what [`Self::has`] will read.
     #[inline(always)]
     pub(crate) fn prefetch(&self, id: TopicId) {
         prefetch_index(&self.keys, id as usize);
@@ -111,7 +111,8 @@ impl Topics {
             self.names.push(Box::default());
             (self.names.len() - 1) as TopicId
         });
-        (self.keys[id as usize].0, self.names[id as usize]) = (Key::of(topic), topic.into());
+        self.keys[id as usize].0 = Key::of(topic);
+        self.names[id as usize] = topic.into();
         self.ids.insert_unique(hash(&self.hasher, topic), id, |&id| hash(&self.hasher, &self.names[id as usize]));
         id
     }
@@ -125,26 +126,16 @@ impl Topics {
         str::from_utf8(self.bytes(id)).unwrap_or("\u{fffd}")
     }
 
-    /// Frees the others' numbers for new topics.
+    /// Frees the others' ids for new topics.
     pub(crate) fn retain(&mut self, keep: impl Fn(TopicId) -> bool) {
         for id in self.ids.extract_if(|&mut id| !keep(id)) {
             // An earlier guess may still name it.
-            (self.keys[id as usize].0, self.names[id as usize]) = (Key::NONE, Box::default());
+            self.keys[id as usize].0 = Key::NONE;
+            self.names[id as usize] = Box::default();
             self.free.push(id);
         }
     }
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_whole_key_gives_its_topic_back() {
-        let text = b"ABCDEFGHIJKLMNOPQRSTUVWXYZ";
-        for topic in (0..=Key::WHOLE_BYTES).map(|length| &text[..length]) {
-            assert_eq!(Key::whole(topic).unwrap().topic(&mut Default::default()), topic);
-        }
-        assert!(Key::whole(&text[..=Key::WHOLE_BYTES]).is_none());
-    }
-}
+mod tests;

@@ -4,6 +4,7 @@ use std::slice;
 
 use ethnum::I256;
 use prefetch_index::prefetch_index;
+use tickcast_wire::internal::Kind;
 use tickcast_wire::{Body, Decimal, Message, TradeFlags};
 
 use crate::Amount;
@@ -27,16 +28,20 @@ pub(crate) enum Sample {
 impl Sample {
     #[inline(always)]
     pub(crate) fn of(message: &Message<'_>) -> Option<Self> {
-        Some(match message.body() {
-            Body::Quote(quote) => match (quote.bid(), quote.ask()) {
+        let body = message.body();
+        Some(match (body, Kind::of(&body)) {
+            (Body::Quote(quote), _) => match (quote.bid(), quote.ask()) {
                 (Some(bid), Some(ask)) => Self::Quote { bid, ask },
                 _ => Self::PartialQuote,
             },
-            Body::Trade(trade) if trade.flags().contains(TradeFlags::BROKEN) => Self::Broken,
-            Body::Trade(trade) => {
+            (Body::Trade(trade), _) if trade.flags().contains(TradeFlags::BROKEN) => Self::Broken,
+            (Body::Trade(trade), _) => {
                 Self::Trade { price: trade.price()?, size: trade.size().filter(|&size| size >= Decimal::ZERO) }
             }
-            _ => return None,
+            // No `_` for the kind: a new one may belong in windows.
+            (_, Kind::Quote | Kind::Trade | Kind::Status | Kind::Watermark | Kind::Opaque | Kind::Unknown) => {
+                return None;
+            }
         })
     }
 }
@@ -64,7 +69,7 @@ pub struct Totals {
 }
 
 impl Totals {
-    /// Asks the memory for the two cache lines that a trade needs.
+    /// Prefetches the two cache lines that a trade needs.
     #[inline(always)]
     pub(crate) fn prefetch(&self) {
         prefetch_index(slice::from_ref(&self.volume), 0);
@@ -103,7 +108,8 @@ impl Totals {
         } else {
             self.open = if open.0 < self.open.0 { open } else { self.open };
             self.close = if close.0 >= self.close.0 { close } else { self.close };
-            (self.high, self.low) = (self.high.max(high), self.low.min(low));
+            self.high = self.high.max(high);
+            self.low = self.low.min(low);
         }
         self.trades += trades;
     }

@@ -9,16 +9,16 @@ use ureq::http::Uri;
 use ureq::tls::{RootCerts, TlsConfig};
 use ureq::{Agent, Proxy};
 
-const FIRST_PAUSE: Duration = Duration::from_millis(100);
-const LONGEST_PAUSE: Duration = Duration::from_secs(5);
-/// An answer is read only so that its connection can be used again.
-const LONGEST_ANSWER_BYTES: u64 = 64 << 10;
+const FIRST_BACKOFF: Duration = Duration::from_millis(100);
+const MAX_BACKOFF: Duration = Duration::from_secs(5);
+/// A response is read only so that its connection can be used again.
+const MAX_RESPONSE_BYTES: u64 = 64 << 10;
 
 /// The settings of a [`Webhook`].
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct WebhookOptions {
-    /// The limit of one attempt, from looking up the host to the end of the answer; 2 s by default.
+    /// The limit of one attempt, from looking up the host to the end of the response; 2 s by default.
     pub timeout: Duration,
     /// Further attempts after a timeout, a failed connection, or status 408, 429 or 5xx; 3 by default.
     pub retries: u32,
@@ -95,10 +95,10 @@ impl Webhook {
         let host = url.host().filter(|host| !host.is_empty() && matches!(url.scheme_str(), Some("http" | "https")));
         let agent = agent(host.ok_or(WebhookError::Url)?, options.timeout);
         let ((queue, alerts), shared) = (sync_channel(options.queue.max(1)), Arc::<Shared>::default());
-        let courier = Courier { agent, url, retries: options.retries, shared: shared.clone() };
+        let worker = WebhookWorker { agent, url, retries: options.retries, shared: shared.clone() };
         thread::Builder::new()
             .name("webhook".into())
-            .spawn(move || courier.run(alerts))
+            .spawn(move || worker.run(alerts))
             .map_err(WebhookError::Thread)?;
         Ok(Self { queue, shared })
     }
@@ -141,14 +141,14 @@ fn agent(host: &str, timeout: Duration) -> Agent {
         .new_agent()
 }
 
-struct Courier {
+struct WebhookWorker {
     agent: Agent,
     url: Uri,
     retries: u32,
     shared: Arc<Shared>,
 }
 
-impl Courier {
+impl WebhookWorker {
     fn run(self, alerts: Receiver<(String, Vec<u8>)>) {
         for (key, json) in alerts {
             let delivered = self.deliver(&key, &json);
@@ -159,27 +159,28 @@ impl Courier {
     }
 
     fn deliver(&self, key: &str, json: &[u8]) -> bool {
-        let (mut pause, mut retries) = (FIRST_PAUSE, self.retries);
+        let (mut backoff, mut retries) = (FIRST_BACKOFF, self.retries);
         while !self.shared.abandoned.load(Relaxed) {
-            let (why, may_pass) = match self.attempt(key, json) {
+            let (why, may_retry) = match self.attempt(key, json) {
                 Ok(200..=299) => return true,
                 Ok(status) => (format!("HTTP status {status}"), matches!(status, 408 | 429 | 500..)),
                 Err(error) => (error.to_string(), true),
             };
             self.shared.deliveries().last_error = Some(why);
-            if !may_pass || retries == 0 {
+            if !may_retry || retries == 0 {
                 break;
             }
-            thread::sleep(pause);
-            (pause, retries) = ((2 * pause).min(LONGEST_PAUSE), retries - 1);
+            thread::sleep(backoff);
+            backoff = (2 * backoff).min(MAX_BACKOFF);
+            retries -= 1;
         }
         false
     }
 
     fn attempt(&self, key: &str, json: &[u8]) -> Result<u16, ureq::Error> {
         let request = self.agent.post(&self.url).content_type("application/json").header("Idempotency-Key", key);
-        let mut answer = request.send(json)?;
-        let _ = answer.body_mut().with_config().limit(LONGEST_ANSWER_BYTES).read_to_vec();
-        Ok(answer.status().as_u16())
+        let mut response = request.send(json)?;
+        let _ = response.body_mut().with_config().limit(MAX_RESPONSE_BYTES).read_to_vec();
+        Ok(response.status().as_u16())
     }
 }

@@ -1,6 +1,6 @@
-//! The open windows of one channel's topics. An event updates one piece, however many windows it is in.
+//! The open windows of one channel's topics. An event updates one part, however many windows it is in.
 //!
-//! A piece is a pane, or a whole session. Windows close in the order of their ends, and the caller adds no event to a
+//! A part is a pane, or a whole session. Windows close in the order of their ends, and the caller adds no event to a
 //! window that has closed.
 
 use std::cmp::Reverse;
@@ -8,51 +8,49 @@ use std::collections::{BinaryHeap, VecDeque};
 
 use prefetch_index::prefetch_index;
 
-use crate::recent::Recent;
-use crate::shape::{Kind, Pane};
-use crate::tallies::Tallies;
+use crate::pane_sums::PaneSums;
+use crate::rolling_totals::RollingTotals;
+use crate::shape::{NEVER, Pane, WindowKind};
 use crate::topics::{TopicId, Topics};
 use crate::totals::Sample;
 use crate::{Shape, Totals};
 
-pub(crate) const NEVER: u64 = u64::MAX;
-
 #[derive(Clone, Debug)]
 pub(crate) struct Windows {
     shape: Shape,
-    /// That of the last event, which spares the next one a division.
+    /// The last event's pane, which saves the next event a division.
     pane: Pane,
     series: Vec<Series>,
     /// Only windows on a grid use them.
-    tallies: Tallies,
-    /// When to look at each series. An entry that differs from its series' `due` is out of date.
-    agenda: BinaryHeap<Reverse<(u64, TopicId)>>,
+    pane_sums: PaneSums,
+    /// When each series is next due. An entry that differs from its series' `due` is out of date.
+    due_times: BinaryHeap<Reverse<(u64, TopicId)>>,
     /// The topics whose windows are being closed, with their ranks.
     batch: Vec<(u32, TopicId)>,
-    /// For each series, its place when it was last closed.
+    /// For each series, its position in the batch that last closed it.
     ranks: Vec<u32>,
-    pieces: usize,
+    parts: usize,
 }
 
 /// One topic's windows.
 #[derive(Clone, Debug)]
 struct Series {
-    /// The pieces that no closed window has used, in the order of time.
-    waiting: VecDeque<Piece>,
-    /// The pieces that one has, and that a later one may.
-    recent: Option<Box<Recent>>,
+    /// The parts that no closed window has used, in the order of time.
+    waiting: VecDeque<WindowPart>,
+    /// The parts that a closed window has used, and that a later one may use too.
+    rolling: Option<Box<RollingTotals>>,
     due: u64,
 }
 
 #[derive(Clone, Debug)]
-struct Piece {
+struct WindowPart {
     start: u64,
     /// The end of the first window that it is in.
     end: u64,
     totals: Totals,
 }
 
-impl Piece {
+impl WindowPart {
     fn prefetch(&self) {
         prefetch_index(std::slice::from_ref(&self.end), 0);
         prefetch_index(std::slice::from_ref(&self.totals.reported), 0);
@@ -69,12 +67,12 @@ pub(crate) struct Closed {
 
 impl Windows {
     pub(crate) fn new(shape: Shape) -> Self {
-        let (series, tallies, agenda, batch, ranks) = Default::default();
-        Self { shape, pane: Pane::default(), series, tallies, agenda, batch, ranks, pieces: 0 }
+        let (series, pane_sums, due_times, batch, ranks) = Default::default();
+        Self { shape, pane: Pane::default(), series, pane_sums, due_times, batch, ranks, parts: 0 }
     }
 
-    pub(crate) fn pieces(&self) -> usize {
-        self.pieces
+    pub(crate) fn parts(&self) -> usize {
+        self.parts
     }
 
     pub(crate) fn holds(&self, topic: TopicId) -> bool {
@@ -84,13 +82,13 @@ impl Windows {
     /// No window ends before this.
     #[inline]
     pub(crate) fn next_due(&self) -> u64 {
-        self.agenda.peek().map_or(NEVER, |entry| entry.0.0)
+        self.due_times.peek().map_or(NEVER, |entry| entry.0.0)
     }
 
     /// No window that an event from `time` on opens can end before this.
     pub(crate) fn first_end(&self, time: u64) -> u64 {
         match self.shape.kind {
-            Kind::Session => time + self.shape.length_ns,
+            WindowKind::Session => time + self.shape.length_ns,
             _ if self.pane.has(time) => self.pane.first_end,
             _ => self.shape.pane_at(time).first_end,
         }
@@ -102,46 +100,46 @@ impl Windows {
         time < watermark && self.shape.pane_at(time).first_end <= watermark
     }
 
-    /// Asks the memory for what [`Self::add`] will read.
+    /// Prefetches what [`Self::add`] will read.
     #[inline(always)]
     pub(crate) fn prefetch(&self, topic: TopicId, is_quote: bool) {
-        self.tallies.prefetch(topic, is_quote);
+        self.pane_sums.prefetch(topic, is_quote);
     }
 
     /// Returns whether it may have taken more memory.
     #[inline(always)]
     pub(crate) fn add(&mut self, topic: TopicId, time: u64, sample: &Sample) -> bool {
-        if self.pane.has(time) && self.tallies.add(topic, self.pane.start, time, sample) {
+        if self.pane.has(time) && self.pane_sums.add(topic, self.pane.start, time, sample) {
             return false;
         }
-        self.add_to_piece(topic, time, sample);
+        self.add_to_part(topic, time, sample);
         true
     }
 
-    /// Finds or makes the event's piece, and has the topic's tally follow it.
+    /// Finds or makes the event's part, and starts the topic's pane sums on it.
     #[inline(never)]
-    fn add_to_piece(&mut self, topic: TopicId, time: u64, sample: &Sample) {
+    fn add_to_part(&mut self, topic: TopicId, time: u64, sample: &Sample) {
         let topics = self.series.len().max(topic as usize + 1);
-        self.series.resize_with(topics, || Series { waiting: VecDeque::new(), recent: None, due: NEVER });
+        self.series.resize_with(topics, || Series { waiting: VecDeque::new(), rolling: None, due: NEVER });
         self.ranks.resize(topics, u32::MAX);
         let series = &mut self.series[topic as usize];
         let before = series.waiting.len();
-        let at = if self.shape.kind == Kind::Session {
+        let at = if self.shape.kind == WindowKind::Session {
             series.join_session(time, time + self.shape.length_ns)
         } else {
             self.pane = if self.pane.has(time) { self.pane } else { self.shape.pane_at(time) };
-            self.tallies.prefetch(topic, false);
-            series.waiting.back().into_iter().for_each(Piece::prefetch);
+            self.pane_sums.prefetch(topic, false);
+            series.waiting.back().into_iter().for_each(WindowPart::prefetch);
             series.find(self.pane.start).unwrap_or_else(|at| series.insert(at, self.pane.start, self.pane.first_end))
         };
-        self.pieces = self.pieces + series.waiting.len() - before;
+        self.parts = self.parts + series.waiting.len() - before;
         if series.waiting[at].end < series.due {
             series.due = series.waiting[at].end;
-            self.agenda.push(Reverse((series.due, topic)));
+            self.due_times.push(Reverse((series.due, topic)));
         }
-        if matches!(self.shape.kind, Kind::Grid { .. }) {
-            series.settle(self.tallies.take(topic, NEVER));
-            self.tallies.begin(topic, self.pane.start);
+        if matches!(self.shape.kind, WindowKind::Grid { .. }) {
+            series.merge_sums(self.pane_sums.take(topic, NEVER));
+            self.pane_sums.begin(topic, self.pane.start);
         }
         series.waiting[at].totals.add(time, sample);
     }
@@ -149,16 +147,16 @@ impl Windows {
     /// Closes the windows that end at [`Self::next_due`], in the order of their topics.
     pub(crate) fn close_next(&mut self, topics: &Topics, mut closed: impl FnMut(TopicId, Closed)) {
         let end = self.next_due();
-        while let Some(&Reverse((_, topic))) = self.agenda.peek().filter(|entry| entry.0.0 == end) {
-            if self.batch.len() > 16 + self.agenda.len() / 16 {
+        while let Some(&Reverse((_, topic))) = self.due_times.peek().filter(|entry| entry.0.0 == end) {
+            if self.batch.len() > 16 + self.due_times.len() / 16 {
                 // When a whole market's windows end together, one pass is quicker than a pop for each.
-                self.agenda.retain(|&Reverse((due, topic))| {
+                self.due_times.retain(|&Reverse((due, topic))| {
                     self.batch.extend((due == end).then_some((0, topic)));
                     due != end
                 });
                 break;
             }
-            self.agenda.pop();
+            self.due_times.pop();
             self.batch.push((0, topic));
         }
         // Their last order is nearly always their order, and then sorting by name only checks it.
@@ -168,23 +166,23 @@ impl Windows {
         for (at, &(_, topic)) in self.batch.iter().enumerate() {
             self.ranks[topic as usize] = at as u32;
             if let Some(&[(_, soon), .., (_, later)]) = self.batch.get(at + 2..at + 6) {
-                self.series[soon as usize].waiting.front().into_iter().for_each(Piece::prefetch);
+                self.series[soon as usize].waiting.front().into_iter().for_each(WindowPart::prefetch);
                 prefetch_index(topics.bytes(soon), 0);
                 prefetch_index(&self.series, later as usize);
-                self.tallies.prefetch(later, false);
+                self.pane_sums.prefetch(later, false);
             }
             let series = &mut self.series[topic as usize];
             if series.due != end {
                 continue;
             }
-            series.settle(self.tallies.take(topic, end));
-            self.pieces -= series.len();
+            series.merge_sums(self.pane_sums.take(topic, end));
+            self.parts -= series.len();
             if let Some(window) = series.close(self.shape, end) {
                 closed(topic, window);
             }
-            self.pieces += series.len();
+            self.parts += series.len();
             if series.due != NEVER {
-                self.agenda.push(Reverse((series.due, topic)));
+                self.due_times.push(Reverse((series.due, topic)));
             }
         }
         self.batch.clear();
@@ -192,31 +190,31 @@ impl Windows {
 
     pub(crate) fn mark_reported(&mut self) {
         for (series, topic) in self.series.iter_mut().zip(0..) {
-            series.settle(self.tallies.take(topic, NEVER));
-            series.waiting.iter_mut().for_each(|piece| piece.totals.mark_reported());
-            series.recent.iter_mut().for_each(|recent| recent.mark_reported());
+            series.merge_sums(self.pane_sums.take(topic, NEVER));
+            series.waiting.iter_mut().for_each(|part| part.totals.mark_reported());
+            series.rolling.iter_mut().for_each(|rolling| rolling.mark_reported());
         }
     }
 }
 
 impl Series {
     fn len(&self) -> usize {
-        self.waiting.len() + self.recent.as_ref().map_or(0, |recent| recent.len())
+        self.waiting.len() + self.rolling.as_ref().map_or(0, |rolling| rolling.len())
     }
 
-    /// As a binary search for the piece that starts then, which is nearly always the last or a new last.
+    /// As a binary search for the part that starts then, which is nearly always the last or a new last.
     #[inline]
     fn find(&self, start: u64) -> Result<usize, usize> {
         match self.waiting.back() {
-            Some(last) if last.start > start => self.waiting.binary_search_by_key(&start, |piece| piece.start),
+            Some(last) if last.start > start => self.waiting.binary_search_by_key(&start, |part| part.start),
             Some(last) if last.start == start => Ok(self.waiting.len() - 1),
             _ => Err(self.waiting.len()),
         }
     }
 
     #[inline]
-    fn settle(&mut self, tally: Option<(u64, Totals)>) {
-        if let Some((pane_start, totals)) = &tally
+    fn merge_sums(&mut self, sums: Option<(u64, Totals)>) {
+        if let Some((pane_start, totals)) = &sums
             && let Ok(at) = self.find(*pane_start)
         {
             self.waiting[at].totals.merge(totals);
@@ -228,20 +226,21 @@ impl Series {
             // Most topics never have more than two, and the usual growth would make room for four.
             self.waiting.reserve_exact(1);
         }
-        self.waiting.insert(at, Piece { start, end, totals: Totals::default() });
+        self.waiting.insert(at, WindowPart { start, end, totals: Totals::default() });
         at
     }
 
     /// An event starts a session, extends one, or bridges two.
     fn join_session(&mut self, start: u64, end: u64) -> usize {
         let at = self.waiting.partition_point(|session| session.end <= start);
-        let overlaps = |session: &Piece| session.start < end;
+        let overlaps = |session: &WindowPart| session.start < end;
         if !self.waiting.get(at).is_some_and(overlaps) {
             return self.insert(at, start, end);
         }
         let bridged = if self.waiting.get(at + 1).is_some_and(overlaps) { self.waiting.remove(at + 1) } else { None };
         let session = &mut self.waiting[at];
-        (session.start, session.end) = (session.start.min(start), session.end.max(end));
+        session.start = session.start.min(start);
+        session.end = session.end.max(end);
         if let Some(later) = bridged {
             session.end = later.end;
             session.totals.merge(&later.totals);
@@ -249,47 +248,47 @@ impl Series {
         at
     }
 
-    fn take_due(&mut self, end: u64) -> Option<Piece> {
-        self.waiting.front().filter(|piece| piece.end <= end)?;
+    fn take_due(&mut self, end: u64) -> Option<WindowPart> {
+        self.waiting.front().filter(|part| part.end <= end)?;
         self.waiting.pop_front()
     }
 
     /// Closes the window that ends at `end`, if there is one, and sets the next `due`.
     fn close(&mut self, shape: Shape, end: u64) -> Option<Closed> {
         let (window, again) = match shape.kind {
-            Kind::Grid { hop_ns } if hop_ns < shape.length_ns => self.close_overlapping(shape, end, Some(hop_ns)),
-            Kind::Sliding => self.close_overlapping(shape, end, None),
-            Kind::Grid { .. } | Kind::Session => {
-                let whole = |Piece { start, totals, .. }| Closed { start, revised: totals.reported > 0, totals };
+            WindowKind::Grid { hop_ns } if hop_ns < shape.length_ns => self.close_overlapping(shape, end, Some(hop_ns)),
+            WindowKind::Sliding => self.close_overlapping(shape, end, None),
+            WindowKind::Grid { .. } | WindowKind::Session => {
+                let whole = |WindowPart { start, totals, .. }| Closed { start, revised: totals.reported > 0, totals };
                 (self.take_due(end).map(whole), NEVER)
             }
         };
-        self.due = self.waiting.front().map_or(NEVER, |piece| piece.end).min(again);
+        self.due = self.waiting.front().map_or(NEVER, |part| part.end).min(again);
         if self.waiting.capacity() > 4 * (self.waiting.len() + 1) {
             self.waiting.shrink_to(2 * self.waiting.len());
         }
         window
     }
 
-    /// Also returns when the pieces that it keeps need another look.
+    /// Also returns when the parts that it keeps are next due.
     fn close_overlapping(&mut self, shape: Shape, end: u64, hop_ns: Option<u64>) -> (Option<Closed>, u64) {
-        let (mut recent, start) = (self.recent.take().unwrap_or_default(), end.saturating_sub(shape.length_ns));
+        let (mut rolling, start) = (self.rolling.take().unwrap_or_default(), end.saturating_sub(shape.length_ns));
         let mut newest_reported = None;
-        while let Some(piece) = self.take_due(end) {
-            newest_reported = Some(piece.totals.reported);
-            recent.push(piece.start, piece.totals);
+        while let Some(part) = self.take_due(end) {
+            newest_reported = Some(part.totals.reported);
+            rolling.push(part.start, part.totals);
         }
-        recent.drop_before(start);
-        let totals = recent.total();
+        rolling.drop_before(start);
+        let totals = rolling.total();
         let (reported, again) = if let Some(hop_ns) = hop_ns {
-            recent.drop_before((end + hop_ns).saturating_sub(shape.length_ns));
+            rolling.drop_before((end + hop_ns).saturating_sub(shape.length_ns));
             (Some(totals.reported), end + hop_ns)
         } else {
-            // A sliding window exists only where an event ends it. The next look just frees what has slid out.
+            // A sliding window exists only where an event ends it. It is due again only to free what has slid out.
             (newest_reported, end + shape.length_ns)
         };
-        self.recent = (recent.len() > 0).then_some(recent);
+        self.rolling = (rolling.len() > 0).then_some(rolling);
         let window = reported.map(|reported| Closed { start, totals, revised: reported > 0 });
-        (window, if self.recent.is_some() { again } else { NEVER })
+        (window, if self.rolling.is_some() { again } else { NEVER })
     }
 }

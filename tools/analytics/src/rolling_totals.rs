@@ -5,7 +5,7 @@
 use crate::Totals;
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Recent {
+pub(crate) struct RollingTotals {
     /// The oldest is last. Each holds its own total and those of all below it.
     leaving: Vec<(u64, Totals)>,
     /// The newest is last.
@@ -13,7 +13,7 @@ pub(crate) struct Recent {
     arrived: Totals,
 }
 
-impl Recent {
+impl RollingTotals {
     pub(crate) fn len(&self) -> usize {
         self.leaving.len() + self.arriving.len()
     }
@@ -27,13 +27,13 @@ impl Recent {
     pub(crate) fn drop_before(&mut self, time: u64) {
         while self.leaving.last().or(self.arriving.first()).is_some_and(|&(start, _)| start < time) {
             if self.leaving.is_empty() {
-                self.turn_over();
+                self.refill_leaving();
             }
             self.leaving.pop();
         }
     }
 
-    fn turn_over(&mut self) {
+    fn refill_leaving(&mut self) {
         std::mem::swap(&mut self.leaving, &mut self.arriving);
         self.leaving.reverse();
         let mut newer = Totals::default();

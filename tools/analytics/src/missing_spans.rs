@@ -1,24 +1,24 @@
-//! The spans of event time from which one channel may be missing events. It may say too much, and never too little.
+//! The spans of event time from which one channel may be missing events. They may cover too much, never too little.
 
 use std::collections::VecDeque;
 
-use crate::windows::NEVER;
+use crate::shape::NEVER;
 
 /// Beyond this the oldest two become one.
-const MOST_HOLES: usize = 1024;
+const MAX_SPANS: usize = 1024;
 
 /// Each is a start and an end. The ends never decrease, and the last is `NEVER` until it is known.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Holes(VecDeque<(u64, u64)>);
+pub(crate) struct MissingSpans(VecDeque<(u64, u64)>);
 
-impl Holes {
+impl MissingSpans {
     /// Events from `start` on may be missing.
     pub(crate) fn open(&mut self, start: u64) {
         match self.0.back_mut() {
             Some(last) if start <= last.1 => *last = (last.0.min(start), NEVER),
             _ => self.0.push_back((start, NEVER)),
         }
-        if self.0.len() > MOST_HOLES {
+        if self.0.len() > MAX_SPANS {
             self.0[1].0 = self.0[0].0.min(self.0[1].0);
             self.0.pop_front();
         }
@@ -37,6 +37,6 @@ impl Holes {
     }
 
     pub(crate) fn overlap(&self, start: u64, end: u64) -> bool {
-        self.0.iter().rev().take_while(|hole| hole.1 > start).any(|hole| hole.0 < end)
+        self.0.iter().rev().take_while(|span| span.1 > start).any(|span| span.0 < end)
     }
 }

@@ -1,22 +1,22 @@
-//! One channel's analysis: its watermark, and all that goes by it. Nothing here depends on another channel.
+//! One channel's analysis: its watermark, windows and alerts. Nothing here depends on another channel.
 
 use tickcast_wire::{Channel, Message, Seq, Timestamp, Via};
 
 use crate::alerts::{Alerts, Cause};
-use crate::backlog::Entry;
-use crate::holes::Holes;
 use crate::market::Summaries;
-use crate::shape::{Kind, TIME_LIMIT_NS};
+use crate::missing_spans::MissingSpans;
+use crate::pending::PendingEvent;
+use crate::shape::{NEVER, TIME_LIMIT_NS, WindowKind};
 use crate::topics::{Key, TopicId, Topics};
 use crate::totals::Sample;
-use crate::windows::{Closed, NEVER, Windows};
+use crate::windows::{Closed, Windows};
 use crate::{Edge, Options, Record, Shape, Span, Window};
 
-/// Topics that are no longer needed are first looked for when there are this many.
-const FIRST_SWEEP: usize = 1024;
+/// Idle topics are first evicted when there are this many.
+const FIRST_EVICTION: usize = 1024;
 
 #[derive(Clone, Debug)]
-pub(crate) struct Lane {
+pub(crate) struct ChannelAnalysis {
     pub(crate) channel: Channel,
     shape: Shape,
     lateness_ns: u64,
@@ -25,31 +25,31 @@ pub(crate) struct Lane {
     pub(crate) watermark: u64,
     /// The end of the market's next window, which this channel may be the last to pass.
     next_market_end: u64,
-    /// An event from the watermark up to this time only moves the watermark and is added: it sets nothing else off.
-    calm_until: u64,
+    /// An event from the watermark up to this time closes no window and starts no new second, so it can be deferred.
+    defer_until: u64,
     topics: Topics,
-    sweep_at: usize,
+    evict_at: usize,
     windows: Windows,
     /// The market's windows, if they are not the same.
     market_windows: Option<Windows>,
     alerts: Option<Alerts>,
-    pub(crate) holes: Holes,
-    /// The only hole is for what came before the first message, and there may have been nothing.
+    pub(crate) missing: MissingSpans,
+    /// The only missing span is for what came before the first message, and there may have been nothing.
     joining: bool,
-    /// The holes when open windows were last reported at an end mark.
-    pub(crate) reported_holes: Holes,
-    /// The last thing heard was an end mark.
+    /// The missing spans when open windows were last reported at an end mark.
+    pub(crate) reported_missing: MissingSpans,
+    /// The last event was an end mark.
     pub(crate) ended: bool,
 }
 
-impl Lane {
+impl ChannelAnalysis {
     pub(crate) fn new(channel: Channel, options: &Options) -> Self {
-        let (shape, mut holes) = (options.shape, Holes::default());
+        let (shape, mut missing) = (options.shape, MissingSpans::default());
         if options.start != Edge::Whole {
-            holes.open(0);
+            missing.open(0);
         }
         if let Edge::At(time) = options.start {
-            holes.close(time.0.min(TIME_LIMIT_NS));
+            missing.close(time.0.min(TIME_LIMIT_NS));
         }
         Self {
             channel,
@@ -58,26 +58,26 @@ impl Lane {
             newest: 0,
             watermark: 0,
             next_market_end: 0,
-            calm_until: 0,
+            defer_until: 0,
             topics: Topics::default(),
-            sweep_at: FIRST_SWEEP,
+            evict_at: FIRST_EVICTION,
             windows: Windows::new(shape),
             market_windows: (shape.of_market() != shape).then(|| Windows::new(shape.of_market())),
             alerts: options.alerts.map(Alerts::new),
-            holes,
+            missing,
             joining: options.start == Edge::Cut,
-            reported_holes: Holes::default(),
+            reported_missing: MissingSpans::default(),
             ended: false,
         }
     }
 
-    /// How many topics and pieces of windows it holds.
+    /// How many topics and parts of windows it holds.
     pub(crate) fn held(&self) -> usize {
-        self.topics.len() + self.windows.pieces() + self.market_windows.as_ref().map_or(0, Windows::pieces)
+        self.topics.len() + self.windows.parts() + self.market_windows.as_ref().map_or(0, Windows::parts)
     }
 
     #[inline(always)]
-    pub(crate) fn hear(&mut self, seq: Seq) {
+    pub(crate) fn note_message(&mut self, seq: Seq) {
         self.ended = false;
         if self.joining {
             self.join(seq == Seq::FIRST);
@@ -86,13 +86,13 @@ impl Lane {
 
     pub(crate) fn join(&mut self, at_first: bool) {
         if std::mem::take(&mut self.joining) && at_first {
-            self.holes = Holes::default();
+            self.missing = MissingSpans::default();
         }
     }
 
     /// Events from `time` on may be missing. Earlier ones may be too, but they would have been late.
     pub(crate) fn miss_from(&mut self, time: u64) {
-        self.holes.open(time);
+        self.missing.open(time);
         self.joining = false;
         self.alerts.iter_mut().for_each(Alerts::note_loss);
     }
@@ -102,61 +102,66 @@ impl Lane {
         self.windows.is_late(time, self.watermark)
     }
 
-    /// If the message is a calm event, moves the watermark, and gives what is to be added at leisure.
+    /// If the message can be deferred, moves the watermark, and returns what is to be added later.
     #[inline(always)]
-    pub(crate) fn defer(&mut self, message: &Message<'_>) -> Option<Entry> {
+    pub(crate) fn defer(&mut self, message: &Message<'_>) -> Option<PendingEvent> {
         let time = message.time();
-        if !(self.watermark..self.calm_until).contains(&time.0) || message.via() == Via::Snapshot {
+        if !(self.watermark..self.defer_until).contains(&time.0) || message.via() == Via::Snapshot {
             return None;
         }
         let (key, sample) = (Key::whole(message.topic_bytes())?, Sample::of(message)?);
         self.newest = self.newest.max(time.0);
         self.watermark = self.watermark.max(time.0.saturating_sub(self.lateness_ns));
-        Some(Entry { key, sample, time, seq: message.seq() })
+        Some(PendingEvent { key, sample, time, seq: message.seq() })
     }
 
     #[inline(always)]
-    pub(crate) fn guess(&self, entry: &Entry) -> TopicId {
-        self.topics.guess(&entry.key)
+    pub(crate) fn guess(&self, event: &PendingEvent) -> TopicId {
+        self.topics.guess(&event.key)
     }
 
-    /// Asks the memory for what [`Self::add_deferred`] will read.
+    /// Prefetches what [`Self::add_deferred`] will read.
     #[inline(always)]
-    pub(crate) fn prefetch(&self, entry: &Entry, guess: TopicId) {
+    pub(crate) fn prefetch(&self, event: &PendingEvent, guess: TopicId) {
         self.topics.prefetch(guess);
-        self.windows.prefetch(guess, matches!(entry.sample, Sample::Quote { .. }));
+        self.windows.prefetch(guess, matches!(event.sample, Sample::Quote { .. }));
         self.alerts.iter().for_each(|alerts| alerts.prefetch(guess));
     }
 
     /// Returns whether it may have taken more memory.
     #[inline(always)]
-    pub(crate) fn add_deferred(&mut self, entry: &Entry, guess: TopicId, emit: &mut dyn FnMut(Record<'_>)) -> bool {
-        let topic = if self.topics.has(guess, &entry.key) { guess } else { self.number_of_key(&entry.key) };
-        self.add_to(topic, &entry.sample, Cause { channel: self.channel, seq: entry.seq, time: entry.time }, emit)
+    pub(crate) fn add_deferred(
+        &mut self,
+        event: &PendingEvent,
+        guess: TopicId,
+        emit: &mut dyn FnMut(Record<'_>),
+    ) -> bool {
+        let topic = if self.topics.has(guess, &event.key) { guess } else { self.id_of_key(&event.key) };
+        self.add_to(topic, &event.sample, Cause { channel: self.channel, seq: event.seq, time: event.time }, emit)
     }
 
     /// To be called after any message that was not deferred.
-    pub(crate) fn foresee_calm(&mut self) {
+    pub(crate) fn update_defer_limit(&mut self) {
         // A deferred event may open a window, but none that ends sooner than this.
         let due = self.next_market_end.min(self.windows.next_due()).min(self.windows.first_end(self.watermark));
         let next_second = self.alerts.as_ref().map_or(NEVER, Alerts::next_second_ns);
         let is_behind = self.watermark >= due || self.newest.max(self.watermark) >= next_second;
-        let is_unsettled = self.joining || self.ended || self.holes.is_open();
+        let is_unsettled = self.joining || self.ended || self.missing.is_open();
         let until = due.saturating_add(self.lateness_ns).min(next_second).min(TIME_LIMIT_NS);
-        self.calm_until = if is_behind || is_unsettled { 0 } else { until };
+        self.defer_until = if is_behind || is_unsettled { 0 } else { until };
     }
 
-    pub(crate) fn end_calm(&mut self) {
-        self.calm_until = 0;
+    pub(crate) fn stop_deferring(&mut self) {
+        self.defer_until = 0;
     }
 
     /// Takes the time of an event that is not late. Returns whether something may now close.
     #[inline(always)]
     pub(crate) fn advance(&mut self, by: &Message<'_>, emit: &mut dyn FnMut(Record<'_>)) -> bool {
         let time = by.time().0;
-        if self.holes.is_open() && time >= self.newest {
-            // What is missing came earlier, so if it was further ahead than this, this event would have been late.
-            self.holes.close(time + self.lateness_ns + 1);
+        if self.missing.is_open() && time >= self.newest {
+            // The missing events came first. Had one been more than the lateness ahead, this event would have been late.
+            self.missing.close(time + self.lateness_ns + 1);
         }
         self.newest = self.newest.max(time);
         self.raise_watermark(time.saturating_sub(self.lateness_ns), by, emit)
@@ -181,7 +186,7 @@ impl Lane {
 
     /// Returns whether it may have taken more memory.
     pub(crate) fn add(&mut self, message: &Message<'_>, sample: &Sample, emit: &mut dyn FnMut(Record<'_>)) -> bool {
-        let topic = self.number_of(message.topic_bytes());
+        let topic = self.id_of(message.topic_bytes());
         self.add_to(topic, sample, message.into(), emit)
     }
 
@@ -198,32 +203,32 @@ impl Lane {
     }
 
     #[cold]
-    fn number_of_key(&mut self, key: &Key) -> TopicId {
-        self.number_of(key.topic(&mut Default::default()))
+    fn id_of_key(&mut self, key: &Key) -> TopicId {
+        self.id_of(key.topic(&mut Default::default()))
     }
 
-    fn number_of(&mut self, name: &[u8]) -> TopicId {
-        self.topics.find(name).unwrap_or_else(|| self.admit(name))
+    fn id_of(&mut self, name: &[u8]) -> TopicId {
+        self.topics.find(name).unwrap_or_else(|| self.insert_topic(name))
     }
 
     #[cold]
-    fn admit(&mut self, name: &[u8]) -> TopicId {
-        if self.topics.len() >= self.sweep_at {
-            self.sweep();
+    fn insert_topic(&mut self, name: &[u8]) -> TopicId {
+        if self.topics.len() >= self.evict_at {
+            self.evict_idle_topics();
         }
         let topic = self.topics.insert(name);
-        self.alerts.iter_mut().for_each(|alerts| alerts.admit(topic));
+        self.alerts.iter_mut().for_each(|alerts| alerts.insert_topic(topic));
         topic
     }
 
     /// Forgets the topics that have no open window and no history. No result depends on when this is done.
-    pub(crate) fn sweep(&mut self) {
+    pub(crate) fn evict_idle_topics(&mut self) {
         self.topics.retain(|topic| {
             self.windows.holds(topic)
                 || self.market_windows.as_ref().is_some_and(|windows| windows.holds(topic))
                 || self.alerts.as_ref().is_some_and(|alerts| alerts.remembers(topic))
         });
-        self.sweep_at = FIRST_SWEEP.max(2 * self.topics.len());
+        self.evict_at = FIRST_EVICTION.max(2 * self.topics.len());
     }
 
     pub(crate) fn next_due(&self) -> u64 {
@@ -242,11 +247,11 @@ impl Lane {
             return windows.close_next(topics, |id, closed| market.add(channel, end, topics.name(id), &closed.totals));
         }
         // An event just before a session would have been part of it.
-        let reach_ns = if self.shape.kind == Kind::Session { self.shape.length_ns - 1 } else { 0 };
+        let reach_ns = if self.shape.kind == WindowKind::Session { self.shape.length_ns - 1 } else { 0 };
         self.windows.close_next(topics, |id, Closed { start, totals, revised }| {
             let (topic, reach) = (topics.name(id), start.saturating_sub(reach_ns));
-            let incomplete = self.holes.overlap(reach, end);
-            if totals.messages() > totals.reported || incomplete != self.reported_holes.overlap(reach, end) {
+            let incomplete = self.missing.overlap(reach, end);
+            if totals.messages() > totals.reported || incomplete != self.reported_missing.overlap(reach, end) {
                 let span = Span { start: Timestamp(start), end: Timestamp(end), incomplete, revised };
                 emit(Record::Window(Window { channel, topic, span, totals: &totals }));
             }
@@ -258,6 +263,6 @@ impl Lane {
 
     pub(crate) fn mark_reported(&mut self) {
         self.market_windows.iter_mut().chain([&mut self.windows]).for_each(Windows::mark_reported);
-        self.reported_holes.clone_from(&self.holes);
+        self.reported_missing.clone_from(&self.missing);
     }
 }
