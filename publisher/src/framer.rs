@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use tickcast_wire::internal::{FrameHeader, FrameKind};
-use tickcast_wire::{Body, Channel, Feed, Seq, Session, Tick, Timestamp};
+use tickcast_wire::{Channel, Feed, Seq, Session, Tick, Timestamp};
 
 use crate::Error;
 use crate::batch::Batch;
@@ -85,8 +85,8 @@ impl Framer {
     /// every channel; the number returned is the first channel's.
     #[inline(always)]
     pub fn append(&mut self, tick: &Tick<'_>, outlet: &mut impl Outlet) -> Result<Seq, Error> {
-        if matches!(tick.body(), Body::Watermark) {
-            return Ok(self.append_everywhere(&Tick::watermark(tick.time()), outlet));
+        if tick.topic().is_empty() {
+            return Ok(self.append_everywhere(tick, outlet));
         }
         let (Some(channel), true) = (self.feed.route(tick.topic()), tick.encoded_len() <= self.largest_message_bytes)
         else {

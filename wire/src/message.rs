@@ -111,6 +111,7 @@ impl<'a> Message<'a> {
     }
 
     /// The event without its sequence number, to publish it again.
+    #[inline]
     pub fn to_tick(&self) -> Result<Tick<'a>, TickError> {
         Tick::new(self.topic(), self.time(), self.body())
     }

@@ -177,16 +177,19 @@ impl Trade {
     }
 
     /// The venue's id; 0 if it gave none.
+    #[inline]
     pub fn id(&self) -> u64 {
         self.id.get()
     }
 
     /// The aggressor, if the venue named one.
+    #[inline]
     pub fn aggressor(&self) -> Option<Aggressor> {
         [Aggressor::Buyer, Aggressor::Seller].into_iter().find(|&side| side as u8 == self.aggressor)
     }
 
     /// The conditions.
+    #[inline]
     pub fn flags(&self) -> TradeFlags {
         TradeFlags(self.flags.get())
     }
@@ -241,6 +244,7 @@ impl Status {
     }
 
     /// The new state.
+    #[inline]
     pub fn state(&self) -> TradingState {
         TradingState::ALL.get(usize::from(self.state)).copied().unwrap_or(TradingState::Unknown)
     }

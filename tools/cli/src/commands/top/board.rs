@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use tickcast_wire::internal::Filter;
+use tickcast_wire::internal::Kind;
 use tickcast_wire::{Body, Channel, Message, Pattern, Seq, TradeFlags, Via};
 
 use super::view::{Page, Query, Row};
@@ -35,7 +36,7 @@ pub(super) struct Board {
 impl Board {
     pub(super) fn take(&mut self, message: &Message<'_>) {
         let (topic, body) = (message.topic(), message.body());
-        if body == Body::Watermark {
+        if !Kind::of(&body).has_topic() {
             return;
         }
         self.messages += 1;
