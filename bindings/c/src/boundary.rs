@@ -10,7 +10,7 @@ use std::sync::{Mutex, PoisonError};
 use tickcast_bindings::{Error, ErrorKind};
 use tickcast_options::log::{self, Level};
 
-/// What a call came to. Every code below zero has a message in `tickcast_last_error`, and more such codes may be added.
+/// The result of a call. Every code below zero has a message in `tickcast_last_error`, and more such codes may be added.
 pub type tickcast_status = i32;
 /// Done.
 pub const TICKCAST_OK: tickcast_status = 0;

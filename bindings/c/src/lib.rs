@@ -1,4 +1,4 @@
-//! tickcast for C and C++. `include/tickcast.h` is generated from these files, so their comments speak to C.
+//! tickcast for C and C++. `include/tickcast.h` is generated from these files, so their comments are written for C programmers.
 //!
 //! Every function runs inside `boundary::guard`, so no panic leaves it. A pointer that may be NULL is an `Option`, and
 //! the rest of what the caller promises is at the top of the header.

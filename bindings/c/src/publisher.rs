@@ -56,7 +56,7 @@ pub extern "C" fn tickcast_publisher_open(
     })
 }
 
-/// Numbers a quote and appends it. Like every message, it leaves with the next flush, poll or wait, or with a full batch.
+/// Appends a quote. Like every message, it is sent by the next flush, poll or wait, or when a batch is full.
 /// An empty side has an absent price and size 0.
 #[must_use]
 #[unsafe(no_mangle)]

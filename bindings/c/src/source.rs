@@ -1,4 +1,4 @@
-//! A subscriber or a replay, behind one handle, so that a backtest is the live code.
+//! A subscriber or a replay, behind one handle, so that a backtest can run the live code.
 
 use std::ffi::c_char;
 use std::mem::MaybeUninit;
@@ -137,7 +137,7 @@ pub extern "C" fn tickcast_next(
 }
 
 /// For an event loop of your own: after `TICKCAST_TIMEOUT`, call `tickcast_next` again once the descriptor is readable
-/// or the time has passed. The descriptor stays the same, and the subscriber's. It needs the option wait = block.
+/// or the time has passed. The descriptor never changes, and you must not close it. It needs the option wait = block.
 #[must_use]
 #[unsafe(no_mangle)]
 pub extern "C" fn tickcast_readiness(
@@ -152,7 +152,7 @@ pub extern "C" fn tickcast_readiness(
     })
 }
 
-/// Makes a subscriber want a pattern from the next event on.
+/// Adds a pattern to a subscriber, from the next event on.
 #[must_use]
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tickcast_add_pattern(
@@ -164,7 +164,7 @@ pub unsafe extern "C" fn tickcast_add_pattern(
     with_subscriber(source, |subscriber| Ok(subscriber.add_pattern(read()?).map(drop)?))
 }
 
-/// Makes a subscriber stop wanting a pattern.
+/// Removes a pattern from a subscriber.
 #[must_use]
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tickcast_remove_pattern(

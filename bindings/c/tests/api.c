@@ -13,7 +13,7 @@
 #define INVALID(call, words) FAILS(call, TICKCAST_INVALID, words)
 #define OPTIONS(...) options_of((const char *[]){__VA_ARGS__, NULL})
 
-static const uint64_t PATIENCE_NS = 20000000000;
+static const uint64_t TIMEOUT_NS = 20000000000;
 static const tickcast_decimal NONE = {TICKCAST_ABSENT}, ONE = {1000000000};
 enum { BURST = 2000 };
 
@@ -33,7 +33,7 @@ static tickcast_options *options_of(const char **pairs) {
 
 static const tickcast_event *next_message(tickcast_source *source) {
     const tickcast_event *event;
-    do OK(tickcast_next(source, PATIENCE_NS, &event));
+    do OK(tickcast_next(source, TIMEOUT_NS, &event));
     while (event->kind >= TICKCAST_KIND_NOTICE);
     return event;
 }
@@ -95,7 +95,7 @@ static void null_and_bad_input_are_errors(void) {
     INVALID(tickcast_publish_status(publisher, "T", 1, 0, 99, ""), "STATE");
     INVALID(tickcast_add_pattern(source, "A//B"), "level");
     burst(publisher, 1);
-    INVALID(tickcast_next(source, PATIENCE_NS, NULL), "event is NULL");
+    INVALID(tickcast_next(source, TIMEOUT_NS, NULL), "event is NULL");
     CHECK(next_message(source)->seq == 1);
     tickcast_source_close(source);
     OK(tickcast_publisher_close(publisher));
@@ -151,7 +151,7 @@ static void an_overrun_is_repaired_or_else_named(bool repairs) {
     OK(tickcast_counter(source, "kernel_drops", &drops));
     for (uint64_t began_ns = tickcast_now_ns(); next <= BURST;) {
         tickcast_status status = tickcast_next(source, 1000000, &event);
-        CHECK(status >= TICKCAST_LOSS && tickcast_now_ns() - began_ns < PATIENCE_NS);
+        CHECK(status >= TICKCAST_LOSS && tickcast_now_ns() - began_ns < TIMEOUT_NS);
         OK(tickcast_poll(publisher, NULL));
         if (status == TICKCAST_LOSS) {
             CHECK(event->kind == TICKCAST_KIND_LOST && event->first == next && strstr(tickcast_last_error(), "lost"));
@@ -174,7 +174,7 @@ static void a_group_resumes_at_its_commit(void) {
     for (uint64_t first = 1; first <= 3; first++) {
         OK(tickcast_subscribe(OPTIONS("group", "risk", "mode", "failover", "manual_commit", "true", "start", "1"), &source));
         CHECK(next_message(source)->seq == first);
-        OK(tickcast_commit(source, PATIENCE_NS));
+        OK(tickcast_commit(source, TIMEOUT_NS));
         CHECK(next_message(source)->seq == first + 1);
         tickcast_source_close(source);
     }
@@ -191,7 +191,7 @@ static void an_event_loop_is_told_why_nothing_arrives(void) {
     OK(tickcast_subscribe(NULL, &source));
     for (uint64_t timeout_ns, began_ns = tickcast_now_ns(); !warned;) {
         struct pollfd ready = {.events = POLLIN};
-        CHECK(tickcast_next(source, 0, &event) >= 0 && tickcast_now_ns() - began_ns < PATIENCE_NS);
+        CHECK(tickcast_next(source, 0, &event) >= 0 && tickcast_now_ns() - began_ns < TIMEOUT_NS);
         OK(tickcast_readiness(source, &ready.fd, &timeout_ns));
         CHECK(poll(&ready, 1, (int)(timeout_ns / 1000000 + 1)) >= 0 && !(ready.revents & POLLNVAL));
     }

@@ -1,4 +1,4 @@
-//! What the Rust library leaves to its caller, and a binding must not let pass.
+//! Checks that the Rust library leaves to its caller, and that a binding must make.
 
 use tickcast_wire::{Status, TradingState};
 

@@ -16,9 +16,10 @@ use tickcast_bindings::{Error, describe};
 use tickcast_wire::internal::{Column, Describe, Value, ValueType};
 use tickcast_wire::{Event, Notice};
 
+use crate::errors::{invalid, raise};
 use crate::event::{self, OwnedEvent};
-use crate::replay::{Past, Reader};
-use crate::{attend, invalid, raise};
+use crate::pending::handle_pending;
+use crate::replay_reader::{ReplayReader, SharedReplay};
 
 pub(crate) const DEFAULT_ROWS: i64 = 1 << 16;
 /// With the longest payloads, a column's offsets still fit 32 bits.
@@ -105,21 +106,21 @@ enum Next {
 #[pyclass(frozen, module = "tickcast")]
 #[derive(Clone)]
 pub(crate) struct Batches {
-    past: Arc<Past>,
+    replay: Arc<SharedReplay>,
     rows: usize,
     notices: bool,
 }
 
 impl Batches {
-    pub(crate) fn new(past: Arc<Past>, rows: i64, notices: bool) -> PyResult<Self> {
+    pub(crate) fn new(replay: Arc<SharedReplay>, rows: i64, notices: bool) -> PyResult<Self> {
         match rows {
-            1..=MAX_ROWS => Ok(Self { past, rows: rows as usize, notices }),
+            1..=MAX_ROWS => Ok(Self { replay, rows: rows as usize, notices }),
             _ => Err(invalid(format_args!("rows is {rows}; give 1 to {MAX_ROWS}"))),
         }
     }
 
     /// The rows before a loss or an error are given first.
-    fn gather(&self, reader: &mut Reader) -> Result<Next, Error> {
+    fn gather(&self, reader: &mut ReplayReader) -> Result<Next, Error> {
         let mut columns = Column::ALL.map(ColumnBuilder::new);
         let (mut rows, mut loss, mut fits) = (0, None, true);
         let mut take = |event: Event<'_>| {
@@ -156,14 +157,14 @@ impl Batches {
     /// For a consumer, which can take only text for an error, and throws away what it has read when it gets one.
     fn for_stream(&self, has_begun: &mut bool) -> Option<Result<RecordBatch, ArrowError>> {
         // A consumer may ask for several streams, and may stop early. A second that read on would pass for the whole.
-        let mut gather = |reader: &mut Reader| {
+        let mut gather = |reader: &mut ReplayReader| {
             if !*has_begun && std::mem::replace(&mut reader.is_streamed, true) {
                 return Err(Error::invalid("another Arrow reader has taken rows from the replay; open another"));
             }
             *has_begun = true;
             self.gather(reader)
         };
-        let next = self.past.reading(|reader| match gather(reader)? {
+        let next = self.replay.reading(|reader| match gather(reader)? {
             Next::Rows(batch) => Ok(Some(batch)),
             Next::End => Ok(None),
             Next::Loss(notice) => {
@@ -173,7 +174,7 @@ impl Batches {
                 reader.check().map(|()| None)
             }
         });
-        if let Some(raised) = self.past.interruption() {
+        if let Some(raised) = self.replay.interruption() {
             // The consumer raises an error of its own, which `except Exception` would swallow; so Ctrl-C comes again.
             Python::try_attach(|py| {
                 if raised.is_instance_of::<PyKeyboardInterrupt>(py) {
@@ -202,8 +203,8 @@ impl Batches {
     }
 
     fn __next__(&self, py: Python<'_>) -> PyResult<Option<Batch>> {
-        attend(py)?;
-        match self.past.detached(py, |reader| self.gather(reader))? {
+        handle_pending(py)?;
+        match self.replay.detached(py, |reader| self.gather(reader))? {
             Next::Rows(batch) => Ok(Some(Batch(batch))),
             Next::Loss(notice) => Err(event::loss(py, &notice)),
             Next::End => Ok(None),
@@ -216,12 +217,12 @@ impl Batches {
         py: Python<'py>,
         requested_schema: Option<Py<PyAny>>,
     ) -> PyResult<Bound<'py, PyCapsule>> {
-        let has_more = |reader: &mut Reader| match &reader.replay {
+        let has_more = |reader: &mut ReplayReader| match &reader.replay {
             _ if !reader.ahead.is_empty() => Ok(()),
             Ok(None) => Err(Error::invalid("the replay has been read to its end; open another")),
             _ => reader.check(),
         };
-        self.past.with(has_more).map_err(raise)?;
+        self.replay.with(has_more).map_err(raise)?;
         let (batches, mut has_begun) = (self.clone(), false);
         stream(py, std::iter::from_fn(move || batches.for_stream(&mut has_begun)), requested_schema)
     }

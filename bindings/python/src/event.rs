@@ -7,9 +7,8 @@ use tickcast_bindings::describe;
 use tickcast_wire::internal::{Column, Describe, Value};
 use tickcast_wire::{Event, Notice, OwnedMessage, Timestamp};
 
-use crate::exceptions::LossError;
-use crate::replay::Replay;
-use crate::subscription::Subscription;
+use crate::errors::exceptions::LossError;
+use crate::pending::keep_warning;
 use crate::values::to_decimal;
 
 /// An event that outlives the buffer that it came in.
@@ -52,7 +51,7 @@ pub(crate) fn next_message(
             Some(OwnedEvent::Message(message)) => return Ok(Some(message)),
             Some(OwnedEvent::Notice(notice)) if notice.is_loss() => return Err(loss(py, &notice)),
             Some(OwnedEvent::Notice(Notice::End { .. } | Notice::CaughtUp { .. })) => {}
-            Some(OwnedEvent::Notice(notice)) => crate::keep_warning(describe(&notice)),
+            Some(OwnedEvent::Notice(notice)) => keep_warning(describe(&notice)),
         }
     }
 }
@@ -153,28 +152,5 @@ message_methods! {
     fn __repr__(&self, py: Python<'_>) -> PyResult<String> {
         let fields = self.to_dict(py)?.iter().map(|(name, value)| format!("{name}={value:?}"));
         Ok(format!("Message({})", fields.collect::<Vec<_>>().join(", ")))
-    }
-}
-
-pub(crate) enum Origin {
-    Live(Py<Subscription>),
-    Past(Py<Replay>),
-}
-
-/// An iterator over messages and notices, in their one order.
-#[pyclass(frozen, module = "tickcast._native")]
-pub(crate) struct Events(pub(crate) Origin);
-
-#[pymethods]
-impl Events {
-    fn __iter__(this: Py<Self>) -> Py<Self> {
-        this
-    }
-
-    fn __next__(&self, py: Python<'_>) -> PyResult<Option<Py<PyAny>>> {
-        match &self.0 {
-            Origin::Live(subscription) => subscription.get().next_event(py, None),
-            Origin::Past(replay) => event_object(py, replay.get().0.next(py)?),
-        }
     }
 }

@@ -11,13 +11,14 @@ use tickcast_station::{Linger, Station};
 use tickcast_wire::internal::Column;
 use tickcast_wire::{Aggressor, Body, Decimal, Quote, Tick, Timestamp, Trade, TradeFlags, TradingState};
 
-use crate::shared::Shared;
+use crate::errors::{invalid, raise};
+use crate::pending::handle_pending;
+use crate::shared::Closable;
 use crate::values::{self, Keywords, decimal};
-use crate::{attend, invalid, raise};
 
-/// A heartbeat follows a message closely, to show its loss; so the thread is woken from any sleep longer than this.
+/// A heartbeat soon after a message reveals that message's loss, so publishing wakes the thread from any longer sleep.
 const SHORT_PAUSE: Duration = Duration::from_micros(500);
-/// With no end mark, nothing says when subscribers have all.
+/// With no end mark there is no telling when subscribers have everything, so the wait is fixed.
 const LINGER_WITHOUT_END: Duration = Duration::from_secs(1);
 
 struct Sending {
@@ -29,8 +30,8 @@ struct Sending {
 /// A publisher with its gap-fill server. `tickcast.publish` makes one.
 #[pyclass(frozen, module = "tickcast")]
 pub(crate) struct Publisher {
-    sending: Arc<Shared<Sending>>,
-    heart: Thread,
+    sending: Arc<Closable<Sending>>,
+    heartbeat_thread: Thread,
     linger: Linger,
     /// The session that it publishes.
     #[pyo3(get)]
@@ -42,14 +43,18 @@ pub(crate) fn open_publisher(py: Python<'_>, keywords: Keywords) -> PyResult<Pub
     let options = values::options(Role::Publisher, keywords)?;
     let (station, linger) = py.detach(|| open_station(&options)).map_err(raise)?;
     let session = station.publisher().info().session.to_string();
-    let sending = Arc::new(Shared::new(Sending { station, sleeps_long: false, failure: None }));
-    let beating = sending.clone();
-    let heart = thread::Builder::new().name("tickcast-heart".into()).spawn(move || beat(&beating))?.thread().clone();
-    let publisher = Publisher { sending, heart, linger, session };
-    attend(py).map(|()| publisher)
+    let sending = Arc::new(Closable::new(Sending { station, sleeps_long: false, failure: None }));
+    let for_thread = sending.clone();
+    let heartbeat_thread = thread::Builder::new()
+        .name("tickcast-heart".into())
+        .spawn(move || send_heartbeats(&for_thread))?
+        .thread()
+        .clone();
+    let publisher = Publisher { sending, heartbeat_thread, linger, session };
+    handle_pending(py).map(|()| publisher)
 }
 
-fn beat(sending: &Shared<Sending>) {
+fn send_heartbeats(sending: &Closable<Sending>) {
     let turn = |it: &mut Sending| {
         let pause = it.station.poll().map_err(|cause| it.failure.insert(cause.into()).clone())?;
         it.sleeps_long = pause > SHORT_PAUSE;
@@ -63,7 +68,7 @@ fn beat(sending: &Shared<Sending>) {
 impl Publisher {
     /// It keeps the GIL, since getting that back from a busy thread takes far longer than this does.
     fn send(&self, py: Python<'_>, tick: &Tick<'_>, flush: bool) -> PyResult<u64> {
-        attend(py)?;
+        handle_pending(py)?;
         let seq = self.sending.with(|it| {
             it.failure.clone().map_or(Ok(()), Err)?;
             let seq = it.station.publish_tick(tick)?;
@@ -74,7 +79,7 @@ impl Publisher {
         });
         let (seq, wake) = seq.map_err(raise)?.ok_or_else(|| invalid("the publisher is closed"))?;
         if wake {
-            self.heart.unpark();
+            self.heartbeat_thread.unpark();
         }
         Ok(seq.0)
     }
@@ -131,7 +136,7 @@ fn choose<T>(
 #[pymethods]
 #[allow(clippy::too_many_arguments, reason = "they are Python's keyword arguments")]
 impl Publisher {
-    /// Publishes the best bid and ask, and returns the message's number. A side with no price is empty.
+    /// Publishes the best bid and ask, and returns the message's sequence number. A side with no price is empty.
     #[pyo3(signature = (topic, *, bid=None, bid_size=None, ask=None, ask_size=None, time=None, flush=true))]
     fn quote(
         &self,
@@ -148,7 +153,7 @@ impl Publisher {
         self.publish(py, topic, time, Quote::new().with_bid(bid.0, bid.1).with_ask(ask.0, ask.1).into(), flush)
     }
 
-    /// Publishes a trade, and returns the message's number.
+    /// Publishes a trade, and returns the message's sequence number.
     #[pyo3(signature = (topic, *, price, size=None, trade_id=None, aggressor=None, flags=Vec::new(), time=None, flush=true))]
     fn trade(
         &self,
@@ -172,7 +177,7 @@ impl Publisher {
         self.publish(py, topic, time, trade.into(), flush)
     }
 
-    /// Publishes a halt or a resumption, and returns the message's number.
+    /// Publishes a halt or a resumption, and returns the message's sequence number.
     #[pyo3(signature = (topic, state, *, reason="", time=None, flush=true))]
     fn status(
         &self,
@@ -188,7 +193,7 @@ impl Publisher {
         self.publish(py, topic, time, status.into(), flush)
     }
 
-    /// Publishes up to 1,024 bytes of your own, and returns the message's number.
+    /// Publishes up to 1,024 bytes of your own, and returns the message's sequence number.
     #[pyo3(signature = (topic, payload, *, time=None, flush=true))]
     fn opaque(
         &self,
@@ -221,12 +226,12 @@ impl Publisher {
                 station.end();
             }
             let lingered = station.linger(linger, |_| {
-                raised = raised.take().or_else(|| Python::try_attach(attend)?.err());
+                raised = raised.take().or_else(|| Python::try_attach(handle_pending)?.err());
                 raised.is_some()
             });
             station.close().and(lingered).map_err(Error::from)
         });
-        raised.map_or_else(|| attend(py), Err)?;
+        raised.map_or_else(|| handle_pending(py), Err)?;
         failure.map_or(closed, Err).map_err(raise)
     }
 

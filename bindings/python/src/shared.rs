@@ -10,16 +10,16 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 /// No holder of its lock ever waits for the GIL.
-pub(crate) struct Shared<T> {
-    /// Passed on the way to the lock, so that a thread which waits for events in a loop cannot starve another.
-    turnstile: Mutex<()>,
+pub(crate) struct Closable<T> {
+    /// Taken briefly before `value`, so that a thread which waits for events in a loop cannot starve another.
+    fairness: Mutex<()>,
     value: Mutex<Option<T>>,
     process: u32,
 }
 
-impl<T> Shared<T> {
+impl<T> Closable<T> {
     pub(crate) fn new(value: T) -> Self {
-        Self { turnstile: Mutex::new(()), value: Mutex::new(Some(value)), process: std::process::id() }
+        Self { fairness: Mutex::new(()), value: Mutex::new(Some(value)), process: std::process::id() }
     }
 
     /// Two processes on one ring or one connection would garble it.
@@ -32,7 +32,7 @@ impl<T> Shared<T> {
         if self.is_inherited() {
             return Err(Error::invalid("this was opened before a fork; open another in the new process"));
         }
-        let turn = lock(&self.turnstile);
+        let turn = lock(&self.fairness);
         let mut value = self.value.lock().map_err(|_| Error::failed("an earlier call met a bug in tickcast"))?;
         drop(turn);
         value.as_mut().map(work).transpose()
@@ -40,18 +40,18 @@ impl<T> Shared<T> {
 
     /// As [`with`](Self::with), but `None` rather than wait or fail for the lock.
     pub(crate) fn try_with<R>(&self, work: impl FnOnce(&mut T) -> R) -> Option<R> {
-        let _turn = self.turnstile.try_lock().ok().filter(|_| !self.is_inherited())?;
+        let _turn = self.fairness.try_lock().ok().filter(|_| !self.is_inherited())?;
         self.value.try_lock().ok()?.as_mut().map(work)
     }
 
     /// Closes it, and gives it to the first caller.
     pub(crate) fn take(&self) -> Option<T> {
-        let _turn = (!self.is_inherited()).then(|| lock(&self.turnstile))?;
+        let _turn = (!self.is_inherited()).then(|| lock(&self.fairness))?;
         lock(&self.value).take()
     }
 }
 
-impl<T> Drop for Shared<T> {
+impl<T> Drop for Closable<T> {
     fn drop(&mut self) {
         if self.is_inherited() {
             std::mem::forget(self.value.get_mut().unwrap_or_else(PoisonError::into_inner).take());

@@ -11,19 +11,18 @@ use tickcast_options::Role;
 use tickcast_subscriber::Subscriber;
 use tickcast_wire::Pattern;
 
-use crate::event::{self, Events, Message, Origin, OwnedEvent};
-use crate::shared::{Shared, lock};
+use crate::errors::{invalid, raise};
+use crate::event::{self, Message, OwnedEvent};
+use crate::pending::{WAIT_SLICE, handle_pending};
+use crate::shared::{Closable, lock};
 use crate::values::{self, Keywords};
-use crate::{attend, raise};
 
-/// The longest that Ctrl-C, or another thread's call, has to wait.
-pub(crate) const SLICE: Duration = Duration::from_millis(50);
 const COMMIT_TIMEOUT_SECONDS: f64 = 10.0;
 
 /// A live feed, as an iterator of messages. `tickcast.subscribe` makes one.
 #[pyclass(frozen, module = "tickcast")]
 pub(crate) struct Subscription {
-    subscriber: Shared<Subscriber>,
+    subscriber: Closable<Subscriber>,
     /// Taken from the subscriber, and not yet handed over. Only a thread that has the GIL locks it.
     held: Mutex<VecDeque<OwnedEvent>>,
     commits_on_close: bool,
@@ -33,8 +32,8 @@ pub(crate) struct Subscription {
 pub(crate) fn open_subscription(py: Python<'_>, keywords: Keywords) -> PyResult<Subscription> {
     let options = values::options(Role::Subscriber, keywords)?;
     let (subscriber, commits_on_close) = py.detach(|| open_subscriber(&options)).map_err(raise)?;
-    let subscriber = Shared::new(subscriber);
-    attend(py).map(|()| Subscription { subscriber, held: Mutex::default(), commits_on_close })
+    let subscriber = Closable::new(subscriber);
+    handle_pending(py).map(|()| Subscription { subscriber, held: Mutex::default(), commits_on_close })
 }
 
 impl Subscription {
@@ -44,12 +43,12 @@ impl Subscription {
         work: impl FnOnce(&mut Subscriber) -> Result<R, Error> + Send,
     ) -> PyResult<R> {
         let outcome = py.detach(|| self.subscriber.with(work)).map_err(raise)?;
-        outcome.ok_or_else(|| crate::invalid("the subscription is closed"))
+        outcome.ok_or_else(|| invalid("the subscription is closed"))
     }
 
-    /// `None` when `timeout` has passed `since` then, at the end, or once it is closed.
+    /// `None` once `timeout` has passed, counted from `since`, at the end, or once it is closed.
     fn next(&self, py: Python<'_>, since: Instant, timeout: Duration) -> PyResult<Option<OwnedEvent>> {
-        attend(py)?;
+        handle_pending(py)?;
         if let Some(event) = lock(&self.held).pop_front() {
             return Ok(Some(event));
         }
@@ -61,7 +60,7 @@ impl Subscription {
         loop {
             let left = timeout.saturating_sub(since.elapsed());
             let wait = |subscriber: &mut Subscriber| {
-                Ok((subscriber.next_timeout(left.min(SLICE))?.map(OwnedEvent::of), subscriber.is_finished()))
+                Ok((subscriber.next_timeout(left.min(WAIT_SLICE))?.map(OwnedEvent::of), subscriber.is_finished()))
             };
             match py.detach(|| self.subscriber.with(wait)).map_err(raise)?.unwrap_or((None, true)) {
                 // Python would raise a pending interrupt as this call returns, and drop what it returned.
@@ -72,14 +71,14 @@ impl Subscription {
                         return Ok(Some(event));
                     }
                 }
-                (None, is_over) if is_over || left <= SLICE => return attend(py).map(|()| None),
-                _ => attend(py)?,
+                (None, is_over) if is_over || left <= WAIT_SLICE => return handle_pending(py).map(|()| None),
+                _ => handle_pending(py)?,
             }
         }
     }
 }
 
-/// `attempt` commits and waits one slice. One that fails sooner has failed for good.
+/// `attempt` commits and waits one slice. An attempt that fails sooner is a real failure, and is not retried.
 fn await_commit(
     py: Python<'_>,
     timeout: Duration,
@@ -89,7 +88,7 @@ fn await_commit(
     loop {
         let tried = Instant::now();
         match attempt()? {
-            Err(_) if tried.elapsed() >= SLICE && began.elapsed() < timeout => attend(py)?,
+            Err(_) if tried.elapsed() >= WAIT_SLICE && began.elapsed() < timeout => handle_pending(py)?,
             outcome => return outcome.map_err(raise),
         }
     }
@@ -114,13 +113,13 @@ impl Subscription {
 
     /// The next message or notice, or None after `timeout` seconds or at the end. A loss is a notice.
     #[pyo3(signature = (timeout=None))]
-    pub(crate) fn next_event(&self, py: Python<'_>, timeout: Option<f64>) -> PyResult<Option<Py<PyAny>>> {
+    fn next_event(&self, py: Python<'_>, timeout: Option<f64>) -> PyResult<Option<Py<PyAny>>> {
         event::event_object(py, self.next(py, Instant::now(), values::timeout(timeout)?)?)
     }
 
     /// Iterates over messages and notices. A loss is a notice.
-    fn events(this: Py<Self>) -> Events {
-        Events(Origin::Live(this))
+    fn events(this: Py<Self>) -> SubscriptionEvents {
+        SubscriptionEvents(this)
     }
 
     /// Whether nothing more will come: it is closed, or has reached the end with until_end.
@@ -141,12 +140,12 @@ impl Subscription {
         self.with(py, |it| Ok(it.stats().named().collect()))
     }
 
-    /// Wants a pattern from the next message on. Returns whether it is new.
+    /// Adds a pattern, from the next message on. Returns whether it is new.
     fn add_pattern(&self, py: Python<'_>, pattern: &str) -> PyResult<bool> {
         self.with(py, |it| Ok(it.add_pattern(Pattern::new(pattern)?)?))
     }
 
-    /// Stops wanting a pattern. Returns whether it was there.
+    /// Removes a pattern. Returns whether it was there.
     fn remove_pattern(&self, py: Python<'_>, pattern: &str) -> PyResult<bool> {
         self.with(py, |it| Ok(it.remove_pattern(&Pattern::new(pattern)?)?))
     }
@@ -162,7 +161,7 @@ impl Subscription {
     #[pyo3(signature = (timeout=10.0))]
     fn commit(&self, py: Python<'_>, timeout: f64) -> PyResult<()> {
         if !lock(&self.held).is_empty() {
-            return Err(crate::invalid("an interrupt held back a message, which this would commit; read it first"));
+            return Err(invalid("an interrupt held back a message, which this would commit; read it first"));
         }
         match values::timeout(Some(timeout))? {
             Duration::ZERO => self.with(py, |it| {
@@ -170,7 +169,7 @@ impl Subscription {
                 Ok(())
             }),
             timeout => {
-                await_commit(py, timeout, || self.with(py, |it| Ok(it.commit_and_wait(SLICE).map_err(Into::into))))
+                await_commit(py, timeout, || self.with(py, |it| Ok(it.commit_and_wait(WAIT_SLICE).map_err(Into::into))))
             }
         }
     }
@@ -182,7 +181,7 @@ impl Subscription {
         match py.detach(|| self.subscriber.take()) {
             Some(mut it) if commit && self.commits_on_close && all_were_seen => {
                 let timeout = Duration::from_secs_f64(COMMIT_TIMEOUT_SECONDS);
-                await_commit(py, timeout, || Ok(py.detach(|| it.commit_and_wait(SLICE)).map_err(Into::into)))
+                await_commit(py, timeout, || Ok(py.detach(|| it.commit_and_wait(WAIT_SLICE)).map_err(Into::into)))
             }
             _ => Ok(()),
         }
@@ -202,5 +201,20 @@ impl Subscription {
         _traceback: Py<PyAny>,
     ) -> PyResult<()> {
         self.close(py, kind.is_none())
+    }
+}
+
+/// An iterator over messages and notices, in stream order.
+#[pyclass(frozen, module = "tickcast._native")]
+pub(crate) struct SubscriptionEvents(Py<Subscription>);
+
+#[pymethods]
+impl SubscriptionEvents {
+    fn __iter__(this: Py<Self>) -> Py<Self> {
+        this
+    }
+
+    fn __next__(&self, py: Python<'_>) -> PyResult<Option<Py<PyAny>>> {
+        self.0.get().next_event(py, None)
     }
 }

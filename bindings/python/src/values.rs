@@ -9,7 +9,7 @@ use pyo3::types::{PyBool, PyString, PyType};
 use tickcast_options::{Language, NamedOptions, Role, position};
 use tickcast_wire::{Decimal, Timestamp};
 
-use crate::{invalid, raise};
+use crate::errors::{invalid, raise};
 
 fn decimal_type(py: Python<'_>) -> PyResult<&Bound<'_, PyType>> {
     static DECIMAL: PyOnceLock<Py<PyType>> = PyOnceLock::new();

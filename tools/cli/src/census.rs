@@ -43,11 +43,16 @@ pub(crate) struct Servers {
     pub(crate) others: Vec<String>,
 }
 
+/// Ignores an IPv6 address's scope, which differs from host to host.
+pub(crate) fn is_same_group(one: &SocketAddr, other: &SocketAddr) -> bool {
+    (one.ip(), one.port()) == (other.ip(), other.port())
+}
+
 /// Says so if a server's feed is sent to none of this one's groups.
 pub(crate) fn check_feed(feed: &Feed, address: SocketAddr, status: &FeedStatus) -> Result<(), String> {
     let ours = || feed.channels.iter().flat_map(|channel| &channel.multicast);
     let theirs = || status.channels.iter().flat_map(|channel| &channel.multicast);
-    let is_ours = |it: &SocketAddr| ours().any(|group| (group.ip(), group.port()) == (it.ip(), it.port()));
+    let is_ours = |it: &SocketAddr| ours().any(|group| is_same_group(group, it));
     match theirs().next().filter(|_| !theirs().any(is_ours)) {
         None => Ok(()),
         Some(group) => Err(format!(

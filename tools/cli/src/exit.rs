@@ -13,7 +13,7 @@ pub(crate) enum Outcome {
     Done,
     /// A `lost` or a `break` was reported.
     Incomplete,
-    /// The output has said why.
+    /// It failed, and its output has said why.
     Failed,
 }
 
@@ -28,7 +28,7 @@ pub(crate) fn cut_short() -> anyhow::Error {
     anyhow::anyhow!("stopped by a signal before the end")
 }
 
-/// For a finite job. After a signal a blocked write fails as if its reader had gone, which would pass for success.
+/// After a signal, a blocked write fails as if its reader had gone. For a finite job that must not count as success.
 pub(crate) fn unless_cut_short<T>(result: anyhow::Result<T>) -> anyhow::Result<T> {
     result.map_err(|error| if stopping() && is_closed_output(&error) { cut_short() } else { error })
 }

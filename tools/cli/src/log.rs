@@ -2,11 +2,13 @@
 
 use std::fmt;
 use std::io::{self, Write};
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Mutex, PoisonError};
 use std::time::Instant;
 
 use tickcast_options::log::{self, Level};
+
+use crate::lock::lock;
 
 static IS_MUTED: AtomicBool = AtomicBool::new(false);
 static LAST_MUTED: Mutex<Option<(String, Instant)>> = Mutex::new(None);
@@ -30,7 +32,7 @@ pub(crate) fn to_stderr() {
             _ => text,
         };
         if IS_MUTED.load(Relaxed) {
-            *LAST_MUTED.lock().unwrap_or_else(PoisonError::into_inner) = Some((line, Instant::now()));
+            *lock(&LAST_MUTED) = Some((line, Instant::now()));
         } else {
             write_lines(&line);
         }
@@ -43,7 +45,7 @@ pub(crate) fn mute() {
 }
 
 pub(crate) fn last_muted() -> Option<(String, Instant)> {
-    LAST_MUTED.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    lock(&LAST_MUTED).clone()
 }
 
 /// Outside text as one line that cannot steer a terminal.

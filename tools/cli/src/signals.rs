@@ -1,4 +1,5 @@
-//! SIGINT and SIGTERM ask a command to stop. One that cannot, say because its output is blocked, is ended anyway.
+//! SIGINT and SIGTERM ask a command to stop. One that cannot, because its output is blocked for example, is ended
+//! after a grace period.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::{io, thread, time::Duration};

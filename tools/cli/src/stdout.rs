@@ -1,31 +1,32 @@
-//! Standard output that a signal or a failure can get a command away from, even when its reader has stopped reading.
+//! Standard output whose writes can be interrupted by a signal or a failure, even when its reader has stopped reading.
 
 use std::fs::{File, FileType};
 use std::io::{self, Write};
 use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::fs::FileTypeExt;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
+use crate::lock::lock;
 use crate::signals::stopping;
 
 /// A pipe that polls as writable takes this much without blocking.
-const PIPE_ATOM_BYTES: usize = 4096;
-const PATIENCE: Timespec = Timespec { tv_sec: 0, tv_nsec: 250_000_000 };
+const ATOMIC_WRITE_BYTES: usize = 4096;
+const POLL_TIMEOUT: Timespec = Timespec { tv_sec: 0, tv_nsec: 250_000_000 };
 
-/// How long writes have waited, and when the present one began to. A write that need not wait does not touch it.
+/// How long earlier writes have waited, and when the current one began to wait. Other writes do not touch it.
 static BLOCKED: Mutex<(Duration, Option<Instant>)> = Mutex::new((Duration::ZERO, None));
 
 /// How long writes have waited for the reader, up to this moment.
 pub(crate) fn blocked_time() -> Duration {
-    let blocked = BLOCKED.lock().unwrap_or_else(PoisonError::into_inner);
+    let blocked = lock(&BLOCKED);
     blocked.0 + blocked.1.map_or(Duration::ZERO, |since| since.elapsed())
 }
 
 pub(crate) fn set_blocked(is_blocked: bool) {
-    let mut blocked = BLOCKED.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut blocked = lock(&BLOCKED);
     *blocked = (blocked.0 + blocked.1.map_or(Duration::ZERO, |since| since.elapsed()), is_blocked.then(Instant::now));
 }
 
@@ -39,7 +40,6 @@ pub(crate) struct Stdout {
 impl Stdout {
     /// A blocked write fails, as if the reader had gone, after a signal or once `give_up` says so.
     pub(crate) fn open(give_up: impl Fn() -> bool + Send + 'static) -> io::Result<Self> {
-        crate::metrics::watch_output();
         let file = File::from(io::stdout().as_fd().try_clone_to_owned()?);
         Ok(Self { kind: file.metadata()?.file_type(), file, give_up: Box::new(give_up) })
     }
@@ -78,12 +78,12 @@ impl Stdout {
         if has_gone { Err(io::ErrorKind::BrokenPipe.into()) } else { Ok(()) }
     }
 
-    fn has_room(&self, patience: &Timespec) -> io::Result<bool> {
-        Ok(poll(&mut [PollFd::new(&self.file, PollFlags::OUT)], Some(patience))? > 0)
+    fn has_room(&self, timeout: &Timespec) -> io::Result<bool> {
+        Ok(poll(&mut [PollFd::new(&self.file, PollFlags::OUT)], Some(timeout))? > 0)
     }
 
     fn wait_for_room(&self) -> io::Result<()> {
-        while !self.has_room(&PATIENCE)? {
+        while !self.has_room(&POLL_TIMEOUT)? {
             if stopping() || self.has_given_up() {
                 return Err(io::ErrorKind::BrokenPipe.into());
             }
@@ -103,9 +103,9 @@ impl Write for Stdout {
             set_blocked(false);
             waited?;
         }
-        // Up to a line's end, so that giving up leaves no half line.
-        let atom = &bytes[..bytes.len().min(PIPE_ATOM_BYTES)];
-        self.file.write(atom.iter().rposition(|&byte| byte == b'\n').map_or(atom, |end| &atom[..=end]))
+        // Write up to a line's end, so that giving up leaves no half line.
+        let chunk = &bytes[..bytes.len().min(ATOMIC_WRITE_BYTES)];
+        self.file.write(chunk.iter().rposition(|&byte| byte == b'\n').map_or(chunk, |end| &chunk[..=end]))
     }
 
     fn flush(&mut self) -> io::Result<()> {

@@ -20,7 +20,7 @@ use tickcast_wire::internal::Kind;
 use tickcast_wire::{Channel, Event, OwnedMessage, Pattern, Timestamp};
 
 use crate::exit::{Outcome, Usage, cut_short, unless_cut_short};
-use crate::metrics::{Board, MetricsArgs};
+use crate::metrics::{MetricsArgs, SharedCounts};
 use crate::options::output::OutputArgs;
 use crate::options::past::{end, explain};
 use crate::options::subscription::{Opened, SubscriptionArgs};
@@ -197,7 +197,7 @@ impl Args {
         report: &mut Report,
     ) -> anyhow::Result<Edge> {
         let (mut taken, mut timeout, mut heard) = (0, Duration::ZERO, [false; 256]);
-        let mut board = Board::new("analyze", Progress::show);
+        let mut board = SharedCounts::new("analyze", Progress::show);
         while self.count.is_none_or(|count| taken < count) {
             if stopping() {
                 return if self.is_finite() { Err(cut_short()) } else { Ok(Edge::Cut) };

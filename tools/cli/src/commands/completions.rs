@@ -2,7 +2,6 @@
 
 use std::io::Write;
 
-use clap::CommandFactory;
 use clap_complete::Shell;
 
 use crate::exit::Outcome;
@@ -19,10 +18,10 @@ pub(crate) struct Args {
 }
 
 impl Args {
-    pub(crate) fn run(self) -> anyhow::Result<Outcome> {
+    pub(crate) fn run(self, mut root: clap::Command) -> anyhow::Result<Outcome> {
         // The generator panics if a write fails.
         let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut crate::Cli::command(), "tickcast", &mut script);
+        clap_complete::generate(self.shell, &mut root, "tickcast", &mut script);
         std::io::stdout().write_all(&script)?;
         Ok(Outcome::Done)
     }

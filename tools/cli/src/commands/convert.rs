@@ -16,8 +16,8 @@ use crate::signals::stopping;
 use crate::stdout::Stdout;
 
 const CHANNEL: Channel = Channel(0);
-/// The longest wait for input before signals are looked at.
-const PATIENCE: Duration = Duration::from_millis(100);
+/// The longest wait for input before signals are checked.
+const POLL_TIMEOUT: Duration = Duration::from_millis(100);
 const EVENTS_PER_PROGRESS_UPDATE: u64 = 4096;
 
 /// Reads market data files and prints them, with no network
@@ -63,7 +63,7 @@ fn copy(input: &mut Input, output: &mut Output<Stdout>, mut progress: Option<Del
             Next::Loss(notice) => output.write(&Event::Notice(renumber(notice, &mut seq)))?,
             Next::Idle => {
                 output.flush()?;
-                timeout = PATIENCE;
+                timeout = POLL_TIMEOUT;
             }
             Next::End => return Ok(true),
         }
@@ -76,7 +76,7 @@ fn copy(input: &mut Input, output: &mut Output<Stdout>, mut progress: Option<Del
     Ok(false)
 }
 
-/// A loss in the input stays a loss in the output, and takes up as many of the output's numbers.
+/// A loss in the input stays a loss in the output, and takes up as many of the output's sequence numbers.
 fn renumber(notice: Notice, seq: &mut Seq) -> Notice {
     let start = *seq;
     if let Notice::Lost { first, last, .. } = notice {

@@ -75,7 +75,7 @@ impl Args {
         finished.map(|()| Outcome::Done)
     }
 
-    /// The feed's addresses are where a mirror asks, and not where it listens.
+    /// For a mirror, the feed's gap-fill addresses are the servers that it repairs from, and not where it listens.
     fn address(&self, mut feed: Feed) -> Result<SocketAddr, Usage> {
         if self.mirror || self.listen.is_some() {
             feed.gapfill = Vec::from_iter(self.listen.clone());
@@ -94,7 +94,7 @@ impl Args {
         while !stopping() {
             server.poll(Duration::from_millis(100))?;
         }
-        // A signal is not kept waiting by a disk that hangs. What is not synced by then is still in the ring.
+        // A disk that hangs must not delay the exit. What is not synced by then is still in the ring.
         Ok((server.stats().counters, server.finish_within(Duration::from_millis(1500)).map_err(Into::into)))
     }
 
@@ -108,9 +108,9 @@ impl Args {
             opened => opened?,
         };
         say(format_args!("a mirror in {} listens on {}", self.dir.display(), mirror.local_addr()));
-        let mut follower = metrics::Follower::default();
+        let mut mirror_metrics = metrics::MirrorMetrics::default();
         while !stopping() {
-            follower.watch_mirror(&mut mirror);
+            mirror_metrics.watch_mirror(&mut mirror);
             mirror.poll(Duration::from_millis(100))?;
         }
         Ok((mirror.stats().counters, mirror.finish().map_err(Into::into)))

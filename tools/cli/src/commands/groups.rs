@@ -107,28 +107,28 @@ impl Args {
     }
 }
 
-fn has_expired(place: &GroupOffset) -> bool {
-    place.offset.is_some_and(|offset| {
-        // What lies before the start of a later era is a break.
-        let start = place.available.start;
+fn has_expired(position: &GroupOffset) -> bool {
+    position.offset.is_some_and(|offset| {
+        // An offset in an earlier era has not expired: its group gets a break, and goes on.
+        let start = position.available.start;
         offset < start && start != Seq::first_of_era(start.era())
     })
 }
 
-fn spans_eras(place: &GroupOffset) -> bool {
-    place.offset.is_some_and(|offset| offset.era() < place.available.end.era())
+fn spans_eras(position: &GroupOffset) -> bool {
+    position.offset.is_some_and(|offset| offset.era() < position.available.end.era())
 }
 
 fn to_json(report: &GroupReport) -> serde_json::Value {
-    let channels = report.channels.iter().map(|place| {
+    let channels = report.channels.iter().map(|position| {
         json!({
-            "channel": place.channel.0,
-            "offset": place.offset.map(|offset| offset.0),
-            "earliest": place.available.start.0,
-            "next": place.available.end.0,
-            "lag": place.lag,
-            "spans_eras": spans_eras(place),
-            "expired": has_expired(place),
+            "channel": position.channel.0,
+            "offset": position.offset.map(|offset| offset.0),
+            "earliest": position.available.start.0,
+            "next": position.available.end.0,
+            "lag": position.lag,
+            "spans_eras": spans_eras(position),
+            "expired": has_expired(position),
         })
     });
     json!({
@@ -149,8 +149,8 @@ fn print_table(reports: &[GroupReport], out: &mut impl Write) -> io::Result<()> 
     let cell = |value: Option<String>| value.map_or("-".into(), |text| text.replace(char::is_control, "\u{fffd}"));
     let mut rows = vec![["GROUP", "MODE", "MEMBERS", "CHANNEL", "OFFSET", "NEXT", "LAG", "PATTERNS"].map(String::from)];
     for report in reports {
-        let places = report.channels.iter().map(Some).chain(report.channels.is_empty().then_some(None));
-        rows.extend(places.map(|place| {
+        let positions = report.channels.iter().map(Some).chain(report.channels.is_empty().then_some(None));
+        rows.extend(positions.map(|position| {
             let offset =
                 |it: &GroupOffset| Some(format!("{}{}", it.offset?, if has_expired(it) { " (expired)" } else { "" }));
             let lag = |it: &GroupOffset| Some(format!("{}{}", it.lag?, if spans_eras(it) { "+" } else { "" }));
@@ -158,10 +158,10 @@ fn print_table(reports: &[GroupReport], out: &mut impl Write) -> io::Result<()> 
                 Some(report.name.clone()),
                 report.mode.map(|mode| mode.to_string()),
                 report.members.map(|members| members.to_string()),
-                place.map(|it| it.channel.to_string()),
-                place.and_then(offset),
-                place.map(|it| it.available.end.to_string()),
-                place.and_then(lag),
+                position.map(|it| it.channel.to_string()),
+                position.and_then(offset),
+                position.map(|it| it.available.end.to_string()),
+                position.and_then(lag),
                 report.patterns.clone(),
             ]
             .map(cell)

@@ -1,5 +1,5 @@
-//! `tickcast keygen`: the shared key, an authority, and its certificates. It only ever makes new files, for their owner
-//! alone, and a run that fails leaves none of them.
+//! `tickcast keygen`: the shared key, an authority, and its certificates. It only ever makes new files, readable by their
+//! owner alone, and a run that fails leaves none of them.
 
 use std::fs::{self, DirBuilder, File};
 use std::io::{Read, Write};
@@ -18,7 +18,7 @@ use crate::log::say;
 const DAY: Duration = Duration::from_secs(86_400);
 const DEFAULT_DAYS: u32 = 1825;
 
-/// Makes the shared key and the TLS certificates that keep strangers out of a feed
+/// Makes the shared key and the TLS certificates that restrict who can use a feed
 ///
 /// A first run makes DIR/feed.key, DIR/server, DIR/client and DIR/authority. Later runs add one thing each. Nothing is
 /// ever overwritten.
@@ -85,25 +85,25 @@ impl Args {
     pub(crate) fn run(self) -> Result<Outcome> {
         let (dir, days) = (&self.dir, self.days);
         let hosts = if self.host.is_empty() { own_hosts()? } else { self.host };
-        let serves = format!("a server at {}", hosts.join(", "));
+        let for_whom = |whom: &str| format!("for {whom}, valid for {days} days (--tls-dir)");
+        let server = format!("a server at {}", hosts.join(", "));
+        let certificate = match (self.client, self.operator, self.server) {
+            (Some(name), ..) => Some((name, Vec::new(), "a client")),
+            (_, Some(name), _) => Some((name, vec![Tls::OPERATOR_NAME.into()], "an operator")),
+            (.., name) => name.map(|name| (name, hosts.clone(), &*server)),
+        };
         let made = if let Some(name) = self.key {
             write(dir, &[shared_key(&name)?])?;
             vec![(format!("{name}.key"), "a shared key (--key-file)".into())]
-        } else if let Some(name) = self.client {
-            write(dir, &Authority::read(dir)?.issue(&name, &[], days)?)?;
-            vec![(name, format!("for a client, valid for {days} days (--tls-dir)"))]
-        } else if let Some(name) = self.operator {
-            write(dir, &Authority::read(dir)?.issue(&name, &[Tls::OPERATOR_NAME.into()], days)?)?;
-            vec![(name, format!("for an operator, valid for {days} days (--tls-dir)"))]
-        } else if let Some(name) = self.server {
+        } else if let Some((name, hosts, whom)) = certificate {
             write(dir, &Authority::read(dir)?.issue(&name, &hosts, days)?)?;
-            vec![(name, format!("for {serves}, valid for {days} days (--tls-dir)"))]
+            vec![(name, for_whom(whom))]
         } else {
             first_set_up(dir, &hosts, days)?;
             vec![
                 ("feed.key".into(), "the shared key, for the publisher and every subscriber (--key-file)".into()),
-                ("server".into(), format!("for {serves}, valid for {days} days (--tls-dir)")),
-                ("client".into(), format!("for a client, valid for {days} days (--tls-dir)")),
+                ("server".into(), for_whom(&server)),
+                ("client".into(), for_whom("a client")),
                 ("authority".into(), "issues further certificates; copy it to no other host".into()),
             ]
         };
@@ -140,8 +140,8 @@ impl Authority {
         let id: String = key.public_key_raw().iter().rev().take(8).map(|byte| format!("{byte:02x}")).collect();
         let mut params = CertificateParams::default();
         params.distinguished_name.push(DnType::CommonName, format!("tickcast authority {id}"));
-        (params.is_ca, params.key_usages) =
-            (IsCa::Ca(BasicConstraints::Constrained(0)), vec![KeyUsagePurpose::KeyCertSign]);
+        params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+        params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
         params
     }
 
@@ -155,7 +155,7 @@ impl Authority {
         })
     }
 
-    /// With hosts it is a server's, which serves as a client's too: a mirror is both.
+    /// With hosts it issues a server's certificate. That also works as a client's, because a mirror is both.
     fn issue(&self, name: &str, hosts: &[String], days: u32) -> Result<Files> {
         let (mut params, key) = (CertificateParams::new(hosts)?, KeyPair::generate()?);
         params.distinguished_name.push(DnType::CommonName, name);

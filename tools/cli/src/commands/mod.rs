@@ -12,14 +12,26 @@ mod keygen;
 mod publish;
 mod replay;
 mod subscribe;
+#[cfg(test)]
+mod tests;
 mod top;
 mod topics;
 mod verify;
 
+use clap::CommandFactory;
+
 use crate::exit::Outcome;
 
+/// A low-latency market-data feed over IP multicast, with loss repaired.
+#[derive(clap::Parser)]
+#[command(version, max_term_width = 110, after_help = "Example, and a good place to start:\n  tickcast demo")]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
 #[derive(clap::Subcommand)]
-pub(crate) enum Command {
+enum Command {
     Demo(demo::Args),
     Publish(Box<publish::Args>),
     Subscribe(subscribe::Args),
@@ -37,25 +49,25 @@ pub(crate) enum Command {
     Completions(completions::Args),
 }
 
-impl Command {
+impl Cli {
     pub(crate) fn run(self) -> anyhow::Result<Outcome> {
         crate::signals::watch()?;
-        match self {
-            Self::Demo(args) => args.run(),
-            Self::Publish(args) => args.run(),
-            Self::Subscribe(args) => args.run(),
-            Self::Doctor(args) => args.run(),
-            Self::Top(args) => args.run(),
-            Self::Topics(args) => args.run(),
-            Self::Analyze(args) => args.run(),
-            Self::Convert(args) => args.run(),
-            Self::Bench(args) => args.run(),
-            Self::Gapfill(args) => args.run(),
-            Self::Groups(args) => args.run(),
-            Self::Replay(args) => args.run(),
-            Self::Verify(args) => args.run(),
-            Self::Keygen(args) => args.run(),
-            Self::Completions(args) => args.run(),
+        match self.command {
+            Command::Demo(args) => args.run(),
+            Command::Publish(args) => args.run(),
+            Command::Subscribe(args) => args.run(),
+            Command::Doctor(args) => args.run(),
+            Command::Top(args) => args.run(),
+            Command::Topics(args) => args.run(),
+            Command::Analyze(args) => args.run(),
+            Command::Convert(args) => args.run(),
+            Command::Bench(args) => args.run(),
+            Command::Gapfill(args) => args.run(),
+            Command::Groups(args) => args.run(),
+            Command::Replay(args) => args.run(),
+            Command::Verify(args) => args.run(),
+            Command::Keygen(args) => args.run(),
+            Command::Completions(args) => args.run(Self::command()),
         }
     }
 }

@@ -20,7 +20,7 @@ use crate::stdout::Stdout;
 
 /// Twice what a snapshot can have.
 const MAX_TOPICS: usize = 2_000_000;
-const LISTEN: Duration = Duration::from_secs(2);
+const DEFAULT_LISTEN_TIME: Duration = Duration::from_secs(2);
 
 /// Lists the topics that a feed carries
 #[derive(clap::Args)]
@@ -40,7 +40,7 @@ pub(crate) struct Args {
 }
 
 /// A topic's latest message, and a bit for the code of each [`Kind`] that it has had.
-struct Entry {
+struct LatestMessage {
     channel: Channel,
     seq: Seq,
     time: Timestamp,
@@ -48,9 +48,9 @@ struct Entry {
 }
 
 #[derive(Default)]
-struct List(BTreeMap<Box<str>, Entry>);
+struct TopicList(BTreeMap<Box<str>, LatestMessage>);
 
-impl List {
+impl TopicList {
     /// Returns whether there is room for more.
     fn add(&mut self, message: &Message<'_>) -> bool {
         let kind = Kind::of(&message.body());
@@ -58,9 +58,9 @@ impl List {
             return true;
         }
         let kinds = 1 << kind as u8;
-        let entry = Entry { channel: message.channel(), seq: message.seq(), time: message.time(), kinds };
+        let entry = LatestMessage { channel: message.channel(), seq: message.seq(), time: message.time(), kinds };
         match self.0.get_mut(message.topic()) {
-            Some(known) => *known = Entry { kinds: known.kinds | kinds, ..entry },
+            Some(known) => *known = LatestMessage { kinds: known.kinds | kinds, ..entry },
             None => drop(self.0.insert(message.topic().into(), entry)),
         }
         self.0.len() <= MAX_TOPICS
@@ -76,7 +76,7 @@ impl List {
             Format::Jsonl => {}
             _ => return Ok(()),
         }
-        for (topic, Entry { channel, seq, time, kinds }) in &self.0 {
+        for (topic, LatestMessage { channel, seq, time, kinds }) in &self.0 {
             let kinds: Vec<_> =
                 Kind::ALL.iter().filter(|&&kind| kinds >> kind as u8 & 1 == 1).map(|kind| kind.name()).collect();
             let (channel, seq, listed) = (channel.0, seq.0, kinds.join(" "));
@@ -104,7 +104,7 @@ impl List {
 
 impl Args {
     pub(crate) fn run(self) -> anyhow::Result<Outcome> {
-        let (feed, format, mut list) = (self.feed.feed()?, self.output.format(), List::default());
+        let (feed, format, mut list) = (self.feed.feed()?, self.output.format(), TopicList::default());
         ensure!(format != Format::Parquet, Usage("topics are listed as table, jsonl or csv".into()));
         // A subscriber's hints are about waiting for messages, which this does not do.
         log::mute();
@@ -138,16 +138,19 @@ impl Args {
                 "no topic matches; case matters, and a prefix ends in /. `tickcast doctor` offers the nearest".into()
             }
             Some(Coverage::Whole) => count,
-            None => format!("{count} heard in {:?}; quieter ones are left out", self.listen_for.unwrap_or(LISTEN)),
+            None => format!(
+                "{count} heard in {:?}; quieter ones are left out",
+                self.listen_for.unwrap_or(DEFAULT_LISTEN_TIME)
+            ),
         });
         Ok(Outcome::incomplete_if(coverage == Some(Coverage::Partial)))
     }
 
-    fn listen(&self, feed: Feed, list: &mut List) -> anyhow::Result<()> {
+    fn listen(&self, feed: Feed, list: &mut TopicList) -> anyhow::Result<()> {
         // Nothing is gained by waiting for a repair: the topics behind a gap are wanted now.
         let builder = Subscriber::builder(feed).patterns(self.patterns.iter().cloned()).accept_history(true);
         let mut subscriber = builder.give_up(Duration::from_millis(100)).open()?;
-        let end = Instant::now() + self.listen_for.unwrap_or(LISTEN);
+        let end = Instant::now() + self.listen_for.unwrap_or(DEFAULT_LISTEN_TIME);
         while Instant::now() < end && !stopping() {
             if let Some(Event::Message(message)) = subscriber.next_timeout(Duration::from_millis(20))?
                 && !list.add(&message)

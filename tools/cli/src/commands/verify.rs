@@ -37,7 +37,7 @@ impl Args {
     }
 }
 
-/// The first and last number of each run between the holes.
+/// The first and last sequence number of each run between the holes.
 fn ranges(report: &ChannelReport) -> Vec<(Seq, Seq)> {
     let holes = report.holes.iter().filter_map(|hole| match *hole {
         Notice::Lost { first, last, .. } => Some(first..last + 1),
@@ -52,7 +52,7 @@ fn ranges(report: &ChannelReport) -> Vec<(Seq, Seq)> {
     ranges
 }
 
-fn word(kind: DamageKind) -> &'static str {
+fn damage_name(kind: DamageKind) -> &'static str {
     match kind {
         DamageKind::Torn => "torn",
         DamageKind::Missing => "missing",
@@ -88,7 +88,7 @@ fn describe(verification: &Verification, out: &mut impl Write) -> io::Result<()>
             let part =
                 if bytes.is_empty() { String::new() } else { format!(", bytes {} to {}", bytes.start, bytes.end - 1) };
             let path: String = path.chars().map(|it| if it.is_control() { '?' } else { it }).collect();
-            writeln!(out, "  {:7} {path}{part}", word(damage.kind))?;
+            writeln!(out, "  {:7} {path}{part}", damage_name(damage.kind))?;
         }
         if report.unlisted > 0 {
             writeln!(out, "  and {} more holes or damaged parts", report.unlisted)?;
@@ -109,7 +109,7 @@ fn to_json(verification: &Verification) -> Value {
         });
         let damage = report.damage.iter().map(|damage| {
             let (offset, bytes) = (damage.bytes.start, damage.bytes.end - damage.bytes.start);
-            json!({"kind": word(damage.kind), "file": damage.path.to_string_lossy(), "offset": offset, "bytes": bytes})
+            json!({"kind": damage_name(damage.kind), "file": damage.path.to_string_lossy(), "offset": offset, "bytes": bytes})
         });
         json!({
             "channel": report.channel.0,

@@ -8,15 +8,15 @@ use std::sync::{Arc, Mutex, Weak};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use super::lock;
+use crate::lock::lock;
 
 const MAX_CONNECTIONS: usize = 32;
 const MAX_REQUEST_BYTES: usize = 16 << 10;
 const MAX_HEADERS: usize = 64;
 /// For the whole of a request, and for each write of its answer.
-const PATIENCE: Duration = Duration::from_secs(10);
-/// A page is made at most this often, so that no scraper can keep the sources busy.
-const PAGE_LIFE: Duration = Duration::from_millis(20);
+const TIMEOUT: Duration = Duration::from_secs(10);
+/// A page is made at most this often, so that no scraper can keep the collectors busy.
+const PAGE_CACHE_TIME: Duration = Duration::from_millis(20);
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 static LATEST: Mutex<Option<(Instant, Arc<str>)>> = Mutex::new(None);
@@ -55,7 +55,7 @@ fn answer(mut stream: &TcpStream, render: fn() -> String) -> io::Result<()> {
     };
     let (kind, length) = (prometheus::TEXT_FORMAT, body.len());
     let body = if request.is_some_and(|(method, _)| method == "HEAD") { "" } else { &body };
-    stream.set_write_timeout(Some(PATIENCE))?;
+    stream.set_write_timeout(Some(TIMEOUT))?;
     let head = format!("Content-Type: {kind}; charset=utf-8\r\nContent-Length: {length}\r\nAllow: GET, HEAD");
     stream.write_all(format!("HTTP/1.1 {status}\r\n{head}\r\nConnection: close\r\n\r\n{body}").as_bytes())?;
     stream.shutdown(Shutdown::Write)
@@ -65,8 +65,8 @@ fn answer(mut stream: &TcpStream, render: fn() -> String) -> io::Result<()> {
 fn read_request(mut stream: &TcpStream) -> io::Result<Option<(String, String)>> {
     let (mut bytes, mut length, began) = (vec![0; MAX_REQUEST_BYTES], 0, Instant::now());
     while length < bytes.len() {
-        // It refuses a timeout of zero, which is the deadline.
-        stream.set_read_timeout(Some(PATIENCE.saturating_sub(began.elapsed())))?;
+        // A timeout of zero is an error, which is what ends the loop at the deadline.
+        stream.set_read_timeout(Some(TIMEOUT.saturating_sub(began.elapsed())))?;
         match stream.read(&mut bytes[length..])? {
             0 => return Err(io::ErrorKind::UnexpectedEof.into()),
             count => length += count,
@@ -87,7 +87,7 @@ fn read_request(mut stream: &TcpStream) -> io::Result<Option<(String, String)>> 
 
 fn page(render: fn() -> String) -> Arc<str> {
     let mut latest = lock(&LATEST);
-    latest.take_if(|(made, _)| made.elapsed() >= PAGE_LIFE);
+    latest.take_if(|(made, _)| made.elapsed() >= PAGE_CACHE_TIME);
     let make = || {
         let page = render().into();
         (Instant::now(), page)

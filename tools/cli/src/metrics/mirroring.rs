@@ -6,18 +6,19 @@ use tickcast_gapfill::Mirror;
 use tickcast_station::Standby;
 
 use super::receiving::watch_subscriber;
+use super::registry::{COLLECTORS, is_served, watch};
 use super::sending::watch_server;
-use super::{is_served, watch};
+use crate::lock::lock;
 
 const REFRESH_EVERY: Duration = Duration::from_millis(100);
 
-/// Call it at every turn. It registers the sources afresh ten times a second.
+/// Call it at every turn of the loop. It registers the collectors again ten times a second.
 #[derive(Default)]
-pub(crate) struct Follower {
+pub(crate) struct MirrorMetrics {
     refreshed_at: Option<Instant>,
 }
 
-impl Follower {
+impl MirrorMetrics {
     fn is_due(&mut self) -> bool {
         let is_due = is_served() && self.refreshed_at.is_none_or(|at| at.elapsed() >= REFRESH_EVERY);
         is_due.then(|| self.refreshed_at = Some(Instant::now())).is_some()
@@ -55,9 +56,9 @@ impl Follower {
     }
 }
 
-/// A standby that has taken over no longer listens, which would look like a stale feed.
-impl Drop for Follower {
+/// A standby that has taken over has no subscriber, whose old metrics would look like a stale feed.
+impl Drop for MirrorMetrics {
     fn drop(&mut self) {
-        super::lock(&super::SOURCES).retain(|name, _| !["standby", "subscriber"].contains(name));
+        lock(&COLLECTORS).retain(|name, _| !["standby", "subscriber"].contains(name));
     }
 }

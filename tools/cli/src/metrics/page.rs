@@ -12,11 +12,11 @@ pub(crate) struct Page(BTreeMap<String, MetricFamily>);
 /// The samples of one name.
 pub(crate) struct Family<'a>(&'a mut MetricFamily);
 
-pub(crate) struct Value(f64);
+pub(crate) struct Sample(f64);
 
 macro_rules! values {
     ($($kind:ty: $convert:expr,)*) => {$(
-        impl From<$kind> for Value {
+        impl From<$kind> for Sample {
             fn from(value: $kind) -> Self {
                 Self($convert(value))
             }
@@ -41,7 +41,7 @@ impl Page {
         self.family(format!("tickcast_{name}"), help, MetricType::GAUGE)
     }
 
-    /// Counters of one part that go by their names in a library, each with its line of `helps`.
+    /// Adds a library's named counters. `helps` has a line for each, like `name: Help text.`
     pub(super) fn counters<'a>(&mut self, part: &str, all: impl Iterator<Item = (&'a str, u64)>, helps: &str) {
         for (name, count) in all {
             let help = helps.lines().find_map(|line| line.trim().strip_prefix(name)?.strip_prefix(": "));
@@ -66,18 +66,18 @@ impl Page {
 }
 
 impl Family<'_> {
-    pub(crate) fn is(self, value: impl Into<Value>) {
+    pub(crate) fn is(self, value: impl Into<Sample>) {
         self.with(&[], value);
     }
 
-    pub(crate) fn with(self, labels: &[(&str, &str)], value: impl Into<Value>) {
+    pub(crate) fn with(self, labels: &[(&str, &str)], value: impl Into<Sample>) {
         let pair = |&(name, text): &(&str, &str)| {
             let mut pair = LabelPair::default();
             pair.set_name(name.into());
             pair.set_value(text.into());
             pair
         };
-        let (mut metric, Value(value)) = (Metric::from_label(labels.iter().map(pair).collect()), value.into());
+        let (mut metric, Sample(value)) = (Metric::from_label(labels.iter().map(pair).collect()), value.into());
         let (mut counter, mut gauge) = (Counter::default(), Gauge::default());
         counter.set_value(value);
         gauge.set_value(value);
@@ -85,20 +85,5 @@ impl Family<'_> {
         metric.set_counter(counter);
         metric.set_gauge(gauge);
         self.0.mut_metric().push(metric);
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_label_cannot_end_its_sample_or_start_another() {
-        let mut page = Page::default();
-        page.gauge("x", "Help.").with(&[("name", "a\"} 1\nforged{b=\"\\")], 2);
-        assert_eq!(
-            page.into_text().lines().skip(2).collect::<Vec<_>>(),
-            [r#"tickcast_x{name="a\"} 1\nforged{b=\"\\"} 2"#]
-        );
     }
 }

@@ -2,7 +2,8 @@
 
 use tickcast_subscriber::{Health, Monitor, Subscription};
 
-use super::{Page, is_served, watch};
+use super::page::Page;
+use super::registry::{is_served, watch};
 use crate::stdout::blocked_time;
 
 const LINES: [&str; 2] = ["A", "B"];
@@ -11,7 +12,7 @@ const HELPS: &str = "
     repaired: Delivered messages that came by TCP after their live copy was lost.
     replayed: Delivered messages that came from a replay or a snapshot.
     filtered: Messages that no pattern matched, or that are another member's.
-    lost: Numbers named in lost notices, which the application will never get.
+    lost: Sequence numbers named in lost notices, which the application will never get.
     breaks: Break notices, after each of which an unknown number of messages may be missing.
     gaps: Holes that opened in the live stream, whether the network or the kernel made them.
     echoed: Messages whose datagram was lost, and that the echo in the next one supplied.
@@ -59,7 +60,7 @@ pub(crate) fn watch_subscriber(monitor: Monitor) {
 }
 
 fn show_health(page: &mut Page, health: &Health) {
-    page.gauge("subscriber_unattended_seconds", "How long the subscriber has been kept from its sockets and timers.")
+    page.gauge("subscriber_unattended_seconds", "How long the application has gone without calling the subscriber.")
         .is(health.unattended);
     page.gauge("subscriber_socket_backlog_bytes", "Memory that unread datagrams take up in its sockets.")
         .is(health.socket_backlog_bytes);
@@ -70,14 +71,15 @@ fn show_health(page: &mut Page, health: &Health) {
     for it in &health.channels {
         let channel = ("channel", &*it.channel.to_string());
         if let Some(next) = it.next {
-            page.gauge("subscriber_next_seq", "The first number that is not yet in order.").with(&[channel], next.0);
+            page.gauge("subscriber_next_seq", "The first sequence number that is not yet in order.")
+                .with(&[channel], next.0);
         }
         page.gauge("subscriber_lag_messages", "Messages that wait for a repair or a replay.").with(&[channel], it.lag);
         page.gauge("subscriber_stale", "1 if an unended channel has been silent for a second.")
             .with(&[channel], it.stale);
         page.gauge("subscriber_ended", "1 if an end mark is the last thing on the channel.").with(&[channel], it.ended);
         for (&silence, line) in it.silence().iter().zip(LINES) {
-            page.gauge("subscriber_line_silence_seconds", "How long it has listened to the line in vain.")
+            page.gauge("subscriber_line_silence_seconds", "How long nothing has arrived on the line.")
                 .with(&[channel, ("line", line)], silence);
         }
     }

@@ -7,10 +7,11 @@ use tickcast_gapfill::{ServerMonitor, ServerStats, Store};
 use tickcast_station::Station;
 use tickcast_wire::{Channel, Seq};
 
-use super::{Page, is_served, watch};
+use super::page::Page;
+use super::registry::{is_served, watch};
 
-/// How long a scrape waits for the server's loop, before it makes do with the last answer.
-const LOOP_PATIENCE: Duration = Duration::from_millis(500);
+/// How long a scrape waits for the server's loop, before it reuses the last answer.
+const SERVER_LOOP_TIMEOUT: Duration = Duration::from_millis(500);
 const SERVER_HELPS: &str = "
     connections: Connections accepted.
     turned_away: Connections refused at a limit.
@@ -49,16 +50,19 @@ pub(crate) fn watch_station(station: &Station) {
         let (stats, unattended) = (monitor.stats(), monitor.unattended());
         show_role(page, unattended.is_some());
         page.gauge("publisher_info", "The session that it publishes.").with(&[("session", &session)], 1);
-        page.gauge("publisher_unattended_seconds", "How long the publisher has gone without its chores.")
-            .is(unattended.unwrap_or_default());
-        page.counter("publisher_published", "Events that were given a number.").is(stats.published);
+        page.gauge(
+            "publisher_unattended_seconds",
+            "How long the publisher has gone without its heartbeats and other maintenance.",
+        )
+        .is(unattended.unwrap_or_default());
+        page.counter("publisher_published", "Events that were given a sequence number.").is(stats.published);
         page.counter("publisher_sent_bytes", "Bytes handed to the kernel, on all lines.").is(stats.sent_bytes);
         page.counter("publisher_send_errors", "Datagrams that the kernel refused or dropped.").is(stats.send_errors);
         page.counter("publisher_archive_waits", "Times that a full ring waited for the archive.")
             .is(stats.archive_waits);
         for (channel, ring) in Channel::all(rings.len()).zip(&rings) {
             let (channel, next) = (channel.to_string(), ring.state().available.end.max(ring.run().0));
-            page.gauge("publisher_next_seq", "The number after the last that was logged.")
+            page.gauge("publisher_next_seq", "The sequence number after the last that was logged.")
                 .with(&[("channel", &channel)], next.0);
         }
     });
@@ -70,7 +74,7 @@ pub(crate) fn watch_station(station: &Station) {
 pub(crate) fn watch_server(monitor: ServerMonitor) {
     let mut latest = ServerStats::default();
     watch("gapfill", move |page| {
-        let answer = monitor.stats(LOOP_PATIENCE);
+        let answer = monitor.stats(SERVER_LOOP_TIMEOUT);
         page.gauge("gapfill_responsive", "1 if the server's loop answered this scrape in time.").is(answer.is_some());
         latest = answer.unwrap_or_else(|| std::mem::take(&mut latest));
         page.counters("gapfill", latest.counters.named(), SERVER_HELPS);
@@ -88,7 +92,8 @@ fn show_clients(page: &mut Page, stats: &ServerStats) {
     let mut hosts = BTreeMap::<_, (u64, u64)>::new();
     for subscriber in &stats.subscribers {
         let (lag, silent_ns) = hosts.entry(subscriber.address.ip().to_canonical()).or_default();
-        (*lag, *silent_ns) = (subscriber.lag.max(*lag), subscriber.silent_ns.max(*silent_ns));
+        *lag = subscriber.lag.max(*lag);
+        *silent_ns = subscriber.silent_ns.max(*silent_ns);
     }
     for (host, (lag, silent_ns)) in hosts {
         let labels = [("host", &*host.to_string())];
@@ -130,7 +135,8 @@ fn show_channels(page: &mut Page, store: &Store, stats: &ServerStats) {
     let next = |channel| view.extent(channel).map_or(Seq::FIRST, |extent| extent.available.end);
     for channel in Channel::all(view.channels()) {
         let labels = [("channel", &*channel.to_string())];
-        page.gauge("gapfill_next_seq", "The number after the last that it has.").with(&labels, next(channel).0);
+        page.gauge("gapfill_next_seq", "The sequence number after the last that it has.")
+            .with(&labels, next(channel).0);
         if let Some(archive) = view.archive(channel) {
             page.gauge("archive_lag_messages", "Messages that are in the ring and not yet in the archive.")
                 .with(&labels, archive.next.lag_behind(next(channel)));

@@ -1,4 +1,4 @@
-//! Where etcd is, for the commands that outlive a host.
+//! Where etcd is, for the commands that fail over between hosts.
 
 use std::{path::PathBuf, time::Duration};
 
@@ -17,10 +17,10 @@ pub(crate) struct EtcdArgs {
     /// What this feed's keys start with [default: /tickcast/ and the first multicast group]
     #[arg(long, value_name = "KEY", requires = "etcd")]
     etcd_prefix: Option<String>,
-    /// How long a silent host keeps its place, in whole seconds from 2s [default: 3s]
+    /// How long a silent host keeps its lease, in whole seconds from 2s [default: 3s]
     #[arg(long, value_name = "DURATION", value_parser = duration, requires = "etcd")]
     etcd_lease: Option<Duration>,
-    /// The authorities that vouch for https members, in PEM [default: the system's]
+    /// The certificate authorities to trust for https members, in PEM [default: the system's]
     #[arg(long, value_name = "FILE", requires = "etcd")]
     etcd_ca: Option<PathBuf>,
     /// The certificate to show to etcd, in PEM
@@ -50,10 +50,10 @@ impl EtcdArgs {
         options.identity_files = self.etcd_cert.clone().zip(self.etcd_key.clone());
         options.user = self.etcd_user.clone().zip(self.etcd_password_file.clone());
         let etcd = Etcd::new(&options).map_err(|cause| Usage(cause.to_string()))?;
-        // A server asks nothing of etcd until a group needs it, and its operator should not learn of a mistake only then.
-        let trial = etcd.clone();
+        // A server does not use etcd until a group needs it, so check access at the start, while the operator is watching.
+        let checked = etcd.clone();
         std::thread::spawn(move || {
-            if let Err(denied @ EtcdError::Denied(_)) = trial.check_access() {
+            if let Err(denied @ EtcdError::Denied(_)) = checked.check_access() {
                 tracing::warn!("no group can be kept: {denied}");
             }
         });

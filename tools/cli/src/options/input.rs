@@ -33,10 +33,10 @@ pub(crate) struct InputArgs {
     /// Whether 03/04/2026 has the day or the month first
     #[arg(long, value_name = "dmy|mdy")]
     date_order: Option<DateOrder>,
-    /// The decimal mark, which settles 1,234
+    /// The decimal mark, which decides what 1,234 means
     #[arg(long, value_name = "point|comma")]
     decimal: Option<DecimalMark>,
-    /// What a time that is a bare number counts, since 1970 or since midnight [default: told by its length]
+    /// What a time that is a bare number counts, since 1970 or since midnight [default: judged by its length]
     #[arg(long, value_name = "s|ms|us|ns|hhmmss")]
     time_unit: Option<TimeUnit>,
 }

@@ -29,6 +29,7 @@ impl OutputArgs {
         if self.format() == Format::Parquet && io::stdout().is_terminal() {
             return Err(Usage("Parquet is not text; send it to a file, like > ticks.parquet".into()).into());
         }
+        crate::metrics::watch_output();
         Ok(Stdout::open(give_up)?)
     }
 }

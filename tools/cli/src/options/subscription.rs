@@ -43,7 +43,7 @@ impl SubscriptionArgs {
             SlowArg::Fail => Slow::Fail,
         };
         let opened = match self.queue {
-            // The socket's buffer and the log are queue enough, and a second thread would only add latency.
+            // The socket's buffer and the log already act as a queue, and a second thread would only add latency.
             None if slow == Slow::CatchUp => builder.open().map(|subscriber| Opened::Direct(subscriber.into())),
             queue => builder
                 .hand_off(slow, queue.unwrap_or(DEFAULT_QUEUE_EVENTS))

@@ -99,7 +99,7 @@ pub(super) struct Report {
 impl Report {
     pub(super) fn open(format: Format, print_late: bool, webhook: &WebhookArgs) -> anyhow::Result<Self> {
         Ok(Self {
-            printer: Printer::new(format, Stdout::open(|| false)?),
+            printer: Printer::new(format, Stdout::open(|| false).inspect(|_| crate::metrics::watch_output())?),
             written: Ok(()),
             print_late,
             webhook: webhook.start()?,

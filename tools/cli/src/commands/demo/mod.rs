@@ -1,9 +1,9 @@
 //! `tickcast demo`: a whole feed in one process, over real loopback multicast, with losses made on purpose.
 //!
-//! The summary is a real check: the publisher digests what each subscriber should get, and each digests what it got.
+//! The summary is a real check: the publisher hashes what each subscriber should get, and each hashes what it got.
 
 mod screen;
-mod watcher;
+mod subscriber;
 
 use std::net::{Ipv4Addr, TcpListener};
 use std::thread;
@@ -19,7 +19,7 @@ use tickcast_wire::{ChannelSpec, Feed, Pattern, Timestamp};
 use crate::exit::{Outcome, cut_short};
 use crate::signals::stopping;
 use screen::Screen;
-use watcher::{Tally, Watcher};
+use subscriber::{DemoSubscriber, StreamHash};
 
 const PATTERNS: [&str; 2] = ["EQ/US/NYSE/", "EQ/US/*/A*"];
 const EVENTS_PER_SECOND: f64 = 10_000.0;
@@ -38,7 +38,8 @@ impl Args {
     pub(crate) fn run(self) -> anyhow::Result<Outcome> {
         let feed = private_feed()?;
         let patterns = PATTERNS.iter().map(|text| text.parse()).collect::<Result<Vec<Pattern>, _>>()?;
-        let watchers = patterns.iter().map(|pattern| Watcher::start(&feed, pattern)).collect::<Result<Vec<_>, _>>()?;
+        let subscribers =
+            patterns.iter().map(|pattern| DemoSubscriber::start(&feed, pattern)).collect::<Result<Vec<_>, _>>()?;
         let station = Station::builder(feed.clone()).ring_bytes(8 << 20).open()?;
 
         let mut screen = Screen::new(&feed, self.seconds)?;
@@ -46,12 +47,12 @@ impl Args {
         let began = Instant::now();
         while !publisher.is_finished() {
             thread::sleep(DRAW_EVERY);
-            screen.draw(began.elapsed(), &watchers)?;
+            screen.draw(began.elapsed(), &subscribers)?;
         }
         let (published, expected, is_done) = publisher.join().ok().context("the publisher panicked")??;
-        let seen = watchers.into_iter().map(Watcher::finish).collect::<Result<Vec<_>, _>>()?;
-        screen.summarise(published, &expected, &seen)?;
-        let exact = seen.iter().zip(&expected).all(|(seen, expected)| seen.tally == *expected);
+        let received = subscribers.into_iter().map(DemoSubscriber::finish).collect::<Result<Vec<_>, _>>()?;
+        screen.summarise(published, &expected, &received)?;
+        let exact = received.iter().zip(&expected).all(|(received, expected)| received.stream == *expected);
         ensure!(exact, "a subscriber did not get exactly what was sent");
         is_done.then_some(Outcome::Done).ok_or_else(cut_short)
     }
@@ -68,20 +69,24 @@ fn private_feed() -> anyhow::Result<Feed> {
 }
 
 /// Returns how many events were published, what each pattern should have brought, and whether the time was up.
-fn publish(mut station: Station, patterns: &[Pattern], duration: Duration) -> anyhow::Result<(u64, Vec<Tally>, bool)> {
+fn publish(
+    mut station: Station,
+    patterns: &[Pattern],
+    duration: Duration,
+) -> anyhow::Result<(u64, Vec<StreamHash>, bool)> {
     let seed = tickcast_host::random();
     let (mut market, mut arrivals) = (Synthetic::new(seed), Arrivals::new(seed, EVENTS_PER_SECOND));
     let mut filters: Vec<Filter> = patterns.iter().map(|pattern| [pattern.clone()].into_iter().collect()).collect();
-    let mut expected = vec![Tally::default(); patterns.len()];
+    let mut expected = vec![StreamHash::default(); patterns.len()];
     let mut due_ns = monotonic_ns();
     let end_ns = due_ns + duration.as_nanos() as u64;
     while due_ns < end_ns && !stopping() {
         station.wait_until(due_ns)?;
         let tick = market.next_tick(Timestamp::now());
         let seq = station.publish_tick(&tick)?;
-        for (filter, tally) in filters.iter_mut().zip(&mut expected) {
+        for (filter, stream) in filters.iter_mut().zip(&mut expected) {
             if filter.matches(tick.topic().as_bytes()) {
-                tally.add(seq, &tick);
+                stream.add(seq, &tick);
             }
         }
         due_ns += arrivals.next_gap().as_nanos() as u64;

@@ -1,4 +1,4 @@
-//! What the demo shows: a board that is redrawn in place on a terminal, and printed once a second anywhere else.
+//! What the demo shows: a summary that is redrawn in place on a terminal, and printed once a second anywhere else.
 
 use std::fmt::Write as _;
 use std::io::{self, IsTerminal, Write};
@@ -7,7 +7,7 @@ use std::time::Duration;
 use hdrhistogram::Histogram;
 use tickcast_wire::{Decimal, Feed};
 
-use super::watcher::{Seen, Tally, Watcher};
+use super::subscriber::{DemoSubscriber, Reception, StreamHash};
 
 const QUOTES_SHOWN: usize = 4;
 
@@ -29,14 +29,14 @@ impl Screen {
         Ok(Self { seconds, in_place: io::stdout().is_terminal(), drawn_lines: 0, drawn_second: 0 })
     }
 
-    pub(super) fn draw(&mut self, elapsed: Duration, watchers: &[Watcher]) -> io::Result<()> {
+    pub(super) fn draw(&mut self, elapsed: Duration, subscribers: &[DemoSubscriber]) -> io::Result<()> {
         let second = elapsed.as_secs().min(self.seconds);
         if std::mem::replace(&mut self.drawn_second, second) == second && !self.in_place {
             return Ok(());
         }
         let mut text = format!("{second} s of {}\n", self.seconds);
-        watchers.iter().for_each(|watcher| board(&mut text, &watcher.seen()));
-        // Up over the last board, then clear what is below.
+        subscribers.iter().for_each(|subscriber| describe(&mut text, &subscriber.received()));
+        // Move the cursor up over the last summary, and clear what is below it.
         let back = if self.in_place && self.drawn_lines > 0 {
             format!("\x1b[{}A\x1b[J", self.drawn_lines)
         } else {
@@ -46,7 +46,7 @@ impl Screen {
         io::stdout().write_all((back + &text).as_bytes())
     }
 
-    pub(super) fn summarise(&self, published: u64, expected: &[Tally], seen: &[Seen]) -> io::Result<()> {
+    pub(super) fn summarise(&self, published: u64, expected: &[StreamHash], received: &[Reception]) -> io::Result<()> {
         let mut out = io::stdout().lock();
         writeln!(out, "Published {published} events.")?;
         writeln!(
@@ -54,10 +54,10 @@ impl Screen {
             "{:<14}{:>8}{:>11}{:>9}{:>8}{:>10}{:>6}  content",
             "pattern", "sent", "delivered", "dropped", "echoed", "repaired", "lost"
         )?;
-        for (expected, Seen { pattern, tally, stats, dropped_datagrams, .. }) in expected.iter().zip(seen) {
-            let verdict = if tally == expected { "identical" } else { "DIFFERENT" };
+        for (expected, Reception { pattern, stream, stats, dropped_datagrams, .. }) in expected.iter().zip(received) {
+            let verdict = if stream == expected { "identical" } else { "DIFFERENT" };
             let (sent, delivered, echoed, repaired, lost) =
-                (expected.count, tally.count, stats.echoed, stats.repaired, stats.lost);
+                (expected.count, stream.count, stats.echoed, stats.repaired, stats.lost);
             writeln!(
                 out,
                 "{pattern:<14}{sent:>8}{delivered:>11}{dropped_datagrams:>9}{echoed:>8}{repaired:>10}{lost:>6}  {verdict}"
@@ -67,10 +67,10 @@ impl Screen {
     }
 }
 
-fn board(text: &mut String, seen: &Seen) {
-    let Seen { pattern, stats, .. } = seen;
+fn describe(text: &mut String, received: &Reception) {
+    let Reception { pattern, stats, .. } = received;
     let _ = writeln!(text, "{pattern}: {} messages delivered", stats.delivered);
-    let mut busiest: Vec<_> = seen.quotes.iter().collect();
+    let mut busiest: Vec<_> = received.quotes.iter().collect();
     busiest.sort_by_key(|(_, (count, _))| std::cmp::Reverse(*count));
     let shown = |value: Option<Decimal>| value.map_or("-".into(), |value| value.to_string());
     for (topic, (_, quote)) in busiest.into_iter().take(QUOTES_SHOWN) {
@@ -80,12 +80,12 @@ fn board(text: &mut String, seen: &Seen) {
     let _ = writeln!(
         text,
         "  {} datagrams dropped, {} gaps, {} messages repaired by TCP, {} lost\n  latency: live {}; repaired {}\n",
-        seen.dropped_datagrams,
+        received.dropped_datagrams,
         stats.gaps,
         stats.repaired,
         stats.lost,
-        percentiles(&seen.live_ns),
-        percentiles(&seen.repaired_ns)
+        percentiles(&received.live_ns),
+        percentiles(&received.repaired_ns)
     );
 }
 

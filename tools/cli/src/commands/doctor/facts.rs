@@ -1,8 +1,9 @@
-//! What the probes have found. At any moment it can be judged: whatever is still awaited has its own state.
+//! What the probes have found. They can be judged at any moment, because a pending probe has a state of its own.
 
 use std::net::{IpAddr, SocketAddr};
 use std::ops::{Range, RangeInclusive};
-use std::time::Duration;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
 
 use tickcast_subscriber::Transport;
 use tickcast_trust::Rejection;
@@ -10,14 +11,15 @@ use tickcast_wire::internal::control::{FeedStatus, Sender};
 use tickcast_wire::{Channel, Feed, Seq, Session};
 
 use super::nearest::Miss;
-use crate::census::Coverage;
+use crate::census::{Coverage, is_same_group};
+use crate::lock::lock;
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Facts {
     pub(super) feed: Feed,
     pub(super) transport: Transport,
     pub(super) accept_history: bool,
-    /// It would be given messages even by a stream that has ended.
+    /// The subscriber would get messages even from a stream that has ended.
     pub(super) starts_in_past: bool,
     /// The channels that the patterns need, or all if they fit none.
     pub(super) channels: Vec<Channel>,
@@ -26,16 +28,16 @@ pub(super) struct Facts {
     pub(super) interfaces: Vec<Result<Nic, String>>,
     /// Each interface of this host, with each of its addresses.
     pub(super) own_addresses: Vec<(String, IpAddr)>,
-    pub(super) lines: Vec<Line>,
+    pub(super) lines: Vec<LineProbe>,
     /// What the kernel granted a socket, and what was asked for.
     pub(super) buffer_bytes: Option<(usize, usize)>,
     /// Packets of any kind that `rp_filter` dropped while listening.
     pub(super) reverse_path_drops: u64,
-    pub(super) servers: Vec<Server>,
+    pub(super) servers: Vec<ServerProbe>,
     /// Why the publisher's ring cannot be opened, for the shared-memory transport.
-    pub(super) ring_trouble: Option<String>,
+    pub(super) ring_error: Option<String>,
     /// Why `--core`, `--from` or `--group` would be refused, with the cure.
-    pub(super) option_trouble: Option<String>,
+    pub(super) option_error: Option<String>,
     /// `None` until they have been checked.
     pub(super) patterns: Option<Result<Matches, String>>,
     /// A CPU, and the other threads that are pinned to its core.
@@ -71,18 +73,18 @@ impl Nic {
 
 /// One group of one channel.
 #[derive(Clone, Debug)]
-pub(super) struct Line {
+pub(super) struct LineProbe {
     pub(super) channel: Channel,
     /// 0 for A, 1 for B.
     pub(super) number: usize,
     pub(super) group: SocketAddr,
-    pub(super) join_trouble: Option<String>,
-    pub(super) heard: Heard,
+    pub(super) join_error: Option<String>,
+    pub(super) traffic: Traffic,
 }
 
 /// The datagrams of one line.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Heard {
+pub(super) struct Traffic {
     pub(super) datagrams: u64,
     pub(super) longest_bytes: usize,
     /// The doctor itself fell behind, so what it missed says nothing of the network.
@@ -91,25 +93,25 @@ pub(super) struct Heard {
     pub(super) damaged: u64,
     pub(super) other_version: Option<u8>,
     pub(super) rejected: Option<Rejection>,
-    pub(super) voices: Vec<Voice>,
+    pub(super) streams: Vec<SenderStream>,
 }
 
-impl Heard {
+impl Traffic {
     /// Whether any datagram was tickcast's, usable or not.
     pub(super) fn is_any(&self) -> bool {
         self.datagrams > self.foreign
     }
 }
 
-/// One sender's sound frames on one line.
+/// One sender's valid frames on one line.
 #[derive(Clone, Debug)]
-pub(super) struct Voice {
+pub(super) struct SenderStream {
     pub(super) source: SocketAddr,
     pub(super) session: Session,
     pub(super) channel: Channel,
     pub(super) during: RangeInclusive<Duration>,
     pub(super) datagrams: u64,
-    /// The numbers that it went through meanwhile, and how many of their messages came.
+    /// The sequence numbers that it covered in that time, and how many of those messages arrived.
     pub(super) span: Range<Seq>,
     pub(super) messages: u64,
     pub(super) is_history: bool,
@@ -117,15 +119,21 @@ pub(super) struct Voice {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Server {
+pub(super) struct ServerProbe {
     /// As the user wrote it.
     pub(super) name: String,
-    pub(super) state: Contact,
+    pub(super) state: ProbeState,
 }
 
-/// How far the talk with a server got.
+impl ServerProbe {
+    pub(super) fn served(&self) -> Option<&ServedFeed> {
+        if let ProbeState::Serves(served) = &self.state { Some(served) } else { None }
+    }
+}
+
+/// How far the probe of a server got.
 #[derive(Clone, Debug)]
-pub(super) enum Contact {
+pub(super) enum ProbeState {
     LookingUp,
     NoAddress(String),
     Connecting,
@@ -134,11 +142,11 @@ pub(super) enum Contact {
     Asking,
     Failed(String),
     NoFeed,
-    Serves(Served),
+    Serves(ServedFeed),
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Served {
+pub(super) struct ServedFeed {
     pub(super) address: SocketAddr,
     pub(super) feed: FeedStatus,
     pub(super) sender: Option<Sender>,
@@ -160,46 +168,70 @@ pub(super) struct Matches {
 }
 
 impl Facts {
-    pub(super) fn served(&self) -> impl Iterator<Item = &Served> {
-        self.servers.iter().filter_map(|it| if let Contact::Serves(served) = &it.state { Some(served) } else { None })
+    pub(super) fn served(&self) -> impl Iterator<Item = &ServedFeed> {
+        self.servers.iter().filter_map(ServerProbe::served)
     }
 
-    /// A stray frame or two is not a stream, unless there is nothing else.
-    pub(super) fn voices(&self) -> impl Iterator<Item = (&Line, &Voice)> {
+    /// Leaves out a sender of only one or two datagrams, unless there is no other.
+    pub(super) fn streams(&self) -> impl Iterator<Item = (&LineProbe, &SenderStream)> {
         self.lines.iter().flat_map(|line| {
-            let loudest = line.heard.voices.iter().map(|voice| voice.datagrams).max().unwrap_or(0);
-            line.heard.voices.iter().filter(move |it| it.datagrams >= loudest.min(3)).map(move |voice| (line, voice))
+            let most = line.traffic.streams.iter().map(|stream| stream.datagrams).max().unwrap_or(0);
+            line.traffic.streams.iter().filter(move |it| it.datagrams >= most.min(3)).map(move |stream| (line, stream))
         })
     }
 
     /// Whether a subscriber would take this server's feed for its own.
-    pub(super) fn is_ours(&self, served: &Served) -> bool {
+    pub(super) fn is_ours(&self, served: &ServedFeed) -> bool {
         let theirs = || served.feed.channels.iter().flat_map(|channel| &channel.multicast);
         if self.transport != Transport::Multicast {
             true
-        } else if self.voices().next().is_some() {
-            self.voices().any(|(_, voice)| voice.session == served.feed.session)
+        } else if self.streams().next().is_some() {
+            self.streams().any(|(_, stream)| stream.session == served.feed.session)
         } else {
-            self.lines
-                .iter()
-                .any(|line| theirs().any(|it| (it.ip(), it.port()) == (line.group.ip(), line.group.port())))
+            self.lines.iter().any(|line| theirs().any(|it| is_same_group(it, &line.group)))
         }
     }
 
-    /// The server that knows most of the feed.
-    pub(super) fn witness(&self) -> Option<&Served> {
+    /// The server that can say most about this feed: one that is live, and then one that knows how it is sent.
+    pub(super) fn best_server(&self) -> Option<&ServedFeed> {
         self.served().filter(|it| self.is_ours(it)).max_by_key(|it| (it.is_live, it.sender.is_some()))
     }
 
-    pub(super) fn nic(&self, line: &Line) -> Option<&Nic> {
+    pub(super) fn nic(&self, line: &LineProbe) -> Option<&Nic> {
         self.interfaces.get(line.number).or(self.interfaces.first())?.as_ref().ok()
     }
 
     pub(super) fn has_ended(&self) -> bool {
         self.channels.iter().all(|channel| {
-            let heard = self.voices().filter(|(line, _)| line.channel == *channel).map(|(_, voice)| voice);
-            let told = || Some(self.witness()?.feed.channels.get(channel.index())?.ended);
-            heard.max_by_key(|voice| voice.during.end()).map(|voice| voice.has_ended).or_else(told) == Some(true)
+            let traffic = self.streams().filter(|(line, _)| line.channel == *channel).map(|(_, stream)| stream);
+            let reported = || Some(self.best_server()?.feed.channels.get(channel.index())?.ended);
+            traffic.max_by_key(|stream| stream.during.end()).map(|stream| stream.has_ended).or_else(reported)
+                == Some(true)
         })
+    }
+}
+
+/// The facts, while several probes fill them in.
+pub(super) struct SharedFacts {
+    began: Instant,
+    /// `None` until the feed's files have been read, and again after the deadline.
+    pub(super) facts: Mutex<Option<Facts>>,
+}
+
+impl SharedFacts {
+    pub(super) fn new() -> Self {
+        Self { began: Instant::now(), facts: Mutex::default() }
+    }
+
+    pub(super) fn elapsed(&self) -> Duration {
+        self.began.elapsed()
+    }
+
+    pub(super) fn read(&self) -> Facts {
+        lock(&self.facts).clone().unwrap_or_default()
+    }
+
+    pub(super) fn write(&self, change: impl FnOnce(&mut Facts)) {
+        lock(&self.facts).as_mut().map(change);
     }
 }

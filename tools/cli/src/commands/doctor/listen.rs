@@ -1,4 +1,4 @@
-//! Joins the groups as a subscriber would, and notes all that arrives, including what a subscriber throws away.
+//! Joins the groups as a subscriber would, and records all that arrives, including what a subscriber throws away.
 
 use std::io;
 use std::net::{SocketAddr, UdpSocket};
@@ -11,18 +11,17 @@ use tickcast_trust::{Keys, Rejection, Tags};
 use tickcast_wire::Timestamp;
 use tickcast_wire::internal::{Frame, FrameError, FrameHeader, FrameKind};
 
-use super::facts::{Heard, Voice};
+use super::facts::{SenderStream, SharedFacts, Traffic};
 use super::host;
-use super::probe::Notebook;
 
-/// Five heartbeats of an idle publisher, and so of any rival.
-pub(super) const LISTEN: Duration = Duration::from_millis(1300);
-/// For a line that is silent. It outlasts the watch on gap-fill, so that a publisher found there has been listened for.
-const LISTEN_IN_VAIN: Duration = Duration::from_secs(3);
-const MAX_VOICES: usize = 16;
+/// Five heartbeats of an idle publisher, and so of any second publisher.
+pub(super) const LISTEN_TIME: Duration = Duration::from_millis(1300);
+/// For a line that is silent. It outlasts the probe of gap-fill, so a publisher that is found there had time to be heard.
+const SILENT_LISTEN_TIME: Duration = Duration::from_secs(3);
+const MAX_STREAMS: usize = 16;
 
-pub(super) fn listen(notebook: &Notebook, keys: &Keys, buffer_bytes: usize) {
-    let (facts, drops_before) = (notebook.read(), host::reverse_path_drops());
+pub(super) fn listen(shared: &SharedFacts, keys: &Keys, buffer_bytes: usize) {
+    let (facts, drops_before) = (shared.read(), host::reverse_path_drops());
     let (mut sockets, tags) =
         (Vec::new(), facts.lines.iter().map(|line| keys.for_group(line.group)).collect::<Vec<_>>());
     let mut memberships = Vec::new();
@@ -32,16 +31,16 @@ pub(super) fn listen(notebook: &Notebook, keys: &Keys, buffer_bytes: usize) {
         let membership = Membership { group: line.group.ip(), sources, interface_index: nic.index };
         match join(line.group, &membership, buffer_bytes) {
             Ok((socket, granted)) => {
-                notebook.write(|facts| facts.buffer_bytes = Some((granted, buffer_bytes)));
+                shared.write(|facts| facts.buffer_bytes = Some((granted, buffer_bytes)));
                 sockets.push((at, socket));
                 memberships.push(membership);
             }
-            Err(cause) => notebook.write(|facts| facts.lines[at].join_trouble = Some(cause.to_string())),
+            Err(cause) => shared.write(|facts| facts.lines[at].join_error = Some(cause.to_string())),
         }
     }
     let (mut buffer, mut all_heard) = (vec![0; 1 << 16], sockets.is_empty());
-    while notebook.elapsed() < if all_heard { LISTEN } else { LISTEN_IN_VAIN } {
-        if let Some(sender) = notebook.read().witness().and_then(|witness| witness.sender.as_ref()) {
+    while shared.elapsed() < if all_heard { LISTEN_TIME } else { SILENT_LISTEN_TIME } {
+        if let Some(sender) = shared.read().best_server().and_then(|server| server.sender.as_ref()) {
             for ((at, socket), membership) in sockets.iter().zip(&mut memberships) {
                 let _ =
                     membership.set_sources(socket, facts.feed.sources_of(facts.lines[*at].group, &sender.addresses));
@@ -52,19 +51,18 @@ pub(super) fn listen(notebook: &Notebook, keys: &Keys, buffer_bytes: usize) {
         for (at, socket) in &sockets {
             for _ in 0..64 {
                 let Ok((length, source)) = socket.recv_from(&mut buffer) else { break };
-                notebook.write(|facts| {
-                    note(&mut facts.lines[*at].heard, &buffer[..length], tags[*at].as_ref(), source, notebook.elapsed())
-                });
+                let (datagram, tags, now) = (&buffer[..length], tags[*at].as_ref(), shared.elapsed());
+                shared.write(|facts| record(&mut facts.lines[*at].traffic, datagram, tags, source, now));
             }
         }
-        notebook.write(|facts| all_heard = sockets.iter().all(|(at, _)| facts.lines[*at].heard.is_any()));
+        shared.write(|facts| all_heard = sockets.iter().all(|(at, _)| facts.lines[*at].traffic.is_any()));
     }
     for (at, socket) in &sockets {
         let has_overflowed = host::has_overflowed(socket);
-        notebook.write(|facts| facts.lines[*at].heard.has_overflowed = has_overflowed);
+        shared.write(|facts| facts.lines[*at].traffic.has_overflowed = has_overflowed);
     }
     let drops = host::reverse_path_drops().saturating_sub(drops_before);
-    notebook.write(|facts| facts.reverse_path_drops = drops);
+    shared.write(|facts| facts.reverse_path_drops = drops);
 }
 
 /// Gives the socket, and the size of its buffer.
@@ -86,16 +84,18 @@ fn join(mut group: SocketAddr, membership: &Membership, buffer_bytes: usize) -> 
     Ok((socket.into(), granted))
 }
 
-fn note(heard: &mut Heard, datagram: &[u8], tags: Option<&Tags>, source: SocketAddr, now: Duration) {
-    heard.datagrams += 1;
+fn record(traffic: &mut Traffic, datagram: &[u8], tags: Option<&Tags>, source: SocketAddr, now: Duration) {
+    traffic.datagrams += 1;
     let mut frame = match Frame::parse(datagram) {
         Ok(frame) => frame,
-        Err(FrameError::Version(version)) => return heard.other_version = Some(version),
-        Err(error) if error == FrameError::Foreign || datagram.len() < FrameHeader::BYTES => return heard.foreign += 1,
-        Err(_) => return heard.damaged += 1,
+        Err(FrameError::Version(version)) => return traffic.other_version = Some(version),
+        Err(error) if error == FrameError::Foreign || datagram.len() < FrameHeader::BYTES => {
+            return traffic.foreign += 1;
+        }
+        Err(_) => return traffic.damaged += 1,
     };
-    heard.longest_bytes = heard.longest_bytes.max(datagram.len());
-    // All but the last are echoes.
+    traffic.longest_bytes = traffic.longest_bytes.max(datagram.len());
+    // Every frame but the last is an echo.
     let start = frame.first();
     let mut rest = &datagram[frame.length()..];
     while let Ok(next) = Frame::parse(rest) {
@@ -105,10 +105,10 @@ fn note(heard: &mut Heard, datagram: &[u8], tags: Option<&Tags>, source: SocketA
     if let Some(why) =
         tags.map_or(is_tagged.then_some(Rejection::NoKey), |it| it.check(datagram, Timestamp::now()).err())
     {
-        return heard.rejected = Some(why);
+        return traffic.rejected = Some(why);
     }
     let (session, channel, is_history) = (frame.session(), frame.channel(), frame.is_history());
-    let voice = Voice {
+    let stream = SenderStream {
         source,
         session,
         channel,
@@ -119,22 +119,26 @@ fn note(heard: &mut Heard, datagram: &[u8], tags: Option<&Tags>, source: SocketA
         is_history,
         has_ended: frame.kind() == FrameKind::End,
     };
-    let has_room = heard.voices.len() < MAX_VOICES;
-    match heard.voices.iter_mut().find(|it| (it.source, it.session, it.channel) == (source, session, channel)) {
+    let has_room = traffic.streams.len() < MAX_STREAMS;
+    match traffic.streams.iter_mut().find(|it| (it.source, it.session, it.channel) == (source, session, channel)) {
         Some(known) => {
-            // Not an echo of what has come. A frame that was overtaken counts, though.
+            // Do not count an echo of messages that have arrived, but do count a frame that arrives out of order.
             let is_late = frame.end() < known.span.end;
             let new = frame.end() - if is_late { frame.first() } else { start.max(known.span.end) };
-            *known = Voice {
+            *known = SenderStream {
                 during: *known.during.start()..=now,
                 datagrams: known.datagrams + 1,
                 span: known.span.start..known.span.end.max(frame.end()),
                 messages: known.messages + new,
-                ..voice
+                ..stream
             }
         }
-        None if has_room => heard.voices.push(voice),
-        // Strays must not keep a true publisher out.
-        None => heard.voices.iter_mut().find(|it| it.datagrams == 1).into_iter().for_each(|it| *it = voice.clone()),
+        None if has_room => traffic.streams.push(stream),
+        // Stray datagrams must not keep a real publisher out of the list.
+        None => {
+            if let Some(stray) = traffic.streams.iter_mut().find(|it| it.datagrams == 1) {
+                *stray = stream;
+            }
+        }
     }
 }

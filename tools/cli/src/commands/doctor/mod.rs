@@ -2,16 +2,19 @@
 //!
 //! | File | Job |
 //! |---|---|
-//! | `facts` | All that is found out |
-//! | `probe`, `listen`, `host` | Find it out, on threads that the deadline does not wait for |
-//! | `verdict`, `silence`, `loss`, `repair`, `warnings`, `nearest` | Judge it, with no I/O |
+//! | `facts` | What has been found |
+//! | `probe`, `listen`, `host` | Find the facts, on threads that are abandoned at the deadline |
+//! | `checks`, `silence`, `loss`, `repair`, `warnings`, `nearest` | Turn facts into a `problem`, with no I/O |
+//! | `verdict` | Runs those checks in order, and prints the result |
 
+mod checks;
 mod facts;
 mod host;
 mod listen;
 mod loss;
 mod nearest;
 mod probe;
+mod problem;
 mod repair;
 mod silence;
 #[cfg(test)]
@@ -53,7 +56,7 @@ impl Args {
         // A subscriber's hints are guesses, and could name another cause than the one found.
         log::mute();
         let verdict = verdict::judge(&probe::gather(self.subscription, self.patterns)?);
-        // The status must tell of a fault even if nobody reads the words.
+        // The exit status must report a fault even if nobody reads the output.
         let _ = Stdout::open(|| false)?.write_all(verdict.to_string().as_bytes());
         Ok(if verdict.fault.is_some() { Outcome::Failed } else { Outcome::Done })
     }

@@ -18,8 +18,8 @@ const LEVEL_TOO_MANY: usize = 6;
 pub(super) struct Miss {
     pub(super) pattern: String,
     pub(super) nearest: Vec<String>,
-    /// It is so near a topic, in other ways than its symbol, that it is a mistake even if some topics are unknown.
-    pub(super) is_slip: bool,
+    /// It differs only slightly from a topic, and not in its symbol, so it is a mistake even if some topics are unknown.
+    pub(super) is_typo: bool,
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -51,7 +51,7 @@ pub(super) fn miss(pattern: &Pattern, topics: &BTreeSet<String>) -> Miss {
     let least = best.first().map_or(0, |guess| guess.cost);
     Miss {
         pattern: text.strip_suffix('>').filter(|prefix| !prefix.is_empty()).unwrap_or(text).into(),
-        is_slip: best.first().is_some_and(|guess| guess.cost <= 2 * LETTER && !guess.changes_symbol),
+        is_typo: best.first().is_some_and(|guess| guess.cost <= 2 * LETTER && !guess.changes_symbol),
         nearest: best.into_iter().filter(|guess| guess.cost <= least + least / 2).map(|guess| guess.text).collect(),
     }
 }
@@ -59,7 +59,7 @@ pub(super) fn miss(pattern: &Pattern, topics: &BTreeSet<String>) -> Miss {
 /// Keeps the levels that fit the topic, and takes the topic's for those that do not.
 fn level_by_level(levels: &[&str], topic: &[&str]) -> Guess {
     let (is_prefix, levels) = levels.strip_suffix(&[">"]).map_or((false, levels), |levels| (true, levels));
-    let (mut cost, mut changes_symbol, mut mended) = (0, false, Vec::new());
+    let (mut cost, mut changes_symbol, mut corrected) = (0, false, Vec::new());
     let mut changes_case = false;
     for (at, (level, theirs)) in levels.iter().zip(topic).enumerate() {
         let (start, star) = level.strip_suffix('*').map_or((*level, ""), |start| (start, "*"));
@@ -67,15 +67,16 @@ fn level_by_level(levels: &[&str], topic: &[&str]) -> Guess {
         let theirs = &theirs[..cut.map_or(theirs.len(), |(end, _)| end)];
         if start != theirs {
             let letters = strsim::osa_distance(&start.to_lowercase(), &theirs.to_lowercase());
-            (cost, changes_case) = (cost + LETTER * letters, changes_case || letters == 0);
+            cost += LETTER * letters;
+            changes_case |= letters == 0;
             changes_symbol |= letters > 0 && at + 1 == topic.len();
         }
-        mended.push(format!("{theirs}{star}"));
+        corrected.push(format!("{theirs}{star}"));
     }
     let goes_on = topic.len() > levels.len();
     cost += CASE * usize::from(changes_case);
     cost += SLASH * usize::from(goes_on != is_prefix) + LEVEL_TOO_MANY * levels.len().saturating_sub(topic.len());
-    Guess { cost, changes_symbol, text: mended.join("/") + if goes_on { "/" } else { "" } }
+    Guess { cost, changes_symbol, text: corrected.join("/") + if goes_on { "/" } else { "" } }
 }
 
 /// For a symbol or a venue that was given without all that comes before it.

@@ -1,10 +1,10 @@
-//! Runs every probe at once, each on a thread that notes what it learns as it goes. One that hangs, in a name's look-up
-//! or on a socket, is left behind at the deadline, and where it had got to is itself the finding.
+//! Runs every probe at once, each on a thread that records what it learns as it goes. A probe that hangs, in a DNS
+//! lookup or on a socket, is abandoned at the deadline, and the state that it had reached is its result.
 
 use std::collections::BTreeSet;
 use std::io::ErrorKind;
 use std::net::{SocketAddr, TcpStream};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -19,9 +19,10 @@ use tickcast_trust::{Keys, Tls};
 use tickcast_wire::internal::control::Overview;
 use tickcast_wire::{Channel, Feed, Mode, Pattern, Seq};
 
-use super::facts::{Contact, Facts, Heard, Line, Matches, Served, Server};
+use super::facts::{Facts, LineProbe, Matches, ProbeState, ServedFeed, ServerProbe, SharedFacts, Traffic};
 use super::{host, listen, nearest};
 use crate::census;
+use crate::lock::lock;
 use crate::options::subscription::SubscriptionArgs;
 use crate::signals::stopping;
 
@@ -29,108 +30,79 @@ const DEADLINE: Duration = Duration::from_secs(4);
 /// A server that is just starting gets this long.
 const RETRY_UNTIL: Duration = Duration::from_millis(1500);
 /// Time for two lost packets.
-const CONNECT: Duration = Duration::from_millis(3300);
-/// A live publisher's rings change four times in this.
-const WATCH: Duration = Duration::from_secs(1);
-const STEP: Duration = Duration::from_millis(20);
+const CONNECT_TIMEOUT: Duration = Duration::from_millis(3300);
+/// How long to watch a server's rings. A live publisher changes them four times in this time.
+const WATCH_TIME: Duration = Duration::from_secs(1);
+const POLL_EVERY: Duration = Duration::from_millis(20);
 const MAX_TOPICS: usize = 200_000;
 const MAX_MISSES: usize = 5;
 
-pub(super) struct Notebook {
-    began: Instant,
-    facts: Mutex<Option<Facts>>,
-}
-
-impl Notebook {
-    pub(super) fn elapsed(&self) -> Duration {
-        self.began.elapsed()
-    }
-
-    fn facts(&self) -> std::sync::MutexGuard<'_, Option<Facts>> {
-        self.facts.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    pub(super) fn read(&self) -> Facts {
-        self.facts().clone().unwrap_or_default()
-    }
-
-    pub(super) fn write(&self, change: impl FnOnce(&mut Facts)) {
-        self.facts().as_mut().map(change);
-    }
-}
-
 pub(super) fn gather(options: SubscriptionArgs, patterns: Vec<Pattern>) -> anyhow::Result<Facts> {
-    let notebook = Arc::new(Notebook { began: Instant::now(), facts: Mutex::default() });
-    let shared = notebook.clone();
-    let probes = thread::spawn(move || run_all(&shared, &options.feed.feed()?, &options.subscriber, &patterns));
-    while !probes.is_finished() && notebook.elapsed() < DEADLINE {
+    let shared = Arc::new(SharedFacts::new());
+    let for_probes = shared.clone();
+    let probes = thread::spawn(move || run_all(&for_probes, &options.feed.feed()?, &options.subscriber, &patterns));
+    while !probes.is_finished() && shared.elapsed() < DEADLINE {
         ensure!(!stopping(), "stopped before there was a verdict");
-        thread::sleep(STEP);
+        thread::sleep(POLL_EVERY);
     }
     if probes.is_finished() {
         probes.join().ok().context("a probe has panicked")??;
     }
-    let facts = notebook.facts().take();
+    let facts = lock(&shared.facts).take();
     facts.context("the feed's files could not be read in time; check the disk, or the pipe, that they are on")
 }
 
-fn run_all(notebook: &Notebook, feed: &Feed, options: &SubscriberArgs, patterns: &[Pattern]) -> anyhow::Result<()> {
+fn run_all(shared: &SharedFacts, feed: &Feed, options: &SubscriberArgs, patterns: &[Pattern]) -> anyhow::Result<()> {
     let trial = options.passive_builder(feed.clone())?.patterns(patterns.iter().cloned());
     let (keys, _) = (Keys::load(feed)?, Tls::load(feed)?);
-    *notebook.facts() = Some(plan(feed, options, patterns));
+    *lock(&shared.facts) = Some(plan(feed, options, patterns));
     thread::scope(|scope| {
         if options.transport.unwrap_or_default() == Transport::Multicast {
             scope.spawn(|| {
-                listen::listen(notebook, &keys, options.socket_buffer.map_or(4 << 20, |it| it.min(1 << 30) as usize))
+                listen::listen(shared, &keys, options.socket_buffer.map_or(4 << 20, |it| it.min(1 << 30) as usize))
             });
         }
         scope.spawn(|| {
             let shared_core = host::shared_core(options.core);
-            notebook.write(|facts| facts.shared_core = shared_core);
+            shared.write(|facts| facts.shared_core = shared_core);
             if let Some(Err(cause)) = options.core.map(pin_to_core) {
-                notebook.write(|facts| facts.option_trouble = Some(cause.to_string()));
+                shared.write(|facts| facts.option_error = Some(cause.to_string()));
             }
         });
-        let talk = |at| scope.spawn(move || talk_to_server(notebook, feed, at));
-        let talks: Vec<_> = (0..feed.gapfill.len().max(1)).map(talk).collect();
+        let spawn_probe = |at| scope.spawn(move || probe_server(shared, feed, at));
+        let server_probes: Vec<_> = (0..feed.gapfill.len().max(1)).map(spawn_probe).collect();
         // The rest needs one server, and must not wait for another that hangs.
-        let witness = loop {
-            let (all_over, facts) = (talks.iter().all(|talk| talk.is_finished()), notebook.read());
-            match facts.witness() {
-                Some(witness) if witness.is_live || all_over || notebook.elapsed() > 2 * WATCH => {
-                    break witness.clone();
+        let server = loop {
+            let (all_over, facts) = (server_probes.iter().all(|probe| probe.is_finished()), shared.read());
+            match facts.best_server() {
+                Some(server) if server.is_live || all_over || shared.elapsed() > 2 * WATCH_TIME => {
+                    break server.clone();
                 }
                 None if all_over => return,
-                _ => thread::sleep(STEP),
+                _ => thread::sleep(POLL_EVERY),
             }
         };
         if options.transport.unwrap_or_default() == Transport::SharedMemory {
-            let trouble = RingReader::open(witness.feed.session, Channel(0)).err().map(|cause| cause.to_string());
-            notebook.write(|facts| facts.ring_trouble = trouble);
+            let problem = RingReader::open(server.feed.session, Channel(0)).err().map(|cause| cause.to_string());
+            shared.write(|facts| facts.ring_error = problem);
         }
         scope.spawn(move || {
-            let trouble = group_trouble(options, feed).or_else(|| start_trouble(options, trial));
-            notebook.write(|facts| facts.option_trouble = facts.option_trouble.take().or(trouble));
+            let problem = group_error(options, feed).or_else(|| start_error(options, trial));
+            shared.write(|facts| facts.option_error = facts.option_error.take().or(problem));
         });
         if !patterns.is_empty() {
             let mut feed = feed.clone();
-            feed.gapfill
-                .retain(|name| notebook.read().servers.iter().any(|it| it.name == *name && it.is_at(witness.address)));
-            if let Err(cause) = match_patterns(notebook, &feed, patterns) {
-                notebook.write(|facts| facts.patterns = facts.patterns.take().or(Some(Err(cause.to_string()))));
+            let is_chosen = |it: &ServerProbe| it.served().is_some_and(|served| served.address == server.address);
+            feed.gapfill.retain(|name| shared.read().servers.iter().any(|it| it.name == *name && is_chosen(it)));
+            if let Err(cause) = match_patterns(shared, &feed, patterns) {
+                shared.write(|facts| facts.patterns = facts.patterns.take().or(Some(Err(cause.to_string()))));
             }
         }
     });
     Ok(())
 }
 
-impl Server {
-    fn is_at(&self, address: SocketAddr) -> bool {
-        matches!(&self.state, Contact::Serves(served) if served.address == address)
-    }
-}
-
-/// The facts that take no waiting.
+/// The facts that are known without waiting.
 fn plan(feed: &Feed, options: &SubscriberArgs, patterns: &[Pattern]) -> Facts {
     let mut channels = census::channels(feed, patterns);
     if channels.is_empty() {
@@ -138,7 +110,13 @@ fn plan(feed: &Feed, options: &SubscriberArgs, patterns: &[Pattern]) -> Facts {
     }
     let lines_of = |&channel: &Channel| {
         let groups = feed.channels[channel.index()].multicast.iter().enumerate();
-        groups.map(move |(number, &group)| Line { channel, number, group, join_trouble: None, heard: Heard::default() })
+        groups.map(move |(number, &group)| LineProbe {
+            channel,
+            number,
+            group,
+            join_error: None,
+            traffic: Traffic::default(),
+        })
     };
     let lines: Vec<_> = channels
         .iter()
@@ -159,72 +137,72 @@ fn plan(feed: &Feed, options: &SubscriberArgs, patterns: &[Pattern]) -> Facts {
         has_patterns: !patterns.is_empty(),
         interfaces: (0..feed.interfaces.len().max(1)).filter_map(nic).collect(),
         own_addresses: host::own_addresses(),
-        servers: names.into_iter().map(|name| Server { name, state: Contact::LookingUp }).collect(),
+        servers: names.into_iter().map(|name| ServerProbe { name, state: ProbeState::LookingUp }).collect(),
         channels,
         lines,
         ..Facts::default()
     }
 }
 
-fn talk_to_server(notebook: &Notebook, feed: &Feed, at: usize) {
-    let reach = |state| notebook.write(|facts| facts.servers[at].state = state);
+fn probe_server(shared: &SharedFacts, feed: &Feed, at: usize) {
+    let set_state = |state| shared.write(|facts| facts.servers[at].state = state);
     let mut alone = feed.clone();
     alone.gapfill = feed.gapfill.get(at).cloned().into_iter().collect();
     let addresses = match gapfill_addresses(&alone) {
         Ok(found) => found,
-        Err(cause) => return reach(Contact::NoAddress(cause.to_string())),
+        Err(cause) => return set_state(ProbeState::NoAddress(cause.to_string())),
     };
-    reach(Contact::Connecting);
+    set_state(ProbeState::Connecting);
     loop {
         // Bare TCP first, to tell the network's faults from the server's.
         let state = match connect(&addresses) {
-            Err(cause) if cause.kind() == ErrorKind::TimedOut => Contact::Connecting,
-            Err(cause) if cause.kind() == ErrorKind::ConnectionRefused => Contact::Refused,
-            Err(cause) => Contact::Unreachable(cause.to_string()),
+            Err(cause) if cause.kind() == ErrorKind::TimedOut => ProbeState::Connecting,
+            Err(cause) if cause.kind() == ErrorKind::ConnectionRefused => ProbeState::Refused,
+            Err(cause) => ProbeState::Unreachable(cause.to_string()),
             Ok(address) => {
-                reach(Contact::Asking);
-                question(&alone, address, &reach).unwrap_or_else(|cause| Contact::Failed(cause.to_string()))
+                set_state(ProbeState::Asking);
+                query_server(&alone, address, &set_state).unwrap_or_else(|cause| ProbeState::Failed(cause.to_string()))
             }
         };
-        let may_be_starting = matches!(state, Contact::Refused | Contact::NoFeed);
-        reach(state);
-        if !may_be_starting || notebook.elapsed() > RETRY_UNTIL {
+        let may_be_starting = matches!(state, ProbeState::Refused | ProbeState::NoFeed);
+        set_state(state);
+        if !may_be_starting || shared.elapsed() > RETRY_UNTIL {
             return;
         }
-        thread::sleep(5 * STEP);
+        thread::sleep(5 * POLL_EVERY);
     }
 }
 
 /// The first of a name's addresses that takes a connection, or why the first did not.
 fn connect(addresses: &[SocketAddr]) -> std::io::Result<SocketAddr> {
-    let timeout = if addresses.len() == 1 { CONNECT } else { CONNECT / 2 / addresses.len() as u32 };
+    let timeout = if addresses.len() == 1 { CONNECT_TIMEOUT } else { CONNECT_TIMEOUT / 2 / addresses.len() as u32 };
     let attempt = |address: &SocketAddr| TcpStream::connect_timeout(address, timeout).map(|_| *address);
     attempt(&addresses[0]).or_else(|cause| addresses[1..].iter().find_map(|it| attempt(it).ok()).ok_or(cause))
 }
 
-fn question(feed: &Feed, address: SocketAddr, reach: &dyn Fn(Contact)) -> Result<Contact, InspectError> {
+fn query_server(feed: &Feed, address: SocketAddr, set_state: &dyn Fn(ProbeState)) -> Result<ProbeState, InspectError> {
     let mut inspector = Inspector::connect(feed, address)?;
     if inspector.feed()?.is_none() {
-        return Ok(Contact::NoFeed);
+        return Ok(ProbeState::NoFeed);
     }
     let activity = |overview: &Overview| overview.rings.iter().map(|ring| ring.activity).collect::<Vec<_>>();
     let (began, first, mut is_live) = (Instant::now(), inspector.overview()?, false);
-    while !is_live && began.elapsed() < WATCH {
-        thread::sleep(2 * STEP);
+    while !is_live && began.elapsed() < WATCH_TIME {
+        thread::sleep(2 * POLL_EVERY);
         is_live = activity(&inspector.overview()?) != activity(&first);
     }
-    let Some(feed) = inspector.feed()? else { return Ok(Contact::NoFeed) };
+    let Some(feed) = inspector.feed()? else { return Ok(ProbeState::NoFeed) };
     let (session, next) = (feed.session, feed.channels.first().map_or(Seq::FIRST, |channel| channel.available.end));
-    let served = Served { address, feed, sender: first.sender, is_live, repair: None };
-    reach(Contact::Serves(served.clone()));
+    let served = ServedFeed { address, feed, sender: first.sender, is_live, repair: None };
+    set_state(ProbeState::Serves(served.clone()));
     let began = Instant::now();
     let repair = inspector.try_repair(session, Channel(0), next.previous().max(Seq::FIRST));
     let repair = repair.map(|()| began.elapsed()).map_err(|cause| cause.to_string());
-    Ok(Contact::Serves(Served { repair: Some(repair), ..served }))
+    Ok(ProbeState::Serves(ServedFeed { repair: Some(repair), ..served }))
 }
 
-/// Asked, not tried: joining would take slots from the members that are at work.
-fn group_trouble(options: &SubscriberArgs, feed: &Feed) -> Option<String> {
+/// Asks the server about the group. Joining it would take slots from its working members.
+fn group_error(options: &SubscriberArgs, feed: &Feed) -> Option<String> {
     let (name, wanted) = (options.group.as_ref()?, options.mode.unwrap_or_default());
     let group = Groups::of_feed(feed).ok()?.list().ok()?.into_iter().find(|it| it.name == name.as_str())?;
     match group.mode.filter(|_| group.members > Some(0)) {
@@ -238,36 +216,36 @@ fn group_trouble(options: &SubscriberArgs, feed: &Feed) -> Option<String> {
     }
 }
 
-/// Only a number or a time can be out of reach.
-fn start_trouble(options: &SubscriberArgs, trial: tickcast_subscriber::Builder) -> Option<String> {
+/// Only a start at a sequence number or a time can be unavailable.
+fn start_error(options: &SubscriberArgs, trial: tickcast_subscriber::Builder) -> Option<String> {
     options.from.as_ref().filter(|from| options.group.is_none() && matches!(from, Start::Seq(_) | Start::Time(_)))?;
-    let first_event = trial.transport(Transport::Tcp).open().and_then(|mut it| it.next_timeout(WATCH).map(drop));
+    let first_event = trial.transport(Transport::Tcp).open().and_then(|mut it| it.next_timeout(WATCH_TIME).map(drop));
     first_event.err().map(|cause| cause.to_string())
 }
 
-fn match_patterns(notebook: &Notebook, feed: &Feed, patterns: &[Pattern]) -> Result<(), Error> {
+fn match_patterns(shared: &SharedFacts, feed: &Feed, patterns: &[Pattern]) -> Result<(), Error> {
     let mut topics = BTreeSet::new();
     let look = |topics: &mut BTreeSet<String>, patterns: &[Pattern], enough: usize| {
         census::snapshot(feed, patterns, |message| {
             topics.insert(message.topic().into());
-            topics.len() < enough && notebook.elapsed() < DEADLINE - WATCH
+            topics.len() < enough && shared.elapsed() < DEADLINE - WATCH_TIME
         })
     };
     // Returns whether every pattern matches.
-    let note = |topics: &BTreeSet<String>, coverage, is_empty| {
+    let record = |topics: &BTreeSet<String>, coverage, is_empty| {
         let unmatched: Vec<_> = patterns.iter().filter(|pattern| !nearest::matches_any(pattern, topics)).collect();
         let misses = unmatched.iter().take(MAX_MISSES).map(|pattern| nearest::miss(pattern, topics)).collect();
         let (matched, unmatched) = (patterns.len() - unmatched.len(), unmatched.len());
-        notebook.write(|facts| facts.patterns = Some(Ok(Matches { coverage, is_empty, matched, unmatched, misses })));
+        shared.write(|facts| facts.patterns = Some(Ok(Matches { coverage, is_empty, matched, unmatched, misses })));
         unmatched == 0
     };
-    // The patterns' own topics are few and settle the matter, even if the whole list then takes too long.
+    // Fetch the matching topics first. They are few and decide the verdict, even if the full list takes too long.
     let coverage = look(&mut topics, patterns, if patterns.len() == 1 { 1 } else { MAX_TOPICS })?;
-    if !note(&topics, coverage, false) {
-        // A publisher that has only just started is given a moment. Then all topics are needed, to offer the nearest.
-        thread::sleep(listen::LISTEN.saturating_sub(notebook.elapsed()));
+    if !record(&topics, coverage, false) {
+        // A publisher that has only just started is given a moment. Then all topics are needed, to suggest the nearest.
+        thread::sleep(listen::LISTEN_TIME.saturating_sub(shared.elapsed()));
         let of_all = look(&mut topics, &[], MAX_TOPICS)?;
-        note(&topics, coverage.min(of_all), topics.is_empty());
+        record(&topics, coverage.min(of_all), topics.is_empty());
     }
     Ok(())
 }

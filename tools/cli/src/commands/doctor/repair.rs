@@ -1,62 +1,62 @@
-//! Whether losses could be repaired. One sound server is enough; any other that is not gets a warning.
+//! Whether losses could be repaired. One working server is enough; each that does not work gets a warning.
 
 use std::time::Duration;
 
 use tickcast_subscriber::Transport;
 use tickcast_wire::Feed;
 
-use super::facts::{Contact, Facts, Served, Server};
-use super::verdict::{Finding, Trouble, listed, trouble};
+use super::facts::{Facts, ProbeState, ServedFeed, ServerProbe};
+use super::problem::{Finding, Problem, listed, problem};
 
-pub(super) fn gapfill(facts: &Facts, warnings: &mut Vec<Trouble>) -> Finding {
-    let mut sound = Vec::new();
+pub(super) fn gapfill(facts: &Facts, warnings: &mut Vec<Problem>) -> Finding {
+    let mut working = Vec::new();
     for server in &facts.servers {
         match judge(facts, server) {
             Ok(time) => {
                 let host = server.name.strip_suffix(&format!(":{}", Feed::GAPFILL_PORT)).unwrap_or(&server.name);
-                sound.push(format!("{host} answers in {time:.1?}"));
+                working.push(format!("{host} answers in {time:.1?}"));
             }
             Err(fault) => warnings.push(fault),
         }
     }
-    if sound.is_empty() && !warnings.is_empty() { Err(warnings.remove(0)) } else { Ok(Some(listed(sound))) }
+    if working.is_empty() && !warnings.is_empty() { Err(warnings.remove(0)) } else { Ok(Some(listed(working))) }
 }
 
-fn judge(facts: &Facts, Server { name, state }: &Server) -> Result<Duration, Trouble> {
+fn judge(facts: &Facts, ServerProbe { name, state }: &ServerProbe) -> Result<Duration, Problem> {
     let port = name.rsplit(':').next().unwrap_or_default();
     let firewall = format!("let TCP port {port} through the firewalls, both ways");
     let hung = "the server is hung or stopped, or another program has the port; restart it, or name another";
     Err(match state {
-        Contact::LookingUp => {
-            trouble(format!("looking up {name} takes too long"), "check DNS, or give --gapfill an address")
+        ProbeState::LookingUp => {
+            problem(format!("looking up {name} takes too long"), "check DNS, or give --gapfill an address")
         }
-        Contact::NoAddress(text) => Trouble::of_error(text, "give --gapfill an address and a port"),
-        Contact::Connecting => trouble(
+        ProbeState::NoAddress(text) => Problem::of_error(text, "give --gapfill an address and a port"),
+        ProbeState::Connecting => problem(
             format!("TCP to {name} is blocked: there is no answer, so nothing could be repaired"),
             format!("{firewall}; {}", check_address(facts)),
         ),
-        Contact::Unreachable(cause) => {
-            trouble(format!("TCP to {name} is blocked: {cause}"), format!("check the route, and {firewall}"))
+        ProbeState::Unreachable(cause) => {
+            problem(format!("TCP to {name} is blocked: {cause}"), format!("check the route, and {firewall}"))
         }
-        Contact::Refused if facts.transport != Transport::Multicast => trouble(
+        ProbeState::Refused if facts.transport != Transport::Multicast => problem(
             format!("no publisher or gap-fill server is found: TCP to {name} is refused"),
             format!("start one with `tickcast publish`, or {}", check_address(facts)),
         ),
-        Contact::Refused => trouble(
+        ProbeState::Refused => problem(
             format!(
                 "TCP to {name} is refused, so nothing could be repaired: no server listens there, or a firewall rejects it"
             ),
             format!("{}; after `publish --no-gapfill`, run `tickcast gapfill`", check_address(facts)),
         ),
-        Contact::Asking => trouble(format!("{name} takes a connection, and does not answer"), hung),
-        Contact::Failed(text) => {
-            Trouble::of_error(text, "check that the port is gap-fill's, and that both sides have TLS or neither")
+        ProbeState::Asking => problem(format!("{name} takes a connection, and does not answer"), hung),
+        ProbeState::Failed(text) => {
+            Problem::of_error(text, "check that the port is gap-fill's, and that both sides have TLS or neither")
         }
-        Contact::NoFeed => trouble(
+        ProbeState::NoFeed => problem(
             format!("no publisher has started on the directory of the server at {name}"),
             "give `tickcast publish` and `tickcast gapfill` the same --dir",
         ),
-        Contact::Serves(served) if !facts.is_ours(served) => trouble(
+        ProbeState::Serves(served) if !facts.is_ours(served) => problem(
             format!(
                 "{name} serves another feed: session {}, sent to {}",
                 served.feed.session,
@@ -64,10 +64,10 @@ fn judge(facts: &Facts, Server { name, state }: &Server) -> Result<Duration, Tro
             ),
             check_address(facts),
         ),
-        Contact::Serves(Served { repair, .. }) => match repair {
+        ProbeState::Serves(ServedFeed { repair, .. }) => match repair {
             Some(Ok(time)) => return Ok(*time),
-            Some(Err(text)) => trouble(format!("{name} fails to repair: {text}"), "see that server's log"),
-            None => trouble(
+            Some(Err(text)) => problem(format!("{name} fails to repair: {text}"), "see that server's log"),
+            None => problem(
                 format!("{name} gives its status, but no repair"),
                 "check its disk, and that the path carries full-sized packets",
             ),
@@ -78,7 +78,7 @@ fn judge(facts: &Facts, Server { name, state }: &Server) -> Result<Duration, Tro
 /// Gap-fill is most often where the datagrams come from.
 fn check_address(facts: &Facts) -> String {
     let likely =
-        facts.voices().next().map(|(_, voice)| std::net::SocketAddr::new(voice.source.ip(), Feed::GAPFILL_PORT));
+        facts.streams().next().map(|(_, stream)| std::net::SocketAddr::new(stream.source.ip(), Feed::GAPFILL_PORT));
     match likely.filter(|likely| facts.servers.iter().all(|server| server.name != likely.to_string())) {
         Some(likely) => format!("name this feed's server with --gapfill, perhaps {likely}"),
         None => "check that --gapfill names this feed's server".into(),

@@ -7,7 +7,7 @@ use std::time::Duration;
 use tickcast_wire::internal::control::{ChannelStatus, FeedStatus, Sender};
 use tickcast_wire::{Channel, Feed, Pattern, Seq, Session};
 
-use super::facts::{Contact, Facts, Heard, Line, Matches, Nic, Served, Server, Voice};
+use super::facts::{Facts, LineProbe, Matches, Nic, ProbeState, SenderStream, ServedFeed, ServerProbe, Traffic};
 use super::{nearest, verdict::judge};
 use crate::census::Coverage;
 
@@ -15,8 +15,8 @@ fn ip(text: &str) -> IpAddr {
     text.parse().unwrap()
 }
 
-fn voice(session: u32, from_ms: u64, to_ms: u64) -> Voice {
-    Voice {
+fn stream(session: u32, from_ms: u64, to_ms: u64) -> SenderStream {
+    SenderStream {
         source: (ip("10.0.0.1"), 40_000 + session as u16).into(),
         session: Session(session),
         channel: Channel(0),
@@ -33,11 +33,11 @@ fn voice(session: u32, from_ms: u64, to_ms: u64) -> Voice {
 fn healthy() -> Facts {
     let (feed, channel) = (Feed::default(), Channel(0));
     let (multicast, address) = (feed.channels[0].multicast.clone(), (ip("10.0.0.1"), 7702).into());
-    let heard = Heard { datagrams: 14, voices: vec![voice(1, 0, 1300)], ..Heard::default() };
-    let line = Line { channel, number: 0, group: multicast[0], join_trouble: None, heard };
+    let traffic = Traffic { datagrams: 14, streams: vec![stream(1, 0, 1300)], ..Traffic::default() };
+    let line = LineProbe { channel, number: 0, group: multicast[0], join_error: None, traffic };
     let channels = vec![ChannelStatus { available: Seq(1)..Seq(9), run_first: Seq(1), ended: false, multicast }];
     let (session, routing_digest) = (Session(1), feed.routing_digest());
-    let served = Served {
+    let served = ServedFeed {
         address,
         feed: FeedStatus { session, routing_digest, history: false, origin: true, run_age_ns: None, channels },
         sender: Some(Sender { ttl: 1, addresses: vec![address.ip()] }),
@@ -61,13 +61,13 @@ fn healthy() -> Facts {
             ..Nic::default()
         })],
         lines: vec![line],
-        servers: vec![Server { name: address.to_string(), state: Contact::Serves(served) }],
+        servers: vec![ServerProbe { name: address.to_string(), state: ProbeState::Serves(served) }],
         ..Facts::default()
     }
 }
 
-fn served(facts: &mut Facts) -> &mut Served {
-    let Contact::Serves(served) = &mut facts.servers[0].state else { panic!("no server") };
+fn served(facts: &mut Facts) -> &mut ServedFeed {
+    let ProbeState::Serves(served) = &mut facts.servers[0].state else { panic!("no server") };
     served
 }
 
@@ -82,7 +82,7 @@ fn sent_from(facts: &mut Facts, address: &str, ttl: u8) {
 type Change = fn(&mut Facts);
 
 /// Each change must give a fault or not, and its own word alone among the words of all causes.
-fn assert_told(before: impl Fn(&mut Facts), is_fault: bool, cases: &[(&str, Change)]) {
+fn assert_verdicts(before: impl Fn(&mut Facts), is_fault: bool, cases: &[(&str, Change)]) {
     for (word, change) in cases {
         let mut facts = healthy();
         before(&mut facts);
@@ -108,12 +108,12 @@ fn silence_has_many_causes() {
         ("rp_filter dropped 9", |it| (nic(it).rp_filter, it.reverse_path_drops) = (2, 9)),
         ("multicast on", |it| nic(it).can_multicast = false),
         ("no publisher is running", |it| served(it).is_live = false),
-        ("no publisher has started", |it| it.servers[0].state = Contact::NoFeed),
-        ("no publisher is found", |it| it.servers[0].state = Contact::Connecting),
+        ("no publisher has started", |it| it.servers[0].state = ProbeState::NoFeed),
+        ("no publisher is found", |it| it.servers[0].state = ProbeState::Connecting),
         ("give --source 10.0.0.1", |it| it.feed.sources = vec![ip("10.0.0.9")]),
         ("no carrier", |it| nic(it).has_carrier = false),
     ];
-    assert_told(|facts| facts.lines[0].heard = Heard::default(), true, cases);
+    assert_verdicts(|facts| facts.lines[0].traffic = Traffic::default(), true, cases);
 }
 
 #[test]
@@ -124,32 +124,36 @@ fn what_does_not_stop_a_subscriber_is_not_a_fault() {
         ("would receive", |it| nic(it).can_multicast = false),
         ("would receive", |it| sent_from(it, "10.9.0.1", 1)),
         // A stray, and a restart.
-        ("would receive", |it| it.lines[0].heard.voices.push(voice(2, 500, 600))),
-        ("would receive", |it| it.lines[0].heard.voices = vec![voice(2, 0, 500), voice(1, 600, 1300)]),
+        ("would receive", |it| it.lines[0].traffic.streams.push(stream(2, 500, 600))),
+        ("would receive", |it| it.lines[0].traffic.streams = vec![stream(2, 0, 500), stream(1, 600, 1300)]),
         ("not checked", |it| it.has_patterns = true),
         ("x\\u{1b}", |it| it.shared_core = Some((1, vec!["x\x1b[2J".into()]))),
     ];
-    assert_told(|_| {}, false, cases);
+    assert_verdicts(|_| {}, false, cases);
 }
 
 #[test]
 fn a_channel_that_mostly_comes_by_repair_is_a_fault() {
-    let lossy = |facts: &mut Facts| facts.lines[0].heard.voices[0].messages = 30;
+    let lossy = |facts: &mut Facts| facts.lines[0].traffic.streams[0].messages = 30;
     let faults: &[(_, Change)] = &[
         ("97% of 1000 messages", |_| {}),
         ("MTU may be too low (eth0 has 1400)", |it| nic(it).mtu = Some(1400)),
-        ("repaired\n      cure:      look for drops", |it| it.lines[0].heard.longest_bytes = 1472),
+        ("repaired\n      cure:      look for drops", |it| it.lines[0].traffic.longest_bytes = 1472),
     ];
-    assert_told(lossy, true, faults);
+    assert_verdicts(lossy, true, faults);
     let bearable: &[(_, Change)] = &[
-        ("10% of 1000 messages", |it| it.lines[0].heard.voices[0].messages = 900),
-        ("would receive", |it| it.lines[0].heard.has_overflowed = true),
+        ("10% of 1000 messages", |it| it.lines[0].traffic.streams[0].messages = 900),
+        ("would receive", |it| it.lines[0].traffic.has_overflowed = true),
         ("97% of 1000 messages", |it| {
-            it.lines.push(Line { number: 1, group: (ip("239.255.77.2"), 7701).into(), ..healthy().lines.remove(0) })
+            it.lines.push(LineProbe {
+                number: 1,
+                group: (ip("239.255.77.2"), 7701).into(),
+                ..healthy().lines.remove(0)
+            })
         }),
     ];
-    assert_told(lossy, false, bearable);
-    assert_told(|_| {}, false, &[("set `mtu = 1400`", |it| nic(it).mtu = Some(1400))]);
+    assert_verdicts(lossy, false, bearable);
+    assert_verdicts(|_| {}, false, &[("set `mtu = 1400`", |it| nic(it).mtu = Some(1400))]);
 }
 
 fn topics() -> BTreeSet<String> {
@@ -157,7 +161,7 @@ fn topics() -> BTreeSet<String> {
 }
 
 #[test]
-fn with_topics_unknown_only_a_slip_is_a_fault() {
+fn with_topics_unknown_only_a_typo_is_a_fault() {
     for (pattern, coverage, is_fault) in [
         ("EQ/US/NYSE/AB", Coverage::Whole, true),
         ("EQ/US/NYSE/AB", Coverage::Partial, false),

@@ -176,7 +176,7 @@ impl Args {
 /// `None` if a signal came first.
 fn await_election(mut standby: Standby) -> Result<Option<Station>, Error> {
     say(format_args!("waiting to be elected; gap-fill listens on {}", standby.gapfill_address()));
-    let mut follower = metrics::Follower::default();
+    let mut follower = metrics::MirrorMetrics::default();
     while !stopping() {
         if standby.poll(Duration::from_millis(20))? {
             return standby.take_over().map(Some);

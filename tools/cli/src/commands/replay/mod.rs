@@ -14,7 +14,7 @@ use tickcast_wire::{Digest, Event, Notice, Source};
 
 use crate::exit::{Outcome, Usage, cut_short, unless_cut_short};
 use crate::log::say;
-use crate::metrics::{Board, MetricsArgs, Page};
+use crate::metrics::{MetricsArgs, Page, SharedCounts};
 use crate::options::output::OutputArgs;
 use crate::options::past::{PastArgs, explain};
 use crate::signals::stopping;
@@ -112,7 +112,7 @@ impl Args {
     fn play(&self, mut replay: Replay, sink: &mut impl Sink) -> anyhow::Result<Tally> {
         let mut tally = Tally { digest: self.digest.then(Digest::default), ..Tally::default() };
         let (mut pacer, mut began) = (self.speed.map(|speed| Pacer::at_speed(speed, self.max_gap)), None);
-        let mut board = Board::new("replay", Tally::show);
+        let mut board = SharedCounts::new("replay", Tally::show);
         while let Some(event) = replay.next_event()? {
             if let (Event::Message(message), Some(pacer)) = (&event, &mut pacer) {
                 let (due, began) = (pacer.due(message.time()), began.get_or_insert_with(Instant::now));

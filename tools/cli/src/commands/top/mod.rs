@@ -2,20 +2,20 @@
 //!
 //! | File | Job |
 //! |---|---|
-//! | `watch` | The threads that receive the feed and question the server |
-//! | `board` | Each topic's last values |
+//! | `sampler` | The threads that receive the feed and poll the server |
+//! | `topic_table` | Each topic's last values |
 //! | `view` | All that is shown at one moment |
 //! | `text`, `screen` | The view as cells of text, and those cells laid out for a terminal |
 //! | `controls` | What the keys do |
 
-mod board;
 mod controls;
+mod sampler;
 mod screen;
 #[cfg(test)]
 mod tests;
 mod text;
+mod topic_table;
 mod view;
-mod watch;
 
 use std::io::{self, IsTerminal, Write};
 use std::thread;
@@ -35,13 +35,13 @@ use crate::metrics::MetricsArgs;
 use crate::signals::stopping;
 use crate::stdout::Stdout;
 use controls::Controls;
+use sampler::Sampler;
 use view::Query;
-use watch::Watch;
 
 /// How long `--once` waits for a first measurement, at most.
-const ONCE_PATIENCE: Duration = Duration::from_secs(5);
+const ONCE_TIMEOUT: Duration = Duration::from_secs(5);
 const ONCE_ROWS: usize = 50;
-const REDRAW: Duration = Duration::from_millis(100);
+const REDRAW_EVERY: Duration = Duration::from_millis(100);
 
 /// Shows a feed live: quotes, rates, latency, repairs, lines, the ring, and each subscriber
 #[derive(clap::Args)]
@@ -73,9 +73,9 @@ impl Args {
         let feed = self.feed.feed()?;
         self.metrics.serve("top")?;
         log::mute();
-        let watch = Watch::start(feed, self.patterns, self.transport, self.accept_history)?;
+        let sampler = Sampler::start(feed, self.patterns, self.transport, self.accept_history)?;
         if self.once || !io::stdout().is_terminal() || std::env::var_os("TERM").is_some_and(|it| it == "dumb") {
-            return once(&watch);
+            return once(&sampler);
         }
         let report_panic = std::panic::take_hook();
         std::panic::set_hook(Box::new(move |panic| {
@@ -83,20 +83,20 @@ impl Args {
             report_panic(panic);
         }));
         terminal::enable_raw_mode().context("cannot use this terminal; try --once")?;
-        let shown = interact(&watch);
+        let shown = interact(&sampler);
         restore_terminal();
         shown.map(|()| Outcome::Done)
     }
 }
 
-fn once(watch: &Watch) -> anyhow::Result<Outcome> {
+fn once(sampler: &Sampler) -> anyhow::Result<Outcome> {
     let began = Instant::now();
     let view = loop {
-        let view = watch.view(&Query { rows: ONCE_ROWS, ..Query::default() })?;
-        if view.is_measured() || began.elapsed() > ONCE_PATIENCE || stopping() {
+        let view = sampler.view(&Query { rows: ONCE_ROWS, ..Query::default() })?;
+        if view.is_measured() || began.elapsed() > ONCE_TIMEOUT || stopping() {
             break view;
         }
-        thread::sleep(REDRAW);
+        thread::sleep(REDRAW_EVERY);
     };
     view.warning.iter().for_each(log::say);
     ensure!(!stopping(), cut_short());
@@ -107,11 +107,11 @@ fn once(watch: &Watch) -> anyhow::Result<Outcome> {
     Ok(Outcome::Done)
 }
 
-fn interact(watch: &Watch) -> anyhow::Result<()> {
+fn interact(sampler: &Sampler) -> anyhow::Result<()> {
     execute!(io::stdout(), terminal::EnterAlternateScreen, terminal::DisableLineWrap, cursor::Hide)?;
     let (mut controls, mut drawn) = (Controls::default(), Vec::new());
     while !stopping() {
-        let (view, (width, height)) = (watch.view(&controls.query)?, terminal::size()?);
+        let (view, (width, height)) = (sampler.view(&controls.query)?, terminal::size()?);
         let lines = screen::draw(&view, &mut controls, width.into(), height.into());
         let mut out = io::BufWriter::new(io::stdout());
         // Only the lines that changed are sent, which keeps a slow link usable.
@@ -120,7 +120,7 @@ fn interact(watch: &Watch) -> anyhow::Result<()> {
         }
         out.flush()?;
         drawn = lines;
-        let mut timeout = REDRAW;
+        let mut timeout = REDRAW_EVERY;
         while event::poll(std::mem::take(&mut timeout))? {
             match event::read()? {
                 Event::Key(key) if !controls.press(key) => return Ok(()),

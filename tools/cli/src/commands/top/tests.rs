@@ -2,7 +2,7 @@ use tickcast_wire::{Decimal, Quote};
 
 use super::controls::Controls;
 use super::screen::draw;
-use super::view::{Row, View};
+use super::view::{TopicRow, View};
 
 #[test]
 fn at_any_size_a_price_is_whole_or_absent_and_a_topic_is_only_text() {
@@ -10,7 +10,7 @@ fn at_any_size_a_price_is_whole_or_absent_and_a_topic_is_only_text() {
     let quote = Quote::new().with_bid("7777777.777777777".parse::<Decimal>().unwrap(), None);
     let mut view = View { warning: Some("\x1b[2J".into()), ..View::default() };
     let topics = ["A\x1b]0;x\x07\u{9b}\u{202e}".to_owned(), "株/".repeat(60) + "END"];
-    view.live.page.rows = topics.map(|topic| (topic, Row { quote: Some(quote), ..Row::default() })).into();
+    view.live.page.rows = topics.map(|topic| (topic, TopicRow { quote: Some(quote), ..TopicRow::default() })).into();
     let mut whole = 0;
     for (width, height) in (0..130).step_by(3).flat_map(|width| [0, 1, 3, 7, 16, 30].map(|height| (width, height))) {
         let lines = draw(&view, &mut Controls::default(), width, height);

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use tickcast_subscriber::{LineStats, Stats, Transport};
 use tickcast_wire::{Decimal, Quote, TradingState};
 
-use super::view::{Row, Second, View};
+use super::view::{LastSecond, TopicRow, View};
 use crate::log::harmless;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,7 +20,7 @@ pub(super) type Cell = (String, Tone);
 /// A heading, and labelled figures.
 pub(super) type Panel = (&'static str, Vec<(&'static str, Cell)>);
 
-/// Each column's heading, and how late it is dropped from a narrow screen. Only the first is set to the left.
+/// Each column's heading, and its priority on a narrow screen. Only the first column is aligned to the left.
 pub(super) const QUOTES: [(&str, u8); 8] =
     [("TOPIC", 9), ("BID SIZE", 3), ("BID", 8), ("ASK", 7), ("ASK SIZE", 2), ("LAST", 4), ("MSG/S", 1), ("NOTE", 6)];
 pub(super) const SUBSCRIBERS: [(&str, u8); 10] = [
@@ -36,7 +36,7 @@ pub(super) const SUBSCRIBERS: [(&str, u8); 10] = [
     ("NOTE", 3),
 ];
 
-fn plainly(text: impl Into<String>) -> Cell {
+fn plain_cell(text: impl Into<String>) -> Cell {
     (text.into(), Tone::Plain)
 }
 
@@ -62,7 +62,7 @@ fn time(nanoseconds: u64) -> String {
 pub(super) fn state(view: &View) -> Cell {
     let live = &view.live;
     let (text, tone) = match () {
-        () if live.has_rival => ("TWO PUBLISHERS", Tone::Bad),
+        () if live.has_two_publishers => ("TWO PUBLISHERS", Tone::Bad),
         () if live.session.is_none() => ("waiting for a publisher", Tone::Warn),
         () if live.has_ended => ("ended", Tone::Warn),
         () if live.is_stale => ("STALE: the live feed is silent", Tone::Bad),
@@ -84,16 +84,16 @@ pub(super) fn place(view: &View) -> String {
 pub(super) fn panels(view: &View) -> [Panel; 4] {
     let (stats, second) = (&view.live.stats, view.live.second.as_ref());
     let rate =
-        |counter: fn(&Stats) -> u64| plainly(second.map_or("-".into(), |it| count(it.rate(counter).round() as u64)));
+        |counter: fn(&Stats) -> u64| plain_cell(second.map_or("-".into(), |it| count(it.rate(counter).round() as u64)));
     let latency = |at: usize| match second {
-        Some(Second { clocks_differ: true, .. }) => ("clocks differ".into(), Tone::Warn),
-        second => plainly(second.and_then(|it| it.latency_ns).map_or("-".into(), |all| time(all[at]))),
+        Some(LastSecond { clocks_differ: true, .. }) => ("clocks differ".into(), Tone::Warn),
+        second => plain_cell(second.and_then(|it| it.latency_ns).map_or("-".into(), |all| time(all[at]))),
     };
     let mut rates = vec![("messages", rate(|it| it.delivered - it.replayed)), ("datagrams", rate(|it| it.datagrams))];
     rates.extend((0..if view.transport == Transport::Multicast { view.groups.len() } else { 0 }).map(|number| {
         let of = |counter: fn(&LineStats) -> u64| second.map(|it| it.rate(|stats| counter(&stats.lines[number])));
         let health = match (of(|line| line.frames), of(|line| line.losses).unwrap_or(0.0)) {
-            (None, _) => plainly("-"),
+            (None, _) => plain_cell("-"),
             (Some(0.0), _) => ("silent".into(), if view.live.has_ended { Tone::Plain } else { Tone::Bad }),
             (_, 0.0) => ("ok".into(), Tone::Good),
             (_, losses) => (format!("loses {}", count(losses.ceil() as u64)), Tone::Warn),
@@ -115,16 +115,16 @@ pub(super) fn panels(view: &View) -> [Panel; 4] {
     let gapfill = match &view.server {
         None => vec![("server", ("no answer".into(), Tone::Bad))],
         Some(server) => {
-            // The ring that is nearest to being lapped: any other that is not yet full holds all of the run.
+            // Show the ring that is nearest to overwriting messages. One that is not yet full still holds the whole run.
             let rings = server.overview.rings.iter();
             let ring = rings.min_by_key(|it| (Reverse(percent(it.used_bytes, it.capacity_bytes)), it.span_ns));
             vec![
-                ("in the ring", plainly(ring.map_or("-".into(), |it| time(it.span_ns)))),
+                ("in the ring", plain_cell(ring.map_or("-".into(), |it| time(it.span_ns)))),
                 (
                     "ring used",
-                    plainly(ring.map_or("-".into(), |it| format!("{}%", percent(it.used_bytes, it.capacity_bytes)))),
+                    plain_cell(ring.map_or("-".into(), |it| format!("{}%", percent(it.used_bytes, it.capacity_bytes)))),
                 ),
-                ("subscribers", plainly(count(server.subscribers.len() as u64))),
+                ("subscribers", plain_cell(count(server.subscribers.len() as u64))),
                 (
                     "requests/s",
                     alarm(
@@ -138,7 +138,7 @@ pub(super) fn panels(view: &View) -> [Panel; 4] {
     [("Per second", rates), ("Latency", delay), ("Loss here", losses), ("Gap-fill", gapfill)]
 }
 
-/// A ring makes room a block at a time, so one that has been lapped is just short of full.
+/// A ring makes room a block at a time, so one that has wrapped around is just short of full.
 fn percent(used_bytes: u64, capacity_bytes: u64) -> u64 {
     if used_bytes.saturating_add(16 << 10) >= capacity_bytes {
         100
@@ -161,10 +161,10 @@ pub(super) fn quotes_title(view: &View) -> String {
 
 pub(super) fn quotes(view: &View) -> Vec<[Cell; 8]> {
     let rows = &view.live.page.rows;
-    let prices = |row: &Row| {
+    let prices = |row: &TopicRow| {
         [row.quote.and_then(|it| it.bid()), row.quote.and_then(|it| it.ask()), row.trade.and_then(|(price, _)| price)]
     };
-    let cells = |(topic, row): &(String, Row)| {
+    let cells = |(topic, row): &(String, TopicRow)| {
         // Zeros are added and digits never taken away, so every price stays exact.
         let [bid, ask, last] = prices(row).map(|price| {
             let text = price.map_or("-".into(), |price| price.to_string());
@@ -175,23 +175,23 @@ pub(super) fn quotes(view: &View) -> Vec<[Cell; 8]> {
             }
         });
         let size = |of: fn(&Quote) -> Option<Decimal>| {
-            plainly(row.quote.as_ref().and_then(of).map_or("-".into(), |it| it.to_string()))
+            plain_cell(row.quote.as_ref().and_then(of).map_or("-".into(), |it| it.to_string()))
         };
         let note = match row.state {
-            _ if row.is_doubtful => ("old?", Tone::Bad),
+            _ if row.may_be_outdated => ("old?", Tone::Bad),
             Some(TradingState::Halted) => ("halted", Tone::Bad),
             Some(TradingState::Paused) => ("paused", Tone::Warn),
             Some(TradingState::QuotesOnly) => ("no trading", Tone::Warn),
             _ => ("", Tone::Plain),
         };
-        let (rate, note) = (plainly(count(row.per_second.round() as u64)), (note.0.into(), note.1));
+        let (rate, note) = (plain_cell(count(row.per_second.round() as u64)), (note.0.into(), note.1));
         [
-            plainly(harmless(topic)),
+            plain_cell(harmless(topic)),
             size(Quote::bid_size),
-            plainly(bid),
-            plainly(ask),
+            plain_cell(bid),
+            plain_cell(ask),
             size(Quote::ask_size),
-            plainly(last),
+            plain_cell(last),
             rate,
             note,
         ]
@@ -211,24 +211,24 @@ pub(super) fn subscribers(view: &View) -> impl Iterator<Item = [Cell; 10]> {
         let note = match () {
             () if client.is_stalled() => (format!("silent {} s", it.silent_ns / 1_000_000_000), Tone::Bad),
             () if client.is_losing => ("losing".into(), Tone::Warn),
-            () => plainly(""),
+            () => plain_cell(""),
         };
         [
             (harmless(&it.name), note.1),
             (it.address.ip().to_string(), note.1),
-            plainly(count(it.lag)),
+            plain_cell(count(it.lag)),
             alarm(client.requests_a_second.ceil() as u64, Tone::Warn),
-            plainly(count(it.requests)),
-            plainly(count(it.losses.gaps)),
-            plainly(count(it.losses.echoed)),
-            plainly(count(it.losses.repaired)),
+            plain_cell(count(it.requests)),
+            plain_cell(count(it.losses.gaps)),
+            plain_cell(count(it.losses.echoed)),
+            plain_cell(count(it.losses.repaired)),
             alarm(it.losses.lost, Tone::Bad),
             note,
         ]
     })
 }
 
-/// The width that each column needs, so that no number is ever cut.
+/// The width that each column needs, so that no figure is ever cut.
 pub(super) fn widths<const N: usize>(columns: &[(&str, u8); N], rows: &[[Cell; N]]) -> [usize; N] {
     std::array::from_fn(|at| {
         rows.iter().map(|row| console::measure_text_width(&row[at].0)).fold(columns[at].0.len(), usize::max)
@@ -236,7 +236,7 @@ pub(super) fn widths<const N: usize>(columns: &[(&str, u8); N], rows: &[[Cell; N
 }
 
 fn plain_table<const N: usize>(title: &str, columns: &[(&str, u8); N], rows: &[[Cell; N]]) -> String {
-    let (widths, headings) = (widths(columns, rows), columns.map(|(heading, _)| plainly(heading)));
+    let (widths, headings) = (widths(columns, rows), columns.map(|(heading, _)| plain_cell(heading)));
     let line = |row: &[Cell; N]| {
         let cells = row.iter().zip(widths).enumerate();
         let cells = cells.map(

@@ -7,7 +7,7 @@ use tickcast_subscriber::{Stats, Transport};
 use tickcast_wire::internal::control::{Overview, SubscriberStatus};
 use tickcast_wire::{Decimal, Quote, Session, TradingState};
 
-/// Which topics the screen has room and use for.
+/// Which topics to show.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(super) struct Query {
     pub(super) filter: String,
@@ -24,7 +24,7 @@ pub(super) struct View {
     pub(super) groups: Vec<SocketAddr>,
     pub(super) live: Live,
     /// `None` while no server answers.
-    pub(super) server: Option<Server>,
+    pub(super) server: Option<ServerView>,
     /// The latest thing that was logged, while it is recent.
     pub(super) warning: Option<String>,
 }
@@ -42,15 +42,15 @@ pub(super) struct Live {
     pub(super) is_loading: bool,
     pub(super) is_stale: bool,
     pub(super) has_ended: bool,
-    pub(super) has_rival: bool,
+    pub(super) has_two_publishers: bool,
     pub(super) stats: Stats,
-    pub(super) second: Option<Second>,
-    pub(super) page: Page,
+    pub(super) second: Option<LastSecond>,
+    pub(super) page: TopicPage,
 }
 
 /// The last whole second.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Second {
+pub(super) struct LastSecond {
     pub(super) length: Duration,
     pub(super) before: Stats,
     pub(super) after: Stats,
@@ -60,15 +60,15 @@ pub(super) struct Second {
     pub(super) clocks_differ: bool,
 }
 
-impl Second {
+impl LastSecond {
     pub(super) fn rate(&self, counter: impl Fn(&Stats) -> u64) -> f64 {
         counter(&self.after).saturating_sub(counter(&self.before)) as f64 / self.length.as_secs_f64()
     }
 }
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Page {
-    pub(super) rows: Vec<(String, Row)>,
+pub(super) struct TopicPage {
+    pub(super) rows: Vec<(String, TopicRow)>,
     pub(super) matching: usize,
     pub(super) topics: usize,
     /// Quiet topics that made way for others.
@@ -77,42 +77,42 @@ pub(super) struct Page {
 
 /// One topic.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Row {
+pub(super) struct TopicRow {
     pub(super) quote: Option<Quote>,
     /// The last trade's price and id.
     pub(super) trade: Option<(Option<Decimal>, u64)>,
     pub(super) state: Option<TradingState>,
     /// Messages were lost after its last quote, so a later one may be among them.
-    pub(super) is_doubtful: bool,
+    pub(super) may_be_outdated: bool,
     pub(super) per_second: f64,
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Server {
+pub(super) struct ServerView {
     pub(super) address: SocketAddr,
     pub(super) overview: Overview,
     /// The worst first.
-    pub(super) subscribers: Vec<Client>,
-    /// It has been asked twice.
+    pub(super) subscribers: Vec<SubscriberRow>,
+    /// It has been polled twice, so rates are known.
     pub(super) has_rates: bool,
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Client {
+pub(super) struct SubscriberRow {
     pub(super) status: SubscriberStatus,
     pub(super) requests_a_second: f64,
-    /// It has just missed something. Requests would not show it: an echo needs none, and a replay makes some.
+    /// It has just lost datagrams. Requests alone do not show that: an echo needs none, and a replay makes some.
     pub(super) is_losing: bool,
 }
 
-impl Client {
+impl SubscriberRow {
     /// `before` is how it was, and how long ago.
     pub(super) fn new(status: SubscriberStatus, before: Option<(&SubscriberStatus, Duration)>) -> Self {
         let rate = |(it, ago): (&SubscriberStatus, Duration)| {
             status.requests.saturating_sub(it.requests) as f64 / ago.as_secs_f64()
         };
         let requests_a_second = before.map_or(0.0, rate);
-        // Its reports and these questions both come each second, so now and then there is no new report.
+        // It reports each second and the server is polled each second, so now and then a poll finds no new report.
         let is_losing =
             before.is_some_and(|(it, _)| it.losses != status.losses || requests_a_second > 0.0 && it.losses.gaps > 0);
         Self { status, requests_a_second, is_losing }

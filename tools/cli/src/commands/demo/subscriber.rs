@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
@@ -12,16 +12,18 @@ use hdrhistogram::Histogram;
 use tickcast_subscriber::{Start, Stats, Subscriber};
 use tickcast_wire::{Body, Event, Feed, Message, Pattern, Quote, Seq, Tick, Timestamp, Via};
 
+use crate::lock::lock;
+
 const SHOW_EVERY: Duration = Duration::from_millis(50);
 
 /// How many events there were, and a hash of all of them in their order.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) struct Tally {
+pub(super) struct StreamHash {
     pub(super) count: u64,
     hash: u64,
 }
 
-impl Tally {
+impl StreamHash {
     pub(super) fn add(&mut self, seq: Seq, tick: &Tick<'_>) {
         let mut hasher = DefaultHasher::new();
         (self.hash, seq, tick.topic(), tick.time(), tick.body().encoded()).hash(&mut hasher);
@@ -29,11 +31,11 @@ impl Tally {
     }
 }
 
-/// What a subscriber has seen so far.
+/// What a subscriber has received so far.
 #[derive(Clone)]
-pub(super) struct Seen {
+pub(super) struct Reception {
     pub(super) pattern: Pattern,
-    pub(super) tally: Tally,
+    pub(super) stream: StreamHash,
     pub(super) stats: Stats,
     pub(super) dropped_datagrams: u64,
     /// Each topic's count of quotes, and its latest.
@@ -43,14 +45,14 @@ pub(super) struct Seen {
     pub(super) repaired_ns: Histogram<u64>,
 }
 
-impl Seen {
+impl Reception {
     fn take(&mut self, message: &Message<'_>) -> anyhow::Result<()> {
         let latency_ns = Timestamp::now().0.saturating_sub(message.send_time().0);
         if message.via() == Via::Live { &mut self.live_ns } else { &mut self.repaired_ns }
             .saturating_record(latency_ns);
-        self.tally.add(message.seq(), &message.to_tick()?);
+        self.stream.add(message.seq(), &message.to_tick()?);
         match (message.body(), self.quotes.get_mut(message.topic())) {
-            (Body::Quote(quote), Some((count, latest))) => (*count, *latest) = (*count + 1, quote),
+            (Body::Quote(quote), Some(known)) => *known = (known.0 + 1, quote),
             (Body::Quote(quote), None) => self.quotes.extend([(message.topic().into(), (1, quote))]),
             _ => {}
         }
@@ -58,61 +60,62 @@ impl Seen {
     }
 }
 
-pub(super) struct Watcher {
-    shown: Arc<Mutex<Seen>>,
+pub(super) struct DemoSubscriber {
+    shown: Arc<Mutex<Reception>>,
     publisher_gone: Arc<AtomicBool>,
-    thread: JoinHandle<anyhow::Result<Seen>>,
+    thread: JoinHandle<anyhow::Result<Reception>>,
 }
 
-impl Watcher {
+impl DemoSubscriber {
     pub(super) fn start(feed: &Feed, pattern: &Pattern) -> anyhow::Result<Self> {
         let dropped = Arc::new(AtomicU64::new(0));
         let builder = Subscriber::builder(feed.clone()).pattern(pattern.clone()).start(Start::Earliest).until_end(true);
         let mut subscriber =
             builder.socket_buffer_bytes(200 << 10).lose_datagrams(bad_network(dropped.clone())).open()?;
         let histogram = Histogram::new_with_max(60_000_000_000, 2)?;
-        let mut seen = Seen {
+        let mut received = Reception {
             pattern: pattern.clone(),
-            tally: Tally::default(),
+            stream: StreamHash::default(),
             stats: Stats::default(),
             dropped_datagrams: 0,
             quotes: BTreeMap::new(),
             live_ns: histogram.clone(),
             repaired_ns: histogram,
         };
-        let (shown, publisher_gone) = (Arc::new(Mutex::new(seen.clone())), Arc::new(AtomicBool::new(false)));
+        let (shown, publisher_gone) = (Arc::new(Mutex::new(received.clone())), Arc::new(AtomicBool::new(false)));
         let (showing, gone) = (shown.clone(), publisher_gone.clone());
         let thread = thread::spawn(move || {
             let (mut shown_at, mut over) = (Instant::now(), false);
             while !over {
                 match subscriber.next_timeout(SHOW_EVERY)? {
-                    Some(Event::Message(message)) => seen.take(&message)?,
+                    Some(Event::Message(message)) => received.take(&message)?,
                     Some(Event::Notice(_)) => {}
                     None => over = subscriber.is_finished() || gone.load(Relaxed),
                 }
                 if over || shown_at.elapsed() >= SHOW_EVERY {
-                    (seen.stats, seen.dropped_datagrams, shown_at) =
-                        (subscriber.stats(), dropped.load(Relaxed), Instant::now());
-                    showing.lock().unwrap_or_else(PoisonError::into_inner).clone_from(&seen);
+                    received.stats = subscriber.stats();
+                    received.dropped_datagrams = dropped.load(Relaxed);
+                    shown_at = Instant::now();
+                    lock(&showing).clone_from(&received);
                 }
             }
-            Ok(seen)
+            Ok(received)
         });
         Ok(Self { shown, publisher_gone, thread })
     }
 
-    pub(super) fn seen(&self) -> Seen {
-        self.shown.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    pub(super) fn received(&self) -> Reception {
+        lock(&self.shown).clone()
     }
 
     /// Call it once the publisher has finished.
-    pub(super) fn finish(self) -> anyhow::Result<Seen> {
+    pub(super) fn finish(self) -> anyhow::Result<Reception> {
         self.publisher_gone.store(true, Relaxed);
         self.thread.join().ok().context("a subscriber panicked")?
     }
 }
 
-/// Loses single datagrams, which the echo mends, and now and then a burst, which needs gap-fill.
+/// Loses single datagrams, which the echo repairs, and now and then a burst, which needs gap-fill.
 fn bad_network(dropped: Arc<AtomicU64>) -> impl FnMut() -> bool + Send {
     let (mut rng, mut burst) = (fastrand::Rng::new(), 0u32);
     move || {

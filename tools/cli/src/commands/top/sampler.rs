@@ -1,10 +1,10 @@
-//! Two threads keep the view current: one receives the feed and one questions gap-fill. Neither waits for the terminal,
+//! Two threads keep the view current: one receives the feed and one polls gap-fill. Neither waits for the terminal,
 //! so a slow one cannot show up as latency or loss. They end with the process.
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::net::SocketAddr;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -15,47 +15,48 @@ use tickcast_subscriber::{Error, Start, Subscriber, Transport};
 use tickcast_wire::internal::control::SubscriberStatus;
 use tickcast_wire::{Channel, Event, Feed, Notice, Pattern, Timestamp, Via};
 
-use super::board::Board;
-use super::view::{Client, Live, Query, Second, Server, View};
+use super::topic_table::TopicTable;
+use super::view::{LastSecond, Live, Query, ServerView, SubscriberRow, View};
+use crate::lock::lock;
 use crate::{census, log, metrics};
 
 const SECOND: Duration = Duration::from_secs(1);
-/// How often the board is paged: when the query has changed, and anyway.
-const RESPOND: Duration = Duration::from_millis(20);
-const REFRESH: Duration = Duration::from_millis(250);
+/// A new page of topics is made this soon after the query changes, and otherwise at each refresh.
+const QUERY_CHECK_EVERY: Duration = Duration::from_millis(20);
+const REFRESH_EVERY: Duration = Duration::from_millis(250);
 /// Figures from a server that has stopped answering are not shown as current.
-const SERVER_FRESH: Duration = Duration::from_secs(3);
-const WARNING_FRESH: Duration = Duration::from_secs(10);
+const SERVER_VIEW_LIFETIME: Duration = Duration::from_secs(3);
+const WARNING_LIFETIME: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
-struct Shared {
+struct Latest {
     query: Query,
     view: View,
     server_answered: Option<Instant>,
-    /// What is to be said of a server that has another feed, and when it last had.
+    /// The warning about a server that has another feed, and when that was last seen.
     other_feed: Option<(String, Instant)>,
     failure: Option<Error>,
 }
 
 #[derive(Clone, Default)]
-pub(super) struct Watch(Arc<Mutex<Shared>>);
+pub(super) struct Sampler(Arc<Mutex<Latest>>);
 
-impl Watch {
+impl Sampler {
     pub(super) fn start(
         feed: Feed,
         patterns: Vec<Pattern>,
         transport: Transport,
         history: bool,
     ) -> anyhow::Result<Self> {
-        let (watch, servers) = (Self::default(), gapfill_servers(&feed)?);
+        let (sampler, servers) = (Self::default(), gapfill_servers(&feed)?);
         let channels = census::channels(&feed, &patterns);
         let groups = feed.channels[channels.first().map_or(0, |it| it.index())].multicast.clone();
-        watch.lock().view = View { transport, groups, ..View::default() };
-        // Only by multicast do the groups say which feed is meant. Otherwise the server does.
+        sampler.lock().view = View { transport, groups, ..View::default() };
+        // With multicast, the groups identify the feed. With another transport, it is whichever feed the server has.
         let (answers, checks_feed) = (census::ask_servers(&feed), transport == Transport::Multicast);
         let has_server = answers.own.is_some() || !checks_feed && !answers.others.is_empty();
         let mut start = if has_server { Start::Snapshot } else { Start::Live };
-        let asked_feed = feed.clone();
+        let polled_feed = feed.clone();
         let open = move |start| {
             let builder = Subscriber::builder(feed.clone()).patterns(patterns.clone()).accept_history(history);
             let mut subscriber = builder.transport(transport).start(start).open()?;
@@ -64,7 +65,7 @@ impl Watch {
             }
             Ok::<_, Error>(subscriber)
         };
-        let (mut subscriber, receiver, asker) = (open(start.clone())?, watch.clone(), watch.clone());
+        let (mut subscriber, receiver, poller) = (open(start.clone())?, sampler.clone(), sampler.clone());
         thread::spawn(move || {
             loop {
                 let loading = if start == Start::Snapshot { channels.clone() } else { Vec::new() };
@@ -84,74 +85,78 @@ impl Watch {
         });
         // One for each server, so that one that hangs does not hide the next.
         for mut server in servers {
-            let (asker, feed) = (asker.clone(), asked_feed.clone());
+            let (poller, feed) = (poller.clone(), polled_feed.clone());
             thread::spawn(move || {
                 loop {
                     for &address in server.addresses() {
-                        let _ = asker.question(&feed, address, checks_feed);
+                        let _ = poller.poll_server(&feed, address, checks_feed);
                     }
                     server.refresh();
                     thread::sleep(SECOND / 2);
                 }
             });
         }
-        Ok(watch)
+        Ok(sampler)
     }
 
-    fn lock(&self) -> MutexGuard<'_, Shared> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    fn lock(&self) -> MutexGuard<'_, Latest> {
+        lock(&self.0)
     }
 
     /// The latest view. A new query shows in a later one.
     pub(super) fn view(&self, query: &Query) -> Result<View, Error> {
         let mut shared = self.lock();
         shared.query.clone_from(query);
-        if shared.server_answered.is_some_and(|at| at.elapsed() > SERVER_FRESH) {
+        if shared.server_answered.is_some_and(|at| at.elapsed() > SERVER_VIEW_LIFETIME) {
             shared.view.server = None;
         }
         let mut warnings = shared.other_feed.clone().into_iter().chain(log::last_muted());
-        let warning = warnings.find(|(_, at)| at.elapsed() < WARNING_FRESH).map(|(line, _)| line);
+        let warning = warnings.find(|(_, at)| at.elapsed() < WARNING_LIFETIME).map(|(line, _)| line);
         shared.failure.take().map_or_else(|| Ok(View { warning, ..shared.view.clone() }), Err)
     }
 
     fn receive(&self, mut subscriber: Subscriber, channels: usize, loading: Vec<Channel>) -> Error {
-        let mut tally = Tally::new(loading);
-        let (mut shown, mut looked, mut second_began) = (Query::default(), Instant::now(), Instant::now());
-        let (mut paged, mut second) = (looked, None::<Second>);
+        let mut measured = Measurements::new(loading);
+        let (mut shown, mut checked, mut second_began) = (Query::default(), Instant::now(), Instant::now());
+        let (mut paged, mut second) = (checked, None::<LastSecond>);
         loop {
-            match subscriber.next_timeout(RESPOND) {
-                Ok(Some(event)) => tally.take(&event),
+            match subscriber.next_timeout(QUERY_CHECK_EVERY) {
+                Ok(Some(event)) => measured.take(&event),
                 Ok(None) => {}
                 Err(error) => return error,
             }
-            if looked.elapsed() < RESPOND {
+            if checked.elapsed() < QUERY_CHECK_EVERY {
                 continue;
             }
-            looked = Instant::now();
-            let (query, is_new_second) = (self.lock().query.clone(), looked - second_began >= SECOND);
-            if query == shown && looked - paged < REFRESH && !is_new_second {
+            checked = Instant::now();
+            let (query, is_new_second) = (self.lock().query.clone(), checked - second_began >= SECOND);
+            if query == shown && checked - paged < REFRESH_EVERY && !is_new_second {
                 continue;
             }
             let stats = subscriber.stats();
             if is_new_second {
-                let (length, before) = (looked - second_began, second.map(|it| it.after).unwrap_or_default());
-                (second, second_began) = (Some(Second { before, after: stats, ..tally.end_second(length) }), looked);
+                let (length, before) = (checked - second_began, second.map(|it| it.after).unwrap_or_default());
+                second = Some(LastSecond { before, after: stats, ..measured.end_second(length) });
+                second_began = checked;
             }
             let live = Live {
                 session: subscriber.session(),
-                is_loading: !tally.loading.is_empty(),
-                is_stale: tally.stale & !tally.ended != 0,
-                has_ended: tally.ended.count_ones() as usize == channels,
-                has_rival: tally.had_rival && second.as_ref().is_some_and(|it| it.rate(|stats| stats.doubted) > 0.0),
+                is_loading: !measured.loading.is_empty(),
+                is_stale: measured.stale & !measured.ended != 0,
+                has_ended: measured.ended.count_ones() as usize == channels,
+                has_two_publishers: measured.saw_conflict
+                    && second.as_ref().is_some_and(|it| it.rate(|stats| stats.doubted) > 0.0),
                 stats,
                 second: second.clone(),
-                page: tally.board.page(&query),
+                page: measured.topic_table.page(&query),
             };
-            (self.lock().view.live, shown, paged) = (live, query, looked);
+            self.lock().view.live = live;
+            shown = query;
+            paged = checked;
         }
     }
 
-    fn question(&self, feed: &Feed, address: SocketAddr, checks_feed: bool) -> Result<(), InspectError> {
+    fn poll_server(&self, feed: &Feed, address: SocketAddr, checks_feed: bool) -> Result<(), InspectError> {
         let (mut inspector, mut before) =
             (Inspector::connect(feed, address)?, None::<(Instant, HashMap<u64, SubscriberStatus>)>);
         loop {
@@ -163,48 +168,48 @@ impl Watch {
             }
             // The publisher's own server is shown if it answers, and otherwise whichever answered first.
             let overview = inspector.overview()?;
-            let outranks = |shown: &Server| {
+            let outranks = |shown: &ServerView| {
                 shown.address == address || overview.sender.is_some() && shown.overview.sender.is_none()
             };
             if self.lock().view.server.as_ref().is_none_or(outranks) {
                 let (all, now) = (inspector.subscribers()?, Instant::now());
                 let earlier = |client| before.as_ref().and_then(|(at, all)| Some((all.get(&client)?, now - *at)));
                 let mut subscribers: Vec<_> =
-                    all.iter().map(|it| Client::new(it.clone(), earlier(it.client))).collect();
+                    all.iter().map(|it| SubscriberRow::new(it.clone(), earlier(it.client))).collect();
                 subscribers.sort_by_key(|it| Reverse(it.badness()));
                 let has_rates = before.replace((now, all.into_iter().map(|it| (it.client, it)).collect())).is_some();
                 let mut shared = self.lock();
-                (shared.view.server, shared.server_answered) =
-                    (Some(Server { address, overview, subscribers, has_rates }), Some(now));
+                shared.view.server = Some(ServerView { address, overview, subscribers, has_rates });
+                shared.server_answered = Some(now);
             }
             thread::sleep(SECOND);
         }
     }
 }
 
-/// What the events come to.
-struct Tally {
-    board: Board,
+/// What has been measured of the events so far.
+struct Measurements {
+    topic_table: TopicTable,
     latency_ns: Histogram<u64>,
     clocks_differ: bool,
     loading: Vec<Channel>,
     /// A bit for each channel.
     stale: u64,
     ended: u64,
-    had_rival: bool,
+    saw_conflict: bool,
 }
 
-impl Tally {
+impl Measurements {
     fn new(loading: Vec<Channel>) -> Self {
         let latency_ns = Histogram::new_with_max(3_600_000_000_000, 2).expect("these bounds are valid");
         Self {
-            board: Board::default(),
+            topic_table: TopicTable::default(),
             latency_ns,
             clocks_differ: false,
             loading,
             stale: 0,
             ended: 0,
-            had_rival: false,
+            saw_conflict: false,
         }
     }
 
@@ -218,29 +223,35 @@ impl Tally {
                     }
                 }
                 self.ended &= !(1 << message.channel().0);
-                self.board.take(&message);
+                self.topic_table.take(&message);
             }
             Event::Notice(notice) => match notice {
-                Notice::Lost { channel, last, .. } => self.board.note_loss(channel, last),
-                Notice::Break { channel, next, .. } => self.board.note_loss(channel, next.previous()),
+                Notice::Lost { channel, last, .. } => self.topic_table.note_loss(channel, last),
+                Notice::Break { channel, next, .. } => self.topic_table.note_loss(channel, next.previous()),
                 Notice::Stale { channel } => {
-                    (self.stale, self.ended) = (self.stale | 1 << channel.0, self.ended & !(1 << channel.0))
+                    self.stale |= 1 << channel.0;
+                    self.ended &= !(1 << channel.0);
                 }
                 Notice::Live { channel } => self.stale &= !(1 << channel.0),
                 Notice::CaughtUp { channel } => self.loading.retain(|&other| other != channel),
                 Notice::End { channel, .. } => self.ended |= 1 << channel.0,
                 Notice::Session { .. } => *self = Self::new(Vec::new()),
-                Notice::Conflict { .. } => self.had_rival = true,
+                Notice::Conflict { .. } => self.saw_conflict = true,
                 _ => {}
             },
         }
     }
 
-    fn end_second(&mut self, length: Duration) -> Second {
-        self.board.end_second(length);
+    fn end_second(&mut self, length: Duration) -> LastSecond {
+        self.topic_table.end_second(length);
         let latency_ns =
             (!self.latency_ns.is_empty()).then(|| [0.5, 0.99, 1.0].map(|it| self.latency_ns.value_at_quantile(it)));
         self.latency_ns.reset();
-        Second { length, latency_ns, clocks_differ: std::mem::take(&mut self.clocks_differ), ..Second::default() }
+        LastSecond {
+            length,
+            latency_ns,
+            clocks_differ: std::mem::take(&mut self.clocks_differ),
+            ..LastSecond::default()
+        }
     }
 }

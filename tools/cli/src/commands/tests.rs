@@ -2,7 +2,7 @@
 
 use clap::{Command, CommandFactory, Parser};
 
-use crate::Cli;
+use super::Cli;
 
 /// Each `tickcast` command in a line of shell, as its words.
 fn invocations(line: &str) -> Vec<Vec<String>> {

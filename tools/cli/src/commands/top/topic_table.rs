@@ -8,32 +8,32 @@ use tickcast_wire::internal::Filter;
 use tickcast_wire::internal::Kind;
 use tickcast_wire::{Body, Channel, Message, Pattern, Seq, TradeFlags, Via};
 
-use super::view::{Page, Query, Row};
+use super::view::{Query, TopicPage, TopicRow};
 
 const MAX_TOPICS: usize = 100_000;
 
 #[derive(Default)]
-struct Entry {
-    row: Row,
+struct TopicState {
+    row: TopicRow,
     channel: u8,
-    /// Its last quote's number, or with no quote its last message's.
+    /// The sequence number of its last quote, or with no quote, of its last message.
     seq: u64,
     messages: u64,
     this_second: u64,
-    /// The board's count of messages when it last had one.
+    /// The table's count of messages when this topic last had one.
     touched: u64,
 }
 
 #[derive(Default)]
-pub(super) struct Board {
-    entries: HashMap<Box<str>, Entry>,
-    /// The last number that each channel has lost.
+pub(super) struct TopicTable {
+    entries: HashMap<Box<str>, TopicState>,
+    /// The last sequence number that each channel has lost.
     lost: HashMap<u8, u64>,
     messages: u64,
     evicted: u64,
 }
 
-impl Board {
+impl TopicTable {
     pub(super) fn take(&mut self, message: &Message<'_>) {
         let (topic, body) = (message.topic(), message.body());
         if !Kind::of(&body).has_topic() {
@@ -59,9 +59,11 @@ impl Board {
         if matches!(body, Body::Quote(_)) || entry.row.quote.is_none() {
             entry.seq = message.seq().0;
         }
-        let is_news = u64::from(message.via() != Via::Snapshot);
-        (entry.messages, entry.this_second) = (entry.messages + is_news, entry.this_second + is_news);
-        (entry.channel, entry.touched) = (message.channel().0, self.messages);
+        let is_new = u64::from(message.via() != Via::Snapshot);
+        entry.messages += is_new;
+        entry.this_second += is_new;
+        entry.channel = message.channel().0;
+        entry.touched = self.messages;
     }
 
     /// Drops the quietest quarter at once, so that an endless run of new topics costs little for each.
@@ -85,7 +87,7 @@ impl Board {
     }
 
     /// A filter with a wildcard is a pattern. Any other is looked for anywhere in a topic, in either case.
-    pub(super) fn page(&self, query: &Query) -> Page {
+    pub(super) fn page(&self, query: &Query) -> TopicPage {
         let pattern = Pattern::new(&query.filter).ok().filter(|_| query.filter.contains(['*', '>']));
         let (mut pattern, wanted) = (pattern.map(|it| Filter::from_iter([it])), query.filter.as_bytes());
         let mut is_wanted = |topic: &[u8]| match &mut pattern {
@@ -93,7 +95,7 @@ impl Board {
             None => wanted.is_empty() || topic.windows(wanted.len()).any(|part| part.eq_ignore_ascii_case(wanted)),
         };
         let found = self.entries.iter().filter(|(topic, _)| is_wanted(topic.as_bytes()));
-        // By all of their messages so far, since an order by rate would never hold still.
+        // Sort by total messages, since an order by rate would change every second.
         let mut found: Vec<_> =
             found.map(|(topic, it)| (Reverse(if query.by_name { 0 } else { it.messages }), &**topic)).collect();
         let (matching, first) = (found.len(), query.first.min(found.len().saturating_sub(query.rows)));
@@ -106,10 +108,15 @@ impl Board {
         found.sort_unstable();
         let row = |(_, topic): (_, &str)| {
             let entry = &self.entries[topic];
-            let is_doubtful = self.lost.get(&entry.channel).is_some_and(|&lost| lost > entry.seq);
-            (topic.to_owned(), Row { is_doubtful, ..entry.row })
+            let may_be_outdated = self.lost.get(&entry.channel).is_some_and(|&lost| lost > entry.seq);
+            (topic.to_owned(), TopicRow { may_be_outdated, ..entry.row })
         };
-        Page { rows: found.into_iter().map(row).collect(), matching, topics: self.entries.len(), evicted: self.evicted }
+        TopicPage {
+            rows: found.into_iter().map(row).collect(),
+            matching,
+            topics: self.entries.len(),
+            evicted: self.evicted,
+        }
     }
 }
 

@@ -1,0 +1,182 @@
+//! The checks that are short enough to share a file: interface, join, version, key, session, options and patterns.
+
+use super::facts::{Facts, LineProbe, Matches, SenderStream};
+use super::problem::{Finding, Problem, listed, problem};
+use crate::census::Coverage;
+
+pub(super) fn interface(facts: &Facts, warnings: &mut Vec<Problem>) -> Finding {
+    let mut up = Vec::new();
+    for nic in &facts.interfaces {
+        let nic = nic.as_ref().map_err(|text| match text.split_once("; this host has: ") {
+            Some((cause, known)) => problem(cause, format!("give --interface one of: {known}")),
+            None => Problem::of_error(text, "name another with --interface"),
+        })?;
+        let name = &nic.name;
+        match (nic.is_up, nic.has_carrier) {
+            // With no address it cannot be joined at all, which stops a subscriber even if the other line works.
+            (false, _) => {
+                warnings.push(problem(format!("{name} is down"), format!("run `ip link set {name} up`")));
+                warnings.pop_if(|_| nic.index == 0).map_or(Ok(()), Err)?;
+            }
+            (_, false) => warnings
+                .push(problem(format!("{name} is down: it has no carrier"), "check its cable, and the other end")),
+            _ => up.push(name),
+        }
+    }
+    if up.is_empty() && !warnings.is_empty() {
+        return Err(warnings.remove(0));
+    }
+    Ok(Some(format!("{} {} up", listed(&up), if up.len() == 1 { "is" } else { "are" })))
+}
+
+pub(super) fn join(facts: &Facts, _: &mut Vec<Problem>) -> Finding {
+    match facts.lines.iter().find_map(|line| Some((line.group, line.join_error.as_ref()?))) {
+        Some((group, cause)) => Err(problem(
+            format!("cannot join {group}: {cause}"),
+            format!(
+                "see with `ss -ulpn` whether a program holds port {} alone, and check net.ipv4.igmp_max_memberships",
+                group.port()
+            ),
+        )),
+        None => Ok(Some(listed(facts.lines.iter().map(|line| line.group)))),
+    }
+}
+
+/// The lines of a channel on which something arrives, and nothing of it can be used.
+fn unusable(facts: &Facts) -> impl Iterator<Item = &LineProbe> {
+    let is_usable =
+        |line: &LineProbe| facts.lines.iter().any(|it| it.channel == line.channel && !it.traffic.streams.is_empty());
+    facts.lines.iter().filter(move |line| line.traffic.is_any() && !is_usable(line))
+}
+
+pub(super) fn version(facts: &Facts, warnings: &mut Vec<Problem>) -> Finding {
+    let ours = tickcast_wire::internal::Frame::VERSION;
+    let other = |line: &LineProbe| {
+        let cause = format!(
+            "datagrams at {} are of protocol version {}, and this program reads version {ours}",
+            line.group, line.traffic.other_version?
+        );
+        Some(problem(cause, "use one release of tickcast on both sides"))
+    };
+    let damaged = |line: &LineProbe| {
+        let cause =
+            format!("{} of {} datagrams at {} are damaged", line.traffic.damaged, line.traffic.datagrams, line.group);
+        (line.traffic.damaged > 0)
+            .then(|| problem(cause, "look for errors in `ip -s link`, and for a device that rewrites packets"))
+    };
+    unusable(facts)
+        .filter(|line| line.traffic.rejected.is_none())
+        .find_map(|line| other(line).or(damaged(line)))
+        .map_or(Ok(()), Err)?;
+    warnings.extend(facts.lines.iter().find_map(other).into_iter().chain(facts.lines.iter().find_map(damaged)));
+    Ok(Some(ours.to_string()))
+}
+
+/// It runs before the session check, since a datagram is not trusted until its tag has been verified.
+pub(super) fn key(facts: &Facts, warnings: &mut Vec<Problem>) -> Finding {
+    let rejected = |line: &LineProbe, which| {
+        let text = format!("{which} at {} are rejected: {}", line.group, line.traffic.rejected?);
+        Some(Problem::of_error(&text, "check --key-file"))
+    };
+    unusable(facts).find_map(|line| rejected(line, "the datagrams")).map_or(Ok(()), Err)?;
+    warnings.extend(facts.lines.iter().find_map(|line| rejected(line, "some datagrams")));
+    Ok((!facts.feed.key_files.is_empty()).then(|| "the tags match".into()))
+}
+
+pub(super) fn session(facts: &Facts, warnings: &mut Vec<Problem>) -> Finding {
+    // A sender that starts after another stops is a restart. One publisher's two lines share a session, from two sources.
+    let overlap = |(line, one): (&LineProbe, &SenderStream), (other_line, other): (&LineProbe, &SenderStream)| {
+        (one.session != other.session || line.group == other_line.group && one.source != other.source)
+            && one.during.start() < other.during.end()
+            && other.during.start() < one.during.end()
+    };
+    for (line, one) in facts.streams() {
+        if let Some((_, other)) = facts.streams().find(|&other| overlap((line, one), other)) {
+            let [one, other] = [one, other].map(|stream| format!("session {} from {}", stream.session, stream.source));
+            let cause =
+                format!("two publishers send to this feed's groups at once: {one} at {}, and {other}", line.group);
+            return Err(problem(cause, "stop one, or give each feed a group of its own"));
+        }
+    }
+    let same_file = "give both sides the same feed file, with --feed";
+    if let Some((line, stream)) = facts.streams().find(|(line, stream)| line.channel != stream.channel) {
+        let cause = format!(
+            "the routing differs: {} carries channel {}, and here it is channel {}",
+            line.group, stream.channel, line.channel
+        );
+        return Err(problem(cause, same_file));
+    }
+    let (server, ours) = (facts.best_server().map(|it| &it.feed), facts.feed.channels.len());
+    if let Some(theirs) =
+        server.filter(|it| (it.routing_digest, it.channels.len()) != (facts.feed.routing_digest(), ours))
+    {
+        let cause = format!(
+            "the routing differs: the feed has {} channel(s) and these options have {ours}, with topics divided differently",
+            theirs.channels.len()
+        );
+        return Err(problem(cause, same_file));
+    }
+    let is_history = server.is_some_and(|it| it.history) || facts.streams().any(|(_, stream)| stream.is_history);
+    if is_history && !facts.accept_history {
+        let cause = "the feed is history that `tickcast replay` sends again, which a subscriber refuses";
+        return Err(problem(cause, "add --accept-history, unless it trades on what it gets"));
+    }
+    if facts.has_ended() {
+        let ended = problem(
+            "the stream has ended: its publisher reached the end of its input, or was stopped",
+            "start the publisher again, or read what it sent with --from earliest",
+        );
+        if !facts.starts_in_past {
+            return Err(ended);
+        }
+        warnings.push(problem("the stream has ended", "only what is already there will arrive, until it is continued"));
+    }
+    let latest = facts.streams().max_by_key(|(_, stream)| stream.during.end()).map(|(_, stream)| stream.session);
+    Ok(latest.or(server.map(|it| it.session)).map(|session| session.to_string()))
+}
+
+pub(super) fn options(facts: &Facts, _: &mut Vec<Problem>) -> Finding {
+    facts.option_error.as_ref().map_or(Ok(None), |text| Err(Problem::of_error(text, "change that option")))
+}
+
+pub(super) fn patterns(facts: &Facts, warnings: &mut Vec<Problem>) -> Finding {
+    let list = "`tickcast topics` lists all that there are";
+    let Matches { coverage, is_empty, matched, unmatched, misses } = match &facts.patterns {
+        _ if !facts.has_patterns => return Ok(Some("none given, so every topic is wanted".into())),
+        Some(Ok(matches)) => matches,
+        unchecked => {
+            let why = unchecked.clone().and_then(Result::err).unwrap_or("the list of topics took too long".into());
+            warnings.push(problem(format!("not checked: {why}"), list));
+            return Ok(None);
+        }
+    };
+    if *is_empty {
+        return Ok(Some("there are no topics yet to compare them with".into()));
+    }
+    let is_certain = *coverage == Coverage::Whole || misses.iter().all(|miss| miss.is_typo);
+    let among =
+        if *coverage == Coverage::Whole { "so far" } else { "that is still known, though a quiet one may be there" };
+    warnings.extend(misses.iter().map(|miss| {
+        let slash = miss.nearest.first().is_some_and(|it| it.strip_suffix('/') == Some(&miss.pattern));
+        let case = miss.nearest.first().is_some_and(|it| it.to_lowercase() == miss.pattern.to_lowercase());
+        let why = if slash {
+            "a prefix ends in /: "
+        } else if case {
+            "case matters: "
+        } else {
+            ""
+        };
+        problem(
+            format!("{} matches no topic {among}", miss.pattern),
+            if miss.nearest.is_empty() {
+                format!("case matters, and a prefix ends in /; {list}")
+            } else {
+                format!("{why}try {}; {list}", miss.nearest.join(" or "))
+            },
+        )
+    }));
+    if *matched == 0 && is_certain && !warnings.is_empty() {
+        return Err(warnings.remove(0));
+    }
+    Ok((*matched > 0).then(|| format!("{matched} of {} match", matched + unmatched)))
+}

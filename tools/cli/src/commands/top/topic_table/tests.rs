@@ -1,0 +1,54 @@
+use tickcast_wire::internal::{Frame, FrameBuilder};
+use tickcast_wire::{Decimal, Quote, Session, Tick, Timestamp, Trade};
+
+use super::*;
+
+fn give<'a>(table: &mut TopicTable, topic: &'a str, body: impl Into<Body<'a>>) {
+    let seq = table.messages + 1;
+    let (mut builder, mut buffer) = (FrameBuilder::new(Session(1), Channel(0), Seq(seq)), [0; 256]);
+    assert!(builder.push(&mut buffer, &Tick::new(topic, Timestamp(1), body).unwrap(), 0));
+    let length = builder.seal(&mut buffer, Timestamp(2));
+    table.take(&Frame::parse(&buffer[..length]).unwrap().messages(Via::Live).next().unwrap());
+}
+
+fn topics(table: &TopicTable, filter: &str, by_name: bool, first: usize) -> Vec<String> {
+    let page = table.page(&Query { filter: filter.into(), by_name, first, rows: 2 });
+    page.rows.into_iter().map(|(topic, _)| topic).collect()
+}
+
+#[test]
+fn pages_are_sorted_filtered_and_never_past_the_end() {
+    let mut table = TopicTable::default();
+    ["X/AA", "X/B", "Y/AAL", "Y/C", "Y/C", "Y/C", "X/B"].iter().for_each(|it| give(&mut table, it, Quote::new()));
+    assert_eq!(topics(&table, "", false, 0), ["Y/C", "X/B"]);
+    assert_eq!(topics(&table, "", true, 1), ["X/B", "Y/AAL"]);
+    assert_eq!(topics(&table, "", true, usize::MAX), ["Y/AAL", "Y/C"]);
+    assert_eq!(topics(&table, "aa", true, 0), ["X/AA", "Y/AAL"]);
+    assert_eq!(topics(&table, "*/AA", true, 0), ["X/AA"]);
+    assert!(topics(&table, "none", true, 5).is_empty());
+}
+
+#[test]
+fn endless_topics_push_out_the_quiet_and_not_the_busy() {
+    let mut table = TopicTable::default();
+    for number in 0..MAX_TOPICS * 3 / 2 {
+        give(&mut table, &if number % 1000 == 0 { "BUSY".into() } else { format!("T/{number}") }, Quote::new());
+        assert!(table.entries.len() <= MAX_TOPICS);
+    }
+    assert!(table.evicted > 0 && !table.entries.contains_key("T/1"));
+    assert_eq!(table.entries["BUSY"].messages, 150);
+}
+
+#[test]
+fn a_price_that_may_be_outdated_is_marked() {
+    let (mut table, trade) = (TopicTable::default(), Trade::new(Decimal::ONE, None).with_id(7));
+    let row = |table: &TopicTable| table.page(&Query { rows: 1, ..Query::default() }).rows[0].1;
+    give(&mut table, "A", Quote::new());
+    table.note_loss(Channel(0), Seq(2));
+    table.messages += 1;
+    give(&mut table, "A", trade);
+    assert!(row(&table).may_be_outdated && row(&table).trade.is_some());
+    give(&mut table, "A", trade.with_flags(TradeFlags::BROKEN));
+    give(&mut table, "A", Quote::new());
+    assert!(!row(&table).may_be_outdated && row(&table).trade.is_none());
+}
