@@ -12,7 +12,7 @@ use tickcast_host::{Interface, monotonic_ns, pin_to_core};
 use crate::harness::{Market, Pace, Receiver, Sender, Tally, Workload, histogram, peak_rss_bytes, recorded};
 use crate::report::{Report, Run, Series};
 use crate::runner::{Observer, usual_cpus};
-use crate::systems::{TICKCAST, TickcastReceiver, TickcastSender, UDP, UdpReceiver, UdpSender, feed};
+use crate::systems::{BareReceiver, BareSender, TICKCAST, TickcastReceiver, TickcastSender, UDP, feed};
 
 const PROBE_EVERY_NS: u64 = 1_000_000;
 const PROBES_TO_CONNECT: u64 = 50;
@@ -42,7 +42,7 @@ struct Ends<S, R> {
     next: u64,
 }
 
-type Both = (Ends<TickcastSender, TickcastReceiver>, Ends<UdpSender, UdpReceiver>);
+type Both = (Ends<TickcastSender, TickcastReceiver>, Ends<BareSender, BareReceiver>);
 
 impl Half {
     /// Sends back all that arrives, until the observer stops it. Returns how many messages that was.
@@ -103,8 +103,8 @@ impl Half {
         pin_to_core(cpu)?;
         let receiver = TickcastReceiver::open(feed(at(group, back), own, at(self.other, back)), &workload, TICKCAST)?;
         let tickcast = Ends { sender, receiver, market: Market::new(&workload), next: 1 };
-        let sender = UdpSender::open(at(group, 2 + out), own, false)?;
-        let receiver = UdpReceiver::open(at(group, 2 + back), own, false)?;
+        let sender = BareSender::open(at(group, 2 + out), own, false)?;
+        let receiver = BareReceiver::open(at(group, 2 + back), own, false)?;
         Ok((tickcast, Ends { sender, receiver, market: Market::new(&workload), next: 1 }))
     }
 }

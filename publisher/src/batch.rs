@@ -13,17 +13,13 @@ use std::ops::Range;
 use tickcast_wire::internal::{FrameBuilder, FrameHeader, FrameKind};
 use tickcast_wire::{Channel, Seq, Tick, Timestamp};
 
-use crate::framer::{Outlet, Settings};
-use crate::predecessors::{Predecessors, Unlinked};
-
-/// The kernel's limits on one offloaded send.
-pub(crate) const MAX_BATCH_BYTES: usize = 65_487;
-const MAX_BATCH_DATAGRAMS: usize = 64;
+use crate::outlet::{Outlet, Settings};
+use crate::predecessors::{PredecessorTable, Unlinked};
 
 pub(crate) struct Batch {
     channel: Channel,
     builder: FrameBuilder,
-    predecessors: Predecessors,
+    predecessors: PredecessorTable,
     /// The open frame's messages.
     unlinked: Vec<Unlinked>,
     bytes: Box<[u8]>,
@@ -42,11 +38,11 @@ pub(crate) struct Batch {
 impl Batch {
     pub(crate) fn new(settings: &Settings, channel: Channel, next: Seq) -> Self {
         let stride = settings.datagram_bytes;
-        let datagrams = (MAX_BATCH_BYTES / stride).min(MAX_BATCH_DATAGRAMS);
+        let datagrams = tickcast_host::datagrams_per_send(stride);
         Self {
             channel,
             builder: FrameBuilder::new(settings.session, channel, next).with_history(settings.history),
-            predecessors: Predecessors::new(),
+            predecessors: PredecessorTable::new(),
             unlinked: Vec::with_capacity(u8::MAX.into()),
             // Not zeros, so that every page is touched now.
             bytes: vec![1; stride * (1 + datagrams)].into(),
@@ -72,13 +68,13 @@ impl Batch {
             if self.builder.push(&mut self.bytes[self.open..self.open + self.stride], tick, 0) {
                 return self.unlinked.push(Unlinked::new(tick.topic(), offset));
             }
-            self.roll(outlet);
+            self.next_frame(outlet);
         }
     }
 
-    /// Moves on from a full frame.
+    /// Seals a full frame, and sends the batch if that fills it.
     #[inline(never)]
-    fn roll(&mut self, outlet: &mut impl Outlet) {
+    fn next_frame(&mut self, outlet: &mut impl Outlet) {
         let end = self.seal(outlet);
         self.open += self.stride;
         if self.open == self.bytes.len() {

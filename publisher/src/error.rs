@@ -1,4 +1,4 @@
-//! What a publisher refuses. A refused event uses no number.
+//! What a publisher refuses. A refused event uses no sequence number.
 
 use std::{io, net::SocketAddr};
 

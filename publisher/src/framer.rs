@@ -6,52 +6,28 @@
 use std::time::Duration;
 
 use tickcast_wire::internal::{FrameHeader, FrameKind};
-use tickcast_wire::{Channel, Feed, Seq, Session, Tick, Timestamp};
+use tickcast_wire::{Channel, Feed, Seq, Tick};
 
 use crate::Error;
 use crate::batch::Batch;
+use crate::outlet::{Outlet, Settings};
 
 /// Heartbeats start soon after the last data, so that a lost last datagram is found quickly, and then slow down.
 const FIRST_HEARTBEAT_NS: u64 = 250_000;
 const SLOWEST_HEARTBEAT_NS: u64 = 250_000_000;
 
-/// Where a [`Framer`]'s work goes.
-pub trait Outlet {
-    /// The time to stamp frames with.
-    fn wall_clock(&mut self) -> Timestamp;
-    /// Logs one frame.
-    fn log(&mut self, channel: Channel, frame: &[u8]);
-    /// Sends datagrams, each but the last of [`Settings::datagram_bytes`].
-    fn send(&mut self, channel: Channel, datagrams: &[u8]);
-    /// Tells the log's readers that a heartbeat was sent.
-    fn pulse(&mut self, channel: Channel);
-}
-
-/// How frames are made.
-#[derive(Clone, Copy, Debug)]
-pub struct Settings {
-    /// The session of every frame.
-    pub session: Session,
-    /// The longest datagram, a multiple of 8.
-    pub datagram_bytes: usize,
-    /// Whether spare room in a datagram repeats the previous frame.
-    pub echo: bool,
-    /// Whether frames are marked as history.
-    pub history: bool,
-}
-
-/// Numbers ticks and makes frames of them.
+/// Gives ticks their sequence numbers, and makes frames of them.
 pub struct Framer {
     feed: Feed,
-    channels: Box<[ChannelState]>,
+    channels: Box<[ChannelFramer]>,
     largest_message_bytes: usize,
     /// A bit for each channel that has something to flush.
     unflushed: u64,
 }
 
-struct ChannelState {
+struct ChannelFramer {
     batch: Batch,
-    /// The next number as of the last poll. A change shows that data was sent, with no clock read while sending.
+    /// The next sequence number as of the last poll. A change shows that data was sent, with no clock read while sending.
     polled_at: Seq,
     ended_at: Option<Seq>,
     heartbeat_due_ns: u64,
@@ -61,7 +37,7 @@ struct ChannelState {
 impl Framer {
     /// A framer whose channels continue at `next`.
     pub fn new(feed: Feed, settings: Settings, next: &[Seq]) -> Self {
-        let state = |(channel, &next)| ChannelState {
+        let state = |(channel, &next)| ChannelFramer {
             batch: Batch::new(&settings, channel, next),
             polled_at: next,
             ended_at: None,
@@ -76,13 +52,13 @@ impl Framer {
         }
     }
 
-    /// The number that a channel's next message will get.
+    /// The sequence number that a channel's next message will get.
     pub fn next_seq(&self, channel: Channel) -> Option<Seq> {
         self.channels.get(channel.index()).map(|state| state.batch.next_seq())
     }
 
-    /// Numbers a tick and appends it to its channel's batch, which is sent if that fills it. A watermark goes on
-    /// every channel; the number returned is the first channel's.
+    /// Appends a tick to its channel's batch, which is sent if that fills it, and returns its sequence number. A
+    /// watermark goes on every channel, and the first channel's sequence number is returned.
     #[inline(always)]
     pub fn append(&mut self, tick: &Tick<'_>, outlet: &mut impl Outlet) -> Result<Seq, Error> {
         if tick.topic().is_empty() {
@@ -102,9 +78,9 @@ impl Framer {
     #[cold]
     fn append_everywhere(&mut self, tick: &Tick<'_>, outlet: &mut impl Outlet) -> Seq {
         let seq = self.channels[0].batch.next_seq();
-        for (number, state) in self.channels.iter_mut().enumerate() {
+        for (index, state) in self.channels.iter_mut().enumerate() {
             state.batch.push(tick, outlet);
-            self.unflushed |= 1 << number;
+            self.unflushed |= 1 << index;
         }
         seq
     }
@@ -155,7 +131,8 @@ impl Framer {
             let next = state.batch.next_seq();
             if state.ended_at.replace(next) != Some(next) {
                 state.batch.send_mark(FrameKind::End, true, outlet);
-                (state.heartbeat_due_ns, state.heartbeat_interval_ns) = (0, FIRST_HEARTBEAT_NS);
+                state.heartbeat_due_ns = 0;
+                state.heartbeat_interval_ns = FIRST_HEARTBEAT_NS;
             }
         }
     }

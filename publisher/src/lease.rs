@@ -52,7 +52,8 @@ impl LeaseGuard {
     /// Call it before sequence numbers run on into `era`.
     pub(crate) fn reserve_era(&mut self, era: u64) {
         if let Some(lease) = self.lease.as_ref().filter(|_| era > self.era && !self.is_deposed) {
-            (self.is_deposed, self.era) = (!lease.reserve_era(era), era);
+            self.is_deposed = !lease.reserve_era(era);
+            self.era = era;
         }
     }
 }

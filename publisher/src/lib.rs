@@ -1,4 +1,4 @@
-//! Numbers market data, logs it to a ring, and sends it over IP multicast. It never waits for a subscriber.
+//! Sequences market data, logs it to a ring, and sends it over IP multicast. It never waits for a subscriber.
 //!
 //! A [`Publisher`] runs on the caller's thread and has none of its own. To have losses repaired, serve its rings with
 //! `tickcast-gapfill`; `tickcast-station` puts the two together.
@@ -17,28 +17,29 @@
 #![forbid(unsafe_code)]
 
 mod batch;
-mod builder;
 mod error;
 mod framer;
 mod lease;
-mod line;
+mod lines;
 mod monitor;
+mod outlet;
 mod outputs;
 mod pacer;
 mod predecessors;
 mod publisher;
+mod stats;
 
-pub use builder::Builder;
 pub use error::Error;
 pub use monitor::Monitor;
-pub use outputs::Stats;
 pub use pacer::Pacer;
-pub use publisher::Publisher;
+pub use publisher::{Builder, Publisher};
+pub use stats::Stats;
 
 /// What the station and the simulator need. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::builder::open_with_lease;
-    pub use crate::framer::{Framer, Outlet, Settings};
+    pub use crate::framer::Framer;
     pub use crate::lease::LeaderLease;
+    pub use crate::outlet::{Outlet, Settings};
+    pub use crate::publisher::open_with_lease;
 }

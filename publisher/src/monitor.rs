@@ -17,32 +17,34 @@ use crate::Stats;
 /// # Ok::<(), tickcast_publisher::Error>(())
 /// ```
 #[derive(Clone, Debug)]
-pub struct Monitor(Arc<Mutex<Board>>);
+pub struct Monitor(Arc<Mutex<Posted>>);
 
 #[derive(Clone, Copy, Debug)]
-struct Board {
+struct Posted {
     stats: Stats,
-    posted_ns: u64,
+    at_ns: u64,
     is_open: bool,
 }
 
 impl Monitor {
     pub(crate) fn new() -> Self {
-        Self(Arc::new(Mutex::new(Board { stats: Stats::default(), posted_ns: monotonic_ns(), is_open: true })))
+        Self(Arc::new(Mutex::new(Posted { stats: Stats::default(), at_ns: monotonic_ns(), is_open: true })))
     }
 
     pub(crate) fn post(&self, stats: Stats, now_ns: u64) {
-        if let Ok(mut board) = self.0.try_lock() {
-            (board.stats, board.posted_ns) = (stats, now_ns);
+        if let Ok(mut posted) = self.0.try_lock() {
+            posted.stats = stats;
+            posted.at_ns = now_ns;
         }
     }
 
     pub(crate) fn close(&self, stats: Stats) {
-        let mut board = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        (board.stats, board.is_open) = (stats, false);
+        let mut posted = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        posted.stats = stats;
+        posted.is_open = false;
     }
 
-    fn read(&self) -> Board {
+    fn read(&self) -> Posted {
         *self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -51,10 +53,10 @@ impl Monitor {
         self.read().stats
     }
 
-    /// How long ago the publisher last did its chores: up to 100 ms if it is polled as it should be. `None` once it
+    /// How long ago the publisher last did its maintenance: up to 100 ms if it is polled as it should be. `None` once it
     /// has been dropped.
     pub fn unattended(&self) -> Option<Duration> {
-        let board = self.read();
-        board.is_open.then(|| Duration::from_nanos(monotonic_ns().saturating_sub(board.posted_ns)))
+        let posted = self.read();
+        posted.is_open.then(|| Duration::from_nanos(monotonic_ns().saturating_sub(posted.at_ns)))
     }
 }

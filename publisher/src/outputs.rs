@@ -1,50 +1,46 @@
-//! The real [`Outlet`]: each channel's ring and sockets.
+//! The real [`Outlet`]: each channel's ring and lines.
 
 use std::time::{Duration, Instant};
 
-use tickcast_ring::{ArchiveGate, Position, RingWriter};
+use tickcast_ring::{ArchiveGate, Position, RingReader, RingWriter};
 use tickcast_wire::{Channel, Timestamp};
 
-use crate::framer::Outlet;
+use crate::Stats;
 use crate::lease::LeaseGuard;
-use crate::line::Line;
+use crate::lines::Lines;
+use crate::outlet::Outlet;
 
 /// An archiver that has not moved for this long is taken to be stuck, and is not waited for until it moves again.
-const ARCHIVER_PATIENCE: Duration = Duration::from_millis(250);
+const ARCHIVER_TIMEOUT: Duration = Duration::from_millis(250);
 
-/// What a publisher has done.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Stats {
-    /// Events that were given a number.
-    pub published: u64,
-    /// Bytes handed to the kernel, on all lines.
-    pub sent_bytes: u64,
-    /// Datagrams that the kernel refused, or dropped at a full transmit queue. Their frames are logged all the same.
-    pub send_errors: u64,
-    /// Times that a full ring waited for the archiver.
-    pub archive_waits: u64,
-}
-
-pub(crate) struct Output {
-    pub(crate) ring: RingWriter,
-    pub(crate) lines: Vec<Line>,
+struct ChannelLog {
+    ring: RingWriter,
     /// Where the archiver was when the publisher gave up on it.
-    pub(crate) stuck_at: Option<Position>,
+    stuck_at: Option<Position>,
 }
 
 pub(crate) struct Outputs {
-    pub(crate) channels: Box<[Output]>,
-    pub(crate) gate: ArchiveGate,
+    channels: Box<[ChannelLog]>,
+    gate: ArchiveGate,
+    /// Frames logged since the last send.
+    batch_frames: u32,
+    pub(crate) lines: Lines,
     pub(crate) lease: LeaseGuard,
     pub(crate) stats: Stats,
-    /// The count of published events at which the publisher must look up: to reserve numbers, or to refuse the event.
+    /// The count of published events at which the publisher must reserve more sequence numbers, or refuse the event.
     pub(crate) reserved_until: u64,
-    /// Frames logged since the last send.
-    pub(crate) batch_frames: u32,
 }
 
 impl Outputs {
+    pub(crate) fn new(rings: Vec<RingWriter>, gate: ArchiveGate, lines: Lines, lease: LeaseGuard) -> Self {
+        let channels = rings.into_iter().map(|ring| ChannelLog { ring, stuck_at: None }).collect();
+        Self { channels, gate, batch_frames: 0, lines, lease, stats: Stats::default(), reserved_until: 0 }
+    }
+
+    pub(crate) fn rings(&self) -> Vec<RingReader> {
+        self.channels.iter().map(|channel| channel.ring.reader()).collect()
+    }
+
     pub(crate) fn check_lease(&mut self) {
         self.lease.check();
         if self.lease.is_deposed {
@@ -62,8 +58,9 @@ impl Outputs {
             self.lease.check();
             let now_held = self.gate.held(channel);
             if now_held != held {
-                (held, moved) = (now_held, Instant::now());
-            } else if moved.elapsed() > ARCHIVER_PATIENCE {
+                held = now_held;
+                moved = Instant::now();
+            } else if moved.elapsed() > ARCHIVER_TIMEOUT {
                 output.stuck_at = Some(held);
             }
         }
@@ -102,11 +99,8 @@ impl Outlet for Outputs {
         if std::mem::take(&mut self.batch_frames) > 1 {
             self.check_lease();
         }
-        if self.lease.is_deposed {
-            return;
-        }
-        for line in &mut self.channels[channel.index()].lines {
-            line.send(datagrams, &mut self.stats);
+        if !self.lease.is_deposed {
+            self.lines.send(channel, datagrams, &mut self.stats);
         }
     }
 

@@ -1,4 +1,5 @@
-//! Remembers each topic's last number, in bounded memory, so that a message can say how far `back` it was.
+//! Remembers each topic's last sequence number, in bounded memory. A message's `back` field holds the distance to its
+//! predecessor: the previous message of its topic.
 //!
 //! Forgetting is safe: 0 means "not known", and a subscriber then waits for every earlier gap. So is a collision of
 //! hashes: the two topics form one chain, which holds every earlier message of each.
@@ -7,9 +8,9 @@ use tickcast_wire::Seq;
 use xxhash_rust::xxh3::xxh3_64;
 
 /// The table starts small and doubles, since its size costs misses of the processor's caches.
-const FIRST_SLOTS: usize = 1 << 10;
+const INITIAL_SLOTS: usize = 1 << 10;
 /// 4 MiB, half full at 131,072 topics. When more come, everything is forgotten.
-const MOST_SLOTS: usize = 1 << 18;
+const MAX_SLOTS: usize = 1 << 18;
 
 /// A topic's hash. It is never 0, which marks a free slot.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -58,18 +59,18 @@ struct Slot {
 }
 
 /// One channel's table: open addressing, at most half full.
-pub(crate) struct Predecessors {
+pub(crate) struct PredecessorTable {
     slots: Vec<Slot>,
     topics: usize,
 }
 
-impl Predecessors {
+impl PredecessorTable {
     pub(crate) fn new() -> Self {
-        Self { slots: vec![Slot::default(); FIRST_SLOTS], topics: 0 }
+        Self { slots: vec![Slot::default(); INITIAL_SLOTS], topics: 0 }
     }
 
-    /// Notes that these messages are numbered from `first` on, and gives `link` each one's offset and its distance to
-    /// its topic's previous message. A whole frame is looked up before anything is changed, so that cache misses overlap.
+    /// Records that these messages start at sequence number `first`, and gives `link` each one's offset and its
+    /// distance to its predecessor. A whole frame is looked up before anything is changed, so that cache misses overlap.
     #[inline]
     pub(crate) fn advance(&mut self, messages: &mut [Unlinked], first: Seq, mut link: impl FnMut(usize, u32)) {
         for message in &mut *messages {
@@ -87,7 +88,7 @@ impl Predecessors {
         }
     }
 
-    /// Returns the topic's last number, or `seq` itself if it is new.
+    /// Returns the topic's last sequence number, or `seq` itself if it is new.
     #[cold]
     fn replace(&mut self, key: Key, seq: u64) -> u64 {
         let place = self.place(key);
@@ -116,7 +117,7 @@ impl Predecessors {
     #[cold]
     fn insert(&mut self, slot: Slot) {
         // While it can grow it is kept a quarter full, so that most topics are in their first slot.
-        if self.topics * 4 >= self.slots.len() && self.slots.len() < MOST_SLOTS {
+        if self.topics * 4 >= self.slots.len() && self.slots.len() < MAX_SLOTS {
             let larger = vec![Slot::default(); self.slots.len() * 2];
             for old in std::mem::replace(&mut self.slots, larger).into_iter().filter(|old| old.key != Key::default()) {
                 let place = self.place(old.key);
@@ -127,7 +128,8 @@ impl Predecessors {
             self.topics = 0;
         }
         let place = self.place(slot.key);
-        (self.slots[place], self.topics) = (slot, self.topics + 1);
+        self.slots[place] = slot;
+        self.topics += 1;
     }
 }
 
@@ -135,7 +137,7 @@ impl Predecessors {
 mod tests {
     use super::*;
 
-    fn backs(table: &mut Predecessors, topics: &[impl AsRef<str>], first: Seq) -> Vec<u32> {
+    fn backs(table: &mut PredecessorTable, topics: &[impl AsRef<str>], first: Seq) -> Vec<u32> {
         let mut messages: Vec<_> =
             topics.iter().zip(0..).map(|(topic, at)| Unlinked::new(topic.as_ref(), at)).collect();
         let mut backs = vec![u32::MAX; topics.len()];
@@ -145,7 +147,7 @@ mod tests {
 
     fn second_round(count: u32) -> Vec<u32> {
         let topics: Vec<_> = (0..count).map(|number| format!("EQ/US/{number}")).collect();
-        let mut table = Predecessors::new();
+        let mut table = PredecessorTable::new();
         assert!(backs(&mut table, &topics, Seq::FIRST).iter().all(|&back| back == 0));
         backs(&mut table, &topics, Seq::FIRST + count.into())
     }
@@ -159,7 +161,7 @@ mod tests {
 
     #[test]
     fn a_predecessor_in_the_same_frame_is_found_and_one_too_far_back_is_unknown() {
-        let mut table = Predecessors::new();
+        let mut table = PredecessorTable::new();
         assert_eq!(backs(&mut table, &["A", "B", "A", "A"], Seq::FIRST), [0, 0, 2, 1]);
         assert_eq!(backs(&mut table, &["B"], Seq(1 << 33)), [0]);
     }

@@ -1,16 +1,22 @@
-//! The driver: joins the [`Framer`] to real rings, sockets and clocks.
+//! The driver, which joins the [`Framer`] to real rings, lines and clocks, and its builder.
 
+use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
-use tickcast_ring::{FeedInfo, Log, Recovery, RingReader};
+use tickcast_ring::{ArchiveGate, FeedInfo, Log, Recovery, RingReader};
+use tickcast_wire::internal::control::Sender;
 use tickcast_wire::{Body, Channel, Feed, Seq, Tick, Timestamp};
 
 use crate::framer::Framer;
+use crate::lease::{LeaderLease, LeaseGuard};
+use crate::lines::Lines;
+use crate::outlet::Settings;
 use crate::outputs::Outputs;
-use crate::{Builder, Error, Monitor, Stats};
+use crate::{Error, Monitor, Stats};
 
 const MAINTENANCE_INTERVAL_NS: u64 = 100_000_000;
-/// The log is asked to reserve numbers this far ahead, so that it need not be asked for each.
+/// The log is asked to reserve sequence numbers this far ahead, so that it need not be asked for each.
 const RESERVATION: u64 = 1 << 20;
 
 /// Publishes one feed, on the caller's thread.
@@ -29,21 +35,27 @@ pub struct Publisher {
 impl Publisher {
     /// Starts on the options of a publisher for `feed`.
     pub fn builder(feed: Feed) -> Builder {
-        Builder::new(feed)
+        let gate = ArchiveGate::default();
+        Builder {
+            feed,
+            directory: None,
+            ring_bytes: None,
+            gate,
+            echo: true,
+            udp_offload: true,
+            multicast: true,
+            history: false,
+        }
     }
 
-    pub(crate) fn new(framer: Framer, outputs: Outputs, log: Log) -> Self {
-        Self { framer, outputs, log, maintenance_due_ns: 0, monitor: Monitor::new() }
-    }
-
-    /// Numbers an event, and appends it to its channel's batch.
+    /// Gives an event its sequence number, and appends it to its channel's batch.
     #[inline]
     pub fn publish<'a>(&mut self, topic: &'a str, time: Timestamp, body: impl Into<Body<'a>>) -> Result<Seq, Error> {
         self.publish_tick(&Tick::new(topic, time, body)?)
     }
 
     /// As [`publish`](Self::publish), for an event that is already checked. A watermark goes on every channel, and the
-    /// number returned is the first channel's.
+    /// first channel's sequence number is returned.
     #[inline(always)]
     pub fn publish_tick(&mut self, tick: &Tick<'_>) -> Result<Seq, Error> {
         if self.outputs.stats.published >= self.outputs.reserved_until {
@@ -74,7 +86,7 @@ impl Publisher {
     }
 
     /// Flushes, and sends any heartbeat that is due. Returns how soon to call it again, at most 100 ms. A publisher
-    /// that is never idle should still call it that often: it also keeps the sockets in repair.
+    /// that is never idle should still call it that often: it also reopens a line that has failed.
     #[inline]
     pub fn poll(&mut self) -> Duration {
         self.flush();
@@ -83,11 +95,7 @@ impl Publisher {
             self.maintenance_due_ns = now_ns + MAINTENANCE_INTERVAL_NS;
             self.outputs.check_lease();
             self.monitor.post(self.outputs.stats, now_ns);
-            self.outputs
-                .channels
-                .iter_mut()
-                .flat_map(|output| &mut output.lines)
-                .for_each(|line| line.maintain(now_ns));
+            self.outputs.lines.maintain(now_ns);
         }
         self.framer.poll(now_ns, &mut self.outputs).min(Duration::from_nanos(self.maintenance_due_ns - now_ns))
     }
@@ -98,13 +106,13 @@ impl Publisher {
         self.framer.end(&mut self.outputs);
     }
 
-    /// Whether it was elected and has lost its place. It then logs and sends nothing more, not even an end mark.
+    /// Whether it was elected and has lost its lease. It then logs and sends nothing more, not even an end mark.
     #[inline]
     pub fn is_deposed(&self) -> bool {
         self.outputs.lease.is_deposed
     }
 
-    /// The number that a channel's next message will get.
+    /// The sequence number that a channel's next message will get.
     pub fn next_seq(&self, channel: Channel) -> Option<Seq> {
         self.framer.next_seq(channel)
     }
@@ -116,7 +124,7 @@ impl Publisher {
 
     /// A reader of each channel's ring, for a gap-fill server in this process.
     pub fn rings(&self) -> Vec<RingReader> {
-        self.outputs.channels.iter().map(|output| output.ring.reader()).collect()
+        self.outputs.rings()
     }
 
     /// Whether it began a session, continued one, or had to start a new era.
@@ -135,10 +143,88 @@ impl Publisher {
     }
 }
 
-/// Flushes, since every event that was given a number must be logged. It does not mark the end.
+/// Flushes, since every event that was given a sequence number must be logged. It does not mark the end.
 impl Drop for Publisher {
     fn drop(&mut self) {
         self.flush();
         self.monitor.close(self.outputs.stats);
     }
+}
+
+/// The options of a [`Publisher`].
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Builder {
+    feed: Feed,
+    directory: Option<PathBuf>,
+    ring_bytes: Option<u64>,
+    gate: ArchiveGate,
+    echo: bool,
+    udp_offload: bool,
+    multicast: bool,
+    history: bool,
+}
+
+impl Builder {
+    /// Keeps the session in a directory, so that a restart continues it. With none, each run is a new session.
+    pub fn directory(self, path: impl Into<PathBuf>) -> Self {
+        Self { directory: Some(path.into()), ..self }
+    }
+
+    /// The size of each channel's ring, from 64 KiB to 1 TiB. The default is 64 MiB, or less if `/dev/shm` is small.
+    pub fn ring_bytes(self, bytes: u64) -> Self {
+        Self { ring_bytes: Some(bytes), ..self }
+    }
+
+    /// When a ring is full of frames that the archiver behind `gate` has not read, waits while that makes progress.
+    /// By default the publisher overwrites them, and the archive records a hole.
+    pub fn wait_for_archive(self, gate: ArchiveGate) -> Self {
+        Self { gate, ..self }
+    }
+
+    /// Whether spare room in a datagram repeats the previous frame, so that a single loss needs no request. On by
+    /// default; at low rates it doubles the bytes sent.
+    pub fn echo(self, echo: bool) -> Self {
+        Self { echo, ..self }
+    }
+
+    /// Whether a backlog is sent with segmentation offload. On by default, where the kernel allows it.
+    pub fn udp_offload(self, udp_offload: bool) -> Self {
+        Self { udp_offload, ..self }
+    }
+
+    /// Whether to multicast at all. Without it, subscribers use shared memory or TCP.
+    pub fn multicast(self, multicast: bool) -> Self {
+        Self { multicast, ..self }
+    }
+
+    /// Marks every frame as history sent again, which subscribers refuse unless told otherwise.
+    pub fn history(self, history: bool) -> Self {
+        Self { history, ..self }
+    }
+
+    /// Opens the lines, then the log. Nothing is sent yet.
+    pub fn open(self) -> Result<Publisher, Error> {
+        open_with_lease(self, None)
+    }
+}
+
+/// With a lease, the publisher takes its session and era from the election, and stops when the lease ends.
+pub fn open_with_lease(builder: Builder, lease: Option<Arc<dyn LeaderLease>>) -> Result<Publisher, Error> {
+    let Builder { feed, directory, ring_bytes, gate, echo, udp_offload, multicast, history } = builder;
+    feed.validate()?;
+    let lines = Lines::open(&feed, multicast, udp_offload)?;
+    let elected = lease.as_ref().map(|lease| lease.session_and_era());
+    let (log, mut rings) = Log::open_with(directory.as_deref(), &feed, history, ring_bytes, elected)?;
+    let sender = Sender { ttl: feed.ttl, addresses: lines.addresses.clone() };
+    rings.iter_mut().for_each(|ring| ring.set_sender(&sender));
+    let next: Vec<_> = rings.iter().map(|ring| ring.reader().state().available.end).collect();
+    let settings = Settings { session: log.info().session, datagram_bytes: lines.datagram_bytes, echo, history };
+    Ok(Publisher {
+        framer: Framer::new(feed, settings, &next),
+        outputs: Outputs::new(rings, gate, lines, LeaseGuard::new(lease)),
+        log,
+        maintenance_due_ns: 0,
+        monitor: Monitor::new(),
+    })
 }

@@ -101,20 +101,20 @@ impl Builder {
 
     /// Each socket's receive buffer, by default 4 MiB. A warning is logged if the kernel grants less.
     pub fn socket_buffer_bytes(mut self, bytes: usize) -> Self {
-        self.sockets.buffer_bytes = Some(bytes.min(1 << 30));
+        self.sockets.udp.buffer_bytes = bytes.min(1 << 30);
         self
     }
 
     /// Whether the kernel may hand over many datagrams as one. On by default.
     pub fn udp_offload(mut self, udp_offload: bool) -> Self {
-        self.sockets.no_udp_offload = !udp_offload;
+        self.sockets.udp.offload = udp_offload;
         self
     }
 
     /// Has each read poll the network card's queue itself (`SO_BUSY_POLL`), which saves an interrupt on cards that
     /// allow it.
     pub fn busy_poll(mut self, time: Duration) -> Self {
-        self.sockets.busy_poll = Some(time);
+        self.sockets.udp.busy_poll = Some(time);
         self
     }
 

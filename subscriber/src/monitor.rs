@@ -7,14 +7,13 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use socket2::Socket;
-use tickcast_host::monotonic_ns;
+use tickcast_host::{QueueGauge, monotonic_ns};
 use tickcast_wire::{Channel, Seq, Session};
 
 use crate::Stats;
 use crate::engine::Engine;
 use crate::handoff::{Shared, lock};
-use crate::transport::{Live, queue_of};
+use crate::transport::Live;
 
 /// While the application works through a backlog, the counters are posted once for this many events.
 const EVENTS_A_POST: u32 = 64;
@@ -81,16 +80,7 @@ struct Board {
     stats: Stats,
     health: Health,
     attended_ns: u64,
-    /// Copies of its descriptors.
-    sockets: Vec<Socket>,
-    /// What the kernel dropped on sockets that have since been closed.
-    earlier_drops: u64,
-}
-
-impl Board {
-    fn drops(&self) -> u64 {
-        self.earlier_drops + self.sockets.iter().map(|socket| queue_of(socket).drops).sum::<u64>()
-    }
+    queues: QueueGauge,
 }
 
 impl Monitor {
@@ -103,7 +93,7 @@ impl Monitor {
     pub fn stats(&self) -> Stats {
         let queued = self.queue.as_ref().map(|shared| shared.stats());
         let board = lock(&self.board);
-        Stats { kernel_drops: board.drops(), ..queued.unwrap_or(board.stats) }
+        Stats { kernel_drops: board.queues.drops(), ..queued.unwrap_or(board.stats) }
     }
 
     /// How its channels, lines and servers stand.
@@ -111,7 +101,7 @@ impl Monitor {
         let board = lock(&self.board);
         Health {
             unattended: Duration::from_nanos(monotonic_ns().saturating_sub(board.attended_ns)),
-            socket_backlog_bytes: board.sockets.iter().map(|socket| queue_of(socket).bytes).sum(),
+            socket_backlog_bytes: board.queues.queued_bytes(),
             ..board.health.clone()
         }
     }
@@ -164,20 +154,17 @@ impl Poster {
         let Ok(mut board) = self.board.try_lock() else { return };
         (board.stats, board.attended_ns) = (Stats { rejected: live.rejected(), ..engine.stats() }, engine.time_ns());
         engine.describe(&mut board.health);
-        if let Live::Multicast(multicast) = live
-            && self.is_outdated
-            && let Ok(copies) = multicast.sockets().map(Socket::try_clone).collect()
+        if self.is_outdated
+            && let Ok(queues) = live.gauge()
         {
-            (board.sockets, board.earlier_drops, self.is_outdated) = (copies, multicast.earlier_drops(), false);
+            board.queues = queues;
+            self.is_outdated = false;
         }
     }
 }
 
-/// The copies would keep the groups joined.
 impl Drop for Poster {
     fn drop(&mut self) {
-        let mut board = lock(&self.board);
-        board.earlier_drops = board.drops();
-        board.sockets.clear();
+        lock(&self.board).queues.close();
     }
 }

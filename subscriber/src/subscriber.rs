@@ -10,8 +10,8 @@ use crate::connections::Connections;
 use crate::engine::{CommitState, Engine};
 use crate::hints::Hints;
 use crate::monitor::Poster;
-use crate::transport::{Live, Multicast, SharedMemory, SocketOptions};
-use crate::{Builder, Error, Monitor, Stats, Transport, Wait};
+use crate::transport::Live;
+use crate::{Builder, Error, Monitor, Stats, Wait};
 
 /// How often a spinning subscriber looks at its connections when it expects nothing from them.
 const IDLE_POLL_EVERY_NS: u64 = 2_000_000;
@@ -67,13 +67,7 @@ impl Subscriber {
         let engine = Engine::new(settings, now_ns)?;
         let hints = Hints::new(&feed, &engine, transport, &servers);
         let connections = Connections::new(servers, tls, engine.link_count()).map_err(Error::Poll)?;
-        let mut live = match transport {
-            Transport::Multicast => {
-                Live::Multicast(Multicast::new(feed, keys, SocketOptions { watched: wait == Wait::Block, ..sockets }))
-            }
-            Transport::SharedMemory => Live::SharedMemory(SharedMemory::new(wait == Wait::Spin)),
-            Transport::Tcp => Live::tcp(),
-        };
+        let mut live = Live::new(transport, feed, &keys, sockets, wait);
         live.maintain(&engine, connections.poll.registry(), now_ns)?;
         let (busy, failed, polled_ns, maintained_ns) = (true, false, 0, now_ns);
         Ok(Self {

@@ -10,7 +10,7 @@ mod udp;
 use anyhow::Result;
 
 pub(crate) use self::tickcast::{TickcastReceiver, TickcastSender, feed};
-pub(crate) use self::udp::{UdpReceiver, UdpSender};
+pub(crate) use self::udp::{BareReceiver, BareSender};
 use crate::harness::{Pace, Role, Worker};
 
 pub(crate) const TICKCAST: &str = "tickcast";
@@ -40,8 +40,8 @@ pub fn work(argument: &str) -> Result<()> {
         worker.pin()?;
     }
     match (system, job.role) {
-        (UDP | UDP_OFFLOAD, Role::Publisher) => worker.send(&mut UdpSender::open(job.group, job.interface, offload)?),
-        (UDP | UDP_OFFLOAD, _) => worker.receive(&mut UdpReceiver::open(job.group, job.interface, offload)?),
+        (UDP | UDP_OFFLOAD, Role::Publisher) => worker.send(&mut BareSender::open(job.group, job.interface, offload)?),
+        (UDP | UDP_OFFLOAD, _) => worker.receive(&mut BareReceiver::open(job.group, job.interface, offload)?),
         (_, Role::Publisher) => {
             let archive = (system == ARCHIVE).then_some(job.scratch[1].as_path());
             let mut sender = TickcastSender::open(feed, &job.workload, Some(job.cpu), archive)?;

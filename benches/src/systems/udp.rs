@@ -1,11 +1,11 @@
-//! The floor: bare UDP multicast, with no numbering, log, checksum, filter or repair.
+//! The floor: bare UDP multicast, with no sequence numbers, log, checksum, filter or repair.
 
 use std::io::ErrorKind::{Interrupted, WouldBlock};
 use std::net::{Ipv4Addr, SocketAddrV4, UdpSocket};
 
 use anyhow::{Context, Result};
-use socket2::{Domain, Socket, Type};
-use tickcast_host::set_socket_option;
+use rustix::net::{self, AddressFamily, SocketFlags, SocketType, sockopt};
+use tickcast_host::{enable_receive_offload, set_segment_bytes};
 
 use crate::harness::{Receiver, Record, Seen, Sender};
 
@@ -13,32 +13,34 @@ const DATAGRAM_BYTES: usize = 23 * Record::BYTES;
 /// The most that fit the 64 KiB of one offloaded send.
 const SEGMENTS: usize = 44;
 const SOCKET_BUFFER_BYTES: usize = 4 << 20;
-const UDP_SEGMENT: i32 = 103;
-const UDP_GRO: i32 = 104;
 
-pub(crate) struct UdpSender {
+fn socket() -> Result<UdpSocket> {
+    Ok(net::socket_with(AddressFamily::INET, SocketType::DGRAM, SocketFlags::CLOEXEC, None)?.into())
+}
+
+pub(crate) struct BareSender {
     socket: UdpSocket,
     queued: Vec<u8>,
     limit_bytes: usize,
 }
 
-impl UdpSender {
+impl BareSender {
     pub(crate) fn open(group: SocketAddrV4, interface: Ipv4Addr, offload: bool) -> Result<Self> {
-        let socket = Socket::new(Domain::IPV4, Type::DGRAM, None)?;
-        socket.set_multicast_if_v4(&interface)?;
+        let socket = socket()?;
+        sockopt::set_ip_multicast_if(&socket, &interface)?;
         socket.set_multicast_loop_v4(false)?;
-        socket.set_send_buffer_size(SOCKET_BUFFER_BYTES)?;
+        sockopt::set_socket_send_buffer_size(&socket, SOCKET_BUFFER_BYTES)?;
         if offload {
-            set_socket_option(&socket, libc::SOL_UDP, UDP_SEGMENT, DATAGRAM_BYTES as i32)
+            set_segment_bytes(&socket, DATAGRAM_BYTES as u16)
                 .context("this kernel has no segmentation offload; use --no-udp-offload")?;
         }
-        socket.connect(&group.into()).with_context(|| format!("cannot send to {group} from {interface}"))?;
+        socket.connect(group).with_context(|| format!("cannot send to {group} from {interface}"))?;
         let limit_bytes = DATAGRAM_BYTES * if offload { SEGMENTS } else { 1 };
-        Ok(Self { socket: socket.into(), queued: Vec::with_capacity(limit_bytes), limit_bytes })
+        Ok(Self { socket, queued: Vec::with_capacity(limit_bytes), limit_bytes })
     }
 }
 
-impl Sender for UdpSender {
+impl Sender for BareSender {
     #[inline]
     fn send(&mut self, record: &Record) -> Result<bool> {
         self.queued.extend_from_slice(record.bytes());
@@ -58,28 +60,29 @@ impl Sender for UdpSender {
     }
 }
 
-pub(crate) struct UdpReceiver {
+pub(crate) struct BareReceiver {
     socket: UdpSocket,
     buffer: Box<[u8]>,
 }
 
-impl UdpReceiver {
+impl BareReceiver {
     pub(crate) fn open(group: SocketAddrV4, interface: Ipv4Addr, offload: bool) -> Result<Self> {
-        let socket = Socket::new(Domain::IPV4, Type::DGRAM, None)?;
-        socket.set_reuse_address(true)?;
-        socket.set_recv_buffer_size(SOCKET_BUFFER_BYTES)?;
+        let socket = socket()?;
+        sockopt::set_socket_reuseaddr(&socket, true)?;
+        sockopt::set_socket_recv_buffer_size(&socket, SOCKET_BUFFER_BYTES)?;
         socket.set_nonblocking(true)?;
         if offload {
-            set_socket_option(&socket, libc::SOL_UDP, UDP_GRO, 1)
-                .context("this kernel has no receive offload; use --no-udp-offload")?;
+            enable_receive_offload(&socket).context("this kernel has no receive offload; use --no-udp-offload")?;
         }
-        let joined = socket.bind(&group.into()).and_then(|()| socket.join_multicast_v4(group.ip(), &interface));
+        let joined = net::bind(&socket, &group)
+            .map_err(Into::into)
+            .and_then(|()| socket.join_multicast_v4(group.ip(), &interface));
         joined.with_context(|| format!("cannot join {group} on {interface}"))?;
-        Ok(Self { socket: socket.into(), buffer: vec![1; 1 << 16].into() })
+        Ok(Self { socket, buffer: vec![1; 1 << 16].into() })
     }
 }
 
-impl Receiver for UdpReceiver {
+impl Receiver for BareReceiver {
     const REPAIRS: bool = false;
 
     #[inline]

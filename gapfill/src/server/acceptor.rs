@@ -6,13 +6,14 @@ use std::time::Duration;
 
 use mio::net::{TcpListener, TcpStream};
 use mio::{Interest, Registry, Token};
-use socket2::{Domain, Socket, Type};
+use rustix::net::{self, AddressFamily, SocketFlags, SocketType, sockopt};
+use tickcast_host::limit_unsent_bytes;
 
 use super::handshakes::MAX_HANDSHAKES;
 use super::{MAX_CONNECTIONS, ServerError, descriptors};
 
 /// How much the kernel may hold unsent, which is all that a repair can find ahead of it there.
-const UNSENT_BYTES: u32 = 128 << 10;
+const UNSENT_BYTES: i32 = 128 << 10;
 /// How long to leave the queue alone when descriptors or memory are short.
 const PAUSE: Duration = Duration::from_millis(50);
 
@@ -28,13 +29,15 @@ pub(super) struct Acceptor {
 impl Acceptor {
     pub(super) fn bind(address: SocketAddr, registry: &Registry, token: Token) -> Result<Self, ServerError> {
         let listen = || {
-            let socket = Socket::new(Domain::for_address(address), Type::STREAM.nonblocking(), None)?;
-            socket.set_reuse_address(true)?;
+            let family = if address.is_ipv6() { AddressFamily::INET6 } else { AddressFamily::INET };
+            let socket =
+                net::socket_with(family, SocketType::STREAM, SocketFlags::CLOEXEC | SocketFlags::NONBLOCK, None)?;
+            sockopt::set_socket_reuseaddr(&socket, true)?;
             // Connections inherit both.
-            socket.set_tcp_nodelay(true)?;
-            let _ = socket.set_tcp_notsent_lowat(UNSENT_BYTES);
-            socket.bind(&address.into())?;
-            socket.listen(MAX_CONNECTIONS as i32)?;
+            sockopt::set_tcp_nodelay(&socket, true)?;
+            let _ = limit_unsent_bytes(&socket, UNSENT_BYTES);
+            net::bind(&socket, &address)?;
+            net::listen(&socket, MAX_CONNECTIONS as i32)?;
             let mut socket = TcpListener::from_std(socket.into());
             registry.register(&mut socket, token, Interest::READABLE)?;
             Ok((socket.local_addr()?, socket))

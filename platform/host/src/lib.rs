@@ -1,38 +1,41 @@
-//! What every role needs of the host: its network interfaces, its resolver, its CPUs, its clock and its randomness.
+//! What every role needs of the host: clocks, CPUs, interfaces, names and sockets.
 //!
 //! This crate is internal: a program takes what it needs of it from `tickcast-subscriber` or `tickcast-station`.
+//!
+//! System calls go through `rustix`. The few that it lacks are `unsafe` calls to `libc`, in three files:
+//! `interface/calls.rs`, `socket_options.rs` and `udp/batch.rs`.
 
+mod clock;
 mod cpus;
+mod datagram;
 #[cfg(feature = "toml")]
 mod feed_file;
 mod interface;
-mod membership;
+mod random;
 mod resolver;
 mod servers;
-mod system;
+mod socket_options;
+mod udp;
 
-use std::hash::{BuildHasher, RandomState};
-
-pub use cpus::{check_core, pin_to_core};
+pub use clock::monotonic_ns;
+pub use cpus::{allowed_cpus, check_core, pin_to_core};
+pub use datagram::{
+    DatagramReceiver, DatagramSender, Membership, QueueGauge, Read, Received, SendError, Watch, datagrams_per_send,
+};
 #[cfg(feature = "toml")]
 pub use feed_file::read_feed;
-pub use servers::gapfill_addresses;
-pub use system::monotonic_ns;
-
-pub use {
-    interface::Interface,
-    membership::Membership,
-    resolver::Resolver,
-    servers::{await_lookups, gapfill_name, gapfill_servers, is_own_address, own_gapfill_address},
-    system::{send_datagrams, set_socket_option, shorten_retransmission},
+pub use interface::{Interface, InterfaceEntry};
+pub use random::random;
+pub use resolver::Resolver;
+pub use servers::{
+    await_lookups, gapfill_addresses, gapfill_name, gapfill_servers, is_own_address, own_gapfill_address,
 };
+pub use socket_options::{
+    enable_receive_offload, limit_unsent_bytes, set_segment_bytes, shorten_retransmission, unsent_bytes,
+};
+pub use udp::{GroupSocket, UdpReceiver, UdpReceiverOptions, UdpSender};
 
-/// Why the host cannot do what was asked, and how to mend it.
+/// Why the host cannot do what was asked, and what to do about it.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct HostError(String);
-
-/// A number that differs from call to call and from process to process. Not for secrets.
-pub fn random() -> u64 {
-    RandomState::new().hash_one(monotonic_ns())
-}

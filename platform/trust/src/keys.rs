@@ -1,10 +1,10 @@
-//! The trailer that ends each datagram of a feed with a shared key. Nothing in a datagram is believed before its tag.
+//! The trailer that ends each datagram of a feed with a shared key. Nothing in a datagram is used until its tag passes.
 //!
 //! ```text
 //! | frames, padding | key's id: 4 | magic: 4 | time: 8 | tag of all before it: 16 |
 //! ```
 //!
-//! Each multicast group has a key of its own, derived from the shared one, so a datagram is good only where it was sent.
+//! Each multicast group has a key of its own, derived from the shared one, so a datagram is valid only where it was sent.
 
 use std::fmt;
 use std::net::{IpAddr, SocketAddr};
@@ -14,7 +14,7 @@ use tickcast_wire::{Feed, Timestamp};
 
 use crate::{TrustError, file};
 
-/// It lies where a frame has its own, so neither is ever taken for the other.
+/// It lies at the same offset as a frame's magic, so a trailer is never taken for a frame.
 const MAGIC: [u8; 4] = *b"TAG1";
 const TAG_BYTES: usize = 16;
 /// A recording is refused once it is this old. Clocks may differ by nearly as much.
@@ -48,8 +48,8 @@ pub struct Keys(Vec<Key>);
 /// feed.key_files.push(file.path().into());
 /// let tags = Keys::load(&feed)?.for_group(feed.channels[0].multicast[0]).expect("the feed has a key");
 ///
-/// let (mut datagram, now) = (Vec::new(), Timestamp::now());
-/// tags.append(b"frames..", now, &mut datagram);
+/// let (mut datagram, now) = ([0; 40], Timestamp::now());
+/// tags.write(b"frames..", now, &mut datagram);
 /// assert_eq!(tags.check(&datagram, now), Ok(&b"frames.."[..]));
 /// datagram[0] ^= 1;
 /// assert_eq!(tags.check(&datagram, now), Err(Rejection::Forged));
@@ -59,7 +59,7 @@ pub struct Keys(Vec<Key>);
 #[derive(Clone, Debug)]
 pub struct Tags(Vec<Key>);
 
-/// Why a datagram is not believed. The text gives the cause and the cure.
+/// Why a datagram is rejected. The text gives the cause and the cure.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs)]
@@ -133,17 +133,19 @@ impl Tags {
         bytes.len() >= Self::TRAILER_BYTES && bytes[4..8] == MAGIC
     }
 
-    /// Appends `frames` to `out`, and then their trailer, made with the first key.
-    pub fn append(&self, frames: &[u8], now: Timestamp, out: &mut Vec<u8>) {
-        let (key, start) = (&self.0[0], out.len());
+    /// Writes `frames` at the start of `out`, and then their trailer, made with the first key. Returns the length.
+    pub fn write(&self, frames: &[u8], now: Timestamp, out: &mut [u8]) -> usize {
+        let (key, mut end) = (&self.0[0], 0);
         for part in [frames, &key.id, &MAGIC, &now.0.to_le_bytes()] {
-            out.extend_from_slice(part);
+            out[end..][..part.len()].copy_from_slice(part);
+            end += part.len();
         }
-        let tag = hash(&key.secret, &out[start..]);
-        out.extend_from_slice(&tag[..TAG_BYTES]);
+        let tag = hash(&key.secret, &out[..end]);
+        out[end..][..TAG_BYTES].copy_from_slice(&tag[..TAG_BYTES]);
+        end + TAG_BYTES
     }
 
-    /// What comes before the trailer, if a holder of any of the keys lately sent just these bytes to this group.
+    /// What comes before the trailer, if a holder of any of the keys recently sent exactly these bytes to this group.
     pub fn check<'a>(&self, datagram: &'a [u8], now: Timestamp) -> Result<&'a [u8], Rejection> {
         let split = datagram.split_last_chunk::<{ Self::TRAILER_BYTES }>();
         let (frames, trailer) = split.filter(|(_, trailer)| Self::is_trailer(*trailer)).ok_or(Rejection::Untagged)?;

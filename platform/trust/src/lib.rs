@@ -1,8 +1,8 @@
-//! Keeps strangers out of a feed. `docs/guides/security.md` says what is and is not protected.
+//! Authenticates a feed: keyed tags on datagrams, and TLS. `docs/guides/security.md` says what is and is not protected.
 //!
-//! An application only names files in its [`Feed`](tickcast_wire::Feed), and turns on this crate's features `key` and
-//! `tls`; the publisher, the subscriber and gap-fill do the rest. A build that lacks a feature refuses a feed that asks
-//! for it, and never goes on unprotected.
+//! An application only names files in its [`Feed`](tickcast_wire::Feed), and turns on the features `key` and `tls` of
+//! `tickcast-subscriber` or `tickcast-station`. A build that lacks a feature refuses a feed that asks for it, and never
+//! goes on unprotected. Apart from those features, [`Tls::load`] and [`TrustError`], this crate is internal.
 //!
 //! ```
 //! use tickcast_trust::Tls;
@@ -21,26 +21,20 @@ mod keys;
 mod session;
 mod stream;
 #[cfg(feature = "tls")]
-mod wording;
+mod tls_errors;
 
 use std::io;
 
-pub use stream::Tls;
+pub use keys::{Keys, Rejection, Tags};
+pub use stream::{Stream, Tls};
 
-#[doc(hidden)]
-pub use {
-    keys::{Keys, Rejection, Tags},
-    stream::Stream,
-};
-
-/// What is wrong with a key, a certificate or a TLS connection, and how to mend it. It never holds a secret.
+/// What is wrong with a key, a certificate or a TLS connection, and what to do about it. It never holds a secret.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct TrustError(String);
 
 impl TrustError {
     /// The one inside an error of a [`Stream`]. Unlike other failures of a connection, it will recur until someone acts.
-    #[doc(hidden)]
     pub fn within(error: &io::Error) -> Option<&Self> {
         error.get_ref()?.downcast_ref()
     }

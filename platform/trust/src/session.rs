@@ -12,7 +12,7 @@ use rustls::server::{NoServerSessionStorage, ParsedCertificate, WebPkiClientVeri
 use rustls::version::TLS13;
 use rustls::{ClientConfig, ClientConnection, Connection, RootCertStore, ServerConfig, ServerConnection};
 
-use crate::{TrustError, file, wording};
+use crate::{TrustError, file, tls_errors};
 
 /// What is encrypted at a time, and so the most that a connection holds of a write: two records.
 const PIECE_BYTES: usize = 32 << 10;
@@ -58,7 +58,8 @@ impl Config {
         let verifier = WebPkiClientVerifier::builder_with_provider(roots.clone().into(), provider.clone()).build()?;
         let server = ServerConfig::builder_with_provider(provider.clone()).with_protocol_versions(&[&TLS13])?;
         let mut server = server.with_client_cert_verifier(verifier).with_single_cert(chain.clone(), key.clone_key())?;
-        (server.send_tls13_tickets, server.session_storage) = (0, Arc::new(NoServerSessionStorage {}));
+        server.send_tls13_tickets = 0;
+        server.session_storage = Arc::new(NoServerSessionStorage {});
         let client = ClientConfig::builder_with_provider(provider).with_protocol_versions(&[&TLS13])?;
         let mut client = client.with_root_certificates(roots).with_client_auth_cert(chain, key)?;
         client.resumption = Resumption::disabled();
@@ -69,12 +70,12 @@ impl Config {
         let name = ServerName::try_from(host.to_owned())
             .map_err(|_| TrustError(format!("no TLS certificate can name {host:?}; use the server's address")))?;
         let connection = ClientConnection::new(self.client.clone(), name);
-        Ok(Session::new(connection.map_err(|error| wording::explain(&error, true))?.into(), CLIENT_READ_BYTES))
+        Ok(Session::new(connection.map_err(|error| tls_errors::explain(&error, true))?.into(), CLIENT_READ_BYTES))
     }
 
     pub(crate) fn server(&self) -> Result<Session, TrustError> {
         let connection = ServerConnection::new(self.server.clone());
-        Ok(Session::new(connection.map_err(|error| wording::explain(&error, false))?.into(), 0))
+        Ok(Session::new(connection.map_err(|error| tls_errors::explain(&error, false))?.into(), 0))
     }
 }
 
@@ -128,17 +129,17 @@ impl Session {
         loop {
             match self.connection.reader().read(buffer) {
                 Err(error) if error.kind() == ErrorKind::WouldBlock => {}
-                // Frames and replies say where they end, so a cut is seen without TLS's own goodbye.
+                // Frames and replies say where they end, so a cut is seen without TLS's close_notify.
                 Err(error) if error.kind() == ErrorKind::UnexpectedEof => return Ok(0),
                 other => return other,
             }
-            // If this fails, what the peer said before it left matters more.
+            // If this fails, what the peer sent before it closed is still worth reading.
             let _ = self.send(socket);
             self.receive(socket)?;
         }
     }
 
-    /// It stops short only if the socket does.
+    /// It writes less than all only if the socket takes no more.
     pub(crate) fn write(&mut self, socket: &mut impl Write, bytes: &[u8]) -> io::Result<usize> {
         let mut counted = 0;
         loop {
@@ -149,8 +150,9 @@ impl Session {
             if self.connection.is_handshaking() {
                 return Err(ErrorKind::WouldBlock.into());
             }
-            let gone = self.uncounted.min(bytes.len() - counted);
-            (self.uncounted, counted) = (self.uncounted - gone, counted + gone);
+            let sent = self.uncounted.min(bytes.len() - counted);
+            self.uncounted -= sent;
+            counted += sent;
             if counted == bytes.len() {
                 return Ok(counted);
             }
@@ -170,7 +172,7 @@ impl Session {
         Ok(())
     }
 
-    /// Gives rustls some ciphertext, and returns how much; none is the end.
+    /// Gives rustls some ciphertext, and returns how much; 0 means that the peer has closed.
     fn receive(&mut self, socket: &mut (impl Read + Write)) -> io::Result<usize> {
         let count = if self.ahead.is_empty() {
             self.connection.read_tls(socket)?
@@ -185,7 +187,7 @@ impl Session {
         self.connection.process_new_packets().map(|_| count).map_err(|error| {
             // The alert tells the peer why.
             let _ = self.send(socket);
-            wording::explain(&error, matches!(self.connection, Connection::Client(_))).into()
+            tls_errors::explain(&error, matches!(self.connection, Connection::Client(_))).into()
         })
     }
 }

@@ -45,7 +45,6 @@ impl Tls {
     }
 
     /// The client's end. `server` is `HOST:PORT` as the user wrote it; the server's certificate must name that host.
-    #[doc(hidden)]
     pub fn connect<S>(&self, socket: S, server: &str) -> Result<Stream<S>, TrustError> {
         let host = server.rsplit_once(':').map_or(server, |(host, _)| host).trim_matches(['[', ']']);
         let host = host.split_once('%').map_or(host, |(address, _scope)| address);
@@ -54,7 +53,6 @@ impl Tls {
     }
 
     /// The server's end.
-    #[doc(hidden)]
     pub fn accept<S>(&self, socket: S) -> Result<Stream<S>, TrustError> {
         let session = self.0.as_ref().map(|config| config.server().map(Box::new)).transpose()?;
         Ok(Stream { socket, session, awaits_first_answer: false })

@@ -42,8 +42,8 @@ mod with_key {
     }
 
     fn tagged(tags: &Tags, frames: &[u8]) -> Vec<u8> {
-        let mut datagram = Vec::new();
-        tags.append(frames, NOW, &mut datagram);
+        let mut datagram = vec![0; frames.len() + Tags::TRAILER_BYTES];
+        tags.write(frames, NOW, &mut datagram);
         datagram
     }
 

@@ -1,44 +1,49 @@
-//! The narrow seam where live frames come in. A transport owns the receive buffer, and lends it to the engine.
+//! Where live frames come from. Each transport owns its receive buffer, and lends it to the engine until the next
+//! receive, so that a live message is never copied on its way to the application.
 
-mod batch;
 mod bounds;
 mod multicast;
 mod shared_memory;
 
-pub(crate) use batch::queue_of;
+use std::io;
+
 use mio::Registry;
-pub(crate) use multicast::{Multicast, SocketOptions};
-pub(crate) use shared_memory::SharedMemory;
+use multicast::Multicast;
+pub(crate) use multicast::SocketOptions;
+use shared_memory::SharedMemory;
+use tickcast_host::{DatagramReceiver, QueueGauge, UdpReceiver};
+use tickcast_trust::Keys;
+use tickcast_wire::Feed;
 
-use crate::Error;
 use crate::engine::Engine;
+use crate::{Error, Transport, Wait};
 
+/// Every variant starts with its buffer, in a fixed layout. [`buffer`](Self::buffer), which is called for each event,
+/// then compiles to a load with no branch.
+#[repr(u8)]
 #[allow(clippy::large_enum_variant, reason = "there is one, and a box would be a pointer more on every receive")]
 pub(crate) enum Live {
-    Multicast(Multicast),
+    Multicast(Multicast<UdpReceiver>),
     SharedMemory(SharedMemory),
-    /// The frames come over a connection to gap-fill.
+    /// The frames come over a connection to gap-fill, so the buffer is empty.
     Tcp {
         buffer: Box<[u8]>,
     },
 }
 
 impl Live {
-    pub(crate) fn tcp() -> Self {
-        Self::Tcp { buffer: Box::default() }
-    }
-
-    /// What the last [`receive`](Self::receive) lent.
-    #[inline]
-    pub(crate) fn buffer(&self) -> &[u8] {
-        match self {
-            Self::Multicast(multicast) => &multicast.buffer,
-            Self::SharedMemory(rings) => &rings.buffer,
-            Self::Tcp { buffer } => buffer,
+    pub(crate) fn new(transport: Transport, feed: Feed, keys: &Keys, options: SocketOptions, wait: Wait) -> Self {
+        match transport {
+            Transport::Multicast => {
+                Self::Multicast(Multicast::new(UdpReceiver::new(options.udp), feed, keys, options, wait == Wait::Block))
+            }
+            Transport::SharedMemory => Self::SharedMemory(SharedMemory::new(wait == Wait::Spin)),
+            Transport::Tcp => Self::Tcp { buffer: Box::default() },
         }
     }
 
-    /// Receives what is waiting, into a core that can take it. Returns whether there was anything.
+    /// Gives the engine what is waiting, and returns whether there was anything. This takes back the buffer, so the
+    /// engine must be done with it: see [`Engine::can_receive`].
     #[inline]
     pub(crate) fn receive(&mut self, engine: &mut Engine) -> bool {
         match self {
@@ -48,7 +53,17 @@ impl Live {
         }
     }
 
-    /// Follows the core's channels and session, and mends what has fallen silent.
+    /// What the last [`receive`](Self::receive) lent.
+    #[inline]
+    pub(crate) fn buffer(&self) -> &[u8] {
+        match self {
+            Self::Multicast(multicast) => multicast.transport.buffer(),
+            Self::SharedMemory(rings) => &rings.buffer,
+            Self::Tcp { buffer } => buffer,
+        }
+    }
+
+    /// Follows the engine's channels and session, and restores what has fallen silent.
     pub(crate) fn maintain(&mut self, engine: &Engine, registry: &Registry, now_ns: u64) -> Result<(), Error> {
         match self {
             Self::Multicast(multicast) => return multicast.maintain(engine, registry, now_ns),
@@ -58,11 +73,16 @@ impl Live {
         Ok(())
     }
 
+    /// How many datagrams the feed's key has rejected.
     pub(crate) fn rejected(&self) -> u64 {
         if let Self::Multicast(multicast) = self { multicast.rejected } else { 0 }
     }
 
     pub(crate) fn kernel_drops(&self) -> u64 {
-        if let Self::Multicast(multicast) = self { multicast.kernel_drops() } else { 0 }
+        if let Self::Multicast(multicast) = self { multicast.transport.drops() } else { 0 }
+    }
+
+    pub(crate) fn gauge(&self) -> io::Result<QueueGauge> {
+        if let Self::Multicast(multicast) = self { multicast.transport.gauge() } else { Ok(QueueGauge::default()) }
     }
 }

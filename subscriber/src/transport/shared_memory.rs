@@ -8,8 +8,9 @@ use crate::engine::Engine;
 
 /// Small enough to stay in the processor's nearest caches between the copy and the application.
 const READ_BYTES: usize = 16 << 10;
-/// The rest of a turn takes as long as a quote does to cross from one core to another, so most of the time goes here.
-const LOOKS_A_TURN: usize = 128;
+/// A spinning subscriber checks a lone ring this often before it does anything else. The rest of a turn takes as long as
+/// a quote takes to cross between cores, so most of the time should be spent here.
+const CHECKS_PER_TURN: usize = 128;
 const CHECK_EVERY_NS: u64 = 50_000_000;
 
 struct Ring {
@@ -20,6 +21,8 @@ struct Ring {
     pulse: u64,
 }
 
+/// See [`Live`](super::Live) for the layout.
+#[repr(C)]
 pub(crate) struct SharedMemory {
     pub(super) buffer: Box<[u8]>,
     spins: bool,
@@ -29,7 +32,7 @@ pub(crate) struct SharedMemory {
 }
 
 impl SharedMemory {
-    pub(crate) fn new(spins: bool) -> Self {
+    pub(super) fn new(spins: bool) -> Self {
         Self { buffer: vec![1; READ_BYTES].into(), spins, rings: Vec::new(), turn: 0, checked: None }
     }
 
@@ -37,9 +40,9 @@ impl SharedMemory {
     pub(super) fn receive(&mut self, engine: &mut Engine) -> bool {
         for _ in 0..self.rings.len() {
             self.turn = if self.turn + 1 < self.rings.len() { self.turn + 1 } else { 0 };
-            let looks = if self.spins && self.rings.len() == 1 { LOOKS_A_TURN } else { 1 };
+            let checks = if self.spins && self.rings.len() == 1 { CHECKS_PER_TURN } else { 1 };
             let ring = &mut self.rings[self.turn];
-            if !ring.reader.has_news(ring.position, looks) && ring.reader.pulse() == ring.pulse {
+            if !ring.reader.has_news(ring.position, checks) && ring.reader.pulse() == ring.pulse {
                 continue;
             }
             let length = match ring.reader.read(&mut ring.position, &mut self.buffer) {
@@ -62,8 +65,8 @@ impl SharedMemory {
             return;
         }
         self.rings.retain(|ring| {
-            let spent = ring.position == ring.reader.head() && ring.reader.is_removed();
-            ring.session == session && channels >> ring.channel.0 & 1 == 1 && !spent
+            let is_finished = ring.position == ring.reader.head() && ring.reader.is_removed();
+            ring.session == session && channels >> ring.channel.0 & 1 == 1 && !is_finished
         });
         for channel in Channel::all(Channel::LIMIT).filter(|channel| channels >> channel.0 & 1 == 1) {
             if !self.rings.iter().any(|ring| ring.channel == channel)
@@ -85,7 +88,8 @@ impl Ring {
             // More has been logged meanwhile, and comes first.
             return self.reader.read(&mut self.position, buffer).unwrap_or(0);
         }
-        (self.pulse, self.position) = (pulse, state.head);
+        self.pulse = pulse;
+        self.position = state.head;
         let kind = if state.ended { FrameKind::End } else { FrameKind::Heartbeat };
         let mark = FrameHeader::new(kind, self.session, self.channel, state.available.end).mark(Timestamp::now());
         buffer[..mark.len()].copy_from_slice(&mark);

@@ -2,7 +2,7 @@
 
 use std::fs::{File, FileType};
 use std::io::{self, Write};
-use std::os::fd::{AsFd, AsRawFd};
+use std::os::fd::AsFd;
 use std::os::unix::fs::FileTypeExt;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
@@ -58,17 +58,11 @@ impl Stdout {
     }
 
     /// How much waits in a pipe or a local socket for its reader, or in a TCP socket for the other host.
-    #[allow(unsafe_code)]
     pub(crate) fn unread_bytes(&self) -> io::Result<u64> {
         if self.kind.is_fifo() {
             return Ok(rustix::io::ioctl_fionread(&self.file)?);
         }
-        let mut bytes: libc::c_int = 0;
-        // SAFETY: the descriptor is open, and on a socket this request writes one `int`, which outlives the call.
-        if self.kind.is_socket() && unsafe { libc::ioctl(self.file.as_raw_fd(), libc::TIOCOUTQ, &mut bytes) } != 0 {
-            return Err(io::Error::last_os_error());
-        }
-        Ok(bytes as u64)
+        if self.kind.is_socket() { tickcast_host::unsent_bytes(&self.file) } else { Ok(0) }
     }
 
     /// Fails as a write would if the reader has gone.

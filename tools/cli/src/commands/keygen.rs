@@ -72,10 +72,11 @@ fn host(text: &str) -> Result<String, &'static str> {
 }
 
 fn own_hosts() -> Result<Vec<String>> {
-    let interfaces = if_addrs::get_if_addrs().context("cannot list this host's addresses; name them with --host")?;
+    let interfaces =
+        tickcast_host::Interface::addresses().context("cannot list this host's addresses; name them with --host")?;
     let name = fs::read_to_string("/proc/sys/kernel/hostname").ok().and_then(|name| host(name.trim()).ok());
     let mut hosts: Vec<_> = ["localhost", "127.0.0.1", "::1"].map(String::from).into_iter().chain(name).collect();
-    hosts.extend(interfaces.iter().map(|interface| interface.ip().to_string()));
+    hosts.extend(interfaces.iter().map(|(_, address)| address.to_string()));
     hosts.sort();
     hosts.dedup();
     Ok(hosts)

@@ -87,8 +87,8 @@ fn forged_altered_untagged_moved_and_recorded_datagrams_change_only_a_counter() 
         let length = builder.seal(&mut buffer, Timestamp::now());
         let (lie, now) = (&buffer[..length], Timestamp::now());
         let tagged = |file, group, time| {
-            let mut datagram = Vec::new();
-            tags(file, group).append(lie, time, &mut datagram);
+            let mut datagram = vec![0; lie.len() + tickcast_trust::Tags::TRAILER_BYTES];
+            tags(file, group).write(lie, time, &mut datagram);
             datagram
         };
         let mut altered = genuine.clone();

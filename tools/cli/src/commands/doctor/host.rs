@@ -2,13 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::net::{IpAddr, UdpSocket};
-use std::os::{fd::AsRawFd, unix::fs::MetadataExt};
+use std::net::IpAddr;
 
-use nix::ifaddrs::{InterfaceAddress, getifaddrs};
-use nix::net::if_::InterfaceFlags;
-use nix::sys::socket::SockaddrStorage;
-use tickcast_host::Interface;
+use tickcast_host::{Interface, InterfaceEntry};
 
 use super::facts::Nic;
 
@@ -16,40 +12,31 @@ fn read(path: impl AsRef<std::path::Path>) -> String {
     fs::read_to_string(path).unwrap_or_default().trim().into()
 }
 
-fn ip(address: Option<SockaddrStorage>) -> Option<IpAddr> {
-    let address = address?;
-    address.as_sockaddr_in().map(|it| it.ip().into()).or(address.as_sockaddr_in6().map(|it| it.ip().into()))
-}
-
-fn entries() -> impl Iterator<Item = InterfaceAddress> {
-    getifaddrs().into_iter().flatten()
-}
-
 pub(super) fn own_addresses() -> Vec<(String, IpAddr)> {
-    entries().filter_map(|entry| Some((entry.interface_name, ip(entry.address)?))).collect()
+    Interface::addresses().unwrap_or_default()
 }
 
 /// The interface that a subscriber would choose. One that is down may have lost its addresses, and is still found.
 pub(super) fn nic(wanted: Option<&str>, ipv6: bool) -> Result<Nic, String> {
     let found = Interface::find(wanted, ipv6);
     let name = found.as_ref().map_or(wanted.unwrap_or("lo"), |found| &found.name).to_owned();
-    let own: Vec<_> = entries().filter(|entry| entry.interface_name == name).collect();
-    let has = |flag| own.iter().any(|entry| entry.flags.contains(flag));
+    let own: Vec<_> = InterfaceEntry::all().into_iter().flatten().filter(|entry| entry.name == name).collect();
+    let has = |flag: fn(&InterfaceEntry) -> bool| own.iter().any(flag);
     let mtu = found.as_ref().ok().and_then(Interface::mtu);
     let index = match found {
-        Err(cause) if own.is_empty() || has(InterfaceFlags::IFF_UP) => return Err(cause.to_string()),
+        Err(cause) if own.is_empty() || has(|entry| entry.is_up) => return Err(cause.to_string()),
         found => found.map_or(0, |found| found.index),
     };
     let setting = |of: &str| read(format!("/proc/sys/net/ipv4/conf/{of}/rp_filter")).parse().unwrap_or(0);
-    let is_loopback = has(InterfaceFlags::IFF_LOOPBACK);
+    let is_loopback = has(|entry| entry.is_loopback);
     Ok(Nic {
         index,
         mtu,
-        is_up: has(InterfaceFlags::IFF_UP),
-        has_carrier: has(InterfaceFlags::IFF_RUNNING),
+        is_up: has(|entry| entry.is_up),
+        has_carrier: has(|entry| entry.has_carrier),
         is_loopback,
-        can_multicast: is_loopback || has(InterfaceFlags::IFF_MULTICAST),
-        subnets: own.iter().filter_map(|entry| ip(entry.address).zip(ip(entry.netmask))).collect(),
+        can_multicast: is_loopback || has(|entry| entry.can_multicast),
+        subnets: own.iter().filter_map(|entry| entry.address.zip(entry.netmask)).collect(),
         rp_filter: if ipv6 || is_loopback { 0 } else { u8::max(setting("all"), setting(&name)) },
         name,
     })
@@ -61,14 +48,6 @@ pub(super) fn reverse_path_drops() -> u64 {
     let mut rows = text.lines().map(str::split_whitespace);
     let mut counters = rows.next().into_iter().flatten().zip(rows.next().into_iter().flatten());
     counters.find(|(name, _)| *name == "IPReversePathFilter").and_then(|(_, count)| count.parse().ok()).unwrap_or(0)
-}
-
-/// Whether the kernel has dropped datagrams because this socket's buffer was full.
-pub(super) fn has_overflowed(socket: &UdpSocket) -> bool {
-    let Ok(status) = fs::metadata(format!("/proc/self/fd/{}", socket.as_raw_fd())) else { return false };
-    let (inode, table) = (status.ino().to_string(), read("/proc/net/udp") + "\n" + &read("/proc/net/udp6"));
-    let own = table.lines().find(|row| row.split_whitespace().nth(9) == Some(&inode));
-    own.is_some_and(|row| row.split_whitespace().last() != Some("0"))
 }
 
 /// With a `cpu`, the other programs that are pinned to its physical core. With none, any CPU that two of tickcast's

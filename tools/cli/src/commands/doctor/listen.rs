@@ -1,12 +1,10 @@
 //! Joins the groups as a subscriber would, and records all that arrives, including what a subscriber throws away.
 
-use std::io;
-use std::net::{SocketAddr, UdpSocket};
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use socket2::{Domain, Socket, Type};
-use tickcast_host::Membership;
+use tickcast_host::{GroupSocket, Membership};
 use tickcast_trust::{Keys, Rejection, Tags};
 use tickcast_wire::Timestamp;
 use tickcast_wire::internal::{Frame, FrameError, FrameHeader, FrameKind};
@@ -24,16 +22,14 @@ pub(super) fn listen(shared: &SharedFacts, keys: &Keys, buffer_bytes: usize) {
     let (facts, drops_before) = (shared.read(), host::reverse_path_drops());
     let (mut sockets, tags) =
         (Vec::new(), facts.lines.iter().map(|line| keys.for_group(line.group)).collect::<Vec<_>>());
-    let mut memberships = Vec::new();
     for (at, line) in facts.lines.iter().enumerate() {
         let sources = facts.feed.sources_of(line.group, &[]);
         let Some(nic) = facts.nic(line).filter(|nic| nic.is_up) else { continue };
-        let membership = Membership { group: line.group.ip(), sources, interface_index: nic.index };
-        match join(line.group, &membership, buffer_bytes) {
-            Ok((socket, granted)) => {
+        let membership = Membership { group: line.group, sources, interface_index: nic.index };
+        match GroupSocket::open(membership, buffer_bytes).and_then(|socket| Ok((socket.buffer_bytes()?, socket))) {
+            Ok((granted, socket)) => {
                 shared.write(|facts| facts.buffer_bytes = Some((granted, buffer_bytes)));
                 sockets.push((at, socket));
-                memberships.push(membership);
             }
             Err(cause) => shared.write(|facts| facts.lines[at].join_error = Some(cause.to_string())),
         }
@@ -41,16 +37,16 @@ pub(super) fn listen(shared: &SharedFacts, keys: &Keys, buffer_bytes: usize) {
     let (mut buffer, mut all_heard) = (vec![0; 1 << 16], sockets.is_empty());
     while shared.elapsed() < if all_heard { LISTEN_TIME } else { SILENT_LISTEN_TIME } {
         if let Some(sender) = shared.read().best_server().and_then(|server| server.sender.as_ref()) {
-            for ((at, socket), membership) in sockets.iter().zip(&mut memberships) {
-                let _ =
-                    membership.set_sources(socket, facts.feed.sources_of(facts.lines[*at].group, &sender.addresses));
+            for (at, socket) in &mut sockets {
+                let _ = socket.set_sources(facts.feed.sources_of(facts.lines[*at].group, &sender.addresses));
             }
         }
-        let mut watched: Vec<_> = sockets.iter().map(|(_, socket)| PollFd::new(socket, PollFlags::IN)).collect();
+        let mut watched: Vec<_> =
+            sockets.iter().map(|(_, socket)| PollFd::new(socket.socket(), PollFlags::IN)).collect();
         let _ = poll(&mut watched, Some(&Timespec { tv_sec: 0, tv_nsec: 20_000_000 }));
         for (at, socket) in &sockets {
             for _ in 0..64 {
-                let Ok((length, source)) = socket.recv_from(&mut buffer) else { break };
+                let Ok((length, source)) = socket.socket().recv_from(&mut buffer) else { break };
                 let (datagram, tags, now) = (&buffer[..length], tags[*at].as_ref(), shared.elapsed());
                 shared.write(|facts| record(&mut facts.lines[*at].traffic, datagram, tags, source, now));
             }
@@ -58,30 +54,11 @@ pub(super) fn listen(shared: &SharedFacts, keys: &Keys, buffer_bytes: usize) {
         shared.write(|facts| all_heard = sockets.iter().all(|(at, _)| facts.lines[*at].traffic.is_any()));
     }
     for (at, socket) in &sockets {
-        let has_overflowed = host::has_overflowed(socket);
+        let has_overflowed = socket.drops() > 0;
         shared.write(|facts| facts.lines[*at].traffic.has_overflowed = has_overflowed);
     }
     let drops = host::reverse_path_drops().saturating_sub(drops_before);
     shared.write(|facts| facts.reverse_path_drops = drops);
-}
-
-/// Gives the socket, and the size of its buffer.
-fn join(mut group: SocketAddr, membership: &Membership, buffer_bytes: usize) -> io::Result<(UdpSocket, usize)> {
-    let socket = Socket::new(Domain::for_address(group), Type::DGRAM.nonblocking(), None)?;
-    socket.set_reuse_address(true)?;
-    socket.set_recv_buffer_size(buffer_bytes)?;
-    match &mut group {
-        SocketAddr::V4(_) => socket.set_multicast_all_v4(false)?,
-        SocketAddr::V6(group) => {
-            group.set_scope_id(membership.interface_index);
-            let _ = socket.set_multicast_all_v6(false);
-        }
-    }
-    membership.join(&socket)?;
-    socket.bind(&group.into())?;
-    // The kernel reports twice what it grants.
-    let granted = socket.recv_buffer_size()? / 2;
-    Ok((socket.into(), granted))
 }
 
 fn record(traffic: &mut Traffic, datagram: &[u8], tags: Option<&Tags>, source: SocketAddr, now: Duration) {

@@ -3,14 +3,12 @@
 
 use std::net::UdpSocket;
 
-use tickcast_host::set_socket_option;
+use tickcast_host::set_segment_bytes;
 use tickcast_subscriber::Subscriber;
 use tickcast_wire::internal::FrameBuilder;
 use tickcast_wire::{Channel, Event, Feed, Quote, Seq, Session, Tick, Timestamp};
 
 use crate::rig::*;
-
-const UDP_SEGMENT: i32 = 103;
 
 fn frame(number: u64) -> Vec<u8> {
     let (mut builder, mut bytes) = (FrameBuilder::new(Session(1), Channel(0), Seq(number)), vec![0; 200]);
@@ -32,7 +30,7 @@ fn joined_datagrams_count_as_echoes_only_where_one_was_lost() {
             for size in [1, 2, 3, 2, 20, 1].repeat(10) {
                 let skipped = u64::from(echoes && size == 3);
                 let batch: Vec<_> = (end + skipped + 1..=end + skipped + size).flat_map(datagram).collect();
-                set_socket_option(&socket, libc::SOL_UDP, UDP_SEGMENT, batch.len() as i32 / size as i32).unwrap();
+                set_segment_bytes(&socket, batch.len() as u16 / size as u16).unwrap();
                 socket.send_to(&batch, GROUP).unwrap();
                 end += skipped + size;
                 while last < end {

@@ -1,8 +1,14 @@
 //! Finds the interface that a user means. It is always named to the kernel, so multicast needs no route.
 
-use std::net::IpAddr;
+mod calls;
 
-use crate::{HostError, system};
+use std::net::IpAddr;
+use std::os::unix::net::UnixDatagram;
+
+pub use calls::InterfaceEntry;
+use rustix::net::netdevice::name_to_index;
+
+use crate::HostError;
 
 /// A network interface, with one of its addresses.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -20,16 +26,17 @@ impl Interface {
     /// Finds an interface by name, address or subnet; with `None`, loopback. Its address is of the family that
     /// `ipv6` says, if it has one.
     pub fn find(wanted: Option<&str>, ipv6: bool) -> Result<Self, HostError> {
-        let all = if_addrs::get_if_addrs().map_err(|cause| HostError(format!("cannot list interfaces: {cause}")))?;
-        let matching = all.iter().filter(|found| match wanted {
-            None => found.is_loopback(),
-            Some(wanted) => found.name == wanted || is_within(found.ip(), wanted),
+        let all = Self::addresses().map_err(|cause| HostError(format!("cannot list interfaces: {cause}")))?;
+        let matching = all.iter().filter(|(name, address)| match wanted {
+            None => address.is_loopback(),
+            Some(wanted) => name == wanted || is_within(*address, wanted),
         });
-        let best = matching.min_by_key(|found| (found.ip().is_ipv6() != ipv6, found.is_link_local()));
-        let found =
-            best.and_then(|best| Some(Self { name: best.name.clone(), index: best.index?, address: best.ip() }));
+        let best = matching.min_by_key(|(_, address)| (address.is_ipv6() != ipv6, is_link_local(*address)));
+        let found = best.cloned().and_then(|(name, address)| {
+            Some(Self { index: name_to_index(UnixDatagram::unbound().ok()?, &name).ok()?, name, address })
+        });
         found.ok_or_else(|| {
-            let known: Vec<_> = all.iter().take(20).map(|found| format!("{} ({})", found.name, found.ip())).collect();
+            let known: Vec<_> = all.iter().take(20).map(|(name, address)| format!("{name} ({address})")).collect();
             HostError(match wanted {
                 None => "the loopback interface is down; run `ip link set lo up`, or name another interface".into(),
                 Some(wanted) => format!(
@@ -42,7 +49,19 @@ impl Interface {
 
     /// The largest IP packet that it sends whole.
     pub fn mtu(&self) -> Option<usize> {
-        system::mtu_of(&self.name)
+        calls::mtu(UnixDatagram::unbound().ok()?, &self.name)
+    }
+
+    /// Each IP address of this host, with its interface's name.
+    pub fn addresses() -> std::io::Result<Vec<(String, IpAddr)>> {
+        Ok(InterfaceEntry::all()?.into_iter().filter_map(|entry| Some((entry.name, entry.address?))).collect())
+    }
+}
+
+fn is_link_local(address: IpAddr) -> bool {
+    match address {
+        IpAddr::V4(address) => address.is_link_local(),
+        IpAddr::V6(address) => address.is_unicast_link_local(),
     }
 }
 

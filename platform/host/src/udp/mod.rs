@@ -1,0 +1,10 @@
+//! The datagram transport over the kernel's UDP sockets, with one socket for each line.
+
+mod batch;
+mod group_socket;
+mod receiver;
+mod sender;
+
+pub use group_socket::GroupSocket;
+pub use receiver::{UdpReceiver, UdpReceiverOptions};
+pub use sender::UdpSender;
