@@ -32,6 +32,7 @@ pub use mirror::{Mirror, MirrorError};
 pub use server::{
     ClientStats, Demand, Limits, Need, Server, ServerCounters, ServerError, ServerMonitor, ServerStats, Service,
 };
+pub use tickcast_ring::{ArchiveGate, Directory, FeedInfo, RingError, RingReader};
 
 /// What other tickcast crates need. It may change in any release.
 #[doc(hidden)]

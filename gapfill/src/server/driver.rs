@@ -62,8 +62,7 @@ struct Socket {
 ///
 /// ```
 /// use std::time::Duration;
-/// use tickcast_gapfill::{ArchiveOptions, Server, Store};
-/// use tickcast_ring::{ArchiveGate, Directory};
+/// use tickcast_gapfill::{ArchiveGate, ArchiveOptions, Directory, Server, Store};
 ///
 /// # let scratch = tempfile::tempdir()?;
 /// # let path = scratch.path();

@@ -9,7 +9,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use tickcast_wire::{Seq, Session};
 
-use crate::{Directory, State, file, mapping};
+use crate::file;
 
 /// Eras that a copy leaves free, for power losses that it cannot know of.
 const SPARE_ERAS: u64 = 10;
@@ -48,14 +48,16 @@ pub(crate) fn is_copy(stamp: Option<Stamp>, file: &Metadata) -> bool {
     }
 }
 
-/// The era for a directory that is a copy, or that a copy has overtaken. `seen` is the latest known to be used.
-pub(crate) fn era_after(seen: u64, state: &State) -> u64 {
-    let age_seconds = unix_ns(SystemTime::now()).saturating_sub(state.born_ns) as f64 / 1e9;
+/// The era for a directory that is a copy, or that a copy has overtaken. `seen` is the latest known to be used,
+/// and `born_ns` is when the session began.
+pub(crate) fn era_after(seen: u64, born_ns: u64) -> u64 {
+    let age_seconds = unix_ns(SystemTime::now()).saturating_sub(born_ns) as f64 / 1e9;
     (seen + SPARE_ERAS).max((ERAS_PER_DOUBLING * (1.0 + age_seconds).log2()) as u64)
 }
 
-/// Leaves an empty file beside the rings, which tells the session's other directories of this era.
-pub(crate) fn mark_era(session: Session, era: u64) {
+/// Keeps every directory of a session on this host from starting in an era up to this one, by leaving an empty file
+/// beside the rings.
+pub fn mark_era(session: Session, era: u64) {
     let _ = File::create_new(file::folder().join(format!("tickcast-{session}-{era}.era")));
 }
 
@@ -64,15 +66,8 @@ pub(crate) fn marked_era(session: Session) -> u64 {
     let prefix = format!("tickcast-{session}-");
     let era = |entry: fs::DirEntry| {
         let era = entry.file_name().to_str()?.strip_prefix(&prefix)?.strip_suffix(".era")?.parse().ok()?;
-        [0, mapping::user_id()].contains(&entry.metadata().ok()?.uid()).then_some(era)
+        [0, rustix::process::geteuid().as_raw()].contains(&entry.metadata().ok()?.uid()).then_some(era)
     };
     let eras = fs::read_dir(file::folder()).into_iter().flatten().flatten().filter_map(era);
     eras.filter(|era| *era < Seq::MAX.era() / 2).max().unwrap_or(0)
-}
-
-/// The latest era in which a file of the archive begins. A backup that is copied over its original leaves later ones.
-pub(crate) fn archived_era(directory: &Directory) -> u64 {
-    let firsts =
-        directory.archived_files().filter_map(|path| path.file_name()?.to_str()?.get(..20)?.parse().ok().map(Seq));
-    firsts.filter(|first| *first < Seq::MAX).max().map_or(0, Seq::era)
 }

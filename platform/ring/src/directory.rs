@@ -11,10 +11,10 @@ use std::time::{Duration, Instant};
 use tickcast_wire::{Channel, Feed, Seq, Session};
 
 use crate::state::Role;
-use crate::{ArchiveEnd, RingError, RingReader, State, copies, disk, file};
+use crate::{ArchiveEnd, RingError, RingReader, State, disk, file};
 
 /// An archiver holds the publisher's lock for a moment, and a killed process takes a moment to drop its own.
-const LOCK_PATIENCE: Duration = Duration::from_millis(500);
+const LOCK_TIMEOUT: Duration = Duration::from_millis(500);
 /// Holds room on the disk for the next state, so that a publisher can start when the disk is full.
 const RESERVE: &str = "state.reserve";
 /// All that tickcast keeps in a directory.
@@ -66,7 +66,6 @@ impl Directory {
     /// Has [`ring`](Self::ring) reuse these rings of a publisher in this process. Mapped again, they would count twice
     /// in its resident size.
     #[must_use]
-    #[doc(hidden)]
     pub fn with_rings(self, mapped: Vec<RingReader>) -> Self {
         Self { mapped, ..self }
     }
@@ -77,13 +76,11 @@ impl Directory {
     }
 
     /// The folder for the archive's files.
-    #[doc(hidden)]
     pub fn archive_path(&self) -> PathBuf {
         self.path.join("archive")
     }
 
     /// Its state; `None` if no publisher has started on it.
-    #[doc(hidden)]
     pub fn state(&self) -> Result<Option<State>, RingError> {
         let path = self.path.join("state");
         // Looked at first: an archive is begun only after the state is stored.
@@ -98,7 +95,6 @@ impl Directory {
     }
 
     /// The ring that `state` names for a channel; `None` if it is gone, as after a clean stop or a power loss.
-    #[doc(hidden)]
     pub fn ring(&self, state: &State, channel: Channel) -> Result<Option<RingReader>, RingError> {
         let is_named = |ring: &RingReader| state.names(channel, ring);
         // One that is mapped can be read even if someone has deleted its file.
@@ -116,15 +112,13 @@ impl Directory {
     }
 
     /// Makes the caller the directory's one archiver, creating the directory if need be.
-    #[doc(hidden)]
     pub fn lock_archiver(&self) -> Result<DirectoryLock, RingError> {
-        self.lock("archiver", LOCK_PATIENCE)
+        self.lock("archiver", LOCK_TIMEOUT)
     }
 
     /// Records that every channel is archived and synced up to its end mark, and removes the rings. Returns `false`,
     /// and does nothing, while a publisher holds the directory, if a ring does not end as `ends` say, or in a copy,
     /// whose rings are its original's.
-    #[doc(hidden)]
     pub fn record_clean_stop(&self, ends: &[ArchiveEnd]) -> Result<bool, RingError> {
         let _lock = match self.lock("publisher", Duration::ZERO) {
             Err(RingError::Locked { .. }) => return Ok(false),
@@ -143,12 +137,11 @@ impl Directory {
         }
         state.stopped = Some(ends.to_vec());
         self.store(&state)?;
-        file::remove_rings(&state);
+        state.remove_rings();
         Ok(true)
     }
 
     /// Takes up a feed's routing, if that differs from the stored one and `check` finds that no history moves.
-    #[doc(hidden)]
     pub fn reroute<E: From<RingError>>(&self, feed: &Feed, check: impl FnOnce() -> Result<(), E>) -> Result<(), E> {
         let _lock = self.lock_publisher()?;
         let differs =
@@ -157,12 +150,6 @@ impl Directory {
         check()?;
         state.info.routing_digest = feed.routing_digest();
         Ok(self.store(&state)?)
-    }
-
-    /// Keeps every directory of a session on this host from starting in an era up to this one.
-    #[doc(hidden)]
-    pub fn mark_era_used(session: Session, era: u64) {
-        copies::mark_era(session, era);
     }
 
     /// If the feed has a key or TLS, closes the directory and its rings to users outside their group, for good.
@@ -181,25 +168,22 @@ impl Directory {
         if entries.all(|entry| ENTRIES.iter().any(|name| entry.file_name() == *name)) {
             let _ = disk::close(&self.path);
         }
-        let rings = self.state()?.map(|state| file::rings_of(&state)).unwrap_or_default();
+        let rings = self.state()?.map(|state| state.ring_files()).unwrap_or_default();
         let mut paths = ENTRIES.iter().map(|name| self.path.join(name)).chain(rings);
         paths.try_for_each(|path| disk::close_all(&path).map_err(RingError::io("keep other users out of", &path)))
     }
 
     /// Whether it has been [protected](Self::protect).
-    #[doc(hidden)]
     pub fn is_private(&self) -> bool {
         self.path.join(disk::PRIVATE).is_file()
     }
 
     /// Removes the rings that dead publishers have left on this host, if no directory can resume them.
-    #[doc(hidden)]
     pub fn sweep_rings(&self) {
-        file::sweep(None, self.state().ok().flatten().map(|state| state.info.session), false);
+        file::sweep(None, self.state().ok().flatten().map(|state| state.info.session), false, is_wiped);
     }
 
     /// Gives [`RingError::Locked`] if a publisher holds the directory.
-    #[doc(hidden)]
     pub fn check_no_publisher(&self) -> Result<(), RingError> {
         self.lock_publisher().map(drop)
     }
@@ -210,7 +194,6 @@ impl Directory {
     }
 
     /// How far its archiver has got on each channel of a session, if one is running; empty until it has begun on that.
-    #[doc(hidden)]
     pub fn archived(&self, session: Session) -> Option<Vec<Seq>> {
         let mut bytes = Vec::new();
         self.held_lock("archiver")?.read_to_end(&mut bytes).ok()?;
@@ -225,10 +208,10 @@ impl Directory {
     }
 
     pub(crate) fn lock_publisher(&self) -> Result<DirectoryLock, RingError> {
-        self.lock("publisher", LOCK_PATIENCE)
+        self.lock("publisher", LOCK_TIMEOUT)
     }
 
-    fn lock(&self, role: &'static str, patience: Duration) -> Result<DirectoryLock, RingError> {
+    fn lock(&self, role: &'static str, timeout: Duration) -> Result<DirectoryLock, RingError> {
         fs::create_dir_all(&self.path).map_err(RingError::io("create", &self.path))?;
         let path = self.path.join(format!("{role}.lock"));
         let file = disk::creating(&path).open(&path).map_err(RingError::io("create", &path))?;
@@ -237,7 +220,7 @@ impl Directory {
             match file.try_lock() {
                 Ok(()) => return Ok(DirectoryLock { file }),
                 Err(TryLockError::Error(cause)) => return Err(RingError::io("lock", &path)(cause)),
-                Err(_) if began.elapsed() >= patience => {
+                Err(_) if began.elapsed() >= timeout => {
                     return Err(RingError::Locked { role, path: self.path.clone() });
                 }
                 Err(_) => std::thread::sleep(Duration::from_millis(2)),
@@ -301,4 +284,9 @@ impl Directory {
 
 pub(crate) fn is_protected(feed: &Feed) -> bool {
     !feed.key_files.is_empty() || feed.tls_dir.is_some()
+}
+
+/// Whether the directory at `path` is known not to hold this session.
+pub(crate) fn is_wiped(path: &Path, session: Session) -> bool {
+    Directory::new(path).state().is_ok_and(|state| state.is_none_or(|state| state.info.session != session))
 }

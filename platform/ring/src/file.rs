@@ -4,16 +4,18 @@
 
 use std::ffi::OsStr;
 use std::fs::{self, File};
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
+use rustix::fs::{FallocateFlags, fallocate, statvfs};
+use rustix::io::{Errno, retry_on_intr};
 use tickcast_wire::{Channel, Session};
 
 use crate::layout::{self, BLOCK_BYTES, HEADER_BYTES, MAX_RING_BYTES, MIN_RING_BYTES, Memory};
-use crate::mapping::{self, Mapping};
-use crate::{Directory, RingError, RingWriter, State, disk};
+use crate::mapping::Mapping;
+use crate::{RingError, disk};
 
 const MAGIC: u64 = u64::from_le_bytes(*b"tickring");
 const VERSION: u64 = 1;
@@ -39,15 +41,28 @@ pub(crate) fn path_of(session: Session, channel: Channel) -> PathBuf {
     folder().join(format!("tickcast-{session}-{channel}.ring"))
 }
 
-/// The files of the rings that a state names. Another directory's ring may have the name by now.
-pub(crate) fn rings_of(state: &State) -> Vec<PathBuf> {
-    let paths = Channel::all(state.ring_ids.len()).map(|channel| path_of(state.info.session, channel));
-    let id = |path: &Path| Some(read_header(&File::open(path).ok()?, path).ok()?.id);
-    paths.zip(&state.ring_ids).filter(|(path, named)| id(path) == Some(**named)).map(|(path, _)| path).collect()
+/// The id of the ring at `path`, if there is one.
+pub(crate) fn id_of(path: &Path) -> Option<u64> {
+    Some(read_header(&File::open(path).ok()?, path).ok()?.id)
 }
 
-pub(crate) fn remove_rings(state: &State) {
-    rings_of(state).iter().for_each(|path| drop(fs::remove_file(path)));
+fn free_bytes() -> Option<u64> {
+    // A tmpfs with no limit reports no blocks at all.
+    let status = statvfs(folder()).ok().filter(|status| status.f_blocks > 0)?;
+    Some(status.f_bavail.saturating_mul(status.f_frsize))
+}
+
+/// Reserves the file's pages, so that a full file system is an error now and not SIGBUS later.
+fn allocate(file: &File, bytes: u64) -> io::Result<()> {
+    // Asked first, since a tmpfs fills itself, and the host's memory, before it refuses.
+    if free_bytes().is_some_and(|free| free < bytes) {
+        return Err(ErrorKind::StorageFull.into());
+    }
+    match retry_on_intr(|| fallocate(file, FallocateFlags::empty(), 0, bytes)) {
+        // Such a file system reserves only what is written.
+        Err(Errno::OPNOTSUPP) => io::copy(&mut io::repeat(0).take(bytes), &mut &*file).map(drop),
+        allocated => Ok(allocated?),
+    }
 }
 
 /// The device and inode of the mount point above a path. They tell a directory that has been deleted from one that is
@@ -66,7 +81,7 @@ pub(crate) fn set_owner(path: &Path, owner: &Path) -> io::Result<()> {
 
 /// 64 MiB a channel where there is room. In a container's 64 MiB, a single channel gets 24 MiB.
 pub(crate) fn default_capacity_bytes(channels: usize) -> u64 {
-    let free = mapping::free_bytes(&folder()).unwrap_or(u64::MAX);
+    let free = free_bytes().unwrap_or(u64::MAX);
     let share = free / 4 * 3 / channels.max(2) as u64;
     let floor = if channels == 1 && free > 25 << 20 { 24 << 20 } else { MIN_RING_BYTES };
     share.clamp(floor, 64 << 20)
@@ -106,15 +121,15 @@ fn lock(path: &Path) -> Result<File, RingError> {
     Ok(file)
 }
 
-/// Makes a ring whose first frame is `start`, in place of any of that name.
-pub(crate) fn create(
+/// Makes a ring in place of any of that name. `start` is given its memory and its lock before anyone can open it.
+pub(crate) fn create<T>(
     (session, channel): (Session, Channel),
     id: u64,
     capacity_bytes: u64,
     owner: Option<&Path>,
     is_private: bool,
-    start: &[u8],
-) -> Result<RingWriter, RingError> {
+    start: impl FnOnce(Memory, Option<File>) -> T,
+) -> Result<T, RingError> {
     let path = path_of(session, channel);
     let draft = path.with_extension("draft");
     let capacity_bytes = capacity_bytes / BLOCK_BYTES * BLOCK_BYTES;
@@ -127,11 +142,7 @@ pub(crate) fn create(
         let file = file.map_err(RingError::io("create", &path))?;
         // A draft that nobody holds is swept away, so that a crash here cannot take the next start's room.
         file.lock().map_err(RingError::io("lock", &path))?;
-        let bytes = layout::total_bytes(capacity_bytes);
-        // Asked first, since a tmpfs fills itself, and the host's memory, before it refuses.
-        let fits = mapping::free_bytes(&folder()).is_none_or(|free| free >= bytes);
-        let allocated = if fits { mapping::allocate(&file, bytes) } else { Err(ErrorKind::StorageFull.into()) };
-        let written = allocated.and_then(|()| file.write_all_at(&page, 0));
+        let written = allocate(&file, layout::total_bytes(capacity_bytes)).and_then(|()| file.write_all_at(&page, 0));
         written.and_then(|()| owner.map_or(Ok(()), |owner| set_owner(&draft, owner))).map_err(|cause| {
             match cause.kind() {
                 ErrorKind::StorageFull => RingError::NoSpace { path: path.clone(), bytes: capacity_bytes },
@@ -140,8 +151,7 @@ pub(crate) fn create(
         })?;
         drop(file);
         let (memory, _, lock) = open(&draft, true)?;
-        let mut writer = RingWriter::over(memory, lock);
-        writer.append(start);
+        let writer = start(memory, lock);
         fs::rename(&draft, &path).map_err(RingError::io("create", &path))?;
         Ok(writer)
     };
@@ -151,22 +161,17 @@ pub(crate) fn create(
 /// Removes the rings of dead publishers that nothing can resume: drafts, those with no directory, and those whose
 /// directory has been wiped. One on a file system that cannot be seen from here is taken for wiped only if it is `own`,
 /// or space is `short`. The rings of the session that is `kept` stay, since its directory may have been moved.
-pub(crate) fn sweep(own: Option<&Path>, kept: Option<Session>, short: bool) {
+pub(crate) fn sweep(own: Option<&Path>, kept: Option<Session>, short: bool, is_wiped: impl Fn(&Path, Session) -> bool) {
     for path in fs::read_dir(folder()).into_iter().flatten().flatten().map(|entry| entry.path()) {
         let ours = path.file_name().is_some_and(|name| name.as_bytes().starts_with(b"tickcast-")) && path.is_file();
         let Some(file) = ours.then(|| File::open(&path).ok()).flatten() else { continue };
         let orphan = match path.extension().map(OsStr::as_bytes) {
             Some(b"draft") => true,
             Some(b"ring") => read_header(&file, &path).is_ok_and(|Header { owner, session, mount, .. }| {
-                let wiped = || {
-                    Directory::new(&owner)
-                        .state()
-                        .is_ok_and(|state| state.is_none_or(|state| state.info.session != session))
-                };
                 // An empty folder may be a mount point, whose own file system cannot be told from its parent's.
                 let is_empty = || fs::read_dir(&owner).is_ok_and(|mut entries| entries.next().is_none());
                 let is_in_sight = || short || own == Some(&owner) || mount_of(&owner) == Some(mount) && !is_empty();
-                owner.as_os_str().is_empty() || kept != Some(session) && is_in_sight() && wiped()
+                owner.as_os_str().is_empty() || kept != Some(session) && is_in_sight() && is_wiped(&owner, session)
             }),
             _ => false,
         };

@@ -22,20 +22,17 @@ impl Default for ArchiveGate {
 
 impl ArchiveGate {
     /// Asks that the frames from `position` on be kept. Call it for each batch read, and before publishing starts.
-    #[doc(hidden)]
     pub fn hold(&self, channel: Channel, position: Position) {
         self.positions[channel.index() % Channel::LIMIT].store(position.0, Relaxed);
     }
 
     /// Lets the publisher overwrite at once, as when the disk has failed.
-    #[doc(hidden)]
     pub fn release(&self, channel: Channel) {
         self.hold(channel, Position(u64::MAX));
     }
 
     /// The first position to be kept.
     #[inline]
-    #[doc(hidden)]
     pub fn held(&self, channel: Channel) -> Position {
         Position(self.positions[channel.index() % Channel::LIMIT].load(Relaxed))
     }

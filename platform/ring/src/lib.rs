@@ -1,16 +1,17 @@
 //! The ring-buffer log in shared memory: one writer, any number of readers, and nobody waits for anybody.
 //!
-//! An application needs little of this crate, and only that is documented and kept stable: the [`Directory`],
-//! [`ArchiveGate`], [`FeedInfo`] and [`RingReader`] that join a publisher to gap-fill.
+//! This crate is internal: a program takes what it needs of it from `tickcast-station` or `tickcast-gapfill`.
 //!
-//! ```
-//! let directory = tickcast_ring::Directory::new("state");
-//! assert!(directory.path().ends_with("state"));
-//! ```
+//! | File | Job |
+//! |---|---|
+//! | `words` | The concurrency argument |
+//! | `mapping`, `layout`, `file` | A ring's memory, and its file |
+//! | `reader`, `writer`, `gate` | Frames in and out, and how an archiver holds the writer back |
+//! | `state`, `copies`, `directory`, `disk` | What a directory durably knows, and its locks and permissions |
+//! | `log`, `mirror` | Where a publisher's or a mirror's sequence numbers continue |
 
 mod copies;
 mod directory;
-#[doc(hidden)]
 pub mod disk;
 mod error;
 mod file;
@@ -24,21 +25,13 @@ mod state;
 mod words;
 mod writer;
 
-pub use directory::Directory;
+pub use copies::mark_era;
+pub use directory::{Directory, DirectoryLock};
 pub use error::RingError;
 pub use gate::ArchiveGate;
-pub use layout::{MAX_RING_BYTES, MIN_RING_BYTES};
-pub use log::Recovery;
-pub use reader::RingReader;
-pub use state::FeedInfo;
-
-#[doc(hidden)]
-pub use {
-    directory::DirectoryLock,
-    layout::Position,
-    log::Log,
-    mirror::MirrorLog,
-    reader::{Lapped, RingState},
-    state::{ArchiveEnd, State},
-    writer::RingWriter,
-};
+pub use layout::{MAX_RING_BYTES, MIN_RING_BYTES, Position};
+pub use log::{Log, Recovery};
+pub use mirror::MirrorLog;
+pub use reader::{Lapped, RingReader, RingState};
+pub use state::{ArchiveEnd, FeedInfo, State};
+pub use writer::RingWriter;

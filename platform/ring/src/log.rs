@@ -15,14 +15,14 @@ use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
+use tickcast_host::random;
 use tickcast_wire::internal::{FrameHeader, FrameKind};
 use tickcast_wire::{Channel, Feed, Seq, Session, Timestamp};
 
-use crate::directory::is_protected;
+use crate::directory::{is_protected, is_wiped};
 use crate::layout::{MAX_RING_BYTES, MIN_RING_BYTES};
 use crate::state::Role;
 use crate::{ArchiveEnd, Directory, DirectoryLock, FeedInfo, RingError, RingReader, RingWriter, State, copies, file};
-use tickcast_host::random;
 
 /// How a log came to be where it is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -61,7 +61,6 @@ impl Log {
 
     /// As [`open`](Self::open), but with `elected` it takes that session and era, which must be no other host's.
     /// Rings are then made afresh, so what the last ones hold must have been archived.
-    #[doc(hidden)]
     pub fn open_with(
         directory: Option<&Path>,
         feed: &Feed,
@@ -106,7 +105,7 @@ impl Log {
         };
         let is_private = is_protected(feed) || directory.as_ref().is_some_and(|(directory, _)| directory.is_private());
         let mut log = Self { state, directory, recovery: Recovery::NewSession, new_era, is_private };
-        file::sweep(owner.as_deref(), Some(session), false);
+        file::sweep(owner.as_deref(), Some(session), false, is_wiped);
         let ring_bytes = ring_bytes.unwrap_or_else(|| file::default_capacity_bytes(channels));
         let mut made = Vec::new();
         let opened = Channel::all(channels)
@@ -155,10 +154,14 @@ impl Log {
             ring.append(&start(next));
             ring
         } else {
-            let create =
-                || file::create((session, channel), random(), ring_bytes, owner, self.is_private, &start(next));
+            let begin = |memory, lock| {
+                let mut ring = RingWriter::over(memory, lock);
+                ring.append(&start(next));
+                ring
+            };
+            let create = || file::create((session, channel), random(), ring_bytes, owner, self.is_private, begin);
             let ring = create().or_else(|_| {
-                file::sweep(owner, Some(session), true);
+                file::sweep(owner, Some(session), true, is_wiped);
                 create()
             })?;
             made.push(path);
@@ -206,7 +209,7 @@ impl Drop for Log {
             lock.is_removed() && !directory.path().join("state").exists()
         };
         if self.directory.as_ref().is_none_or(is_gone) {
-            file::remove_rings(&self.state);
+            self.state.remove_rings();
         }
     }
 }
@@ -231,7 +234,7 @@ fn era_of_copy(directory: &Directory, stored: &State) -> Result<Option<u64>, Rin
             }
         }
     }
-    Ok(is_behind.then(|| copies::era_after(seen.max(stored.era).max(copies::archived_era(directory)), stored)))
+    Ok(is_behind.then(|| copies::era_after(seen.max(stored.era).max(archived_era(directory)), stored.born_ns)))
 }
 
 /// Whether the archive has all that was recorded, and no frame more. Other bytes after it are only a torn tail.
@@ -255,4 +258,11 @@ fn surviving_ring(path: &Path, id: u64) -> Result<Option<(RingWriter, Seq)>, Rin
         Err(error) if !error.is_not_found() && !matches!(error, RingError::Damaged { .. }) => Err(error),
         _ => Ok(None),
     }
+}
+
+/// The latest era in which a file of the archive begins. A backup that is copied over its original leaves later ones.
+fn archived_era(directory: &Directory) -> u64 {
+    let firsts =
+        directory.archived_files().filter_map(|path| path.file_name()?.to_str()?.get(..20)?.parse().ok().map(Seq));
+    firsts.filter(|first| *first < Seq::MAX).max().map_or(0, Seq::era)
 }

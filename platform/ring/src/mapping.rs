@@ -2,10 +2,9 @@
 #![allow(unsafe_code)]
 
 use std::fs::File;
-use std::os::fd::AsRawFd;
-use std::os::unix::{ffi::OsStrExt, fs::MetadataExt};
+use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::sync::atomic::AtomicU64;
-use std::{ffi::CString, io, path::Path};
 
 use memmap2::{MmapOptions, MmapRaw};
 
@@ -45,32 +44,4 @@ pub(crate) fn prefetch(_word: &AtomicU64) {
     unsafe {
         std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_word.as_ptr().cast());
     }
-}
-
-/// Reserves the file's pages, so that a full file system is an error now and not SIGBUS later.
-pub(crate) fn allocate(file: &File, bytes: u64) -> io::Result<()> {
-    loop {
-        // SAFETY: the descriptor is open, and no memory is passed.
-        match unsafe { libc::posix_fallocate(file.as_raw_fd(), 0, bytes as libc::off_t) } {
-            0 => return Ok(()),
-            libc::EINTR => {}
-            code => return Err(io::Error::from_raw_os_error(code)),
-        }
-    }
-}
-
-pub(crate) fn free_bytes(folder: &Path) -> Option<u64> {
-    let path = CString::new(folder.as_os_str().as_bytes()).ok()?;
-    // SAFETY: statvfs is plain integers, so zeros are valid; the path is terminated, and both outlive the call.
-    let (result, status) = unsafe {
-        let mut status: libc::statvfs = std::mem::zeroed();
-        (libc::statvfs(path.as_ptr(), &mut status), status)
-    };
-    // A tmpfs with no limit reports no blocks at all.
-    (result == 0 && status.f_blocks > 0).then(|| status.f_bavail.saturating_mul(status.f_frsize))
-}
-
-pub(crate) fn user_id() -> u32 {
-    // SAFETY: it has no arguments, and cannot fail.
-    unsafe { libc::geteuid() }
 }

@@ -5,11 +5,11 @@
 
 use std::path::{Path, PathBuf};
 
+use tickcast_host::random;
 use tickcast_wire::{Feed, Seq, Session};
 
 use crate::state::Role;
-use crate::{Directory, DirectoryLock, FeedInfo, RingError, RingWriter, State, file};
-use tickcast_host::random;
+use crate::{Directory, DirectoryLock, FeedInfo, RingError, RingWriter, State};
 
 /// Shared among the channels. The archive is close behind, so it need not be as large as a publisher's.
 const RING_BYTES: u64 = 32 << 20;
@@ -56,7 +56,7 @@ impl MirrorLog {
         state.ring_ids = (0..channels).map(|_| random()).collect();
         if let Some(before) = &self.state {
             state.era = before.era;
-            file::remove_rings(before);
+            before.remove_rings();
         }
         self.directory.store(&state)?;
         let bytes = (RING_BYTES / channels as u64).max(LEAST_RING_BYTES);

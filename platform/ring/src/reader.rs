@@ -34,7 +34,6 @@ pub struct RingState {
     pub head: Position,
 }
 
-#[doc(hidden)]
 impl RingReader {
     /// Maps a channel's ring on this host, read-only.
     pub fn open(session: Session, channel: Channel) -> Result<Self, RingError> {

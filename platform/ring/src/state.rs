@@ -10,7 +10,7 @@ use tickcast_wire::{Channel, Feed, Seq, Session};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::copies::{self, Stamp, unix_ns};
-use crate::{RingError, RingReader};
+use crate::{RingError, RingReader, file};
 
 const TITLE: &str = "tickcast state ";
 const VERSION: u64 = 1;
@@ -22,7 +22,6 @@ pub struct FeedInfo {
     /// Its session.
     pub session: Session,
     /// Its [`Feed::routing_digest`](tickcast_wire::Feed::routing_digest).
-    #[doc(hidden)]
     pub routing_digest: u64,
     /// It is history sent again.
     pub history: bool,
@@ -31,7 +30,7 @@ pub struct FeedInfo {
 }
 
 impl FeedInfo {
-    #[doc(hidden)]
+    /// A feed with these fields.
     pub fn new(session: Session, routing_digest: u64, history: bool, multicast: Vec<Vec<SocketAddr>>) -> Self {
         Self { session, routing_digest, history, multicast }
     }
@@ -103,6 +102,16 @@ impl State {
     /// Whether this is the channel's current ring.
     pub fn names(&self, channel: Channel, ring: &RingReader) -> bool {
         self.ring_ids.get(channel.index()) == Some(&ring.id())
+    }
+
+    /// The files of the rings that it names. Another directory's ring may have the name by now.
+    pub(crate) fn ring_files(&self) -> Vec<PathBuf> {
+        let paths = Channel::all(self.ring_ids.len()).map(|channel| file::path_of(self.info.session, channel));
+        paths.zip(&self.ring_ids).filter(|(path, id)| file::id_of(path) == Some(**id)).map(|(path, _)| path).collect()
+    }
+
+    pub(crate) fn remove_rings(&self) {
+        self.ring_files().iter().for_each(|path| drop(std::fs::remove_file(path)));
     }
 
     /// Whether the directory holds a copy of another's log, whose rings only the mirror's process can read.

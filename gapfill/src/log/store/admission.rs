@@ -30,7 +30,7 @@ pub fn prepare_directory(options: &ArchiveOptions, directory: &Directory, feed: 
         let (client, info, (sender, answer)) = (offload.client(), state.info.clone(), mpsc::channel());
         spawn("archive-eras", move || drop(sender.send(client.latest_era(&info))))?;
         match answer.recv_timeout(LISTING_TIMEOUT) {
-            Ok(Ok(era)) if era > state.era => Directory::mark_era_used(state.info.session, era),
+            Ok(Ok(era)) if era > state.era => tickcast_ring::mark_era(state.info.session, era),
             Ok(Ok(_)) => {}
             _ => tracing::warn!("{} cannot be listed, so this copy's era is chosen without it", offload.location()),
         }

@@ -38,8 +38,7 @@ use super::{StoreCounters, StoreError, lock};
 /// A feed's past: its rings, its last values and, with a directory, its archive. Share it between threads by `Arc`.
 ///
 /// ```
-/// use tickcast_gapfill::{ArchiveOptions, Store};
-/// use tickcast_ring::{ArchiveGate, Directory};
+/// use tickcast_gapfill::{ArchiveGate, ArchiveOptions, Directory, Store};
 ///
 /// # let scratch = tempfile::tempdir()?;
 /// # let path = scratch.path();

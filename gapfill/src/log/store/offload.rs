@@ -16,11 +16,11 @@ const HURRIED_TIMEOUT: Duration = Duration::from_secs(1);
 /// An object store for one directory's archive. Its clones are the same offload.
 ///
 /// ```no_run
-/// # use tickcast_gapfill::{ArchiveOptions, Offload, Store};
+/// # use tickcast_gapfill::{ArchiveOptions, Directory, Offload, Store};
 /// # fn run(objects: std::sync::Arc<dyn tickcast_gapfill::ObjectStore>) -> Result<(), Box<dyn std::error::Error>> {
 /// let (offload, mut options) = (Offload::to(objects), ArchiveOptions::default());
 /// (options.object_store, options.retain_bytes) = (Some(offload.clone()), Some(10 << 30));
-/// let store = Store::of_directory(tickcast_ring::Directory::new("state"), options, Default::default())?;
+/// let store = Store::of_directory(Directory::new("state"), options, Default::default())?;
 /// assert!(store.finish(), "the archive is not whole");
 /// assert!(offload.finish(|| false), "some segments are only on this host");
 /// # Ok(()) }
