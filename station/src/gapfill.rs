@@ -88,7 +88,7 @@ pub(crate) fn bind(address: SocketAddr, store: Store, tls: Tls, options: &Option
     #[cfg_attr(not(feature = "etcd"), expect(unused_mut))]
     let mut server = Server::bind_with(address, store, tls, options.limits)?;
     #[cfg(feature = "etcd")]
-    options.etcd.iter().try_for_each(|etcd| etcd.keep_groups_of(&mut server))?;
+    options.etcd.iter().try_for_each(|etcd| tickcast_etcd::keep_groups(etcd, &mut server))?;
     Ok(server)
 }
 

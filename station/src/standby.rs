@@ -8,7 +8,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use tickcast_etcd::{Campaign, Candidate, Election, Etcd, EtcdError, Leader, Term};
+use tickcast_etcd::internal::{Campaign, Candidate, Election, Term};
+use tickcast_etcd::{Etcd, EtcdError, Leader};
 use tickcast_gapfill::{Mirror, ServerMonitor};
 use tickcast_publisher::internal::LeaderLease;
 use tickcast_ring::Directory;

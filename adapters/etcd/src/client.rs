@@ -4,8 +4,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
-use serde_json::Value;
+use base64::{Engine, engine::general_purpose::STANDARD};
+use serde_json::{Value, json};
 
+use crate::keys::{Outcome, delete, entries, get, unchanged};
 use crate::login::Login;
 use crate::{EtcdError, EtcdOptions};
 
@@ -72,6 +74,40 @@ impl Etcd {
 
     pub(crate) fn preferred(&self) -> usize {
         self.preferred.load(Relaxed)
+    }
+
+    /// In one step, makes the changes if all the conditions hold, and in any case then reads some keys.
+    pub(crate) fn transact(
+        &self,
+        conditions: &[Value],
+        changes: &[Value],
+        read: &[&str],
+    ) -> Result<Outcome, EtcdError> {
+        let reads: Vec<_> = read.iter().map(|key| get(key)).collect();
+        let request = json!({ "compare": conditions, "success": ([changes, &reads].concat()), "failure": reads });
+        let answer = self.call("kv/txn", &request, if changes.is_empty() { READ_TIMEOUT } else { WRITE_TIMEOUT })?;
+        let responses = answer["responses"].as_array().into_iter().flatten();
+        let found = responses.flat_map(|response| entries(&response["response_range"])).collect();
+        Ok(Outcome { applied: answer["succeeded"] == true, found })
+    }
+
+    /// Reads the feed's keys in a folder like `claims/` whose names are after `after`. `request` has any other fields.
+    pub(crate) fn list(&self, folder: &str, after: &str, mut request: Value) -> Result<Value, EtcdError> {
+        request["key"] = STANDARD.encode(self.key(&format!("{folder}{after}\0"))).into();
+        // The character after the slash.
+        request["range_end"] = STANDARD.encode(self.key(&folder.replace('/', "0"))).into();
+        self.call("kv/range", &request, READ_TIMEOUT)
+    }
+
+    /// Fails with [`EtcdError::Denied`] unless the feed's keys may be read and written. It changes nothing: etcd checks
+    /// the permissions of a transaction even if its condition cannot hold.
+    pub fn check_access(&self) -> Result<(), EtcdError> {
+        let keys = ["feed", "leader"].map(|name| self.key(name));
+        self.transact(&[unchanged(&keys[0], -1)], &[delete(&keys[0]), delete(&keys[1])], &[]).map(drop)
+    }
+
+    pub(crate) fn read(&self, keys: &[&str]) -> Result<Outcome, EtcdError> {
+        self.transact(&[], &[], keys)
     }
 
     /// Asks each member once, until one does it.
@@ -166,9 +202,4 @@ impl Etcd {
             Failure::Other(message)
         }
     }
-}
-
-/// The gateway writes a 64-bit number as a string, and leaves it out when it is 0.
-pub(crate) fn number(value: &Value) -> i64 {
-    value.as_str().and_then(|text| text.parse().ok()).or(value.as_i64()).unwrap_or(0)
 }

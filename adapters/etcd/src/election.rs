@@ -11,8 +11,8 @@ use serde_json::{Value, json};
 use tickcast_wire::{Seq, Session};
 
 use crate::keys::{Entry, Outcome, VERSION, put, unchanged};
-use crate::lease::Lease;
-use crate::{Etcd, EtcdError, Permit};
+use crate::lease::{Lease, Permit};
+use crate::{Etcd, EtcdError};
 
 /// What a publisher brings to an election.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -57,7 +57,7 @@ pub enum Campaign {
 /// One publisher's part in a feed's elections.
 ///
 /// ```no_run
-/// # use tickcast_etcd::{Campaign, Candidate, Election, Etcd};
+/// # use tickcast_etcd::{Etcd, internal::{Campaign, Candidate, Election}};
 /// # fn example(etcd: &Etcd, candidate: &Candidate) -> Result<(), tickcast_etcd::EtcdError> {
 /// let mut election = Election::new(etcd);
 /// let term = loop {
@@ -212,21 +212,4 @@ fn decode(entry: &Entry) -> Result<Leader, EtcdError> {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn decoded(value: &str) -> Result<Leader, String> {
-        decode(&Entry { key: "/a/leader".into(), value: value.into(), revision: 1, lease: 0 })
-            .map_err(|e| e.to_string())
-    }
-
-    #[test]
-    fn version_1_is_read_and_anything_else_is_refused_by_name() {
-        let leader = decoded(r#"{"era":2,"gapfill":"a:1","session":"00005eed","version":1,"later":0}"#).unwrap();
-        assert_eq!(leader, Leader { gapfill: "a:1".into(), session: Session(0x5eed), era: 2 });
-        assert!(decoded(r#"{"version":2}"#).unwrap_err().contains("/a/leader has format version 2"));
-        for bad in ["", "7", r#"{"era":-1,"session":"1","version":1}"#, r#"{"era":1,"session":"0","version":1}"#] {
-            assert!(decoded(bad).unwrap_err().contains("is damaged"), "{bad}");
-        }
-    }
-}
+mod tests;

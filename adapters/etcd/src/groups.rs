@@ -17,8 +17,7 @@ use tickcast_gapfill::internal::{Claim, GroupStore, MAX_GROUPS, share_groups};
 use tickcast_gapfill::{Server, ServerError};
 use tickcast_wire::internal::control::{GroupName, LEASE};
 
-use crate::client::number;
-use crate::keys::{Entry, VERSION, delete, entries, put, unchanged};
+use crate::keys::{Entry, VERSION, delete, entries, number, put, unchanged};
 use crate::lease::Lease;
 use crate::{Etcd, EtcdError};
 
@@ -29,27 +28,25 @@ const GROUPS_PER_WRITE: usize = 12;
 /// A write fails its condition when an earlier try turns out to have worked, which cannot go on for long.
 const TRIES: usize = 4;
 
-impl Etcd {
-    /// Makes a server keep its consumer groups in etcd, where any other server of the feed can take them over.
-    ///
-    /// Call it before the server is first polled. Nothing is sent yet. Offsets in the server's directory move to etcd.
-    ///
-    /// ```no_run
-    /// # fn example(etcd: tickcast_etcd::Etcd, store: tickcast_gapfill::Store) -> Result<(), Box<dyn std::error::Error>> {
-    /// let mut server = tickcast_gapfill::Server::bind("127.0.0.1:7702".parse()?, store)?;
-    /// etcd.keep_groups_of(&mut server)?;
-    /// let service = server.spawn();
-    /// # Ok(()) }
-    /// ```
-    pub fn keep_groups_of(&self, server: &mut Server) -> Result<(), ServerError> {
-        let mut etcd = self.clone();
-        etcd.lease = etcd.lease.max(LEASE) + HEADROOM;
-        let gapfill = server.local_addr().to_string();
-        share_groups(server, Box::new(Groups { etcd, gapfill, lease: None, held: BTreeMap::new() }))
-    }
+/// Makes a server keep its consumer groups in etcd, where any other server of the feed can take them over.
+///
+/// Call it before the server is first polled. Nothing is sent yet. Offsets in the server's directory move to etcd.
+///
+/// ```no_run
+/// # fn example(etcd: tickcast_etcd::Etcd, store: tickcast_gapfill::Store) -> Result<(), Box<dyn std::error::Error>> {
+/// let mut server = tickcast_gapfill::Server::bind("127.0.0.1:7702".parse()?, store)?;
+/// tickcast_etcd::keep_groups(&etcd, &mut server)?;
+/// let service = server.spawn();
+/// # Ok(()) }
+/// ```
+pub fn keep_groups(etcd: &Etcd, server: &mut Server) -> Result<(), ServerError> {
+    let mut etcd = etcd.clone();
+    etcd.lease = etcd.lease.max(LEASE) + HEADROOM;
+    let gapfill = server.local_addr().to_string();
+    share_groups(server, Box::new(EtcdGroups { etcd, gapfill, lease: None, held: BTreeMap::new() }))
 }
 
-struct Groups {
+struct EtcdGroups {
     etcd: Etcd,
     gapfill: String,
     /// Only while it has a group.
@@ -62,7 +59,7 @@ fn field(claim: &Entry, name: &str) -> Value {
     serde_json::from_str::<Value>(&claim.value).unwrap_or_default()[name].clone()
 }
 
-impl Groups {
+impl EtcdGroups {
     fn claim_key(&self, group: &GroupName) -> String {
         self.etcd.key(&format!("claims/{group}"))
     }
@@ -184,7 +181,7 @@ fn overtaken() -> EtcdError {
     EtcdError::Unavailable("another change came first; try again".into())
 }
 
-impl GroupStore for Groups {
+impl GroupStore for EtcdGroups {
     fn claim(&mut self, group: &GroupName) -> Result<Claim, String> {
         self.try_claim(group).map_err(|cause| cause.to_string())
     }

@@ -1,10 +1,9 @@
-//! Reads and transactions. Both go through a majority of the members, so no answer is out of date.
+//! The JSON of etcd's reads and transactions. Both go through a majority of the members, so no answer is out of date.
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::{Value, json};
 
-use crate::client::{READ_TIMEOUT, WRITE_TIMEOUT, number};
-use crate::{Etcd, EtcdError};
+use crate::EtcdError;
 
 /// Of the JSON in values.
 pub(crate) const VERSION: u64 = 1;
@@ -48,7 +47,7 @@ pub(crate) fn unchanged(key: &str, revision: i64) -> Value {
     json!({ "key": STANDARD.encode(key), "target": "MOD", "result": "EQUAL", "mod_revision": revision.to_string() })
 }
 
-fn get(key: &str) -> Value {
+pub(crate) fn get(key: &str) -> Value {
     json!({ "request_range": named(key) })
 }
 
@@ -65,7 +64,7 @@ pub(crate) fn delete(key: &str) -> Value {
 pub(crate) struct Outcome {
     /// Whether the conditions held. They may not on a repeat, just because they did the first time.
     pub(crate) applied: bool,
-    found: Vec<Entry>,
+    pub(crate) found: Vec<Entry>,
 }
 
 impl Outcome {
@@ -74,38 +73,7 @@ impl Outcome {
     }
 }
 
-impl Etcd {
-    /// In one step: makes the changes if all the conditions hold, and in any case then reads some keys.
-    pub(crate) fn transact(
-        &self,
-        conditions: &[Value],
-        changes: &[Value],
-        read: &[&str],
-    ) -> Result<Outcome, EtcdError> {
-        let reads: Vec<_> = read.iter().map(|key| get(key)).collect();
-        let request = json!({ "compare": conditions, "success": ([changes, &reads].concat()), "failure": reads });
-        let answer = self.call("kv/txn", &request, if changes.is_empty() { READ_TIMEOUT } else { WRITE_TIMEOUT })?;
-        let responses = answer["responses"].as_array().into_iter().flatten();
-        let found = responses.flat_map(|response| entries(&response["response_range"])).collect();
-        Ok(Outcome { applied: answer["succeeded"] == true, found })
-    }
-
-    /// Reads the feed's keys in a folder like `claims/` whose names are after `after`. `request` has any other fields.
-    pub(crate) fn list(&self, folder: &str, after: &str, mut request: Value) -> Result<Value, EtcdError> {
-        request["key"] = STANDARD.encode(self.key(&format!("{folder}{after}\0"))).into();
-        // The character after the slash.
-        request["range_end"] = STANDARD.encode(self.key(&folder.replace('/', "0"))).into();
-        self.call("kv/range", &request, READ_TIMEOUT)
-    }
-
-    /// Fails with [`EtcdError::Denied`] unless the feed's keys may be read and written. It changes nothing: etcd checks
-    /// the permissions of a transaction even if its condition cannot hold.
-    pub fn check_access(&self) -> Result<(), EtcdError> {
-        let keys = ["feed", "leader"].map(|name| self.key(name));
-        self.transact(&[unchanged(&keys[0], -1)], &[delete(&keys[0]), delete(&keys[1])], &[]).map(drop)
-    }
-
-    pub(crate) fn read(&self, keys: &[&str]) -> Result<Outcome, EtcdError> {
-        self.transact(&[], &[], keys)
-    }
+/// The gateway writes a 64-bit number as a string, and leaves it out when it is 0.
+pub(crate) fn number(value: &Value) -> i64 {
+    value.as_str().and_then(|text| text.parse().ok()).or(value.as_i64()).unwrap_or(0)
 }

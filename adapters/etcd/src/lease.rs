@@ -11,8 +11,8 @@ use std::{thread, time::Duration};
 use rustix::time::{ClockId, clock_gettime};
 use serde_json::json;
 
-use crate::client::{Failure, READ_TIMEOUT, WRITE_TIMEOUT, number};
-use crate::keys::{entries, named};
+use crate::client::{Failure, READ_TIMEOUT, WRITE_TIMEOUT};
+use crate::keys::{entries, named, number};
 use crate::{Etcd, EtcdError};
 
 /// Far more often than one member needs: what is left of the lease must outlast an election among the members.
@@ -64,10 +64,10 @@ impl Permit {
 
 /// It is renewed until it is dropped, and then given up, with its keys.
 #[derive(Debug)]
-pub(crate) struct Lease(Keeper);
+pub(crate) struct Lease(Renewer);
 
 #[derive(Clone, Debug)]
-struct Keeper {
+struct Renewer {
     etcd: Etcd,
     id: i64,
     permit: Permit,
@@ -85,7 +85,7 @@ impl Lease {
         // If the reply is lost, so is a lease with no keys.
         let answer = etcd.call("lease/grant", &json!({ "TTL": etcd.lease.as_secs() }), WRITE_TIMEOUT)?;
         let permit = Permit { until_ns: Arc::new(AtomicU64::new(deadline_ns(sent_ns, number(&answer["TTL"]), etcd))) };
-        let lease = Self(Keeper {
+        let lease = Self(Renewer {
             etcd: etcd.clone(),
             id: number(&answer["ID"]),
             permit,
@@ -97,8 +97,8 @@ impl Lease {
             return Err(EtcdError::Unavailable("it granted no lease".into()));
         }
         for member in 0..etcd.members.len() {
-            let keeper = lease.0.clone();
-            let spawned = thread::Builder::new().name("etcd-lease".into()).spawn(move || keeper.run(member));
+            let renewer = lease.0.clone();
+            let spawned = thread::Builder::new().name("etcd-lease".into()).spawn(move || renewer.run(member));
             spawned.map_err(|cause| EtcdError::Thread(cause.to_string()))?;
         }
         Ok(lease)
@@ -138,7 +138,7 @@ impl Lease {
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        let Keeper { etcd, id, permit, .. } = &self.0;
+        let Renewer { etcd, id, permit, .. } = &self.0;
         permit.end();
         // One try: an exit must not wait for etcd, and the lease runs out by itself.
         let _ = etcd.ask(etcd.preferred(), "lease/revoke", &json!({ "ID": id.to_string() }), READ_TIMEOUT);
@@ -150,7 +150,7 @@ fn deadline_ns(sent_ns: u64, granted_seconds: i64, etcd: &Etcd) -> u64 {
     sent_ns + (lease - lease / MARGINS_PER_LEASE).as_nanos() as u64
 }
 
-impl Keeper {
+impl Renewer {
     fn run(self, member: usize) {
         let (period, mut began_ns) = (self.etcd.lease / RENEWALS_PER_LEASE, now_ns());
         loop {
@@ -197,18 +197,4 @@ impl Keeper {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_permit_lapses_and_returns_but_an_ended_one_never_does() {
-        let permit = Permit { until_ns: Arc::new(AtomicU64::new(now_ns())) };
-        assert!(!permit.is_valid() && !permit.has_ended());
-        permit.extend(u64::MAX);
-        permit.extend(1);
-        assert!(permit.is_valid());
-        permit.end();
-        permit.extend(u64::MAX);
-        assert!(!permit.is_valid() && permit.has_ended());
-    }
-}
+mod tests;

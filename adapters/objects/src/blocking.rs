@@ -20,7 +20,7 @@ use tokio::task::JoinSet;
 pub(crate) const PART_BYTES: usize = 8 << 20;
 const PARTS_AT_ONCE: usize = 3;
 const STOP_CHECK_INTERVAL: Duration = Duration::from_millis(50);
-const ABORT_PATIENCE: Duration = Duration::from_secs(2);
+const ABORT_TIMEOUT: Duration = Duration::from_secs(2);
 const MAX_ERROR_CHARACTERS: usize = 300;
 
 pub(crate) struct Backend {
@@ -130,7 +130,7 @@ impl ObjectStore for Blocking {
         }
         let mut upload = self.wait(self.backend.writer.put_multipart(&path))?;
         self.write_parts(&mut *upload, part, content).inspect_err(|_| {
-            let _ = self.runtime.block_on(async { tokio::time::timeout(ABORT_PATIENCE, upload.abort()).await });
+            let _ = self.runtime.block_on(async { tokio::time::timeout(ABORT_TIMEOUT, upload.abort()).await });
         })
     }
 
@@ -159,13 +159,4 @@ fn describe(error: &(dyn Error + 'static), secrets: &[String]) -> String {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn an_error_keeps_its_code_and_no_secret() {
-        let body = "<?xml?><Error><Code>SignatureDoesNotMatch</Code><Request>token:rotated</Request></Error>";
-        let error = io::Error::other(format!("403 for my-key: {body}"));
-        assert_eq!(describe(&error, &["my-key".into()]), "403 for ***: SignatureDoesNotMatch");
-    }
-}
+mod tests;

@@ -57,7 +57,7 @@ impl Args {
         Directory::new(&self.dir).protect(&feed)?;
         let bind = move |store| {
             let mut server = Server::bind_with(address, store, tls.clone(), limits)?;
-            etcd.iter().try_for_each(|etcd| etcd.keep_groups_of(&mut server))?;
+            etcd.iter().try_for_each(|etcd| tickcast_etcd::keep_groups(etcd, &mut server))?;
             metrics::watch_server(server.monitor());
             Ok(server)
         };

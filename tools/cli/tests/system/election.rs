@@ -5,7 +5,8 @@ use std::sync::Barrier;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::{fs, thread, time::Duration};
 
-use tickcast_etcd::{Campaign, Candidate, Election, Etcd, EtcdError, EtcdOptions, Term};
+use tickcast_etcd::internal::{Campaign, Candidate, Election, Term};
+use tickcast_etcd::{Etcd, EtcdError, EtcdOptions};
 use tickcast_wire::{Feed, Session};
 
 use crate::rig::*;
