@@ -54,3 +54,6 @@ fn read_password(file: &Path) -> Result<String, String> {
     }
     Ok(password.into())
 }
+
+#[cfg(test)]
+mod tests;

@@ -381,3 +381,10 @@ fn a_store_of_version_1_opens() {
     let report = replay(LOCATION, &memory).verify().unwrap();
     assert!(report.channels[0].ended && report.channels[0].damage.is_empty());
 }
+
+#[test]
+fn a_location_that_was_saved_with_a_byte_order_mark_names_the_same_store() {
+    let (scratch, memory) = offloaded(3000);
+    std::fs::write(scratch.path().join("object-store"), format!("\u{feff}{LOCATION}\r\n")).unwrap();
+    assert_eq!(read_all(&scratch.store(offloading(&memory)).view().unwrap()), whole(3000));
+}

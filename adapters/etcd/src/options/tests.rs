@@ -28,3 +28,13 @@ fn settings_past_their_limits_are_refused() {
         assert!(bad.check().is_err(), "{bad:?}");
     }
 }
+
+#[test]
+fn a_byte_order_mark_does_not_hide_the_first_certificate() {
+    let (file, pem) = (
+        tempfile::NamedTempFile::new().unwrap(),
+        "-----BEGIN CERTIFICATE-----\r\nAQID\r\n-----END CERTIFICATE-----\r\n",
+    );
+    std::fs::write(&file, format!("\u{feff}{pem}{pem}")).unwrap();
+    assert_eq!(certificates(file.path()).unwrap().len(), 2);
+}
