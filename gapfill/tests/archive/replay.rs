@@ -138,7 +138,10 @@ fn it_reads_what_is_only_in_the_ring_and_what_is_archived_while_it_reads() {
     let mut replay = Replay::of(scratch.path()).open().unwrap();
     let store = scratch.store(small_segments());
     publisher.publish(5000);
-    assert!(store.view().unwrap().ring(ZERO).unwrap().state().available.start > Seq(300));
+    let view = store.view().unwrap();
+    let in_ring = view.ring(ZERO).unwrap().state().available;
+    assert!(in_ring.start > Seq(300), "the set-up must lap the ring");
+    assert!(view.archive(ZERO).unwrap().next >= in_ring.start, "frames left the ring before they were archived");
     for seq in 1..=300 {
         assert!(matches!(replay.next_event().unwrap(), Some(Event::Message(message)) if checked(&message) == seq));
     }
