@@ -243,7 +243,7 @@ tickcast_status tickcast_decimal_format(struct tickcast_decimal value, char *tex
 // Makes the default options. It never returns NULL.
 TICKCAST_MUST_USE struct tickcast_options *tickcast_options_new(void);
 
-// Sets an option, or adds to one that is a list; docs/reference/c.md has them all. The value is checked when the options are used.
+// Sets an option, or adds to one that is a list; docs/reference/options.md has them all. The value is checked when the options are used.
 TICKCAST_MUST_USE
 tickcast_status tickcast_options_set(struct tickcast_options *options,
                                      const char *name,

@@ -25,7 +25,7 @@ pub extern "C" fn tickcast_options_new() -> Box<tickcast_options> {
     Box::new(tickcast_options(DEFAULTS.clone()))
 }
 
-/// Sets an option, or adds to one that is a list; docs/reference/c.md has them all. The value is checked when the options are used.
+/// Sets an option, or adds to one that is a list; docs/reference/options.md has them all. The value is checked when the options are used.
 #[must_use]
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tickcast_options_set(
