@@ -4,6 +4,7 @@
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
+use tickcast_subscriber::internal::ChannelSet;
 use tickcast_subscriber::{Order, Start};
 use tickcast_wire::{Channel, Message, Notice, Seq, Session, Via};
 
@@ -80,8 +81,8 @@ pub(crate) struct Checker {
     tracks: [Track; 3],
     /// The sessions that it has left, which must go on where they were.
     left: HashMap<Session, [Track; 3]>,
-    /// A bit for each channel that it follows.
-    pub(crate) channels: u64,
+    /// The channels that it follows.
+    pub(crate) channels: ChannelSet,
     /// How many messages came before an earlier one of another topic.
     pub(crate) overtakings: u64,
     pub(crate) watermarks: u64,
@@ -98,7 +99,7 @@ impl Checker {
             wanted_since_ns,
             tracks: Default::default(),
             left: HashMap::new(),
-            channels: 0,
+            channels: ChannelSet::default(),
             overtakings: 0,
             watermarks: 0,
         }
@@ -123,12 +124,12 @@ impl Checker {
     }
 
     /// The patterns have changed, and these channels were joined for it.
-    pub(crate) fn want(&mut self, topics: u64, joined: u64, now_ns: u64) {
+    pub(crate) fn want(&mut self, topics: u64, joined: ChannelSet, now_ns: u64) {
         for (topic, since_ns) in self.wanted_since_ns.iter_mut().enumerate() {
             *since_ns = (topics >> topic & 1 == 1).then(|| since_ns.unwrap_or(now_ns + 1));
         }
         let tracks = self.left.values_mut().chain([&mut self.tracks]).flat_map(|tracks| tracks.iter_mut().enumerate());
-        for (_, track) in tracks.filter(|(channel, _)| joined >> channel & 1 == 1) {
+        for (_, track) in tracks.filter(|(channel, _)| joined.contains(Channel(*channel as u8))) {
             let settled = if track.settled > track.owed_from.unwrap_or(0) { track.settled } else { 0 };
             *track = Track { settled, early: std::mem::take(&mut track.early), ..Track::default() };
         }
@@ -176,7 +177,7 @@ impl Checker {
         let session = self.session.unwrap();
         if let Notice::Session { previous, current } = notice {
             assert_eq!(previous, session);
-            for (channel, track) in self.tracks.iter().enumerate().filter(|(it, _)| self.channels >> it & 1 == 1) {
+            for (channel, track) in self.channels.iter().map(|channel| (channel, &self.tracks[channel.index()])) {
                 assert!(
                     track.is_closed || track.owed_from.is_none(),
                     "channel {channel} was left with no end or break"

@@ -1,6 +1,6 @@
 //! The real subscriber core, under a driver that takes its turns in the real one's order, and an application.
 
-use tickcast_subscriber::internal::{CommitState, Engine, LinkCommand, Settings};
+use tickcast_subscriber::internal::{CommitState, ConnectionCommand, Engine, Settings};
 use tickcast_subscriber::{Error, Transport};
 use tickcast_wire::internal::Frame;
 use tickcast_wire::internal::control::Inbox;
@@ -76,7 +76,7 @@ impl Client {
         let engine = Engine::new(settings.clone(), now_ns).unwrap();
         Self {
             checker: Checker::new(settings.start.clone(), settings.order, topics(&settings), now_ns),
-            links: (0..engine.link_count()).map(|_| None).collect(),
+            links: (engine.connections()).map(|_| None).collect(),
             mirror: None,
             servers: (0..settings.servers).collect(),
             engine,
@@ -103,7 +103,7 @@ impl Client {
 
     pub(crate) fn hears(&self, channel: Channel) -> bool {
         let listens = self.life != Life::Gone && self.settings.transport == Transport::Multicast;
-        listens && self.engine.channels() >> channel.0 & 1 == 1
+        listens && self.engine.follows(channel)
     }
 
     /// Adds a pattern, or removes it if it is there and is not the only one.
@@ -115,8 +115,8 @@ impl Client {
             patterns.extend(wanted.then(|| pattern.clone()));
             self.engine.set_time(now_ns);
             assert!(self.engine.change_pattern(pattern, wanted).unwrap());
-            self.checker.want(topics(&self.settings), self.engine.channels() & !before, now_ns);
-            self.path.arriving.retain(|_, datagram| self.engine.channels() >> datagram.channel.0 & 1 == 1);
+            self.checker.want(topics(&self.settings), self.engine.channels() - before, now_ns);
+            self.path.arriving.retain(|_, datagram| self.engine.follows(datagram.channel));
             self.wake_ns = now_ns;
         }
     }
@@ -319,7 +319,7 @@ impl Client {
         };
         let (mut socket, mut count) = (link.socket.borrow_mut(), 0);
         if link.connecting.take().is_some() && !socket.is_reset(now_ns) {
-            self.engine.link_connected(index);
+            self.engine.handle_connected(index);
         }
         if !self.engine.wants_input(index) {
             return false;
@@ -330,24 +330,24 @@ impl Client {
             link.inbox.room()[..bytes.len()].copy_from_slice(&bytes);
             link.inbox.filled(bytes.len());
             while let Some(frame) = link.inbox.next_frame().unwrap() {
-                self.engine.link_frame(index, frame);
+                self.engine.handle_frame(index, frame);
             }
             count += bytes.len() + 1;
             self.tcp_bytes += bytes.len();
         }
-        let is_closed = (count == 0 || self.engine.is_member_link(index)) && socket.is_reset(now_ns);
+        let is_closed = (count == 0 || self.engine.is_member_connection(index)) && socket.is_reset(now_ns);
         drop(socket);
         if is_closed {
             self.links[index] = None;
-            self.engine.link_closed(index);
+            self.engine.handle_closed(index);
         }
         count > 0 || is_closed
     }
 
     fn write(&mut self, index: usize, around: &mut Surroundings, now_ns: u64) {
-        if let Some(command) = self.engine.link_command(index) {
+        if let Some(command) = self.engine.take_command(index) {
             self.links[index].take().inspect(|link| link.socket.borrow_mut().close(TO_SERVER, now_ns));
-            if let LinkCommand::Connect(server) = command {
+            if let ConnectionCommand::Connect(server) = command {
                 let ready_ns = (now_ns + 2 * around.network.delay_ns).max(self.cut_off_until_ns);
                 let socket = Connection::open(self.number, ready_ns);
                 if !around.servers[self.servers[server]].accept(&socket, now_ns) {
@@ -358,7 +358,7 @@ impl Client {
             }
         }
         if let Some(link) = &self.links[index] {
-            let bytes = std::mem::take(self.engine.link_outbox(index));
+            let bytes = std::mem::take(self.engine.outbox(index));
             link.socket.borrow_mut().send(TO_SERVER, &bytes, &mut around.network, now_ns);
         }
     }

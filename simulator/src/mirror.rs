@@ -71,7 +71,7 @@ impl Mirror {
         let has_event = engine.advance(buffer);
         let Some(session) = engine.session() else { return Step::Nothing };
         if self.ends.is_empty() {
-            let states = Channel::all(self.feed.channels.len()).map(|channel| engine.standing(channel));
+            let states = Channel::all(self.feed.channels.len()).map(|channel| engine.view().summary(channel));
             let Some(states) = states.collect::<Option<Vec<_>>>() else {
                 return if has_event && engine.current_frame(buffer).is_some() { Step::Reopen } else { Step::Nothing };
             };
@@ -133,9 +133,9 @@ impl Mirror {
     /// Passes on what the publisher says between its messages: that it is alive, has ended, or has started again.
     fn pass_on_state(&mut self, engine: &Engine, servers: &mut [Server], now_ns: u64) {
         for channel in Channel::all(self.ends.len()) {
-            let Some(state) = engine.standing(channel) else { continue };
+            let Some(state) = engine.view().summary(channel) else { continue };
             let end = &mut self.ends[channel.index()];
-            let is_alive = std::mem::replace(&mut end.heard_ns, state.pulse) != state.pulse && !state.is_behind;
+            let is_alive = std::mem::replace(&mut end.heard_ns, state.heard_ns) != state.heard_ns && !state.is_behind;
             servers[self.server].note_publisher(channel, is_alive, state.run);
             if let Some(ended) = state.ended.filter(|ended| *ended != end.ended) {
                 let next = end.next;

@@ -86,9 +86,7 @@ impl World {
         for own in first..servers {
             self.around.servers[own].is_mirror = true;
             let client = self.subscribe(|settings| {
-                settings.relays = true;
-                settings.start = Start::Earliest;
-                settings.give_up_ns = u64::MAX;
+                settings.mirror(None, &[]);
                 settings.servers = servers - 1;
             });
             self.clients[client].mirror = Some(Mirror::new(own, self.feed.clone()));
@@ -167,7 +165,7 @@ impl World {
             Channel::all(self.feed.channels.len()).map(|it| (it, self.publisher.next_seq(it))).collect();
         let (session, deadline_ns) = (self.publisher.settings.session, self.now_ns + 30 * SECOND);
         let is_done = |client: &Client| {
-            let mut followed = channels.iter().filter(|(channel, _)| client.engine.channels() >> channel.0 & 1 == 1);
+            let mut followed = channels.iter().filter(|(channel, _)| client.engine.follows(*channel));
             let has_ended = followed.all(|&(channel, next)| match &client.mirror {
                 Some(mirror) => mirror.has_ended_at(session, channel, next),
                 None => client.checker.session == Some(session) && client.checker.has_ended_at(channel, next),

@@ -1,4 +1,4 @@
-//! The TCP sockets behind the core's links, and the poller that a subscriber sleeps in. The core makes every decision.
+//! The TCP sockets behind the engine's connections, and the poller that a subscriber sleeps in. The engine makes every decision.
 
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::SocketAddr;
@@ -11,7 +11,7 @@ use tickcast_trust::{Stream, Tls, TrustError};
 use tickcast_wire::internal::Frame;
 use tickcast_wire::internal::control::{Inbox, Refusal, Reply};
 
-use crate::engine::{Engine, LinkCommand};
+use crate::engine::{ConnectionCommand, Engine};
 
 const INBOX_BYTES: usize = 128 << 10;
 /// How long opening waits for names. After that, a server that has no address yet is one that does not answer yet.
@@ -33,12 +33,12 @@ struct Connection {
 
 struct Server {
     resolver: Resolver,
-    /// It has been said that its name does not resolve.
-    told_unresolved: bool,
+    /// It has been logged that its name does not resolve.
+    warned_unresolved: bool,
     /// What was wrong with TLS, until it answers again.
     fault: Option<TrustError>,
-    /// It has been said that it turns connections away.
-    told_full: bool,
+    /// It has been logged that it turns connections away.
+    warned_full: bool,
 }
 
 pub(crate) struct Connections {
@@ -50,9 +50,9 @@ pub(crate) struct Connections {
 }
 
 impl Connections {
-    pub(crate) fn new(mut servers: Vec<Resolver>, tls: Tls, links: usize) -> io::Result<Self> {
+    pub(crate) fn new(mut servers: Vec<Resolver>, tls: Tls, count: usize) -> io::Result<Self> {
         tickcast_host::await_lookups(&mut servers, FIRST_LOOKUP);
-        let server = |resolver| Server { resolver, told_unresolved: false, fault: None, told_full: false };
+        let server = |resolver| Server { resolver, warned_unresolved: false, fault: None, warned_full: false };
         let connection = |_| Connection {
             stream: None,
             server: 0,
@@ -68,7 +68,7 @@ impl Connections {
             events: Events::with_capacity(256),
             servers: servers.into_iter().map(server).collect(),
             tls,
-            all: (0..links).map(connection).collect(),
+            all: (0..count).map(connection).collect(),
         })
     }
 
@@ -78,8 +78,8 @@ impl Connections {
             Err(error) if error.kind() != ErrorKind::Interrupted => return Err(error),
             _ => {}
         }
-        for Token(link) in self.events.iter().map(|event| event.token()) {
-            let Some(Connection { stream: Some(stream), connecting, readable, .. }) = self.all.get_mut(link) else {
+        for Token(index) in self.events.iter().map(|event| event.token()) {
+            let Some(Connection { stream: Some(stream), connecting, readable, .. }) = self.all.get_mut(index) else {
                 continue;
             };
             let stream = stream.socket();
@@ -88,7 +88,7 @@ impl Connections {
             // While no server listens on this host, the kernel may pick its port as the source, and connect to itself.
             if *connecting && stream.peer_addr().is_ok_and(|peer| stream.local_addr().is_ok_and(|own| own != peer)) {
                 *connecting = false;
-                engine.link_connected(link);
+                engine.handle_connected(index);
             }
         }
         Ok(())
@@ -98,13 +98,14 @@ impl Connections {
     #[inline]
     pub(crate) fn read(&mut self, engine: &mut Engine) -> bool {
         let mut any = false;
-        for (link, connection) in self.all.iter_mut().enumerate() {
-            while connection.readable && engine.wants_input(link) {
+        for (index, connection) in self.all.iter_mut().enumerate() {
+            while connection.readable && engine.wants_input(index) {
                 any = true;
-                if connection.read(link, &mut self.servers[connection.server], engine).is_none() {
-                    (connection.stream, connection.readable) = (None, false);
-                    engine.link_closed(link);
-                } else if !engine.is_member_link(link) {
+                if connection.read(index, &mut self.servers[connection.server], engine).is_none() {
+                    connection.stream = None;
+                    connection.readable = false;
+                    engine.handle_closed(index);
+                } else if !engine.is_member_connection(index) {
                     break;
                 }
             }
@@ -116,14 +117,14 @@ impl Connections {
         self.servers.iter().any(|server| server.fault.is_some())
     }
 
-    /// Carries out the core's commands, and writes what it has to say.
+    /// Carries out the engine's commands, and writes what it has to say.
     pub(crate) fn write(&mut self, engine: &mut Engine) {
-        for link in 0..self.all.len() {
-            if let Some(command) = engine.link_command(link) {
-                self.carry_out(command, link, engine);
+        for index in 0..self.all.len() {
+            if let Some(command) = engine.take_command(index) {
+                self.carry_out(command, index, engine);
             }
-            let connection = &mut self.all[link];
-            let outbox = engine.link_outbox(link);
+            let connection = &mut self.all[index];
+            let outbox = engine.outbox(index);
             if let Some(stream) = connection.stream.as_mut().filter(|_| !outbox.is_empty()) {
                 match stream.write(outbox) {
                     Ok(written) => drop(outbox.drain(..written)),
@@ -136,25 +137,28 @@ impl Connections {
     }
 
     #[cold]
-    fn carry_out(&mut self, command: LinkCommand, link: usize, engine: &mut Engine) {
-        let connection = &mut self.all[link];
+    fn carry_out(&mut self, command: ConnectionCommand, index: usize, engine: &mut Engine) {
+        let connection = &mut self.all[index];
         connection.failures += usize::from(connection.address.take().is_some() && connection.is_new);
-        (connection.stream, connection.readable, connection.connecting) = (None, false, true);
+        connection.stream = None;
+        connection.readable = false;
+        connection.connecting = true;
         connection.inbox.clear();
         connection.is_new = true;
-        let LinkCommand::Connect(index) = command else { return };
-        // The core takes a name for one server, so its connections keep to an address that works.
-        let working = self.all.iter().find(|other| other.server == index && other.stream.is_some() && !other.is_new);
+        let ConnectionCommand::Connect(server) = command else { return };
+        // The engine takes a name for one server, so its connections keep to an address that works.
+        let working = self.all.iter().find(|other| other.server == server && other.stream.is_some() && !other.is_new);
         let working = working.and_then(|other| other.address);
-        let (connection, server) = (&mut self.all[link], &mut self.servers[index]);
-        connection.server = index;
+        let connection = &mut self.all[index];
+        connection.server = server;
+        let server = &mut self.servers[server];
         connection.address = server.next_address(working, connection.failures);
-        let Some(address) = connection.address else { return engine.link_closed(link) };
-        match connect(address, server.resolver.name(), &self.tls, link, &self.poll) {
+        let Some(address) = connection.address else { return engine.handle_closed(index) };
+        match connect(address, server.resolver.name(), &self.tls, index, &self.poll) {
             Ok(stream) => connection.stream = Some(stream),
             Err(error) => {
                 server.note(&error);
-                engine.link_closed(link);
+                engine.handle_closed(index);
             }
         }
     }
@@ -162,7 +166,7 @@ impl Connections {
 
 impl Connection {
     /// `None` if the connection is of no more use.
-    fn read(&mut self, link: usize, server: &mut Server, engine: &mut Engine) -> Option<()> {
+    fn read(&mut self, index: usize, server: &mut Server, engine: &mut Engine) -> Option<()> {
         match self.stream.as_mut()?.read(self.inbox.room()) {
             Ok(0) => return None,
             Ok(count) => {
@@ -180,7 +184,7 @@ impl Connection {
             if std::mem::take(&mut self.is_new) {
                 server.note_first(&frame);
             }
-            engine.link_frame(link, frame);
+            engine.handle_frame(index, frame);
         }
         Some(())
     }
@@ -191,7 +195,7 @@ impl Server {
     fn next_address(&mut self, working: Option<SocketAddr>, failures: usize) -> Option<SocketAddr> {
         self.resolver.refresh();
         let failure = self.resolver.failure();
-        if !std::mem::replace(&mut self.told_unresolved, failure.is_some())
+        if !std::mem::replace(&mut self.warned_unresolved, failure.is_some())
             && let Some(failure) = failure
         {
             tracing::warn!("{failure}. Still trying");
@@ -204,13 +208,13 @@ impl Server {
     #[cold]
     fn note_first(&mut self, frame: &Frame<'_>) {
         if let Ok(Reply::Refused { id: 0, refusal: Refusal::Busy, why }) = Reply::decode(frame)
-            && !std::mem::replace(&mut self.told_full, true)
+            && !std::mem::replace(&mut self.warned_full, true)
         {
             tracing::warn!("turned away at {}, and still trying: {}", self.resolver.name(), why.escape_debug());
         }
     }
 
-    /// It goes on trying, since the server may be the one that is mended. So each fault is told once.
+    /// It goes on trying, since the server may be the one that is fixed. So each fault is logged once.
     #[cold]
     fn note(&mut self, error: &io::Error) {
         if let Some(fault) = TrustError::within(error).filter(|&fault| self.fault.as_ref() != Some(fault)) {
@@ -220,10 +224,10 @@ impl Server {
     }
 }
 
-fn connect(address: SocketAddr, name: &str, tls: &Tls, link: usize, poll: &Poll) -> io::Result<Stream<TcpStream>> {
+fn connect(address: SocketAddr, name: &str, tls: &Tls, index: usize, poll: &Poll) -> io::Result<Stream<TcpStream>> {
     let mut stream = TcpStream::connect(address)?;
     stream.set_nodelay(true)?;
     tickcast_host::shorten_retransmission(&stream);
-    poll.registry().register(&mut stream, Token(link), Interest::READABLE | Interest::WRITABLE)?;
+    poll.registry().register(&mut stream, Token(index), Interest::READABLE | Interest::WRITABLE)?;
     Ok(tls.connect(stream, name)?)
 }

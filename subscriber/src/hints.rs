@@ -31,7 +31,7 @@ pub(crate) struct Hints {
 
 impl Hints {
     pub(crate) fn new(feed: &Feed, engine: &Engine, transport: Transport, servers: &[Resolver]) -> Self {
-        let group = feed.channels[engine.channels().trailing_zeros() as usize].multicast[0];
+        let group = feed.channels[engine.channels().iter().next().unwrap_or_default().index()].multicast[0];
         let place = format!("{group} on {}", feed.interface(0).unwrap_or("the loopback interface"));
         let servers = servers.iter().map(Resolver::name).collect::<Vec<_>>().join(" or ");
         Self { transport, place, servers, lasting: None, told: Vec::new() }
@@ -39,12 +39,12 @@ impl Hints {
 
     /// Rejected datagrams and faults of TLS are told where they happen, and must not be put down to something else.
     pub(crate) fn check(&mut self, engine: &Engine, has_rejected: bool, has_tls_fault: bool, now_ns: u64) {
-        let (seen, stats) = (engine.symptoms(), engine.stats());
+        let (seen, stats) = (engine.view().symptoms(), engine.stats());
         let no_contact = engine.session().is_none();
         let present = [
             (Symptom::History, stats.history_refused > 0 && no_contact),
             (Symptom::OtherVersion, stats.other_version > 0 && no_contact),
-            (Symptom::OtherFeed, seen.other_feed.is_some() && !seen.server_has_feed),
+            (Symptom::OtherFeed, seen.other_feed.is_some()),
             (Symptom::NoPublisher, no_contact && !has_rejected && !has_tls_fault),
             (Symptom::NoLiveFeed, !seen.heard_live && !seen.has_ended && !has_rejected && !has_tls_fault),
             (Symptom::Unwanted, stats.delivered == 0 && seen.unwanted_topic.is_some()),

@@ -31,9 +31,9 @@ mod engine;
 mod error;
 mod handoff;
 mod hints;
+mod mirror;
 mod monitor;
 mod options;
-mod relay;
 mod stats;
 mod subscriber;
 mod subscription;
@@ -42,9 +42,9 @@ mod transport;
 pub use builder::Builder;
 pub use error::Error;
 pub use handoff::{DEFAULT_QUEUE_EVENTS, Receiver, Slow};
-pub use monitor::{ChannelHealth, Health, Monitor};
+pub use monitor::Monitor;
 pub use options::{Group, Order, Start, Transport, Wait};
-pub use stats::{LineStats, Stats};
+pub use stats::{ChannelHealth, Health, LineStats, Stats};
 pub use subscriber::Subscriber;
 pub use subscription::Subscription;
 #[cfg(feature = "toml")]
@@ -56,6 +56,6 @@ pub use tickcast_wire::*;
 /// What gap-fill's mirror and the simulator need. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::engine::{CommitState, Engine, LinkCommand, Settings, Standing};
-    pub use crate::relay::Relay;
+    pub use crate::engine::{ChannelSet, ChannelSummary, CommitState, ConnectionCommand, Engine, EngineView, Settings};
+    pub use crate::mirror::MirrorSubscriber;
 }

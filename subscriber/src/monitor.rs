@@ -8,12 +8,11 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tickcast_host::{QueueGauge, monotonic_ns};
-use tickcast_wire::{Channel, Seq, Session};
 
-use crate::Stats;
 use crate::engine::Engine;
 use crate::handoff::{Shared, lock};
 use crate::transport::Live;
+use crate::{Health, Stats};
 
 /// While the application works through a backlog, the counters are posted once for this many events.
 const EVENTS_A_POST: u32 = 64;
@@ -31,48 +30,6 @@ const EVENTS_A_POST: u32 = 64;
 pub struct Monitor {
     board: Arc<Mutex<Board>>,
     queue: Option<Arc<Shared>>,
-}
-
-/// How a subscriber stands.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Health {
-    /// How long ago the subscriber last looked at its timers, which is the age of `session`, `servers` and `channels`.
-    /// It stays under 50 ms unless the application keeps the subscriber from running.
-    pub unattended: Duration,
-    /// The memory that datagrams take up in its sockets now, waiting to be read.
-    pub socket_backlog_bytes: u64,
-    /// The session, once there has been contact.
-    pub session: Option<Session>,
-    /// How many gap-fill servers it is connected to.
-    pub servers: usize,
-    /// Each channel that it follows.
-    pub channels: Vec<ChannelHealth>,
-}
-
-/// One channel of a [`Health`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct ChannelHealth {
-    /// Which one.
-    pub channel: Channel,
-    /// The first number that is not yet in order, once the channel has started.
-    pub next: Option<Seq>,
-    /// How many messages are known to exist and wait for a repair or a replay.
-    pub lag: u64,
-    /// It has not ended, and nothing has come on any line for a second.
-    pub stale: bool,
-    /// An end mark is the last thing on it.
-    pub ended: bool,
-    pub(crate) lines: usize,
-    pub(crate) silence: [Duration; 2],
-}
-
-impl ChannelHealth {
-    /// For line A, and B if there is one: how long the subscriber has listened since it last heard anything there.
-    pub fn silence(&self) -> &[Duration] {
-        &self.silence[..self.lines]
-    }
 }
 
 #[derive(Default)]
@@ -153,7 +110,7 @@ impl Poster {
     pub(crate) fn post(&mut self, engine: &Engine, live: &Live) {
         let Ok(mut board) = self.board.try_lock() else { return };
         (board.stats, board.attended_ns) = (Stats { rejected: live.rejected(), ..engine.stats() }, engine.time_ns());
-        engine.describe(&mut board.health);
+        engine.view().describe(&mut board.health);
         if self.is_outdated
             && let Ok(queues) = live.gauge()
         {

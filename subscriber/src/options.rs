@@ -23,6 +23,17 @@ pub enum Start {
     Offsets(Session, Vec<(Channel, Seq)>),
 }
 
+impl Start {
+    /// The sequence number that it names for a channel, if any.
+    pub(crate) fn position(&self, channel: Channel) -> Option<Seq> {
+        match self {
+            Self::Seq(seq) => Some(*seq),
+            Self::Offsets(_, offsets) => offsets.iter().find(|(of, _)| *of == channel).map(|(_, seq)| *seq),
+            Self::Live | Self::Earliest | Self::Snapshot | Self::Time(_) => None,
+        }
+    }
+}
+
 /// What a gap holds up.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]

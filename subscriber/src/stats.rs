@@ -1,4 +1,9 @@
-//! A named counter for everything that happens to a subscriber.
+//! What a subscriber reports of itself: a named counter for everything that happens to it, and its present health.
+
+use std::time::Duration;
+
+use tickcast_wire::internal::FrameError;
+use tickcast_wire::{Channel, Seq, Session};
 
 /// What a subscriber has seen since it opened.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -55,6 +60,15 @@ pub struct Stats {
 }
 
 impl Stats {
+    #[cold]
+    pub(crate) fn count_bad_frame(&mut self, error: FrameError) {
+        *match error {
+            FrameError::Foreign => &mut self.foreign,
+            FrameError::Version(_) => &mut self.other_version,
+            _ => &mut self.corrupt,
+        } += 1;
+    }
+
     /// Every counter but the lines', with the name of its field.
     pub fn named(&self) -> impl Iterator<Item = (&'static str, u64)> + use<> {
         macro_rules! fields {
@@ -81,4 +95,46 @@ pub struct LineStats {
     pub losses: u64,
     /// Frames heard on this line, first or not, heartbeats too. It stands still only while the line is dead.
     pub frames: u64,
+}
+
+/// The state of a subscriber's channels, lines and servers.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Health {
+    /// How long ago the subscriber last looked at its timers, which is the age of `session`, `servers` and `channels`.
+    /// It stays under 50 ms unless the application keeps the subscriber from running.
+    pub unattended: Duration,
+    /// The memory that datagrams take up in its sockets now, waiting to be read.
+    pub socket_backlog_bytes: u64,
+    /// The session, once there has been contact.
+    pub session: Option<Session>,
+    /// How many gap-fill servers it is connected to.
+    pub servers: usize,
+    /// Each channel that it follows.
+    pub channels: Vec<ChannelHealth>,
+}
+
+/// One channel of a [`Health`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ChannelHealth {
+    /// Which one.
+    pub channel: Channel,
+    /// The first sequence number that is not yet in order, once the channel has started.
+    pub next: Option<Seq>,
+    /// How many messages are known to exist and wait for a repair or a replay.
+    pub lag: u64,
+    /// It has not ended, and nothing has come on any line for a second.
+    pub stale: bool,
+    /// An end mark is the last thing on it.
+    pub ended: bool,
+    pub(crate) lines: usize,
+    pub(crate) silence: [Duration; 2],
+}
+
+impl ChannelHealth {
+    /// For line A, and B if there is one: how long the subscriber has listened since it last heard anything there.
+    pub fn silence(&self) -> &[Duration] {
+        &self.silence[..self.lines]
+    }
 }

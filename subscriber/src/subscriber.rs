@@ -66,7 +66,7 @@ impl Subscriber {
         let now_ns = tickcast_host::monotonic_ns();
         let engine = Engine::new(settings, now_ns)?;
         let hints = Hints::new(&feed, &engine, transport, &servers);
-        let connections = Connections::new(servers, tls, engine.link_count()).map_err(Error::Poll)?;
+        let connections = Connections::new(servers, tls, engine.connections().len()).map_err(Error::Poll)?;
         let mut live = Live::new(transport, feed, &keys, sockets, wait);
         live.maintain(&engine, connections.poll.registry(), now_ns)?;
         let (busy, failed, polled_ns, maintained_ns) = (true, false, 0, now_ns);
@@ -167,7 +167,7 @@ impl Subscriber {
 
     /// How many messages are known to exist and wait for a repair or a replay.
     pub fn lag(&self) -> u64 {
-        self.engine.lag()
+        self.engine.view().lag()
     }
 
     /// Its counters. This makes a system call for each socket.

@@ -49,7 +49,7 @@ impl fmt::Display for Channel {
 /// A message's sequence number on its channel, and the offset that consumers store. It starts at 1 and only grows.
 ///
 /// A publisher that cannot know its last sequence number starts a new *era*, at the next multiple of 10^12, plus one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Seq(pub u64);
 
 impl Seq {

@@ -9,7 +9,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use tickcast_ring::{ArchiveGate, Directory, MirrorLog, RingWriter};
-use tickcast_subscriber::internal::Standing;
+use tickcast_subscriber::internal::ChannelSummary;
 use tickcast_wire::internal::{Frame, FrameHeader, FrameKind};
 use tickcast_wire::{Channel, Feed, Seq, Session, Timestamp};
 
@@ -80,7 +80,7 @@ impl Copy {
     }
 
     /// Serves the archive, with rings that go on from its end.
-    fn start(&mut self, standings: &[Standing]) -> Result<(), MirrorError> {
+    fn start(&mut self, summaries: &[ChannelSummary]) -> Result<(), MirrorError> {
         let directory = self.log.directory().clone();
         drop(directory.lock_archiver()?);
         if let Some(found) = View::of_directory(directory.path(), None)? {
@@ -93,9 +93,7 @@ impl Copy {
             for (channel, end) in Channel::all(ends.len()).zip(ends) {
                 self.mark(channel, end.next, end.ended)?;
             }
-            Channel::all(standings.len())
-                .zip(standings)
-                .for_each(|(channel, standing)| self.note_run(channel, standing));
+            Channel::all(summaries.len()).zip(summaries).for_each(|(channel, summary)| self.note_run(channel, summary));
         }
         let directory = directory.with_rings(self.lanes.iter().map(|lane| lane.ring.reader()).collect());
         self.gate = ArchiveGate::default();
@@ -116,15 +114,14 @@ impl Copy {
     }
 
     /// Takes up a session, in a directory that has none.
-    pub(super) fn begin(&mut self, session: Session, standings: &[Standing]) -> Result<(), MirrorError> {
+    pub(super) fn begin(&mut self, session: Session, summaries: &[ChannelSummary]) -> Result<(), MirrorError> {
         self.stop()?;
         self.log.renew(session, &self.feed)?;
-        for (channel, standing) in Channel::all(standings.len()).zip(standings).filter(|(_, it)| it.first > Seq::FIRST)
-        {
-            begin_at(&Files::in_directory(self.log.directory(), session, channel), standing.first)?;
+        for (channel, summary) in Channel::all(summaries.len()).zip(summaries).filter(|(_, it)| it.first > Seq::FIRST) {
+            begin_at(&Files::in_directory(self.log.directory(), session, channel), summary.first)?;
         }
         tracing::info!("mirroring session {session}");
-        self.start(standings)
+        self.start(summaries)
     }
 
     pub(super) fn leave_session(&mut self) -> Result<(), MirrorError> {
@@ -213,20 +210,20 @@ impl Copy {
     }
 
     /// Passes on what the publisher says between its messages.
-    pub(super) fn note(&mut self, channel: Channel, standing: &Standing) -> Result<(), MirrorError> {
+    pub(super) fn note(&mut self, channel: Channel, summary: &ChannelSummary) -> Result<(), MirrorError> {
         let Some(lane) = self.lanes.get_mut(channel.index()) else { return Ok(()) };
         let next = lane.next;
-        let (pulse, before) = std::mem::replace(&mut lane.noted, (standing.pulse, next));
-        if pulse != standing.pulse && before == next && !standing.is_behind {
+        let (pulse, before) = std::mem::replace(&mut lane.noted, (summary.heard_ns, next));
+        if pulse != summary.heard_ns && before == next && !summary.is_behind {
             lane.ring.pulse();
         }
-        let changed = standing.ended.filter(|ended| *ended != lane.ended);
-        self.note_run(channel, standing);
+        let changed = summary.ended.filter(|ended| *ended != lane.ended);
+        self.note_run(channel, summary);
         changed.map_or(Ok(()), |ended| self.mark(channel, next, ended))
     }
 
-    fn note_run(&mut self, channel: Channel, standing: &Standing) {
-        if let Some((first, started_ns)) = standing.run {
+    fn note_run(&mut self, channel: Channel, summary: &ChannelSummary) {
+        if let Some((first, started_ns)) = summary.run {
             self.lanes[channel.index()].ring.note_run(first, started_ns);
         }
     }

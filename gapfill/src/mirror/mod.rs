@@ -18,7 +18,7 @@ use sources::Sources;
 use tickcast_host::HostError;
 use tickcast_ring::RingError;
 use tickcast_subscriber::Monitor;
-use tickcast_subscriber::internal::Relay;
+use tickcast_subscriber::internal::MirrorSubscriber;
 use tickcast_wire::{Channel, Feed, Notice, Seq, Session};
 
 use crate::{ArchiveOptions, Server, ServerError, ServerMonitor, ServerStats, Service, Store, StoreError};
@@ -80,7 +80,7 @@ pub struct Mirror {
     sources: Sources,
     review: Review,
     /// With when it was opened. Dropping it starts the stream again from the end of the log.
-    relay: Option<(Relay, Instant)>,
+    subscriber: Option<(MirrorSubscriber, Instant)>,
     /// When it last logged something, or last had nothing to wait for.
     progress_at: Instant,
     warned_at: Instant,
@@ -118,9 +118,9 @@ impl Mirror {
         let (sources, now) = (Sources::new(&feed, copy.address)?, Instant::now());
         feed.gapfill.clear();
         let review = Review::of_log_ending(copy.ends());
-        let mut mirror = Self { feed, copy, sources, review, relay: None, progress_at: now, warned_at: now };
+        let mut mirror = Self { feed, copy, sources, review, subscriber: None, progress_at: now, warned_at: now };
         mirror.choose_sources();
-        mirror.open_relay(None).map(|()| mirror)
+        mirror.open_subscriber(None).map(|()| mirror)
     }
 
     /// Repairs from this server too, unless it is its own. Past the limit on servers, it takes the place of the last.
@@ -132,19 +132,24 @@ impl Mirror {
     }
 
     fn choose_sources(&mut self) {
-        if !self.relay.as_ref().is_some_and(|(relay, _)| relay.statuses().any(|(_, status)| status.origin)) {
+        if !self
+            .subscriber
+            .as_ref()
+            .is_some_and(|(subscriber, _)| subscriber.view().statuses().any(|(_, status)| status.origin))
+        {
             self.sources.refresh();
         }
         if let Some(names) = self.sources.choose().filter(|names| *names != self.feed.gapfill) {
             self.feed.gapfill = names;
-            self.relay = None;
+            self.subscriber = None;
         }
     }
 
-    fn open_relay(&mut self, session: Option<Session>) -> Result<(), MirrorError> {
+    fn open_subscriber(&mut self, session: Option<Session>) -> Result<(), MirrorError> {
         if !self.feed.gapfill.is_empty() {
-            let relay = Relay::open(self.feed.clone(), session.or(self.copy.session()), &self.copy.ends())?;
-            self.relay = Some((relay, Instant::now()));
+            let subscriber =
+                MirrorSubscriber::open(self.feed.clone(), session.or(self.copy.session()), &self.copy.ends())?;
+            self.subscriber = Some((subscriber, Instant::now()));
         }
         Ok(())
     }
@@ -152,10 +157,10 @@ impl Mirror {
     /// Logs what has come, waiting at most `timeout` for something. Call it at least every 100 ms.
     pub fn poll(&mut self, mut timeout: Duration) -> Result<(), MirrorError> {
         self.choose_sources();
-        if self.relay.is_none() {
-            self.open_relay(None)?;
+        if self.subscriber.is_none() {
+            self.open_subscriber(None)?;
         }
-        if self.relay.is_none() {
+        if self.subscriber.is_none() {
             std::thread::sleep(timeout);
         }
         // A heartbeat is no event, and those who follow by TCP must hear of it.
@@ -168,29 +173,30 @@ impl Mirror {
                 break;
             }
         }
-        self.note_standing()?;
+        self.note_summary()?;
         if self.review.is_due() { self.review_past() } else { Ok(()) }
     }
 
     fn review_past(&mut self) -> Result<(), MirrorError> {
-        let Some(((relay, _), own)) = self.relay.as_ref().zip(self.copy.view()) else {
+        let Some(((subscriber, _), own)) = self.subscriber.as_ref().zip(self.copy.view()) else {
             return Ok(());
         };
-        let servers: Vec<_> = relay.statuses().filter(|(_, status)| status.session == own.info().session).collect();
+        let servers: Vec<_> =
+            subscriber.view().statuses().filter(|(_, status)| status.session == own.info().session).collect();
         let finding = self.review.look(&own, &self.feed, &servers);
         drop(own);
         match finding {
             None => Ok(()),
             Some(Finding::Superseded(channel, cut)) => self.set_tail_aside(channel, cut, ROLLED_BACK),
             Some(Finding::Fill(channel, numbers, frames)) => {
-                self.relay = None;
+                self.subscriber = None;
                 self.copy.fill(channel, numbers, &frames)
             }
         }
     }
 
     fn set_tail_aside(&mut self, channel: Channel, cut: Seq, why: &str) -> Result<(), MirrorError> {
-        self.relay = None;
+        self.subscriber = None;
         self.copy.set_tail_aside(channel, cut, why)?;
         self.review.compare_again(channel, cut);
         Ok(())
@@ -198,37 +204,38 @@ impl Mirror {
 
     /// Logs one frame or notice. Returns whether there was one.
     fn step(&mut self, timeout: Duration, may_ask: bool) -> Result<bool, MirrorError> {
-        let Some((relay, _)) = &mut self.relay else { return Ok(false) };
-        let has_moved = relay.advance(timeout)?;
+        let Some((subscriber, _)) = &mut self.subscriber else { return Ok(false) };
+        let has_moved = subscriber.advance(timeout)?;
         match self.copy.session() {
-            Some(own) if relay.session() != Some(own) => {
-                let session = relay.session();
+            Some(own) if subscriber.session() != Some(own) => {
+                let session = subscriber.session();
                 self.copy.leave_session()?;
                 self.review = Review::of_log_ending(Vec::new());
-                return self.open_relay(session).map(|()| false);
+                return self.open_subscriber(session).map(|()| false);
             }
             Some(_) => {}
             None => {
-                let standings = Channel::all(self.feed.channels.len()).map(|channel| relay.standing(channel));
-                let Some((standings, session)) = standings.collect::<Option<Vec<_>>>().zip(relay.session()) else {
-                    if has_moved && relay.frame().is_some() {
-                        self.relay = None;
+                let summaries =
+                    Channel::all(self.feed.channels.len()).map(|channel| subscriber.view().summary(channel));
+                let Some((summaries, session)) = summaries.collect::<Option<Vec<_>>>().zip(subscriber.session()) else {
+                    if has_moved && subscriber.frame().is_some() {
+                        self.subscriber = None;
                     }
                     return Ok(false);
                 };
-                self.copy.begin(session, &standings)?;
+                self.copy.begin(session, &summaries)?;
             }
         }
-        if may_ask && relay.statuses().any(|(_, status)| self.review.is_owed_by(status)) {
+        if may_ask && subscriber.view().statuses().any(|(_, status)| self.review.is_owed_by(status)) {
             self.review_past()?;
         }
-        let Some((relay, _)) = &self.relay else { return Ok(false) };
+        let Some((subscriber, _)) = &self.subscriber else { return Ok(false) };
         if !has_moved {
             return Ok(false);
-        } else if let Some(frame) = relay.frame() {
+        } else if let Some(frame) = subscriber.frame() {
             return self.copy.append(&frame).map(|()| true);
         }
-        match relay.notice() {
+        match subscriber.notice() {
             Some(Notice::End { channel, next }) => self.copy.mark(channel, next, true)?,
             Some(Notice::Lost { channel, last, .. }) => self.copy.mark(channel, last + 1, false)?,
             Some(Notice::Break { channel, after, next }) if next <= after => {
@@ -243,7 +250,7 @@ impl Mirror {
 
     /// Enters a new era, once its own log is known to end no later than the new publisher's.
     fn cross_break(&mut self, channel: Channel, next: Seq) -> Result<bool, MirrorError> {
-        let statuses = self.relay.iter().flat_map(|(relay, _)| relay.statuses());
+        let statuses = self.subscriber.iter().flat_map(|(subscriber, _)| subscriber.view().statuses());
         let in_era = statuses.filter(|(_, status)| status.channels[channel.index()].available.end >= next);
         let best =
             in_era.max_by_key(|(_, status)| (status.channels[channel.index()].available.end.era(), status.origin));
@@ -256,27 +263,27 @@ impl Mirror {
             Some(Ok(Some(cut))) => self.set_tail_aside(channel, cut, "the new publisher never had")?,
             _ => std::thread::sleep(RETRY_AFTER),
         }
-        self.relay = None;
+        self.subscriber = None;
         Ok(false)
     }
 
-    fn note_standing(&mut self) -> Result<(), MirrorError> {
+    fn note_summary(&mut self) -> Result<(), MirrorError> {
         let (now, mut is_behind) = (Instant::now(), false);
-        if let Some((relay, _)) = self.relay.as_ref().filter(|(relay, _)| relay.is_drained()) {
+        if let Some((subscriber, _)) = self.subscriber.as_ref().filter(|(subscriber, _)| subscriber.is_drained()) {
             for channel in Channel::all(self.feed.channels.len()) {
-                let Some(standing) = relay.standing(channel) else { continue };
-                is_behind |= standing.is_behind;
-                self.copy.note(channel, &standing)?;
+                let Some(summary) = subscriber.view().summary(channel) else { continue };
+                is_behind |= summary.is_behind;
+                self.copy.note(channel, &summary)?;
             }
         }
         if self.copy.take_progress() || !is_behind {
             self.progress_at = now;
         } else if now - self.progress_at >= GIVE_UP_AFTER
-            && let Some((relay, _)) = &mut self.relay
-            && let Some(missing @ 1..=MOST_GIVEN_UP) = relay.missing_if_orphaned(GIVE_UP_AFTER)
+            && let Some((subscriber, _)) = &mut self.subscriber
+            && let Some(missing @ 1..=MOST_GIVEN_UP) = subscriber.view().missing_without_origin(GIVE_UP_AFTER)
         {
             tracing::warn!("the publisher and its server are gone; the mirror records {missing} messages as lost");
-            relay.abandon_gaps();
+            subscriber.abandon_gaps();
         } else if now - self.progress_at.max(self.warned_at) >= STUCK_WARNING_EVERY {
             self.warned_at = now;
             let servers = self.feed.gapfill.join(", ");
@@ -290,12 +297,12 @@ impl Mirror {
     /// Whether waiting a little would give it more of the feed.
     #[doc(hidden)]
     pub fn is_catching_up(&self) -> bool {
-        self.relay.as_ref().map_or(!self.feed.gapfill.is_empty(), |(relay, opened_at)| {
-            let is_behind = |channel| relay.standing(channel).is_some_and(|standing| standing.is_behind);
-            let is_starting = self.copy.session().is_none() && relay.statuses().next().is_some();
+        self.subscriber.as_ref().map_or(!self.feed.gapfill.is_empty(), |(subscriber, opened_at)| {
+            let is_behind = |channel| subscriber.view().summary(channel).is_some_and(|summary| summary.is_behind);
+            let is_starting = self.copy.session().is_none() && subscriber.view().statuses().next().is_some();
             is_starting
-                || !relay.all_have_spoken() && opened_at.elapsed() < GREETING_PATIENCE
-                || (!relay.is_drained() || Channel::all(self.feed.channels.len()).any(is_behind))
+                || !subscriber.view().all_have_answered() && opened_at.elapsed() < GREETING_PATIENCE
+                || (!subscriber.is_drained() || Channel::all(self.feed.channels.len()).any(is_behind))
                     && self.progress_at.elapsed() < BACKLOG_PATIENCE
         })
     }
@@ -323,7 +330,7 @@ impl Mirror {
 
     /// A monitor of the subscriber that feeds it now. It gets another whenever its servers or its session change.
     pub fn subscriber_monitor(&mut self) -> Option<Monitor> {
-        self.relay.as_mut().map(|(relay, _)| relay.monitor())
+        self.subscriber.as_mut().map(|(subscriber, _)| subscriber.monitor())
     }
 
     /// Stops, and archives what it has logged. An archive that is not whole is [`ServerError::NotWhole`].
@@ -335,8 +342,8 @@ impl Mirror {
     #[doc(hidden)]
     pub fn hand_over(mut self, session: Session) -> Result<(), MirrorError> {
         self.poll(Duration::ZERO)?;
-        self.relay.iter_mut().for_each(|(relay, _)| relay.abandon_gaps());
-        while self.relay.as_ref().is_some_and(|(relay, _)| !relay.is_drained()) {
+        self.subscriber.iter_mut().for_each(|(subscriber, _)| subscriber.abandon_gaps());
+        while self.subscriber.as_ref().is_some_and(|(subscriber, _)| !subscriber.is_drained()) {
             if !self.copy.has_room() {
                 std::thread::sleep(ARCHIVER_NAP);
             } else if !self.step(Duration::ZERO, false)? {

@@ -4,7 +4,7 @@
 use std::collections::{HashMap, HashSet};
 
 use fastrand::Rng;
-use tickcast_subscriber::internal::{Engine, LinkCommand, Settings};
+use tickcast_subscriber::internal::{ConnectionCommand, Engine, Settings};
 use tickcast_subscriber::{Group, Order, Start, Transport};
 use tickcast_wire::Mode;
 use tickcast_wire::internal::control::{ChannelStatus, FeedStatus, Refusal, Reply, Request};
@@ -89,11 +89,11 @@ fn lie(seed: u64) -> u64 {
     for _ in 0..600 {
         (now_ns, liar.near) = (now_ns + liar.rng.u64(..20 * MS), liar.near + liar.rng.u64(..8));
         engine.set_time(now_ns);
-        for link in 0..engine.link_count() {
-            if let Some(LinkCommand::Connect(_)) = engine.link_command(link) {
-                engine.link_connected(link);
+        for link in engine.connections() {
+            if let Some(ConnectionCommand::Connect(_)) = engine.take_command(link) {
+                engine.handle_connected(link);
             }
-            let (outbox, mut said) = (std::mem::take(engine.link_outbox(link)), Vec::new());
+            let (outbox, mut said) = (std::mem::take(engine.outbox(link)), Vec::new());
             for frame in frames(&outbox) {
                 match Request::decode(&frame).unwrap() {
                     Request::Status { id, .. } => liar.reply(id, &settings.feed, true).encode(&mut said),
@@ -105,12 +105,12 @@ fn lie(seed: u64) -> u64 {
                 }
             }
             match liar.rng.u8(..100) {
-                0 => engine.link_closed(link),
+                0 => engine.handle_closed(link),
                 1..10 => said.extend(liar.frame()),
                 10..35 => liar.reply(asked.get(&link).copied().unwrap_or(0), &settings.feed, false).encode(&mut said),
                 _ => {}
             }
-            frames(&said).for_each(|frame| engine.link_frame(link, frame));
+            frames(&said).for_each(|frame| engine.handle_frame(link, frame));
         }
         engine.tick();
         if engine.take_error().is_some() {

@@ -1,276 +1,630 @@
 //! The subscriber's pure core: bytes and the time in; events, and bytes for gap-fill, out. No socket, clock or thread.
 //!
-//! A live datagram goes through `live.rs` to its channel's `stream.rs`, and from there to `ready.rs`, where the
-//! application takes it. The other files are for when something is missing, in doubt, or shared with a group.
+//! The [`Engine`] only routes. Each concern has an owner, which keeps its own state and its own deadline:
+//!
+//! | Owner | Job |
+//! |---|---|
+//! | `servers` | The connections to gap-fill: whom to ask, and who has what |
+//! | `session` | Which session to be on |
+//! | `channel` | Each channel's start, order and repair |
+//! | `membership` | A group's slots, lease and commits |
+//! | `delivery` | The filter, and what is ready for the application |
 
-mod admission;
-mod commits;
-mod gaps;
-mod health;
-mod held;
-mod links;
-mod listener;
-mod live;
-mod member;
-mod ready;
-mod refusals;
-mod relay;
-mod repair;
-mod replies;
-mod restarts;
-mod rewind;
+mod channel;
+mod context;
+mod delivery;
+mod membership;
+mod report;
+mod servers;
+mod session;
+mod sets;
+mod settings;
 mod share;
-mod start;
-mod state;
-mod stream;
+#[cfg(test)]
+mod tests;
+mod time;
 
 use std::net::IpAddr;
 use std::ops::Range;
 use std::time::Duration;
 
-pub use commits::CommitState;
-pub use links::LinkCommand;
-pub use relay::Standing;
+pub use channel::ChannelSummary;
+use channel::{ChannelState, Channels, LiveFrame, STALE_AFTER_NS, Sequencer};
+use context::Context;
+pub use membership::CommitState;
+use membership::Membership;
+pub use report::EngineView;
+pub use servers::ConnectionCommand;
+use servers::{Role, ServerConnection};
+use session::{Evidence, Verdict};
+pub use sets::ChannelSet;
+use sets::{ServerSet, SlotSet};
+pub use settings::Settings;
 pub(crate) use share::Progress;
-use state::Core;
-pub use state::Settings;
-pub(crate) use state::Symptoms;
-use tickcast_wire::internal::Frame;
-use tickcast_wire::{Channel, Event, Pattern, Session};
+use tickcast_wire::internal::control::{ControlError, FeedStatus, Refusal, Reply};
+use tickcast_wire::internal::{Frame, FrameError, FrameHeader, FrameKind};
+use tickcast_wire::{Channel, Event, Notice, Pattern, Seq, Session};
+use time::{EngineTime, MonotonicTime, Time};
 
-use crate::{Error, Stats};
+use crate::{Error, Start, Stats};
 
-const MILLISECOND: u64 = 1_000_000;
-const SECOND: u64 = 1000 * MILLISECOND;
-
-/// The core. Live frames stay in the buffer that the transport has lent, which is passed to each call that needs it.
+/// A subscriber without its I/O.
 ///
 /// A driver's turn: [`set_time`](Self::set_time); pass on what the connections brought; [`tick`](Self::tick); carry out
-/// each link's command and write its outbox; receive; then [`advance`](Self::advance) until it returns `false`.
+/// each connection's command and write its outbox; receive; then [`advance`](Self::advance) until it returns `false`.
 pub struct Engine {
-    core: Core,
+    cx: Context,
+    channels: Channels,
+    membership: Option<Membership>,
+    /// It has stopped waiting for an end mark.
+    has_given_up: bool,
 }
 
+/// Live frames in, and events out.
 impl Engine {
-    /// A core that starts listening at `now_ns`, on any monotonic clock.
+    /// An engine that starts listening at `now_ns`, on any monotonic clock.
     pub fn new(settings: Settings, now_ns: u64) -> Result<Self, Error> {
-        Ok(Self { core: Core::new(settings, now_ns)? })
+        settings.check()?;
+        let mut cx = Context::new(settings, Time(now_ns));
+        let member = cx.settings.group.clone().zip(cx.servers.with_role(Role::Member));
+        let membership = member.map(|(group, on)| Membership::new(group, on, cx.settings.feed.channels.len(), 0));
+        Ok(Self { channels: Channels::new(&mut cx)?, cx, membership, has_given_up: false })
     }
 
-    /// Moves the clock.
-    #[inline]
-    pub fn set_time(&mut self, now_ns: u64) {
-        self.core.set_time(now_ns);
-    }
-
-    /// Moves the clock over time that the application took, while live frames were not received.
-    pub fn skip_to(&mut self, now_ns: u64) {
-        self.core.skip_to(now_ns);
-    }
-
-    /// The time that was last set.
-    #[inline]
-    pub fn time_ns(&self) -> u64 {
-        self.core.real_ns
-    }
-
-    /// Whether nothing waits to be taken from the receive buffer, so that it may be given back to the transport.
+    /// Whether nothing waits to be taken from the receive buffer, so that it may be written.
     #[inline]
     pub fn can_receive(&self) -> bool {
-        !self.core.ready.lends_from_receive_buffer
+        !self.cx.delivery.uses_receive_buffer()
     }
 
-    /// Whether everything has been taken.
-    #[inline]
-    pub fn is_drained(&self) -> bool {
-        self.core.ready.is_empty()
-    }
-
-    /// Takes the datagram at `place` in the receive buffer, from line 0 or 1 of a channel.
+    /// Takes a datagram that lies in the receive buffer, from line 0 or 1 of a channel.
     #[inline]
     pub fn datagram(&mut self, channel: Channel, line: usize, buffer: &[u8], place: Range<usize>) {
-        self.core.stats.datagrams += 1;
-        self.core.frames(channel, line, &buffer[place.clone()], place.start, true);
+        self.cx.stats.datagrams += 1;
+        self.frames(channel, line, &buffer[place.clone()], place.start, true);
     }
 
     /// Takes frames that were copied from a channel's ring to the start of the receive buffer.
     #[inline]
     pub(crate) fn ring_frames(&mut self, channel: Channel, frames: &[u8]) {
-        self.core.frames(channel, 0, frames, 0, false);
+        self.frames(channel, 0, frames, 0, false);
     }
 
-    /// How many connections it uses.
-    pub fn link_count(&self) -> usize {
-        self.core.links.all.len()
-    }
-
-    /// What to do with a connection, if anything.
+    /// `bytes` are frames back to back, at `offset` in the receive buffer. In a datagram, all but the last are echoes.
+    /// Nothing changes until a checksum has passed.
     #[inline]
-    pub fn link_command(&mut self, link: usize) -> Option<LinkCommand> {
-        self.core.links.all[link].command.take()
-    }
-
-    /// The bytes to write to a connection. The driver removes what it has written.
-    #[inline]
-    pub fn link_outbox(&mut self, link: usize) -> &mut Vec<u8> {
-        &mut self.core.links.all[link].outbox
-    }
-
-    /// A connection has been made.
-    pub fn link_connected(&mut self, link: usize) {
-        self.core.links.connected(link, self.core.now_ns);
-        self.core.chores_due_ns = 0;
-    }
-
-    /// A connection has failed or closed.
-    pub fn link_closed(&mut self, link: usize) {
-        self.core.close_link(link);
-        self.core.chores_due_ns = 0;
-    }
-
-    /// A checked frame has come over a connection.
-    #[inline]
-    pub fn link_frame(&mut self, link: usize, frame: Frame<'_>) {
-        self.core.link_frame(link, frame);
-    }
-
-    /// Whether an answer from gap-fill is expected soon.
-    #[inline]
-    pub(crate) fn awaits_answer(&self) -> bool {
-        self.core.links.owe_answers()
-    }
-
-    /// Whether to read from a connection.
-    pub fn wants_input(&self, link: usize) -> bool {
-        self.core.wants_input(link)
-    }
-
-    /// Whether a connection is a member's. That is read to its end, so that no event is given after it has closed.
-    pub fn is_member_link(&self, link: usize) -> bool {
-        self.core.is_member_link(link)
-    }
-
-    /// Does whatever is due. Returns `false` if that was nothing, so that no link has a new command or new bytes.
-    #[inline]
-    pub fn tick(&mut self) -> bool {
-        let is_due = self.core.next_tick_ns() <= self.core.now_ns;
-        if is_due {
-            self.core.tick();
+    fn frames(&mut self, channel: Channel, line: usize, mut bytes: &[u8], mut offset: usize, is_datagram: bool) {
+        loop {
+            let length = match FrameHeader::peek(bytes) {
+                Ok(header) => header.length(),
+                Err(error) => return self.cx.stats.count_bad_frame(error),
+            };
+            let rest = bytes.get(length..).unwrap_or_default();
+            // What follows the last frame is padding or a trailer, and has no magic.
+            let is_last = rest.len() < FrameHeader::BYTES || FrameHeader::peek(rest) == Err(FrameError::Foreign);
+            match Frame::parse(bytes) {
+                Ok(frame) if frame.channel() == channel => {
+                    self.live_frame(LiveFrame {
+                        frame,
+                        line,
+                        buffer_offset: Some(offset),
+                        is_echo: is_datagram && !is_last,
+                    });
+                }
+                Ok(_) => self.cx.stats.foreign += 1,
+                Err(error) => self.cx.stats.count_bad_frame(error),
+            }
+            if is_last {
+                return;
+            }
+            bytes = rest;
+            offset += length;
         }
-        is_due
     }
 
-    /// How soon [`tick`](Self::tick) has something to do.
-    pub fn time_to_tick(&self) -> Duration {
-        Duration::from_nanos(self.core.next_tick_ns().saturating_sub(self.core.now_ns))
+    #[inline]
+    fn live_frame(&mut self, live: LiveFrame<'_>) {
+        let (frame, cx) = (live.frame, &mut self.cx);
+        let (Some(state), FrameKind::Data | FrameKind::Heartbeat | FrameKind::End) =
+            (self.channels.get_mut(frame.channel()), frame.kind())
+        else {
+            return cx.stats.foreign += 1;
+        };
+        if frame.is_history() && !cx.settings.accept_history {
+            cx.stats.history_refused += 1;
+        } else if cx.sessions.current() != Some(frame.session()) || state.is_too_far(frame.first(), cx) {
+            self.hold(live);
+        } else if let Some(next) = state.live_frame(live, cx) {
+            self.roll_back(frame.channel(), next);
+        }
     }
 
     /// Moves to the next event. Returns `false` if there is none yet.
     #[inline]
     pub fn advance(&mut self, buffer: &[u8]) -> bool {
-        self.core.ready.advance(buffer, &mut self.core.stats)
+        self.cx.delivery.advance(buffer, self.membership.as_mut().map(Membership::share_mut), &mut self.cx.stats)
     }
 
     /// The event that [`advance`](Self::advance) moved to.
     #[inline]
     pub fn current<'a>(&'a self, buffer: &'a [u8]) -> Option<Event<'a>> {
-        self.core.ready.current(buffer)
+        self.cx.delivery.current(buffer)
     }
 
-    /// Why it cannot go on, once.
+    /// The whole frame that [`advance`](Self::advance) moved a mirror to.
+    pub fn current_frame<'a>(&'a self, buffer: &'a [u8]) -> Option<Frame<'a>> {
+        self.cx.delivery.current_frame(buffer)
+    }
+
+    /// Whether everything has been taken.
     #[inline]
-    pub fn take_error(&mut self) -> Option<Error> {
-        self.core.error.take().map(|error| *error)
+    pub fn is_drained(&self) -> bool {
+        self.cx.delivery.is_empty()
     }
 
     /// Whether every channel has ended and been taken; for a member, whether its whole group has committed that far. With
     /// `until_end`, also once the feed has been given up.
     #[inline]
     pub fn is_finished(&self) -> bool {
-        self.core.is_finished()
+        match &self.membership {
+            _ if self.has_given_up => self.is_drained(),
+            Some(membership) => membership.is_complete() && self.is_drained(),
+            None => self.channels.are_at_end(&self.cx.delivery),
+        }
+    }
+
+    /// Why it cannot go on, once.
+    #[inline]
+    pub fn take_error(&mut self) -> Option<Error> {
+        self.cx.take_error()
+    }
+
+    /// Adds or removes a pattern, and follows just the channels that are then needed. Returns whether anything changed.
+    pub fn change_pattern(&mut self, pattern: Pattern, wanted: bool) -> Result<bool, Error> {
+        match &self.membership {
+            Some(_) => Err(Error::Options("a member's patterns are its group's, and cannot change".into())),
+            None if wanted => self.channels.add_pattern(pattern, &mut self.cx),
+            None => Ok(self.channels.remove_pattern(&pattern, &mut self.cx)),
+        }
     }
 
     /// The session, once there has been contact.
     #[inline]
     pub fn session(&self) -> Option<Session> {
-        self.core.session
+        self.cx.sessions.current()
     }
 
-    /// The addresses that origins have said the feed is sent from, if it has a group that needs them.
-    pub(crate) fn publishers(&self) -> &[IpAddr] {
-        self.core.publishers.as_deref().unwrap_or_default()
-    }
-
-    /// The channels that it follows, a bit for each.
-    pub fn channels(&self) -> u64 {
-        stream::channel_bits(&self.core.streams)
+    /// The channels that it follows.
+    pub fn channels(&self) -> ChannelSet {
+        self.channels.followed()
     }
 
     /// Whether it follows a channel.
     pub fn follows(&self, channel: Channel) -> bool {
-        self.channels() >> channel.0 & 1 == 1
+        self.channels.get(channel).is_some()
     }
 
-    /// How many numbers are known to exist and are not yet in order, on all channels.
-    pub fn lag(&self) -> u64 {
-        self.core
-            .streams
-            .iter()
-            .flatten()
-            .filter(|stream| stream.is_running())
-            .map(|stream| stream.next.lag_behind(stream.horizon))
-            .sum()
+    /// The addresses that origins have said the feed is sent from, if it has a multicast group that needs them.
+    pub(crate) fn publishers(&self) -> &[IpAddr] {
+        self.cx.servers.publishers()
     }
 
     /// How long a line of a channel has been silent.
-    pub fn silence(&self, channel: Channel, line: usize) -> Duration {
-        let stream = self.core.streams.get(channel.index()).and_then(Option::as_ref);
-        Duration::from_nanos(stream.map_or(0, |stream| self.core.now_ns - stream.listener.heard_ns(line).unwrap_or(0)))
+    pub(crate) fn silence(&self, channel: Channel, line: usize) -> Duration {
+        self.channels.get(channel).map_or(Duration::ZERO, |state| state.health(&self.cx).silence[line])
     }
 
-    /// Adds or removes a pattern, and follows just the channels that are then needed. Returns whether anything changed.
-    pub fn change_pattern(&mut self, pattern: Pattern, wanted: bool) -> Result<bool, Error> {
-        self.core.change_pattern(pattern, wanted)
+    /// The counters.
+    pub fn stats(&self) -> Stats {
+        self.cx.stats
     }
 
-    /// Whether a member should commit now.
+    /// All else that can be asked about it.
+    pub fn view(&self) -> EngineView<'_> {
+        EngineView::new(&self.channels, &self.cx)
+    }
+}
+
+/// Time.
+impl Engine {
+    /// Moves the clock.
+    #[inline]
+    pub fn set_time(&mut self, now_ns: u64) {
+        self.cx.clock.move_to(Time(now_ns));
+    }
+
+    /// Moves the clock over time that the application took. The live feed was not read, so that was no silence.
+    pub fn skip_to(&mut self, now_ns: u64) {
+        let before = self.cx.clock.now;
+        self.set_time(now_ns);
+        self.channels.excuse_silence(self.cx.clock.now - before, self.cx.clock.now);
+    }
+
+    /// The time that was last set.
+    #[inline]
+    pub fn time_ns(&self) -> u64 {
+        self.cx.clock.monotonic.0
+    }
+
+    /// How soon [`tick`](Self::tick) has something to do.
+    pub fn time_to_tick(&self) -> Duration {
+        Duration::from_nanos(self.next_check().min(self.channels.next_deadline(&self.cx.delivery)) - self.cx.clock.now)
+    }
+
+    #[inline]
+    fn next_check(&self) -> EngineTime {
+        let membership = self.membership.as_ref().map_or(EngineTime::NEVER, Membership::next_deadline);
+        membership.min(self.cx.servers.next_deadline()).min(self.cx.sessions.next_deadline())
+    }
+
+    /// Does whatever is due. Returns `false` if that was nothing, so that no connection has a new command or new bytes.
+    #[inline]
+    pub fn tick(&mut self) -> bool {
+        if self.next_check() <= self.cx.clock.now {
+            self.check();
+        } else if self.channels.next_deadline(&self.cx.delivery) > self.cx.clock.now {
+            return false;
+        }
+        self.channels.tick(&mut self.cx);
+        true
+    }
+
+    /// Lets every owner check its timeouts, since news for one is often what the next was waiting for.
+    #[inline(never)]
+    fn check(&mut self) {
+        let now = self.cx.clock.now;
+        for connection in self.connections() {
+            let is_being_read = self.wants_input(connection);
+            if self.cx.servers[connection].check_timeouts(is_being_read, now) {
+                self.close(connection);
+            }
+        }
+        if let Some(idle) = self.cx.servers.idle_live_connection(now)
+            && !self.channels.sequencers().all(Sequencer::has_ended)
+        {
+            self.close(idle);
+        }
+        match self.cx.sessions.tick(self.channels.open_silence_ns(now), &self.cx.servers, now) {
+            Some(Verdict::Adopt(session)) => self.adopt(session),
+            Some(Verdict::Report(conflict)) => self.cx.delivery.push_notice(conflict),
+            None => {}
+        }
+        self.follow_rollbacks(ChannelState::find_unconfirmed_rollback);
+        self.membership.iter_mut().for_each(|membership| membership.tick(&mut self.channels, &mut self.cx));
+        if self.membership.as_ref().is_none_or(Membership::lets_channels_start) {
+            for channel in self.channels().iter() {
+                let first = self.channels.try_to_start(channel, &mut self.cx);
+                self.store_start(channel, first);
+            }
+        }
+        self.channels.report_stale(&mut self.cx);
+        self.ask_statuses();
+        if let Some(session) = self.session() {
+            self.cx.servers.ask_to_stream(session, self.channels.followed(), self.cx.clock);
+        }
+        self.cx.servers.end_check(now);
+        if self.cx.settings.until_end && self.is_feed_gone() && !self.is_finished() && self.is_drained() {
+            self.abandon_feed();
+            self.has_given_up = true;
+        }
+    }
+
+    /// Whether a feed that it had heard has been silent, with no server, for long enough to give it up.
+    fn is_feed_gone(&self) -> bool {
+        let Context { servers, sessions, settings, clock, .. } = &self.cx;
+        // A member can take nothing from a server that keeps no groups.
+        let useless = self.membership.as_ref().map_or(ServerSet::EMPTY, Membership::servers_without_groups);
+        let silence_ns = clock.now - self.channels.silent_since().max(servers.last_had_feed(useless, clock.now));
+        sessions.current().is_some()
+            && !sessions.has_candidate()
+            && silence_ns >= settings.give_up_ns.max(STALE_AFTER_NS)
+    }
+}
+
+/// The connections to gap-fill.
+impl Engine {
+    /// The index of each connection that it uses.
+    pub fn connections(&self) -> Range<usize> {
+        self.cx.servers.connections()
+    }
+
+    /// What to do with a connection, if anything.
+    #[inline]
+    pub fn take_command(&mut self, connection: usize) -> Option<ConnectionCommand> {
+        self.cx.servers[connection].take_command()
+    }
+
+    /// The bytes to write to a connection. The driver removes what it has written.
+    #[inline]
+    pub fn outbox(&mut self, connection: usize) -> &mut Vec<u8> {
+        self.cx.servers[connection].outbox()
+    }
+
+    /// Whether an answer from gap-fill is expected soon.
+    #[inline]
+    pub(crate) fn awaits_answer(&self) -> bool {
+        self.cx.servers.iter().any(ServerConnection::owes_answers)
+    }
+
+    /// Whether to read from a connection. One that brings messages without end waits while the application is far
+    /// behind. The others go on, so that a lease is kept and progress is reported: what was asked of them is bounded, and
+    /// the reorder buffer takes it.
+    pub fn wants_input(&self, connection: usize) -> bool {
+        !self.cx.delivery.is_full()
+            || self.cx.servers[connection].role() != Role::Live
+                && !self.channels.iter().any(|state| state.is_asking_on(connection))
+    }
+
+    /// Whether a connection is a member's. That is read to its end, so that no event is given after it has closed.
+    pub fn is_member_connection(&self, connection: usize) -> bool {
+        self.cx.servers[connection].role() == Role::Member
+    }
+
+    /// A connection has been made.
+    pub fn handle_connected(&mut self, connection: usize) {
+        self.cx.servers.handle_connected(connection, self.cx.clock.now);
+    }
+
+    /// A connection has failed or closed.
+    pub fn handle_closed(&mut self, connection: usize) {
+        self.close(connection);
+        self.cx.servers.note_disconnected();
+    }
+
+    fn close(&mut self, connection: usize) {
+        self.channels.close_connection(connection, &mut self.cx);
+        if self.is_member_connection(connection) {
+            self.membership.iter_mut().for_each(|membership| membership.leave(self.cx.clock.now));
+        }
+    }
+
+    /// A checked frame has come over a connection.
+    #[inline]
+    pub fn handle_frame(&mut self, connection: usize, frame: Frame<'_>) {
+        let (from, now) = (&mut self.cx.servers[connection], self.cx.clock.now);
+        if !from.is_up() {
+            return;
+        }
+        from.note_heard(now);
+        match frame.kind() {
+            FrameKind::Control => match Reply::decode(&frame) {
+                Ok(reply) => self.handle_reply(connection, reply),
+                Err(ControlError::UnknownOperation(_)) => {}
+                Err(_) => self.close(connection),
+            },
+            _ if self.cx.sessions.current() != Some(frame.session()) => {}
+            _ if from.role() == Role::Live => {
+                from.note_data(now);
+                self.live_frame(LiveFrame { frame, line: 0, buffer_offset: None, is_echo: false });
+            }
+            FrameKind::Data => {
+                if let Some(state) = self.channels.get_mut(frame.channel()) {
+                    state.server_frame(connection, frame, &mut self.cx);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn handle_reply(&mut self, connection: usize, reply: Reply) {
+        let cx = &mut self.cx;
+        let took_ns = cx.servers[connection].note_reply(&reply, cx.clock.now);
+        match reply {
+            Reply::Status { id, feed } => {
+                let asked_at = cx.servers[connection].end_status_request(id);
+                self.handle_status(connection, feed, asked_at);
+                // A publisher that waits for this subscriber wants to know how far it has got.
+                if id == 0 {
+                    self.membership.iter_mut().for_each(Membership::hurry_commit);
+                    self.cx.servers[connection].refresh_status();
+                    self.ask_statuses();
+                }
+            }
+            Reply::Missing { id, channel, range }
+                if !range.is_empty() && cx.servers[connection].role() != Role::Live =>
+            {
+                self.channels
+                    .get_mut(channel)
+                    .into_iter()
+                    .for_each(|it| it.handle_missing(connection, id, range.clone(), cx));
+            }
+            Reply::Done { id, channel, next } => {
+                if self.channels.get_mut(channel).is_none_or(|state| state.handle_done(connection, id, next, cx)) {
+                    took_ns.into_iter().for_each(|took_ns| cx.servers.note_round_trip(took_ns));
+                }
+            }
+            Reply::Located { id, channel, range } => {
+                let Some(state) = self.channels.get_mut(channel) else { return };
+                let floor =
+                    self.membership.as_ref().and_then(|it| it.share().lowest_floor(channel, it.share().owned()));
+                let first = state.handle_located((connection, id), range.start, floor, cx);
+                self.store_start(channel, first);
+            }
+            Reply::Refused { id, refusal, why } => self.handle_refusal(connection, id, refusal, why),
+            Reply::Overview { overview, .. } => {
+                overview.sender.into_iter().flat_map(|it| it.addresses).for_each(|it| cx.servers.note_publisher(it));
+            }
+            reply => {
+                if let Some(membership) = &mut self.membership {
+                    membership.handle_reply(reply, &mut self.channels, cx);
+                }
+            }
+        }
+    }
+
+    fn handle_refusal(&mut self, connection: usize, id: u64, refusal: Refusal, why: String) {
+        let (role, cx) = (self.cx.servers[connection].role(), &mut self.cx);
+        cx.servers[connection].end_status_request(id);
+        if let Some(membership) = self.membership.as_mut().filter(|_| role == Role::Member) {
+            return membership.handle_refusal(id, refusal, why, &mut self.channels, cx);
+        } else if refusal != Refusal::WrongSession {
+            cx.servers.note_refusal(&why, cx.clock.now);
+        }
+        if refusal == Refusal::WrongSession || role == Role::Live {
+            self.close(connection);
+        } else {
+            self.channels.handle_refusal(connection, id, refusal, why, cx);
+        }
+    }
+
+    fn ask_statuses(&mut self) {
+        report::ask_statuses(self.is_finished(), &self.channels, self.membership.as_ref(), &mut self.cx);
+    }
+
+    fn handle_status(&mut self, connection: usize, status: Option<FeedStatus>, asked_at: Option<MonotonicTime>) {
+        let Context { servers, sessions, settings, stats, .. } = &mut self.cx;
+        let status = servers.screen_status(connection, status, sessions.current(), settings, stats);
+        let status = status.filter(|status| self.admit(connection, status));
+        if let Some((status, asked_at)) = status.as_ref().zip(asked_at) {
+            self.follow_rollbacks(|state, cx| state.find_rollback(status, asked_at, cx));
+        }
+        let cx = &mut self.cx;
+        let is_new = cx.servers.set_status(connection, status, asked_at, cx.clock.now);
+        if is_new || self.channels.any_is_quiet(cx.clock.now) {
+            cx.servers.ask_for_publishers(connection, cx.clock);
+        }
+        self.channels.handle_status(connection, is_new, cx);
+    }
+}
+
+/// Changes of session, and rollbacks.
+impl Engine {
+    #[cold]
+    fn hold(&mut self, live: LiveFrame<'_>) {
+        self.cx.stats.doubted += u64::from(self.session().is_some());
+        if self.cx.sessions.hold(live.frame, live.line, self.cx.clock.now) {
+            self.cx.servers.hurry();
+        }
+    }
+
+    /// Returns whether a server has the feed that the subscriber is on, or moves to on that server's evidence.
+    fn admit(&mut self, connection: usize, status: &FeedStatus) -> bool {
+        let cx = &mut self.cx;
+        let silence_ns = self.channels.open_silence_ns(cx.clock.now);
+        let evidence = Evidence { silence_ns, has_more: self.channels.have_more_in(status) };
+        let (theirs, ours) = (status.channels.len(), cx.settings.feed.channels.len());
+        if !cx.sessions.accepts(status, &cx.servers[connection], evidence, &cx.servers, cx.clock) {
+            return false;
+        } else if status.routing_digest != cx.settings.feed.routing_digest() || theirs != ours {
+            cx.fail(Error::OtherRouting { theirs, ours });
+            return false;
+        } else if cx.sessions.handle_status(status, cx.clock.now) {
+            self.adopt(status.session);
+        }
+        true
+    }
+
+    /// Moves to a session, or stays on it, and takes the frames that were held for it.
+    fn adopt(&mut self, session: Session) {
+        let previous = self.session();
+        let candidate = self.cx.sessions.adopt(session, self.cx.clock);
+        if let Some(previous) = previous.filter(|&previous| previous != session) {
+            self.abandon_feed();
+            self.channels.change_session(previous, session, &mut self.cx);
+            self.reconnect();
+        } else if previous.is_none() {
+            self.channels.excuse_silence(u64::MAX, self.cx.clock.now);
+            if let Start::Offsets(wanted, _) = self.cx.settings.start
+                && wanted != session
+            {
+                self.cx.fail(Error::OtherSession { wanted, found: session });
+            }
+        }
+        let Some(candidate) = candidate else { return };
+        if let Some(state) = self.channels.get_mut(candidate.first().channel()) {
+            state.confirm(candidate.first().first(), &mut self.cx);
+        }
+        // As echoes, since which of them were is not kept, and none should count as late or as a duplicate.
+        let echoed = self.cx.stats.echoed;
+        for (line, frame) in candidate.frames() {
+            self.live_frame(LiveFrame { frame, line, buffer_offset: None, is_echo: true });
+        }
+        self.cx.stats.echoed = echoed;
+    }
+
+    /// Delivers what is buffered and reports every gap. Nobody knows what followed on a channel that had not ended, so
+    /// that gets a break, unless the whole session is to be set aside.
+    fn abandon_feed(&mut self) {
+        let membership = self.membership.as_ref();
+        self.channels.abandon_gaps(&mut self.cx.delivery, |state, delivery| {
+            let (channel, sequencer) = (state.channel(), state.sequencer());
+            let reached = if sequencer.is_running() { sequencer.pending().start } else { Seq::FIRST };
+            let next =
+                membership.and_then(|it| it.share().owed_from(channel)).map_or(reached, |owed| owed.min(reached));
+            let is_whole = sequencer.is_at_end() && next == reached && membership.is_none_or(Membership::is_complete);
+            if !is_whole && !self.cx.settings.policy.sets_sessions_aside {
+                delivery.push_notice(Notice::Break { channel, after: next.previous(), next });
+            }
+        });
+    }
+
+    /// Delivers what is buffered, with a notice for each gap.
+    pub(crate) fn abandon_gaps(&mut self) {
+        self.channels.abandon_gaps(&mut self.cx.delivery, |_, _| {});
+    }
+
+    fn follow_rollbacks(&mut self, find: impl Fn(&mut ChannelState, &Context) -> Option<Seq>) {
+        for channel in self.channels().iter() {
+            if let Some(next) = self.channels.get_mut(channel).and_then(|state| find(state, &self.cx)) {
+                self.roll_back(channel, next);
+            }
+        }
+    }
+
+    #[cold]
+    fn roll_back(&mut self, channel: Channel, next: Seq) {
+        self.channels.roll_back(channel, next, &mut self.cx);
+        self.cx.sessions.note_rollback(self.cx.clock.now);
+        self.reconnect();
+    }
+
+    /// Drops what is on its way over any connection, and a member's offsets: sequence numbers now mean something else.
+    fn reconnect(&mut self) {
+        self.membership.iter_mut().for_each(Membership::note_renumbering);
+        self.connections().for_each(|connection| self.close(connection));
+        self.cx.servers.hurry();
+    }
+}
+
+/// A member's commits. Outside a group these do nothing.
+impl Engine {
+    fn store_start(&mut self, channel: Channel, first: Option<Seq>) {
+        if let Some((membership, first)) = self.membership.as_mut().zip(first) {
+            membership.store_start(channel, SlotSet::ALL, first, &mut self.cx);
+        }
+    }
+
+    /// Whether slots wait to be handed over, the stream has ended, or progress has gone uncommitted for a while.
     #[inline]
     pub fn commit_is_due(&self) -> bool {
-        self.core.commit_is_due()
+        self.membership.as_ref().is_some_and(|membership| membership.commit_is_due(&self.channels, &self.cx))
     }
 
     /// While this is set, what a member has taken does not count as processed, and hand-overs wait for it.
     #[inline]
     pub fn set_working(&mut self, is_working: bool) {
-        self.core.is_working = is_working;
-    }
-
-    /// Commits every event that has been taken.
-    pub fn commit(&mut self) {
-        self.core.commit(None);
-    }
-
-    /// How the latest commit stands.
-    pub fn commit_state(&self) -> CommitState {
-        self.core.commit_state()
-    }
-
-    /// The counters.
-    pub fn stats(&self) -> Stats {
-        self.core.stats
+        self.membership.iter_mut().for_each(|membership| membership.set_working(is_working));
     }
 
     /// A member's progress, for committing later, once another thread has processed that far.
     #[inline]
     pub(crate) fn progress(&self) -> Option<&Progress> {
-        self.core.ready.share.as_ref().map(|share| &share.progress)
+        self.membership.as_ref().map(|membership| membership.share().progress())
+    }
+
+    /// Commits every event that has been taken.
+    pub fn commit(&mut self) {
+        self.membership.iter_mut().for_each(|membership| membership.commit(None, self.cx.clock.now));
     }
 
     pub(crate) fn commit_progress(&mut self, progress: Progress) {
-        self.core.commit(Some(progress));
+        if let Some(membership) = &mut self.membership {
+            membership.commit(Some(progress), self.cx.clock.now);
+        }
     }
 
-    pub(crate) fn symptoms(&self) -> Symptoms<'_> {
-        self.core.symptoms()
+    /// How the latest commit stands.
+    pub fn commit_state(&self) -> CommitState {
+        self.membership.as_ref().map_or(CommitState::Stored, |membership| membership.commit_state(&self.channels))
     }
 }

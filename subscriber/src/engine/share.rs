@@ -1,32 +1,35 @@
 //! A member's share of the stream: which slots it owns, and how far it has got in each.
 //!
-//! A slot's *floor* is a number below which all of that slot has been processed, by this member or by an earlier
-//! owner. That is true whoever owns the slot now, so a floor is always safe to commit.
+//! A slot's *floor* is a sequence number below which all of that slot has been processed, by this member or by an
+//! earlier owner. That is true whoever owns the slot now, so a floor is always safe to commit.
 
 use std::sync::Arc;
 
 use tickcast_wire::internal::control::SLOTS;
 use tickcast_wire::{Channel, Message, Mode, Notice, Seq};
 
-use super::stream::UNKNOWN;
+use super::sets::{Slot, SlotSet};
+
+/// The offset of a slot that has none, as on the wire. It is below every other.
+pub(crate) const NO_OFFSET: Seq = Seq(0);
 
 /// What held from one assignment to the next.
 #[derive(Clone, Debug)]
-pub(super) struct Epoch {
+struct Epoch {
     /// Counts this subscriber's assignments, across connections.
-    pub(super) number: u64,
-    pub(super) owned: u64,
+    number: u64,
+    owned: SlotSet,
     /// The slots that it owns, or that it owned last if the connection has been lost since.
-    pub(super) answerable: u64,
-    pub(super) floors: Vec<[Seq; SLOTS]>,
+    last_owned: SlotSet,
+    floors: Vec<[Seq; SLOTS]>,
 }
 
 /// How far the application has got: what a commit stores.
 #[derive(Clone, Debug)]
 pub(crate) struct Progress {
-    pub(super) epoch: Arc<Epoch>,
+    epoch: Arc<Epoch>,
     /// On each channel, everything of the owned slots below this has been taken.
-    pub(super) positions: Vec<Seq>,
+    positions: Vec<Seq>,
 }
 
 impl Progress {
@@ -39,35 +42,38 @@ impl Progress {
         self.positions[message.channel().index()] == message.seq() + 1
     }
 
+    #[inline]
     pub(crate) fn epoch_number(&self) -> u64 {
         self.epoch.number
     }
 
-    pub(super) fn offsets(&self, channel: usize) -> [Seq; SLOTS] {
-        let (floors, position) = (&self.epoch.floors[channel], self.positions[channel]);
-        std::array::from_fn(
-            |slot| if self.epoch.owned >> slot & 1 == 1 { floors[slot].max(position) } else { floors[slot] },
-        )
+    #[inline]
+    pub(crate) fn positions(&self) -> &[Seq] {
+        &self.positions
+    }
+
+    pub(crate) fn last_owned(&self) -> SlotSet {
+        self.epoch.last_owned
+    }
+
+    pub(crate) fn offset(&self, channel: Channel, slot: Slot) -> Seq {
+        let floor = self.epoch.floors[channel.index()][slot.0];
+        if self.epoch.owned.contains(slot) { floor.max(self.positions[channel.index()]) } else { floor }
     }
 }
 
-pub(super) struct Share {
+pub(crate) struct Share {
     mode: Mode,
-    pub(super) progress: Progress,
-    /// By channel, the number after the last watermark that it gave. A channel goes back when a slot is gained.
+    progress: Progress,
+    /// By channel, the sequence number after the last watermark that it gave. A channel goes back for a gained slot.
     watermarks_from: Vec<Seq>,
 }
 
-/// The slots in a mask.
-pub(super) fn slots(mask: u64) -> impl Iterator<Item = usize> + Clone {
-    (0..SLOTS).filter(move |slot| mask >> slot & 1 == 1)
-}
-
 /// The position that a notice brings its channel to, if it has a place in the sequence.
-pub(super) fn position_after(notice: &Notice) -> Option<(Channel, Seq)> {
+pub(crate) fn position_after(notice: &Notice) -> Option<(Channel, Seq)> {
     match *notice {
         Notice::Lost { channel, last, .. } => Some((channel, last + 1)),
-        // One that does not lead on ends what is known of the numbers, and is every member's business.
+        // A break that does not lead forward ends what is known of the sequence, and every member must get it.
         Notice::Break { after, next, .. } if next <= after + 1 => None,
         Notice::Break { channel, next, .. } | Notice::End { channel, next } => Some((channel, next)),
         _ => None,
@@ -75,72 +81,89 @@ pub(super) fn position_after(notice: &Notice) -> Option<(Channel, Seq)> {
 }
 
 impl Share {
-    /// A share of nothing, with no floors, that begins at this epoch.
-    pub(super) fn new(mode: Mode, channels: usize, number: u64) -> Self {
-        let epoch = Arc::new(Epoch { number, owned: 0, answerable: 0, floors: vec![[UNKNOWN; SLOTS]; channels] });
-        Self {
-            mode,
-            progress: Progress { epoch, positions: vec![UNKNOWN; channels] },
-            watermarks_from: vec![UNKNOWN; channels],
-        }
+    /// A share of nothing, with no floors, that begins at the epoch of this number.
+    pub(crate) fn new(mode: Mode, channels: usize, number: u64) -> Self {
+        let floors = vec![[NO_OFFSET; SLOTS]; channels];
+        let epoch = Arc::new(Epoch { number, owned: SlotSet::EMPTY, last_owned: SlotSet::EMPTY, floors });
+        let positions = vec![NO_OFFSET; channels];
+        Self { mode, watermarks_from: positions.clone(), progress: Progress { epoch, positions } }
     }
 
-    pub(super) fn owns_any(&self) -> bool {
-        self.progress.epoch.owned != 0
+    #[inline]
+    pub(crate) fn progress(&self) -> &Progress {
+        &self.progress
     }
 
-    /// While the membership has lapsed, messages are passed over: the first that its slots are still owed.
-    pub(super) fn owed_from(&self, channel: Channel) -> Option<Seq> {
-        let Epoch { owned, answerable, floors, .. } = &*self.progress.epoch;
-        slots(answerable & !owned).map(|slot| floors[channel.index()][slot].max(Seq::FIRST)).min()
+    pub(crate) fn move_to(&mut self, channel: Channel, position: Seq) {
+        self.progress.move_to(channel, position);
+    }
+
+    pub(crate) fn owned(&self) -> SlotSet {
+        self.progress.epoch.owned
+    }
+
+    pub(crate) fn floors(&self, channel: Channel, slots: SlotSet) -> impl Iterator<Item = Seq> {
+        slots.iter().map(move |slot| self.progress.epoch.floors[channel.index()][slot.0])
+    }
+
+    /// The least floor among those of these slots that have one.
+    pub(crate) fn lowest_floor(&self, channel: Channel, slots: SlotSet) -> Option<Seq> {
+        self.floors(channel, slots).filter(|&floor| floor != NO_OFFSET).min()
+    }
+
+    /// While the membership has lapsed, messages are skipped. This is the first that its slots are still owed.
+    pub(crate) fn owed_from(&self, channel: Channel) -> Option<Seq> {
+        self.floors(channel, self.progress.last_owned() - self.owned()).min().map(|floor| floor.max(Seq::FIRST))
     }
 
     /// Begins an epoch with these slots; with `None`, the membership has lapsed. `stored` gives the offset that gap-fill
     /// has for a channel and a slot.
-    pub(super) fn reassign(&mut self, slots: Option<u64>, stored: impl Fn(usize, usize) -> Seq) {
-        let floors = (0..self.progress.positions.len()).map(|channel| {
-            let own = self.progress.offsets(channel);
-            std::array::from_fn(|slot| own[slot].max(stored(channel, slot)))
+    pub(crate) fn reassign(&mut self, slots: Option<SlotSet>, stored: impl Fn(Channel, Slot) -> Seq) {
+        let floor = |channel, slot| self.progress.offset(channel, slot).max(stored(channel, slot));
+        let channels = Channel::all(self.progress.positions.len());
+        self.progress.epoch = Arc::new(Epoch {
+            number: self.progress.epoch.number + 1,
+            owned: slots.unwrap_or(SlotSet::EMPTY),
+            last_owned: slots.unwrap_or(self.progress.last_owned()),
+            floors: channels.map(|channel| std::array::from_fn(|slot| floor(channel, Slot(slot)))).collect(),
         });
-        let Epoch { number, answerable, .. } = *self.progress.epoch;
-        let (owned, answerable) = (slots.unwrap_or(0), slots.unwrap_or(answerable));
-        self.progress.epoch = Arc::new(Epoch { number: number + 1, owned, answerable, floors: floors.collect() });
     }
 
     /// Whether a message is this member's to deliver. Either way, the position moves past it.
     #[inline]
-    pub(super) fn takes(&mut self, message: &Message<'_>, in_order: bool) -> bool {
+    pub(crate) fn takes(&mut self, message: &Message<'_>, in_order: bool) -> bool {
         let (channel, seq) = (message.channel(), message.seq());
         if in_order {
             self.progress.move_to(channel, seq + 1);
         }
-        let Epoch { owned, floors, .. } = &*self.progress.epoch;
-        let floors = &floors[channel.index()];
         if message.topic_bytes().is_empty() {
-            // A watermark is for every active member, once.
-            let from = &mut self.watermarks_from[channel.index()];
-            let is_due = slots(*owned).map(|slot| floors[slot]).max().is_some_and(|floor| seq >= floor.max(*from));
-            if is_due {
-                *from = seq + 1;
-            }
-            return is_due;
+            return self.takes_watermark(channel, seq);
         }
-        let slot = self.mode.slot_of(message);
-        owned >> slot & 1 == 1 && seq >= floors[slot]
+        let (slot, epoch) = (Slot(self.mode.slot_of(message)), &*self.progress.epoch);
+        epoch.owned.contains(slot) && seq >= epoch.floors[channel.index()][slot.0]
     }
 
-    /// A loss is this member's business unless none of its slots needed those numbers.
-    pub(super) fn takes_notice(&mut self, notice: &Notice) -> bool {
+    /// A watermark is for every active member, once.
+    fn takes_watermark(&mut self, channel: Channel, seq: Seq) -> bool {
+        let from = self.watermarks_from[channel.index()];
+        let is_due = self.floors(channel, self.owned()).max().is_some_and(|floor| seq >= floor.max(from));
+        if is_due {
+            self.watermarks_from[channel.index()] = seq + 1;
+        }
+        is_due
+    }
+
+    /// A member is told of a loss unless none of its slots needed those messages.
+    pub(crate) fn takes_notice(&mut self, notice: &Notice) -> bool {
         let Some((channel, after)) = position_after(notice) else { return true };
         // Before the start, it is a hole in a snapshot of the member's own.
-        if self.progress.positions[channel.index()] != UNKNOWN {
+        if self.progress.positions[channel.index()] != NO_OFFSET {
             self.progress.move_to(channel, after);
         }
-        let Epoch { owned, floors, .. } = &*self.progress.epoch;
         if matches!(notice, Notice::End { .. }) {
             // It comes again after what is owed.
             return self.owed_from(channel).is_none_or(|owed| owed >= after);
         }
-        slots(*owned).any(|slot| floors[channel.index()][slot] < after)
+        self.floors(channel, self.owned()).any(|floor| floor < after)
     }
 }

@@ -4,7 +4,7 @@ use tickcast_ring::{Lapped, Position, RingReader};
 use tickcast_wire::internal::{FrameHeader, FrameKind};
 use tickcast_wire::{Channel, Session, Timestamp};
 
-use crate::engine::Engine;
+use crate::engine::{ChannelSet, Engine};
 
 /// Small enough to stay in the processor's nearest caches between the copy and the application.
 const READ_BYTES: usize = 16 << 10;
@@ -28,7 +28,7 @@ pub(crate) struct SharedMemory {
     spins: bool,
     rings: Vec<Ring>,
     turn: usize,
-    checked: Option<(Session, u64, u64)>,
+    checked: Option<(Session, ChannelSet, u64)>,
 }
 
 impl SharedMemory {
@@ -66,9 +66,9 @@ impl SharedMemory {
         }
         self.rings.retain(|ring| {
             let is_finished = ring.position == ring.reader.head() && ring.reader.is_removed();
-            ring.session == session && channels >> ring.channel.0 & 1 == 1 && !is_finished
+            ring.session == session && channels.contains(ring.channel) && !is_finished
         });
-        for channel in Channel::all(Channel::LIMIT).filter(|channel| channels >> channel.0 & 1 == 1) {
+        for channel in channels.iter() {
             if !self.rings.iter().any(|ring| ring.channel == channel)
                 && let Ok(reader) = RingReader::open(session, channel)
             {

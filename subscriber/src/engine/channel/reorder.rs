@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use tickcast_wire::internal::Frame;
 use tickcast_wire::{Seq, Via};
 
-use super::ready::{Arrival, Ready};
+use crate::engine::delivery::{Arrival, Delivery};
 
 /// Touched in advance. The buffer starts over whenever it empties, so ordinary repairs stay within this.
 const WARM_BYTES: usize = 256 << 10;
@@ -19,7 +19,7 @@ const RESCAN_FRAMES: usize = 256;
 
 struct Entry {
     first: Seq,
-    at: u32,
+    offset: u32,
     count: u8,
     via: Via,
     /// A bit for each message that was delivered ahead of its turn.
@@ -37,20 +37,20 @@ impl Entry {
     }
 }
 
-pub(super) struct Held {
+pub(super) struct ReorderBuffer {
     bytes: Box<[u8]>,
     /// Bytes ever used and ever freed.
     used: usize,
     freed: usize,
-    /// Sorted by number.
+    /// Sorted by sequence number.
     entries: VecDeque<Entry>,
     /// In order of arrival: each frame's end, and `used` after it.
     arrivals: VecDeque<(Seq, usize)>,
-    /// Two frames have had a number in common, which a publisher's own never do.
+    /// Two frames have had a sequence number in common, which a publisher's own never do.
     has_overlap: bool,
 }
 
-impl Held {
+impl ReorderBuffer {
     pub(super) fn new(capacity_bytes: usize) -> Self {
         let mut bytes = vec![0; capacity_bytes].into_boxed_slice();
         bytes[..WARM_BYTES.min(capacity_bytes)].fill(1);
@@ -63,11 +63,6 @@ impl Held {
             arrivals: VecDeque::with_capacity(frames),
             has_overlap: false,
         }
-    }
-
-    #[inline]
-    pub(super) fn is_empty(&self) -> bool {
-        self.entries.is_empty()
     }
 
     /// Whether repairs that cannot be delivered at once are worth asking for.
@@ -91,34 +86,34 @@ impl Held {
         self.has_overlap |= self.entries.get(index).is_some_and(|after| after.first < frame.end())
             || index > 0 && self.entries[index - 1].end() > frame.first();
         self.entries
-            .insert(index, Entry { first: frame.first(), at: at as u32, count: frame.count(), via, early: [0; 4] });
+            .insert(index, Entry { first: frame.first(), offset: at as u32, count: frame.count(), via, early: [0; 4] });
         true
     }
 
-    /// Whether a held frame has the number `next`, or lies before it.
+    /// Whether a frame here has the message `next`, or lies before it.
     #[inline]
     pub(super) fn reaches(&self, next: Seq) -> bool {
         self.entries.front().is_some_and(|entry| entry.first <= next)
     }
 
-    /// Delivers the first frame from `next` on, and returns the number after it.
-    pub(super) fn deliver_first(&mut self, next: Seq, ready: &mut Ready) -> Seq {
+    /// Delivers the first frame from `next` on, and returns the sequence number after it.
+    pub(super) fn deliver_first(&mut self, next: Seq, delivery: &mut Delivery) -> Seq {
         let Some(entry) = self.entries.front() else { return next };
         let frame = frame_of(&self.bytes, entry);
         if entry.first == next && entry.early == [0; 4] && !self.has_overlap {
-            ready.push_frame(Arrival { frame, via: entry.via, received_at: None });
+            delivery.push_frame(Arrival { frame, via: entry.via, buffer_offset: None });
         } else {
             let due =
                 frame.messages(entry.via).filter(|message| message.seq() >= next && !self.was_early(message.seq()));
-            due.for_each(|message| ready.push_message(&message, true));
+            due.for_each(|message| delivery.push_message(&message, true));
         }
         let next = next.max(entry.end());
         self.forget_before(next);
         next
     }
 
-    /// Delivers, from the frame that starts at `from` on, each message whose topic's previous one is neither missing nor waiting.
-    pub(super) fn deliver_early(&mut self, from: Seq, next: Seq, ready: &mut Ready) {
+    /// Delivers each message whose topic's previous one is neither missing nor waiting, from the frame at `from` on.
+    pub(super) fn deliver_early(&mut self, from: Seq, next: Seq, delivery: &mut Delivery) {
         if self.has_overlap {
             return;
         }
@@ -127,12 +122,12 @@ impl Held {
             for message in frame_of(&self.bytes, &self.entries[index]).messages(self.entries[index].via) {
                 let waiting = message.seq() >= next && !self.entries[index].was_early(message.seq());
                 if waiting
-                    && !ready.is_full()
+                    && !delivery.is_full()
                     && message.predecessor().is_some_and(|seq| seq < next || self.was_early(seq))
                 {
                     let bit = (message.seq() - self.entries[index].first) as usize;
                     self.entries[index].early[bit / 64] |= 1 << (bit % 64);
-                    ready.push_message(&message, false);
+                    delivery.push_message(&message, false);
                 }
             }
         }
@@ -170,10 +165,12 @@ impl Held {
     pub(super) fn clear(&mut self) {
         self.entries.clear();
         self.arrivals.clear();
-        (self.used, self.freed, self.has_overlap) = (0, 0, false);
+        self.used = 0;
+        self.freed = 0;
+        self.has_overlap = false;
     }
 }
 
 fn frame_of<'a>(bytes: &'a [u8], entry: &Entry) -> Frame<'a> {
-    Frame::already_checked(&bytes[entry.at as usize..]).expect("the frame was checked when it arrived")
+    Frame::already_checked(&bytes[entry.offset as usize..]).expect("the frame was checked when it arrived")
 }

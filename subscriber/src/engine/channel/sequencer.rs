@@ -1,0 +1,370 @@
+//! Puts one channel's messages in order. This is where the promise is kept.
+//!
+//! Every message below `next` has been delivered, or named in a notice. Every message from `next` up to `known_end` is
+//! either in the reorder buffer or in a gap. `next` moves only by a frame that has it, or by a notice that names it.
+
+use std::ops::Range;
+
+use tickcast_wire::internal::{Frame, FrameKind};
+use tickcast_wire::{Channel, Notice, Seq, Via};
+
+use super::gaps::Gaps;
+use super::lines::LineMonitor;
+use super::reorder::ReorderBuffer;
+use super::repair::Situation;
+use crate::Order;
+use crate::engine::context::Context;
+use crate::engine::delivery::{Arrival, Delivery};
+use crate::engine::time::{EngineTime, MILLISECOND};
+
+/// The position of a channel of which nothing is known yet.
+const UNKNOWN: Seq = Seq(0);
+/// A live frame further than this beyond the known end may be a stray. If no server could then say so, buffering it
+/// would deliver it, so it is left to be fetched with the gap before it.
+const LONGEST_BUFFERED_JUMP: u64 = 1 << 16;
+/// Frames that a server has just told of may still be on their way.
+const IN_FLIGHT_NS: u64 = 5 * MILLISECOND;
+
+/// A checked frame from the live feed.
+#[derive(Clone, Copy)]
+pub(crate) struct LiveFrame<'a> {
+    pub(crate) frame: Frame<'a>,
+    pub(crate) line: usize,
+    /// Where it lies in the receive buffer, if it does.
+    pub(crate) buffer_offset: Option<usize>,
+    /// Another frame follows it in its datagram.
+    pub(crate) is_echo: bool,
+}
+
+pub(crate) struct Sequencer {
+    channel: Channel,
+    /// Until it is started, frames are buffered and nothing is delivered or asked for.
+    is_running: bool,
+    next: Seq,
+    known_end: Seq,
+    gaps: Gaps,
+    reorder: ReorderBuffer,
+    lines: LineMonitor,
+    /// What gap-fill sends below this is a replay, not a repair; `CaughtUp` is due when `next` gets here.
+    replay_until: Option<Seq>,
+    /// Where the stream has ended, for as long as nothing has superseded that.
+    end: Option<Seq>,
+    announced_end: Option<Seq>,
+    /// Where the last frame starts that jumped too far to be buffered. Its copies are not buffered either.
+    suspect: Seq,
+}
+
+impl Sequencer {
+    pub(super) fn new(channel: Channel, cx: &Context) -> Self {
+        Self {
+            channel,
+            is_running: false,
+            next: UNKNOWN,
+            known_end: UNKNOWN,
+            gaps: Gaps::new(cx.clock.now),
+            reorder: ReorderBuffer::new(cx.settings.reorder_bytes_per_channel()),
+            lines: LineMonitor::new(cx.clock.now),
+            replay_until: None,
+            end: None,
+            announced_end: None,
+            suspect: UNKNOWN,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn is_running(&self) -> bool {
+        self.is_running
+    }
+
+    /// From the next message to the known end. It is empty at 0 until anything is known.
+    #[inline]
+    pub(crate) fn pending(&self) -> Range<Seq> {
+        self.next..self.known_end
+    }
+
+    #[inline]
+    pub(crate) fn lines(&self) -> &LineMonitor {
+        &self.lines
+    }
+
+    pub(super) fn lines_mut(&mut self) -> &mut LineMonitor {
+        &mut self.lines
+    }
+
+    pub(super) fn gaps(&self) -> &Gaps {
+        &self.gaps
+    }
+
+    pub(super) fn gaps_mut(&mut self) -> &mut Gaps {
+        &mut self.gaps
+    }
+
+    /// The first message from which none has been delivered, even ahead of its turn.
+    pub(super) fn undelivered_from(&self) -> Seq {
+        self.reorder.early_end().unwrap_or(self.next)
+    }
+
+    /// Whether the end mark is the last thing known, wherever the position is.
+    pub(crate) fn has_ended(&self) -> bool {
+        self.end == Some(self.known_end)
+    }
+
+    /// Whether the end mark is the last thing known, and has been queued.
+    #[inline]
+    pub(crate) fn is_at_end(&self) -> bool {
+        self.announced_end == Some(self.known_end) && self.has_ended()
+    }
+
+    #[inline]
+    pub(super) fn next_deadline(&self, delivery: &Delivery) -> EngineTime {
+        if !self.is_running {
+            EngineTime::NEVER
+        } else if self.reorder.reaches(self.next) && !delivery.has_enough() {
+            EngineTime::ZERO
+        } else {
+            self.gaps.next_deadline()
+        }
+    }
+
+    #[inline]
+    pub(super) fn live_frame(
+        &mut self,
+        LiveFrame { frame, line, buffer_offset, is_echo }: LiveFrame<'_>,
+        cx: &mut Context,
+    ) {
+        let now = cx.clock.now;
+        let is_newest = self.lines.note_send_time(&frame);
+        let is_late = self.lines.hear(line, &frame, now, &mut cx.stats.lines[line]);
+        if frame.kind() != FrameKind::Data {
+            cx.stats.gaps += u64::from(self.extend(frame.first(), now, 0));
+            // A heartbeat after an end mark is a new publisher's, unless it was only overtaken.
+            if frame.first() == self.known_end && (frame.kind() == FrameKind::End || is_newest) {
+                self.end = (frame.kind() == FrameKind::End).then_some(frame.first());
+            }
+            return self.drain(&mut cx.delivery);
+        }
+        if is_late && !is_echo {
+            self.lines.hear_late(frame.first(), self.gaps.opened_at(&(frame.first()..frame.end())), now);
+        }
+        if self.accept(Arrival { frame, via: Via::Live, buffer_offset }, cx) {
+            cx.stats.lines[line].wins += u64::from(frame.count());
+            cx.stats.echoed += if is_echo { frame.count().into() } else { 0 };
+        } else if !is_echo {
+            cx.stats.duplicates += 1;
+            // The other line may just have passed a gap.
+            self.gaps.recheck();
+        }
+        if self.lines.is_recovering() {
+            self.drain(&mut cx.delivery);
+        }
+    }
+
+    /// Takes a data frame that gap-fill was asked for.
+    pub(super) fn repair_frame(&mut self, frame: Frame<'_>, cx: &mut Context) {
+        let via = if self.replay_until.is_some_and(|until| frame.first() < until) { Via::Replay } else { Via::Repair };
+        self.lines.note_send_time(&frame);
+        cx.stats.duplicates += u64::from(!self.accept(Arrival { frame, via, buffer_offset: None }, cx));
+    }
+
+    /// Takes a data frame. Returns whether it had anything new.
+    #[inline]
+    fn accept(&mut self, arrival: Arrival<'_>, cx: &mut Context) -> bool {
+        let frame = arrival.frame;
+        if frame.first() == self.next && self.next == self.known_end && self.is_running && !cx.delivery.is_full() {
+            cx.delivery.push_frame(arrival);
+            self.next = frame.end();
+            self.known_end = frame.end();
+            return true;
+        }
+        frame.end() > self.next && self.accept_out_of_order(arrival, cx)
+    }
+
+    #[inline(never)]
+    fn accept_out_of_order(&mut self, arrival: Arrival<'_>, cx: &mut Context) -> bool {
+        let (range, now) = (arrival.frame.first()..arrival.frame.end(), cx.clock.now);
+        if self.known_end != UNKNOWN
+            && range.start - self.known_end > LONGEST_BUFFERED_JUMP
+            && range.start.era() == self.known_end.era()
+        {
+            self.suspect = range.start;
+        }
+        cx.stats.gaps += u64::from(self.extend(range.start, now, 0));
+        if arrival.via == Via::Live && range.start == self.suspect && range.start > self.next {
+            self.extend(range.end, now, 0);
+            return false;
+        }
+        if range.end <= self.known_end && self.gaps.opened_at(&range).is_none() {
+            return false;
+        }
+        let overlaps_buffer = self.reorder.reaches(range.end.previous());
+        if range.start <= self.next && self.is_running && !overlaps_buffer && !cx.delivery.is_full() {
+            if range.start == self.next {
+                cx.delivery.push_frame(arrival);
+            } else {
+                let due = arrival.frame.messages(arrival.via).filter(|message| message.seq() >= self.next);
+                due.for_each(|message| cx.delivery.push_message(&message, true));
+            }
+            self.next = range.end;
+            self.gaps.note_progress(now);
+        } else if !self.reorder.insert(arrival) {
+            cx.stats.overflowed += 1;
+            self.extend(range.end, now, 0);
+            return true;
+        }
+        self.known_end = self.known_end.max(range.end);
+        self.gaps.fill(range.clone());
+        self.drain(&mut cx.delivery);
+        // A start at a time is found by taking messages in order.
+        if cx.settings.order == Order::Topic && self.is_running && !cx.delivery.awaits_time(self.channel) {
+            self.reorder.deliver_early(range.start, self.next, &mut cx.delivery);
+        }
+        true
+    }
+
+    /// Learns that every message below `end` exists. Returns whether that opens a gap.
+    pub(super) fn extend(&mut self, end: Seq, now: EngineTime, grace_ns: u64) -> bool {
+        if self.known_end == UNKNOWN {
+            self.next = end;
+            self.known_end = end;
+        }
+        if end <= self.known_end {
+            return false;
+        }
+        let start = std::mem::replace(&mut self.known_end, end);
+        self.gaps.open(start..end, now, now + grace_ns.max(self.lines.reorder_wait_ns()))
+    }
+
+    /// Queues whatever has become next: buffered frames, gaps that were given up, and the notices that wait for them.
+    fn drain(&mut self, delivery: &mut Delivery) {
+        while self.is_running {
+            if self.replay_until.take_if(|until| *until <= self.next).is_some() {
+                delivery.push_notice(Notice::CaughtUp { channel: self.channel });
+            }
+            if self.reorder.reaches(self.next) && !delivery.has_enough() {
+                self.deliver_buffered(delivery);
+            } else if let Some(lost) = self.gaps.take_given_up(self.next) {
+                self.next = lost.end;
+                delivery.push_loss(self.channel, lost);
+            } else {
+                return self.announce(delivery);
+            }
+        }
+    }
+
+    fn deliver_buffered(&mut self, delivery: &mut Delivery) {
+        self.next = self.reorder.deliver_first(self.next, delivery);
+        // After going back, a gap may reach into a frame that was already buffered.
+        self.gaps.forget_before(self.next);
+    }
+
+    fn announce(&mut self, delivery: &mut Delivery) {
+        if self.lines.recovers(self.next) {
+            delivery.push_notice(Notice::Live { channel: self.channel });
+        }
+        if self.next == self.known_end && self.has_ended() && self.announced_end.replace(self.next) != Some(self.next) {
+            delivery.push_notice(Notice::End { channel: self.channel, next: self.next });
+        }
+    }
+
+    /// Delivers what the application has made room for, and repairs the gaps if that is due.
+    pub(super) fn tick(&mut self, cx: &mut Context) {
+        self.drain(&mut cx.delivery);
+        let is_due = self.is_running && self.gaps.next_deadline() <= cx.clock.now;
+        let Some(session) = cx.sessions.current().filter(|_| is_due) else { return };
+        let situation = Situation {
+            session,
+            channel: self.channel,
+            pending: self.pending(),
+            has_room: self.reorder.has_room_for_repairs(),
+            is_replaying: self.replay_until.is_some(),
+        };
+        self.gaps.repair(&situation, &mut self.lines, cx);
+        self.drain(&mut cx.delivery);
+    }
+
+    /// The answer to a request is complete, and the server had nothing from `next` on.
+    pub(super) fn repair_done(&mut self, connection: usize, id: u64, next: Option<Seq>, cx: &Context) {
+        let (from, now) = (&cx.servers[connection], cx.clock.now);
+        let fell_short = self.gaps.note_answer(id, from.server(), next);
+        // The publisher's own log ends there, so a stray frame claimed the rest. But not while the live feed disagrees,
+        // or a server that is wrong about being the origin could stall the stream.
+        if let Some(end) = next.filter(|&end| fell_short && from.is_origin() && !self.lines.contradicts_end(end, now))
+            && self.pending().contains(&end)
+            && self.reorder.early_end().is_none()
+        {
+            self.lines.retract(end);
+            self.reorder.clear();
+            self.gaps.forget_before(Seq(u64::MAX));
+            self.known_end = self.next;
+            self.extend(end, now, 0);
+        }
+    }
+
+    /// Learns from a server's status where the channel has got to, if the live feed is silent. While that is heard, the
+    /// server may only be ahead of frames that wait in the socket.
+    pub(super) fn note_served(&mut self, end: Seq, has_ended: bool, is_origin: bool, cx: &mut Context) {
+        if !self.is_running || !self.lines.is_quiet(cx.clock.now) || end < self.known_end {
+            return;
+        }
+        cx.stats.gaps += u64::from(self.extend(end, cx.clock.now, IN_FLIGHT_NS));
+        if has_ended && (is_origin || cx.is_served_to_its_end(self.channel)) {
+            self.end = Some(end);
+        } else if is_origin && self.end.take().is_some() {
+            self.lines.count_silence_from(cx.clock.now);
+        }
+        self.drain(&mut cx.delivery);
+    }
+
+    /// Starts delivering. With `is_replay`, what gap-fill supplies up to the present is a replay.
+    pub(super) fn start(&mut self, first: Seq, is_replay: bool, follows_snapshot: bool, cx: &mut Context) {
+        let (served, now) = (cx.servers.served(self.channel), cx.clock.now);
+        // With no server, the timeout has been running since the first contact.
+        self.move_to(first, if served.is_some() { now } else { cx.sessions.since() });
+        if let Some(served) = served.filter(|_| self.lines.is_quiet(now)) {
+            self.extend(served.available.end, now, if is_replay { 0 } else { IN_FLIGHT_NS });
+            self.end = self.end.or(cx.is_served_to_its_end(self.channel).then_some(served.available.end));
+        }
+        self.replay_until = (follows_snapshot || is_replay && first < self.known_end).then_some(self.known_end);
+        self.is_running = true;
+        cx.delivery.push_position(self.channel, first);
+        self.drain(&mut cx.delivery);
+    }
+
+    /// Stops delivering until it is started again. What was delivered ahead of its turn may then come again.
+    pub(super) fn pause(&mut self, now: EngineTime) {
+        self.is_running = false;
+        self.reorder.forget_early();
+        self.gaps.note_progress(now);
+    }
+
+    /// Delivers again from `position`, for a slot that a member has gained.
+    pub(super) fn go_back(&mut self, position: Seq, now: EngineTime) {
+        self.reorder.forget_early();
+        self.replay_until = self.replay_until.max((position < self.next).then_some(self.next));
+        self.move_to(position, now);
+    }
+
+    /// What lies between the two positions is skipped, or becomes a gap.
+    fn move_to(&mut self, position: Seq, opened_at: EngineTime) {
+        if position < self.next {
+            self.gaps.open(position..self.next, opened_at, EngineTime::ZERO);
+            self.announced_end = None;
+        } else {
+            self.gaps.fill(UNKNOWN..position);
+            self.reorder.forget_before(position);
+        }
+        self.next = position;
+        self.known_end = self.known_end.max(position);
+    }
+
+    /// Delivers what is buffered and reports every gap. It ignores the limit on the queue, which then holds at most the
+    /// reorder buffer once more.
+    pub(super) fn abandon_gaps(&mut self, delivery: &mut Delivery) {
+        self.gaps.give_up_all();
+        self.drain(delivery);
+        while self.is_running && self.reorder.reaches(self.next) {
+            self.deliver_buffered(delivery);
+            self.drain(delivery);
+        }
+    }
+}

@@ -1,0 +1,259 @@
+//! Turns a [`Start`] into a position on one channel. Live frames are buffered meanwhile, so the two meet with no seam.
+
+use std::ops::Range;
+
+use tickcast_wire::internal::Frame;
+use tickcast_wire::internal::control::{ChannelStatus, Request};
+use tickcast_wire::{Channel, Pattern, Seq, Timestamp, Via};
+
+use crate::engine::context::Context;
+use crate::engine::delivery::Delivery;
+use crate::engine::time::{EngineTime, MILLISECOND, MonotonicTime, SECOND};
+use crate::{Error, Start};
+
+const HEARTBEAT_WAIT_NS: u64 = 300 * MILLISECOND;
+
+/// How far a channel has got with starting.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Phase {
+    /// It has listened since this time, and waits for what it needs to know.
+    Undecided {
+        start: Start,
+        since: MonotonicTime,
+    },
+    /// It starts here, whatever the servers have: what they lack is a loss.
+    From(Seq),
+    Asking(Query),
+    Running {
+        first: Seq,
+    },
+}
+
+/// A start that a server must supply: the position of a time, or a snapshot.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Query {
+    /// `None` for a snapshot.
+    time: Option<Timestamp>,
+    /// The connection and the id of the request that is unanswered.
+    request: Option<(usize, u64)>,
+    /// What a snapshot has still to cover. The stream follows no later than at its end, and has the values from there on.
+    remaining: Range<Seq>,
+}
+
+/// Where a channel starts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Decision {
+    pub(crate) first: Seq,
+    /// What gap-fill supplies up to the present is a replay.
+    pub(crate) is_replay: bool,
+}
+
+impl Decision {
+    fn live(first: Seq) -> Self {
+        Self { first, is_replay: false }
+    }
+
+    pub(crate) fn replay(first: Seq) -> Self {
+        Self { first, is_replay: true }
+    }
+}
+
+/// What is known of a channel that has not started.
+pub(super) struct Knowledge {
+    pub(super) channel: Channel,
+    /// What the live feed has covered.
+    pub(super) heard: Option<Range<Seq>>,
+    pub(super) progress_at: EngineTime,
+    /// How far it had got when it was last followed. A live start is no earlier.
+    pub(super) not_before: Seq,
+    /// This or another channel has been heard from its very first message.
+    pub(super) is_feed_new: bool,
+}
+
+impl Phase {
+    /// Does what can be done towards starting, and returns the start once it is known.
+    pub(super) fn advance(&mut self, known: &Knowledge, cx: &mut Context) -> Option<Decision> {
+        let is_overdue = cx.clock.now - cx.sessions.since().max(known.progress_at) >= cx.settings.give_up_ns;
+        match self {
+            Self::Undecided { start, .. } if cx.settings.policy.continues_a_log => continue_log(start, known, cx),
+            Self::Undecided { start: start @ (Start::Time(_) | Start::Snapshot), .. } => {
+                *self = Self::Asking(Query::new(start, Seq::FIRST..Seq::MAX));
+                self.advance(known, cx)
+            }
+            Self::Undecided { start, since } => {
+                let served = cx.servers.served(known.channel);
+                // If the publisher started after the subscriber, all that it sent is live, even what was lost at first.
+                let is_newer = cx.servers.run_age_ns(cx.clock.now).is_some_and(|ns| ns < cx.clock.monotonic - *since);
+                let run_first = served.as_ref().filter(|_| is_newer).map(|served| served.run_first.max(Seq::FIRST));
+                match start {
+                    Start::Live => start_live(known, served, run_first, cx),
+                    _ => start_in_past(start.position(known.channel), known, served, run_first, is_overdue, cx),
+                }
+            }
+            Self::From(first) => Some(Decision::live(*first)),
+            Self::Asking(query) if query.request.is_none() => {
+                if is_overdue {
+                    cx.fail(cx.servers.no_server_error(
+                        "the start",
+                        "starting from a time or a snapshot",
+                        cx.clock.now,
+                    ));
+                } else if cx.has_heard_the_servers() {
+                    query.request = query.send(known.channel, cx);
+                }
+                None
+            }
+            Self::Asking(_) | Self::Running { .. } => None,
+        }
+    }
+}
+
+fn start_live(
+    known: &Knowledge,
+    served: Option<ChannelStatus>,
+    run_first: Option<Seq>,
+    cx: &Context,
+) -> Option<Decision> {
+    // The origin's end is as live as a frame, and one stray frame cannot move it.
+    let origins = cx.servers.iter().filter(|connection| connection.is_origin());
+    let origin_end = origins.filter_map(|connection| Some(connection.available(known.channel)?.end)).max();
+    // A mirror's may be far in the past, so the live feed is given the time of a heartbeat first.
+    let has_waited = cx.session_age_ns() >= HEARTBEAT_WAIT_NS || cx.is_served_to_its_end(known.channel);
+    let served_end = served.filter(|_| has_waited).map(|served| served.available.end);
+    let present = known.heard.as_ref().map(|heard| heard.start).or(served_end);
+    let first = [run_first, origin_end, present].into_iter().flatten().min()?;
+    Some(Decision::live(first.max(known.not_before)))
+}
+
+/// Starts at the `wanted` position, or else at the earliest that a server has.
+fn start_in_past(
+    wanted: Option<Seq>,
+    known: &Knowledge,
+    served: Option<ChannelStatus>,
+    run_first: Option<Seq>,
+    is_overdue: bool,
+    cx: &mut Context,
+) -> Option<Decision> {
+    let first = wanted.or(served.as_ref().map(|served| served.available.start)).unwrap_or(Seq::FIRST);
+    let covers = |range: &Range<Seq>| (range.start..=range.end).contains(&first);
+    let is_final = cx.has_heard_the_servers();
+    match served {
+        Some(_) if !is_final && wanted.is_none() && first > Seq::FIRST => None,
+        _ if known.heard.as_ref().is_some_and(covers) => Some(Decision { first, is_replay: run_first.is_none() }),
+        Some(served) if covers(&served.available) => {
+            Some(Decision { first, is_replay: run_first.is_none_or(|run_first| first < run_first) })
+        }
+        Some(ChannelStatus { available, ended, .. }) => {
+            if is_final && (first < available.start || run_first.is_none() || ended) {
+                cx.fail(Error::Unavailable { wanted: format!("number {first}"), channel: known.channel, available });
+            }
+            None
+        }
+        None => (is_overdue && first < known.heard.as_ref()?.start).then_some(Decision::live(first)),
+    }
+}
+
+/// A mirror goes on where its own log ends, whatever the servers have. With no log, all its channels start at once.
+fn continue_log(start: &Start, known: &Knowledge, cx: &Context) -> Option<Decision> {
+    let earliest = |channel| cx.servers.served(channel).map(|served| served.available.start);
+    let is_final = cx.has_heard_the_servers()
+        || Channel::all(cx.settings.feed.channels.len()).all(|channel| earliest(channel) == Some(Seq::FIRST));
+    let without_log = match earliest(known.channel) {
+        Some(earliest) => is_final.then_some(earliest),
+        None => (known.is_feed_new && cx.session_age_ns() >= SECOND).then_some(Seq::FIRST),
+    };
+    start.position(known.channel).or(without_log).map(Decision::live)
+}
+
+impl Query {
+    /// For the start's time if it has one, and otherwise for a snapshot of the `remaining` range.
+    pub(crate) fn new(start: &Start, remaining: Range<Seq>) -> Self {
+        Self { time: if let Start::Time(time) = start { Some(*time) } else { None }, request: None, remaining }
+    }
+
+    pub(crate) fn is_snapshot(&self) -> bool {
+        self.time.is_none()
+    }
+
+    /// Whether it continues a group's snapshot, whose end is fixed.
+    pub(crate) fn is_resumed(&self) -> bool {
+        self.remaining.end < Seq::MAX
+    }
+
+    pub(super) fn request(&self) -> Option<(usize, u64)> {
+        self.request
+    }
+
+    /// The request will not be answered, and is to be made again.
+    pub(super) fn retry(&mut self) {
+        self.request = None;
+    }
+
+    fn send(&self, channel: Channel, cx: &mut Context) -> Option<(usize, u64)> {
+        let session = cx.sessions.current()?;
+        let shorter = cx.servers.all() - cx.servers.with_longest_history(channel);
+        let connection = cx.servers.choose(shorter, None, cx.clock.now)?;
+        // What it has may have moved on since it last said.
+        cx.servers[connection].refresh_status();
+        let id = cx.servers.send(connection, cx.clock, |id| match self.time {
+            Some(from) => Request::Locate { id, session, channel, from, to: Timestamp(u64::MAX) },
+            None => Request::Snapshot { id, session, channel, prefix: common_prefix(cx.delivery.filter().patterns()) },
+        });
+        Some((connection, id))
+    }
+
+    /// A server has found the first message of the time. A member's lowest `floor` wins, if that is earlier.
+    pub(super) fn located(
+        &self,
+        channel: Channel,
+        found: Seq,
+        floor: Option<Seq>,
+        cx: &mut Context,
+    ) -> Option<Decision> {
+        let (time, available) = (self.time?, cx.servers[self.request?.0].available(channel));
+        // Earlier messages have expired, and may have been within the time.
+        if let Some(available) = available.clone().filter(|it| it.start > Seq::FIRST && found <= it.start) {
+            cx.fail(Error::Unavailable { wanted: format!("the time {time}"), channel, available });
+            return None;
+        }
+        // It starts one message earlier, which is skipped by its time. If the start expired during the search, that
+        // one is missing, and so the loss is reported.
+        let is_past = available.is_some_and(|available| found < available.end);
+        let first = if is_past && found > Seq::first_of_era(found.era()) { found.previous() } else { found };
+        if let Some(floor) = floor.filter(|&floor| floor < first) {
+            return Some(Decision::replay(floor));
+        }
+        cx.delivery.await_time(channel, time);
+        Some(Decision::replay(first.max(Seq::FIRST)))
+    }
+
+    /// A snapshot that was cut off is asked for again. Its values come in the order of their sequence numbers, so those
+    /// up to the last delivered are unchanged, and are skipped.
+    pub(super) fn snapshot_frame(&mut self, frame: Frame<'_>, delivery: &mut Delivery) {
+        let due = frame.messages(Via::Snapshot).filter(|message| self.remaining.contains(&message.seq()));
+        due.for_each(|message| delivery.push_message(&message, true));
+        self.remaining.start = self.remaining.start.max(frame.end());
+    }
+
+    /// A snapshot that is asked for again names its holes again, too.
+    pub(super) fn snapshot_hole(&mut self, channel: Channel, hole: Range<Seq>, delivery: &mut Delivery) {
+        let hole = hole.start.max(self.remaining.start)..hole.end.min(self.remaining.end);
+        if !hole.is_empty() {
+            self.remaining.start = hole.end;
+            delivery.push_loss(channel, hole);
+        }
+    }
+
+    /// Where the stream follows a snapshot that ended at `next`. An earlier attempt may have got further.
+    pub(super) fn snapshot_done(&self, next: Seq) -> Decision {
+        Decision::replay(next.max(self.remaining.start).min(self.remaining.end))
+    }
+}
+
+fn common_prefix<'a>(patterns: impl Iterator<Item = &'a Pattern>) -> String {
+    let shared = patterns.map(Pattern::literal_prefix).reduce(|one, other| {
+        let length = one.chars().zip(other.chars()).take_while(|(a, b)| a == b).map(|(a, _)| a.len_utf8()).sum();
+        &one[..length]
+    });
+    shared.unwrap_or_default().into()
+}

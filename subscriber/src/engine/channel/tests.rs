@@ -1,0 +1,172 @@
+use std::ops::Range;
+
+use tickcast_wire::internal::Frame;
+use tickcast_wire::internal::control::Request;
+use tickcast_wire::{Notice, Seq, Session};
+
+use super::{ChannelState, Channels, LiveFrame, Phase};
+use crate::engine::Settings;
+use crate::engine::context::Context;
+use crate::engine::tests::{CHANNEL, SESSION, connect, context, frame, pass, requests, status, take_all};
+use crate::engine::time::{EngineTime, MILLISECOND, SECOND};
+use crate::{Error, Start};
+
+const LOST: Notice = Notice::Lost { channel: CHANNEL, first: Seq(2), last: Seq(3) };
+
+struct Rig {
+    cx: Context,
+    channels: Channels,
+}
+
+impl Rig {
+    /// A channel that has tried to start, with server 0 as an origin that has this range.
+    fn new(available: Range<u64>, choose: impl FnOnce(&mut Settings)) -> Self {
+        let mut cx = context(choose);
+        connect(&mut cx, 0, &status(SESSION, available, true));
+        let mut channels = Channels::new(&mut cx).unwrap();
+        channels.try_to_start(CHANNEL, &mut cx);
+        Self { cx, channels }
+    }
+
+    /// It has delivered message 1, and has 4 but not 2 and 3.
+    fn with_gap(choose: impl FnOnce(&mut Settings)) -> Self {
+        let mut rig = Self::new(1..1, choose);
+        rig.hear(1..2);
+        rig.hear(4..5);
+        assert_eq!(take_all(&mut rig.cx), [Ok(1)]);
+        rig
+    }
+
+    fn state(&mut self) -> (&mut ChannelState, &mut Context) {
+        (self.channels.get_mut(CHANNEL).unwrap(), &mut self.cx)
+    }
+
+    fn hear(&mut self, seqs: Range<u64>) {
+        let (bytes, (state, cx)) = (frame(SESSION, seqs), self.state());
+        let live = LiveFrame { frame: Frame::parse(&bytes).unwrap(), line: 0, buffer_offset: None, is_echo: false };
+        assert_eq!(state.live_frame(live, cx), None);
+    }
+
+    fn answer(&mut self, connection: usize, seqs: Range<u64>) {
+        let (state, cx) = self.state();
+        state.server_frame(connection, Frame::parse(&frame(SESSION, seqs)).unwrap(), cx);
+    }
+
+    fn lack(&mut self, connection: usize) {
+        let (state, cx) = self.state();
+        state.handle_missing(connection, 0, Seq(2)..Seq(4), cx);
+    }
+
+    /// Returns the ranges that are asked for after this long, each with its connection.
+    fn tick(&mut self, after_ns: u64) -> Vec<(usize, Range<u64>)> {
+        pass(&mut self.cx.clock, after_ns);
+        self.channels.tick(&mut self.cx);
+        let range = |(connection, request)| match request {
+            Request::Range { range, .. } => (connection, range.start.0..range.end.0),
+            other => panic!("{other:?}"),
+        };
+        requests(&mut self.cx).into_iter().map(range).collect()
+    }
+}
+
+#[test]
+fn frames_in_order_set_no_deadline_and_a_copy_is_dropped() {
+    let mut rig = Rig::new(1..1, |_| {});
+    assert_eq!(rig.tick(0), []);
+    [1..3, 1..3, 3..4].into_iter().for_each(|seqs| rig.hear(seqs));
+    assert_eq!(take_all(&mut rig.cx), [Ok(1), Ok(2), Ok(3)]);
+    assert_eq!((rig.cx.stats.duplicates, rig.channels.next_deadline(&rig.cx.delivery)), (1, EngineTime::NEVER));
+}
+
+#[test]
+fn a_gap_is_asked_for_at_once_and_again_on_the_spare_connection() {
+    let mut rig = Rig::with_gap(|_| {});
+    assert_eq!(rig.tick(0), [(0, 2..4)]);
+    assert_eq!(rig.tick(0), []);
+    assert_eq!(rig.tick(MILLISECOND), [(1, 2..4)]);
+    rig.answer(1, 2..4);
+    assert_eq!(take_all(&mut rig.cx), [Ok(2), Ok(3), Ok(4)]);
+    assert_eq!((rig.cx.stats.repaired, rig.cx.stats.retries), (2, 1));
+}
+
+#[test]
+fn a_gap_is_named_in_its_place_when_it_is_overdue() {
+    let mut rig = Rig::with_gap(|_| {});
+    rig.tick(9 * SECOND);
+    assert_eq!(take_all(&mut rig.cx), []);
+    rig.tick(SECOND);
+    assert_eq!(take_all(&mut rig.cx), [Err(LOST), Ok(4)]);
+}
+
+#[test]
+fn a_gap_is_given_up_only_when_every_server_lacks_it() {
+    let mut rig = Rig::with_gap(|settings| settings.servers = 2);
+    connect(&mut rig.cx, 1, &status(SESSION, 1..5, false));
+    rig.lack(0);
+    assert_eq!(rig.tick(0), [(2, 2..4)]);
+    rig.lack(2);
+    rig.tick(0);
+    assert_eq!(take_all(&mut rig.cx), [Err(LOST), Ok(4)]);
+}
+
+#[test]
+fn a_mirror_waits_for_an_unreachable_origin_and_an_application_does_not() {
+    for is_mirror in [false, true] {
+        let mut rig = Rig::with_gap(|settings| {
+            settings.servers = 2;
+            if is_mirror {
+                settings.mirror(Some(SESSION), &[Seq::FIRST]);
+            }
+        });
+        connect(&mut rig.cx, 1, &status(SESSION, 4..5, false));
+        (0..2).for_each(|connection| rig.channels.close_connection(connection, &mut rig.cx));
+        pass(&mut rig.cx.clock, SECOND);
+        rig.cx.servers[0].check_timeouts(true, rig.cx.clock.now);
+        rig.channels.close_connection(0, &mut rig.cx);
+        rig.lack(2);
+        rig.tick(0);
+        assert_eq!(take_all(&mut rig.cx).contains(&Err(LOST)), !is_mirror);
+    }
+}
+
+#[test]
+fn a_start_that_has_expired_is_an_error() {
+    let mut rig = Rig::new(50..90, |settings| settings.start = Start::Seq(Seq(49)));
+    assert!(matches!(rig.cx.take_error(), Some(Error::Unavailable { .. })));
+}
+
+#[test]
+fn a_snapshot_that_is_cut_off_repeats_nothing() {
+    let mut rig = Rig::new(1..9, |settings| settings.start = Start::Snapshot);
+    rig.answer(0, 3..5);
+    rig.channels.close_connection(0, &mut rig.cx);
+    rig.channels.try_to_start(CHANNEL, &mut rig.cx);
+    let [(1, Request::Snapshot { id, .. })] = requests(&mut rig.cx)[..] else { panic!("it was not asked for again") };
+    rig.answer(1, 3..7);
+    let (state, cx) = rig.state();
+    state.handle_done(1, id, Seq(9), cx);
+    assert_eq!(take_all(cx), [Ok(3), Ok(4), Ok(5), Ok(6), Err(Notice::CaughtUp { channel: CHANNEL })]);
+}
+
+#[test]
+fn a_publisher_that_started_later_and_lower_is_a_rollback() {
+    let mut rig = Rig::new(1..1, |_| {});
+    rig.hear(1..9);
+    let ((state, cx), mut status) = (rig.state(), status(SESSION, 1..9, true));
+    assert_eq!(state.find_rollback(&status, cx.clock.monotonic, cx), None);
+    pass(&mut cx.clock, 2 * SECOND);
+    status.run_age_ns = Some(SECOND);
+    status.channels[0].run_first = Seq(5);
+    assert_eq!(state.find_rollback(&status, cx.clock.monotonic, cx), Some(Seq(5)));
+}
+
+#[test]
+fn a_session_is_resumed_where_it_was_left() {
+    let mut rig = Rig::new(1..1, |_| {});
+    rig.hear(1..9);
+    for (previous, current, first) in [(SESSION, Session(2), 1), (Session(2), SESSION, 9)] {
+        rig.cx.sessions.adopt(current, rig.cx.clock);
+        rig.channels.change_session(previous, current, &mut rig.cx);
+        assert_eq!(*rig.state().0.phase(), Phase::From(Seq(first)));
+    }
+}

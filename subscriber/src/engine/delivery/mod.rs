@@ -1,0 +1,302 @@
+//! What is in order and waits for the application, and the cursor that lends it out.
+//!
+//! A live frame stays where it was received; only a repaired or buffered one is copied here. Filtering happens as events
+//! are taken, so a change of patterns or of a member's slots applies from the very next one.
+
+#[cfg(test)]
+mod tests;
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use tickcast_wire::internal::{Filter, Frame, FrameHeader};
+use tickcast_wire::{Channel, Event, Message, Notice, Seq, Timestamp, Via};
+
+use super::sets::ChannelSet;
+use super::settings::Policy;
+use super::share::{Share, position_after};
+use crate::Stats;
+
+/// Past this many copied bytes, frames in a reorder buffer wait for the application.
+const ENOUGH_BYTES: usize = 256 << 10;
+/// Past this many, frames that arrive in order do too.
+const LIMIT_BYTES: usize = 2 << 20;
+
+/// A checked frame, and how it came.
+#[derive(Clone, Copy)]
+pub(crate) struct Arrival<'a> {
+    pub(crate) frame: Frame<'a>,
+    pub(crate) via: Via,
+    /// Where it lies in the receive buffer, if it does.
+    pub(crate) buffer_offset: Option<usize>,
+}
+
+/// Consecutive messages.
+struct Span {
+    in_receive_buffer: bool,
+    /// Where the first message that has not been taken lies.
+    offset: usize,
+    remaining: Range<Seq>,
+    channel: Channel,
+    send_time: Timestamp,
+    via: Via,
+    /// Everything before it on its channel has been dealt with.
+    in_order: bool,
+    /// It began as a whole frame, whose header lies before it.
+    is_frame: bool,
+}
+
+impl Span {
+    const EMPTY: Self = Self {
+        in_receive_buffer: false,
+        offset: 0,
+        remaining: Seq(0)..Seq(0),
+        channel: Channel(0),
+        send_time: Timestamp(0),
+        via: Via::Live,
+        in_order: true,
+        is_frame: false,
+    };
+}
+
+enum Item {
+    Span(Span),
+    Notice(Notice),
+    /// Where a channel starts, for a member's offsets. It is queued so that it cannot overtake a snapshot.
+    Position(Channel, Seq),
+}
+
+pub(crate) struct Delivery {
+    items: VecDeque<Item>,
+    copies: Vec<u8>,
+    /// The span being taken, and where the message that is lent out starts.
+    span: Span,
+    lent_offset: usize,
+    lent_notice: Option<Notice>,
+    uses_receive_buffer: bool,
+    /// Each span is taken whole and unfiltered, with the header before it.
+    delivers_frames: bool,
+    filter: Filter,
+    /// The channels that skip messages until the first whose time is not before `start_time`.
+    awaiting_time: ChannelSet,
+    start_time: Timestamp,
+    /// The first topic that no pattern matched, for a hint.
+    unwanted_topic: Option<String>,
+}
+
+impl Delivery {
+    pub(crate) fn new(filter: Filter, policy: Policy) -> Self {
+        Self {
+            items: VecDeque::with_capacity(8192),
+            copies: Vec::with_capacity(LIMIT_BYTES + Frame::MAX_BYTES),
+            span: Span::EMPTY,
+            lent_offset: 0,
+            lent_notice: None,
+            uses_receive_buffer: false,
+            delivers_frames: policy.delivers_frames,
+            filter,
+            awaiting_time: ChannelSet::EMPTY,
+            start_time: Timestamp(0),
+            unwanted_topic: None,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn is_empty(&self) -> bool {
+        self.items.is_empty() && self.span.remaining.is_empty()
+    }
+
+    #[inline]
+    pub(crate) fn has_enough(&self) -> bool {
+        self.copies.len() >= ENOUGH_BYTES
+    }
+
+    #[inline]
+    pub(crate) fn is_full(&self) -> bool {
+        self.copies.len() >= LIMIT_BYTES
+    }
+
+    #[inline]
+    pub(crate) fn uses_receive_buffer(&self) -> bool {
+        self.uses_receive_buffer
+    }
+
+    pub(crate) fn filter(&mut self) -> &mut Filter {
+        &mut self.filter
+    }
+
+    pub(crate) fn unwanted_topic(&self) -> Option<&str> {
+        self.unwanted_topic.as_deref()
+    }
+
+    /// Skips a channel's messages until the first whose time is not before `time`.
+    pub(crate) fn await_time(&mut self, channel: Channel, time: Timestamp) {
+        self.start_time = time;
+        self.awaiting_time.insert(channel);
+    }
+
+    pub(crate) fn awaits_time(&self, channel: Channel) -> bool {
+        self.awaiting_time.contains(channel)
+    }
+
+    pub(crate) fn stop_awaiting_time(&mut self, channel: Channel) {
+        self.awaiting_time.remove(channel);
+    }
+
+    /// The first sequence number of a channel's stream that is queued and has not been taken.
+    pub(crate) fn first_queued(&self, channel: Channel) -> Option<Seq> {
+        let queued = self.items.iter().filter_map(|item| if let Item::Span(span) = item { Some(span) } else { None });
+        let mut spans = [&self.span].into_iter().chain(queued).filter(|span| !span.remaining.is_empty());
+        let first = spans.find(|span| span.channel == channel && span.in_order && span.via != Via::Snapshot);
+        first.map(|span| span.remaining.start)
+    }
+
+    pub(crate) fn push_notice(&mut self, notice: Notice) {
+        self.items.push_back(Item::Notice(notice));
+    }
+
+    /// Queues the notices for messages that will never come.
+    pub(crate) fn push_loss(&mut self, channel: Channel, lost: Range<Seq>) {
+        self.items.extend(Notice::for_hole(channel, lost).map(Item::Notice));
+    }
+
+    pub(crate) fn push_position(&mut self, channel: Channel, position: Seq) {
+        self.items.push_back(Item::Position(channel, position));
+    }
+
+    /// Queues a whole frame that is next in order.
+    #[inline]
+    pub(crate) fn push_frame(&mut self, Arrival { frame, via, buffer_offset }: Arrival<'_>) {
+        let offset = buffer_offset.unwrap_or(self.copies.len()) + FrameHeader::BYTES;
+        if frame.count() > 1 {
+            self.filter.prepare(frame.messages(via).map(|message| message.topic_bytes()));
+        }
+        self.uses_receive_buffer |= buffer_offset.is_some();
+        if buffer_offset.is_none() {
+            self.copies.extend_from_slice(frame.as_bytes());
+        }
+        self.items.push_back(Item::Span(Span {
+            in_receive_buffer: buffer_offset.is_some(),
+            offset,
+            remaining: frame.first()..frame.end(),
+            channel: frame.channel(),
+            send_time: frame.send_time(),
+            via,
+            in_order: true,
+            is_frame: true,
+        }));
+    }
+
+    pub(crate) fn push_message(&mut self, message: &Message<'_>, in_order: bool) {
+        self.items.push_back(Item::Span(Span {
+            in_receive_buffer: false,
+            offset: self.copies.len(),
+            remaining: message.seq()..message.seq() + 1,
+            channel: message.channel(),
+            send_time: message.send_time(),
+            via: message.via(),
+            in_order,
+            is_frame: false,
+        }));
+        self.copies.extend_from_slice(message.as_bytes());
+    }
+
+    /// Forgets a channel's messages, and the notices that have a place among them.
+    pub(crate) fn discard(&mut self, channel: Channel) {
+        if self.span.channel == channel {
+            self.span.remaining.start = self.span.remaining.end;
+        }
+        self.items.retain(|item| match item {
+            Item::Span(Span { channel: about, .. }) | Item::Position(about, _) => *about != channel,
+            Item::Notice(notice) => position_after(notice).is_none_or(|(about, _)| about != channel),
+        });
+    }
+
+    /// Moves to the next event that the application wants, within a member's `share`. Returns `false` if none is left.
+    #[inline(always)]
+    pub(crate) fn advance(&mut self, receive_buffer: &[u8], mut share: Option<&mut Share>, stats: &mut Stats) -> bool {
+        loop {
+            if self.span.remaining.is_empty() {
+                match self.items.pop_front() {
+                    Some(Item::Span(span)) => {
+                        self.span = span;
+                        self.lent_notice = None;
+                        if self.delivers_frames {
+                            self.lent_offset = self.span.offset;
+                            self.span.remaining.start = self.span.remaining.end;
+                            return true;
+                        }
+                    }
+                    Some(Item::Notice(notice)) if self.lend_notice(notice, share.as_deref_mut(), stats) => return true,
+                    Some(Item::Notice(_)) => continue,
+                    Some(Item::Position(channel, position)) => {
+                        share.iter_mut().for_each(|share| share.move_to(channel, position));
+                        continue;
+                    }
+                    None => {
+                        // Clearing the empty queue takes it back to memory that is in the cache.
+                        self.items.clear();
+                        self.copies.clear();
+                        self.uses_receive_buffer = false;
+                        return false;
+                    }
+                }
+            }
+            let span = &mut self.span;
+            let bytes = &if span.in_receive_buffer { receive_buffer } else { &self.copies }[span.offset..];
+            let message = Message::parse(bytes, span.channel, span.remaining.start, span.send_time, span.via);
+            let message = message.expect("the frame was checked when it arrived");
+            self.lent_offset = span.offset;
+            span.offset += message.stride();
+            span.remaining.start.0 += 1;
+            if !self.awaiting_time.is_empty() && message.time() >= self.start_time {
+                self.awaiting_time.remove(span.channel);
+            }
+            let is_ours = share.as_mut().is_none_or(|share| share.takes(&message, span.in_order));
+            if is_ours && !self.awaiting_time.contains(span.channel) {
+                if self.filter.matches(message.topic_bytes()) {
+                    stats.delivered += 1;
+                    if span.via != Via::Live {
+                        *(if span.via == Via::Repair { &mut stats.repaired } else { &mut stats.replayed }) += 1;
+                    }
+                    return true;
+                }
+                self.unwanted_topic.get_or_insert_with(|| message.topic().into());
+            }
+            stats.filtered += 1;
+        }
+    }
+
+    #[cold]
+    fn lend_notice(&mut self, notice: Notice, share: Option<&mut Share>, stats: &mut Stats) -> bool {
+        if share.is_some_and(|share| !share.takes_notice(&notice)) {
+            return false;
+        }
+        match notice {
+            Notice::Lost { first, last, .. } => stats.lost += last - first + 1,
+            Notice::Break { .. } => stats.breaks += 1,
+            _ => {}
+        }
+        self.lent_notice = Some(notice);
+        true
+    }
+
+    /// The frame that [`Delivery::advance`] last moved to. `None` for a notice, or for only a part of a frame.
+    pub(crate) fn current_frame<'a>(&'a self, receive_buffer: &'a [u8]) -> Option<Frame<'a>> {
+        let bytes = if self.span.in_receive_buffer { receive_buffer } else { &self.copies };
+        let at = (self.span.is_frame && self.lent_notice.is_none()).then(|| self.lent_offset - FrameHeader::BYTES)?;
+        Frame::already_checked(&bytes[at..]).ok()
+    }
+
+    /// The event that [`Delivery::advance`] last moved to.
+    #[inline]
+    pub(crate) fn current<'a>(&'a self, receive_buffer: &'a [u8]) -> Option<Event<'a>> {
+        if let Some(notice) = self.lent_notice {
+            return Some(Event::Notice(notice));
+        }
+        let span = &self.span;
+        let bytes = if span.in_receive_buffer { receive_buffer } else { &self.copies };
+        let seq = span.remaining.start.previous();
+        Message::parse(bytes.get(self.lent_offset..)?, span.channel, seq, span.send_time, span.via).map(Event::Message)
+    }
+}
