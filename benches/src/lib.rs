@@ -18,7 +18,7 @@ mod systems;
 #[cfg(feature = "runner")]
 pub use {
     report::{FanoutReport, Report},
-    round_trip::Half,
-    runner::{Fanout, Link, Loss, Measure, Observer, Plan, Program},
+    round_trip::RoundTripHost,
+    runner::{Fanout, Loss, Measure, Observer, Plan, Program, Topology},
     systems::work,
 };

@@ -9,21 +9,25 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
 use tickcast_host::{Interface, monotonic_ns, pin_to_core};
 
-use crate::harness::{Market, Pace, Receiver, Sender, Tally, Workload, histogram, peak_rss_bytes, recorded};
+use crate::harness::market::Market;
+use crate::harness::tally::{Tally, histogram, peak_rss_bytes, recorded};
+use crate::harness::{Pace, Receiver, Sender, Workload};
 use crate::report::{Report, Run, Series};
 use crate::runner::{Observer, usual_cpus};
-use crate::systems::{BareReceiver, BareSender, TICKCAST, TickcastReceiver, TickcastSender, UDP, feed};
+use crate::systems::names::{TICKCAST, UDP};
+use crate::systems::tickcast::{TickcastReceiver, TickcastSender, feed};
+use crate::systems::udp::{BareReceiver, BareSender};
 
 const PROBE_EVERY_NS: u64 = 1_000_000;
 const PROBES_TO_CONNECT: u64 = 50;
-const CONNECT_PATIENCE_NS: u64 = 15_000_000_000;
-const STRAGGLER_PATIENCE_NS: u64 = 1_000_000_000;
-/// While one system is busy, the other is attended to once in this many turns: enough to keep it alive.
-const TURNS_BETWEEN_GLANCES: u32 = 4096;
+const CONNECT_TIMEOUT_NS: u64 = 15_000_000_000;
+const STRAGGLER_TIMEOUT_NS: u64 = 1_000_000_000;
+/// While one system is busy, the other is polled once in this many turns: enough to keep it alive.
+const TURNS_BETWEEN_KEEP_ALIVES: u32 = 4096;
 
 /// One host's half of a round-trip benchmark.
 #[derive(Clone, Debug)]
-pub struct Half {
+pub struct RoundTripHost {
     /// Where multicast is sent and joined: a name, an address or a subnet. None means loopback.
     pub interface: Option<String>,
     /// The group, and the first of four ports.
@@ -34,28 +38,29 @@ pub struct Half {
     pub cpu: Option<usize>,
 }
 
-struct Ends<S, R> {
+struct Duplex<S, R> {
     sender: S,
     receiver: R,
     market: Market,
-    /// Numbers go on from run to run, so that a straggler is not counted in the next.
+    /// Message numbers go on from run to run, so that a straggler is not counted in the next.
     next: u64,
 }
 
-type Both = (Ends<TickcastSender, TickcastReceiver>, Ends<BareSender, BareReceiver>);
+type Systems = (Duplex<TickcastSender, TickcastReceiver>, Duplex<BareSender, BareReceiver>);
 
-impl Half {
+impl RoundTripHost {
     /// Sends back all that arrives, until the observer stops it. Returns how many messages that was.
     pub fn reflect(&self, observer: &mut dyn Observer) -> Result<u64> {
         let (mut tickcast, mut udp) = self.open(true)?;
         observer.note(&format!("reflecting {} for {}; stop with Ctrl-C", self.group, self.other));
         let (mut total, mut on_udp) = (0, false);
         while !observer.stopping() {
-            for _ in 0..TURNS_BETWEEN_GLANCES {
+            for _ in 0..TURNS_BETWEEN_KEEP_ALIVES {
                 total += if on_udp { udp.reflect()? } else { tickcast.reflect()? };
             }
             let elsewhere = if on_udp { tickcast.reflect()? } else { udp.reflect()? };
-            (total, on_udp) = (total + elsewhere, on_udp != (elsewhere > 0));
+            total += elsewhere;
+            on_udp ^= elsewhere > 0;
         }
         tickcast.sender.finish().map(|()| total)
     }
@@ -70,12 +75,12 @@ impl Half {
                 observer.note(&format!("round {} of {rounds}", turn / 2 + 1));
             }
             let run = match turn % 2 {
-                0 => tickcast.time(rate, count, observer, || udp.glance()),
-                _ => udp.time(rate, count, observer, || tickcast.glance()),
+                0 => tickcast.time(rate, count, observer, || udp.keep_alive()),
+                _ => udp.time(rate, count, observer, || tickcast.keep_alive()),
             };
             match run {
                 Err(_) if observer.stopping() => break,
-                run => series[turn % 2].add(run?),
+                run => series[turn % 2].runs.push(run?),
             }
         }
         tickcast.sender.finish()?;
@@ -84,7 +89,7 @@ impl Half {
         Ok(Report::new(title, settings, series.into(), false))
     }
 
-    fn open(&self, reflects: bool) -> Result<Both> {
+    fn open(&self, reflects: bool) -> Result<Systems> {
         ensure!(self.group.ip().is_multicast(), "{} is not a multicast group; use one like 239.254.77.1", self.group);
         ensure!((1..=u16::MAX - 3).contains(&self.group.port()), "the port starts a run of four; give 1 to 65532");
         let IpAddr::V4(own) = Interface::find(self.interface.as_deref(), false)?.address else {
@@ -102,14 +107,14 @@ impl Half {
         let sender = TickcastSender::open(feed(at(group, out), own, at(own, out)), &workload, Some(cpu), None)?;
         pin_to_core(cpu)?;
         let receiver = TickcastReceiver::open(feed(at(group, back), own, at(self.other, back)), &workload, TICKCAST)?;
-        let tickcast = Ends { sender, receiver, market: Market::new(&workload), next: 1 };
+        let tickcast = Duplex { sender, receiver, market: Market::new(&workload), next: 1 };
         let sender = BareSender::open(at(group, 2 + out), own, false)?;
         let receiver = BareReceiver::open(at(group, 2 + back), own, false)?;
-        Ok((tickcast, Ends { sender, receiver, market: Market::new(&workload), next: 1 }))
+        Ok((tickcast, Duplex { sender, receiver, market: Market::new(&workload), next: 1 }))
     }
 }
 
-impl<S: Sender, R: Receiver> Ends<S, R> {
+impl<S: Sender, R: Receiver> Duplex<S, R> {
     /// The first message of a poll leaves at once, since the poll goes on to look for more; the rest leave together.
     fn reflect(&mut self) -> Result<u64> {
         let (mut count, mut outcome) = (0, Ok(()));
@@ -124,7 +129,7 @@ impl<S: Sender, R: Receiver> Ends<S, R> {
         self.sender.idle().map(|()| count)
     }
 
-    fn glance(&mut self) -> Result<()> {
+    fn keep_alive(&mut self) -> Result<()> {
         self.receiver.poll(|_| ())?;
         self.sender.idle()
     }
@@ -135,7 +140,7 @@ impl<S: Sender, R: Receiver> Ends<S, R> {
             let now_ns = monotonic_ns();
             ensure!(!observer.stopping(), "stopped by a signal");
             ensure!(
-                now_ns - began_ns < CONNECT_PATIENCE_NS,
+                now_ns - began_ns < CONNECT_TIMEOUT_NS,
                 "nothing came back in 15 s; run `tickcast bench reflect` on the other host with the same --multicast, \
                  and check the path with `tickcast doctor`"
             );
@@ -154,7 +159,7 @@ impl<S: Sender, R: Receiver> Ends<S, R> {
         rate: u64,
         count: u64,
         observer: &dyn Observer,
-        mut glance: impl FnMut() -> Result<()>,
+        mut keep_alive: impl FnMut() -> Result<()>,
     ) -> Result<Run> {
         self.connect(observer)?;
         let (mut latencies, mut received, mut highest) = (histogram(), Tally::default(), 0);
@@ -163,14 +168,15 @@ impl<S: Sender, R: Receiver> Ends<S, R> {
         let due_ns = |index: u64| start_ns + (index as f64 * 1e9 / rate as f64) as u64;
         for turn in 1_u64.. {
             let now_ns = monotonic_ns();
-            if received.messages >= count || now_ns > due_ns(count) + STRAGGLER_PATIENCE_NS {
+            if received.messages >= count || now_ns > due_ns(count) + STRAGGLER_TIMEOUT_NS {
                 break;
             }
             let limit = count.min(sent.messages + 1024);
             while sent.messages < limit && due_ns(sent.messages) <= now_ns {
                 let record = self.market.quote(first + sent.messages, due_ns(sent.messages));
                 self.sender.send(&record)?;
-                (sent.messages, sent.digest) = (sent.messages + 1, sent.digest.wrapping_add(record.seen().digest()));
+                sent.messages += 1;
+                sent.digest = sent.digest.wrapping_add(record.seen().digest());
             }
             self.sender.idle()?;
             self.receiver.poll(|seen| {
@@ -182,13 +188,14 @@ impl<S: Sender, R: Receiver> Ends<S, R> {
                     received.digest = received.digest.wrapping_add(seen.digest());
                 }
             })?;
-            if turn % u64::from(TURNS_BETWEEN_GLANCES) == 0 {
+            if turn % u64::from(TURNS_BETWEEN_KEEP_ALIVES) == 0 {
                 ensure!(!observer.stopping(), "stopped by a signal");
-                glance()?;
+                keep_alive()?;
             }
         }
         self.next += sent.messages;
-        (received.latencies, received.peak_rss_bytes) = (recorded(&latencies), peak_rss_bytes());
+        received.latencies = recorded(&latencies);
+        received.peak_rss_bytes = peak_rss_bytes();
         Ok(Run { sent: Tally { peak_rss_bytes: received.peak_rss_bytes, ..sent }, received, drops: None })
     }
 }

@@ -14,7 +14,7 @@ use rusteron_media_driver::bindings::*;
 use tickcast_bench::harness::{Receiver, Record, Role, Seen, Sender, Worker};
 
 const STREAM: i32 = 1;
-const FRAGMENTS_A_POLL: usize = 1024;
+const FRAGMENTS_PER_POLL: usize = 1024;
 /// The client's conductor only keeps it alive; over shared memory, the driver only moves the publisher's limit.
 const CLIENT_TURN_EVERY: u32 = 256;
 const IPC_TURN_EVERY: u32 = 64;
@@ -198,7 +198,7 @@ impl Receiver for Subscription {
         self.0.work();
         let (handler, state) = (handler_for(&take), (&raw mut take).cast());
         // SAFETY: the subscription is open, and the handler is called only during this call, with `take` as its state.
-        check(unsafe { aeron_subscription_poll(self.1, handler, state, FRAGMENTS_A_POLL) })
+        check(unsafe { aeron_subscription_poll(self.1, handler, state, FRAGMENTS_PER_POLL) })
     }
 }
 

@@ -1,4 +1,4 @@
-//! Aeron and ZeroMQ for `tickcast bench --peer`. `systems` lists them, and `worker JOB` plays one side of one.
+//! Aeron and ZeroMQ for `tickcast bench --peer`. `systems` lists them, and `worker JOB` runs one side of one.
 
 mod aeron;
 mod zeromq;

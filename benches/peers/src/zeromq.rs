@@ -1,6 +1,6 @@
 //! ZeroMQ's PUB and SUB, over PGM or TCP. Its I/O thread shares the side's one CPU, so the application sleeps.
 
-use std::{thread, time::Duration};
+use std::{num::NonZeroU64, thread, time::Duration};
 
 use anyhow::{Context, Result};
 use tickcast_bench::harness::{Receiver, Record, Role, Seen, Sender, Worker};
@@ -10,18 +10,14 @@ const HIGH_WATER_MARK: i32 = 100_000;
 const PGM_KILOBITS_A_SECOND: i32 = 2_000_000;
 const PGM_RECOVERY_MS: i32 = 200;
 const SOCKET_BUFFER_BYTES: i32 = 4 << 20;
-const NAP: Duration = Duration::from_micros(5);
+const FLUSH_SLEEP: Duration = Duration::from_micros(5);
 
 struct Socket(zmq::Socket);
 
 pub(crate) fn run(worker: &Worker) -> Result<()> {
     let (job, publishes) = (&worker.job, worker.job.role == Role::Publisher);
-    // Or every nap would last 50 µs longer.
-    #[allow(unsafe_code)]
-    // SAFETY: this option takes one integer, and touches no memory.
-    unsafe {
-        libc::prctl(libc::PR_SET_TIMERSLACK, 1_u64)
-    };
+    // Or every sleep would last 50 µs longer.
+    let _ = rustix::thread::set_current_timer_slack(NonZeroU64::new(1));
     let socket = zmq::Context::new().socket(if publishes { zmq::PUB } else { zmq::SUB })?;
     socket.set_sndhwm(HIGH_WATER_MARK)?;
     socket.set_rcvhwm(HIGH_WATER_MARK)?;
@@ -51,7 +47,7 @@ impl Sender for Socket {
     }
 
     fn flush(&mut self) -> Result<()> {
-        thread::sleep(NAP);
+        thread::sleep(FLUSH_SLEEP);
         Ok(())
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-/// Which side a process plays.
+/// Which side a process runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub enum Role {
@@ -54,7 +54,7 @@ pub enum Transport {
     Tcp,
 }
 
-/// The settings that all systems in a run share. Each heeds those that it has.
+/// The settings that all systems in a run share. Each uses those that apply to it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Workload {
     /// How long each run is measured.
@@ -118,15 +118,15 @@ pub struct Job {
     /// Directories that the run may make, in memory and on disk. They are removed afterwards.
     pub scratch: [PathBuf; 2],
     /// Whether both sides have one CPU between them, so that neither should spin.
-    pub crowded: bool,
+    pub shares_cpu: bool,
     pub(crate) cpu: usize,
     /// A datagram to this address has the firewall drop what comes next to the group.
     pub(crate) trigger: SocketAddrV4,
-    pub(crate) board_descriptor: i32,
+    pub(crate) control_descriptor: i32,
 }
 
 impl Job {
-    /// The messages that go first, to warm caches and sockets, and count for nothing.
+    /// The messages that go first, to warm caches and sockets, and are not measured.
     pub(crate) fn warm_up(&self) -> u64 {
         match self.pace {
             Pace::Timed(rate) | Pace::Sampled(rate) => rate.div_ceil(20),

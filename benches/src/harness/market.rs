@@ -107,7 +107,7 @@ impl Market {
         self.listings.iter().map(|listing| String::from_utf8_lossy(&listing.topic[..listing.length as usize]).into())
     }
 
-    /// At random rather than in turn, which would flatter caches, and ordering by topic.
+    /// At random rather than in turn, which would favour caches and ordering by topic.
     #[inline]
     pub(crate) fn topic_index(number: u64, topics: usize) -> usize {
         (((mix(number) >> 32) * topics as u64) >> 32) as usize
@@ -136,7 +136,7 @@ fn letters(index: u32) -> String {
     (0..length).map(|place| char::from(b'A' + (scattered / 26_u64.pow(place) % 26) as u8)).collect()
 }
 
-#[cfg(all(test, feature = "runner"))]
+#[cfg(test)]
 mod tests {
     use std::collections::HashSet;
 

@@ -4,23 +4,23 @@ use anyhow::Result;
 use hdrhistogram::Histogram;
 use tickcast_host::monotonic_ns;
 
-use super::board::{Board, Slot};
+use super::control_page::{ControlPage, Signal};
 use super::market::Market;
-use super::worker::{Tally, histogram, recorded};
-use super::{Pace, Receiver, Seen, Worker};
+use super::tally::{Tally, histogram, recorded};
+use super::{Job, Pace, Receiver, Seen, parent};
 
 /// Enough for a system to have opened all its connections.
 const PROBES_TO_CONNECT: u64 = 20;
 /// Prime, so that the samples fall on all places in a batch.
 const SAMPLE_EVERY: u64 = 1021;
 /// How long to wait for what is missing at the end, with and without repair.
-const PATIENCE_NS: u64 = 3_000_000_000;
-const PATIENCE_WITHOUT_REPAIR_NS: u64 = 200_000_000;
-/// A crowd may be short of CPU, so it waits until after its system would have given up.
-const CROWD_PATIENCE_NS: u64 = 15_000_000_000;
+const TIMEOUT_NS: u64 = 3_000_000_000;
+const TIMEOUT_WITHOUT_REPAIR_NS: u64 = 200_000_000;
+/// A fan-out's subscribers may be short of CPU, so each waits until after its system would have given up.
+const FANOUT_TIMEOUT_NS: u64 = 15_000_000_000;
 
-struct Sink {
-    board: Board,
+struct Recorder {
+    control: ControlPage,
     warm_up: u64,
     sample_every: u64,
     until_sample: u64,
@@ -34,7 +34,23 @@ struct Sink {
     tally: Tally,
 }
 
-impl Sink {
+impl Recorder {
+    /// With no `ordered_topics`, the whole channel must be in order.
+    fn new(control: ControlPage, warm_up: u64, sample_every: u64, ordered_topics: usize) -> Self {
+        Self {
+            control,
+            warm_up,
+            sample_every,
+            until_sample: 1,
+            probes: 0,
+            taken: 0,
+            highest: 0,
+            latest_by_topic: vec![0; ordered_topics],
+            latencies: histogram(),
+            tally: Tally::default(),
+        }
+    }
+
     #[inline(always)]
     fn take(&mut self, seen: Seen<'_>) {
         self.taken += 1;
@@ -48,7 +64,7 @@ impl Sink {
             if seen.time_ns != 0 {
                 self.latencies.saturating_record(self.tally.time_ns.saturating_sub(seen.time_ns));
             }
-            self.board.set(Slot::Progress, seen.number);
+            self.control.set(Signal::Progress, seen.number);
         }
         let before = match self.latest_by_topic.len() {
             0 => self.highest,
@@ -66,62 +82,52 @@ impl Sink {
     fn take_unmeasured(&mut self, number: u64) {
         self.probes += u64::from(number == 0);
         if number == 0 && self.probes == PROBES_TO_CONNECT {
-            self.board.count(Slot::Connected);
+            self.control.increment(Signal::Connected);
         } else if number.is_multiple_of(256) || number == self.warm_up {
-            self.board.set(Slot::Progress, number);
+            self.control.set(Signal::Progress, number);
         }
     }
 }
 
-pub(super) fn run<R: Receiver>(worker: &Worker, receiver: &mut R) -> Result<Tally> {
-    let (job, board) = (&worker.job, worker.board);
+pub(super) fn run<R: Receiver>(job: &Job, control: ControlPage, receiver: &mut R) -> Result<Tally> {
     let sampled = matches!(job.pace, Pace::Sampled(_) | Pace::Unpaced);
-    let by_topic = job.workload.topic_order;
-    let mut sink = Sink {
-        board,
-        warm_up: job.warm_up(),
-        sample_every: if sampled { SAMPLE_EVERY } else { 1 },
-        until_sample: 1,
-        probes: 0,
-        taken: 0,
-        highest: 0,
-        latest_by_topic: vec![0; if by_topic { job.workload.topics as usize } else { 0 }],
-        latencies: histogram(),
-        tally: Tally::default(),
-    };
-    let patience_ns = match job.pace {
-        Pace::Fanout { .. } => CROWD_PATIENCE_NS,
-        _ if R::REPAIRS => PATIENCE_NS,
-        _ => PATIENCE_WITHOUT_REPAIR_NS,
+    let ordered_topics = if job.workload.topic_order { job.workload.topics as usize } else { 0 };
+    let mut recorder = Recorder::new(control, job.warm_up(), if sampled { SAMPLE_EVERY } else { 1 }, ordered_topics);
+    let timeout_ns = match job.pace {
+        Pace::Fanout { .. } => FANOUT_TIMEOUT_NS,
+        _ if R::REPAIRS => TIMEOUT_NS,
+        _ => TIMEOUT_WITHOUT_REPAIR_NS,
     };
     let mut heard_ns = None;
     loop {
-        let before = sink.taken;
-        receiver.poll(|seen| sink.take(seen))?;
-        worker.check()?;
-        let quiet = sink.taken == before;
-        if quiet && job.crowded {
+        let before = recorder.taken;
+        receiver.poll(|seen| recorder.take(seen))?;
+        parent::check()?;
+        let quiet = recorder.taken == before;
+        if quiet && job.shares_cpu {
             std::thread::yield_now();
         }
-        let end = board.get(Slot::End);
+        let end = control.get(Signal::End);
         if end == 0 {
             continue;
         }
         let now_ns = monotonic_ns();
         if !quiet {
-            (sink.tally.time_ns, heard_ns) = (now_ns, Some(now_ns));
+            recorder.tally.time_ns = now_ns;
+            heard_ns = Some(now_ns);
         }
-        let complete = sink.tally.messages + sink.warm_up + 1 >= end || !R::REPAIRS && sink.highest + 1 == end;
+        let complete =
+            recorder.tally.messages + recorder.warm_up + 1 >= end || !R::REPAIRS && recorder.highest + 1 == end;
         if complete && heard_ns.is_none() {
-            sink.tally.time_ns = now_ns;
+            recorder.tally.time_ns = now_ns;
         }
-        if complete || now_ns - *heard_ns.get_or_insert(now_ns) > patience_ns {
+        if complete || now_ns - *heard_ns.get_or_insert(now_ns) > timeout_ns {
             break;
         }
     }
-    board.count(Slot::Done);
+    control.increment(Signal::Done);
     let counters = receiver.counters().into_iter().map(|(name, count)| (name.into(), count)).collect();
-    Ok(Tally { latencies: recorded(&sink.latencies), counters, ..sink.tally })
+    Ok(Tally { latencies: recorded(&recorder.latencies), counters, ..recorder.tally })
 }
 
 #[cfg(test)]
@@ -131,20 +137,9 @@ mod tests {
 
     fn tally_of(numbers: &[u64], topics_in_order: usize) -> Tally {
         let market = Market::new(&Workload::default());
-        let mut sink = Sink {
-            board: Board::create().unwrap().0,
-            warm_up: 0,
-            sample_every: 1,
-            until_sample: 1,
-            probes: 0,
-            taken: 0,
-            highest: 0,
-            latest_by_topic: vec![0; topics_in_order],
-            latencies: histogram(),
-            tally: Tally::default(),
-        };
-        numbers.iter().for_each(|&number| sink.take(market.quote(number, 0).seen()));
-        sink.tally
+        let mut recorder = Recorder::new(ControlPage::create().unwrap().0, 0, 1, topics_in_order);
+        numbers.iter().for_each(|&number| recorder.take(market.quote(number, 0).seen()));
+        recorder.tally
     }
 
     #[test]

@@ -7,10 +7,10 @@ use std::{thread, time::Duration};
 use anyhow::{Result, ensure};
 use tickcast_host::monotonic_ns;
 
-use super::board::Slot;
+use super::control_page::{ControlPage, Signal};
 use super::market::Market;
-use super::worker::Tally;
-use super::{Pace, Sender, Worker};
+use super::tally::Tally;
+use super::{Job, Pace, Sender, parent};
 
 /// The most messages between flushes: as many as one offloaded send takes, of 44 datagrams of 22.
 const BATCH: u64 = 968;
@@ -20,14 +20,15 @@ const STUCK_WINDOW_NS: u64 = 20_000_000;
 /// Short enough that no system sends a heartbeat between two messages.
 const REPAIR_SPACING_NS: u64 = 100_000;
 const REPAIR_LEAD_IN: u64 = 20;
-const REPAIR_PATIENCE_NS: u64 = 5_000_000_000;
-const QUOTES_A_DATAGRAM: u64 = 22;
+const REPAIR_TIMEOUT_NS: u64 = 5_000_000_000;
+const QUOTES_PER_DATAGRAM: u64 = 22;
 /// Few enough for two CPUs to wake a hundred subscribers for each.
-const FANOUT_BATCHES_A_SECOND: u64 = 100;
-const FANOUT_STEP_NS: u64 = 1_000_000_000 / FANOUT_BATCHES_A_SECOND;
+const FANOUT_BATCHES_PER_SECOND: u64 = 100;
+const FANOUT_STEP_NS: u64 = 1_000_000_000 / FANOUT_BATCHES_PER_SECOND;
 
-struct Publishing<'a, S> {
-    worker: &'a Worker,
+struct SendLoop<'a, S> {
+    job: &'a Job,
+    control: ControlPage,
     sender: &'a mut S,
     market: Market,
     /// The next message's number.
@@ -35,17 +36,16 @@ struct Publishing<'a, S> {
     unsent: u64,
 }
 
-pub(super) fn run<S: Sender>(worker: &Worker, sender: &mut S) -> Result<Tally> {
-    let (job, board) = (&worker.job, worker.board);
-    let mut side = Publishing { worker, sender, market: Market::new(&job.workload), next: 1, unsent: 0 };
-    let audience = if let Pace::Fanout { subscribers, .. } = job.pace { Some(subscribers.into()) } else { None };
-    while !board.is_set(Slot::Go) {
-        // In a fan-out, probes would slow the start of so many, and would later be among the bytes that are counted.
-        if audience.is_none_or(|all| board.is_set(Slot::Started) && board.get(Slot::Connected) < all) {
+pub(super) fn run<S: Sender>(job: &Job, control: ControlPage, sender: &mut S) -> Result<Tally> {
+    let mut side = SendLoop { job, control, sender, market: Market::new(&job.workload), next: 1, unsent: 0 };
+    let subscribers = if let Pace::Fanout { subscribers, .. } = job.pace { Some(subscribers.into()) } else { None };
+    while !control.is_set(Signal::Go) {
+        // In a fan-out, probes would slow the subscribers' start, and would later be among the bytes that are counted.
+        if subscribers.is_none_or(|all| control.is_set(Signal::Started) && control.get(Signal::Connected) < all) {
             side.sender.send(&side.market.quote(0, 0))?;
             side.flush()?;
         }
-        side.wait_until(monotonic_ns() + audience.map_or(PROBE_EVERY_NS, |_| FANOUT_STEP_NS))?;
+        side.wait_until(monotonic_ns() + subscribers.map_or(PROBE_EVERY_NS, |_| FANOUT_STEP_NS))?;
     }
     let time_ns = match job.pace {
         Pace::Timed(rate) | Pace::Sampled(rate) => side.paced(rate)?,
@@ -53,8 +53,8 @@ pub(super) fn run<S: Sender>(worker: &Worker, sender: &mut S) -> Result<Tally> {
         Pace::Repair { tail } => side.with_drops(tail)?,
         Pace::Fanout { rate, spike, .. } => side.in_fixed_batches(rate, spike.into())?,
     };
-    board.set(Slot::End, side.next);
-    while board.get(Slot::Done) < audience.unwrap_or(1) {
+    control.set(Signal::End, side.next);
+    while control.get(Signal::Done) < subscribers.unwrap_or(1) {
         side.wait_until(monotonic_ns() + PROBE_EVERY_NS)?;
     }
     // Worked out afterwards, so as not to slow the run.
@@ -65,9 +65,9 @@ pub(super) fn run<S: Sender>(worker: &Worker, sender: &mut S) -> Result<Tally> {
 }
 
 /// Each loop returns when its first measured message was due.
-impl<S: Sender> Publishing<'_, S> {
+impl<S: Sender> SendLoop<'_, S> {
     fn paced(&mut self, rate: u64) -> Result<u64> {
-        let (job, board) = (&self.worker.job, self.worker.board);
+        let (job, control) = (self.job, self.control);
         let (duration, mut pause) = (job.workload.duration, job.workload.pause);
         let measured = ((duration.as_secs_f64() * rate as f64).round() as u64).max(1);
         let (first, start_ns) = (job.warm_up() + 1, monotonic_ns());
@@ -76,7 +76,7 @@ impl<S: Sender> Publishing<'_, S> {
         let end = first + measured;
         // A rate that the system cannot reach must not make the run endless.
         let give_up_ns = due_ns(end) + (duration + pause + Duration::from_secs(1)).as_nanos() as u64;
-        while self.next < end && !board.is_set(Slot::TakeoverNs) {
+        while self.next < end && !control.is_set(Signal::TakeoverNs) {
             if !pause.is_zero() && self.next >= first + measured / 2 {
                 thread::sleep(std::mem::take(&mut pause));
             }
@@ -95,17 +95,17 @@ impl<S: Sender> Publishing<'_, S> {
     }
 
     fn unpaced(&mut self) -> Result<u64> {
-        let job = &self.worker.job;
-        self.batches_while(job.warm_up() + 1, u64::MAX)?;
+        let job = self.job;
+        self.send_batches_until(job.warm_up() + 1, u64::MAX)?;
         self.await_room(1)?;
         let (start_ns, duration_ns) = (monotonic_ns(), job.workload.duration.as_nanos() as u64);
-        self.batches_while(u64::MAX, start_ns + duration_ns / 2)?;
+        self.send_batches_until(u64::MAX, start_ns + duration_ns / 2)?;
         thread::sleep(job.workload.pause);
-        self.batches_while(u64::MAX, start_ns + duration_ns).map(|()| start_ns)
+        self.send_batches_until(u64::MAX, start_ns + duration_ns).map(|()| start_ns)
     }
 
-    fn batches_while(&mut self, end: u64, deadline_ns: u64) -> Result<()> {
-        let window = if S::PUSHES_BACK { 0 } else { self.worker.job.workload.window };
+    fn send_batches_until(&mut self, end: u64, deadline_ns: u64) -> Result<()> {
+        let window = if S::PUSHES_BACK { 0 } else { self.job.workload.window };
         while self.next < end {
             if window > 0 {
                 self.await_room(window)?;
@@ -125,7 +125,7 @@ impl<S: Sender> Publishing<'_, S> {
     /// Waits until fewer than `window` messages are on their way.
     fn await_room(&mut self, window: u64) -> Result<()> {
         let mut deadline_ns = None;
-        while self.next - self.worker.board.get(Slot::Progress) > window.max(2 * BATCH) {
+        while self.next - self.control.get(Signal::Progress) > window.max(2 * BATCH) {
             let now_ns = monotonic_ns();
             if now_ns > *deadline_ns.get_or_insert(now_ns + STUCK_WINDOW_NS) {
                 break;
@@ -136,21 +136,21 @@ impl<S: Sender> Publishing<'_, S> {
     }
 
     fn with_drops(&mut self, tail: bool) -> Result<u64> {
-        let (job, board) = (&self.worker.job, self.worker.board);
+        let (job, control) = (self.job, self.control);
         let trigger = UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 0))?;
         let start_ns = monotonic_ns();
         while self.next == 1 || monotonic_ns() - start_ns < job.workload.duration.as_nanos() as u64 {
             for _ in 0..REPAIR_LEAD_IN {
                 self.send_untimed()?;
             }
-            let (victim, due_ns) = (self.next, monotonic_ns() + REPAIR_SPACING_NS / 2);
+            let (dropped, due_ns) = (self.next, monotonic_ns() + REPAIR_SPACING_NS / 2);
             trigger.send_to(&[], job.trigger)?;
             // With no background work, so that the next datagram is this message's.
             while monotonic_ns() < due_ns {}
             self.send(due_ns)?;
             self.flush()?;
-            while board.get(Slot::Progress) < victim {
-                ensure!(monotonic_ns() - due_ns < REPAIR_PATIENCE_NS, "a dropped datagram was not repaired in 5 s");
+            while control.get(Signal::Progress) < dropped {
+                ensure!(monotonic_ns() - due_ns < REPAIR_TIMEOUT_NS, "a dropped datagram was not repaired in 5 s");
                 if tail { self.wait_until(monotonic_ns() + REPAIR_SPACING_NS).map(drop)? } else { self.send_untimed()? }
             }
         }
@@ -158,16 +158,17 @@ impl<S: Sender> Publishing<'_, S> {
     }
 
     fn in_fixed_batches(&mut self, rate: u64, spike: u64) -> Result<u64> {
-        let (job, start_ns) = (&self.worker.job, monotonic_ns());
+        let (job, start_ns) = (self.job, monotonic_ns());
         let trigger = UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 0))?;
         let steps = (job.workload.duration.as_nanos() as u64).div_ceil(FANOUT_STEP_NS);
-        let due_before = |step: u64| (step * rate).div_ceil(FANOUT_BATCHES_A_SECOND);
+        let due_before = |step: u64| (step * rate).div_ceil(FANOUT_BATCHES_PER_SECOND);
         for step in 0..steps {
             self.wait_until(start_ns + step * FANOUT_STEP_NS)?;
             let (mut count, mut time_ns) = (due_before(step + 1) - due_before(step), 0);
             if step == steps / 2 {
                 trigger.send_to(&[], job.trigger)?;
-                (count, time_ns) = (count + spike * QUOTES_A_DATAGRAM, monotonic_ns());
+                count += spike * QUOTES_PER_DATAGRAM;
+                time_ns = monotonic_ns();
             }
             for left in (0..count).rev() {
                 self.send(if left == 0 { time_ns } else { 0 })?;
@@ -187,7 +188,7 @@ impl<S: Sender> Publishing<'_, S> {
     fn send(&mut self, time_ns: u64) -> Result<()> {
         let record = self.market.quote(self.next, time_ns);
         while !self.sender.send(&record)? {
-            self.worker.check()?;
+            parent::check()?;
             self.sender.idle()?;
         }
         self.next += 1;
@@ -197,13 +198,13 @@ impl<S: Sender> Publishing<'_, S> {
     #[inline]
     fn flush(&mut self) -> Result<()> {
         self.sender.flush()?;
-        self.worker.check()
+        parent::check()
     }
 
     #[inline]
     fn wait_until(&mut self, deadline_ns: u64) -> Result<u64> {
-        self.worker.check()?;
-        while self.worker.job.crowded && monotonic_ns() < deadline_ns {
+        parent::check()?;
+        while self.job.shares_cpu && monotonic_ns() < deadline_ns {
             self.sender.idle()?;
             thread::yield_now();
         }

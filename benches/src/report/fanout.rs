@@ -8,9 +8,18 @@ use serde_json::{Value, json};
 
 use super::row::{median, summed_counters};
 use super::table::{Column, grouped, write_table};
-use crate::harness::Tally;
-use crate::runner::{Fanout, Traffic};
-use crate::systems::{NATS, TICKCAST};
+use crate::harness::tally::Tally;
+use crate::systems::names::{NATS, TICKCAST};
+
+/// What left the publisher's host in one run, in bytes from the Ethernet header on.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Traffic {
+    /// By the interface's own counter. The next two are the firewall's, at the other end of the cable.
+    pub(crate) total_bytes: u64,
+    pub(crate) multicast_bytes: u64,
+    pub(crate) tcp_bytes: u64,
+    pub(crate) datagrams_dropped: u64,
+}
 
 /// One run of one system.
 pub(crate) struct FanoutRun {
@@ -112,21 +121,11 @@ pub struct FanoutReport {
 
 impl FanoutReport {
     /// The runs come in order of their number of subscribers.
-    pub(crate) fn new(plan: &Fanout, nats_version: Option<String>, runs: &[FanoutRun]) -> Self {
-        let Fanout { rate, duration, dropped_datagrams, rounds, .. } = plan;
+    pub(crate) fn new(title: String, settings: Value, nats_version: Option<String>, runs: &[FanoutRun]) -> Self {
         let rows_of = |system| {
             let own: Vec<_> = runs.iter().filter(|run| run.system == system).collect();
             own.chunk_by(|a, b| a.received.len() == b.received.len()).filter_map(Row::new).collect::<Vec<_>>()
         };
-        let title = format!(
-            "Fan-out over a bridge, {} 64-byte quotes a second and a spike of {dropped_datagrams} lost datagrams, \
-             {rounds} × {duration:?}",
-            grouped(*rate)
-        );
-        let settings = json!({
-            "rate": rate, "seconds": duration.as_secs_f64(), "drop": dropped_datagrams, "rounds": rounds,
-            "nats_server": nats_version,
-        });
         Self { title, settings, rows: [TICKCAST, NATS].map(rows_of).concat(), nats_version }
     }
 
@@ -159,10 +158,7 @@ impl fmt::Display for FanoutReport {
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
     use super::*;
-    use crate::Program;
 
     #[test]
     fn one_wrong_subscriber_in_one_round_is_not_hidden_by_the_medians() {
@@ -172,16 +168,8 @@ mod tests {
             let received = vec![tally(7, 500), tally(digest, 100)];
             FanoutRun { system: TICKCAST, sent: tally(7, 0), received, traffic }
         };
-        let worker = Program { path: "".into(), arguments: vec![] };
-        let plan = Fanout {
-            subscribers: vec![2],
-            rate: 100,
-            duration: Duration::ZERO,
-            dropped_datagrams: 1,
-            rounds: 3,
-            worker,
-        };
-        let [right, wrong] = [[7, 7, 7], [7, 8, 7]].map(|digests| FanoutReport::new(&plan, None, &digests.map(run)));
+        let [right, wrong] = [[7, 7, 7], [7, 8, 7]]
+            .map(|digests| FanoutReport::new(String::new(), Value::Null, None, &digests.map(run)));
         assert!(right.is_intact() && !wrong.is_intact());
         assert_eq!((right.rows[0].first_ns, right.rows[0].last_ns), (Some(100), Some(500)));
         assert!(wrong.to_string().contains("1 of tickcast's 2 subscribers") && wrong.to_string().contains("left out"));

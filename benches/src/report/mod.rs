@@ -5,6 +5,7 @@ mod plot;
 mod row;
 mod table;
 
+use std::fmt;
 use std::io::Write;
 use std::time::Duration;
 
@@ -14,13 +15,12 @@ use hdrhistogram::serialization::interval_log::{IntervalLogWriterBuilder, Tag};
 use serde_json::{Value, json};
 
 pub use fanout::FanoutReport;
-pub(crate) use fanout::FanoutRun;
+pub(crate) use fanout::{FanoutRun, Traffic};
 use row::Row;
-pub(crate) use row::{Run, Series};
+pub(crate) use row::{Drops, Run, Series};
+pub(crate) use table::grouped;
 
-use crate::harness::Transport;
-use crate::runner::{Link, Loss, Measure, Plan};
-use crate::systems::TICKCAST;
+use crate::systems::names::TICKCAST;
 
 /// What a benchmark found. Shown with `{}`, it is a table.
 #[derive(Clone, Debug)]
@@ -30,44 +30,13 @@ pub struct Report {
     series: Vec<Series>,
     rows: Vec<Row>,
     /// Whether the table leads with rates rather than times.
-    of_rates: bool,
+    pub(crate) of_rates: bool,
 }
 
 impl Report {
     pub(crate) fn new(title: String, settings: Value, mut series: Vec<Series>, pool: bool) -> Self {
         series.retain(|series| !series.runs.is_empty());
         Self { title, settings, rows: series.iter().map(|series| series.row(pool)).collect(), series, of_rates: false }
-    }
-
-    pub(crate) fn of_plan(plan: &Plan, cpus: [usize; 2], series: Vec<Series>) -> Self {
-        let Plan { workload, link, loss, split, rounds, measure, .. } = plan;
-        let subject = match measure {
-            Measure::Latency(_) => "One-way latency",
-            Measure::Throughput(_) => "Throughput",
-            Measure::Sustained => "Highest sustained rate",
-            Measure::Repair => "Time to repair one lost datagram",
-            Measure::Failover => "Time from kill -9 to the standby's first message",
-        };
-        let medium = match (workload.transport, link) {
-            (Transport::Shm, _) => "shared memory",
-            (_, Link::Loopback) => "loopback",
-            (_, Link::Veth) => "veth",
-        };
-        let losing = match loss {
-            Some(Loss::Percent(percent)) => format!(" with {percent}% loss"),
-            Some(Loss::Burst { length, every }) => format!(" with {length} packets in every {every} lost"),
-            _ => String::new(),
-        };
-        let settings = json!({
-            "link": link, "loss": loss, "split": *split || plan.loss().is_some(), "rounds": rounds, "cores": cpus,
-            "seconds": workload.duration.as_secs_f64(), "pause_seconds": workload.pause.as_secs_f64(),
-            "transport": workload.transport, "topics": workload.topics, "patterns": workload.patterns,
-            "echo": workload.echo, "offload": workload.offload, "window": workload.window,
-            "order": if workload.topic_order { "topic" } else { "channel" },
-        });
-        let title = format!("{subject} over {medium}{losing}, 64-byte quotes, {rounds} × {:?}", workload.duration);
-        let of_rates = matches!(measure, Measure::Throughput(_) | Measure::Sustained);
-        Self { of_rates, ..Self::new(title, settings, series, matches!(measure, Measure::Repair | Measure::Failover)) }
     }
 
     /// Whether tickcast delivered every message once, unchanged and in order.
@@ -109,5 +78,11 @@ impl Report {
             log.write_histogram(&run.latencies(), start, length, Some(tag)).map_err(|cause| anyhow!("{cause}"))?;
         }
         Ok(output.flush()?)
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        table::write_report(f, &self.title, &self.rows, self.of_rates)
     }
 }

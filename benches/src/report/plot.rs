@@ -8,8 +8,8 @@ const RIGHT: f64 = 710.0;
 const TOP: f64 = 50.0;
 const BOTTOM: f64 = 430.0;
 const PERCENTILES: [&str; 6] = ["0", "90%", "99%", "99.9%", "99.99%", "99.999%"];
-const STEPS_A_NINE: u32 = 40;
-/// Told apart with any kind of colour blindness. Further curves repeat them, dashed.
+const STEPS_PER_NINE: u32 = 40;
+/// Distinguishable with any kind of colour blindness. Further curves repeat them, dashed.
 const COLOURS: [&str; 6] = ["#0072b2", "#555555", "#d55e00", "#009e73", "#cc79a7", "#e69f00"];
 
 pub(super) struct Curve {
@@ -21,7 +21,7 @@ impl Curve {
     /// Nines, and the logarithm of nanoseconds. It stops where the samples run out.
     fn points(&self) -> Vec<(f64, f64)> {
         let most = (self.latencies.len().max(10) as f64).log10().min(PERCENTILES.len() as f64 - 1.0);
-        let steps = (0..).map(|step| f64::from(step) / f64::from(STEPS_A_NINE));
+        let steps = (0..).map(|step| f64::from(step) / f64::from(STEPS_PER_NINE));
         let latency = |nines: f64| self.latencies.value_at_quantile(1.0 - 10_f64.powf(-nines)).max(1) as f64;
         let steps = steps.take_while(|&nines| nines <= most && !self.latencies.is_empty());
         steps.map(|nines| (nines, latency(nines).log10())).collect()

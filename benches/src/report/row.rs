@@ -5,8 +5,15 @@ use std::collections::BTreeMap;
 use hdrhistogram::Histogram;
 use serde::Serialize;
 
-use crate::harness::{Pace, Tally, histogram};
-use crate::runner::Drops;
+use crate::harness::Pace;
+use crate::harness::tally::{Tally, histogram};
+
+/// The firewall's own counts, for one run.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Drops {
+    pub(crate) packets: u64,
+    pub(crate) dropped: u64,
+}
 
 /// One run of one system.
 #[derive(Clone, Debug, Default)]
@@ -25,10 +32,6 @@ impl Run {
     pub(super) fn latencies(&self) -> Histogram<u64> {
         pooled([self])
     }
-
-    fn is_intact(&self) -> bool {
-        self.received.is_all_of(&self.sent)
-    }
 }
 
 pub(super) fn pooled<'a>(runs: impl IntoIterator<Item = &'a Run>) -> Histogram<u64> {
@@ -44,7 +47,7 @@ pub(super) fn pooled<'a>(runs: impl IntoIterator<Item = &'a Run>) -> Histogram<u
 pub(crate) struct Series {
     pub(super) system: String,
     pub(super) pace: Pace,
-    pub(super) runs: Vec<Run>,
+    pub(crate) runs: Vec<Run>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -95,10 +98,6 @@ impl Series {
         Self { system: system.into(), pace, runs: Vec::new() }
     }
 
-    pub(crate) fn add(&mut self, run: Run) {
-        self.runs.push(run);
-    }
-
     /// With `pool`, percentiles are of all rounds together, for cases that time only a few messages in each.
     pub(super) fn row(&self, pool: bool) -> Row {
         let (runs, all) = (&self.runs, pooled(&self.runs));
@@ -127,7 +126,7 @@ impl Series {
             unsent: total(|run| run.sent.unsent),
             timed: all.len(),
             out_of_order: total(|run| run.received.out_of_order),
-            intact: runs.iter().all(Run::is_intact),
+            intact: runs.iter().all(|run| run.received.is_all_of(&run.sent)),
             packets: runs.iter().map(|run| Some(run.drops?.packets)).sum(),
             packets_dropped: runs.iter().map(|run| Some(run.drops?.dropped)).sum(),
             publisher_rss_bytes: peak(|run| run.sent.peak_rss_bytes),
@@ -161,7 +160,7 @@ mod tests {
         let mut series = Series::new("x", Pace::Timed(10));
         for (latency_ns, delivered) in [(100, 10), (2000, 9), (120, 10)] {
             let received = Tally { messages: delivered, latencies: vec![(latency_ns, delivered)], ..Tally::default() };
-            series.add(Run { sent: Tally { messages: 10, ..Tally::default() }, received, drops: None });
+            series.runs.push(Run { sent: Tally { messages: 10, ..Tally::default() }, received, drops: None });
         }
         let row = series.row(false);
         assert_eq!((row.p99_ns, row.max_ns, row.sent, row.delivered, row.intact), (120, 2000, 30, 29, false));

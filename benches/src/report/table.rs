@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Report, Row};
+use super::row::Row;
 
 /// A heading, and how to write its cell of a row.
 pub(super) type Column<R = Row> = (&'static str, fn(&R) -> String);
@@ -23,37 +23,35 @@ const DROPS: Column = ("packets dropped", |row| {
 const MEMORY: Column =
     ("pub/sub MiB", |row| format!("{}/{}", row.publisher_rss_bytes >> 20, row.subscriber_rss_bytes >> 20));
 
-impl fmt::Display for Report {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut columns: Vec<Column> = vec![("system", |row| row.system.clone())];
-        if self.rows.iter().any(|row| row.case != "max") {
-            columns.push(("case", case));
-        }
-        if self.of_rates {
-            columns.push(RATE);
-        } else {
-            columns.extend(TIMES);
-            columns.extend(self.rows.iter().any(|row| row.timed != row.delivered).then_some(TIMED));
-        }
-        columns.extend(COUNTS);
-        columns.extend(self.rows.iter().any(|row| row.packets.is_some()).then_some(DROPS));
-        columns.push(MEMORY);
-
-        write_table(f, &self.title, &columns, &self.rows)?;
-        for row in self.rows.iter().filter(|row| row.unsent > 0) {
-            let (system, unsent) = (&row.system, grouped(row.unsent));
-            writeln!(f, "\n{system} could not keep up with {}, and left {unsent} messages unsent.", case(row))?;
-        }
-        for row in self.rows.iter().filter(|row| !row.intact) {
-            let fault = match (row.sent.saturating_sub(row.delivered), row.out_of_order) {
-                (0, 0) => "delivered something other than what was sent".into(),
-                (0, count) => format!("delivered {} messages out of order", grouped(count)),
-                (count, _) => format!("never delivered {} messages, which its times leave out", grouped(count)),
-            };
-            writeln!(f, "\n{} ({}) {fault}.", row.system, case(row))?;
-        }
-        Ok(())
+pub(super) fn write_report(f: &mut fmt::Formatter<'_>, title: &str, rows: &[Row], of_rates: bool) -> fmt::Result {
+    let mut columns: Vec<Column> = vec![("system", |row| row.system.clone())];
+    if rows.iter().any(|row| row.case != "max") {
+        columns.push(("case", case));
     }
+    if of_rates {
+        columns.push(RATE);
+    } else {
+        columns.extend(TIMES);
+        columns.extend(rows.iter().any(|row| row.timed != row.delivered).then_some(TIMED));
+    }
+    columns.extend(COUNTS);
+    columns.extend(rows.iter().any(|row| row.packets.is_some()).then_some(DROPS));
+    columns.push(MEMORY);
+
+    write_table(f, title, &columns, rows)?;
+    for row in rows.iter().filter(|row| row.unsent > 0) {
+        let (system, unsent) = (&row.system, grouped(row.unsent));
+        writeln!(f, "\n{system} could not keep up with {}, and left {unsent} messages unsent.", case(row))?;
+    }
+    for row in rows.iter().filter(|row| !row.intact) {
+        let fault = match (row.sent.saturating_sub(row.delivered), row.out_of_order) {
+            (0, 0) => "delivered something other than what was sent".into(),
+            (0, count) => format!("delivered {} messages out of order", grouped(count)),
+            (count, _) => format!("never delivered {} messages, which its times leave out", grouped(count)),
+        };
+        writeln!(f, "\n{} ({}) {fault}.", row.system, case(row))?;
+    }
+    Ok(())
 }
 
 pub(super) fn write_table<R>(
@@ -86,6 +84,6 @@ fn microseconds(nanoseconds: u64) -> String {
     }
 }
 
-pub(super) fn grouped(number: u64) -> String {
+pub(crate) fn grouped(number: u64) -> String {
     if number < 1000 { number.to_string() } else { format!("{},{:03}", grouped(number / 1000), number % 1000) }
 }

@@ -2,14 +2,12 @@
 //! the limits that all namespaces share.
 
 use std::net::{Ipv4Addr, SocketAddrV4};
-use std::os::unix::process::CommandExt;
-use std::process::Command;
 
 use anyhow::{Context, Result};
-use serde_json::Value;
 
 use super::namespace::Namespace;
-use super::network::{counter, output_of, tool};
+use super::tools::{add_table, ip, take_table};
+use crate::report::Traffic;
 
 pub(super) const GROUP: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::new(239, 254, 77, 1), 7701);
 pub(super) const TRIGGER: SocketAddrV4 = SocketAddrV4::new(*GROUP.ip(), 7700);
@@ -18,16 +16,6 @@ pub(super) const PUBLISHER: usize = 0;
 const ETHERNET_HEADER_BYTES: u64 = 14;
 const NO_NAMESPACE: &str = "cannot make a network namespace; run as root, or allow unprivileged user namespaces, and \
                             see that user.max_net_namespaces is above the number of subscribers";
-
-/// What left the publisher's host in one run, in bytes from the Ethernet header on.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Traffic {
-    /// By the interface's own counter. The next two are the firewall's, at the other end of the cable.
-    pub(crate) total_bytes: u64,
-    pub(crate) multicast_bytes: u64,
-    pub(crate) tcp_bytes: u64,
-    pub(crate) datagrams_dropped: u64,
-}
 
 pub(super) struct Bridge {
     hosts: Vec<Namespace>,
@@ -92,9 +80,8 @@ impl Bridge {
         Ok(())
     }
 
-    /// Makes a command run on a host, and out of reach of the terminal's signals, which are for the parent.
-    pub(super) fn place(&self, host: usize, command: &mut Command) {
-        self.hosts[host].enter(command.process_group(0));
+    pub(super) fn namespace(&self, host: usize) -> &Namespace {
+        &self.hosts[host]
     }
 
     /// Counts from now on. After a datagram to [`TRIGGER`], the switch drops so many in a row to [`GROUP`], before it
@@ -102,23 +89,21 @@ impl Bridge {
     pub(super) fn start_counting(&mut self, to_drop: u32) -> Result<()> {
         let (group, trigger) = (GROUP.ip(), TRIGGER.port());
         let table = format!(
-            "table bridge bench {{ set armed {{ type inet_proto; flags dynamic; size 1024; }}; \
+            "set armed {{ type inet_proto; flags dynamic; size 1024; }}; \
              counter to_group {{}}; counter by_tcp {{}}; counter dropped {{}}; \
              chain entry {{ type filter hook prerouting priority 0; iifname != port{PUBLISHER} accept; \
              udp dport {trigger} add @armed {{ ip protocol }} drop; \
              ip protocol tcp counter name by_tcp; ip daddr {group} counter name to_group; \
-             ip daddr {group} ip protocol @armed numgen inc mod 1000000000 < {to_drop} counter name dropped drop; }}; }}"
+             ip daddr {group} ip protocol @armed numgen inc mod 1000000000 < {to_drop} counter name dropped drop; }};"
         );
-        run(&self.switch, "nft", &[&table], "")?;
+        add_table(&self.switch, "bridge", &table)?;
         self.bytes_before = self.interface_bytes()?;
         Ok(())
     }
 
     pub(super) fn end_counting(&self) -> Result<Traffic> {
         let total_bytes = self.interface_bytes()? - self.bytes_before;
-        let listing: Value = serde_json::from_slice(&run(&self.switch, "nft", &["-j", "list counters"], "")?)?;
-        run(&self.switch, "nft", &["delete table bridge bench"], "")?;
-        let count = |name, field| counter(&listing, name, field);
+        let count = take_table(&self.switch, "bridge")?;
         let bytes = |name| anyhow::Ok(count(name, "bytes")? + ETHERNET_HEADER_BYTES * count(name, "packets")?);
         let (multicast_bytes, tcp_bytes) = (bytes("to_group")?, bytes("by_tcp")?);
         Ok(Traffic { total_bytes, multicast_bytes, tcp_bytes, datagrams_dropped: count("dropped", "packets")? })
@@ -130,14 +115,4 @@ impl Bridge {
         let column = table.lines().find_map(|line| line.trim().strip_prefix("eth0:")?.split_whitespace().nth(8));
         column.and_then(|text| text.parse().ok()).context("the publisher's interface has no counters")
     }
-}
-
-fn ip(namespace: &Namespace, lines: &str) -> Result<()> {
-    run(namespace, "ip", &["-batch", "-"], lines).map(drop)
-}
-
-fn run(namespace: &Namespace, name: &str, arguments: &[&str], input: &str) -> Result<Vec<u8>> {
-    let mut command = tool(name);
-    namespace.enter(command.args(arguments).process_group(0));
-    output_of(command, input)
 }

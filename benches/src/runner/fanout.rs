@@ -1,31 +1,33 @@
 //! One publisher and many subscribers, each on a host of its own: what it sends, and how soon a loss that all share is
-//! mended.
+//! repaired.
 
 use std::net::SocketAddrV4;
 use std::process::{Child, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use serde_json::json;
 
 use super::bridge::{Bridge, GROUP, PUBLISHER, TRIGGER, address};
-use super::crew::Crew;
-use super::namespace::{most_descriptors, share_one_turn, tie_to_this_thread};
-use super::network::tool;
-use super::process::Process;
-use super::{Observer, Program};
-use crate::harness::{Job, Pace, Role, Slot, Workload};
-use crate::report::{FanoutReport, FanoutRun};
-use crate::systems::{NATS, TICKCAST};
+use super::namespace::tie_to_this_thread;
+use super::process::{Process, Program};
+use super::tools::tool;
+use super::workers::{Observer, Workers};
+use crate::harness::control_page::Signal;
+use crate::harness::{Job, Pace, Role, Workload};
+use crate::report::{FanoutReport, FanoutRun, grouped};
+use crate::systems::names::{NATS, TICKCAST};
 
 const SERVER_PORT: u16 = 7710;
 /// Three for its namespace and three for its pipes.
-const DESCRIPTORS_A_SUBSCRIBER: u64 = 6;
+const DESCRIPTORS_PER_SUBSCRIBER: u64 = 6;
 const OTHER_DESCRIPTORS: u64 = 64;
 const LONGEST_RUN: Duration = Duration::from_secs(60);
 /// Every copy is made and read by this one machine.
-const MAX_DELIVERIES_A_SECOND: u64 = 50_000_000;
+const MAX_DELIVERIES_PER_SECOND: u64 = 50_000_000;
 
-/// A fan-out benchmark to run. The caller checks that no number is 0, but for `dropped_datagrams`.
+/// A fan-out benchmark to run. The caller checks that no number is 0, except `dropped_datagrams`.
 #[derive(Clone, Debug)]
 pub struct Fanout {
     /// Each number of subscribers to run with, up to [`MAX_SUBSCRIBERS`](Self::MAX_SUBSCRIBERS).
@@ -50,8 +52,8 @@ impl Fanout {
     pub fn check(&self) -> Result<()> {
         ensure!(self.duration <= LONGEST_RUN, "a fan-out runs for at most {} seconds", LONGEST_RUN.as_secs());
         ensure!(
-            self.most_subscribers() * self.rate <= MAX_DELIVERIES_A_SECOND,
-            "one machine plays every subscriber, for at most {MAX_DELIVERIES_A_SECOND} messages a second in all; \
+            self.most_subscribers() * self.rate <= MAX_DELIVERIES_PER_SECOND,
+            "one machine plays every subscriber, for at most {MAX_DELIVERIES_PER_SECOND} messages a second in all; \
              lower --rate or --subscribers"
         );
         Ok(())
@@ -61,7 +63,7 @@ impl Fanout {
     pub fn run(&self, observer: &mut dyn Observer) -> Result<FanoutReport> {
         self.check()?;
         let (needed, limit) =
-            (self.most_subscribers() * DESCRIPTORS_A_SUBSCRIBER + OTHER_DESCRIPTORS, most_descriptors()?);
+            (self.most_subscribers() * DESCRIPTORS_PER_SUBSCRIBER + OTHER_DESCRIPTORS, raise_descriptor_limit()?);
         ensure!(
             needed <= limit,
             "so many subscribers need {needed} open files, but the hard limit is {limit}; raise it"
@@ -71,43 +73,53 @@ impl Fanout {
         if nats_version.is_none() {
             observer.note("warning: nats-server is not installed, so its rows are left out");
         }
-        let mut crew = Crew::new(observer)?;
+        let mut workers = Workers::new(observer)?;
         // The bridge only grows, so that it never copies to a host that is not in the run.
         let mut counts = self.subscribers.clone();
         counts.sort_unstable();
         counts.dedup();
         let outcome = counts.into_iter().try_for_each(|count| {
             while bridge.subscribers() < count as usize {
-                ensure!(!crew.observer.stopping(), "stopped by a signal");
+                ensure!(!workers.observer.stopping(), "stopped by a signal");
                 bridge.add_host()?;
             }
             for round in 0..self.rounds as usize {
-                crew.observer.note(&format!("{count} subscribed, round {} of {}", round + 1, self.rounds));
+                workers.observer.note(&format!("{count} subscribed, round {} of {}", round + 1, self.rounds));
                 for turn in 0..systems.len() {
-                    runs.push(self.run_one(systems[(turn + round) % systems.len()], &mut bridge, &mut crew)?);
+                    runs.push(self.run_one(systems[(turn + round) % systems.len()], &mut bridge, &mut workers)?);
                 }
             }
             Ok(())
         });
         match outcome {
-            Err(_) if crew.observer.stopping() => {
-                crew.observer.note("stopped early; the figures are of the runs that had finished");
+            Err(_) if workers.observer.stopping() => {
+                workers.observer.note("stopped early; the figures are of the runs that had finished");
             }
             outcome => outcome?,
         }
-        Ok(FanoutReport::new(self, nats_version, &runs))
+        let Self { rate, duration, dropped_datagrams, rounds, .. } = self;
+        let title = format!(
+            "Fan-out over a bridge, {} 64-byte quotes a second and a spike of {dropped_datagrams} lost datagrams, \
+             {rounds} × {duration:?}",
+            grouped(*rate)
+        );
+        let settings = json!({
+            "rate": rate, "seconds": duration.as_secs_f64(), "drop": dropped_datagrams, "rounds": rounds,
+            "nats_server": nats_version,
+        });
+        Ok(FanoutReport::new(title, settings, nats_version, &runs))
     }
 
     fn most_subscribers(&self) -> u64 {
         self.subscribers.iter().max().map_or(0, |&most| most.into())
     }
 
-    fn run_one(&self, system: &'static str, bridge: &mut Bridge, crew: &mut Crew<'_>) -> Result<FanoutRun> {
+    fn run_one(&self, system: &'static str, bridge: &mut Bridge, workers: &mut Workers<'_>) -> Result<FanoutRun> {
         let (subscribers, server) = (bridge.subscribers() as u32, SocketAddrV4::new(address(PUBLISHER), SERVER_PORT));
         // The copies of a whole offloaded batch would overflow the kernel's queue, which no real switch shares.
         let workload = Workload { duration: self.duration, offload: false, ..Workload::default() };
         let _nats = (system == NATS).then(|| NatsServer::start(bridge, server)).transpose()?;
-        crew.board.clear();
+        workers.control.clear();
         for host in 0..=bridge.subscribers() {
             let role = if host == PUBLISHER { Role::Publisher } else { Role::Subscriber };
             let job = Job {
@@ -118,29 +130,34 @@ impl Fanout {
                 group: GROUP,
                 server,
                 interface: address(host),
-                scratch: crew.scratch(role),
-                crowded: false,
+                scratch: workers.scratch(role),
+                shares_cpu: false,
                 cpu: 0,
                 trigger: TRIGGER,
-                board_descriptor: crew.board_descriptor(),
+                control_descriptor: workers.control_descriptor(),
             };
-            crew.processes.push(Process::start(&self.worker, &job, |command| {
-                // The publisher's side works for them all, and with only an equal share of the CPUs it would starve.
-                share_one_turn(command, if host == PUBLISHER { 1 } else { subscribers });
-                bridge.place(host, command);
-            })?);
+            // The publisher's side works for them all, and with only an equal share of the CPUs it would starve.
+            let copies = if host == PUBLISHER { 1 } else { subscribers };
+            workers.processes.push(Process::start(&self.worker, &job, Some(bridge.namespace(host)), copies)?);
             if host == PUBLISHER {
-                crew.await_slot(Slot::Opened, 1, || format!("the publisher of {system} did not start"))?;
+                workers.await_signal(Signal::Opened, 1, || format!("the publisher of {system} did not start"))?;
             }
         }
-        crew.board.set(Slot::Started, 1);
+        workers.control.set(Signal::Started, 1);
         let failure = || format!("not every subscriber of {system} heard its publisher");
-        crew.await_slot(Slot::Connected, subscribers.into(), failure)?;
+        workers.await_signal(Signal::Connected, subscribers.into(), failure)?;
         bridge.start_counting(self.dropped_datagrams)?;
-        crew.board.set(Slot::Go, 1);
-        let mut received = crew.finish(system, &workload)?;
+        workers.control.set(Signal::Go, 1);
+        let mut received = workers.finish(system, &workload)?;
         Ok(FanoutRun { system, sent: received.remove(PUBLISHER), received, traffic: bridge.end_counting()? })
     }
+}
+
+/// Raises this process's limit on open files as far as it may, and returns it.
+fn raise_descriptor_limit() -> Result<u64> {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })?;
+    Ok(maximum.unwrap_or(u64::MAX))
 }
 
 fn nats_version() -> Option<String> {
@@ -155,7 +172,7 @@ impl NatsServer {
     fn start(bridge: &Bridge, address: SocketAddrV4) -> Result<Self> {
         let mut command = tool("nats-server");
         command.args(["--addr", &address.ip().to_string(), "--port", &address.port().to_string()]);
-        bridge.place(PUBLISHER, command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()));
+        bridge.namespace(PUBLISHER).enter(command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()));
         tie_to_this_thread(&mut command);
         command.spawn().map(Self).context("cannot run nats-server")
     }

@@ -5,9 +5,13 @@
 use std::ffi::CStr;
 use std::fs::File;
 use std::io;
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
+
+use rustix::fs::{Mode, OFlags};
+use rustix::process::{Signal, getegid, geteuid, set_parent_process_death_signal};
+use rustix::thread::{UnshareFlags, move_into_link_name_space, unshare_unsafe};
 
 /// A network namespace, and the user namespace that owns it if this process lacks the right to own one itself.
 pub(super) struct Namespace {
@@ -20,13 +24,12 @@ pub(super) struct Namespace {
 impl Namespace {
     pub(super) fn new() -> io::Result<Self> {
         Self::hold(holder(), false).or_else(|_| {
-            // SAFETY: these calls take no arguments and cannot fail.
-            let (user, group) = unsafe { (libc::geteuid(), libc::getegid()) };
-            let (users, groups, mut command) = (format!("0 {user} 1"), format!("0 {group} 1"), holder());
+            let (users, groups) = (format!("0 {} 1", geteuid().as_raw()), format!("0 {} 1", getegid().as_raw()));
+            let mut command = holder();
             // SAFETY: between fork and exec the closure makes only system calls, and allocates nothing.
             unsafe {
                 command.pre_exec(move || {
-                    check(libc::unshare(libc::CLONE_NEWUSER))?;
+                    unshare_unsafe(UnshareFlags::NEWUSER)?;
                     write(c"/proc/self/setgroups", "deny")?;
                     write(c"/proc/self/uid_map", &users)?;
                     write(c"/proc/self/gid_map", &groups)
@@ -45,7 +48,7 @@ impl Namespace {
 
     fn hold(mut command: Command, own_users: bool) -> io::Result<Self> {
         // SAFETY: between fork and exec the closure makes one system call.
-        let holder = unsafe { command.pre_exec(|| check(libc::unshare(libc::CLONE_NEWNET))) }.spawn()?;
+        let holder = unsafe { command.pre_exec(|| Ok(unshare_unsafe(UnshareFlags::NEWNET)?)) }.spawn()?;
         let open = |kind| File::open(format!("/proc/{}/ns/{kind}", holder.id()));
         Ok(Self { user: own_users.then(|| open("user")).transpose()?, network: open("net")?, holder })
     }
@@ -56,14 +59,13 @@ impl Namespace {
 
     /// Makes a command run inside. It must be started while the namespace is alive.
     pub(super) fn enter(&self, command: &mut Command) {
-        let (user, network) = (self.user.as_ref().map(File::as_raw_fd), self.network.as_raw_fd());
-        // SAFETY: between fork and exec the closure makes only system calls, which check their descriptors.
-        unsafe {
-            command.pre_exec(move || {
-                user.map_or(Ok(()), |user| check(libc::setns(user, libc::CLONE_NEWUSER)))?;
-                check(libc::setns(network, libc::CLONE_NEWNET))
-            })
+        let descriptors = [self.user.as_ref().map(File::as_raw_fd), Some(self.network.as_raw_fd())];
+        let enter = |&descriptor: &RawFd| {
+            // SAFETY: the namespace keeps the descriptor open.
+            move_into_link_name_space(unsafe { BorrowedFd::borrow_raw(descriptor) }, None)
         };
+        // SAFETY: between fork and exec the closure makes only system calls.
+        unsafe { command.pre_exec(move || Ok(descriptors.iter().flatten().try_for_each(enter)?)) };
     }
 }
 
@@ -77,31 +79,14 @@ impl Drop for Namespace {
 /// Has the kernel kill a command when the thread that starts it ends. Call it after `enter`, which would undo it.
 pub(super) fn tie_to_this_thread(command: &mut Command) {
     // SAFETY: between fork and exec the closure makes one system call, which takes no pointer.
-    unsafe { command.pre_exec(|| check(libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as libc::c_ulong))) };
+    unsafe { command.pre_exec(|| Ok(set_parent_process_death_signal(Some(Signal::KILL))?)) };
 }
 
 /// Lowers a command's priority, so that `count` like it weigh about as much with the scheduler as one other process.
-pub(super) fn share_one_turn(command: &mut Command, count: u32) {
+pub(super) fn lower_priority(command: &mut Command, count: u32) {
     let niceness = f64::from(count).log(1.25) as i32;
     // SAFETY: between fork and exec the closure makes only system calls. If they fail, it merely keeps its priority.
-    unsafe {
-        command.pre_exec(move || {
-            libc::nice(niceness);
-            Ok(())
-        })
-    };
-}
-
-/// Raises this process's limit on open files as far as it may, and returns it.
-pub(super) fn most_descriptors() -> io::Result<u64> {
-    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
-    // SAFETY: `limit` is valid to write, and then to read, for the length of each call.
-    unsafe {
-        check(libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit))?;
-        limit.rlim_cur = limit.rlim_max;
-        check(libc::setrlimit(libc::RLIMIT_NOFILE, &limit))?;
-    }
-    Ok(limit.rlim_cur)
+    unsafe { command.pre_exec(move || rustix::process::nice(niceness).map(drop).or(Ok(()))) };
 }
 
 fn holder() -> Command {
@@ -110,16 +95,7 @@ fn holder() -> Command {
     command
 }
 
-fn check(status: i32) -> io::Result<()> {
-    if status < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
-}
-
-/// The descriptor is left for exec to close.
 fn write(path: &CStr, text: &str) -> io::Result<()> {
-    // SAFETY: the path is terminated, and the kernel reads only `text.len()` bytes of the text.
-    unsafe {
-        let descriptor = libc::open(path.as_ptr(), libc::O_WRONLY | libc::O_CLOEXEC);
-        check(descriptor)?;
-        check(libc::write(descriptor, text.as_ptr().cast(), text.len()) as i32)
-    }
+    let file = rustix::fs::open(path, OFlags::WRONLY | OFlags::CLOEXEC, Mode::empty())?;
+    Ok(rustix::io::write(file, text.as_bytes()).map(drop)?)
 }

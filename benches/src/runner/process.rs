@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::io::Read;
+use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::thread::{self, JoinHandle};
@@ -9,13 +10,15 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 
-use crate::harness::{Job, Tally};
+use super::namespace::{Namespace, lower_priority};
+use crate::harness::Job;
+use crate::harness::tally::Tally;
 
-/// Longer than a worker's own grace, so that it can clear up.
+/// Longer than a worker's own grace, so that it can clean up.
 const GRACE: Duration = Duration::from_millis(1300);
 const OUTPUT_LIMIT_BYTES: u64 = 16 << 20;
 
-/// A program that plays one side when given a job after these arguments.
+/// A program that runs one side when given a job after these arguments.
 #[derive(Clone, Debug)]
 pub struct Program {
     /// Its file.
@@ -33,10 +36,14 @@ pub(super) struct Process {
 }
 
 impl Process {
-    pub(super) fn start(program: &Program, job: &Job, place: impl FnOnce(&mut Command)) -> Result<Self> {
+    /// `copies` processes like it get as much CPU time between them as one ordinary process.
+    pub(super) fn start(program: &Program, job: &Job, namespace: Option<&Namespace>, copies: u32) -> Result<Self> {
         let mut command = Command::new(&program.path);
         command.args(&program.arguments).arg(serde_json::to_string(job)?);
-        place(command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()));
+        // In its own process group, since the terminal's signals are for the parent.
+        command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        lower_priority(&mut command, copies);
+        namespace.inspect(|namespace| namespace.enter(&mut command));
         let mut child = command.spawn().with_context(|| format!("cannot run {}", program.path.display()))?;
         let outputs = Some([collect(child.stdout.take()), collect(child.stderr.take())]);
         let name = format!("the {} of {}", format!("{:?}", job.role).to_lowercase(), job.system);
@@ -48,12 +55,12 @@ impl Process {
         Ok(self.child.kill()?)
     }
 
-    /// Whether it has ended. If it failed, the error has its own words.
+    /// Whether it has ended. If it failed, the error quotes its stderr.
     pub(super) fn has_ended(&mut self) -> Result<bool> {
         match self.child.try_wait()? {
             Some(status) if !status.success() && !self.killed => {
-                let [_, complaint] = self.take_outputs();
-                bail!("{} failed ({status}): {}", self.name, complaint.trim().trim_start_matches("error: "))
+                let [_, stderr] = self.take_outputs();
+                bail!("{} failed ({status}): {}", self.name, stderr.trim().trim_start_matches("error: "))
             }
             status => Ok(status.is_some()),
         }
@@ -67,7 +74,7 @@ impl Process {
     }
 
     /// Asks it to end.
-    pub(super) fn dismiss(&mut self) {
+    pub(super) fn close_stdin(&mut self) {
         self.child.stdin = None;
     }
 
@@ -78,7 +85,7 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        self.dismiss();
+        self.close_stdin();
         let began = Instant::now();
         while matches!(self.child.try_wait(), Ok(None)) && began.elapsed() < GRACE {
             thread::sleep(Duration::from_millis(2));

@@ -2,28 +2,20 @@
 
 mod fanout;
 mod member;
+pub(crate) mod names;
 mod nats;
 mod secure;
-mod tickcast;
-mod udp;
+pub(crate) mod tickcast;
+pub(crate) mod udp;
 
 use anyhow::Result;
 
-pub(crate) use self::tickcast::{TickcastReceiver, TickcastSender, feed};
-pub(crate) use self::udp::{BareReceiver, BareSender};
+use self::names::{ARCHIVE, SECURE, TICKCAST, UDP, UDP_OFFLOAD};
+use self::tickcast::{TickcastReceiver, TickcastSender, feed};
+use self::udp::{BareReceiver, BareSender};
 use crate::harness::{Pace, Role, Worker};
 
-pub(crate) const TICKCAST: &str = "tickcast";
-pub(crate) const ARCHIVE: &str = "tickcast-archive";
-pub(crate) const MEMBER: &str = "tickcast-member";
-pub(crate) const UNFILTERED: &str = "tickcast-unfiltered";
-pub(crate) const SECURE: &str = "tickcast-secure";
-pub(crate) const NATS: &str = "nats";
-pub(crate) const UDP: &str = "udp";
-pub(crate) const UDP_OFFLOAD: &str = "udp-offload";
-pub(crate) const BUILT_IN: [&str; 7] = [TICKCAST, ARCHIVE, MEMBER, SECURE, UNFILTERED, UDP, UDP_OFFLOAD];
-
-/// Plays one side of a built-in system, in a process that a [`Plan`](crate::Plan) started with this argument.
+/// Runs one side of a built-in system, in a process that a [`Plan`](crate::Plan) started with this argument.
 pub fn work(argument: &str) -> Result<()> {
     let worker = Worker::start(argument)?;
     let job = &worker.job;

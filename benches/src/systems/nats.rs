@@ -10,20 +10,19 @@ use anyhow::{Context, Result, bail, ensure};
 use tickcast_host::monotonic_ns;
 use zerocopy::{FromBytes, IntoBytes};
 
-use super::fanout::LONGEST_SLEEP;
 use crate::harness::{Receiver, Record, Seen, Sender};
 
 type Payload = [i64; 5];
 const PAYLOAD_BYTES: usize = size_of::<Payload>();
 const BUFFER_BYTES: usize = 64 << 10;
-const START_PATIENCE: Duration = Duration::from_secs(10);
+const START_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The server may still be starting.
 fn connect(server: SocketAddrV4) -> Result<TcpStream> {
     let began = Instant::now();
     let mut stream = loop {
         match TcpStream::connect(server) {
-            Err(_) if began.elapsed() < START_PATIENCE => sleep(Duration::from_millis(10)),
+            Err(_) if began.elapsed() < START_TIMEOUT => sleep(Duration::from_millis(10)),
             stream => break stream.context("nats-server did not start")?,
         }
     };
@@ -32,7 +31,7 @@ fn connect(server: SocketAddrV4) -> Result<TcpStream> {
     Ok(stream)
 }
 
-/// It never reads: a run is over long before the server minds an unanswered ping.
+/// It never reads: a run is over long before the server acts on an unanswered ping.
 pub(super) struct NatsSender(BufWriter<TcpStream>);
 
 impl NatsSender {
@@ -65,14 +64,15 @@ pub(super) struct NatsReceiver {
     stream: TcpStream,
     buffer: Box<[u8]>,
     filled: usize,
+    timeout: Duration,
 }
 
 impl NatsReceiver {
-    pub(super) fn open(server: SocketAddrV4) -> Result<Self> {
+    pub(super) fn open(server: SocketAddrV4, timeout: Duration) -> Result<Self> {
         let mut stream = connect(server)?;
-        stream.set_read_timeout(Some(LONGEST_SLEEP))?;
+        stream.set_read_timeout(Some(timeout))?;
         stream.write_all(b"SUB EQ.US.> 1\r\n")?;
-        Ok(Self { stream, buffer: vec![0; BUFFER_BYTES].into(), filled: 0 })
+        Ok(Self { stream, buffer: vec![0; BUFFER_BYTES].into(), filled: 0, timeout })
     }
 }
 
@@ -82,7 +82,7 @@ impl Receiver for NatsReceiver {
             Ok(count @ 1..) => self.filled += count,
             Err(cause) if matches!(cause.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {}
             // The server hangs up on a subscriber that it finds too slow. That is a result, and shows in the counts.
-            _ => sleep(LONGEST_SLEEP),
+            _ => sleep(self.timeout),
         }
         let mut used = 0;
         while let Some(length) = read_one(&mut self.buffer[used..self.filled], &mut take, &mut self.stream)? {
@@ -95,7 +95,7 @@ impl Receiver for NatsReceiver {
     }
 }
 
-/// Acts on what the server says first, if all of that is there, and returns its length.
+/// Handles the server's next message, if all of it is there, and returns its length.
 fn read_one(bytes: &mut [u8], take: &mut impl FnMut(Seen<'_>), reply: &mut impl Write) -> Result<Option<usize>> {
     let Some(end) = bytes.iter().position(|&byte| byte == b'\n') else { return Ok(None) };
     let (line, rest) = bytes.split_at_mut(end + 1);

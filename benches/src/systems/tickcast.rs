@@ -4,14 +4,14 @@ use std::net::{Ipv4Addr, SocketAddrV4};
 use std::path::Path;
 
 use anyhow::Result;
-use tickcast_station::{Options, Station};
-use tickcast_subscriber::{Builder, Group, Order, Subscriber, Wait};
-use tickcast_wire::{Body, ChannelSpec, Decimal, Event, Feed, Message, Mode, Pattern, Quote, Tick, Timestamp, Topic};
+use tickcast_station::{ArchiveOptions, ChannelSpec, Decimal, Feed, Quote, Station, Tick, Timestamp, Topic};
+use tickcast_subscriber::{Body, Builder, Event, Group, Message, Mode, Order, Pattern, Subscriber, Wait};
 
-use super::{MEMBER, UNFILTERED};
-use crate::harness::{Market, Receiver, Record, Seen, Sender, Transport, Workload};
+use super::names::{MEMBER, UNFILTERED};
+use crate::harness::market::Market;
+use crate::harness::{Receiver, Record, Seen, Sender, Transport, Workload};
 
-const EVENTS_A_POLL: usize = 1024;
+const EVENTS_PER_POLL: usize = 1024;
 
 pub(crate) fn feed(group: SocketAddrV4, interface: Ipv4Addr, gapfill: SocketAddrV4) -> Feed {
     let mut feed = Feed::default();
@@ -29,17 +29,16 @@ pub(crate) struct TickcastSender {
 
 impl TickcastSender {
     pub(crate) fn open(feed: Feed, workload: &Workload, cpu: Option<usize>, archive: Option<&Path>) -> Result<Self> {
-        let mut options = Options::default();
-        options.core = cpu;
-        options.directory = archive.map(Into::into);
-        options.echo = workload.echo;
-        options.udp_offload = workload.offload;
-        options.multicast = workload.transport == Transport::Multicast;
+        let mut retention = ArchiveOptions::default();
         // A long run at full speed must not fill the disk.
-        options.archive.retain_bytes = Some(4 << 30);
+        retention.retain_bytes = Some(4 << 30);
+        let mut builder = Station::builder(feed).archive(retention).echo(workload.echo).udp_offload(workload.offload);
+        builder = builder.multicast(workload.transport == Transport::Multicast);
+        builder = cpu.into_iter().fold(builder, |builder, cpu| builder.pin_to_core(cpu));
+        builder = archive.into_iter().fold(builder, |builder, path| builder.directory(path));
         let text = Market::new(workload).topics().collect::<Vec<_>>().join(" ").leak();
         let topics = text.split(' ').map(Topic::new).collect::<Result<_, _>>()?;
-        Ok(Self { station: Station::open(feed, &options)?, topics })
+        Ok(Self { station: builder.open()?, topics })
     }
 
     pub(crate) fn finish(mut self) -> Result<()> {
@@ -117,7 +116,7 @@ impl TickcastReceiver {
 impl Receiver for TickcastReceiver {
     #[inline]
     fn poll(&mut self, mut take: impl FnMut(Seen<'_>)) -> Result<()> {
-        for _ in 0..EVENTS_A_POLL {
+        for _ in 0..EVENTS_PER_POLL {
             match self.0.try_next()? {
                 Some(Event::Message(message)) => seen(&message).into_iter().for_each(&mut take),
                 // A loss shows in the counts.

@@ -1,4 +1,4 @@
-//! The floor: bare UDP multicast, with no sequence numbers, log, checksum, filter or repair.
+//! The baseline: bare UDP multicast, with no sequence numbers, log, checksum, filter or repair.
 
 use std::io::ErrorKind::{Interrupted, WouldBlock};
 use std::net::{Ipv4Addr, SocketAddrV4, UdpSocket};

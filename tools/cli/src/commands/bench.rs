@@ -11,7 +11,7 @@ use std::time::Duration;
 use anyhow::Context;
 use clap::value_parser;
 use tickcast_bench::harness::{Transport, Workload};
-use tickcast_bench::{Half, Link, Loss, Measure, Observer, Plan, Program, Report};
+use tickcast_bench::{Loss, Measure, Observer, Plan, Program, Report, RoundTripHost, Topology};
 use tickcast_options::units;
 
 use crate::exit::{Outcome, Usage, cut_short};
@@ -216,8 +216,8 @@ impl Args {
 }
 
 impl HalfArgs {
-    fn half(self) -> Half {
-        Half { interface: self.interface, group: self.multicast, other: self.other, cpu: self.core }
+    fn half(self) -> RoundTripHost {
+        RoundTripHost { interface: self.interface, group: self.multicast, other: self.other, cpu: self.core }
     }
 }
 
@@ -244,7 +244,7 @@ impl RunArgs {
             measure,
             workload,
             rounds: self.report.rounds,
-            link: if self.link == "veth" { Link::Veth } else { Link::Loopback },
+            link: if self.link == "veth" { Topology::Veth } else { Topology::Loopback },
             loss: self.burst.or(self.loss.filter(|&percent| percent > 0.0).map(Loss::Percent)),
             split: self.split,
             cpus: self.cores,

@@ -1,4 +1,4 @@
-//! The processes of a run, the board that they share, and the waiting for them. Dropping it leaves nothing behind.
+//! Starts the worker processes of a run and waits for them. Dropping it ends them, and removes their files.
 
 use std::fs::File;
 use std::os::fd::{AsRawFd, RawFd};
@@ -8,34 +8,44 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use tickcast_host::random;
 
-use super::Observer;
 use super::process::Process;
-use crate::harness::{Board, Role, Slot, Tally, Workload};
+use crate::harness::control_page::{ControlPage, Signal};
+use crate::harness::parent::remove_scratch;
+use crate::harness::tally::Tally;
+use crate::harness::{Role, Workload};
 
-pub(super) const CONNECT_PATIENCE: Duration = Duration::from_secs(20);
-const FINISH_PATIENCE: Duration = Duration::from_secs(60);
+pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
+const FINISH_TIMEOUT: Duration = Duration::from_secs(60);
 /// The parent has no CPU of its own, so while a run is measured it seldom wakes.
-const SHORT_NAP: Duration = Duration::from_millis(2);
-pub(super) const LONG_NAP: Duration = Duration::from_millis(100);
+const SHORT_SLEEP: Duration = Duration::from_millis(2);
+pub(super) const LONG_SLEEP: Duration = Duration::from_millis(100);
 
-pub(super) struct Crew<'a> {
+/// Whoever watches a benchmark.
+pub trait Observer {
+    /// Whether to stop now.
+    fn stopping(&self) -> bool;
+    /// A line of progress, or a warning.
+    fn note(&mut self, line: &str);
+}
+
+pub(super) struct Workers<'a> {
     pub(super) observer: &'a mut dyn Observer,
-    pub(super) board: Board,
+    pub(super) control: ControlPage,
     pub(super) processes: Vec<Process>,
-    board_file: File,
+    control_file: File,
     scratch_name: String,
     warnings: Vec<String>,
 }
 
-impl<'a> Crew<'a> {
+impl<'a> Workers<'a> {
     pub(super) fn new(observer: &'a mut dyn Observer) -> Result<Self> {
-        let (board, board_file) = Board::create()?;
+        let (control, control_file) = ControlPage::create()?;
         let scratch_name = format!("tickcast-bench-{:016x}", random());
-        Ok(Self { observer, board, processes: vec![], board_file, scratch_name, warnings: vec![] })
+        Ok(Self { observer, control, processes: vec![], control_file, scratch_name, warnings: vec![] })
     }
 
-    pub(super) fn board_descriptor(&self) -> RawFd {
-        self.board_file.as_raw_fd()
+    pub(super) fn control_descriptor(&self) -> RawFd {
+        self.control_file.as_raw_fd()
     }
 
     pub(super) fn scratch(&self, role: Role) -> [PathBuf; 2] {
@@ -48,7 +58,7 @@ impl<'a> Crew<'a> {
     }
 
     /// Sleeps once, and returns whether all processes have ended.
-    fn nap(&mut self, length: Duration) -> Result<bool> {
+    fn sleep(&mut self, length: Duration) -> Result<bool> {
         std::thread::sleep(length);
         ensure!(!self.observer.stopping(), "stopped by a signal");
         self.processes.iter_mut().try_fold(true, |all, process| Ok(process.has_ended()? && all))
@@ -57,32 +67,32 @@ impl<'a> Crew<'a> {
     pub(super) fn idle(&mut self, length: Duration) -> Result<()> {
         let began = Instant::now();
         while let Some(left) = length.checked_sub(began.elapsed()) {
-            self.nap(left.min(LONG_NAP))?;
+            self.sleep(left.min(LONG_SLEEP))?;
         }
         Ok(())
     }
 
-    /// Waits until a slot is at least `least`.
-    pub(super) fn await_slot(&mut self, slot: Slot, least: u64, failure: impl Fn() -> String) -> Result<()> {
+    /// Waits until a signal is at least `least`.
+    pub(super) fn await_signal(&mut self, signal: Signal, least: u64, failure: impl Fn() -> String) -> Result<()> {
         let began = Instant::now();
-        while self.board.get(slot) < least {
-            ensure!(began.elapsed() < CONNECT_PATIENCE, "{} in {CONNECT_PATIENCE:?}", failure());
-            self.nap(SHORT_NAP)?;
+        while self.control.get(signal) < least {
+            ensure!(began.elapsed() < CONNECT_TIMEOUT, "{} in {CONNECT_TIMEOUT:?}", failure());
+            self.sleep(SHORT_SLEEP)?;
         }
         Ok(())
     }
 
     /// Waits for all to end, and gives the tallies of those that were not killed, in the order that they started.
     pub(super) fn finish(&mut self, system: &str, workload: &Workload) -> Result<Vec<Tally>> {
-        let (began, patience) = (Instant::now(), FINISH_PATIENCE + workload.duration + 2 * workload.pause);
-        while !self.nap(if self.board.is_set(Slot::End) { SHORT_NAP } else { LONG_NAP })? {
-            ensure!(began.elapsed() < patience, "{system} did not finish its run in {patience:?}");
+        let (began, timeout) = (Instant::now(), FINISH_TIMEOUT + workload.duration + 2 * workload.pause);
+        while !self.sleep(if self.control.is_set(Signal::End) { SHORT_SLEEP } else { LONG_SLEEP })? {
+            ensure!(began.elapsed() < timeout, "{system} did not finish its run in {timeout:?}");
         }
         let mut tallies = Vec::new();
         for mut process in std::mem::take(&mut self.processes).into_iter().filter(|process| !process.killed) {
-            let (tally, said) = process.result()?;
+            let (tally, stderr) = process.result()?;
             tallies.push(tally);
-            for line in said.lines() {
+            for line in stderr.lines() {
                 if self.warnings.len() < 20 && !self.warnings.iter().any(|known| known == line) {
                     self.observer.note(&format!("{system}: {line}"));
                     self.warnings.push(line.into());
@@ -93,12 +103,10 @@ impl<'a> Crew<'a> {
     }
 }
 
-impl Drop for Crew<'_> {
+impl Drop for Workers<'_> {
     fn drop(&mut self) {
-        self.processes.iter_mut().for_each(Process::dismiss);
+        self.processes.iter_mut().for_each(Process::close_stdin);
         self.processes.clear();
-        for directory in self.scratch(Role::Publisher) {
-            let _ = std::fs::remove_dir_all(directory);
-        }
+        remove_scratch(&self.scratch(Role::Publisher));
     }
 }

@@ -1,0 +1,257 @@
+//! A benchmark of one publisher and one subscriber. Each round runs every case of every system once, and starts one
+//! system further on, so that whatever else the machine does affects all alike.
+
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::json;
+
+use super::network::{Loss, Network, Topology};
+use super::pair::Pair;
+use super::{Observer, Program};
+use crate::harness::{Pace, Transport, Workload};
+use crate::report::{Report, Run, Series};
+use crate::systems::names::{BUILT_IN, TICKCAST, UDP, UDP_OFFLOAD, UNFILTERED};
+
+const MAX_RATES: usize = 100;
+const SEARCH_STEPS: u32 = 6;
+/// A rate is sustained if all is delivered, at no less than this much of it.
+const SUSTAINED_SHARE: f64 = 0.98;
+
+/// What a benchmark finds out.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Measure {
+    /// One-way latency, at each of these rates a second.
+    Latency(Vec<u64>),
+    /// Messages delivered a second: at each of these rates, where `None` is as fast as they are delivered.
+    Throughput(Vec<Option<u64>>),
+    /// The highest scheduled rate at which every message is delivered.
+    Sustained,
+    /// The time to repair one lost datagram: in a stream that goes on, and as the last before silence.
+    Repair,
+    /// The time from killing a failover group's active member until the standby's first message.
+    Failover,
+}
+
+/// A benchmark to run. The caller checks the numbers: none may be 0, nor past [`Workload::MAX_TOPICS`].
+#[derive(Clone, Debug)]
+pub struct Plan {
+    /// What to find out.
+    pub measure: Measure,
+    /// What every system carries.
+    pub workload: Workload,
+    /// How many times each case is run.
+    pub rounds: u32,
+    /// What joins the two sides.
+    pub link: Topology,
+    /// Which packets are dropped.
+    pub loss: Option<Loss>,
+    /// Whether offloaded batches are cut into datagrams, as on a wire.
+    pub split: bool,
+    /// The publisher's CPU and the subscriber's. The default is the last two that this process may use.
+    pub cpus: Option<[usize; 2]>,
+    /// The systems to run. With none, those that suit the measure and the transport.
+    pub systems: Vec<String>,
+    /// Systems to run besides.
+    pub extra_systems: Vec<String>,
+    /// The program that calls [`work`](crate::work).
+    pub worker: Program,
+    /// The program that runs the systems which are not built in.
+    pub peer: Option<PathBuf>,
+}
+
+impl Plan {
+    /// Says why its choices cannot work together, if they cannot.
+    pub fn check(&self) -> Result<()> {
+        let (transport, repair) = (self.workload.transport, self.measure == Measure::Repair);
+        ensure!(!repair || self.loss.is_none(), "`repair` drops its own datagrams; leave out --loss and --burst");
+        ensure!(!repair || transport == Transport::Multicast, "`repair` drops datagrams, so it needs multicast");
+        ensure!(self.loss.is_none() || transport != Transport::Shm, "shared memory has no packets to lose");
+        ensure!(self.paces().len() <= MAX_RATES, "name at most {MAX_RATES} rates");
+        self.systems().map(drop)
+    }
+
+    /// Runs it. If the observer stops it, the report has the runs that were finished.
+    pub fn run(&self, observer: &mut dyn Observer) -> Result<Report> {
+        self.check()?;
+        let (systems, cpus) = (self.systems()?, self.cpus()?);
+        if cpus[0] == cpus[1] {
+            observer.note("warning: both sides share one CPU, so the figures mostly show the scheduler");
+        }
+        let mut pair = Pair::new(&self.workload, cpus, Network::new(self.link, self.loss(), self.split)?, observer)?;
+        let paces = self.paces();
+        let cases = paces.iter().flat_map(|&pace| systems.iter().map(move |(system, _)| Series::new(system, pace)));
+        let mut all: Vec<_> = cases.collect();
+        'rounds: for round in 0..self.rounds as usize {
+            pair.workers.observer.note(&format!("round {} of {}", round + 1, self.rounds));
+            for (case, &pace) in all.chunks_mut(systems.len()).zip(&paces) {
+                for index in (0..systems.len()).map(|turn| (turn + round) % systems.len()) {
+                    let (system, program) = &systems[index];
+                    let run = match self.measure {
+                        Measure::Failover => pair.fail_over(program, system),
+                        Measure::Sustained => search(|pace| pair.run(program, system, pace)),
+                        _ => pair.run(program, system, pace),
+                    };
+                    match run {
+                        Err(_) if pair.workers.observer.stopping() => {
+                            pair.workers.observer.note("stopped early; the figures are of the runs that had finished");
+                            break 'rounds;
+                        }
+                        run => case[index].runs.push(run?),
+                    }
+                }
+            }
+        }
+        Ok(self.report(cpus, all))
+    }
+
+    fn report(&self, cpus: [usize; 2], series: Vec<Series>) -> Report {
+        let Self { workload, link, loss, split, rounds, measure, .. } = self;
+        let subject = match measure {
+            Measure::Latency(_) => "One-way latency",
+            Measure::Throughput(_) => "Throughput",
+            Measure::Sustained => "Highest sustained rate",
+            Measure::Repair => "Time to repair one lost datagram",
+            Measure::Failover => "Time from kill -9 to the standby's first message",
+        };
+        let medium = match (workload.transport, link) {
+            (Transport::Shm, _) => "shared memory",
+            (_, Topology::Loopback) => "loopback",
+            (_, Topology::Veth) => "veth",
+        };
+        let losing = match loss {
+            Some(Loss::Percent(percent)) => format!(" with {percent}% loss"),
+            Some(Loss::Burst { length, every }) => format!(" with {length} packets in every {every} lost"),
+            _ => String::new(),
+        };
+        let settings = json!({
+            "link": link, "loss": loss, "split": *split || self.loss().is_some(), "rounds": rounds, "cores": cpus,
+            "seconds": workload.duration.as_secs_f64(), "pause_seconds": workload.pause.as_secs_f64(),
+            "transport": workload.transport, "topics": workload.topics, "patterns": workload.patterns,
+            "echo": workload.echo, "offload": workload.offload, "window": workload.window,
+            "order": if workload.topic_order { "topic" } else { "channel" },
+        });
+        let title = format!("{subject} over {medium}{losing}, 64-byte quotes, {rounds} × {:?}", workload.duration);
+        let mut report = Report::new(title, settings, series, matches!(measure, Measure::Repair | Measure::Failover));
+        report.of_rates = matches!(measure, Measure::Throughput(_) | Measure::Sustained);
+        report
+    }
+
+    fn loss(&self) -> Option<Loss> {
+        if self.measure == Measure::Repair { Some(Loss::Triggered) } else { self.loss }
+    }
+
+    fn paces(&self) -> Vec<Pace> {
+        match &self.measure {
+            Measure::Latency(rates) => rates.iter().copied().map(Pace::Timed).collect(),
+            Measure::Throughput(rates) => rates.iter().map(|rate| rate.map_or(Pace::Unpaced, Pace::Sampled)).collect(),
+            Measure::Repair => vec![Pace::Repair { tail: false }, Pace::Repair { tail: true }],
+            _ => vec![Pace::Unpaced],
+        }
+    }
+
+    fn cpus(&self) -> Result<[usize; 2]> {
+        self.cpus.or_else(usual_cpus).context("cannot tell which CPUs this process may use; name two with --cores")
+    }
+
+    fn systems(&self) -> Result<Vec<(String, Program)>> {
+        let offered = self.peer_systems()?;
+        let mut names = if self.systems.is_empty() { self.usual_systems(&offered) } else { self.systems.clone() };
+        names.extend(self.extra_systems.iter().cloned());
+        let mut systems: Vec<(String, Program)> = Vec::new();
+        for name in names {
+            let program = match &self.peer {
+                _ if systems.iter().any(|(known, _)| *known == name) => continue,
+                _ if self.measure == Measure::Failover && name != TICKCAST => {
+                    bail!("{name} has no failover to measure")
+                }
+                _ if self.measure == Measure::Repair && name.starts_with(UDP) => bail!("{name} repairs nothing"),
+                _ if BUILT_IN.contains(&name.as_str()) => self.worker.clone(),
+                Some(path) if offered.iter().any(|(known, _)| *known == name) => {
+                    Program { path: path.clone(), arguments: vec!["worker".into()] }
+                }
+                _ => {
+                    let known: Vec<_> = BUILT_IN.into_iter().chain(offered.iter().map(|(name, _)| &**name)).collect();
+                    bail!("there is no system {name:?}; choose among {}, or add a --peer", known.join(", "))
+                }
+            };
+            systems.push((name, program));
+        }
+        Ok(systems)
+    }
+
+    fn usual_systems(&self, offered: &[(String, Transport)]) -> Vec<String> {
+        let Workload { transport, offload, patterns, .. } = self.workload;
+        let has_baseline =
+            transport == Transport::Multicast && !matches!(self.measure, Measure::Repair | Measure::Failover);
+        let in_bulk = !matches!(self.measure, Measure::Latency(_));
+        let own = [
+            (TICKCAST, true),
+            (UNFILTERED, patterns > 1 && self.measure != Measure::Failover),
+            (UDP, has_baseline),
+            (UDP_OFFLOAD, has_baseline && in_bulk && offload),
+        ];
+        let peers = offered.iter().map(|(name, its)| (&**name, *its == transport && self.measure != Measure::Failover));
+        own.into_iter().chain(peers).filter(|&(_, suits)| suits).map(|(name, _)| name.into()).collect()
+    }
+
+    /// Asked for its `systems`, a peer's program lists each with its transport, in JSON.
+    fn peer_systems(&self) -> Result<Vec<(String, Transport)>> {
+        let Some(path) = &self.peer else { return Ok(Vec::new()) };
+        let cure = || format!("{} is not a peer's program; build one with benches/peers/build", path.display());
+        let output = Command::new(path).arg("systems").stdin(Stdio::null()).output().with_context(cure)?;
+        ensure!(output.status.success(), cure());
+        serde_json::from_slice(&output.stdout).with_context(cure)
+    }
+}
+
+pub(crate) fn usual_cpus() -> Option<[usize; 2]> {
+    last_two(&tickcast_host::allowed_cpus())
+}
+
+/// The first CPUs are left out since they take most of a host's interrupts.
+fn last_two(cpus: &[usize]) -> Option<[usize; 2]> {
+    Some([*cpus.get(cpus.len().saturating_sub(2))?, *cpus.last()?])
+}
+
+/// Halves the interval below the unpaced rate, and returns the fastest run that kept up; with none, an empty one.
+fn search(mut run: impl FnMut(Pace) -> Result<Run>) -> Result<Run> {
+    let (mut kept_up, mut fell_behind, mut best) = (0.0, run(Pace::Unpaced)?.per_second() * 1.25, Run::default());
+    for _ in 0..SEARCH_STEPS {
+        let rate = f64::midpoint(kept_up, fell_behind).max(1.0);
+        let trial = run(Pace::Sampled(rate as u64))?;
+        if trial.received.messages == trial.sent.messages && trial.per_second() >= rate * SUSTAINED_SHARE {
+            kept_up = rate;
+            best = trial;
+        } else {
+            fell_behind = rate;
+        }
+    }
+    Ok(best)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::harness::tally::Tally;
+
+    #[test]
+    fn the_last_two_cpus_are_taken_or_the_only_one() {
+        assert_eq!(
+            [&[0, 1, 2, 3, 8][..], &[0, 1], &[5], &[]].map(last_two),
+            [Some([3, 8]), Some([0, 1]), Some([5, 5]), None]
+        );
+    }
+
+    #[test]
+    fn the_search_settles_just_below_the_rate_at_which_messages_go_missing() {
+        let best = search(|pace| {
+            let sent = if let Pace::Sampled(rate) = pace { rate } else { 1_000_000 };
+            let received =
+                Tally { messages: sent - u64::from(sent > 700_000), time_ns: 1_000_000_000, ..<_>::default() };
+            Ok(Run { sent: Tally { messages: sent, ..Tally::default() }, received, drops: None })
+        });
+        assert!((680_000.0..=700_000.0).contains(&best.unwrap().per_second()));
+    }
+}
