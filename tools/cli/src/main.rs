@@ -8,6 +8,7 @@ mod log;
 mod metrics;
 mod options;
 mod progress;
+mod pump;
 mod signals;
 mod stdout;
 

@@ -1,6 +1,6 @@
-//! `tickcast bench`: the options of the benchmark, their limits, and where its report goes.
+//! `tickcast bench`: the options of the benchmark, and where its report goes.
 
-mod fanout;
+mod values;
 
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
@@ -11,14 +11,11 @@ use std::time::Duration;
 use anyhow::Context;
 use clap::value_parser;
 use tickcast_bench::harness::{Transport, Workload};
-use tickcast_bench::{Loss, Measure, Observer, Plan, Program, Report, RoundTripHost, Topology};
-use tickcast_options::units;
+use tickcast_bench::{Fanout, Loss, Measure, Observer, Plan, Program, Report, RoundTripHost, Topology};
 
 use crate::exit::{Outcome, Usage, cut_short};
 use crate::log::say;
-
-const MAX_RATE: u64 = 1_000_000_000;
-const LONGEST_RUN: Duration = Duration::from_secs(3600);
+use values::{RateOrMax, burst, cores, pause, percent, rate, rate_or_max, seconds, topics};
 
 /// Measures latency and throughput, beside bare UDP and other systems
 #[derive(clap::Args)]
@@ -60,7 +57,7 @@ enum Kind {
     /// The time from kill -9 of a failover group's active member to the standby's first message
     #[command(after_help = "Example:\n  tickcast bench failover --rounds 10")]
     Failover(RunArgs),
-    Fanout(fanout::Args),
+    Fanout(FanoutArgs),
     /// Times round trips to another host, which runs `bench reflect`
     #[command(after_help = "Example:\n  tickcast bench round-trip --interface eth0 --other 198.18.0.2")]
     RoundTrip {
@@ -80,9 +77,6 @@ enum Kind {
         job: String,
     },
 }
-
-#[derive(Clone)]
-struct RateOrMax(Option<u64>);
 
 #[derive(clap::Args)]
 struct ReportArgs {
@@ -176,6 +170,45 @@ struct HalfArgs {
     /// The CPU to spin on
     #[arg(long, value_name = "N")]
     core: Option<usize>,
+}
+
+/// The bytes that a publisher sends to many subscribers, beside NATS, and the time to repair them all
+///
+/// Each subscriber has a private network namespace on a bridge. It needs ip and nft, and nats-server for NATS's rows.
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  tickcast bench fanout --subscribers 1,10,100")]
+struct FanoutArgs {
+    /// How many subscribers, up to 500; name several numbers to run them all
+    #[arg(long, value_name = "N", default_value = "1,10,100", value_delimiter = ',')]
+    #[arg(value_parser = value_parser!(u32).range(1..=Fanout::MAX_SUBSCRIBERS.into()))]
+    subscribers: Vec<u32>,
+    /// Messages a second, from 100 to 1000000, sent in a hundred batches
+    #[arg(long, value_name = "N", default_value_t = 10_000, value_parser = value_parser!(u64).range(100..=1_000_000))]
+    rate: u64,
+    /// How long each run publishes, up to 60
+    #[arg(long, value_name = "N", default_value = "2", value_parser = seconds)]
+    seconds: Duration,
+    /// Half-way, send a spike of so many full datagrams, up to 1000, which every subscriber loses
+    #[arg(long, value_name = "N", default_value_t = 10, value_parser = value_parser!(u32).range(..=1000))]
+    drop: u32,
+    /// Rounds, in each of which every system runs once; bytes and times are their medians
+    #[arg(long, value_name = "N", default_value_t = 3, value_parser = value_parser!(u32).range(1..=1000))]
+    rounds: u32,
+    /// Print JSON instead of a table
+    #[arg(long)]
+    json: bool,
+}
+
+impl FanoutArgs {
+    fn run(self) -> anyhow::Result<Outcome> {
+        let Self { subscribers, rate, seconds, drop, rounds, json } = self;
+        let plan = Fanout { subscribers, rate, duration: seconds, dropped_datagrams: drop, rounds, worker: worker() };
+        plan.check().map_err(|why| Usage(format!("{why:#}")))?;
+        warn_if_unoptimised();
+        let report = plan.run(&mut Terminal)?;
+        if json { writeln!(io::stdout(), "{}", report.to_json()) } else { write!(io::stdout(), "{report}") }?;
+        Ok(Outcome::incomplete_if(!report.is_intact()))
+    }
 }
 
 struct Terminal;
@@ -288,45 +321,4 @@ fn warn_if_unoptimised() {
     if cfg!(debug_assertions) {
         say("warning: this build is not optimised, so its figures say little; build with --release");
     }
-}
-
-fn rate(text: &str) -> Result<u64, &'static str> {
-    let rate = text.replace('_', "").parse().ok().filter(|rate| (1..=MAX_RATE).contains(rate));
-    rate.ok_or("give a whole number of messages a second, from 1 to 1000000000, without separators")
-}
-
-fn rate_or_max(text: &str) -> Result<RateOrMax, &'static str> {
-    (text != "max").then(|| rate(text)).transpose().map(RateOrMax)
-}
-
-fn seconds(text: &str) -> Result<Duration, &'static str> {
-    let length = text.parse().map_or_else(|_| units::duration(text).ok(), |n| Duration::try_from_secs_f64(n).ok());
-    length
-        .filter(|length| (Duration::from_millis(10)..=LONGEST_RUN).contains(length))
-        .ok_or("give 0.01 to 3600 seconds")
-}
-
-fn pause(text: &str) -> Result<Duration, String> {
-    units::duration(text)
-        .and_then(|pause| if pause.as_secs() < 60 { Ok(pause) } else { Err("give under a minute".into()) })
-}
-
-fn percent(text: &str) -> Result<f64, &'static str> {
-    let percent = text.trim_end_matches('%').parse().ok();
-    percent.filter(|percent| *percent == 0.0 || (0.0001..=50.0).contains(percent)).ok_or("give 0, or 0.0001 to 50")
-}
-
-fn burst(text: &str) -> Result<Loss, &'static str> {
-    let numbers = text.split_once('/').and_then(|(length, every)| Some((length.parse().ok()?, every.parse().ok()?)));
-    let fitting = numbers.filter(|&(length, every): &(u32, u32)| length > 0 && length <= every / 2);
-    fitting.map(|(length, every)| Loss::Burst { length, every }).ok_or("write it like 10/500, dropping at most half")
-}
-
-fn cores(text: &str) -> Result<[usize; 2], &'static str> {
-    let pair = text.split_once(',').and_then(|(first, second)| Some([first.parse().ok()?, second.parse().ok()?]));
-    pair.ok_or("name two CPUs by number, like 2,3")
-}
-
-fn topics(least: i64) -> clap::builder::RangedI64ValueParser<u32> {
-    value_parser!(u32).range(least..=Workload::MAX_TOPICS.into())
 }

@@ -1,9 +1,9 @@
 //! One stream of ticks from any number of files. Each file keeps its own order; among files the earliest tick goes
-//! first, and of equals the one from the file that was named first.
+//! first, and ticks with equal times go in the order that their files were named.
 
+mod batch_source;
 mod decoder;
 mod stream;
-mod supply;
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;

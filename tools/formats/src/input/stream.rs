@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 
 use tickcast_wire::{Notice, Timestamp};
 
+use super::batch_source::BatchSource;
 use super::decoder::{Bytes, Decoder, Shared};
-use super::supply::Supply;
 use crate::batch::{Batch, Item};
 use crate::error::Fault;
 use crate::parser::Context;
@@ -28,7 +28,7 @@ pub(super) struct Stream {
     pub(super) cursor: usize,
     pub(super) latest_time: Timestamp,
     /// Dropped at the end, which closes the file.
-    supply: Option<Supply>,
+    batch_source: Option<BatchSource>,
 }
 
 /// What is next in a stream.
@@ -67,7 +67,7 @@ impl Stream {
         }
         let context = context(path, options, true);
         let (owned, shared) = (path.to_owned(), shared.clone());
-        Self::new(path, Supply::relayed(move || Decoder::open(Box::new(open_file(&owned)?), &context, &shared)))
+        Self::new(path, BatchSource::threaded(move || Decoder::open(Box::new(open_file(&owned)?), &context, &shared)))
     }
 
     pub(super) fn direct(
@@ -76,19 +76,26 @@ impl Stream {
         options: &InputOptions,
         shared: &Shared,
     ) -> Result<Self, InputError> {
-        Self::new(path, Decoder::open(bytes, &context(path, options, false), shared).map(Supply::Direct))
+        Self::new(path, Decoder::open(bytes, &context(path, options, false), shared).map(BatchSource::Direct))
     }
 
-    fn new(path: &Path, supply: Result<Supply, Fault>) -> Result<Self, InputError> {
+    fn new(path: &Path, batch_source: Result<BatchSource, Fault>) -> Result<Self, InputError> {
         let name = name(path);
-        let supply = Some(supply.map_err(|fault| fault.of(&name))?);
-        Ok(Self { name, total_bytes: None, batch: Batch::default(), cursor: 0, latest_time: Timestamp(0), supply })
+        let batch_source = Some(batch_source.map_err(|fault| fault.of(&name))?);
+        Ok(Self {
+            name,
+            total_bytes: None,
+            batch: Batch::default(),
+            cursor: 0,
+            latest_time: Timestamp(0),
+            batch_source,
+        })
     }
 
     /// Reads a regular file up to its first entry, and fails if an error comes before that.
     pub(super) fn check(&mut self, summary: &mut Summary) -> Result<(), InputError> {
         for _ in 0..CHECKED_BATCHES {
-            if !self.batch.entries.is_empty() || !matches!(self.supply, Some(Supply::Direct(_))) {
+            if !self.batch.entries.is_empty() || !matches!(self.batch_source, Some(BatchSource::Direct(_))) {
                 break;
             }
             self.refill(Duration::ZERO, summary)?;
@@ -124,7 +131,7 @@ impl Stream {
                     return Ok(Head::Loss(notice));
                 }
             }
-            if self.supply.is_none() {
+            if self.batch_source.is_none() {
                 return Ok(Head::End);
             }
             // A long stretch of a file can hold no tick, and the caller has heartbeats to send.
@@ -139,10 +146,10 @@ impl Stream {
     /// Moves on from a batch that is used up. False if the next one is not there yet.
     fn refill(&mut self, timeout: Duration, summary: &mut Summary) -> Result<bool, InputError> {
         if let Some(end) = self.batch.end.take() {
-            self.supply = None;
+            self.batch_source = None;
             return end.map(|()| true).map_err(|fault| fault.of(&self.name));
         }
-        if !self.supply.as_mut().is_some_and(|supply| supply.refill(&mut self.batch, timeout)) {
+        if !self.batch_source.as_mut().is_some_and(|batch_source| batch_source.refill(&mut self.batch, timeout)) {
             return Ok(false);
         }
         self.cursor = 0;

@@ -1,7 +1,6 @@
-//! `tickcast publish`: its options, its start and its end. `pump.rs` has the loop.
+//! `tickcast publish`: its options, its start and its end. [`Pump`] has the loop.
 
-mod pump;
-mod watermarks;
+mod sources;
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -10,7 +9,7 @@ use tickcast_etcd::Etcd;
 use tickcast_gapfill::MirrorError;
 use tickcast_options::{FeedArgs, LimitArgs, PublisherArgs, units};
 use tickcast_ring::{Recovery, RingError};
-use tickcast_station::{Builder, Error, Linger, Standby, Station};
+use tickcast_station::{Builder, Error, Standby, Station};
 use tickcast_wire::{Channel, Feed};
 
 use crate::exit::{Outcome, Usage, cut_short};
@@ -19,13 +18,13 @@ use crate::metrics::{self, MetricsArgs};
 use crate::options::archive::StorageArgs;
 use crate::options::etcd::EtcdArgs;
 use crate::options::input::InputArgs;
+use crate::pump::{Pace, Pump, Watermarks, end_stream};
 use crate::signals::stopping;
-use pump::{Pace, Pump};
-use watermarks::Watermarks;
+use sources::{FileSource, SyntheticSource};
 
 const SYNTHETIC_RATE: f64 = 1000.0;
 /// A publisher that is stopping gives up its directory a moment before its port and its archive.
-const HANDOVER: Duration = Duration::from_secs(12);
+const HANDOVER_TIMEOUT: Duration = Duration::from_secs(12);
 
 /// Publishes market data from files, from stdin or from a synthetic market
 #[derive(clap::Args)]
@@ -105,20 +104,21 @@ impl Args {
         let rate = self.rate.or(self.synthetic.then_some(SYNTHETIC_RATE)).filter(|rate| rate.is_finite());
         let watermarks = self.watermark_every.map(|every| Watermarks::new(every, self.watermark_lag));
         let is_named = is_regular && self.files.iter().all(|path| path.as_os_str() != "-");
-        let holds_back = is_named && self.rate.is_none() && self.speed.is_none();
-        let mut pump = Pump::new(&mut station, self.count, watermarks).hold_back(holds_back);
+        let pace = match (self.speed, rate) {
+            (Some(speed), _) => Pace::Speed(speed, self.max_gap),
+            (None, Some(_)) if self.synthetic => Pace::Speed(1.0, None),
+            (None, Some(rate)) => Pace::Rate(rate),
+            (None, None) if is_named && self.rate.is_none() => Pace::Subscribers,
+            (None, None) => Pace::Immediate,
+        };
+        let mut pump = Pump::new(&mut station, pace, self.count, watermarks);
         let pumped = match &mut input {
-            Some(input) => pump.files(input, Pace::of(rate, self.speed, self.max_gap)),
-            None => pump.synthetic(self.seed.unwrap_or(1), rate),
+            Some(input) => pump.run(&mut FileSource::new(input)),
+            None => pump.run(&mut SyntheticSource::new(self.seed.unwrap_or(1), rate)),
         };
         let pumped = pumped.and_then(|is_done| if is_done { Ok(()) } else { after_signal() });
         let published = pump.published();
-        // After a failure the stream is not complete, so it gets no end mark: subscribers see it go stale.
-        let mut linger = Linger::For(Duration::from_secs(1));
-        if pumped.is_ok() {
-            station.end();
-            linger = self.publisher.linger.unwrap_or_default();
-        }
+        let linger = end_stream(&mut station, pumped.is_ok(), self.publisher.linger);
         input.iter().for_each(|input| say(input.summary()));
         let send_errors = station.publisher().stats().send_errors;
         let failures = if send_errors > 0 {
@@ -163,7 +163,7 @@ impl Args {
                     Error::Listen { .. }
                     | Error::Ring(RingError::Locked { .. })
                     | Error::Mirror(MirrorError::Directory(RingError::Locked { .. })),
-                ) if held_at.is_some_and(|at| at.elapsed() < HANDOVER) => {
+                ) if held_at.is_some_and(|at| at.elapsed() < HANDOVER_TIMEOUT) => {
                     std::thread::sleep(Duration::from_millis(5));
                 }
                 other => return other,
@@ -206,8 +206,8 @@ fn announce(station: &Station, feed: &Feed, multicast: bool) {
     ));
     if publisher.recovery() == Recovery::NewEra {
         tracing::warn!(
-            "the last run was another host's or lost its ring, or the directory is a copy, so numbers jump to a new era; \
-             subscribers get a break"
+            "the last run was another host's or lost its ring, or the directory is a copy, so sequence numbers jump to a \
+             new era; subscribers get a break"
         );
     }
 }

@@ -7,7 +7,7 @@ use tickcast_wire::{Tick, Timestamp};
 /// More often would only crowd out the data.
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(1);
 
-pub(super) struct Watermarks {
+pub(crate) struct Watermarks {
     every_ns: u64,
     lag_ns: u64,
     latest_ns: Option<u64>,
@@ -15,7 +15,7 @@ pub(super) struct Watermarks {
 }
 
 impl Watermarks {
-    pub(super) fn new(every: Duration, lag: Duration) -> Self {
+    pub(crate) fn new(every: Duration, lag: Duration) -> Self {
         let every_ns = every.max(SHORTEST_INTERVAL).as_nanos() as u64;
         Self { every_ns, lag_ns: lag.as_nanos() as u64, latest_ns: None, sent_ns: 0 }
     }
