@@ -41,7 +41,7 @@ typedef struct tickcast_source tickcast_source;
 // Takes a warning, on any thread. It must not call tickcast, nor throw.
 typedef void (*tickcast_warning_handler)(void *context, const char *text);
 
-// What a call came to. Every code below zero has a message in `tickcast_last_error`, and more such codes may be added.
+// The result of a call. Every code below zero has a message in `tickcast_last_error`, and more such codes may be added.
 typedef int32_t tickcast_status;
 
 // A price or a size, exact to nine places. It is a struct so that the compiler refuses a `double` in its place.
@@ -258,7 +258,7 @@ TICKCAST_MUST_USE
 tickcast_status tickcast_publisher_open(const struct tickcast_options *options,
                                         struct tickcast_publisher **publisher);
 
-// Numbers a quote and appends it. Like every message, it leaves with the next flush, poll or wait, or with a full batch.
+// Appends a quote. Like every message, it is sent by the next flush, poll or wait, or when a batch is full.
 // An empty side has an absent price and size 0.
 TICKCAST_MUST_USE
 tickcast_status tickcast_publish_quote(struct tickcast_publisher *publisher,
@@ -343,16 +343,16 @@ tickcast_status tickcast_next(struct tickcast_source *source,
                               const struct tickcast_event **event);
 
 // For an event loop of your own: after `TICKCAST_TIMEOUT`, call `tickcast_next` again once the descriptor is readable
-// or the time has passed. The descriptor stays the same, and the subscriber's. It needs the option wait = block.
+// or the time has passed. The descriptor never changes, and you must not close it. It needs the option wait = block.
 TICKCAST_MUST_USE
 tickcast_status tickcast_readiness(struct tickcast_source *source,
                                    int *descriptor,
                                    uint64_t *timeout_ns);
 
-// Makes a subscriber want a pattern from the next event on.
+// Adds a pattern to a subscriber, from the next event on.
 TICKCAST_MUST_USE tickcast_status tickcast_add_pattern(struct tickcast_source *source, const char *pattern);
 
-// Makes a subscriber stop wanting a pattern.
+// Removes a pattern from a subscriber.
 TICKCAST_MUST_USE tickcast_status tickcast_remove_pattern(struct tickcast_source *source, const char *pattern);
 
 // Whether a member with the option manual_commit should commit now. It is false for any other source, and for NULL.
