@@ -74,7 +74,8 @@ fn open_store(path: &Path) -> Outcome<Store> {
 }
 
 impl Archive {
-    /// Full frames of 64-byte quotes on 8,000 topics, through a ring and the archiver. A message's time is its number.
+    /// Full frames of 64-byte quotes on 8,000 topics, through a ring and the archiver. A message's time is its sequence
+    /// number.
     fn write(parent: &Path, megabytes: u64) -> Outcome<Self> {
         let (folder, gate) = (tempfile::tempdir_in(parent)?, ArchiveGate::default());
         let (log, mut rings) = Log::open(Some(folder.path()), &Feed::default(), false, None)?;

@@ -12,7 +12,7 @@ pub(crate) type Refused = (Refusal, String);
 /// Replies that are yet to be put in their connections' outboxes.
 pub(crate) type Replies = Vec<(ConnectionId, Reply)>;
 
-/// Where the answer goes, of a request that is answered later.
+/// Where to send the answer to a request that is answered later.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Requester {
     pub(crate) connection: ConnectionId,

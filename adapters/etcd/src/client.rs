@@ -11,15 +11,15 @@ use crate::keys::{Outcome, delete, entries, get, unchanged};
 use crate::login::Login;
 use crate::{EtcdError, EtcdOptions};
 
-/// For an answer that needs no disk. Short, since a member that hangs costs this much.
+/// The timeout for an answer that needs no disk. Short, since a member that hangs costs this much.
 pub(crate) const READ_TIMEOUT: Duration = Duration::from_millis(500);
-/// For an answer that waits for the disks of a majority.
+/// The timeout for an answer that waits for the disks of a majority.
 pub(crate) const WRITE_TIMEOUT: Duration = Duration::from_millis(1500);
 /// A password is slow to check, by design.
 const LOGIN_TIMEOUT: Duration = Duration::from_secs(2);
 const MAX_ANSWER_BYTES: u64 = 64 << 20;
 
-/// Words by which etcd refuses access, each with its cure. Its numeric codes do not tell these from other faults.
+/// Phrases with which etcd refuses access, each with its cure. Its numeric codes do not tell these from other faults.
 const DENIALS: [(&str, &str); 7] = [
     ("user name is empty", "it has authentication on, so give --etcd-user and --etcd-password-file"),
     ("authentication failed", "check --etcd-user and --etcd-password-file"),

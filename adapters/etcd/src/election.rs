@@ -14,7 +14,7 @@ use crate::keys::{Entry, Outcome, VERSION, put, unchanged};
 use crate::lease::{Lease, Permit};
 use crate::{Etcd, EtcdError};
 
-/// What a publisher brings to an election.
+/// What a publisher proposes in an election.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Candidate {
@@ -128,11 +128,11 @@ impl Election {
     }
 }
 
-/// A leader's time in office. Its lease is renewed in the background; dropping it resigns, within half a second.
+/// A leader's term. Its lease is renewed in the background; dropping it resigns, within half a second.
 #[derive(Debug)]
 pub struct Term {
     leader: Leader,
-    /// Of the leader's key.
+    /// The revision of the leader's key.
     revision: i64,
     lease: Lease,
 }
@@ -164,7 +164,7 @@ impl Term {
         self.lease.show_progress()
     }
 
-    /// Makes every era up to this one the leader's too. It must succeed before numbers run on into that era.
+    /// Makes every era up to this one the leader's too. It must succeed before sequence numbers run on into that era.
     pub fn reserve_era(&self, era: u64) -> Result<(), EtcdError> {
         let etcd = self.lease.etcd();
         let (feed_key, leader_key) = (etcd.key("feed"), etcd.key("leader"));

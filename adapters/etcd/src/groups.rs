@@ -23,7 +23,7 @@ use crate::{Etcd, EtcdError};
 
 /// A member's lease is renewed only while its server's has more than that left. This is how much more it starts with.
 const HEADROOM: Duration = Duration::from_secs(1);
-/// So many of the largest records fit etcd's default limit on a request.
+/// This many of the largest records fit etcd's default limit on a request.
 const GROUPS_PER_WRITE: usize = 12;
 /// A write fails its condition when an earlier try turns out to have worked, which cannot go on for long.
 const TRIES: usize = 4;
@@ -77,7 +77,8 @@ impl EtcdGroups {
     }
 
     fn give_up_all(&mut self) {
-        (self.lease, self.held) = Default::default();
+        self.lease = None;
+        self.held.clear();
     }
 
     fn try_claim(&mut self, group: &GroupName) -> Result<Claim, EtcdError> {
@@ -134,7 +135,7 @@ impl EtcdGroups {
 
     fn still_holds(&mut self, group: &GroupName, claim: Option<&Entry>) -> Result<(), EtcdError> {
         let Some(claim) = claim.filter(|claim| Some(claim.lease) == self.lease_id()) else {
-            // That is how the server learns of it.
+            // Ending the lease is how the server learns that it has lost the claim.
             self.give_up_all();
             return Err(EtcdError::Deposed);
         };

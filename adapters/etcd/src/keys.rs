@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::EtcdError;
 
-/// Of the JSON in values.
+/// The version of the JSON in values.
 pub(crate) const VERSION: u64 = 1;
 
 /// A key that exists.

@@ -75,7 +75,7 @@ struct Renewer {
     guarded: Arc<OnceLock<String>>,
     /// No renewal is sent after this.
     progress_due_ns: Arc<AtomicU64>,
-    /// Why renewals have stopped has been logged.
+    /// Whether the reason that renewals have stopped has been logged.
     has_warned: Arc<AtomicBool>,
 }
 

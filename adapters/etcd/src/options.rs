@@ -74,7 +74,7 @@ impl EtcdOptions {
             let no_key = || format!("{} holds no unencrypted private key in PEM", key_path.display());
             let key = PrivateKey::from_pem(&pem).map_err(|_| no_key())?;
             identity = Some(ClientCert::new_with_certs(&for_ureq(&chain), key));
-            // Now, rather than at each connection.
+            // The key is checked now, rather than at each connection.
             CertifiedKey::from_der(chain, PrivateKeyDer::from_pem_slice(&pem).map_err(|_| no_key())?, &provider)
                 .map_err(|cause| {
                     format!("{} is not the key of {}: {cause}", key_path.display(), chain_path.display())

@@ -42,7 +42,7 @@ pub(crate) fn backend(place: &str, variables: &Variables) -> Result<Backend, Str
     let client =
         ClientOptions::new().with_allow_http(is_plain).with_no_system_certificates(is_plain && has_keys(variables));
     let client = client.with_timeout(REQUEST_TIME);
-    // Few, since the callers try again and must be able to say that the store is failing.
+    // Retries are few, since the callers try again and must be able to say that the store is failing.
     let backoff = BackoffConfig { max_backoff: Duration::from_millis(200), ..BackoffConfig::default() };
     let retry = RetryConfig { backoff, max_retries: 2, retry_timeout: Duration::from_secs(2) };
     let build = |client| {

@@ -49,13 +49,13 @@ pub(super) enum ClientError {
 }
 
 /// Why one attempt failed.
-pub(super) enum Failure {
+pub(super) enum AttemptError {
     Transient(String),
     Fatal(String),
     Refused(Refusal, String),
 }
 
-impl From<io::Error> for Failure {
+impl From<io::Error> for AttemptError {
     fn from(cause: io::Error) -> Self {
         if TrustError::within(&cause).is_some() {
             Self::Fatal(cause.to_string())
@@ -149,23 +149,25 @@ impl BlockingClient {
     pub(super) fn await_answer<T>(
         &mut self,
         request: &Request,
-        mut take: impl FnMut(Incoming<'_>) -> Result<Option<T>, Failure>,
+        mut take: impl FnMut(Incoming<'_>) -> Result<Option<T>, AttemptError>,
     ) -> Result<T, ClientError> {
         let (mut waiting_since, mut why) = (None, None);
         loop {
             match self.attempt(request, &mut take) {
                 Ok(Some(answer)) => return Ok(answer),
                 Ok(None) => {}
-                Err(Failure::Transient(cause) | Failure::Refused(Refusal::Busy, cause)) if self.reconnects => {
+                Err(AttemptError::Transient(cause) | AttemptError::Refused(Refusal::Busy, cause))
+                    if self.reconnects =>
+                {
                     why = Some(cause);
                     self.disconnect();
                     std::thread::sleep(READ_SLICE);
                 }
-                Err(Failure::Refused(refusal, why)) => {
+                Err(AttemptError::Refused(refusal, why)) => {
                     self.has_asked = false;
                     return Err(ClientError::Refused(refusal, why));
                 }
-                Err(Failure::Transient(why) | Failure::Fatal(why)) => {
+                Err(AttemptError::Transient(why) | AttemptError::Fatal(why)) => {
                     self.disconnect();
                     return Err(ClientError::Failed(why));
                 }
@@ -190,28 +192,28 @@ impl BlockingClient {
     fn attempt<T>(
         &mut self,
         request: &Request,
-        take: &mut impl FnMut(Incoming<'_>) -> Result<Option<T>, Failure>,
-    ) -> Result<Option<T>, Failure> {
+        take: &mut impl FnMut(Incoming<'_>) -> Result<Option<T>, AttemptError>,
+    ) -> Result<Option<T>, AttemptError> {
         let frame = match self.inbox.next_frame() {
             Ok(Some(frame)) => frame,
             Ok(None) => return self.receive(request).map(|()| None),
-            Err(error) if self.has_had_answer => return Err(Failure::Transient(error.to_string())),
-            Err(error) => return Err(Failure::Fatal(format!("{error}; is it a gap-fill server?"))),
+            Err(error) if self.has_had_answer => return Err(AttemptError::Transient(error.to_string())),
+            Err(error) => return Err(AttemptError::Fatal(format!("{error}; is it a gap-fill server?"))),
         };
         self.has_had_answer = true;
         match frame.kind() {
             FrameKind::Data => take(Incoming::Data(frame)),
             FrameKind::Control => match Reply::decode(&frame) {
-                Ok(Reply::Refused { refusal, why, .. }) => Err(Failure::Refused(refusal, why)),
+                Ok(Reply::Refused { refusal, why, .. }) => Err(AttemptError::Refused(refusal, why)),
                 Ok(reply) => take(Incoming::Reply(reply)),
                 Err(ControlError::UnknownOperation(_)) => Ok(None),
-                Err(error) => Err(Failure::Fatal(error.to_string())),
+                Err(error) => Err(AttemptError::Fatal(error.to_string())),
             },
             _ => Ok(None),
         }
     }
 
-    fn receive(&mut self, request: &Request) -> Result<(), Failure> {
+    fn receive(&mut self, request: &Request) -> Result<(), AttemptError> {
         let stream = match &mut self.stream {
             Some(stream) => stream,
             None => {
@@ -231,7 +233,7 @@ impl BlockingClient {
             stream.write_all(&bytes)?;
         }
         match stream.read(self.inbox.room()) {
-            Ok(0) => return Err(Failure::Transient("it closed the connection".into())),
+            Ok(0) => return Err(AttemptError::Transient("it closed the connection".into())),
             Ok(count) => self.inbox.filled(count),
             Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {}
             Err(error) => return Err(error.into()),
@@ -239,8 +241,8 @@ impl BlockingClient {
         Ok(())
     }
 
-    fn reconnect(&mut self) -> Result<Stream<TcpStream>, Failure> {
-        let resolver = self.resolver.as_mut().map_err(|cause| Failure::Fatal(cause.to_string()))?;
+    fn reconnect(&mut self) -> Result<Stream<TcpStream>, AttemptError> {
+        let resolver = self.resolver.as_mut().map_err(|cause| AttemptError::Fatal(cause.to_string()))?;
         resolver.refresh();
         tickcast_host::await_lookups(std::slice::from_mut(resolver), CONNECT_SLICE);
         let mut attempts =
@@ -248,12 +250,12 @@ impl BlockingClient {
         let Some(first) = attempts.next() else {
             let why = resolver.failure().map(|cause| cause.to_string()).unwrap_or_default();
             let may_pass = self.has_had_answer || why.is_empty() || resolver.is_pending();
-            return Err(if may_pass { Failure::Transient(why) } else { Failure::Fatal(why) });
+            return Err(if may_pass { AttemptError::Transient(why) } else { AttemptError::Fatal(why) });
         };
         let connected = first.or_else(|cause| attempts.find_map(Result::ok).ok_or(cause));
         let stream = connected.map_err(|cause| match cause.kind() {
             kind if self.has_had_answer || kind == ErrorKind::TimedOut => cause.into(),
-            _ => Failure::Fatal(format!("{cause}; is gap-fill running there?")),
+            _ => AttemptError::Fatal(format!("{cause}; is gap-fill running there?")),
         })?;
         Ok(self.wrap(stream)?)
     }

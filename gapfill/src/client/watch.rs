@@ -10,13 +10,13 @@ use crate::log::archive::{ChannelArchive, Files};
 use crate::log::{Alarm, StoreError, spawn};
 use crate::{Demand, Need};
 
-const LOOK_INTERVAL: Duration = Duration::from_secs(1);
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
 /// How long an archiver that has a deleted ring mapped may take to reach its end.
 const ARCHIVER_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Watches a publisher's rings and directory from a thread of its own, and logs an error while frames reach neither.
 pub struct ArchiveWatch {
-    logged: Logged,
+    log: WatchedLog,
     /// A ring has overwritten what a running archiver had not got.
     is_overrun: bool,
     /// Dropping it stops the thread.
@@ -24,7 +24,7 @@ pub struct ArchiveWatch {
 }
 
 #[derive(Clone)]
-struct Logged {
+struct WatchedLog {
     directory: Directory,
     session: Session,
     rings: Vec<RingReader>,
@@ -33,19 +33,19 @@ struct Logged {
 impl ArchiveWatch {
     /// Starts to watch.
     pub fn start(directory: Directory, session: Session, rings: Vec<RingReader>) -> Result<Self, StoreError> {
-        let (logged, (_running, stopped)) = (Logged { directory, session, rings }, mpsc::channel());
-        let (watched, mut alarm) = (logged.clone(), Alarm::default());
+        let (log, (_running, stopped)) = (WatchedLog { directory, session, rings }, mpsc::channel());
+        let (watched, mut alarm) = (log.clone(), Alarm::default());
         spawn("archive-watch", move || {
-            while stopped.recv_timeout(LOOK_INTERVAL) == Err(RecvTimeoutError::Timeout) {
+            while stopped.recv_timeout(POLL_INTERVAL) == Err(RecvTimeoutError::Timeout) {
                 watched.check().unwrap_or_else(|why| alarm.raise(Instant::now(), why));
             }
         })?;
-        Ok(Self { logged, is_overrun: false, _running })
+        Ok(Self { log, is_overrun: false, _running })
     }
 
     /// The archiver as a subscriber that a file is held back for, if one is running.
     pub fn demand(&mut self) -> Demand {
-        let Logged { directory, session, rings } = &self.logged;
+        let WatchedLog { directory, session, rings } = &self.log;
         let Some(archived) = directory.archived(*session) else { return Demand::default() };
         let next = |(channel, ring): (Channel, &RingReader)| {
             (channel, archived.get(channel.index()).copied().unwrap_or(Seq::FIRST).max(ring.run().0))
@@ -61,11 +61,11 @@ impl ArchiveWatch {
         if self.is_overrun {
             tracing::error!("part of the file left the ring before gap-fill had archived it");
         }
-        self.logged.check().inspect_err(|why| tracing::error!("{why}")).is_ok() && !self.is_overrun
+        self.log.check().inspect_err(|why| tracing::error!("{why}")).is_ok() && !self.is_overrun
     }
 }
 
-impl Logged {
+impl WatchedLog {
     fn check(&self) -> Result<(), String> {
         let (state, path) =
             (self.directory.state().map_err(|error| error.to_string())?, self.directory.path().display());

@@ -11,9 +11,9 @@ use tickcast_wire::{Channel, Seq};
 use super::record::Record;
 use super::roster::{Member, choose};
 
-/// A member that has nothing waiting reaches a target within this: it commits, and renews, every 200 ms.
+/// A member with no backlog reaches its target within this time, since it commits, and renews, every 200 ms.
 const KEEPING_UP: Duration = Duration::from_millis(600);
-/// After it has been relieved of slots, a member gets more only if another falls behind.
+/// For this long after slots were taken from it, a member gets more only if another falls behind.
 const COOLDOWN: Duration = Duration::from_secs(5);
 
 /// Those of these slots that are not committed up to the ends.
@@ -23,7 +23,7 @@ pub(super) fn unfinished(slots: u64, record: &Record, ends: &[(Channel, Seq)]) -
     slots & (0..SLOTS).filter(is_short).fold(0, |short, slot| short | 1 << slot)
 }
 
-/// Times the member at `index`, which has just renewed, and makes more slots due to it if it is free.
+/// Times the member at `index`, which has just renewed, and plans more slots for it if it is free.
 pub(super) fn offer_work(
     members: &mut [Member],
     index: usize,
@@ -64,7 +64,7 @@ pub(super) fn offer_work(
 }
 
 /// What a free member with `owned` slots takes from one that is behind: half of its unfinished slots. One with few may
-/// be free only because it is slow and was relieved, so it at most doubles its share, and never takes the last.
+/// be free only because it is slow and has lost slots, so it at most doubles its share, and never takes the last.
 fn slots_to_take(behind: &Member, owned: u32, record: &Record) -> u64 {
     let waiting = unfinished(behind.due, record, &behind.pace.target);
     let count = waiting.count_ones();

@@ -11,7 +11,7 @@ use tickcast_wire::internal::control::{GroupName, LEASE, Refusal, Request};
 use super::shared::{MAX_GROUPS, StoreRequest, TimeLeft};
 use crate::request::{ConnectionId, Refused, Replies, Requester, parse_name};
 
-/// How often the store is told what to keep even if nothing has changed, since the last telling may have failed.
+/// How often the store is told what to keep even if nothing has changed, since the last request may have failed.
 const KEEP_EVERY: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
@@ -20,7 +20,7 @@ pub(super) struct Claims {
     time_left: Option<TimeLeft>,
     /// Claims that are being made.
     wanted: BTreeSet<GroupName>,
-    parked: BTreeMap<ConnectionId, Parked>,
+    parked: BTreeMap<ConnectionId, ParkedRequest>,
     listings: usize,
     /// What the store was last told to keep.
     kept: Vec<(GroupName, u32)>,
@@ -30,7 +30,7 @@ pub(super) struct Claims {
 }
 
 /// A request that waits for a claim.
-pub(super) struct Parked {
+pub(super) struct ParkedRequest {
     group: GroupName,
     pub(super) requester: Requester,
     pub(super) subscriber: Option<u64>,
@@ -43,7 +43,8 @@ impl Claims {
     }
 
     pub(super) fn clear(&mut self) {
-        (self.held, self.time_left) = Default::default();
+        self.held.clear();
+        self.time_left = None;
     }
 
     pub(super) fn unpark(&mut self, connection: ConnectionId) {
@@ -88,12 +89,13 @@ impl Claims {
         } else if self.wanted.insert(group.clone()) {
             self.store_requests.push(StoreRequest::Claim(group.clone()));
         }
-        self.parked.insert(connection, Parked { group, requester: Requester { connection, id }, subscriber, request });
+        self.parked
+            .insert(connection, ParkedRequest { group, requester: Requester { connection, id }, subscriber, request });
         Ok(None)
     }
 
     /// The connection's request, if that waited for a claim which has now been made.
-    pub(super) fn take_resumed(&mut self, connection: ConnectionId) -> Option<Parked> {
+    pub(super) fn take_resumed(&mut self, connection: ConnectionId) -> Option<ParkedRequest> {
         self.parked.get(&connection).filter(|parked| !self.wanted.contains(&parked.group))?;
         self.parked.remove(&connection)
     }

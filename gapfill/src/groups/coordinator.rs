@@ -1,4 +1,5 @@
-//! Answers the requests of members, for all groups. Pure: replies go into the replies, and records into batches.
+//! Answers the requests of members, for all groups. Pure: replies are queued in `replies`, and records are gathered in
+//! batches.
 //!
 //! A commit takes effect in memory at once, so the next owner of a slot sees it even if the disk is slow.
 
@@ -12,7 +13,7 @@ use tickcast_wire::{Channel, Seq, Session};
 
 use super::balance::{offer_work, unfinished};
 use super::claims::Claims;
-use super::journal::{Batch, Journal};
+use super::journal::{Journal, OffsetBatch};
 use super::record::{Patterns, Record, Stored, all_slots_at};
 use super::roster::Member;
 use super::shared::{Claim, MAX_GROUPS, StoreRequest, StoreResponse};
@@ -22,7 +23,7 @@ use crate::request::{ConnectionId, Refused, Replies, Requester, parse_name};
 
 /// The most members of one group. Beyond 64 they can only stand by.
 const MAX_MEMBERS: usize = 256;
-/// For this long after it starts, a server expects the members that the last one had.
+/// For this long after it starts, a server expects its predecessor's members to rejoin.
 const REJOIN_WINDOW: Duration = Duration::from_secs(5);
 /// How long the first of them waits for the rest, who try again every 250 ms.
 const REJOIN_WAIT: Duration = Duration::from_millis(600);
@@ -179,9 +180,11 @@ impl Coordinator {
         if roster.members.is_empty() {
             let before = record.clone();
             record.change_mode(wanted.mode);
-            (record.channels, record.patterns) = (wanted.channels, wanted.patterns);
+            record.channels = wanted.channels;
+            record.patterns = wanted.patterns;
             if record.offsets.is_empty() {
-                (record.offsets, record.snapshot_at) = (wanted.offsets, wanted.snapshot_at);
+                record.offsets = wanted.offsets;
+                record.snapshot_at = wanted.snapshot_at;
             }
             if *record != before && !record.offsets.is_empty() {
                 self.journal.changed(&name);
@@ -382,7 +385,7 @@ impl Coordinator {
     }
 
     /// What should be saved now. Give the outcome to `saved` before another will come.
-    pub(crate) fn next_batch(&mut self, now: Duration) -> Option<Batch> {
+    pub(crate) fn next_batch(&mut self, now: Duration) -> Option<OffsetBatch> {
         let with_offsets =
             |name| self.groups.usable.get(name).map(|group| &group.record).filter(|it| !it.offsets.is_empty());
         Some(self.journal.begin(now)?.iter().map(|name| (name.clone(), with_offsets(name).cloned())).collect())
@@ -402,7 +405,7 @@ impl Coordinator {
     }
 }
 
-/// Members must agree on everything. An empty group minds only the patterns, which its offsets depend on.
+/// Members must agree on everything. An empty group checks only the patterns, which its offsets depend on.
 fn check_agreement(name: &GroupName, group: &Record, has_members: bool, wanted: &Record) -> Result<(), Refused> {
     let why = match (&group.patterns, &wanted.patterns) {
         _ if has_members && group.mode != wanted.mode => {

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use tickcast_ring::disk;
 use tickcast_wire::GroupName;
 
-use super::{Batch, Record, Stored};
+use super::{OffsetBatch, Record, Stored};
 
 const SUFFIX: &str = ".offsets";
 const IN_ETCD: &str = "in-etcd";
@@ -17,11 +17,11 @@ const IN_ETCD: &str = "in-etcd";
 const MAX_FILE_BYTES: u64 = 256 << 10;
 
 #[derive(Clone, Debug)]
-pub(crate) struct Folder {
+pub(crate) struct OffsetFolder {
     path: PathBuf,
 }
 
-impl Folder {
+impl OffsetFolder {
     pub(crate) fn within(directory: &Path) -> Self {
         Self { path: directory.join("groups") }
     }
@@ -79,7 +79,7 @@ impl Folder {
     }
 
     /// When it returns `Ok`, all of the batch would survive power loss.
-    pub(crate) fn save(&self, batch: &Batch) -> Result<(), String> {
+    pub(crate) fn save(&self, batch: &OffsetBatch) -> Result<(), String> {
         self.change(|| batch.iter().try_for_each(|(name, record)| self.replace(name, record.as_ref())))
     }
 
@@ -88,7 +88,7 @@ impl Folder {
             disk::make_folder(&self.path)?;
             change()?;
             File::open(&self.path)?.sync_all()?;
-            // Every time, since whoever made the folder may have died before its name was safe.
+            // The parent is synced every time, since whoever made the folder may have died before its name was safe.
             File::open(self.path.join(".."))?.sync_all()
         };
         save().map_err(|cause| format!("cannot store offsets in {}: {cause}", self.path.display()))

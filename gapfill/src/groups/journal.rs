@@ -1,4 +1,4 @@
-//! Which groups have changed, and who waits to hear that they are on disk.
+//! Which groups have changed, and which requests wait for them to reach the disk.
 //!
 //! One batch is saved at a time, and what changes meanwhile makes up the next: the busier, the more a sync covers.
 //! Nobody is told `Committed` unless a batch that began after the change has succeeded.
@@ -17,7 +17,7 @@ const MAX_WAITING: usize = 1 << 16;
 const RETRY: Duration = Duration::from_secs(1);
 
 /// Records to write; `None` removes one.
-pub(crate) type Batch = Vec<(GroupName, Option<Record>)>;
+pub(crate) type OffsetBatch = Vec<(GroupName, Option<Record>)>;
 
 #[derive(Default)]
 struct Changes {

@@ -22,6 +22,6 @@ pub(crate) mod shared;
 mod table;
 
 pub(crate) use coordinator::Coordinator;
-pub(crate) use folder::Folder;
-pub(crate) use journal::Batch;
+pub(crate) use folder::OffsetFolder;
+pub(crate) use journal::OffsetBatch;
 pub(crate) use record::{Record, Stored};

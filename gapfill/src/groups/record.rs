@@ -69,7 +69,7 @@ impl Record {
         self.offsets.get(&channel).map_or(Seq(0), lowest)
     }
 
-    /// Makes every slot of a channel owe the last values below `next`, and the stream from there.
+    /// Records that every slot of a channel must deliver the last values below `next`, and the stream from there.
     pub(super) fn start_with_snapshot(&mut self, channel: Channel, next: Seq) {
         self.snapshot_at.insert(channel, next);
         self.advance(channel, &all_slots_at(Seq::FIRST));

@@ -12,7 +12,7 @@ use crate::request::{ConnectionId, Requester};
 
 /// How fast a member of a `shared` group works, as `balance` measures it.
 #[derive(Default)]
-pub(super) struct Pace {
+pub(super) struct MemberPace {
     /// Where each channel ended at `since`.
     pub(super) target: Vec<(Channel, Seq)>,
     pub(super) since: Duration,
@@ -21,16 +21,16 @@ pub(super) struct Pace {
 
 /// Sets of slots are a bit for each.
 pub(super) struct Member {
-    /// Its `Join`.
+    /// Where assignments go: they repeat the id of its `Join`.
     pub(super) requester: Requester,
     pub(super) subscriber: Option<u64>,
-    /// Of its latest assignment; 0 before the first.
+    /// The generation of its latest assignment; 0 before the first.
     pub(super) generation: u64,
     pub(super) assigned: u64,
-    /// What it will have once others have let go.
+    /// The slots planned for it, which it gets once others have released them.
     pub(super) due: u64,
-    pub(super) pace: Pace,
-    /// Taken from it and not yet released, oldest first.
+    pub(super) pace: MemberPace,
+    /// Slots taken from it and not yet released, oldest first.
     revoked: Vec<Revocation>,
     /// The generation at which it was last given each slot.
     granted: [u64; SLOTS],
@@ -51,7 +51,7 @@ impl Member {
             generation: 0,
             assigned: 0,
             due: 0,
-            pace: Pace::default(),
+            pace: MemberPace::default(),
             revoked: Vec::new(),
             granted: [0; SLOTS],
             renewed_at: now,
@@ -91,7 +91,8 @@ impl Member {
         }
         let gained = slots & !self.assigned;
         (0..SLOTS).filter(|slot| gained >> slot & 1 == 1).for_each(|slot| self.granted[slot] = generation);
-        (self.assigned, self.generation) = (slots, generation);
+        self.assigned = slots;
+        self.generation = generation;
     }
 }
 
@@ -130,7 +131,7 @@ impl Roster {
         }
     }
 
-    /// Settles what each member is due, changing as little as it can.
+    /// Plans each member's slots, changing as little as it can.
     fn plan(&mut self, mode: Mode, now: Duration) {
         let (mut able, overdue): (Vec<_>, Vec<_>) = self.members.iter_mut().partition(|member| !member.is_overdue(now));
         overdue.into_iter().for_each(|member| member.due = 0);

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use tickcast_wire::internal::control::GroupName;
 
-use super::{Batch, Folder, Record};
+use super::{OffsetBatch, OffsetFolder, Record};
 use crate::request::Requester;
 
 /// The most groups that a feed has.
@@ -43,26 +43,26 @@ pub(crate) enum StoreRequest {
     List(Requester, String),
 }
 
-/// What comes of an request.
+/// The store's answer to a [`StoreRequest`].
 pub(crate) enum StoreResponse {
     Claimed(GroupName, Result<Claim, String>),
     Kept,
     Listed(Requester, String, Result<Option<(GroupName, String, u32)>, String>),
 }
 
-/// Runs store_requests, and carries into the store what the server's directory still has.
+/// Performs store requests, and moves into the store any offsets that the server's directory still has.
 pub(crate) struct StoreWorker {
     store: Box<dyn GroupStore>,
     /// Until it has been emptied.
-    folder: Option<Folder>,
+    folder: Option<OffsetFolder>,
 }
 
 impl StoreWorker {
-    pub(crate) fn new(store: Box<dyn GroupStore>, folder: Option<Folder>) -> Self {
+    pub(crate) fn new(store: Box<dyn GroupStore>, folder: Option<OffsetFolder>) -> Self {
         Self { store, folder }
     }
 
-    pub(crate) fn save(&mut self, batch: &Batch) -> Result<(), String> {
+    pub(crate) fn save(&mut self, batch: &OffsetBatch) -> Result<(), String> {
         let texts = batch.iter().map(|(name, record)| (name.clone(), record.as_ref().map(Record::encode)));
         self.store.save(&texts.collect::<Vec<_>>())
     }
@@ -98,7 +98,7 @@ impl StoreWorker {
     fn claim(&mut self, name: &GroupName) -> Result<Claim, String> {
         let mut claim = self.store.claim(name)?;
         let Some(folder) = &self.folder else { return Ok(claim) };
-        // Even a damaged file goes as it is, so that it stays an error for its group.
+        // Even a damaged file is copied as it is, so that it stays an error for its group.
         let Some(text) = folder.text(name)? else { return Ok(claim) };
         let is_carried = match &mut claim {
             Claim::Held(record @ None, _) => {
@@ -110,7 +110,7 @@ impl StoreWorker {
             // The claim may be this server's own, from a try that was cut short. The file is then the only copy.
             Claim::Elsewhere(None, _) => return Ok(claim),
         };
-        // Or a group that is deleted would come back.
+        // The file must go, or a group that is deleted would come back.
         let aside = folder.set_aside(name)?;
         match is_carried {
             true => tracing::info!("the offsets of group {name} have moved to etcd"),

@@ -68,7 +68,8 @@ impl GroupTable {
         let problem = self.problem(name, session);
         let mut status = GroupStatus { name: name.to_string(), problem, ..GroupStatus::default() };
         if let Some(Group { record, roster, .. }) = self.usable.get(name) {
-            (status.mode, status.members) = (record.mode, roster.members.len() as u32);
+            status.mode = record.mode;
+            status.members = roster.members.len() as u32;
             status.patterns = record.patterns.as_ref().map(|patterns| patterns.text.clone());
             if status.problem.is_none() {
                 status.offsets = record.followed().map(|channel| (channel, record.lowest(channel))).collect();
@@ -77,7 +78,8 @@ impl GroupTable {
         Some(status)
     }
 
-    /// The earlier of this server's next group and the shared store's. Of its own, this server knows best.
+    /// The earlier of this server's next group and the shared store's. For a group that it holds, this server's status
+    /// is the more recent.
     pub(super) fn shared_status_after(
         &self,
         after: &str,

@@ -13,7 +13,8 @@ pub(crate) struct Alarm {
 impl Alarm {
     pub(crate) fn raise(&mut self, now: Instant, error: impl fmt::Display) {
         if self.quiet_until.is_none_or(|until| now >= until) {
-            (self.quiet_until, self.is_raised) = (Some(now + Duration::from_secs(5)), true);
+            self.quiet_until = Some(now + Duration::from_secs(5));
+            self.is_raised = true;
             tracing::error!("{error}");
         }
     }

@@ -38,7 +38,7 @@ pub enum StoreError {
         path.display()
     )]
     OffloadedElsewhere { location: String, path: PathBuf },
-    /// It passes: the same call may be made again.
+    /// This is temporary: the same call may be made again.
     #[error("the archiver has yet to write what was asked for; ask again")]
     Busy,
 }
@@ -48,7 +48,7 @@ impl StoreError {
         move |cause| Self::Io { action, path: path.into(), cause }
     }
 
-    /// Whether an object store failed to answer, and may yet.
+    /// Whether an object store failed to answer, so that a retry may succeed.
     pub(crate) fn is_outage(&self) -> bool {
         matches!(self, Self::Io { cause, .. } if cause.kind() == io::ErrorKind::HostUnreachable)
     }

@@ -30,7 +30,7 @@ pub use counters::StoreCounters;
 pub use error::StoreError;
 pub(crate) use state::LogState;
 
-/// No lock here guards anything that a panic could leave half changed in a way that serves wrong data.
+/// Ignores poisoning: no lock in this crate guards anything that a panic could leave in a state that serves wrong data.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

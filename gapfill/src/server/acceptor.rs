@@ -1,4 +1,4 @@
-//! Accepts connections. Readiness is told only once, so it is remembered until the queue is seen to be empty.
+//! Accepts connections. Readiness is reported only once, so it is remembered until the queue is seen to be empty.
 
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;

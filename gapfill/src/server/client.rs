@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tickcast_wire::internal::control::{Refusal, Reply};
 
-use super::job::{Job, JobContext, Step, Turn};
+use super::job::{Job, JobContext, JobStatus, Turn};
 use super::outbox::Outbox;
 use crate::log::LogState;
 use crate::request::{ConnectionId, Refused};
@@ -17,9 +17,9 @@ const MAX_FETCHES: [usize; 2] = [4, 64];
 pub(super) const MIN_FETCH_BYTES: usize = 16 << 10;
 /// Reading stops long before this. Only replies that it did not ask for, such as assignments, can reach it.
 const MAX_OUTBOX_BYTES: usize = 8 << 20;
-/// For a first request, for the rest of a request, and for taking any of what is waiting.
+/// The time allowed for a first request, for the rest of a request, and for reading any of what is waiting.
 const DEADLINE: Duration = Duration::from_secs(10);
-/// For a client that has spoken, and now neither asks for nor is sent any data.
+/// The time allowed to a client that has made a request, and now neither asks for nor is sent any data.
 const SILENCE: Duration = Duration::from_secs(60);
 /// A connection that does not report counts as busy for this long after its last request or data.
 const ACTIVE_GRACE: Duration = Duration::from_secs(1);
@@ -42,7 +42,7 @@ pub(crate) struct Backlog {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Phase {
     Open,
-    /// It says no more, and is closed once it has its answers.
+    /// It sends no more requests, and is closed once it has its answers.
     Draining,
     /// It is closed after one more try at writing.
     Closing,
@@ -110,14 +110,14 @@ impl Client {
         self.jobs[usize::from(!job.is_repair())].push(job);
     }
 
-    /// The peer has said all that it will. A follower would never finish, so it is dropped.
+    /// The peer has shut its side. A follower would never finish, so it is dropped.
     pub(super) fn drain(&mut self) {
         self.phase = if self.phase == Phase::Open { Phase::Draining } else { self.phase };
         self.partial.clear();
         self.jobs[1].retain(|job| job.following().is_none());
     }
 
-    /// Whether it is owed nothing.
+    /// Whether it has no unanswered request and no unsent bytes.
     fn is_idle(&self) -> bool {
         self.outbox.is_empty() && self.jobs().next().is_none()
     }
@@ -158,10 +158,11 @@ impl Client {
         let (mut backlog, mut watching) = (Backlog::default(), 0);
         let (count, mut starved) = (repairs.len(), false);
         repairs.retain_mut(|job| {
-            let step = if turn.outbox.len() < full_at { run(job, &mut turn, &mut watching) } else { Step::Continues };
-            backlog.repairs |= step == Step::Continues;
-            starved |= step == Step::Fetching && !job.has_fetch();
-            step != Step::Finished
+            let step =
+                if turn.outbox.len() < full_at { run(job, &mut turn, &mut watching) } else { JobStatus::Continues };
+            backlog.repairs |= step == JobStatus::Continues;
+            starved |= step == JobStatus::Fetching && !job.has_fetch();
+            step != JobStatus::Finished
         });
         // One that has finished may have left a fetch for one that was passed over.
         backlog.repairs |= starved && repairs.len() < count;
@@ -189,7 +190,7 @@ impl Client {
             self.partial_since = now;
         }
         if now > self.active_at + Duration::from_secs(1) {
-            self.outbox.rest();
+            self.outbox.shrink();
             self.partial.shrink_to_fit();
         }
         if now >= self.flowing_at + DEADLINE || self.outbox.len() > MAX_OUTBOX_BYTES {
@@ -204,19 +205,19 @@ impl Client {
     }
 }
 
-fn run(job: &mut Job, turn: &mut Turn<'_, '_>, watching: &mut u64) -> Step {
+fn run(job: &mut Job, turn: &mut Turn<'_, '_>, watching: &mut u64) -> JobStatus {
     let step = job.step(turn).unwrap_or_else(|(refusal, why)| {
         turn.context.counters.refused += 1;
         turn.outbox.reply(&Reply::Refused { id: job.id, refusal, why });
-        Step::Finished
+        JobStatus::Finished
     });
-    *watching |= u64::from(step == Step::Watching) << job.channel.0;
+    *watching |= u64::from(step == JobStatus::Watching) << job.channel.0;
     step
 }
 
 /// Steps jobs in rotation until the budget is spent. Returns whether there may be more to do.
 ///
-/// Channels take turns, but each answers in the order asked: data frames do not say whose they are, so the pieces of
+/// Channels take turns, but each answers in the order asked: data frames do not name their request, so the pieces of
 /// one replay must not interleave.
 fn run_bulk(jobs: &mut Vec<Job>, rotation: &mut usize, turn: &mut Turn<'_, '_>, watching: &mut u64) -> bool {
     let mut first_in_line = [usize::MAX; 64];
@@ -232,12 +233,12 @@ fn run_bulk(jobs: &mut Vec<Job>, rotation: &mut usize, turn: &mut Turn<'_, '_>, 
         *rotation = at + 1;
         if at <= first_in_line[jobs[at].channel.index()] {
             match run(&mut jobs[at], turn, watching) {
-                Step::Finished => {
+                JobStatus::Finished => {
                     jobs.remove(at);
                     *rotation = at;
                     return !jobs.is_empty();
                 }
-                step => more |= step == Step::Continues,
+                step => more |= step == JobStatus::Continues,
             }
         }
     }

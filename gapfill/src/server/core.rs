@@ -31,14 +31,15 @@ use crate::request::ConnectionId;
 
 /// How often deadlines and leases are looked at.
 pub(super) const TICK: Duration = Duration::from_millis(100);
-/// A longer step of the clock means that the server itself was stopped, which is nobody's fault: it counts as this.
+/// A longer step of the clock means that the server itself was stopped, which must not count against its clients, so
+/// the step is cut to this.
 const LONGEST_STEP: Duration = Duration::from_millis(300);
-/// A connection that has asked for nothing and taken nothing for this long may have to make way for another.
+/// A connection that has asked for nothing and taken nothing for this long may be closed to make room for another.
 const MIN_IDLE_TO_EVICT: Duration = Duration::from_secs(2);
 /// A snapshot is held whole while it is sent, so only a few exist at once.
 const MAX_SCANS: usize = 16;
 
-pub(crate) struct Core {
+pub(crate) struct ServerCore {
     clients: BTreeMap<ConnectionId, Client>,
     pub(super) quota: ConnectionQuota,
     context: JobContext,
@@ -46,7 +47,7 @@ pub(crate) struct Core {
     registry: SubscriberRegistry,
     /// The latest that was seen.
     session: Option<Session>,
-    /// Of the latest connection.
+    /// The id of the latest connection.
     serial: u64,
     /// The driver's clock at the last `advance`. The context has the core's own, which leaves out stops.
     clock: Option<Duration>,
@@ -57,7 +58,7 @@ pub(crate) struct Core {
     unlogged: u64,
 }
 
-impl Core {
+impl ServerCore {
     pub(crate) fn new(stored: Result<Stored, String>, wall_clock: fn() -> Timestamp) -> Self {
         let mut groups = Coordinator::default();
         groups.restore(stored);
@@ -179,7 +180,7 @@ impl Core {
         self.warn(format_args!("new gap-fill clients must wait: {why}; raise the limit on open files (ulimit -n)"));
     }
 
-    /// A client that does not take its answers is not asked for more questions.
+    /// No more requests are read from a client that does not read its answers.
     pub(crate) fn wants_input(&self, connection: ConnectionId) -> bool {
         let has_room =
             |client: &Client| client.phase == Phase::Open && client.outbox.len() < 2 * self.quota.share_bytes();
@@ -321,7 +322,7 @@ impl Core {
         self.flush_groups();
     }
 
-    /// Delivers what the groups have said, and starts saving what they have changed.
+    /// Delivers the groups' replies, and starts saving their changes.
     fn flush_groups(&mut self) {
         for (connection, reply) in self.groups.replies.drain(..) {
             self.context.counters.refused += u64::from(matches!(reply, Reply::Refused { .. }));
@@ -338,7 +339,7 @@ impl Core {
         self.woken.drain(..)
     }
 
-    /// Saves, loads and store_requests must be performed in this order.
+    /// Saves, loads and store requests must be performed in this order.
     pub(crate) fn tasks(&mut self) -> impl Iterator<Item = Task> {
         self.context.tasks.drain(..)
     }
@@ -357,7 +358,7 @@ impl Core {
             Outcome::Saved(outcome) => {
                 if let Err(why) = &outcome {
                     self.context.counters.failed_syncs += 1;
-                    self.warn(format_args!("{why}; commits are refused until it is mended"));
+                    self.warn(format_args!("{why}; commits are refused until that is repaired"));
                 }
                 self.groups.saved(&outcome, self.context.now);
             }

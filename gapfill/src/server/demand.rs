@@ -1,4 +1,4 @@
-//! What a server's clients still want of it, for a publisher that would wait for them.
+//! What a server's clients still need from it, for a publisher that would wait for them.
 
 use tickcast_wire::{Channel, Seq};
 
@@ -22,7 +22,7 @@ pub struct Need {
     pub client: u64,
     /// Its program, process and host.
     pub name: String,
-    /// The next number that it needs, on each channel that it has started on.
+    /// The next sequence number that it needs, on each channel that it has started on.
     pub positions: Vec<(Channel, Seq)>,
     /// It has no position yet, or has been too busy to report one.
     pub is_starting: bool,

@@ -5,7 +5,7 @@ use tickcast_wire::internal::control::{Overview, Refusal, Reply, Request};
 use tickcast_wire::{Channel, Seq};
 
 use super::client::Client;
-use super::job::{Job, JobContext, Kind, MAX_REPAIR_MESSAGES};
+use super::job::{Job, JobContext, JobKind, MAX_REPAIR_MESSAGES};
 use super::registry::{PAGE, SubscriberRegistry};
 use super::task::Query;
 use crate::groups::Coordinator;
@@ -51,7 +51,7 @@ impl Dispatch<'_> {
                             id,
                             (feed.session, Channel(0)),
                             Seq::FIRST,
-                            Kind::Fetch(Query::Status { id }),
+                            JobKind::Fetch(Query::Status { id }),
                         ));
                     }
                     feed => client.outbox.reply(&Reply::Status { id, feed }),
@@ -66,12 +66,12 @@ impl Dispatch<'_> {
                 registry.count_request(client.subscriber);
                 let is_repair = range.end - range.start <= MAX_REPAIR_MESSAGES;
                 *(if is_repair { &mut counters.repairs } else { &mut counters.replays }) += 1;
-                client.admit(job(id, (session, channel), range.start, Kind::Range { end, is_repair }));
+                client.admit(job(id, (session, channel), range.start, JobKind::Range { end, is_repair }));
             }
             Request::Follow { id, session, channel, from } => {
                 counters.follows += 1;
 
-                let kind = Kind::Follow { pulse: log.reading(channel).pulse, told_end: None };
+                let kind = JobKind::Follow { pulse: log.reading(channel).pulse, told_end: None };
                 let mut job = job(id, (session, channel), from.unwrap_or(log.next_seq(channel)), kind);
                 if from.is_none() {
                     job.pass_on_mark(true, log, context.wall_clock, &mut client.outbox);
@@ -82,11 +82,11 @@ impl Dispatch<'_> {
                 return Err((Refusal::BadRequest, format!("the span from {from} to {to} is reversed")));
             }
             Request::Locate { id, session, channel, from, to } => {
-                client.admit(job(id, (session, channel), Seq::FIRST, Kind::Fetch(Query::Locate { id, from, to })));
+                client.admit(job(id, (session, channel), Seq::FIRST, JobKind::Fetch(Query::Locate { id, from, to })));
             }
             Request::Snapshot { id, session, channel, prefix } => {
                 counters.snapshots += 1;
-                client.admit(job(id, (session, channel), Seq::FIRST, Kind::Fetch(Query::Snapshot { id, prefix })));
+                client.admit(job(id, (session, channel), Seq::FIRST, JobKind::Fetch(Query::Snapshot { id, prefix })));
             }
             Request::Overview { id } => {
                 let rings = log.rings((context.wall_clock)());

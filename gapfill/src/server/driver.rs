@@ -20,13 +20,13 @@ use tickcast_wire::Timestamp;
 
 use super::acceptor::Acceptor;
 use super::client::Budget;
-use super::core::{Core, TICK};
+use super::core::{ServerCore, TICK};
 use super::handshakes::{Handshakes, MAX_HANDSHAKES};
 use super::monitor::{MAX_QUESTIONS, Question, ServerMonitor};
 use super::workers::Workers;
 use super::{Demand, Limits, ServerError, ServerStats, Service};
 use crate::Store;
-use crate::groups::Folder;
+use crate::groups::OffsetFolder;
 use crate::groups::shared::GroupStore;
 use crate::log::LogState;
 use crate::request::ConnectionId;
@@ -74,7 +74,7 @@ struct Socket {
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub struct Server {
-    core: Core,
+    core: ServerCore,
     store: Arc<Store>,
     workers: Workers,
     poll: Poll,
@@ -102,15 +102,16 @@ impl Server {
         let poll = Poll::new().map_err(ServerError::io("start"))?;
         let waker = Arc::new(Waker::new(poll.registry(), WAKER).map_err(ServerError::io("start"))?);
         let acceptor = Acceptor::bind(address, poll.registry(), ACCEPTOR)?;
-        // Strangers must not be able to take the descriptors that clients need.
+        // Peers that have shown no certificate must not be able to take the descriptors that clients need.
         let capacity = (acceptor.descriptor_limit / 8).clamp(1, MAX_HANDSHAKES);
         // One more is kept, so that a client beyond the limit can be told why.
         let descriptor_limit =
             acceptor.descriptor_limit.saturating_sub(1 + if tls.is_on() { capacity } else { 0 }).max(1);
         let handshakes = tls.is_on().then(|| Handshakes::start(tls, capacity, waker.clone())).transpose();
         let handshakes = handshakes.map_err(ServerError::io("start its threads"))?;
-        let folder = store.directory().map(|directory| Folder::within(directory.path()));
-        let mut core = Core::new(folder.as_ref().map_or_else(|| Ok(BTreeMap::new()), Folder::load), Timestamp::now);
+        let folder = store.directory().map(|directory| OffsetFolder::within(directory.path()));
+        let mut core =
+            ServerCore::new(folder.as_ref().map_or_else(|| Ok(BTreeMap::new()), OffsetFolder::load), Timestamp::now);
         core.quota.limits = limits;
         core.quota.descriptor_limit = Some(descriptor_limit);
         let store = Arc::new(store);

@@ -18,7 +18,7 @@ const MAX_PARKED: usize = 16;
 pub(super) const MAX_PARKED_AGE: Duration = Duration::from_secs(1);
 
 /// A cursor that a replay will probably want again, which saves it a seek for each piece.
-struct Parked {
+struct ParkedCursor {
     view: Weak<View>,
     channel: Channel,
     cursor: Cursor,
@@ -27,7 +27,7 @@ struct Parked {
 
 #[derive(Default)]
 pub(super) struct Fetcher {
-    parked: Mutex<Vec<Parked>>,
+    parked: Mutex<Vec<ParkedCursor>>,
     outage: Mutex<Alarm>,
 }
 
@@ -64,7 +64,7 @@ impl Fetcher {
     }
 
     fn read(&self, view: &Arc<View>, channel: Channel, range: Range<Seq>, limit: usize) -> Result<Fetched, StoreError> {
-        let fits = |it: &Parked| {
+        let fits = |it: &ParkedCursor| {
             it.view.as_ptr() == Arc::as_ptr(view) && (it.channel, it.cursor.next_seq()) == (channel, range.start)
         };
         let parked = lock(&self.parked).extract_if(.., |parked| fits(parked)).next().map(|parked| parked.cursor);
@@ -82,14 +82,14 @@ impl Fetcher {
             }
         }
         let mut parked = lock(&self.parked);
-        parked.push(Parked { view: Arc::downgrade(view), channel, cursor, since: Instant::now() });
+        parked.push(ParkedCursor { view: Arc::downgrade(view), channel, cursor, since: Instant::now() });
         if parked.len() > MAX_PARKED {
             parked.remove(0);
         }
         Ok(Fetched::Frames { bytes, next })
     }
 
-    pub(super) fn tidy(&self) {
+    pub(super) fn drop_old_cursors(&self) {
         lock(&self.parked).retain(|it| it.since.elapsed() < MAX_PARKED_AGE);
     }
 }

@@ -1,7 +1,7 @@
 //! TLS handshakes, on a thread of their own. Each costs more than a hundred repairs, and the loop may be a publisher's.
 //!
-//! A connection has no place in the server until it has shown its certificate, so strangers can only crowd each other
-//! here. When there are too many, the address with the most loses its oldest.
+//! A connection has no place in the server until it has shown its certificate, so unauthenticated peers can displace
+//! only each other. When there are too many, the address with the most loses its oldest.
 
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind, Read};
@@ -81,17 +81,17 @@ impl Drop for Handshakes {
 
 impl HandshakeWorker {
     fn run(mut self, arrived: &Receiver<(TcpStream, SocketAddr)>) {
-        let (mut events, mut is_behind) = (Events::with_capacity(256), false);
+        let (mut events, mut has_arrivals) = (Events::with_capacity(256), false);
         loop {
             // Closing the waker may take its last event with it, so no wait is endless.
             let oldest = self.pending.values().next();
             let wait = oldest.map_or(DEADLINE, |oldest| oldest.deadline.saturating_duration_since(Instant::now()));
-            if self.poll.poll(&mut events, Some(if is_behind { Duration::ZERO } else { wait })).is_err() {
+            if self.poll.poll(&mut events, Some(if has_arrivals { Duration::ZERO } else { wait })).is_err() {
                 events.clear();
             }
             events.iter().for_each(|event| self.advance(event.token().0));
-            // One at a time, so that a stream of arrivals does not hold up those who are here.
-            is_behind = match arrived.try_recv() {
+            // One at a time, so that a stream of arrivals does not hold up the handshakes in progress.
+            has_arrivals = match arrived.try_recv() {
                 Ok((socket, address)) => {
                     self.admit(socket, address);
                     true
@@ -101,7 +101,7 @@ impl HandshakeWorker {
             };
             while let Some(late) = self.pending.first_entry().filter(|it| it.get().deadline <= Instant::now()) {
                 let address = late.remove().address;
-                self.tell((address, Err(format!("it did not finish the TLS handshake in {DEADLINE:?}"))));
+                self.report((address, Err(format!("it did not finish the TLS handshake in {DEADLINE:?}"))));
             }
         }
     }
@@ -118,7 +118,7 @@ impl HandshakeWorker {
                 self.pending
                     .insert(self.serial, PendingHandshake { stream, address, deadline: Instant::now() + DEADLINE });
             }
-            Err(cause) => self.tell((address, Err(cause.to_string()))),
+            Err(cause) => self.report((address, Err(cause.to_string()))),
         }
     }
 
@@ -129,7 +129,10 @@ impl HandshakeWorker {
         }
         let most = held.into_values().max_by_key(|&(count, oldest)| (count, std::cmp::Reverse(oldest)));
         if let Some(PendingHandshake { address, .. }) = most.and_then(|(_, oldest)| self.pending.remove(&oldest)) {
-            self.tell((address, Err(format!("it made way, since {} TLS handshakes were unfinished", self.capacity))));
+            self.report((
+                address,
+                Err(format!("it was dropped, since {} TLS handshakes were unfinished", self.capacity)),
+            ));
         }
     }
 
@@ -149,10 +152,10 @@ impl HandshakeWorker {
                 Err(cause.to_string())
             }
         };
-        self.tell((address, result));
+        self.report((address, result));
     }
 
-    fn tell(&self, result: HandshakeResult) {
+    fn report(&self, result: HandshakeResult) {
         let _ = self.results.send(result);
         let _ = self.server.wake();
     }

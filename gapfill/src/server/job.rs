@@ -1,7 +1,7 @@
 //! One request that is being answered, a bounded step at a time.
 //!
-//! A stream keeps only a number, never a place in a ring, and looks for that number afresh at every step. So it moves
-//! between the archive and the ring in either direction, and being lapped needs no case of its own.
+//! A stream keeps only a sequence number, never a place in a ring, and looks for that number afresh at every step. So
+//! it moves between the archive and the ring in either direction, and being lapped needs no case of its own.
 
 use std::mem;
 use std::ops::Range;
@@ -37,7 +37,7 @@ pub(super) struct JobContext {
     pub(super) counters: ServerCounters,
 }
 
-/// One step's surroundings.
+/// What one step of a job may use.
 pub(super) struct Turn<'a, 'b> {
     pub(super) connection: ConnectionId,
     pub(super) outbox: &'a mut Outbox,
@@ -51,7 +51,7 @@ pub(super) struct Turn<'a, 'b> {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Step {
+pub(super) enum JobStatus {
     Finished,
     /// It has more to do at once.
     Continues,
@@ -61,7 +61,7 @@ pub(super) enum Step {
     Watching,
 }
 
-pub(super) enum Kind {
+pub(super) enum JobKind {
     Range {
         end: Seq,
         is_repair: bool,
@@ -88,7 +88,7 @@ pub(super) struct Job {
     pub(super) id: u64,
     pub(super) channel: Channel,
     session: Session,
-    kind: Kind,
+    kind: JobKind,
     /// Everything before it is sent, or is in the open hole.
     cursor: Seq,
     /// Where a hole began. It is reported once its true end is known.
@@ -97,18 +97,18 @@ pub(super) struct Job {
 }
 
 impl Job {
-    pub(super) fn new(serial: u64, id: u64, (session, channel): (Session, Channel), from: Seq, kind: Kind) -> Self {
+    pub(super) fn new(serial: u64, id: u64, (session, channel): (Session, Channel), from: Seq, kind: JobKind) -> Self {
         let cursor = from.max(Seq::FIRST);
         Self { serial, id, channel, session, kind, cursor, hole: None, fetch_state: FetchState::Idle }
     }
 
     pub(super) fn is_repair(&self) -> bool {
-        matches!(self.kind, Kind::Range { is_repair: true, .. } | Kind::Fetch(Query::Status { .. }))
+        matches!(self.kind, JobKind::Range { is_repair: true, .. } | JobKind::Fetch(Query::Status { .. }))
     }
 
     /// Where a follower is.
     pub(super) fn following(&self) -> Option<Seq> {
-        matches!(self.kind, Kind::Follow { .. }).then_some(self.cursor)
+        matches!(self.kind, JobKind::Follow { .. }).then_some(self.cursor)
     }
 
     pub(super) fn has_fetch(&self) -> bool {
@@ -120,11 +120,11 @@ impl Job {
     }
 
     fn end(&self) -> Seq {
-        if let Kind::Range { end, .. } = self.kind { end } else { Seq::MAX }
+        if let JobKind::Range { end, .. } = self.kind { end } else { Seq::MAX }
     }
 
-    pub(super) fn step(&mut self, turn: &mut Turn<'_, '_>) -> Result<Step, Refused> {
-        if turn.log.session() != Some(self.session) && !matches!(self.kind, Kind::Fetch(Query::Status { .. })) {
+    pub(super) fn step(&mut self, turn: &mut Turn<'_, '_>) -> Result<JobStatus, Refused> {
+        if turn.log.session() != Some(self.session) && !matches!(self.kind, JobKind::Fetch(Query::Status { .. })) {
             return Err((Refusal::WrongSession, format!("this server no longer has session {}", self.session)));
         }
         let mut may_copy = true;
@@ -132,21 +132,22 @@ impl Job {
             FetchState::Idle => {}
             FetchState::Asked => {
                 self.fetch_state = FetchState::Asked;
-                return Ok(Step::Fetching);
+                return Ok(JobStatus::Fetching);
             }
             FetchState::Sending { bytes, sent, _permit } => return Ok(self.send_answer(bytes, sent, _permit, turn)),
             FetchState::Ready(found, permit) => match found? {
                 Fetched::Answer(bytes) => return Ok(self.send_answer(bytes, 0, permit, turn)),
                 Fetched::Reply(reply) => {
                     turn.outbox.reply(&reply);
-                    return Ok(Step::Finished);
+                    return Ok(JobStatus::Finished);
                 }
                 Fetched::Hole { end } => {
                     turn.fetches += 1;
                     self.skip_to(turn.log.reading(self.channel).extent.hole_end(self.cursor, end));
                 }
                 Fetched::Frames { bytes, next } => {
-                    (turn.fetches, may_copy) = (turn.fetches + 1, false);
+                    turn.fetches += 1;
+                    may_copy = false;
                     if !bytes.is_empty() && self.close_hole(turn) {
                         turn.context.counters.archive_bytes += bytes.len() as u64;
                         turn.outbox.adopt(bytes);
@@ -156,21 +157,21 @@ impl Job {
             },
         }
         Ok(match &self.kind {
-            Kind::Fetch(query) => self.fetch(query.clone(), turn),
+            JobKind::Fetch(query) => self.fetch(query.clone(), turn),
             _ => self.stream(may_copy, turn),
         })
     }
 
-    fn stream(&mut self, mut may_copy: bool, turn: &mut Turn<'_, '_>) -> Step {
+    fn stream(&mut self, mut may_copy: bool, turn: &mut Turn<'_, '_>) -> JobStatus {
         while self.cursor < self.end() || self.hole.is_some() {
             match turn.log.reading(self.channel).extent.find(self.cursor) {
-                Location::Ring if !mem::take(&mut may_copy) => return Step::Continues,
+                Location::Ring if !mem::take(&mut may_copy) => return JobStatus::Continues,
                 Location::Ring => {
                     let ring = turn.log.ring(self.channel).expect("it was found in the ring");
                     // Getting nothing from a ring that has not moved means that it is damaged: do not spin on that.
                     let tail = ring.tail();
                     if !self.copy(ring, turn) && ring.tail() == tail && self.is_still_in_ring(turn) {
-                        return Step::Watching;
+                        return JobStatus::Watching;
                     }
                 }
                 Location::Archive { end } => {
@@ -178,7 +179,7 @@ impl Job {
                     return self
                         .fetch(Query::Read { range, bytes: turn.fetch_bytes, is_repair: self.is_repair() }, turn);
                 }
-                Location::Overwritten { is_pending: true, .. } => return Step::Watching,
+                Location::Overwritten { is_pending: true, .. } => return JobStatus::Watching,
                 Location::Overwritten { end, .. } | Location::Expired { end } => self.skip_to(end),
                 Location::Unpublished => {
                     self.close_hole(turn);
@@ -190,19 +191,19 @@ impl Job {
             }
         }
         turn.outbox.reply(&Reply::Done { id: self.id, channel: self.channel, next: self.cursor.min(self.end()) });
-        Step::Finished
+        JobStatus::Finished
     }
 
-    fn wait_at_head(&mut self, turn: &mut Turn<'_, '_>) -> Step {
+    fn wait_at_head(&mut self, turn: &mut Turn<'_, '_>) -> JobStatus {
         // If copying has outrun the reading, its end mark may be one that those very frames superseded.
         if self.cursor > turn.log.next_seq(self.channel) {
             turn.log.read_again(self.channel);
         }
         if self.cursor < turn.log.next_seq(self.channel) {
-            return Step::Continues;
+            return JobStatus::Continues;
         }
         self.pass_on_mark(false, turn.log, turn.context.wall_clock, turn.outbox);
-        Step::Watching
+        JobStatus::Watching
     }
 
     /// Whether the ring still has everything from the cursor on.
@@ -258,7 +259,8 @@ impl Job {
         self.cursor < self.end()
     }
 
-    /// Tells a follower what the publisher has said since its last data, if anything; with `always`, in any case.
+    /// Sends a follower a heartbeat or an end mark if the publisher has made one since its last data; with `always`, in
+    /// any case.
     pub(super) fn pass_on_mark(
         &mut self,
         always: bool,
@@ -266,12 +268,12 @@ impl Job {
         wall_clock: fn() -> Timestamp,
         outbox: &mut Outbox,
     ) {
-        let Kind::Follow { pulse, told_end } = &mut self.kind else { return };
+        let JobKind::Follow { pulse, told_end } = &mut self.kind else { return };
         let reading = log.reading(self.channel);
         let Extent { available, ended } = reading.extent.whole();
         let pulsed = mem::replace(pulse, reading.pulse) != reading.pulse && reading.pulse.is_some();
         let told = mem::replace(told_end, ended.then_some(available.end));
-        // A heartbeat at the number of an end mark is how a follower learns that a new publisher has started.
+        // A heartbeat at the sequence number of an end mark is how a follower learns that a new publisher has started.
         if always || pulsed || ended != (told == Some(available.end)) {
             let kind = if ended { FrameKind::End } else { FrameKind::Heartbeat };
             let header = FrameHeader::new(kind, self.session, self.channel, available.end);
@@ -279,32 +281,33 @@ impl Job {
         }
     }
 
-    fn fetch(&mut self, query: Query, turn: &mut Turn<'_, '_>) -> Step {
+    fn fetch(&mut self, query: Query, turn: &mut Turn<'_, '_>) -> JobStatus {
         if turn.fetches == 0 {
-            return Step::Fetching;
+            return JobStatus::Fetching;
         }
         let permits = if matches!(query, Query::Read { .. } | Query::Status { .. }) {
             &turn.context.reads
         } else {
             &turn.context.scans
         };
-        let Some(permit) = permits.take() else { return Step::Watching };
+        let Some(permit) = permits.take() else { return JobStatus::Watching };
         let ticket = Ticket { connection: turn.connection, job: self.serial, permit };
         turn.context.tasks.push(Task::Fetch(Fetch { ticket, session: self.session, channel: self.channel, query }));
-        (turn.fetches, self.fetch_state) = (turn.fetches - 1, FetchState::Asked);
-        Step::Fetching
+        turn.fetches -= 1;
+        self.fetch_state = FetchState::Asked;
+        JobStatus::Fetching
     }
 
     /// Whole frames at a time, since other answers go between them.
-    fn send_answer(&mut self, bytes: Vec<u8>, from: usize, _permit: Permit, turn: &mut Turn<'_, '_>) -> Step {
+    fn send_answer(&mut self, bytes: Vec<u8>, from: usize, _permit: Permit, turn: &mut Turn<'_, '_>) -> JobStatus {
         let mut sent = from;
         while sent - from < turn.budget_bytes {
-            let Ok(frame) = Frame::already_checked(&bytes[sent..]) else { return Step::Finished };
+            let Ok(frame) = Frame::already_checked(&bytes[sent..]) else { return JobStatus::Finished };
             turn.outbox.data(frame.as_bytes());
             sent += frame.length();
         }
         self.fetch_state = FetchState::Sending { bytes, sent, _permit };
-        Step::Continues
+        JobStatus::Continues
     }
 }
 

@@ -1,4 +1,4 @@
-//! How much of a server its clients may take, and who has a place.
+//! How much of a server its clients may take, and whether there is room for another.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
@@ -92,7 +92,8 @@ impl ConnectionQuota {
 
     pub(super) fn give_back(&mut self, address: IpAddr) {
         let Some(held) = self.by_address.get_mut(&address) else { return };
-        (*held, self.taken) = (*held - 1, self.taken - 1);
+        *held -= 1;
+        self.taken -= 1;
         if *held == 0 {
             self.by_address.remove(&address);
         }

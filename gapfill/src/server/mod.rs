@@ -12,6 +12,9 @@
 //! | `registry`, `demand` | The subscribers, and which still need the server |
 //! | `task`, `workers`, `fetch` | What is done off the loop |
 //! | `service`, `monitor`, `stats` | The server as other threads see it |
+//!
+//! The loop runs on its caller's thread, or on `gapfill` once it is spawned, and answers from the rings by itself.
+//! `workers` lists the threads that read the archive and store offsets; with TLS, `gapfill-tls` does the handshakes.
 
 mod acceptor;
 mod client;

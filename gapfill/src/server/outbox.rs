@@ -43,7 +43,9 @@ impl Outbox {
     /// As `data`, with no copy if it can.
     pub(super) fn adopt(&mut self, frames: Vec<u8>) {
         if self.is_empty() {
-            (self.bytes, self.sent, self.has_new_data) = (frames, 0, true);
+            self.bytes = frames;
+            self.sent = 0;
+            self.has_new_data = true;
         } else {
             self.data(&frames);
         }
@@ -62,7 +64,7 @@ impl Outbox {
         }
     }
 
-    pub(super) fn rest(&mut self) {
+    pub(super) fn shrink(&mut self) {
         self.bytes.shrink_to(IDLE_BYTES);
     }
 }

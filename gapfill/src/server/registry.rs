@@ -9,7 +9,8 @@ use tickcast_wire::internal::control::{Report, SubscriberStatus};
 use super::demand::Need;
 use crate::log::LogState;
 
-/// How long a subscriber that was closed at a deadline is waited for. It is probably stopped, and will come back.
+/// How long a subscriber that was closed at a deadline is waited for. Its process is probably stopped, and will come
+/// back.
 const GRACE: Duration = Duration::from_secs(30);
 /// A subscriber that has missed a report may be stopped, so its lag then grows with the feed.
 const OVERDUE: Duration = Duration::from_secs(2);
@@ -18,16 +19,16 @@ const RECONNECT: Duration = Duration::from_secs(1);
 /// A subscriber that still reports no position after this long is standing by, and needs nothing.
 pub(super) const TIME_TO_START: Duration = Duration::from_secs(2);
 /// A subscriber is asked for a report again after this long, if it has not given one.
-const PROMPT_AGAIN: Duration = Duration::from_millis(500);
+const PROMPT_INTERVAL: Duration = Duration::from_millis(500);
 const MAX_NAME_BYTES: usize = 64;
-/// So many, with the longest names, fit in a frame.
+/// This many subscribers, with the longest names, fit in one reply.
 pub(super) const PAGE: usize = 48;
 
-struct Subscriber {
+struct Registration {
     address: SocketAddr,
     report: Report,
     reported_at: Duration,
-    /// Taken as the report came: against a later head, every subscriber would seem up to a second behind.
+    /// Measured when the report came: against a later head, every subscriber would seem up to a second behind.
     reported_lag: u64,
     requests: u64,
     connections: usize,
@@ -42,7 +43,7 @@ fn lag_of(report: &Report, log: &mut LogState<'_>) -> u64 {
     each.fold(0, u64::saturating_add)
 }
 
-impl Subscriber {
+impl Registration {
     fn has_all(&self, log: &mut LogState<'_>) -> bool {
         let Report { satisfied, positions, .. } = &self.report;
         *satisfied && positions.iter().all(|&(channel, position)| position >= log.next_seq(channel))
@@ -55,11 +56,11 @@ impl Subscriber {
 
 #[derive(Default)]
 pub(super) struct SubscriberRegistry {
-    subscribers: BTreeMap<u64, Subscriber>,
+    subscribers: BTreeMap<u64, Registration>,
 }
 
 impl SubscriberRegistry {
-    /// `known` is whose the connection was taken to be, and is brought up to date.
+    /// `known` is the subscriber that this connection last reported for, and is updated.
     pub(super) fn record_report(
         &mut self,
         mut report: Report,
@@ -76,7 +77,7 @@ impl SubscriberRegistry {
         while report.name.len() > MAX_NAME_BYTES {
             report.name.pop();
         }
-        let subscriber = self.subscribers.entry(report.client).or_insert_with(|| Subscriber {
+        let subscriber = self.subscribers.entry(report.client).or_insert_with(|| Registration {
             address,
             report: Report::default(),
             reported_at: now,
@@ -88,9 +89,11 @@ impl SubscriberRegistry {
             disconnected_at: now,
             next_prompt: now,
         });
-        (subscriber.reported_at, subscriber.reported_lag) = (now, lag_of(&report, log));
+        subscriber.reported_at = now;
+        subscriber.reported_lag = lag_of(&report, log);
         subscriber.connections += usize::from(is_new);
-        (subscriber.report, subscriber.awaited_until) = (report, Duration::ZERO);
+        subscriber.report = report;
+        subscriber.awaited_until = Duration::ZERO;
         subscriber.next_prompt = now;
     }
 
@@ -117,11 +120,11 @@ impl SubscriberRegistry {
     /// Whether to ask this subscriber for a report now.
     pub(super) fn take_prompt(&mut self, client: u64, now: Duration) -> bool {
         let due = self.subscribers.get_mut(&client).filter(|it| now >= it.next_prompt);
-        due.map(|it| it.next_prompt = now + PROMPT_AGAIN).is_some()
+        due.map(|it| it.next_prompt = now + PROMPT_INTERVAL).is_some()
     }
 
     pub(super) fn needs(&self, log: &mut LogState<'_>, now: Duration) -> Vec<Need> {
-        let need = |(&client, it): (&u64, &Subscriber)| {
+        let need = |(&client, it): (&u64, &Registration)| {
             (!it.has_all(log)).then(|| Need {
                 client,
                 name: it.report.name.clone(),
@@ -135,7 +138,7 @@ impl SubscriberRegistry {
     }
 
     pub(super) fn list(&self, from: u64, limit: usize, log: &mut LogState<'_>, now: Duration) -> Vec<SubscriberStatus> {
-        let describe = |(&client, it): (&u64, &Subscriber)| SubscriberStatus {
+        let describe = |(&client, it): (&u64, &Registration)| SubscriberStatus {
             client,
             address: it.address,
             name: it.report.name.clone(),

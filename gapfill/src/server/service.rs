@@ -8,8 +8,8 @@ use std::thread::{self, JoinHandle};
 use super::monitor::{Question, ServerMonitor};
 use super::{Demand, ServerError, ServerStats};
 
-/// A running [`Server`](crate::Server), from [`Server::spawn`](crate::Server::spawn). Dropping it does what [`finish`](Self::finish) does, but for
-/// telling how that went.
+/// A running [`Server`](crate::Server), from [`Server::spawn`](crate::Server::spawn). Dropping it does what
+/// [`finish`](Self::finish) does, but for telling how that went.
 pub struct Service {
     address: SocketAddr,
     monitor: ServerMonitor,
@@ -37,7 +37,8 @@ impl Service {
         self.address
     }
 
-    /// See [`Server::is_settled`](crate::Server::is_settled). A server that has failed is settled, since waiting for it helps nobody.
+    /// See [`Server::is_settled`](crate::Server::is_settled). A server that has failed is settled, since waiting for it
+    /// helps nobody.
     pub fn is_settled(&self) -> bool {
         self.monitor.ask(Question::IsSettled).unwrap_or(true)
     }

@@ -13,7 +13,7 @@ use tickcast_wire::Timestamp;
 
 use super::ServerStats;
 use super::client::Budget;
-use super::core::Core;
+use super::core::ServerCore;
 use super::fetch::Fetcher;
 use super::task::{Outcome, Task};
 use crate::View;
@@ -35,7 +35,7 @@ pub struct SimDisk {
 pub struct SimServer {
     /// Its offsets.
     pub disk: SimDisk,
-    core: Core,
+    core: ServerCore,
     view: Option<Arc<View>>,
     fetcher: Fetcher,
     tasks: VecDeque<Task>,
@@ -44,7 +44,7 @@ pub struct SimServer {
 impl SimServer {
     /// A server that has just started, and has no feed until it is shown one.
     pub fn new(disk: SimDisk) -> Self {
-        let core = Core::new(Ok(disk.stored.clone()), Timestamp::default);
+        let core = ServerCore::new(Ok(disk.stored.clone()), Timestamp::default);
         Self { disk, core, view: None, fetcher: Fetcher::default(), tasks: VecDeque::new() }
     }
 

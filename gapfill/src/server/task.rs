@@ -7,12 +7,12 @@ use tickcast_wire::internal::control::Reply;
 use tickcast_wire::{Channel, Seq, Session, Timestamp};
 
 use crate::groups::shared::{StoreRequest, StoreResponse};
-use crate::groups::{Batch, Stored};
+use crate::groups::{OffsetBatch, Stored};
 use crate::request::{ConnectionId, Refused};
 
 pub(crate) enum Task {
     Fetch(Fetch),
-    Save(Batch),
+    Save(OffsetBatch),
     Load,
     StoreRequest(StoreRequest),
 }
@@ -31,7 +31,7 @@ pub(crate) struct Fetch {
     pub(crate) query: Query,
 }
 
-/// Whose fetch it is.
+/// The job that a fetch is for.
 pub(crate) struct Ticket {
     pub(super) connection: ConnectionId,
     pub(super) job: u64,
@@ -62,7 +62,7 @@ pub(crate) enum Query {
 }
 
 pub(crate) enum Fetched {
-    /// Data frames with no hole between them, and the number after the last.
+    /// Data frames with no hole between them, and the sequence number after the last.
     Frames { bytes: Vec<u8>, next: Seq },
     /// The archive has nothing before `end`.
     Hole { end: Seq },

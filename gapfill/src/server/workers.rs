@@ -12,7 +12,7 @@ use tickcast_wire::Channel;
 use super::fetch::{Fetcher, MAX_PARKED_AGE};
 use super::task::{Fetch, Outcome, Query, Task};
 use crate::groups::shared::{GroupStore, StoreWorker};
-use crate::groups::{Folder, Stored};
+use crate::groups::{OffsetFolder, Stored};
 use crate::log::{LogState, lock};
 use crate::{Store, View};
 
@@ -39,17 +39,17 @@ const LAST_SAVE: Duration = Duration::from_millis(500);
 const VIEW_TIMEOUT: Duration = Duration::from_millis(500);
 
 pub(super) struct Workers {
-    shared: Arc<Shared>,
+    context: Arc<WorkerContext>,
     pools: Vec<Sender<Task>>,
     outcomes: Receiver<Outcome>,
     /// Nothing is sent on it. It is cut when the thread that saves offsets has ended.
     saver_alive: Receiver<()>,
 }
 
-struct Shared {
+struct WorkerContext {
     /// Weak, so that dropping the server finishes the store there and then.
     store: Weak<Store>,
-    folder: Option<Folder>,
+    folder: Option<OffsetFolder>,
     /// It takes the folder's place, if groups are shared with other servers.
     store_worker: Mutex<Option<StoreWorker>>,
     fetcher: Fetcher,
@@ -59,40 +59,47 @@ struct Shared {
 }
 
 impl Workers {
-    pub(super) fn start(store: &Arc<Store>, folder: Option<Folder>, waker: Arc<Waker>) -> io::Result<Self> {
+    pub(super) fn start(store: &Arc<Store>, folder: Option<OffsetFolder>, waker: Arc<Waker>) -> io::Result<Self> {
         let ((done, outcomes), (alive, saver_alive)) = (mpsc::channel(), mpsc::channel());
         let (store, fetcher, no_directory) = (Arc::downgrade(store), Fetcher::default(), Once::new());
-        let shared =
-            Arc::new(Shared { store, folder, store_worker: Mutex::default(), fetcher, done, waker, no_directory });
+        let context = Arc::new(WorkerContext {
+            store,
+            folder,
+            store_worker: Mutex::default(),
+            fetcher,
+            done,
+            waker,
+            no_directory,
+        });
         let mut pools = Vec::new();
         for (pool, name, threads) in POOLS {
             let (sender, tasks) = mpsc::channel();
             let tasks = Arc::new(Mutex::new(tasks));
             pools.push(sender);
             for _ in 0..threads {
-                let (shared, tasks, alive) =
-                    (shared.clone(), tasks.clone(), (pool == Pool::Offsets).then(|| alive.clone()));
+                let (context, tasks, alive) =
+                    (context.clone(), tasks.clone(), (pool == Pool::Offsets).then(|| alive.clone()));
                 thread::Builder::new().name(name.into()).spawn(move || {
-                    shared.work(&tasks);
+                    context.work(&tasks);
                     if let Some(_alive) = alive {
-                        // Now, so that no other server has to wait for the claims to run out.
-                        lock(&shared.store_worker).take();
+                        // The claims are released now, so that no other server has to wait for the claims to run out.
+                        lock(&context.store_worker).take();
                     }
                 })?;
             }
         }
-        Ok(Self { shared, pools, outcomes, saver_alive })
+        Ok(Self { context, pools, outcomes, saver_alive })
     }
 
     pub(super) fn share_groups(&self, store: Box<dyn GroupStore>) -> Result<(), String> {
-        self.shared.folder.iter().try_for_each(Folder::mark_shared)?;
-        *lock(&self.shared.store_worker) = Some(StoreWorker::new(store, self.shared.folder.clone()));
+        self.context.folder.iter().try_for_each(OffsetFolder::mark_shared)?;
+        *lock(&self.context.store_worker) = Some(StoreWorker::new(store, self.context.folder.clone()));
         Ok(())
     }
 
     pub(super) fn give(&self, task: Task) {
         let is_offloaded = |channel, seq| {
-            self.shared.store.upgrade().and_then(|it| it.view()).is_some_and(|view| view.is_offloaded(channel, seq))
+            self.context.store.upgrade().and_then(|it| it.view()).is_some_and(|view| view.is_offloaded(channel, seq))
         };
         let pool = match &task {
             Task::Fetch(Fetch { channel, query: Query::Read { range, .. }, .. })
@@ -121,10 +128,10 @@ impl Workers {
     }
 }
 
-impl Shared {
+impl WorkerContext {
     fn work(&self, tasks: &Mutex<Receiver<Task>>) {
         while let Ok(next) = tasks.lock().map(|tasks| tasks.recv_timeout(MAX_PARKED_AGE)) {
-            self.fetcher.tidy();
+            self.fetcher.drop_old_cursors();
             match next.map(|task| self.done.send(self.perform(task)).is_ok()) {
                 Ok(true) => drop(self.waker.wake()),
                 Err(RecvTimeoutError::Timeout) => {}
@@ -142,7 +149,7 @@ impl Shared {
             }
             Task::Load => {
                 let folder = self.folder.as_ref().filter(|_| lock(&self.store_worker).is_none());
-                Outcome::Loaded(folder.map_or_else(|| Ok(Stored::new()), Folder::load))
+                Outcome::Loaded(folder.map_or_else(|| Ok(Stored::new()), OffsetFolder::load))
             }
             Task::Save(batch) => Outcome::Saved(match (&mut *lock(&self.store_worker), &self.folder) {
                 (Some(worker), _) => worker.save(&batch),

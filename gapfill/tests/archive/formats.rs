@@ -8,7 +8,7 @@ use tickcast_wire::{Seq, Via};
 
 use crate::rig::{ERA, Scratch, ZERO, checked, edit, read_all, small_segments, time_of};
 
-/// The numbers 1 to 10 have expired, 11 to 20 are in a sealed segment, and a second era has ten more.
+/// The sequence numbers 1 to 10 have expired, 11 to 20 are in a sealed segment, and a second era has ten more.
 fn version_1() -> Scratch {
     fn copy(from: &Path, to: &Path) {
         fs::create_dir_all(to).unwrap();

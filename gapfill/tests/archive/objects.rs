@@ -133,7 +133,7 @@ fn replay(source: impl Into<std::path::PathBuf>, memory: &Arc<Memory>) -> Replay
     Replay::of(source).timeout(Duration::ZERO).object_stores(move |_| Ok(memory.clone()))
 }
 
-/// The first and next number of each run of messages, and of each hole.
+/// The first and next sequence number of each run of messages, and of each hole.
 fn played(replay: ReplayBuilder) -> Result<[Vec<(u64, u64)>; 2], ReplayError> {
     let (mut replay, mut runs, mut holes) = (replay.channels([ZERO]).open()?, vec![], vec![]);
     while let Some(event) = replay.next_event()? {
@@ -151,7 +151,7 @@ fn whole(count: u64) -> [Vec<(u64, u64)>; 2] {
     [vec![(1, count + 1)], vec![]]
 }
 
-/// The first and next number in an object's name.
+/// The first and next sequence number in an object's name.
 fn span(name: &str) -> (u64, u64) {
     let mut fields = name.rsplit('/').next().unwrap().split('-').map(|field| field.parse().unwrap());
     (fields.next().unwrap(), fields.next().unwrap())

@@ -1,4 +1,4 @@
-//! A scratch directory, and a publisher reduced to its log. A message's content follows from its number.
+//! A scratch directory, and a publisher reduced to its log. A message's content follows from its sequence number.
 
 use std::fs;
 use std::ops::Range;
@@ -21,7 +21,7 @@ pub(crate) fn time_of(channel: Channel, seq: u64) -> Timestamp {
     Timestamp(seq * 10 + u64::from(channel.0))
 }
 
-/// Checks a message's content, and gives its number.
+/// Checks a message's content, and gives its sequence number.
 pub(crate) fn checked(message: &Message<'_>) -> u64 {
     let seq = message.seq().0;
     assert_eq!((message.topic(), message.time()), (&*format!("T/{}", seq % TOPICS), time_of(message.channel(), seq)));
@@ -37,7 +37,7 @@ pub(crate) fn until(what: &str, mut condition: impl FnMut() -> bool) {
     }
 }
 
-/// Adds numbers to a list of runs.
+/// Adds sequence numbers to a list of runs.
 pub(crate) fn extend(runs: &mut Vec<Range<u64>>, numbers: Range<u64>) {
     match runs.last_mut() {
         Some(last) if last.end == numbers.start => last.end = numbers.end,
@@ -45,7 +45,7 @@ pub(crate) fn extend(runs: &mut Vec<Range<u64>>, numbers: Range<u64>) {
     }
 }
 
-/// What a cursor over everything gives: the first and next number of each run of messages, and of each hole.
+/// What a cursor over everything gives: the first and next sequence number of each run of messages, and of each hole.
 pub(crate) fn read_all(view: &View) -> [Vec<(u64, u64)>; 2] {
     let (mut cursor, mut runs, mut holes) = (view.cursor(ZERO, Seq::FIRST..Seq::MAX).unwrap(), vec![], vec![]);
     while let Some(piece) = cursor.next_piece().unwrap() {
@@ -76,7 +76,7 @@ impl Scratch {
         Self { folder: tempfile::tempdir().unwrap(), gate: ArchiveGate::default(), channels: 1 }
     }
 
-    /// A cleanly stopped archive of the numbers 1 to `count`, in small segments.
+    /// A cleanly stopped archive of the sequence numbers 1 to `count`, in small segments.
     pub(crate) fn of(count: u64) -> Self {
         let scratch = Self::new();
         scratch.run(count, small_segments());
@@ -121,7 +121,7 @@ impl Scratch {
         self.directory().archive_path().join(format!("{session}-0"))
     }
 
-    /// The first channel's files with this extension, in order, each with the number in its name.
+    /// The first channel's files with this extension, in order, each with the sequence number in its name.
     pub(crate) fn files(&self, extension: &str) -> Vec<(u64, PathBuf)> {
         let paths = fs::read_dir(self.channel_folder()).unwrap().map(|entry| entry.unwrap().path());
         let paths = paths.filter(|path| path.extension().is_some_and(|found| found == extension));

@@ -15,7 +15,7 @@ fn await_archived(store: &Store, next: u64) -> Arc<View> {
     store.view().unwrap()
 }
 
-/// The numbers of the values, the holes, and where the stream continues.
+/// The sequence numbers of the values, the holes, and where the stream continues.
 fn snapshot(view: &Arc<View>, prefix: &str) -> (Vec<u64>, Vec<(u64, u64)>, u64) {
     let (mut snapshot, mut values, mut holes) = (view.snapshot(ZERO, prefix).unwrap(), vec![], vec![]);
     while let Some(piece) = snapshot.next_piece() {
@@ -124,7 +124,7 @@ fn a_last_segment_deleted_after_a_power_loss_is_not_taken_for_the_end() {
 }
 
 #[test]
-fn a_torn_tail_is_cut_and_made_good_from_a_ring_that_survived() {
+fn a_torn_tail_is_cut_and_restored_from_a_ring_that_survived() {
     let scratch = Scratch::new();
     let (mut publisher, store) = (scratch.publisher(), scratch.store(ArchiveOptions::default()));
     publisher.publish(3000);
@@ -162,8 +162,8 @@ fn indexes_and_the_catalog_are_rebuilt() {
     let store = scratch.store(small_segments());
     let (view, seq) = (store.view().unwrap(), indexes[2].0 + 77);
     assert_eq!(view.locate(ZERO, time_of(ZERO, seq), time_of(ZERO, seq)).unwrap(), Seq(seq)..Seq(seq + 1));
-    let is_mended = || indexes.iter().zip(&before).all(|((_, path), old)| fs::read(path).is_ok_and(|new| new == *old));
-    until("the indexes and the catalog", || is_mended() && catalog.exists());
+    let is_rebuilt = || indexes.iter().zip(&before).all(|((_, path), old)| fs::read(path).is_ok_and(|new| new == *old));
+    until("the indexes and the catalog", || is_rebuilt() && catalog.exists());
 }
 
 #[test]

@@ -1,8 +1,9 @@
 //! A seeded simulation of members that join, work, stall and die, while the server restarts and its disk fails.
 //!
-//! Each member works through its slots' numbers, and commits and releases as the protocol asks. Checked throughout:
-//! a slot has one owner; its next owner starts no later than work has got, and no earlier than was acknowledged; and
-//! after a clean hand-over, exactly where the last one stopped. At the end the group must be even, and complete.
+//! Each member works through its slots' sequence numbers, and commits and releases as the protocol asks. Checked
+//! throughout: a slot has one owner; its next owner starts no later than work has got, and no earlier than was
+//! acknowledged; and after a clean hand-over, exactly where the last one stopped. At the end the group must be even,
+//! and complete.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -11,7 +12,7 @@ use tickcast_wire::internal::FrameKind;
 use tickcast_wire::internal::control::{Refusal, Reply, Request, SLOTS};
 use tickcast_wire::{Mode, Seq, Session};
 
-use crate::rig::{Heard, ZERO, seeded};
+use crate::rig::{Received, ZERO, seeded};
 use crate::world::{JOIN_ID, World, join, renew};
 
 struct Member {
@@ -72,8 +73,8 @@ impl Simulation {
     fn listen(&mut self) {
         let mut gone = Vec::new();
         for member in &mut self.members {
-            for heard in self.world.hear(member.connection) {
-                let Heard::Reply(reply) = heard else { panic!("{heard:?}") };
+            for received in self.world.receive(member.connection) {
+                let Received::Reply(reply) = received else { panic!("{received:?}") };
                 match &reply {
                     Reply::Offsets { offsets, .. } => member.offsets = **offsets,
                     &Reply::Assign { generation, slots, .. } => {

@@ -4,7 +4,7 @@ use tickcast_wire::internal::FrameKind;
 use tickcast_wire::internal::control::{Refusal, Request};
 use tickcast_wire::{Seq, Session};
 
-use crate::rig::Heard::{Data, End, Heartbeat};
+use crate::rig::Received::{Data, End, Heartbeat};
 use crate::rig::{Client, Site, Source, ZERO, missing, note};
 use crate::world::World;
 
@@ -18,18 +18,18 @@ fn a_follower_gets_a_heartbeat_for_each_pulse_and_none_from_a_silent_publisher()
     let follower = world.connect();
     assert_eq!(world.ask(follower, &follow(Session(1), None)), [Heartbeat(101)]);
     world.pass(2000);
-    assert_eq!(world.hear(follower), []);
+    assert_eq!(world.receive(follower), []);
     world.source.publish(2, 5);
-    assert_eq!(world.hear(follower), [Data(101..111)]);
+    assert_eq!(world.receive(follower), [Data(101..111)]);
     world.source.ring.pulse();
-    assert_eq!(world.hear(follower), [Heartbeat(111)]);
+    assert_eq!(world.receive(follower), [Heartbeat(111)]);
     world.source.mark(FrameKind::End);
-    assert_eq!(world.hear(follower), [End(111)]);
-    assert_eq!(world.hear(follower), []);
+    assert_eq!(world.receive(follower), [End(111)]);
+    assert_eq!(world.receive(follower), []);
     world.source.ring.pulse();
-    assert_eq!(world.hear(follower), [End(111)]);
+    assert_eq!(world.receive(follower), [End(111)]);
     world.source.start_at(Seq(111));
-    assert_eq!(world.hear(follower), [Heartbeat(111)], "the end is taken back");
+    assert_eq!(world.receive(follower), [Heartbeat(111)], "the end is taken back");
 }
 
 #[test]
@@ -43,7 +43,7 @@ fn an_end_mark_that_was_superseded_is_never_sent() {
     world.source.start_at(Seq(101));
     world.source.publish(1, 10);
     world.source.mark(FrameKind::End);
-    assert_eq!(world.hear(follower), [Data(101..111), End(111)]);
+    assert_eq!(world.receive(follower), [Data(101..111), End(111)]);
 }
 
 #[test]
@@ -53,7 +53,7 @@ fn a_lapped_follower_is_told_what_it_missed() {
     world.ask(follower, &follow(Session(1), Some(101)));
     world.source.publish(300, 100);
     let oldest = world.source.ring.reader().state().available.start.0;
-    assert_eq!(world.hear(follower), [missing(5, 101..oldest), Data(oldest..30_101)]);
+    assert_eq!(world.receive(follower), [missing(5, 101..oldest), Data(oldest..30_101)]);
 }
 
 #[test]
@@ -63,7 +63,7 @@ fn a_new_session_ends_what_is_running() {
     world.ask(follower, &follow(Session(1), None));
     world.source = Source::in_memory(2, 1 << 20);
     world.show();
-    assert!(matches!(&world.hear(follower)[..], [only] if matches!(only.refusal(), (5, Refusal::WrongSession, _))));
+    assert!(matches!(&world.receive(follower)[..], [only] if matches!(only.refusal(), (5, Refusal::WrongSession, _))));
     assert_eq!(world.ask(follower, &follow(Session(2), None)), [Heartbeat(1)]);
 }
 
@@ -73,13 +73,13 @@ fn a_follower_on_a_socket_goes_from_the_archive_to_live_and_on_to_the_next_publi
     let mut source = site.publisher();
     let service = site.serve();
     source.publish(500, 20);
-    let (mut client, mut heard) = (Client::connect(service.local_addr()), Vec::new());
+    let (mut client, mut received) = (Client::connect(service.local_addr()), Vec::new());
     client.send(&follow(source.session(), Some(1)));
     for end in [15_001, 20_001] {
         source.publish(250, 20);
         source.mark(FrameKind::End);
-        while heard.last() != Some(&End(end)) {
-            note(&mut heard, client.hear());
+        while received.last() != Some(&End(end)) {
+            note(&mut received, client.receive());
         }
         drop(source);
         source = site.publisher();
@@ -87,7 +87,7 @@ fn a_follower_on_a_socket_goes_from_the_archive_to_live_and_on_to_the_next_publi
             Client::connect(service.local_addr()).status().is_some_and(|it| it.origin)
         });
     }
-    heard.retain(|heard| *heard != Heartbeat(15_001));
-    assert_eq!(heard, [Data(1..15_001), End(15_001), Data(15_001..20_001), End(20_001)]);
+    received.retain(|received| *received != Heartbeat(15_001));
+    assert_eq!(received, [Data(1..15_001), End(15_001), Data(15_001..20_001), End(20_001)]);
     assert!(service.stats().counters.archive_bytes > 0);
 }

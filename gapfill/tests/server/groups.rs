@@ -7,7 +7,7 @@ use tickcast_wire::internal::FrameKind;
 use tickcast_wire::internal::control::{Refusal, Reply, Request};
 use tickcast_wire::{Channel, Mode, Seq, Session};
 
-use crate::rig::{Heard, Source};
+use crate::rig::{Received, Source};
 use crate::world::{Assignment, COMMITTED, JOIN_ID, World, assignment, commit, join, renew};
 
 const ALL: u64 = u64::MAX;
@@ -20,21 +20,21 @@ impl World {
 
     #[track_caller]
     fn assert_refused(&mut self, connection: ConnectionId, request: &Request, refusal: Refusal, words: &[&str]) {
-        let heard = self.ask(connection, request);
-        let (_, found, why) = heard[0].refusal();
-        assert!(heard.len() == 1 && found == refusal && words.iter().all(|word| why.contains(word)), "{heard:?}");
+        let received = self.ask(connection, request);
+        let (_, found, why) = received[0].refusal();
+        assert!(received.len() == 1 && found == refusal && words.iter().all(|word| why.contains(word)), "{received:?}");
     }
 
-    /// Lets time pass while some members renew. Gives what the first of them heard.
-    fn renewing(&mut self, members: &[(ConnectionId, u64)], milliseconds: u64) -> Vec<Heard> {
-        let mut heard = Vec::new();
+    /// Lets time pass while some members renew. Gives what the first of them received.
+    fn renewing(&mut self, members: &[(ConnectionId, u64)], milliseconds: u64) -> Vec<Received> {
+        let mut received = Vec::new();
         for _ in 0..milliseconds / 250 {
             self.pass(250);
             members.iter().for_each(|&(member, generation)| self.send(member, &renew(generation)));
-            heard.extend(self.hear(members[0].0));
+            received.extend(self.receive(members[0].0));
         }
-        heard.retain(|heard| !matches!(heard, Heard::Reply(Reply::Renewed { .. })));
-        heard
+        received.retain(|received| !matches!(received, Received::Reply(Reply::Renewed { .. })));
+        received
     }
 }
 
@@ -47,7 +47,7 @@ fn exclusive_refuses_a_second_until_the_first_is_past_its_lease() {
     world.pass(5000);
     assert_eq!(world.ask(first, &commit(own.generation, ALL, 40)), [COMMITTED], "nobody else wants its slots");
     assert_eq!(world.member(Mode::Exclusive).1.offsets, [40; 64]);
-    assert!(matches!(world.hear(first)[0].refusal(), (JOIN_ID, Refusal::Replaced, _)));
+    assert!(matches!(world.receive(first)[0].refusal(), (JOIN_ID, Refusal::Replaced, _)));
     world.assert_refused(first, &commit(own.generation, ALL, 50), Refusal::Replaced, &[]);
 }
 
@@ -60,8 +60,8 @@ fn failover_goes_to_the_longest_standing_at_once_when_the_owner_closes() {
     world.server.disk.stalled = true;
     world.send(first, &commit(own.generation, ALL, 30));
     world.server.close(first);
-    let taken = assignment(&world.hear(second));
-    assert_eq!((taken.slots, taken.offsets, world.hear(third)), (ALL, [30; 64], vec![]));
+    let taken = assignment(&world.receive(second));
+    assert_eq!((taken.slots, taken.offsets, world.receive(third)), (ALL, [30; 64], vec![]));
 }
 
 #[test]
@@ -71,11 +71,11 @@ fn a_member_that_does_not_renew_is_replaced_and_may_join_again() {
     assert_eq!(world.renewing(&[(standby, waiting.generation)], 2500), []);
     assert_eq!(world.ask(stuck, &commit(own.generation, ALL, 7)), [COMMITTED], "but it renews nothing");
     assert_eq!(assignment(&world.renewing(&[(standby, waiting.generation)], 750)).slots, ALL);
-    assert!(matches!(world.hear(stuck)[0].refusal(), (JOIN_ID, Refusal::Replaced, _)));
+    assert!(matches!(world.receive(stuck)[0].refusal(), (JOIN_ID, Refusal::Replaced, _)));
     world.assert_refused(stuck, &commit(own.generation, ALL, 9), Refusal::Replaced, &[]);
     assert_eq!(assignment(&world.ask(stuck, &join(Session(1), "desk", Mode::Failover, "EQ/>"))).slots, 0);
     world.server.close(standby);
-    assert_eq!(assignment(&world.hear(stuck)).slots, ALL);
+    assert_eq!(assignment(&world.receive(stuck)).slots, ALL);
     world.assert_refused(stuck, &commit(own.generation, ALL, 9), Refusal::Replaced, &["generation"]);
 }
 
@@ -85,25 +85,25 @@ fn a_stop_of_the_server_costs_nobody_a_lease() {
     let [(owner, _), (standby, waiting)] = [(); 2].map(|()| world.member(Mode::Failover));
     world.now += Duration::from_secs(60);
     assert_eq!(world.renewing(&[(standby, waiting.generation)], 500), []);
-    assert_eq!(world.hear(owner), []);
+    assert_eq!(world.receive(owner), []);
 }
 
 #[test]
 fn a_slot_moves_only_once_it_is_released_and_brings_the_last_commit() {
     let mut world = World::new();
     let [(first, own), (second, waiting)] = [(); 2].map(|()| world.member(Mode::Shared));
-    let kept = assignment(&world.hear(first));
+    let kept = assignment(&world.receive(first));
     assert_eq!((kept.slots.count_ones(), waiting.slots), (32, 0));
     world.ask(first, &renew(own.generation));
-    assert_eq!(world.hear(second), [], "that renewal is of the old generation");
+    assert_eq!(world.receive(second), [], "that renewal is of the old generation");
     world.send(first, &commit(kept.generation, ALL, 55));
     world.ask(first, &renew(kept.generation));
-    let given = assignment(&world.hear(second));
+    let given = assignment(&world.receive(second));
     assert_eq!((given.slots, given.offsets), (!kept.slots, [55; 64]));
     world.assert_refused(first, &commit(kept.generation, ALL, 60), Refusal::Replaced, &[]);
 
     world.member(Mode::Shared);
-    let [of_first, of_second] = [first, second].map(|member| assignment(&world.hear(member)).slots);
+    let [of_first, of_second] = [first, second].map(|member| assignment(&world.receive(member)).slots);
     assert_eq!((of_first & !kept.slots, of_second & !given.slots), (0, 0), "nothing moves between these two");
     assert_eq!((of_first | of_second).count_ones(), 43);
 }
@@ -112,8 +112,8 @@ fn a_slot_moves_only_once_it_is_released_and_brings_the_last_commit() {
 fn a_member_that_renews_but_never_releases_is_replaced() {
     let mut world = World::new();
     let [(first, own), (second, waiting)] = [(); 2].map(|()| world.member(Mode::KeyShared));
-    let heard = world.renewing(&[(second, waiting.generation), (first, own.generation)], 3250);
-    assert_eq!(assignment(&heard).slots, ALL);
+    let received = world.renewing(&[(second, waiting.generation), (first, own.generation)], 3250);
+    assert_eq!(assignment(&received).slots, ALL);
 }
 
 #[test]
@@ -133,20 +133,20 @@ fn a_group_remembers_its_snapshot_until_every_slot_is_past_it() {
     let mut request = join(Session(1), "desk", Mode::Exclusive, "EQ/>");
     let Request::Join { snapshot_at, .. } = &mut request else { unreachable!() };
     snapshot_at.push((Channel(0), Seq(90)));
-    let pending = Heard::Reply(Reply::SnapshotAt { id: JOIN_ID, channel: Channel(0), next: Seq(90) });
+    let pending = Received::Reply(Reply::SnapshotAt { id: JOIN_ID, channel: Channel(0), next: Seq(90) });
     for (offset, slots, committed) in [(1, ALL, 50), (50, ALL - 1, 95), (50, ALL, 95), (95, ALL, 95)] {
         let member = world.connect();
-        let heard = world.ask(member, &request);
-        assert_eq!((assignment(&heard).offsets[0], heard.contains(&pending)), (offset, offset < 90));
-        world.send(member, &commit(assignment(&heard).generation, slots, committed));
+        let received = world.ask(member, &request);
+        assert_eq!((assignment(&received).offsets[0], received.contains(&pending)), (offset, offset < 90));
+        world.send(member, &commit(assignment(&received).generation, slots, committed));
         world.pass(100);
-        assert!(world.hear(member).contains(&COMMITTED));
+        assert!(world.receive(member).contains(&COMMITTED));
         world.restart();
     }
 }
 
 #[test]
-fn members_must_agree_and_an_empty_group_minds_only_its_patterns() {
+fn members_must_agree_and_an_empty_group_checks_only_its_patterns() {
     let mut world = World::new();
     let ((member, own), other) = (world.member(Mode::KeyShared), world.connect());
     let conflict = Refusal::GroupConflict;
@@ -183,12 +183,12 @@ fn nothing_is_acknowledged_or_complete_until_it_is_synced() {
     let mut world = World::new();
     world.source.mark(FrameKind::End);
     let (member, own) = world.member(Mode::Exclusive);
-    let renewed = |complete| [Heard::Reply(Reply::Renewed { id: 72, complete })];
+    let renewed = |complete| [Received::Reply(Reply::Renewed { id: 72, complete })];
     world.server.disk.stalled = true;
     assert_eq!(world.ask(member, &commit(own.generation, ALL, 101)), []);
     assert_eq!(world.ask(member, &renew(own.generation)), renewed(false));
     (world.server.disk.stalled, world.server.disk.failing) = (false, true);
-    assert_eq!(world.hear(member)[0].refusal().1, Refusal::Storage);
+    assert_eq!(world.receive(member)[0].refusal().1, Refusal::Storage);
     world.assert_refused(member, &commit(own.generation, ALL, 101), Refusal::Storage, &[]);
     world.server.disk.failing = false;
     assert_eq!(world.ask(member, &commit(own.generation, ALL, 101)), [COMMITTED]);
@@ -205,7 +205,7 @@ fn after_a_restart_the_first_member_back_waits_a_moment_for_the_rest() {
     world.pass(300);
     let (second, _) = world.member(Mode::Shared);
     world.pass(500);
-    let shares = [first, second].map(|member| assignment(&world.hear(member)).slots.count_ones());
+    let shares = [first, second].map(|member| assignment(&world.receive(member)).slots.count_ones());
     assert_eq!((waiting.slots, shares), (0, [32, 32]));
 }
 
@@ -217,7 +217,7 @@ fn a_new_session_ends_memberships_and_its_old_offsets_are_an_error() {
     world.source = Source::in_memory(2, 1 << 20);
     world.show();
     world.pass(200);
-    assert!(matches!(world.hear(member)[0].refusal(), (JOIN_ID, Refusal::WrongSession, _)));
+    assert!(matches!(world.receive(member)[0].refusal(), (JOIN_ID, Refusal::WrongSession, _)));
     let again = join(Session(2), "desk", Mode::Exclusive, "EQ/>");
     world.assert_refused(member, &again, Refusal::BadOffset, &["desk", "00000001", "00000002"]);
 }
@@ -246,7 +246,7 @@ fn each_of_a_groups_channels_has_offsets_of_its_own() {
     let Request::Join { channels, .. } = &mut request else { unreachable!() };
     *channels = 0b101;
     let offsets = |channel, at| {
-        Heard::Reply(Reply::Offsets { id: JOIN_ID, channel: Channel(channel), offsets: Box::new([Seq(at); 64]) })
+        Received::Reply(Reply::Offsets { id: JOIN_ID, channel: Channel(channel), offsets: Box::new([Seq(at); 64]) })
     };
     let member = world.connect();
     let generation = assignment(&world.ask(member, &request)).generation;

@@ -8,7 +8,7 @@ use tickcast_wire::internal::control::{Refusal, Reply, Request};
 use tickcast_wire::internal::{FrameHeader, FrameKind};
 use tickcast_wire::{Channel, Seq, Session, Timestamp};
 
-use crate::rig::{Client, Heard, Heard::Data, Site, Source, done, encoded, eventually, range, seeded};
+use crate::rig::{Client, Received, Received::Data, Site, Source, done, encoded, eventually, range, seeded};
 use crate::world::World;
 
 const STATUS: Request = Request::Status { id: 1, report: None };
@@ -34,7 +34,7 @@ fn clients_are_closed_at_their_deadlines() {
             _ => {}
         }
     }
-    assert!(world.hear(dribbler)[0].refusal().2.contains("not completed a request"));
+    assert!(world.receive(dribbler)[0].refusal().2.contains("not completed a request"));
     assert_eq!(world.server.stats().counters.timed_out, 4);
 }
 
@@ -52,9 +52,12 @@ fn requests_and_connections_past_their_limits_are_refused() {
     let mut world = World::new();
     let greedy = world.connect();
     (0..1025).for_each(|id| world.send(greedy, &range(id, Session(1), 1..2)));
-    let heard = world.hear(greedy);
-    assert!(matches!(heard[0].refusal(), (1024, Refusal::Busy, _)));
-    assert_eq!(heard.iter().filter(|heard| matches!(heard, Heard::Reply(Reply::Done { .. }))).count(), 1024);
+    let received = world.receive(greedy);
+    assert!(matches!(received[0].refusal(), (1024, Refusal::Busy, _)));
+    assert_eq!(
+        received.iter().filter(|received| matches!(received, Received::Reply(Reply::Done { .. }))).count(),
+        1024
+    );
     // They all come from one address.
     assert_eq!(std::iter::from_fn(|| world.server.connect()).count(), 6143);
     world.server.close(greedy);
@@ -70,7 +73,7 @@ fn a_repair_overtakes_a_replay_and_pieces_of_replay_keep_their_order() {
         world.send(client, &range(id, Session(1), numbers));
     }
     let answers = [Data(11..21), done(3, 12), Data(1..5001), done(1, 5001), Data(5001..12_101), done(2, 12_101)];
-    assert_eq!(world.hear(client), answers);
+    assert_eq!(world.receive(client), answers);
 }
 
 #[test]
@@ -87,12 +90,12 @@ fn garbage_is_refused_and_closed_but_an_unknown_operation_only_refused() {
     for garbage in [b"GET / HTTP/1.1\r\n\r\n".to_vec(), damaged, huge, control(&[2; 8])] {
         let mut client = Client::connect(service.local_addr());
         client.stream.write_all(&garbage).unwrap();
-        assert_eq!(client.hear().refusal().1, Refusal::BadRequest);
+        assert_eq!(client.receive().refusal().1, Refusal::BadRequest);
         assert_eq!(client.try_hear(), None);
     }
     let mut client = Client::connect(service.local_addr());
     client.stream.write_all(&control(&[99, 42, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0])).unwrap();
-    assert!(matches!(client.hear().refusal(), (42, Refusal::BadRequest, why) if why.contains("operation 99")));
+    assert!(matches!(client.receive().refusal(), (42, Refusal::BadRequest, why) if why.contains("operation 99")));
     assert!(client.status().is_some());
     assert_eq!(service.stats().counters.garbage, 4);
 }
@@ -110,7 +113,7 @@ fn requests_with_any_fields_cause_no_panic() {
         }
         FrameHeader::new(FrameKind::Control, Session(0), Channel(0), Seq::FIRST).seal(&mut frame, 0, Timestamp(0));
         frame.chunks(random.usize(1..100)).for_each(|piece| world.server.receive(connection, piece));
-        world.hear(connection);
+        world.receive(connection);
         if !world.server.is_open(connection) {
             connection = world.connect();
         }
@@ -163,9 +166,9 @@ fn a_hundred_clients_at_once_all_get_the_archive_and_a_snapshot_exactly() {
         assert_eq!(client.answer(), [Data(1598..1601), done(2, 1601)]);
     }
     (0..256).for_each(|id| clients[0].send(&range(id, session, 6 * id + 1..6 * id + 2)));
-    let heard: Vec<_> = (0..512).map(|_| clients[0].hear()).collect();
+    let received: Vec<_> = (0..512).map(|_| clients[0].receive()).collect();
     for id in 0..256 {
-        let before_done = heard.iter().position(|heard| *heard == done(id, 6 * id + 2)).unwrap() - 1;
-        assert!(matches!(&heard[before_done], Data(numbers) if numbers.contains(&(6 * id + 1))));
+        let before_done = received.iter().position(|received| *received == done(id, 6 * id + 2)).unwrap() - 1;
+        assert!(matches!(&received[before_done], Data(numbers) if numbers.contains(&(6 * id + 1))));
     }
 }

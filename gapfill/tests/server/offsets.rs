@@ -13,7 +13,7 @@ use crate::world::{Assignment, COMMITTED, assignment, commit, join};
 fn member(service: &Service, session: Session, group: &str, patterns: &str) -> (Client, Assignment) {
     let mut client = Client::connect(service.local_addr());
     let offsets = client.ask(&join(session, group, Mode::Failover, patterns));
-    let own = assignment(&[offsets, client.hear()]);
+    let own = assignment(&[offsets, client.receive()]);
     (client, own)
 }
 
@@ -35,7 +35,7 @@ fn a_standby_on_a_socket_takes_over_and_offsets_outlive_the_server() {
     assert_eq!(first.ask(&commit(own.generation, u64::MAX, 42)), COMMITTED);
     assert!(fs::read_to_string(site.path().join("groups/risk.offsets")).unwrap().contains("offsets 0 42 42"));
     drop(first);
-    let taken = assignment(&[second.hear(), second.hear()]);
+    let taken = assignment(&[second.receive(), second.receive()]);
     assert_eq!((taken.slots, taken.offsets), (u64::MAX, [42; 64]));
     drop(service);
     assert_eq!(member(&site.serve(), source.session(), "risk", "EQ/>").1.offsets, [42; 64]);
@@ -58,8 +58,8 @@ fn a_bad_file_is_an_error_for_its_group_alone_until_it_is_reset_or_deleted() {
     cases.iter().for_each(|(name, text, _)| fs::write(folder.join(format!("{name}.offsets")), text).unwrap());
     let service = site.serve();
     for (name, _, words) in cases {
-        let heard = Client::connect(service.local_addr()).ask(&join(session, name, Mode::Exclusive, ""));
-        assert!(matches!(heard.refusal(), (_, Refusal::BadOffset, why) if why.contains(words)), "{heard:?}");
+        let received = Client::connect(service.local_addr()).ask(&join(session, name, Mode::Exclusive, ""));
+        assert!(matches!(received.refusal(), (_, Refusal::BadOffset, why) if why.contains(words)), "{received:?}");
     }
     assert_eq!(member(&service, session, "sound", "EQ/>").1.offsets, [42; 64]);
     let mut groups = Groups::of_server(service.local_addr()).unwrap();
@@ -72,14 +72,14 @@ fn a_bad_file_is_an_error_for_its_group_alone_until_it_is_reset_or_deleted() {
 }
 
 #[test]
-fn a_commit_that_cannot_be_written_is_refused_until_the_disk_is_mended() {
+fn a_commit_that_cannot_be_written_is_refused_until_the_disk_is_repaired() {
     let mut site = Site::new();
     let source = site.publisher();
     let (service, obstacle) = (site.serve(), site.path().join("groups"));
     fs::write(&obstacle, "a file, where the folder should be").unwrap();
     let (mut client, own) = member(&service, source.session(), "risk", "");
-    let heard = client.ask(&commit(own.generation, u64::MAX, 1));
-    assert!(matches!(heard.refusal(), (_, Refusal::Storage, why) if why.contains("groups")), "{heard:?}");
+    let received = client.ask(&commit(own.generation, u64::MAX, 1));
+    assert!(matches!(received.refusal(), (_, Refusal::Storage, why) if why.contains("groups")), "{received:?}");
     fs::remove_file(&obstacle).unwrap();
     assert_eq!(client.ask(&commit(own.generation, u64::MAX, 1)), COMMITTED);
     assert!(obstacle.join("risk.offsets").exists());

@@ -7,7 +7,7 @@ use tickcast_wire::internal::FrameKind;
 use tickcast_wire::internal::control::{Refusal, Reply, Request};
 use tickcast_wire::{Channel, Seq, Session, Timestamp};
 
-use crate::rig::{Client, Heard, Heard::Data, Site, Source, ZERO, done, eventually, missing, range};
+use crate::rig::{Client, Received, Received::Data, Site, Source, ZERO, done, eventually, missing, range};
 
 #[test]
 fn a_range_is_the_data_frames_that_overlap_it_and_no_marks() {
@@ -60,8 +60,11 @@ fn bad_requests_are_refused_by_type_and_the_connection_goes_on() {
         (Request::Locate { id: 4, session, channel: ZERO, from, to }, Refusal::BadRequest, "reversed"),
         (Request::Renew { id: 4, generation: 1, working: false }, Refusal::Replaced, "not a member"),
     ] {
-        let heard = client.ask(&request);
-        assert!(matches!(heard.refusal(), (4, found, why) if found == refusal && why.contains(word)), "{heard:?}");
+        let received = client.ask(&request);
+        assert!(
+            matches!(received.refusal(), (4, found, why) if found == refusal && why.contains(word)),
+            "{received:?}"
+        );
     }
     assert!(client.status().is_some());
 }
@@ -159,7 +162,7 @@ fn times_are_located_and_a_snapshot_has_each_topics_last_value() {
     let located =
         client.ask(&Request::Locate { id: 2, session, channel: ZERO, from: Timestamp(25), to: Timestamp(40) });
     assert!(
-        matches!(located, Heard::Reply(Reply::Located { id: 2, range, .. }) if range.start == Seq(25) && range.end > Seq(40))
+        matches!(located, Received::Reply(Reply::Located { id: 2, range, .. }) if range.start == Seq(25) && range.end > Seq(40))
     );
     client.send(&Request::Snapshot { id: 3, session, channel: ZERO, prefix: "EQ/".into() });
     assert_eq!(client.answer(), [Data(99..101), done(3, 101)]);

@@ -14,7 +14,7 @@ use tickcast_wire::{Channel, Feed, Quote, Seq, Session, Tick, Timestamp, Via};
 
 pub(crate) const ZERO: Channel = Channel(0);
 /// Far longer than anything takes, even on a loaded machine.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(30);
+pub(crate) const TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(crate) fn any_port() -> SocketAddr {
     ([127, 0, 0, 1], 0).into()
@@ -23,7 +23,7 @@ pub(crate) fn any_port() -> SocketAddr {
 pub(crate) fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     let began = Instant::now();
     while !holds() {
-        assert!(began.elapsed() < PATIENCE, "never happened: {what}");
+        assert!(began.elapsed() < TIMEOUT, "never happened: {what}");
         std::thread::sleep(Duration::from_millis(2));
     }
 }
@@ -34,7 +34,7 @@ pub(crate) fn seeded() -> fastrand::Rng {
     fastrand::Rng::with_seed(seed)
 }
 
-/// One channel's publisher. A message's event time is its number, so that content can be checked anywhere.
+/// One channel's publisher. A message's event time is its sequence number, so that content can be checked anywhere.
 pub(crate) struct Source {
     pub(crate) ring: RingWriter,
     pub(crate) info: FeedInfo,
@@ -132,14 +132,14 @@ impl Drop for Site {
 
 /// One frame from a server.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Heard {
+pub(crate) enum Received {
     Data(Range<u64>),
     Heartbeat(u64),
     End(u64),
     Reply(Reply),
 }
 
-impl Heard {
+impl Received {
     pub(crate) fn of(frame: &Frame<'_>) -> Self {
         assert!(frame.messages(Via::Repair).all(|message| message.time().0 == message.seq().0), "wrong content");
         match frame.kind() {
@@ -158,11 +158,11 @@ impl Heard {
     }
 }
 
-/// Adds a frame to a list in which data with consecutive numbers is one entry.
-pub(crate) fn note(list: &mut Vec<Heard>, heard: Heard) {
-    match (list.last_mut(), heard) {
-        (Some(Heard::Data(before)), Heard::Data(range)) if before.end == range.start => before.end = range.end,
-        (_, heard) => list.push(heard),
+/// Adds a frame to a list in which data with consecutive sequence numbers is one entry.
+pub(crate) fn note(list: &mut Vec<Received>, received: Received) {
+    match (list.last_mut(), received) {
+        (Some(Received::Data(before)), Received::Data(range)) if before.end == range.start => before.end = range.end,
+        (_, received) => list.push(received),
     }
 }
 
@@ -170,12 +170,12 @@ pub(crate) fn range(id: u64, session: Session, range: Range<u64>) -> Request {
     Request::Range { id, session, channel: ZERO, range: Seq(range.start)..Seq(range.end) }
 }
 
-pub(crate) fn done(id: u64, next: u64) -> Heard {
-    Heard::Reply(Reply::Done { id, channel: ZERO, next: Seq(next) })
+pub(crate) fn done(id: u64, next: u64) -> Received {
+    Received::Reply(Reply::Done { id, channel: ZERO, next: Seq(next) })
 }
 
-pub(crate) fn missing(id: u64, range: Range<u64>) -> Heard {
-    Heard::Reply(Reply::Missing { id, channel: ZERO, range: Seq(range.start)..Seq(range.end) })
+pub(crate) fn missing(id: u64, range: Range<u64>) -> Received {
+    Received::Reply(Reply::Missing { id, channel: ZERO, range: Seq(range.start)..Seq(range.end) })
 }
 
 pub(crate) fn encoded(request: &Request) -> Vec<u8> {
@@ -192,7 +192,7 @@ pub(crate) struct Client {
 impl Client {
     pub(crate) fn connect(address: SocketAddr) -> Self {
         let stream = TcpStream::connect(address).unwrap();
-        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        stream.set_read_timeout(Some(TIMEOUT)).unwrap();
         stream.set_nodelay(true).unwrap();
         Self { stream, inbox: Inbox::new(0) }
     }
@@ -202,10 +202,10 @@ impl Client {
     }
 
     /// `None` once the server has closed the connection.
-    pub(crate) fn try_hear(&mut self) -> Option<Heard> {
+    pub(crate) fn try_hear(&mut self) -> Option<Received> {
         loop {
             if let Some(frame) = self.inbox.next_frame().unwrap() {
-                return Some(Heard::of(&frame));
+                return Some(Received::of(&frame));
             }
             match self.stream.read(self.inbox.room()) {
                 Ok(0) => return None,
@@ -215,32 +215,32 @@ impl Client {
         }
     }
 
-    pub(crate) fn hear(&mut self) -> Heard {
+    pub(crate) fn receive(&mut self) -> Received {
         self.try_hear().expect("the connection is open")
     }
 
-    pub(crate) fn ask(&mut self, request: &Request) -> Heard {
+    pub(crate) fn ask(&mut self, request: &Request) -> Received {
         self.send(request);
-        self.hear()
+        self.receive()
     }
 
     /// Everything up to the next `Done` or `Refused`.
-    pub(crate) fn answer(&mut self) -> Vec<Heard> {
+    pub(crate) fn answer(&mut self) -> Vec<Received> {
         let mut list = Vec::new();
-        while !matches!(list.last(), Some(Heard::Reply(Reply::Done { .. } | Reply::Refused { .. }))) {
-            note(&mut list, self.hear());
+        while !matches!(list.last(), Some(Received::Reply(Reply::Done { .. } | Reply::Refused { .. }))) {
+            note(&mut list, self.receive());
         }
         list
     }
 
-    pub(crate) fn range(&mut self, session: Session, numbers: Range<u64>) -> Vec<Heard> {
+    pub(crate) fn range(&mut self, session: Session, numbers: Range<u64>) -> Vec<Received> {
         self.send(&range(1, session, numbers));
         self.answer()
     }
 
     pub(crate) fn status(&mut self) -> Option<FeedStatus> {
         match self.ask(&Request::Status { id: 1, report: None }) {
-            Heard::Reply(Reply::Status { id: 1, feed }) => feed,
+            Received::Reply(Reply::Status { id: 1, feed }) => feed,
             other => panic!("not a status: {other:?}"),
         }
     }

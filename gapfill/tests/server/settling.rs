@@ -4,7 +4,7 @@ use tickcast_wire::internal::FrameKind;
 use tickcast_wire::internal::control::{Reply, Report, Request};
 use tickcast_wire::{Seq, Session};
 
-use crate::rig::{Client, Heard, Source, ZERO, eventually, range};
+use crate::rig::{Client, Received, Source, ZERO, eventually, range};
 use crate::world::World;
 
 fn report(satisfied: bool, position: u64) -> Request {
@@ -67,7 +67,7 @@ fn a_client_that_never_reports_counts_while_it_is_answered_and_a_second_more() {
     for tenths in 1..=15 {
         world.pass(100);
         world.source.ring.pulse();
-        assert_eq!(world.hear(replay).len(), 1);
+        assert_eq!(world.receive(replay).len(), 1);
         assert_eq!(world.server.is_settled(), tenths >= 10, "repeated end marks are not activity");
     }
 }
@@ -95,7 +95,7 @@ fn a_subscriber_that_is_waited_for_is_prompted_and_its_report_is_passed_on() {
     let mut client = Client::connect(service.local_addr());
     client.ask(&report(false, 1));
     assert!(service.demand(&[8]).needs[0].is_behind);
-    assert!(matches!(client.hear(), Heard::Reply(Reply::Status { id: 0, .. })));
+    assert!(matches!(client.receive(), Received::Reply(Reply::Status { id: 0, .. })));
     client.ask(&report(false, 6));
     let demand = service.demand(&[]);
     assert_eq!((&demand.needs[0].positions[..], demand.needs[0].is_behind), (&[(ZERO, Seq(6))][..], false));

@@ -7,7 +7,7 @@ use tickcast_wire::internal::Frame;
 use tickcast_wire::internal::control::{Reply, Request, SLOTS};
 use tickcast_wire::{Mode, Seq, Session};
 
-use crate::rig::{Heard, Source, ZERO, encoded, note};
+use crate::rig::{Received, Source, ZERO, encoded, note};
 
 pub(crate) struct World {
     pub(crate) source: Source,
@@ -16,7 +16,7 @@ pub(crate) struct World {
 }
 
 impl World {
-    /// With the numbers 1 to 100 published.
+    /// With the sequence numbers 1 to 100 published.
     pub(crate) fn new() -> Self {
         let mut source = Source::in_memory(1, 1 << 20);
         source.publish(10, 10);
@@ -51,26 +51,26 @@ impl World {
     }
 
     /// All that is ready for a connection, once the disk has done what it can.
-    pub(crate) fn hear(&mut self, connection: ConnectionId) -> Vec<Heard> {
+    pub(crate) fn receive(&mut self, connection: ConnectionId) -> Vec<Received> {
         self.server.advance(self.now);
         let (bytes, mut list) = (self.server.transmit(connection, usize::MAX), Vec::new());
         let mut rest = &bytes[..];
         while !rest.is_empty() {
             let frame = Frame::parse(rest).unwrap();
-            note(&mut list, Heard::of(&frame));
+            note(&mut list, Received::of(&frame));
             rest = &rest[frame.length()..];
         }
         list
     }
 
-    pub(crate) fn ask(&mut self, connection: ConnectionId, request: &Request) -> Vec<Heard> {
+    pub(crate) fn ask(&mut self, connection: ConnectionId, request: &Request) -> Vec<Received> {
         self.send(connection, request);
-        self.hear(connection)
+        self.receive(connection)
     }
 }
 
 pub(crate) const JOIN_ID: u64 = 70;
-pub(crate) const COMMITTED: Heard = Heard::Reply(Reply::Committed { id: 71 });
+pub(crate) const COMMITTED: Received = Received::Reply(Reply::Committed { id: 71 });
 
 pub(crate) fn join(session: Session, group: &str, mode: Mode, patterns: &str) -> Request {
     let (group, patterns_digest) = (group.into(), patterns.bytes().map(u64::from).sum());
@@ -104,13 +104,13 @@ pub(crate) struct Assignment {
 
 /// The last assignment in a list, which must have come straight after its offsets.
 #[track_caller]
-pub(crate) fn assignment(list: &[Heard]) -> Assignment {
-    let at = list.iter().rposition(|heard| matches!(heard, Heard::Reply(Reply::Assign { .. })));
+pub(crate) fn assignment(list: &[Received]) -> Assignment {
+    let at = list.iter().rposition(|received| matches!(received, Received::Reply(Reply::Assign { .. })));
     match at.map(|at| &list[at - 1..=at]) {
         Some(
             [
-                Heard::Reply(Reply::Offsets { id: JOIN_ID, offsets, .. }),
-                Heard::Reply(Reply::Assign { id: JOIN_ID, generation, slots }),
+                Received::Reply(Reply::Offsets { id: JOIN_ID, offsets, .. }),
+                Received::Reply(Reply::Assign { id: JOIN_ID, generation, slots }),
             ],
         ) => Assignment { generation: *generation, slots: *slots, offsets: offsets.map(|offset| offset.0) },
         _ => panic!("no assignment in {list:?}"),

@@ -1,7 +1,8 @@
 //! Tells a directory from a copy of it, and chooses the era in which a copy goes on.
 //!
-//! The state names its own file, by what no copy can keep. A copy knows nothing of what its original published later,
-//! so it takes an era above all that this host has seen, and no lower than one that grows with the clock.
+//! The state records its own file's inode and time of birth, which no copy keeps. A copy knows nothing of what its
+//! original published later, so it takes an era above all that this host has seen, and no lower than one that grows
+//! with the clock.
 
 use std::fs::{self, File, Metadata};
 use std::os::unix::fs::MetadataExt;
@@ -13,9 +14,9 @@ use crate::file;
 
 /// Eras that a copy leaves free, for power losses that it cannot know of.
 const SPARE_ERAS: u64 = 10;
-/// The clock's era is 5,900 after twenty years, and numbers are exact as doubles up to era 9,006.
+/// The clock's era is 5,900 after twenty years, and sequence numbers are exact as doubles up to era 9,006.
 const ERAS_PER_DOUBLING: f64 = 200.0;
-/// Between making a state and renaming it into place.
+/// The longest time between making a state and renaming it into place.
 const LONGEST_STORE_NS: u64 = 30_000_000_000;
 
 /// One file, for as long as it lasts. Not its device, whose number a reboot may change.

@@ -141,7 +141,7 @@ impl Directory {
         Ok(true)
     }
 
-    /// Takes up a feed's routing, if that differs from the stored one and `check` finds that no history moves.
+    /// Stores a feed's routing, if that differs from the stored one and `check` finds that no history moves.
     pub fn reroute<E: From<RingError>>(&self, feed: &Feed, check: impl FnOnce() -> Result<(), E>) -> Result<(), E> {
         let _lock = self.lock_publisher()?;
         let differs =

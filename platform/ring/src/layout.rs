@@ -1,7 +1,7 @@
 //! Where things are in a ring: a header page, the frames, and an index with one entry for each block of frames.
 //!
 //! An entry is the position of the first frame that starts at or after its block's start. It lets a reader search by
-//! number, and lets the writer move the tail once a block without reading old frames.
+//! sequence number, and lets the writer move the tail once a block without reading old frames.
 
 use std::fmt;
 use std::sync::Arc;

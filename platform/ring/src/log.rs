@@ -1,10 +1,10 @@
-//! Opens a publisher's log, and decides where its numbers continue. No number is ever used twice.
+//! Opens a publisher's log, and decides where its sequence numbers continue. No number is ever used twice.
 //!
 //! | Found | Continues at |
 //! |---|---|
 //! | Anything, with an era from an election | That era's first number |
 //! | No state | 1, in a new session |
-//! | A copy, or a directory that a copy has overtaken | An era that its twins are not known to have used |
+//! | A copy, or a directory that a copy has overtaken | An era that no other copy is known to have used |
 //! | The ring that the state names | The ring's next number: it is never behind the wire |
 //! | No ring; a clean stop, with the archive as it was left | The recorded number |
 //! | Anything else | A new era, since subscribers may have seen more than the disk has |
@@ -32,11 +32,13 @@ pub enum Recovery {
     NewSession,
     /// It continues with no gap.
     Resumed,
-    /// A ring was lost, the directory is a copy, or another host has published, so its numbers jump to a new era.
+    /// A ring was lost, the directory is a copy, or another host has published, so its sequence numbers jump to a new
+    /// era.
     NewEra,
 }
 
-/// A publisher's claim on a session. Dropping it removes the rings if there is no directory, or none any more.
+/// A publisher's hold on a session and its rings. Dropping it removes the rings if there is no directory, or none any
+/// more.
 #[derive(Debug)]
 pub struct Log {
     state: State,
@@ -48,8 +50,8 @@ pub struct Log {
 }
 
 impl Log {
-    /// Opens the log in `directory`, or starts one that will not outlive this process. Gives each channel's ring,
-    /// whose last frame is a heartbeat with the next number. A ring that is found keeps its size.
+    /// Opens the log in `directory`, or starts one that will not outlive this process. Gives each channel's ring, whose
+    /// last frame is a heartbeat with the next sequence number. A ring that is found keeps its size.
     pub fn open(
         directory: Option<&Path>,
         feed: &Feed,
@@ -189,8 +191,8 @@ impl Log {
         self.recovery
     }
 
-    /// Call it before using numbers up to `seq`. Once in 10^12 messages they run into the next era, which must be on
-    /// disk first, or a power loss would start that era again.
+    /// Call it before using sequence numbers up to `seq`. Once in 10^12 messages they run into the next era, which must
+    /// be on disk first, or a power loss would start that era again.
     #[inline]
     pub fn reserve(&mut self, seq: Seq) -> Result<(), RingError> {
         if seq < Seq::first_of_era(self.state.era + 1) { Ok(()) } else { self.enter_era(seq.era()) }
@@ -247,7 +249,7 @@ fn archive_ends_at(directory: &Path, end: &ArchiveEnd) -> bool {
     })
 }
 
-/// The ring at `path` and its next number, if it is the one with this `id` and can be read.
+/// The ring at `path` and its next sequence number, if it is the one with this `id` and can be read.
 fn surviving_ring(path: &Path, id: u64) -> Result<Option<(RingWriter, Seq)>, RingError> {
     match file::open(path, true) {
         Ok((memory, found, lock)) if found == id => {

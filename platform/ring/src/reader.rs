@@ -26,7 +26,7 @@ pub struct Lapped;
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct RingState {
-    /// The oldest number in the ring, and the next to be published. `0..0` if it is empty or cannot be read.
+    /// The oldest sequence number in the ring, and the next to be published. `0..0` if it is empty or cannot be read.
     pub available: Range<Seq>,
     /// The last frame is an end mark.
     pub ended: bool,
@@ -75,10 +75,10 @@ impl RingReader {
         self.memory.get(Field::Pulse)
     }
 
-    /// The number at which the latest publisher started, and how many nanoseconds ago.
+    /// The sequence number at which the latest publisher started, and how many nanoseconds ago.
     pub fn run(&self) -> (Seq, u64) {
         let started_ns = self.memory.get(Field::RunStartedNs);
-        // The time is written last, so a new run's never comes with the old run's number.
+        // The time is written last, so a new run's never comes with the old run's sequence number.
         fence(Acquire);
         (Seq(self.memory.get(Field::RunFirst)), tickcast_host::monotonic_ns().wrapping_sub(started_ns))
     }
@@ -122,8 +122,8 @@ impl RingReader {
         Ok(length)
     }
 
-    /// Whether anything has been logged at `position`. For a reader that spins, it also keeps asking for the lines that
-    /// a lone quote would be in, so that they come together with the head and not after it.
+    /// Whether anything has been logged at `position`. For a reader that spins, it also prefetches the cache lines that
+    /// a single quote would be in, so that they come together with the head and not after it.
     #[inline]
     pub fn has_news(&self, position: Position, looks: usize) -> bool {
         let words = self.memory.words();

@@ -44,7 +44,7 @@ impl FeedInfo {
 /// Where one channel's archive ended at a clean stop.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ArchiveEnd {
-    /// The number in the end mark.
+    /// The sequence number in the end mark.
     pub next: Seq,
     /// The last segment, relative to the directory.
     pub file: PathBuf,
@@ -78,7 +78,7 @@ impl Role {
 pub struct State {
     /// The feed, as its latest publisher had it.
     pub info: FeedInfo,
-    /// No number of a later era has been used.
+    /// No sequence number of a later era has been used.
     pub era: u64,
     /// Each channel's end, if the publisher stopped cleanly and all is archived. `None` is the "running" marker.
     pub stopped: Option<Vec<ArchiveEnd>>,
@@ -119,7 +119,8 @@ impl State {
         self.role == Role::Mirror
     }
 
-    /// Where the latest publisher started, unless it stopped cleanly. An end mark at that number is an earlier run's.
+    /// Where the latest publisher started, unless it stopped cleanly. An end mark at that sequence number is an earlier
+    /// run's.
     pub fn unfinished_run(&self, channel: Channel) -> Option<Seq> {
         self.run_firsts.get(channel.index()).copied().filter(|_| self.stopped.is_none())
     }

@@ -1,4 +1,4 @@
-//! The one writer of a ring. It never waits: the oldest frames make way.
+//! The one writer of a ring. It never waits: the oldest frames are overwritten.
 
 use std::fs::File;
 use std::net::IpAddr;

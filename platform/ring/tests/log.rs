@@ -1,4 +1,4 @@
-//! Where numbers continue after each kind of stop.
+//! Where sequence numbers continue after each kind of stop.
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -13,7 +13,7 @@ pub const SLOTS: usize = 64;
 /// A member that makes no progress for this long may lose its slots.
 pub const LEASE: Duration = Duration::from_secs(3);
 
-/// For each slot of one channel, the next number to deliver. `Seq(0)` means none.
+/// For each slot of one channel, the next sequence number to deliver. `Seq(0)` means none.
 pub type SlotOffsets = Box<[Seq; SLOTS]>;
 
 /// How the members of a group share its messages.

@@ -76,7 +76,7 @@ pub struct Losses {
     pub echoed: u64,
     /// Messages that came by TCP repair.
     pub repaired: u64,
-    /// Numbers that it gave up on.
+    /// Sequence numbers that it gave up on.
     pub lost: u64,
 }
 

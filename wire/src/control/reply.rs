@@ -15,14 +15,14 @@ pub enum Reply {
     /// What the server has; `None` until a publisher has started. With id 0 it was not asked for, and asks a subscriber
     /// to report at once.
     Status { id: u64, feed: Option<FeedStatus> },
-    /// The server does not have this range and never will. It ends at the next number that the server does have, or
-    /// at the next to be published, even if that lies beyond what was asked for.
+    /// The server does not have this range and never will. It ends at the next sequence number that the server does
+    /// have, or at the next to be published, even if that lies beyond what was asked for.
     Missing { id: u64, channel: Channel, range: Range<Seq> },
-    /// The answer is complete, and accounts for every number asked for below `next`. If `next` is below the end of
-    /// the range, the server had nothing later when it read the request.
+    /// The answer is complete, and accounts for every sequence number asked for below `next`. If `next` is below the
+    /// end of the range, the server had nothing later when it read the request.
     Done { id: u64, channel: Channel, next: Seq },
-    /// Every message in the span of time has its number in `range`, which starts at the first message whose time is
-    /// not before the span. With no such message it is empty, at the next number to be published.
+    /// Every message in the span of time has its sequence number in `range`, which starts at the first message whose
+    /// time is not before the span. With no such message it is empty, at the next number to be published.
     Located { id: u64, channel: Channel, range: Range<Seq> },
     /// The request was not carried out, or the membership that it began is over. `why` gives cause and cure.
     Refused { id: u64, refusal: Refusal, why: String },
@@ -113,7 +113,7 @@ pub struct FeedStatus {
     pub routing_digest: u64,
     /// It is history sent again.
     pub history: bool,
-    /// The server reads the publisher's own log, so no number at or above a channel's `next` had been sent.
+    /// The server reads the publisher's own log, so no sequence number at or above a channel's `next` had been sent.
     pub origin: bool,
     /// How long ago the latest publisher started, if the server knows.
     pub run_age_ns: Option<u64>,
@@ -126,9 +126,9 @@ record!(FeedStatus { session, routing_digest, history, origin, run_age_ns, chann
 /// One channel of a [`FeedStatus`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ChannelStatus {
-    /// The earliest number that the server has not discarded, and the next to be published.
+    /// The earliest sequence number that the server has not discarded, and the next to be published.
     pub available: Range<Seq>,
-    /// The number at which the latest publisher started.
+    /// The sequence number at which the latest publisher started.
     pub run_first: Seq,
     /// The last thing logged is an end mark.
     pub ended: bool,

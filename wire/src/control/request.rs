@@ -18,18 +18,18 @@ pub enum Request {
     /// part of the range that is not yet published is left out.
     Range { id: u64, session: Session, channel: Channel, range: Range<Seq> },
     /// As `Range`, but with no end: frames follow as they are logged, and so do heartbeats and end marks, as the
-    /// publisher makes them. With no `from`, it starts at the next number, with a heartbeat or an end mark.
+    /// publisher makes them. With no `from`, it starts at the next sequence number, with a heartbeat or an end mark.
     Follow { id: u64, session: Session, channel: Channel, from: Option<Seq> },
     /// Asks for `Located`: where the messages are whose event time lies from `from` to `to`, inclusive.
     Locate { id: u64, session: Session, channel: Channel, from: Timestamp, to: Timestamp },
     /// Asks for the last message of each topic and kind, among topics that start with `prefix`. Each comes in a data
-    /// frame of its own, in the order of their numbers, with `Missing` for each hole that may hide a later value;
-    /// then `Done`, whose `next` is where the stream continues.
+    /// frame of its own, in the order of their sequence numbers, with `Missing` for each hole that may hide a later
+    /// value; then `Done`, whose `next` is where the stream continues.
     Snapshot { id: u64, session: Session, channel: Channel, prefix: String },
     /// Makes this connection a member of a group until it closes, which frees its slots at once. The answer is the
-    /// first `Assign`. All members must agree on `mode` and on `patterns_digest`; `patterns` is for people. Bit `n`
-    /// of `channels` is set if the group follows channel `n`. A new group starts with a snapshot on each channel in
-    /// `snapshot_at`, which its stream follows at that number.
+    /// first `Assign`. All members must agree on `mode` and on `patterns_digest`; `patterns` is for people. Bit `n` of
+    /// `channels` is set if the group follows channel `n`. A new group starts with a snapshot on each channel in
+    /// `snapshot_at`, which its stream follows at that sequence number.
     Join {
         id: u64,
         session: Session,
@@ -49,8 +49,8 @@ pub enum Request {
     Renew { id: u64, generation: u64, working: bool },
     /// Asks for a `Group`: the first whose name sorts after `after`. Start with the empty text to list them all.
     NextGroup { id: u64, after: String },
-    /// Sets every slot of these channels to an available number, in a group that exists and has no members. If they
-    /// include all of its channels, it forgets its patterns too. The answer is `Committed`.
+    /// Sets every slot of these channels to an available sequence number, in a group that exists and has no members. If
+    /// they include all of its channels, it forgets its patterns too. The answer is `Committed`.
     ResetGroup { id: u64, session: Session, group: String, offsets: Vec<(Channel, Seq)> },
     /// Removes a group that has no members, with its offsets. The answer is `Committed`.
     DeleteGroup { id: u64, group: String },
@@ -83,7 +83,7 @@ pub struct Report {
     pub client: u64,
     /// It has had the end mark on every channel that it follows, and so has the rest of its group.
     pub satisfied: bool,
-    /// The next number that it needs, on each channel that it follows and has started on.
+    /// The next sequence number that it needs, on each channel that it follows and has started on.
     pub positions: Vec<(Channel, Seq)>,
     /// Its program, process and host, for people.
     pub name: String,

@@ -8,7 +8,7 @@ use tickcast_ring::{Directory, DirectoryLock, RingError};
 use tickcast_wire::internal::control::{Reply, Request};
 
 use super::error::GroupsError;
-use crate::groups::{Coordinator, Folder};
+use crate::groups::{Coordinator, OffsetFolder};
 use crate::log::LogState;
 use crate::request::ConnectionId;
 use crate::{StoreError, View};
@@ -24,7 +24,7 @@ pub(super) struct LocalGroups {
 impl LocalGroups {
     pub(super) fn read(path: PathBuf) -> Result<Self, GroupsError> {
         let mut coordinator = Coordinator::default();
-        coordinator.restore(Folder::within(&path).load());
+        coordinator.restore(OffsetFolder::within(&path).load());
         let Some(view) = View::of_directory(&path, None)? else { return Err(GroupsError::NoFeed { path }) };
         Ok(Self { directory: Directory::new(path), view: Arc::new(view), coordinator, lock: None })
     }
@@ -52,7 +52,7 @@ impl LocalGroups {
                 let handled = self.coordinator.handle(ConnectionId::LOCAL, None, request, &mut log, now);
                 handled.map_err(|(_, why)| GroupsError::Refused(why))?;
                 if let Some(batch) = self.coordinator.next_batch(now) {
-                    self.coordinator.saved(&Folder::within(self.directory.path()).save(&batch), now);
+                    self.coordinator.saved(&OffsetFolder::within(self.directory.path()).save(&batch), now);
                 }
                 Ok(self.coordinator.replies.pop().expect("a request that is handled and saved has had its reply").1)
             }

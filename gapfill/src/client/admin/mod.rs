@@ -21,7 +21,7 @@ use tickcast_wire::{Channel, Feed, Seq, Timestamp};
 use super::blocking::{BlockingClient, ClientError, ID, WRONG_ANSWER};
 use crate::groups::shared::MAX_GROUPS;
 
-/// What each of a feed's servers has over the next one.
+/// How much sooner each of a feed's servers is tried than the next.
 const HEAD_START: Duration = Duration::from_millis(200);
 /// Long enough for a dead server's claim on a shared group to run out, with the default lease.
 const HAND_OVER: Duration = Duration::from_secs(5);
@@ -34,7 +34,7 @@ pub enum ResetTo {
     Earliest,
     /// The next message to be published.
     Latest,
-    /// The message with this number.
+    /// The message with this sequence number.
     Seq(Seq),
     /// The first message whose event time is not before this.
     Time(Timestamp),
@@ -64,9 +64,9 @@ pub struct GroupReport {
 pub struct GroupOffset {
     /// The channel.
     pub channel: Channel,
-    /// The next number that its slowest slot needs; `None` if it has committed nothing.
+    /// The next sequence number that its slowest slot needs; `None` if it has committed nothing.
     pub offset: Option<Seq>,
-    /// The earliest number kept, and the next to be published.
+    /// The earliest sequence number kept, and the next to be published.
     pub available: Range<Seq>,
     /// How many messages lie between the offset and the head. Across eras it counts only those of the last. `None`
     /// with no offset, or while the server has no feed.
@@ -88,10 +88,10 @@ pub struct GroupOffset {
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub struct Groups {
-    backend: Backend,
+    source: GroupSource,
 }
 
-enum Backend {
+enum GroupSource {
     Server(SocketAddr, Box<BlockingClient>),
     Directory(Box<LocalGroups>),
 }
@@ -109,13 +109,13 @@ impl Groups {
     fn connect(feed: &Feed, address: SocketAddr) -> Result<Self, GroupsError> {
         let client = BlockingClient::connect(feed, Tls::load(feed)?, address);
         let client = client.map_err(|cause| GroupsError::Unreachable { address, why: cause.to_string() })?;
-        Ok(Self { backend: Backend::Server(address, Box::new(client)) })
+        Ok(Self { source: GroupSource::Server(address, Box::new(client)) })
     }
 
     /// The groups of a feed, through the first of its servers that can list them; over TLS if the feed says so.
     pub fn of_feed(feed: &Feed) -> Result<Self, GroupsError> {
         let (sender, tried) = mpsc::channel();
-        // Side by side, since a host that is gone takes long to fail.
+        // In parallel, since a host that is gone takes long to fail.
         for (rank, address) in (0..).zip(gapfill_addresses(feed)?) {
             let (feed, sender) = (feed.clone(), sender.clone());
             let attempt = move || {
@@ -139,7 +139,7 @@ impl Groups {
 
     /// The groups stored in a directory. They can always be listed, and can be changed while no server uses it.
     pub fn of_directory(path: impl Into<PathBuf>) -> Result<Self, GroupsError> {
-        Ok(Self { backend: Backend::Directory(Box::new(LocalGroups::read(path.into())?)) })
+        Ok(Self { source: GroupSource::Directory(Box::new(LocalGroups::read(path.into())?)) })
     }
 
     /// Every group, in the order of their names.
@@ -161,7 +161,7 @@ impl Groups {
         let report = |GroupStatus { name, mode, members, patterns, problem, offsets }| GroupReport {
             name,
             mode: problem.is_none().then_some(mode),
-            members: matches!(self.backend, Backend::Server(..)).then_some(members),
+            members: matches!(self.source, GroupSource::Server(..)).then_some(members),
             patterns,
             problem,
             channels: offsets.into_iter().map(place).collect(),
@@ -260,14 +260,14 @@ impl Groups {
     }
 
     fn prepare_to_write(&mut self) -> Result<(), GroupsError> {
-        if let Backend::Directory(local) = &mut self.backend { local.lock() } else { Ok(()) }
+        if let GroupSource::Directory(local) = &mut self.source { local.lock() } else { Ok(()) }
     }
 
     fn ask<T>(&mut self, request: &Request, take: impl FnOnce(Reply) -> Option<T>) -> Result<T, GroupsError> {
         let began = Instant::now();
-        let reply = match &mut self.backend {
-            Backend::Directory(local) => local.answer(request.clone())?,
-            Backend::Server(address, client) => loop {
+        let reply = match &mut self.source {
+            GroupSource::Directory(local) => local.answer(request.clone())?,
+            GroupSource::Server(address, client) => loop {
                 match client.ask(request, Some) {
                     Ok(reply) => break reply,
                     Err(ClientError::Refused(Refusal::Elsewhere | Refusal::Busy, _)) if began.elapsed() < HAND_OVER => {

@@ -9,7 +9,7 @@ use tickcast_wire::internal::control::{Reply, Request};
 use tickcast_wire::{Channel, Feed, Seq, Session};
 
 use super::ReplayError;
-use crate::client::blocking::{BlockingClient, Failure, ID, Incoming, WaitLimit};
+use crate::client::blocking::{AttemptError, BlockingClient, ID, Incoming, WaitLimit};
 
 const TIMEOUT: Duration = Duration::from_secs(1);
 /// No more is fetched once it has this much.
@@ -53,9 +53,9 @@ impl Download {
             Incoming::Reply(Reply::Missing { range, .. }) if range.contains(&next) => {
                 Ok(Some((Chunk::Hole(next..range.end), range.end)))
             }
-            Incoming::Data(_) | Incoming::Reply(Reply::Missing { .. } | Reply::Done { .. }) => {
-                Err(Failure::Transient(format!("its answer does not account for number {next} of channel {channel}")))
-            }
+            Incoming::Data(_) | Incoming::Reply(Reply::Missing { .. } | Reply::Done { .. }) => Err(
+                AttemptError::Transient(format!("its answer does not account for number {next} of channel {channel}")),
+            ),
             Incoming::Reply(_) => Ok(None),
         });
         let (mut fetched, mut reached) = answer.map_err(|error| ReplayError::of_client(&self.client, error))?;

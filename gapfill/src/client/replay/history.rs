@@ -33,10 +33,10 @@ pub(super) struct History {
     pub(super) extents: Vec<Extent>,
     /// The break that the next publisher will make, on each channel whose ring was lost.
     pub(super) breaks_to_come: Vec<Notice>,
-    backend: Backend,
+    source: HistorySource,
 }
 
-enum Backend {
+enum HistorySource {
     Directory(View),
     Server(BlockingClient),
 }
@@ -65,7 +65,7 @@ impl History {
                 };
                 let extents = view.logs.iter().map(ChannelLog::extent).collect();
                 let breaks_to_come = breaks_to_come(&Directory::new(path), &view)?;
-                Ok(Self { info: view.info().clone(), extents, breaks_to_come, backend: Backend::Directory(view) })
+                Ok(Self { info: view.info().clone(), extents, breaks_to_come, source: HistorySource::Directory(view) })
             }
             Address::Server(address) => {
                 let mut client = BlockingClient::reconnecting(address, Tls::load(feed)?, limit.clone());
@@ -74,14 +74,14 @@ impl History {
                 let multicast = status.channels.iter().map(|channel| channel.multicast.clone()).collect();
                 let info = FeedInfo::new(status.session, status.routing_digest, status.history, multicast);
                 let extents = status.channels.into_iter().map(|it| Extent { available: it.available, ended: it.ended });
-                Ok(Self { info, extents: extents.collect(), breaks_to_come, backend: Backend::Server(client) })
+                Ok(Self { info, extents: extents.collect(), breaks_to_come, source: HistorySource::Server(client) })
             }
         }
     }
 
     /// A channel's archive, if this is a directory.
     pub(super) fn archive(&self, channel: Channel) -> Option<&ChannelArchive> {
-        let Backend::Directory(view) = &self.backend else { return None };
+        let HistorySource::Directory(view) = &self.source else { return None };
         view.logs.get(channel.index())?.archive.as_deref()
     }
 
@@ -91,9 +91,9 @@ impl History {
         from: Timestamp,
         to: Timestamp,
     ) -> Result<Range<Seq>, ReplayError> {
-        match &mut self.backend {
-            Backend::Directory(view) => Ok(view.locate(channel, from, to)?),
-            Backend::Server(client) => {
+        match &mut self.source {
+            HistorySource::Directory(view) => Ok(view.locate(channel, from, to)?),
+            HistorySource::Server(client) => {
                 let request = Request::Locate { id: ID, session: self.info.session, channel, from, to };
                 let range =
                     client.ask(&request, |it| if let Reply::Located { range, .. } = it { Some(range) } else { None });
@@ -103,9 +103,11 @@ impl History {
     }
 
     pub(super) fn frames(&self, channel: Channel, range: Range<Seq>) -> Result<FrameSource, ReplayError> {
-        Ok(match &self.backend {
-            Backend::Directory(view) => FrameSource::Cursor(view.cursor(channel, range)?),
-            Backend::Server(client) => FrameSource::Download(Download::new(client, self.info.session, channel, range)),
+        Ok(match &self.source {
+            HistorySource::Directory(view) => FrameSource::Cursor(view.cursor(channel, range)?),
+            HistorySource::Server(client) => {
+                FrameSource::Download(Download::new(client, self.info.session, channel, range))
+            }
         })
     }
 }
@@ -129,8 +131,8 @@ fn breaks_to_come(directory: &Directory, view: &View) -> Result<Vec<Notice>, Sto
 
 /// A server's feed, and its breaks to come.
 ///
-/// A stream with no end mark goes on in a ring. A server that is not the origin may have none, or a publisher's that has
-/// been removed; then the rest of the stream is unknown. A mirror's ring has no sender.
+/// A stream with no end mark goes on in a ring. A server that is not the origin may have none, or a publisher's that
+/// has been removed; then the rest of the stream is unknown. A mirror's ring has no sender.
 fn survey(client: &mut BlockingClient) -> Result<(FeedStatus, Vec<Notice>), ClientError> {
     let status = client.status()?.ok_or(ClientError::Failed("no publisher has started".into()))?;
     if status.origin || status.channels.iter().all(|channel| channel.ended) {

@@ -1,6 +1,7 @@
 //! Reads the past as a [`Source`], from a directory or a gap-fill server, so that a backtest is the live code.
 //!
-//! Each channel comes in the order of its numbers, with a notice for every hole. Channels are merged by event time.
+//! Each channel comes in the order of its sequence numbers, with a notice for every hole. Channels are merged by event
+//! time.
 
 mod bounds;
 mod download;
@@ -118,13 +119,13 @@ impl ReplayBuilder {
         }
     }
 
-    /// Starts at this number, or leaves out the events before this time.
+    /// Starts at this sequence number, or leaves out the events before this time.
     pub fn from(mut self, point: impl Into<Point>) -> Self {
         self.bounds.from = Some(point.into());
         self
     }
 
-    /// Ends with this number, or leaves out the events after this time.
+    /// Ends with this sequence number, or leaves out the events after this time.
     pub fn to(mut self, point: impl Into<Point>) -> Self {
         self.bounds.to = Some(point.into());
         self

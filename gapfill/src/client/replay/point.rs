@@ -8,7 +8,7 @@ use tickcast_wire::{Seq, Timestamp};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Point {
-    /// A number, which is taken on every channel that is read.
+    /// A sequence number, which is taken on every channel that is read.
     Seq(Seq),
     /// An event time.
     Time(Timestamp),

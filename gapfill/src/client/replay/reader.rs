@@ -45,12 +45,12 @@ pub(super) struct ChannelReader {
     /// The frames in it that are yet to be begun.
     run: Range<usize>,
     send_time: Timestamp,
-    /// Where the frame's next message is, and the numbers from it on that are in the range.
+    /// Where the frame's next message is, and the sequence numbers from it on that are in the range.
     at: usize,
     unread: Range<Seq>,
     /// The time of that message, once it is known to be wanted.
     wanted: Option<Timestamp>,
-    /// Every message of the frame below this number is wanted, without looking at it.
+    /// Every message of the frame below this sequence number is wanted, without looking at it.
     all_wanted_until: Seq,
 }
 
@@ -106,7 +106,9 @@ impl ChannelReader {
     pub(super) fn take(&mut self) -> Option<Message<'_>> {
         let bytes = self.buffer.get(self.at..)?;
         let message = Message::parse(bytes, self.channel, self.unread.start, self.send_time, Via::Replay)?;
-        (self.at, self.unread.start, self.wanted) = (self.at + message.stride(), message.seq() + 1, None);
+        self.at += message.stride();
+        self.unread.start = message.seq() + 1;
+        self.wanted = None;
         Some(message)
     }
 
@@ -119,7 +121,8 @@ impl ChannelReader {
     #[inline]
     fn refill(&mut self, selection: &mut Selection) -> Result<Option<Head>, ReplayError> {
         let Ok(header) = FrameHeader::peek(&self.buffer[self.run.clone()]) else { return self.fetch(selection) };
-        (self.at, self.send_time) = (self.run.start + FrameHeader::BYTES, header.send_time());
+        self.at = self.run.start + FrameHeader::BYTES;
+        self.send_time = header.send_time();
         self.run.start += header.length();
         self.unread = header.first()..header.end().min(self.range.end);
         if selection.filter.is_none() && selection.times == ALL_TIME && header.first() >= self.range.start {

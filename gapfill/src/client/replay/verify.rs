@@ -34,7 +34,8 @@ pub struct Verification {
 pub struct ChannelReport {
     /// Which it is.
     pub channel: Channel,
-    /// The numbers that were read: by default from the earliest that has not expired, up to the next to be published.
+    /// The sequence numbers that were read: by default from the earliest that has not expired, up to the next to be
+    /// published.
     pub range: Range<Seq>,
     /// The last thing logged is an end mark.
     pub ended: bool,
@@ -166,6 +167,7 @@ fn check_segment(
     if !scanner.header_is_sound() && length > 0 {
         found(0..HEADER_BYTES.min(length), DamageKind::Corrupt);
     }
-    (report.segments, report.bytes) = (report.segments + 1, report.bytes + length);
+    report.segments += 1;
+    report.bytes += length;
     Ok(())
 }

@@ -36,7 +36,8 @@ fn offsets_stay_in_their_file_until_the_store_has_some() {
     let file = scratch.path().join("groups/risk.offsets");
     std::fs::create_dir(file.parent().unwrap()).unwrap();
     std::fs::write(&file, "offsets").unwrap();
-    let mut worker = StoreWorker::new(Box::new(Contested { refusals: 2, saved }), Some(Folder::within(scratch.path())));
+    let mut worker =
+        StoreWorker::new(Box::new(Contested { refusals: 2, saved }), Some(OffsetFolder::within(scratch.path())));
     for is_there in [true, true, false] {
         worker.run(StoreRequest::Keep(Vec::new()));
         assert_eq!(file.exists(), is_there);

@@ -1,6 +1,7 @@
-//! The catalog: what the segments cannot say of themselves, and a summary of each so that none need be opened.
+//! The catalog: what retention has removed, how far the archive has reached, and a summary of each segment so that none
+//! need be opened.
 //!
-//! Without it nothing wrong is served, but what retention removed is reported as lost.
+//! If it is lost, nothing wrong is served, but what retention removed is reported as lost.
 
 use tickcast_wire::{Seq, Timestamp};
 

@@ -25,14 +25,14 @@ const MAX_NEW_HOLES: usize = 1024;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ArchiveStatus {
-    /// Retention has removed everything below this number.
+    /// Retention has removed everything below this sequence number.
     pub earliest: Seq,
-    /// Each number from `earliest` up to this one is on disk, or in a hole.
+    /// Each sequence number from `earliest` up to this one is on disk, or in a hole.
     pub next: Seq,
     /// The stream ended at `next`.
     pub ended: bool,
-    /// The archiver is at work, so a number from `next` on that has left the ring may yet reach the disk. It is
-    /// `false` while the disk is full, failing or stalled.
+    /// The archiver is at work, so a sequence number from `next` on that has left the ring may yet reach the disk. It
+    /// is `false` while the disk is full, failing or stalled.
     pub archiving: bool,
 }
 
@@ -46,7 +46,7 @@ pub(crate) struct ChannelArchive {
     /// The first [`MAX_NEW_HOLES`] holes that this process has left.
     pub(crate) new_holes: Mutex<Vec<Range<Seq>>>,
     earliest: AtomicU64,
-    /// The next number times two, plus one if the stream ended there.
+    /// The next sequence number times two, plus one if the stream ended there.
     end: AtomicU64,
     archiving: AtomicBool,
 }
@@ -58,9 +58,16 @@ impl ChannelArchive {
     }
 
     pub(super) fn of_contents(files: Files, contents: Contents) -> Self {
-        let (contents, maintenance, earliest, end) = (Mutex::new(contents), Mutex::new(()), 0.into(), 0.into());
-        let (new_holes, archiving) = Default::default();
-        let archive = Self { files, is_owned: false, contents, maintenance, new_holes, earliest, end, archiving };
+        let archive = Self {
+            files,
+            is_owned: false,
+            contents: Mutex::new(contents),
+            maintenance: Mutex::default(),
+            new_holes: Mutex::default(),
+            earliest: 0.into(),
+            end: 0.into(),
+            archiving: false.into(),
+        };
         archive.change(|_| {});
         archive
     }
@@ -98,7 +105,10 @@ impl ChannelArchive {
     pub(crate) fn note_stop(&self, state: &State, has_ring: bool) {
         let lost_run = state.unfinished_run(self.files.stream.channel).filter(|_| !has_ring);
         let end = state.stopped.as_ref().and_then(|ends| ends.get(self.files.stream.channel.index()));
-        self.change(|contents| (contents.stopped_at, contents.lost_run) = (end.map(|end| end.next), lost_run));
+        self.change(|contents| {
+            contents.stopped_at = end.map(|end| end.next);
+            contents.lost_run = lost_run;
+        });
     }
 
     pub(crate) fn set_archiving(&self, archiving: bool) {
@@ -111,7 +121,7 @@ impl ChannelArchive {
         ArchiveStatus { earliest, next: Seq(end >> 1), ended: end & 1 == 1, archiving }
     }
 
-    /// Retention has removed all below this number from the disk, though an object store may have it.
+    /// Retention has removed all below this sequence number from the disk, though an object store may have it.
     pub(crate) fn retained_from(&self) -> Seq {
         self.status().earliest.max(self.files.remote.local_from())
     }
@@ -132,7 +142,7 @@ impl ChannelArchive {
         Ok(known.into_iter().filter(|first| !offloaded.contains_key(first)).collect())
     }
 
-    /// The numbers that each segment stands for, with its times if they are known.
+    /// The sequence numbers that each segment covers, with its times if they are known.
     pub(crate) fn outline(&self) -> Vec<(Range<Seq>, Times)> {
         let contents = self.contents();
         let ends = contents.segments.keys().copied().skip(1).chain([contents.next]);
@@ -208,7 +218,7 @@ impl ChannelArchive {
         }
         let Some(mut scanner) = Scanner::open(&self.files, first)? else { return Ok(None) };
         let index = Index::build(&mut scanner, first, stored.as_ref())?;
-        // A reader does not wait for a sync: the next one to come can store it.
+        // A reader does not wait for a sync in progress: a later reader can store the index.
         if self.is_owned
             && is_durable
             && let Ok(_maintenance) = self.maintenance.try_lock()

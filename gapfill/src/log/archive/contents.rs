@@ -43,7 +43,7 @@ impl Segment {
 pub(super) struct Contents {
     pub(super) segments: BTreeMap<Seq, Segment>,
     pub(super) earliest: Seq,
-    /// The number after the last frame.
+    /// The sequence number after the last frame.
     pub(super) next: Seq,
     /// That frame is an end mark.
     pub(super) ended: bool,
@@ -93,7 +93,7 @@ pub(super) fn contents_of(files: &Files) -> Result<Contents, StoreError> {
             _ => {}
         }
     }
-    // Those of the segments that have left the disk. One of marks alone stands for nothing.
+    // The receipts of segments that have left the disk. A segment that holds only marks covers no message.
     let mut offloaded = files.receipts()?;
     let local: BTreeSet<_> = names.iter().filter_map(|name| name.segment()).collect();
     offloaded.retain(|first, label| *first >= earliest && *first < label.next && !local.contains(first));

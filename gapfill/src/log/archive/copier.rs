@@ -1,7 +1,7 @@
 //! Copies one channel's ring to its archive, a batch at a time.
 //!
-//! The gate holds the publisher at the first frame not yet written, and only while the disk works. After a failure
-//! the copier tries again from where it stopped, or from the ring's oldest frame; the jump in numbers is the hole.
+//! The gate holds the publisher at the first frame not yet written, and only while the disk works. After a failure the
+//! copier tries again from where it stopped, or from the ring's oldest frame; the jump in sequence numbers is the hole.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -15,7 +15,7 @@ use super::writer::{RollPolicy, Writer};
 use crate::StoreError;
 use crate::log::{Alarm, Counters};
 
-/// A good size for the buffer that [`Copier::copy`] is lent.
+/// A good size for the buffer given to [`Copier::copy`].
 pub(crate) const BATCH_BYTES: usize = 256 << 10;
 const RETRY_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -67,7 +67,7 @@ impl Copier {
         self.ring.as_ref()
     }
 
-    /// Goes on in another ring, or in none.
+    /// Continues from another ring, or stops if there is none.
     pub(crate) fn follow(&mut self, ring: Option<RingReader>) {
         self.ring = ring;
         self.seek();
@@ -89,7 +89,7 @@ impl Copier {
         self.retry_at.is_some_and(|retry_at| now >= retry_at)
     }
 
-    /// Readies the files, if they are not ready.
+    /// Prepares the files for appending, at the start or after a failure.
     pub(crate) fn recover(&mut self, now: Instant) {
         if self.retry_at.is_none() {
             return;
@@ -119,12 +119,13 @@ impl Copier {
     }
 
     fn fail(&mut self, error: &StoreError, now: Instant) {
-        (self.retry_at, self.has_failed) = (Some(now + RETRY_INTERVAL), true);
+        self.retry_at = Some(now + RETRY_INTERVAL);
+        self.has_failed = true;
         // Retention removes only what is synced, and may be what makes room.
         self.wants_sync = true;
         self.show_progress();
         self.counters.write_failures.add(1);
-        let cure = "the feed goes on, but what leaves the ring is lost until the disk has room or is mended";
+        let cure = "the feed goes on, but what leaves the ring is lost until the disk has room or is repaired";
         self.disk_alarm.raise(now, format_args!("{error}; {cure}"));
     }
 
@@ -143,7 +144,8 @@ impl Copier {
                 Ok(()) => self.position = position,
                 Err(error) => self.fail(&error, now),
             },
-            // If it was not overwritten it is not a frame, and nothing before the head can be found from it.
+            // If the position was not overwritten then the ring is damaged there, and reading can resume only at the
+            // head.
             Err(Lapped) => self.position = if ring.tail() > before { ring.tail() } else { ring.head() },
         }
         self.show_progress();
@@ -164,7 +166,7 @@ impl Copier {
         let (mut at, mut kept, mut holes) = (0, 0, Vec::new());
         while let Ok(header) = Frame::already_checked(&batch[at..]).map(|frame| *frame) {
             let (frame, is_end) = (at..at + header.length(), header.kind() == FrameKind::End);
-            // Seeking finds the marks at the next number again.
+            // A seek returns again the marks that carry the next sequence number, and they are not archived twice.
             let is_repeat = header.end() == next && is_end == ended && !is_empty;
             at = frame.end;
             if !is_repeat && stream.continues_with(&header, next) && Frame::parse(&batch[frame.clone()]).is_ok() {
@@ -172,7 +174,10 @@ impl Copier {
                 if kept != frame.start {
                     batch.copy_within(frame, kept);
                 }
-                (kept, next, ended, is_empty) = (kept + header.length(), header.end(), is_end, false);
+                kept += header.length();
+                next = header.end();
+                ended = is_end;
+                is_empty = false;
             }
         }
         let appended = self.writer.append(&batch[..kept], now);

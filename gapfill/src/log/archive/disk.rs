@@ -1,4 +1,5 @@
-//! The seam to the disk: one channel's folder, and the files in it. Nothing is durable until it has been synced.
+//! The archive's interface to the disk, which tests replace: one channel's folder, and the files in it. Nothing is
+//! durable until it has been synced.
 
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::FileExt;

@@ -14,7 +14,7 @@ use tickcast_ring::Directory;
 use tickcast_wire::{Channel, Seq, Session};
 
 use super::disk::{Access, DiskFolder, File, Folder};
-use super::format::{HEADER_BYTES, Name, Stream};
+use super::format::{HEADER_BYTES, Name, StreamId};
 use super::objects::{INDEX, Label, ObjectClient, ObjectStore, RECEIPT, Remote, SEGMENT};
 use crate::StoreError;
 use crate::log::lock;
@@ -29,7 +29,7 @@ const MAX_CHECKPOINT_BYTES: u64 = 13 << 30;
 /// One channel's files. Every error names its path.
 pub(crate) struct Files {
     pub(crate) folder: Box<dyn Folder>,
-    pub(crate) stream: Stream,
+    pub(crate) stream: StreamId,
     pub(crate) remote: Remote,
 }
 
@@ -37,7 +37,7 @@ impl Files {
     /// The folder is named by session, so nothing meant for a wiped directory can land in the one that replaced it.
     pub(crate) fn in_directory(directory: &Directory, session: Session, channel: Channel) -> Self {
         let folder = DiskFolder(directory.archive_path().join(format!("{session}-{channel}")));
-        Self { folder: Box::new(folder), stream: Stream { session, channel }, remote: Remote::default() }
+        Self { folder: Box::new(folder), stream: StreamId { session, channel }, remote: Remote::default() }
     }
 
     pub(crate) fn path(&self, name: Name) -> PathBuf {
@@ -153,10 +153,10 @@ impl Files {
 
     pub(super) fn store_receipt(&self, label: Label, mount: Option<&str>) -> Result<(), StoreError> {
         if let Some(mount) = mount.filter(|mount| *mount != self.mount()) {
-            // Without it a store that is empty is not believed, which errs on the safe side.
+            // Without this file an empty store counts as unmounted, which errs on the safe side.
             let _ = self.folder.open(MOUNT, Access::Create).and_then(|file| file.write(0, mount.as_bytes()));
         }
-        // That of a shorter content, from before the segment grew.
+        // The receipt for a shorter version, from before the segment grew.
         let outdated = self.remote.label(label.first).filter(|known| *known != label);
         let store = || {
             outdated.iter().try_for_each(|known| self.folder.remove(&known.receipt()))?;
@@ -173,7 +173,7 @@ impl Files {
         let name = Name::Segment(first);
         if !self.remote.is_remote_only {
             let file = self.open(name, Access::Read)?;
-            // A label in memory may be that of a shorter content, unless this process removed the segment.
+            // A label in memory may be that of a shorter version, unless this process removed the segment.
             let is_known = || first < self.remote.local_from() && self.remote.label(first).is_some();
             if file.is_some() || !is_known() && !self.receipts()?.contains_key(&first) {
                 return Ok((self.path(name), file));

@@ -56,13 +56,13 @@ impl Name {
 
 /// Whose frames these are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Stream {
+pub(crate) struct StreamId {
     pub(crate) session: Session,
     pub(crate) channel: Channel,
 }
 
-impl Stream {
-    /// Whether a frame can be the next in this stream, once the numbers below `next` are past.
+impl StreamId {
+    /// Whether a frame can be the next in this stream, once the sequence numbers below `next` are past.
     #[inline]
     pub(crate) fn continues_with(self, frame: &FrameHeader, next: Seq) -> bool {
         let logged = matches!(frame.kind(), FrameKind::Data | FrameKind::Heartbeat | FrameKind::End);

@@ -1,6 +1,7 @@
-//! A segment's index: for each block of frames, where it starts, its first number and the span of its event times.
+//! A segment's index: for each block of frames, where it starts, its first sequence number and the span of its event
+//! times.
 //!
-//! The segment is the truth. An index that is missing, damaged or behind is made good by reading frames.
+//! The segment is authoritative. An index that is missing, damaged or behind is rebuilt by reading frames.
 
 use tickcast_wire::internal::{Frame, FrameKind};
 use tickcast_wire::{Seq, Timestamp, Via};
@@ -10,7 +11,8 @@ use super::format::{HEADER_BYTES, Name, Summary, Times, take_words, to_bytes};
 use super::scanner::{Scanner, Step};
 use crate::StoreError;
 
-/// The most that a seek reads in vain. Small in unit tests, so that their small archives have many blocks.
+/// The most that a seek reads before it reaches its frame. Small in unit tests, so that their small archives have many
+/// blocks.
 const BLOCK_BYTES: u64 = if cfg!(test) { 2 << 10 } else { 128 << 10 };
 
 #[derive(Clone, Copy, Debug)]
@@ -25,7 +27,7 @@ pub(super) struct Index {
     pub(super) blocks: Vec<Block>,
     /// Where the last frame ends.
     pub(super) bytes: u64,
-    /// The number after that frame.
+    /// The sequence number after that frame.
     pub(super) next: Seq,
     /// That frame is an end mark.
     pub(super) ended: bool,
@@ -57,7 +59,7 @@ impl Index {
         Summary { bytes: self.bytes, times: self.blocks.iter().map(|block| block.times).fold(Times::NONE, Times::join) }
     }
 
-    /// The index of all that `scanner` has yet to read, using as much of `stored` as the segment bears out.
+    /// The index of all that `scanner` has yet to read, using as much of `stored` as agrees with the segment.
     pub(super) fn build(scanner: &mut Scanner, first: Seq, stored: Option<&Self>) -> Result<Self, StoreError> {
         let mut index = Self::new(first);
         if let Some((last, earlier)) = stored.and_then(|stored| stored.blocks.split_last())
@@ -77,7 +79,7 @@ impl Index {
         }
     }
 
-    /// `None` if it cannot be had, for whatever reason.
+    /// `None` if it is missing, damaged or unreadable.
     pub(super) fn load(files: &Files, first: Seq) -> Option<Self> {
         let body = files.load(Name::Index(first)).ok()??;
         let mut body = &body[..];

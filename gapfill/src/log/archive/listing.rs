@@ -1,7 +1,7 @@
 //! Learns what an object store holds of a session, with no directory.
 //!
-//! Several archivers may have offloaded the same numbers, cut into other segments. A number has one content, so any
-//! set of segments that covers the most will do.
+//! Several archivers may have offloaded the same sequence numbers, cut into other segments. A number has one content,
+//! so any set of segments that covers the most will do.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashSet};
@@ -14,7 +14,7 @@ use super::channel::ChannelArchive;
 use super::contents::{Contents, Segment};
 use super::disk::DiskFolder;
 use super::files::Files;
-use super::format::{Name, Stream};
+use super::format::{Name, StreamId};
 use super::objects::{CONTINUED, Description, FEED, INDEX, Label, ObjectClient, Remote, SEGMENT, channel_folder};
 use crate::StoreError;
 use crate::log::lock;
@@ -26,7 +26,7 @@ pub(crate) fn open_session(
 ) -> Result<(FeedInfo, Vec<ChannelArchive>), StoreError> {
     let Description { info, earliest } = description(client, session)?;
     let channels = Channel::all(earliest.len()).zip(earliest);
-    let archives = channels.map(|(channel, earliest)| archive(client, Stream { session, channel }, earliest));
+    let archives = channels.map(|(channel, earliest)| archive(client, StreamId { session, channel }, earliest));
     Ok((info, archives.collect::<Result<_, _>>()?))
 }
 
@@ -40,7 +40,7 @@ fn labels(names: &[String], extension: &str) -> Vec<Label> {
 
 /// A line that tells a person which session this is.
 pub(crate) fn describe(client: &ObjectClient, session: Session) -> Result<String, StoreError> {
-    let labels = labels(&list(client, &channel_folder(Stream { session, channel: Channel(0) }))?, SEGMENT);
+    let labels = labels(&list(client, &channel_folder(StreamId { session, channel: Channel(0) }))?, SEGMENT);
     let times = || labels.iter().filter(|label| label.first < label.next).map(|label| label.summary.times);
     Ok(match times().map(|it| it.least).min().zip(times().map(|it| it.greatest).max()) {
         Some((least, greatest)) => format!("\n  {session}  {least} to {greatest}"),
@@ -48,7 +48,7 @@ pub(crate) fn describe(client: &ObjectClient, session: Session) -> Result<String
     })
 }
 
-fn files(client: &Arc<ObjectClient>, stream: Stream) -> Files {
+fn files(client: &Arc<ObjectClient>, stream: StreamId) -> Files {
     let mut remote = Remote::new(Some(client.clone()));
     remote.is_remote_only = true;
     Files { folder: Box::new(DiskFolder(client.path(&channel_folder(stream)))), stream, remote }
@@ -56,7 +56,7 @@ fn files(client: &Arc<ObjectClient>, stream: Stream) -> Files {
 
 /// Each archiver writes one, and they may differ in their groups and in what had expired.
 fn description(client: &Arc<ObjectClient>, session: Session) -> Result<Description, StoreError> {
-    let (files, mut found) = (files(client, Stream { session, channel: Channel(0) }), Vec::new());
+    let (files, mut found) = (files(client, StreamId { session, channel: Channel(0) }), Vec::new());
     for name in list(client, &session.to_string())?.iter().filter(|name| name.ends_with(&format!(".{FEED}"))) {
         let file = files.open_in(client, &format!("{session}/{name}"))?;
         let body = file.map(|file| files.body_of(Name::Feed, &*file)).transpose()?.flatten();
@@ -72,8 +72,8 @@ fn description(client: &Arc<ObjectClient>, session: Session) -> Result<Descripti
     merged.ok_or_else(|| StoreError::Io { action: "read", path, cause: std::io::Error::other(cause) })
 }
 
-fn archive(client: &Arc<ObjectClient>, stream: Stream, earliest: Seq) -> Result<ChannelArchive, StoreError> {
-    // A listing is not of one moment, and may show an upload but not the one before. A second shows both.
+fn archive(client: &Arc<ObjectClient>, stream: StreamId, earliest: Seq) -> Result<ChannelArchive, StoreError> {
+    // A listing is not atomic, and may show an upload but not the one before. A second shows both.
     let horizon = list(client, &channel_folder(stream))?;
     let horizon = [SEGMENT, INDEX].into_iter().flat_map(|it| labels(&horizon, it)).map(|label| label.next).max();
     let names = list(client, &channel_folder(stream))?;
@@ -98,7 +98,7 @@ fn archive(client: &Arc<ObjectClient>, stream: Stream, earliest: Seq) -> Result<
     Ok(ChannelArchive::of_contents(files, contents))
 }
 
-/// The segments to read, by where each takes over. One that is missing is put where no other stands in for it.
+/// The segments to read, by where each takes over. A missing one is listed only where no other covers its range.
 fn cover(mut present: Vec<Label>, missing: &[Label]) -> BTreeMap<Seq, Label> {
     present.sort_by_key(|label| (label.first, Reverse(label.next), Reverse(label.summary.bytes), label.hash));
     let mut reached = Seq(0);

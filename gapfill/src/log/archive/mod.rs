@@ -30,7 +30,7 @@ pub use channel::ArchiveStatus;
 pub(crate) use channel::ChannelArchive;
 pub(crate) use copier::{BATCH_BYTES, Copier};
 pub(crate) use files::Files;
-pub(crate) use format::{Stream, Times, frames_in};
+pub(crate) use format::{StreamId, Times, frames_in};
 pub(crate) use retention::{Retention, expire, surplus};
 pub(crate) use rewrite::{begin_at, fill_hole, move_tail};
 pub(crate) use scanner::{Scanner, Step};

@@ -1,14 +1,14 @@
 //! Decides where frames resume after damage.
 //!
 //! A checksum is not enough, since a user's payload may hold whole frames, even of this very stream. But a payload is
-//! short, so a longer run of frames is genuine. A shorter run needs two of three witnesses: the damaged frame's length
+//! short, so a longer run of frames is genuine. A shorter run needs two of three signs: the damaged frame's length
 //! leads to it; it reaches the end of the file; no payload is seen to surround it. In doubt the run is passed over, and
-//! its numbers are reported as lost.
+//! its sequence numbers are reported as lost.
 
 use tickcast_wire::internal::{Frame, FrameHeader};
 use tickcast_wire::{Body, Channel, Message, Seq, Timestamp, Via};
 
-use super::format::Stream;
+use super::format::StreamId;
 
 /// How much must be in view after a candidate, and before it. Both are multiples of 8.
 pub(super) const LOOK_AHEAD_BYTES: usize = Body::MAX_PAYLOAD_BYTES + Frame::MAX_BYTES;
@@ -19,7 +19,7 @@ pub(super) struct Window<'a> {
     pub(super) bytes: &'a [u8],
     /// The file ends where `bytes` do.
     pub(super) is_last: bool,
-    pub(super) stream: Stream,
+    pub(super) stream: StreamId,
     /// The end of the last good frame.
     pub(super) next: Seq,
 }

@@ -28,7 +28,7 @@ pub(crate) struct Oldest {
 }
 
 /// Removes what is due, and returns how many segments that was. Before each, `before_removing` is given the archive's
-/// place in `archives` and the number that will be its earliest.
+/// index in `archives` and the sequence number that will be its earliest.
 pub(crate) fn expire(
     archives: &[&ChannelArchive],
     limits: Retention,
@@ -36,15 +36,15 @@ pub(crate) fn expire(
     mut before_removing: impl FnMut(usize, Seq),
 ) -> Result<u64, StoreError> {
     let mut removed = 0;
-    while let Some((place, oldest)) = surplus(archives, limits, now)? {
-        before_removing(place, oldest.end);
-        remove(archives[place], oldest)?;
+    while let Some((index, oldest)) = surplus(archives, limits, now)? {
+        before_removing(index, oldest.end);
+        remove(archives[index], oldest)?;
         removed += 1;
     }
     Ok(removed)
 }
 
-/// The segment that is next to leave the disk, if one is due, with its archive's place in `archives`.
+/// The segment that is next to leave the disk, if one is due, with its archive's index in `archives`.
 pub(crate) fn surplus(
     archives: &[&ChannelArchive],
     limits: Retention,
@@ -56,8 +56,8 @@ pub(crate) fn surplus(
         return Ok(None);
     }
     let mut candidates = Vec::new();
-    for (place, archive) in archives.iter().enumerate() {
-        candidates.extend(oldest(archive)?.map(|oldest| (place, oldest)));
+    for (index, archive) in archives.iter().enumerate() {
+        candidates.extend(oldest(archive)?.map(|oldest| (index, oldest)));
     }
     let is_too_old =
         |modified| limits.age.is_some_and(|limit| now.duration_since(modified).is_ok_and(|age| age > limit));
@@ -82,7 +82,7 @@ fn oldest(archive: &ChannelArchive) -> Result<Option<Oldest>, StoreError> {
     };
     drop(contents);
     let name = Name::Segment(first);
-    // One that was deleted stays a loss until the segment after it is as old as it would have had to be.
+    // A deleted segment has no age, so it takes that of the next segment, and is reported as a loss until then.
     let file = match archive.files.open(name, Access::Read)? {
         None => archive.files.open(Name::Segment(end), Access::Read)?,
         found => found,
@@ -95,7 +95,8 @@ fn remove(archive: &ChannelArchive, Oldest { first, end, .. }: Oldest) -> Result
     let _maintenance = lock(&archive.maintenance);
     archive.change(|contents| {
         contents.segments.remove(&first);
-        (contents.earliest, contents.catalog_is_stale) = (end, true);
+        contents.earliest = end;
+        contents.catalog_is_stale = true;
     });
     // On a full disk the segment must go first. A crash just then makes it look lost, which errs on the safe side.
     let _ = archive.store_catalog();

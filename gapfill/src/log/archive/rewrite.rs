@@ -21,7 +21,7 @@ pub(crate) fn begin_at(files: &Files, earliest: Seq) -> Result<(), StoreError> {
     Catalog { earliest, reached: earliest, sealed: Vec::new() }.store(files)
 }
 
-/// Moves all from the number `cut` on to the empty archive `target`.
+/// Moves all from the sequence number `cut` on to the empty archive `target`.
 pub(crate) fn move_tail(files: &Files, cut: Seq, target: &Files) -> Result<(), StoreError> {
     begin_at(target, cut)?;
     move_receipts(files, cut, target)?;
@@ -31,7 +31,7 @@ pub(crate) fn move_tail(files: &Files, cut: Seq, target: &Files) -> Result<(), S
     let (kept, moved) = firsts.split_at(firsts.partition_point(|first| *first < cut));
     let changed_from = kept.last().copied().unwrap_or(cut);
 
-    // First all that remembers how far the archive went.
+    // First remove everything that records how far the archive went.
     let checkpoint = files.load(Name::Checkpoint)?;
     if checkpoint.and_then(|body| take_words(&mut &body[..])).is_some_and(|[next]| Seq(next) > cut) {
         files.remove(Name::Checkpoint)?;

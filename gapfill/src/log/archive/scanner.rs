@@ -1,5 +1,5 @@
-//! Reads a segment's frames in order. It gives only frames whose checksum, stream and number fit, and steps over
-//! everything else.
+//! Reads a segment's frames in order. It gives only frames whose checksum, stream and sequence number fit, and steps
+//! over everything else.
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -9,7 +9,7 @@ use tickcast_wire::internal::{Frame, FrameHeader, FrameKind};
 
 use super::disk::File;
 use super::files::Files;
-use super::format::{HEADER_BYTES, Name, Stream};
+use super::format::{HEADER_BYTES, Name, StreamId};
 use super::resync::{LOOK_AHEAD_BYTES, LOOK_BACK_BYTES, Window};
 use crate::StoreError;
 
@@ -28,7 +28,7 @@ pub(crate) enum Step {
 pub(crate) struct Scanner {
     file: Box<dyn File>,
     path: PathBuf,
-    stream: Stream,
+    stream: StreamId,
     header_is_sound: bool,
     buffer: Vec<u8>,
     /// The offset in the file of the buffer's first byte.
@@ -64,7 +64,7 @@ impl Scanner {
         &self.path
     }
 
-    /// Frames vouch for themselves, so they are read either way.
+    /// Frames have their own checksums, so they are read even if the header is damaged.
     pub(crate) fn header_is_sound(&self) -> bool {
         self.header_is_sound
     }
@@ -110,7 +110,7 @@ impl Scanner {
     }
 
     /// Steps on for as long as data frames follow the last without a gap or a read, and then trades its buffer for
-    /// `other`. Returns where in it those frames are, from the last on, and the number after them.
+    /// `other`. Returns where in it those frames are, from the last on, and the sequence number after them.
     pub(crate) fn take_run(&mut self, other: &mut Vec<u8>) -> (Range<usize>, Seq) {
         let start = self.frame.start;
         while let Some(header) = self.frame_here().filter(|it| it.kind() == FrameKind::Data && it.first() == self.next)
@@ -126,7 +126,8 @@ impl Scanner {
 
     #[inline]
     fn pass(&mut self, header: &FrameHeader) {
-        (self.frame, self.next) = (self.frame.end..self.frame.end + header.length(), header.end());
+        self.frame = self.frame.end..self.frame.end + header.length();
+        self.next = header.end();
     }
 
     #[inline]
@@ -159,7 +160,9 @@ impl Scanner {
     }
 
     fn rest_at(&mut self, offset: u64) {
-        (self.base, self.filled, self.frame) = (offset, 0, 0..0);
+        self.base = offset;
+        self.filled = 0;
+        self.frame = 0..0;
     }
 
     fn load(&mut self, offset: u64) -> Result<(), StoreError> {

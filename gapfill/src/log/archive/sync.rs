@@ -47,7 +47,8 @@ fn sync_segment(archive: &ChannelArchive, first: Seq) -> Result<(), StoreError> 
         if let Some(segment) = archive.contents().segments.get_mut(&first) {
             segment.is_suspect = synced.is_err();
             if synced.is_ok() {
-                (segment.is_durable, segment.synced_bytes) = (true, bytes);
+                segment.is_durable = true;
+                segment.synced_bytes = bytes;
             }
         }
         synced.map_err(archive.files.failed("sync", Name::Segment(first)))?;

@@ -62,7 +62,7 @@ pub(crate) struct Uploader<'a> {
     pub(crate) on_progress: &'a dyn Fn(),
 }
 
-/// What [`Uploader::upload`] came to.
+/// The result of [`Uploader::upload`].
 pub(crate) enum Upload {
     Copied(Copied),
     /// Someone has removed it from the disk.
@@ -92,14 +92,14 @@ impl Uploader<'_> {
             return Ok(Upload::Growing);
         }
         let length = file.length().map_err(files.failed("read", name))?;
-        // Tried before the segment is read, since that may have been damaged since.
+        // An existing copy is checked first, because the local segment may have been damaged after it was uploaded.
         if let Some(known) = files.remote.label(first).filter(|known| known.summary.bytes == index.bytes)
             && self.on(&known.object(files.stream, SEGMENT), |object| self.has(object, known.hash))?
         {
             return Ok(Upload::Copied(Copied { label: known, length, mount: self.store.mount(), is_new: false }));
         }
         self.describe()?;
-        let content = |expected| Content {
+        let content = |expected| SegmentReader {
             file: &*file,
             offset: 0,
             end: index.bytes,
@@ -113,13 +113,13 @@ impl Uploader<'_> {
         let hash = first_reading.hasher.digest128();
         let label = Label { first, next: index.next, summary: index.summary(), ended: index.ended, hash };
         self.put(&label.object(files.stream, SEGMENT), hash, &mut content(Some(hash)))?;
-        // Second, so that an index alone shows that a segment is missing.
+        // The index goes second, so that an index alone shows that a segment is missing.
         let index = files.encode(Name::Index(first), &index.encode());
         self.put(&label.object(files.stream, INDEX), xxh3_128(&index), &mut &index[..])?;
         Ok(Upload::Copied(Copied { label, length, mount: self.store.mount(), is_new: true }))
     }
 
-    /// Closes what the session has in the store already.
+    /// Closes the session's existing objects to other users.
     pub(crate) fn make_private(&self) -> Result<(), StoreError> {
         self.on(&self.info.session.to_string(), |folder| self.store.make_private(folder))
     }
@@ -173,7 +173,7 @@ impl Uploader<'_> {
 }
 
 /// A segment's bytes. Reading fails in place of ending if they are not those that the object is named for.
-struct Content<'a> {
+struct SegmentReader<'a> {
     file: &'a dyn File,
     offset: u64,
     end: u64,
@@ -182,7 +182,7 @@ struct Content<'a> {
     on_progress: &'a dyn Fn(),
 }
 
-impl Read for Content<'_> {
+impl Read for SegmentReader<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let wanted = (self.end - self.offset).min(buffer.len() as u64) as usize;
         let count = self.file.read(self.offset, &mut buffer[..wanted])?;

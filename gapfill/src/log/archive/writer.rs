@@ -23,12 +23,12 @@ use crate::log::lock;
 pub(crate) struct RollPolicy {
     pub(crate) bytes: u64,
     pub(crate) age: Duration,
-    /// Also at a hole, so that an object's name says which numbers it has; and after an end mark, so that what has
-    /// been offloaded does not grow.
+    /// A segment also ends at a hole, so that an object's name says which sequence numbers it has; and after an end
+    /// mark, so that what has been offloaded does not grow.
     pub(crate) at_breaks: bool,
 }
 
-struct Open {
+struct OpenSegment {
     file: Box<dyn File>,
     first: Seq,
     bytes: u64,
@@ -38,8 +38,8 @@ struct Open {
 pub(super) struct Writer {
     pub(super) archive: Arc<ChannelArchive>,
     roll: RollPolicy,
-    open: Option<Open>,
-    /// Of each frame being appended. Kept to save an allocation.
+    open: Option<OpenSegment>,
+    /// The times of each frame being appended, kept to save an allocation.
     times: Vec<Times>,
 }
 
@@ -48,7 +48,8 @@ impl Writer {
         Self { archive, roll, open: None, times: Vec::new() }
     }
 
-    /// Makes the files agree with the archive. Call it first, and after any error. Returns how many bytes it cut off.
+    /// Makes the files agree with what readers have been told. Call it first, and after any error. Returns how many
+    /// bytes it cut off.
     pub(super) fn recover(&mut self, now: Instant) -> Result<u64, StoreError> {
         self.open = None;
         let files = &self.archive.files;
@@ -72,7 +73,7 @@ impl Writer {
         if bytes == HEADER_BYTES {
             file.write(0, &files.encode(name, &[])).map_err(files.failed("write", name))?;
         }
-        self.open = Some(Open { file, first, bytes, since: now });
+        self.open = Some(OpenSegment { file, first, bytes, since: now });
         Ok(length.saturating_sub(bytes))
     }
 
@@ -93,7 +94,7 @@ impl Writer {
 
     /// Whether someone has deleted the segment that is being written, cut it, or put a copy in its place.
     pub(super) fn is_orphaned(&self) -> bool {
-        let is_gone = |open: &Open| {
+        let is_gone = |open: &OpenSegment| {
             let named = self.archive.files.open(Name::Segment(open.first), Access::Read);
             named.is_ok_and(|file| file.is_none_or(|file| file.length().is_ok_and(|length| length < open.bytes)))
         };
@@ -108,8 +109,8 @@ impl Writer {
                 let contents = self.archive.contents();
                 frame.first() == contents.next && !contents.ended
             };
-            // A segment of marks alone goes on, since the next would have the same name.
-            let has_room = |open: &Open| {
+            // A segment that holds only marks is continued, since the next would have the same name.
+            let has_room = |open: &OpenSegment| {
                 follows_on && open.bytes < self.roll.bytes && now.duration_since(open.since) < self.roll.age
                     || open.first == frame.first()
             };
@@ -135,12 +136,13 @@ impl Writer {
             open.file.write(open.bytes, run).map_err(self.archive.files.failed("write", Name::Segment(open.first)))?;
             self.show(&open, run);
             open.bytes += length as u64;
-            (self.open, bytes) = (Some(open), rest);
+            self.open = Some(open);
+            bytes = rest;
         }
         Ok(rolled)
     }
 
-    fn show(&self, open: &Open, run: &[u8]) {
+    fn show(&self, open: &OpenSegment, run: &[u8]) {
         self.archive.change(|contents| {
             let segment = contents.segments.get_mut(&open.first);
             let index = segment.and_then(|it| it.index.as_mut()).expect("the last segment is never sealed or expired");
@@ -149,7 +151,7 @@ impl Writer {
         });
     }
 
-    fn start_segment(&self, first: Seq, now: Instant) -> Result<Open, StoreError> {
+    fn start_segment(&self, first: Seq, now: Instant) -> Result<OpenSegment, StoreError> {
         let (files, name) = (&self.archive.files, Name::Segment(first));
         let file = files.folder.open(&name.text(), Access::Create).map_err(files.failed("create", name))?;
         // It counts even if the disk has no room for its header, so that retention can remove the one before it.
@@ -160,7 +162,7 @@ impl Writer {
             (contents.next, contents.ended) = (first, false);
         });
         file.write(0, &files.encode(name, &[])).map_err(files.failed("write", name))?;
-        Ok(Open { file, first, bytes: HEADER_BYTES, since: now })
+        Ok(OpenSegment { file, first, bytes: HEADER_BYTES, since: now })
     }
 
     /// Where the archive ends, if that is with an end mark. The path is relative to the directory.

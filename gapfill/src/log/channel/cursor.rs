@@ -26,11 +26,11 @@ const WAITS_FOR_OTHER_ARCHIVER: u32 = 50;
 pub enum Piece<'a> {
     /// A data frame whose checksum is right.
     Frame(Frame<'a>),
-    /// Numbers that are not to be had.
+    /// Sequence numbers that neither the ring nor the archive has.
     Hole(Range<Seq>),
 }
 
-enum Place {
+enum Reading {
     Undecided,
     Archive { segment: Seq, scanner: Box<Scanner> },
     Ring { position: Position, buffer: Vec<u8>, filled: usize, frame: Range<usize> },
@@ -41,13 +41,13 @@ pub struct Cursor {
     log: ChannelLog,
     /// All before it has been given.
     next: Seq,
-    /// The numbers from `next` up to this one are missing.
+    /// The sequence numbers from `next` up to this one are missing.
     sought: Seq,
     end: Seq,
-    place: Place,
-    /// The place is at the frame that holds `sought`, which has not been given yet.
+    reading: Reading,
+    /// `reading` is at the frame that holds `sought`, which has not been given yet.
     is_found: bool,
-    /// The archive's next number, as it was before the reads that rely on it.
+    /// The archive's next sequence number, as it was before the reads that rely on it.
     archived: Seq,
 }
 
@@ -55,51 +55,54 @@ impl Cursor {
     pub(crate) fn new(log: ChannelLog, range: Range<Seq>) -> Self {
         let published = log.extent().available.end;
         let (next, end) = (range.start.clamp(Seq::FIRST, published), range.end.min(published));
-        Self { log, next, sought: next, end, place: Place::Undecided, is_found: false, archived: Seq(0) }
+        Self { log, next, sought: next, end, reading: Reading::Undecided, is_found: false, archived: Seq(0) }
     }
 
-    /// Every number asked for below this one has been accounted for. It is never above the next to be published.
+    /// Every sequence number asked for below this one has been accounted for. It is never above the next to be
+    /// published.
     pub fn next_seq(&self) -> Seq {
         self.next
     }
 
-    /// The next frame or hole; `None` once the range is accounted for. A hole runs to the next number that is to be
-    /// had, or the next to be published, even beyond the range. After an error it may be called again.
+    /// The next frame or hole; `None` once the range is accounted for. A hole runs to the next sequence number that is
+    /// available, or the next to be published, even beyond the range. After an error it may be called again.
     #[inline]
     pub fn next_piece(&mut self) -> Result<Option<Piece<'_>>, StoreError> {
         if self.next >= self.end {
             return Ok(None);
         }
         if !self.is_found {
-            self.is_found = self.find().inspect_err(|_| self.place = Place::Undecided)?;
+            self.is_found = self.find().inspect_err(|_| self.reading = Reading::Undecided)?;
         }
         if self.sought > self.next {
             return Ok(Some(Piece::Hole(std::mem::replace(&mut self.next, self.sought)..self.sought)));
         }
-        let frame = match &self.place {
-            Place::Archive { scanner, .. } => Some(scanner.frame()),
-            Place::Ring { buffer, frame, .. } => Frame::already_checked(&buffer[frame.clone()]).ok(),
-            Place::Undecided => None,
+        let frame = match &self.reading {
+            Reading::Archive { scanner, .. } => Some(scanner.frame()),
+            Reading::Ring { buffer, frame, .. } => Frame::already_checked(&buffer[frame.clone()]).ok(),
+            Reading::Undecided => None,
         };
         let frame = frame.expect("a number that is published and in no hole has been found");
-        (self.next, self.sought, self.is_found) = (frame.end(), frame.end(), false);
+        self.next = frame.end();
+        self.sought = frame.end();
+        self.is_found = false;
         Ok(Some(Piece::Frame(frame)))
     }
 
     /// After a [`Piece::Frame`]: puts that frame in `buffer`, with any that can follow it at little cost, which may run
     /// past the range. Returns where they are. Frames from the archive are not copied.
     pub(crate) fn take_run(&mut self, buffer: &mut Vec<u8>) -> Range<usize> {
-        match &mut self.place {
-            Place::Archive { scanner, .. } => {
+        match &mut self.reading {
+            Reading::Archive { scanner, .. } => {
                 let (run, next) = scanner.take_run(buffer);
                 (self.next, self.sought) = (next, next);
                 run
             }
-            Place::Ring { buffer: own, frame, .. } => {
+            Reading::Ring { buffer: own, frame, .. } => {
                 own[frame.clone()].clone_into(buffer);
                 0..buffer.len()
             }
-            Place::Undecided => 0..0,
+            Reading::Undecided => 0..0,
         }
     }
 
@@ -107,10 +110,10 @@ impl Cursor {
     #[inline]
     fn find(&mut self) -> Result<bool, StoreError> {
         loop {
-            let header = match self.place {
-                Place::Archive { .. } => self.step_in_archive()?,
-                Place::Ring { .. } => self.step_in_ring(),
-                Place::Undecided => match self.decide()? {
+            let header = match self.reading {
+                Reading::Archive { .. } => self.step_in_archive()?,
+                Reading::Ring { .. } => self.step_in_ring(),
+                Reading::Undecided => match self.decide()? {
                     true => None,
                     false => return Ok(false),
                 },
@@ -125,17 +128,17 @@ impl Cursor {
         }
     }
 
-    /// The current place has nothing before `first`. Returns `false` if the ring has, and is to be read instead.
+    /// What is being read has nothing before `first`. Returns `false` if the ring has, and is to be read instead.
     #[cold]
     fn skip_to(&mut self, first: Seq) -> bool {
-        self.sought = match self.place {
-            Place::Ring { .. } => first,
+        self.sought = match self.reading {
+            Reading::Ring { .. } => first,
             _ => self.log.read_extent().hole_end(self.sought, first),
         };
         if self.sought < first {
-            self.place = Place::Undecided;
+            self.reading = Reading::Undecided;
         }
-        !matches!(self.place, Place::Undecided)
+        !matches!(self.reading, Reading::Undecided)
     }
 
     /// Chooses where to look for `sought`, or moves it on. Returns `false` if it is not yet published.
@@ -150,8 +153,8 @@ impl Cursor {
                     let position = ring.seek(self.sought);
                     // If the tail has not passed it by now, it had not when the seek ended.
                     if ring.state().available.start <= self.sought {
-                        self.place =
-                            Place::Ring { position, buffer: vec![0; RING_BUFFER_BYTES], filled: 0, frame: 0..0 };
+                        self.reading =
+                            Reading::Ring { position, buffer: vec![0; RING_BUFFER_BYTES], filled: 0, frame: 0..0 };
                         return Ok(true);
                     }
                 }
@@ -180,9 +183,9 @@ impl Cursor {
     }
 
     fn open_segment(&mut self, after: Seq) -> Result<(), StoreError> {
-        self.place = Place::Undecided;
+        self.reading = Reading::Undecided;
         match self.log.archive.as_ref().map(|archive| archive.scan(self.sought, after)).transpose()?.flatten() {
-            Some((segment, scanner)) => self.place = Place::Archive { segment, scanner: Box::new(scanner) },
+            Some((segment, scanner)) => self.reading = Reading::Archive { segment, scanner: Box::new(scanner) },
             None => drop(self.skip_to(self.archived)),
         }
         Ok(())
@@ -190,8 +193,8 @@ impl Cursor {
 
     #[inline]
     fn step_in_archive(&mut self) -> Result<Option<FrameHeader>, StoreError> {
-        match &mut self.place {
-            Place::Archive { segment, scanner } if self.sought < self.archived => match scanner.step()? {
+        match &mut self.reading {
+            Reading::Archive { segment, scanner } if self.sought < self.archived => match scanner.step()? {
                 Step::Frame(header) => return Ok(Some(header)),
                 Step::Damage(_) => {}
                 Step::End => {
@@ -199,14 +202,15 @@ impl Cursor {
                     self.open_segment(segment)?;
                 }
             },
-            place => *place = Place::Undecided,
+            reading => *reading = Reading::Undecided,
         }
         Ok(None)
     }
 
     #[inline]
     fn step_in_ring(&mut self) -> Option<FrameHeader> {
-        let (Place::Ring { position, buffer, filled, frame }, Some(ring)) = (&mut self.place, &self.log.ring) else {
+        let (Reading::Ring { position, buffer, filled, frame }, Some(ring)) = (&mut self.reading, &self.log.ring)
+        else {
             return None;
         };
         if let Ok(next) = Frame::already_checked(&buffer[frame.end..*filled]) {
@@ -217,10 +221,16 @@ impl Cursor {
         let published = ring.state().available.end;
         match ring.read(position, buffer) {
             Ok(length @ 1..) => (*filled, *frame) = (length, 0..0),
-            Ok(0) => (self.sought, self.place) = (self.sought.max(published), Place::Undecided),
-            Err(_) if ring.tail() > *position => self.place = Place::Undecided,
+            Ok(0) => {
+                self.sought = self.sought.max(published);
+                self.reading = Reading::Undecided;
+            }
+            Err(_) if ring.tail() > *position => self.reading = Reading::Undecided,
             // Not overwritten, yet not a frame: the ring is damaged.
-            Err(_) => (self.log.ring, self.place) = (None, Place::Undecided),
+            Err(_) => {
+                self.log.ring = None;
+                self.reading = Reading::Undecided;
+            }
         }
         None
     }

@@ -15,7 +15,7 @@ use crate::log::archive::ArchiveStatus;
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Extent {
-    /// The earliest number that has not been discarded, and the next to be published.
+    /// The earliest sequence number that has not been discarded, and the next to be published.
     pub available: Range<Seq>,
     /// The last thing logged is an end mark.
     pub ended: bool,
@@ -96,3 +96,6 @@ impl ChannelExtent {
         self.ring.as_ref().filter(|ring| ring.available.end > seq).map(|ring| ring.available.start)
     }
 }
+
+#[cfg(test)]
+mod tests;

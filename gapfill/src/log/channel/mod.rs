@@ -15,12 +15,12 @@ pub(crate) use time_search::locate;
 
 use super::StoreError;
 use super::archive::objects::Remote;
-use super::archive::{ChannelArchive, Files, Stream};
+use super::archive::{ChannelArchive, Files, StreamId};
 
 /// Everywhere that one channel's frames are.
 #[derive(Clone)]
 pub(crate) struct ChannelLog {
-    pub(crate) stream: Stream,
+    pub(crate) stream: StreamId,
     pub(crate) ring: Option<RingReader>,
     pub(crate) archive: Option<Arc<ChannelArchive>>,
 }

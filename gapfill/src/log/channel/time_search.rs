@@ -1,5 +1,6 @@
-//! Finds numbers by event time. Times come in any order, so a segment or a block is passed over only if its least and
-//! greatest rule it out. If they promise a match that reading does not find, a hole there has it, and counts as one.
+//! Finds sequence numbers by event time. Times come in any order, so a segment or a block is passed over only if its
+//! least and greatest rule it out. If they promise a match that reading does not find, a hole there has it, and counts
+//! as one.
 
 use std::ops::Range;
 
@@ -33,7 +34,7 @@ pub(crate) fn locate(log: &ChannelLog, from: Timestamp, to: Timestamp) -> Result
     })
 }
 
-/// For the first or last message with its number `within` a range and its time among `times`.
+/// For the first or last message with its sequence number `within` a range and its time among `times`.
 struct Search<'a> {
     log: &'a ChannelLog,
     which: Which,

@@ -27,7 +27,7 @@ pub(crate) fn save_if(
     Ok(())
 }
 
-/// Makes sure that the checkpoint covers every number below `end`.
+/// Makes sure that the checkpoint covers every sequence number below `end`.
 pub(crate) fn save_up_to(values: &Mutex<LastValues>, log: &ChannelLog, end: Seq) -> Result<(), StoreError> {
     let Some(archive) = &log.archive else { return Ok(()) };
     while lock(values).next < end {
@@ -37,7 +37,7 @@ pub(crate) fn save_up_to(values: &Mutex<LastValues>, log: &ChannelLog, end: Seq)
     save_if(values, archive, |values| values.saved_next < end)
 }
 
-/// Has the checkpoint take in frames that have been put in a hole of the archive, which no store has open.
+/// Adds to the checkpoint the frames that have been put in a hole of the archive, which no store has open.
 pub(crate) fn save_filled(
     archive: &ChannelArchive,
     limit: usize,

@@ -1,8 +1,8 @@
-//! Snapshots: a channel's last values, as of one number.
+//! Snapshots: a channel's last values, as of one sequence number.
 //!
-//! The values are a fold of the log up to `next`, and are read under the same lock as they are changed, so a snapshot
-//! is consistent. Every hole that the fold met is reported, since any may hide a topic's last value, until retention
-//! removes it. The values from before it then expire, as the oldest do when there are too many.
+//! The values are those of the log up to `next`, and are read under the same lock as they are changed, so a snapshot is
+//! consistent. Every hole met on the way is reported, since any may hide a topic's last value, until retention removes
+//! it. The values from before it then expire, as the oldest do when there are too many.
 
 mod checkpoint;
 mod expired;
@@ -19,13 +19,13 @@ use tickcast_wire::{Message, Seq, Via};
 
 use super::StoreError;
 use super::archive::format::{Name, take_words, to_bytes};
-use super::archive::{ChannelArchive, Stream};
+use super::archive::{ChannelArchive, StreamId};
 use super::channel::{ChannelLog, Cursor, Piece};
 
 /// How many last values a channel keeps in memory: by default, and whatever is asked for.
 pub(crate) const DEFAULT_LIMIT: usize = 8_000_000;
 pub(crate) const LIMITS: RangeInclusive<usize> = 100..=100_000_000;
-/// Past it the two oldest holes become one, which then covers some numbers that are not missing.
+/// Past this limit the two oldest holes become one, which then covers some sequence numbers that are not missing.
 const MAX_HOLES: usize = 1024;
 const FRAMES_PER_TURN: u32 = 256;
 
@@ -49,7 +49,7 @@ impl Default for LastValues {
     }
 }
 
-/// A watermark has no topic, and is nothing's value.
+/// A watermark has no topic, so it is not a last value.
 fn values_in<'a>(frame: &Frame<'a>) -> impl Iterator<Item = Message<'a>> {
     frame.messages(Via::Snapshot).filter(|message| !message.topic_bytes().is_empty())
 }
@@ -132,7 +132,7 @@ impl LastValues {
 
     /// Forgets the holes that retention has removed, with the values that they may have superseded.
     ///
-    /// One that was made by retention, before its frames were folded, is reported until retention moves on.
+    /// A hole that was made by retention, before its frames were read, is reported until retention moves on.
     fn follow_retention(&mut self, retained_from: Seq) {
         if std::mem::replace(&mut self.retained_from, retained_from) != retained_from {
             let is_removed = |hole: &&Range<Seq>| **hole != (Seq::FIRST..retained_from) && hole.end <= retained_from;
@@ -189,7 +189,7 @@ impl LastValues {
         Some(values)
     }
 
-    /// The floor is stored as a hole from 0, which is no message's number.
+    /// The floor is stored as a hole from 0, which is no message's sequence number.
     fn encode(&self) -> Vec<u8> {
         let floor = (self.floor > Seq::FIRST).then_some(Seq(0)..self.floor);
         let holes: Vec<_> = floor.iter().chain(&self.holes).flat_map(|hole| [hole.start.0, hole.end.0]).collect();
@@ -211,7 +211,7 @@ impl LastValues {
         self.holes.clone().into()
     }
 
-    pub(crate) fn snapshot(&self, stream: Stream, history: bool, prefix: &str) -> Snapshot {
+    pub(crate) fn snapshot(&self, stream: StreamId, history: bool, prefix: &str) -> Snapshot {
         let mut values: Vec<_> =
             self.table.values().filter(|it| it.topic_bytes().starts_with(prefix.as_bytes())).collect();
         values.sort_unstable_by_key(|value| value.seq());
@@ -228,8 +228,8 @@ impl LastValues {
     }
 }
 
-/// Last values, each in a data frame of its own, and the holes that may hide others, in the order of their numbers.
-/// See [`View::snapshot`](crate::View::snapshot).
+/// Last values, each in a data frame of its own, and the holes that may hide others, in the order of their sequence
+/// numbers. See [`View::snapshot`](crate::View::snapshot).
 pub struct Snapshot {
     frames: Vec<u8>,
     at: usize,
@@ -238,7 +238,7 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    /// Where the stream continues: the snapshot is of everything below this number.
+    /// Where the stream continues: the snapshot is of everything below this sequence number.
     pub fn next_seq(&self) -> Seq {
         self.next
     }

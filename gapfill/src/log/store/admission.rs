@@ -21,7 +21,7 @@ pub fn check_object_store(options: &ArchiveOptions, directory: &Directory) -> Re
     check_location(directory, options.object_store.as_ref().map(Offload::location))
 }
 
-/// Readies a directory for a publisher of this feed. It takes up a routing that moves no history, and tells a copy
+/// Prepares a directory for a publisher of this feed. It accepts a new routing that moves no history, and tells a copy
 /// which eras its object store has seen.
 pub fn prepare_directory(options: &ArchiveOptions, directory: &Directory, feed: &Feed) -> Result<(), StoreError> {
     directory.reroute(feed, || check_routing(options, directory, feed))?;

@@ -12,7 +12,7 @@ use tickcast_ring::{Directory, DirectoryLock, Position, RingReader, State};
 use tickcast_wire::{Channel, Seq};
 
 use super::poll_interval::PollInterval;
-use super::shared::Shared;
+use super::shared::StoreState;
 use super::view::View;
 use super::{maintenance, offloader, syncer};
 use crate::log::archive::{BATCH_BYTES, ChannelArchive, Copier, Files};
@@ -20,14 +20,14 @@ use crate::log::channel::ChannelLog;
 use crate::log::snapshot::LastValues;
 use crate::log::{Alarm, StoreError, lock, spawn};
 
-const LOOK_INTERVAL: Duration = Duration::from_millis(20);
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
 /// How long a removed ring stays in view: it tells subscribers that are slow to connect where the last run began.
 const REMOVED_RING_GRACE: Duration = Duration::from_secs(3);
 const SEGMENT_CHECK_INTERVAL: Duration = Duration::from_secs(1);
-/// A directory that is being wiped looks damaged for a moment.
-const LOOKS_BEFORE_ALARM: u32 = 10;
+/// A directory that is being wiped seems damaged for a moment.
+const FAILURES_BEFORE_ALARM: u32 = 10;
 
-struct Session {
+struct ArchivedSession {
     state: State,
     copiers: Vec<Copier>,
     /// As in the view. After a clean stop the copiers have let go of them.
@@ -42,20 +42,20 @@ struct Session {
 
 struct Archiver {
     directory: Directory,
-    shared: Arc<Shared>,
+    shared: Arc<StoreState>,
     lock: Option<DirectoryLock>,
-    session: Option<Session>,
+    session: Option<ArchivedSession>,
     buffer: Vec<u8>,
-    /// The syncer first.
+    /// The other threads, of which the syncer is the first.
     helpers: Vec<JoinHandle<()>>,
     checked_at: Instant,
-    failed_looks: u32,
+    failed_checks: u32,
     /// A directory has been taken away before its publisher had stopped cleanly.
     has_lost_directory: bool,
     alarm: Alarm,
 }
 
-pub(super) fn start(directory: Directory, shared: &Arc<Shared>) -> Result<(Thread, Receiver<bool>), StoreError> {
+pub(super) fn start(directory: Directory, shared: &Arc<StoreState>) -> Result<(Thread, Receiver<bool>), StoreError> {
     let mut archiver = Archiver {
         lock: Some(directory.lock_archiver()?),
         directory,
@@ -64,7 +64,7 @@ pub(super) fn start(directory: Directory, shared: &Arc<Shared>) -> Result<(Threa
         buffer: vec![0; BATCH_BYTES],
         helpers: Vec::new(),
         checked_at: Instant::now(),
-        failed_looks: 0,
+        failed_checks: 0,
         has_lost_directory: false,
         alarm: Alarm::default(),
     };
@@ -78,7 +78,7 @@ pub(super) fn start(directory: Directory, shared: &Arc<Shared>) -> Result<(Threa
     }
     archiver.directory.sweep_rings();
     archiver.show_archived();
-    let jobs: [(_, fn(&Shared)); 3] = [
+    let jobs: [(_, fn(&StoreState)); 3] = [
         ("archive-sync", syncer::sync_until_closed),
         ("archive-retain", maintenance::maintain_until_closed),
         ("archive-watch", syncer::watch_until_closed),
@@ -101,13 +101,13 @@ pub(super) fn start(directory: Directory, shared: &Arc<Shared>) -> Result<(Threa
 
 impl Archiver {
     fn run(&mut self) {
-        let (shared, mut interval) = (self.shared.clone(), PollInterval::up_to(LOOK_INTERVAL));
-        let (mut looked_at, mut filled) = (Instant::now(), 0.0);
+        let (shared, mut interval) = (self.shared.clone(), PollInterval::up_to(POLL_INTERVAL));
+        let (mut polled_at, mut filled) = (Instant::now(), 0.0);
         while !shared.is_finishing.load(SeqCst) {
             let now = Instant::now();
-            if now.duration_since(looked_at) >= LOOK_INTERVAL {
-                looked_at = now;
-                shared.appending.time(|| self.look(now));
+            if now.duration_since(polled_at) >= POLL_INTERVAL {
+                polled_at = now;
+                shared.appending.time(|| self.check_directory(now));
             }
             let (moved, is_behind) = shared.appending.time(|| self.copy(now));
             filled += moved;
@@ -152,10 +152,10 @@ impl Archiver {
         }
     }
 
-    fn look(&mut self, now: Instant) {
+    fn check_directory(&mut self, now: Instant) {
         match self.follow_state(now) {
-            Ok(()) => self.failed_looks = 0,
-            Err(_) if self.failed_looks < LOOKS_BEFORE_ALARM => self.failed_looks += 1,
+            Ok(()) => self.failed_checks = 0,
+            Err(_) if self.failed_checks < FAILURES_BEFORE_ALARM => self.failed_checks += 1,
             Err(error) => self.alarm.raise(now, error),
         }
     }
@@ -184,7 +184,7 @@ impl Archiver {
                 if state != session.state {
                     self.change_rings(state, now)?;
                 }
-                self.look_after_session(now)?;
+                self.maintain_session(now)?;
             }
             (Some(state), _) => {
                 self.note_lost_directory(now);
@@ -213,7 +213,7 @@ impl Archiver {
     }
 
     fn begin_session(&mut self, state: State, now: Instant) -> Result<(), StoreError> {
-        let (Shared { options, gate, counters, .. }, channels) = (&*self.shared, state.info.multicast.len());
+        let (StoreState { options, gate, counters, .. }, channels) = (&*self.shared, state.info.multicast.len());
         let mut copiers = Vec::new();
         for channel in Channel::all(channels) {
             let files =
@@ -222,7 +222,7 @@ impl Archiver {
             copiers.push(Copier::new(Arc::new(archive), options.roll(channels), gate.clone(), counters.clone(), now));
         }
         copiers.iter_mut().for_each(|copier| copier.recover(now));
-        self.session = Some(Session {
+        self.session = Some(ArchivedSession {
             state: state.clone(),
             rings: vec![None; channels],
             values: copiers.iter().map(|_| Mutex::new(LastValues::up_to(options.snapshot_values))).collect(),
@@ -245,7 +245,8 @@ impl Archiver {
             }
             copier.archive().note_stop(&state, copier.ring().is_some());
         }
-        (session.state, session.changed_at) = (state, now);
+        session.state = state;
+        session.changed_at = now;
         session.lacks_ring = false;
         self.shared.show(Some(session.view()));
         self.ask_for_sync(true);
@@ -253,7 +254,7 @@ impl Archiver {
     }
 
     /// Call it just after reading the state, so that nothing is created in a directory that has been wiped.
-    fn look_after_session(&mut self, now: Instant) -> Result<(), StoreError> {
+    fn maintain_session(&mut self, now: Instant) -> Result<(), StoreError> {
         let Some(session) = &mut self.session else { return Ok(()) };
         if now.duration_since(self.checked_at) >= SEGMENT_CHECK_INTERVAL {
             self.checked_at = now;
@@ -277,7 +278,7 @@ impl Archiver {
 
     /// Returns whether the archive is whole.
     fn finish(&mut self) -> bool {
-        // Late enough for any recovery that is pending.
+        // A time late enough that any pending recovery is due.
         let now = Instant::now() + SEGMENT_CHECK_INTERVAL;
         let looked = self.follow_state(now).inspect_err(|error| tracing::error!("{error}"));
         // A disk with no room for the clean stop may still have every frame.
@@ -287,7 +288,7 @@ impl Archiver {
         let behind = session.copiers.iter_mut().map(|it| it.drain(&mut self.buffer, now)).filter(|done| !done).count();
         if behind > 0 {
             let path = self.directory.path().display();
-            tracing::error!("the end of the feed is only in its ring; mend the disk, then run gap-fill on {path}");
+            tracing::error!("the end of the feed is only in its ring; repair the disk, then run gap-fill on {path}");
         }
         let is_synced = syncer::sync_all(&self.shared, &mut Alarm::default());
         if let Err(error) = session.record_stop(&self.directory) {
@@ -313,7 +314,7 @@ impl Drop for Archiver {
     }
 }
 
-impl Session {
+impl ArchivedSession {
     fn view(&self) -> View {
         let logs = self.copiers.iter().zip(&self.rings);
         let logs = logs.map(|(copier, ring)| ChannelLog::new(ring.clone(), copier.archive().clone()));
@@ -344,7 +345,7 @@ impl Session {
     }
 
     fn record_stop(&mut self, directory: &Directory) -> Result<(), StoreError> {
-        // By the rings as they are mapped, since someone may have deleted their files.
+        // It goes by the rings as they are mapped, since someone may have deleted their files.
         if let Some(ends) = self.copiers.iter().map(Copier::synced_end).collect::<Option<Vec<_>>>()
             && directory.clone().with_rings(self.rings.iter().flatten().cloned().collect()).record_clean_stop(&ends)?
         {

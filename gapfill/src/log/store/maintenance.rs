@@ -7,7 +7,7 @@ use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
 use super::poll_interval::PollInterval;
-use super::shared::Shared;
+use super::shared::StoreState;
 use super::view::View;
 use crate::log::archive::{expire, repair_catalog, surplus, upload};
 use crate::log::snapshot::{save_if, save_up_to};
@@ -17,15 +17,15 @@ use crate::log::{Alarm, StoreError};
 const CHECKPOINT_INTERVAL_BYTES: u64 = 128 << 20;
 const FINAL_CHECKPOINT_BYTES: u64 = 4 << 20;
 
-pub(super) fn maintain_until_closed(shared: &Shared) {
+pub(super) fn maintain_until_closed(shared: &StoreState) {
     // It can sleep longer than the archiver, since what it misses in the ring it finds on disk.
     let (mut interval, mut alarm) = (PollInterval::up_to(Duration::from_millis(250)), Alarm::default());
     loop {
         let (is_closing, mut filled) = (shared.is_closing.load(SeqCst), 0.0);
         if let Some(view) = shared.view() {
             let caught_up = view.catch_up().map(|found| filled = found);
-            let tidied = tidy(&view, is_closing).map(|is_busy| filled += f64::from(u8::from(is_busy)));
-            if let Err(error) = caught_up.and(tidied).and(retain(shared, &view, is_closing)) {
+            let stored = save_metadata(&view, is_closing).map(|is_busy| filled += f64::from(u8::from(is_busy)));
+            if let Err(error) = caught_up.and(stored).and(retain(shared, &view, is_closing)) {
                 alarm.raise(Instant::now(), error);
             }
         }
@@ -37,7 +37,7 @@ pub(super) fn maintain_until_closed(shared: &Shared) {
 }
 
 /// Returns whether there is more to do.
-fn tidy(view: &View, is_closing: bool) -> Result<bool, StoreError> {
+fn save_metadata(view: &View, is_closing: bool) -> Result<bool, StoreError> {
     let mut is_busy = false;
     for (log, values) in view.logs.iter().zip(&*view.values) {
         let Some(archive) = &log.archive else { continue };
@@ -48,7 +48,7 @@ fn tidy(view: &View, is_closing: bool) -> Result<bool, StoreError> {
     Ok(is_busy)
 }
 
-fn retain(shared: &Shared, view: &View, is_closing: bool) -> Result<(), StoreError> {
+fn retain(shared: &StoreState, view: &View, is_closing: bool) -> Result<(), StoreError> {
     let archives: Vec<_> = view.logs.iter().filter_map(|log| log.archive.as_deref()).collect();
     let mut saved = Ok(());
     if shared.options.object_store.is_some() {
@@ -60,18 +60,18 @@ fn retain(shared: &Shared, view: &View, is_closing: bool) -> Result<(), StoreErr
             return Ok(());
         };
         // The offloader removes segments, but none that a snapshot would have to fetch again.
-        for (place, archive) in archives.iter().enumerate() {
-            if is_closing || place == due && oldest.end > archive.files.remote.checkpointed() {
+        for (index, archive) in archives.iter().enumerate() {
+            if is_closing || index == due && oldest.end > archive.files.remote.checkpointed() {
                 let next = archive.status().next;
-                saved = saved.and(save_up_to(&view.values[place], &view.logs[place], next));
+                saved = saved.and(save_up_to(&view.values[index], &view.logs[index], next));
                 archive.files.remote.set_checkpointed(next);
             }
         }
         return saved;
     }
-    let removed = expire(&archives, shared.options.retention(), SystemTime::now(), |place, earliest| {
+    let removed = expire(&archives, shared.options.retention(), SystemTime::now(), |index, earliest| {
         // If this fails the segment goes anyway, since it may be what fills the disk. Snapshots report what they lack.
-        if let Err(error) = save_up_to(&view.values[place], &view.logs[place], earliest) {
+        if let Err(error) = save_up_to(&view.values[index], &view.logs[index], earliest) {
             saved = Err(error);
         }
     })?;

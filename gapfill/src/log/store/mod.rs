@@ -29,7 +29,7 @@ pub(crate) use admission::check_routing;
 pub use admission::{check_object_store, prepare_directory};
 pub use offload::Offload;
 pub use options::ArchiveOptions;
-use shared::Shared;
+use shared::StoreState;
 use tickcast_ring::{ArchiveGate, Directory, FeedInfo, RingReader};
 pub use view::View;
 
@@ -48,7 +48,7 @@ use super::{StoreCounters, StoreError, lock};
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub struct Store {
-    shared: Arc<Shared>,
+    shared: Arc<StoreState>,
     directory: Option<Directory>,
     ending: Mutex<Ending>,
 }
@@ -68,7 +68,7 @@ impl Store {
     /// started, its rings are in the view and held by the gate before this returns.
     pub fn of_directory(directory: Directory, options: ArchiveOptions, gate: ArchiveGate) -> Result<Self, StoreError> {
         check_object_store(&options, &directory)?;
-        let shared = Arc::new(Shared::new(options, gate));
+        let shared = Arc::new(StoreState::new(options, gate));
         let (archiver, outcome) = archiver::start(directory.clone(), &shared)?;
         Ok(Self { shared, directory: Some(directory), ending: Mutex::new(Ending::Running(archiver, outcome)) })
     }
@@ -83,7 +83,7 @@ impl Store {
     /// As [`Store::of_rings`], but with no thread until a snapshot is first asked for. What has left the ring by then
     /// is a hole in every snapshot.
     pub fn of_rings_lazily(info: FeedInfo, rings: Vec<RingReader>) -> Self {
-        let shared = Shared::new(ArchiveOptions::default(), ArchiveGate::default());
+        let shared = StoreState::new(ArchiveOptions::default(), ArchiveGate::default());
         shared.show(Some(View { follower: Some(Once::new()), ..View::of_rings(info, rings) }));
         Self { shared: Arc::new(shared), directory: None, ending: Mutex::new(Ending::Over { is_whole: true }) }
     }

@@ -19,7 +19,8 @@ const HURRIED_TIMEOUT: Duration = Duration::from_secs(1);
 /// # use tickcast_gapfill::{ArchiveOptions, Directory, Offload, Store};
 /// # fn run(objects: std::sync::Arc<dyn tickcast_gapfill::ObjectStore>) -> Result<(), Box<dyn std::error::Error>> {
 /// let (offload, mut options) = (Offload::to(objects), ArchiveOptions::default());
-/// (options.object_store, options.retain_bytes) = (Some(offload.clone()), Some(10 << 30));
+/// options.object_store = Some(offload.clone());
+/// options.retain_bytes = Some(10 << 30);
 /// let store = Store::of_directory(Directory::new("state"), options, Default::default())?;
 /// assert!(store.finish(), "the archive is not whole");
 /// assert!(offload.finish(|| false), "some segments are only on this host");

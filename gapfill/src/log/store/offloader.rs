@@ -14,40 +14,40 @@ use tickcast_ring::{Directory, RingError};
 use tickcast_wire::{Channel, Seq, Session};
 
 use super::offload::{IDLE_TIMEOUT, Offload, OffloadState};
-use super::shared::Shared;
+use super::shared::StoreState;
 use super::view::View;
 use crate::log::archive::objects::record_location;
 use crate::log::archive::upload::{Upload, Uploader, accept, evict, outdated_end, waiting};
 use crate::log::archive::{ChannelArchive, surplus};
 use crate::log::{Alarm, StoreError, lock, spawn};
 
-const LOOK_INTERVAL: Duration = Duration::from_millis(50);
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
 /// Each failure in a row doubles the pause, up to this.
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
-enum Step {
+enum Progress {
     Worked,
     Idle,
-    /// The directory has another archiver now.
+    /// Another archiver has the directory now.
     Superseded,
 }
 
 struct Offloader {
     state: Arc<OffloadState>,
     directory: Directory,
-    shared: Arc<Shared>,
+    shared: Arc<StoreState>,
     serial: u64,
     closed_at: OnceCell<Instant>,
     /// Segments that someone removed before they were copied.
     deleted: HashSet<(Session, Channel, Seq)>,
-    /// End marks in the store of which it has been told that the stream went on.
+    /// End marks in the store that have been retracted, because the stream went on.
     retracted: HashSet<(Session, Channel, Seq)>,
     /// The session whose earlier objects have been closed to other users.
     made_private: Option<Session>,
 }
 
 /// Starts a store's thread. That of any earlier store with the same `offload` gives up.
-pub(super) fn start(offload: &Offload, directory: Directory, shared: Arc<Shared>) -> Result<(), StoreError> {
+pub(super) fn start(offload: &Offload, directory: Directory, shared: Arc<StoreState>) -> Result<(), StoreError> {
     let mut offloader = Offloader {
         state: offload.0.clone(),
         directory,
@@ -71,24 +71,24 @@ pub(super) fn start(offload: &Offload, directory: Directory, shared: Arc<Shared>
 
 impl Offloader {
     fn run(&mut self) -> bool {
-        let (shared, mut alarm, mut pause) = (self.shared.clone(), Alarm::default(), LOOK_INTERVAL);
+        let (shared, mut alarm, mut pause) = (self.shared.clone(), Alarm::default(), POLL_INTERVAL);
         loop {
             if self.state.started.load(SeqCst) != self.serial {
                 return false;
             }
             let is_last = *lock(&shared.is_closed);
-            let stepped = shared.view().map_or(Ok(Step::Idle), |view| self.step(view));
+            let stepped = shared.view().map_or(Ok(Progress::Idle), |view| self.step(view));
             match stepped {
-                Ok(Step::Superseded) => return false,
-                Ok(Step::Worked) => {
+                Ok(Progress::Superseded) => return false,
+                Ok(Progress::Worked) => {
                     if alarm.take_raised() {
                         tracing::info!("offloading to {} has resumed", self.state.store.location());
                     }
-                    pause = LOOK_INTERVAL;
+                    pause = POLL_INTERVAL;
                     continue;
                 }
-                Ok(Step::Idle) if is_last => return true,
-                Ok(Step::Idle) => pause = LOOK_INTERVAL,
+                Ok(Progress::Idle) if is_last => return true,
+                Ok(Progress::Idle) => pause = POLL_INTERVAL,
                 Err(error) => {
                     shared.counters.offload_failures.add(1);
                     let meanwhile = "the feed goes on, and segments stay on the disk, whatever the retention";
@@ -101,7 +101,7 @@ impl Offloader {
             }
             let began = Instant::now();
             while began.elapsed() < pause && !*lock(&shared.is_closed) {
-                thread::sleep(LOOK_INTERVAL);
+                thread::sleep(POLL_INTERVAL);
             }
         }
     }
@@ -118,14 +118,14 @@ impl Offloader {
     }
 
     /// Deals with one segment: first the one whose room is needed.
-    fn step(&mut self, view: Arc<View>) -> Result<Step, StoreError> {
+    fn step(&mut self, view: Arc<View>) -> Result<Progress, StoreError> {
         let (info, archives) = (view.info().clone(), view.archives());
         drop(view);
         let (archives, counters) =
             (archives.iter().map(|archive| &**archive).collect::<Vec<_>>(), &self.shared.counters);
         let key = |archive: &ChannelArchive, first| (info.session, archive.files.stream.channel, first);
         let surplus = surplus(&archives, self.shared.options.retention(), SystemTime::now())?
-            .map(|(place, oldest)| (archives[place], oldest.first, Some(oldest.end)))
+            .map(|(index, oldest)| (archives[index], oldest.first, Some(oldest.end)))
             .filter(|(archive, _, end)| *end <= Some(archive.files.remote.checkpointed()));
         let furthest_behind = || {
             let mut due: Vec<_> = archives.iter().map(|&archive| (archive, waiting(archive))).collect();
@@ -147,11 +147,12 @@ impl Offloader {
             {
                 uploader.retract_end(archive, end)?;
                 self.retracted.insert(key(archive, end.next));
-                return Ok(Step::Worked);
+                return Ok(Progress::Worked);
             }
-            // Early, so that it is there before the disk can fill.
+            // The location is recorded early, before the disk can fill.
             let is_closed = lock(&self.shared.is_closed);
-            return if *is_closed { Ok(()) } else { record_location(&self.directory, location) }.map(|()| Step::Idle);
+            return if *is_closed { Ok(()) } else { record_location(&self.directory, location) }
+                .map(|()| Progress::Idle);
         };
         let uploaded = uploader.upload(archive, first)?;
 
@@ -159,12 +160,12 @@ impl Offloader {
         if *is_closed {
             drop(is_closed);
             if !self.await_last_round() {
-                return Ok(Step::Superseded);
+                return Ok(Progress::Superseded);
             }
             is_closed = lock(&self.shared.is_closed);
         }
         let _lock = match (*is_closed && self.directory.path().is_dir()).then(|| self.directory.lock_archiver()) {
-            Some(Err(RingError::Locked { .. })) => return Ok(Step::Superseded),
+            Some(Err(RingError::Locked { .. })) => return Ok(Progress::Superseded),
             locked => locked.transpose()?,
         };
         record_location(&self.directory, location)?;
@@ -174,10 +175,10 @@ impl Offloader {
                 counters.evicted_segments.add(evict_until.is_some().into());
             }
             // It has been set aside, or damaged, meanwhile.
-            Upload::Copied(_) if *is_closed => return Ok(Step::Superseded),
-            Upload::Copied(_) | Upload::Growing => return Ok(Step::Worked),
+            Upload::Copied(_) if *is_closed => return Ok(Progress::Superseded),
+            Upload::Copied(_) | Upload::Growing => return Ok(Progress::Worked),
             Upload::Deleted => _ = self.deleted.insert(key(archive, first)),
         }
-        evict_until.map_or(Ok(()), |end| evict(archive, first, end)).map(|()| Step::Worked)
+        evict_until.map_or(Ok(()), |end| evict(archive, first, end)).map(|()| Progress::Worked)
     }
 }

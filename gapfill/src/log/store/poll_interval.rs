@@ -18,7 +18,7 @@ impl PollInterval {
     /// The next sleep, given the largest part of any ring that was new since the last.
     pub(super) fn after(&mut self, filled: f64) -> Duration {
         self.length = self.length.div_f64((filled * 8.0).clamp(0.5, 1000.0)).clamp(SHORTEST, self.longest);
-        // A publisher that waited at the gate would have filled more, so the measure says only "too long".
+        // The gate may have held the publisher back, so `filled` shows only that the last sleep was too long.
         if filled > 0.5 {
             self.length = SHORTEST;
         }

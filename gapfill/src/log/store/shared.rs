@@ -11,7 +11,7 @@ use super::view::View;
 use crate::log::{Counters, lock};
 
 #[derive(Default)]
-pub(super) struct Shared {
+pub(super) struct StoreState {
     pub(super) options: ArchiveOptions,
     pub(super) gate: ArchiveGate,
     pub(super) counters: Arc<Counters>,
@@ -32,7 +32,7 @@ pub(super) struct Shared {
     pub(super) syncing: Stopwatch,
 }
 
-impl Shared {
+impl StoreState {
     pub(super) fn new(options: ArchiveOptions, gate: ArchiveGate) -> Self {
         Self { options, gate, ..Self::default() }
     }

@@ -11,7 +11,7 @@ use tickcast_wire::{Channel, Seq, Timestamp};
 
 use super::poll_interval::PollInterval;
 use crate::log::archive::objects::{Opener, Remote};
-use crate::log::archive::{ArchiveStatus, ChannelArchive, Stream};
+use crate::log::archive::{ArchiveStatus, ChannelArchive, StreamId};
 use crate::log::channel::{ChannelLog, Cursor, Extent, locate};
 use crate::log::snapshot::{LastValues, Snapshot, complete_from_log};
 use crate::log::{StoreError, lock, spawn};
@@ -35,7 +35,7 @@ impl View {
     /// A view of rings alone, one for each channel, with no thread: the last values are brought up to date only when
     /// a snapshot is asked for.
     pub(crate) fn of_rings(info: FeedInfo, rings: Vec<RingReader>) -> Self {
-        let stream = |channel| Stream { session: info.session, channel };
+        let stream = |channel| StreamId { session: info.session, channel };
         let logs = Channel::all(rings.len()).zip(rings);
         let logs = logs.map(|(channel, ring)| ChannelLog { stream: stream(channel), ring: Some(ring), archive: None });
         let logs = logs.collect();
@@ -83,7 +83,7 @@ impl View {
         self.logs.get(channel.index()).map(ChannelLog::extent)
     }
 
-    /// Whether reading from this number may wait for an object store.
+    /// Whether reading from this sequence number may wait for an object store.
     pub(crate) fn is_offloaded(&self, channel: Channel, seq: Seq) -> bool {
         let archive = self.logs.get(channel.index()).and_then(|log| log.archive.as_ref());
         archive.is_some_and(|archive| seq < archive.files.remote.local_from())
@@ -96,13 +96,14 @@ impl View {
 
     /// A range that holds every message whose event time lies from `from` to `to`, inclusive.
     ///
-    /// It starts at the first message whose time is not before `from`; with none, it is empty at the next number. A
-    /// hole that touches either end is taken in, since it may have held such messages.
+    /// It starts at the first message whose time is not before `from`; with none, it is empty at the next sequence
+    /// number. A hole that touches either end is taken in, since it may have held such messages.
     pub fn locate(&self, channel: Channel, from: Timestamp, to: Timestamp) -> Result<Range<Seq>, StoreError> {
         locate(self.log(channel)?, from, to)
     }
 
-    /// The last message of each topic and kind, among topics that start with `prefix`, as of the latest number.
+    /// The last message of each topic and kind, among topics that start with `prefix`, as of the latest sequence
+    /// number.
     pub fn snapshot(self: &Arc<Self>, channel: Channel, prefix: &str) -> Result<Snapshot, StoreError> {
         let log = self.log(channel)?;
         self.start_follower();
@@ -116,7 +117,8 @@ impl View {
         Ok(selection.snapshot(log.stream, self.info.history, prefix))
     }
 
-    /// The holes that are known among the numbers on the disk. It does not wait for last values that are in use.
+    /// The holes that are known among the sequence numbers on the disk. It does not wait for last values that are in
+    /// use.
     pub(crate) fn holes(&self, channel: Channel) -> Vec<Range<Seq>> {
         let Some(archive) = &self.logs[channel.index()].archive else { return Vec::new() };
         let folded = self.values[channel.index()].try_lock().map(|values| values.holes()).unwrap_or_default();

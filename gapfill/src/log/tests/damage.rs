@@ -9,7 +9,7 @@ use super::{World, seeded};
 use crate::log::archive::format::{HEADER_BYTES, Name};
 
 /// Calls `harm` for every `stride`th offset of a segment. Gives `check` the offset, what can still be read, and the
-/// numbers and end offset of each frame.
+/// sequence numbers and end offset of each frame.
 fn at_each_offset(
     (frames, stride): (u32, usize),
     harm: impl Fn(&mut Vec<u8>, usize),

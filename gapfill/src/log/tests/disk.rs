@@ -1,4 +1,4 @@
-//! A disk in memory that is as unkind as a real one may be.
+//! A disk in memory that fails in every way that a real one may.
 //!
 //! A power loss keeps any prefix of a file's unsynced bytes, perhaps with a stretch of zeros, and any subset of the
 //! unsynced changes of name. A failed sync forgets which bytes were dirty, as Linux does.
@@ -39,7 +39,7 @@ pub(super) struct Medium {
     durable_names: BTreeMap<String, usize>,
     pub(super) fault: Option<Fault>,
     /// The faults that have made an operation fail.
-    pub(super) struck: BTreeSet<Fault>,
+    pub(super) hit: BTreeSet<Fault>,
     pub(super) dropped_bytes: usize,
 }
 
@@ -57,16 +57,8 @@ enum Operation {
 
 impl SimDisk {
     pub(super) fn new(random: fastrand::Rng) -> Self {
-        let (inodes, names, durable_names, struck) = Default::default();
-        Self(Arc::new(Mutex::new(Medium {
-            random,
-            inodes,
-            names,
-            durable_names,
-            fault: None,
-            struck,
-            dropped_bytes: 0,
-        })))
+        let (inodes, names, durable_names, hit) = Default::default();
+        Self(Arc::new(Mutex::new(Medium { random, inodes, names, durable_names, fault: None, hit, dropped_bytes: 0 })))
     }
 
     pub(super) fn medium(&self) -> MutexGuard<'_, Medium> {
@@ -89,7 +81,7 @@ impl SimDisk {
             }
             _ => return Ok(medium),
         };
-        medium.struck.extend(fault);
+        medium.hit.extend(fault);
         Err(error)
     }
 }

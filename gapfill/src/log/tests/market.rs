@@ -1,4 +1,4 @@
-//! A publisher that remembers all it has said, to judge answers by. Its times are out of order, and some of its
+//! A publisher that remembers all it has published, to judge answers by. Its times are out of order, and some of its
 //! payloads hold whole frames that would fit the stream.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -8,12 +8,12 @@ use tickcast_ring::RingWriter;
 use tickcast_wire::internal::{FrameBuilder, FrameKind};
 use tickcast_wire::{Body, Channel, Message, Quote, Seq, Session, Tick, Timestamp, Via};
 
-use crate::log::archive::Stream;
+use crate::log::archive::StreamId;
 use crate::log::channel::{ChannelLog, Cursor, Piece};
 
-pub(super) const STREAM: Stream = Stream { session: Session(7), channel: Channel(0) };
+pub(super) const STREAM: StreamId = StreamId { session: Session(7), channel: Channel(0) };
 
-pub(super) struct Said {
+pub(super) struct Published {
     pub(super) key: (String, u8),
     pub(super) time: Timestamp,
     bytes: Vec<u8>,
@@ -23,13 +23,13 @@ pub(super) struct Market {
     random: fastrand::Rng,
     builder: FrameBuilder,
     pub(super) ring: RingWriter,
-    pub(super) said: BTreeMap<Seq, Said>,
+    pub(super) published: BTreeMap<Seq, Published>,
 }
 
 impl Market {
     pub(super) fn new(random: fastrand::Rng) -> Self {
         let (builder, ring) = Self::start_at(Seq::FIRST);
-        Self { random, builder, ring, said: BTreeMap::new() }
+        Self { random, builder, ring, published: BTreeMap::new() }
     }
 
     fn start_at(first: Seq) -> (FrameBuilder, RingWriter) {
@@ -46,7 +46,7 @@ impl Market {
         self.ring.append(&self.builder.mark(kind, Timestamp(0)));
     }
 
-    /// Frames with the numbers that come just after `seq`, and other content.
+    /// Frames with the sequence numbers that come just after `seq`, and other content.
     fn forgery(&mut self, seq: Seq) -> Vec<u8> {
         let (mut forger, mut bytes) = (FrameBuilder::new(STREAM.session, STREAM.channel, seq + 1), Vec::new());
         for _ in 0..self.random.u8(1..4) {
@@ -66,28 +66,30 @@ impl Market {
                 // A few topics are busy, and many are seen once in a long while.
                 let topics = if self.random.bool() { 4 } else { 300 };
                 let topic = format!("T/{}", self.random.u32(..topics));
-                let time = Timestamp(self.said.len() as u64 * 10 + self.random.u64(..200));
+                let time = Timestamp(self.published.len() as u64 * 10 + self.random.u64(..200));
                 let payload = if self.random.bool() { self.forgery(seq) } else { vec![1; self.random.usize(..300)] };
                 let body = if self.random.u8(..3) == 0 { Body::Quote(Quote::new()) } else { Body::Opaque(&payload) };
                 assert!(self.builder.push(&mut buffer, &Tick::new(&topic, time, body).unwrap(), 0));
-                self.said.insert(seq, Said { key: (topic, body.encoded().0), time, bytes: body.encoded().1.to_vec() });
+                self.published
+                    .insert(seq, Published { key: (topic, body.encoded().0), time, bytes: body.encoded().1.to_vec() });
             }
             let length = self.builder.seal(&mut buffer, Timestamp(1));
             self.ring.append(&buffer[..length]);
         }
     }
 
-    /// Checks that it is what was said under its number.
-    pub(super) fn vouch_for(&self, message: &Message<'_>) -> Seq {
-        let (said, body) = (&self.said[&message.seq()], message.body());
+    /// Checks that it is what was published under its sequence number.
+    pub(super) fn check_message(&self, message: &Message<'_>) -> Seq {
+        let (published, body) = (&self.published[&message.seq()], message.body());
         assert_eq!(
             (message.topic(), message.time(), body.encoded()),
-            (&*said.key.0, said.time, (said.key.1, &*said.bytes))
+            (&*published.key.0, published.time, (published.key.1, &*published.bytes))
         );
         message.seq()
     }
 
-    /// The numbers that a cursor gives, having checked that it accounts for all of `range`, in order and truly.
+    /// The sequence numbers that a cursor gives, having checked that it accounts for all of `range`, in order and
+    /// truly.
     pub(super) fn read(&self, log: &ChannelLog, range: Range<Seq>) -> BTreeSet<Seq> {
         let (mut cursor, mut found) = (Cursor::new(log.clone(), range.clone()), BTreeSet::new());
         let (mut next, mut was_hole) = (cursor.next_seq(), false);
@@ -95,7 +97,7 @@ impl Market {
             let (numbers, is_hole) = match piece {
                 Piece::Hole(hole) => (hole, true),
                 Piece::Frame(frame) => {
-                    found.extend(frame.messages(Via::Replay).map(|message| self.vouch_for(&message)));
+                    found.extend(frame.messages(Via::Replay).map(|message| self.check_message(&message)));
                     (frame.first()..frame.end(), false)
                 }
             };

@@ -1,7 +1,7 @@
 //! A seeded simulation of the archive on a disk that fills, fails and loses power, in a process that is killed.
 //!
-//! After every step: nothing is served that was not said, every number is accounted for, what was synced survives
-//! everything, and what was written survives all but a power loss.
+//! After every step: nothing is served that was not published, every sequence number is accounted for, what was synced
+//! survives everything, and what was written survives all but a power loss.
 
 mod damage;
 mod disk;
@@ -162,13 +162,13 @@ impl World {
     fn check_answers(&mut self, process: &Process) {
         let log = self.log(process);
         let (present, available) = (self.market.read(&log, EVERYTHING), log.extent().available);
-        let Some(&start) = self.random.choice(self.market.said.keys()) else { return };
+        let Some(&start) = self.random.choice(self.market.published.keys()) else { return };
         let range = start..start + self.random.u64(..100);
         assert!(self.market.read(&log, range.clone()).iter().eq(present.range(range)));
 
-        let from = self.market.said[&start].time;
+        let from = self.market.published[&start].time;
         let to = Timestamp(from.0 + self.random.u64(..500));
-        let (located, time) = (locate(&log, from, to).unwrap(), |seq: &Seq| self.market.said[seq].time);
+        let (located, time) = (locate(&log, from, to).unwrap(), |seq: &Seq| self.market.published[seq].time);
         let mut matching = present.range(available.clone()).filter(|seq| (from..=to).contains(&time(seq)));
         assert!(matching.all(|seq| located.contains(seq)));
         let (start, first_match) =
@@ -182,15 +182,17 @@ impl World {
         let (mut snapshot, mut given, mut holes) = (values.snapshot(STREAM, false, "T/1"), vec![], vec![]);
         while let Some(piece) = snapshot.next_piece() {
             match piece {
-                Piece::Frame(frame) => given.extend(frame.messages(Via::Snapshot).map(|it| self.market.vouch_for(&it))),
+                Piece::Frame(frame) => {
+                    given.extend(frame.messages(Via::Snapshot).map(|it| self.market.check_message(&it)))
+                }
                 Piece::Hole(hole) => holes.push(hole),
             }
         }
-        let last: BTreeMap<_, _> = self.market.said.iter().map(|(seq, said)| (&said.key, seq)).collect();
+        let last: BTreeMap<_, _> = self.market.published.iter().map(|(seq, published)| (&published.key, seq)).collect();
         for (key, seq) in last.into_iter().filter(|(key, _)| key.0.starts_with("T/1")) {
             let is_named = given.contains(seq) || holes.iter().any(|hole| hole.contains(seq));
             assert!(is_named || *seq < self.expired, "{seq} is missing in silence");
-            let is_outdated = given.iter().any(|old| old < seq && self.market.said[old].key == *key);
+            let is_outdated = given.iter().any(|old| old < seq && self.market.published[old].key == *key);
             assert!(is_named || !is_outdated, "an earlier value than {seq} is given as the last");
         }
         assert!(given.is_sorted() && snapshot.next_seq() == log.extent().available.end);
@@ -199,7 +201,7 @@ impl World {
 
 #[test]
 fn what_was_synced_survives_every_fault_and_nothing_false_is_served() {
-    let (mut random, mut struck, mut totals) = (seeded(), BTreeSet::new(), [0; 4]);
+    let (mut random, mut hit, mut totals) = (seeded(), BTreeSet::new(), [0; 4]);
     for _ in 0..12 {
         let mut world = World::new(random.fork(), 9000);
         world.rolls_at_breaks = random.bool();
@@ -212,15 +214,15 @@ fn what_was_synced_survives_every_fault_and_nothing_false_is_served() {
         }
         assert!(world.drain(&mut process), "archiving resumes once the faults are over");
         let (on_disk, in_ring) = (world.on_disk(&world.archive(false).unwrap()), world.market.ring.reader().state());
-        let mut expected = world.market.said.range(in_ring.available).filter(|(seq, _)| **seq >= world.expired);
+        let mut expected = world.market.published.range(in_ring.available).filter(|(seq, _)| **seq >= world.expired);
         assert!(expected.all(|(seq, _)| on_disk.contains(seq)));
 
         let (medium, counters) = (world.disk.medium(), world.counters.read());
-        struck.extend(medium.struck.iter().copied());
+        hit.extend(medium.hit.iter().copied());
         let counts = [medium.dropped_bytes as u64, counters.torn_bytes, counters.holes, world.expired.0];
         totals = std::array::from_fn(|at| totals[at] + counts[at]);
     }
-    assert!(struck.len() == 4 && !totals.contains(&0), "a kind of fault never happened: {struck:?} {totals:?}");
+    assert!(hit.len() == 4 && !totals.contains(&0), "a kind of fault never happened: {hit:?} {totals:?}");
 }
 
 #[test]
@@ -241,8 +243,8 @@ fn last_values_outlive_retention_and_a_restart() {
     values.catch_up(&log, || true).unwrap();
     let (mut snapshot, mut given) = (values.snapshot(STREAM, false, ""), BTreeSet::new());
     while let Some(Piece::Frame(frame)) = snapshot.next_piece() {
-        given.extend(frame.messages(Via::Snapshot).map(|message| world.market.vouch_for(&message)));
+        given.extend(frame.messages(Via::Snapshot).map(|message| world.market.check_message(&message)));
     }
-    let last: BTreeMap<_, _> = world.market.said.iter().map(|(seq, said)| (&said.key, *seq)).collect();
+    let last: BTreeMap<_, _> = world.market.published.iter().map(|(seq, published)| (&published.key, *seq)).collect();
     assert_eq!(given, last.into_values().collect());
 }

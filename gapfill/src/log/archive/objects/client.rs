@@ -1,4 +1,4 @@
-//! The readers' way to an object store, and an object read as a file.
+//! The readers' client of an object store, which presents an object as a file.
 //!
 //! A failure is never taken for an end or an absence. While the store is failing one thread at a time tries it and
 //! the others fail at once, so that a store which hangs does not use up a server's threads.
@@ -15,7 +15,7 @@ use tickcast_wire::Channel;
 use super::ObjectStore;
 use super::layout::{Label, SEGMENT, channel_folder};
 use crate::log::archive::disk::File;
-use crate::log::archive::format::Stream;
+use crate::log::archive::format::StreamId;
 use crate::log::{Alarm, lock};
 
 /// A seek fetches the least, and each fetch that follows on fetches four times more.
@@ -64,7 +64,7 @@ impl ObjectClient {
         answer.map_err(outage)
     }
 
-    /// `None` if the store lacks the object, and `check_absent` finds that it can be believed.
+    /// `None` if the store lacks the object, and `check_absent` finds that the store is in working order.
     pub(crate) fn open(
         self: &Arc<Self>,
         name: &str,
@@ -81,7 +81,7 @@ impl ObjectClient {
     /// The latest era of which the store has a segment.
     pub(crate) fn latest_era(&self, info: &FeedInfo) -> io::Result<u64> {
         Channel::all(info.multicast.len()).try_fold(0, |era, channel| {
-            let names = self.ask(|store| store.list(&channel_folder(Stream { session: info.session, channel })))?;
+            let names = self.ask(|store| store.list(&channel_folder(StreamId { session: info.session, channel })))?;
             Ok(names.iter().filter_map(|name| Label::parse(name, SEGMENT)).map(|it| it.next.era()).fold(era, u64::max))
         })
     }

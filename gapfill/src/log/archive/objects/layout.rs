@@ -5,17 +5,17 @@ use std::fmt::{self, Write};
 use tickcast_ring::FeedInfo;
 use tickcast_wire::{Channel, Seq, Session, Timestamp};
 
-use crate::log::archive::format::{Stream, Summary, Times};
+use crate::log::archive::format::{StreamId, Summary, Times};
 
 pub(crate) const SEGMENT: &str = "segment";
 pub(crate) const INDEX: &str = "index";
-/// Of the empty object that says that the stream has gone on after a segment's end mark.
+/// The extension of the empty object that says that the stream has gone on after a segment's end mark.
 pub(crate) const CONTINUED: &str = "continued";
 pub(crate) const FEED: &str = "feed";
-/// Of the empty local file that says that a copy has been verified.
+/// The extension of the empty local file that says that a copy has been verified.
 pub(crate) const RECEIPT: &str = "offloaded";
 
-/// One content of one segment. Its objects' names say all of this, so that a listing is a catalog.
+/// Identifies a segment and its content. Its objects' names say all of this, so that a listing is a catalog.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Label {
     pub(crate) first: Seq,
@@ -41,7 +41,7 @@ impl Label {
         (is_possible && label.to_string() == stem).then_some(label)
     }
 
-    pub(crate) fn object(&self, stream: Stream, extension: &str) -> String {
+    pub(crate) fn object(&self, stream: StreamId, extension: &str) -> String {
         format!("{}/{self}.{extension}", channel_folder(stream))
     }
 
@@ -58,14 +58,14 @@ impl fmt::Display for Label {
     }
 }
 
-pub(crate) fn channel_folder(stream: Stream) -> String {
+pub(crate) fn channel_folder(stream: StreamId) -> String {
     format!("{}/{}", stream.session, stream.channel)
 }
 
 /// What a reader with no directory needs beside the segments.
 pub(crate) struct Description {
     pub(crate) info: FeedInfo,
-    /// Of each channel. What is below had expired before offloading began.
+    /// Each channel's earliest sequence number. What is below had expired before offloading began.
     pub(crate) earliest: Vec<Seq>,
 }
 

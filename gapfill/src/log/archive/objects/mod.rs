@@ -36,8 +36,9 @@ pub trait ObjectStore: Send + Sync {
     /// Stores all of `content` durably, or else leaves the name as it was: also if reading `content` fails.
     fn write(&self, name: &str, content: &mut dyn Read) -> io::Result<()>;
 
-    /// What answers for the location now, such as a mount point; empty if nothing else could. A store that has lost all
-    /// its objects is believed only if this is what it was when they were written. With `None`, it never is.
+    /// What is mounted at the location now, such as a mount point; empty if that cannot change. An empty store is taken
+    /// to have lost its objects only if this is what it was when they were written; otherwise it counts as unmounted.
+    /// With `None` it always does.
     fn mount(&self) -> Option<String> {
         None
     }

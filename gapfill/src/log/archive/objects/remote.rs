@@ -19,9 +19,9 @@ pub(crate) struct Remote {
     /// There is no directory: the labels come from a listing, and the indexes too are objects.
     pub(crate) is_remote_only: bool,
     pub(crate) labels: Mutex<BTreeMap<Seq, Label>>,
-    /// The segments that start below this number are no longer on the disk.
+    /// The segments that start below this sequence number are no longer on the disk.
     local_from: AtomicU64,
-    /// The last values need no segment that ends by this number.
+    /// The checkpoint covers everything below this sequence number, so last values need no segment that ends by then.
     checkpointed: AtomicU64,
 }
 
@@ -30,7 +30,7 @@ impl Remote {
         Self { client, ..Self::default() }
     }
 
-    /// The way to the store that a directory has been offloaded to, if any.
+    /// A client of the store that a directory has been offloaded to, if any.
     pub(crate) fn client_of(
         directory: &Directory,
         opener: Option<&Opener>,
