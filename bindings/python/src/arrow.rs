@@ -169,8 +169,8 @@ impl Batches {
             Next::End => Ok(None),
             Next::Loss(notice) => {
                 let cure = "to have losses as rows, read replay(...).batches(notices=True)";
-                (reader.replay, reader.ahead) =
-                    (Err(Error::failed(format!("{}; {cure}", describe(&notice)))), [].into());
+                reader.replay = Err(Error::failed(format!("{}; {cure}", describe(&notice))));
+                reader.ahead.clear();
                 reader.check().map(|()| None)
             }
         });

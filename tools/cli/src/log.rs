@@ -50,7 +50,12 @@ pub(crate) fn last_muted() -> Option<(String, Instant)> {
 
 /// Outside text as one line that cannot steer a terminal.
 pub(crate) fn harmless(text: &str) -> String {
+    escaped(text, tickcast_formats::text::push_terminal)
+}
+
+/// `text` as one of the output formats writes it.
+pub(crate) fn escaped(text: &str, push: fn(&mut Vec<u8>, &str)) -> String {
     let mut bytes = Vec::new();
-    tickcast_formats::text::push_terminal(&mut bytes, text);
+    push(&mut bytes, text);
     String::from_utf8_lossy(&bytes).into_owned()
 }

@@ -1,10 +1,9 @@
 //! `tickcast convert`: files in, events out, numbered as a publisher with one channel would number them.
 
-use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use tickcast_formats::{Format, Input, Next, Output};
+use tickcast_formats::{Input, Next, Output};
 use tickcast_wire::{Channel, Event, Notice, Seq};
 
 use crate::exit::{Outcome, cut_short, unless_cut_short};
@@ -37,9 +36,7 @@ impl Args {
     pub(crate) fn run(self) -> anyhow::Result<Outcome> {
         let mut output = self.output.open()?;
         let mut input = self.input.open(&self.files)?;
-        // A bar would be drawn over the rows.
-        let show_progress = !io::stdout().is_terminal() || self.output.format() == Format::None;
-        let copied = copy(&mut input, &mut output, show_progress.then(DelayedBar::of_bytes));
+        let copied = copy(&mut input, &mut output, self.output.allows_progress().then(DelayedBar::of_bytes));
         let finished = output.finish();
         let is_whole = unless_cut_short(copied)?;
         unless_cut_short(finished.map_err(Into::into))?;

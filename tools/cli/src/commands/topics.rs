@@ -13,7 +13,7 @@ use tickcast_wire::{Channel, Event, Feed, Message, Pattern, Seq, Timestamp};
 
 use crate::census::{self, Coverage};
 use crate::exit::{Outcome, Usage, cut_short, unless_cut_short};
-use crate::log::{self, say};
+use crate::log::{self, escaped, harmless, say};
 use crate::options::output::OutputArgs;
 use crate::signals::stopping;
 use crate::stdout::Stdout;
@@ -80,23 +80,17 @@ impl TopicList {
             let kinds: Vec<_> =
                 Kind::ALL.iter().filter(|&&kind| kinds >> kind as u8 & 1 == 1).map(|kind| kind.name()).collect();
             let (channel, seq, listed) = (channel.0, seq.0, kinds.join(" "));
-            let shown = |push: fn(&mut Vec<u8>, &str)| {
-                let mut bytes = Vec::new();
-                push(&mut bytes, topic);
-                String::from_utf8_lossy(&bytes).into_owned()
-            };
-            match format {
-                Format::Table => {
-                    writeln!(out, "{:width$}  {channel:>7}  {seq:>13}  {time}  {listed}", shown(text::push_terminal))
-                }
-                Format::Csv => writeln!(out, "{},{channel},{seq},{time},{listed}", shown(text::push_csv)),
-                _ => writeln!(
+            if format == Format::Table {
+                writeln!(out, "{:width$}  {channel:>7}  {seq:>13}  {time}  {listed}", harmless(topic))?;
+            } else if format == Format::Csv {
+                writeln!(out, "{},{channel},{seq},{time},{listed}", escaped(topic, text::push_csv))?;
+            } else {
+                let (topic, kinds) = (escaped(topic, text::push_json), serde_json::Value::from(kinds));
+                writeln!(
                     out,
-                    r#"{{"topic":{},"channel":{channel},"seq":{seq},"time":"{time}","kinds":["{}"]}}"#,
-                    shown(text::push_json),
-                    kinds.join(r#"",""#)
-                ),
-            }?;
+                    r#"{{"topic":{topic},"channel":{channel},"seq":{seq},"time":"{time}","kinds":{kinds}}}"#
+                )?;
+            }
         }
         out.flush()
     }
@@ -135,7 +129,7 @@ impl Args {
         say(match coverage {
             Some(Coverage::Partial) => format!("{count}; there may be more, since not all of the feed could be read"),
             _ if list.0.is_empty() && !self.patterns.is_empty() => {
-                "no topic matches; case matters, and a prefix ends in /. `tickcast doctor` offers the nearest".into()
+                "no topic matches; case matters, and a prefix ends in /. `tickcast doctor` suggests the nearest".into()
             }
             Some(Coverage::Whole) => count,
             None => format!(

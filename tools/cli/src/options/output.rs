@@ -19,6 +19,11 @@ impl OutputArgs {
         self.output.unwrap_or(if io::stdout().is_terminal() { Format::Table } else { Format::Jsonl })
     }
 
+    /// Whether a progress bar can be shown without being drawn over the rows.
+    pub(crate) fn allows_progress(&self) -> bool {
+        !io::stdout().is_terminal() || self.format() == Format::None
+    }
+
     /// A writer to stdout. Finish it even after an error, or the last events are lost.
     pub(crate) fn open(&self) -> anyhow::Result<Output<Stdout>> {
         Ok(Output::new(self.format(), self.stdout(|| false)?))

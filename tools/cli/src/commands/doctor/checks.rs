@@ -1,7 +1,7 @@
 //! The checks that are short enough to share a file: interface, join, version, key, session, options and patterns.
 
 use super::facts::{Facts, LineProbe, Matches, SenderStream};
-use super::problem::{Finding, Problem, listed, problem};
+use super::problem::{Finding, Problem, RESTART_OR_REPLAY, SAME_FEED_FILE, listed, problem};
 use crate::census::Coverage;
 
 pub(super) fn interface(facts: &Facts, warnings: &mut Vec<Problem>) -> Finding {
@@ -98,13 +98,12 @@ pub(super) fn session(facts: &Facts, warnings: &mut Vec<Problem>) -> Finding {
             return Err(problem(cause, "stop one, or give each feed a group of its own"));
         }
     }
-    let same_file = "give both sides the same feed file, with --feed";
     if let Some((line, stream)) = facts.streams().find(|(line, stream)| line.channel != stream.channel) {
         let cause = format!(
             "the routing differs: {} carries channel {}, and here it is channel {}",
             line.group, stream.channel, line.channel
         );
-        return Err(problem(cause, same_file));
+        return Err(problem(cause, SAME_FEED_FILE));
     }
     let (server, ours) = (facts.best_server().map(|it| &it.feed), facts.feed.channels.len());
     if let Some(theirs) =
@@ -114,7 +113,7 @@ pub(super) fn session(facts: &Facts, warnings: &mut Vec<Problem>) -> Finding {
             "the routing differs: the feed has {} channel(s) and these options have {ours}, with topics divided differently",
             theirs.channels.len()
         );
-        return Err(problem(cause, same_file));
+        return Err(problem(cause, SAME_FEED_FILE));
     }
     let is_history = server.is_some_and(|it| it.history) || facts.streams().any(|(_, stream)| stream.is_history);
     if is_history && !facts.accept_history {
@@ -122,12 +121,9 @@ pub(super) fn session(facts: &Facts, warnings: &mut Vec<Problem>) -> Finding {
         return Err(problem(cause, "add --accept-history, unless it trades on what it gets"));
     }
     if facts.has_ended() {
-        let ended = problem(
-            "the stream has ended: its publisher reached the end of its input, or was stopped",
-            "start the publisher again, or read what it sent with --from earliest",
-        );
         if !facts.starts_in_past {
-            return Err(ended);
+            let cause = "the stream has ended: its publisher reached the end of its input, or was stopped";
+            return Err(problem(cause, RESTART_OR_REPLAY));
         }
         warnings.push(problem("the stream has ended", "only what is already there will arrive, until it is continued"));
     }
@@ -157,23 +153,14 @@ pub(super) fn patterns(facts: &Facts, warnings: &mut Vec<Problem>) -> Finding {
     let among =
         if *coverage == Coverage::Whole { "so far" } else { "that is still known, though a quiet one may be there" };
     warnings.extend(misses.iter().map(|miss| {
-        let slash = miss.nearest.first().is_some_and(|it| it.strip_suffix('/') == Some(&miss.pattern));
-        let case = miss.nearest.first().is_some_and(|it| it.to_lowercase() == miss.pattern.to_lowercase());
-        let why = if slash {
-            "a prefix ends in /: "
-        } else if case {
-            "case matters: "
-        } else {
-            ""
+        let nearest = miss.nearest.join(" or ");
+        let cure = match miss.nearest.first() {
+            None => "case matters, and a prefix ends in /".into(),
+            Some(best) if best.strip_suffix('/') == Some(&miss.pattern) => format!("a prefix ends in /: try {nearest}"),
+            Some(best) if best.to_lowercase() == miss.pattern.to_lowercase() => format!("case matters: try {nearest}"),
+            Some(_) => format!("try {nearest}"),
         };
-        problem(
-            format!("{} matches no topic {among}", miss.pattern),
-            if miss.nearest.is_empty() {
-                format!("case matters, and a prefix ends in /; {list}")
-            } else {
-                format!("{why}try {}; {list}", miss.nearest.join(" or "))
-            },
-        )
+        problem(format!("{} matches no topic {among}", miss.pattern), format!("{cure}; {list}"))
     }));
     if *matched == 0 && is_certain && !warnings.is_empty() {
         return Err(warnings.remove(0));

@@ -76,7 +76,7 @@ impl Nic {
 pub(super) struct LineProbe {
     pub(super) channel: Channel,
     /// 0 for A, 1 for B.
-    pub(super) number: usize,
+    pub(super) index: usize,
     pub(super) group: SocketAddr,
     pub(super) join_error: Option<String>,
     pub(super) traffic: Traffic,
@@ -198,7 +198,7 @@ impl Facts {
     }
 
     pub(super) fn nic(&self, line: &LineProbe) -> Option<&Nic> {
-        self.interfaces.get(line.number).or(self.interfaces.first())?.as_ref().ok()
+        self.interfaces.get(line.index).or(self.interfaces.first())?.as_ref().ok()
     }
 
     pub(super) fn has_ended(&self) -> bool {

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::net::IpAddr;
 
 use tickcast_host::{Interface, InterfaceEntry};
 
@@ -10,10 +9,6 @@ use super::facts::Nic;
 
 fn read(path: impl AsRef<std::path::Path>) -> String {
     fs::read_to_string(path).unwrap_or_default().trim().into()
-}
-
-pub(super) fn own_addresses() -> Vec<(String, IpAddr)> {
-    Interface::addresses().unwrap_or_default()
 }
 
 /// The interface that a subscriber would choose. One that is down may have lost its addresses, and is still found.

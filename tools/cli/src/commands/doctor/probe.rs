@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, ensure};
 use tickcast_gapfill::Groups;
 use tickcast_gapfill::internal::{InspectError, Inspector};
-use tickcast_host::{gapfill_addresses, pin_to_core};
+use tickcast_host::{Interface, gapfill_addresses, pin_to_core};
 use tickcast_options::SubscriberArgs;
 use tickcast_ring::RingReader;
 use tickcast_subscriber::{Error, Start, Transport};
@@ -110,9 +110,9 @@ fn plan(feed: &Feed, options: &SubscriberArgs, patterns: &[Pattern]) -> Facts {
     }
     let lines_of = |&channel: &Channel| {
         let groups = feed.channels[channel.index()].multicast.iter().enumerate();
-        groups.map(move |(number, &group)| LineProbe {
+        groups.map(move |(index, &group)| LineProbe {
             channel,
-            number,
+            index,
             group,
             join_error: None,
             traffic: Traffic::default(),
@@ -124,7 +124,7 @@ fn plan(feed: &Feed, options: &SubscriberArgs, patterns: &[Pattern]) -> Facts {
         .flat_map(lines_of)
         .collect();
     let nic =
-        |number| Some(host::nic(feed.interface(number), lines.iter().find(|it| it.number == number)?.group.is_ipv6()));
+        |index| Some(host::nic(feed.interface(index), lines.iter().find(|it| it.index == index)?.group.is_ipv6()));
     let mut names = feed.gapfill.clone();
     if names.is_empty() {
         names.push(gapfill_addresses(feed).map_or("its default address".into(), |own| own[0].to_string()));
@@ -136,7 +136,7 @@ fn plan(feed: &Feed, options: &SubscriberArgs, patterns: &[Pattern]) -> Facts {
         starts_in_past: options.group.is_some() || options.from.as_ref().is_some_and(|from| *from != Start::Live),
         has_patterns: !patterns.is_empty(),
         interfaces: (0..feed.interfaces.len().max(1)).filter_map(nic).collect(),
-        own_addresses: host::own_addresses(),
+        own_addresses: Interface::addresses().unwrap_or_default(),
         servers: names.into_iter().map(|name| ServerProbe { name, state: ProbeState::LookingUp }).collect(),
         channels,
         lines,

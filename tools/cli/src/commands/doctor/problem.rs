@@ -30,3 +30,7 @@ pub(super) fn listed(items: impl IntoIterator<Item = impl ToString>) -> String {
     let more = all.split_off(all.len().min(4)).len();
     all.join(", ") + &if more > 0 { format!(" and {more} more") } else { String::new() }
 }
+
+/// Cures that several checks give.
+pub(super) const SAME_FEED_FILE: &str = "give both sides the same feed file, with --feed";
+pub(super) const RESTART_OR_REPLAY: &str = "start the publisher again, or read what it sent with --from earliest";

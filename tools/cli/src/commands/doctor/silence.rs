@@ -3,7 +3,7 @@
 use tickcast_subscriber::Transport;
 
 use super::facts::{Facts, LineProbe, Nic, ProbeState, ServedFeed};
-use super::problem::{Finding, Problem, listed, problem};
+use super::problem::{Finding, Problem, RESTART_OR_REPLAY, SAME_FEED_FILE, listed, problem};
 use crate::census::is_same_group;
 
 const OR_TCP: &str = "or subscribe with --transport tcp";
@@ -13,7 +13,7 @@ pub(super) fn datagrams(facts: &Facts, warnings: &mut Vec<Problem>) -> Finding {
         if facts.lines.iter().any(|other| other.channel == line.channel && other.traffic.is_any()) {
             if line.channel == facts.channels[0] || warnings.is_empty() {
                 let cause =
-                    format!("line {} is silent at {}, so the other has no spare", ["A", "B"][line.number], line.group);
+                    format!("line {} is silent at {}, so the other has no spare", ["A", "B"][line.index], line.group);
                 warnings.push(problem(cause, "check its group, its interface and its path through the network"));
             }
         } else if is_over(facts) && facts.starts_in_past {
@@ -49,7 +49,7 @@ fn explain(facts: &Facts, line: &LineProbe, nic: &Nic) -> Problem {
                 "give --multicast {}, or name the server of the feed that you mean",
                 listed(theirs).replace(", ", " --multicast ")
             ),
-            _ => "give both sides the same feed file, with --feed".into(),
+            _ => SAME_FEED_FILE.into(),
         };
         let all = listed(server.feed.channels.iter().flat_map(|channel| &channel.multicast));
         return problem(
@@ -77,8 +77,7 @@ fn explain(facts: &Facts, line: &LineProbe, nic: &Nic) -> Problem {
 
 fn stopped(facts: &Facts) -> Problem {
     if facts.has_ended() {
-        let cure = "start the publisher again, or read what it sent with --from earliest";
-        problem("the stream has ended, and its publisher has gone", cure)
+        problem("the stream has ended, and its publisher has gone", RESTART_OR_REPLAY)
     } else {
         problem(
             "no publisher is running: gap-fill answers, but its log does not advance",
@@ -111,7 +110,7 @@ fn no_publisher(facts: &Facts, line: &LineProbe, place: &str) -> Problem {
 /// Finds a reason, in how the publisher says that it sends, why nothing could arrive here.
 fn sent_elsewhere(facts: &Facts, server: &ServedFeed, line: &LineProbe, nic: &Nic, cause: &str) -> Option<Problem> {
     let sender = server.sender.as_ref()?;
-    let Some(&from) = sender.addresses.get(line.number).or(sender.addresses.first()) else {
+    let Some(&from) = sender.addresses.get(line.index).or(sender.addresses.first()) else {
         return Some(problem(
             format!("{cause}: it is not sent at all"),
             "subscribe with --transport tcp, or on the same host shm",
@@ -148,7 +147,7 @@ fn raise_ttl(least: u8) -> String {
 
 fn too_far(server: &ServedFeed, line: &LineProbe, nic: &Nic, cause: &str) -> Option<Problem> {
     let sender = server.sender.as_ref().filter(|sender| sender.ttl <= 1)?;
-    let from = sender.addresses.get(line.number).filter(|&&from| nic.is_next_to(from) == Some(false))?;
+    let from = sender.addresses.get(line.index).filter(|&&from| nic.is_next_to(from) == Some(false))?;
     let why = format!("it is sent from {from}, outside the subnets of {}, and its TTL of 1 passes no router", nic.name);
     Some(problem(format!("{cause}: {why}"), format!("check --interface. Across routers, {}", raise_ttl(2))))
 }

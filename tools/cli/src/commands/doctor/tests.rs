@@ -34,7 +34,7 @@ fn healthy() -> Facts {
     let (feed, channel) = (Feed::default(), Channel(0));
     let (multicast, address) = (feed.channels[0].multicast.clone(), (ip("10.0.0.1"), 7702).into());
     let traffic = Traffic { datagrams: 14, streams: vec![stream(1, 0, 1300)], ..Traffic::default() };
-    let line = LineProbe { channel, number: 0, group: multicast[0], join_error: None, traffic };
+    let line = LineProbe { channel, index: 0, group: multicast[0], join_error: None, traffic };
     let channels = vec![ChannelStatus { available: Seq(1)..Seq(9), run_first: Seq(1), ended: false, multicast }];
     let (session, routing_digest) = (Session(1), feed.routing_digest());
     let served = ServedFeed {
@@ -145,11 +145,7 @@ fn a_channel_that_mostly_comes_by_repair_is_a_fault() {
         ("10% of 1000 messages", |it| it.lines[0].traffic.streams[0].messages = 900),
         ("would receive", |it| it.lines[0].traffic.has_overflowed = true),
         ("97% of 1000 messages", |it| {
-            it.lines.push(LineProbe {
-                number: 1,
-                group: (ip("239.255.77.2"), 7701).into(),
-                ..healthy().lines.remove(0)
-            })
+            it.lines.push(LineProbe { index: 1, group: (ip("239.255.77.2"), 7701).into(), ..healthy().lines.remove(0) })
         }),
     ];
     assert_verdicts(lossy, false, bearable);

@@ -1,12 +1,12 @@
-//! `tickcast replay`: a feed's past, printed or sent again, flat out or at the events' own pace.
+//! `tickcast replay`: a feed's past, printed or sent again, as fast as possible or at the events' own pace.
 
 mod send;
 mod tally;
 
-use std::io::{self, IsTerminal, Write};
+use std::io::Write;
 use std::time::{Duration, Instant};
 
-use tickcast_formats::{Format, Output};
+use tickcast_formats::Output;
 use tickcast_gapfill::Replay;
 use tickcast_options::{FeedArgs, units};
 use tickcast_station::{Event, Linger, Pacer, Source};
@@ -64,9 +64,8 @@ impl Args {
         if !sends && (self.linger.is_some() || self.ring_size.is_some()) {
             return Err(Usage("--linger and --ring-size are for sending; add --multicast or --send".into()).into());
         }
-        // A bar would be drawn over the rows.
-        let show_progress = sends || !io::stdout().is_terminal() || self.output.format() == Format::None;
-        let mut replay = self.past.replay(show_progress).feed(&feed).open().map_err(explain)?;
+        let mut replay =
+            self.past.replay(sends || self.output.allows_progress()).feed(&feed).open().map_err(explain)?;
         let mut tally = Tally::new(self.digest, self.speed.is_some());
         if sends {
             let mut station = send::open_station(feed, self.ring_size)?;

@@ -117,21 +117,13 @@ pub(super) fn panels(view: &View) -> [Panel; 4] {
         Some(server) => {
             // Show the ring that is nearest to overwriting messages. One that is not yet full still holds the whole run.
             let rings = server.overview.rings.iter();
-            let ring = rings.min_by_key(|it| (Reverse(percent(it.used_bytes, it.capacity_bytes)), it.span_ns));
+            let ring = rings.map(|it| (Reverse(percent(it.used_bytes, it.capacity_bytes)), it.span_ns)).min();
+            let requests = server.subscribers.iter().map(|it| it.requests_a_second).sum::<f64>();
             vec![
-                ("in the ring", plain_cell(ring.map_or("-".into(), |it| time(it.span_ns)))),
-                (
-                    "ring used",
-                    plain_cell(ring.map_or("-".into(), |it| format!("{}%", percent(it.used_bytes, it.capacity_bytes)))),
-                ),
+                ("in the ring", plain_cell(ring.map_or("-".into(), |(_, span_ns)| time(span_ns)))),
+                ("ring used", plain_cell(ring.map_or("-".into(), |(Reverse(used), _)| format!("{used}%")))),
                 ("subscribers", plain_cell(count(server.subscribers.len() as u64))),
-                (
-                    "requests/s",
-                    alarm(
-                        server.subscribers.iter().map(|it| it.requests_a_second).sum::<f64>().round() as u64,
-                        Tone::Warn,
-                    ),
-                ),
+                ("requests/s", alarm(requests.round() as u64, Tone::Warn)),
             ]
         }
     };
