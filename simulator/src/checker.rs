@@ -17,10 +17,11 @@ use crate::server::Server;
 pub(crate) struct Facts<'a> {
     pub(crate) ledger: &'a Ledger,
     pub(crate) servers: &'a [Server],
-    pub(crate) now_ns: u64,
     /// Until when this subscriber was cut off from the servers.
     pub(crate) cut_off_until_ns: u64,
     pub(crate) give_up_ns: u64,
+    /// The session that its engine is on, which is ahead of what the application has taken.
+    pub(crate) session: Option<Session>,
 }
 
 impl Facts<'_> {
@@ -35,15 +36,20 @@ impl Facts<'_> {
         let named = history.index(range.start)..history.index(range.end);
         let is_served = self.servers.iter().any(|server| server.earliest(session, channel).is_some());
         let exact = named.len() as u64 == range.end - range.start || matches!(notice, Notice::Break { .. });
-        assert!(exact || !is_served || self.ledger.has_strays, "{notice:?} names numbers that were never used");
+        assert!(
+            exact || !is_served || self.ledger.has_strays,
+            "{notice:?} names sequence numbers that were never used"
+        );
         for record in &history.records[named.clone()] {
             let (having, lacking): (Vec<_>, Vec<_>) =
                 self.servers.iter().partition(|it| it.has(session, channel, record));
-            // One server's word that it is gone is enough, if the others cannot be reached.
-            let patience_ns = if lacking.is_empty() { self.give_up_ns } else { 0 };
+            // It is enough that one server lacks it, if the others cannot be reached.
+            let timeout_ns = if lacking.is_empty() { self.give_up_ns } else { 0 };
             let was_away = |it: &&Server| {
                 let until_ns = it.dead_until_ns.max(it.silent_until_ns).max(self.cut_off_until_ns);
-                until_ns > 0 && until_ns + SECOND >= record.logged_ns + patience_ns
+                // A subscriber that leaves a session does not wait for a mirror that has yet to leave it.
+                let is_left_behind = it.is_mirror && self.session != Some(session);
+                is_left_behind || until_ns > 0 && until_ns + SECOND >= record.logged_ns + timeout_ns
             };
             assert!(having.iter().all(was_away), "{notice:?}, though a server had {} and was in reach", record.seq);
         }
@@ -162,7 +168,7 @@ impl Checker {
         let track = &mut self.tracks[channel.index()];
         assert!(*track.era.get_or_insert(seq.era()) == seq.era(), "{seq} is of a new era, with no break");
         track.owed_from = Some(track.owed_from.map_or(index, |from| from.min(index)));
-        // In either order, a watermark vouches for all that came before it.
+        // In either order, a watermark comes after all that was published before it.
         self.watermarks += u64::from(record.topic == WATERMARK);
         if self.order == Order::Channel || record.topic == WATERMARK {
             return self.settle(channel, history, index..index + 1);
@@ -193,7 +199,7 @@ impl Checker {
         if let Notice::Break { after, next, .. } = notice
             && next <= after + 1
         {
-            assert!(next > after || facts.ledger.has_strays, "{notice:?}, though no number was used again");
+            assert!(next > after || facts.ledger.has_strays, "{notice:?}, though no sequence number was used again");
             track.is_closed = true;
             if next > Seq::FIRST && next > after {
                 self.settle(channel, history, history.index(next)..history.index(next));
@@ -262,6 +268,8 @@ impl Checker {
             assert!(!is_latest || given.contains(&index), "the snapshot lacks {}", record.seq);
         }
         let track = &mut self.tracks[channel.index()];
-        (track.owed_from, track.early, track.watermarks_from) = (Some(end), given, history.records.len());
+        track.owed_from = Some(end);
+        track.early = given;
+        track.watermarks_from = history.records.len();
     }
 }

@@ -1,4 +1,4 @@
-//! The real subscriber core, under a driver that takes its turns in the real one's order, and an application.
+//! The real subscriber engine, under a driver that takes its turns in the real one's order, and an application.
 
 use tickcast_subscriber::internal::{CommitState, ConnectionCommand, Engine, Settings};
 use tickcast_subscriber::{Error, Transport};
@@ -7,11 +7,11 @@ use tickcast_wire::internal::control::Inbox;
 use tickcast_wire::{Channel, Event, Notice, Seq, Timestamp};
 
 use crate::checker::{Checker, Facts};
+use crate::environment::Environment;
 use crate::ledger::{WATERMARK, topics_of};
 use crate::mirror::{Mirror, Step};
 use crate::network::Path;
 use crate::tcp::{Connection, Socket, TO_CLIENT, TO_SERVER};
-use crate::world::Surroundings;
 use crate::{MS, trace};
 
 /// How many datagrams wait for a subscriber that is not reading.
@@ -20,7 +20,7 @@ const READ_BYTES: usize = 128 << 10;
 const BUSY_MEMBER_EVERY_NS: u64 = 10 * MS;
 const BUSY_EVERY_NS: u64 = 250 * MS;
 
-struct Link {
+struct OpenSocket {
     socket: Socket,
     /// When the handshake ends, until it has.
     connecting: Option<u64>,
@@ -28,7 +28,7 @@ struct Link {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Life {
+pub(crate) enum ClientState {
     Reading,
     /// It takes no more events, and waits for its last commit.
     Leaving,
@@ -45,11 +45,11 @@ pub(crate) struct Client {
     /// The index in the world of each server that it knows.
     pub(crate) servers: Vec<usize>,
     pub(crate) path: Path,
-    pub(crate) life: Life,
+    pub(crate) state: ClientState,
     pub(crate) error: Option<Error>,
     /// Every notice, and when it was taken.
     pub(crate) notices: Vec<(u64, Notice)>,
-    /// For a feed that breaks the promise itself: the checkers are off, and each message's number and time is kept.
+    /// For a feed that breaks the promise itself: the checkers are off, and sequence numbers and times are kept.
     pub(crate) unchecked: Option<Vec<(Seq, Timestamp)>>,
     /// The longest that a message has taken from the log to the application.
     pub(crate) worst_latency_ns: u64,
@@ -63,7 +63,7 @@ pub(crate) struct Client {
     pub(crate) away_until_ns: u64,
     pub(crate) cut_off_until_ns: u64,
     number: usize,
-    links: Vec<Option<Link>>,
+    sockets: Vec<Option<OpenSocket>>,
     wake_ns: u64,
     polled_ns: u64,
     commit_at_ns: u64,
@@ -76,14 +76,14 @@ impl Client {
         let engine = Engine::new(settings.clone(), now_ns).unwrap();
         Self {
             checker: Checker::new(settings.start.clone(), settings.order, topics(&settings), now_ns),
-            links: (engine.connections()).map(|_| None).collect(),
+            sockets: (engine.connections()).map(|_| None).collect(),
             mirror: None,
             servers: (0..settings.servers).collect(),
             engine,
             receive_buffer: vec![0; 32 << 10],
             settings,
             path: Path::default(),
-            life: Life::Reading,
+            state: ClientState::Reading,
             error: None,
             notices: Vec::new(),
             unchecked: None,
@@ -102,7 +102,7 @@ impl Client {
     }
 
     pub(crate) fn hears(&self, channel: Channel) -> bool {
-        let listens = self.life != Life::Gone && self.settings.transport == Transport::Multicast;
+        let listens = self.state != ClientState::Gone && self.settings.transport == Transport::Multicast;
         listens && self.engine.follows(channel)
     }
 
@@ -125,80 +125,84 @@ impl Client {
     pub(crate) fn partition(&mut self, until_ns: u64) {
         self.cut_off_until_ns = self.cut_off_until_ns.max(until_ns);
         self.path.deaf_until_ns = self.path.deaf_until_ns.max(until_ns);
-        self.links.iter().flatten().for_each(|link| link.socket.borrow_mut().blocked_until_ns = self.cut_off_until_ns);
+        self.sockets
+            .iter()
+            .flatten()
+            .for_each(|open| open.socket.borrow_mut().blocked_until_ns = self.cut_off_until_ns);
     }
 
     /// The application makes its results durable, and commits.
-    fn commit(&mut self, around: &mut Surroundings) {
-        around.group.iter_mut().for_each(|group| group.keep(self.number));
+    fn commit(&mut self, env: &mut Environment) {
+        env.group.iter_mut().for_each(|group| group.keep(self.number));
         self.engine.commit();
     }
 
-    pub(crate) fn leave(&mut self, around: &mut Surroundings) {
-        self.commit(around);
-        (self.life, self.wake_ns) = (Life::Leaving, 0);
+    pub(crate) fn leave(&mut self, env: &mut Environment) {
+        self.commit(env);
+        self.state = ClientState::Leaving;
+        self.wake_ns = 0;
     }
 
     pub(crate) fn kill(&mut self, now_ns: u64) {
-        self.life = Life::Gone;
-        self.links.drain(..).flatten().for_each(|link| link.socket.borrow_mut().close(TO_SERVER, now_ns));
+        self.state = ClientState::Gone;
+        self.sockets.drain(..).flatten().for_each(|open| open.socket.borrow_mut().close(TO_SERVER, now_ns));
     }
 
     /// Kills a mirror's process, which comes back with its copy.
-    pub(crate) fn restart_mirror(&mut self, around: &mut Surroundings, now_ns: u64, until_ns: u64) {
-        around.servers[self.mirror.as_ref().unwrap().server].kill(now_ns, until_ns);
+    pub(crate) fn restart_mirror(&mut self, env: &mut Environment, now_ns: u64, until_ns: u64) {
+        env.servers[self.mirror.as_ref().unwrap().server].kill(now_ns, until_ns);
         self.away_until_ns = self.away_until_ns.max(until_ns);
         self.path.deaf_until_ns = self.path.deaf_until_ns.max(self.away_until_ns);
         self.reopen_mirror(now_ns);
     }
 
     fn reopen_mirror(&mut self, now_ns: u64) {
-        let links = self.links.iter_mut().filter_map(Option::take);
-        links.for_each(|link| link.socket.borrow_mut().close(TO_SERVER, now_ns));
+        let sockets = self.sockets.iter_mut().filter_map(Option::take);
+        sockets.for_each(|open| open.socket.borrow_mut().close(TO_SERVER, now_ns));
         self.path.arriving.clear();
-        self.settings.start = self.mirror.as_ref().unwrap().start();
+        self.mirror.as_ref().unwrap().configure(&mut self.settings);
         self.engine = Engine::new(self.settings.clone(), now_ns.max(self.away_until_ns)).unwrap();
     }
 
     pub(crate) fn due_ns(&self) -> u64 {
-        if self.life == Life::Gone {
+        if self.state == ClientState::Gone {
             return u64::MAX;
         }
-        let links = self.links.iter().flatten();
-        let news = links.map(|link| link.connecting.unwrap_or_else(|| link.socket.borrow().due_ns(TO_CLIENT)));
+        let sockets = self.sockets.iter().flatten();
+        let news = sockets.map(|open| open.connecting.unwrap_or_else(|| open.socket.borrow().due_ns(TO_CLIENT)));
         let datagram = self.path.arriving.keys().next().map(|(at_ns, _)| *at_ns);
-        let news = news.chain(datagram).filter(|_| self.life == Life::Reading);
+        let news = news.chain(datagram).filter(|_| self.state == ClientState::Reading);
         news.fold(self.wake_ns, u64::min).max(self.away_until_ns)
     }
 
-    pub(crate) fn step(&mut self, around: &mut Surroundings, now_ns: u64) {
+    pub(crate) fn step(&mut self, env: &mut Environment, now_ns: u64) {
         self.wake_ns = now_ns;
-        if self.life == Life::Leaving {
-            self.attend(around, now_ns);
+        if self.state == ClientState::Leaving {
+            self.service(env, now_ns);
             self.wake_ns = now_ns + MS;
             if !matches!(self.engine.commit_state(), CommitState::Pending(_)) {
                 self.kill(now_ns);
             }
         }
-        while self.life == Life::Reading && self.away_until_ns <= now_ns {
+        while self.state == ClientState::Reading && self.away_until_ns <= now_ns {
             let is_member = self.settings.group.is_some();
             let every_ns = if is_member { BUSY_MEMBER_EVERY_NS } else { BUSY_EVERY_NS };
             if !self.engine.is_drained() && now_ns - self.polled_ns >= every_ns {
                 self.engine.skip_to(now_ns);
-                self.attend(around, now_ns);
+                self.service(env, now_ns);
             }
             if let Some(every_ns) = self.commits_every_ns.filter(|_| now_ns >= self.commit_at_ns) {
                 self.commit_at_ns = now_ns + every_ns;
                 if self.engine.commit_is_due() {
-                    around.network.count("manual commit");
-                    self.commit(around);
+                    env.network.count("manual commit");
+                    self.commit(env);
                 }
             }
-            if self.take(around, now_ns) {
+            if self.take(env, now_ns) {
                 continue;
             }
-            let busy = self.attend(around, now_ns) | self.receive(around, now_ns);
-            if !self.take(around, now_ns) && !busy {
+            let busy = self.service(env, now_ns) | self.receive(env, now_ns);
+            if !self.take(env, now_ns) && !busy {
                 self.wake_ns = now_ns + self.engine.time_to_tick().as_nanos() as u64;
                 self.spins = if self.wake_ns == now_ns { self.spins + 1 } else { 0 };
                 return assert!(self.spins < 1000, "it spins");
@@ -207,21 +211,15 @@ impl Client {
     }
 
     /// Gives the application one event, if there is one.
-    fn take(&mut self, around: &mut Surroundings, now_ns: u64) -> bool {
-        if self.life != Life::Reading {
+    fn take(&mut self, env: &mut Environment, now_ns: u64) -> bool {
+        if self.state != ClientState::Reading {
             return false;
         } else if let Some(mirror) = &mut self.mirror {
-            match mirror.step(
-                &mut self.engine,
-                &self.receive_buffer,
-                (&mut around.servers, &self.servers),
-                &around.ledger,
-                now_ns,
-            ) {
+            match mirror.step(&mut self.engine, &self.receive_buffer, &self.servers, env, now_ns) {
                 Step::Nothing => return false,
                 Step::Logged(notice) => self.notices.extend(notice.map(|notice| (now_ns, notice))),
                 Step::Reopen => {
-                    around.network.count("mirror reopens");
+                    env.network.count("mirror reopens");
                     self.reopen_mirror(now_ns);
                 }
             }
@@ -232,8 +230,9 @@ impl Client {
             return false;
         }
         let (cut_off_until_ns, give_up_ns) = (self.cut_off_until_ns, self.settings.give_up_ns);
-        let facts = Facts { ledger: &around.ledger, servers: &around.servers, now_ns, cut_off_until_ns, give_up_ns };
-        let group = around.group.as_mut().filter(|_| self.settings.group.is_some());
+        let Environment { ledger, servers, group, .. } = &mut *env;
+        let facts = Facts { ledger, servers, cut_off_until_ns, give_up_ns, session: self.engine.session() };
+        let group = group.as_mut().filter(|_| self.settings.group.is_some());
         self.checker.channels = self.engine.channels();
         match self.engine.current(&self.receive_buffer).unwrap() {
             Event::Message(message) => {
@@ -245,7 +244,7 @@ impl Client {
                     _ if self.unchecked.is_some() => {
                         self.unchecked.iter_mut().for_each(|taken| taken.push((message.seq(), message.time())))
                     }
-                    Some(group) => group.message(self.number, &message, facts),
+                    Some(group) => group.message(self.number, &message, ledger, now_ns),
                     None => self.checker.message(&message, facts),
                 }
                 self.worst_latency_ns = self.worst_latency_ns.max(now_ns - message.time().0);
@@ -255,27 +254,29 @@ impl Client {
                 trace(now_ns, format_args!("{} takes {notice:?}", self.number));
                 match group {
                     _ if self.unchecked.is_some() => {}
-                    Some(group) => group.notice(self.number, notice, facts),
+                    Some(group) => {
+                        facts.named_by(group.session, notice).into_iter().for_each(|it| group.lost(self.number, it))
+                    }
                     None => self.checker.notice(notice, facts),
                 }
                 self.notices.push((now_ns, notice));
             }
         }
         if self.commits_every_ns.is_none() {
-            around.group.iter_mut().for_each(|group| group.keep(self.number));
+            env.group.iter_mut().for_each(|group| group.keep(self.number));
         }
         self.spins = 0;
         true
     }
 
-    fn receive(&mut self, around: &mut Surroundings, now_ns: u64) -> bool {
+    fn receive(&mut self, env: &mut Environment, now_ns: u64) -> bool {
         if !self.engine.can_receive() {
             return false;
         }
         let arrived = self.path.arriving.range(..(now_ns + 1, 0)).map(|(key, _)| *key);
         for key in arrived.skip(SOCKET_DATAGRAMS).collect::<Vec<_>>() {
             self.path.arriving.remove(&key);
-            around.network.count("socket overflow");
+            env.network.count("socket overflow");
         }
         let (mut at, room) = (0, self.receive_buffer.len());
         while let Some(entry) = self.path.arriving.first_entry()
@@ -285,7 +286,7 @@ impl Client {
             let datagram = entry.remove();
             let place = at..at + datagram.bytes.len();
             if let (true, Ok(frame)) = (datagram.genuine, Frame::already_checked(&datagram.bytes)) {
-                self.checker.heard(frame.session(), frame.channel(), &around.ledger);
+                self.checker.heard(frame.session(), frame.channel(), &env.ledger);
             }
             self.receive_buffer[place.clone()].copy_from_slice(&datagram.bytes);
             self.engine.datagram(datagram.channel, datagram.line, &self.receive_buffer, place.clone());
@@ -294,12 +295,12 @@ impl Client {
         at > 0
     }
 
-    fn attend(&mut self, around: &mut Surroundings, now_ns: u64) -> bool {
+    fn service(&mut self, env: &mut Environment, now_ns: u64) -> bool {
         self.engine.set_time(now_ns);
         self.polled_ns = now_ns;
-        let read = (0..self.links.len()).fold(false, |any, link| self.read(link, now_ns) | any);
+        let read = (0..self.sockets.len()).fold(false, |any, index| self.read(index, now_ns) | any);
         if self.engine.tick() || read {
-            (0..self.links.len()).for_each(|link| self.write(link, around, now_ns));
+            (0..self.sockets.len()).for_each(|index| self.write(index, env, now_ns));
             if let Some(error) = self.engine.take_error() {
                 trace(now_ns, format_args!("{} fails: {error}", self.number));
                 self.error = Some(error);
@@ -307,18 +308,19 @@ impl Client {
             }
         }
         if let (None, Some(session)) = (self.checker.session, self.engine.session()) {
-            let Surroundings { ledger, servers, .. } = around;
-            self.checker.begin(session, Facts { ledger, servers, now_ns, cut_off_until_ns: 0, give_up_ns: 0 });
+            let Environment { ledger, servers, .. } = env;
+            let facts = Facts { ledger, servers, cut_off_until_ns: 0, give_up_ns: 0, session: Some(session) };
+            self.checker.begin(session, facts);
         }
         read
     }
 
     fn read(&mut self, index: usize, now_ns: u64) -> bool {
-        let Some(link) = self.links[index].as_mut().filter(|link| link.connecting <= Some(now_ns)) else {
+        let Some(open) = self.sockets[index].as_mut().filter(|open| open.connecting <= Some(now_ns)) else {
             return false;
         };
-        let (mut socket, mut count) = (link.socket.borrow_mut(), 0);
-        if link.connecting.take().is_some() && !socket.is_reset(now_ns) {
+        let (mut socket, mut count) = (open.socket.borrow_mut(), 0);
+        if open.connecting.take().is_some() && !socket.is_reset(now_ns) {
             self.engine.handle_connected(index);
         }
         if !self.engine.wants_input(index) {
@@ -327,9 +329,9 @@ impl Client {
         while count < READ_BYTES
             && let Some(bytes) = socket.receive(TO_CLIENT, now_ns)
         {
-            link.inbox.room()[..bytes.len()].copy_from_slice(&bytes);
-            link.inbox.filled(bytes.len());
-            while let Some(frame) = link.inbox.next_frame().unwrap() {
+            open.inbox.room()[..bytes.len()].copy_from_slice(&bytes);
+            open.inbox.filled(bytes.len());
+            while let Some(frame) = open.inbox.next_frame().unwrap() {
                 self.engine.handle_frame(index, frame);
             }
             count += bytes.len() + 1;
@@ -338,28 +340,29 @@ impl Client {
         let is_closed = (count == 0 || self.engine.is_member_connection(index)) && socket.is_reset(now_ns);
         drop(socket);
         if is_closed {
-            self.links[index] = None;
+            self.sockets[index] = None;
             self.engine.handle_closed(index);
         }
         count > 0 || is_closed
     }
 
-    fn write(&mut self, index: usize, around: &mut Surroundings, now_ns: u64) {
+    fn write(&mut self, index: usize, env: &mut Environment, now_ns: u64) {
         if let Some(command) = self.engine.take_command(index) {
-            self.links[index].take().inspect(|link| link.socket.borrow_mut().close(TO_SERVER, now_ns));
+            self.sockets[index].take().inspect(|open| open.socket.borrow_mut().close(TO_SERVER, now_ns));
             if let ConnectionCommand::Connect(server) = command {
-                let ready_ns = (now_ns + 2 * around.network.delay_ns).max(self.cut_off_until_ns);
+                let ready_ns = (now_ns + 2 * env.network.delay_ns).max(self.cut_off_until_ns);
                 let socket = Connection::open(self.number, ready_ns);
-                if !around.servers[self.servers[server]].accept(&socket, now_ns) {
-                    around.network.count("refusal");
+                if !env.servers[self.servers[server]].accept(&socket, now_ns) {
+                    env.network.count("refusal");
                     socket.borrow_mut().reset(ready_ns);
                 }
-                self.links[index] = Some(Link { socket, connecting: Some(ready_ns), inbox: Inbox::new(20_000) });
+                self.sockets[index] =
+                    Some(OpenSocket { socket, connecting: Some(ready_ns), inbox: Inbox::new(20_000) });
             }
         }
-        if let Some(link) = &self.links[index] {
+        if let Some(open) = &self.sockets[index] {
             let bytes = std::mem::take(self.engine.outbox(index));
-            link.socket.borrow_mut().send(TO_SERVER, &bytes, &mut around.network, now_ns);
+            open.socket.borrow_mut().send(TO_SERVER, &bytes, &mut env.network, now_ns);
         }
     }
 }

@@ -4,19 +4,19 @@
 //! what came before that only each topic's last message is.
 
 use std::collections::{HashMap, HashSet};
+use std::ops::Range;
 
 use tickcast_wire::internal::control::{Refusal, Reply, Request, SLOTS, SlotOffsets};
-use tickcast_wire::{Channel, Message, Mode, Notice, Seq, Session, Via};
+use tickcast_wire::{Channel, Message, Mode, Seq, Session, Via};
 
 use crate::MS;
-use crate::checker::Facts;
 use crate::ledger::{Ledger, Record, WATERMARK};
 
 /// A busy member looks at its connection this often, so it may take this long to see that it was reset.
 const UNAWARE_NS: u64 = 11 * MS;
 
 pub(crate) struct GroupChecker {
-    session: Session,
+    pub(crate) session: Session,
     mode: Mode,
     topics: u64,
     /// For each channel and record, whether it has been processed or named lost.
@@ -62,9 +62,9 @@ impl GroupChecker {
         }
     }
 
-    pub(crate) fn message(&mut self, member: usize, message: &Message<'_>, facts: Facts<'_>) {
+    pub(crate) fn message(&mut self, member: usize, message: &Message<'_>, ledger: &Ledger, now_ns: u64) {
         let (channel, seq) = (message.channel(), message.seq());
-        let history = facts.ledger.history(self.session, channel);
+        let history = ledger.history(self.session, channel);
         let index = history.identify(message);
         let (record, slot) = (&history.records[index], self.slot_of(&history.records[index]));
         assert!(self.topics >> record.topic & 1 == 1, "{seq} matches no pattern");
@@ -74,7 +74,7 @@ impl GroupChecker {
             return given.push(seq);
         }
         let (owner, since_ns) = self.owners[slot].expect("nobody was given the slot");
-        let may_be_unaware = facts.now_ns < since_ns + UNAWARE_NS;
+        let may_be_unaware = now_ns < since_ns + UNAWARE_NS;
         if owner == member {
             assert!(seq >= self.stored[channel.index()][slot] || may_be_unaware, "{seq} was committed, and came again");
         } else {
@@ -94,21 +94,20 @@ impl GroupChecker {
         self.kept.extend(self.unkept.entry(member).or_default().drain(..));
     }
 
-    pub(crate) fn notice(&mut self, member: usize, notice: Notice, facts: Facts<'_>) {
-        if let Some((channel, named)) = facts.named_by(self.session, notice) {
-            named.for_each(|index| self.mark(member, channel, index));
-        }
+    /// A member has been told that these records are lost.
+    pub(crate) fn lost(&mut self, member: usize, (channel, named): (Channel, Range<usize>)) {
+        named.for_each(|index| self.mark(member, channel, index));
     }
 
     pub(crate) fn request(&mut self, member: usize, request: &Request, ledger: &Ledger) {
         let Request::Commit { id, channel, offsets, .. } = request else { return };
-        let mut trespasses = false;
+        let mut is_for_others = false;
         for slot in 0..SLOTS {
             self.verify(*channel, slot, offsets[slot], ledger);
-            trespasses |= offsets[slot] > self.stored[channel.index()][slot]
+            is_for_others |= offsets[slot] > self.stored[channel.index()][slot]
                 && self.owners[slot].is_some_and(|(owner, _)| owner != member);
         }
-        self.commits.insert((member, *id), (*channel, offsets.clone(), trespasses));
+        self.commits.insert((member, *id), (*channel, offsets.clone(), is_for_others));
     }
 
     pub(crate) fn reply(&mut self, member: usize, reply: &Reply, now_ns: u64) {
@@ -122,8 +121,8 @@ impl GroupChecker {
             }
             Reply::SnapshotAt { channel, next, .. } => self.snapshot_at[channel.index()] = next,
             Reply::Committed { id } => {
-                let (channel, offsets, trespasses) = self.commits.remove(&(member, id)).unwrap();
-                assert!(!trespasses, "member {member} committed a slot that it had lost");
+                let (channel, offsets, is_for_others) = self.commits.remove(&(member, id)).unwrap();
+                assert!(!is_for_others, "member {member} committed a slot that it had lost");
                 self.stored[channel.index()]
                     .iter_mut()
                     .zip(*offsets)

@@ -46,7 +46,7 @@ pub(crate) struct History {
 }
 
 impl History {
-    /// The index of the first record at or after a number.
+    /// The index of the first record at or after a sequence number.
     pub(crate) fn index(&self, seq: Seq) -> usize {
         self.records.partition_point(|record| record.seq < seq)
     }
@@ -56,7 +56,7 @@ impl History {
         self.latest[&self.records[index].topic] == index
     }
 
-    /// The index of a delivered message, which must be the one that was published under its number.
+    /// The index of a delivered message, which must be the one that was published under its sequence number.
     pub(crate) fn identify(&self, message: &Message<'_>) -> usize {
         let (index, seq) = (self.index(message.seq()), message.seq());
         let genuine = self.records.get(index).is_some_and(|it| it.seq == seq && it.bytes == message.as_bytes());
@@ -69,7 +69,7 @@ impl History {
 pub(crate) struct Ledger {
     histories: HashMap<(Session, Channel), History>,
     empty: History,
-    /// Frames have claimed numbers that were never used. If the log is lost then, nobody can say otherwise.
+    /// Frames have claimed sequence numbers that were never used. If the log is lost then, nobody can say otherwise.
     pub(crate) has_strays: bool,
 }
 

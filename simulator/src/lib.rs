@@ -5,6 +5,7 @@
 
 mod checker;
 mod client;
+mod environment;
 mod group;
 mod ledger;
 mod mirror;

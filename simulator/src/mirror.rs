@@ -3,11 +3,11 @@
 //! Everything that it logs is checked. Its copy has the publisher's content and skips nothing in silence. It records a
 //! gap only when the publisher's server, or every server, lacks the range, and only a server moves it to a new session.
 
-use tickcast_subscriber::Start;
-use tickcast_subscriber::internal::Engine;
+use tickcast_subscriber::internal::{Engine, Settings};
 use tickcast_wire::internal::{Frame, FrameHeader, FrameKind};
 use tickcast_wire::{Channel, Event, Feed, Notice, Seq, Session, Timestamp, Via};
 
+use crate::environment::Environment;
 use crate::ledger::Ledger;
 use crate::publisher::WALL_OFFSET_NS;
 use crate::server::Server;
@@ -17,7 +17,7 @@ use crate::trace;
 pub(crate) enum Step {
     Nothing,
     Logged(Option<Notice>),
-    /// It needs a new engine, from [`Mirror::start`].
+    /// It needs a new engine, from [`Mirror::configure`].
     Reopen,
 }
 
@@ -44,10 +44,9 @@ impl Mirror {
         Self { server, feed, session: None, ends: Vec::new(), log: Vec::new() }
     }
 
-    /// Where an engine starts that continues the copy.
-    pub(crate) fn start(&self) -> Start {
-        let offsets = Channel::all(self.ends.len()).zip(self.ends.iter().map(|end| end.next)).collect();
-        self.session.map_or(Start::Earliest, |session| Start::Offsets(session, offsets))
+    /// Sets up an engine to continue the copy.
+    pub(crate) fn configure(&self, settings: &mut Settings) {
+        settings.mirror(self.session, &self.ends.iter().map(|end| end.next).collect::<Vec<_>>());
     }
 
     pub(crate) fn has_ended_at(&self, session: Session, channel: Channel, next: Seq) -> bool {
@@ -59,13 +58,13 @@ impl Mirror {
         self.log.iter().map(|bytes| verify(Frame::parse(bytes).unwrap(), ledger)).sum()
     }
 
-    /// Logs one frame or notice, in the order of gap-fill's own mirror. It repairs from `sources`, among `servers`.
+    /// Logs one frame or notice, in the order of gap-fill's own mirror. It repairs from `sources`.
     pub(crate) fn step(
         &mut self,
         engine: &mut Engine,
         buffer: &[u8],
-        (servers, sources): (&mut [Server], &[usize]),
-        ledger: &Ledger,
+        sources: &[usize],
+        Environment { servers, ledger, .. }: &mut Environment,
         now_ns: u64,
     ) -> Step {
         let has_event = engine.advance(buffer);

@@ -1,4 +1,4 @@
-//! What the network does to datagrams and to TCP segments, and a count of each harm that it has done.
+//! What the network does to datagrams and to TCP segments, and a count of each fault.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -8,9 +8,9 @@ use tickcast_wire::Channel;
 
 use crate::{MS, US};
 
-/// Chances are per datagram or per segment. The default does no harm.
+/// Chances are per datagram or per segment. The default has no faults.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Weather {
+pub(crate) struct FaultRates {
     pub(crate) loss: f64,
     /// The chance that a run of up to 30 losses starts.
     pub(crate) bursts: f64,
@@ -48,7 +48,7 @@ pub(crate) struct Path {
 
 pub(crate) struct Network {
     pub(crate) rng: Rng,
-    pub(crate) weather: Weather,
+    pub(crate) rates: FaultRates,
     pub(crate) delay_ns: u64,
     /// How often each fault has happened, by name.
     pub(crate) faults: BTreeMap<&'static str, u64>,
@@ -56,7 +56,7 @@ pub(crate) struct Network {
 
 impl Network {
     pub(crate) fn new(seed: u64) -> Self {
-        Self { rng: Rng::with_seed(seed), weather: Weather::default(), delay_ns: 50 * US, faults: BTreeMap::new() }
+        Self { rng: Rng::with_seed(seed), rates: FaultRates::default(), delay_ns: 50 * US, faults: BTreeMap::new() }
     }
 
     pub(crate) fn count(&mut self, fault: &'static str) {
@@ -72,11 +72,11 @@ impl Network {
     }
 
     pub(crate) fn carry(&mut self, mut datagram: Datagram, path: &mut Path, now_ns: u64) {
-        let (weather, line) = (self.weather, datagram.line);
-        if self.happens("burst", weather.bursts) {
+        let (rates, line) = (self.rates, datagram.line);
+        if self.happens("burst", rates.bursts) {
             path.dropping[line] = self.rng.u32(2..=30);
         }
-        if path.dropping[line] > 0 || now_ns < path.deaf_until_ns || self.happens("loss", weather.loss) {
+        if path.dropping[line] > 0 || now_ns < path.deaf_until_ns || self.happens("loss", rates.loss) {
             path.dropping[line] = path.dropping[line].saturating_sub(1);
             return self.count("dropped");
         }
@@ -86,28 +86,29 @@ impl Network {
             path.sent += 1;
             path.arriving.insert((at_ns, path.sent), datagram);
         };
-        if self.happens("noise", weather.noise) {
+        if self.happens("noise", rates.noise) {
             let bytes = (0..self.rng.usize(..200)).map(|_| self.rng.u8(..)).collect();
             arrive(due_ns, Datagram { bytes, genuine: false, ..datagram });
         }
-        if self.happens("duplicate", weather.duplication) {
-            arrive(due_ns + self.rng.u64(..=weather.lateness_ns), datagram.clone());
+        if self.happens("duplicate", rates.duplication) {
+            arrive(due_ns + self.rng.u64(..=rates.lateness_ns), datagram.clone());
         }
-        if self.happens("damage", weather.damage) {
+        if self.happens("damage", rates.damage) {
             let (mut bytes, at) = (datagram.bytes.to_vec(), self.rng.usize(..datagram.bytes.len()));
             match self.rng.u8(..4) {
                 0 => bytes.clear(),
                 1 => bytes.truncate(at),
                 _ => bytes[at] ^= self.rng.u8(1..),
             }
-            (datagram.bytes, datagram.genuine) = (bytes.into(), false);
+            datagram.bytes = bytes.into();
+            datagram.genuine = false;
         }
-        let late = self.happens("reordering", weather.reordering);
-        arrive(due_ns + if late { self.rng.u64(..=weather.lateness_ns) } else { 0 }, datagram);
+        let late = self.happens("reordering", rates.reordering);
+        arrive(due_ns + if late { self.rng.u64(..=rates.lateness_ns) } else { 0 }, datagram);
     }
 
     /// When a segment that is sent now arrives.
     pub(crate) fn segment_arrival_ns(&mut self, now_ns: u64) -> u64 {
-        now_ns + self.delay_ns + if self.happens("stall", self.weather.stalls) { 200 * MS } else { 0 }
+        now_ns + self.delay_ns + if self.happens("stall", self.rates.stalls) { 200 * MS } else { 0 }
     }
 }

@@ -57,7 +57,7 @@ pub(crate) struct Publisher {
     /// The chance that a message is followed by a watermark.
     pub(crate) watermarks: f64,
     pub(crate) output: Output,
-    /// When the latest run started, and at which numbers.
+    /// When the latest run started, and at which sequence numbers.
     pub(crate) run: Option<(u64, Vec<Seq>)>,
     feed: Feed,
     framer: Option<Framer>,
@@ -105,13 +105,15 @@ impl Publisher {
             self.output.log(channel, &mark);
         }
         self.framer = Some(Framer::new(self.feed.clone(), self.settings, &self.next));
-        (self.run, self.poll_ns) = (Some((now_ns, self.next.clone())), now_ns);
+        self.run = Some((now_ns, self.next.clone()));
+        self.poll_ns = now_ns;
     }
 
     /// Publishes now, on topics of its choice. Event times are the virtual clock's.
     pub(crate) fn publish(&mut self, count: usize, ledger: &mut Ledger, now_ns: u64) {
         let Some(framer) = &mut self.framer else { return };
-        (self.output.now_ns, self.poll_ns) = (now_ns, now_ns);
+        self.output.now_ns = now_ns;
+        self.poll_ns = now_ns;
         for _ in 0..count {
             let (topic, content) = (topic_name(self.rng.usize(..TOPICS)), self.rng.u128(..).to_le_bytes().repeat(2));
             let tick = Tick::new(&topic, Timestamp(now_ns), Body::Opaque(&content)).unwrap();
@@ -125,7 +127,9 @@ impl Publisher {
     }
 
     pub(crate) fn end(&mut self, ledger: &mut Ledger, now_ns: u64) {
-        (self.market, self.output.now_ns, self.poll_ns) = (None, now_ns, now_ns);
+        self.market = None;
+        self.output.now_ns = now_ns;
+        self.poll_ns = now_ns;
         self.framer.iter_mut().for_each(|framer| framer.end(&mut self.output));
         self.record(ledger);
     }

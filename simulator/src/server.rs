@@ -43,7 +43,7 @@ pub(crate) struct Server {
     /// Every session that it has served.
     pub(crate) sessions: Vec<Session>,
     info: Option<FeedInfo>,
-    /// When its publisher's latest run started, and at which numbers.
+    /// When its publisher's latest run started, and at which sequence numbers.
     run: Option<(u64, Vec<Seq>)>,
     rings: Vec<RingWriter>,
     /// What earlier rings had already overwritten.

@@ -37,8 +37,9 @@ impl Connection {
             let (segment, rest) = bytes.split_at(bytes.len().min(network.rng.usize(1..8000)));
             let arrival_ns = self.in_turn_ns(way, network.segment_arrival_ns(now_ns));
             let mut length = segment.len();
-            if network.happens("cut", network.weather.cuts) {
-                (length, self.reset_ns) = (network.rng.usize(..length), arrival_ns);
+            if network.happens("cut", network.rates.cuts) {
+                length = network.rng.usize(..length);
+                self.reset_ns = arrival_ns;
             }
             self.segments[way].push_back((arrival_ns, segment[..length].into()));
             bytes = rest;

@@ -7,25 +7,18 @@ use tickcast_subscriber::{Group, Start, Transport};
 use tickcast_wire::internal::control::SLOTS;
 use tickcast_wire::{Channel, ChannelSpec, Feed, Mode, Pattern, Session};
 
-use crate::client::{Client, Life, topics};
+use crate::client::{Client, ClientState, topics};
+use crate::environment::Environment;
 use crate::group::GroupChecker;
 use crate::ledger::Ledger;
 use crate::mirror::Mirror;
-use crate::network::{Datagram, Network, Weather};
+use crate::network::{Datagram, FaultRates, Network};
 use crate::publisher::Publisher;
 use crate::server::Server;
 use crate::{MS, SECOND, US};
 
 /// A ring that no scenario laps, which stands for an archive.
 pub(crate) const ARCHIVE_BYTES: u64 = 4 << 20;
-
-/// What a subscriber can reach.
-pub(crate) struct Surroundings {
-    pub(crate) network: Network,
-    pub(crate) servers: Vec<Server>,
-    pub(crate) ledger: Ledger,
-    pub(crate) group: Option<GroupChecker>,
-}
 
 pub(crate) struct World {
     pub(crate) now_ns: u64,
@@ -38,7 +31,7 @@ pub(crate) struct World {
     /// Another publisher on the same groups, whom no server knows.
     pub(crate) rival: Option<Publisher>,
     pub(crate) clients: Vec<Client>,
-    pub(crate) around: Surroundings,
+    pub(crate) env: Environment,
 }
 
 impl World {
@@ -58,22 +51,24 @@ impl World {
             feed,
             rival: None,
             clients: Vec::new(),
-            around: Surroundings { network, servers, ledger: Ledger::default(), group: None },
+            env: Environment { network, servers, ledger: Ledger::default(), group: None },
         }
     }
 
     /// Starts the publisher. The servers read its log afresh, as they must after it was lost or wiped.
     pub(crate) fn start_log(&mut self) {
         self.publisher.start(self.now_ns);
-        let servers = self.around.servers.iter_mut().filter(|server| !server.is_mirror);
+        let servers = self.env.servers.iter_mut().filter(|server| !server.is_mirror);
         servers.for_each(|server| server.show(&self.feed, &self.publisher));
     }
 
     /// Opens a subscriber, to every topic unless `choose` says otherwise, and returns its index.
     pub(crate) fn subscribe(&mut self, choose: impl FnOnce(&mut Settings)) -> usize {
         let mut settings = Settings::new(self.feed.clone());
-        (settings.servers, settings.client) = (self.around.servers.len(), self.clients.len() as u64 + 1);
-        (settings.patterns, settings.reorder_bytes) = (vec![Pattern::everything()], 1 << 20);
+        settings.servers = self.env.servers.len();
+        settings.client = self.clients.len() as u64 + 1;
+        settings.patterns = vec![Pattern::everything()];
+        settings.reorder_bytes = 1 << 20;
         choose(&mut settings);
         self.clients.push(Client::new(self.clients.len(), settings, self.now_ns));
         self.clients.len() - 1
@@ -81,10 +76,10 @@ impl World {
 
     /// Opens mirrors, each with a server of its own. Each repairs from all the other servers.
     pub(crate) fn add_mirrors(&mut self, count: usize) {
-        let (first, servers) = (self.around.servers.len(), self.around.servers.len() + count);
-        self.around.servers.resize_with(servers, || Server::new(ARCHIVE_BYTES, 0));
+        let (first, servers) = (self.env.servers.len(), self.env.servers.len() + count);
+        self.env.servers.resize_with(servers, || Server::new(ARCHIVE_BYTES, 0));
         for own in first..servers {
-            self.around.servers[own].is_mirror = true;
+            self.env.servers[own].is_mirror = true;
             let client = self.subscribe(|settings| {
                 settings.mirror(None, &[]);
                 settings.servers = servers - 1;
@@ -99,24 +94,25 @@ impl World {
         let group = Group::new("desk".parse().unwrap(), mode);
         let group = if self.commits_every_ns.is_some() { group.manual_commit() } else { group };
         let member = self.subscribe(|settings| {
-            (settings.group, settings.start) = (Some(group), Start::Earliest);
+            settings.group = Some(group);
+            settings.start = Start::Earliest;
             choose(settings);
         });
         self.clients[member].commits_every_ns = self.commits_every_ns;
         let (session, topics) = (self.publisher.settings.session, topics(&self.clients[member].settings));
-        self.around.group.get_or_insert_with(|| GroupChecker::new(session, mode, topics));
+        self.env.group.get_or_insert_with(|| GroupChecker::new(session, mode, topics));
         member
     }
 
     pub(crate) fn publish(&mut self, count: usize) {
-        self.publisher.publish(count, &mut self.around.ledger, self.now_ns);
+        self.publisher.publish(count, &mut self.env.ledger, self.now_ns);
     }
 
     pub(crate) fn multicast(&mut self, channel: Channel, bytes: &[u8], genuine: bool) {
         for line in 0..self.feed.channels[channel.index()].multicast.len() {
             let datagram = Datagram { channel, line, bytes: bytes.into(), genuine };
             for client in self.clients.iter_mut().filter(|client| client.hears(channel)) {
-                self.around.network.carry(datagram.clone(), &mut client.path, self.now_ns);
+                self.env.network.carry(datagram.clone(), &mut client.path, self.now_ns);
             }
         }
     }
@@ -126,7 +122,7 @@ impl World {
         while self.now_ns < until_ns {
             self.step();
             let publishers = self.rival.iter().chain([&self.publisher]).map(Publisher::due_ns);
-            let others = self.around.servers.iter().map(Server::due_ns).chain(self.clients.iter().map(Client::due_ns));
+            let others = self.env.servers.iter().map(Server::due_ns).chain(self.clients.iter().map(Client::due_ns));
             self.now_ns =
                 publishers.chain(others).fold(until_ns, u64::min).max(self.now_ns + 1).next_multiple_of(self.grain_ns);
         }
@@ -136,27 +132,28 @@ impl World {
         let (now_ns, mut unsent) = (self.now_ns, Vec::new());
         for publisher in self.rival.iter_mut().chain([&mut self.publisher]) {
             if publisher.due_ns() <= now_ns {
-                publisher.step(&mut self.around.ledger, now_ns);
+                publisher.step(&mut self.env.ledger, now_ns);
             }
             unsent.append(&mut publisher.output.unsent);
         }
         if !unsent.is_empty() && self.clients.iter().any(|client| client.settings.transport == Transport::Tcp) {
-            self.around.servers.iter_mut().for_each(|server| server.wake_ns = now_ns);
+            self.env.servers.iter_mut().for_each(|server| server.wake_ns = now_ns);
         }
         unsent.into_iter().for_each(|(channel, bytes)| self.multicast(channel, &bytes, true));
-        let Surroundings { network, servers, ledger, group } = &mut self.around;
+        let Environment { network, servers, ledger, group } = &mut self.env;
         for server in servers.iter_mut().filter(|server| server.due_ns() <= now_ns) {
             server.step(&self.publisher, (ledger, group), network, now_ns);
         }
         for client in self.clients.iter_mut().filter(|client| client.due_ns() <= now_ns) {
-            client.step(&mut self.around, now_ns);
+            client.step(&mut self.env, now_ns);
         }
     }
 
     /// Stops every fault and ends the stream. All who are left must then reach its end, and soon.
     pub(crate) fn finish(&mut self) {
-        (self.around.network.weather, self.rival) = (Weather::default(), None);
-        self.publisher.end(&mut self.around.ledger, self.now_ns);
+        self.env.network.rates = FaultRates::default();
+        self.rival = None;
+        self.publisher.end(&mut self.env.ledger, self.now_ns);
         self.await_end();
     }
 
@@ -170,7 +167,8 @@ impl World {
                 Some(mirror) => mirror.has_ended_at(session, channel, next),
                 None => client.checker.session == Some(session) && client.checker.has_ended_at(channel, next),
             });
-            client.life == Life::Gone || client.engine.is_finished() && (has_ended || client.settings.group.is_some())
+            client.state == ClientState::Gone
+                || client.engine.is_finished() && (has_ended || client.settings.group.is_some())
         };
         self.run(250 * MS);
         while let Some(late) = self.clients.iter().position(|client| !is_done(client)) {
@@ -184,17 +182,17 @@ impl World {
             self.run(50 * MS);
         }
         for mirror in self.clients.iter().filter_map(|client| client.mirror.as_ref()) {
-            mirror.verify(&self.around.ledger);
+            mirror.verify(&self.env.ledger);
         }
-        if let Some(group) = &mut self.around.group {
+        if let Some(group) = &mut self.env.group {
             for (channel, next) in channels {
-                (0..SLOTS).for_each(|slot| group.verify(channel, slot, next, &self.around.ledger));
+                (0..SLOTS).for_each(|slot| group.verify(channel, slot, next, &self.env.ledger));
             }
         }
     }
 
     /// How often a fault has happened.
     pub(crate) fn faults(&self, name: &str) -> u64 {
-        self.around.network.faults.get(name).copied().unwrap_or(0)
+        self.env.network.faults.get(name).copied().unwrap_or(0)
     }
 }

@@ -3,7 +3,7 @@
 use tickcast_subscriber::Order;
 
 use super::settled;
-use crate::network::Weather;
+use crate::network::FaultRates;
 use crate::publisher::Market;
 use crate::world::World;
 use crate::{MS, SECOND, US, each_seed};
@@ -32,7 +32,7 @@ fn no_loss_means_no_request() {
 }
 
 #[test]
-fn the_echo_mends_a_single_loss_with_no_request() {
+fn the_echo_repairs_a_single_loss_with_no_request() {
     let mut world = settled(0, true, |_| {});
     (0..100).for_each(|_| lose_one(&mut world));
     let stats = world.clients[0].engine.stats();
@@ -40,7 +40,7 @@ fn the_echo_mends_a_single_loss_with_no_request() {
 }
 
 #[test]
-fn the_other_line_mends_any_loss_with_no_request() {
+fn the_other_line_repairs_any_loss_with_no_request() {
     let mut world = World::new(0, 1, 2, false);
     world.start_log();
     world.subscribe(|_| {});
@@ -66,7 +66,7 @@ fn a_thousand_gaps_take_a_request_each_and_the_last_is_as_quick_as_the_first() {
 fn steady_reordering_is_learned_and_then_costs_no_request() {
     each_seed(3, |seed| {
         let mut world = settled(seed, false, |_| {});
-        world.around.network.weather = Weather { reordering: 0.2, lateness_ns: 600 * US, ..Weather::default() };
+        world.env.network.rates = FaultRates { reordering: 0.2, lateness_ns: 600 * US, ..FaultRates::default() };
         world.publisher.market = BUSY;
         world.run(200 * MS);
         let learned = world.clients[0].engine.stats();
@@ -85,13 +85,13 @@ fn in_topic_order_a_gap_holds_up_only_the_topics_that_it_touched() {
         world.run(100 * MS);
         world.publish(1000);
         world.run(10 * MS);
-        world.around.servers[0].silent_until_ns = world.now_ns + SECOND;
+        world.env.servers[0].silent_until_ns = world.now_ns + SECOND;
         world.clients.iter_mut().for_each(|client| client.path.dropping[0] = 1);
         world.publish(1);
         world.publish(600);
         world.run(500 * MS);
         let [by_topic, by_channel] = [0, 1].map(|index| world.clients[index].engine.stats().delivered - 1000);
-        let records = &world.around.ledger.history(world.publisher.settings.session, Default::default()).records;
+        let records = &world.env.ledger.history(world.publisher.settings.session, Default::default()).records;
         let untouched = records[1001..].iter().filter(|record| record.topic != records[1000].topic).count();
         assert_eq!((by_topic, by_channel), (untouched as u64, 0));
         world.finish();

@@ -30,9 +30,10 @@ fn shared_burst(seed: u64, subscribers: usize, busy_ns: u64) -> Cost {
     world.publish(before);
     world.run(MS);
     for client in &mut world.clients {
-        (client.path.dropping[0], client.tcp_bytes) = (burst as u32, 0);
+        client.path.dropping[0] = burst as u32;
+        client.tcp_bytes = 0;
     }
-    world.around.servers[0].silent_until_ns = world.now_ns + busy_ns;
+    world.env.servers[0].silent_until_ns = world.now_ns + busy_ns;
     world.publish(burst * FRAME_MESSAGES + after);
     world.run(busy_ns + 10 * MS);
     world.finish();

@@ -3,9 +3,9 @@
 use tickcast_subscriber::Start;
 use tickcast_wire::{Channel, Mode, Notice};
 
-use crate::client::Life;
+use crate::client::ClientState;
 use crate::ledger::WATERMARK;
-use crate::network::Weather;
+use crate::network::FaultRates;
 use crate::publisher::Market;
 use crate::world::World;
 use crate::{MS, SECOND, US, each_seed};
@@ -32,7 +32,8 @@ fn a_stuck_member_holds_up_only_its_own_slots() {
     for mode in [Mode::Shared, Mode::KeyShared] {
         let mut world = pair(mode);
         let before = world.clients[1].engine.stats().delivered;
-        (world.clients[0].away_until_ns, world.clients[1].worst_latency_ns) = (world.now_ns + 6 * SECOND, 0);
+        world.clients[0].away_until_ns = world.now_ns + 6 * SECOND;
+        world.clients[1].worst_latency_ns = 0;
         world.run(2 * SECOND);
         assert!(world.clients[1].engine.stats().delivered > before + 300 && world.clients[1].worst_latency_ns < MS);
         world.run(2 * SECOND);
@@ -49,7 +50,7 @@ fn a_standby_takes_over_at_once_and_repeats_only_what_was_not_committed() {
     world.run(10 * MS);
     assert!(world.clients[1].engine.stats().delivered > 0);
     world.finish();
-    assert!((1..200).contains(&world.around.group.unwrap().repeats));
+    assert!((1..200).contains(&world.env.group.unwrap().repeats));
 }
 
 #[test]
@@ -62,7 +63,7 @@ fn a_replaced_member_cannot_commit() {
     world.clients[0].away_until_ns = world.now_ns + 5 * SECOND;
     world.run(6 * SECOND);
     world.finish();
-    assert!(world.around.group.unwrap().fenced_commits > 0);
+    assert!(world.env.group.unwrap().fenced_commits > 0);
 }
 
 #[test]
@@ -82,7 +83,7 @@ fn a_slow_member_keeps_its_lease_through_a_long_replay() {
 fn offsets_pass_a_loss_only_once_it_is_named() {
     for mode in [Mode::Failover, Mode::Shared, Mode::KeyShared] {
         let mut world = World::new(0, 1, 1, true);
-        world.around.servers[0].ring_bytes = 64 << 10;
+        world.env.servers[0].ring_bytes = 64 << 10;
         world.start_log();
         for _ in 0..2 {
             world.join(mode, |_| {});
@@ -100,15 +101,15 @@ fn offsets_pass_a_loss_only_once_it_is_named() {
 fn each_active_member_gets_every_watermark_through_loss() {
     each_seed(2, |seed| {
         let mut world = pair([Mode::Shared, Mode::KeyShared][seed as usize % 2]);
-        world.around.network.rng.seed(seed);
-        world.around.network.weather = Weather { loss: 0.2, bursts: 0.02, ..Weather::default() };
+        world.env.network.rng.seed(seed);
+        world.env.network.rates = FaultRates { loss: 0.2, bursts: 0.02, ..FaultRates::default() };
         world.publisher.watermarks = 0.2;
         world.run(SECOND);
         world.finish();
-        let records = &world.around.ledger.history(world.publisher.settings.session, Channel(0)).records;
+        let records = &world.env.ledger.history(world.publisher.settings.session, Channel(0)).records;
         let sent: Vec<_> = records.iter().filter(|it| it.topic == WATERMARK).map(|it| it.seq).collect();
         assert!(sent.len() > 50 && world.faults("dropped") > 50);
-        let given = world.around.group.unwrap().watermarks;
+        let given = world.env.group.unwrap().watermarks;
         assert_eq!([&given[&(0, Channel(0))], &given[&(1, Channel(0))]], [&sent; 2]);
     });
 }
@@ -126,7 +127,7 @@ fn what_a_member_never_committed_by_hand_goes_to_its_successor() {
     world.run(SECOND);
     world.clients[0].kill(world.now_ns);
     world.finish();
-    assert_eq!(world.around.group.unwrap().repeats, 500);
+    assert_eq!(world.env.group.unwrap().repeats, 500);
 }
 
 #[test]
@@ -147,11 +148,11 @@ fn a_snapshot_is_finished_by_whoever_gets_its_slots() {
         assert!((1..20).contains(&world.clients[0].engine.stats().delivered));
         match is_killed {
             true => world.clients[0].kill(world.now_ns),
-            false => world.clients[0].leave(&mut world.around),
+            false => world.clients[0].leave(&mut world.env),
         }
         world.finish();
         let delivered: u64 = world.clients.iter().map(|client| client.engine.stats().delivered).sum();
-        let repeats = world.around.group.unwrap().repeats;
+        let repeats = world.env.group.unwrap().repeats;
         assert!(
             delivered - repeats <= 80 && repeats <= if is_killed { 3 } else { 0 },
             "{mode}: {delivered}, {repeats}"
@@ -184,7 +185,7 @@ fn a_shared_group_keeps_up_with_one_member_a_hundred_times_slower() {
         world.run(SECOND);
         assert!(world.clients[0].engine.stats().delivered > before + 100);
         world.finish();
-        assert_eq!(world.around.group.unwrap().repeats, 0);
+        assert_eq!(world.env.group.unwrap().repeats, 0);
     }
 }
 
@@ -199,7 +200,7 @@ fn a_member_that_goes_back_for_a_slot_gets_no_watermark_twice() {
         world.clients[member].work_ns = 0;
     }
     world.finish();
-    let group = world.around.group.unwrap();
+    let group = world.env.group.unwrap();
     assert!(group.hand_overs > 64 && group.watermarks.len() == 2);
 }
 
@@ -218,15 +219,15 @@ fn a_member_past_the_limit_is_told_at_once() {
 #[test]
 fn a_slot_that_comes_during_the_last_commit_does_not_keep_it_pending() {
     let mut world = pair_committing(Mode::KeyShared, Some(MS));
-    world.around.servers[0].core.disk.stalled = true;
-    world.clients[1].leave(&mut world.around);
+    world.env.servers[0].core.disk.stalled = true;
+    world.clients[1].leave(&mut world.env);
     world.run(10 * MS);
     world.clients[0].kill(world.now_ns);
     world.run(100 * MS);
-    assert_eq!(world.clients[1].life, Life::Leaving);
-    world.around.servers[0].core.disk.stalled = false;
+    assert_eq!(world.clients[1].state, ClientState::Leaving);
+    world.env.servers[0].core.disk.stalled = false;
     world.run(100 * MS);
-    assert_eq!(world.clients[1].life, Life::Gone);
+    assert_eq!(world.clients[1].state, ClientState::Gone);
 }
 
 #[test]

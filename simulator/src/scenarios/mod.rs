@@ -2,9 +2,9 @@
 
 mod costs;
 mod fanout;
-mod lies;
 mod members;
 mod mirrors;
+mod nonsense;
 mod outages;
 mod sessions;
 mod swarm;

@@ -19,7 +19,8 @@ fn a_cut_is_stale_and_then_live_but_a_quiet_market_never_is() {
     world.run(10 * SECOND);
     assert_eq!(notices(&world, 0), []);
     let cut_ns = world.now_ns;
-    (world.publisher.market, world.clients[0].path.deaf_until_ns) = (CALM, cut_ns + 5 * SECOND);
+    world.publisher.market = CALM;
+    world.clients[0].path.deaf_until_ns = cut_ns + 5 * SECOND;
     world.run(6 * SECOND);
     let [(stale_ns, Notice::Stale { .. }), (live_ns, Notice::Live { .. })] = world.clients[0].notices[..] else {
         panic!("{:?}", notices(&world, 0));
@@ -39,7 +40,7 @@ fn lost_first_and_last_datagrams_are_repaired_though_the_publisher_has_gone() {
         world.publish(50);
         world.run(MS);
     }
-    world.publisher.end(&mut world.around.ledger, world.now_ns);
+    world.publisher.end(&mut world.env.ledger, world.now_ns);
     world.publisher.kill();
     world.await_end();
     let stats = world.clients[0].engine.stats();
@@ -50,7 +51,7 @@ fn lost_first_and_last_datagrams_are_repaired_though_the_publisher_has_gone() {
 fn a_gap_is_named_exactly_once_its_deadline_has_passed() {
     for refuses in [true, false] {
         let mut world = settled(0, false, |_| {});
-        let (began_ns, server) = (world.now_ns, &mut world.around.servers[0]);
+        let (began_ns, server) = (world.now_ns, &mut world.env.servers[0]);
         match refuses {
             true => server.kill(began_ns, began_ns + 12 * SECOND),
             false => server.silent_until_ns = began_ns + 12 * SECOND,
@@ -67,9 +68,12 @@ fn a_gap_is_named_exactly_once_its_deadline_has_passed() {
 
 #[test]
 fn a_slow_application_does_not_make_a_gap_overdue() {
-    let mut world = settled(0, false, |settings| (settings.reorder_bytes, settings.give_up_ns) = (2 << 20, SECOND));
+    let mut world = settled(0, false, |settings| {
+        settings.reorder_bytes = 2 << 20;
+        settings.give_up_ns = SECOND;
+    });
     world.clients[0].path.dropping[0] = 1;
-    world.around.servers[0].silent_until_ns = world.now_ns + 200 * MS;
+    world.env.servers[0].silent_until_ns = world.now_ns + 200 * MS;
     for _ in 0..40 {
         world.publish(1000);
         world.run(MS);
@@ -91,7 +95,7 @@ fn a_slow_application_with_a_full_queue_still_reports_its_progress() {
     world.run(10 * SECOND);
     for _ in 0..10 {
         world.run(3 * SECOND);
-        let (at_ns, position) = world.around.servers[0].last_report.unwrap();
+        let (at_ns, position) = world.env.servers[0].last_report.unwrap();
         let delivered = world.clients[0].engine.stats().delivered;
         assert!(world.now_ns - at_ns < 2 * SECOND && delivered.abs_diff(position.0) < 700, "{position} of {delivered}");
     }
@@ -102,15 +106,15 @@ fn a_slow_application_with_a_full_queue_still_reports_its_progress() {
 #[test]
 fn a_start_is_refused_only_if_no_server_has_it() {
     let mut world = World::new(0, 1, 1, true);
-    world.around.servers = vec![Server::new(64 << 10, 0), Server::new(ARCHIVE_BYTES, MS)];
+    world.env.servers = vec![Server::new(64 << 10, 0), Server::new(ARCHIVE_BYTES, MS)];
     world.start_log();
     world.publish(3000);
     world.run(50 * MS);
-    world.around.servers[1].silent_until_ns = world.now_ns + 300 * MS;
+    world.env.servers[1].silent_until_ns = world.now_ns + 300 * MS;
     world.subscribe(|settings| settings.start = Start::Seq(Seq(1)));
     world.subscribe(|settings| settings.start = Start::Earliest);
     world.finish();
-    assert!(world.around.servers[0].earliest(Session(1), CHANNEL) > Some(Seq(1000)));
+    assert!(world.env.servers[0].earliest(Session(1), CHANNEL) > Some(Seq(1000)));
     assert!(world.clients.iter().all(|client| client.engine.stats().delivered == 3000));
 }
 
@@ -142,8 +146,8 @@ fn a_stray_that_no_server_can_deny_is_not_delivered() {
     let mut world = settled(0, true, |_| {});
     world.publish(10);
     world.run(MS);
-    world.around.ledger.has_strays = true;
-    world.around.servers[0].kill(world.now_ns, u64::MAX);
+    world.env.ledger.has_strays = true;
+    world.env.servers[0].kill(world.now_ns, u64::MAX);
     let (mut stray, mut bytes) = (FrameBuilder::new(Session(1), CHANNEL, Seq(400_000)), [0; 256]);
     assert!(stray.push(&mut bytes, &Tick::new("A/07", Timestamp(0), Body::Opaque(b"false")).unwrap(), 0));
     let length = stray.seal(&mut bytes, Timestamp(0));
@@ -158,7 +162,8 @@ fn a_rival_is_reported_once_and_never_mixed_in() {
     let mut world = settled(0, true, |_| {});
     let mut rival = Publisher::new(&world.feed, Session(9), true, 1);
     rival.start(world.now_ns);
-    (rival.market, world.publisher.market) = (CALM, CALM);
+    rival.market = CALM;
+    world.publisher.market = CALM;
     world.rival = Some(rival);
     world.run(4 * SECOND);
     assert_eq!(notices(&world, 0), [Notice::Conflict { channel: CHANNEL, session: Session(9) }]);

@@ -20,7 +20,7 @@ fn change(previous: u32, current: u32) -> Notice {
 }
 
 /// The losses and the changes of session that a subscriber was told of.
-fn upsets(world: &World, client: usize) -> Vec<Notice> {
+fn disruptions(world: &World, client: usize) -> Vec<Notice> {
     notices(world, client).into_iter().filter(|it| it.is_loss() || matches!(it, Notice::Session { .. })).collect()
 }
 
@@ -30,7 +30,7 @@ fn publish(world: &mut World, count: usize) {
 }
 
 fn stop_cleanly(world: &mut World) {
-    world.publisher.end(&mut world.around.ledger, world.now_ns);
+    world.publisher.end(&mut world.env.ledger, world.now_ns);
     world.run(500 * MS);
     world.publisher.kill();
 }
@@ -48,9 +48,12 @@ fn a_session_that_comes_back_is_resumed_where_it_was_left() {
     // A server that lags is a mirror.
     for (transport, lag_ns) in [Transport::Multicast, Transport::Tcp].into_iter().flat_map(|it| [(it, 0), (it, MS)]) {
         let mut world = World::new(0, 1, 1, true);
-        world.around.servers[0].lag_ns = lag_ns;
+        world.env.servers[0].lag_ns = lag_ns;
         world.start_log();
-        world.subscribe(|settings| (settings.transport, settings.start) = (transport, Start::Earliest));
+        world.subscribe(|settings| {
+            settings.transport = transport;
+            settings.start = Start::Earliest;
+        });
         publish(&mut world, 100);
         stop_cleanly(&mut world);
         let first = replace(&mut world, 2);
@@ -60,7 +63,7 @@ fn a_session_that_comes_back_is_resumed_where_it_was_left() {
         world.start_log();
         publish(&mut world, 300);
         world.finish();
-        assert_eq!(upsets(&world, 0), [change(1, 2), change(2, 1)]);
+        assert_eq!(disruptions(&world, 0), [change(1, 2), change(2, 1)]);
         assert_eq!(world.clients[0].engine.stats().delivered, 405);
     }
 }
@@ -71,7 +74,7 @@ fn the_origin_overrules_a_stray_that_was_followed_during_its_restart() {
         let mut world = settled(0, true, |_| {});
         publish(&mut world, 100);
         stop_cleanly(&mut world);
-        world.around.servers[0].kill(world.now_ns, world.now_ns + 3 * SECOND);
+        world.env.servers[0].kill(world.now_ns, world.now_ns + 3 * SECOND);
         let mut stray = Publisher::new(&world.feed, Session(9), true, 1);
         stray.start(world.now_ns);
         stray.market = CALM;
@@ -85,8 +88,11 @@ fn the_origin_overrules_a_stray_that_was_followed_during_its_restart() {
         }
         publish(&mut world, 50);
         world.run(3 * SECOND);
-        let upsets = upsets(&world, 0);
-        assert!(matches!(upsets[..], [_, Notice::Break { .. }, last] if last == change(9, session)), "{upsets:?}");
+        let disruptions = disruptions(&world, 0);
+        assert!(
+            matches!(disruptions[..], [_, Notice::Break { .. }, last] if last == change(9, session)),
+            "{disruptions:?}"
+        );
         world.finish();
     }
 }
@@ -94,7 +100,7 @@ fn the_origin_overrules_a_stray_that_was_followed_during_its_restart() {
 #[test]
 fn two_live_sessions_with_a_server_each_do_not_take_turns() {
     let mut world = World::new(0, 1, 1, true);
-    world.around.servers.push(Server::new(ARCHIVE_BYTES, 0));
+    world.env.servers.push(Server::new(ARCHIVE_BYTES, 0));
     world.start_log();
     world.subscribe(|_| {});
     publish(&mut world, 10);
@@ -104,13 +110,13 @@ fn two_live_sessions_with_a_server_each_do_not_take_turns() {
     let mut first = std::mem::replace(&mut world.publisher, other);
     world.publisher.start(world.now_ns);
     world.publisher.market = CALM;
-    world.around.servers[0].keep_own_log();
-    world.around.servers[1].show(&world.feed, &world.publisher);
+    world.env.servers[0].keep_own_log();
+    world.env.servers[1].show(&world.feed, &world.publisher);
     world.run(SECOND);
     first.start(world.now_ns);
     world.rival = Some(first);
     world.run(10 * SECOND);
-    assert_eq!(upsets(&world, 0), [broken(10, 11), change(1, 2)]);
+    assert_eq!(disruptions(&world, 0), [broken(10, 11), change(1, 2)]);
     assert!(notices(&world, 0).contains(&Notice::Conflict { channel: Channel(0), session: Session(1) }));
 }
 
@@ -123,11 +129,11 @@ fn leaving_a_session_that_had_not_ended_is_a_break_for_a_member_too() {
     world.clients.iter_mut().for_each(|client| client.partition(world.now_ns + 2 * SECOND));
     publish(&mut world, 500);
     world.publisher.kill();
-    world.around.servers[0] = Server::new(ARCHIVE_BYTES, 0);
+    world.env.servers[0] = Server::new(ARCHIVE_BYTES, 0);
     replace(&mut world, 2);
     world.run(10 * SECOND);
     for client in 0..2 {
-        assert_eq!(upsets(&world, client), [broken(100, 101), change(1, 2)]);
+        assert_eq!(disruptions(&world, client), [broken(100, 101), change(1, 2)]);
     }
 }
 
@@ -136,10 +142,13 @@ fn a_publisher_that_uses_numbers_again_is_a_break_and_is_followed() {
     let faults = ["none", "deaf", "stopped", "only a mirror", "only a mirror, by TCP"];
     for (count, fault) in faults.into_iter().flat_map(|fault| [(30, fault), (300, fault)]) {
         let mut world = World::new(0, 1, 1, true);
-        world.around.servers[0].lag_ns = if fault.contains("mirror") { MS } else { 0 };
+        world.env.servers[0].lag_ns = if fault.contains("mirror") { MS } else { 0 };
         world.start_log();
         let transport = if fault.contains("TCP") { Transport::Tcp } else { Transport::Multicast };
-        world.subscribe(|settings| (settings.transport, settings.start) = (transport, Start::Earliest));
+        world.subscribe(|settings| {
+            settings.transport = transport;
+            settings.start = Start::Earliest;
+        });
         world.run(100 * MS);
         world.clients[0].unchecked = Some(Vec::new());
         publish(&mut world, 100);
@@ -148,8 +157,8 @@ fn a_publisher_that_uses_numbers_again_is_a_break_and_is_followed() {
             world.clients[0].away_until_ns = world.now_ns + 2 * SECOND;
         }
         publish(&mut world, 100);
-        world.publisher.roll_back(image, &mut world.around.ledger);
-        world.around.servers[0].kill(world.now_ns, world.now_ns + 200 * MS);
+        world.publisher.roll_back(image, &mut world.env.ledger);
+        world.env.servers[0].kill(world.now_ns, world.now_ns + 200 * MS);
         world.run(200 * MS);
         if fault == "deaf" {
             world.clients[0].path.deaf_until_ns = u64::MAX;
@@ -159,9 +168,9 @@ fn a_publisher_that_uses_numbers_again_is_a_break_and_is_followed() {
         publish(&mut world, count);
         world.run(3 * SECOND);
         assert!(
-            matches!(upsets(&world, 0)[..], [Notice::Break { next: Seq(101), .. }]),
+            matches!(disruptions(&world, 0)[..], [Notice::Break { next: Seq(101), .. }]),
             "{fault}: {:?}",
-            upsets(&world, 0)
+            disruptions(&world, 0)
         );
         let taken = world.clients[0].unchecked.as_ref().unwrap();
         let last = &taken[taken.len() - count..];
@@ -174,7 +183,7 @@ fn a_publisher_that_uses_numbers_again_is_a_break_and_is_followed() {
 fn waiting_for_the_end_stops_with_a_break_once_the_feed_and_its_server_are_gone() {
     for is_member in [false, true] {
         let mut world = World::new(0, 1, 1, true);
-        world.around.servers[0].dead_until_ns = if is_member { 0 } else { world.now_ns + 30 * SECOND };
+        world.env.servers[0].dead_until_ns = if is_member { 0 } else { world.now_ns + 30 * SECOND };
         if is_member {
             world.join(Mode::Exclusive, |settings| settings.until_end = true);
         } else {
@@ -187,12 +196,12 @@ fn waiting_for_the_end_stops_with_a_break_once_the_feed_and_its_server_are_gone(
         world.publisher.kill();
         world.run(30 * SECOND);
         assert!(!world.clients[0].engine.is_finished(), "it gave up while a server had the feed");
-        world.around.servers[0].kill(world.now_ns, u64::MAX);
+        world.env.servers[0].kill(world.now_ns, u64::MAX);
         world.run(9 * SECOND);
         assert!(!world.clients[0].engine.is_finished());
         world.run(2 * SECOND);
         assert!(world.clients[0].engine.is_finished());
-        assert_eq!(upsets(&world, 0), [broken(100, 101)]);
+        assert_eq!(disruptions(&world, 0), [broken(100, 101)]);
     }
 }
 
@@ -203,13 +212,13 @@ fn a_rollback_is_told_before_anything_more_is_delivered_even_with_no_server() {
     publish(&mut world, 100);
     let image = world.publisher.output.log.len();
     publish(&mut world, 100);
-    world.publisher.roll_back(image, &mut world.around.ledger);
-    world.around.servers[0].kill(world.now_ns, world.now_ns + SECOND);
+    world.publisher.roll_back(image, &mut world.env.ledger);
+    world.env.servers[0].kill(world.now_ns, world.now_ns + SECOND);
     world.start_log();
     world.publish(300);
-    world.publisher.end(&mut world.around.ledger, world.now_ns);
+    world.publisher.end(&mut world.env.ledger, world.now_ns);
     world.run(100 * MS);
-    assert_eq!(upsets(&world, 0), [broken(200, 101)]);
+    assert_eq!(disruptions(&world, 0), [broken(200, 101)]);
     assert!(!world.clients[0].engine.is_finished());
     world.run(2 * SECOND);
     assert!(world.clients[0].engine.is_finished() && world.clients[0].engine.stats().delivered == 500);
@@ -219,18 +228,18 @@ fn a_rollback_is_told_before_anything_more_is_delivered_even_with_no_server() {
 fn a_member_names_the_run_that_it_heard_and_could_not_take() {
     for leaves_session in [true, false] {
         let mut world = World::new(0, 1, 1, true);
-        world.around.servers.push(Server::new(ARCHIVE_BYTES, MS));
+        world.env.servers.push(Server::new(ARCHIVE_BYTES, MS));
         world.start_log();
         world.join(Mode::Exclusive, |settings| settings.until_end = !leaves_session);
         world.clients[0].unchecked = Some(Vec::new());
-        world.around.group = None;
+        world.env.group = None;
         publish(&mut world, 100);
         if leaves_session {
-            world.publisher.end(&mut world.around.ledger, world.now_ns);
+            world.publisher.end(&mut world.env.ledger, world.now_ns);
             world.run(SECOND);
         }
         // Only the mirror is left, which keeps no groups.
-        world.around.servers[0].kill(world.now_ns, u64::MAX);
+        world.env.servers[0].kill(world.now_ns, u64::MAX);
         world.publisher.start(world.now_ns);
         publish(&mut world, 100);
         stop_cleanly(&mut world);
@@ -238,7 +247,7 @@ fn a_member_names_the_run_that_it_heard_and_could_not_take() {
             replace(&mut world, 2);
         }
         world.run(15 * SECOND);
-        assert_eq!(upsets(&world, 0).first(), Some(&broken(100, 101)));
+        assert_eq!(disruptions(&world, 0).first(), Some(&broken(100, 101)));
         assert!(!notices(&world, 0).contains(&Notice::End { channel: Channel(0), next: Seq(201) }));
         assert!(leaves_session || world.clients[0].engine.is_finished());
     }

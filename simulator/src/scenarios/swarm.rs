@@ -7,8 +7,8 @@ use tickcast_subscriber::{Error, Order, Start, Transport};
 use tickcast_wire::internal::{FrameBuilder, FrameKind};
 use tickcast_wire::{Body, Channel, Mode, Notice, Seq, Session, Tick, Timestamp};
 
-use crate::client::Life;
-use crate::network::Weather;
+use crate::client::ClientState;
+use crate::network::FaultRates;
 use crate::publisher::{Market, Publisher};
 use crate::server::Server;
 use crate::world::{ARCHIVE_BYTES, World};
@@ -33,9 +33,9 @@ impl Swarm {
         let mut rng = Rng::with_seed(seed.wrapping_mul(0x9e37_79b9_7f4a_7c15));
         let mut world = World::new(seed, rng.usize(1..=3), rng.u8(1..=2), rng.bool());
         let mut ring_bytes = || if may_lap && rng.u8(..4) == 0 { 64 << 10 } else { ARCHIVE_BYTES };
-        world.around.servers = [0, MS, 30 * MS].map(|lag_ns| Server::new(ring_bytes(), lag_ns)).into();
-        world.around.servers.truncate(rng.usize(1..=3));
-        world.around.network.delay_ns = rng.choice([20 * US, 200 * US, 3 * MS]).unwrap();
+        world.env.servers = [0, MS, 30 * MS].map(|lag_ns| Server::new(ring_bytes(), lag_ns)).into();
+        world.env.servers.truncate(rng.usize(1..=3));
+        world.env.network.delay_ns = rng.choice([20 * US, 200 * US, 3 * MS]).unwrap();
         world.publisher.market =
             Some(Market { pause_ns: rng.u64(2 * MS..20 * MS), burst: rng.choice([1, 8, 50]).unwrap() });
         world.publisher.watermarks = if seed % 3 == 1 { 0.05 } else { 0.0 };
@@ -53,10 +53,10 @@ impl Swarm {
         faults
     }
 
-    fn change_weather(&mut self, cuts: bool) {
+    fn change_fault_rates(&mut self, cuts: bool) {
         let lateness_ns = self.rng.choice([300 * US, 10 * MS, 300 * MS]).unwrap();
         let mut chance = |most: f64| if self.rng.bool() { most * (0.05 + 0.95 * self.rng.f64()) } else { 0.0 };
-        self.world.around.network.weather = Weather {
+        self.world.env.network.rates = FaultRates {
             loss: chance(0.2),
             bursts: chance(0.02),
             reordering: chance(0.3),
@@ -81,7 +81,8 @@ impl Swarm {
         let (order, pattern) = (rng.choice([Order::Channel, Order::Topic]).unwrap(), rng.choice(PATTERNS).unwrap());
         let (order, pattern) = self.group.map_or((order, pattern), |(_, order, pattern)| (order, pattern));
         let choose = |settings: &mut tickcast_subscriber::internal::Settings| {
-            (settings.order, settings.patterns) = (order, vec![pattern.parse().unwrap()]);
+            settings.order = order;
+            settings.patterns = vec![pattern.parse().unwrap()];
             settings.transport = if rng.u8(..5) == 0 { Transport::Tcp } else { Transport::Multicast };
             settings.reorder_bytes = rng.choice([64 << 10, 1 << 20]).unwrap();
             settings.start = if settings.group.is_some() { self.group_start.clone() } else { start.unwrap() };
@@ -93,8 +94,8 @@ impl Swarm {
         trace(world.now_ns, format_args!("{index} opens: {:?}", world.clients[index].settings));
     }
 
-    /// A frame with a valid checksum that the publisher never sent. Nothing can tell a false message at a number that
-    /// is about to be used, so those carry none.
+    /// A frame with a valid checksum that the publisher never sent. Nothing can tell a false message at a sequence
+    /// number that is about to be used, so those carry none.
     fn stray(&mut self, history: bool) {
         let Self { world, rng, .. } = self;
         let channel = Channel(rng.u8(..world.feed.channels.len() as u8));
@@ -106,7 +107,7 @@ impl Swarm {
             2 => (own, rng.u64(200_000..1 << 20)),
             _ => (own, rng.u64(1..300)),
         };
-        world.around.ledger.has_strays = true;
+        world.env.ledger.has_strays = true;
         let mut builder = FrameBuilder::new(session, channel, next + jump).with_history(history);
         let (mut bytes, time) = ([0; 256], Timestamp(rng.u64(..)));
         if (1..300).contains(&jump) || rng.bool() {
@@ -120,33 +121,34 @@ impl Swarm {
 
     fn cause(&mut self, fault: &'static str) {
         let Self { world, rng, .. } = self;
-        let reading: Vec<_> = (0..world.clients.len()).filter(|&it| world.clients[it].life == Life::Reading).collect();
+        let reading: Vec<_> =
+            (0..world.clients.len()).filter(|&it| world.clients[it].state == ClientState::Reading).collect();
         let Some(&victim) = rng.choice(&reading) else { return self.subscribe() };
-        let (now_ns, time_ns, server) = (world.now_ns, rng.u64(MS..1500 * MS), rng.usize(..world.around.servers.len()));
+        let (now_ns, time_ns, server) = (world.now_ns, rng.u64(MS..1500 * MS), rng.usize(..world.env.servers.len()));
         let (client, until_ns) = (&mut world.clients[victim], now_ns + time_ns);
         trace(now_ns, format_args!("FAULT {fault}: subscriber {victim}, server {server}, {} ms", time_ns / MS));
-        world.around.network.count(fault);
+        world.env.network.count(fault);
         match fault {
             "deafness" => client.path.deaf_until_ns = client.path.deaf_until_ns.max(until_ns),
             "partition" => client.partition(until_ns),
             "stop" => client.away_until_ns = until_ns,
             "long stop" => client.away_until_ns = until_ns + 3 * SECOND,
             "slowness" => client.work_ns = rng.u64(..500 * US),
-            "server kill" => world.around.servers[server].kill(now_ns, until_ns),
-            "server silence" => world.around.servers[server].silent_until_ns = until_ns,
+            "server kill" => world.env.servers[server].kill(now_ns, until_ns),
+            "server silence" => world.env.servers[server].silent_until_ns = until_ns,
             "flood" => world.publish(rng.usize(..3000)),
             "clock step" => world.publisher.output.wall_offset_ns = rng.u64(..2_000_000 * SECOND),
             "stray" | "history" => self.stray(fault == "history"),
             "pattern change" => client.toggle_pattern(rng.choice(PATTERNS).unwrap(), now_ns),
             "late join" | "member joins" => self.subscribe(),
-            "member leaves" => client.leave(&mut world.around),
+            "member leaves" => client.leave(&mut world.env),
             "member dies" => client.kill(now_ns),
             "mirror restart" => {
                 let mirrors = world.clients.iter().filter(|client| client.mirror.is_some()).count();
-                world.clients[victim % mirrors].restart_mirror(&mut world.around, now_ns, until_ns);
+                world.clients[victim % mirrors].restart_mirror(&mut world.env, now_ns, until_ns);
             }
-            "disk stall" => world.around.servers[0].core.disk.stalled ^= true,
-            "disk failure" => world.around.servers[0].core.disk.failing ^= true,
+            "disk stall" => world.env.servers[0].core.disk.stalled ^= true,
+            "disk failure" => world.env.servers[0].core.disk.failing ^= true,
             "rival" if world.rival.is_none() => {
                 let mut rival = Publisher::new(&world.feed, Session(999), true, rng.u64(..));
                 rival.market = Some(Market { pause_ns: 20 * MS, burst: 3 });
@@ -164,15 +166,15 @@ impl Swarm {
         world.publish(rng.usize(1..60));
         let late = world.publisher.output.unsent.clone();
         if fault == "clean restart" {
-            world.publisher.end(&mut world.around.ledger, world.now_ns);
+            world.publisher.end(&mut world.env.ledger, world.now_ns);
             world.run(rng.u64(..20 * MS));
         }
         world.publisher.kill();
         world.run(pause_ns);
         match fault {
             "power loss" => {
-                world.publisher.lose_power(rng.usize(..20), &mut world.around.ledger);
-                world.around.servers.iter_mut().for_each(|server| server.kill(world.now_ns, 0));
+                world.publisher.lose_power(rng.usize(..20), &mut world.env.ledger);
+                world.env.servers.iter_mut().for_each(|server| server.kill(world.now_ns, 0));
                 world.start_log();
             }
             "wipe" | "interlude" => {
@@ -184,7 +186,7 @@ impl Swarm {
                     world.publisher.market = market;
                     world.run(rng.u64(..2 * SECOND));
                     if rng.bool() {
-                        world.publisher.end(&mut world.around.ledger, world.now_ns);
+                        world.publisher.end(&mut world.env.ledger, world.now_ns);
                         world.run(rng.u64(..20 * MS));
                     }
                     world.publisher = first;
@@ -207,7 +209,7 @@ impl Swarm {
             self.world.start_log();
             self.world.run(self.rng.u64(..500 * MS));
         }
-        self.change_weather(cuts);
+        self.change_fault_rates(cuts);
         (0..self.rng.usize(1..=3)).for_each(|_| self.subscribe());
         if self.group_start == Start::Snapshot {
             // Slowly, so that faults come in the middle of it.
@@ -221,17 +223,18 @@ impl Swarm {
             self.world.run(self.rng.u64(..400 * MS));
             match self.rng.choice(faults) {
                 Some(fault) if self.rng.u8(..8) > 0 => self.cause(fault),
-                _ => self.change_weather(cuts),
+                _ => self.change_fault_rates(cuts),
             }
         }
         if self.group_start == Start::Snapshot {
             self.world.clients[0].work_ns = 0;
         }
-        let disk = &mut self.world.around.servers[0].core.disk;
-        (disk.stalled, disk.failing) = (false, false);
+        let disk = &mut self.world.env.servers[0].core.disk;
+        disk.stalled = false;
+        disk.failing = false;
         if self.group.is_some() {
             // An exclusive group takes a new member only once the last has surely gone.
-            self.world.around.network.weather = Weather::default();
+            self.world.env.network.rates = FaultRates::default();
             self.world.run(5 * SECOND);
             self.subscribe();
         }
@@ -241,7 +244,7 @@ impl Swarm {
 
     fn judge_errors(&self) {
         let world = &self.world;
-        let may_be_gone = world.around.servers.iter().any(|server| server.ring_bytes < ARCHIVE_BYTES)
+        let may_be_gone = world.env.servers.iter().any(|server| server.ring_bytes < ARCHIVE_BYTES)
             || ["wipe", "interlude", "power loss", "rival"].iter().any(|fault| world.faults(fault) > 0);
         for error in world.clients.iter().filter_map(|client| client.error.as_ref()) {
             let is_right = match error {
@@ -255,12 +258,12 @@ impl Swarm {
 
     fn tally(&self, totals: &mut BTreeMap<&'static str, u64>) {
         let mut add = |name, count| *totals.entry(name).or_default() += count;
-        self.world.around.network.faults.iter().for_each(|(name, count)| add(name, *count));
+        self.world.env.network.faults.iter().for_each(|(name, count)| add(name, *count));
         add("seeds", 1);
         for client in &self.world.clients {
             let stats = client.engine.stats();
             if let Some(mirror) = &client.mirror {
-                add("mirror's gap", self.world.around.servers[mirror.server].holes.len() as u64);
+                add("mirror's gap", self.world.env.servers[mirror.server].holes.len() as u64);
                 add("mirror's repair", stats.requests);
             }
             add("lost", stats.lost);
@@ -273,7 +276,7 @@ impl Swarm {
                 client.notices.iter().filter(|it| matches!(it.1, Notice::Session { .. })).count() as u64,
             );
         }
-        if let Some(group) = &self.world.around.group {
+        if let Some(group) = &self.world.env.group {
             add("hand-over", group.hand_overs);
             add("repeat", group.repeats);
             add("snapshot", u64::from(group.snapshot_at != [Seq(0); 3]));
@@ -298,9 +301,9 @@ fn subscribers_keep_the_promise_under_any_mixture_of_faults() {
         swarm.run(&faults, true);
         swarm.tally(&mut totals);
     });
-    let weather = ["loss", "burst", "reordering", "duplicate", "damage", "noise", "stall", "cut", "refusal"];
+    let network = ["loss", "burst", "reordering", "duplicate", "damage", "noise", "stall", "cut", "refusal"];
     let effects = ["socket overflow", "lost", "break", "full reorder buffer", "overtaking", "new session", "watermark"];
-    assert_all_happened(&totals, 48, &[&NETWORK, &FEED, &PLAIN, &weather, &effects]);
+    assert_all_happened(&totals, 48, &[&NETWORK, &FEED, &PLAIN, &network, &effects]);
 }
 
 #[test]
@@ -308,7 +311,7 @@ fn mirrors_copy_the_feed_and_serve_it_under_any_mixture_of_faults() {
     let (mut totals, own) = (BTreeMap::new(), ["mirror restart", "wipe", "interlude", "late join"]);
     each_seed(32, |seed| {
         let mut swarm = Swarm::new(seed, true);
-        swarm.world.around.servers.truncate(2);
+        swarm.world.env.servers.truncate(2);
         swarm.world.add_mirrors(swarm.rng.usize(1..=2));
         let faults = swarm.draw_faults(&[&NETWORK, &FEED, &own]);
         swarm.run(&faults, true);
@@ -344,14 +347,14 @@ fn group_under_faults(seed: u64) -> Swarm {
 /// With this seed a slow member reads two assignments at once: slots with no offset, and then slots with one.
 #[test]
 fn a_gained_offset_does_not_pass_slots_that_have_yet_to_start() {
-    assert!(group_under_faults(2670).world.around.group.unwrap().hand_overs > 0);
+    assert!(group_under_faults(2670).world.env.group.unwrap().hand_overs > 0);
 }
 
 /// With these a member gains slots whose last owner had yet to learn where the time is, while others have moved on.
 #[test]
 fn a_slot_with_no_offset_starts_at_the_groups_time() {
     for seed in [26, 522, 1491] {
-        assert!(group_under_faults(seed).world.around.group.unwrap().hand_overs > 0);
+        assert!(group_under_faults(seed).world.env.group.unwrap().hand_overs > 0);
     }
 }
 
@@ -372,7 +375,7 @@ fn a_clean_hand_over_repeats_nothing() {
     each_seed(12, |seed| {
         let mut swarm = group_swarm(seed);
         swarm.run(&["member joins", "member joins", "member leaves", "slowness", "deafness"], false);
-        assert_eq!(swarm.world.around.group.as_ref().unwrap().repeats, 0);
+        assert_eq!(swarm.world.env.group.as_ref().unwrap().repeats, 0);
         swarm.tally(&mut totals);
     });
     assert_all_happened(&totals, 12, &[&["hand-over", "member leaves"]]);

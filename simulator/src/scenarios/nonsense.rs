@@ -1,5 +1,5 @@
 //! Datagrams and replies that are well formed and have valid checksums, but make no sense. Nothing can be promised of
-//! their content. The core must still not panic, and must not give a number twice or out of order.
+//! their content. The engine must still not panic, and must not give a sequence number twice or out of order.
 
 use std::collections::{HashMap, HashSet};
 
@@ -13,13 +13,13 @@ use tickcast_wire::{Body, Channel, Event, Feed, Notice, Seq, Session, Tick, Time
 
 use crate::{MS, each_seed};
 
-struct Liar {
+struct Fuzzer {
     rng: Rng,
-    /// Most numbers are near this, so that they meet what the core is waiting for.
+    /// Most sequence numbers are near this, so that they meet what the engine is waiting for.
     near: u64,
 }
 
-impl Liar {
+impl Fuzzer {
     fn seq(&mut self) -> Seq {
         Seq(match self.rng.u16(..400) {
             0 => self.rng.choice([0, 1, Seq::ERA_LENGTH, Seq::MAX.0 - 1, Seq::MAX.0, u64::MAX]).unwrap(),
@@ -74,20 +74,23 @@ impl Liar {
     }
 }
 
-/// Returns how many events the core gave.
-fn lie(seed: u64) -> u64 {
-    let mut liar = Liar { rng: Rng::with_seed(seed), near: 50 };
-    let (mut settings, rng) = (Settings::new(Feed::default()), &mut liar.rng);
+/// Returns how many events the engine gave.
+fn fuzz(seed: u64) -> u64 {
+    let mut fuzzer = Fuzzer { rng: Rng::with_seed(seed), near: 50 };
+    let (mut settings, rng) = (Settings::new(Feed::default()), &mut fuzzer.rng);
     settings.start = rng.choice([Start::Live, Start::Earliest, Start::Snapshot, Start::Time(Timestamp(9))]).unwrap();
     settings.order = rng.choice([Order::Channel, Order::Topic]).unwrap();
     settings.transport = rng.choice([Transport::Multicast, Transport::Tcp]).unwrap();
     settings.group = seed.is_multiple_of(3).then(|| Group::new("desk".parse().unwrap(), Mode::Failover));
-    (settings.servers, settings.reorder_bytes, settings.give_up_ns) = (2, 64 << 10, 500 * MS);
+    settings.servers = 2;
+    settings.reorder_bytes = 64 << 10;
+    settings.give_up_ns = 500 * MS;
     let (mut engine, mut now_ns, mut events) = (Engine::new(settings.clone(), 0).unwrap(), 0, 0);
     let (mut asked, mut given, mut last) = (HashMap::new(), HashSet::new(), Seq(0));
     let mut received = Vec::new();
     for _ in 0..600 {
-        (now_ns, liar.near) = (now_ns + liar.rng.u64(..20 * MS), liar.near + liar.rng.u64(..8));
+        now_ns = now_ns + fuzzer.rng.u64(..20 * MS);
+        fuzzer.near = fuzzer.near + fuzzer.rng.u64(..8);
         engine.set_time(now_ns);
         for link in engine.connections() {
             if let Some(ConnectionCommand::Connect(_)) = engine.take_command(link) {
@@ -96,7 +99,7 @@ fn lie(seed: u64) -> u64 {
             let (outbox, mut said) = (std::mem::take(engine.outbox(link)), Vec::new());
             for frame in frames(&outbox) {
                 match Request::decode(&frame).unwrap() {
-                    Request::Status { id, .. } => liar.reply(id, &settings.feed, true).encode(&mut said),
+                    Request::Status { id, .. } => fuzzer.reply(id, &settings.feed, true).encode(&mut said),
                     Request::Range { id, .. }
                     | Request::Join { id, .. }
                     | Request::Locate { id, .. }
@@ -104,10 +107,10 @@ fn lie(seed: u64) -> u64 {
                     _ => {}
                 }
             }
-            match liar.rng.u8(..100) {
+            match fuzzer.rng.u8(..100) {
                 0 => engine.handle_closed(link),
-                1..10 => said.extend(liar.frame()),
-                10..35 => liar.reply(asked.get(&link).copied().unwrap_or(0), &settings.feed, false).encode(&mut said),
+                1..10 => said.extend(fuzzer.frame()),
+                10..35 => fuzzer.reply(asked.get(&link).copied().unwrap_or(0), &settings.feed, false).encode(&mut said),
                 _ => {}
             }
             frames(&said).for_each(|frame| engine.handle_frame(link, frame));
@@ -117,10 +120,10 @@ fn lie(seed: u64) -> u64 {
             break;
         }
         if engine.can_receive() {
-            received = liar.frame();
-            engine.datagram(Channel(0), liar.rng.usize(..2), &received, 0..received.len());
+            received = fuzzer.frame();
+            engine.datagram(Channel(0), fuzzer.rng.usize(..2), &received, 0..received.len());
         }
-        while liar.rng.u8(..50) > 0 && engine.advance(&received) {
+        while fuzzer.rng.u8(..50) > 0 && engine.advance(&received) {
             events += 1;
             match engine.current(&received).unwrap() {
                 // A member may be sent back.
@@ -150,6 +153,6 @@ fn frames(mut bytes: &[u8]) -> impl Iterator<Item = Frame<'_>> {
 #[test]
 fn nonsense_with_valid_checksums_causes_no_panic_and_no_repeat() {
     let (mut seeds, mut events) = (0, 0);
-    each_seed(60, |seed| (seeds, events) = (seeds + 1, events + lie(seed)));
-    assert!(seeds < 10 || events > 100 * seeds, "only {events} events: the lies did not reach the streams");
+    each_seed(60, |seed| (seeds, events) = (seeds + 1, events + fuzz(seed)));
+    assert!(seeds < 10 || events > 100 * seeds, "only {events} events: the nonsense did not reach the streams");
 }
