@@ -10,7 +10,8 @@ use std::time::{Duration, Instant};
 
 use tickcast_etcd::internal::{Campaign, Candidate, Election, Term};
 use tickcast_etcd::{Etcd, EtcdError, Leader};
-use tickcast_gapfill::{Mirror, ServerMonitor};
+use tickcast_gapfill::ServerMonitor;
+use tickcast_gapfill::internal::StandbyMirror;
 use tickcast_publisher::internal::LeaderLease;
 use tickcast_ring::Directory;
 use tickcast_subscriber::Monitor;
@@ -47,7 +48,7 @@ const LONGEST_TAKEOVER: Duration = Duration::from_secs(60);
 pub struct Standby {
     feed: Feed,
     options: Options,
-    mirror: Mirror,
+    follower: StandbyMirror,
     /// Where other hosts reach its gap-fill.
     advertised: String,
     /// For a feed that has no session yet.
@@ -83,8 +84,8 @@ impl Standby {
         let options = Options { etcd: Some(etcd.clone()), ..options.clone() };
         let advertised = advertised_name(address, &feed)?;
         let (own, archive) = (options.clone(), options.archive.clone());
-        let mirror =
-            Mirror::stand_by(feed.clone(), path, archive, move |store| bind(address, store, tls.clone(), &own))?;
+        let follower =
+            StandbyMirror::open(feed.clone(), path, archive, move |store| bind(address, store, tls.clone(), &own))?;
         // A takeover must not depend on DNS.
         feed.gapfill = vec![address.to_string()];
         let (candidate, (sender, outcomes)) = (Arc::default(), mpsc::sync_channel(1));
@@ -95,7 +96,7 @@ impl Standby {
         Ok(Self {
             feed,
             options,
-            mirror,
+            follower,
             advertised,
             new_session,
             candidate,
@@ -111,10 +112,10 @@ impl Standby {
         if self.term.is_some() {
             return Ok(true);
         }
-        self.mirror.poll(timeout)?;
+        self.follower.mirror.poll(timeout)?;
         // Whatever it has not fetched when it takes over is missing from the feed's history.
-        let candidate = (!self.mirror.is_catching_up()).then(|| {
-            let (session, era) = self.mirror.seen().unzip();
+        let candidate = (!self.follower.is_catching_up()).then(|| {
+            let (session, era) = self.follower.seen().unzip();
             Candidate::new(&self.advertised, session.unwrap_or(self.new_session), era)
         });
         *self.candidate.lock().unwrap_or_else(PoisonError::into_inner) = candidate;
@@ -122,7 +123,7 @@ impl Standby {
             Some(Campaign::Won(term)) => self.term.insert(term).expect_progress_within(LONGEST_TAKEOVER),
             Some(Campaign::Lost(leader)) if self.leader.as_ref() != Some(&leader) => {
                 tracing::info!("standing by: the publisher at {} leads in era {}", leader.gapfill, leader.era);
-                if let Err(error) = self.mirror.add_source(&leader.gapfill) {
+                if let Err(error) = self.follower.add_source(&leader.gapfill) {
                     tracing::warn!("this standby cannot mirror the leader: {error}");
                 }
                 self.leader = Some(leader);
@@ -143,23 +144,23 @@ impl Standby {
                 break term;
             }
         };
-        self.mirror.hand_over(term.session())?;
+        self.follower.hand_over(term.session())?;
         Station::open_with(self.feed, &self.options, Some(Arc::new(Elected(term))))
     }
 
     /// Where its gap-fill listens.
     pub fn gapfill_address(&self) -> SocketAddr {
-        self.mirror.local_addr()
+        self.follower.mirror.local_addr()
     }
 
-    /// See [`Mirror::monitor`].
+    /// See [`Mirror::monitor`](tickcast_gapfill::Mirror::monitor).
     pub fn gapfill_monitor(&self) -> Option<ServerMonitor> {
-        self.mirror.monitor()
+        self.follower.mirror.monitor()
     }
 
-    /// See [`Mirror::subscriber_monitor`].
+    /// See [`Mirror::subscriber_monitor`](tickcast_gapfill::Mirror::subscriber_monitor).
     pub fn subscriber_monitor(&mut self) -> Option<Monitor> {
-        self.mirror.subscriber_monitor()
+        self.follower.mirror.subscriber_monitor()
     }
 
     /// The leader that etcd last named, and how long ago it did. With none, the time is since the standby opened.

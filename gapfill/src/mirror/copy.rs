@@ -13,7 +13,7 @@ use tickcast_subscriber::internal::ChannelSummary;
 use tickcast_wire::internal::{Frame, FrameHeader, FrameKind};
 use tickcast_wire::{Channel, Feed, Seq, Session, Timestamp};
 
-use super::MirrorError;
+use super::error::MirrorError;
 use crate::log::archive::{ChannelArchive, Files, begin_at, fill_hole, move_tail};
 use crate::log::snapshot::save_filled;
 use crate::log::store::check_routing;
@@ -21,22 +21,22 @@ use crate::{ArchiveOptions, Server, ServerError, Service, Store, View};
 
 type Bind = Box<dyn FnMut(Store) -> Result<Server, ServerError> + Send>;
 
-struct Lane {
+struct ChannelWriter {
     ring: RingWriter,
     next: Seq,
     ended: bool,
-    /// The publisher's pulse and the next number, as last noted.
+    /// When the publisher was last heard, and the next sequence number, as last noted.
     noted: (u64, Seq),
 }
 
-pub(super) struct Copy {
+pub(super) struct LocalCopy {
     /// Dropped before the log, whose lock must outlast the archiver.
     pub(super) service: Option<Service>,
     pub(super) log: MirrorLog,
     pub(super) address: SocketAddr,
     view: Option<Arc<View>>,
     /// Empty until there is a session.
-    lanes: Vec<Lane>,
+    channels: Vec<ChannelWriter>,
     gate: ArchiveGate,
     /// Only the ring that was last written can have become full.
     last_written: Option<Channel>,
@@ -47,7 +47,7 @@ pub(super) struct Copy {
     bind: Bind,
 }
 
-impl Copy {
+impl LocalCopy {
     pub(super) fn open(
         path: &Path,
         feed: &Feed,
@@ -68,7 +68,7 @@ impl Copy {
             log,
             address: ([0; 4], 0).into(),
             view: None,
-            lanes: Vec::new(),
+            channels: Vec::new(),
             gate: ArchiveGate::default(),
             last_written: None,
             has_progress: false,
@@ -88,29 +88,46 @@ impl Copy {
             if found.logs.iter().zip(&ends).any(|(log, end)| log.extent().available.end > end.next) {
                 return Err(MirrorError::Unarchived);
             }
-            let lane = |ring| Lane { ring, next: Seq(0), ended: false, noted: (0, Seq(0)) };
-            self.lanes = self.log.renew(found.info().session, &self.feed)?.into_iter().map(lane).collect();
+            let writer = |ring| ChannelWriter { ring, next: Seq(0), ended: false, noted: (0, Seq(0)) };
+            self.channels = self.log.renew(found.info().session, &self.feed)?.into_iter().map(writer).collect();
             for (channel, end) in Channel::all(ends.len()).zip(ends) {
                 self.mark(channel, end.next, end.ended)?;
             }
             Channel::all(summaries.len()).zip(summaries).for_each(|(channel, summary)| self.note_run(channel, summary));
         }
-        let directory = directory.with_rings(self.lanes.iter().map(|lane| lane.ring.reader()).collect());
+        let directory = directory.with_rings(self.channels.iter().map(|writer| writer.ring.reader()).collect());
         self.gate = ArchiveGate::default();
         let store = Store::of_directory(directory, self.options.clone(), self.gate.clone())?;
         self.view = store.view();
         let server = (self.bind)(store)?.for_a_copy();
-        (self.address, self.service) = (server.local_addr(), Some(server.spawn()));
+        self.address = server.local_addr();
+        self.service = Some(server.spawn());
         Ok(())
     }
 
-    /// Returns whether the archive is whole.
-    pub(super) fn stop(&mut self) -> Result<bool, MirrorError> {
-        (self.view, self.lanes, self.last_written) = (None, Vec::new(), None);
-        match self.service.take().map_or(Ok(()), Service::finish) {
-            Err(ServerError::NotWhole) => Ok(false),
-            finished => Ok(finished.map(|()| true)?),
+    /// Stops the server, and archives what has been logged.
+    pub(super) fn finish(&mut self) -> Result<(), ServerError> {
+        self.view = None;
+        self.channels.clear();
+        self.last_written = None;
+        self.service.take().map_or(Ok(()), Service::finish)
+    }
+
+    /// As [`finish`](Self::finish), for a directory that stays in use. Whoever starts on it finds what is not archived.
+    pub(super) fn stop(&mut self) -> Result<(), MirrorError> {
+        match self.finish() {
+            Err(ServerError::NotWhole) => Ok(()),
+            finished => Ok(finished?),
         }
+    }
+
+    /// Changes the files while nothing else uses them.
+    fn rewrite(&mut self, change: impl FnOnce(&mut Self) -> Result<(), MirrorError>) -> Result<(), MirrorError> {
+        self.stop()?;
+        let lock = self.log.directory().lock_archiver()?;
+        change(self)?;
+        drop(lock);
+        self.start(&[])
     }
 
     /// Takes up a session, in a directory that has none.
@@ -125,57 +142,55 @@ impl Copy {
     }
 
     pub(super) fn leave_session(&mut self) -> Result<(), MirrorError> {
-        self.stop()?;
-        let lock = self.log.directory().lock_archiver()?;
-        if let Some(path) = self.log.set_aside()? {
-            self.options.record_location(&Directory::new(&path))?;
-            tracing::warn!("the feed has a new session; the old one is set aside in {}", path.display());
-        }
-        drop(lock);
-        self.start(&[])
+        self.rewrite(|copy| {
+            if let Some(path) = copy.log.set_aside()? {
+                copy.options.record_location(&Directory::new(&path))?;
+                tracing::warn!("the feed has a new session; the old one is set aside in {}", path.display());
+            }
+            Ok(())
+        })
     }
 
     pub(super) fn set_tail_aside(&mut self, channel: Channel, cut: Seq, why: &str) -> Result<(), MirrorError> {
-        self.stop()?;
-        let lock = self.log.directory().lock_archiver()?;
-        if let Some((session, side)) = self.session().zip(self.log.make_side()?) {
-            let [mut own, aside] = [self.log.directory(), &side].map(|it| Files::in_directory(it, session, channel));
-            own.remote = self.options.remote();
-            move_tail(&own, cut, &aside)?;
-            self.options.record_location(&side)?;
-            tracing::warn!(
-                "{why} channel {channel} from number {cut} on; that tail is set aside in {}",
-                side.path().display()
-            );
-        }
-        drop(lock);
-        self.start(&[])
+        self.rewrite(|copy| {
+            if let Some((session, side)) = copy.session().zip(copy.log.make_side()?) {
+                let [mut own, aside] =
+                    [copy.log.directory(), &side].map(|it| Files::in_directory(it, session, channel));
+                own.remote = copy.options.remote();
+                move_tail(&own, cut, &aside)?;
+                copy.options.record_location(&side)?;
+                tracing::warn!(
+                    "{why} channel {channel} from number {cut} on; that tail is set aside in {}",
+                    side.path().display()
+                );
+            }
+            Ok(())
+        })
     }
 
     /// A failure leaves the hole, and is no reason to stop serving.
-    pub(super) fn fill(&mut self, channel: Channel, numbers: Range<Seq>, frames: &[u8]) -> Result<(), MirrorError> {
+    pub(super) fn fill(&mut self, channel: Channel, range: Range<Seq>, frames: &[u8]) -> Result<(), MirrorError> {
         let Some(session) = self.session() else { return Ok(()) };
-        self.stop()?;
-        let lock = self.log.directory().lock_archiver()?;
-        let files = Files::in_directory(self.log.directory(), session, channel);
-        let filled = fill_hole(&files, numbers.clone(), frames)
-            .and_then(|()| ChannelArchive::open(files, false))
-            .and_then(|shelf| save_filled(&shelf, self.options.snapshot_values, numbers.clone(), frames));
-        match filled {
-            Ok(()) => tracing::info!("filled {} to {} of channel {channel}", numbers.start, numbers.end.previous()),
-            Err(error) => tracing::error!("{error}; the mirror keeps its hole, and will try again"),
-        }
-        drop(lock);
-        self.start(&[])
+        self.rewrite(|copy| {
+            let files = Files::in_directory(copy.log.directory(), session, channel);
+            let filled = fill_hole(&files, range.clone(), frames)
+                .and_then(|()| ChannelArchive::open(files, false))
+                .and_then(|archive| save_filled(&archive, copy.options.snapshot_values, range.clone(), frames));
+            match filled {
+                Ok(()) => tracing::info!("filled {} to {} of channel {channel}", range.start, range.end.previous()),
+                Err(error) => tracing::error!("{error}; the mirror keeps its hole, and will try again"),
+            }
+            Ok(())
+        })
     }
 
     pub(super) fn session(&self) -> Option<Session> {
         self.log.state().map(|state| state.info.session)
     }
 
-    /// Each channel's next number.
+    /// Each channel's next sequence number.
     pub(super) fn ends(&self) -> Vec<Seq> {
-        self.lanes.iter().map(|lane| lane.next).collect()
+        self.channels.iter().map(|writer| writer.next).collect()
     }
 
     pub(super) fn view(&self) -> Option<Arc<View>> {
@@ -185,18 +200,20 @@ impl Copy {
     /// Whether any frame can be logged without overwriting what is not yet archived.
     pub(super) fn has_room(&self) -> bool {
         self.last_written.is_none_or(|channel| {
-            self.lanes[channel.index()].ring.can_append(Frame::MAX_BYTES, self.gate.held(channel))
+            self.channels[channel.index()].ring.can_append(Frame::MAX_BYTES, self.gate.held(channel))
         })
     }
 
     /// Logs a frame, unless the log is past it.
     pub(super) fn append(&mut self, frame: &Frame<'_>) -> Result<(), MirrorError> {
-        let (lane, ended) = (&mut self.lanes[frame.channel().index()], frame.kind() == FrameKind::End);
-        if frame.first() >= lane.next && (frame.end(), ended) != (lane.next, lane.ended) {
+        let (writer, ended) = (&mut self.channels[frame.channel().index()], frame.kind() == FrameKind::End);
+        if frame.first() >= writer.next && (frame.end(), ended) != (writer.next, writer.ended) {
             self.log.reserve(frame.end())?;
-            lane.ring.append(frame.as_bytes());
-            (lane.next, lane.ended) = (frame.end(), ended);
-            (self.last_written, self.has_progress) = (Some(frame.channel()), true);
+            writer.ring.append(frame.as_bytes());
+            writer.next = frame.end();
+            writer.ended = ended;
+            self.last_written = Some(frame.channel());
+            self.has_progress = true;
         }
         Ok(())
     }
@@ -211,20 +228,20 @@ impl Copy {
 
     /// Passes on what the publisher says between its messages.
     pub(super) fn note(&mut self, channel: Channel, summary: &ChannelSummary) -> Result<(), MirrorError> {
-        let Some(lane) = self.lanes.get_mut(channel.index()) else { return Ok(()) };
-        let next = lane.next;
-        let (pulse, before) = std::mem::replace(&mut lane.noted, (summary.heard_ns, next));
-        if pulse != summary.heard_ns && before == next && !summary.is_behind {
-            lane.ring.pulse();
+        let Some(writer) = self.channels.get_mut(channel.index()) else { return Ok(()) };
+        let next = writer.next;
+        let (heard_ns, before) = std::mem::replace(&mut writer.noted, (summary.heard_ns, next));
+        if heard_ns != summary.heard_ns && before == next && !summary.is_behind {
+            writer.ring.pulse();
         }
-        let changed = summary.ended.filter(|ended| *ended != lane.ended);
+        let changed = summary.ended.filter(|ended| *ended != writer.ended);
         self.note_run(channel, summary);
         changed.map_or(Ok(()), |ended| self.mark(channel, next, ended))
     }
 
     fn note_run(&mut self, channel: Channel, summary: &ChannelSummary) {
         if let Some((first, started_ns)) = summary.run {
-            self.lanes[channel.index()].ring.note_run(first, started_ns);
+            self.channels[channel.index()].ring.note_run(first, started_ns);
         }
     }
 

@@ -1,62 +1,42 @@
 //! A mirror: a subscriber that logs the very frames it gets, and runs the same server on them.
 //!
-//! Its log is always a prefix of the feed. It steps over a number only on a server's word, or when the origin's host
-//! is gone. So a client that asks for what has not come yet is told how far the log goes, and not that it is missing.
+//! Its log is always a prefix of the feed. It skips a message only when the servers lack it, or when the origin's
+//! host is gone. So a client that asks for what has not come yet is told how far the log goes, and not that it is
+//! missing.
 
 mod copy;
+mod error;
 mod review;
 mod sources;
+mod standby;
 mod tail;
 
 use std::net::SocketAddr;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use copy::Copy;
+use copy::LocalCopy;
+pub use error::MirrorError;
 use review::{Finding, Review};
 use sources::Sources;
-use tickcast_host::HostError;
-use tickcast_ring::RingError;
+pub use standby::StandbyMirror;
 use tickcast_subscriber::Monitor;
 use tickcast_subscriber::internal::MirrorSubscriber;
+use tickcast_wire::internal::control::FeedStatus;
 use tickcast_wire::{Channel, Feed, Notice, Seq, Session};
 
-use crate::{ArchiveOptions, Server, ServerError, ServerMonitor, ServerStats, Service, Store, StoreError};
+use crate::{ArchiveOptions, Server, ServerError, ServerMonitor, ServerStats, Service, Store};
 
 /// So that a call returns even while a long history is fetched.
-const FRAMES_A_CALL: usize = 1024;
-const ARCHIVER_NAP: Duration = Duration::from_micros(500);
+const FRAMES_PER_CALL: usize = 1024;
+const ARCHIVER_WAIT: Duration = Duration::from_micros(500);
 const RETRY_AFTER: Duration = Duration::from_millis(200);
-/// How long the servers are waited for, and how long a backlog may stand still, while it counts as catching up.
-const GREETING_PATIENCE: Duration = Duration::from_millis(500);
-const BACKLOG_PATIENCE: Duration = Duration::from_millis(200);
 const STUCK_WARNING_EVERY: Duration = Duration::from_secs(10);
 /// When the origin's host has been gone this long, what waits behind a gap may be the only copy, and is logged.
 const GIVE_UP_AFTER: Duration = Duration::from_secs(10);
-/// But a longer backlog is never given up: it may be the mirror that is cut off, and its holes are for good.
-const MOST_GIVEN_UP: u64 = 65_536;
+/// But a longer backlog is never given up: it may be the mirror that is cut off, and its holes are permanent.
+const MAX_GIVEN_UP: u64 = 65_536;
 const ROLLED_BACK: &str = "the mirror is ahead of its publisher's start: the publisher has gone back, and renumbers";
-
-/// Why a mirror cannot start, or cannot go on.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-#[allow(missing_docs)]
-pub enum MirrorError {
-    #[error(transparent)]
-    Directory(#[from] RingError),
-    #[error(transparent)]
-    Host(#[from] HostError),
-    #[error(transparent)]
-    Store(#[from] StoreError),
-    #[error(transparent)]
-    Server(#[from] ServerError),
-    #[error(transparent)]
-    Subscriber(#[from] tickcast_subscriber::Error),
-    #[error("a mirror needs a server to repair from, and the feed names only the mirror's own; name the publisher's")]
-    NoOrigin,
-    #[error("cannot archive what the last publisher left in its ring; mend the disk, and start again")]
-    Unarchived,
-}
 
 /// A copy of a feed in a directory of its own, with a gap-fill server on another thread.
 ///
@@ -76,11 +56,12 @@ pub enum MirrorError {
 pub struct Mirror {
     /// Its servers are those that `sources` last chose.
     feed: Feed,
-    copy: Copy,
+    copy: LocalCopy,
     sources: Sources,
     review: Review,
-    /// With when it was opened. Dropping it starts the stream again from the end of the log.
-    subscriber: Option<(MirrorSubscriber, Instant)>,
+    /// Dropping it starts the stream again from the end of the log.
+    subscriber: Option<MirrorSubscriber>,
+    subscribed_at: Instant,
     /// When it last logged something, or last had nothing to wait for.
     progress_at: Instant,
     warned_at: Instant,
@@ -97,46 +78,31 @@ impl Mirror {
         options: ArchiveOptions,
         bind: impl FnMut(Store) -> Result<Server, ServerError> + Send + 'static,
     ) -> Result<Self, MirrorError> {
-        let copy = Copy::open(directory.as_ref(), &feed, false, options, Box::new(bind))?;
+        let copy = LocalCopy::open(directory.as_ref(), &feed, false, options, Box::new(bind))?;
         let mirror = Self::of(feed, copy)?;
         if mirror.feed.gapfill.is_empty() { Err(MirrorError::NoOrigin) } else { Ok(mirror) }
     }
 
-    /// As [`open`](Self::open), for a standby: the directory may be a publisher's, and the origin is named later.
-    #[doc(hidden)]
-    pub fn stand_by(
-        feed: Feed,
-        directory: &Path,
-        options: ArchiveOptions,
-        bind: impl FnMut(Store) -> Result<Server, ServerError> + Send + 'static,
-    ) -> Result<Self, MirrorError> {
-        let copy = Copy::open(directory, &feed, true, options, Box::new(bind))?;
-        Self::of(feed, copy)
-    }
-
-    fn of(mut feed: Feed, copy: Copy) -> Result<Self, MirrorError> {
+    fn of(mut feed: Feed, copy: LocalCopy) -> Result<Self, MirrorError> {
         let (sources, now) = (Sources::new(&feed, copy.address)?, Instant::now());
         feed.gapfill.clear();
         let review = Review::of_log_ending(copy.ends());
-        let mut mirror = Self { feed, copy, sources, review, subscriber: None, progress_at: now, warned_at: now };
+        let mut mirror = Self {
+            feed,
+            copy,
+            sources,
+            review,
+            subscriber: None,
+            subscribed_at: now,
+            progress_at: now,
+            warned_at: now,
+        };
         mirror.choose_sources();
         mirror.open_subscriber(None).map(|()| mirror)
     }
 
-    /// Repairs from this server too, unless it is its own. Past the limit on servers, it takes the place of the last.
-    #[doc(hidden)]
-    pub fn add_source(&mut self, name: &str) -> Result<(), MirrorError> {
-        self.sources.add(name)?;
-        self.choose_sources();
-        Ok(())
-    }
-
     fn choose_sources(&mut self) {
-        if !self
-            .subscriber
-            .as_ref()
-            .is_some_and(|(subscriber, _)| subscriber.view().statuses().any(|(_, status)| status.origin))
-        {
+        if !statuses(&self.subscriber).any(|(_, status)| status.origin) {
             self.sources.refresh();
         }
         if let Some(names) = self.sources.choose().filter(|names| *names != self.feed.gapfill) {
@@ -147,9 +113,9 @@ impl Mirror {
 
     fn open_subscriber(&mut self, session: Option<Session>) -> Result<(), MirrorError> {
         if !self.feed.gapfill.is_empty() {
-            let subscriber =
-                MirrorSubscriber::open(self.feed.clone(), session.or(self.copy.session()), &self.copy.ends())?;
-            self.subscriber = Some((subscriber, Instant::now()));
+            let session = session.or(self.copy.session());
+            self.subscriber = Some(MirrorSubscriber::open(self.feed.clone(), session, &self.copy.ends())?);
+            self.subscribed_at = Instant::now();
         }
         Ok(())
     }
@@ -165,32 +131,29 @@ impl Mirror {
         }
         // A heartbeat is no event, and those who follow by TCP must hear of it.
         timeout = timeout.min(Duration::from_millis(20));
-        for _ in 0..FRAMES_A_CALL {
+        for _ in 0..FRAMES_PER_CALL {
             if !self.copy.has_room() {
-                std::thread::sleep(ARCHIVER_NAP);
+                std::thread::sleep(ARCHIVER_WAIT);
                 return Ok(());
             } else if !self.step(std::mem::take(&mut timeout), true)? {
                 break;
             }
         }
-        self.note_summary()?;
+        self.note_progress()?;
         if self.review.is_due() { self.review_past() } else { Ok(()) }
     }
 
     fn review_past(&mut self) -> Result<(), MirrorError> {
-        let Some(((subscriber, _), own)) = self.subscriber.as_ref().zip(self.copy.view()) else {
-            return Ok(());
-        };
-        let servers: Vec<_> =
-            subscriber.view().statuses().filter(|(_, status)| status.session == own.info().session).collect();
-        let finding = self.review.look(&own, &self.feed, &servers);
+        let Some(own) = self.copy.view().filter(|_| self.subscriber.is_some()) else { return Ok(()) };
+        let servers: Vec<_> = statuses(&self.subscriber).filter(|(_, it)| it.session == own.info().session).collect();
+        let finding = self.review.check(&own, &self.feed, &servers);
         drop(own);
         match finding {
             None => Ok(()),
             Some(Finding::Superseded(channel, cut)) => self.set_tail_aside(channel, cut, ROLLED_BACK),
-            Some(Finding::Fill(channel, numbers, frames)) => {
+            Some(Finding::Fill(channel, range, frames)) => {
                 self.subscriber = None;
-                self.copy.fill(channel, numbers, &frames)
+                self.copy.fill(channel, range, &frames)
             }
         }
     }
@@ -204,7 +167,7 @@ impl Mirror {
 
     /// Logs one frame or notice. Returns whether there was one.
     fn step(&mut self, timeout: Duration, may_ask: bool) -> Result<bool, MirrorError> {
-        let Some((subscriber, _)) = &mut self.subscriber else { return Ok(false) };
+        let Some(subscriber) = &mut self.subscriber else { return Ok(false) };
         let has_moved = subscriber.advance(timeout)?;
         match self.copy.session() {
             Some(own) if subscriber.session() != Some(own) => {
@@ -226,10 +189,10 @@ impl Mirror {
                 self.copy.begin(session, &summaries)?;
             }
         }
-        if may_ask && subscriber.view().statuses().any(|(_, status)| self.review.is_owed_by(status)) {
+        if may_ask && subscriber.view().statuses().any(|(_, status)| self.review.can_compare_with(status)) {
             self.review_past()?;
         }
-        let Some((subscriber, _)) = &self.subscriber else { return Ok(false) };
+        let Some(subscriber) = &self.subscriber else { return Ok(false) };
         if !has_moved {
             return Ok(false);
         } else if let Some(frame) = subscriber.frame() {
@@ -250,8 +213,7 @@ impl Mirror {
 
     /// Enters a new era, once its own log is known to end no later than the new publisher's.
     fn cross_break(&mut self, channel: Channel, next: Seq) -> Result<bool, MirrorError> {
-        let statuses = self.subscriber.iter().flat_map(|(subscriber, _)| subscriber.view().statuses());
-        let in_era = statuses.filter(|(_, status)| status.channels[channel.index()].available.end >= next);
+        let in_era = statuses(&self.subscriber).filter(|(_, it)| it.channels[channel.index()].available.end >= next);
         let best =
             in_era.max_by_key(|(_, status)| (status.channels[channel.index()].available.end.era(), status.origin));
         let found = best.zip(self.copy.view()).map(|((server, _), own)| {
@@ -267,9 +229,9 @@ impl Mirror {
         Ok(false)
     }
 
-    fn note_summary(&mut self) -> Result<(), MirrorError> {
+    fn note_progress(&mut self) -> Result<(), MirrorError> {
         let (now, mut is_behind) = (Instant::now(), false);
-        if let Some((subscriber, _)) = self.subscriber.as_ref().filter(|(subscriber, _)| subscriber.is_drained()) {
+        if let Some(subscriber) = self.subscriber.as_ref().filter(|subscriber| subscriber.is_drained()) {
             for channel in Channel::all(self.feed.channels.len()) {
                 let Some(summary) = subscriber.view().summary(channel) else { continue };
                 is_behind |= summary.is_behind;
@@ -279,8 +241,8 @@ impl Mirror {
         if self.copy.take_progress() || !is_behind {
             self.progress_at = now;
         } else if now - self.progress_at >= GIVE_UP_AFTER
-            && let Some((subscriber, _)) = &mut self.subscriber
-            && let Some(missing @ 1..=MOST_GIVEN_UP) = subscriber.view().missing_without_origin(GIVE_UP_AFTER)
+            && let Some(subscriber) = &mut self.subscriber
+            && let Some(missing @ 1..=MAX_GIVEN_UP) = subscriber.view().missing_without_origin(GIVE_UP_AFTER)
         {
             tracing::warn!("the publisher and its server are gone; the mirror records {missing} messages as lost");
             subscriber.abandon_gaps();
@@ -292,25 +254,6 @@ impl Mirror {
             );
         }
         Ok(())
-    }
-
-    /// Whether waiting a little would give it more of the feed.
-    #[doc(hidden)]
-    pub fn is_catching_up(&self) -> bool {
-        self.subscriber.as_ref().map_or(!self.feed.gapfill.is_empty(), |(subscriber, opened_at)| {
-            let is_behind = |channel| subscriber.view().summary(channel).is_some_and(|summary| summary.is_behind);
-            let is_starting = self.copy.session().is_none() && subscriber.view().statuses().next().is_some();
-            is_starting
-                || !subscriber.view().all_have_answered() && opened_at.elapsed() < GREETING_PATIENCE
-                || (!subscriber.is_drained() || Channel::all(self.feed.channels.len()).any(is_behind))
-                    && self.progress_at.elapsed() < BACKLOG_PATIENCE
-        })
-    }
-
-    /// Its session, and the latest era that it has seen.
-    #[doc(hidden)]
-    pub fn seen(&self) -> Option<(Session, u64)> {
-        self.copy.log.state().map(|state| (state.info.session, state.era))
     }
 
     /// Where its server listens.
@@ -330,29 +273,16 @@ impl Mirror {
 
     /// A monitor of the subscriber that feeds it now. It gets another whenever its servers or its session change.
     pub fn subscriber_monitor(&mut self) -> Option<Monitor> {
-        self.subscriber.as_mut().map(|(subscriber, _)| subscriber.monitor())
+        self.subscriber.as_mut().map(|subscriber| subscriber.monitor())
     }
 
     /// Stops, and archives what it has logged. An archive that is not whole is [`ServerError::NotWhole`].
     pub fn finish(mut self) -> Result<(), MirrorError> {
-        self.copy.stop()?.then_some(()).ok_or(ServerError::NotWhole.into())
+        Ok(self.copy.finish()?)
     }
+}
 
-    /// Readies the directory for a publisher of `session`. What waits behind a gap is logged, since it is now or never.
-    #[doc(hidden)]
-    pub fn hand_over(mut self, session: Session) -> Result<(), MirrorError> {
-        self.poll(Duration::ZERO)?;
-        self.subscriber.iter_mut().for_each(|(subscriber, _)| subscriber.abandon_gaps());
-        while self.subscriber.as_ref().is_some_and(|(subscriber, _)| !subscriber.is_drained()) {
-            if !self.copy.has_room() {
-                std::thread::sleep(ARCHIVER_NAP);
-            } else if !self.step(Duration::ZERO, false)? {
-                break;
-            }
-        }
-        if self.copy.session().is_some_and(|own| own != session) {
-            self.copy.leave_session()?;
-        }
-        self.copy.stop().map(drop)
-    }
+/// What the servers that have the feed last said, each with its place among the feed's.
+fn statuses(subscriber: &Option<MirrorSubscriber>) -> impl Iterator<Item = (usize, &FeedStatus)> {
+    subscriber.iter().flat_map(|subscriber| subscriber.view().statuses())
 }

@@ -1,4 +1,4 @@
-//! Compares a mirror's past with its servers': for numbers that have been given other contents, and holes to fill.
+//! Compares a mirror's past with its servers': for messages that have been superseded, and holes to fill.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -12,16 +12,16 @@ use crate::client::replay::first_run;
 use crate::log::archive::frames_in;
 use crate::{ReplayError, View};
 
-/// The least time between two questions, during each of which the mirror logs nothing.
-const LOOK_INTERVAL: Duration = Duration::from_millis(200);
+/// The least time between two checks, during each of which the mirror logs nothing.
+const CHECK_INTERVAL: Duration = Duration::from_millis(200);
 /// How soon a server that has not changed is asked for a hole again.
 const ASK_AGAIN_AFTER: Duration = Duration::from_secs(60);
 
 /// What the mirror must change.
 pub(super) enum Finding {
-    /// The origin has other contents from this number on.
+    /// The origin has other contents from this sequence number on.
     Superseded(Channel, Seq),
-    /// Frames with these numbers, which it lacks.
+    /// Frames of this range, which it lacks.
     Fill(Channel, Range<Seq>, Vec<u8>),
 }
 
@@ -32,14 +32,14 @@ pub(super) struct Review {
     asked: HashMap<(usize, Seq, Channel, Seq), Instant>,
     /// When each run was last found. One that could not be stored is not tried again at once.
     found: HashMap<(Channel, Seq), Instant>,
-    looked_at: Instant,
+    checked_at: Instant,
     has_failed: bool,
 }
 
 impl Review {
     pub(super) fn of_log_ending(ends: Vec<Seq>) -> Self {
         let uncompared = Channel::all(ends.len()).zip(ends).collect();
-        Self { uncompared, asked: HashMap::new(), found: HashMap::new(), looked_at: Instant::now(), has_failed: false }
+        Self { uncompared, asked: HashMap::new(), found: HashMap::new(), checked_at: Instant::now(), has_failed: false }
     }
 
     pub(super) fn compare_again(&mut self, channel: Channel, end: Seq) {
@@ -47,21 +47,21 @@ impl Review {
     }
 
     pub(super) fn is_due(&self) -> bool {
-        self.looked_at.elapsed() >= LOOK_INTERVAL
+        self.checked_at.elapsed() >= CHECK_INTERVAL
     }
 
-    /// Whether this server can settle a comparison that is owed, which should come before anything more is logged.
-    pub(super) fn is_owed_by(&self, status: &FeedStatus) -> bool {
+    /// Whether this server allows a comparison that is outstanding, which should come before anything more is logged.
+    pub(super) fn can_compare_with(&self, status: &FeedStatus) -> bool {
         !self.has_failed && self.comparable(status).is_some()
     }
 
     fn comparable(&self, status: &FeedStatus) -> Option<(Channel, Seq)> {
-        let mut owed = self.uncompared.iter().map(|(channel, end)| (*channel, *end));
-        owed.find(|(channel, end)| status.origin && status.channels[channel.index()].available.end >= *end)
+        let mut outstanding = self.uncompared.iter().map(|(channel, end)| (*channel, *end));
+        outstanding.find(|(channel, end)| status.origin && status.channels[channel.index()].available.end >= *end)
     }
 
     /// Asks one of the `servers`, each given with its place among the feed's, about one thing.
-    pub(super) fn look(&mut self, own: &View, feed: &Feed, servers: &[(usize, &FeedStatus)]) -> Option<Finding> {
+    pub(super) fn check(&mut self, own: &View, feed: &Feed, servers: &[(usize, &FeedStatus)]) -> Option<Finding> {
         self.asked.retain(|_, at| at.elapsed() < ASK_AGAIN_AFTER);
         self.found.retain(|_, at| at.elapsed() < ASK_AGAIN_AFTER);
         // A server that comes back may have more.
@@ -70,7 +70,7 @@ impl Review {
             Ok(None) => self.find_fill(own, feed, servers),
             found => found,
         };
-        self.looked_at = Instant::now();
+        self.checked_at = Instant::now();
         self.has_failed = found.is_err();
         found.inspect_err(|error| tracing::warn!("{error}; the mirror will ask again")).ok().flatten()
     }
@@ -115,10 +115,10 @@ impl Review {
                     self.asked.insert(key, Instant::now());
                     let run = first_run(&feed.gapfill[*server], feed, (own.info().session, channel), wanted)?;
                     let (first, last) = (frames_in(&run).next(), frames_in(&run).last());
-                    let numbers = first.zip(last).map(|(first, last)| first.first()..last.end());
-                    let numbers = numbers.filter(|it| hole.start <= it.start && it.end <= hole.end);
-                    let numbers = numbers.filter(|it| self.found.insert((channel, it.start), Instant::now()).is_none());
-                    return Ok(numbers.map(|numbers| Finding::Fill(channel, numbers, run)));
+                    let range = first.zip(last).map(|(first, last)| first.first()..last.end());
+                    let range = range.filter(|it| hole.start <= it.start && it.end <= hole.end);
+                    let range = range.filter(|it| self.found.insert((channel, it.start), Instant::now()).is_none());
+                    return Ok(range.map(|range| Finding::Fill(channel, range, run)));
                 }
             }
         }

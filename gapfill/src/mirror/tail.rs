@@ -1,7 +1,7 @@
 //! Finds the tail of a mirror's log that a new publisher never had, or has other contents for.
 //!
-//! A server names a hole only from the number that was asked for, so the start of the one that leads to the new era
-//! is searched for: back from the end in doubling steps, and then by halves.
+//! A server names a hole only from the sequence number that was asked for, so the start of the one that leads to the
+//! new era is searched for: back from the end in doubling steps, and then by halves.
 
 use std::ops::Range;
 use std::time::Duration;
@@ -11,9 +11,9 @@ use tickcast_wire::{Channel, Event, Feed, Notice, Seq, Source};
 use crate::client::replay::first_run;
 use crate::{Piece, Replay, ReplayError, View};
 
-const PATIENCE: Duration = Duration::from_secs(1);
+const TIMEOUT: Duration = Duration::from_secs(1);
 
-/// The first number of the tail, where `server` has nothing until the era that starts at `era_first`.
+/// The first sequence number of the tail, where `server` has nothing until the era that starts at `era_first`.
 ///
 /// `None` if there is no tail. Also if it would be the whole log: a publisher that began with no history at all must
 /// not empty every mirror.
@@ -25,7 +25,7 @@ pub(super) fn start_of(
     server: &str,
 ) -> Result<Option<Seq>, ReplayError> {
     let is_in_tail = |seq| {
-        let replay = Replay::of_server(server).feed(feed).timeout(PATIENCE);
+        let replay = Replay::of_server(server).feed(feed).timeout(TIMEOUT);
         match replay.channels([channel]).from(seq).to(seq).open() {
             Err(ReplayError::Expired { .. }) => Ok(false),
             Err(error) => Err(error),
@@ -51,11 +51,11 @@ pub(super) fn start_of(
     Ok(None)
 }
 
-/// Where `server` parts from the mirror, if it has another frame at the last of these numbers.
+/// Where `server` parts from the mirror, if it has another frame at the end of this range.
 pub(super) fn first_superseded(
     own: &View,
     channel: Channel,
-    numbers: Range<Seq>,
+    range: Range<Seq>,
     feed: &Feed,
     server: &str,
 ) -> Result<Option<Seq>, ReplayError> {
@@ -67,14 +67,14 @@ pub(super) fn first_superseded(
             _ => None,
         })
     };
-    let numbers = own.extent(channel).map_or(numbers.end, |own| own.available.start.max(numbers.start))..numbers.end;
-    if numbers.is_empty() || differs(numbers.end.previous())? != Some(true) {
+    let range = own.extent(channel).map_or(range.end, |own| own.available.start.max(range.start))..range.end;
+    if range.is_empty() || differs(range.end.previous())? != Some(true) {
         return Ok(None);
     }
-    search_back(numbers, |seq| Ok(differs(seq)? != Some(false))).map(Some)
+    search_back(range, |seq| Ok(differs(seq)? != Some(false))).map(Some)
 }
 
-/// The first of the numbers at the end of a range that are all in the tail.
+/// Where the tail starts, within a range whose end it is.
 fn search_back(all: Range<Seq>, is_in_tail: impl Fn(Seq) -> Result<bool, ReplayError>) -> Result<Seq, ReplayError> {
     let (mut cut, mut stride) = (all.end, 1);
     let mut shared = loop {
@@ -82,7 +82,8 @@ fn search_back(all: Range<Seq>, is_in_tail: impl Fn(Seq) -> Result<bool, ReplayE
         if seq == cut || !is_in_tail(seq)? {
             break seq;
         }
-        (cut, stride) = (seq, stride * 2);
+        cut = seq;
+        stride *= 2;
     };
     while shared + 1 < cut {
         let middle = Seq(shared.0.midpoint(cut.0));
