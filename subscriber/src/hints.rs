@@ -6,8 +6,8 @@ use tickcast_wire::Feed;
 use crate::Transport;
 use crate::engine::Engine;
 
-/// How long a symptom must last before it is told.
-const PATIENCE_NS: u64 = 2_000_000_000;
+/// How long a symptom must last before it is logged.
+const WARN_AFTER_NS: u64 = 2_000_000_000;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Symptom {
@@ -26,7 +26,7 @@ pub(crate) struct Hints {
     place: String,
     servers: String,
     lasting: Option<(Symptom, u64)>,
-    told: Vec<Symptom>,
+    logged: Vec<Symptom>,
 }
 
 impl Hints {
@@ -34,10 +34,10 @@ impl Hints {
         let group = feed.channels[engine.channels().iter().next().unwrap_or_default().index()].multicast[0];
         let place = format!("{group} on {}", feed.interface(0).unwrap_or("the loopback interface"));
         let servers = servers.iter().map(Resolver::name).collect::<Vec<_>>().join(" or ");
-        Self { transport, place, servers, lasting: None, told: Vec::new() }
+        Self { transport, place, servers, lasting: None, logged: Vec::new() }
     }
 
-    /// Rejected datagrams and faults of TLS are told where they happen, and must not be put down to something else.
+    /// Rejected datagrams and faults of TLS are logged where they happen, and must not be put down to something else.
     pub(crate) fn check(&mut self, engine: &Engine, has_rejected: bool, has_tls_fault: bool, now_ns: u64) {
         let (seen, stats) = (engine.view().symptoms(), engine.stats());
         let no_contact = engine.session().is_none();
@@ -53,10 +53,10 @@ impl Hints {
         let Some((symptom, _)) = present.into_iter().find(|(_, present)| *present) else { return self.lasting = None };
         let (_, since_ns) =
             *self.lasting.insert(self.lasting.filter(|(lasting, _)| *lasting == symptom).unwrap_or((symptom, now_ns)));
-        if now_ns - since_ns < PATIENCE_NS || self.told.contains(&symptom) {
+        if now_ns - since_ns < WARN_AFTER_NS || self.logged.contains(&symptom) {
             return;
         }
-        self.told.push(symptom);
+        self.logged.push(symptom);
         let Self { place, servers, .. } = self;
         let hint = match (symptom, self.transport) {
             (Symptom::History, _) => "the feed is history sent again by a replay, and is refused; to take it, accept history (--accept-history)".into(),

@@ -4,11 +4,19 @@
 //! [`Notice`], in the same order, that names what it will not give. It runs on the caller's
 //! thread, and lends each message from its receive buffer.
 //!
-//! ```no_run
-//! use tickcast_subscriber::{Event, Feed, Source, Subscriber};
+//! ```
+//! use std::time::Duration;
+//! use tickcast_subscriber::{Event, Feed, Subscriber};
 //!
-//! let mut subscriber = Subscriber::builder(Feed::default()).pattern("EQ/US/NYSE/".parse()?).open()?;
-//! while let Some(event) = subscriber.next_event()? {
+//! let feed = Feed::default();
+//! # // The test talks only to a socket of its own.
+//! # let (mut feed, server) = (feed, std::net::TcpListener::bind("127.0.0.1:0")?);
+//! # feed.gapfill = vec![server.local_addr()?.to_string()];
+//! let builder = Subscriber::builder(feed).pattern("EQ/US/NYSE/".parse()?);
+//! # let builder = builder.transport(tickcast_subscriber::Transport::Tcp);
+//! let mut subscriber = builder.open()?;
+//! // Until nothing has come for a tenth of a second. `next_event` waits for as long as it takes.
+//! while let Some(event) = subscriber.next_timeout(Duration::from_millis(100))? {
 //!     match event {
 //!         Event::Message(message) => println!("{} {:?}", message.topic(), message.body()),
 //!         Event::Notice(notice) => println!("{notice:?}"),
@@ -25,8 +33,8 @@
 //! | `key` | Checking the tags on datagrams, for a feed that names a key |
 //! | `tls` | TLS to gap-fill |
 
-mod builder;
 mod connections;
+mod driver;
 mod engine;
 mod error;
 mod handoff;
@@ -39,13 +47,12 @@ mod subscriber;
 mod subscription;
 mod transport;
 
-pub use builder::Builder;
 pub use error::Error;
 pub use handoff::{DEFAULT_QUEUE_EVENTS, Receiver, Slow};
 pub use monitor::Monitor;
 pub use options::{Group, Order, Start, Transport, Wait};
 pub use stats::{ChannelHealth, Health, LineStats, Stats};
-pub use subscriber::Subscriber;
+pub use subscriber::{Builder, Subscriber};
 pub use subscription::Subscription;
 #[cfg(feature = "toml")]
 pub use tickcast_host::read_feed;

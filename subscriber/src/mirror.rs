@@ -5,36 +5,37 @@ use std::time::Duration;
 use tickcast_wire::internal::Frame;
 use tickcast_wire::{Event, Feed, Notice, Seq, Session};
 
+use crate::driver::{Driver, DriverOptions};
 use crate::engine::EngineView;
-use crate::{Error, Monitor, Subscriber};
+use crate::{Error, Monitor};
 
 /// Gives every frame of a feed, whole and in order, or a notice.
 ///
 /// What a mirror writes is permanent, so this has no timeout: a gap is given up only when the servers lack it or the
 /// mirror says so, and only a server moves it to another session.
-pub struct MirrorSubscriber(Subscriber);
+pub struct MirrorSubscriber(Driver);
 
 impl MirrorSubscriber {
     /// Continues a session from where each channel's log `ends`. With no log, it starts at the earliest.
     pub fn open(feed: Feed, session: Option<Session>, ends: &[Seq]) -> Result<Self, Error> {
-        let mut builder = Subscriber::builder(feed);
-        builder.settings.mirror(session, ends);
-        builder.open().map(Self)
+        let mut options = DriverOptions::new(feed);
+        options.settings.mirror(session, ends);
+        Driver::open(options).map(Self)
     }
 
     /// Moves to the next frame or notice, waiting at most `timeout`. Returns whether there is one.
     pub fn advance(&mut self, timeout: Duration) -> Result<bool, Error> {
-        Ok(self.0.advance()? || self.0.wait_for_event(timeout)?)
+        self.0.advance_within(timeout)
     }
 
     /// The frame that it is at. A part of a frame, which one publisher's frames never lead to, is not given.
     pub fn frame(&self) -> Option<Frame<'_>> {
-        self.0.engine.current_frame(self.0.live.buffer())
+        self.0.current_frame()
     }
 
     /// The notice that it is at.
     pub fn notice(&self) -> Option<Notice> {
-        if let Event::Notice(notice) = self.0.engine.current(self.0.live.buffer())? { Some(notice) } else { None }
+        if let Event::Notice(notice) = self.0.current()? { Some(notice) } else { None }
     }
 
     /// Whether all that is queued has been taken.
@@ -44,7 +45,7 @@ impl MirrorSubscriber {
 
     /// The session that it is on.
     pub fn session(&self) -> Option<Session> {
-        self.0.session()
+        self.0.engine.session()
     }
 
     /// The state of its channels and servers.
@@ -52,12 +53,12 @@ impl MirrorSubscriber {
         self.0.engine.view()
     }
 
-    /// See [`Subscriber::monitor`].
+    /// See [`Subscriber::monitor`](crate::Subscriber::monitor).
     pub fn monitor(&mut self) -> Monitor {
         self.0.monitor()
     }
 
-    /// Gives up every gap that is open, so that what is held behind them comes.
+    /// Gives up every gap that is open, so that what is buffered behind them comes.
     pub fn abandon_gaps(&mut self) {
         self.0.engine.abandon_gaps();
     }

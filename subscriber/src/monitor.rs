@@ -1,21 +1,20 @@
-//! A view of a subscriber from other threads. The subscriber posts to a board now and then, and never waits for it.
+//! A view of a subscriber from other threads. The subscriber publishes its state now and then, and never waits to do so.
 //!
-//! A subscriber whose application is stuck posts nothing. So a monitor asks the kernel itself about the sockets, and
+//! A subscriber whose application is stuck publishes nothing. So a monitor asks the kernel itself about the sockets, and
 //! says how old the rest is.
 
-use std::sync::atomic::Ordering::SeqCst;
-use std::sync::{Arc, Mutex};
+use std::panic::RefUnwindSafe;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use tickcast_host::{QueueGauge, monotonic_ns};
 
 use crate::engine::Engine;
-use crate::handoff::{Shared, lock};
 use crate::transport::Live;
 use crate::{Health, Stats};
 
-/// While the application works through a backlog, the counters are posted once for this many events.
-const EVENTS_A_POST: u32 = 64;
+/// While the application works through a backlog, the counters are updated once for this many events.
+const EVENTS_PER_UPDATE: u32 = 64;
 
 /// Watches a [`Subscriber`](crate::Subscriber) or a [`Receiver`](crate::Receiver) from any thread.
 ///
@@ -28,100 +27,112 @@ const EVENTS_A_POST: u32 = 64;
 /// ```
 #[derive(Clone)]
 pub struct Monitor {
-    board: Arc<Mutex<Board>>,
-    queue: Option<Arc<Shared>>,
+    published: Arc<Mutex<Published>>,
+    queue: Option<Arc<dyn QueueState>>,
+}
+
+/// What a receiver's queue adds to its subscriber's state.
+pub(crate) trait QueueState: Send + Sync + RefUnwindSafe {
+    fn stats(&self) -> Stats;
+    fn queued(&self) -> usize;
+    fn has_failed(&self) -> bool;
+}
+
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 #[derive(Default)]
-struct Board {
+struct Published {
     stats: Stats,
     health: Health,
-    attended_ns: u64,
+    updated_ns: u64,
     queues: QueueGauge,
 }
 
 impl Monitor {
-    pub(crate) fn with_queue(self, shared: Arc<Shared>) -> Self {
-        Self { queue: Some(shared), ..self }
+    pub(crate) fn with_queue(self, queue: Arc<dyn QueueState>) -> Self {
+        Self { queue: Some(queue), ..self }
     }
 
     /// The counters. `delivered` counts what the application has taken. `kernel_drops` is as of now, and the others
     /// leave out at most the last 100 ms in which the subscriber ran.
     pub fn stats(&self) -> Stats {
-        let queued = self.queue.as_ref().map(|shared| shared.stats());
-        let board = lock(&self.board);
-        Stats { kernel_drops: board.queues.drops(), ..queued.unwrap_or(board.stats) }
+        let queued = self.queue.as_ref().map(|queue| queue.stats());
+        let published = lock(&self.published);
+        Stats { kernel_drops: published.queues.drops(), ..queued.unwrap_or(published.stats) }
     }
 
-    /// How its channels, lines and servers stand.
+    /// The state of its channels, lines and servers.
     pub fn health(&self) -> Health {
-        let board = lock(&self.board);
+        let published = lock(&self.published);
         Health {
-            unattended: Duration::from_nanos(monotonic_ns().saturating_sub(board.attended_ns)),
-            socket_backlog_bytes: board.queues.queued_bytes(),
-            ..board.health.clone()
+            unattended: Duration::from_nanos(monotonic_ns().saturating_sub(published.updated_ns)),
+            socket_backlog_bytes: published.queues.queued_bytes(),
+            ..published.health.clone()
         }
     }
 
     /// How many events wait in a receiver's queue.
     pub fn queued(&self) -> usize {
-        self.queue.as_ref().map_or(0, |shared| shared.queued())
+        self.queue.as_ref().map_or(0, |queue| queue.queued())
     }
 
     /// How many messages wait for a repair or a replay.
     pub fn lag(&self) -> u64 {
-        lock(&self.board).health.channels.iter().map(|channel| channel.lag).sum()
+        lock(&self.published).health.channels.iter().map(|channel| channel.lag).sum()
     }
 
     /// Whether a receiver's thread has failed. The application gets the error after what is in the queue.
     pub fn has_failed(&self) -> bool {
-        self.queue.as_ref().is_some_and(|shared| shared.failed.load(SeqCst))
+        self.queue.as_ref().is_some_and(|queue| queue.has_failed())
     }
 }
 
 /// The subscriber's end.
-pub(crate) struct Poster {
-    board: Arc<Mutex<Board>>,
+pub(crate) struct MonitorUpdater {
+    published: Arc<Mutex<Published>>,
     events: u32,
     /// Channels may have been joined or left since the descriptors were copied.
     pub(crate) is_outdated: bool,
 }
 
-impl Poster {
+impl MonitorUpdater {
     pub(crate) fn new() -> Self {
-        Self { board: Arc::default(), events: 0, is_outdated: true }
+        Self { published: Arc::default(), events: 0, is_outdated: true }
     }
 
     pub(crate) fn monitor(&self) -> Monitor {
-        Monitor { board: self.board.clone(), queue: None }
+        Monitor { published: self.published.clone(), queue: None }
     }
 
     #[inline]
     pub(crate) fn count_event(&mut self, engine: &Engine) {
-        self.events = (self.events + 1) % EVENTS_A_POST;
+        self.events = (self.events + 1) % EVENTS_PER_UPDATE;
         if self.events == 0
-            && let Ok(mut board) = self.board.try_lock()
+            && let Ok(mut published) = self.published.try_lock()
         {
-            board.stats = Stats { rejected: board.stats.rejected, ..engine.stats() };
+            published.stats = Stats { rejected: published.stats.rejected, ..engine.stats() };
         }
     }
 
     #[cold]
-    pub(crate) fn post(&mut self, engine: &Engine, live: &Live) {
-        let Ok(mut board) = self.board.try_lock() else { return };
-        (board.stats, board.attended_ns) = (Stats { rejected: live.rejected(), ..engine.stats() }, engine.time_ns());
-        engine.view().describe(&mut board.health);
+    pub(crate) fn update(&mut self, engine: &Engine, live: &Live) {
+        let Ok(mut published) = self.published.try_lock() else { return };
+        published.stats = Stats { rejected: live.rejected(), ..engine.stats() };
+        published.updated_ns = engine.time_ns();
+        engine.view().describe(&mut published.health);
         if self.is_outdated
             && let Ok(queues) = live.gauge()
         {
-            board.queues = queues;
+            published.queues = queues;
             self.is_outdated = false;
         }
     }
 }
 
-impl Drop for Poster {
+impl Drop for MonitorUpdater {
     fn drop(&mut self) {
-        lock(&self.board).queues.close();
+        lock(&self.published).queues.close();
     }
 }

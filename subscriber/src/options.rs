@@ -13,8 +13,8 @@ pub enum Start {
     Earliest,
     /// With the last message of each topic and kind.
     Snapshot,
-    /// At this number on every channel. One that has expired or is in the future is an error; but a subscriber that
-    /// opens before its publisher waits for the number.
+    /// At this sequence number on every channel. One that has expired or is in the future is an error; but a subscriber that
+    /// opens before its publisher waits for it.
     Seq(Seq),
     /// With the first message whose event time is not before this.
     Time(Timestamp),

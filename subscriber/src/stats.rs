@@ -17,11 +17,11 @@ pub struct Stats {
     pub replayed: u64,
     /// Messages that no pattern matched, or that are another member's.
     pub filtered: u64,
-    /// Numbers named in `lost` notices.
+    /// Messages named in `lost` notices.
     pub lost: u64,
     /// `break` notices.
     pub breaks: u64,
-    /// Holes that opened in the live stream.
+    /// Gaps that opened in the live stream.
     pub gaps: u64,
     /// Messages whose own datagram was lost, and that the echo in the next one supplied.
     pub echoed: u64,
@@ -37,11 +37,11 @@ pub struct Stats {
     pub corrupt: u64,
     /// Datagrams that were not tickcast's, or frames for another channel or of an unknown kind.
     pub foreign: u64,
-    /// Datagrams that the key did not vouch for, or that need a key. They count as nothing else.
+    /// Datagrams whose tag was wrong, or that need a key. They count as nothing else.
     pub rejected: u64,
     /// Datagrams of another protocol version.
     pub other_version: u64,
-    /// Frames of another session, or far from the position, that were set aside until gap-fill vouched for them.
+    /// Frames of another session, or far from the position, that were held until gap-fill confirmed them.
     pub doubted: u64,
     /// Frames refused because they were history sent again.
     pub history_refused: u64,
@@ -53,7 +53,7 @@ pub struct Stats {
     pub conflated: u64,
     /// Messages discarded because the application was slow. They are named in `lost` notices.
     pub dropped: u64,
-    /// Bit `n` is set if channel `n` started at its first number, so that nothing of it came before.
+    /// Bit `n` is set if channel `n` started at its first message, so that nothing of it came before.
     pub started_at_first: u64,
     /// Lines A and B.
     pub lines: [LineStats; 2],

@@ -10,8 +10,10 @@ use tickcast_wire::{Event, OwnedMessage, Session, Via};
 
 use super::conflation::ConflationBuffer;
 use super::entry::{Entry, MAX_BUFFERS};
-use super::{Command, Shared, Slow, lock};
-use crate::{Error, Stats, Subscriber};
+use super::{Command, Shared, Slow};
+use crate::driver::Driver;
+use crate::monitor::lock;
+use crate::{Error, Stats};
 
 /// The longest that a command, or room in the queue, goes unnoticed.
 const IDLE_WAIT: Duration = Duration::from_millis(10);
@@ -23,7 +25,7 @@ const STUCK_AFTER_NS: u64 = 250_000_000;
 const SHORT_QUEUE_EVENTS: usize = 64;
 
 pub(super) struct Feeder {
-    subscriber: Subscriber,
+    driver: Driver,
     shared: Arc<Shared>,
     commands: mpsc::Receiver<Command>,
     slow: Slow,
@@ -50,14 +52,9 @@ pub(super) struct Feeder {
 }
 
 impl Feeder {
-    pub(super) fn new(
-        subscriber: Subscriber,
-        shared: Arc<Shared>,
-        commands: mpsc::Receiver<Command>,
-        slow: Slow,
-    ) -> Self {
+    pub(super) fn new(driver: Driver, shared: Arc<Shared>, commands: mpsc::Receiver<Command>, slow: Slow) -> Self {
         Self {
-            subscriber,
+            driver,
             shared,
             commands,
             slow,
@@ -95,30 +92,30 @@ impl Feeder {
 
     fn feed(&mut self) -> Result<(), Error> {
         let mut now_ns = monotonic_ns();
-        while self.run_commands() && (self.has_waiting() || !self.subscriber.is_finished()) {
+        while self.run_commands() && (self.has_waiting() || !self.driver.is_finished()) {
             self.move_waiting();
             if let Some(entry) = self.blocked.take() {
                 self.offer(entry)?;
             }
-            if self.subscriber.engine.progress().is_some() {
+            if self.driver.engine.progress().is_some() {
                 if std::mem::take(&mut self.is_working) {
-                    self.subscriber.keep_lease()?;
+                    self.driver.keep_lease()?;
                 }
                 // A hand-over waits for what was queued before it.
                 let taken = self.ordinal - self.shared.queue.len() as u64;
-                self.subscriber.engine.set_working(taken < self.epoch_ordinal);
+                self.driver.engine.set_working(taken < self.epoch_ordinal);
             }
             // A member whose application is stuck must let its lease run out, so that another takes over.
             let must_pause = self.blocked.is_some()
                 || self.conflation.as_ref().is_some_and(ConflationBuffer::is_full)
-                || self.subscriber.is_finished()
-                || self.subscriber.engine.progress().is_some() && self.is_stuck(now_ns);
+                || self.driver.is_finished()
+                || self.driver.engine.progress().is_some() && self.is_stuck(now_ns);
             now_ns = if must_pause || !self.ensure_buffer()? {
                 std::thread::sleep(FULL_WAIT);
                 monotonic_ns()
             } else {
                 self.receive()?;
-                self.subscriber.engine.time_ns()
+                self.driver.engine.time_ns()
             };
             self.report(now_ns)?;
         }
@@ -127,21 +124,21 @@ impl Feeder {
 
     fn receive(&mut self) -> Result<(), Error> {
         let wait = if self.has_waiting() { FULL_WAIT } else { IDLE_WAIT };
-        if !(self.subscriber.advance()? || self.subscriber.wait_for_event(wait)?) {
+        if !self.driver.advance_within(wait)? {
             return Ok(());
         }
-        let Some(event) = self.subscriber.engine.current(self.subscriber.live.buffer()) else { return Ok(()) };
+        let Some(event) = self.driver.current() else { return Ok(()) };
         let entry = match event {
             Event::Message(message) => {
                 self.replaying = matches!(message.via(), Via::Replay | Via::Snapshot);
-                let progress = self.subscriber.engine.progress().filter(|progress| progress.is_just_past(&message));
+                let progress = self.driver.engine.progress().filter(|progress| progress.is_just_past(&message));
                 let message =
                     OwnedMessage::with_buffer(&message, || self.shared.spare_buffers.pop().unwrap_or_default());
                 Entry::Message { message, epoch: progress.map_or(0, |progress| progress.epoch_number() as u32) }
             }
             Event::Notice(notice) => Entry::Notice(notice),
         };
-        if std::mem::replace(&mut self.session, self.subscriber.session()) != self.session {
+        if std::mem::replace(&mut self.session, self.driver.engine.session()) != self.session {
             self.publish_status();
         }
         self.offer(entry)
@@ -258,7 +255,7 @@ impl Feeder {
             self.is_stuck(now_ns);
             self.publish_status();
         }
-        let Some(progress) = self.subscriber.engine.progress().filter(|_| self.blocked.is_none()) else {
+        let Some(progress) = self.driver.engine.progress().filter(|_| self.blocked.is_none()) else {
             return Ok(());
         };
         // Messages move the position too, so a busy queue needs only the changes of epoch.
@@ -273,11 +270,11 @@ impl Feeder {
     }
 
     fn publish_status(&mut self) {
-        self.subscriber.post();
-        let stats = Stats { conflated: self.conflated, dropped: self.dropped, ..self.subscriber.stats() };
+        self.driver.update_monitors();
+        let stats = Stats { conflated: self.conflated, dropped: self.dropped, ..self.driver.stats() };
         let mut status = lock(&self.shared.status);
         status.stats = Stats { lost: stats.lost + stats.dropped, ..stats };
-        status.first_session = status.first_session.or(self.subscriber.session());
+        status.first_session = status.first_session.or(self.driver.engine.session());
     }
 
     /// Runs waiting commands. Returns `false` once the receiver has gone.
@@ -292,16 +289,14 @@ impl Feeder {
 
     fn run_command(&mut self, command: Command) {
         match command {
-            Command::Commit(progress) => self.subscriber.engine.commit_progress(progress),
+            Command::Commit(progress) => self.driver.engine.commit_progress(progress),
             Command::KeepLease => self.is_working = true,
             Command::Report(answer) => {
                 self.publish_status();
                 drop(answer.send(Ok(())));
             }
-            Command::AwaitCommit(timeout, answer) => drop(answer.send(self.subscriber.await_commit(timeout))),
-            Command::Pattern(pattern, wanted, answer) => {
-                drop(answer.send(self.subscriber.change_pattern(pattern, wanted)))
-            }
+            Command::AwaitCommit(timeout, answer) => drop(answer.send(self.driver.await_commit(timeout))),
+            Command::Pattern(pattern, wanted, answer) => drop(answer.send(self.driver.change_pattern(pattern, wanted))),
         }
     }
 }

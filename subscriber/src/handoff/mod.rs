@@ -12,7 +12,7 @@ mod receiver;
 mod tests;
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed, Ordering::SeqCst};
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError, mpsc};
+use std::sync::{Condvar, Mutex, mpsc};
 use std::time::Duration;
 
 use crossbeam_queue::ArrayQueue;
@@ -20,6 +20,7 @@ pub use receiver::Receiver;
 use tickcast_wire::{Pattern, Session};
 
 use crate::engine::Progress;
+use crate::monitor::{QueueState, lock};
 use crate::{Error, Stats};
 
 /// What to do when the application falls a whole queue behind. A replay waits for an application that is making progress,
@@ -57,7 +58,7 @@ struct ThreadStatus {
     error: Option<Error>,
 }
 
-pub(crate) struct Shared {
+struct Shared {
     /// Each entry has its ordinal, so that the receiver sees where some were dropped.
     queue: ArrayQueue<(u64, entry::Entry)>,
     /// Buffers for long messages, on their way back to be used again.
@@ -68,21 +69,27 @@ pub(crate) struct Shared {
     delivered: AtomicU64,
     /// The feeder has stopped, and pushes no more.
     done: AtomicBool,
-    pub(crate) failed: AtomicBool,
+    failed: AtomicBool,
     /// The receiver is asleep, or about to be. The feeder takes the lock only then.
     sleeping: AtomicBool,
     wakeup: (Mutex<()>, Condvar),
 }
 
-impl Shared {
-    pub(crate) fn stats(&self) -> Stats {
+impl QueueState for Shared {
+    fn stats(&self) -> Stats {
         Stats { delivered: self.delivered.load(Relaxed), ..lock(&self.status).stats }
     }
 
-    pub(crate) fn queued(&self) -> usize {
+    fn queued(&self) -> usize {
         self.queue.len()
     }
 
+    fn has_failed(&self) -> bool {
+        self.failed.load(SeqCst)
+    }
+}
+
+impl Shared {
     #[inline]
     fn wake(&self) {
         if self.sleeping.load(SeqCst) && self.sleeping.swap(false, SeqCst) {
@@ -90,8 +97,4 @@ impl Shared {
             self.wakeup.1.notify_one();
         }
     }
-}
-
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

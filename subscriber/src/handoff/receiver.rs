@@ -10,9 +10,11 @@ use tickcast_wire::{Event, Notice, OwnedMessage, Pattern, Session, Source};
 
 use super::entry::{Entry, MAX_BUFFERS};
 use super::feeder::Feeder;
-use super::{Command, Shared, Slow, lock};
+use super::{Command, Shared, Slow};
+use crate::driver::{Driver, DriverOptions};
 use crate::engine::Progress;
-use crate::{Builder, Error, Monitor, Order, Stats, Wait};
+use crate::monitor::lock;
+use crate::{Error, Monitor, Order, Stats, Wait};
 
 const QUEUE_EVENTS: std::ops::RangeInclusive<usize> = 16..=1 << 24;
 const COMMIT_EVERY: Duration = Duration::from_millis(200);
@@ -52,18 +54,18 @@ pub struct Receiver {
 }
 
 impl Receiver {
-    pub(crate) fn start(mut builder: Builder, slow: Slow, queue_events: usize) -> Result<Self, Error> {
+    pub(crate) fn start(mut options: DriverOptions, slow: Slow, queue_events: usize) -> Result<Self, Error> {
         if !QUEUE_EVENTS.contains(&queue_events) {
             return Err(Error::Options(format!("the queue holds 16 to 16,777,216 events, not {queue_events}")));
-        } else if slow == Slow::Drop && builder.settings.order == Order::Topic {
+        } else if slow == Slow::Drop && options.settings.order == Order::Topic {
             return Err(Error::Options(
                 "dropping needs channel order, so that a range can name what was dropped".into(),
             ));
         }
         // Only this end knows what has been processed.
-        let auto_commit = builder.settings.group.as_mut().is_some_and(|group| std::mem::take(&mut group.auto_commit));
+        let auto_commit = options.settings.group.as_mut().is_some_and(|group| std::mem::take(&mut group.auto_commit));
         // Pinning the other thread does not make this one spin.
-        let spins = builder.wait == Some(Wait::Spin);
+        let spins = options.wait == Some(Wait::Spin);
         let shared = Arc::new(Shared {
             queue: ArrayQueue::new(queue_events),
             spare_buffers: ArrayQueue::new(MAX_BUFFERS),
@@ -78,10 +80,10 @@ impl Receiver {
         let (commands, received_commands) = mpsc::channel();
         let (opened, outcome) = mpsc::channel();
         let thread_shared = shared.clone();
-        let thread = thread::Builder::new().name("subscriber".into()).spawn(move || match builder.open() {
-            Ok(mut subscriber) => {
-                drop(opened.send(Ok(subscriber.monitor())));
-                Feeder::new(subscriber, thread_shared, received_commands, slow).run();
+        let thread = thread::Builder::new().name("subscriber".into()).spawn(move || match Driver::open(options) {
+            Ok(mut driver) => {
+                drop(opened.send(Ok(driver.monitor())));
+                Feeder::new(driver, thread_shared, received_commands, slow).run();
             }
             Err(error) => drop(opened.send(Err(error))),
         });

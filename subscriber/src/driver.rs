@@ -1,0 +1,289 @@
+//! Gives the engine real sockets and a real clock, on the caller's thread. Nothing runs between two calls.
+
+use std::os::fd::{AsRawFd, RawFd};
+use std::time::{Duration, Instant};
+
+use tickcast_trust::{Keys, Tls};
+use tickcast_wire::internal::Frame;
+use tickcast_wire::{Event, Feed, Pattern};
+
+use crate::connections::Connections;
+use crate::engine::{CommitState, Engine, Settings};
+use crate::hints::Hints;
+use crate::monitor::MonitorUpdater;
+use crate::transport::{Live, SocketOptions};
+use crate::{Error, Monitor, Stats, Wait};
+
+/// How often a spinning subscriber looks at its connections when it expects nothing from them.
+const IDLE_POLL_EVERY_NS: u64 = 2_000_000;
+const MAINTAIN_EVERY_NS: u64 = 20_000_000;
+/// How often a member renews its lease while the application works through a batch.
+const BUSY_MEMBER_EVERY_NS: u64 = 10_000_000;
+/// Any other subscriber need only report its progress, and reads the clock once in so many events.
+const BUSY_EVERY_NS: u64 = 250_000_000;
+const EVENTS_BETWEEN_CLOCK_READS: u8 = 16;
+/// A ring cannot wake a sleeper.
+const SHARED_MEMORY_SLEEP: Duration = Duration::from_millis(1);
+/// A call returns after this many turns, even if the feed is busy with topics that are not wanted.
+const TURNS_PER_CALL: usize = 64;
+
+/// What a driver is made from. [`Builder`](crate::Builder) says what each means.
+pub(crate) struct DriverOptions {
+    pub(crate) settings: Settings,
+    pub(crate) sockets: SocketOptions,
+    pub(crate) wait: Option<Wait>,
+    pub(crate) cpu: Option<usize>,
+}
+
+impl DriverOptions {
+    pub(crate) fn new(feed: Feed) -> Self {
+        Self { settings: Settings::new(feed), sockets: SocketOptions::default(), wait: None, cpu: None }
+    }
+}
+
+/// What runs under a [`Subscriber`](crate::Subscriber), a receiver's thread or a mirror.
+pub(crate) struct Driver {
+    pub(crate) engine: Engine,
+    live: Live,
+    connections: Connections,
+    hints: Hints,
+    updater: Option<MonitorUpdater>,
+    wait: Wait,
+    until_end: bool,
+    is_member: bool,
+    /// The last turn found something, so the poller may not tell of what is left.
+    busy: bool,
+    failed: bool,
+    /// Events since the last turn, or the last look at the clock.
+    untimed_events: u8,
+    polled_ns: u64,
+    maintained_ns: u64,
+}
+
+impl Driver {
+    pub(crate) fn open(DriverOptions { mut settings, sockets, wait, cpu }: DriverOptions) -> Result<Self, Error> {
+        cpu.map(tickcast_host::pin_to_core).transpose()?;
+        let wait = wait.unwrap_or(if cpu.is_some() { Wait::Spin } else { Wait::Block });
+        let Settings { transport, until_end, .. } = settings;
+        let (feed, is_member) = (settings.feed.clone(), settings.group.is_some());
+        feed.validate()?;
+        let (keys, tls) = (Keys::load(&feed)?, Tls::load(&feed)?);
+        let servers = tickcast_host::gapfill_servers(&feed)?;
+        settings.servers = servers.len();
+        settings.client = tickcast_host::random();
+        settings.name = process_name();
+        let now_ns = tickcast_host::monotonic_ns();
+        let engine = Engine::new(settings, now_ns)?;
+        let hints = Hints::new(&feed, &engine, transport, &servers);
+        let connections = Connections::new(servers, tls, engine.connections().len()).map_err(Error::Poll)?;
+        let mut live = Live::new(transport, feed, &keys, sockets, wait);
+        live.maintain(&engine, connections.poll.registry(), now_ns)?;
+        Ok(Self {
+            engine,
+            live,
+            connections,
+            hints,
+            updater: None,
+            wait,
+            until_end,
+            is_member,
+            busy: true,
+            failed: false,
+            untimed_events: 0,
+            polled_ns: 0,
+            maintained_ns: now_ns,
+        })
+    }
+
+    /// Moves to the next event, waiting at most `timeout`. Returns whether there is one.
+    #[inline]
+    pub(crate) fn advance_within(&mut self, timeout: Duration) -> Result<bool, Error> {
+        Ok(self.advance()? || self.wait_for_event(timeout)?)
+    }
+
+    #[inline]
+    pub(crate) fn current(&self) -> Option<Event<'_>> {
+        self.engine.current(self.live.buffer())
+    }
+
+    pub(crate) fn current_frame(&self) -> Option<Frame<'_>> {
+        self.engine.current_frame(self.live.buffer())
+    }
+
+    pub(crate) fn descriptor(&self) -> RawFd {
+        self.connections.poll.as_raw_fd()
+    }
+
+    #[inline]
+    pub(crate) fn is_finished(&self) -> bool {
+        self.until_end && self.engine.is_finished()
+    }
+
+    pub(crate) fn timeout(&self) -> Duration {
+        match self.live {
+            _ if self.busy => Duration::ZERO,
+            Live::SharedMemory(_) => self.engine.time_to_tick().min(SHARED_MEMORY_SLEEP),
+            _ => self.engine.time_to_tick(),
+        }
+    }
+
+    pub(crate) fn keep_lease(&mut self) -> Result<(), Error> {
+        self.engine.set_working(true);
+        let now_ns = tickcast_host::monotonic_ns();
+        self.engine.skip_to(now_ns);
+        let serviced = self.service(now_ns, true);
+        self.engine.set_working(false);
+        if self.engine.can_receive() {
+            self.busy |= self.live.receive(&mut self.engine);
+        }
+        serviced.map(drop)
+    }
+
+    pub(crate) fn stats(&self) -> Stats {
+        Stats { kernel_drops: self.live.kernel_drops(), rejected: self.live.rejected(), ..self.engine.stats() }
+    }
+
+    pub(crate) fn monitor(&mut self) -> Monitor {
+        let updater = self.updater.get_or_insert_with(MonitorUpdater::new);
+        updater.update(&self.engine, &self.live);
+        updater.monitor()
+    }
+
+    pub(crate) fn update_monitors(&mut self) {
+        self.updater.iter_mut().for_each(|updater| updater.update(&self.engine, &self.live));
+    }
+
+    pub(crate) fn await_commit(&mut self, timeout: Duration) -> Result<(), Error> {
+        let began = Instant::now();
+        loop {
+            self.service(tickcast_host::monotonic_ns(), true)?;
+            let why = match self.engine.commit_state() {
+                CommitState::Stored => return Ok(()),
+                CommitState::Replaced => "another member has taken this one's place".into(),
+                CommitState::Pending(why) if began.elapsed() >= timeout => {
+                    why.unwrap_or_else(|| "gap-fill did not answer in time".into())
+                }
+                CommitState::Pending(_) => {
+                    self.connections.wait(Duration::from_millis(1), &mut self.engine).map_err(Error::Poll)?;
+                    continue;
+                }
+            };
+            return Err(Error::NotCommitted(why));
+        }
+    }
+
+    pub(crate) fn change_pattern(&mut self, pattern: Pattern, wanted: bool) -> Result<bool, Error> {
+        let now_ns = tickcast_host::monotonic_ns();
+        self.engine.set_time(now_ns);
+        let changed = self.engine.change_pattern(pattern, wanted)?;
+        self.updater.iter_mut().for_each(|updater| updater.is_outdated = true);
+        self.live.maintain(&self.engine, self.connections.poll.registry(), now_ns).map(|()| changed)
+    }
+
+    #[inline]
+    pub(crate) fn advance(&mut self) -> Result<bool, Error> {
+        self.untimed_events += 1;
+        if self.is_member || self.untimed_events == EVENTS_BETWEEN_CLOCK_READS {
+            self.service_if_long_busy()?;
+        }
+        if let Some(updater) = &mut self.updater
+            && !self.engine.is_drained()
+        {
+            updater.count_event(&self.engine);
+        }
+        if self.engine.advance(self.live.buffer()) { Ok(true) } else { self.fetch() }
+    }
+
+    /// A member pays for a clock read at each event: a slow application must not cost it its lease, nor be given events
+    /// after it has lapsed.
+    fn service_if_long_busy(&mut self) -> Result<(), Error> {
+        self.untimed_events = 0;
+        if self.engine.is_drained() {
+            return Ok(());
+        }
+        let now_ns = tickcast_host::monotonic_ns();
+        let every_ns = if self.is_member { BUSY_MEMBER_EVERY_NS } else { BUSY_EVERY_NS };
+        if now_ns - self.polled_ns < every_ns {
+            return Ok(());
+        }
+        self.engine.skip_to(now_ns);
+        self.service(now_ns, true).map(drop)
+    }
+
+    /// Takes turns until there is an event, or nothing more to read.
+    fn fetch(&mut self) -> Result<bool, Error> {
+        self.untimed_events = 0;
+        for _ in 0..TURNS_PER_CALL {
+            if self.is_finished() {
+                break;
+            }
+            let now_ns = tickcast_host::monotonic_ns();
+            let eager =
+                self.wait == Wait::Block || matches!(self.live, Live::Tcp { .. }) || self.engine.awaits_answer();
+            self.busy = self.service(now_ns, eager || now_ns - self.polled_ns >= IDLE_POLL_EVERY_NS)?;
+            // Live frames are read in every turn, so that a long replay does not starve them; but not over frames that
+            // are still to be taken from the same buffer.
+            if self.engine.can_receive() {
+                self.busy |= self.live.receive(&mut self.engine);
+            }
+            if self.engine.advance(self.live.buffer()) {
+                self.busy = true;
+                return Ok(true);
+            } else if !self.busy {
+                break;
+            }
+        }
+        Ok(false)
+    }
+
+    /// Everything but the live feed: the clock, the connections and the timers. Returns whether anything was read.
+    #[inline]
+    fn service(&mut self, now_ns: u64, poll: bool) -> Result<bool, Error> {
+        if self.failed {
+            return Err(Error::Stopped);
+        }
+        self.engine.set_time(now_ns);
+        if poll {
+            self.polled_ns = now_ns;
+            self.connections.wait(Duration::ZERO, &mut self.engine).map_err(Error::Poll)?;
+        }
+        let session = self.engine.session();
+        let read = self.connections.read(&mut self.engine);
+        if self.engine.tick() || read {
+            self.connections.write(&mut self.engine);
+            if let Some(error) = self.engine.take_error() {
+                self.failed = true;
+                return Err(error);
+            }
+            // A new session's rings are opened at once, or what is logged meanwhile would depend on gap-fill.
+            if now_ns - self.maintained_ns >= MAINTAIN_EVERY_NS || self.engine.session() != session {
+                self.maintained_ns = now_ns;
+                self.live.maintain(&self.engine, self.connections.poll.registry(), now_ns)?;
+                self.hints.check(&self.engine, self.live.rejected() > 0, self.connections.has_tls_fault(), now_ns);
+                self.update_monitors();
+            }
+        }
+        Ok(read)
+    }
+
+    fn wait_for_event(&mut self, timeout: Duration) -> Result<bool, Error> {
+        let deadline_ns = self.engine.time_ns().saturating_add(timeout.as_nanos().try_into().unwrap_or(u64::MAX));
+        while self.engine.time_ns() < deadline_ns && !self.is_finished() {
+            if self.wait == Wait::Block && !self.busy {
+                let left = Duration::from_nanos(deadline_ns - self.engine.time_ns());
+                self.connections.wait(self.timeout().min(left), &mut self.engine).map_err(Error::Poll)?;
+            }
+            if self.fetch()? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}
+
+/// Such as `pricer[4242]@host7`.
+fn process_name() -> String {
+    let [program, host] =
+        ["/proc/self/comm", "/proc/sys/kernel/hostname"].map(|path| std::fs::read_to_string(path).unwrap_or_default());
+    format!("{}[{}]@{}", program.trim(), std::process::id(), host.trim())
+}
