@@ -1,5 +1,5 @@
-//! Measures tickcast beside bare UDP and its peers. `docs/reference/benchmarks.md` gives the method. This crate is internal
-//! to the `tickcast` command: any of it may change in any release.
+//! Measures tickcast beside bare UDP and its peers. `docs/reference/benchmarks.md` gives the method. This crate is
+//! internal to the `tickcast` command: any of it may change in any release.
 //!
 //! The [`harness`] is the workload, the same for every system, and runs in a publisher's and a subscriber's process.
 //! A `Plan` starts those processes round after round, and gathers a `Report`. `tickcast bench` is its command line.

@@ -27,7 +27,7 @@ pub struct Framer {
 
 struct ChannelFramer {
     batch: Batch,
-    /// The next sequence number as of the last poll. A change shows that data was sent, with no clock read while sending.
+    /// The next sequence number as of the last poll. A change shows that data was sent, with no clock read per send.
     polled_at: Seq,
     ended_at: Option<Seq>,
     heartbeat_due_ns: u64,

@@ -70,7 +70,7 @@ impl PredecessorTable {
     }
 
     /// Records that these messages start at sequence number `first`, and gives `link` each one's offset and its
-    /// distance to its predecessor. A whole frame is looked up before anything is changed, so that cache misses overlap.
+    /// distance to its predecessor. A whole frame is looked up before any change, so that cache misses overlap.
     #[inline]
     pub(crate) fn advance(&mut self, messages: &mut [Unlinked], first: Seq, mut link: impl FnMut(usize, u32)) {
         for message in &mut *messages {

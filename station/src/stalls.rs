@@ -6,7 +6,7 @@ use std::time::Duration;
 
 /// A subscriber that is waited for, and does not move for this long, has stalled.
 const SHORTEST_STALL: Duration = Duration::from_secs(5);
-/// A subscriber that stalls after this is spent is found within one more [`SHORTEST_STALL`], so the total is under 30 s.
+/// A subscriber that stalls after this is spent is found in one more [`SHORTEST_STALL`], so the total is under 30 s.
 const ALLOWANCE: Duration = Duration::from_secs(24);
 
 struct Wait {

@@ -42,7 +42,7 @@ pub struct Station {
     publisher: Publisher,
     gapfill: Gapfill,
     backpressure: Backpressure,
-    /// How much more may be published before [`hold_back`](Self::hold_back) looks at the subscribers.
+    /// How much more may be published before [`hold_back`](Self::hold_back) checks the subscribers.
     credit_bytes: i64,
     spins: bool,
     events_until_maintenance: u32,
@@ -166,7 +166,7 @@ impl Station {
         self.publisher.flush();
     }
 
-    /// Flushes, and sends heartbeats and answers repairs until `deadline_ns` on [`monotonic_ns`]. Returns the time then.
+    /// Flushes, then sends heartbeats and repairs until `deadline_ns` on [`monotonic_ns`]. Returns the time then.
     /// Publish everything that is due by that time before waiting again, and batches grow only under backlog.
     #[inline]
     pub fn wait_until(&mut self, deadline_ns: u64) -> Result<u64, Error> {
@@ -271,7 +271,7 @@ impl Station {
         self.check_lease()
     }
 
-    /// Stops at once, archiving what is left. An archive that is not whole is [`NotWhole`](crate::ServerError::NotWhole).
+    /// Stops at once, archiving what is left. An archive with a hole is [`NotWhole`](crate::ServerError::NotWhole).
     pub fn close(self) -> Result<(), Error> {
         drop(self.publisher);
         Ok(self.gapfill.finish()?)

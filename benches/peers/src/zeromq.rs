@@ -7,7 +7,7 @@ use tickcast_bench::harness::{Receiver, Record, Role, Seen, Sender, Worker};
 use zmq::Error::{EAGAIN, EINTR};
 
 const HIGH_WATER_MARK: i32 = 100_000;
-const PGM_KILOBITS_A_SECOND: i32 = 2_000_000;
+const PGM_KILOBITS_PER_SECOND: i32 = 2_000_000;
 const PGM_RECOVERY_MS: i32 = 200;
 const SOCKET_BUFFER_BYTES: i32 = 4 << 20;
 const FLUSH_SLEEP: Duration = Duration::from_micros(5);
@@ -21,7 +21,7 @@ pub(crate) fn run(worker: &Worker) -> Result<()> {
     let socket = zmq::Context::new().socket(if publishes { zmq::PUB } else { zmq::SUB })?;
     socket.set_sndhwm(HIGH_WATER_MARK)?;
     socket.set_rcvhwm(HIGH_WATER_MARK)?;
-    socket.set_rate(PGM_KILOBITS_A_SECOND)?;
+    socket.set_rate(PGM_KILOBITS_PER_SECOND)?;
     socket.set_recovery_ivl(PGM_RECOVERY_MS)?;
     socket.set_rcvbuf(SOCKET_BUFFER_BYTES)?;
     socket.set_rcvtimeo(1)?;

@@ -4,7 +4,7 @@
 //! | frames, padding | key's id: 4 | magic: 4 | time: 8 | tag of all before it: 16 |
 //! ```
 //!
-//! Each multicast group has a key of its own, derived from the shared one, so a datagram is valid only where it was sent.
+//! Each multicast group has its own key, derived from the shared one, so a datagram is valid only where it was sent.
 
 use std::fmt;
 use std::net::{IpAddr, SocketAddr};

@@ -9,7 +9,7 @@ use tickcast_wire::internal::FrameHeader;
 use crate::TrustError;
 use crate::session::{Config, Session};
 
-/// How a feed's TCP connections are made: in plain, which is the default, or with TLS 1.3 and a certificate on each side.
+/// How a feed's TCP connections are made: in plain text by default, or with TLS 1.3 and a certificate on each side.
 ///
 /// ```
 /// use std::io::{Read, Write};
@@ -73,7 +73,7 @@ pub struct Stream<S> {
 }
 
 impl<S: Read + Write> Stream<S> {
-    /// Does as much of the handshake as the socket allows, and says `WouldBlock` if that is not all. A client hears that
+    /// Does as much of the handshake as the socket allows, and says `WouldBlock` if that is not all. A client learns that
     /// its own certificate was refused only at its first read.
     pub fn handshake(&mut self) -> io::Result<()> {
         self.session.as_mut().map_or(Ok(()), |session| session.handshake(&mut self.socket))

@@ -3,17 +3,18 @@
 use std::net::TcpListener;
 use std::path::Path;
 
-use tickcast_station::{Options, Station};
+use tickcast_station::Station;
 use tickcast_subscriber::{Builder, Start, Subscriber, Transport};
 use tickcast_wire::Feed;
 
 pub(crate) fn station(directory: Option<&Path>) -> Station {
-    let mut options = Options::default();
-    (options.multicast, options.ring_bytes) = (false, Some(8 << 20));
-    options.directory = directory.map(Into::into);
+    let open = || {
+        let free = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+        let builder = Station::builder(feed(free)).multicast(false).ring_bytes(8 << 20);
+        directory.into_iter().fold(builder, |builder, path| builder.directory(path)).open()
+    };
     // Another test may take the port between the two binds.
-    let free = || TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
-    Station::open(feed(free()), &options).or_else(|_| Station::open(feed(free()), &options)).unwrap()
+    open().or_else(|_| open()).unwrap()
 }
 
 fn feed(gapfill: std::net::SocketAddr) -> Feed {

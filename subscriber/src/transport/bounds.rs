@@ -1,9 +1,9 @@
 //! Finds where the first datagram ends, in a read that receive offload may have joined: after its frames, its padding
 //! and any trailer.
 //!
-//! A batched read gets the datagram size from the kernel, but would delay a lone quote by a few percent. So after a plain
-//! read the end is inferred from the bytes, and from whether the publisher echoes: two small frames are one datagram if
-//! it does, and two if it does not.
+//! A batched read gets the datagram size from the kernel, but would delay a lone quote by a few percent. So after a
+//! plain read the end is inferred from the bytes, and from whether the publisher echoes: two small frames are one
+//! datagram if it does, and two if it does not.
 //!
 //! The bytes are not yet checked, so the answer may be wrong. That costs a repair, and never lets anything past the key.
 

@@ -8,8 +8,8 @@ use crate::engine::{ChannelSet, Engine};
 
 /// Small enough to stay in the processor's nearest caches between the copy and the application.
 const READ_BYTES: usize = 16 << 10;
-/// A spinning subscriber checks a lone ring this often before it does anything else. The rest of a turn takes as long as
-/// a quote takes to cross between cores, so most of the time should be spent here.
+/// A spinning subscriber checks a lone ring this often before it does anything else. The rest of a turn takes as long
+/// as a quote takes to cross between cores, so most of the time should be spent here.
 const CHECKS_PER_TURN: usize = 128;
 const CHECK_EVERY_NS: u64 = 50_000_000;
 

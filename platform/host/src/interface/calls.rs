@@ -25,7 +25,7 @@ impl InterfaceEntry {
     /// Every entry of this network namespace.
     pub fn all() -> io::Result<Vec<Self>> {
         let (mut list, mut entries) = (ptr::null_mut(), Vec::new());
-        // SAFETY: on success the list's nodes, names and addresses are valid until it is freed, and all are copied first.
+        // SAFETY: on success the list's nodes, names and addresses are valid until it is freed, after the copying.
         unsafe {
             check(libc::getifaddrs(&mut list))?;
             for node in std::iter::successors(list.as_ref(), |node| node.ifa_next.as_ref()) {

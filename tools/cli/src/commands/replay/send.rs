@@ -68,8 +68,7 @@ impl EventSource for ReplaySource<'_> {
     }
 }
 
-/// A watermark in the source applies to one channel, but is sent on all. So only a time that every channel has passed is
-/// sent.
+/// A watermark of the source applies to one channel but is sent on all, so it waits until every channel has passed it.
 struct WatermarkMerger {
     /// Each channel's latest, by its index.
     latest: Vec<Option<Timestamp>>,
