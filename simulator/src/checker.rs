@@ -77,13 +77,14 @@ struct Track {
     is_closed: bool,
 }
 
+#[derive(Default)]
 pub(crate) struct Checker {
     pub(crate) session: Option<Session>,
     start: Start,
     order: Order,
     opened_ns: u64,
     /// Since when each topic has been wanted without a pause.
-    wanted_since_ns: [Option<u64>; WATERMARK + 1],
+    wanted_since_ns: Vec<Option<u64>>,
     tracks: [Track; 3],
     /// The sessions that it has left, which must go on where they were.
     left: HashMap<Session, [Track; 3]>,
@@ -96,19 +97,8 @@ pub(crate) struct Checker {
 
 impl Checker {
     pub(crate) fn new(start: Start, order: Order, topics: u64, opened_ns: u64) -> Self {
-        let wanted_since_ns = std::array::from_fn(|topic| (topics >> topic & 1 == 1).then_some(0));
-        Self {
-            session: None,
-            start,
-            order,
-            opened_ns,
-            wanted_since_ns,
-            tracks: Default::default(),
-            left: HashMap::new(),
-            channels: ChannelSet::default(),
-            overtakings: 0,
-            watermarks: 0,
-        }
+        let wanted_since_ns = (0..=WATERMARK).map(|topic| (topics >> topic & 1 == 1).then_some(0)).collect();
+        Self { start, order, opened_ns, wanted_since_ns, ..Self::default() }
     }
 
     /// The subscriber has made its first contact.

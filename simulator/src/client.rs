@@ -62,7 +62,7 @@ pub(crate) struct Client {
     /// It is stopped, or at work, until then.
     pub(crate) away_until_ns: u64,
     pub(crate) cut_off_until_ns: u64,
-    number: usize,
+    index: usize,
     sockets: Vec<Option<OpenSocket>>,
     wake_ns: u64,
     polled_ns: u64,
@@ -72,7 +72,7 @@ pub(crate) struct Client {
 }
 
 impl Client {
-    pub(crate) fn new(number: usize, settings: Settings, now_ns: u64) -> Self {
+    pub(crate) fn new(index: usize, settings: Settings, now_ns: u64) -> Self {
         let engine = Engine::new(settings.clone(), now_ns).unwrap();
         Self {
             checker: Checker::new(settings.start.clone(), settings.order, topics(&settings), now_ns),
@@ -93,7 +93,7 @@ impl Client {
             work_ns: 0,
             away_until_ns: 0,
             cut_off_until_ns: 0,
-            number,
+            index,
             wake_ns: now_ns,
             polled_ns: 0,
             commit_at_ns: 0,
@@ -133,8 +133,8 @@ impl Client {
 
     /// The application makes its results durable, and commits.
     fn commit(&mut self, env: &mut Environment) {
-        env.group.iter_mut().for_each(|group| group.keep(self.number));
-        self.engine.commit();
+        env.group.iter_mut().for_each(|group| group.keep(self.index));
+        self.engine.commit(None);
     }
 
     pub(crate) fn leave(&mut self, env: &mut Environment) {
@@ -238,24 +238,24 @@ impl Client {
             Event::Message(message) => {
                 trace(
                     now_ns,
-                    format_args!("{} takes {}:{} {:?}", self.number, message.channel(), message.seq(), message.via()),
+                    format_args!("{} takes {}:{} {:?}", self.index, message.channel(), message.seq(), message.via()),
                 );
                 match group {
                     _ if self.unchecked.is_some() => {
                         self.unchecked.iter_mut().for_each(|taken| taken.push((message.seq(), message.time())))
                     }
-                    Some(group) => group.message(self.number, &message, ledger, now_ns),
+                    Some(group) => group.message(self.index, &message, ledger, now_ns),
                     None => self.checker.message(&message, facts),
                 }
                 self.worst_latency_ns = self.worst_latency_ns.max(now_ns - message.time().0);
                 self.away_until_ns = now_ns + self.work_ns;
             }
             Event::Notice(notice) => {
-                trace(now_ns, format_args!("{} takes {notice:?}", self.number));
+                trace(now_ns, format_args!("{} takes {notice:?}", self.index));
                 match group {
                     _ if self.unchecked.is_some() => {}
                     Some(group) => {
-                        facts.named_by(group.session, notice).into_iter().for_each(|it| group.lost(self.number, it))
+                        facts.named_by(group.session, notice).into_iter().for_each(|it| group.lost(self.index, it))
                     }
                     None => self.checker.notice(notice, facts),
                 }
@@ -263,7 +263,7 @@ impl Client {
             }
         }
         if self.commits_every_ns.is_none() {
-            env.group.iter_mut().for_each(|group| group.keep(self.number));
+            env.group.iter_mut().for_each(|group| group.keep(self.index));
         }
         self.spins = 0;
         true
@@ -302,7 +302,7 @@ impl Client {
         if self.engine.tick() || read {
             (0..self.sockets.len()).for_each(|index| self.write(index, env, now_ns));
             if let Some(error) = self.engine.take_error() {
-                trace(now_ns, format_args!("{} fails: {error}", self.number));
+                trace(now_ns, format_args!("{} fails: {error}", self.index));
                 self.error = Some(error);
                 self.kill(now_ns);
             }
@@ -351,7 +351,7 @@ impl Client {
             self.sockets[index].take().inspect(|open| open.socket.borrow_mut().close(TO_SERVER, now_ns));
             if let ConnectionCommand::Connect(server) = command {
                 let ready_ns = (now_ns + 2 * env.network.delay_ns).max(self.cut_off_until_ns);
-                let socket = Connection::open(self.number, ready_ns);
+                let socket = Connection::open(self.index, ready_ns);
                 if !env.servers[self.servers[server]].accept(&socket, now_ns) {
                     env.network.count("refusal");
                     socket.borrow_mut().reset(ready_ns);

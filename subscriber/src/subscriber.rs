@@ -62,7 +62,7 @@ impl Subscriber {
 
     /// Starts to commit every event that has been taken, without waiting. It does nothing outside a group.
     pub fn commit(&mut self) {
-        self.0.engine.commit();
+        self.0.engine.commit(None);
     }
 
     /// Keeps a member's lease, and makes hand-overs wait, without taking an event or counting any as processed. Call it

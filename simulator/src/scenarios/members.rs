@@ -3,6 +3,7 @@
 use tickcast_subscriber::Start;
 use tickcast_wire::{Channel, Mode, Notice};
 
+use super::started;
 use crate::client::ClientState;
 use crate::ledger::WATERMARK;
 use crate::network::FaultRates;
@@ -68,10 +69,7 @@ fn a_replaced_member_cannot_commit() {
 
 #[test]
 fn a_slow_member_keeps_its_lease_through_a_long_replay() {
-    let mut world = World::new(0, 1, 1, true);
-    world.start_log();
-    world.publish(50_000);
-    world.run(MS);
+    let mut world = started(50_000);
     world.join(Mode::Exclusive, |_| {});
     world.clients[0].work_ns = 200 * US;
     world.finish();
@@ -116,8 +114,7 @@ fn each_active_member_gets_every_watermark_through_loss() {
 
 #[test]
 fn what_a_member_never_committed_by_hand_goes_to_its_successor() {
-    let mut world = World::new(0, 1, 1, true);
-    world.start_log();
+    let mut world = started(0);
     world.commits_every_ns = Some(3600 * SECOND);
     world.join(Mode::Failover, |_| {});
     world.run(300 * MS);
@@ -135,10 +132,7 @@ fn a_snapshot_is_finished_by_whoever_gets_its_slots() {
     for (mode, is_killed) in
         [Mode::Failover, Mode::Shared, Mode::KeyShared].into_iter().flat_map(|it| [(it, false), (it, true)])
     {
-        let mut world = World::new(0, 1, 1, true);
-        world.start_log();
-        world.publish(2000);
-        world.run(MS);
+        let mut world = started(2000);
         world.join(mode, |settings| settings.start = Start::Snapshot);
         world.clients[0].work_ns = 100 * MS;
         world.run(500 * MS);
@@ -163,8 +157,7 @@ fn a_snapshot_is_finished_by_whoever_gets_its_slots() {
 #[test]
 fn a_shared_group_keeps_up_with_one_member_a_hundred_times_slower() {
     for backlog in [0, 20_000] {
-        let mut world = World::new(0, 1, 1, true);
-        world.start_log();
+        let mut world = started(0);
         world.publish(backlog);
         world.run(MS);
         for work_ns in [20 * MS, 200 * US, 200 * US] {
@@ -206,8 +199,7 @@ fn a_member_that_goes_back_for_a_slot_gets_no_watermark_twice() {
 
 #[test]
 fn a_member_past_the_limit_is_told_at_once() {
-    let mut world = World::new(0, 1, 1, true);
-    world.start_log();
+    let mut world = started(0);
     for _ in 0..257 {
         world.join(Mode::Failover, |settings| settings.reorder_bytes = 64 << 10);
     }
@@ -233,8 +225,7 @@ fn a_slot_that_comes_during_the_last_commit_does_not_keep_it_pending() {
 #[test]
 fn a_new_groups_start_is_stored_before_anything_is_committed() {
     for start in [Start::Earliest, Start::Live] {
-        let mut world = World::new(0, 1, 1, true);
-        world.start_log();
+        let mut world = started(0);
         world.run(SECOND);
         world.commits_every_ns = Some(3600 * SECOND);
         world.join(Mode::Failover, |settings| settings.start = start);

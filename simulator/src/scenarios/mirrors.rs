@@ -3,8 +3,7 @@
 use tickcast_subscriber::Start;
 use tickcast_wire::{Channel, Notice, Seq, Session};
 
-use super::notices;
-use crate::publisher::{Market, Publisher};
+use super::{notices, start_rival};
 use crate::server::Server;
 use crate::world::{ARCHIVE_BYTES, World};
 use crate::{MS, SECOND};
@@ -108,10 +107,7 @@ fn a_mirror_keeps_its_session_when_a_subscriber_follows_a_publisher_that_no_serv
     world.run(100 * MS);
     world.publisher.kill();
     world.env.servers[0].kill(world.now_ns, u64::MAX);
-    let mut stray = Publisher::new(&world.feed, Session(9), true, 1);
-    stray.start(world.now_ns);
-    stray.market = Some(Market { pause_ns: 10 * MS, burst: 3 });
-    world.rival = Some(stray);
+    start_rival(&mut world);
     world.run(5 * SECOND);
     assert_eq!([0, 1].map(|client| world.clients[client].engine.session()), [Some(Session(1)), Some(Session(9))]);
     assert_eq!(copied(&world, 0), 100);

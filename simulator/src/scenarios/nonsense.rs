@@ -92,28 +92,30 @@ fn fuzz(seed: u64) -> u64 {
         now_ns = now_ns + fuzzer.rng.u64(..20 * MS);
         fuzzer.near = fuzzer.near + fuzzer.rng.u64(..8);
         engine.set_time(now_ns);
-        for link in engine.connections() {
-            if let Some(ConnectionCommand::Connect(_)) = engine.take_command(link) {
-                engine.handle_connected(link);
+        for connection in engine.connections() {
+            if let Some(ConnectionCommand::Connect(_)) = engine.take_command(connection) {
+                engine.handle_connected(connection);
             }
-            let (outbox, mut said) = (std::mem::take(engine.outbox(link)), Vec::new());
+            let (outbox, mut said) = (std::mem::take(engine.outbox(connection)), Vec::new());
             for frame in frames(&outbox) {
                 match Request::decode(&frame).unwrap() {
                     Request::Status { id, .. } => fuzzer.reply(id, &settings.feed, true).encode(&mut said),
                     Request::Range { id, .. }
                     | Request::Join { id, .. }
                     | Request::Locate { id, .. }
-                    | Request::Snapshot { id, .. } => drop(asked.insert(link, id)),
+                    | Request::Snapshot { id, .. } => drop(asked.insert(connection, id)),
                     _ => {}
                 }
             }
             match fuzzer.rng.u8(..100) {
-                0 => engine.handle_closed(link),
+                0 => engine.handle_closed(connection),
                 1..10 => said.extend(fuzzer.frame()),
-                10..35 => fuzzer.reply(asked.get(&link).copied().unwrap_or(0), &settings.feed, false).encode(&mut said),
+                10..35 => {
+                    fuzzer.reply(asked.get(&connection).copied().unwrap_or(0), &settings.feed, false).encode(&mut said)
+                }
                 _ => {}
             }
-            frames(&said).for_each(|frame| engine.handle_frame(link, frame));
+            frames(&said).for_each(|frame| engine.handle_frame(connection, frame));
         }
         engine.tick();
         if engine.take_error().is_some() {

@@ -4,14 +4,12 @@ use tickcast_subscriber::Start;
 use tickcast_wire::internal::{FrameBuilder, FrameHeader, FrameKind};
 use tickcast_wire::{Body, Channel, Notice, Seq, Session, Tick, Timestamp};
 
-use super::{notices, settled};
-use crate::publisher::{Market, Publisher};
+use super::{CALM, notices, settled, start_rival, started};
 use crate::server::Server;
 use crate::world::{ARCHIVE_BYTES, World};
 use crate::{MS, SECOND, US};
 
 const CHANNEL: Channel = Channel(0);
-const CALM: Option<Market> = Some(Market { pause_ns: 10 * MS, burst: 3 });
 
 #[test]
 fn a_cut_is_stale_and_then_live_but_a_quiet_market_never_is() {
@@ -86,10 +84,7 @@ fn a_slow_application_does_not_make_a_gap_overdue() {
 
 #[test]
 fn a_slow_application_with_a_full_queue_still_reports_its_progress() {
-    let mut world = World::new(0, 1, 1, true);
-    world.start_log();
-    world.publish(55_000);
-    world.run(MS);
+    let mut world = started(55_000);
     world.subscribe(|settings| settings.start = Start::Earliest);
     world.clients[0].work_ns = 3 * MS;
     world.run(10 * SECOND);
@@ -122,8 +117,7 @@ fn a_start_is_refused_only_if_no_server_has_it() {
 fn a_stray_that_is_the_first_or_the_last_frame_heard_moves_nothing() {
     for jump in [500, 1 << 40] {
         let stray = FrameHeader::new(FrameKind::Heartbeat, Session(1), CHANNEL, Seq(jump)).mark(Timestamp(0));
-        let mut world = World::new(0, 1, 1, true);
-        world.start_log();
+        let mut world = started(0);
         world.run(SECOND);
         world.subscribe(|_| {});
         world.multicast(CHANNEL, &stray, false);
@@ -160,11 +154,8 @@ fn a_stray_that_no_server_can_deny_is_not_delivered() {
 #[test]
 fn a_rival_is_reported_once_and_never_mixed_in() {
     let mut world = settled(0, true, |_| {});
-    let mut rival = Publisher::new(&world.feed, Session(9), true, 1);
-    rival.start(world.now_ns);
-    rival.market = CALM;
     world.publisher.market = CALM;
-    world.rival = Some(rival);
+    start_rival(&mut world);
     world.run(4 * SECOND);
     assert_eq!(notices(&world, 0), [Notice::Conflict { channel: CHANNEL, session: Session(9) }]);
     world.finish();

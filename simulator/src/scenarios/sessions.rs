@@ -3,13 +3,11 @@
 use tickcast_subscriber::{Start, Transport};
 use tickcast_wire::{Channel, Mode, Notice, Seq, Session};
 
-use super::{notices, settled};
-use crate::publisher::{Market, Publisher};
+use super::{CALM, notices, settled, start_rival};
+use crate::publisher::Publisher;
 use crate::server::Server;
 use crate::world::{ARCHIVE_BYTES, World};
 use crate::{MS, SECOND};
-
-const CALM: Option<Market> = Some(Market { pause_ns: 10 * MS, burst: 3 });
 
 fn broken(after: u64, next: u64) -> Notice {
     Notice::Break { channel: Channel(0), after: Seq(after), next: Seq(next) }
@@ -75,10 +73,7 @@ fn the_origin_overrules_a_stray_that_was_followed_during_its_restart() {
         publish(&mut world, 100);
         stop_cleanly(&mut world);
         world.env.servers[0].kill(world.now_ns, world.now_ns + 3 * SECOND);
-        let mut stray = Publisher::new(&world.feed, Session(9), true, 1);
-        stray.start(world.now_ns);
-        stray.market = CALM;
-        world.rival = Some(stray);
+        start_rival(&mut world);
         world.run(3 * SECOND);
         assert_eq!(world.clients[0].engine.session(), Some(Session(9)));
         if session == 1 {

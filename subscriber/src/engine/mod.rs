@@ -612,18 +612,14 @@ impl Engine {
         self.membership.as_ref().map(|membership| membership.share().progress())
     }
 
-    /// Commits every event that has been taken.
-    pub fn commit(&mut self) {
-        self.membership.iter_mut().for_each(|membership| membership.commit(None, self.cx.clock.now));
-    }
-
-    pub(crate) fn commit_progress(&mut self, progress: Progress) {
+    /// Commits this progress, or with `None` every event that has been taken.
+    pub fn commit(&mut self, progress: Option<Progress>) {
         if let Some(membership) = &mut self.membership {
-            membership.commit(Some(progress), self.cx.clock.now);
+            membership.commit(progress, self.cx.clock.now);
         }
     }
 
-    /// How the latest commit stands.
+    /// The state of the latest commit.
     pub fn commit_state(&self) -> CommitState {
         self.membership.as_ref().map_or(CommitState::Stored, |membership| membership.commit_state(&self.channels))
     }

@@ -77,7 +77,7 @@ impl<'a> EngineView<'a> {
         let servers = &self.cx.servers;
         Symptoms {
             server_answered: servers.any_has_answered(),
-            heard_live: self.channels.sequencers().any(|sequencer| sequencer.lines().has_heard()),
+            heard_live: self.channels.any_is_heard(),
             has_ended: self.channels.sequencers().all(Sequencer::has_ended),
             other_feed: servers.other_feed().filter(|_| servers.with_feed().is_empty()),
             unwanted_topic: self.cx.delivery.unwanted_topic(),

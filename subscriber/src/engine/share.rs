@@ -26,7 +26,7 @@ struct Epoch {
 
 /// How far the application has got: what a commit stores.
 #[derive(Clone, Debug)]
-pub(crate) struct Progress {
+pub struct Progress {
     epoch: Arc<Epoch>,
     /// On each channel, everything of the owned slots below this has been taken.
     positions: Vec<Seq>,

@@ -289,7 +289,7 @@ impl Feeder {
 
     fn run_command(&mut self, command: Command) {
         match command {
-            Command::Commit(progress) => self.driver.engine.commit_progress(progress),
+            Command::Commit(progress) => self.driver.engine.commit(Some(progress)),
             Command::KeepLease => self.is_working = true,
             Command::Report(answer) => {
                 self.publish_status();

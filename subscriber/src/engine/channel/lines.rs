@@ -31,7 +31,7 @@ enum Liveness {
 }
 
 #[derive(Default)]
-pub(crate) struct LineMonitor {
+pub(super) struct LineMonitor {
     lines: [Line; 2],
     liveness: Liveness,
     /// When silence began to count: the last live frame, or else the first contact.
@@ -52,7 +52,7 @@ impl LineMonitor {
         Self { silent_since: now, ..Self::default() }
     }
 
-    pub(crate) fn silent_since(&self) -> EngineTime {
+    pub(super) fn silent_since(&self) -> EngineTime {
         self.silent_since
     }
 
@@ -61,11 +61,11 @@ impl LineMonitor {
     }
 
     /// How long one line has been silent.
-    pub(crate) fn silence_ns(&self, line: usize, now: EngineTime) -> u64 {
+    pub(super) fn silence_ns(&self, line: usize, now: EngineTime) -> u64 {
         now - self.lines[line].heard_at.unwrap_or_default()
     }
 
-    pub(crate) fn has_heard(&self) -> bool {
+    pub(super) fn has_heard(&self) -> bool {
         self.last_end.is_some()
     }
 

@@ -144,7 +144,7 @@ impl Channels {
 
     pub(crate) fn report_stale(&mut self, cx: &mut Context) {
         for state in self.iter_mut().filter(|state| state.sequencer.is_running() && !state.sequencer.has_ended()) {
-            if state.sequencer.lines_mut().goes_stale(cx.clock.now) {
+            if state.sequencer.lines.goes_stale(cx.clock.now) {
                 cx.delivery.push_notice(Notice::Stale { channel: state.channel() });
             }
         }
@@ -156,33 +156,37 @@ impl Channels {
         delivery.is_empty() && self.sequencers().next().is_some() && self.sequencers().all(Sequencer::is_at_end)
     }
 
+    pub(crate) fn any_is_heard(&self) -> bool {
+        self.sequencers().any(|sequencer| sequencer.lines.has_heard())
+    }
+
     /// Whether a channel that has not ended has missed a heartbeat.
     pub(crate) fn any_is_quiet(&self, now: EngineTime) -> bool {
-        self.sequencers().any(|sequencer| !sequencer.has_ended() && sequencer.lines().is_quiet(now))
+        self.sequencers().any(|sequencer| !sequencer.has_ended() && sequencer.lines.is_quiet(now))
     }
 
     /// How long ago a channel that has not ended was last heard live.
     pub(crate) fn open_silence_ns(&self, now: EngineTime) -> Option<u64> {
-        let heard = self.sequencers().filter(|sequencer| !sequencer.has_ended() && sequencer.lines().has_heard());
-        heard.map(|sequencer| now - sequencer.lines().silent_since()).min()
+        let heard = self.sequencers().filter(|sequencer| !sequencer.has_ended() && sequencer.lines.has_heard());
+        heard.map(|sequencer| now - sequencer.lines.silent_since()).min()
     }
 
     /// Since when every channel has been silent.
     pub(crate) fn silent_since(&self) -> EngineTime {
-        self.sequencers().map(|sequencer| sequencer.lines().silent_since()).max().unwrap_or_default()
+        self.sequencers().map(|sequencer| sequencer.lines.silent_since()).max().unwrap_or_default()
     }
 
     /// Leaves this much time out of each channel's silence, since the live feed was not listened to. The count starts
     /// no later than `now`.
     pub(crate) fn excuse_silence(&mut self, span_ns: u64, now: EngineTime) {
-        for lines in self.iter_mut().map(|state| state.sequencer.lines_mut()) {
+        for lines in self.iter_mut().map(|state| &mut state.sequencer.lines) {
             lines.count_silence_from(now.min(lines.silent_since() + span_ns));
         }
     }
 
     /// How many messages are in gaps.
     pub(crate) fn missing(&self) -> u64 {
-        self.sequencers().map(|sequencer| sequencer.gaps().missing()).fold(0, u64::saturating_add)
+        self.sequencers().map(|sequencer| sequencer.gaps.missing()).fold(0, u64::saturating_add)
     }
 
     /// Learns from the status that has just come on a connection, which `is_new` if it had none before.
@@ -191,7 +195,7 @@ impl Channels {
             let Some(status) = cx.servers[connection].status() else { return };
             let served = &status.channels[state.channel().index()];
             if is_new {
-                state.sequencer.gaps_mut().recheck();
+                state.sequencer.gaps.recheck();
             }
             state.sequencer.note_served(served.available.end, served.ended, status.origin, cx);
         }

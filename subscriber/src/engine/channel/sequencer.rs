@@ -42,9 +42,9 @@ pub(crate) struct Sequencer {
     is_running: bool,
     next: Seq,
     known_end: Seq,
-    gaps: Gaps,
+    pub(super) gaps: Gaps,
     reorder: ReorderBuffer,
-    lines: LineMonitor,
+    pub(super) lines: LineMonitor,
     /// What gap-fill sends below this is a replay, not a repair; `CaughtUp` is due when `next` gets here.
     replay_until: Option<Seq>,
     /// Where the stream has ended, for as long as nothing has superseded that.
@@ -80,23 +80,6 @@ impl Sequencer {
     #[inline]
     pub(crate) fn pending(&self) -> Range<Seq> {
         self.next..self.known_end
-    }
-
-    #[inline]
-    pub(crate) fn lines(&self) -> &LineMonitor {
-        &self.lines
-    }
-
-    pub(super) fn lines_mut(&mut self) -> &mut LineMonitor {
-        &mut self.lines
-    }
-
-    pub(super) fn gaps(&self) -> &Gaps {
-        &self.gaps
-    }
-
-    pub(super) fn gaps_mut(&mut self) -> &mut Gaps {
-        &mut self.gaps
     }
 
     /// The first message from which none has been delivered, even ahead of its turn.

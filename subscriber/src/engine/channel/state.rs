@@ -95,7 +95,7 @@ impl ChannelState {
     /// Takes a frame of the current session. If that reveals a rollback, returns where the publisher went back to.
     #[inline]
     pub(crate) fn live_frame(&mut self, live: LiveFrame<'_>, cx: &mut Context) -> Option<Seq> {
-        let (lines, next) = (self.sequencer.lines(), self.sequencer.pending().start);
+        let (lines, next) = (&self.sequencer.lines, self.sequencer.pending().start);
         // After a rollback, gap-fill supplies this frame with those before it.
         let rolled_back_to = self.rollback.continued_by(&live.frame, next).filter(|_| lines.is_new(&live.frame));
         match rolled_back_to {
@@ -109,10 +109,10 @@ impl ChannelState {
     #[cold]
     fn rival_frame(&mut self, frame: Frame<'_>, cx: &mut Context) {
         // A late mark looks new after the publisher's clock has stepped back, and so does data that was skipped.
-        if frame.kind() == FrameKind::Data && self.sequencer.lines().has_heard_past(frame.first()) {
+        if frame.kind() == FrameKind::Data && self.sequencer.lines.has_heard_past(frame.first()) {
             self.rollback.hear_reused(&frame, cx.clock.now);
         }
-        if self.sequencer.lines_mut().hear_rival(cx.clock.now) {
+        if self.sequencer.lines.hear_rival(cx.clock.now) {
             cx.delivery.push_notice(Notice::Conflict { channel: self.channel, session: frame.session() });
         }
         cx.stats.doubted += 1;
@@ -142,7 +142,7 @@ impl ChannelState {
             && query.is_snapshot()
         {
             query.snapshot_frame(frame, &mut cx.delivery);
-            self.sequencer.gaps_mut().note_progress(cx.clock.now);
+            self.sequencer.gaps.note_progress(cx.clock.now);
         }
     }
 
@@ -163,7 +163,7 @@ impl ChannelState {
         let channel = self.channel;
         match self.query(connection, id) {
             Some(query) => query.snapshot_hole(channel, range, &mut cx.delivery),
-            None => self.sequencer.gaps_mut().note_lacking(range, cx.servers[connection].server(), cx.clock.now),
+            None => self.sequencer.gaps.note_lacking(range, cx.servers[connection].server(), cx.clock.now),
         }
     }
 
@@ -197,7 +197,7 @@ impl ChannelState {
         if had_feed {
             self.note_disconnection(now);
         }
-        self.sequencer.gaps_mut().forget_requests_on(connection);
+        self.sequencer.gaps.forget_requests_on(connection);
         if self.is_asking_on(connection)
             && let Phase::Asking(query) = &mut self.phase
         {
@@ -225,13 +225,13 @@ impl ChannelState {
 
     /// Returns where the publisher went back to, if only its frames tell of a rollback and have done for long enough.
     pub(crate) fn find_unconfirmed_rollback(&mut self, cx: &Context) -> Option<Seq> {
-        self.rollback.check_timeout(self.sequencer.lines().silent_since(), cx.clock.now)
+        self.rollback.check_timeout(self.sequencer.lines.silent_since(), cx.clock.now)
     }
 
     /// Reports a break, and follows the channel afresh from `next`.
     pub(super) fn roll_back(&mut self, next: Seq, cx: &mut Context) {
         let position = if let Phase::From(first) = self.phase { first } else { self.sequencer.pending().start };
-        let superseded = (self.sequencer.pending().end.max(position), self.sequencer.lines().newest_send_time());
+        let superseded = (self.sequencer.pending().end.max(position), self.sequencer.lines.newest_send_time());
         cx.delivery.push_notice(Notice::Break { channel: self.channel, after: position.previous(), next });
         *self = Self { superseded: Some(superseded), ..Self::new(self.channel, Phase::From(next), cx) };
     }
@@ -239,7 +239,7 @@ impl ChannelState {
     /// As [`Phase::advance`]. Returns what [`start`](Self::start) does.
     pub(super) fn try_to_start(&mut self, not_before: Seq, is_feed_new: bool, cx: &mut Context) -> Option<Seq> {
         let heard = Some(self.sequencer.pending()).filter(|heard| heard.end != Seq(0));
-        let progress_at = self.sequencer.gaps().progress_at();
+        let progress_at = self.sequencer.gaps.progress_at();
         let known = Knowledge { channel: self.channel, heard, progress_at, not_before, is_feed_new };
         let decision = self.phase.advance(&known, cx)?;
         self.start(decision, cx)
@@ -279,17 +279,17 @@ impl ChannelState {
             channel: self.channel,
             next: sequencer.is_running().then_some(sequencer.pending().start),
             lag: self.lag(),
-            stale: !sequencer.has_ended() && sequencer.lines().is_stale(now),
+            stale: !sequencer.has_ended() && sequencer.lines.is_stale(now),
             ended: sequencer.has_ended(),
             lines: cx.settings.feed.channels[self.channel.index()].multicast.len().clamp(1, 2),
-            silence: [0, 1].map(|line| Duration::from_nanos(sequencer.lines().silence_ns(line, now))),
+            silence: [0, 1].map(|line| Duration::from_nanos(sequencer.lines.silence_ns(line, now))),
         }
     }
 
     /// `None` until it has started.
     pub(crate) fn summary(&self, cx: &Context) -> Option<ChannelSummary> {
         let (&Phase::Running { first }, sequencer) = (&self.phase, &self.sequencer) else { return None };
-        let (is_behind, is_heard) = (!sequencer.pending().is_empty(), sequencer.lines().has_heard());
+        let (is_behind, is_heard) = (!sequencer.pending().is_empty(), sequencer.lines.has_heard());
         let status = cx.servers.best_status();
         let is_open_at_origin = status.is_some_and(|it| it.origin && !it.channels[self.channel.index()].ended);
         let is_open = is_behind || !sequencer.has_ended() && (is_heard || is_open_at_origin);
@@ -297,7 +297,7 @@ impl ChannelState {
             first,
             is_behind,
             ended: (sequencer.is_at_end() || is_open).then_some(!is_open),
-            heard_ns: if is_heard { sequencer.lines().silent_since().0 } else { 0 },
+            heard_ns: if is_heard { sequencer.lines.silent_since().0 } else { 0 },
             run: cx.servers.run_start(self.channel),
         })
     }

@@ -13,7 +13,7 @@ const COMMIT_EVERY_NS: u64 = 200 * MILLISECOND;
 /// Commits wait for acknowledgements past this many, as when the server's disk has stalled.
 const MAX_IN_FLIGHT: usize = 128;
 
-/// How the latest commit stands.
+/// The state of the latest commit.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum CommitState {
     /// It would survive power loss.
@@ -88,18 +88,19 @@ impl Commits {
         self.stored[channel.index()][slot.0]
     }
 
-    /// Sends the offsets that have moved since they were last sent. Returns the epoch that all is then sent of.
+    /// Sends the offsets that have moved since they were last sent. Returns the epoch of what has then all been sent.
     pub(super) fn flush(&mut self, assignment: Assignment, channels: ChannelSet, cx: &mut Context) -> Option<u64> {
         let may_send = self.in_flight.len() < MAX_IN_FLIGHT && cx.clock.now >= self.retry_at;
-        let wanted = self.wanted.clone().filter(|_| may_send)?;
+        let epoch = self.wanted.as_ref().filter(|_| may_send)?.epoch_number();
         if std::mem::take(&mut self.has_unsent) {
+            let wanted = self.wanted.clone()?;
             for channel in channels.iter() {
                 let offsets =
                     advance(&mut self.sent[channel.index()], assignment.held, |slot| wanted.offset(channel, slot));
                 self.send(assignment, channel, offsets, cx);
             }
         }
-        Some(wanted.epoch_number())
+        Some(epoch)
     }
 
     pub(super) fn send(&mut self, assignment: Assignment, channel: Channel, offsets: [Seq; SLOTS], cx: &mut Context) {

@@ -370,8 +370,8 @@ impl Membership {
             Refusal::GroupConflict | Refusal::Full if Some(now) < self.grace_until() => {}
             Refusal::Busy | Refusal::Elsewhere | Refusal::Unsupported => {
                 let was_member = self.grace_until().is_some();
-                let hopeless = self.search.note_redirection(cx.servers[self.connection].server(), refusal, why, cx);
-                if let Some(why) = hopeless.filter(|_| !was_member) {
+                let final_reason = self.search.note_redirection(cx.servers[self.connection].server(), refusal, why, cx);
+                if let Some(why) = final_reason.filter(|_| !was_member) {
                     return cx.fail(Error::Refused { what, why: why.into() });
                 }
                 self.search.warn_if_long(&self.group.name, now);
