@@ -6,7 +6,8 @@ use crate::Message;
 use crate::kinds::columns::Column;
 use crate::kinds::table::Kind;
 
-/// A topic, a kind's code, and the values of the fields that the kind's [`StateRule`](crate::internal::StateRule) names.
+/// A topic, a kind's code, and the values of the fields that the kind's [`StateRule`](crate::internal::StateRule)
+/// names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct StateKey<'a> {
     code: u8,

@@ -181,7 +181,7 @@ fn header_fields_at_their_limits_and_one_over() {
 }
 
 #[test]
-fn a_full_frame_takes_no_more_and_uses_no_number() {
+fn a_full_frame_takes_no_more_and_uses_no_sequence_number() {
     let (topic, payload, time) = ("x".repeat(250), [0; 1025], Timestamp(0));
     assert_eq!(Tick::new("T", time, Body::Opaque(&payload)), Err(TickError::PayloadTooLong(1025)));
     let longest = Tick::new(&topic, time, Body::Opaque(&payload[1..])).unwrap();

@@ -122,7 +122,8 @@ fn the_wire_reference_has_every_kind_and_offset() {
     let listed: Vec<_> = rows.chunk_by(|_, next| next[0].is_empty()).collect();
     assert_eq!(listed.len(), known_kinds().count(), "docs/reference/wire.md must list each kind");
     for kind in known_kinds() {
-        let rows = listed.iter().find(|rows| rows[0][0] == (kind as u8).to_string()).expect(kind.name());
+        let rows = listed.iter().find(|rows| rows[0][0] == (kind as u8).to_string());
+        let rows = rows.unwrap_or_else(|| panic!("docs/reference/wire.md lacks {kind:?}"));
         if kind.fields().is_empty() {
             assert!(rows[0][1].starts_with(&format!("{kind:?}")), "{rows:?}");
         } else {

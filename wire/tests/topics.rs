@@ -109,15 +109,15 @@ fn a_filter_follows_additions_and_removals() {
 }
 
 #[test]
-fn more_topics_than_the_cache_holds_get_the_right_verdicts() {
+fn more_topics_than_the_cache_holds_are_matched_rightly() {
     let mut rng = rng();
     let mut filter: Filter = ["*/Y*".parse().unwrap()].into_iter().collect();
     // 150,000 topics in 131,072 places must collide. Neighbours differ in one byte, at any offset up to 32.
     for round in 0..300_000 {
         let number = if round < 150_000 { round } else { rng.usize(..150_000) };
-        let (name, verdict) = (number / 2, number % 2 == 0);
-        let topic = format!("{name:0width$}/{}", if verdict { 'Y' } else { 'N' }, width = name % 31);
-        assert_eq!(filter.matches(topic.as_bytes()), verdict, "{topic}");
+        let (name, is_wanted) = (number / 2, number % 2 == 0);
+        let topic = format!("{name:0width$}/{}", if is_wanted { 'Y' } else { 'N' }, width = name % 31);
+        assert_eq!(filter.matches(topic.as_bytes()), is_wanted, "{topic}");
     }
     let mut filter: Filter = ["A".parse().unwrap()].into_iter().collect();
     assert!(filter.matches(b"A") && !filter.matches(b"A\0"));

@@ -70,7 +70,7 @@ typedef uint32_t tickcast_via;
 typedef struct tickcast_event {
   tickcast_kind kind;
   uint32_t channel;
-  // A message's number on its channel.
+  // A message's sequence number on its channel.
   uint64_t seq;
   // When it happened, by its source's clock, in nanoseconds since 1970.
   uint64_t time_ns;

@@ -76,7 +76,7 @@ pub const TICKCAST_STATE_QUOTES_ONLY: tickcast_state = 4;
 pub struct tickcast_event {
     pub kind: tickcast_kind,
     pub channel: u32,
-    /// A message's number on its channel.
+    /// A message's sequence number on its channel.
     pub seq: u64,
     /// When it happened, by its source's clock, in nanoseconds since 1970.
     pub time_ns: u64,

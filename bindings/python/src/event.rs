@@ -40,7 +40,8 @@ impl OwnedEvent {
     }
 }
 
-/// Takes events from `next` until one is a message. A loss is raised, and a notice that may matter is logged as a warning.
+/// Takes events from `next` until one is a message. A loss is raised, and a notice that may matter is logged as a
+/// warning.
 pub(crate) fn next_message(
     py: Python<'_>,
     mut next: impl FnMut() -> PyResult<Option<OwnedEvent>>,

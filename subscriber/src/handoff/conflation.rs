@@ -2,7 +2,8 @@
 //! newest message for each key.
 //!
 //! The newer message goes to the end, not into the old one's place, so sequence numbers still only rise. The busiest
-//! topics would then never reach the front, so entries leave in rounds, and those of the current round are not replaced.
+//! topics would then never reach the front, so entries leave in rounds, and those of the current round are not
+//! replaced.
 
 use std::collections::{HashMap, VecDeque};
 

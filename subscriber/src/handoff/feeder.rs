@@ -10,7 +10,7 @@ use tickcast_wire::{Event, OwnedMessage, Session, Via};
 
 use super::conflation::ConflationBuffer;
 use super::entry::{Entry, MAX_BUFFERS};
-use super::{Command, Shared, Slow};
+use super::{Command, SharedQueue, Slow};
 use crate::driver::Driver;
 use crate::monitor::lock;
 use crate::{Error, Stats};
@@ -26,7 +26,7 @@ const SHORT_QUEUE_EVENTS: usize = 64;
 
 pub(super) struct Feeder {
     driver: Driver,
-    shared: Arc<Shared>,
+    shared: Arc<SharedQueue>,
     commands: mpsc::Receiver<Command>,
     slow: Slow,
     ordinal: u64,
@@ -52,7 +52,7 @@ pub(super) struct Feeder {
 }
 
 impl Feeder {
-    pub(super) fn new(driver: Driver, shared: Arc<Shared>, commands: mpsc::Receiver<Command>, slow: Slow) -> Self {
+    pub(super) fn new(driver: Driver, shared: Arc<SharedQueue>, commands: mpsc::Receiver<Command>, slow: Slow) -> Self {
         Self {
             driver,
             shared,
@@ -197,7 +197,7 @@ impl Feeder {
 
     /// Drops or fails, if that is the policy. Returns whether there is now room.
     fn make_room(&mut self) -> Result<bool, Error> {
-        let Shared { queue, dropped, .. } = &*self.shared;
+        let SharedQueue { queue, dropped, .. } = &*self.shared;
         if matches!(self.slow, Slow::CatchUp | Slow::Conflate) {
             return Ok(false);
         }

@@ -23,8 +23,8 @@ use crate::engine::Progress;
 use crate::monitor::{QueueState, lock};
 use crate::{Error, Stats};
 
-/// What to do when the application falls a whole queue behind. A replay waits for an application that is making progress,
-/// whatever the policy.
+/// What to do when the application falls a whole queue behind. A replay waits for an application that is making
+/// progress, whatever the policy.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Slow {
@@ -58,7 +58,7 @@ struct ThreadStatus {
     error: Option<Error>,
 }
 
-struct Shared {
+struct SharedQueue {
     /// Each entry has its ordinal, so that the receiver sees where some were dropped.
     queue: ArrayQueue<(u64, entry::Entry)>,
     /// Buffers for long messages, on their way back to be used again.
@@ -75,7 +75,7 @@ struct Shared {
     wakeup: (Mutex<()>, Condvar),
 }
 
-impl QueueState for Shared {
+impl QueueState for SharedQueue {
     fn stats(&self) -> Stats {
         Stats { delivered: self.delivered.load(Relaxed), ..lock(&self.status).stats }
     }
@@ -89,7 +89,7 @@ impl QueueState for Shared {
     }
 }
 
-impl Shared {
+impl SharedQueue {
     #[inline]
     fn wake(&self) {
         if self.sleeping.load(SeqCst) && self.sleeping.swap(false, SeqCst) {

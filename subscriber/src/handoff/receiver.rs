@@ -10,7 +10,7 @@ use tickcast_wire::{Event, Notice, OwnedMessage, Pattern, Session, Source};
 
 use super::entry::{Entry, MAX_BUFFERS};
 use super::feeder::Feeder;
-use super::{Command, Shared, Slow};
+use super::{Command, SharedQueue, Slow};
 use crate::driver::{Driver, DriverOptions};
 use crate::engine::Progress;
 use crate::monitor::lock;
@@ -35,7 +35,7 @@ const COMMIT_EVERY: Duration = Duration::from_millis(200);
 ///
 /// [`Subscriber`]: crate::Subscriber
 pub struct Receiver {
-    shared: Arc<Shared>,
+    shared: Arc<SharedQueue>,
     monitor: Monitor,
     /// Dropping it stops the thread.
     commands: Option<mpsc::Sender<Command>>,
@@ -66,7 +66,7 @@ impl Receiver {
         let auto_commit = options.settings.group.as_mut().is_some_and(|group| std::mem::take(&mut group.auto_commit));
         // Pinning the other thread does not make this one spin.
         let spins = options.wait == Some(Wait::Spin);
-        let shared = Arc::new(Shared {
+        let shared = Arc::new(SharedQueue {
             queue: ArrayQueue::new(queue_events),
             spare_buffers: ArrayQueue::new(MAX_BUFFERS),
             dropped: Default::default(),
@@ -253,7 +253,7 @@ impl Receiver {
     }
 
     fn sleep(&self, at_most: Duration) {
-        let Shared { wakeup: (mutex, wakeup), sleeping, queue, done, .. } = &*self.shared;
+        let SharedQueue { wakeup: (mutex, wakeup), sleeping, queue, done, .. } = &*self.shared;
         let held = lock(mutex);
         sleeping.store(true, SeqCst);
         if queue.is_empty() && !done.load(SeqCst) {

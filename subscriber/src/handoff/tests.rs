@@ -13,7 +13,7 @@ fn seeded() -> fastrand::Rng {
     fastrand::Rng::with_seed(seed)
 }
 
-/// A quote on this topic, or else a notice that carries the number.
+/// A quote on this topic, or else a notice that carries the sequence number.
 fn entry(seq: u64, topic: Option<u8>) -> Entry {
     let Some(topic) = topic else { return Entry::Notice(Notice::End { channel: Channel(0), next: Seq(seq) }) };
     let (mut builder, mut bytes) = (FrameBuilder::new(Session(1), Channel(0), Seq(seq)), [0; 128]);
@@ -23,7 +23,7 @@ fn entry(seq: u64, topic: Option<u8>) -> Entry {
     Entry::Message { message: (&message.unwrap()).into(), epoch: 0 }
 }
 
-fn number(entry: Entry) -> u64 {
+fn seq_of(entry: Entry) -> u64 {
     match entry {
         Entry::Message { message, .. } => message.as_message().seq().0,
         Entry::Notice(Notice::End { next, .. }) => next.0,
@@ -40,13 +40,13 @@ fn the_conflation_buffer_matches_a_naive_one() {
         for seq in 1..10_000 {
             let topic = (random.u8(..50) > 0).then(|| random.u8(..20));
             let earlier = next.iter().position(|(_, other)| topic.is_some() && *other == topic);
-            assert_eq!(conflation.push(entry(seq, topic)).map(number), earlier.map(|at| next.remove(at).0));
+            assert_eq!(conflation.push(entry(seq, topic)).map(seq_of), earlier.map(|at| next.remove(at).0));
             next.push((seq, topic));
             while random.u32(..pop_one_in) == 0 {
                 if round.is_empty() {
                     round.extend(next.drain(..).map(|(seq, _)| seq));
                 }
-                assert_eq!(conflation.pop().map(number), round.pop_front());
+                assert_eq!(conflation.pop().map(seq_of), round.pop_front());
                 assert_eq!(conflation.is_empty(), round.is_empty() && next.is_empty());
             }
         }
@@ -60,7 +60,7 @@ fn the_busiest_topic_is_not_starved() {
         conflation.push(entry(3 * step, Some(1 + step as u8 % 5)));
         conflation.push(entry(3 * step + 1, Some(6 + step as u8 % 5)));
         conflation.push(entry(3 * step + 2, Some(0)));
-        taken += u64::from(number(conflation.pop().unwrap()) % 3 == 2);
+        taken += u64::from(seq_of(conflation.pop().unwrap()) % 3 == 2);
     }
     assert!(taken >= 8, "one of 11 topics had {taken} of 100 turns");
 }
@@ -79,7 +79,7 @@ fn each_entry_is_taken_or_named_once_and_in_order() {
                 ranges += u32::from(first < last);
                 told.extend(first.0..=last.0);
             } else {
-                told.push(number(record));
+                told.push(seq_of(record));
             }
         }
         told.push(seq);

@@ -54,7 +54,8 @@ fn count(path: &Path) -> Result<u64> {
 /// Returns how many messages the windows held.
 fn analyze(path: &Path, last: u64, alerts: bool) -> Result<u64> {
     let mut options = Options::new(Shape::tumbling(WINDOW)?);
-    (options.alerts, options.report_at_end) = (options.alerts.filter(|_| alerts), false);
+    options.alerts = options.alerts.filter(|_| alerts);
+    options.report_at_end = false;
     let (mut replay, mut analyzer) = (Replay::of_directory(path).to(Seq(last)).open()?, Analyzer::new(options));
     let mut messages = 0;
     let mut read = |record: Record<'_>| {

@@ -7,7 +7,7 @@ use crate::market::Summaries;
 use crate::missing_spans::MissingSpans;
 use crate::pending::PendingEvent;
 use crate::shape::{NEVER, TIME_LIMIT_NS, WindowKind};
-use crate::topics::{Key, TopicId, Topics};
+use crate::topics::{TopicId, TopicKey, Topics};
 use crate::totals::Sample;
 use crate::windows::{Closed, Windows};
 use crate::{Edge, Options, Record, Shape, Span, Window};
@@ -109,7 +109,7 @@ impl ChannelAnalysis {
         if !(self.watermark..self.defer_until).contains(&time.0) || message.via() == Via::Snapshot {
             return None;
         }
-        let (key, sample) = (Key::whole(message.topic_bytes())?, Sample::of(message)?);
+        let (key, sample) = (TopicKey::whole(message.topic_bytes())?, Sample::of(message)?);
         self.newest = self.newest.max(time.0);
         self.watermark = self.watermark.max(time.0.saturating_sub(self.lateness_ns));
         Some(PendingEvent { key, sample, time, seq: message.seq() })
@@ -203,7 +203,7 @@ impl ChannelAnalysis {
     }
 
     #[cold]
-    fn id_of_key(&mut self, key: &Key) -> TopicId {
+    fn id_of_key(&mut self, key: &TopicKey) -> TopicId {
         self.id_of(key.topic(&mut Default::default()))
     }
 

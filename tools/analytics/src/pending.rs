@@ -2,7 +2,7 @@
 
 use tickcast_wire::{Seq, Timestamp};
 
-use crate::topics::Key;
+use crate::topics::TopicKey;
 use crate::totals::Sample;
 
 /// Enough for many cache misses to overlap, and few enough that what was prefetched is still cached when it is used.
@@ -11,7 +11,7 @@ pub(crate) const MAX_PENDING: usize = 64;
 /// All that windows and alerts need of a message.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct PendingEvent {
-    pub(crate) key: Key,
+    pub(crate) key: TopicKey,
     pub(crate) sample: Sample,
     pub(crate) time: Timestamp,
     pub(crate) seq: Seq,
@@ -28,7 +28,7 @@ pub(crate) struct PendingEvents {
 
 impl PendingEvents {
     pub(crate) fn new() -> Self {
-        let blank = PendingEvent { key: Key::NONE, sample: Sample::Broken, time: Timestamp(0), seq: Seq(0) };
+        let blank = PendingEvent { key: TopicKey::NONE, sample: Sample::Broken, time: Timestamp(0), seq: Seq(0) };
         Self { events: [blank; MAX_PENDING], indexes: [0; MAX_PENDING], length: 0 }
     }
 

@@ -23,16 +23,16 @@ pub(crate) struct Topics {
     free: Vec<TopicId>,
 }
 
-/// Words from a topic's start, middle and end, and its length. They are all of a topic of up to [`Key::WHOLE_BYTES`].
+/// Words from a topic's start, middle and end, and its length. They are all of a topic of up to [`TopicKey::WHOLE_BYTES`].
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Key([u64; 4]);
+pub(crate) struct TopicKey([u64; 4]);
 
 /// Within one cache line.
 #[derive(Clone, Copy, Debug)]
 #[repr(align(32))]
-struct StoredKey(Key);
+struct StoredKey(TopicKey);
 
-impl Key {
+impl TopicKey {
     const WHOLE_BYTES: usize = 24;
     pub(crate) const NONE: Self = Self([u64::MAX; 4]);
 
@@ -76,7 +76,7 @@ impl Key {
 }
 
 fn hash(hasher: &RandomState, topic: &[u8]) -> u64 {
-    Key::whole(topic).map_or_else(|| hasher.hash_one(topic), |key| key.hash(hasher))
+    TopicKey::whole(topic).map_or_else(|| hasher.hash_one(topic), |key| key.hash(hasher))
 }
 
 impl Topics {
@@ -86,7 +86,7 @@ impl Topics {
 
     /// Usually the id of the topic with this whole key, if it has one. Only the table is read.
     #[inline(always)]
-    pub(crate) fn guess(&self, key: &Key) -> TopicId {
+    pub(crate) fn guess(&self, key: &TopicKey) -> TopicId {
         self.ids.find(key.hash(&self.hasher), |_| true).map_or(NO_TOPIC, |&id| id)
     }
 
@@ -97,7 +97,7 @@ impl Topics {
     }
 
     #[inline(always)]
-    pub(crate) fn has(&self, id: TopicId, key: &Key) -> bool {
+    pub(crate) fn has(&self, id: TopicId, key: &TopicKey) -> bool {
         self.keys.get(id as usize).is_some_and(|stored| stored.0.same(key))
     }
 
@@ -107,11 +107,11 @@ impl Topics {
 
     pub(crate) fn insert(&mut self, topic: &[u8]) -> TopicId {
         let id = self.free.pop().unwrap_or_else(|| {
-            self.keys.push(StoredKey(Key::NONE));
+            self.keys.push(StoredKey(TopicKey::NONE));
             self.names.push(Box::default());
             (self.names.len() - 1) as TopicId
         });
-        self.keys[id as usize].0 = Key::of(topic);
+        self.keys[id as usize].0 = TopicKey::of(topic);
         self.names[id as usize] = topic.into();
         self.ids.insert_unique(hash(&self.hasher, topic), id, |&id| hash(&self.hasher, &self.names[id as usize]));
         id
@@ -130,7 +130,7 @@ impl Topics {
     pub(crate) fn retain(&mut self, keep: impl Fn(TopicId) -> bool) {
         for id in self.ids.extract_if(|&mut id| !keep(id)) {
             // An earlier guess may still name it.
-            self.keys[id as usize].0 = Key::NONE;
+            self.keys[id as usize].0 = TopicKey::NONE;
             self.names[id as usize] = Box::default();
             self.free.push(id);
         }

@@ -72,17 +72,17 @@ pub struct Deliveries {
 #[derive(Debug)]
 pub struct Webhook {
     queue: SyncSender<(String, Vec<u8>)>,
-    shared: Arc<Shared>,
+    shared: Arc<WebhookState>,
 }
 
 #[derive(Debug, Default)]
-struct Shared {
+struct WebhookState {
     /// Never held across I/O.
     deliveries: Mutex<Deliveries>,
     abandoned: AtomicBool,
 }
 
-impl Shared {
+impl WebhookState {
     fn deliveries(&self) -> MutexGuard<'_, Deliveries> {
         self.deliveries.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -94,7 +94,7 @@ impl Webhook {
         let url: Uri = url.parse().map_err(|_| WebhookError::Url)?;
         let host = url.host().filter(|host| !host.is_empty() && matches!(url.scheme_str(), Some("http" | "https")));
         let agent = agent(host.ok_or(WebhookError::Url)?, options.timeout);
-        let ((queue, alerts), shared) = (sync_channel(options.queue.max(1)), Arc::<Shared>::default());
+        let ((queue, alerts), shared) = (sync_channel(options.queue.max(1)), Arc::<WebhookState>::default());
         let worker = WebhookWorker { agent, url, retries: options.retries, shared: shared.clone() };
         thread::Builder::new()
             .name("webhook".into())
@@ -145,7 +145,7 @@ struct WebhookWorker {
     agent: Agent,
     url: Uri,
     retries: u32,
-    shared: Arc<Shared>,
+    shared: Arc<WebhookState>,
 }
 
 impl WebhookWorker {

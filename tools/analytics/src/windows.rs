@@ -20,7 +20,7 @@ pub(crate) struct Windows {
     shape: Shape,
     /// The last event's pane, which saves the next event a division.
     pane: Pane,
-    series: Vec<Series>,
+    series: Vec<TopicWindows>,
     /// Only windows on a grid use them.
     pane_sums: PaneSums,
     /// When each series is next due. An entry that differs from its series' `due` is out of date.
@@ -34,7 +34,7 @@ pub(crate) struct Windows {
 
 /// One topic's windows.
 #[derive(Clone, Debug)]
-struct Series {
+struct TopicWindows {
     /// The parts that no closed window has used, in the order of time.
     waiting: VecDeque<WindowPart>,
     /// The parts that a closed window has used, and that a later one may use too.
@@ -120,7 +120,7 @@ impl Windows {
     #[inline(never)]
     fn add_to_part(&mut self, topic: TopicId, time: u64, sample: &Sample) {
         let topics = self.series.len().max(topic as usize + 1);
-        self.series.resize_with(topics, || Series { waiting: VecDeque::new(), rolling: None, due: NEVER });
+        self.series.resize_with(topics, || TopicWindows { waiting: VecDeque::new(), rolling: None, due: NEVER });
         self.ranks.resize(topics, u32::MAX);
         let series = &mut self.series[topic as usize];
         let before = series.waiting.len();
@@ -197,7 +197,7 @@ impl Windows {
     }
 }
 
-impl Series {
+impl TopicWindows {
     fn len(&self) -> usize {
         self.waiting.len() + self.rolling.as_ref().map_or(0, |rolling| rolling.len())
     }

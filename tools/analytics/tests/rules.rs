@@ -128,7 +128,8 @@ fn snapshots_and_absurd_times_are_ignored() {
 #[test]
 fn summaries_wait_for_a_silent_channel_only_up_to_the_limit() {
     let (mut options, mut busy) = (tens(0), Stream::default());
-    (options.channels, options.max_open) = (Channel::all(2).collect(), 64);
+    options.channels = Channel::all(2).collect();
+    options.max_open = 64;
     (0..7).for_each(|window| _ = busy.add("A", window * 10, one()));
     assert_eq!(run(&options, &busy.items[..5], None).market_spans(), "");
     let mut silent = Stream { channel: 1, ..Stream::default() };

@@ -6,11 +6,13 @@ use std::time::{Duration, Instant};
 use tickcast_analytics::{Deliveries, Webhook, WebhookOptions};
 use tiny_http::{Header, Request, Response, Server};
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 fn start(timeout: Duration, retries: u32, queue: usize) -> (Server, Webhook) {
     let (server, mut options) = (Server::http("127.0.0.1:0").unwrap(), WebhookOptions::default());
-    (options.timeout, options.retries, options.queue) = (timeout, retries, queue);
+    options.timeout = timeout;
+    options.retries = retries;
+    options.queue = queue;
     let webhook = Webhook::start(&format!("http://{}/alerts?token=1", server.server_addr()), options).unwrap();
     (server, webhook)
 }
@@ -20,7 +22,7 @@ fn post(webhook: &Webhook, key: &str) -> bool {
 }
 
 fn expect(server: &Server, key: &str) -> Request {
-    let (mut request, mut body) = (server.recv_timeout(PATIENCE).unwrap().expect("no request came"), String::new());
+    let (mut request, mut body) = (server.recv_timeout(TIMEOUT).unwrap().expect("no request came"), String::new());
     request.as_reader().read_to_string(&mut body).unwrap();
     let header = |name| request.headers().iter().find(|header| header.field.equiv(name)).unwrap().value.as_str();
     assert_eq!((request.method().as_str(), request.url()), ("POST", "/alerts?token=1"));
@@ -32,7 +34,7 @@ fn expect(server: &Server, key: &str) -> Request {
 fn settled(webhook: &Webhook) -> Deliveries {
     let start = Instant::now();
     while webhook.deliveries().waiting > 0 {
-        assert!(start.elapsed() < PATIENCE);
+        assert!(start.elapsed() < TIMEOUT);
         std::thread::sleep(Duration::from_millis(2));
     }
     webhook.deliveries()
@@ -40,7 +42,7 @@ fn settled(webhook: &Webhook) -> Deliveries {
 
 #[test]
 fn only_passing_failures_are_retried_and_with_the_same_key() {
-    let (server, webhook) = start(PATIENCE, 2, 10);
+    let (server, webhook) = start(TIMEOUT, 2, 10);
     assert!(["a", "b", "c", "d"].iter().all(|key| post(&webhook, key)));
     let answers = [("a", 503), ("a", 429), ("a", 204), ("b", 404), ("c", 302), ("d", 500), ("d", 500), ("d", 502)];
     for (key, status) in answers {
@@ -56,7 +58,8 @@ fn only_passing_failures_are_retried_and_with_the_same_key() {
 fn an_endpoint_that_never_answers_times_out() {
     // The kernel accepts the connections, and nobody reads them.
     let (listener, mut options) = (std::net::TcpListener::bind("127.0.0.1:0").unwrap(), WebhookOptions::default());
-    (options.timeout, options.retries) = (Duration::from_millis(100), 1);
+    options.timeout = Duration::from_millis(100);
+    options.retries = 1;
     let webhook = Webhook::start(&format!("http://{}/secret", listener.local_addr().unwrap()), options).unwrap();
     assert!(post(&webhook, "a"));
     let Deliveries { failed, last_error, .. } = settled(&webhook);
@@ -68,7 +71,7 @@ fn an_endpoint_that_never_answers_times_out() {
 
 #[test]
 fn a_stuck_endpoint_fills_the_queue_and_holds_up_nobody() {
-    let (server, webhook) = start(PATIENCE, 0, 2);
+    let (server, webhook) = start(TIMEOUT, 0, 2);
     assert!(post(&webhook, "a"));
     let unanswered = expect(&server, "a");
     assert_eq!(["b", "c", "d", "e"].map(|key| post(&webhook, key)), [true, true, false, false]);

@@ -93,7 +93,7 @@ pub(crate) fn snapshot(
     patterns: &[Pattern],
     mut take: impl FnMut(&Message<'_>) -> bool,
 ) -> Result<Coverage, Error> {
-    let (mut waiting, mut coverage, mut heard) = (channels(feed, patterns), Coverage::Whole, Instant::now());
+    let (mut waiting, mut coverage, mut last_message_at) = (channels(feed, patterns), Coverage::Whole, Instant::now());
     if waiting.is_empty() {
         return Ok(coverage);
     }
@@ -105,11 +105,11 @@ pub(crate) fn snapshot(
                 if !take(&message) {
                     return Ok(Coverage::Partial);
                 }
-                heard = Instant::now();
+                last_message_at = Instant::now();
             }
             Some(Event::Notice(Notice::CaughtUp { channel })) => waiting.retain(|&other| other != channel),
             Some(Event::Notice(notice)) if notice.is_loss() => coverage = Coverage::Partial,
-            None if heard.elapsed() > SNAPSHOT_TIMEOUT => {
+            None if last_message_at.elapsed() > SNAPSHOT_TIMEOUT => {
                 return Err(Error::NoServer { needed_for: "a list of topics" });
             }
             _ => {}

@@ -26,7 +26,7 @@ use crate::options::past::{end, explain};
 use crate::options::subscription::{Opened, SubscriptionArgs};
 use crate::signals::stopping;
 use events::{BoundedReplay, EventStream};
-use report::{Progress, Report, WebhookArgs};
+use report::{Progress, Reporter, WebhookArgs};
 
 /// The longest wait before signals are checked.
 const POLL_TIMEOUT: Duration = Duration::from_millis(20);
@@ -65,7 +65,7 @@ pub(crate) struct Args {
     /// Read the past from a publisher's directory, an object store or a gap-fill server, instead of subscribing
     #[arg(long, value_name = "DIR|URL|HOST:PORT", conflicts_with_all = LIVE_ONLY)]
     replay: Option<PathBuf>,
-    /// With --replay: the last number, or the latest event time; a date is its whole day [default: the end]
+    /// With --replay: the last sequence number, or the latest event time; a date is its whole day [default: the end]
     #[arg(long, value_name = "SEQ|TIME", value_parser = end, requires = "replay")]
     to: Option<Point>,
     /// Stop after this many market events
@@ -129,7 +129,7 @@ impl Args {
         let create = |path: &PathBuf| File::create(path).with_context(|| format!("cannot write {}", path.display()));
         let stats_file = self.stats.as_ref().map(create).transpose()?;
         // First, since subscribing may pin this thread, and the webhook's would inherit that.
-        let report = Report::open(self.output.format(), self.print_late, &self.webhook)?;
+        let report = Reporter::open(self.output.format(), self.print_late, &self.webhook)?;
         let mut options = self.options();
         let (live, feed) = (&self.subscription, self.subscription.feed.feed()?);
         options.report_at_end = self.replay.is_none() && !live.subscriber.until_end;
@@ -138,7 +138,9 @@ impl Args {
                 None | Some(Start::Earliest) => None,
                 Some(Start::Seq(seq)) => Some(Point::Seq(seq)),
                 Some(Start::Time(time)) => Some(Point::Time(time)),
-                Some(_) => return Err(Usage("with --replay, --from is earliest, a number or a time".into()).into()),
+                Some(_) => {
+                    return Err(Usage("with --replay, --from is earliest, a sequence number or a time".into()).into());
+                }
             };
             let replay = BoundedReplay::open(place, [from, self.to], &feed, &self.patterns, &mut options);
             return self.analyze(&mut replay.map_err(explain)?, options, report, stats_file);
@@ -153,7 +155,7 @@ impl Args {
         &self,
         stream: &mut impl EventStream,
         options: Options,
-        mut report: Report,
+        mut report: Reporter,
         stats_file: Option<File>,
     ) -> anyhow::Result<Outcome> {
         let earliest = if let Edge::At(time) = options.start { time } else { Timestamp(0) };
@@ -194,9 +196,9 @@ impl Args {
         stream: &mut impl EventStream,
         earliest: Timestamp,
         analyzer: &mut Analyzer,
-        report: &mut Report,
+        report: &mut Reporter,
     ) -> anyhow::Result<Edge> {
-        let (mut taken, mut timeout, mut heard) = (0, Duration::ZERO, [false; 256]);
+        let (mut taken, mut timeout, mut has_started) = (0, Duration::ZERO, [false; 256]);
         let mut board = SharedCounts::new("analyze", Progress::show);
         while self.count.is_none_or(|count| taken < count) {
             if stopping() {
@@ -216,7 +218,7 @@ impl Args {
             let event = match event {
                 // A subscriber starts at a sequence number, so it also gets older events, which a replay would not.
                 Event::Message(message) if message.time() < earliest => continue,
-                Event::Message(first) if !std::mem::replace(&mut heard[first.channel().index()], true) => {
+                Event::Message(first) if !std::mem::replace(&mut has_started[first.channel().index()], true) => {
                     // The stream cannot be asked while it lends a message.
                     copy = OwnedMessage::from(&first);
                     tell_start(stream, copy.as_message().channel(), analyzer);
@@ -245,7 +247,7 @@ impl Args {
     }
 }
 
-/// Only once a live channel is heard is it known whether anything came before.
+/// Whether anything came before a live channel's first event is known only once that event has arrived.
 fn tell_start(stream: &impl EventStream, channel: Channel, analyzer: &mut Analyzer) {
     if stream.subscriber_stats().is_some_and(|stats| stats.started_at_first >> channel.0 & 1 == 1) {
         analyzer.starts_whole(channel);

@@ -57,7 +57,7 @@ pub(crate) struct Args {
 }
 
 #[derive(Default)]
-struct Received {
+struct RunSummary {
     digest: Option<Digest>,
     loss: bool,
     /// The count or the end was reached.
@@ -93,7 +93,7 @@ impl Args {
     ) -> anyhow::Result<Outcome> {
         let stdout = self.output.stdout(move || thread.as_ref().is_some_and(Monitor::has_failed))?;
         let mut received =
-            Received { digest: (self.digest || stats_file.is_some()).then(Digest::default), ..Received::default() };
+            RunSummary { digest: (self.digest || stats_file.is_some()).then(Digest::default), ..RunSummary::default() };
 
         let format = self.output.format();
         let mut result = if self.subscription.subscriber.group.is_some() {
@@ -130,7 +130,7 @@ impl Args {
         &self,
         subscription: &mut impl Subscription,
         mut printer: impl Printer,
-        received: &mut Received,
+        received: &mut RunSummary,
     ) -> anyhow::Result<()> {
         let copied = self.copy(subscription, &mut printer, received);
         if copied.as_ref().is_err_and(|error| error.is::<io::Error>()) {
@@ -144,7 +144,7 @@ impl Args {
         &self,
         subscription: &mut impl Subscription,
         printer: &mut impl Printer,
-        received: &mut Received,
+        received: &mut RunSummary,
     ) -> anyhow::Result<()> {
         let (mut left, mut timeout) = (self.count.unwrap_or(u64::MAX), Duration::ZERO);
         while left > 0 && !stopping() {
@@ -184,7 +184,7 @@ fn summary(stats: &Stats, digest: Option<Digest>) -> String {
     let unusual = [
         (stats.breaks, "breaks"),
         (stats.replayed, "replayed"),
-        (stats.echoed, "mended by echo"),
+        (stats.echoed, "recovered by echo"),
         (stats.conflated, "conflated"),
         (stats.dropped, "dropped as too slow"),
         (stats.kernel_drops, "dropped by the kernel"),

@@ -5,7 +5,7 @@ use tickcast_wire::internal::{Column, Describe, Value, Visitor};
 use super::value::push_value;
 use crate::text::push_csv;
 
-struct Row<'a> {
+struct CsvRow<'a> {
     out: &'a mut Vec<u8>,
     column: usize,
 }
@@ -16,13 +16,13 @@ pub(super) fn header() -> String {
 
 #[inline]
 pub(super) fn push(out: &mut Vec<u8>, record: &impl Describe) {
-    let mut row = Row { out, column: 0 };
+    let mut row = CsvRow { out, column: 0 };
     record.describe(&mut row);
     row.move_to(Column::ALL.len() - 1);
     out.push(b'\n');
 }
 
-impl Row<'_> {
+impl CsvRow<'_> {
     #[inline(always)]
     fn move_to(&mut self, column: usize) {
         self.out.extend(std::iter::repeat_n(b',', column - self.column));
@@ -30,7 +30,7 @@ impl Row<'_> {
     }
 }
 
-impl Visitor for Row<'_> {
+impl Visitor for CsvRow<'_> {
     #[inline(always)]
     fn field(&mut self, column: Column, value: Value<'_>) {
         self.move_to(column as usize);

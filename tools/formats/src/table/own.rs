@@ -76,7 +76,7 @@ fn notice(row: Row<'_>, out: &mut Batch) -> Read<()> {
         }
         // Named one by one, so that a new kind of loss is refused and not passed over.
         b"stale" | b"live" | b"caught_up" | b"end" | b"session" | b"conflict" | b"notice" => {
-            out.count("notices that tell of no loss, passed over");
+            out.count("notices that report no loss, passed over");
         }
         _ => return Err(Problem::new(Field::Kind, "not a kind of message or notice")),
     }

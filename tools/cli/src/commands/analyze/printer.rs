@@ -18,7 +18,7 @@ const TABLE: [(&str, usize); 13] = [
     ("volume", 8), ("vwap", 13), ("quotes", 6), ("mid", 13), ("spread", 11),
 ];
 
-pub(super) struct Printer<W> {
+pub(super) struct RecordWriter<W> {
     format: Format,
     sink: W,
     buffer: Vec<u8>,
@@ -26,7 +26,7 @@ pub(super) struct Printer<W> {
     widths: Option<[usize; TABLE.len()]>,
 }
 
-impl<W: Write> Printer<W> {
+impl<W: Write> RecordWriter<W> {
     pub(super) fn new(format: Format, sink: W) -> Self {
         let buffer = if format == Format::Csv { (COLUMNS.join(",") + "\n").into() } else { Vec::new() };
         Self { format, sink, buffer, widths: None }

@@ -10,7 +10,7 @@ use tickcast_formats::Format;
 use tickcast_options::units::duration;
 use tickcast_wire::Notice;
 
-use super::printer::{Printer, push_object};
+use super::printer::{RecordWriter, push_object};
 use crate::exit::{Outcome, Usage};
 use crate::log::say;
 use crate::metrics::Page;
@@ -80,8 +80,8 @@ impl Progress {
     }
 }
 
-pub(super) struct Report {
-    printer: Printer<Stdout>,
+pub(super) struct Reporter {
+    printer: RecordWriter<Stdout>,
     /// Nothing is written after a failure, until [`Self::flush`] has reported it.
     written: io::Result<()>,
     print_late: bool,
@@ -96,10 +96,10 @@ pub(super) struct Report {
     loss: bool,
 }
 
-impl Report {
+impl Reporter {
     pub(super) fn open(format: Format, print_late: bool, webhook: &WebhookArgs) -> anyhow::Result<Self> {
         Ok(Self {
-            printer: Printer::new(format, Stdout::open(|| false).inspect(|_| crate::metrics::watch_output())?),
+            printer: RecordWriter::new(format, Stdout::open(|| false).inspect(|_| crate::metrics::watch_output())?),
             written: Ok(()),
             print_late,
             webhook: webhook.start()?,

@@ -1,8 +1,9 @@
 //! A group member's output. An offset is committed only once the reader has taken every line before it.
 //!
 //! Lines go out in rounds, and a round waits until the reader has taken it. A round holds what the reader gets through
-//! in a tenth of a second, so a slow reader has little waiting, and commits and hand-overs stay prompt. While the reader
-//! makes progress, the member keeps its lease; once it has stopped, the lease runs out and another member takes over.
+//! in a tenth of a second, so a slow reader has little waiting, and commits and hand-overs stay prompt. While the
+//! reader makes progress, the member keeps its lease; once it has stopped, the lease runs out and another member takes
+//! over.
 
 use std::io::{self, Write};
 use std::time::{Duration, Instant};

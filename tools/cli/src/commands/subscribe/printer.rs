@@ -8,7 +8,8 @@ use tickcast_wire::Event;
 
 use crate::stdout::Stdout;
 
-/// A write to a slow reader's pipe is kept short, since meanwhile a publisher hears nothing of this subscriber's progress.
+/// A write to a slow reader's pipe is kept short, since meanwhile a publisher hears nothing of this subscriber's
+/// progress.
 const PIPE_FLUSH_EVENTS: u32 = 20;
 
 pub(super) trait Printer {
