@@ -89,8 +89,8 @@ fn fuzz(seed: u64) -> u64 {
     let (mut asked, mut given, mut last) = (HashMap::new(), HashSet::new(), Seq(0));
     let mut received = Vec::new();
     for _ in 0..600 {
-        now_ns = now_ns + fuzzer.rng.u64(..20 * MS);
-        fuzzer.near = fuzzer.near + fuzzer.rng.u64(..8);
+        now_ns += fuzzer.rng.u64(..20 * MS);
+        fuzzer.near += fuzzer.rng.u64(..8);
         engine.set_time(now_ns);
         for connection in engine.connections() {
             if let Some(ConnectionCommand::Connect(_)) = engine.take_command(connection) {
