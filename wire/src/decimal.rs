@@ -58,11 +58,13 @@ impl Decimal {
     }
 
     /// The sum, if it fits.
+    #[inline]
     pub fn checked_add(self, other: Self) -> Option<Self> {
         Self::from_billionths(self.0.checked_add(other.0)?)
     }
 
     /// The difference, if it fits.
+    #[inline]
     pub fn checked_sub(self, other: Self) -> Option<Self> {
         Self::from_billionths(self.0.checked_sub(other.0)?)
     }
@@ -135,7 +137,7 @@ impl Decimal {
     /// `digits` × 10^`exponent` billionths.
     #[inline]
     fn scaled(digits: i128, exponent: i32) -> Result<Self, DecimalError> {
-        let power = power_of_ten(exponent.unsigned_abs()).map(i128::from);
+        let power = 10u64.checked_pow(exponent.unsigned_abs()).map(i128::from);
         let billionths = match power {
             _ if digits == 0 => Some(0),
             Some(power) if exponent >= 0 => digits.checked_mul(power),
@@ -147,21 +149,8 @@ impl Decimal {
     }
 }
 
-#[inline]
-fn power_of_ten(exponent: u32) -> Option<u64> {
-    const POWERS: [u64; 20] = {
-        let (mut powers, mut at) = ([1; 20], 1);
-        while at < powers.len() {
-            powers[at] = powers[at - 1] * 10;
-            at += 1;
-        }
-        powers
-    };
-    POWERS.get(exponent as usize).copied()
-}
-
 fn append_digit(digits: u64, shift: i32, digit: u8) -> Option<u64> {
-    let shifted = if digits == 0 { 0 } else { digits.checked_mul(power_of_ten(shift as u32)?)? };
+    let shifted = if digits == 0 { 0 } else { digits.checked_mul(10u64.checked_pow(shift as u32)?)? };
     shifted.checked_add(digit.into())
 }
 
@@ -199,6 +188,7 @@ impl DecimalText {
 impl std::ops::Deref for DecimalText {
     type Target = [u8];
 
+    #[inline]
     fn deref(&self) -> &[u8] {
         &self.bytes[self.start..]
     }

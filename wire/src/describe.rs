@@ -1,6 +1,6 @@
 //! Messages and notices as named fields, which is how every output format and binding sees them.
 
-use crate::kinds::columns::{Column, Describe, Value, Visitor};
+use crate::kinds::columns::{Column, Describe, Value};
 use crate::kinds::table::Kind;
 use crate::{Body, Channel, Event, Message, Notice, Seq, Timestamp, Via};
 
@@ -29,24 +29,27 @@ impl<'a> From<&Message<'a>> for MessageFields<'a> {
 
 impl Describe for MessageFields<'_> {
     #[inline]
-    fn describe(&self, to: &mut impl Visitor) {
+    fn describe(&self, mut to: impl FnMut(Column, Value<'_>)) {
         let kind = Kind::of(&self.body);
-        to.field(Column::Kind, Value::Choice { code: kind as u8, name: kind.name() });
-        to.field(Column::Channel, Value::Count(self.channel.0.into()));
-        to.field(Column::Seq, Value::Count(self.seq.0));
+        to(Column::Kind, Value::Choice { code: kind as u8, name: kind.name() });
+        to(Column::Channel, Value::Count(self.channel.0.into()));
+        to(Column::Seq, Value::Count(self.seq.0));
         if kind.has_topic() {
-            to.field(Column::Topic, Value::Text(self.topic));
+            to(Column::Topic, Value::Text(self.topic));
         }
-        to.field(Column::Time, Value::Time(self.time));
-        self.body.describe(to);
+        to(Column::Time, Value::Time(self.time));
+        self.body.describe(
+            #[inline(always)]
+            |column, value| to(column, value),
+        );
         if self.via != Via::Live {
-            to.field(Column::Via, Value::Choice { code: self.via as u8, name: Column::Via.names()[self.via as usize] });
+            to(Column::Via, Value::Choice { code: self.via as u8, name: Column::Via.names()[self.via as usize] });
         }
     }
 }
 
 impl Describe for Notice {
-    fn describe(&self, to: &mut impl Visitor) {
+    fn describe(&self, mut to: impl FnMut(Column, Value<'_>)) {
         let seq = |column, seq: Seq| (column, Value::Count(seq.0));
         let (code, fields): (u8, &[(Column, Value<'_>)]) = match *self {
             Self::Lost { first, last, .. } => (0, &[seq(Column::First, first), seq(Column::Last, last)]),
@@ -60,17 +63,17 @@ impl Describe for Notice {
             }
             Self::Conflict { session, .. } => (7, &[(Column::Session, Value::Session(session))]),
         };
-        to.field(Column::Kind, Value::Choice { code, name: NOTICE_NAMES[usize::from(code)] });
+        to(Column::Kind, Value::Choice { code, name: NOTICE_NAMES[usize::from(code)] });
         if let Some(channel) = self.channel() {
-            to.field(Column::Channel, Value::Count(channel.0.into()));
+            to(Column::Channel, Value::Count(channel.0.into()));
         }
-        fields.iter().for_each(|&(column, value)| to.field(column, value));
+        fields.iter().for_each(|&(column, value)| to(column, value));
     }
 }
 
 impl Describe for Event<'_> {
     #[inline]
-    fn describe(&self, to: &mut impl Visitor) {
+    fn describe(&self, to: impl FnMut(Column, Value<'_>)) {
         match self {
             Self::Message(message) => MessageFields::from(message).describe(to),
             Self::Notice(notice) => notice.describe(to),

@@ -146,11 +146,8 @@ impl Filter {
             self.patterns.iter().for_each(|pattern| self.root.insert(pattern));
         }
         let plain = |pattern: &Pattern| {
-            pattern
-                .as_str()
-                .strip_suffix('>')
-                .filter(|prefix| !prefix.contains('*'))
-                .map(|prefix| prefix.as_bytes().into())
+            let prefix = pattern.as_str().strip_suffix('>').filter(|prefix| !prefix.contains('*'))?;
+            Some(prefix.as_bytes().into())
         };
         self.prefixes =
             (self.patterns.len() <= FEW_PREFIXES).then(|| self.patterns.iter().map(plain).collect()).flatten();
@@ -174,19 +171,15 @@ fn entry_of(topic: &[u8]) -> Entry {
 
 impl FromIterator<Pattern> for Filter {
     fn from_iter<I: IntoIterator<Item = Pattern>>(patterns: I) -> Self {
-        let (root, cache) = (Node::default(), vec![CacheSet::default(); INITIAL_CACHE_SETS]);
         let mut filter = Self {
-            patterns: BTreeSet::new(),
-            root,
+            patterns: patterns.into_iter().collect(),
+            root: Node::default(),
             prefixes: None,
-            cache,
+            cache: vec![CacheSet::default(); INITIAL_CACHE_SETS],
             evictions: 0,
             cache_outdated: true,
-            tree_outdated: false,
+            tree_outdated: true,
         };
-        for pattern in patterns {
-            filter.add(pattern);
-        }
         filter.refresh();
         filter
     }

@@ -4,7 +4,7 @@ use zerocopy::little_endian::{U16, U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
 use crate::message_header::are_messages;
-use crate::{Channel, Messages, Seq, Session, Timestamp, Via};
+use crate::{Channel, Message, Seq, Session, Timestamp, Via};
 
 const MAGIC: [u8; 2] = *b"TK";
 const KIND_MASK: u8 = 0x0f;
@@ -240,15 +240,14 @@ impl<'a> Frame<'a> {
 
     /// Its messages, each marked as having come `via`.
     #[inline]
-    pub fn messages(&self, via: Via) -> Messages<'a> {
-        Messages {
-            rest: &self.bytes[FrameHeader::BYTES..],
-            seq: self.first(),
-            end: if self.kind() == FrameKind::Data { self.end() } else { self.first() },
-            send_time: self.send_time(),
-            channel: self.channel(),
-            via,
-        }
+    pub fn messages(&self, via: Via) -> impl Iterator<Item = Message<'a>> + Clone + use<'a> {
+        let (channel, send_time, mut rest) = (self.channel(), self.send_time(), &self.bytes[FrameHeader::BYTES..]);
+        let end = if self.kind() == FrameKind::Data { self.end() } else { self.first() };
+        (self.first().0..end.0).map_while(move |seq| {
+            let message = Message::parse(rest, channel, Seq(seq), send_time, via)?;
+            rest = rest.get(message.stride()..)?;
+            Some(message)
+        })
     }
 }
 

@@ -61,11 +61,13 @@ impl Seq {
     pub const ERA_LENGTH: u64 = 1_000_000_000_000;
 
     /// The era of this sequence number, from 0.
+    #[inline]
     pub const fn era(self) -> u64 {
         self.0.saturating_sub(1) / Self::ERA_LENGTH
     }
 
     /// The first sequence number of an era.
+    #[inline]
     pub const fn first_of_era(era: u64) -> Self {
         Self(era.saturating_mul(Self::ERA_LENGTH).saturating_add(1))
     }

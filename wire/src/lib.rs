@@ -52,7 +52,7 @@ pub use tick::{Tick, TickError};
 pub use time::Timestamp;
 pub use topic::{Topic, TopicError};
 
-use internal::{Frame, FrameError, FrameHeader, FrameKind, Messages};
+use internal::{Frame, FrameError, FrameHeader, FrameKind};
 
 /// What the other tickcast crates need, and an application does not. Any of it may change in any release.
 #[doc(hidden)]
@@ -61,10 +61,9 @@ pub mod internal {
     pub use crate::describe::{MessageFields, NOTICE_NAMES};
     pub use crate::filter::Filter;
     pub use crate::frame::{Frame, FrameError, FrameHeader, FrameKind};
-    pub use crate::kinds::columns::{Column, Describe, FlagSet, Unit, Value, ValueType, Visitor};
+    pub use crate::kinds::columns::{Column, Describe, FlagSet, Unit, Value, ValueType};
     pub use crate::kinds::define::{BodyField, StateRule};
     pub use crate::kinds::table::Kind;
-    pub use crate::message::Messages;
     pub use crate::state_key::StateKey;
 
     /// The requests and replies between a client and a gap-fill server.

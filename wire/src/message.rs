@@ -139,29 +139,3 @@ impl fmt::Debug for Message<'_> {
         write!(f, "#{}/{} {} {:?} {:?}", self.channel, self.seq, self.time(), self.topic(), self.body())
     }
 }
-
-/// The messages of a frame, in order.
-#[derive(Clone, Debug)]
-pub struct Messages<'a> {
-    pub(crate) rest: &'a [u8],
-    pub(crate) seq: Seq,
-    pub(crate) end: Seq,
-    pub(crate) send_time: Timestamp,
-    pub(crate) channel: Channel,
-    pub(crate) via: Via,
-}
-
-impl<'a> Iterator for Messages<'a> {
-    type Item = Message<'a>;
-
-    #[inline]
-    fn next(&mut self) -> Option<Message<'a>> {
-        if self.seq >= self.end {
-            return None;
-        }
-        let message = Message::parse(self.rest, self.channel, self.seq, self.send_time, self.via)?;
-        self.rest = self.rest.get(message.stride()..)?;
-        self.seq.0 += 1;
-        Some(message)
-    }
-}

@@ -43,6 +43,7 @@ impl<'a> Tick<'a> {
     }
 
     /// A [`Body::Watermark`]. A publisher puts it on every channel.
+    #[inline]
     pub fn watermark(time: Timestamp) -> Self {
         Self { topic: Topic::NONE, time, body: Body::Watermark }
     }

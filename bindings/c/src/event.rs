@@ -2,7 +2,7 @@
 
 use std::ffi::c_char;
 
-use tickcast_wire::internal::{Column, Describe, Kind, Value, Visitor};
+use tickcast_wire::internal::{Column, Describe, Kind, Value};
 use tickcast_wire::{Message, Notice};
 
 use crate::decimal::tickcast_decimal;
@@ -139,21 +139,22 @@ impl tickcast_event {
             via: message.via() as tickcast_via,
             ..Self::blank()
         };
-        body.describe(self);
+        body.describe(
+            #[inline(always)]
+            |column, value| self.set_field(column, value),
+        );
     }
 
     #[cold]
     pub(crate) fn set_notice(&mut self, notice: &Notice) {
         *self = Self::blank();
-        notice.describe(self);
+        notice.describe(|column, value| self.set_field(column, value));
         self.kind += TICKCAST_KIND_LOST;
     }
-}
 
-/// A test checks that the constants above have the codes that arrive here.
-impl Visitor for tickcast_event {
+    /// A test checks that the constants above have the codes that arrive here.
     #[inline(always)]
-    fn field(&mut self, column: Column, value: Value<'_>) {
+    fn set_field(&mut self, column: Column, value: Value<'_>) {
         if let Value::Bytes(bytes) = value {
             self.payload = bytes.as_ptr();
             return self.payload_length = bytes.len();

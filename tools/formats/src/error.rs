@@ -43,13 +43,22 @@ pub struct InputError {
 #[error("{0}")]
 pub struct OptionError(pub(crate) String);
 
-/// The choice that `text` names.
-pub(crate) fn choose<T: Copy>(text: &str, choices: &[(&str, T)]) -> Result<T, OptionError> {
-    choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(text)).map(|&(_, choice)| choice).ok_or_else(|| {
-        let names: Vec<_> = choices.iter().map(|&(name, _)| name).collect();
-        OptionError(format!("choose one of {}", names.join(", ")))
-    })
+/// Implements `FromStr` for an enum, from each variant's name as an option's value.
+macro_rules! parse_by_name {
+    ($choice:ty: $($name:literal $variant:ident),*) => {
+        impl std::str::FromStr for $choice {
+            type Err = $crate::OptionError;
+
+            fn from_str(text: &str) -> Result<Self, Self::Err> {
+                match text.to_ascii_lowercase().as_str() {
+                    $($name => Ok(Self::$variant),)*
+                    _ => Err($crate::OptionError(format!("choose one of {}", [$($name),*].join(", ")))),
+                }
+            }
+        }
+    };
 }
+pub(crate) use parse_by_name;
 
 /// An [`InputError`] before the file's name is added.
 #[derive(Debug)]

@@ -1,12 +1,10 @@
 //! Numbers as people save them. A file has one decimal mark, which its first unambiguous number shows. Nothing is
 //! rounded, and nothing passes through a float.
 
-use std::str::FromStr;
-
 use tickcast_wire::{Decimal, DecimalError};
 
 use crate::digits::{SCALES, integer, short_decimal};
-use crate::error::{OptionError, choose};
+use crate::error::parse_by_name;
 
 /// What comes before a number's fraction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,13 +15,7 @@ pub enum DecimalMark {
     Comma,
 }
 
-impl FromStr for DecimalMark {
-    type Err = OptionError;
-
-    fn from_str(text: &str) -> Result<Self, OptionError> {
-        choose(text, &[("point", Self::Point), ("comma", Self::Comma)])
-    }
-}
+parse_by_name!(DecimalMark: "point" Point, "comma" Comma);
 
 /// Why a text is not a number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]

@@ -6,6 +6,36 @@
 //! assert_eq!(line, b"'=1+1");
 //! ```
 
+use std::io::Write as _;
+
+use tickcast_wire::internal::{FlagSet, Value};
+
+/// Appends the value as text, with nothing quoted or escaped.
+#[inline(always)]
+pub(crate) fn push_value(out: &mut Vec<u8>, value: Value<'_>) {
+    match value {
+        Value::Choice { name: text, .. } | Value::Text(text) => out.extend_from_slice(text.as_bytes()),
+        Value::Count(count) => out.extend_from_slice(itoa::Buffer::new().format(count).as_bytes()),
+        Value::Decimal(Some(number)) => out.extend_from_slice(&number.to_ascii()),
+        Value::Decimal(None) => {}
+        Value::Time(time) => out.extend_from_slice(&time.to_ascii()),
+        Value::Flags(flags) => push_flags(out, flags, b" "),
+        Value::Bytes(bytes) => {
+            let start = out.len();
+            out.resize(start + data_encoding::BASE64.encode_len(bytes.len()), 0);
+            data_encoding::BASE64.encode_mut(bytes, &mut out[start..]);
+        }
+        Value::Session(session) => out.extend_from_slice(session.to_string().as_bytes()),
+    }
+}
+
+pub(crate) fn push_flags(out: &mut Vec<u8>, flags: FlagSet, separator: &[u8]) {
+    for (index, name) in flags.iter().enumerate() {
+        out.extend_from_slice(if index > 0 { separator } else { b"" });
+        out.extend_from_slice(name.as_bytes());
+    }
+}
+
 /// Control characters, and those that reorder or break a line.
 fn is_unsafe(character: char) -> bool {
     character.is_control()
@@ -18,10 +48,6 @@ fn is_printable_without<const N: usize>(text: &str, special: [u8; N]) -> bool {
     text.bytes().fold(true, |plain, byte| plain & (b' '..=b'~').contains(&byte) & special.iter().all(|&s| s != byte))
 }
 
-fn push_char(out: &mut Vec<u8>, character: char) {
-    out.extend_from_slice(character.encode_utf8(&mut [0; 4]).as_bytes());
-}
-
 /// Appends `text` for a terminal, with unsafe characters spelled out like `\u{1b}`.
 #[inline]
 pub fn push_terminal(out: &mut Vec<u8>, text: &str) {
@@ -29,11 +55,10 @@ pub fn push_terminal(out: &mut Vec<u8>, text: &str) {
         return out.extend_from_slice(text.as_bytes());
     }
     for character in text.chars() {
-        if is_unsafe(character) {
-            character.escape_default().for_each(|part| push_char(out, part));
-        } else {
-            push_char(out, character);
-        }
+        let _ = match is_unsafe(character) {
+            true => write!(out, "{}", character.escape_default()),
+            false => out.write_all(character.encode_utf8(&mut [0; 4]).as_bytes()),
+        };
     }
 }
 
@@ -75,14 +100,11 @@ pub fn push_json(out: &mut Vec<u8>, text: &str) {
         out.extend_from_slice(text.as_bytes());
     } else {
         for character in text.chars() {
-            match character {
-                '"' | '\\' => out.extend([b'\\', character as u8]),
-                _ if is_unsafe(character) => {
-                    out.extend(b"\\u");
-                    out.extend([12, 8, 4, 0].map(|shift| b"0123456789abcdef"[(character as usize >> shift) & 15]));
-                }
-                _ => push_char(out, character),
-            }
+            let _ = match character {
+                '"' | '\\' => write!(out, "\\{character}"),
+                _ if is_unsafe(character) => write!(out, "\\u{:04x}", u32::from(character)),
+                _ => out.write_all(character.encode_utf8(&mut [0; 4]).as_bytes()),
+            };
         }
     }
     out.push(b'"');

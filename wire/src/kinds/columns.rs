@@ -136,15 +136,11 @@ impl ValueType {
     }
 }
 
-/// The value of one field.
+/// The value of one field. A choice's name is one of this crate's own, which needs no escaping.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs)]
 pub enum Value<'a> {
-    /// Its name is one of this crate's own, which needs no escaping.
-    Choice {
-        code: u8,
-        name: &'static str,
-    },
+    Choice { code: u8, name: &'static str },
     Text(&'a str),
     Count(u64),
     Decimal(Option<Decimal>),
@@ -190,30 +186,20 @@ impl FlagSet {
 
 /// Something that has fields: a body, a message or a notice.
 pub trait Describe {
-    /// Gives `to` each field that it has, in the order of the columns.
-    fn describe(&self, to: &mut impl Visitor);
-}
-
-/// Takes fields from [`Describe`]. With `#[inline(always)]`, a match on the column or the value costs nothing.
-pub trait Visitor {
-    /// Takes one.
-    fn field(&mut self, column: Column, value: Value<'_>);
-}
-
-impl<F: FnMut(Column, Value<'_>)> Visitor for F {
-    #[inline(always)]
-    fn field(&mut self, column: Column, value: Value<'_>) {
-        self(column, value);
-    }
+    /// Gives `to` each field that it has, in the order of the columns. If `to` is `#[inline(always)]`, its match on the
+    /// column or the value costs nothing.
+    fn describe(&self, to: impl FnMut(Column, Value<'_>));
 }
 
 /// The first `N` visible ASCII characters of `text`, followed by zeros.
+#[inline]
 pub(super) fn visible_bytes<const N: usize>(text: &[u8]) -> [u8; N] {
     let mut visible = text.iter().copied().filter(u8::is_ascii_graphic);
     std::array::from_fn(|_| visible.next().unwrap_or(0))
 }
 
 /// The text up to the first byte that is not visible ASCII.
+#[inline]
 pub(super) fn visible_prefix(bytes: &[u8]) -> &str {
     let length = bytes.iter().take_while(|byte| byte.is_ascii_graphic()).count();
     str::from_utf8(&bytes[..length]).unwrap_or_default()

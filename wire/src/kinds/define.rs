@@ -76,7 +76,7 @@ macro_rules! define_kinds {
         )*}
     ) => {
         use zerocopy::{FromBytes, IntoBytes};
-        use $crate::kinds::columns::{Describe, Value, Visitor};
+        use $crate::kinds::columns::{Describe, Value};
         use $crate::kinds::define::{BodyField, check_kind, encode_member, size_of_member};
 
         /// The content of a message.
@@ -155,18 +155,18 @@ macro_rules! define_kinds {
 
         impl Describe for Body<'_> {
             #[inline(always)]
-            fn describe(&self, to: &mut impl Visitor) {
+            fn describe(&self, mut to: impl FnMut(Column, Value<'_>)) {
                 match self {
                     $(Self::$fixed(layout) => {$(
                         if let Some(value) = const { Column::$column.value_type() }.decode(layout.$member.as_bytes()) {
-                            to.field(Column::$column, value);
+                            to(Column::$column, value);
                         }
                     )*})*
                     $(Self::$empty => {})*
-                    $(Self::$raw(bytes) => to.field(Column::Payload, Value::Bytes(bytes)),)*
+                    $(Self::$raw(bytes) => to(Column::Payload, Value::Bytes(bytes)),)*
                     Self::Unknown { kind, bytes } => {
-                        to.field(Column::Code, Value::Count((*kind).into()));
-                        to.field(Column::Payload, Value::Bytes(bytes));
+                        to(Column::Code, Value::Count((*kind).into()));
+                        to(Column::Payload, Value::Bytes(bytes));
                     }
                 }
             }

@@ -122,6 +122,7 @@ impl TradeFlags {
     pub const CROSS: Self = Self(16);
 
     /// Whether all of `flags` are set.
+    #[inline]
     pub const fn contains(self, flags: Self) -> bool {
         self.0 & flags.0 == flags.0
     }
@@ -130,6 +131,7 @@ impl TradeFlags {
 impl ops::BitOr for TradeFlags {
     type Output = Self;
 
+    #[inline]
     fn bitor(self, other: Self) -> Self {
         Self(self.0 | other.0)
     }
@@ -250,6 +252,7 @@ impl Status {
     }
 
     /// The venue's reason code, such as `T1`. It may be empty.
+    #[inline]
     pub fn reason(&self) -> &str {
         visible_prefix(&self.reason)
     }

@@ -2,11 +2,10 @@
 
 use std::io::Write as _;
 
-use tickcast_wire::internal::{Column, Describe, Kind, MessageFields, Unit, Value, ValueType, Visitor};
-use tickcast_wire::{Decimal, Notice, Via};
+use tickcast_wire::internal::{Column, Describe, Kind, MessageFields, Unit, Value, ValueType};
+use tickcast_wire::{Body, Decimal, Notice, Via};
 
-use super::value::push_value;
-use crate::text::push_terminal;
+use crate::text::{push_terminal, push_value};
 
 const TITLES: [&str; 8] = ["TIME (UTC)", "SEQ", "KIND", "TOPIC", "BID/PRICE", "SIZE", "ASK", "SIZE"];
 const SEQ: usize = 1;
@@ -31,10 +30,9 @@ impl Aligned {
             let start = out.len();
             self.push_message(out, message);
             out.truncate(start);
-            TITLES
-                .iter()
-                .enumerate()
-                .for_each(|(column, title)| self.cell(out, column, |out| out.extend(title.bytes())));
+            for (column, title) in TITLES.iter().enumerate() {
+                self.cell(out, column, |out| out.extend(title.bytes()));
+            }
             end_line(out);
         }
         let mut time = message.time.to_ascii();
@@ -49,11 +47,36 @@ impl Aligned {
         });
         self.cell(out, KIND, |out| out.extend(Kind::of(&message.body).name().bytes()));
         self.cell(out, TOPIC, |out| push_terminal(out, message.topic));
-        message.body.describe(&mut BodyCells { table: self, out, free: &NUMBER_UNITS });
+        self.push_body(out, &message.body);
         if message.via != Via::Live {
             let _ = write!(out, "({})", Column::Via.names()[message.via as usize]);
         }
         end_line(out);
+    }
+
+    /// Prices and sizes go under the titles for as long as they suit them, and the other fields after.
+    fn push_body(&mut self, out: &mut Vec<u8>, body: &Body<'_>) {
+        let mut free = &NUMBER_UNITS[..];
+        body.describe(
+            #[inline(always)]
+            |column, value| {
+                match (column.value_type(), value) {
+                    (ValueType::Decimal(unit), Value::Decimal(number)) if free.first() == Some(&unit) => {
+                        self.cell(out, TITLES.len() - free.len(), |out| push_number(out, number, unit));
+                        return free = &free[1..];
+                    }
+                    _ if matches!(column, Column::TradeId | Column::Code) => return,
+                    (_, Value::Bytes(bytes)) => drop(write!(out, "\"{}\"", bytes.escape_ascii())),
+                    (_, Value::Choice { .. } | Value::Text(_) | Value::Flags(_)) => push_value(out, value),
+                    _ => {
+                        let _ = write!(out, "{}=", column.name());
+                        push_value(out, value);
+                    }
+                }
+                out.push(b' ');
+                free = &[];
+            },
+        );
     }
 
     fn cell(&mut self, out: &mut Vec<u8>, column: usize, write: impl FnOnce(&mut Vec<u8>)) {
@@ -67,35 +90,6 @@ impl Aligned {
             out[start..].rotate_right(padding);
         }
         out.extend_from_slice(b"  ");
-    }
-}
-
-/// Writes a body's fields: prices and sizes under the titles for as long as they suit them, and the rest after.
-struct BodyCells<'a> {
-    table: &'a mut Aligned,
-    out: &'a mut Vec<u8>,
-    /// The units of the columns that are still free.
-    free: &'a [Unit],
-}
-
-impl Visitor for BodyCells<'_> {
-    #[inline(always)]
-    fn field(&mut self, column: Column, value: Value<'_>) {
-        match (column.value_type(), value) {
-            (ValueType::Decimal(unit), Value::Decimal(number)) if self.free.first() == Some(&unit) => {
-                self.table.cell(self.out, TITLES.len() - self.free.len(), |out| push_number(out, number, unit));
-                return self.free = &self.free[1..];
-            }
-            _ if matches!(column, Column::TradeId | Column::Code) => return,
-            (_, Value::Bytes(bytes)) => drop(write!(self.out, "\"{}\"", bytes.escape_ascii())),
-            (_, Value::Choice { .. } | Value::Text(_) | Value::Flags(_)) => push_value(self.out, value),
-            _ => {
-                let _ = write!(self.out, "{}=", column.name());
-                push_value(self.out, value);
-            }
-        }
-        self.out.push(b' ');
-        self.free = &[];
     }
 }
 
@@ -117,7 +111,7 @@ fn end_line(out: &mut Vec<u8>) {
 
 pub(super) fn push_notice(out: &mut Vec<u8>, notice: &Notice) {
     out.extend_from_slice(if notice.is_loss() { b"!! " } else { b"-- " });
-    notice.describe(&mut |column: Column, value: Value<'_>| match (column, value) {
+    notice.describe(|column, value| match (column, value) {
         (Column::Kind, _) => push_value(out, value),
         (Column::Channel, Value::Count(channel)) => drop(write!(out, " on channel {channel}")),
         _ => {}

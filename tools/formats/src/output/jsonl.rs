@@ -1,39 +1,33 @@
 //! JSON Lines: an object a line, with only the fields of its kind. Numbers have their exact digits.
 
-use tickcast_wire::internal::{Column, Describe, Value, Visitor};
+use tickcast_wire::internal::{Column, Describe, Value};
 
-use super::value::{push_flags, push_value};
-use crate::text::push_json;
-
-struct Object<'a>(&'a mut Vec<u8>);
+use crate::text::{push_flags, push_json, push_value};
 
 #[inline]
 pub(super) fn push(out: &mut Vec<u8>, record: &impl Describe) {
-    record.describe(&mut Object(out));
+    record.describe(
+        #[inline(always)]
+        |column, value| {
+            out.extend_from_slice(if column == Column::Kind { b"{\"" } else { b",\"" });
+            out.extend_from_slice(column.name().as_bytes());
+            out.extend_from_slice(b"\":");
+            match value {
+                Value::Text(text) => push_json(out, text),
+                Value::Decimal(None) => out.extend_from_slice(b"null"),
+                Value::Decimal(_) | Value::Count(_) => push_value(out, value),
+                Value::Flags(flags) => {
+                    out.extend_from_slice(b"[\"");
+                    push_flags(out, flags, b"\",\"");
+                    out.extend_from_slice(b"\"]");
+                }
+                Value::Choice { .. } | Value::Time(_) | Value::Bytes(_) | Value::Session(_) => {
+                    out.push(b'"');
+                    push_value(out, value);
+                    out.push(b'"');
+                }
+            }
+        },
+    );
     out.extend_from_slice(b"}\n");
-}
-
-impl Visitor for Object<'_> {
-    #[inline(always)]
-    fn field(&mut self, column: Column, value: Value<'_>) {
-        let out = &mut *self.0;
-        out.extend_from_slice(if column == Column::Kind { b"{\"" } else { b",\"" });
-        out.extend_from_slice(column.name().as_bytes());
-        out.extend_from_slice(b"\":");
-        match value {
-            Value::Text(text) => push_json(out, text),
-            Value::Decimal(None) => out.extend_from_slice(b"null"),
-            Value::Decimal(_) | Value::Count(_) => push_value(out, value),
-            Value::Flags(flags) => {
-                out.extend_from_slice(b"[\"");
-                push_flags(out, flags, b"\",\"");
-                out.extend_from_slice(b"\"]");
-            }
-            Value::Choice { .. } | Value::Time(_) | Value::Bytes(_) | Value::Session(_) => {
-                out.push(b'"');
-                push_value(out, value);
-                out.push(b'"');
-            }
-        }
-    }
 }

@@ -6,15 +6,13 @@ mod aligned;
 mod csv;
 mod jsonl;
 mod parquet;
-mod value;
 
 use std::io::{self, Write};
-use std::str::FromStr;
 
 use tickcast_wire::internal::{Describe, MessageFields};
 use tickcast_wire::{Channel, Event, Seq, Tick, Via};
 
-use crate::OptionError;
+use crate::error::parse_by_name;
 use aligned::Aligned;
 use parquet::Parquet;
 
@@ -38,54 +36,33 @@ pub enum Format {
     None,
 }
 
-impl FromStr for Format {
-    type Err = OptionError;
-
-    fn from_str(text: &str) -> Result<Self, OptionError> {
-        use Format::{Csv, Jsonl, None, Parquet, Table};
-        let formats = [("table", Table), ("jsonl", Jsonl), ("csv", Csv), ("parquet", Parquet), ("none", None)];
-        crate::error::choose(text, &formats)
-    }
-}
+parse_by_name!(Format: "table" Table, "jsonl" Jsonl, "csv" Csv, "parquet" Parquet, "none" None);
 
 /// A buffered writer of events. Errors are the sink's own, so a closed pipe is [`io::ErrorKind::BrokenPipe`].
 /// Call [`Output::finish`], also after an error elsewhere: dropping it writes nothing. The crate's page has an example.
 pub struct Output<W> {
     sink: W,
     buffer: Vec<u8>,
-    encoder: Encoder,
-}
-
-enum Encoder {
-    Table(Aligned),
-    Jsonl,
-    Csv,
-    Parquet(Box<Parquet>),
-    None,
+    format: Format,
+    table: Aligned,
+    parquet: Box<Parquet>,
 }
 
 impl<W: Write> Output<W> {
     /// Writes to `sink`, which needs no buffer of its own.
     pub fn new(format: Format, sink: W) -> Self {
         let mut buffer = Vec::with_capacity(BUFFER_BYTES);
-        let encoder = match format {
-            Format::Table => Encoder::Table(Aligned::new()),
-            Format::Jsonl => Encoder::Jsonl,
-            Format::Csv => {
-                buffer.extend(csv::header().bytes());
-                Encoder::Csv
-            }
-            Format::Parquet => Encoder::Parquet(Box::new(Parquet::new())),
-            Format::None => Encoder::None,
-        };
-        Self { sink, buffer, encoder }
+        if format == Format::Csv {
+            buffer.extend(csv::header().bytes());
+        }
+        Self { sink, buffer, format, table: Aligned::new(), parquet: Box::default() }
     }
 
     /// Writes a message or a notice.
     #[inline]
     pub fn write(&mut self, event: &Event<'_>) -> io::Result<()> {
         match event {
-            _ if matches!(self.encoder, Encoder::None) => Ok(()),
+            _ if self.format == Format::None => Ok(()),
             Event::Message(message) => self.write_message(&message.into()),
             Event::Notice(notice) => self.encode(notice, |_, out| aligned::push_notice(out, notice)),
         }
@@ -116,8 +93,8 @@ impl<W: Write> Output<W> {
 
     /// Ends the output, flushes it, and returns the sink.
     pub fn finish(mut self) -> io::Result<W> {
-        if let Encoder::Parquet(file) = &mut self.encoder {
-            file.finish(&mut self.buffer)?;
+        if self.format == Format::Parquet {
+            self.parquet.write_group(&mut self.buffer, true)?;
         }
         self.flush()?;
         Ok(self.sink)
@@ -129,12 +106,12 @@ impl<W: Write> Output<W> {
 
     #[inline]
     fn encode(&mut self, record: &impl Describe, to_table: impl FnOnce(&mut Aligned, &mut Vec<u8>)) -> io::Result<()> {
-        match &mut self.encoder {
-            Encoder::Table(table) => to_table(table, &mut self.buffer),
-            Encoder::Jsonl => jsonl::push(&mut self.buffer, record),
-            Encoder::Csv => csv::push(&mut self.buffer, record),
-            Encoder::Parquet(file) => file.push(&mut self.buffer, record)?,
-            Encoder::None => {}
+        match self.format {
+            Format::Table => to_table(&mut self.table, &mut self.buffer),
+            Format::Jsonl => jsonl::push(&mut self.buffer, record),
+            Format::Csv => csv::push(&mut self.buffer, record),
+            Format::Parquet => self.parquet.push(&mut self.buffer, record)?,
+            Format::None => {}
         }
         if self.buffer.len() + USUAL_LINE_BYTES > BUFFER_BYTES { self.flush() } else { Ok(()) }
     }

@@ -9,9 +9,9 @@ use parquet::errors::Result;
 use parquet::file::properties::WriterProperties;
 use parquet::file::writer::{SerializedColumnWriter, SerializedFileWriter};
 use parquet::schema::types::Type;
-use tickcast_wire::internal::{Column, Describe, Value, ValueType, Visitor};
+use tickcast_wire::internal::{Column, Describe, Value, ValueType};
 
-use super::value::push_value;
+use crate::text::push_value;
 
 const ROWS_PER_GROUP: usize = 128 << 10;
 /// A group also ends at this many bytes of payloads.
@@ -29,6 +29,7 @@ struct ColumnBuffer {
     ends: Vec<usize>,
 }
 
+#[derive(Default)]
 pub(super) struct Parquet {
     /// Made with the first row group. Its bytes are moved out after each.
     file: Option<SerializedFileWriter<Vec<u8>>>,
@@ -38,12 +39,11 @@ pub(super) struct Parquet {
 }
 
 impl Parquet {
-    pub(super) fn new() -> Self {
-        Self { file: None, columns: Default::default(), rows: 0, time_too_late: false }
-    }
-
     pub(super) fn push(&mut self, out: &mut Vec<u8>, record: &impl Describe) -> io::Result<()> {
-        record.describe(self);
+        record.describe(
+            #[inline(always)]
+            |column, value| self.push_field(column, value),
+        );
         self.rows += 1;
         if std::mem::take(&mut self.time_too_late) {
             return Err(io::Error::other("Parquet cannot hold a time after the year 2262; write CSV or JSON Lines"));
@@ -54,11 +54,33 @@ impl Parquet {
         Ok(())
     }
 
-    pub(super) fn finish(&mut self, out: &mut Vec<u8>) -> io::Result<()> {
-        Ok(self.write_group(out, true)?)
+    #[inline(always)]
+    fn push_field(&mut self, column: Column, value: Value<'_>) {
+        let values = &mut self.columns[column as usize];
+        match value {
+            Value::Decimal(None) => return,
+            Value::Count(count) => values.numbers.push(count as i64),
+            Value::Time(time) => {
+                let Ok(ns) = time.0.try_into() else { return self.time_too_late = true };
+                values.numbers.push(ns);
+            }
+            Value::Decimal(Some(number)) => {
+                values.bytes.extend_from_slice(&i128::from(number.billionths()).to_be_bytes()[16 - DECIMAL_BYTES..]);
+            }
+            Value::Bytes(bytes) => values.bytes.extend_from_slice(bytes),
+            Value::Choice { .. } | Value::Text(_) | Value::Flags(_) | Value::Session(_) => {
+                push_value(&mut values.bytes, value)
+            }
+        }
+        if !matches!(value, Value::Count(_) | Value::Time(_)) {
+            values.ends.push(values.bytes.len());
+        }
+        values.present.resize(self.rows, 0);
+        values.present.push(1);
     }
 
-    fn write_group(&mut self, out: &mut Vec<u8>, last: bool) -> Result<()> {
+    /// The `last` group ends the file.
+    pub(super) fn write_group(&mut self, out: &mut Vec<u8>, last: bool) -> Result<()> {
         let file = match &mut self.file {
             Some(file) => file,
             none => none.insert(new_file()?),
@@ -95,43 +117,15 @@ impl ColumnBuffer {
             ValueType::Text | ValueType::Choice { .. } | ValueType::Flags { .. } | ValueType::Bytes => {
                 column.typed::<ByteArrayType>().write_batch(&slices.collect::<Vec<_>>(), present, None)
             }
-            ValueType::Decimal(_) => column.typed::<FixedLenByteArrayType>().write_batch(
-                &slices.map(Into::into).collect::<Vec<_>>(),
-                present,
-                None,
-            ),
+            ValueType::Decimal(_) => {
+                let decimals: Vec<_> = slices.map(Into::into).collect();
+                column.typed::<FixedLenByteArrayType>().write_batch(&decimals, present, None)
+            }
         }?;
         self.present.clear();
         self.numbers.clear();
         self.ends.clear();
         Ok(())
-    }
-}
-
-impl Visitor for Parquet {
-    #[inline(always)]
-    fn field(&mut self, column: Column, value: Value<'_>) {
-        let values = &mut self.columns[column as usize];
-        match value {
-            Value::Decimal(None) => return,
-            Value::Count(count) => values.numbers.push(count as i64),
-            Value::Time(time) => {
-                let Ok(ns) = time.0.try_into() else { return self.time_too_late = true };
-                values.numbers.push(ns);
-            }
-            Value::Decimal(Some(number)) => {
-                values.bytes.extend_from_slice(&i128::from(number.billionths()).to_be_bytes()[16 - DECIMAL_BYTES..]);
-            }
-            Value::Bytes(bytes) => values.bytes.extend_from_slice(bytes),
-            Value::Choice { .. } | Value::Text(_) | Value::Flags(_) | Value::Session(_) => {
-                push_value(&mut values.bytes, value)
-            }
-        }
-        if !matches!(value, Value::Count(_) | Value::Time(_)) {
-            values.ends.push(values.bytes.len());
-        }
-        values.present.resize(self.rows, 0);
-        values.present.push(1);
     }
 }
 

@@ -1,8 +1,6 @@
 //! Reads one file's times. What the first time shows, such as its unit, holds for all the rest, and whatever is assumed
 //! is said once, when it is first relied on.
 
-use std::str::FromStr;
-
 use tickcast_wire::Timestamp;
 
 use super::written::{
@@ -10,7 +8,7 @@ use super::written::{
 };
 use super::zone::in_written_zone;
 use crate::digits::integer;
-use crate::error::{OptionError, choose};
+use crate::error::parse_by_name;
 use crate::{Date, DateOrder, Summary, Zone};
 
 /// What a time that is a bare number counts: since 1970, or since midnight if it is less than a day.
@@ -26,16 +24,7 @@ pub enum TimeUnit {
     ClockDigits,
 }
 
-impl FromStr for TimeUnit {
-    type Err = OptionError;
-
-    fn from_str(text: &str) -> Result<Self, OptionError> {
-        use TimeUnit::{ClockDigits, Microseconds, Milliseconds, Nanoseconds, Seconds};
-        let units =
-            [("s", Seconds), ("ms", Milliseconds), ("us", Microseconds), ("ns", Nanoseconds), ("hhmmss", ClockDigits)];
-        choose(text, &units)
-    }
-}
+parse_by_name!(TimeUnit: "s" Seconds, "ms" Milliseconds, "us" Microseconds, "ns" Nanoseconds, "hhmmss" ClockDigits);
 
 /// What the user says about times.
 pub(crate) struct Given {

@@ -1,12 +1,10 @@
 //! Dates and times of day as people and programs write them, taken apart but not yet placed in a zone.
 
-use std::str::FromStr;
-
 use jiff::civil;
 use tickcast_wire::Timestamp;
 
 use crate::digits::SCALES;
-use crate::error::{OptionError, choose};
+use crate::error::parse_by_name;
 
 pub(super) const SECOND_NS: i64 = 1_000_000_000;
 pub(crate) const DAY_NS: i64 = 86_400 * SECOND_NS;
@@ -21,13 +19,7 @@ pub enum DateOrder {
     MonthFirst,
 }
 
-impl FromStr for DateOrder {
-    type Err = OptionError;
-
-    fn from_str(text: &str) -> Result<Self, OptionError> {
-        choose(text, &[("dmy", Self::DayFirst), ("mdy", Self::MonthFirst)])
-    }
-}
+parse_by_name!(DateOrder: "dmy" DayFirst, "mdy" MonthFirst);
 
 /// Why a text is not a time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
