@@ -42,7 +42,7 @@ impl Window<'_> {
         match (is_announced, self.ends_file(end, next)) {
             (true, true) => true,
             (false, false) => false,
-            _ => !self.is_in_payload(at),
+            _ => starts_with_damage && self.messages_lead_to(at) || !self.is_in_payload(at),
         }
     }
 
@@ -53,17 +53,36 @@ impl Window<'_> {
         self.is_last && (rest.is_empty() || FrameHeader::peek(rest).is_ok_and(is_torn))
     }
 
+    /// Whether one of the damaged frame's messages ends at `at`, so that whatever seems to surround it is only data.
+    fn messages_lead_to(&self, at: usize) -> bool {
+        let after = |start: &usize| Some(start + message_in(self.bytes.get(*start..at)?)?.stride());
+        std::iter::successors(Some(FrameHeader::BYTES), after).any(|start| start == at)
+    }
+
     fn is_in_payload(&self, at: usize) -> bool {
         let from = at.saturating_sub(LOOK_BACK_BYTES).next_multiple_of(8).max(FrameHeader::BYTES).min(at);
         // Padded, since the message may be the one that was torn.
-        let mut before = self.bytes[from..at].to_vec();
-        before.resize(at - from + Message::MAX_BYTES, 0);
+        let mut around = self.bytes[from..self.bytes.len().min(at + Message::MAX_BYTES)].to_vec();
+        around.resize(at - from + Message::MAX_BYTES, 0);
         (0..at - from).step_by(8).any(|start| {
-            let message = Message::parse(&before[start..], Channel(0), Seq::FIRST, Timestamp(0), Via::Replay);
-            message.is_some_and(|message| {
+            message_in(&around[start..]).is_some_and(|message| {
                 let length = message.as_bytes().len();
-                matches!(message.body(), Body::Opaque(_)) && length <= Message::MAX_BYTES && from + start + length > at
+                has_payload(&message) && length <= Message::MAX_BYTES && from + start + length > at
             })
         })
     }
+}
+
+fn has_payload(message: &Message<'_>) -> bool {
+    let topic = message.topic_bytes();
+    match message.body() {
+        // A kind of the user's own, or of a later version. Almost any bytes pass for its header, so the topic must be
+        // possible too: text, or zeros where it has been wiped or torn off.
+        Body::Unknown { .. } => !topic.is_empty() && !topic.iter().any(|byte| (1..b' ').contains(byte)),
+        body => body.payload().is_some(),
+    }
+}
+
+fn message_in(bytes: &[u8]) -> Option<Message<'_>> {
+    Message::parse(bytes, Channel(0), Seq::FIRST, Timestamp(0), Via::Replay)
 }

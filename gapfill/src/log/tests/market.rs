@@ -24,12 +24,14 @@ pub(super) struct Market {
     builder: FrameBuilder,
     pub(super) ring: RingWriter,
     pub(super) published: BTreeMap<Seq, Published>,
+    /// The user's own kind that payloads are sent as, in place of `Opaque`.
+    pub(super) payload_kind: Option<u8>,
 }
 
 impl Market {
     pub(super) fn new(random: fastrand::Rng) -> Self {
         let (builder, ring) = Self::start_at(Seq::FIRST);
-        Self { random, builder, ring, published: BTreeMap::new() }
+        Self { random, builder, ring, published: BTreeMap::new(), payload_kind: None }
     }
 
     fn start_at(first: Seq) -> (FrameBuilder, RingWriter) {
@@ -68,14 +70,31 @@ impl Market {
                 let topic = format!("T/{}", self.random.u32(..topics));
                 let time = Timestamp(self.published.len() as u64 * 10 + self.random.u64(..200));
                 let payload = if self.random.bool() { self.forgery(seq) } else { vec![1; self.random.usize(..300)] };
-                let body = if self.random.u8(..3) == 0 { Body::Quote(Quote::new()) } else { Body::Opaque(&payload) };
-                assert!(self.builder.push(&mut buffer, &Tick::new(&topic, time, body).unwrap(), 0));
-                self.published
-                    .insert(seq, Published { key: (topic, body.encoded().0), time, bytes: body.encoded().1.to_vec() });
+                let raw =
+                    self.payload_kind.map_or(Body::Opaque(&payload), |kind| Body::Unknown { kind, bytes: &payload });
+                let body = if self.random.u8(..3) == 0 { Body::Quote(Quote::new()) } else { raw };
+                self.push(&mut buffer, topic, time, body);
             }
-            let length = self.builder.seal(&mut buffer, Timestamp(1));
-            self.ring.append(&buffer[..length]);
+            self.seal(&mut buffer);
         }
+    }
+
+    /// Publishes a frame of one message.
+    pub(super) fn publish_payload(&mut self, payload: &[u8]) {
+        let mut buffer = [0; 4096];
+        self.push(&mut buffer, "T/0".into(), Timestamp(0), Body::Opaque(payload));
+        self.seal(&mut buffer);
+    }
+
+    fn push(&mut self, buffer: &mut [u8], topic: String, time: Timestamp, body: Body<'_>) {
+        let (seq, (kind, bytes)) = (self.builder.next_seq(), body.encoded());
+        assert!(self.builder.push(buffer, &Tick::new(&topic, time, body).unwrap(), 0));
+        self.published.insert(seq, Published { key: (topic, kind), time, bytes: bytes.to_vec() });
+    }
+
+    fn seal(&mut self, buffer: &mut [u8]) {
+        let length = self.builder.seal(buffer, Timestamp(1));
+        self.ring.append(&buffer[..length]);
     }
 
     /// Checks that it is what was published under its sequence number.
