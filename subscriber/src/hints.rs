@@ -1,32 +1,24 @@
 //! Says why nothing arrives. Each hint is logged once, a few seconds in, and never from the path of a message.
 
+use std::mem::{Discriminant, discriminant};
+
 use tickcast_host::Resolver;
 use tickcast_wire::Feed;
 
 use crate::Transport;
-use crate::engine::Engine;
+use crate::engine::{Engine, Symptom};
 
 /// How long a symptom must last before it is logged.
 const WARN_AFTER_NS: u64 = 2_000_000_000;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Symptom {
-    History,
-    OtherVersion,
-    OtherFeed,
-    NoPublisher,
-    NoLiveFeed,
-    Unwanted,
-    NoServer,
-}
 
 pub(crate) struct Hints {
     transport: Transport,
     /// Such as "239.255.77.1:7701 on eth0".
     place: String,
     servers: String,
-    lasting: Option<(Symptom, u64)>,
-    logged: Vec<Symptom>,
+    /// The kind of symptom that is present, and since when.
+    lasting: Option<(Discriminant<Symptom>, u64)>,
+    logged: Vec<Discriminant<Symptom>>,
 }
 
 impl Hints {
@@ -37,33 +29,21 @@ impl Hints {
         Self { transport, place, servers, lasting: None, logged: Vec::new() }
     }
 
-    /// Rejected datagrams and faults of TLS are logged where they happen, and must not be put down to something else.
     pub(crate) fn check(&mut self, engine: &Engine, has_rejected: bool, has_tls_fault: bool, now_ns: u64) {
-        let (seen, stats) = (engine.view().symptoms(), engine.stats());
-        let no_contact = engine.session().is_none();
-        let present = [
-            (Symptom::History, stats.history_refused > 0 && no_contact),
-            (Symptom::OtherVersion, stats.other_version > 0 && no_contact),
-            (Symptom::OtherFeed, seen.other_feed.is_some()),
-            (Symptom::NoPublisher, no_contact && !has_rejected && !has_tls_fault),
-            (Symptom::NoLiveFeed, !seen.heard_live && !seen.has_ended && !has_rejected && !has_tls_fault),
-            (Symptom::Unwanted, stats.delivered == 0 && seen.unwanted_topic.is_some()),
-            (Symptom::NoServer, !seen.server_answered && !has_tls_fault),
-        ];
-        let Some((symptom, _)) = present.into_iter().find(|(_, present)| *present) else { return self.lasting = None };
-        let (_, since_ns) =
-            *self.lasting.insert(self.lasting.filter(|(lasting, _)| *lasting == symptom).unwrap_or((symptom, now_ns)));
-        if now_ns - since_ns < WARN_AFTER_NS || self.logged.contains(&symptom) {
+        let Some(symptom) = engine.view().symptom(has_rejected, has_tls_fault) else { return self.lasting = None };
+        let kind = discriminant(&symptom);
+        self.lasting.take_if(|(lasting, _)| *lasting != kind);
+        let (_, since_ns) = *self.lasting.get_or_insert((kind, now_ns));
+        if now_ns - since_ns < WARN_AFTER_NS || self.logged.contains(&kind) {
             return;
         }
-        self.logged.push(symptom);
+        self.logged.push(kind);
         let Self { place, servers, .. } = self;
         let hint = match (symptom, self.transport) {
             (Symptom::History, _) => "the feed is history sent again by a replay, and is refused; to take it, accept history (--accept-history)".into(),
             (Symptom::OtherVersion, _) => format!("the datagrams at {place} are of another protocol version; use one release on both sides"),
-            (Symptom::OtherFeed, _) => format!(
-                "gap-fill at {servers} serves the feed at {}, not the one at {place}; check the multicast group and the gap-fill address",
-                seen.other_feed.map(|group| group.to_string()).unwrap_or_default()
+            (Symptom::OtherFeed(group), _) => format!(
+                "gap-fill at {servers} serves the feed at {group}, not the one at {place}; check the multicast group and the gap-fill address"
             ),
             (Symptom::NoPublisher, Transport::Multicast) => format!(
                 "nothing heard from a publisher at {place}, nor from gap-fill at {servers}; still waiting. Check that a \
@@ -78,8 +58,8 @@ impl Hints {
             (Symptom::NoLiveFeed, _) => "gap-fill answers, but its publisher is silent: it is down, or hung".into(),
             (Symptom::Unwanted, _) => format!(
                 "the feed is heard, but no topic matches the patterns: {} messages so far, such as {:?}. Case matters, and a prefix ends in /",
-                stats.filtered,
-                seen.unwanted_topic.unwrap_or_default()
+                engine.stats().filtered,
+                engine.view().unwanted_topic().unwrap_or_default()
             ),
             (Symptom::NoServer, _) => format!("gap-fill at {servers} does not answer, so losses cannot be repaired; check its address and the firewall"),
         };

@@ -47,6 +47,13 @@ const MAX_CACHE_SETS: usize = 1 << 16;
 /// Comparing with this many prefixes is quicker than the cache.
 const FEW_PREFIXES: usize = 2;
 
+/// A filter for every topic.
+impl Default for Filter {
+    fn default() -> Self {
+        Self::or_everything(&[])
+    }
+}
+
 impl Filter {
     /// A filter for these patterns; with none, for every topic.
     pub fn or_everything(patterns: &[Pattern]) -> Self {

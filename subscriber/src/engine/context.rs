@@ -1,15 +1,19 @@
 //! The parts of the engine that every channel, and a group's membership, work with.
 
+use std::net::SocketAddr;
+
 use tickcast_wire::Channel;
 use tickcast_wire::internal::Filter;
+use tickcast_wire::internal::control::FeedStatus;
 
 use super::delivery::Delivery;
 use super::servers::Servers;
-use super::session::SessionTracker;
+use super::session::{Evidence, SessionTracker};
 use super::settings::Settings;
 use super::time::{Clock, EngineTime, MonotonicTime, SECOND};
-use crate::{Error, Stats};
+use crate::{Error, Stats, Transport};
 
+#[derive(Default)]
 pub(crate) struct Context {
     pub(crate) settings: Settings,
     pub(crate) clock: Clock,
@@ -17,7 +21,10 @@ pub(crate) struct Context {
     pub(crate) sessions: SessionTracker,
     pub(crate) delivery: Delivery,
     pub(crate) stats: Stats,
-    error: Option<Box<Error>>,
+    /// For a hint: whether any server has answered, and the multicast group of another feed that one has.
+    pub(crate) server_has_answered: bool,
+    pub(crate) other_feed: Option<SocketAddr>,
+    pub(crate) error: Option<Box<Error>>,
 }
 
 impl Context {
@@ -28,9 +35,8 @@ impl Context {
             servers: Servers::new(&settings),
             sessions: SessionTracker::new(&settings),
             delivery: Delivery::new(filter, settings.policy),
-            stats: Stats::default(),
-            error: None,
             settings,
+            ..Self::default()
         }
     }
 
@@ -39,9 +45,28 @@ impl Context {
         self.error.get_or_insert_with(|| error.into());
     }
 
-    #[inline]
-    pub(crate) fn take_error(&mut self) -> Option<Error> {
-        self.error.take().map(|error| *error)
+    /// Whether a server's status is of the feed that the subscriber is on, or is to move to on this evidence.
+    pub(crate) fn admits(&mut self, status: &FeedStatus, evidence: Evidence) -> bool {
+        let Settings { feed, transport, accept_history, .. } = &self.settings;
+        let our_groups = || feed.channels.iter().flat_map(|channel| &channel.multicast);
+        let shares_a_group = (status.channels.iter().flat_map(|channel| &channel.multicast))
+            .any(|theirs| our_groups().any(|group| (group.ip(), group.port()) == (theirs.ip(), theirs.port())));
+        let is_current = self.sessions.current() == Some(status.session);
+        let is_other = *transport == Transport::Multicast && !shares_a_group && !is_current;
+        let is_history = status.history && !accept_history;
+        let (theirs, ours) = (status.channels.len(), feed.channels.len());
+        self.servers.note_unwanted(evidence.connection, is_other || is_history);
+        if is_other {
+            self.other_feed = status.channels.first().and_then(|channel| channel.multicast.first()).copied();
+        } else if is_history {
+            self.stats.history_refused += 1;
+        } else if self.sessions.accepts(status, evidence, &self.servers, self.clock) {
+            if status.routing_digest == feed.routing_digest() && theirs == ours {
+                return true;
+            }
+            self.fail(Error::OtherRouting { theirs, ours });
+        }
+        false
     }
 
     /// How long it has been on the current session.

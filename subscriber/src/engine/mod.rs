@@ -24,16 +24,17 @@ mod share;
 mod tests;
 mod time;
 
-use std::net::IpAddr;
 use std::ops::Range;
 use std::time::Duration;
 
 pub use channel::ChannelSummary;
-use channel::{ChannelState, Channels, LiveFrame, STALE_AFTER_NS, Sequencer};
+use channel::{ChannelState, Channels, STALE_AFTER_NS};
 use context::Context;
+use delivery::Arrival;
 pub use membership::CommitState;
 use membership::Membership;
 pub use report::EngineView;
+pub(crate) use report::Symptom;
 pub use servers::ConnectionCommand;
 use servers::{Role, ServerConnection};
 use session::{Evidence, Verdict};
@@ -43,8 +44,8 @@ pub use settings::Settings;
 pub(crate) use share::Progress;
 use tickcast_wire::internal::control::{ControlError, FeedStatus, Refusal, Reply};
 use tickcast_wire::internal::{Frame, FrameError, FrameHeader, FrameKind};
-use tickcast_wire::{Channel, Event, Notice, Pattern, Seq, Session};
-use time::{EngineTime, MonotonicTime, Time};
+use tickcast_wire::{Channel, Event, Pattern, Seq, Session, Via};
+use time::{EngineTime, Time};
 
 use crate::{Error, Start, Stats};
 
@@ -72,7 +73,6 @@ impl Engine {
     }
 
     /// Whether nothing waits to be taken from the receive buffer, so that it may be written.
-    #[inline]
     pub fn can_receive(&self) -> bool {
         !self.cx.delivery.uses_receive_buffer()
     }
@@ -85,7 +85,6 @@ impl Engine {
     }
 
     /// Takes frames that were copied from a channel's ring to the start of the receive buffer.
-    #[inline]
     pub(crate) fn ring_frames(&mut self, channel: Channel, frames: &[u8]) {
         self.frames(channel, 0, frames, 0, false);
     }
@@ -104,12 +103,7 @@ impl Engine {
             let is_last = rest.len() < FrameHeader::BYTES || FrameHeader::peek(rest) == Err(FrameError::Foreign);
             match Frame::parse(bytes) {
                 Ok(frame) if frame.channel() == channel => {
-                    self.live_frame(LiveFrame {
-                        frame,
-                        line,
-                        buffer_offset: Some(offset),
-                        is_echo: is_datagram && !is_last,
-                    });
+                    self.live_frame(frame, Some(offset), line, is_datagram && !is_last)
                 }
                 Ok(_) => self.cx.stats.foreign += 1,
                 Err(error) => self.cx.stats.count_bad_frame(error),
@@ -123,8 +117,8 @@ impl Engine {
     }
 
     #[inline]
-    fn live_frame(&mut self, live: LiveFrame<'_>) {
-        let (frame, cx) = (live.frame, &mut self.cx);
+    fn live_frame(&mut self, frame: Frame<'_>, buffer_offset: Option<usize>, line: usize, is_echo: bool) {
+        let (arrival, cx) = (Arrival { frame, via: Via::Live, buffer_offset }, &mut self.cx);
         let (Some(state), FrameKind::Data | FrameKind::Heartbeat | FrameKind::End) =
             (self.channels.get_mut(frame.channel()), frame.kind())
         else {
@@ -133,8 +127,11 @@ impl Engine {
         if frame.is_history() && !cx.settings.accept_history {
             cx.stats.history_refused += 1;
         } else if cx.sessions.current() != Some(frame.session()) || state.is_too_far(frame.first(), cx) {
-            self.hold(live);
-        } else if let Some(next) = state.live_frame(live, cx) {
+            cx.stats.doubted += u64::from(cx.sessions.current().is_some());
+            if cx.sessions.hold(frame, line, cx.clock.now) {
+                cx.servers.hurry();
+            }
+        } else if let Some(next) = state.live_frame(arrival, line, is_echo, cx) {
             self.roll_back(frame.channel(), next);
         }
     }
@@ -168,15 +165,14 @@ impl Engine {
     pub fn is_finished(&self) -> bool {
         match &self.membership {
             _ if self.has_given_up => self.is_drained(),
-            Some(membership) => membership.is_complete() && self.is_drained(),
+            Some(membership) => membership.share().is_complete && self.is_drained(),
             None => self.channels.are_at_end(&self.cx.delivery),
         }
     }
 
     /// Why it cannot go on, once.
-    #[inline]
     pub fn take_error(&mut self) -> Option<Error> {
-        self.cx.take_error()
+        self.cx.error.take().map(|error| *error)
     }
 
     /// Adds or removes a pattern, and follows just the channels that are then needed. Returns whether anything changed.
@@ -189,7 +185,6 @@ impl Engine {
     }
 
     /// The session, once there has been contact.
-    #[inline]
     pub fn session(&self) -> Option<Session> {
         self.cx.sessions.current()
     }
@@ -204,16 +199,6 @@ impl Engine {
         self.channels.get(channel).is_some()
     }
 
-    /// The addresses that origins have said the feed is sent from, if it has a multicast group that needs them.
-    pub(crate) fn publishers(&self) -> &[IpAddr] {
-        self.cx.servers.publishers()
-    }
-
-    /// How long a line of a channel has been silent.
-    pub(crate) fn silence(&self, channel: Channel, line: usize) -> Duration {
-        self.channels.get(channel).map_or(Duration::ZERO, |state| state.health(&self.cx).silence[line])
-    }
-
     /// The counters.
     pub fn stats(&self) -> Stats {
         self.cx.stats
@@ -221,14 +206,13 @@ impl Engine {
 
     /// All else that can be asked about it.
     pub fn view(&self) -> EngineView<'_> {
-        EngineView::new(&self.channels, &self.cx)
+        EngineView { channels: &self.channels, cx: &self.cx }
     }
 }
 
 /// Time.
 impl Engine {
     /// Moves the clock.
-    #[inline]
     pub fn set_time(&mut self, now_ns: u64) {
         self.cx.clock.move_to(Time(now_ns));
     }
@@ -241,7 +225,6 @@ impl Engine {
     }
 
     /// The time that was last set.
-    #[inline]
     pub fn time_ns(&self) -> u64 {
         self.cx.clock.monotonic.0
     }
@@ -251,7 +234,6 @@ impl Engine {
         Duration::from_nanos(self.next_check().min(self.channels.next_deadline(&self.cx.delivery)) - self.cx.clock.now)
     }
 
-    #[inline]
     fn next_check(&self) -> EngineTime {
         let membership = self.membership.as_ref().map_or(EngineTime::NEVER, Membership::next_deadline);
         membership.min(self.cx.servers.next_deadline()).min(self.cx.sessions.next_deadline())
@@ -279,9 +261,7 @@ impl Engine {
                 self.close(connection);
             }
         }
-        if let Some(idle) = self.cx.servers.idle_live_connection(now)
-            && !self.channels.sequencers().all(Sequencer::has_ended)
-        {
+        if let Some(idle) = self.cx.servers.idle_live_connection(now).filter(|_| !self.channels.have_ended()) {
             self.close(idle);
         }
         match self.cx.sessions.tick(self.channels.open_silence_ns(now), &self.cx.servers, now) {
@@ -304,7 +284,7 @@ impl Engine {
         }
         self.cx.servers.end_check(now);
         if self.cx.settings.until_end && self.is_feed_gone() && !self.is_finished() && self.is_drained() {
-            self.abandon_feed();
+            self.channels.abandon_feed(self.membership.as_ref().map(Membership::share), &mut self.cx);
             self.has_given_up = true;
         }
     }
@@ -329,19 +309,16 @@ impl Engine {
     }
 
     /// What to do with a connection, if anything.
-    #[inline]
     pub fn take_command(&mut self, connection: usize) -> Option<ConnectionCommand> {
         self.cx.servers[connection].take_command()
     }
 
     /// The bytes to write to a connection. The driver removes what it has written.
-    #[inline]
     pub fn outbox(&mut self, connection: usize) -> &mut Vec<u8> {
         self.cx.servers[connection].outbox()
     }
 
     /// Whether an answer from gap-fill is expected soon.
-    #[inline]
     pub(crate) fn awaits_answer(&self) -> bool {
         self.cx.servers.iter().any(ServerConnection::owes_answers)
     }
@@ -395,7 +372,7 @@ impl Engine {
             _ if self.cx.sessions.current() != Some(frame.session()) => {}
             _ if from.role() == Role::Live => {
                 from.note_data(now);
-                self.live_frame(LiveFrame { frame, line: 0, buffer_offset: None, is_echo: false });
+                self.live_frame(frame, None, 0, false);
             }
             FrameKind::Data => {
                 if let Some(state) = self.channels.get_mut(frame.channel()) {
@@ -407,26 +384,16 @@ impl Engine {
     }
 
     fn handle_reply(&mut self, connection: usize, reply: Reply) {
-        let cx = &mut self.cx;
+        let (role, cx) = (self.cx.servers[connection].role(), &mut self.cx);
         let took_ns = cx.servers[connection].note_reply(&reply, cx.clock.now);
+        if let Reply::Refused { id, .. } = reply {
+            cx.servers[connection].end_status_request(id);
+        }
         match reply {
-            Reply::Status { id, feed } => {
-                let asked_at = cx.servers[connection].end_status_request(id);
-                self.handle_status(connection, feed, asked_at);
-                // A publisher that waits for this subscriber wants to know how far it has got.
-                if id == 0 {
-                    self.membership.iter_mut().for_each(Membership::hurry_commit);
-                    self.cx.servers[connection].refresh_status();
-                    self.ask_statuses();
-                }
-            }
-            Reply::Missing { id, channel, range }
-                if !range.is_empty() && cx.servers[connection].role() != Role::Live =>
-            {
-                self.channels
-                    .get_mut(channel)
-                    .into_iter()
-                    .for_each(|it| it.handle_missing(connection, id, range.clone(), cx));
+            Reply::Status { id, feed } => self.handle_status(connection, id, feed),
+            Reply::Missing { id, channel, range } if !range.is_empty() && role != Role::Live => {
+                let Some(state) = self.channels.get_mut(channel) else { return };
+                state.handle_missing(connection, id, range, cx);
             }
             Reply::Done { id, channel, next } => {
                 if self.channels.get_mut(channel).is_none_or(|state| state.handle_done(connection, id, next, cx)) {
@@ -435,35 +402,26 @@ impl Engine {
             }
             Reply::Located { id, channel, range } => {
                 let Some(state) = self.channels.get_mut(channel) else { return };
-                let floor =
-                    self.membership.as_ref().and_then(|it| it.share().lowest_floor(channel, it.share().owned()));
-                let first = state.handle_located((connection, id), range.start, floor, cx);
+                let share = self.membership.as_ref().map(Membership::share);
+                let floor = share.and_then(|share| share.lowest_floor(channel, share.owned()));
+                let first = state.handle_located(connection, id, range.start, floor, cx);
                 self.store_start(channel, first);
             }
-            Reply::Refused { id, refusal, why } => self.handle_refusal(connection, id, refusal, why),
+            Reply::Refused { refusal: Refusal::WrongSession, .. } if role != Role::Member => self.close(connection),
+            Reply::Refused { id, refusal, why } if role != Role::Member => {
+                cx.servers.note_refusal(&why, cx.clock.now);
+                match role {
+                    Role::Live => self.close(connection),
+                    _ => self.channels.handle_refusal(connection, id, refusal == Refusal::Busy, why, cx),
+                }
+            }
             Reply::Overview { overview, .. } => {
                 overview.sender.into_iter().flat_map(|it| it.addresses).for_each(|it| cx.servers.note_publisher(it));
             }
             reply => {
-                if let Some(membership) = &mut self.membership {
-                    membership.handle_reply(reply, &mut self.channels, cx);
-                }
+                let Some(membership) = &mut self.membership else { return };
+                membership.handle_reply(reply, &mut self.channels, cx);
             }
-        }
-    }
-
-    fn handle_refusal(&mut self, connection: usize, id: u64, refusal: Refusal, why: String) {
-        let (role, cx) = (self.cx.servers[connection].role(), &mut self.cx);
-        cx.servers[connection].end_status_request(id);
-        if let Some(membership) = self.membership.as_mut().filter(|_| role == Role::Member) {
-            return membership.handle_refusal(id, refusal, why, &mut self.channels, cx);
-        } else if refusal != Refusal::WrongSession {
-            cx.servers.note_refusal(&why, cx.clock.now);
-        }
-        if refusal == Refusal::WrongSession || role == Role::Live {
-            self.close(connection);
-        } else {
-            self.channels.handle_refusal(connection, id, refusal, why, cx);
         }
     }
 
@@ -471,55 +429,41 @@ impl Engine {
         report::ask_statuses(self.is_finished(), &self.channels, self.membership.as_ref(), &mut self.cx);
     }
 
-    fn handle_status(&mut self, connection: usize, status: Option<FeedStatus>, asked_at: Option<MonotonicTime>) {
-        let Context { servers, sessions, settings, stats, .. } = &mut self.cx;
-        let status = servers.screen_status(connection, status, sessions.current(), settings, stats);
-        let status = status.filter(|status| self.admit(connection, status));
+    fn handle_status(&mut self, connection: usize, id: u64, status: Option<FeedStatus>) {
+        let asked_at = self.cx.servers[connection].end_status_request(id);
+        let (silence_ns, now) = (self.channels.open_silence_ns(self.cx.clock.now), self.cx.clock.now);
+        let evidence = |status: &_| Evidence { connection, silence_ns, has_more: self.channels.have_more_in(status) };
+        let status = status.filter(|status| self.cx.admits(status, evidence(status)));
+        self.cx.server_has_answered = true;
+        if let Some(status) = status.as_ref().filter(|status| self.cx.sessions.handle_status(status, now)) {
+            self.adopt(status.session);
+        }
         if let Some((status, asked_at)) = status.as_ref().zip(asked_at) {
+            self.cx.servers[connection].note_status_answered(asked_at);
             self.follow_rollbacks(|state, cx| state.find_rollback(status, asked_at, cx));
         }
-        let cx = &mut self.cx;
-        let is_new = cx.servers.set_status(connection, status, asked_at, cx.clock.now);
-        if is_new || self.channels.any_is_quiet(cx.clock.now) {
-            cx.servers.ask_for_publishers(connection, cx.clock);
+        let is_new = self.cx.servers.set_status(connection, status, now);
+        if is_new || self.channels.any_is_quiet(now) {
+            self.cx.servers.ask_for_publishers(connection, self.cx.clock);
         }
-        self.channels.handle_status(connection, is_new, cx);
+        self.channels.handle_status(connection, is_new, &mut self.cx);
+        // A publisher that waits for this subscriber wants to know how far it has got.
+        if id == 0 {
+            self.membership.iter_mut().for_each(Membership::hurry_commit);
+            self.cx.servers[connection].refresh_status();
+            self.ask_statuses();
+        }
     }
 }
 
 /// Changes of session, and rollbacks.
 impl Engine {
-    #[cold]
-    fn hold(&mut self, live: LiveFrame<'_>) {
-        self.cx.stats.doubted += u64::from(self.session().is_some());
-        if self.cx.sessions.hold(live.frame, live.line, self.cx.clock.now) {
-            self.cx.servers.hurry();
-        }
-    }
-
-    /// Returns whether a server has the feed that the subscriber is on, or moves to on that server's evidence.
-    fn admit(&mut self, connection: usize, status: &FeedStatus) -> bool {
-        let cx = &mut self.cx;
-        let silence_ns = self.channels.open_silence_ns(cx.clock.now);
-        let evidence = Evidence { silence_ns, has_more: self.channels.have_more_in(status) };
-        let (theirs, ours) = (status.channels.len(), cx.settings.feed.channels.len());
-        if !cx.sessions.accepts(status, &cx.servers[connection], evidence, &cx.servers, cx.clock) {
-            return false;
-        } else if status.routing_digest != cx.settings.feed.routing_digest() || theirs != ours {
-            cx.fail(Error::OtherRouting { theirs, ours });
-            return false;
-        } else if cx.sessions.handle_status(status, cx.clock.now) {
-            self.adopt(status.session);
-        }
-        true
-    }
-
     /// Moves to a session, or stays on it, and takes the frames that were held for it.
     fn adopt(&mut self, session: Session) {
         let previous = self.session();
         let candidate = self.cx.sessions.adopt(session, self.cx.clock);
         if let Some(previous) = previous.filter(|&previous| previous != session) {
-            self.abandon_feed();
+            self.channels.abandon_feed(self.membership.as_ref().map(Membership::share), &mut self.cx);
             self.channels.change_session(previous, session, &mut self.cx);
             self.reconnect();
         } else if previous.is_none() {
@@ -531,36 +475,20 @@ impl Engine {
             }
         }
         let Some(candidate) = candidate else { return };
-        if let Some(state) = self.channels.get_mut(candidate.first().channel()) {
-            state.confirm(candidate.first().first(), &mut self.cx);
+        if let Some(state) = self.channels.get_mut(candidate.first.channel()) {
+            state.confirm(candidate.first.first(), &mut self.cx);
         }
         // As echoes, since which of them were is not kept, and none should count as late or as a duplicate.
         let echoed = self.cx.stats.echoed;
         for (line, frame) in candidate.frames() {
-            self.live_frame(LiveFrame { frame, line, buffer_offset: None, is_echo: true });
+            self.live_frame(frame, None, line, true);
         }
         self.cx.stats.echoed = echoed;
     }
 
-    /// Delivers what is buffered and reports every gap. Nobody knows what followed on a channel that had not ended, so
-    /// that gets a break, unless the whole session is to be set aside.
-    fn abandon_feed(&mut self) {
-        let membership = self.membership.as_ref();
-        self.channels.abandon_gaps(&mut self.cx.delivery, |state, delivery| {
-            let (channel, sequencer) = (state.channel(), state.sequencer());
-            let reached = if sequencer.is_running() { sequencer.pending().start } else { Seq::FIRST };
-            let next =
-                membership.and_then(|it| it.share().owed_from(channel)).map_or(reached, |owed| owed.min(reached));
-            let is_whole = sequencer.is_at_end() && next == reached && membership.is_none_or(Membership::is_complete);
-            if !is_whole && !self.cx.settings.policy.sets_sessions_aside {
-                delivery.push_notice(Notice::Break { channel, after: next.previous(), next });
-            }
-        });
-    }
-
     /// Delivers what is buffered, with a notice for each gap.
     pub(crate) fn abandon_gaps(&mut self) {
-        self.channels.abandon_gaps(&mut self.cx.delivery, |_, _| {});
+        self.channels.abandon_gaps(&mut self.cx.delivery);
     }
 
     fn follow_rollbacks(&mut self, find: impl Fn(&mut ChannelState, &Context) -> Option<Seq>) {
@@ -601,15 +529,13 @@ impl Engine {
     }
 
     /// While this is set, what a member has taken does not count as processed, and hand-overs wait for it.
-    #[inline]
     pub fn set_working(&mut self, is_working: bool) {
         self.membership.iter_mut().for_each(|membership| membership.set_working(is_working));
     }
 
     /// A member's progress, for committing later, once another thread has processed that far.
-    #[inline]
     pub(crate) fn progress(&self) -> Option<&Progress> {
-        self.membership.as_ref().map(|membership| membership.share().progress())
+        self.membership.as_ref().map(|membership| &membership.share().progress)
     }
 
     /// Commits this progress, or with `None` every event that has been taken.

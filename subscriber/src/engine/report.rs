@@ -1,13 +1,13 @@
 //! What the engine says about itself: to the servers, and to a driver, a monitor or a mirror. Nothing here changes a
 //! channel.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 use tickcast_wire::Channel;
 use tickcast_wire::internal::control::{FeedStatus, Losses, Report};
 
-use super::channel::{ChannelState, ChannelSummary, Channels, Phase, Sequencer};
+use super::channel::{ChannelState, ChannelSummary, Channels, Phase};
 use super::context::Context;
 use super::membership::Membership;
 use super::servers::Role;
@@ -19,14 +19,9 @@ pub(super) fn ask_statuses(is_finished: bool, channels: &Channels, membership: O
     // server a while, during which only its status shows that it is alive.
     let is_asking = channels.iter().any(|state| matches!(state.phase(), Phase::Asking(_)));
     let is_urgent = is_asking || cx.sessions.has_candidate() || channels.any_is_quiet(cx.clock.now);
-    // The first message that the application has yet to take or, in a member's slots, to commit.
     let needed_from = |state: &ChannelState| {
-        let (channel, sequencer) = (state.channel(), state.sequencer());
-        if !sequencer.is_running() {
-            return sequencer.has_ended().then_some((channel, sequencer.pending().end));
-        }
-        let own = cx.delivery.first_queued(channel).unwrap_or(sequencer.pending().start);
-        Some((channel, membership.and_then(|it| it.lowest_held_offset(channel)).map_or(own, |offset| offset.min(own))))
+        let held = membership.and_then(|membership| membership.lowest_held_offset(state.channel()));
+        Some((state.channel(), state.needed_from(held, &cx.delivery)?))
     };
     let Stats { gaps, echoed, repaired, lost, .. } = cx.stats;
     cx.servers.ask_statuses(is_urgent, is_finished, cx.clock, || Report {
@@ -41,25 +36,24 @@ pub(super) fn ask_statuses(is_finished: bool, channels: &Channels, membership: O
 /// What can be asked about an engine, beside its events.
 #[derive(Clone, Copy)]
 pub struct EngineView<'a> {
-    channels: &'a Channels,
-    cx: &'a Context,
+    pub(super) channels: &'a Channels,
+    pub(super) cx: &'a Context,
 }
 
-/// What is needed, beside the counters, to say why nothing arrives.
-pub(crate) struct Symptoms<'a> {
-    pub(crate) server_answered: bool,
-    pub(crate) heard_live: bool,
-    pub(crate) has_ended: bool,
-    /// The multicast group of the feed that gap-fill serves, if no server has this one.
-    pub(crate) other_feed: Option<SocketAddr>,
-    pub(crate) unwanted_topic: Option<&'a str>,
+/// A reason why nothing may be arriving.
+#[derive(Clone, Copy)]
+pub(crate) enum Symptom {
+    History,
+    OtherVersion,
+    /// No server has this feed, and one has the feed of this multicast group.
+    OtherFeed(SocketAddr),
+    NoPublisher,
+    NoLiveFeed,
+    Unwanted,
+    NoServer,
 }
 
 impl<'a> EngineView<'a> {
-    pub(super) fn new(channels: &'a Channels, cx: &'a Context) -> Self {
-        Self { channels, cx }
-    }
-
     /// How many messages are known to exist and are not yet in order, on all channels.
     pub(crate) fn lag(self) -> u64 {
         self.channels.iter().map(ChannelState::lag).sum()
@@ -73,15 +67,34 @@ impl<'a> EngineView<'a> {
         health.channels.extend(self.channels.iter().map(|state| state.health(self.cx)));
     }
 
-    pub(crate) fn symptoms(self) -> Symptoms<'a> {
-        let servers = &self.cx.servers;
-        Symptoms {
-            server_answered: servers.any_has_answered(),
-            heard_live: self.channels.any_is_heard(),
-            has_ended: self.channels.sequencers().all(Sequencer::has_ended),
-            other_feed: servers.other_feed().filter(|_| servers.with_feed().is_empty()),
-            unwanted_topic: self.cx.delivery.unwanted_topic(),
-        }
+    /// Rejected datagrams and faults of TLS are logged where they happen, and must not be put down to something else.
+    pub(crate) fn symptom(self, has_rejected: bool, has_tls_fault: bool) -> Option<Symptom> {
+        let Self { channels, cx: Context { stats, servers, .. } } = self;
+        let (no_contact, is_unexplained) = (self.cx.sessions.current().is_none(), !has_rejected && !has_tls_fault);
+        let present = [
+            (stats.history_refused > 0 && no_contact).then_some(Symptom::History),
+            (stats.other_version > 0 && no_contact).then_some(Symptom::OtherVersion),
+            self.cx.other_feed.filter(|_| servers.with_feed().is_empty()).map(Symptom::OtherFeed),
+            (no_contact && is_unexplained).then_some(Symptom::NoPublisher),
+            (!channels.any_is_heard() && !channels.have_ended() && is_unexplained).then_some(Symptom::NoLiveFeed),
+            (stats.delivered == 0 && self.unwanted_topic().is_some()).then_some(Symptom::Unwanted),
+            (!self.cx.server_has_answered && !has_tls_fault).then_some(Symptom::NoServer),
+        ];
+        present.into_iter().flatten().next()
+    }
+
+    pub(crate) fn unwanted_topic(self) -> Option<&'a str> {
+        self.cx.delivery.unwanted_topic()
+    }
+
+    /// The addresses that origins have said the feed is sent from, if it has a multicast group that needs them.
+    pub(crate) fn publishers(self) -> &'a [IpAddr] {
+        self.cx.servers.publishers()
+    }
+
+    /// How long a line of a channel has been silent.
+    pub(crate) fn silence(self, channel: Channel, line: usize) -> Duration {
+        self.channels.get(channel).map_or(Duration::ZERO, |state| state.health(self.cx).silence[line])
     }
 
     /// `None` until the channel has started. A mirror's channels all start together.

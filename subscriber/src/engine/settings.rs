@@ -24,7 +24,7 @@ pub struct Policy {
 }
 
 /// What an engine is made from. [`Builder`](crate::Builder) says what each means.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 #[allow(missing_docs)]
 pub struct Settings {
     pub feed: Feed,
@@ -49,22 +49,7 @@ pub struct Settings {
 impl Settings {
     /// The defaults.
     pub fn new(feed: Feed) -> Self {
-        Self {
-            feed,
-            patterns: Vec::new(),
-            start: Start::Live,
-            order: Order::Channel,
-            transport: Transport::Multicast,
-            group: None,
-            give_up_ns: 10 * SECOND,
-            until_end: false,
-            reorder_bytes: 16 << 20,
-            accept_history: false,
-            policy: Policy::default(),
-            servers: 1,
-            client: 0,
-            name: String::new(),
-        }
+        Self { feed, give_up_ns: 10 * SECOND, reorder_bytes: 16 << 20, servers: 1, ..Self::default() }
     }
 
     /// Makes them a mirror's, which continues a session from where each channel's log `ends`, and has no timeout for a

@@ -15,45 +15,27 @@ pub(crate) const NO_OFFSET: Seq = Seq(0);
 
 /// What held from one assignment to the next.
 #[derive(Clone, Debug)]
-struct Epoch {
+pub(crate) struct Epoch {
     /// Counts this subscriber's assignments, across connections.
-    number: u64,
-    owned: SlotSet,
+    pub(crate) number: u64,
+    pub(crate) owned: SlotSet,
     /// The slots that it owns, or that it owned last if the connection has been lost since.
-    last_owned: SlotSet,
+    pub(crate) last_owned: SlotSet,
     floors: Vec<[Seq; SLOTS]>,
 }
 
 /// How far the application has got: what a commit stores.
 #[derive(Clone, Debug)]
 pub struct Progress {
-    epoch: Arc<Epoch>,
+    pub(crate) epoch: Arc<Epoch>,
     /// On each channel, everything of the owned slots below this has been taken.
-    positions: Vec<Seq>,
+    pub(crate) positions: Vec<Seq>,
 }
 
 impl Progress {
     #[inline]
     pub(crate) fn move_to(&mut self, channel: Channel, position: Seq) {
         self.positions[channel.index()] = position;
-    }
-
-    pub(crate) fn is_just_past(&self, message: &Message<'_>) -> bool {
-        self.positions[message.channel().index()] == message.seq() + 1
-    }
-
-    #[inline]
-    pub(crate) fn epoch_number(&self) -> u64 {
-        self.epoch.number
-    }
-
-    #[inline]
-    pub(crate) fn positions(&self) -> &[Seq] {
-        &self.positions
-    }
-
-    pub(crate) fn last_owned(&self) -> SlotSet {
-        self.epoch.last_owned
     }
 
     pub(crate) fn offset(&self, channel: Channel, slot: Slot) -> Seq {
@@ -64,7 +46,9 @@ impl Progress {
 
 pub(crate) struct Share {
     mode: Mode,
-    progress: Progress,
+    pub(crate) progress: Progress,
+    /// The stream has ended, and the whole group has committed that far.
+    pub(crate) is_complete: bool,
     /// By channel, the sequence number after the last watermark that it gave. A channel goes back for a gained slot.
     watermarks_from: Vec<Seq>,
 }
@@ -86,16 +70,7 @@ impl Share {
         let floors = vec![[NO_OFFSET; SLOTS]; channels];
         let epoch = Arc::new(Epoch { number, owned: SlotSet::EMPTY, last_owned: SlotSet::EMPTY, floors });
         let positions = vec![NO_OFFSET; channels];
-        Self { mode, watermarks_from: positions.clone(), progress: Progress { epoch, positions } }
-    }
-
-    #[inline]
-    pub(crate) fn progress(&self) -> &Progress {
-        &self.progress
-    }
-
-    pub(crate) fn move_to(&mut self, channel: Channel, position: Seq) {
-        self.progress.move_to(channel, position);
+        Self { mode, is_complete: false, watermarks_from: positions.clone(), progress: Progress { epoch, positions } }
     }
 
     pub(crate) fn owned(&self) -> SlotSet {
@@ -113,7 +88,7 @@ impl Share {
 
     /// While the membership has lapsed, messages are skipped. This is the first that its slots are still owed.
     pub(crate) fn owed_from(&self, channel: Channel) -> Option<Seq> {
-        self.floors(channel, self.progress.last_owned() - self.owned()).min().map(|floor| floor.max(Seq::FIRST))
+        self.floors(channel, self.progress.epoch.last_owned - self.owned()).min().map(|floor| floor.max(Seq::FIRST))
     }
 
     /// Begins an epoch with these slots; with `None`, the membership has lapsed. `stored` gives the offset that gap-fill
@@ -124,7 +99,7 @@ impl Share {
         self.progress.epoch = Arc::new(Epoch {
             number: self.progress.epoch.number + 1,
             owned: slots.unwrap_or(SlotSet::EMPTY),
-            last_owned: slots.unwrap_or(self.progress.last_owned()),
+            last_owned: slots.unwrap_or(self.progress.epoch.last_owned),
             floors: channels.map(|channel| std::array::from_fn(|slot| floor(channel, Slot(slot)))).collect(),
         });
     }

@@ -45,7 +45,7 @@ pub(super) fn connect(cx: &mut Context, server: usize, status: &FeedStatus) {
     for connection in cx.servers.connections() {
         if cx.servers[connection].server().0 == server {
             cx.servers.handle_connected(connection, cx.clock.now);
-            cx.servers.set_status(connection, Some(status.clone()), None, cx.clock.now);
+            cx.servers.set_status(connection, Some(status.clone()), cx.clock.now);
         }
     }
 }
@@ -97,7 +97,7 @@ fn the_clock_for_timeouts_leaves_out_a_long_pause_and_never_goes_back() {
 fn a_set_holds_its_first_and_last_members() {
     let set = SlotSet::from_iter([Slot(63), Slot(0), Slot(5)]) - SlotSet::from_iter([Slot(5), Slot(6)]);
     assert_eq!(set.iter().collect::<Vec<_>>(), [Slot(0), Slot(63)]);
-    assert_eq!(set.bits(), 1 << 63 | 1);
+    assert_eq!(set.0, 1 << 63 | 1);
 }
 
 #[test]

@@ -7,7 +7,8 @@ pub(crate) const SECOND: u64 = 1000 * MILLISECOND;
 
 /// The most that [`EngineTime`] moves between two turns.
 const LONGEST_STEP_NS: u64 = 200 * MILLISECOND;
-const CHECK_EVERY_NS: u64 = 25 * MILLISECOND;
+/// How often an owner checks its timeouts. When it has news, its deadline is [`Time::ZERO`] instead.
+pub(crate) const CHECK_EVERY_NS: u64 = 25 * MILLISECOND;
 
 /// Nanoseconds on one of the two clocks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -43,35 +44,15 @@ impl<const IS_MONOTONIC: bool> Sub for Time<IS_MONOTONIC> {
 }
 
 /// The present, on both clocks.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Clock {
     pub(crate) now: EngineTime,
     pub(crate) monotonic: MonotonicTime,
 }
 
 impl Clock {
-    #[inline]
     pub(crate) fn move_to(&mut self, monotonic: MonotonicTime) {
         self.now = self.now + (monotonic - self.monotonic).min(LONGEST_STEP_NS);
         self.monotonic = self.monotonic.max(monotonic);
-    }
-}
-
-/// When an owner next checks its timeouts: every 25 ms, and at once when it has news. It starts out due.
-#[derive(Default)]
-pub(crate) struct Timer(EngineTime);
-
-impl Timer {
-    #[inline]
-    pub(crate) fn deadline(&self) -> EngineTime {
-        self.0
-    }
-
-    pub(crate) fn expire(&mut self) {
-        self.0 = EngineTime::ZERO;
-    }
-
-    pub(crate) fn restart(&mut self, now: EngineTime) {
-        self.0 = now + CHECK_EVERY_NS;
     }
 }

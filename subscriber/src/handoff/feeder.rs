@@ -12,6 +12,7 @@ use super::conflation::ConflationBuffer;
 use super::entry::{Entry, MAX_BUFFERS};
 use super::{Command, SharedQueue, Slow};
 use crate::driver::Driver;
+use crate::engine::Progress;
 use crate::monitor::lock;
 use crate::{Error, Stats};
 
@@ -131,10 +132,11 @@ impl Feeder {
         let entry = match event {
             Event::Message(message) => {
                 self.replaying = matches!(message.via(), Via::Replay | Via::Snapshot);
-                let progress = self.driver.engine.progress().filter(|progress| progress.is_just_past(&message));
+                let is_just_past = |it: &&Progress| it.positions[message.channel().index()] == message.seq() + 1;
+                let progress = self.driver.engine.progress().filter(is_just_past);
                 let message =
                     OwnedMessage::with_buffer(&message, || self.shared.spare_buffers.pop().unwrap_or_default());
-                Entry::Message { message, epoch: progress.map_or(0, |progress| progress.epoch_number() as u32) }
+                Entry::Message { message, epoch: progress.map_or(0, |progress| progress.epoch.number as u32) }
             }
             Event::Notice(notice) => Entry::Notice(notice),
         };
@@ -259,7 +261,7 @@ impl Feeder {
             return Ok(());
         };
         // Messages move the position too, so a busy queue needs only the changes of epoch.
-        let is_new = self.reported_epoch.replace(progress.epoch_number()) != Some(progress.epoch_number());
+        let is_new = self.reported_epoch.replace(progress.epoch.number) != Some(progress.epoch.number);
         if is_new {
             self.epoch_ordinal = self.ordinal + self.conflation.as_ref().map_or(0, ConflationBuffer::len) as u64 + 1;
         }

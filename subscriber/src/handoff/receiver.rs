@@ -228,7 +228,7 @@ impl Receiver {
         self.shared.delivered.store(self.delivered, Relaxed);
         if let Some(progress) = &mut self.progress
             && epoch != 0
-            && epoch == progress.epoch_number() as u32
+            && epoch == progress.epoch.number as u32
         {
             let message = message.as_message();
             progress.move_to(message.channel(), message.seq() + 1);

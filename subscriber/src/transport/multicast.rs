@@ -109,8 +109,8 @@ impl<R: DatagramReceiver> Multicast<R> {
         for (id, line) in self.lines.iter_mut().enumerate().filter(|(_, line)| engine.follows(line.channel)) {
             let group = line.group;
             let interface = || Interface::find(self.feed.interface(line.index), group.is_ipv6());
-            let sources = || self.feed.sources_of(group, engine.publishers());
-            if line.checked_ns.is_some() && self.publishers != engine.publishers() {
+            let sources = || self.feed.sources_of(group, engine.view().publishers());
+            if line.checked_ns.is_some() && self.publishers != engine.view().publishers() {
                 // A join that fails is made again once the line is silent.
                 let _ = self.transport.set_sources(id, sources());
             }
@@ -124,7 +124,7 @@ impl<R: DatagramReceiver> Multicast<R> {
                 Some(checked_ns) if Duration::from_nanos(now_ns - checked_ns) < CHECK_EVERY => continue,
                 // When an interface is deleted and made again, its memberships are gone and no socket is told. It may
                 // still be missing, so a failure waits for the next check.
-                Some(_) if engine.silence(line.channel, line.index) >= CHECK_EVERY => {
+                Some(_) if engine.view().silence(line.channel, line.index) >= CHECK_EVERY => {
                     let _ = interface().map(|interface| self.transport.restore(id, interface.index, &watch));
                 }
                 Some(_) => {}
@@ -132,7 +132,7 @@ impl<R: DatagramReceiver> Multicast<R> {
             line.checked_ns = Some(now_ns);
             line.echoes = EchoDetector::new();
         }
-        engine.publishers().clone_into(&mut self.publishers);
+        engine.view().publishers().clone_into(&mut self.publishers);
         Ok(())
     }
 }

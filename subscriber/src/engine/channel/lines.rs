@@ -35,31 +35,19 @@ pub(super) struct LineMonitor {
     lines: [Line; 2],
     liveness: Liveness,
     /// When silence began to count: the last live frame, or else the first contact.
-    silent_since: EngineTime,
+    pub(super) silent_since: EngineTime,
     /// The end of the frame that was heard last.
-    last_end: Option<Seq>,
-    newest_send_time: Timestamp,
+    pub(super) last_end: Option<Seq>,
+    pub(super) newest_send_time: Timestamp,
     /// When a rival's frames were first and last heard.
     rival_heard: Option<Range<EngineTime>>,
     /// How long a new gap waits for late frames. It is 0 until the network is seen to reorder.
-    reorder_wait_ns: u64,
+    pub(super) reorder_wait_ns: u64,
     /// Gaps that were lately asked for, and when they opened: an original that turns up was only late.
     recent_requests: [(Range<Seq>, EngineTime); 8],
 }
 
 impl LineMonitor {
-    pub(super) fn new(now: EngineTime) -> Self {
-        Self { silent_since: now, ..Self::default() }
-    }
-
-    pub(super) fn silent_since(&self) -> EngineTime {
-        self.silent_since
-    }
-
-    pub(super) fn count_silence_from(&mut self, time: EngineTime) {
-        self.silent_since = time;
-    }
-
     /// How long one line has been silent.
     pub(super) fn silence_ns(&self, line: usize, now: EngineTime) -> u64 {
         now - self.lines[line].heard_at.unwrap_or_default()
@@ -77,32 +65,15 @@ impl LineMonitor {
         !self.has_heard() || now - self.silent_since >= QUIET_AFTER_NS
     }
 
-    /// Whether the live feed is being heard beyond `end`.
-    pub(super) fn contradicts_end(&self, end: Seq, now: EngineTime) -> bool {
-        !self.is_quiet(now) && self.last_end > Some(end)
-    }
-
-    pub(super) fn newest_send_time(&self) -> Timestamp {
-        self.newest_send_time
-    }
-
     /// Notes a frame from any source. Returns whether none seen so far was made after it.
-    #[inline]
     pub(super) fn note_send_time(&mut self, frame: &FrameHeader) -> bool {
         self.newest_send_time = self.newest_send_time.max(frame.send_time());
         self.newest_send_time == frame.send_time()
     }
 
     /// Whether a frame was made after all that have been seen, and is none of them.
-    #[inline]
     pub(super) fn is_new(&self, frame: &FrameHeader) -> bool {
         frame.send_time() > self.newest_send_time
-    }
-
-    /// Whether a live frame is below the position though newer than all before it, which the true publisher's never is.
-    #[inline]
-    pub(super) fn is_rival(&self, frame: &FrameHeader, next: Seq) -> bool {
-        frame.end() < next && self.is_new(frame) && self.has_heard()
     }
 
     /// Notes a rival's frame. Returns `true` once, when they have kept coming for a second.
@@ -136,10 +107,6 @@ impl LineMonitor {
         if let Liveness::Recovering(heard) = &mut self.liveness {
             *heard = end.min(*heard);
         }
-    }
-
-    pub(super) fn reorder_wait_ns(&self) -> u64 {
-        self.reorder_wait_ns
     }
 
     /// Learns from a frame that came after later ones. `opened_at` is its gap's, if that is still open.
@@ -182,7 +149,6 @@ impl LineMonitor {
         has_recovered
     }
 
-    #[inline]
     pub(super) fn is_recovering(&self) -> bool {
         matches!(self.liveness, Liveness::Recovering(_))
     }

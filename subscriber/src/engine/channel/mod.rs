@@ -5,7 +5,6 @@
 mod gaps;
 mod lines;
 mod reorder;
-mod repair;
 mod rollback;
 mod sequencer;
 mod start;
@@ -16,18 +15,20 @@ mod tests;
 use std::collections::HashMap;
 
 pub(crate) use lines::STALE_AFTER_NS;
-pub(crate) use sequencer::{LiveFrame, Sequencer};
+use rollback::RollbackDetector;
+use sequencer::Sequencer;
+use start::History;
 pub(crate) use start::{Decision, Phase, Query};
-use state::Bookmark;
 pub(crate) use state::ChannelState;
 pub use state::ChannelSummary;
-use tickcast_wire::internal::control::{FeedStatus, Refusal};
+use tickcast_wire::internal::control::FeedStatus;
 use tickcast_wire::{Channel, Feed, Notice, Pattern, Seq, Session};
 
 use super::context::Context;
 use super::delivery::Delivery;
 use super::sets::ChannelSet;
 use super::settings::check_pattern_count;
+use super::share::Share;
 use super::time::EngineTime;
 use crate::{Error, Start};
 
@@ -36,15 +37,14 @@ pub(crate) struct Channels {
     states: Vec<Option<ChannelState>>,
     /// By channel, how far it had got when it was last followed.
     reached: Vec<Seq>,
-    /// Where the channels were in each session that was left.
-    bookmarks: HashMap<Session, HashMap<Channel, Bookmark>>,
+    /// Where the channels were in each session that was left, and what they knew of its publishers.
+    bookmarks: HashMap<Session, HashMap<Channel, (Phase, RollbackDetector)>>,
 }
 
 fn channels_for(pattern: &Pattern, feed: &Feed) -> Result<ChannelSet, Error> {
+    let channels: ChannelSet = feed.channels_for(pattern).collect();
     let problem = || format!("no channel of the feed carries {pattern}; check it against the feed file");
-    Some(ChannelSet::from_iter(feed.channels_for(pattern)))
-        .filter(|it| !it.is_empty())
-        .ok_or_else(|| Error::Options(problem()))
+    if channels.is_empty() { Err(Error::Options(problem())) } else { Ok(channels) }
 }
 
 impl Channels {
@@ -54,7 +54,7 @@ impl Channels {
         let mut channels = Self { states, reached: vec![Seq::FIRST; count], bookmarks: HashMap::new() };
         let mut needed = ChannelSet::EMPTY;
         for pattern in cx.delivery.filter().patterns() {
-            needed = needed | channels_for(pattern, &cx.settings.feed)?;
+            needed = needed.union(channels_for(pattern, &cx.settings.feed)?);
         }
         channels.follow(needed, &cx.settings.start, cx);
         Ok(channels)
@@ -102,19 +102,16 @@ impl Channels {
         self.states.get(channel.index())?.as_ref()
     }
 
-    #[inline]
     pub(crate) fn get_mut(&mut self, channel: Channel) -> Option<&mut ChannelState> {
         self.states.get_mut(channel.index())?.as_mut()
     }
 
-    #[inline]
     pub(crate) fn iter(&self) -> impl Iterator<Item = &ChannelState> {
         self.states.iter().flatten()
     }
 
-    #[inline]
-    pub(crate) fn sequencers(&self) -> impl Iterator<Item = &Sequencer> {
-        self.iter().map(ChannelState::sequencer)
+    fn sequencers(&self) -> impl Iterator<Item = &Sequencer> {
+        self.iter().map(|state| &state.sequencer)
     }
 
     fn iter_mut(&mut self) -> impl Iterator<Item = &mut ChannelState> {
@@ -138,8 +135,11 @@ impl Channels {
         let is_from_first = |state: &ChannelState| {
             state.sequencer.pending().start == Seq::FIRST || *state.phase() == Phase::Running { first: Seq::FIRST }
         };
-        let (not_before, is_feed_new) = (self.reached[channel.index()], self.iter().any(is_from_first));
-        self.get_mut(channel)?.try_to_start(not_before, is_feed_new, cx)
+        let history =
+            History { not_before: self.reached[channel.index()], is_feed_new: self.iter().any(is_from_first) };
+        let state = self.get_mut(channel)?;
+        let decision = state.phase.advance(&state.sequencer, history, cx)?;
+        state.start(decision, cx)
     }
 
     pub(crate) fn report_stale(&mut self, cx: &mut Context) {
@@ -156,6 +156,10 @@ impl Channels {
         delivery.is_empty() && self.sequencers().next().is_some() && self.sequencers().all(Sequencer::is_at_end)
     }
 
+    pub(crate) fn have_ended(&self) -> bool {
+        self.sequencers().all(Sequencer::has_ended)
+    }
+
     pub(crate) fn any_is_heard(&self) -> bool {
         self.sequencers().any(|sequencer| sequencer.lines.has_heard())
     }
@@ -168,19 +172,19 @@ impl Channels {
     /// How long ago a channel that has not ended was last heard live.
     pub(crate) fn open_silence_ns(&self, now: EngineTime) -> Option<u64> {
         let heard = self.sequencers().filter(|sequencer| !sequencer.has_ended() && sequencer.lines.has_heard());
-        heard.map(|sequencer| now - sequencer.lines.silent_since()).min()
+        heard.map(|sequencer| now - sequencer.lines.silent_since).min()
     }
 
     /// Since when every channel has been silent.
     pub(crate) fn silent_since(&self) -> EngineTime {
-        self.sequencers().map(|sequencer| sequencer.lines.silent_since()).max().unwrap_or_default()
+        self.sequencers().map(|sequencer| sequencer.lines.silent_since).max().unwrap_or_default()
     }
 
     /// Leaves this much time out of each channel's silence, since the live feed was not listened to. The count starts
     /// no later than `now`.
     pub(crate) fn excuse_silence(&mut self, span_ns: u64, now: EngineTime) {
         for lines in self.iter_mut().map(|state| &mut state.sequencer.lines) {
-            lines.count_silence_from(now.min(lines.silent_since() + span_ns));
+            lines.silent_since = now.min(lines.silent_since + span_ns);
         }
     }
 
@@ -201,18 +205,11 @@ impl Channels {
         }
     }
 
-    /// A server has refused a request for a repair or for a start.
-    pub(crate) fn handle_refusal(
-        &mut self,
-        connection: usize,
-        id: u64,
-        refusal: Refusal,
-        why: String,
-        cx: &mut Context,
-    ) {
-        let query = self.iter_mut().find_map(|state| state.query(connection, id));
+    /// A server has refused a request for a repair or for a start. Unless it is only busy, a start then fails.
+    pub(crate) fn handle_refusal(&mut self, connection: usize, id: u64, is_busy: bool, why: String, cx: &mut Context) {
+        let query = self.iter_mut().find_map(|state| state.query(connection, Some(id)));
         match query {
-            Some(query) if refusal == Refusal::Busy => query.retry(),
+            Some(query) if is_busy => query.request = None,
             Some(_) => cx.fail(Error::Refused { what: "the start".into(), why }),
             None => self.iter_mut().for_each(|state| state.sequencer.repair_done(connection, id, None, cx)),
         }
@@ -222,7 +219,13 @@ impl Channels {
     pub(crate) fn close_connection(&mut self, connection: usize, cx: &mut Context) {
         let had_feed = cx.servers[connection].status().is_some();
         cx.servers.close(connection, cx.clock.now);
-        self.iter_mut().for_each(|state| state.handle_closed(connection, had_feed, cx.clock.monotonic));
+        for state in self.iter_mut() {
+            if had_feed {
+                state.note_disconnection(cx.clock.monotonic);
+            }
+            state.sequencer.gaps.forget_requests_on(connection);
+            state.query(connection, None).into_iter().for_each(|query| query.request = None);
+        }
     }
 
     pub(crate) fn roll_back(&mut self, channel: Channel, next: Seq, cx: &mut Context) {
@@ -230,23 +233,31 @@ impl Channels {
         self.get_mut(channel).into_iter().for_each(|state| state.roll_back(next, cx));
     }
 
-    /// Delivers what is buffered, and reports every gap. Then calls `after` for each channel.
-    pub(crate) fn abandon_gaps(
-        &mut self,
-        delivery: &mut Delivery,
-        mut after: impl FnMut(&ChannelState, &mut Delivery),
-    ) {
-        for state in self.iter_mut() {
-            state.sequencer.abandon_gaps(delivery);
-            after(state, delivery);
+    /// Delivers what is buffered, and reports every gap.
+    pub(crate) fn abandon_gaps(&mut self, delivery: &mut Delivery) {
+        self.iter_mut().for_each(|state| state.sequencer.abandon_gaps(delivery));
+    }
+
+    /// Abandons the gaps. Nobody knows what followed on a channel that had not ended, so that gets a break, unless the
+    /// whole session is to be set aside.
+    pub(crate) fn abandon_feed(&mut self, share: Option<&Share>, cx: &mut Context) {
+        for sequencer in self.iter_mut().map(|state| &mut state.sequencer) {
+            sequencer.abandon_gaps(&mut cx.delivery);
+            let channel = sequencer.channel;
+            let reached = if sequencer.is_running() { sequencer.pending().start } else { Seq::FIRST };
+            let next = share.and_then(|share| share.owed_from(channel)).map_or(reached, |owed| owed.min(reached));
+            let is_whole = sequencer.is_at_end() && next == reached && share.is_none_or(|share| share.is_complete);
+            if !is_whole && !cx.settings.policy.sets_sessions_aside {
+                cx.delivery.push_notice(Notice::Break { channel, after: next.previous(), next });
+            }
         }
     }
 
     /// Whether a status is of a session that was left, and the server has more of that than was taken.
     pub(crate) fn have_more_in(&self, status: &FeedStatus) -> bool {
-        self.bookmarks.get(&status.session).into_iter().flatten().any(|(channel, bookmark)| {
+        self.bookmarks.get(&status.session).into_iter().flatten().any(|(channel, (phase, _))| {
             let served = status.channels.get(channel.index());
-            matches!(bookmark.phase, Phase::From(next) if served.is_some_and(|served| served.available.end > next))
+            matches!(*phase, Phase::From(next) if served.is_some_and(|served| served.available.end > next))
         })
     }
 
@@ -257,16 +268,23 @@ impl Channels {
         let mut resumed = self.bookmarks.remove(&current).filter(|_| !cx.settings.policy.sets_sessions_aside);
         self.bookmarks.retain(|&session, _| cx.sessions.left_at(session).is_some());
         let left = self.bookmarks.entry(previous).or_default();
-        for slot in &mut self.states {
-            let Some(old) = slot.take() else { continue };
-            let (channel, since) = (old.channel(), cx.clock.monotonic);
-            left.insert(channel, old.into_bookmark(since));
+        for state in self.states.iter_mut().flatten() {
+            let (channel, since) = (state.channel(), cx.clock.monotonic);
+            state.note_disconnection(since);
+            match &mut state.phase {
+                Phase::Running { .. } => state.phase = Phase::From(state.sequencer.pending().start),
+                Phase::Asking(query) => query.request = None,
+                Phase::Undecided { .. } | Phase::From(_) => {}
+            }
+            left.insert(channel, (state.phase.clone(), state.rollback.clone()));
             cx.delivery.stop_awaiting_time(channel);
-            *slot = Some(match resumed.as_mut().map(|bookmarks| bookmarks.remove(&channel)) {
-                Some(Some(bookmark)) => ChannelState::resume(channel, bookmark, cx),
-                Some(None) => ChannelState::new(channel, Phase::Undecided { start: Start::Live, since }, cx),
-                None => ChannelState::new(channel, Phase::From(Seq::FIRST), cx),
-            });
+            let (phase, rollback) = match resumed.as_mut().map(|bookmarks| bookmarks.remove(&channel)) {
+                Some(Some(bookmark)) => bookmark,
+                Some(None) => (Phase::Undecided { start: Start::Live, since }, RollbackDetector::default()),
+                None => (Phase::From(Seq::FIRST), RollbackDetector::default()),
+            };
+            *state = ChannelState::new(channel, phase, cx);
+            state.rollback = rollback;
         }
     }
 }

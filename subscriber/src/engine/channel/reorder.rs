@@ -37,6 +37,7 @@ impl Entry {
     }
 }
 
+#[derive(Default)]
 pub(super) struct ReorderBuffer {
     bytes: Box<[u8]>,
     /// Bytes ever used and ever freed.
@@ -55,14 +56,8 @@ impl ReorderBuffer {
         let mut bytes = vec![0; capacity_bytes].into_boxed_slice();
         bytes[..WARM_BYTES.min(capacity_bytes)].fill(1);
         let frames = capacity_bytes / SMALLEST_CHARGE_BYTES;
-        Self {
-            bytes,
-            used: 0,
-            freed: 0,
-            entries: VecDeque::with_capacity(frames),
-            arrivals: VecDeque::with_capacity(frames),
-            has_overlap: false,
-        }
+        let (entries, arrivals) = (VecDeque::with_capacity(frames), VecDeque::with_capacity(frames));
+        Self { bytes, entries, arrivals, ..Self::default() }
     }
 
     /// Whether repairs that cannot be delivered at once are worth asking for.
@@ -85,13 +80,12 @@ impl ReorderBuffer {
         let index = self.entries.partition_point(|entry| entry.first < frame.first());
         self.has_overlap |= self.entries.get(index).is_some_and(|after| after.first < frame.end())
             || index > 0 && self.entries[index - 1].end() > frame.first();
-        self.entries
-            .insert(index, Entry { first: frame.first(), offset: at as u32, count: frame.count(), via, early: [0; 4] });
+        let entry = Entry { first: frame.first(), offset: at as u32, count: frame.count(), via, early: [0; 4] };
+        self.entries.insert(index, entry);
         true
     }
 
     /// Whether a frame here has the message `next`, or lies before it.
-    #[inline]
     pub(super) fn reaches(&self, next: Seq) -> bool {
         self.entries.front().is_some_and(|entry| entry.first <= next)
     }

@@ -8,10 +8,9 @@ use std::ops::Range;
 use tickcast_wire::internal::{Frame, FrameKind};
 use tickcast_wire::{Channel, Notice, Seq, Via};
 
-use super::gaps::Gaps;
+use super::gaps::{Gaps, Situation};
 use super::lines::LineMonitor;
 use super::reorder::ReorderBuffer;
-use super::repair::Situation;
 use crate::Order;
 use crate::engine::context::Context;
 use crate::engine::delivery::{Arrival, Delivery};
@@ -25,19 +24,9 @@ const LONGEST_BUFFERED_JUMP: u64 = 1 << 16;
 /// Frames that a server has just told of may still be on their way.
 const IN_FLIGHT_NS: u64 = 5 * MILLISECOND;
 
-/// A checked frame from the live feed.
-#[derive(Clone, Copy)]
-pub(crate) struct LiveFrame<'a> {
-    pub(crate) frame: Frame<'a>,
-    pub(crate) line: usize,
-    /// Where it lies in the receive buffer, if it does.
-    pub(crate) buffer_offset: Option<usize>,
-    /// Another frame follows it in its datagram.
-    pub(crate) is_echo: bool,
-}
-
-pub(crate) struct Sequencer {
-    channel: Channel,
+#[derive(Default)]
+pub(super) struct Sequencer {
+    pub(super) channel: Channel,
     /// Until it is started, frames are buffered and nothing is delivered or asked for.
     is_running: bool,
     next: Seq,
@@ -56,29 +45,18 @@ pub(crate) struct Sequencer {
 
 impl Sequencer {
     pub(super) fn new(channel: Channel, cx: &Context) -> Self {
-        Self {
-            channel,
-            is_running: false,
-            next: UNKNOWN,
-            known_end: UNKNOWN,
-            gaps: Gaps::new(cx.clock.now),
-            reorder: ReorderBuffer::new(cx.settings.reorder_bytes_per_channel()),
-            lines: LineMonitor::new(cx.clock.now),
-            replay_until: None,
-            end: None,
-            announced_end: None,
-            suspect: UNKNOWN,
-        }
+        let reorder = ReorderBuffer::new(cx.settings.reorder_bytes_per_channel());
+        let mut sequencer = Self { channel, gaps: Gaps::new(cx.clock.now), reorder, ..Self::default() };
+        sequencer.lines.silent_since = cx.clock.now;
+        sequencer
     }
 
-    #[inline]
-    pub(crate) fn is_running(&self) -> bool {
+    pub(super) fn is_running(&self) -> bool {
         self.is_running
     }
 
     /// From the next message to the known end. It is empty at 0 until anything is known.
-    #[inline]
-    pub(crate) fn pending(&self) -> Range<Seq> {
+    pub(super) fn pending(&self) -> Range<Seq> {
         self.next..self.known_end
     }
 
@@ -88,13 +66,12 @@ impl Sequencer {
     }
 
     /// Whether the end mark is the last thing known, wherever the position is.
-    pub(crate) fn has_ended(&self) -> bool {
+    pub(super) fn has_ended(&self) -> bool {
         self.end == Some(self.known_end)
     }
 
     /// Whether the end mark is the last thing known, and has been queued.
-    #[inline]
-    pub(crate) fn is_at_end(&self) -> bool {
+    pub(super) fn is_at_end(&self) -> bool {
         self.announced_end == Some(self.known_end) && self.has_ended()
     }
 
@@ -105,17 +82,14 @@ impl Sequencer {
         } else if self.reorder.reaches(self.next) && !delivery.has_enough() {
             EngineTime::ZERO
         } else {
-            self.gaps.next_deadline()
+            self.gaps.deadline
         }
     }
 
+    /// Takes a frame from line 0 or 1. It `is_echo` if another follows it in its datagram.
     #[inline]
-    pub(super) fn live_frame(
-        &mut self,
-        LiveFrame { frame, line, buffer_offset, is_echo }: LiveFrame<'_>,
-        cx: &mut Context,
-    ) {
-        let now = cx.clock.now;
+    pub(super) fn live_frame(&mut self, arrival: Arrival<'_>, line: usize, is_echo: bool, cx: &mut Context) {
+        let (frame, now) = (arrival.frame, cx.clock.now);
         let is_newest = self.lines.note_send_time(&frame);
         let is_late = self.lines.hear(line, &frame, now, &mut cx.stats.lines[line]);
         if frame.kind() != FrameKind::Data {
@@ -129,7 +103,7 @@ impl Sequencer {
         if is_late && !is_echo {
             self.lines.hear_late(frame.first(), self.gaps.opened_at(&(frame.first()..frame.end())), now);
         }
-        if self.accept(Arrival { frame, via: Via::Live, buffer_offset }, cx) {
+        if self.accept(arrival, cx) {
             cx.stats.lines[line].wins += u64::from(frame.count());
             cx.stats.echoed += if is_echo { frame.count().into() } else { 0 };
         } else if !is_echo {
@@ -188,7 +162,7 @@ impl Sequencer {
                 due.for_each(|message| cx.delivery.push_message(&message, true));
             }
             self.next = range.end;
-            self.gaps.note_progress(now);
+            self.gaps.progress_at = now;
         } else if !self.reorder.insert(arrival) {
             cx.stats.overflowed += 1;
             self.extend(range.end, now, 0);
@@ -214,7 +188,7 @@ impl Sequencer {
             return false;
         }
         let start = std::mem::replace(&mut self.known_end, end);
-        self.gaps.open(start..end, now, now + grace_ns.max(self.lines.reorder_wait_ns()))
+        self.gaps.open(start..end, now, now + grace_ns.max(self.lines.reorder_wait_ns))
     }
 
     /// Queues whatever has become next: buffered frames, gaps that were given up, and the notices that wait for them.
@@ -252,17 +226,12 @@ impl Sequencer {
     /// Delivers what the application has made room for, and repairs the gaps if that is due.
     pub(super) fn tick(&mut self, cx: &mut Context) {
         self.drain(&mut cx.delivery);
-        let is_due = self.is_running && self.gaps.next_deadline() <= cx.clock.now;
-        let Some(session) = cx.sessions.current().filter(|_| is_due) else { return };
-        let situation = Situation {
-            session,
-            channel: self.channel,
-            pending: self.pending(),
-            has_room: self.reorder.has_room_for_repairs(),
-            is_replaying: self.replay_until.is_some(),
-        };
-        self.gaps.repair(&situation, &mut self.lines, cx);
-        self.drain(&mut cx.delivery);
+        if self.is_running && self.gaps.deadline <= cx.clock.now {
+            let (has_room, is_replaying) = (self.reorder.has_room_for_repairs(), self.replay_until.is_some());
+            let (channel, pending) = (self.channel, self.pending());
+            self.gaps.repair(Situation { channel, pending, has_room, is_replaying, lines: &mut self.lines }, cx);
+            self.drain(&mut cx.delivery);
+        }
     }
 
     /// The answer to a request is complete, and the server had nothing from `next` on.
@@ -271,7 +240,8 @@ impl Sequencer {
         let fell_short = self.gaps.note_answer(id, from.server(), next);
         // The publisher's own log ends there, so a stray frame claimed the rest. But not while the live feed disagrees,
         // or a server that is wrong about being the origin could stall the stream.
-        if let Some(end) = next.filter(|&end| fell_short && from.is_origin() && !self.lines.contradicts_end(end, now))
+        if let Some(end) = next.filter(|_| fell_short && from.is_origin())
+            && (self.lines.is_quiet(now) || self.lines.last_end <= Some(end))
             && self.pending().contains(&end)
             && self.reorder.early_end().is_none()
         {
@@ -293,7 +263,7 @@ impl Sequencer {
         if has_ended && (is_origin || cx.is_served_to_its_end(self.channel)) {
             self.end = Some(end);
         } else if is_origin && self.end.take().is_some() {
-            self.lines.count_silence_from(cx.clock.now);
+            self.lines.silent_since = cx.clock.now;
         }
         self.drain(&mut cx.delivery);
     }
@@ -317,7 +287,7 @@ impl Sequencer {
     pub(super) fn pause(&mut self, now: EngineTime) {
         self.is_running = false;
         self.reorder.forget_early();
-        self.gaps.note_progress(now);
+        self.gaps.progress_at = now;
     }
 
     /// Delivers again from `position`, for a slot that a member has gained.

@@ -6,9 +6,10 @@ use tickcast_wire::internal::Frame;
 use tickcast_wire::internal::control::{ChannelStatus, Request};
 use tickcast_wire::{Channel, Pattern, Seq, Timestamp, Via};
 
+use super::sequencer::Sequencer;
 use crate::engine::context::Context;
 use crate::engine::delivery::Delivery;
-use crate::engine::time::{EngineTime, MILLISECOND, MonotonicTime, SECOND};
+use crate::engine::time::{MILLISECOND, MonotonicTime, SECOND};
 use crate::{Error, Start};
 
 const HEARTBEAT_WAIT_NS: u64 = 300 * MILLISECOND;
@@ -34,36 +35,23 @@ pub(crate) enum Phase {
 pub(crate) struct Query {
     /// `None` for a snapshot.
     time: Option<Timestamp>,
-    /// The connection and the id of the request that is unanswered.
-    request: Option<(usize, u64)>,
+    /// The connection and the id of the request that is unanswered. With none, it is made again.
+    pub(super) request: Option<(usize, u64)>,
     /// What a snapshot has still to cover. The stream follows no later than at its end, and has the values from there on.
-    remaining: Range<Seq>,
+    pub(super) remaining: Range<Seq>,
 }
 
 /// Where a channel starts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Decision {
-    pub(crate) first: Seq,
+#[derive(Clone, Copy)]
+pub(crate) enum Decision {
+    Live(Seq),
     /// What gap-fill supplies up to the present is a replay.
-    pub(crate) is_replay: bool,
+    Replay(Seq),
 }
 
-impl Decision {
-    fn live(first: Seq) -> Self {
-        Self { first, is_replay: false }
-    }
-
-    pub(crate) fn replay(first: Seq) -> Self {
-        Self { first, is_replay: true }
-    }
-}
-
-/// What is known of a channel that has not started.
-pub(super) struct Knowledge {
-    pub(super) channel: Channel,
-    /// What the live feed has covered.
-    pub(super) heard: Option<Range<Seq>>,
-    pub(super) progress_at: EngineTime,
+/// What is known of a channel that has not started, beside what its sequencer has heard.
+#[derive(Clone, Copy)]
+pub(super) struct History {
     /// How far it had got when it was last followed. A live start is no earlier.
     pub(super) not_before: Seq,
     /// This or another channel has been heard from its very first message.
@@ -72,34 +60,32 @@ pub(super) struct Knowledge {
 
 impl Phase {
     /// Does what can be done towards starting, and returns the start once it is known.
-    pub(super) fn advance(&mut self, known: &Knowledge, cx: &mut Context) -> Option<Decision> {
-        let is_overdue = cx.clock.now - cx.sessions.since().max(known.progress_at) >= cx.settings.give_up_ns;
+    pub(super) fn advance(&mut self, sequencer: &Sequencer, history: History, cx: &mut Context) -> Option<Decision> {
+        let (channel, now) = (sequencer.channel, cx.clock.now);
+        let is_overdue = now - cx.sessions.since().max(sequencer.gaps.progress_at) >= cx.settings.give_up_ns;
         match self {
-            Self::Undecided { start, .. } if cx.settings.policy.continues_a_log => continue_log(start, known, cx),
+            Self::Undecided { start, .. } if cx.settings.policy.continues_a_log => {
+                start.position(channel).or_else(|| start_new_log(channel, history, cx)).map(Decision::Live)
+            }
             Self::Undecided { start: start @ (Start::Time(_) | Start::Snapshot), .. } => {
                 *self = Self::Asking(Query::new(start, Seq::FIRST..Seq::MAX));
-                self.advance(known, cx)
+                self.advance(sequencer, history, cx)
             }
             Self::Undecided { start, since } => {
-                let served = cx.servers.served(known.channel);
                 // If the publisher started after the subscriber, all that it sent is live, even what was lost at first.
-                let is_newer = cx.servers.run_age_ns(cx.clock.now).is_some_and(|ns| ns < cx.clock.monotonic - *since);
-                let run_first = served.as_ref().filter(|_| is_newer).map(|served| served.run_first.max(Seq::FIRST));
+                let is_newer = cx.servers.run_age_ns(now).is_some_and(|ns| ns < cx.clock.monotonic - *since);
+                let run_first = cx.servers.served(channel).filter(|_| is_newer).map(|it| it.run_first.max(Seq::FIRST));
                 match start {
-                    Start::Live => start_live(known, served, run_first, cx),
-                    _ => start_in_past(start.position(known.channel), known, served, run_first, is_overdue, cx),
+                    Start::Live => Some(Decision::Live(start_live(sequencer, run_first, cx)?.max(history.not_before))),
+                    _ => start_in_past(start.position(channel), sequencer, run_first, is_overdue, cx),
                 }
             }
-            Self::From(first) => Some(Decision::live(*first)),
+            Self::From(first) => Some(Decision::Live(*first)),
             Self::Asking(query) if query.request.is_none() => {
                 if is_overdue {
-                    cx.fail(cx.servers.no_server_error(
-                        "the start",
-                        "starting from a time or a snapshot",
-                        cx.clock.now,
-                    ));
+                    cx.fail(cx.servers.no_server_error("the start", "starting from a time or a snapshot", now));
                 } else if cx.has_heard_the_servers() {
-                    query.request = query.send(known.channel, cx);
+                    query.request = query.send(channel, cx);
                 }
                 None
             }
@@ -108,61 +94,60 @@ impl Phase {
     }
 }
 
-fn start_live(
-    known: &Knowledge,
-    served: Option<ChannelStatus>,
-    run_first: Option<Seq>,
-    cx: &Context,
-) -> Option<Decision> {
+/// What the live feed has covered.
+fn heard(sequencer: &Sequencer) -> Option<Range<Seq>> {
+    Some(sequencer.pending()).filter(|heard| heard.end != Seq(0))
+}
+
+fn start_live(sequencer: &Sequencer, run_first: Option<Seq>, cx: &Context) -> Option<Seq> {
+    let channel = sequencer.channel;
     // The origin's end is as live as a frame, and one stray frame cannot move it.
     let origins = cx.servers.iter().filter(|connection| connection.is_origin());
-    let origin_end = origins.filter_map(|connection| Some(connection.available(known.channel)?.end)).max();
+    let origin_end = origins.filter_map(|connection| Some(connection.available(channel)?.end)).max();
     // A mirror's may be far in the past, so the live feed is given the time of a heartbeat first.
-    let has_waited = cx.session_age_ns() >= HEARTBEAT_WAIT_NS || cx.is_served_to_its_end(known.channel);
-    let served_end = served.filter(|_| has_waited).map(|served| served.available.end);
-    let present = known.heard.as_ref().map(|heard| heard.start).or(served_end);
-    let first = [run_first, origin_end, present].into_iter().flatten().min()?;
-    Some(Decision::live(first.max(known.not_before)))
+    let has_waited = cx.session_age_ns() >= HEARTBEAT_WAIT_NS || cx.is_served_to_its_end(channel);
+    let served_end = cx.servers.served(channel).filter(|_| has_waited).map(|served| served.available.end);
+    let present = heard(sequencer).map(|heard| heard.start).or(served_end);
+    [run_first, origin_end, present].into_iter().flatten().min()
 }
 
 /// Starts at the `wanted` position, or else at the earliest that a server has.
 fn start_in_past(
     wanted: Option<Seq>,
-    known: &Knowledge,
-    served: Option<ChannelStatus>,
+    sequencer: &Sequencer,
     run_first: Option<Seq>,
     is_overdue: bool,
     cx: &mut Context,
 ) -> Option<Decision> {
+    let (channel, served) = (sequencer.channel, cx.servers.served(sequencer.channel));
     let first = wanted.or(served.as_ref().map(|served| served.available.start)).unwrap_or(Seq::FIRST);
     let covers = |range: &Range<Seq>| (range.start..=range.end).contains(&first);
     let is_final = cx.has_heard_the_servers();
-    match served {
-        Some(_) if !is_final && wanted.is_none() && first > Seq::FIRST => None,
-        _ if known.heard.as_ref().is_some_and(covers) => Some(Decision { first, is_replay: run_first.is_none() }),
-        Some(served) if covers(&served.available) => {
-            Some(Decision { first, is_replay: run_first.is_none_or(|run_first| first < run_first) })
-        }
+    let is_replay = match served {
+        Some(_) if !is_final && wanted.is_none() && first > Seq::FIRST => return None,
+        _ if heard(sequencer).as_ref().is_some_and(covers) => run_first.is_none(),
+        Some(served) if covers(&served.available) => run_first.is_none_or(|run_first| first < run_first),
         Some(ChannelStatus { available, ended, .. }) => {
             if is_final && (first < available.start || run_first.is_none() || ended) {
-                cx.fail(Error::Unavailable { wanted: format!("number {first}"), channel: known.channel, available });
+                cx.fail(Error::Unavailable { wanted: format!("number {first}"), channel, available });
             }
-            None
+            return None;
         }
-        None => (is_overdue && first < known.heard.as_ref()?.start).then_some(Decision::live(first)),
-    }
+        None if is_overdue && first < heard(sequencer)?.start => false,
+        None => return None,
+    };
+    Some(if is_replay { Decision::Replay(first) } else { Decision::Live(first) })
 }
 
-/// A mirror goes on where its own log ends, whatever the servers have. With no log, all its channels start at once.
-fn continue_log(start: &Start, known: &Knowledge, cx: &Context) -> Option<Decision> {
+/// Where a mirror starts that has no log to continue. All its channels start at once.
+fn start_new_log(channel: Channel, history: History, cx: &Context) -> Option<Seq> {
     let earliest = |channel| cx.servers.served(channel).map(|served| served.available.start);
     let is_final = cx.has_heard_the_servers()
         || Channel::all(cx.settings.feed.channels.len()).all(|channel| earliest(channel) == Some(Seq::FIRST));
-    let without_log = match earliest(known.channel) {
+    match earliest(channel) {
         Some(earliest) => is_final.then_some(earliest),
-        None => (known.is_feed_new && cx.session_age_ns() >= SECOND).then_some(Seq::FIRST),
-    };
-    start.position(known.channel).or(without_log).map(Decision::live)
+        None => (history.is_feed_new && cx.session_age_ns() >= SECOND).then_some(Seq::FIRST),
+    }
 }
 
 impl Query {
@@ -180,15 +165,6 @@ impl Query {
         self.remaining.end < Seq::MAX
     }
 
-    pub(super) fn request(&self) -> Option<(usize, u64)> {
-        self.request
-    }
-
-    /// The request will not be answered, and is to be made again.
-    pub(super) fn retry(&mut self) {
-        self.request = None;
-    }
-
     fn send(&self, channel: Channel, cx: &mut Context) -> Option<(usize, u64)> {
         let session = cx.sessions.current()?;
         let shorter = cx.servers.all() - cx.servers.with_longest_history(channel);
@@ -203,28 +179,22 @@ impl Query {
     }
 
     /// A server has found the first message of the time. A member's lowest `floor` wins, if that is earlier.
-    pub(super) fn located(
-        &self,
-        channel: Channel,
-        found: Seq,
-        floor: Option<Seq>,
-        cx: &mut Context,
-    ) -> Option<Decision> {
+    pub(super) fn found(&self, channel: Channel, seq: Seq, floor: Option<Seq>, cx: &mut Context) -> Option<Decision> {
         let (time, available) = (self.time?, cx.servers[self.request?.0].available(channel));
         // Earlier messages have expired, and may have been within the time.
-        if let Some(available) = available.clone().filter(|it| it.start > Seq::FIRST && found <= it.start) {
+        if let Some(available) = available.clone().filter(|it| it.start > Seq::FIRST && seq <= it.start) {
             cx.fail(Error::Unavailable { wanted: format!("the time {time}"), channel, available });
             return None;
         }
         // It starts one message earlier, which is skipped by its time. If the start expired during the search, that
         // one is missing, and so the loss is reported.
-        let is_past = available.is_some_and(|available| found < available.end);
-        let first = if is_past && found > Seq::first_of_era(found.era()) { found.previous() } else { found };
+        let is_past = available.is_some_and(|available| seq < available.end);
+        let first = if is_past && seq > Seq::first_of_era(seq.era()) { seq.previous() } else { seq };
         if let Some(floor) = floor.filter(|&floor| floor < first) {
-            return Some(Decision::replay(floor));
+            return Some(Decision::Replay(floor));
         }
         cx.delivery.await_time(channel, time);
-        Some(Decision::replay(first.max(Seq::FIRST)))
+        Some(Decision::Replay(first.max(Seq::FIRST)))
     }
 
     /// A snapshot that was cut off is asked for again. Its values come in the order of their sequence numbers, so those
@@ -242,11 +212,6 @@ impl Query {
             self.remaining.start = hole.end;
             delivery.push_loss(channel, hole);
         }
-    }
-
-    /// Where the stream follows a snapshot that ended at `next`. An earlier attempt may have got further.
-    pub(super) fn snapshot_done(&self, next: Seq) -> Decision {
-        Decision::replay(next.max(self.remaining.start).min(self.remaining.end))
     }
 }
 

@@ -10,10 +10,11 @@ use tickcast_wire::internal::{Frame, FrameKind};
 use tickcast_wire::{Channel, Notice, Seq, Timestamp};
 
 use super::rollback::{Observation, RollbackDetector};
-use super::sequencer::{LiveFrame, Sequencer};
-use super::start::{Decision, Knowledge, Phase, Query};
+use super::sequencer::Sequencer;
+use super::start::{Decision, Phase, Query};
 use crate::ChannelHealth;
 use crate::engine::context::Context;
+use crate::engine::delivery::{Arrival, Delivery};
 use crate::engine::session::LONGEST_JUMP;
 use crate::engine::time::MonotonicTime;
 
@@ -32,76 +33,49 @@ pub struct ChannelSummary {
     pub run: Option<(Seq, u64)>,
 }
 
-/// Where a channel was when its session was left.
-pub(super) struct Bookmark {
-    pub(super) phase: Phase,
-    rollback: RollbackDetector,
-}
-
 pub(crate) struct ChannelState {
-    channel: Channel,
-    phase: Phase,
+    pub(super) phase: Phase,
     pub(super) sequencer: Sequencer,
-    rollback: RollbackDetector,
+    pub(super) rollback: RollbackDetector,
     /// After a rollback: the end of the sequence numbers that have had two contents, and the last send time of the first.
     superseded: Option<(Seq, Timestamp)>,
 }
 
 impl ChannelState {
     pub(super) fn new(channel: Channel, phase: Phase, cx: &Context) -> Self {
-        Self { channel, phase, sequencer: Sequencer::new(channel, cx), rollback: Default::default(), superseded: None }
-    }
-
-    pub(super) fn resume(channel: Channel, Bookmark { phase, rollback }: Bookmark, cx: &Context) -> Self {
-        Self { rollback, ..Self::new(channel, phase, cx) }
-    }
-
-    pub(super) fn into_bookmark(mut self, now: MonotonicTime) -> Bookmark {
-        self.note_disconnection(now);
-        match &mut self.phase {
-            Phase::Running { .. } => self.phase = Phase::From(self.sequencer.pending().start),
-            Phase::Asking(query) => query.retry(),
-            Phase::Undecided { .. } | Phase::From(_) => {}
-        }
-        Bookmark { phase: self.phase, rollback: self.rollback }
+        Self { phase, sequencer: Sequencer::new(channel, cx), rollback: Default::default(), superseded: None }
     }
 
     pub(crate) fn channel(&self) -> Channel {
-        self.channel
+        self.sequencer.channel
     }
 
     pub(crate) fn phase(&self) -> &Phase {
         &self.phase
     }
 
-    #[inline]
-    pub(crate) fn sequencer(&self) -> &Sequencer {
-        &self.sequencer
-    }
-
     /// Whether a live frame is so far ahead that it must be confirmed. The first to be heard is measured by the servers.
     #[inline]
     pub(crate) fn is_too_far(&self, first: Seq, cx: &Context) -> bool {
         let known_end = self.sequencer.pending().end;
-        first - known_end > LONGEST_JUMP && (known_end != Seq(0) || self.is_far_beyond_servers(first, cx))
-    }
-
-    #[cold]
-    fn is_far_beyond_servers(&self, first: Seq, cx: &Context) -> bool {
-        let served = cx.servers.best_status().and_then(|status| status.channels.get(self.channel.index()));
-        served.is_some_and(|served| first - served.available.end > LONGEST_JUMP)
+        let served_end = || Some(cx.servers.best_status()?.channels.get(self.channel().index())?.available.end);
+        first - known_end > LONGEST_JUMP
+            && (known_end != Seq(0) || served_end().is_some_and(|end| first - end > LONGEST_JUMP))
     }
 
     /// Takes a frame of the current session. If that reveals a rollback, returns where the publisher went back to.
     #[inline]
-    pub(crate) fn live_frame(&mut self, live: LiveFrame<'_>, cx: &mut Context) -> Option<Seq> {
+    pub(crate) fn live_frame(&mut self, live: Arrival<'_>, line: usize, echo: bool, cx: &mut Context) -> Option<Seq> {
         let (lines, next) = (&self.sequencer.lines, self.sequencer.pending().start);
         // After a rollback, gap-fill supplies this frame with those before it.
         let rolled_back_to = self.rollback.continued_by(&live.frame, next).filter(|_| lines.is_new(&live.frame));
         match rolled_back_to {
             Some(_) => {}
-            None if lines.is_rival(&live.frame, next) => self.rival_frame(live.frame, cx),
-            None => self.sequencer.live_frame(live, cx),
+            // The true publisher's frame is never below the position and yet newer than all before it.
+            None if live.frame.end() < next && lines.is_new(&live.frame) && lines.has_heard() => {
+                self.rival_frame(live.frame, cx);
+            }
+            None => self.sequencer.live_frame(live, line, echo, cx),
         }
         rolled_back_to
     }
@@ -113,7 +87,7 @@ impl ChannelState {
             self.rollback.hear_reused(&frame, cx.clock.now);
         }
         if self.sequencer.lines.hear_rival(cx.clock.now) {
-            cx.delivery.push_notice(Notice::Conflict { channel: self.channel, session: frame.session() });
+            cx.delivery.push_notice(Notice::Conflict { channel: self.channel(), session: frame.session() });
         }
         cx.stats.doubted += 1;
     }
@@ -137,31 +111,27 @@ impl ChannelState {
         if self.sequencer.is_running() && frame.first() < self.sequencer.pending().end {
             cx.servers[connection].note_data(cx.clock.now);
             self.sequencer.repair_frame(frame, cx);
-        } else if self.is_asking_on(connection)
-            && let Phase::Asking(query) = &mut self.phase
-            && query.is_snapshot()
-        {
+        } else if let Some(query) = self.query(connection, None).filter(|query| query.is_snapshot()) {
             query.snapshot_frame(frame, &mut cx.delivery);
-            self.sequencer.gaps.note_progress(cx.clock.now);
+            self.sequencer.gaps.progress_at = cx.clock.now;
         }
     }
 
     pub(crate) fn is_asking_on(&self, connection: usize) -> bool {
-        matches!(&self.phase, Phase::Asking(query) if query.request().is_some_and(|(on, _)| on == connection))
+        matches!(&self.phase, Phase::Asking(query) if query.request.is_some_and(|(on, _)| on == connection))
     }
 
-    /// The start's query, if it is waiting for this answer.
-    pub(super) fn query(&mut self, connection: usize, id: u64) -> Option<&mut Query> {
-        match &mut self.phase {
-            Phase::Asking(query) if query.request() == Some((connection, id)) => Some(query),
-            _ => None,
-        }
+    /// The start's query, if it is waiting for an answer on this connection; with an `id`, for that very answer.
+    pub(super) fn query(&mut self, connection: usize, id: Option<u64>) -> Option<&mut Query> {
+        let Phase::Asking(query) = &mut self.phase else { return None };
+        let (on, asked) = query.request?;
+        (on == connection && id.is_none_or(|id| id == asked)).then_some(query)
     }
 
     /// A server does not have a range, and never will.
     pub(crate) fn handle_missing(&mut self, connection: usize, id: u64, range: Range<Seq>, cx: &mut Context) {
-        let channel = self.channel;
-        match self.query(connection, id) {
+        let channel = self.channel();
+        match self.query(connection, Some(id)) {
             Some(query) => query.snapshot_hole(channel, range, &mut cx.delivery),
             None => self.sequencer.gaps.note_lacking(range, cx.servers[connection].server(), cx.clock.now),
         }
@@ -169,43 +139,33 @@ impl ChannelState {
 
     /// An answer is complete, and the server had nothing from `next` on. Returns whether it was a repair.
     pub(crate) fn handle_done(&mut self, connection: usize, id: u64, next: Seq, cx: &mut Context) -> bool {
-        let Some(decision) = self.query(connection, id).map(|query| query.snapshot_done(next)) else {
+        let Some(Query { remaining, .. }) = self.query(connection, Some(id)) else {
             self.sequencer.repair_done(connection, id, Some(next), cx);
             return true;
         };
+        // An earlier attempt at the snapshot may have got further.
+        let first = next.max(remaining.start).min(remaining.end);
         // The replay is over only once it has brought the values that were left to it.
         self.sequencer.extend(next, cx.clock.now, 0);
-        self.start(decision, cx);
+        self.start(Decision::Replay(first), cx);
         false
     }
 
-    /// As [`Query::located`]. Returns what [`start`](Self::start) does.
+    /// A server has found where the start's time is. Returns what [`start`](Self::start) does.
     pub(crate) fn handle_located(
         &mut self,
-        (connection, id): (usize, u64),
-        found: Seq,
+        connection: usize,
+        id: u64,
+        seq: Seq,
         floor: Option<Seq>,
         cx: &mut Context,
     ) -> Option<Seq> {
-        let channel = self.channel;
-        let decision = self.query(connection, id)?.located(channel, found, floor, cx)?;
+        let channel = self.channel();
+        let decision = self.query(connection, Some(id))?.found(channel, seq, floor, cx)?;
         self.start(decision, cx)
     }
 
-    /// A connection has closed, which `had_feed` if its server's status was known.
-    pub(super) fn handle_closed(&mut self, connection: usize, had_feed: bool, now: MonotonicTime) {
-        if had_feed {
-            self.note_disconnection(now);
-        }
-        self.sequencer.gaps.forget_requests_on(connection);
-        if self.is_asking_on(connection)
-            && let Phase::Asking(query) = &mut self.phase
-        {
-            query.retry();
-        }
-    }
-
-    fn note_disconnection(&mut self, at: MonotonicTime) {
+    pub(super) fn note_disconnection(&mut self, at: MonotonicTime) {
         if self.sequencer.is_running() {
             self.rollback.note_disconnection(Observation { at, position: self.sequencer.pending().start });
         }
@@ -220,51 +180,52 @@ impl ChannelState {
         };
         let log_end = first.filter(|_| cx.settings.policy.continues_a_log);
         let present = Observation { at: cx.clock.monotonic, position };
-        self.rollback.check_status(status, self.channel, asked_at, present, log_end)
+        self.rollback.check_status(status, self.channel(), asked_at, present, log_end)
     }
 
     /// Returns where the publisher went back to, if only its frames tell of a rollback and have done for long enough.
     pub(crate) fn find_unconfirmed_rollback(&mut self, cx: &Context) -> Option<Seq> {
-        self.rollback.check_timeout(self.sequencer.lines.silent_since(), cx.clock.now)
+        self.rollback.check_timeout(self.sequencer.lines.silent_since, cx.clock.now)
     }
 
     /// Reports a break, and follows the channel afresh from `next`.
     pub(super) fn roll_back(&mut self, next: Seq, cx: &mut Context) {
         let position = if let Phase::From(first) = self.phase { first } else { self.sequencer.pending().start };
-        let superseded = (self.sequencer.pending().end.max(position), self.sequencer.lines.newest_send_time());
-        cx.delivery.push_notice(Notice::Break { channel: self.channel, after: position.previous(), next });
-        *self = Self { superseded: Some(superseded), ..Self::new(self.channel, Phase::From(next), cx) };
-    }
-
-    /// As [`Phase::advance`]. Returns what [`start`](Self::start) does.
-    pub(super) fn try_to_start(&mut self, not_before: Seq, is_feed_new: bool, cx: &mut Context) -> Option<Seq> {
-        let heard = Some(self.sequencer.pending()).filter(|heard| heard.end != Seq(0));
-        let progress_at = self.sequencer.gaps.progress_at();
-        let known = Knowledge { channel: self.channel, heard, progress_at, not_before, is_feed_new };
-        let decision = self.phase.advance(&known, cx)?;
-        self.start(decision, cx)
+        let superseded = (self.sequencer.pending().end.max(position), self.sequencer.lines.newest_send_time);
+        cx.delivery.push_notice(Notice::Break { channel: self.channel(), after: position.previous(), next });
+        *self = Self { superseded: Some(superseded), ..Self::new(self.channel(), Phase::From(next), cx) };
     }
 
     /// Starts delivering. Returns the first sequence number, for a member to store, unless a snapshot came before it.
-    pub(crate) fn start(&mut self, Decision { first, is_replay }: Decision, cx: &mut Context) -> Option<Seq> {
+    pub(crate) fn start(&mut self, decision: Decision, cx: &mut Context) -> Option<Seq> {
+        let (Decision::Live(first) | Decision::Replay(first)) = decision;
         let follows_snapshot = matches!(&self.phase, Phase::Asking(query) if query.is_snapshot());
         self.phase = Phase::Running { first };
-        cx.stats.started_at_first |= u64::from(first == Seq::FIRST) << self.channel.0;
-        self.sequencer.start(first, is_replay, follows_snapshot, cx);
+        cx.stats.started_at_first |= u64::from(first == Seq::FIRST) << self.channel().0;
+        self.sequencer.start(first, matches!(decision, Decision::Replay(_)), follows_snapshot, cx);
         (!follows_snapshot).then_some(first)
     }
 
     /// Drops what is queued, and starts again where a server says.
     pub(crate) fn restart_with(&mut self, query: Query, cx: &mut Context) {
-        cx.delivery.discard(self.channel);
+        cx.delivery.discard(self.channel());
         self.phase = Phase::Asking(query);
         self.sequencer.pause(cx.clock.now);
     }
 
     /// Drops what is queued, and delivers again from `position`.
     pub(crate) fn go_back(&mut self, position: Seq, cx: &mut Context) {
-        cx.delivery.discard(self.channel);
+        cx.delivery.discard(self.channel());
         self.sequencer.go_back(position, cx.clock.now);
+    }
+
+    /// The first message that the application has yet to take, or a member to commit from its `held` offset.
+    pub(crate) fn needed_from(&self, held: Option<Seq>, delivery: &Delivery) -> Option<Seq> {
+        if !self.sequencer.is_running() {
+            return self.sequencer.has_ended().then_some(self.sequencer.pending().end);
+        }
+        let own = delivery.first_queued(self.channel()).unwrap_or(self.sequencer.pending().start);
+        Some(held.map_or(own, |held| held.min(own)))
     }
 
     /// How many messages are known to exist and are not yet in order.
@@ -276,12 +237,12 @@ impl ChannelState {
     pub(crate) fn health(&self, cx: &Context) -> ChannelHealth {
         let (sequencer, now) = (&self.sequencer, cx.clock.now);
         ChannelHealth {
-            channel: self.channel,
+            channel: self.channel(),
             next: sequencer.is_running().then_some(sequencer.pending().start),
             lag: self.lag(),
             stale: !sequencer.has_ended() && sequencer.lines.is_stale(now),
             ended: sequencer.has_ended(),
-            lines: cx.settings.feed.channels[self.channel.index()].multicast.len().clamp(1, 2),
+            lines: cx.settings.feed.channels[self.channel().index()].multicast.len().clamp(1, 2),
             silence: [0, 1].map(|line| Duration::from_nanos(sequencer.lines.silence_ns(line, now))),
         }
     }
@@ -291,14 +252,14 @@ impl ChannelState {
         let (&Phase::Running { first }, sequencer) = (&self.phase, &self.sequencer) else { return None };
         let (is_behind, is_heard) = (!sequencer.pending().is_empty(), sequencer.lines.has_heard());
         let status = cx.servers.best_status();
-        let is_open_at_origin = status.is_some_and(|it| it.origin && !it.channels[self.channel.index()].ended);
+        let is_open_at_origin = status.is_some_and(|it| it.origin && !it.channels[self.channel().index()].ended);
         let is_open = is_behind || !sequencer.has_ended() && (is_heard || is_open_at_origin);
         Some(ChannelSummary {
             first,
             is_behind,
             ended: (sequencer.is_at_end() || is_open).then_some(!is_open),
-            heard_ns: if is_heard { sequencer.lines.silent_since().0 } else { 0 },
-            run: cx.servers.run_start(self.channel),
+            heard_ns: if is_heard { sequencer.lines.silent_since.0 } else { 0 },
+            run: cx.servers.run_start(self.channel()),
         })
     }
 }

@@ -2,11 +2,12 @@ use std::ops::Range;
 
 use tickcast_wire::internal::Frame;
 use tickcast_wire::internal::control::Request;
-use tickcast_wire::{Notice, Seq, Session};
+use tickcast_wire::{Notice, Seq, Session, Via};
 
-use super::{ChannelState, Channels, LiveFrame, Phase};
+use super::{ChannelState, Channels, Phase};
 use crate::engine::Settings;
 use crate::engine::context::Context;
+use crate::engine::delivery::Arrival;
 use crate::engine::tests::{CHANNEL, SESSION, connect, context, frame, pass, requests, status, take_all};
 use crate::engine::time::{EngineTime, MILLISECOND, SECOND};
 use crate::{Error, Start};
@@ -43,8 +44,8 @@ impl Rig {
 
     fn hear(&mut self, seqs: Range<u64>) {
         let (bytes, (state, cx)) = (frame(SESSION, seqs), self.state());
-        let live = LiveFrame { frame: Frame::parse(&bytes).unwrap(), line: 0, buffer_offset: None, is_echo: false };
-        assert_eq!(state.live_frame(live, cx), None);
+        let live = Arrival { frame: Frame::parse(&bytes).unwrap(), via: Via::Live, buffer_offset: None };
+        assert_eq!(state.live_frame(live, 0, false, cx), None);
     }
 
     fn answer(&mut self, connection: usize, seqs: Range<u64>) {
@@ -132,7 +133,7 @@ fn a_mirror_waits_for_an_unreachable_origin_and_an_application_does_not() {
 #[test]
 fn a_start_that_has_expired_is_an_error() {
     let mut rig = Rig::new(50..90, |settings| settings.start = Start::Seq(Seq(49)));
-    assert!(matches!(rig.cx.take_error(), Some(Error::Unavailable { .. })));
+    assert!(matches!(rig.cx.error.take().map(|error| *error), Some(Error::Unavailable { .. })));
 }
 
 #[test]

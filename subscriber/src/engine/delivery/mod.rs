@@ -32,6 +32,7 @@ pub(crate) struct Arrival<'a> {
 }
 
 /// Consecutive messages.
+#[derive(Default)]
 struct Span {
     in_receive_buffer: bool,
     /// Where the first message that has not been taken lies.
@@ -46,19 +47,6 @@ struct Span {
     is_frame: bool,
 }
 
-impl Span {
-    const EMPTY: Self = Self {
-        in_receive_buffer: false,
-        offset: 0,
-        remaining: Seq(0)..Seq(0),
-        channel: Channel(0),
-        send_time: Timestamp(0),
-        via: Via::Live,
-        in_order: true,
-        is_frame: false,
-    };
-}
-
 enum Item {
     Span(Span),
     Notice(Notice),
@@ -66,6 +54,7 @@ enum Item {
     Position(Channel, Seq),
 }
 
+#[derive(Default)]
 pub(crate) struct Delivery {
     items: VecDeque<Item>,
     copies: Vec<u8>,
@@ -85,20 +74,9 @@ pub(crate) struct Delivery {
 }
 
 impl Delivery {
-    pub(crate) fn new(filter: Filter, policy: Policy) -> Self {
-        Self {
-            items: VecDeque::with_capacity(8192),
-            copies: Vec::with_capacity(LIMIT_BYTES + Frame::MAX_BYTES),
-            span: Span::EMPTY,
-            lent_offset: 0,
-            lent_notice: None,
-            uses_receive_buffer: false,
-            delivers_frames: policy.delivers_frames,
-            filter,
-            awaiting_time: ChannelSet::EMPTY,
-            start_time: Timestamp(0),
-            unwanted_topic: None,
-        }
+    pub(crate) fn new(filter: Filter, Policy { delivers_frames, .. }: Policy) -> Self {
+        let (items, copies) = (VecDeque::with_capacity(8192), Vec::with_capacity(LIMIT_BYTES + Frame::MAX_BYTES));
+        Self { items, copies, delivers_frames, filter, ..Self::default() }
     }
 
     #[inline]
@@ -106,17 +84,14 @@ impl Delivery {
         self.items.is_empty() && self.span.remaining.is_empty()
     }
 
-    #[inline]
     pub(crate) fn has_enough(&self) -> bool {
         self.copies.len() >= ENOUGH_BYTES
     }
 
-    #[inline]
     pub(crate) fn is_full(&self) -> bool {
         self.copies.len() >= LIMIT_BYTES
     }
 
-    #[inline]
     pub(crate) fn uses_receive_buffer(&self) -> bool {
         self.uses_receive_buffer
     }
@@ -230,7 +205,7 @@ impl Delivery {
                     Some(Item::Notice(notice)) if self.lend_notice(notice, share.as_deref_mut(), stats) => return true,
                     Some(Item::Notice(_)) => continue,
                     Some(Item::Position(channel, position)) => {
-                        share.iter_mut().for_each(|share| share.move_to(channel, position));
+                        share.iter_mut().for_each(|share| share.progress.move_to(channel, position));
                         continue;
                     }
                     None => {

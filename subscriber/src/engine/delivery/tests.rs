@@ -57,10 +57,10 @@ fn a_member_gets_its_own_slots_from_their_floors_on() {
     push(&mut cx, &frame(SESSION, 1..70), None);
     let mut taken = Vec::new();
     while cx.delivery.advance(&[], Some(&mut share), &mut cx.stats) {
-        taken.push(share.progress().positions()[0].previous().0);
+        taken.push(share.progress.positions[0].previous().0);
     }
     assert_eq!(taken, [3, 66, 67]);
-    assert_eq!([2, 4].map(|slot| share.progress().offset(CHANNEL, Slot(slot))), [Seq(70), Seq(1)]);
+    assert_eq!([2, 4].map(|slot| share.progress.offset(CHANNEL, Slot(slot))), [Seq(70), Seq(1)]);
 }
 
 #[test]

@@ -36,14 +36,14 @@ pub(super) struct Assignment {
 #[derive(Default)]
 pub(super) struct Commits {
     /// The latest progress that the application has committed, and when.
-    wanted: Option<Progress>,
-    wanted_at: EngineTime,
+    pub(super) wanted: Option<Progress>,
+    pub(super) wanted_at: EngineTime,
     /// Progress of earlier epochs is of another session.
-    first_epoch: u64,
+    pub(super) first_epoch: u64,
     sent: Vec<[Seq; SLOTS]>,
-    stored: Vec<[Seq; SLOTS]>,
+    pub(super) stored: Vec<[Seq; SLOTS]>,
     in_flight: Vec<(u64, Channel, [Seq; SLOTS])>,
-    has_unsent: bool,
+    pub(super) has_unsent: bool,
     retry_at: EngineTime,
     refusal: Option<String>,
 }
@@ -58,40 +58,15 @@ impl Commits {
     #[inline]
     pub(super) fn is_due(&self, progress: &Progress, is_final: impl FnOnce() -> bool, now: EngineTime) -> bool {
         self.wanted.as_ref().is_none_or(|wanted| {
-            wanted.epoch_number() != progress.epoch_number()
-                || (now - self.wanted_at >= COMMIT_EVERY_NS || is_final()) && wanted.positions() != progress.positions()
+            wanted.epoch.number != progress.epoch.number
+                || (now - self.wanted_at >= COMMIT_EVERY_NS || is_final()) && wanted.positions != progress.positions
         })
-    }
-
-    /// Makes any progress due now.
-    pub(super) fn hurry(&mut self) {
-        self.wanted_at = EngineTime::ZERO;
-    }
-
-    /// Returns `false` for the progress of another session.
-    pub(super) fn commit(&mut self, progress: Progress, now: EngineTime) -> bool {
-        if progress.epoch_number() < self.first_epoch {
-            return false;
-        }
-        self.wanted = Some(progress);
-        self.wanted_at = now;
-        self.has_unsent = true;
-        true
-    }
-
-    /// The latest commit counts as stored only once it is for every slot that is held.
-    pub(super) fn note_gained_slots(&mut self) {
-        self.has_unsent = true;
-    }
-
-    pub(super) fn stored(&self, channel: Channel, slot: Slot) -> Seq {
-        self.stored[channel.index()][slot.0]
     }
 
     /// Sends the offsets that have moved since they were last sent. Returns the epoch of what has then all been sent.
     pub(super) fn flush(&mut self, assignment: Assignment, channels: ChannelSet, cx: &mut Context) -> Option<u64> {
         let may_send = self.in_flight.len() < MAX_IN_FLIGHT && cx.clock.now >= self.retry_at;
-        let epoch = self.wanted.as_ref().filter(|_| may_send)?.epoch_number();
+        let epoch = self.wanted.as_ref().filter(|_| may_send)?.epoch.number;
         if std::mem::take(&mut self.has_unsent) {
             let wanted = self.wanted.clone()?;
             for channel in channels.iter() {
@@ -138,10 +113,11 @@ impl Commits {
     /// `held` is `None` unless the member is active.
     pub(super) fn state(&self, held: Option<SlotSet>, channels: ChannelSet) -> CommitState {
         let Some(wanted) = &self.wanted else { return CommitState::Stored };
-        let is_unstored =
-            |slot| channels.iter().any(|channel| wanted.offset(channel, slot) > self.stored(channel, slot));
+        let is_unstored = |slot: Slot| {
+            channels.iter().any(|channel| wanted.offset(channel, slot) > self.stored[channel.index()][slot.0])
+        };
         let is_settled = |slots: SlotSet| self.in_flight.is_empty() && !slots.iter().any(is_unstored);
-        if is_settled(wanted.last_owned() | held.unwrap_or(SlotSet::EMPTY)) {
+        if is_settled(wanted.epoch.last_owned.union(held.unwrap_or_default())) {
             CommitState::Stored
         } else if held.is_some_and(is_settled) {
             CommitState::Replaced

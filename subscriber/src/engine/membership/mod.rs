@@ -5,23 +5,21 @@
 
 mod commits;
 mod placement;
-mod search;
 #[cfg(test)]
 mod tests;
 
 pub use commits::CommitState;
-use commits::{Assignment, Commits};
-use placement::{GroupOffsets, Placement, Rewind};
-use search::Search;
+use commits::{Assignment, Commits, advance};
+use placement::{GroupOffsets, Placement};
 use tickcast_wire::internal::control::{LEASE, Refusal, Reply, Request};
 use tickcast_wire::{Channel, Pattern, Seq, Session};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::channel::{Channels, Decision, Query};
+use super::channel::Channels;
 use super::context::Context;
 use super::sets::{ServerSet, SlotSet};
 use super::share::{NO_OFFSET, Progress, Share};
-use super::time::{EngineTime, MILLISECOND, MonotonicTime, SECOND, Timer};
+use super::time::{CHECK_EVERY_NS, EngineTime, MILLISECOND, MonotonicTime, SECOND};
 use crate::{Error, Group, Start};
 
 const LEASE_NS: u64 = LEASE.as_nanos() as u64;
@@ -29,11 +27,13 @@ const LEASE_NS: u64 = LEASE.as_nanos() as u64;
 const LEASE_MARGIN_NS: u64 = 100 * MILLISECOND;
 const RENEW_EVERY_NS: u64 = 200 * MILLISECOND;
 const REJOIN_AFTER_NS: u64 = 100 * MILLISECOND;
+/// How long a server may take to show that it has the feed, while there are others to try.
+const STATUS_TIMEOUT_NS: u64 = SECOND;
+/// Being redirected is usual, and is worth a warning only once it has lasted this long.
+const WARN_AFTER_NS: u64 = SECOND;
 
-#[derive(Default)]
 enum State {
     /// It has never been a member, and gives up if no server takes it in time.
-    #[default]
     Searching,
     /// It has asked to join. If it has been a member before, it has a `grace_until`, as in `Rejoining`.
     Joining {
@@ -66,6 +66,18 @@ struct Active {
     release_after: Option<u64>,
 }
 
+/// The search for a server that will take the member. Its connection goes from server to server until one does.
+#[derive(Default)]
+struct Search {
+    /// When it was first redirected, and the most useful reason since.
+    redirected: Option<(EngineTime, String)>,
+    has_warned: bool,
+    /// The servers that have said that they keep no groups.
+    without_groups: ServerSet,
+    /// Since when its connection has been open with no status of the feed.
+    without_status_since: Option<EngineTime>,
+}
+
 pub(crate) struct Membership {
     group: Group,
     connection: usize,
@@ -81,11 +93,9 @@ pub(crate) struct Membership {
     request_at: EngineTime,
     /// Sequence numbers have changed their meaning, so the floors go once what is queued has been taken.
     needs_reset: bool,
-    /// The stream has ended, and the whole group has committed that far.
-    is_complete: bool,
     /// The application is busy with events that it has taken, and has asked for no more.
     is_working: bool,
-    timer: Timer,
+    deadline: EngineTime,
 }
 
 impl Membership {
@@ -100,16 +110,14 @@ impl Membership {
             last_snapshot_ends: vec![None; channels],
             request_at: EngineTime::ZERO,
             needs_reset: false,
-            is_complete: false,
             is_working: false,
-            timer: Timer::default(),
+            deadline: EngineTime::ZERO,
             group,
         }
     }
 
-    #[inline]
     pub(crate) fn next_deadline(&self) -> EngineTime {
-        self.timer.deadline()
+        self.deadline
     }
 
     #[inline]
@@ -122,12 +130,6 @@ impl Membership {
         &mut self.share
     }
 
-    #[inline]
-    pub(crate) fn is_complete(&self) -> bool {
-        self.is_complete
-    }
-
-    #[inline]
     pub(crate) fn set_working(&mut self, is_working: bool) {
         self.is_working = is_working;
     }
@@ -138,7 +140,7 @@ impl Membership {
     }
 
     pub(crate) fn servers_without_groups(&self) -> ServerSet {
-        self.search.without_groups()
+        self.search.without_groups
     }
 
     /// The session has changed, or the publisher has been rolled back.
@@ -169,17 +171,20 @@ impl Membership {
 
     pub(crate) fn tick(&mut self, channels: &mut Channels, cx: &mut Context) {
         if self.needs_reset && cx.delivery.is_empty() {
-            let epoch = self.share.progress().epoch_number() + 1;
+            let epoch = self.share.progress.epoch.number + 1;
             let fresh = Self::new(self.group.clone(), self.connection, self.stored.len(), epoch);
             *self = Self { is_working: self.is_working, ..fresh };
         }
         let (connection, now) = (&cx.servers[self.connection], cx.clock.now);
-        self.timer.restart(now);
+        self.deadline = now + CHECK_EVERY_NS;
         let Some(session) = cx.sessions.current().filter(|_| !self.needs_reset) else { return };
         if self.lease().is_some_and(|lease| cx.clock.monotonic - lease.since >= LEASE_NS - LEASE_MARGIN_NS) {
             self.disconnect(channels, cx);
             return cx.servers.hurry();
-        } else if self.search.check_timeout(connection, now) && cx.settings.servers > 1 {
+        }
+        let since = &mut self.search.without_status_since;
+        *since = (connection.is_up() && connection.status().is_none()).then(|| since.unwrap_or(now));
+        if since.is_some_and(|since| now - since >= STATUS_TIMEOUT_NS) && cx.settings.servers > 1 {
             return self.disconnect(channels, cx);
         }
         let has_no_server = !connection.is_up() && cx.servers.with_feed().is_empty();
@@ -222,7 +227,7 @@ impl Membership {
             session,
             group: self.group.name.to_string(),
             mode: self.group.mode,
-            channels: channels.followed().bits(),
+            channels: channels.followed().0,
             patterns_digest: xxh3_64(patterns.as_bytes()),
             patterns: patterns.replace('\n', " "),
             snapshot_at,
@@ -243,7 +248,7 @@ impl Membership {
             }
             Reply::Assign { id, generation, slots } => {
                 if let Some(lease) = self.lease().filter(|lease| lease.join == id) {
-                    self.assign(lease, generation, SlotSet::from_bits(slots), channels, cx);
+                    self.assign(lease, generation, SlotSet(slots), channels, cx);
                 }
             }
             Reply::Committed { id } => {
@@ -251,7 +256,7 @@ impl Membership {
                 if channels.are_at_end(&cx.delivery) {
                     // The answer to a renewal says whether the whole group has finished.
                     self.request_at = EngineTime::ZERO;
-                    self.timer.expire();
+                    self.deadline = EngineTime::ZERO;
                 }
             }
             Reply::Renewed { id, complete } => {
@@ -259,9 +264,18 @@ impl Membership {
                     && let Some((_, sent_at)) = active.renewal.take_if(|(sent, _)| *sent == id)
                 {
                     active.lease.since = sent_at;
-                    self.is_complete = complete;
+                    self.share.is_complete = complete;
                 }
-                self.timer.expire();
+                self.deadline = EngineTime::ZERO;
+            }
+            Reply::Refused { id, refusal, why } => {
+                if let State::Active(active) = &mut self.state {
+                    active.renewal.take_if(|(sent, _)| *sent == id);
+                }
+                match self.lease() {
+                    Some(lease) if lease.join == id => self.handle_refusal(refusal, why, channels, cx),
+                    _ => self.commits.handle_refusal(id, why),
+                }
             }
             _ => {}
         }
@@ -279,22 +293,25 @@ impl Membership {
             offset => offset,
         });
         let (held, released, renewal) = match &self.state {
-            State::Active(active) => (active.assignment.held | owned, active.released, active.renewal),
+            State::Active(active) => (active.assignment.held.union(owned), active.released, active.renewal),
             _ => (owned, 0, None),
         };
         let assignment = Assignment { connection: self.connection, generation, held };
-        let release_after = Some(self.share.progress().epoch_number());
+        let release_after = Some(self.share.progress.epoch.number);
         self.state = State::Active(Active { lease, renewal, assignment, released, release_after });
         self.search = Search::default();
-        self.is_complete = false;
+        self.share.is_complete = false;
         self.request_at = EngineTime::ZERO;
-        self.timer.expire();
-        for Placement { channel, slots, first } in placements {
+        self.deadline = EngineTime::ZERO;
+        for placement @ Placement { channel, slots, first } in placements {
             self.store_start(channel, slots, first, cx);
-            self.rewind(channel, slots, channels, cx);
+            if let Some(first) = self.stored[channel.index()].rewind(placement, &mut self.share, channels, cx) {
+                self.store_start(channel, SlotSet::ALL, first, cx);
+            }
         }
         if !gained.is_empty() {
-            self.commits.note_gained_slots();
+            // The latest commit counts as stored only once it is for every slot that is held.
+            self.commits.has_unsent = true;
             // A publisher that waits for its subscribers must hear that this one has gone back.
             cx.servers.hurry();
         }
@@ -303,66 +320,15 @@ impl Membership {
     /// Stores where those of these slots start that have no offset, before anything of them is processed. If the member
     /// then dies, the next owner does not start later by its own options.
     pub(crate) fn store_start(&mut self, channel: Channel, slots: SlotSet, first: Seq, cx: &mut Context) {
-        let Some(assignment) = self.assignment() else { return };
-        let held = slots.iter().filter(|&slot| assignment.held.contains(slot)).collect();
-        if let Some(offsets) = self.stored[channel.index()].start_slots(held, first) {
-            self.commits.send(assignment, channel, offsets, cx);
+        if let Some((assignment, stored)) = self.assignment().zip(self.stored[channel.index()].offsets.as_mut()) {
+            let unstarted = slots.iter().filter(|&slot| assignment.held.contains(slot) && stored[slot.0] == NO_OFFSET);
+            let unstarted = unstarted.collect();
+            self.commits.send(assignment, channel, advance(stored, unstarted, |_| first), cx);
         }
     }
 
-    /// Sees to it that all of these slots is still to come.
-    fn rewind(&mut self, channel: Channel, slots: SlotSet, channels: &mut Channels, cx: &mut Context) -> Option<()> {
-        match self.stored[channel.index()].rewind(channels.get(channel)?, slots, &self.share, cx)? {
-            Rewind::Start(offset) => {
-                // What lies before the start of a later era did not expire: it is a break.
-                let has_expired = |start: Seq| offset < start && start != Seq::first_of_era(start.era());
-                if let Some(served) = cx.servers.served(channel).filter(|served| has_expired(served.available.start)) {
-                    let name = &self.group.name;
-                    let wanted = format!("offset {offset} of the group {name} (reset it with `tickcast groups reset`)");
-                    cx.fail(Error::Unavailable { wanted, channel, available: served.available });
-                } else if let Some(first) = channels.get_mut(channel)?.start(Decision::replay(offset), cx) {
-                    self.store_start(channel, SlotSet::ALL, first, cx);
-                }
-            }
-            Rewind::Stream(position) => {
-                self.share.move_to(channel, position);
-                channels.get_mut(channel)?.go_back(position, cx);
-            }
-            Rewind::Snapshot(position, end) => {
-                // A frame does not say which request it answers, so no earlier answer may still come.
-                for connection in cx.servers.connections() {
-                    if cx.servers[connection].is_for_repairs() && cx.servers[connection].owes_answers() {
-                        channels.close_connection(connection, cx);
-                    }
-                }
-                cx.servers.hurry();
-                self.share.move_to(channel, position);
-                channels
-                    .get_mut(channel)?
-                    .restart_with(Query::new(&Start::Snapshot, position.max(Seq::FIRST)..end), cx);
-            }
-            Rewind::Locate => {
-                self.share.move_to(channel, NO_OFFSET);
-                channels.get_mut(channel)?.restart_with(Query::new(&cx.settings.start, Seq::FIRST..Seq::MAX), cx);
-            }
-        }
-        Some(())
-    }
-
-    pub(crate) fn handle_refusal(
-        &mut self,
-        id: u64,
-        refusal: Refusal,
-        why: String,
-        channels: &mut Channels,
-        cx: &mut Context,
-    ) {
-        if let State::Active(active) = &mut self.state {
-            active.renewal.take_if(|(sent, _)| *sent == id);
-        }
-        if self.lease().is_none_or(|lease| lease.join != id) {
-            return self.commits.handle_refusal(id, why);
-        }
+    /// A server has refused the `Join`, or ended the membership that it began.
+    fn handle_refusal(&mut self, refusal: Refusal, why: String, channels: &mut Channels, cx: &mut Context) {
         let (what, now) = (format!("membership of the group {}", self.group.name), cx.clock.now);
         match refusal {
             Refusal::Replaced => tracing::warn!("{why}"),
@@ -370,11 +336,17 @@ impl Membership {
             Refusal::GroupConflict | Refusal::Full if Some(now) < self.grace_until() => {}
             Refusal::Busy | Refusal::Elsewhere | Refusal::Unsupported => {
                 let was_member = self.grace_until().is_some();
-                let final_reason = self.search.note_redirection(cx.servers[self.connection].server(), refusal, why, cx);
-                if let Some(why) = final_reason.filter(|_| !was_member) {
-                    return cx.fail(Error::Refused { what, why: why.into() });
+                let Search { redirected, has_warned, without_groups, .. } = &mut self.search;
+                let (since, reason) = redirected.get_or_insert_with(|| (now, why.clone()));
+                match refusal {
+                    Refusal::Unsupported => without_groups.insert(cx.servers[self.connection].server()),
+                    _ => *reason = why,
                 }
-                self.search.warn_if_long(&self.group.name, now);
+                if !was_member && (*without_groups == cx.servers.all() || now - *since >= cx.settings.give_up_ns) {
+                    return cx.fail(Error::Refused { what, why: reason.clone() });
+                } else if now - *since >= WARN_AFTER_NS && !std::mem::replace(has_warned, true) {
+                    tracing::warn!("waiting for a server to take the group {}: {reason}", self.group.name);
+                }
                 if cx.settings.servers > 1 && refusal != Refusal::Busy {
                     channels.close_connection(self.connection, cx);
                 }
@@ -407,18 +379,22 @@ impl Membership {
 
     #[inline]
     pub(crate) fn commit_is_due(&self, channels: &Channels, cx: &Context) -> bool {
-        self.commits.is_due(self.share.progress(), || channels.are_at_end(&cx.delivery), cx.clock.now)
+        self.commits.is_due(&self.share.progress, || channels.are_at_end(&cx.delivery), cx.clock.now)
     }
 
     /// Makes any progress due for a commit now.
     pub(crate) fn hurry_commit(&mut self) {
-        self.commits.hurry();
+        self.commits.wanted_at = EngineTime::ZERO;
     }
 
     /// Commits this progress, or with `None` everything that has been taken.
     pub(crate) fn commit(&mut self, progress: Option<Progress>, now: EngineTime) {
-        if self.commits.commit(progress.unwrap_or_else(|| self.share.progress().clone()), now) {
-            self.timer.expire();
+        let progress = progress.unwrap_or_else(|| self.share.progress.clone());
+        if progress.epoch.number >= self.commits.first_epoch {
+            self.commits.wanted = Some(progress);
+            self.commits.wanted_at = now;
+            self.commits.has_unsent = true;
+            self.deadline = EngineTime::ZERO;
         }
     }
 
@@ -429,8 +405,8 @@ impl Membership {
     /// How far back in the stream the next owner of the member's slots would have to go.
     pub(crate) fn lowest_held_offset(&self, channel: Channel) -> Option<Seq> {
         let stored = Some(&self.stored[channel.index()]).filter(|stored| stored.offsets.is_some())?;
-        let offsets =
-            self.assignment()?.held.iter().map(|slot| stored.of(slot).max(self.commits.stored(channel, slot)));
+        let committed = &self.commits.stored[channel.index()];
+        let offsets = self.assignment()?.held.iter().map(|slot| stored.of(slot).max(committed[slot.0]));
         Some(offsets.filter(|&offset| offset != NO_OFFSET).min()?.max(stored.snapshot_end))
     }
 }

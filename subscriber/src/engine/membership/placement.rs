@@ -1,15 +1,14 @@
 //! Decides where each of a member's slots starts, and takes its channel back there: in the stream, or in the group's
 //! snapshot. Floors keep the member's other slots from repeating.
 
-use tickcast_wire::internal::control::{SLOTS, SlotOffsets};
+use tickcast_wire::internal::control::SlotOffsets;
 use tickcast_wire::{Channel, Seq};
 
-use super::commits::advance;
-use crate::engine::channel::{ChannelState, Phase};
+use crate::engine::channel::{ChannelState, Channels, Decision, Phase, Query};
 use crate::engine::context::Context;
 use crate::engine::sets::{Slot, SlotSet};
 use crate::engine::share::{NO_OFFSET, Share};
-use crate::{Order, Start};
+use crate::{Error, Order, Start};
 
 /// What gap-fill has said of the group on one channel, since the member last joined.
 #[derive(Clone, Default)]
@@ -28,18 +27,6 @@ pub(super) struct Placement {
     pub(super) first: Seq,
 }
 
-/// What a channel must do so that all of the slots that were placed is still to come.
-#[derive(Debug, PartialEq, Eq)]
-pub(super) enum Rewind {
-    /// It has not started, and starts at this offset.
-    Start(Seq),
-    Stream(Seq),
-    /// It needs the last values from the first position up to the second, where the stream follows.
-    Snapshot(Seq, Seq),
-    /// It stops until a server has found the place of the start's time.
-    Locate,
-}
-
 /// Whether only a server can say where a slot with no offset starts.
 fn starts_by_time(state: &ChannelState, cx: &Context) -> bool {
     match state.phase() {
@@ -53,12 +40,6 @@ fn starts_by_time(state: &ChannelState, cx: &Context) -> bool {
 impl GroupOffsets {
     pub(super) fn of(&self, slot: Slot) -> Seq {
         self.offsets.as_ref().map_or(NO_OFFSET, |offsets| offsets[slot.0])
-    }
-
-    /// Gives those of these slots that have no offset the offset `first`. Returns what is to be committed.
-    pub(super) fn start_slots(&mut self, slots: SlotSet, first: Seq) -> Option<[Seq; SLOTS]> {
-        let unstarted = slots.iter().filter(|&slot| self.of(slot) == NO_OFFSET).collect();
-        Some(advance(self.offsets.as_mut()?, unstarted, |_| first))
     }
 
     pub(super) fn place(&self, state: &ChannelState, owned: SlotSet, gained: SlotSet, cx: &Context) -> Placement {
@@ -86,32 +67,67 @@ impl GroupOffsets {
         Some(start.position(state.channel()).or(earliest).map_or(first, |wanted| wanted.min(first)))
     }
 
-    /// What the channel must do for slots that have been placed, if anything.
-    pub(super) fn rewind(&self, state: &ChannelState, slots: SlotSet, share: &Share, cx: &Context) -> Option<Rewind> {
-        let (channel, is_running) = (state.channel(), state.sequencer().is_running());
+    /// Sees to it that all of these slots is still to come. If that starts the channel, returns where.
+    pub(super) fn rewind(
+        &self,
+        Placement { channel, slots, .. }: Placement,
+        share: &mut Share,
+        channels: &mut Channels,
+        cx: &mut Context,
+    ) -> Option<Seq> {
+        let state = channels.get_mut(channel)?;
+        let is_running = matches!(state.phase(), Phase::Running { .. });
         if starts_by_time(state, cx) && share.floors(channel, slots).any(|floor| floor == NO_OFFSET) {
-            return is_running.then_some(Rewind::Locate);
-        }
-        let floor = share.lowest_floor(channel, slots)?;
-        let taken = share.progress().positions()[channel.index()];
-        let reached = match state.phase() {
-            // The application has yet to take the start.
-            Phase::Running { first } if taken == NO_OFFSET => *first,
-            Phase::Running { .. } => taken,
-            Phase::Asking(query) if query.is_resumed() => taken,
-            Phase::Undecided { start: Start::Snapshot, .. } if floor == Seq::FIRST => {
-                return Some(Rewind::Snapshot(floor, self.snapshot_end.max(floor)));
+            if is_running {
+                share.progress.move_to(channel, NO_OFFSET);
+                state.restart_with(Query::new(&cx.settings.start, Seq::FIRST..Seq::MAX), cx);
             }
-            _ if floor < self.snapshot_end => return Some(Rewind::Snapshot(floor, self.snapshot_end)),
-            _ => return Some(Rewind::Start(floor)),
-        };
-        // In topic order, what went ahead of its turn was skipped if the slot was another's then.
-        if floor >= reached && cx.settings.order == Order::Channel {
             return None;
         }
-        match floor.min(reached) {
-            position if position < self.snapshot_end => Some(Rewind::Snapshot(position, self.snapshot_end)),
-            position => is_running.then_some(Rewind::Stream(position)),
+        let floor = share.lowest_floor(channel, slots)?;
+        let (taken, mut snapshot_end) = (share.progress.positions[channel.index()], self.snapshot_end);
+        // In topic order, what went ahead of its turn was skipped if the slot was another's then.
+        let back_from =
+            |reached: Seq| (floor < reached || cx.settings.order == Order::Topic).then(|| floor.min(reached));
+        let position = match state.phase() {
+            // The application has yet to take the start.
+            Phase::Running { first } if taken == NO_OFFSET => back_from(*first)?,
+            Phase::Running { .. } => back_from(taken)?,
+            Phase::Asking(query) if query.is_resumed() => back_from(taken).filter(|&to| to < snapshot_end)?,
+            Phase::Undecided { start: Start::Snapshot, .. } if floor == Seq::FIRST => {
+                snapshot_end = snapshot_end.max(floor);
+                floor
+            }
+            _ if floor < snapshot_end => floor,
+            _ => return start_at(floor, state, cx),
+        };
+        share.progress.move_to(channel, position);
+        if is_running && position >= snapshot_end {
+            state.go_back(position, cx);
+            return None;
         }
+        // A frame does not say which request it answers, so no earlier answer may still come.
+        for connection in cx.servers.for_repairs() {
+            if cx.servers[connection].owes_answers() {
+                channels.close_connection(connection, cx);
+            }
+        }
+        cx.servers.hurry();
+        channels
+            .get_mut(channel)?
+            .restart_with(Query::new(&Start::Snapshot, position.max(Seq::FIRST)..snapshot_end), cx);
+        None
     }
+}
+
+fn start_at(offset: Seq, state: &mut ChannelState, cx: &mut Context) -> Option<Seq> {
+    // What lies before the start of a later era did not expire: it is a break.
+    let has_expired = |start: Seq| offset < start && start != Seq::first_of_era(start.era());
+    let Some(served) = cx.servers.served(state.channel()).filter(|served| has_expired(served.available.start)) else {
+        return state.start(Decision::Replay(offset), cx);
+    };
+    let name = &cx.settings.group.as_ref()?.name;
+    let wanted = format!("offset {offset} of the group {name} (reset it with `tickcast groups reset`)");
+    cx.fail(Error::Unavailable { wanted, channel: state.channel(), available: served.available });
+    None
 }

@@ -52,12 +52,12 @@ impl Rig {
     }
 
     fn refuse(&mut self, refusal: Refusal) -> Option<Error> {
-        self.membership.handle_refusal(self.join, refusal, "no".into(), &mut self.channels, &mut self.cx);
-        self.cx.take_error()
+        self.reply(Reply::Refused { id: self.join, refusal, why: "no".into() });
+        self.cx.error.take().map(|error| *error)
     }
 
     fn position(&self) -> Seq {
-        self.channels.get(CHANNEL).unwrap().sequencer().pending().start
+        self.channels.get(CHANNEL).unwrap().health(&self.cx).next.unwrap()
     }
 }
 
@@ -88,14 +88,14 @@ fn a_gained_slot_takes_the_channel_back() {
 fn an_offset_that_has_expired_is_an_error() {
     let mut rig = Rig::new();
     rig.assign(1, 0b01, &[9]);
-    assert!(matches!(rig.cx.take_error(), Some(Error::Unavailable { .. })));
+    assert!(matches!(rig.cx.error.take().map(|error| *error), Some(Error::Unavailable { .. })));
 }
 
 #[test]
 fn a_lost_slot_is_released_only_after_its_progress_is_sent() {
     let mut rig = Rig::new();
     rig.assign(1, 0b11, &[50, 50]);
-    rig.membership.share_mut().move_to(CHANNEL, Seq(70));
+    rig.membership.share_mut().progress.move_to(CHANNEL, Seq(70));
     rig.assign(2, 0b01, &[50, 50]);
     let [Request::Renew { id, generation: 0, .. }] = rig.tick(0)[..] else { panic!("it released too soon") };
     rig.reply(Reply::Renewed { id, complete: false });

@@ -16,7 +16,7 @@ const CONNECT_TIMEOUT_NS: u64 = SECOND;
 /// A connection that owes an answer and says nothing for this long is replaced. Each timeout in a row doubles it.
 const SILENCE_TIMEOUT_NS: u64 = SECOND;
 /// No more is asked on a connection that owes this many answers.
-const MAX_UNANSWERED: usize = 256;
+pub(super) const MAX_UNANSWERED: usize = 256;
 /// How often a status is asked for while gap-fill is the only source of news.
 const URGENT_STATUS_EVERY_NS: u64 = 50 * MILLISECOND;
 
@@ -43,7 +43,7 @@ pub(crate) enum Role {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-enum State {
+pub(super) enum State {
     #[default]
     DueToConnect,
     Down {
@@ -59,17 +59,17 @@ enum State {
 pub(crate) struct ServerConnection {
     pub(super) role: Role,
     pub(super) server: ServerId,
-    state: State,
+    pub(super) state: State,
     command: Option<ConnectionCommand>,
     outbox: Vec<u8>,
     /// Requests whose answers are not complete, with when they were sent.
-    unanswered: VecDeque<(u64, EngineTime)>,
+    pub(super) unanswered: VecDeque<(u64, EngineTime)>,
     timeouts_in_a_row: u32,
     /// When the last attempt to connect that failed began.
     pub(super) failed_at: Option<EngineTime>,
     pub(super) heard_at: EngineTime,
     /// When it last brought data. A server whose disk has stalled still gives its status.
-    data_at: EngineTime,
+    pub(super) data_at: EngineTime,
     /// The server's latest status, if it has the feed that the subscriber is on.
     pub(super) status: Option<FeedStatus>,
     /// When the last such status came.
@@ -89,7 +89,6 @@ impl ServerConnection {
         Self { role, server: ServerId(server), outbox, unanswered, ..Self::default() }
     }
 
-    #[inline]
     pub(crate) fn role(&self) -> Role {
         self.role
     }
@@ -100,10 +99,6 @@ impl ServerConnection {
 
     pub(crate) fn is_up(&self) -> bool {
         self.state == State::Up
-    }
-
-    pub(crate) fn is_for_repairs(&self) -> bool {
-        matches!(self.role, Role::Primary | Role::Spare)
     }
 
     pub(crate) fn status(&self) -> Option<&FeedStatus> {
@@ -128,13 +123,8 @@ impl ServerConnection {
         self.data_at
     }
 
-    #[inline]
     pub(crate) fn owes_answers(&self) -> bool {
         !self.unanswered.is_empty()
-    }
-
-    pub(super) fn can_take_a_request(&self) -> bool {
-        self.status.is_some() && self.unanswered.len() < MAX_UNANSWERED
     }
 
     /// How long it has owed an answer and said nothing.
@@ -142,22 +132,18 @@ impl ServerConnection {
         self.unanswered.front().map_or(0, |&(_, sent_at)| now - sent_at.max(self.heard_at))
     }
 
-    #[inline]
     pub(crate) fn take_command(&mut self) -> Option<ConnectionCommand> {
         self.command.take()
     }
 
-    #[inline]
     pub(crate) fn outbox(&mut self) -> &mut Vec<u8> {
         &mut self.outbox
     }
 
-    #[inline]
     pub(crate) fn note_heard(&mut self, now: EngineTime) {
         self.heard_at = now;
     }
 
-    #[inline]
     pub(crate) fn note_data(&mut self, now: EngineTime) {
         self.data_at = now;
     }
@@ -199,6 +185,11 @@ impl ServerConnection {
         self.pending_status.take_if(|(pending, _)| *pending == id).map(|(_, asked_at)| asked_at)
     }
 
+    /// The answer to the request for a status that was sent at this time has the subscriber's feed.
+    pub(crate) fn note_status_answered(&mut self, asked_at: MonotonicTime) {
+        self.answered_status_asked_at = asked_at;
+    }
+
     /// Has the status asked for at the next check, however lately it came.
     pub(crate) fn refresh_status(&mut self) {
         self.status_asked_at = None;
@@ -212,21 +203,6 @@ impl ServerConnection {
             Role::Spare | Role::Member => 5 * SECOND,
         };
         self.pending_status.is_none() && self.status_asked_at.is_none_or(|asked_at| now - asked_at >= every_ns)
-    }
-
-    pub(super) fn hurry(&mut self) {
-        if matches!(self.state, State::Down { .. }) {
-            self.state = State::DueToConnect;
-        }
-        self.refresh_status();
-    }
-
-    pub(super) fn handle_connected(&mut self, now: EngineTime) {
-        self.state = State::Up;
-        self.heard_at = now;
-        if self.role == Role::Live {
-            self.data_at = now;
-        }
     }
 
     pub(super) fn close(&mut self, next_server: ServerId, now: EngineTime) {

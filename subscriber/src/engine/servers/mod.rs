@@ -5,26 +5,35 @@
 //! session that the subscriber is on.
 
 mod connection;
-mod refusals;
 #[cfg(test)]
 mod tests;
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::IpAddr;
 use std::ops::{Index, IndexMut, Range};
 
 pub use connection::ConnectionCommand;
+use connection::{MAX_UNANSWERED, State};
 pub(crate) use connection::{Role, ServerConnection};
-use refusals::Refusals;
 use tickcast_wire::internal::control::{ChannelStatus, FeedStatus, Report, Request};
 use tickcast_wire::{Channel, Feed, Seq, Session};
 
 use super::sets::{ChannelSet, ServerId, ServerSet};
 use super::settings::Settings;
-use super::time::{Clock, EngineTime, MonotonicTime, SECOND, Timer};
-use crate::{Error, Stats, Transport};
+use super::time::{CHECK_EVERY_NS, Clock, EngineTime, SECOND};
+use crate::{Error, Transport};
 
 const SHORTEST_REPAIR_TIMEOUT_NS: u64 = 50_000;
+const WARN_OF_REFUSALS_AFTER_NS: u64 = SECOND;
+/// Refusals that are further apart than this have nothing to do with each other.
+const FORGET_REFUSALS_AFTER_NS: u64 = 5 * SECOND;
 
+/// A run of refusals. One that soon ends gets no warning.
+struct Refusals {
+    why: String,
+    during: Range<EngineTime>,
+}
+
+#[derive(Default)]
 pub(crate) struct Servers {
     /// Each server's primary and spare, and then those for the live stream and for a group.
     connections: Box<[ServerConnection]>,
@@ -36,26 +45,22 @@ pub(crate) struct Servers {
     round_trip_ns: u64,
     /// The channels that have been asked for on the live connection.
     streamed: ChannelSet,
-    reported_finished: bool,
-    has_answered: bool,
-    other_feed: Option<SocketAddr>,
+    reported_done: bool,
     /// The latest addresses that the feed was sent from. `None` if no multicast group needs them.
     publishers: Option<Vec<IpAddr>>,
-    refusals: Refusals,
-    timer: Timer,
+    refusals: Option<Refusals>,
+    deadline: EngineTime,
 }
 
 impl Index<usize> for Servers {
     type Output = ServerConnection;
 
-    #[inline]
     fn index(&self, connection: usize) -> &ServerConnection {
         &self.connections[connection]
     }
 }
 
 impl IndexMut<usize> for Servers {
-    #[inline]
     fn index_mut(&mut self, connection: usize) -> &mut ServerConnection {
         &mut self.connections[connection]
     }
@@ -74,35 +79,32 @@ impl Servers {
             connections: (0..*count).flat_map(pair).chain(live).chain(member).collect(),
             count: *count,
             preferred,
-            last_request_id: 0,
             round_trip_ns: 250_000,
-            streamed: ChannelSet::EMPTY,
-            reported_finished: false,
-            has_answered: false,
-            other_feed: None,
             publishers: needs_publishers.then(Vec::new),
-            refusals: Refusals::default(),
-            timer: Timer::default(),
+            ..Self::default()
         }
     }
 
-    #[inline]
     pub(crate) fn next_deadline(&self) -> EngineTime {
-        self.timer.deadline()
+        self.deadline
     }
 
     /// Every connection's timeouts have been checked, and what was due has been asked.
     pub(crate) fn end_check(&mut self, now: EngineTime) {
-        self.timer.restart(now);
+        self.deadline = now + CHECK_EVERY_NS;
     }
 
     pub(crate) fn connections(&self) -> Range<usize> {
         0..self.connections.len()
     }
 
-    #[inline]
     pub(crate) fn iter(&self) -> impl Iterator<Item = &ServerConnection> + Clone {
         self.connections.iter()
+    }
+
+    /// The primary and spare connections.
+    pub(crate) fn for_repairs(&self) -> Range<usize> {
+        0..2 * self.count
     }
 
     pub(crate) fn with_role(&self, role: Role) -> Option<usize> {
@@ -110,13 +112,18 @@ impl Servers {
     }
 
     pub(crate) fn handle_connected(&mut self, connection: usize, now: EngineTime) {
-        self[connection].handle_connected(now);
-        self.timer.expire();
+        let connection = &mut self[connection];
+        connection.state = State::Up;
+        connection.heard_at = now;
+        if connection.role == Role::Live {
+            connection.data_at = now;
+        }
+        self.deadline = EngineTime::ZERO;
     }
 
     /// The driver has found that a connection failed or was closed.
     pub(crate) fn note_disconnected(&mut self) {
-        self.timer.expire();
+        self.deadline = EngineTime::ZERO;
     }
 
     pub(crate) fn close(&mut self, connection: usize, now: EngineTime) {
@@ -140,8 +147,13 @@ impl Servers {
 
     /// Connects, and asks for statuses, without the usual pauses: there is news that only a server can confirm.
     pub(crate) fn hurry(&mut self) {
-        self.connections.iter_mut().for_each(ServerConnection::hurry);
-        self.timer.expire();
+        for connection in &mut self.connections {
+            if matches!(connection.state, State::Down { .. }) {
+                connection.state = State::DueToConnect;
+            }
+            connection.refresh_status();
+        }
+        self.deadline = EngineTime::ZERO;
     }
 
     /// Asks for every status again, and uses none meanwhile.
@@ -159,14 +171,8 @@ impl Servers {
     }
 
     /// Asks each server for its status when that is due, and tells it how this subscriber is doing.
-    pub(crate) fn ask_statuses(
-        &mut self,
-        is_urgent: bool,
-        is_finished: bool,
-        clock: Clock,
-        report: impl Fn() -> Report,
-    ) {
-        let is_news = std::mem::replace(&mut self.reported_finished, is_finished) != is_finished;
+    pub(crate) fn ask_statuses(&mut self, is_urgent: bool, is_done: bool, clock: Clock, report: impl Fn() -> Report) {
+        let is_news = std::mem::replace(&mut self.reported_done, is_done) != is_done;
         for index in self.connections() {
             let connection = &self[index];
             let is_due = connection.is_status_due(is_urgent, clock.now) || is_news && connection.role == Role::Primary;
@@ -199,54 +205,25 @@ impl Servers {
         (now - self[live].data_at() >= if only_others_have_feed { SECOND / 4 } else { SECOND }).then_some(live)
     }
 
-    /// Takes note of an answer to a request for a status, and returns it if the subscriber would take that feed.
-    pub(crate) fn screen_status(
-        &mut self,
-        connection: usize,
-        status: Option<FeedStatus>,
-        session: Option<Session>,
-        settings: &Settings,
-        stats: &mut Stats,
-    ) -> Option<FeedStatus> {
-        self.has_answered = true;
-        let status = status?;
-        let our_groups = || settings.feed.channels.iter().flat_map(|channel| &channel.multicast);
-        let shares_a_group = (status.channels.iter().flat_map(|channel| &channel.multicast))
-            .any(|theirs| our_groups().any(|group| (group.ip(), group.port()) == (theirs.ip(), theirs.port())));
-        let is_other = settings.transport == Transport::Multicast && !shares_a_group && session != Some(status.session);
-        let is_history = status.history && !settings.accept_history;
-        if is_other {
-            self.other_feed = status.channels.first().and_then(|channel| channel.multicast.first()).copied();
-        } else if is_history {
-            stats.history_refused += 1;
-        }
-        self[connection].is_unwanted = is_other || is_history;
-        (!self[connection].is_unwanted).then_some(status)
+    /// Notes whether a server has a feed that the subscriber will not take.
+    pub(crate) fn note_unwanted(&mut self, connection: usize, is_unwanted: bool) {
+        self[connection].is_unwanted = is_unwanted;
     }
 
     /// Keeps a server's status, if it has the current session. Returns whether this makes the connection usable.
-    pub(crate) fn set_status(
-        &mut self,
-        index: usize,
-        status: Option<FeedStatus>,
-        asked_at: Option<MonotonicTime>,
-        now: EngineTime,
-    ) -> bool {
+    pub(crate) fn set_status(&mut self, index: usize, status: Option<FeedStatus>, now: EngineTime) -> bool {
         let connection = &mut self.connections[index];
-        if status.is_some() {
-            connection.answered_status_asked_at = asked_at.unwrap_or(connection.answered_status_asked_at);
-        }
         // A new session, or a rollback, that this status told of has closed every connection.
         let status = status.filter(|_| connection.is_up());
-        let was_usable = std::mem::replace(&mut connection.status, status).is_some();
-        if connection.status.is_none() {
-            return false;
+        let is_new = status.is_some() && connection.status.is_none();
+        if status.is_some() {
+            connection.status_at = now;
         }
-        connection.status_at = now;
-        if !was_usable {
-            self.timer.expire();
+        connection.status = status;
+        if is_new {
+            self.deadline = EngineTime::ZERO;
         }
-        !was_usable
+        is_new
     }
 
     /// Asks an origin where the feed is sent from, if a multicast group needs that.
@@ -268,13 +245,21 @@ impl Servers {
     }
 
     pub(crate) fn note_refusal(&mut self, why: &str, now: EngineTime) {
-        self.refusals.note(why, now);
+        let during = self.recent_refusals(now).map_or(now..now, |refusals| refusals.during.clone());
+        if during.end - during.start < WARN_OF_REFUSALS_AFTER_NS && now - during.start >= WARN_OF_REFUSALS_AFTER_NS {
+            tracing::warn!("gap-fill refuses this subscriber's requests, which it keeps making: {why}");
+        }
+        self.refusals = Some(Refusals { why: why.into(), during: during.start..now });
+    }
+
+    fn recent_refusals(&self, now: EngineTime) -> Option<&Refusals> {
+        self.refusals.as_ref().filter(|refusals| now - refusals.during.end < FORGET_REFUSALS_AFTER_NS)
     }
 
     /// Why no server could be had: they have been refusing `what`, or else none has answered.
     pub(crate) fn no_server_error(&self, what: &str, needed_for: &'static str, now: EngineTime) -> Error {
-        let refused = |why: &str| Error::Refused { what: what.into(), why: why.into() };
-        self.refusals.reason(now).map_or(Error::NoServer { needed_for }, refused)
+        let refused = |refusals: &Refusals| Error::Refused { what: what.into(), why: refusals.why.clone() };
+        self.recent_refusals(now).map_or(Error::NoServer { needed_for }, refused)
     }
 
     /// One slow answer, which a lost segment explains, moves the estimate only a little.
@@ -293,7 +278,8 @@ impl Servers {
         let (first, count) = (overdue.map_or(2 * self.preferred, |overdue| overdue + 1), 2 * self.count);
         let mut usable = (first..first + count)
             .map(|index| index % count)
-            .filter(|&index| self[index].can_take_a_request() && !excluded.contains(self[index].server));
+            .filter(|&index| self[index].status.is_some() && self[index].unanswered.len() < MAX_UNANSWERED)
+            .filter(|&index| !excluded.contains(self[index].server));
         match overdue {
             Some(_) => usable.next(),
             None => usable.min_by_key(|&index| self[index].stalled_ns(now).saturating_sub(self.repair_timeout_ns())),
@@ -338,16 +324,7 @@ impl Servers {
 
     /// Whether every server has given its status, or is known to be out of reach.
     pub(crate) fn all_have_answered(&self) -> bool {
-        self.with_feed() | self.unreachable(EngineTime::ZERO) == self.all()
-    }
-
-    pub(crate) fn any_has_answered(&self) -> bool {
-        self.has_answered
-    }
-
-    /// The multicast group of the feed that a server has, if that is another one.
-    pub(crate) fn other_feed(&self) -> Option<SocketAddr> {
-        self.other_feed
+        self.with_feed().union(self.unreachable(EngineTime::ZERO)) == self.all()
     }
 
     /// When a server that has the feed last sent anything.
@@ -358,7 +335,7 @@ impl Servers {
 
     /// When a server that is not `excluded` last had the feed.
     pub(crate) fn last_had_feed(&self, excluded: ServerSet, now: EngineTime) -> EngineTime {
-        let counted = self.iter().filter(|it| it.is_for_repairs() && !excluded.contains(it.server));
+        let counted = self.connections[self.for_repairs()].iter().filter(|it| !excluded.contains(it.server));
         counted.map(|it| if it.status.is_some() { now } else { it.status_at }).max().unwrap_or_default()
     }
 

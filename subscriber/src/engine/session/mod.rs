@@ -11,10 +11,10 @@ use tickcast_wire::internal::control::FeedStatus;
 use tickcast_wire::internal::{Frame, FrameHeader};
 use tickcast_wire::{Notice, Seq, Session};
 
-use super::servers::{ServerConnection, Servers};
+use super::servers::Servers;
 use super::sets::ServerSet;
 use super::settings::Settings;
-use super::time::{Clock, EngineTime, MILLISECOND, MonotonicTime, SECOND, Timer};
+use super::time::{CHECK_EVERY_NS, Clock, EngineTime, MILLISECOND, MonotonicTime, SECOND};
 use crate::Start;
 
 /// A frame this far beyond the known end of its channel is believed only once it is confirmed.
@@ -29,7 +29,7 @@ const FORGET_AFTER_NS: u64 = 600 * MILLISECOND;
 
 /// Live frames that are not yet believed.
 pub(crate) struct Candidate {
-    first: FrameHeader,
+    pub(crate) first: FrameHeader,
     since: EngineTime,
     heard_at: EngineTime,
     /// Frames made at two different times have come, so it is more than one stray and its copies.
@@ -42,10 +42,6 @@ pub(crate) struct Candidate {
 }
 
 impl Candidate {
-    pub(crate) fn first(&self) -> &FrameHeader {
-        &self.first
-    }
-
     /// The frames that were kept, each with the line that it came on.
     pub(crate) fn frames(&self) -> impl Iterator<Item = (usize, Frame<'_>)> {
         let mut rest = &self.frames[..];
@@ -73,15 +69,18 @@ pub(crate) enum Verdict {
     Report(Notice),
 }
 
-/// What the channels know that bears on a server's status.
+/// What bears on a server's status, beside what it says.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Evidence {
+    /// The connection that it came on.
+    pub(crate) connection: usize,
     /// How long ago a channel that has not ended was last heard live.
     pub(crate) silence_ns: Option<u64>,
     /// The status is of a session that was left, and the server has more of that than was taken.
     pub(crate) has_more: bool,
 }
 
+#[derive(Default)]
 pub(crate) struct SessionTracker {
     current: Option<Session>,
     /// When it was adopted, or last rolled back.
@@ -93,31 +92,23 @@ pub(crate) struct SessionTracker {
     needs_confirmation: bool,
     /// The feed names its servers, so there should be one.
     expects_servers: bool,
-    timer: Timer,
+    deadline: EngineTime,
 }
 
 impl SessionTracker {
-    pub(crate) fn new(settings: &Settings) -> Self {
-        Self {
-            current: match settings.start {
-                Start::Offsets(session, _) if settings.policy.continues_a_log => Some(session),
-                _ => None,
-            },
-            since: EngineTime::ZERO,
-            candidate: None,
-            left: Vec::new(),
-            needs_confirmation: settings.policy.sets_sessions_aside,
-            expects_servers: !settings.feed.gapfill.is_empty(),
-            timer: Timer::default(),
-        }
+    pub(crate) fn new(Settings { start, policy, feed, .. }: &Settings) -> Self {
+        let current = match *start {
+            Start::Offsets(session, _) if policy.continues_a_log => Some(session),
+            _ => None,
+        };
+        let expects_servers = !feed.gapfill.is_empty();
+        Self { current, needs_confirmation: policy.sets_sessions_aside, expects_servers, ..Self::default() }
     }
 
-    #[inline]
     pub(crate) fn next_deadline(&self) -> EngineTime {
-        self.timer.deadline()
+        self.deadline
     }
 
-    #[inline]
     pub(crate) fn current(&self) -> Option<Session> {
         self.current
     }
@@ -135,6 +126,7 @@ impl SessionTracker {
     }
 
     /// Holds a frame that is not yet believed. Returns whether it begins a candidate, which the servers should confirm.
+    #[cold]
     pub(crate) fn hold(&mut self, frame: Frame<'_>, line: usize, now: EngineTime) -> bool {
         let is_new = self.candidate.is_none();
         let candidate = self.candidate.get_or_insert_with(|| Candidate {
@@ -159,7 +151,7 @@ impl SessionTracker {
 
     /// Judges the candidate by how long it has lasted. `silence_ns` is as in [`Evidence`].
     pub(crate) fn tick(&mut self, silence_ns: Option<u64>, servers: &Servers, now: EngineTime) -> Option<Verdict> {
-        self.timer.restart(now);
+        self.deadline = now + CHECK_EVERY_NS;
         let candidate = self.candidate.as_mut()?;
         let session = candidate.first.session();
         // A mirror takes its first session unconfirmed only from the very start, before which there is nothing to fetch.
@@ -184,19 +176,13 @@ impl SessionTracker {
         (!std::mem::replace(&mut candidate.is_reported, true)).then_some(Verdict::Report(conflict))
     }
 
-    /// Whether the status that came on a connection is of the current session, or is reason enough to move to its own.
-    pub(crate) fn accepts(
-        &self,
-        status: &FeedStatus,
-        from: &ServerConnection,
-        evidence: Evidence,
-        servers: &Servers,
-        clock: Clock,
-    ) -> bool {
+    /// Whether a status is of the current session, or is reason enough to move to its own.
+    pub(crate) fn accepts(&self, status: &FeedStatus, evidence: Evidence, servers: &Servers, clock: Clock) -> bool {
         if self.current == Some(status.session) {
             return true;
         }
         let candidate = self.candidate.as_ref().filter(|candidate| candidate.first.session() == status.session);
+        let from = &servers[evidence.connection];
         let others = servers.all() - ServerSet::from_iter([from.server()]);
         let any_other_in = |set: ServerSet| others.iter().any(|other| set.contains(other));
         // A frame may only be late, and a server may outlive its publisher.
@@ -256,13 +242,13 @@ impl SessionTracker {
             self.left.extend(previous.map(|previous| (previous, clock.monotonic)));
             self.left.drain(..self.left.len().saturating_sub(MAX_LEFT_SESSIONS));
         }
-        self.timer.expire();
+        self.deadline = EngineTime::ZERO;
         self.candidate.take_if(|candidate| candidate.first.session() == session)
     }
 
     /// The publisher has been rolled back, so what the servers said before no longer counts.
     pub(crate) fn note_rollback(&mut self, now: EngineTime) {
         self.since = now;
-        self.timer.expire();
+        self.deadline = EngineTime::ZERO;
     }
 }

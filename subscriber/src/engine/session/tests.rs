@@ -19,7 +19,7 @@ fn hear_other(cx: &mut Context, frames: u64, silence_ns: Option<u64>) -> Vec<Ver
 }
 
 fn accepts(cx: &Context, session: Session, evidence: Evidence) -> bool {
-    cx.sessions.accepts(&status(session, 1..100, true), &cx.servers[0], evidence, &cx.servers, cx.clock)
+    cx.sessions.accepts(&status(session, 1..100, true), evidence, &cx.servers, cx.clock)
 }
 
 #[test]
@@ -55,7 +55,7 @@ fn only_a_server_moves_a_mirror() {
 
 #[test]
 fn a_server_does_not_move_it_from_a_session_that_is_heard() {
-    assert!(!accepts(&context(|_| {}), OTHER, Evidence { silence_ns: Some(MILLISECOND), has_more: false }));
+    assert!(!accepts(&context(|_| {}), OTHER, Evidence { silence_ns: Some(MILLISECOND), ..Evidence::default() }));
 }
 
 #[test]
@@ -63,5 +63,5 @@ fn a_session_that_was_left_is_returned_to_only_for_more_messages() {
     let mut cx = context(|_| {});
     cx.sessions.adopt(OTHER, cx.clock);
     assert!(!accepts(&cx, SESSION, Evidence::default()));
-    assert!(accepts(&cx, SESSION, Evidence { silence_ns: None, has_more: true }));
+    assert!(accepts(&cx, SESSION, Evidence { has_more: true, ..Evidence::default() }));
 }
