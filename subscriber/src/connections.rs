@@ -11,23 +11,29 @@ use tickcast_trust::{Stream, Tls, TrustError};
 use tickcast_wire::internal::Frame;
 use tickcast_wire::internal::control::{Inbox, Refusal, Reply};
 
+use crate::Error;
 use crate::engine::{ConnectionCommand, Engine};
 
 const INBOX_BYTES: usize = 128 << 10;
 /// How long opening waits for names. After that, a server that has no address yet is one that does not answer yet.
 const FIRST_LOOKUP: Duration = Duration::from_millis(100);
 
-struct Connection {
-    stream: Option<Stream<TcpStream>>,
-    server: usize,
+/// One attempt to connect, and the socket that it gave.
+#[derive(Default)]
+struct Attempt {
     address: Option<SocketAddr>,
-    /// How many attempts have brought no frame. It picks among a name's addresses.
-    failures: usize,
-    connecting: bool,
-    /// No frame has come yet.
-    is_new: bool,
+    stream: Option<Stream<TcpStream>>,
+    is_connected: bool,
+    has_had_frames: bool,
     /// The poller tells of new bytes only once, so this stays set until a read finds none.
     readable: bool,
+}
+
+struct Connection {
+    attempt: Attempt,
+    server: usize,
+    /// How many attempts have brought no frame. It picks among a name's addresses.
+    failures: usize,
     inbox: Inbox,
 }
 
@@ -53,16 +59,8 @@ impl Connections {
     pub(crate) fn new(mut servers: Vec<Resolver>, tls: Tls, count: usize) -> io::Result<Self> {
         tickcast_host::await_lookups(&mut servers, FIRST_LOOKUP);
         let server = |resolver| Server { resolver, warned_unresolved: false, fault: None, warned_full: false };
-        let connection = |_| Connection {
-            stream: None,
-            server: 0,
-            address: None,
-            failures: 0,
-            connecting: false,
-            is_new: true,
-            readable: false,
-            inbox: Inbox::new(INBOX_BYTES),
-        };
+        let connection =
+            |_| Connection { attempt: Attempt::default(), server: 0, failures: 0, inbox: Inbox::new(INBOX_BYTES) };
         Ok(Self {
             poll: Poll::new()?,
             events: Events::with_capacity(256),
@@ -73,21 +71,20 @@ impl Connections {
     }
 
     /// Waits until any socket has news, for at most `timeout`.
-    pub(crate) fn wait(&mut self, timeout: Duration, engine: &mut Engine) -> io::Result<()> {
+    pub(crate) fn wait(&mut self, timeout: Duration, engine: &mut Engine) -> Result<(), Error> {
         match self.poll.poll(&mut self.events, Some(timeout)) {
-            Err(error) if error.kind() != ErrorKind::Interrupted => return Err(error),
+            Err(error) if error.kind() != ErrorKind::Interrupted => return Err(Error::Poll(error)),
             _ => {}
         }
         for Token(index) in self.events.iter().map(|event| event.token()) {
-            let Some(Connection { stream: Some(stream), connecting, readable, .. }) = self.all.get_mut(index) else {
-                continue;
-            };
-            let stream = stream.socket();
+            let Some(Connection { attempt, .. }) = self.all.get_mut(index) else { continue };
+            let Some(socket) = attempt.stream.as_mut().map(|stream| stream.socket()) else { continue };
             // An attempt that failed shows its error to the read.
-            *readable = true;
+            attempt.readable = true;
             // While no server listens on this host, the kernel may pick its port as the source, and connect to itself.
-            if *connecting && stream.peer_addr().is_ok_and(|peer| stream.local_addr().is_ok_and(|own| own != peer)) {
-                *connecting = false;
+            let is_self = |peer| socket.local_addr().ok().is_none_or(|own| own == peer);
+            if !attempt.is_connected && socket.peer_addr().is_ok_and(|peer| !is_self(peer)) {
+                attempt.is_connected = true;
                 engine.handle_connected(index);
             }
         }
@@ -99,11 +96,11 @@ impl Connections {
     pub(crate) fn read(&mut self, engine: &mut Engine) -> bool {
         let mut any = false;
         for (index, connection) in self.all.iter_mut().enumerate() {
-            while connection.readable && engine.wants_input(index) {
+            while connection.attempt.readable && engine.wants_input(index) {
                 any = true;
                 if connection.read(index, &mut self.servers[connection.server], engine).is_none() {
-                    connection.stream = None;
-                    connection.readable = false;
+                    connection.attempt.stream = None;
+                    connection.attempt.readable = false;
                     engine.handle_closed(index);
                 } else if !engine.is_member_connection(index) {
                     break;
@@ -125,12 +122,12 @@ impl Connections {
             }
             let connection = &mut self.all[index];
             let outbox = engine.outbox(index);
-            if let Some(stream) = connection.stream.as_mut().filter(|_| !outbox.is_empty()) {
+            if let Some(stream) = connection.attempt.stream.as_mut().filter(|_| !outbox.is_empty()) {
                 match stream.write(outbox) {
                     Ok(written) => drop(outbox.drain(..written)),
                     Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {}
                     // The read sees it too, after any answers that came before it.
-                    Err(_) => connection.readable = true,
+                    Err(_) => connection.attempt.readable = true,
                 }
             }
         }
@@ -139,23 +136,20 @@ impl Connections {
     #[cold]
     fn carry_out(&mut self, command: ConnectionCommand, index: usize, engine: &mut Engine) {
         let connection = &mut self.all[index];
-        connection.failures += usize::from(connection.address.take().is_some() && connection.is_new);
-        connection.stream = None;
-        connection.readable = false;
-        connection.connecting = true;
+        connection.failures += usize::from(connection.attempt.address.is_some() && !connection.attempt.has_had_frames);
+        connection.attempt = Attempt::default();
         connection.inbox.clear();
-        connection.is_new = true;
         let ConnectionCommand::Connect(server) = command else { return };
         // The engine takes a name for one server, so its connections keep to an address that works.
-        let working = self.all.iter().find(|other| other.server == server && other.stream.is_some() && !other.is_new);
-        let working = working.and_then(|other| other.address);
+        let mut others = self.all.iter().filter(|other| other.server == server).map(|other| &other.attempt);
+        let working = others.find(|other| other.stream.is_some() && other.has_had_frames).and_then(|it| it.address);
         let connection = &mut self.all[index];
         connection.server = server;
         let server = &mut self.servers[server];
-        connection.address = server.next_address(working, connection.failures);
-        let Some(address) = connection.address else { return engine.handle_closed(index) };
+        connection.attempt.address = server.next_address(working, connection.failures);
+        let Some(address) = connection.attempt.address else { return engine.handle_closed(index) };
         match connect(address, server.resolver.name(), &self.tls, index, &self.poll) {
-            Ok(stream) => connection.stream = Some(stream),
+            Ok(stream) => connection.attempt.stream = Some(stream),
             Err(error) => {
                 server.note(&error);
                 engine.handle_closed(index);
@@ -167,13 +161,13 @@ impl Connections {
 impl Connection {
     /// `None` if the connection is of no more use.
     fn read(&mut self, index: usize, server: &mut Server, engine: &mut Engine) -> Option<()> {
-        match self.stream.as_mut()?.read(self.inbox.room()) {
+        match self.attempt.stream.as_mut()?.read(self.inbox.room()) {
             Ok(0) => return None,
             Ok(count) => {
                 server.fault = None;
                 self.inbox.filled(count);
             }
-            Err(error) if error.kind() == ErrorKind::WouldBlock => self.readable = false,
+            Err(error) if error.kind() == ErrorKind::WouldBlock => self.attempt.readable = false,
             Err(error) if error.kind() == ErrorKind::Interrupted => {}
             Err(error) => {
                 server.note(&error);
@@ -181,7 +175,7 @@ impl Connection {
             }
         }
         while let Some(frame) = self.inbox.next_frame().ok()? {
-            if std::mem::take(&mut self.is_new) {
+            if !std::mem::replace(&mut self.attempt.has_had_frames, true) {
                 server.note_first(&frame);
             }
             engine.handle_frame(index, frame);

@@ -1,11 +1,10 @@
 //! Gives the engine real sockets and a real clock, on the caller's thread. Nothing runs between two calls.
 
-use std::os::fd::{AsRawFd, RawFd};
 use std::time::{Duration, Instant};
 
 use tickcast_trust::{Keys, Tls};
 use tickcast_wire::internal::Frame;
-use tickcast_wire::{Event, Feed, Pattern};
+use tickcast_wire::{Event, Pattern};
 
 use crate::connections::Connections;
 use crate::engine::{CommitState, Engine, Settings};
@@ -28,6 +27,7 @@ const SHARED_MEMORY_SLEEP: Duration = Duration::from_millis(1);
 const TURNS_PER_CALL: usize = 64;
 
 /// What a driver is made from. [`Builder`](crate::Builder) says what each means.
+#[derive(Default)]
 pub(crate) struct DriverOptions {
     pub(crate) settings: Settings,
     pub(crate) sockets: SocketOptions,
@@ -35,17 +35,11 @@ pub(crate) struct DriverOptions {
     pub(crate) cpu: Option<usize>,
 }
 
-impl DriverOptions {
-    pub(crate) fn new(feed: Feed) -> Self {
-        Self { settings: Settings::new(feed), sockets: SocketOptions::default(), wait: None, cpu: None }
-    }
-}
-
 /// What runs under a [`Subscriber`](crate::Subscriber), a receiver's thread or a mirror.
 pub(crate) struct Driver {
     pub(crate) engine: Engine,
     live: Live,
-    connections: Connections,
+    pub(crate) connections: Connections,
     hints: Hints,
     updater: Option<MonitorUpdater>,
     wait: Wait,
@@ -110,10 +104,6 @@ impl Driver {
         self.engine.current_frame(self.live.buffer())
     }
 
-    pub(crate) fn descriptor(&self) -> RawFd {
-        self.connections.poll.as_raw_fd()
-    }
-
     #[inline]
     pub(crate) fn is_finished(&self) -> bool {
         self.until_end && self.engine.is_finished()
@@ -144,7 +134,7 @@ impl Driver {
     }
 
     pub(crate) fn monitor(&mut self) -> Monitor {
-        let updater = self.updater.get_or_insert_with(MonitorUpdater::new);
+        let updater = self.updater.get_or_insert_default();
         updater.update(&self.engine, &self.live);
         updater.monitor()
     }
@@ -155,28 +145,23 @@ impl Driver {
 
     pub(crate) fn await_commit(&mut self, timeout: Duration) -> Result<(), Error> {
         let began = Instant::now();
-        loop {
+        let why = loop {
             self.service(tickcast_host::monotonic_ns(), true)?;
-            let why = match self.engine.commit_state() {
+            match self.engine.commit_state() {
                 CommitState::Stored => return Ok(()),
-                CommitState::Replaced => "another member has taken this one's place".into(),
-                CommitState::Pending(why) if began.elapsed() >= timeout => {
-                    why.unwrap_or_else(|| "gap-fill did not answer in time".into())
-                }
-                CommitState::Pending(_) => {
-                    self.connections.wait(Duration::from_millis(1), &mut self.engine).map_err(Error::Poll)?;
-                    continue;
-                }
-            };
-            return Err(Error::NotCommitted(why));
-        }
+                CommitState::Replaced => break Some("another member has taken this one's place".into()),
+                CommitState::Pending(why) if began.elapsed() >= timeout => break why,
+                CommitState::Pending(_) => self.connections.wait(Duration::from_millis(1), &mut self.engine)?,
+            }
+        };
+        Err(Error::NotCommitted(why.unwrap_or_else(|| "gap-fill did not answer in time".into())))
     }
 
     pub(crate) fn change_pattern(&mut self, pattern: Pattern, wanted: bool) -> Result<bool, Error> {
         let now_ns = tickcast_host::monotonic_ns();
         self.engine.set_time(now_ns);
         let changed = self.engine.change_pattern(pattern, wanted)?;
-        self.updater.iter_mut().for_each(|updater| updater.is_outdated = true);
+        self.updater.iter_mut().for_each(|updater| updater.has_gauge = false);
         self.live.maintain(&self.engine, self.connections.poll.registry(), now_ns).map(|()| changed)
     }
 
@@ -245,7 +230,7 @@ impl Driver {
         self.engine.set_time(now_ns);
         if poll {
             self.polled_ns = now_ns;
-            self.connections.wait(Duration::ZERO, &mut self.engine).map_err(Error::Poll)?;
+            self.connections.wait(Duration::ZERO, &mut self.engine)?;
         }
         let session = self.engine.session();
         let read = self.connections.read(&mut self.engine);
@@ -271,7 +256,7 @@ impl Driver {
         while self.engine.time_ns() < deadline_ns && !self.is_finished() {
             if self.wait == Wait::Block && !self.busy {
                 let left = Duration::from_nanos(deadline_ns - self.engine.time_ns());
-                self.connections.wait(self.timeout().min(left), &mut self.engine).map_err(Error::Poll)?;
+                self.connections.wait(self.timeout().min(left), &mut self.engine)?;
             }
             if self.fetch()? {
                 return Ok(true);

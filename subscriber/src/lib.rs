@@ -42,15 +42,16 @@ mod hints;
 mod mirror;
 mod monitor;
 mod options;
+mod queue;
 mod stats;
 mod subscriber;
 mod subscription;
 mod transport;
 
 pub use error::Error;
-pub use handoff::{DEFAULT_QUEUE_EVENTS, Receiver, Slow};
+pub use handoff::Receiver;
 pub use monitor::Monitor;
-pub use options::{Group, Order, Start, Transport, Wait};
+pub use options::{DEFAULT_QUEUE_EVENTS, Group, Order, Slow, Start, Transport, Wait};
 pub use stats::{ChannelHealth, Health, LineStats, Stats};
 pub use subscriber::{Builder, Subscriber};
 pub use subscription::Subscription;

@@ -6,7 +6,7 @@ use tickcast_wire::internal::Frame;
 use tickcast_wire::{Event, Feed, Notice, Seq, Session};
 
 use crate::driver::{Driver, DriverOptions};
-use crate::engine::EngineView;
+use crate::engine::{EngineView, Settings};
 use crate::{Error, Monitor};
 
 /// Gives every frame of a feed, whole and in order, or a notice.
@@ -18,7 +18,7 @@ pub struct MirrorSubscriber(Driver);
 impl MirrorSubscriber {
     /// Continues a session from where each channel's log `ends`. With no log, it starts at the earliest.
     pub fn open(feed: Feed, session: Option<Session>, ends: &[Seq]) -> Result<Self, Error> {
-        let mut options = DriverOptions::new(feed);
+        let mut options = DriverOptions { settings: Settings::new(feed), ..DriverOptions::default() };
         options.settings.mirror(session, ends);
         Driver::open(options).map(Self)
     }

@@ -3,13 +3,14 @@
 //! A subscriber whose application is stuck publishes nothing. So a monitor asks the kernel itself about the sockets, and
 //! says how old the rest is.
 
-use std::panic::RefUnwindSafe;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tickcast_host::{QueueGauge, monotonic_ns};
 
 use crate::engine::Engine;
+use crate::queue::{SharedQueue, lock};
 use crate::transport::Live;
 use crate::{Health, Stats};
 
@@ -28,18 +29,8 @@ const EVENTS_PER_UPDATE: u32 = 64;
 #[derive(Clone)]
 pub struct Monitor {
     published: Arc<Mutex<Published>>,
-    queue: Option<Arc<dyn QueueState>>,
-}
-
-/// What a receiver's queue adds to its subscriber's state.
-pub(crate) trait QueueState: Send + Sync + RefUnwindSafe {
-    fn stats(&self) -> Stats;
-    fn queued(&self) -> usize;
-    fn has_failed(&self) -> bool;
-}
-
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+    /// A receiver's queue, which adds to its subscriber's state.
+    pub(crate) shared: Option<Arc<SharedQueue>>,
 }
 
 #[derive(Default)]
@@ -51,14 +42,11 @@ struct Published {
 }
 
 impl Monitor {
-    pub(crate) fn with_queue(self, queue: Arc<dyn QueueState>) -> Self {
-        Self { queue: Some(queue), ..self }
-    }
-
     /// The counters. `delivered` counts what the application has taken. `kernel_drops` is as of now, and the others
     /// leave out at most the last 100 ms in which the subscriber ran.
     pub fn stats(&self) -> Stats {
-        let queued = self.queue.as_ref().map(|queue| queue.stats());
+        let queued =
+            self.shared.as_ref().map(|it| Stats { delivered: it.delivered.load(Relaxed), ..lock(&it.status).stats });
         let published = lock(&self.published);
         Stats { kernel_drops: published.queues.drops(), ..queued.unwrap_or(published.stats) }
     }
@@ -75,7 +63,7 @@ impl Monitor {
 
     /// How many events wait in a receiver's queue.
     pub fn queued(&self) -> usize {
-        self.queue.as_ref().map_or(0, |queue| queue.queued())
+        self.shared.as_ref().map_or(0, |shared| shared.queue.len())
     }
 
     /// How many messages wait for a repair or a replay.
@@ -85,25 +73,22 @@ impl Monitor {
 
     /// Whether a receiver's thread has failed. The application gets the error after what is in the queue.
     pub fn has_failed(&self) -> bool {
-        self.queue.as_ref().is_some_and(|queue| queue.has_failed())
+        self.shared.as_ref().is_some_and(|shared| shared.failed.load(SeqCst))
     }
 }
 
 /// The subscriber's end.
+#[derive(Default)]
 pub(crate) struct MonitorUpdater {
     published: Arc<Mutex<Published>>,
     events: u32,
-    /// Channels may have been joined or left since the descriptors were copied.
-    pub(crate) is_outdated: bool,
+    /// No channel has been joined or left since the descriptors were copied.
+    pub(crate) has_gauge: bool,
 }
 
 impl MonitorUpdater {
-    pub(crate) fn new() -> Self {
-        Self { published: Arc::default(), events: 0, is_outdated: true }
-    }
-
     pub(crate) fn monitor(&self) -> Monitor {
-        Monitor { published: self.published.clone(), queue: None }
+        Monitor { published: self.published.clone(), shared: None }
     }
 
     #[inline]
@@ -122,11 +107,11 @@ impl MonitorUpdater {
         published.stats = Stats { rejected: live.rejected(), ..engine.stats() };
         published.updated_ns = engine.time_ns();
         engine.view().describe(&mut published.health);
-        if self.is_outdated
+        if !self.has_gauge
             && let Ok(queues) = live.gauge()
         {
             published.queues = queues;
-            self.is_outdated = false;
+            self.has_gauge = true;
         }
     }
 }

@@ -69,6 +69,26 @@ pub enum Wait {
     Spin,
 }
 
+/// What to do when the application falls a whole queue behind. A replay waits for an application that is making
+/// progress, whatever the policy.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Slow {
+    /// Stop receiving, and fetch what was missed from gap-fill later. Nothing is lost that the log still has.
+    #[default]
+    CatchUp,
+    /// Keep only the newest quote of each topic. Trades, statuses and notices are all kept, in order; if 131,072 of
+    /// those and of distinct topics pile up, it catches up instead.
+    Conflate,
+    /// Discard the oldest messages, and name them in `lost` notices.
+    Drop,
+    /// Stop with [`Error::TooSlow`](crate::Error::TooSlow).
+    Fail,
+}
+
+/// The usual size of the queue, in events.
+pub const DEFAULT_QUEUE_EVENTS: usize = 65_536;
+
 /// Membership of a consumer group, whose offsets gap-fill stores. A stored offset wins over [`Start`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[must_use]

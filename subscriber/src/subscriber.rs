@@ -6,6 +6,7 @@ use std::time::Duration;
 use tickcast_wire::{Event, Feed, Pattern, Session, Source};
 
 use crate::driver::{Driver, DriverOptions};
+use crate::engine::Settings;
 use crate::{Error, Group, Monitor, Order, Receiver, Slow, Start, Stats, Transport, Wait};
 
 /// Receives one feed, on the caller's thread.
@@ -17,7 +18,7 @@ pub struct Subscriber(Driver);
 impl Subscriber {
     /// Starts on the options of a subscriber to `feed`.
     pub fn builder(feed: Feed) -> Builder {
-        Builder(DriverOptions::new(feed))
+        Builder(DriverOptions { settings: Settings::new(feed), ..DriverOptions::default() })
     }
 
     /// The next event, if one is ready. It never waits.
@@ -111,13 +112,24 @@ impl Source for Subscriber {
 /// An epoll descriptor, readable when the subscriber has work. See [`Subscriber::timeout`].
 impl AsRawFd for Subscriber {
     fn as_raw_fd(&self) -> RawFd {
-        self.0.descriptor()
+        self.0.connections.poll.as_raw_fd()
     }
 }
 
 /// The options of a [`Subscriber`].
 #[must_use]
 pub struct Builder(DriverOptions);
+
+/// Makes a method of each row: its name and argument, and the option that it sets.
+macro_rules! setters {
+    ($($(#[$doc:meta])* $name:ident($argument:ident: $type:ty) => $($option:ident).+ = $value:expr;)*) => {$(
+        $(#[$doc])*
+        pub fn $name(mut self, $argument: $type) -> Self {
+            self.0.$($option).+ = $value;
+            self
+        }
+    )*};
+}
 
 impl Builder {
     /// Adds a pattern, of at most a million. With none, every topic is wanted.
@@ -131,90 +143,52 @@ impl Builder {
         self
     }
 
-    /// Where to start. The default is live.
-    pub fn start(mut self, start: Start) -> Self {
-        self.0.settings.start = start;
-        self
-    }
+    setters! {
+        /// Where to start. The default is live.
+        start(start: Start) => settings.start = start;
 
-    /// Makes the stream stop when an end mark is the last thing on every channel. By default a subscriber outlives its
-    /// publisher, and goes on with the next.
-    pub fn until_end(mut self, until_end: bool) -> Self {
-        self.0.settings.until_end = until_end;
-        self
-    }
+        /// Makes the stream stop when an end mark is the last thing on every channel. By default a subscriber outlives its
+        /// publisher, and goes on with the next.
+        until_end(until_end: bool) => settings.until_end = until_end;
 
-    /// What a gap holds up. The default is its whole channel.
-    pub fn order(mut self, order: Order) -> Self {
-        self.0.settings.order = order;
-        self
-    }
+        /// What a gap holds up. The default is its whole channel.
+        order(order: Order) => settings.order = order;
 
-    /// How live messages arrive. The default is multicast.
-    pub fn transport(mut self, transport: Transport) -> Self {
-        self.0.settings.transport = transport;
-        self
-    }
+        /// How live messages arrive. The default is multicast.
+        transport(transport: Transport) => settings.transport = transport;
 
-    /// Joins a group, which stores its offsets and may share its messages with other members.
-    pub fn group(mut self, group: Group) -> Self {
-        self.0.settings.group = Some(group);
-        self
-    }
+        /// Joins a group, which stores its offsets and may share its messages with other members.
+        group(group: Group) => settings.group = Some(group);
 
-    /// Whether to sleep or spin. The default is to sleep, or to spin when pinned.
-    pub fn wait(self, wait: Wait) -> Self {
-        Self(DriverOptions { wait: Some(wait), ..self.0 })
-    }
+        /// Whether to sleep or spin. The default is to sleep, or to spin when pinned.
+        wait(wait: Wait) => wait = Some(wait);
 
-    /// Pins the thread that opens the subscriber to a CPU, by its real number.
-    pub fn pin_to_core(self, number: usize) -> Self {
-        Self(DriverOptions { cpu: Some(number), ..self.0 })
-    }
+        /// Pins the thread that opens the subscriber to a CPU, by its real number.
+        pin_to_core(number: usize) => cpu = Some(number);
 
-    /// How long a gap may go with no progress before it is reported as lost. The default is 10 s.
-    pub fn give_up(mut self, after: Duration) -> Self {
-        self.0.settings.give_up_ns = after.as_nanos().try_into().unwrap_or(u64::MAX);
-        self
-    }
+        /// How long a gap may go with no progress before it is reported as lost. The default is 10 s.
+        give_up(after: Duration) => settings.give_up_ns = after.as_nanos().try_into().unwrap_or(u64::MAX);
 
-    /// Whether to take a feed that is history sent again. By default it is refused, so that nobody trades on it.
-    pub fn accept_history(mut self, accept: bool) -> Self {
-        self.0.settings.accept_history = accept;
-        self
-    }
+        /// Whether to take a feed that is history sent again. By default it is refused, so that nobody trades on it.
+        accept_history(accept: bool) => settings.accept_history = accept;
 
-    /// How much is held while gaps are open, shared among the feed's channels: 64 KiB to 2 GiB, by default 16 MiB.
-    /// What does not fit is fetched from gap-fill later.
-    pub fn reorder_bytes(mut self, bytes: usize) -> Self {
-        self.0.settings.reorder_bytes = bytes;
-        self
-    }
+        /// How much is held while gaps are open, shared among the feed's channels: 64 KiB to 2 GiB, by default 16 MiB.
+        /// What does not fit is fetched from gap-fill later.
+        reorder_bytes(bytes: usize) => settings.reorder_bytes = bytes;
 
-    /// Each socket's receive buffer, by default 4 MiB. A warning is logged if the kernel grants less.
-    pub fn socket_buffer_bytes(mut self, bytes: usize) -> Self {
-        self.0.sockets.udp.buffer_bytes = bytes.min(1 << 30);
-        self
-    }
+        /// Each socket's receive buffer, by default 4 MiB. A warning is logged if the kernel grants less.
+        socket_buffer_bytes(bytes: usize) => sockets.udp.buffer_bytes = bytes.min(1 << 30);
 
-    /// Whether the kernel may hand over many datagrams as one. On by default.
-    pub fn udp_offload(mut self, udp_offload: bool) -> Self {
-        self.0.sockets.udp.offload = udp_offload;
-        self
-    }
+        /// Whether the kernel may hand over many datagrams as one. On by default.
+        udp_offload(udp_offload: bool) => sockets.udp.offload = udp_offload;
 
-    /// Has each read poll the network card's queue itself (`SO_BUSY_POLL`), which saves an interrupt on cards that
-    /// allow it.
-    pub fn busy_poll(mut self, time: Duration) -> Self {
-        self.0.sockets.udp.busy_poll = Some(time);
-        self
-    }
+        /// Has each read poll the network card's queue itself (`SO_BUSY_POLL`), which saves an interrupt on cards that
+        /// allow it.
+        busy_poll(time: Duration) => sockets.udp.busy_poll = Some(time);
 
-    /// Throws away each datagram for which `lose` returns `true`, to try an application under loss. The subscriber
-    /// repairs these as it does any other loss.
-    pub fn lose_datagrams(mut self, lose: impl FnMut() -> bool + Send + 'static) -> Self {
-        self.0.sockets.lose = Some(Box::new(lose));
-        self
+        /// Throws away each datagram for which `lose` returns `true`, to try an application under loss. The subscriber
+        /// repairs these as it does any other loss.
+        lose_datagrams(lose: impl FnMut() -> bool + Send + 'static) => sockets.lose = Some(Box::new(lose));
     }
 
     /// Joins the groups that the patterns need. Neither the publisher nor gap-fill need be running yet.

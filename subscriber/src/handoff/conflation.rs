@@ -10,7 +10,7 @@ use std::collections::{HashMap, VecDeque};
 use tickcast_wire::Event;
 use tickcast_wire::internal::{Kind, StateKey, StateRule};
 
-use super::entry::Entry;
+use crate::queue::Entry;
 
 const MAX_ENTRIES: usize = 1 << 17;
 /// Of a member's progress, too, only the newest matters.

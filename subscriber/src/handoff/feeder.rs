@@ -1,7 +1,7 @@
 //! The receiving thread: runs a subscriber, and moves its events into the queue as the policy allows.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{self, TryRecvError};
 use std::time::Duration;
 
@@ -9,12 +9,10 @@ use tickcast_host::monotonic_ns;
 use tickcast_wire::{Event, OwnedMessage, Session, Via};
 
 use super::conflation::ConflationBuffer;
-use super::entry::{Entry, MAX_BUFFERS};
-use super::{Command, SharedQueue, Slow};
 use crate::driver::Driver;
 use crate::engine::Progress;
-use crate::monitor::lock;
-use crate::{Error, Stats};
+use crate::queue::{Entry, MAX_BUFFERS, SharedQueue, lock};
+use crate::{Error, Slow, Stats};
 
 /// The longest that a command, or room in the queue, goes unnoticed.
 const IDLE_WAIT: Duration = Duration::from_millis(10);
@@ -25,10 +23,11 @@ const STUCK_AFTER_NS: u64 = 250_000_000;
 /// While conflating, the queue is kept this short, so that what the application takes is fresh.
 const SHORT_QUEUE_EVENTS: usize = 64;
 
+pub(super) type Command = Box<dyn FnOnce(&mut Feeder) + Send>;
+
 pub(super) struct Feeder {
-    driver: Driver,
+    pub(super) driver: Driver,
     shared: Arc<SharedQueue>,
-    commands: mpsc::Receiver<Command>,
     slow: Slow,
     ordinal: u64,
     buffers: usize,
@@ -49,15 +48,14 @@ pub(super) struct Feeder {
     /// The application knows of that epoch once it has taken this many entries.
     epoch_ordinal: u64,
     /// The application has asked for its lease to be kept.
-    is_working: bool,
+    pub(super) is_working: bool,
 }
 
 impl Feeder {
-    pub(super) fn new(driver: Driver, shared: Arc<SharedQueue>, commands: mpsc::Receiver<Command>, slow: Slow) -> Self {
+    pub(super) fn new(driver: Driver, shared: Arc<SharedQueue>, slow: Slow) -> Self {
         Self {
             driver,
             shared,
-            commands,
             slow,
             ordinal: 0,
             buffers: 0,
@@ -76,24 +74,20 @@ impl Feeder {
         }
     }
 
-    pub(super) fn run(mut self) {
-        let error = self.feed().err();
+    pub(super) fn run(mut self, commands: &mpsc::Receiver<Command>) {
+        let error = self.feed(commands).err();
         self.publish_status();
         // The error first, so that whoever sees the flag finds it.
         let failed = error.is_some();
         lock(&self.shared.status).error = error;
-        self.shared.failed.store(failed, SeqCst);
-        self.shared.done.store(true, SeqCst);
-        self.shared.wake();
+        self.shared.finish(failed);
         // The application has the queue still to take, and may commit it.
-        while let Ok(command) = self.commands.recv() {
-            self.run_command(command);
-        }
+        commands.iter().for_each(|command| command(&mut self));
     }
 
-    fn feed(&mut self) -> Result<(), Error> {
+    fn feed(&mut self, commands: &mpsc::Receiver<Command>) -> Result<(), Error> {
         let mut now_ns = monotonic_ns();
-        while self.run_commands() && (self.has_waiting() || !self.driver.is_finished()) {
+        while self.run_commands(commands) && (self.has_waiting() || !self.driver.is_finished()) {
             self.move_waiting();
             if let Some(entry) = self.blocked.take() {
                 self.offer(entry)?;
@@ -271,7 +265,7 @@ impl Feeder {
         Ok(())
     }
 
-    fn publish_status(&mut self) {
+    pub(super) fn publish_status(&mut self) {
         self.driver.update_monitors();
         let stats = Stats { conflated: self.conflated, dropped: self.dropped, ..self.driver.stats() };
         let mut status = lock(&self.shared.status);
@@ -280,25 +274,12 @@ impl Feeder {
     }
 
     /// Runs waiting commands. Returns `false` once the receiver has gone.
-    fn run_commands(&mut self) -> bool {
+    fn run_commands(&mut self, commands: &mpsc::Receiver<Command>) -> bool {
         loop {
-            match self.commands.try_recv() {
-                Ok(command) => self.run_command(command),
+            match commands.try_recv() {
+                Ok(command) => command(self),
                 Err(why) => return why == TryRecvError::Empty,
             }
-        }
-    }
-
-    fn run_command(&mut self, command: Command) {
-        match command {
-            Command::Commit(progress) => self.driver.engine.commit(Some(progress)),
-            Command::KeepLease => self.is_working = true,
-            Command::Report(answer) => {
-                self.publish_status();
-                drop(answer.send(Ok(())));
-            }
-            Command::AwaitCommit(timeout, answer) => drop(answer.send(self.driver.await_commit(timeout))),
-            Command::Pattern(pattern, wanted, answer) => drop(answer.send(self.driver.change_pattern(pattern, wanted))),
         }
     }
 }
@@ -306,8 +287,6 @@ impl Feeder {
 /// Also after a panic, so that the receiver does not wait for ever.
 impl Drop for Feeder {
     fn drop(&mut self) {
-        self.shared.failed.fetch_or(std::thread::panicking(), SeqCst);
-        self.shared.done.store(true, SeqCst);
-        self.shared.wake();
+        self.shared.finish(std::thread::panicking());
     }
 }

@@ -5,7 +5,8 @@ use std::collections::VecDeque;
 use tickcast_wire::internal::FrameBuilder;
 use tickcast_wire::{Channel, Message, Notice, Quote, Seq, Session, Tick, Timestamp, Via};
 
-use super::{conflation::ConflationBuffer, dropped::DropLog, entry::Entry};
+use super::conflation::ConflationBuffer;
+use crate::queue::{DropLog, Entry};
 
 fn seeded() -> fastrand::Rng {
     let seed = std::env::var("TICKCAST_SEED").map_or(1, |seed| seed.parse().unwrap());
