@@ -44,36 +44,45 @@ pub(super) fn operation_of<'a>(frame: &Frame<'a>) -> Result<(u8, &'a [u8]), Cont
     }
 }
 
-/// Gives an enum `encode` and `decode`, from each variant's operation code and the order of its fields. Those after a
-/// semicolon are not sent by every release, and default to what padding reads as.
+/// Declares an enum with `encode` and `decode`, from each variant's operation code and the order of its fields. A field
+/// after a semicolon is not sent by every release, and defaults to what padding reads as.
 macro_rules! operations {
-    ($name:ident { $($code:literal => $variant:ident { $($field:ident),* $(; $($added:ident),*)? }),* $(,)? }) => {
+    ($(#[$attribute:meta])* pub enum $name:ident {$(
+        $(#[$doc:meta])*
+        $variant:ident { $($field:ident: $type:ty),* $(; $added:ident: $added_type:ty)? } = $code:literal,
+    )*}) => {
+        $(#[$attribute])*
+        #[derive(Clone, Debug, PartialEq, Eq)]
+        #[non_exhaustive]
+        #[allow(missing_docs)]
+        pub enum $name {
+            $($(#[$doc])* $variant { $($field: $type,)* $($added: $added_type)? },)*
+        }
+
         impl $name {
             /// Appends it to `out` as one frame.
             pub fn encode(&self, out: &mut Vec<u8>) {
                 super::codec::put_frame(out, |out| match self {
-                    $(Self::$variant { $($field,)* $($($added,)*)? } => {
+                    $(Self::$variant { $($field,)* $($added)? } => {
                         out.push($code);
                         $(super::codec::Field::put($field, out);)*
-                        $($(super::codec::Field::put($added, out);)*)?
+                        $(super::codec::Field::put($added, out);)?
                     })*
                 });
             }
 
             /// Reads it from a control frame.
             pub fn decode(frame: &crate::Frame<'_>) -> Result<Self, super::ControlError> {
+                use super::{ControlError, codec::Field};
                 let (operation, mut input) = super::codec::operation_of(frame)?;
-                match operation {
+                let mut decode = || Some(match operation {
                     $($code => Ok(Self::$variant {
-                        $($field: super::codec::Field::take(&mut input).ok_or(super::ControlError::Malformed)?,)*
-                        $($($added: if input.is_empty() {
-                            Default::default()
-                        } else {
-                            super::codec::Field::take(&mut input).ok_or(super::ControlError::Malformed)?
-                        },)*)?
+                        $($field: Field::take(&mut input)?,)*
+                        $($added: if input.is_empty() { Default::default() } else { Field::take(&mut input)? })?
                     }),)*
-                    other => Err(super::ControlError::UnknownOperation(other)),
-                }
+                    other => Err(ControlError::UnknownOperation(other)),
+                });
+                decode().ok_or(ControlError::Malformed)?
             }
         }
     };

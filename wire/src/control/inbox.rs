@@ -22,7 +22,7 @@ impl Inbox {
     pub fn room(&mut self) -> &mut [u8] {
         if self.start > 0 {
             self.bytes.copy_within(self.start..self.end, 0);
-            (self.start, self.end) = (0, self.end - self.start);
+            self.end -= std::mem::take(&mut self.start);
         }
         &mut self.bytes[self.end..]
     }

@@ -7,60 +7,44 @@ use super::codec::{Field, operations, record};
 use super::{Mode, Overview, SlotOffsets, SubscriberStatus};
 use crate::{Channel, Seq, Session};
 
-/// A reply to the [`Request`](super::Request) that had this `id`. A client skips operations that it does not know.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-#[allow(missing_docs)]
-pub enum Reply {
-    /// What the server has; `None` until a publisher has started. With id 0 it was not asked for, and asks a subscriber
-    /// to report at once.
-    Status { id: u64, feed: Option<FeedStatus> },
-    /// The server does not have this range and never will. It ends at the next sequence number that the server does
-    /// have, or at the next to be published, even if that lies beyond what was asked for.
-    Missing { id: u64, channel: Channel, range: Range<Seq> },
-    /// The answer is complete, and accounts for every sequence number asked for below `next`. If `next` is below the
-    /// end of the range, the server had nothing later when it read the request.
-    Done { id: u64, channel: Channel, next: Seq },
-    /// Every message in the span of time has its sequence number in `range`, which starts at the first message whose
-    /// time is not before the span. With no such message it is empty, at the next number to be published.
-    Located { id: u64, channel: Channel, range: Range<Seq> },
-    /// The request was not carried out, or the membership that it began is over. `why` gives cause and cure.
-    Refused { id: u64, refusal: Refusal, why: String },
-    /// One channel's committed offsets, for the `Assign` that follows.
-    Offsets { id: u64, channel: Channel, offsets: SlotOffsets },
-    /// The member's slots from now on, a bit for each. It is sent again, with the `id` of `Join` and a higher
-    /// `generation`, whenever they change. A slot that is taken away goes to nobody until it is released.
-    Assign { id: u64, generation: u64, slots: u64 },
-    /// The commit is on disk.
-    Committed { id: u64 },
-    /// The lease is renewed. `complete`: the stream has ended, and every slot is committed up to its end.
-    Renewed { id: u64, complete: bool },
-    /// One group of a listing; `None` after the last.
-    Group { id: u64, group: Option<GroupStatus> },
-    /// The server, its rings and their publisher.
-    Overview { id: u64, overview: Overview },
-    /// Some of the subscribers that report to the server, in the order of their `client`; none after the last.
-    Subscribers { id: u64, page: Vec<SubscriberStatus> },
-    /// For the `Assign` that follows: the group has not finished the snapshot that it started with. A slot whose offset
-    /// is below `next` is owed the last values from its offset up to `next`, and then the stream from `next`.
-    SnapshotAt { id: u64, channel: Channel, next: Seq },
+operations! {
+    /// A reply to the [`Request`](super::Request) that had this `id`. A client skips operations that it does not know.
+    pub enum Reply {
+        /// What the server has; `None` until a publisher has started. With id 0 it was not asked for, and asks a
+        /// subscriber to report at once.
+        Status { id: u64, feed: Option<FeedStatus> } = 129,
+        /// The server does not have this range and never will. It ends at the next sequence number that the server does
+        /// have, or at the next to be published, even if that lies beyond what was asked for.
+        Missing { id: u64, channel: Channel, range: Range<Seq> } = 130,
+        /// The answer is complete, and accounts for every sequence number asked for below `next`. If `next` is below
+        /// the end of the range, the server had nothing later when it read the request.
+        Done { id: u64, channel: Channel, next: Seq } = 131,
+        /// Every message in the span of time has its sequence number in `range`, which starts at the first message
+        /// whose time is not before the span. With no such message it is empty, at the next number to be published.
+        Located { id: u64, channel: Channel, range: Range<Seq> } = 132,
+        /// The request was not carried out, or the membership that it began is over. `why` gives cause and cure.
+        Refused { id: u64, refusal: Refusal, why: String } = 133,
+        /// One channel's committed offsets, for the `Assign` that follows.
+        Offsets { id: u64, channel: Channel, offsets: SlotOffsets } = 134,
+        /// The member's slots from now on, a bit for each. It is sent again, with the `id` of `Join` and a higher
+        /// `generation`, whenever they change. A slot that is taken away goes to nobody until it is released.
+        Assign { id: u64, generation: u64, slots: u64 } = 135,
+        /// The commit is on disk.
+        Committed { id: u64 } = 136,
+        /// The lease is renewed. `complete`: the stream has ended, and every slot is committed up to its end.
+        Renewed { id: u64, complete: bool } = 137,
+        /// One group of a listing; `None` after the last.
+        Group { id: u64, group: Option<GroupStatus> } = 138,
+        /// The server, its rings and their publisher.
+        Overview { id: u64, overview: Overview } = 139,
+        /// Some of the subscribers that report to the server, in the order of their `client`; none after the last.
+        Subscribers { id: u64, page: Vec<SubscriberStatus> } = 140,
+        /// For the `Assign` that follows: the group has not finished the snapshot that it started with. A slot whose
+        /// offset is below `next` is owed the last values from its offset up to `next`, and then the stream from
+        /// `next`.
+        SnapshotAt { id: u64, channel: Channel, next: Seq } = 141,
+    }
 }
-
-operations!(Reply {
-    129 => Status { id, feed },
-    130 => Missing { id, channel, range },
-    131 => Done { id, channel, next },
-    132 => Located { id, channel, range },
-    133 => Refused { id, refusal, why },
-    134 => Offsets { id, channel, offsets },
-    135 => Assign { id, generation, slots },
-    136 => Committed { id },
-    137 => Renewed { id, complete },
-    138 => Group { id, group },
-    139 => Overview { id, overview },
-    140 => Subscribers { id, page },
-    141 => SnapshotAt { id, channel, next },
-});
 
 /// Why a request was refused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

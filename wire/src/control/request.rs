@@ -6,75 +6,59 @@ use super::codec::{operations, record};
 use super::{Losses, Mode, SlotOffsets};
 use crate::{Channel, Seq, Session, Timestamp};
 
-/// A request. The client chooses each `id`, and the [`Reply`](super::Reply) that ends the answer repeats it. Any
-/// request may be answered with `Refused`, and answers to different requests may interleave.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-#[allow(missing_docs)]
-pub enum Request {
-    /// Asks for a `Status`. A subscriber says how it is doing, on connecting and then about once a second.
-    Status { id: u64, report: Option<Report> },
-    /// Asks for the data frames that overlap a range, in order, with `Missing` for each hole, and then `Done`. The
-    /// part of the range that is not yet published is left out.
-    Range { id: u64, session: Session, channel: Channel, range: Range<Seq> },
-    /// As `Range`, but with no end: frames follow as they are logged, and so do heartbeats and end marks, as the
-    /// publisher makes them. With no `from`, it starts at the next sequence number, with a heartbeat or an end mark.
-    Follow { id: u64, session: Session, channel: Channel, from: Option<Seq> },
-    /// Asks for `Located`: where the messages are whose event time lies from `from` to `to`, inclusive.
-    Locate { id: u64, session: Session, channel: Channel, from: Timestamp, to: Timestamp },
-    /// Asks for the last message of each topic and kind, among topics that start with `prefix`. Each comes in a data
-    /// frame of its own, in the order of their sequence numbers, with `Missing` for each hole that may hide a later
-    /// value; then `Done`, whose `next` is where the stream continues.
-    Snapshot { id: u64, session: Session, channel: Channel, prefix: String },
-    /// Makes this connection a member of a group until it closes, which frees its slots at once. The answer is the
-    /// first `Assign`. All members must agree on `mode` and on `patterns_digest`; `patterns` is for people. Bit `n` of
-    /// `channels` is set if the group follows channel `n`. A new group starts with a snapshot on each channel in
-    /// `snapshot_at`, which its stream follows at that sequence number.
-    Join {
-        id: u64,
-        session: Session,
-        group: String,
-        mode: Mode,
-        channels: u64,
-        patterns_digest: u64,
-        patterns: String,
-        snapshot_at: Vec<(Channel, Seq)>,
-    },
-    /// Stores offsets for slots that the member holds, or has not yet released, as of `generation`. An offset never
-    /// moves back. `Committed` comes once it would survive power loss.
-    Commit { id: u64, generation: u64, channel: Channel, offsets: SlotOffsets },
-    /// Renews the member's lease. It also releases the slots that were taken from it in assignments up to
-    /// `generation`: it has committed all that it ever will for them. With `working`, it is getting on with what
-    /// it has taken, and needs more time to release the others. The answer is `Renewed`.
-    Renew { id: u64, generation: u64, working: bool },
-    /// Asks for a `Group`: the first whose name sorts after `after`. Start with the empty text to list them all.
-    NextGroup { id: u64, after: String },
-    /// Sets every slot of these channels to an available sequence number, in a group that exists and has no members. If
-    /// they include all of its channels, it forgets its patterns too. The answer is `Committed`.
-    ResetGroup { id: u64, session: Session, group: String, offsets: Vec<(Channel, Seq)> },
-    /// Removes a group that has no members, with its offsets. The answer is `Committed`.
-    DeleteGroup { id: u64, group: String },
-    /// Asks for an `Overview`.
-    Overview { id: u64 },
-    /// Asks for `Subscribers`: the first few whose `client` is `from` or above.
-    Subscribers { id: u64, from: u64 },
+operations! {
+    /// A request. The client chooses each `id`, and the [`Reply`](super::Reply) that ends the answer repeats it. Any
+    /// request may be answered with `Refused`, and answers to different requests may interleave.
+    pub enum Request {
+        /// Asks for a `Status`. A subscriber says how it is doing, on connecting and then about once a second.
+        Status { id: u64, report: Option<Report> } = 1,
+        /// Asks for the data frames that overlap a range, in order, with `Missing` for each hole, and then `Done`. The
+        /// part of the range that is not yet published is left out.
+        Range { id: u64, session: Session, channel: Channel, range: Range<Seq> } = 2,
+        /// As `Range`, but with no end: frames follow as they are logged, and so do heartbeats and end marks, as the
+        /// publisher makes them. With no `from`, it starts at the next sequence number, with a heartbeat or an end
+        /// mark.
+        Follow { id: u64, session: Session, channel: Channel, from: Option<Seq> } = 3,
+        /// Asks for `Located`: where the messages are whose event time lies from `from` to `to`, inclusive.
+        Locate { id: u64, session: Session, channel: Channel, from: Timestamp, to: Timestamp } = 4,
+        /// Asks for the last message of each topic and kind, among topics that start with `prefix`. Each comes in a
+        /// data frame of its own, in the order of their sequence numbers, with `Missing` for each hole that may hide a
+        /// later value; then `Done`, whose `next` is where the stream continues.
+        Snapshot { id: u64, session: Session, channel: Channel, prefix: String } = 5,
+        /// Makes this connection a member of a group until it closes, which frees its slots at once. The answer is the
+        /// first `Assign`. All members must agree on `mode` and on `patterns_digest`; `patterns` is for people. Bit `n`
+        /// of `channels` is set if the group follows channel `n`. A new group starts with a snapshot on each channel in
+        /// `snapshot_at`, which its stream follows at that sequence number.
+        Join {
+            id: u64,
+            session: Session,
+            group: String,
+            mode: Mode,
+            channels: u64,
+            patterns_digest: u64,
+            patterns: String;
+            snapshot_at: Vec<(Channel, Seq)>
+        } = 6,
+        /// Stores offsets for slots that the member holds, or has not yet released, as of `generation`. An offset never
+        /// moves back. `Committed` comes once it would survive power loss.
+        Commit { id: u64, generation: u64, channel: Channel, offsets: SlotOffsets } = 7,
+        /// Renews the member's lease. It also releases the slots that were taken from it in assignments up to
+        /// `generation`: it has committed all that it ever will for them. With `working`, it is getting on with what it
+        /// has taken, and needs more time to release the others. The answer is `Renewed`.
+        Renew { id: u64, generation: u64; working: bool } = 8,
+        /// Asks for a `Group`: the first whose name sorts after `after`. Start with the empty text to list them all.
+        NextGroup { id: u64, after: String } = 9,
+        /// Sets every slot of these channels to an available sequence number, in a group that exists and has no
+        /// members. If they include all of its channels, it forgets its patterns too. The answer is `Committed`.
+        ResetGroup { id: u64, session: Session, group: String, offsets: Vec<(Channel, Seq)> } = 10,
+        /// Removes a group that has no members, with its offsets. The answer is `Committed`.
+        DeleteGroup { id: u64, group: String } = 11,
+        /// Asks for an `Overview`.
+        Overview { id: u64 } = 12,
+        /// Asks for `Subscribers`: the first few whose `client` is `from` or above.
+        Subscribers { id: u64, from: u64 } = 13,
+    }
 }
-
-operations!(Request {
-    1 => Status { id, report },
-    2 => Range { id, session, channel, range },
-    3 => Follow { id, session, channel, from },
-    4 => Locate { id, session, channel, from, to },
-    5 => Snapshot { id, session, channel, prefix },
-    6 => Join { id, session, group, mode, channels, patterns_digest, patterns; snapshot_at },
-    7 => Commit { id, generation, channel, offsets },
-    8 => Renew { id, generation; working },
-    9 => NextGroup { id, after },
-    10 => ResetGroup { id, session, group, offsets },
-    11 => DeleteGroup { id, group },
-    12 => Overview { id },
-    13 => Subscribers { id, from },
-});
 
 /// How a subscriber is doing. A publisher lingers for those that are not satisfied.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
