@@ -115,12 +115,12 @@ impl Standby {
         self.follower.mirror.poll(timeout)?;
         // Whatever it has not fetched when it takes over is missing from the feed's history.
         let candidate = (!self.follower.is_catching_up()).then(|| {
-            let (session, era) = self.follower.seen().unzip();
-            Candidate::new(&self.advertised, session.unwrap_or(self.new_session), era)
+            let (session, used_era) = self.follower.seen().unzip();
+            Candidate { gapfill: self.advertised.clone(), session: session.unwrap_or(self.new_session), used_era }
         });
         *self.candidate.lock().unwrap_or_else(PoisonError::into_inner) = candidate;
         match self.outcomes.try_recv().ok().transpose()?.inspect(|_| self.leader_named_at = Instant::now()) {
-            Some(Campaign::Won(term)) => self.term.insert(term).expect_progress_within(LONGEST_TAKEOVER),
+            Some(Campaign::Won(term)) => self.term.insert(term).permit().expect_progress_within(LONGEST_TAKEOVER),
             Some(Campaign::Lost(leader)) if self.leader.as_ref() != Some(&leader) => {
                 tracing::info!("standing by: the publisher at {} leads in era {}", leader.gapfill, leader.era);
                 if let Err(error) = self.follower.add_source(&leader.gapfill) {
@@ -144,7 +144,7 @@ impl Standby {
                 break term;
             }
         };
-        self.follower.hand_over(term.session())?;
+        self.follower.hand_over(term.session)?;
         Station::open_with(self.feed, &self.options, Some(Arc::new(Elected(term))))
     }
 
@@ -189,7 +189,7 @@ fn campaign(etcd: &Etcd, shared: &Arc<Mutex<Option<Candidate>>>, outcomes: &Sync
             None => election.leader().map(|leader| leader.map(Campaign::Lost)),
         };
         match &outcome {
-            Ok(Some(Campaign::Won(term))) => term.expect_progress_within(LONGEST_POLL),
+            Ok(Some(Campaign::Won(term))) => term.permit().expect_progress_within(LONGEST_POLL),
             Ok(_) if !has_access => match etcd.check_access() {
                 Err(denied @ EtcdError::Denied(_)) => outcome = Err(denied),
                 checked => has_access = checked.is_ok(),
@@ -222,11 +222,11 @@ struct Elected(Term);
 
 impl LeaderLease for Elected {
     fn session_and_era(&self) -> (Session, u64) {
-        (self.0.session(), self.0.era())
+        (self.0.session, self.0.era)
     }
 
     fn is_valid(&self) -> bool {
-        self.0.show_progress()
+        self.0.permit().show_progress()
     }
 
     fn reserve_era(&self, era: u64) -> bool {

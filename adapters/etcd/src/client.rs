@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::keys::{Outcome, delete, entries, get, unchanged};
 use crate::login::Login;
-use crate::{EtcdError, EtcdOptions};
+use crate::{EtcdError, EtcdOptions, Result};
 
 /// The timeout for an answer that needs no disk. Short, since a member that hangs costs this much.
 pub(crate) const READ_TIMEOUT: Duration = Duration::from_millis(500);
@@ -30,12 +30,6 @@ const DENIALS: [(&str, &str); 7] = [
     ("CommonName", "give a client certificate with no common name, and --etcd-user"),
 ];
 
-/// Why a member did not do what was asked.
-pub(crate) enum Failure {
-    Denied(String),
-    Other(String),
-}
-
 /// A client of one etcd cluster, for one feed. Clones share their connections.
 ///
 /// ```
@@ -48,7 +42,7 @@ pub struct Etcd {
     agent: ureq::Agent,
     pub(crate) members: Arc<[String]>,
     /// The member to ask first: it stays until it fails.
-    preferred: Arc<AtomicUsize>,
+    pub(crate) preferred: Arc<AtomicUsize>,
     prefix: Arc<str>,
     login: Option<Arc<Login>>,
     pub(crate) lease: Duration,
@@ -56,7 +50,7 @@ pub struct Etcd {
 
 impl Etcd {
     /// Checks the options and reads their files. Nothing is sent yet.
-    pub fn new(options: &EtcdOptions) -> Result<Self, EtcdError> {
+    pub fn new(options: &EtcdOptions) -> Result<Self> {
         let login = options.user.as_ref().map(|(user, file)| Login::new(user, file, options.endpoints.len()));
         Ok(Self {
             members: options.check().map_err(EtcdError::Options)?.into(),
@@ -72,17 +66,8 @@ impl Etcd {
         format!("{}/{name}", self.prefix)
     }
 
-    pub(crate) fn preferred(&self) -> usize {
-        self.preferred.load(Relaxed)
-    }
-
     /// In one step, makes the changes if all the conditions hold, and in any case then reads some keys.
-    pub(crate) fn transact(
-        &self,
-        conditions: &[Value],
-        changes: &[Value],
-        read: &[&str],
-    ) -> Result<Outcome, EtcdError> {
+    pub(crate) fn transact(&self, conditions: &[Value], changes: &[Value], read: &[&str]) -> Result<Outcome> {
         let reads: Vec<_> = read.iter().map(|key| get(key)).collect();
         let request = json!({ "compare": conditions, "success": ([changes, &reads].concat()), "failure": reads });
         let answer = self.call("kv/txn", &request, if changes.is_empty() { READ_TIMEOUT } else { WRITE_TIMEOUT })?;
@@ -92,7 +77,7 @@ impl Etcd {
     }
 
     /// Reads the feed's keys in a folder like `claims/` whose names are after `after`. `request` has any other fields.
-    pub(crate) fn list(&self, folder: &str, after: &str, mut request: Value) -> Result<Value, EtcdError> {
+    pub(crate) fn list(&self, folder: &str, after: &str, mut request: Value) -> Result<Value> {
         request["key"] = STANDARD.encode(self.key(&format!("{folder}{after}\0"))).into();
         // The character after the slash.
         request["range_end"] = STANDARD.encode(self.key(&folder.replace('/', "0"))).into();
@@ -101,31 +86,30 @@ impl Etcd {
 
     /// Fails with [`EtcdError::Denied`] unless the feed's keys may be read and written. It changes nothing: etcd checks
     /// the permissions of a transaction even if its condition cannot hold.
-    pub fn check_access(&self) -> Result<(), EtcdError> {
+    pub fn check_access(&self) -> Result<()> {
         let keys = ["feed", "leader"].map(|name| self.key(name));
         self.transact(&[unchanged(&keys[0], -1)], &[delete(&keys[0]), delete(&keys[1])], &[]).map(drop)
     }
 
-    pub(crate) fn read(&self, keys: &[&str]) -> Result<Outcome, EtcdError> {
+    pub(crate) fn read(&self, keys: &[&str]) -> Result<Outcome> {
         self.transact(&[], &[], keys)
     }
 
     /// Asks each member once, until one does it.
-    pub(crate) fn call(&self, path: &str, request: &Value, timeout: Duration) -> Result<Value, EtcdError> {
-        let (first, mut failures) = (self.preferred(), Vec::new());
+    pub(crate) fn call(&self, path: &str, request: &Value, timeout: Duration) -> Result<Value> {
+        let (first, mut failures) = (self.preferred.load(Relaxed), Vec::new());
         for member in (first..self.members.len()).chain(0..first) {
             match self.ask(member, path, request, timeout) {
-                Ok(answer) => return Ok(answer),
-                // Users and roles are the cluster's, so another member would say the same.
-                Err(Failure::Denied(why)) => return Err(EtcdError::Denied(why)),
-                Err(Failure::Other(why)) => failures.push(format!("{}: {why}", self.members[member])),
+                Err(EtcdError::Unavailable(why)) => failures.push(format!("{}: {why}", self.members[member])),
+                // Even a denial: users and roles are the cluster's, so another member would say the same.
+                answer => return answer,
             }
         }
         failures.sort();
         Err(EtcdError::Unavailable(failures.join("; ")))
     }
 
-    pub(crate) fn ask(&self, member: usize, path: &str, request: &Value, timeout: Duration) -> Result<Value, Failure> {
+    pub(crate) fn ask(&self, member: usize, path: &str, request: &Value, timeout: Duration) -> Result<Value> {
         let post = |token: &str| self.post(member, path, token, request, timeout);
         let answer = match &self.login {
             None => post(""),
@@ -133,35 +117,28 @@ impl Etcd {
                 let token = login.tokens()[member].clone();
                 match token.map(|token| post(&token)) {
                     // A token expires, and is void once users or roles change. A denied request has done nothing.
-                    None | Some(Err(Failure::Denied(_))) => self.log_in(login, member).and_then(|token| post(&token)),
+                    None | Some(Err(EtcdError::Denied(_))) => self.log_in(login, member).and_then(|token| post(&token)),
                     Some(answer) => answer,
                 }
             }
         };
-        if let Err(Failure::Other(_)) = answer {
+        if let Err(EtcdError::Unavailable(_)) = answer {
             let _ = self.preferred.compare_exchange(member, (member + 1) % self.members.len(), Relaxed, Relaxed);
         }
         answer
     }
 
-    fn log_in(&self, login: &Login, member: usize) -> Result<String, Failure> {
+    fn log_in(&self, login: &Login, member: usize) -> Result<String> {
         let token = match self.post(member, "auth/authenticate", "", &login.request(), LOGIN_TIMEOUT) {
             // So that users can be given out before authentication is switched on.
-            Err(Failure::Other(why)) if why.contains("authentication is not enabled") => String::new(),
+            Err(EtcdError::Unavailable(why)) if why.contains("authentication is not enabled") => String::new(),
             answer => answer?["token"].as_str().unwrap_or("").into(),
         };
         login.tokens()[member] = Some(token.clone());
         Ok(token)
     }
 
-    fn post(
-        &self,
-        member: usize,
-        path: &str,
-        token: &str,
-        request: &Value,
-        timeout: Duration,
-    ) -> Result<Value, Failure> {
+    fn post(&self, member: usize, path: &str, token: &str, request: &Value, timeout: Duration) -> Result<Value> {
         let url = format!("{}/v3/{path}", self.members[member]);
         let post = self.agent.post(url).config().timeout_global(Some(timeout)).build();
         // A member that is cut off from the rest then says so at once.
@@ -169,7 +146,7 @@ impl Etcd {
         if !token.is_empty() {
             post = post.header("Authorization", token);
         }
-        let failed = |cause: ureq::Error| Failure::Other(cause.to_string());
+        let failed = |cause: ureq::Error| EtcdError::Unavailable(cause.to_string());
         let mut answer = post.send(request.to_string()).map_err(failed)?;
         let bytes = answer.body_mut().with_config().limit(MAX_ANSWER_BYTES).read_to_vec().map_err(failed)?;
         let mut body: Value = serde_json::from_slice(&bytes).unwrap_or_default();
@@ -190,16 +167,16 @@ impl Etcd {
         }))
     }
 
-    fn explain(&self, message: &str) -> Failure {
+    fn explain(&self, message: &str) -> EtcdError {
         let message: String = message.chars().filter(|it| !it.is_control()).take(200).collect();
         if let Some((_, cure)) = DENIALS.iter().find(|(words, _)| message.contains(words)) {
             let user = self.login.as_ref().map_or("no user".into(), |login| format!("user {}", login.user));
-            Failure::Denied(format!("{message} ({user}, prefix {}/); {cure}", self.prefix))
+            EtcdError::Denied(format!("{message} ({user}, prefix {}/); {cure}", self.prefix))
         } else if message.contains("database space exceeded") {
             let cure = "compact and defragment it, disarm its alarm, and give it --auto-compaction-retention";
-            Failure::Other(format!("its database is full; {cure}"))
+            EtcdError::Unavailable(format!("its database is full; {cure}"))
         } else {
-            Failure::Other(message)
+            EtcdError::Unavailable(message)
         }
     }
 }

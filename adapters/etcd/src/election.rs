@@ -5,8 +5,6 @@
 //! | `PREFIX/feed` | For ever | `{"era":2,"session":"5eed0001","version":1}`: the highest era handed out |
 //! | `PREFIX/leader` | As the leader's lease | The same as of its election, and `"gapfill":"198.18.0.1:7702"` |
 
-use std::time::Duration;
-
 use serde_json::{Value, json};
 use tickcast_wire::{Seq, Session};
 
@@ -16,7 +14,6 @@ use crate::{Etcd, EtcdError};
 
 /// What a publisher proposes in an election.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Candidate {
     /// Where others reach its gap-fill server, as `HOST:PORT`.
     pub gapfill: String,
@@ -24,13 +21,6 @@ pub struct Candidate {
     pub session: Session,
     /// The highest era that it has seen in use, if any. Its own will be higher, even if etcd has lost its data.
     pub used_era: Option<u64>,
-}
-
-impl Candidate {
-    /// A candidate with these fields.
-    pub fn new(gapfill: impl Into<String>, session: Session, used_era: Option<u64>) -> Self {
-        Self { gapfill: gapfill.into(), session, used_era }
-    }
 }
 
 /// The publisher that holds the lease.
@@ -66,7 +56,7 @@ pub enum Campaign {
 ///         Campaign::Lost(_leader) => std::thread::sleep(std::time::Duration::from_millis(100)),
 ///     }
 /// };
-/// while term.permit().is_valid() { /* Send, in `term.session()`, from the start of `term.era()`. */ }
+/// while term.permit().is_valid() { /* Send, in `term.session`, from the start of `term.era`. */ }
 /// # Ok(()) }
 /// ```
 #[derive(Debug)]
@@ -94,7 +84,7 @@ impl Election {
     pub fn campaign(&mut self, candidate: &Candidate) -> Result<Campaign, EtcdError> {
         let (feed_key, leader_key) = (self.etcd.key("feed"), self.etcd.key("leader"));
         let mut seen = self.etcd.read(&[&feed_key, &leader_key])?;
-        self.bid.take_if(|lease| lease.permit().has_ended());
+        self.bid.take_if(|lease| lease.permit.has_ended());
         if seen.entry(&leader_key).is_none() {
             seen = self.make_bid(candidate, seen.entry(&feed_key))?;
         }
@@ -102,13 +92,13 @@ impl Election {
         let again = || EtcdError::Unavailable("the election was overtaken; try again".into());
         let entry = seen.entry(&leader_key).ok_or_else(again)?;
         let leader = decode(entry)?;
-        let Some(lease) = bid.filter(|lease| lease.id() == entry.lease) else { return Ok(Campaign::Lost(leader)) };
+        let Some(lease) = bid.filter(|lease| lease.id == entry.lease) else { return Ok(Campaign::Lost(leader)) };
         // The winning bid may be an earlier call's, from before the candidate saw this era in use.
         if candidate.used_era >= Some(leader.era) {
             return Err(again());
         }
-        lease.guard(leader_key);
-        Ok(Campaign::Won(Term { leader, revision: entry.revision, lease }))
+        lease.guarded_key.get_or_init(|| leader_key);
+        Ok(Campaign::Won(Term { session: leader.session, era: leader.era, revision: entry.revision, lease }))
     }
 
     fn make_bid(&mut self, candidate: &Candidate, feed: Option<&Entry>) -> Result<Outcome, EtcdError> {
@@ -118,8 +108,8 @@ impl Election {
         let era = before.map(|before| before.era).max(candidate.used_era).map_or(0, |era| era.saturating_add(1));
         let mut record = encode(session, era)?;
         let lease = match &self.bid {
-            Some(lease) => lease.id(),
-            None => self.bid.insert(Lease::grant(&self.etcd)?).id(),
+            Some(lease) => lease.id,
+            None => self.bid.insert(Lease::grant(&self.etcd)?).id,
         };
         let record_era = put(&feed_key, &record.to_string(), 0);
         record["gapfill"] = candidate.gapfill.as_str().into();
@@ -131,44 +121,26 @@ impl Election {
 /// A leader's term. Its lease is renewed in the background; dropping it resigns, within half a second.
 #[derive(Debug)]
 pub struct Term {
-    leader: Leader,
+    /// The feed's session, which need not be the one that the candidate proposed.
+    pub session: Session,
+    /// An era that is this leader's alone. It is 0 only for the first leader of a new feed.
+    pub era: u64,
     /// The revision of the leader's key.
     revision: i64,
     lease: Lease,
 }
 
 impl Term {
-    /// The feed's session, which need not be the one that the candidate proposed.
-    pub fn session(&self) -> Session {
-        self.leader.session
-    }
-
-    /// An era that is this leader's alone. It is 0 only for the first leader of a new feed.
-    pub fn era(&self) -> u64 {
-        self.leader.era
-    }
-
     /// Ask this before every send.
     pub fn permit(&self) -> &Permit {
-        self.lease.permit()
-    }
-
-    /// From now on the lease is renewed only while the leader [shows progress](Self::show_progress). It has this long
-    /// to begin.
-    pub fn expect_progress_within(&self, time: Duration) {
-        self.lease.expect_progress_within(time);
-    }
-
-    /// Keeps the renewals going for a third of the lease, and says whether the permit is valid.
-    pub fn show_progress(&self) -> bool {
-        self.lease.show_progress()
+        &self.lease.permit
     }
 
     /// Makes every era up to this one the leader's too. It must succeed before sequence numbers run on into that era.
     pub fn reserve_era(&self, era: u64) -> Result<(), EtcdError> {
-        let etcd = self.lease.etcd();
+        let etcd = &self.lease.etcd;
         let (feed_key, leader_key) = (etcd.key("feed"), etcd.key("leader"));
-        let record = [put(&feed_key, &encode(self.session(), era)?.to_string(), 0)];
+        let record = [put(&feed_key, &encode(self.session, era)?.to_string(), 0)];
         let mut seen = etcd.read(&[&feed_key, &leader_key])?;
         loop {
             if seen.entry(&leader_key).is_none_or(|entry| entry.revision != self.revision) {

@@ -1,5 +1,7 @@
 //! What can go wrong with etcd.
 
+pub(crate) type Result<T, E = EtcdError> = std::result::Result<T, E>;
+
 /// Why etcd could not be used.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
@@ -13,18 +15,21 @@ pub enum EtcdError {
     /// etcd does not accept the user, or does not let it do this. The text has etcd's own reason, and the cure.
     #[error("etcd refuses access: {0}")]
     Denied(String),
-    /// A key holds what this program cannot use. Asking again will not help.
+    /// A key holds what this program cannot use. Asking again will not help. `problem` gives the fault and the cure.
     #[error("the etcd key {key} {problem}")]
-    Content {
-        /// The whole key.
-        key: String,
-        /// What is wrong, and the cure.
-        problem: String,
-    },
+    #[allow(missing_docs)]
+    Content { key: String, problem: String },
     /// The lease is over, and another may have its holder's place.
     #[error("this host's lease in etcd has ended")]
     Deposed,
     /// The system refused a thread.
     #[error("cannot start a thread for etcd: {0}")]
     Thread(String),
+}
+
+/// Gap-fill takes a store's errors as text.
+impl From<EtcdError> for String {
+    fn from(error: EtcdError) -> Self {
+        error.to_string()
+    }
 }

@@ -10,7 +10,7 @@
 //! one of this server's own that was delayed can overwrite a later one.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use serde_json::{Value, json};
 use tickcast_gapfill::internal::{Claim, GroupStore, MAX_GROUPS, share_groups};
@@ -73,45 +73,12 @@ impl EtcdGroups {
     }
 
     fn lease_id(&self) -> Option<i64> {
-        self.lease.as_ref().filter(|lease| !lease.permit().has_ended()).map(Lease::id)
+        self.lease.as_ref().filter(|lease| !lease.permit.has_ended()).map(|lease| lease.id)
     }
 
     fn give_up_all(&mut self) {
         self.lease = None;
         self.held.clear();
-    }
-
-    fn try_claim(&mut self, group: &GroupName) -> Result<Claim, EtcdError> {
-        let (claim_key, offsets_key) = (self.claim_key(group), self.offsets_key(group));
-        let mut seen = self.etcd.read(&[&claim_key, &offsets_key])?;
-        if seen.entry(&offsets_key).is_none()
-            && number(&self.etcd.list("offsets/", "", json!({ "count_only": true }))?["count"]) >= MAX_GROUPS as i64
-        {
-            return Err(EtcdError::Options(format!("the feed has its limit of {MAX_GROUPS} groups; delete some")));
-        }
-        if seen.entry(&claim_key).is_none_or(|claim| Some(claim.lease) == self.lease_id()) {
-            let lease = match self.lease_id() {
-                Some(lease) => lease,
-                None => {
-                    self.give_up_all();
-                    self.lease.insert(Lease::grant(&self.etcd)?).id()
-                }
-            };
-            let (server_key, value) = (self.etcd.key(&format!("servers/{lease:x}")), self.claim_value(0));
-            let condition = unchanged(&claim_key, seen.entry(&claim_key).map_or(0, |claim| claim.revision));
-            let changes = [put(&claim_key, &value, lease), put(&server_key, &value, lease)];
-            seen = self.etcd.transact(&[condition], &changes, &[&claim_key, &offsets_key])?;
-            if let (Some(claim), Some(lease)) = (seen.entry(&claim_key).filter(|it| it.lease == lease), &self.lease) {
-                lease.guard(server_key);
-                self.held.insert(group.clone(), claim.clone());
-                let (record, permit) = (seen.entry(&offsets_key).map(|it| it.value.clone()), lease.permit().clone());
-                return Ok(Claim::Held(record, Box::new(move || permit.time_left())));
-            }
-        }
-        let claim = seen.entry(&claim_key).ok_or_else(overtaken)?;
-        let address = field(claim, "gapfill");
-        let address = address.as_str().unwrap_or("?").chars().filter(|it| !it.is_control()).take(80).collect();
-        Ok(Claim::Elsewhere(seen.entry(&offsets_key).map(|it| it.value.clone()), address))
     }
 
     fn write(&mut self, records: &[(GroupName, Option<String>)]) -> Result<(), EtcdError> {
@@ -142,8 +109,52 @@ impl EtcdGroups {
         self.held.insert(group.clone(), claim.clone());
         Ok(())
     }
+}
 
-    fn keep_only(&mut self, groups: &[(GroupName, u32)]) -> Result<(), EtcdError> {
+fn overtaken() -> EtcdError {
+    EtcdError::Unavailable("another change came first; try again".into())
+}
+
+impl GroupStore for EtcdGroups {
+    fn claim(&mut self, group: &GroupName) -> Result<Claim, String> {
+        let (claim_key, offsets_key) = (self.claim_key(group), self.offsets_key(group));
+        let mut seen = self.etcd.read(&[&claim_key, &offsets_key])?;
+        if seen.entry(&offsets_key).is_none()
+            && number(&self.etcd.list("offsets/", "", json!({ "count_only": true }))?["count"]) >= MAX_GROUPS as i64
+        {
+            return Err(format!("the feed has its limit of {MAX_GROUPS} groups; delete some"));
+        }
+        if seen.entry(&claim_key).is_none_or(|claim| Some(claim.lease) == self.lease_id()) {
+            let lease = match self.lease_id() {
+                Some(lease) => lease,
+                None => {
+                    self.give_up_all();
+                    self.lease.insert(Lease::grant(&self.etcd)?).id
+                }
+            };
+            let (server_key, value) = (self.etcd.key(&format!("servers/{lease:x}")), self.claim_value(0));
+            let condition = unchanged(&claim_key, seen.entry(&claim_key).map_or(0, |claim| claim.revision));
+            let changes = [put(&claim_key, &value, lease), put(&server_key, &value, lease)];
+            seen = self.etcd.transact(&[condition], &changes, &[&claim_key, &offsets_key])?;
+            if let (Some(claim), Some(lease)) = (seen.entry(&claim_key).filter(|it| it.lease == lease), &self.lease) {
+                lease.guarded_key.get_or_init(|| server_key);
+                self.held.insert(group.clone(), claim.clone());
+                let (record, lease) = (seen.entry(&offsets_key).map(|it| it.value.clone()), Arc::clone(lease));
+                return Ok(Claim::Held(record, Box::new(move || lease.permit.time_left())));
+            }
+        }
+        let claim = seen.entry(&claim_key).ok_or_else(overtaken)?;
+        let address = field(claim, "gapfill");
+        let address = address.as_str().unwrap_or("?").chars().filter(|it| !it.is_control()).take(80).collect();
+        Ok(Claim::Elsewhere(seen.entry(&offsets_key).map(|it| it.value.clone()), address))
+    }
+
+    fn save(&mut self, records: &[(GroupName, Option<String>)]) -> Result<(), String> {
+        let written = records.chunks(GROUPS_PER_WRITE).try_for_each(|records| self.write(records));
+        written.map_err(|cause| format!("cannot store offsets: {cause}"))
+    }
+
+    fn keep(&mut self, groups: &[(GroupName, u32)]) -> Result<(), String> {
         let Some(lease) = self.lease_id().filter(|_| !groups.is_empty()) else {
             self.give_up_all();
             return Ok(());
@@ -167,7 +178,7 @@ impl EtcdGroups {
         Ok(())
     }
 
-    fn first_after(&self, after: &str) -> Result<Option<(GroupName, String, u32)>, EtcdError> {
+    fn group_after(&mut self, after: &str) -> Result<Option<(GroupName, String, u32)>, String> {
         let answer = self.etcd.list("offsets/", after, json!({ "limit": 1 }))?;
         let Some(record) = entries(&answer).next() else { return Ok(None) };
         let name = record.key.strip_prefix(&self.etcd.key("offsets/")).and_then(|name| name.parse().ok());
@@ -175,28 +186,5 @@ impl EtcdGroups {
         let key = self.claim_key(&name);
         let members = self.etcd.read(&[&key])?.entry(&key).map_or(0, |claim| number(&field(claim, "members")));
         Ok(Some((name, record.value, members.try_into().unwrap_or(0))))
-    }
-}
-
-fn overtaken() -> EtcdError {
-    EtcdError::Unavailable("another change came first; try again".into())
-}
-
-impl GroupStore for EtcdGroups {
-    fn claim(&mut self, group: &GroupName) -> Result<Claim, String> {
-        self.try_claim(group).map_err(|cause| cause.to_string())
-    }
-
-    fn save(&mut self, records: &[(GroupName, Option<String>)]) -> Result<(), String> {
-        let written = records.chunks(GROUPS_PER_WRITE).try_for_each(|records| self.write(records));
-        written.map_err(|cause| format!("cannot store offsets: {cause}"))
-    }
-
-    fn keep(&mut self, groups: &[(GroupName, u32)]) -> Result<(), String> {
-        self.keep_only(groups).map_err(|cause| cause.to_string())
-    }
-
-    fn group_after(&mut self, after: &str) -> Result<Option<(GroupName, String, u32)>, String> {
-        self.first_after(after).map_err(|cause| cause.to_string())
     }
 }

@@ -6,14 +6,14 @@
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
-use std::{thread, time::Duration};
+use std::{ops::Deref, thread, time::Duration};
 
 use rustix::time::{ClockId, clock_gettime};
 use serde_json::json;
 
-use crate::client::{Failure, READ_TIMEOUT, WRITE_TIMEOUT};
+use crate::client::{READ_TIMEOUT, WRITE_TIMEOUT};
 use crate::keys::{entries, named, number};
-use crate::{Etcd, EtcdError};
+use crate::{Etcd, EtcdError, Result};
 
 /// Far more often than one member needs: what is left of the lease must outlast an election among the members.
 const RENEWALS_PER_LEASE: u32 = 15;
@@ -30,9 +30,12 @@ fn now_ns() -> u64 {
 }
 
 /// Whether a lease's holder may act. It is cheap to ask, from any thread.
-#[derive(Clone, Debug)]
+#[derive(Debug, Default)]
 pub struct Permit {
-    until_ns: Arc<AtomicU64>,
+    until_ns: AtomicU64,
+    /// No renewal is sent after this.
+    progress_due_ns: AtomicU64,
+    max_silence: Duration,
 }
 
 impl Permit {
@@ -47,6 +50,19 @@ impl Permit {
     /// Whether the lease is known to be gone, so that the permit will never be valid again.
     pub fn has_ended(&self) -> bool {
         self.until_ns.load(Relaxed) == ENDED
+    }
+
+    /// From now on the lease is renewed only while its holder [shows progress](Self::show_progress). It has this long
+    /// to begin.
+    pub fn expect_progress_within(&self, time: Duration) {
+        self.progress_due_ns.store(now_ns() + time.as_nanos() as u64, Relaxed);
+    }
+
+    /// As [`is_valid`](Self::is_valid), and keeps the renewals going for a third of the lease.
+    pub fn show_progress(&self) -> bool {
+        let now_ns = now_ns();
+        self.progress_due_ns.store(now_ns + self.max_silence.as_nanos() as u64, Relaxed);
+        now_ns < self.until_ns.load(Relaxed)
     }
 
     pub(crate) fn time_left(&self) -> Duration {
@@ -64,84 +80,60 @@ impl Permit {
 
 /// It is renewed until it is dropped, and then given up, with its keys.
 #[derive(Debug)]
-pub(crate) struct Lease(Renewer);
+pub(crate) struct Lease(Arc<LeaseState>);
 
-#[derive(Clone, Debug)]
-struct Renewer {
-    etcd: Etcd,
-    id: i64,
-    permit: Permit,
-    /// A key without which the lease is worthless.
-    guarded: Arc<OnceLock<String>>,
-    /// No renewal is sent after this.
-    progress_due_ns: Arc<AtomicU64>,
+/// What a lease shares with the threads that renew it.
+#[derive(Debug)]
+pub(crate) struct LeaseState {
+    pub(crate) etcd: Etcd,
+    pub(crate) id: i64,
+    pub(crate) permit: Permit,
+    /// Once this is set, a renewal counts only if a majority says that the key is still the lease's.
+    pub(crate) guarded_key: OnceLock<String>,
     /// Whether the reason that renewals have stopped has been logged.
-    has_warned: Arc<AtomicBool>,
+    has_warned: AtomicBool,
 }
 
 impl Lease {
-    pub(crate) fn grant(etcd: &Etcd) -> Result<Self, EtcdError> {
+    pub(crate) fn grant(etcd: &Etcd) -> Result<Self> {
         let sent_ns = now_ns();
         // If the reply is lost, so is a lease with no keys.
         let answer = etcd.call("lease/grant", &json!({ "TTL": etcd.lease.as_secs() }), WRITE_TIMEOUT)?;
-        let permit = Permit { until_ns: Arc::new(AtomicU64::new(deadline_ns(sent_ns, number(&answer["TTL"]), etcd))) };
-        let lease = Self(Renewer {
-            etcd: etcd.clone(),
-            id: number(&answer["ID"]),
-            permit,
-            guarded: Arc::default(),
-            progress_due_ns: Arc::new(u64::MAX.into()),
-            has_warned: Arc::default(),
-        });
-        if lease.id() == 0 {
+        let id = number(&answer["ID"]);
+        if id == 0 {
             return Err(EtcdError::Unavailable("it granted no lease".into()));
         }
+        let permit = Permit {
+            until_ns: deadline_ns(sent_ns, number(&answer["TTL"]), etcd).into(),
+            progress_due_ns: u64::MAX.into(),
+            max_silence: etcd.lease / SILENCES_PER_LEASE,
+        };
+        let state =
+            LeaseState { etcd: etcd.clone(), id, permit, guarded_key: OnceLock::new(), has_warned: false.into() };
+        let lease = Self(state.into());
         for member in 0..etcd.members.len() {
-            let renewer = lease.0.clone();
-            let spawned = thread::Builder::new().name("etcd-lease".into()).spawn(move || renewer.run(member));
+            let state = lease.0.clone();
+            let spawned = thread::Builder::new().name("etcd-lease".into()).spawn(move || state.keep_renewing(member));
             spawned.map_err(|cause| EtcdError::Thread(cause.to_string()))?;
         }
         Ok(lease)
     }
+}
 
-    pub(crate) fn id(&self) -> i64 {
-        self.0.id
-    }
+impl Deref for Lease {
+    type Target = Arc<LeaseState>;
 
-    pub(crate) fn etcd(&self) -> &Etcd {
-        &self.0.etcd
-    }
-
-    pub(crate) fn permit(&self) -> &Permit {
-        &self.0.permit
-    }
-
-    /// Renews it only for this long, unless the holder shows progress.
-    pub(crate) fn expect_progress_within(&self, time: Duration) {
-        self.0.progress_due_ns.store(now_ns() + time.as_nanos() as u64, Relaxed);
-    }
-
-    /// Notes that the holder is at work, and says whether it may act. It costs one reading of the clock.
-    pub(crate) fn show_progress(&self) -> bool {
-        let now_ns = now_ns();
-        self.0
-            .progress_due_ns
-            .store(now_ns + self.0.etcd.lease.as_nanos() as u64 / u64::from(SILENCES_PER_LEASE), Relaxed);
-        now_ns < self.0.permit.until_ns.load(Relaxed)
-    }
-
-    /// From now on a renewal counts only if a majority says that this key is still the lease's.
-    pub(crate) fn guard(&self, key: String) {
-        let _ = self.0.guarded.set(key);
+    fn deref(&self) -> &Self::Target {
+        &self.0
     }
 }
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        let Renewer { etcd, id, permit, .. } = &self.0;
+        let LeaseState { etcd, id, permit, .. } = &*self.0;
         permit.end();
         // One try: an exit must not wait for etcd, and the lease runs out by itself.
-        let _ = etcd.ask(etcd.preferred(), "lease/revoke", &json!({ "ID": id.to_string() }), READ_TIMEOUT);
+        let _ = etcd.ask(etcd.preferred.load(Relaxed), "lease/revoke", &json!({ "ID": id.to_string() }), READ_TIMEOUT);
     }
 }
 
@@ -150,8 +142,8 @@ fn deadline_ns(sent_ns: u64, granted_seconds: i64, etcd: &Etcd) -> u64 {
     sent_ns + (lease - lease / MARGINS_PER_LEASE).as_nanos() as u64
 }
 
-impl Renewer {
-    fn run(self, member: usize) {
+impl LeaseState {
+    fn keep_renewing(&self, member: usize) {
         let (period, mut began_ns) = (self.etcd.lease / RENEWALS_PER_LEASE, now_ns());
         loop {
             thread::sleep(period.saturating_sub(Duration::from_nanos(now_ns() - began_ns)));
@@ -159,7 +151,7 @@ impl Renewer {
                 return;
             }
             began_ns = now_ns();
-            if began_ns > self.progress_due_ns.load(Relaxed) {
+            if began_ns > self.permit.progress_due_ns.load(Relaxed) {
                 self.warn("the publishing thread shows no progress, so that a standby may take over");
                 continue;
             }
@@ -169,9 +161,9 @@ impl Renewer {
                     self.permit.extend(deadline_ns(began_ns, seconds, &self.etcd));
                     self.has_warned.store(false, Relaxed);
                 }
-                Err(Failure::Denied(why)) => self.warn(&EtcdError::Denied(why).to_string()),
-                Err(Failure::Other(why)) if !self.permit.is_valid() => self.warn(&why),
-                Err(Failure::Other(_)) => {}
+                Err(EtcdError::Unavailable(_)) if self.permit.is_valid() => {}
+                Err(EtcdError::Unavailable(why)) => self.warn(&why),
+                Err(denied) => self.warn(&denied.to_string()),
             }
         }
     }
@@ -183,15 +175,11 @@ impl Renewer {
     }
 
     /// Gives the seconds that the lease now has.
-    fn renew(&self, member: usize) -> Result<i64, Failure> {
+    fn renew(&self, member: usize) -> Result<i64> {
         let timeout = READ_TIMEOUT.max(self.etcd.lease / 6);
         let answer = self.etcd.ask(member, "lease/keepalive", &json!({ "ID": self.id.to_string() }), timeout)?;
-        let is_held = match self.guarded.get() {
-            Some(key) => {
-                entries(&self.etcd.ask(member, "kv/range", &named(key), timeout)?).any(|it| it.lease == self.id)
-            }
-            None => true,
-        };
+        let Some(key) = self.guarded_key.get() else { return Ok(number(&answer["TTL"])) };
+        let is_held = entries(&self.etcd.ask(member, "kv/range", &named(key), timeout)?).any(|it| it.lease == self.id);
         Ok(if is_held { number(&answer["TTL"]) } else { 0 })
     }
 }

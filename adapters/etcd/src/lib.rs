@@ -26,6 +26,7 @@ mod options;
 pub use client::Etcd;
 pub use election::Leader;
 pub use error::EtcdError;
+use error::Result;
 pub use groups::keep_groups;
 pub use options::EtcdOptions;
 

@@ -2,7 +2,7 @@ use super::*;
 
 #[test]
 fn a_permit_lapses_and_returns_but_an_ended_one_never_does() {
-    let permit = Permit { until_ns: Arc::new(AtomicU64::new(now_ns())) };
+    let permit = Permit { until_ns: now_ns().into(), ..Permit::default() };
     assert!(!permit.is_valid() && !permit.has_ended());
     permit.extend(u64::MAX);
     permit.extend(1);

@@ -20,7 +20,8 @@ fn election(options: &EtcdOptions) -> Election {
 }
 
 fn campaign(election: &mut Election, session: u32, used_era: Option<u64>) -> Campaign {
-    let (candidate, mut outcome) = (Candidate::new(format!("host-{session}:1"), Session(session), used_era), None);
+    let candidate = Candidate { gapfill: format!("host-{session}:1"), session: Session(session), used_era };
+    let mut outcome = None;
     eventually("etcd answers", || {
         outcome = election.campaign(&candidate).inspect_err(|error| println!("{error}")).ok();
         outcome.is_some()
@@ -55,16 +56,16 @@ fn one_candidate_leads_and_no_era_is_handed_out_twice() {
         assert_eq!(outcomes.iter().filter(|it| matches!(it, Campaign::Lost(other) if *other == leader)).count(), 5);
         let mut elsewhere = own.clone();
         elsewhere.prefix = "/another".into();
-        assert_eq!(win(&mut election(&elsewhere), 9, None).session(), Session(9));
+        assert_eq!(win(&mut election(&elsewhere), 9, None).session, Session(9));
         drop(outcomes);
 
         let second = win(&mut election(own), 7, Some(4));
-        assert_eq!((second.session(), second.era()), (leader.session, 5));
+        assert_eq!((second.session, second.era), (leader.session, 5));
         second.reserve_era(6).unwrap();
         etcd.control(&format!("del {}/leader", own.prefix));
         eventually("the leader knows", || second.permit().has_ended());
         assert_eq!(second.reserve_era(7), Err(EtcdError::Deposed));
-        assert_eq!(win(&mut election(own), 8, None).era(), 7);
+        assert_eq!(win(&mut election(own), 8, None).era, 7);
         let stored = etcd.control("get /tickcast/239.255.77.1:7701/feed --print-value-only");
         assert_eq!(stored.trim_end(), format!(r#"{{"era":7,"session":"{}","version":1}}"#, leader.session));
     });
@@ -91,7 +92,7 @@ fn a_bid_whose_reply_is_lost_wins_once() {
             });
         });
         let term = win(&mut election(&options(&format!("http://{address}"))), 1, None);
-        assert_eq!((LOST.load(Relaxed), term.era()), (1, 0));
+        assert_eq!((LOST.load(Relaxed), term.era), (1, 0));
         assert!(matches!(campaign(&mut election(&options(&etcd.urls())), 2, None), Campaign::Lost(_)));
     });
 }
@@ -116,7 +117,7 @@ fn a_term_outlives_etcds_leader_and_a_cut_off_one_lapses_before_the_next_begins(
         let cut_off = win(&mut election(&options(&Cluster::url(hung))), 2, None);
         etcd.kill(hung);
         let next = win(&mut election(&options(&etcd.urls())), 3, None);
-        assert!(!cut_off.permit().is_valid() && next.era() > cut_off.era());
+        assert!(!cut_off.permit().is_valid() && next.era > cut_off.era);
     });
 }
 
@@ -134,7 +135,7 @@ fn https_needs_the_authority_and_a_client_certificate() {
         let _etcd = Cluster::start_with(1, &format!("{files} --heartbeat-interval 10 --election-timeout 100"));
         let mut full = options(&Cluster::url(0).replace("http", "https"));
         (full.ca_file, full.identity_files) = (Some("ca.pem".into()), Some(("host.pem".into(), "host.key".into())));
-        assert_eq!(win(&mut election(&full), 1, None).era(), 0);
+        assert_eq!(win(&mut election(&full), 1, None).era, 0);
 
         let changes: [fn(&mut EtcdOptions); 2] = [|it| it.ca_file = None, |it| it.identity_files = None];
         for change in changes {
@@ -158,7 +159,7 @@ fn https_needs_the_authority_and_a_client_certificate() {
         ));
         full.identity_files = Some(("client.pem".into(), "client.key".into()));
         full.user = Some(("feed".into(), "password".into()));
-        assert_eq!(win(&mut election(&full), 1, None).era(), 1);
+        assert_eq!(win(&mut election(&full), 1, None).era, 1);
     });
 }
 
