@@ -37,7 +37,7 @@ pub use tickcast_ring::{ArchiveGate, Directory, FeedInfo, RingError, RingReader}
 /// What other tickcast crates need. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::client::inspect::{InspectError, Inspector};
+    pub use crate::client::blocking::{BlockingClient, ClientError};
     pub use crate::client::watch::ArchiveWatch;
     pub use crate::groups::shared::{Claim, GroupStore, MAX_GROUPS, TimeLeft};
     pub use crate::log::store::{check_object_store, prepare_directory};

@@ -19,12 +19,10 @@ pub(crate) struct Requester {
     pub(crate) id: u64,
 }
 
-impl ConnectionId {
-    /// For requests that come over no connection.
-    pub(crate) const LOCAL: Self = Self(0);
-}
-
 impl Requester {
+    /// For requests that come over no connection.
+    pub(crate) const LOCAL: Self = Self { connection: ConnectionId(0), id: 0 };
+
     pub(crate) fn refuse(self, (refusal, why): Refused) -> (ConnectionId, Reply) {
         (self.connection, Reply::Refused { id: self.id, refusal, why })
     }

@@ -5,20 +5,23 @@
 
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::{SocketAddr, TcpStream};
-
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tickcast_host::{HostError, Resolver, gapfill_name};
 use tickcast_trust::{Stream, Tls, TrustError};
-use tickcast_wire::Feed;
-use tickcast_wire::internal::control::{ControlError, FeedStatus, Inbox, Overview, Refusal, Reply, Request};
+use tickcast_wire::internal::control::{
+    ControlError, FeedStatus, Inbox, Overview, Refusal, Reply, Request, SubscriberStatus,
+};
 use tickcast_wire::internal::{Frame, FrameKind};
+use tickcast_wire::{Channel, Feed, Seq, Session};
 
 const INBOX_BYTES: usize = 256 << 10;
 /// While it reconnects, no wait is longer than these, so that a request to stop is seen.
 const READ_SLICE: Duration = Duration::from_millis(100);
 const CONNECT_SLICE: Duration = Duration::from_millis(1200);
+/// Above what any server holds, against one that never ends its list.
+const MAX_SUBSCRIBERS: usize = 1 << 16;
 /// A connection has one request at a time.
 pub(super) const ID: u64 = 1;
 pub(super) const WRONG_ANSWER: &str = "the server answered another question; use one release on both sides";
@@ -36,14 +39,17 @@ impl Default for WaitLimit {
     }
 }
 
+/// Why a server gave no answer.
 #[derive(Debug, thiserror::Error)]
-pub(super) enum ClientError {
+#[allow(missing_docs)]
+pub enum ClientError {
+    #[error(transparent)]
+    Trust(#[from] TrustError),
     /// The connection can still be used.
-    #[error("{1}")]
-    Refused(Refusal, String),
-    #[error("{0}")]
-    Failed(String),
-    /// [`WaitLimit::is_stopping`] said so.
+    #[error("{why}")]
+    Refused { address: String, refusal: Refusal, why: String },
+    #[error("cannot reach gap-fill at {address}: {why}")]
+    Failed { address: String, why: String },
     #[error("it was told to stop")]
     Stopped,
 }
@@ -57,11 +63,8 @@ pub(super) enum AttemptError {
 
 impl From<io::Error> for AttemptError {
     fn from(cause: io::Error) -> Self {
-        if TrustError::within(&cause).is_some() {
-            Self::Fatal(cause.to_string())
-        } else {
-            Self::Transient(cause.to_string())
-        }
+        let why = cause.to_string();
+        if TrustError::within(&cause).is_some() { Self::Fatal(why) } else { Self::Transient(why) }
     }
 }
 
@@ -70,9 +73,23 @@ pub(super) enum Incoming<'a> {
     Reply(Reply),
 }
 
-pub(super) struct BlockingClient {
-    /// As the server's certificate must have it.
-    pub(super) name: String,
+/// A connection to a gap-fill server. Every call blocks, and none that is public changes anything.
+///
+/// ```
+/// use tickcast_gapfill::internal::BlockingClient;
+/// use tickcast_gapfill::{Server, Store};
+/// # use tickcast_ring::{FeedInfo, RingWriter};
+/// # let info = FeedInfo::new(tickcast_wire::Session(1), 0, false, vec![vec![]]);
+/// # let store = Store::of_rings(info, vec![RingWriter::in_memory(0).reader()]);
+///
+/// let service = Server::bind("127.0.0.1:0".parse()?, store)?.spawn();
+/// let mut client = BlockingClient::connect(&tickcast_wire::Feed::default(), service.local_addr())?;
+/// assert_eq!(client.overview()?.connections, 1);
+/// assert!(client.subscribers()?.is_empty());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub struct BlockingClient {
+    address: String,
     resolver: Result<Resolver, HostError>,
     tls: Tls,
     limit: WaitLimit,
@@ -87,10 +104,10 @@ pub(super) struct BlockingClient {
 
 impl BlockingClient {
     /// A client of `HOST:PORT` that connects when it is first asked, and again after a failure that may pass.
-    pub(super) fn reconnecting(name: &str, tls: Tls, limit: WaitLimit) -> Self {
+    pub(super) fn reconnecting(address: &str, tls: Tls, limit: WaitLimit) -> Self {
         Self {
-            name: name.into(),
-            resolver: Resolver::new(name, false),
+            address: address.into(),
+            resolver: Resolver::new(address, false),
             tls,
             limit,
             reconnects: true,
@@ -101,47 +118,64 @@ impl BlockingClient {
         }
     }
 
-    /// A client of one of a feed's servers that connects now, and reports every failure.
-    pub(super) fn connect(feed: &Feed, tls: Tls, address: SocketAddr) -> io::Result<Self> {
-        let mut client =
-            Self { reconnects: false, ..Self::reconnecting(&address.to_string(), tls, WaitLimit::default()) };
-        if client.tls.is_on() {
-            client.name = gapfill_name(feed, address);
-        }
-        client.stream = Some(client.wrap(TcpStream::connect_timeout(&address, client.limit.timeout)?)?);
-        Ok(client)
+    /// A client of one of a feed's servers, over TLS if the feed says so. It connects now, and reports every failure.
+    pub fn connect(feed: &Feed, address: SocketAddr) -> Result<Self, ClientError> {
+        let client = Self::reconnecting(&address.to_string(), Tls::load(feed)?, WaitLimit::default());
+        let name = if client.tls.is_on() { gapfill_name(feed, address) } else { address.to_string() };
+        let stream = TcpStream::connect_timeout(&address, client.limit.timeout).and_then(|it| client.wrap(it, &name));
+        Ok(Self { stream: Some(stream.map_err(|cause| client.failure(cause))?), reconnects: false, ..client })
     }
 
     /// Another reconnecting client of the same server, which is known to exist.
     pub(super) fn another(&self) -> Self {
-        Self { has_had_answer: true, ..Self::reconnecting(&self.name, self.tls.clone(), self.limit.clone()) }
+        Self { has_had_answer: true, ..Self::reconnecting(&self.address, self.tls.clone(), self.limit.clone()) }
     }
 
-    /// `None` until a publisher has started.
-    pub(super) fn status(&mut self) -> Result<Option<FeedStatus>, ClientError> {
+    /// The feed that it has; `None` until a publisher has started.
+    pub fn feed(&mut self) -> Result<Option<FeedStatus>, ClientError> {
         self.ask(&Request::Status { id: ID, report: None }, |reply| {
             if let Reply::Status { feed, .. } = reply { Some(feed) } else { None }
         })
     }
 
-    pub(super) fn overview(&mut self) -> Result<Overview, ClientError> {
+    /// Its rings and their publisher.
+    pub fn overview(&mut self) -> Result<Overview, ClientError> {
         self.ask(&Request::Overview { id: ID }, |reply| {
             if let Reply::Overview { overview, .. } = reply { Some(overview) } else { None }
         })
     }
 
+    /// Every subscriber that reports to it.
+    pub fn subscribers(&mut self) -> Result<Vec<SubscriberStatus>, ClientError> {
+        let (mut all, mut next) = (Vec::new(), Some(0));
+        while let Some(from) = next.filter(|_| all.len() < MAX_SUBSCRIBERS) {
+            let request = Request::Subscribers { id: ID, from };
+            let page =
+                self.ask(&request, |it| if let Reply::Subscribers { page, .. } = it { Some(page) } else { None })?;
+            next = page.last().and_then(|last| last.client.checked_add(1));
+            all.extend(page);
+        }
+        Ok(all)
+    }
+
+    /// Asks for one message as a subscriber that had lost it would, and waits for the whole answer.
+    pub fn try_repair(&mut self, session: Session, channel: Channel, seq: Seq) -> Result<(), ClientError> {
+        let request = Request::Range { id: ID, session, channel, range: seq..seq + 1 };
+        self.ask(&request, |reply| matches!(reply, Reply::Done { .. }).then_some(()))
+    }
+
     /// Sends a request, and has `take` pick what is wanted from the reply that ends the answer.
-    pub(super) fn ask<T>(
-        &mut self,
-        request: &Request,
-        take: impl FnOnce(Reply) -> Option<T>,
-    ) -> Result<T, ClientError> {
+    pub(super) fn ask<T>(&mut self, request: &Request, take: fn(Reply) -> Option<T>) -> Result<T, ClientError> {
         self.has_asked = false;
         let reply = self.await_answer(request, |incoming| match incoming {
             Incoming::Data(_) | Incoming::Reply(Reply::Missing { .. }) => Ok(None),
             Incoming::Reply(reply) => Ok(Some(reply)),
         })?;
-        take(reply).ok_or_else(|| ClientError::Failed(WRONG_ANSWER.into()))
+        take(reply).ok_or_else(|| self.failure(WRONG_ANSWER))
+    }
+
+    pub(super) fn failure(&self, why: impl ToString) -> ClientError {
+        ClientError::Failed { address: self.address.clone(), why: why.to_string() }
     }
 
     /// Passes what arrives to `take` until that gives something. `request` is sent once on each connection.
@@ -165,11 +199,11 @@ impl BlockingClient {
                 }
                 Err(AttemptError::Refused(refusal, why)) => {
                     self.has_asked = false;
-                    return Err(ClientError::Refused(refusal, why));
+                    return Err(ClientError::Refused { address: self.address.clone(), refusal, why });
                 }
                 Err(AttemptError::Transient(why) | AttemptError::Fatal(why)) => {
                     self.disconnect();
-                    return Err(ClientError::Failed(why));
+                    return Err(self.failure(why));
                 }
             }
             if (self.limit.is_stopping)() {
@@ -177,7 +211,7 @@ impl BlockingClient {
             } else if waiting_since.get_or_insert_with(Instant::now).elapsed() >= self.limit.timeout {
                 self.disconnect();
                 let why = why.unwrap_or("it does not answer".into());
-                return Err(ClientError::Failed(format!("{why}; gave up after {:?}", self.limit.timeout)));
+                return Err(self.failure(format!("{why}; gave up after {:?}", self.limit.timeout)));
             }
         }
     }
@@ -257,12 +291,13 @@ impl BlockingClient {
             kind if self.has_had_answer || kind == ErrorKind::TimedOut => cause.into(),
             _ => AttemptError::Fatal(format!("{cause}; is gap-fill running there?")),
         })?;
-        Ok(self.wrap(stream)?)
+        Ok(self.wrap(stream, &self.address)?)
     }
 
-    fn wrap(&self, socket: TcpStream) -> io::Result<Stream<TcpStream>> {
+    /// `name` is as the server's certificate must have it.
+    fn wrap(&self, socket: TcpStream, name: &str) -> io::Result<Stream<TcpStream>> {
         socket.set_nodelay(true)?;
         socket.set_read_timeout(Some(READ_SLICE))?;
-        Ok(self.tls.connect(socket, &self.name)?)
+        Ok(self.tls.connect(socket, name)?)
     }
 }

@@ -2,14 +2,12 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `blocking` | The connection to a server, which all of them use |
+//! | `blocking` | The connection to a server, which all of them use; it also asks how the server is doing |
 //! | `replay` | Reads and verifies history |
 //! | `admin` | Lists, resets and deletes groups |
-//! | `inspect` | Asks a server how it is doing |
 //! | `watch` | Tells a publisher whether another process is archiving its feed |
 
 pub(crate) mod admin;
-mod blocking;
-pub(crate) mod inspect;
+pub(crate) mod blocking;
 pub(crate) mod replay;
 pub(crate) mod watch;

@@ -1,15 +1,15 @@
 //! Moves a `shared` group's slots from members that are behind to those that are free.
 //!
 //! A member's pace is read from its commits: it is timed from when the stream was at some end until all its slots are
-//! committed that far. A slot still changes hands as the roster says, so nothing is repeated.
+//! committed that far. A slot still changes hands in the usual steps, so nothing is repeated.
 
 use std::time::Duration;
 
 use tickcast_wire::internal::control::SLOTS;
 use tickcast_wire::{Channel, Seq};
 
+use super::group::{Group, Member, choose};
 use super::record::Record;
-use super::roster::{Member, choose};
 
 /// A member with no backlog reaches its target within this time, since it commits, and renews, every 200 ms.
 const KEEPING_UP: Duration = Duration::from_millis(600);
@@ -24,13 +24,8 @@ pub(super) fn unfinished(slots: u64, record: &Record, ends: &[(Channel, Seq)]) -
 }
 
 /// Times the member at `index`, which has just renewed, and plans more slots for it if it is free.
-pub(super) fn offer_work(
-    members: &mut [Member],
-    index: usize,
-    record: &Record,
-    ends: Vec<(Channel, Seq)>,
-    now: Duration,
-) {
+pub(super) fn offer_work(group: &mut Group, index: usize, ends: Vec<(Channel, Seq)>, now: Duration) {
+    let Group { members, record, .. } = group;
     let member = &mut members[index];
     if unfinished(member.due, record, &member.pace.target) != 0 {
         return;

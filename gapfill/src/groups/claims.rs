@@ -6,9 +6,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use tickcast_wire::internal::control::{GroupName, LEASE, Refusal, Request};
+use tickcast_wire::Session;
+use tickcast_wire::internal::control::{GroupName, LEASE, Refusal, Reply, Request};
 
-use super::shared::{MAX_GROUPS, StoreRequest, TimeLeft};
+use super::record::Record;
+use super::shared::{Claim, MAX_GROUPS, StoreRequest, StoreResponse, TimeLeft};
+use super::table::GroupTable;
 use crate::request::{ConnectionId, Refused, Replies, Requester, parse_name};
 
 /// How often the store is told what to keep even if nothing has changed, since the last request may have failed.
@@ -63,20 +66,21 @@ impl Claims {
     /// Gives the request back if it can be answered from memory now.
     pub(super) fn screen(
         &mut self,
-        connection: ConnectionId,
+        requester: Requester,
         subscriber: Option<u64>,
         request: Request,
     ) -> Result<Option<Request>, Refused> {
-        let is_full = self.listings + self.wanted.len() >= MAX_GROUPS || self.parked.contains_key(&connection);
+        let is_full =
+            self.listings + self.wanted.len() >= MAX_GROUPS || self.parked.contains_key(&requester.connection);
         let busy = || Err((Refusal::Busy, "too many requests are waiting for etcd; try again".into()));
-        let (id, group) = match &request {
-            Request::Join { id, group, .. }
-            | Request::ResetGroup { id, group, .. }
-            | Request::DeleteGroup { id, group } => (*id, parse_name(group)?),
+        let group = match &request {
+            Request::Join { group, .. } | Request::ResetGroup { group, .. } | Request::DeleteGroup { group, .. } => {
+                parse_name(group)?
+            }
             Request::NextGroup { .. } if is_full => return busy(),
-            Request::NextGroup { id, after } => {
+            Request::NextGroup { after, .. } => {
                 self.listings += 1;
-                self.store_requests.push(StoreRequest::List(Requester { connection, id: *id }, after.clone()));
+                self.store_requests.push(StoreRequest::List(requester, after.clone()));
                 return Ok(None);
             }
             Request::Renew { .. } => return self.check_outlasts_a_lease().map(|()| Some(request)),
@@ -89,8 +93,7 @@ impl Claims {
         } else if self.wanted.insert(group.clone()) {
             self.store_requests.push(StoreRequest::Claim(group.clone()));
         }
-        self.parked
-            .insert(connection, ParkedRequest { group, requester: Requester { connection, id }, subscriber, request });
+        self.parked.insert(requester.connection, ParkedRequest { group, requester, subscriber, request });
         Ok(None)
     }
 
@@ -100,29 +103,45 @@ impl Claims {
         self.parked.remove(&connection)
     }
 
-    /// The store has given it a group. Returns the connections that waited for that.
-    pub(super) fn granted(&mut self, name: &GroupName, time_left: TimeLeft) -> Vec<ConnectionId> {
-        self.wanted.remove(name);
-        self.held.insert(name.clone());
-        self.time_left = Some(time_left);
-        self.keep_at = Duration::ZERO;
-        self.parked.iter().filter(|(_, parked)| parked.group == *name).map(|(&connection, _)| connection).collect()
-    }
-
-    /// It cannot have a group, so the requests that waited for that are refused.
-    pub(super) fn denied(&mut self, name: &GroupName, why: &str, replies: &mut Replies) {
-        self.wanted.remove(name);
-        let refused = self.parked.values().filter(|parked| parked.group == *name);
-        replies.extend(refused.map(|parked| parked.requester.refuse((Refusal::Elsewhere, why.into()))));
-        self.parked.retain(|_, parked| parked.group != *name);
-    }
-
-    pub(super) fn listed(&mut self) {
-        self.listings -= 1;
-    }
-
-    pub(super) fn kept(&mut self) {
-        self.is_keeping = false;
+    /// Returns the connections that waited for a claim which has been granted.
+    pub(super) fn handle_response(
+        &mut self,
+        response: StoreResponse,
+        groups: &mut GroupTable,
+        session: Option<Session>,
+        replies: &mut Replies,
+    ) -> Vec<ConnectionId> {
+        match response {
+            StoreResponse::Kept => self.is_keeping = false,
+            StoreResponse::Listed(requester, after, found) => {
+                self.listings -= 1;
+                replies.push(match found.map(|found| groups.merged_status(&after, found, session)) {
+                    Ok(group) => (requester.connection, Reply::Group { id: requester.id, group }),
+                    Err(why) => requester.refuse((Refusal::Storage, why)),
+                });
+            }
+            StoreResponse::Claimed(name, claim) => {
+                self.wanted.remove(&name);
+                let why = match claim {
+                    Ok(Claim::Held(text, time_left)) => {
+                        text.inspect(|text| groups.restore(name.clone(), Record::decode_shared(text)));
+                        self.held.insert(name.clone());
+                        self.time_left = Some(time_left);
+                        self.keep_at = Duration::ZERO;
+                        let waiting = self.parked.values().filter(|parked| parked.group == name);
+                        return waiting.map(|parked| parked.requester.connection).collect();
+                    }
+                    Ok(Claim::Elsewhere(_, address)) => {
+                        format!("group {name} is in use on the server at {address}; name that one with --gapfill too")
+                    }
+                    Err(why) => why,
+                };
+                let refused = self.parked.values().filter(|parked| parked.group == name);
+                replies.extend(refused.map(|parked| parked.requester.refuse((Refusal::Elsewhere, why.clone()))));
+                self.parked.retain(|_, parked| parked.group != name);
+            }
+        }
+        Vec::new()
     }
 
     /// Gives up the groups that are not in use and that no request waits for, and returns their names.

@@ -3,21 +3,19 @@
 //!
 //! A commit takes effect in memory at once, so the next owner of a slot sees it even if the disk is slow.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use tickcast_wire::internal::control::{
-    GroupName, GroupStatus, LEASE, Mode, Refusal, Reply, Request, SLOTS, SlotOffsets,
-};
-use tickcast_wire::{Channel, Seq, Session};
+use tickcast_wire::internal::control::{GroupStatus, LEASE, Mode, Refusal, Reply, Request, SLOTS, SlotOffsets};
+use tickcast_wire::{Channel, GroupName, Session};
 
 use super::balance::{offer_work, unfinished};
 use super::claims::Claims;
+use super::group::{Group, Member};
 use super::journal::{Journal, OffsetBatch};
-use super::record::{Patterns, Record, Stored, all_slots_at};
-use super::roster::Member;
-use super::shared::{Claim, MAX_GROUPS, StoreRequest, StoreResponse};
-use super::table::{Group, GroupTable};
+use super::record::{Patterns, Record, Stored};
+use super::shared::{MAX_GROUPS, StoreRequest, StoreResponse};
+use super::table::GroupTable;
 use crate::log::LogState;
 use crate::request::{ConnectionId, Refused, Replies, Requester, parse_name};
 
@@ -56,7 +54,7 @@ impl Coordinator {
     }
 
     fn drop_groups(&mut self, why: &Refused) {
-        let members = self.groups.usable.values().flat_map(|group| &group.roster.members);
+        let members = self.groups.usable.values().flat_map(|group| &group.members);
         self.replies.extend(members.map(|member| member.requester.refuse(why.clone())));
         self.journal.abandon(why, &mut self.replies);
         self.groups = GroupTable::default();
@@ -74,14 +72,16 @@ impl Coordinator {
         *self = Self { claims: Some(Claims::default()), is_copy: self.is_copy, ..Self::default() };
     }
 
-    pub(crate) fn status_after(&self, after: &str, session: Option<Session>) -> Option<GroupStatus> {
-        self.groups.status_after(after, session)
+    /// Every group that is in memory, in the order of their names.
+    pub(crate) fn statuses(&self, session: Option<Session>) -> impl Iterator<Item = GroupStatus> {
+        let after = move |name: &str| self.groups.status_after(name, session);
+        std::iter::successors(after(""), move |group| after(&group.name))
     }
 
     /// `subscriber` is the `Report::client` of the connection, if it has sent one.
     pub(crate) fn handle(
         &mut self,
-        connection: ConnectionId,
+        requester: Requester,
         subscriber: Option<u64>,
         request: Request,
         log: &mut LogState<'_>,
@@ -95,13 +95,12 @@ impl Coordinator {
         }
         self.check_lapse();
         let request = match &mut self.claims {
-            Some(claims) => claims.screen(connection, subscriber, request)?,
+            Some(claims) => claims.screen(requester, subscriber, request)?,
             None => Some(request),
         };
         let Some(request) = request else { return Ok(()) };
-        let requester = |id| Requester { connection, id };
         match request {
-            Request::Join { id, session, group, mode, channels, patterns_digest, patterns, snapshot_at } => {
+            Request::Join { session, group, mode, channels, patterns_digest, patterns, snapshot_at, .. } => {
                 let name = parse_name(&group)?;
                 log.check(session, Channel(channels.checked_ilog2().unwrap_or(0) as u8))?;
                 let patterns = Some(Patterns { digest: patterns_digest, text: patterns.chars().take(250).collect() });
@@ -111,22 +110,21 @@ impl Coordinator {
                         wanted.start_with_snapshot(channel, next.min(log.next_seq(channel)));
                     }
                 }
-                self.join(name, Member::new(requester(id), subscriber, now), wanted, now)
+                self.join(name, Member::new(requester, subscriber, now), wanted, now)
             }
-            Request::Commit { id, generation, channel, offsets } => {
-                self.commit(requester(id), generation, (channel, &offsets), log)
+            Request::Commit { generation, channel, offsets, .. } => {
+                self.commit(requester, generation, (channel, &offsets), log)
             }
-            Request::Renew { id, generation, working } => self.renew(requester(id), (generation, working), log, now),
+            Request::Renew { generation, working, .. } => self.renew(requester, (generation, working), log, now),
             Request::NextGroup { id, after } => {
-                self.replies.push((connection, Reply::Group { id, group: self.status_after(&after, log.session()) }));
+                let group = self.groups.status_after(&after, log.session());
+                self.replies.push((requester.connection, Reply::Group { id, group }));
                 Ok(())
             }
-            Request::ResetGroup { id, session, group, offsets } => {
-                self.change(requester(id), &parse_name(&group)?, |groups, name| {
-                    groups.reset(name, session, &offsets, log)
-                })
+            Request::ResetGroup { session, group, offsets, .. } => {
+                self.change(requester, &parse_name(&group)?, |groups, name| groups.reset(name, session, &offsets, log))
             }
-            Request::DeleteGroup { id, group } => self.change(requester(id), &parse_name(&group)?, |groups, name| {
+            Request::DeleteGroup { group, .. } => self.change(requester, &parse_name(&group)?, |groups, name| {
                 groups.remove(name);
                 Ok(())
             }),
@@ -157,14 +155,15 @@ impl Coordinator {
             return Err((Refusal::Full, format!("the server has its limit of {MAX_GROUPS} groups; delete some")));
         }
         let new = || Group::new(Record::new(wanted.session));
-        let Group { record, roster, restored } = self.groups.usable.entry(name.clone()).or_insert_with(new);
+        let Group { record, members, hold_until, restored } =
+            self.groups.usable.entry(name.clone()).or_insert_with(new);
         // A subscriber that has connected again does not wait for the lease of its own dead connection.
         let yields = |other: &Member| {
             member.subscriber.is_some() && other.subscriber == member.subscriber
                 || wanted.mode == Mode::Exclusive && other.is_overdue(now)
         };
-        check_agreement(&name, record, !roster.members.is_empty(), &wanted)?;
-        let rivals = roster.members.iter().filter(|other| !yields(other)).count();
+        check_agreement(&name, record, !members.is_empty(), &wanted)?;
+        let rivals = members.iter().filter(|other| !yields(other)).count();
         if rivals > 0 && wanted.mode == Mode::Exclusive {
             let why =
                 format!("group {name} is exclusive and has a member; stop that one, or use another group or mode");
@@ -172,12 +171,12 @@ impl Coordinator {
         } else if rivals >= MAX_MEMBERS {
             return Err((Refusal::Full, format!("group {name} has its limit of {MAX_MEMBERS} members")));
         }
-        for other in roster.members.extract_if(.., |other| yields(other)) {
+        for other in members.extract_if(.., |other| yields(other)) {
             self.memberships.remove(&other.requester.connection);
-            self.replies
-                .push(other.requester.refuse((Refusal::Replaced, format!("another took this place in group {name}"))));
+            let why = format!("another took this place in group {name}");
+            self.replies.push(other.requester.refuse((Refusal::Replaced, why)));
         }
-        if roster.members.is_empty() {
+        if members.is_empty() {
             let before = record.clone();
             record.change_mode(wanted.mode);
             record.channels = wanted.channels;
@@ -190,12 +189,12 @@ impl Coordinator {
                 self.journal.changed(&name);
             }
         }
-        if std::mem::take(restored) && wanted.mode != Mode::Exclusive && (now < REJOIN_WINDOW || self.claims.is_some())
-        {
-            roster.hold_until = now + REJOIN_WAIT;
+        let expects_others = wanted.mode != Mode::Exclusive && (now < REJOIN_WINDOW || self.claims.is_some());
+        if std::mem::take(restored) && expects_others {
+            *hold_until = now + REJOIN_WAIT;
         }
         self.memberships.insert(member.requester.connection, name.clone());
-        roster.members.push(member);
+        members.push(member);
         self.rebalance(&name, now);
         Ok(())
     }
@@ -208,8 +207,9 @@ impl Coordinator {
         log: &mut LogState<'_>,
     ) -> Result<(), Refused> {
         let name = self.memberships.get(&requester.connection).ok_or_else(not_a_member)?;
-        let Group { record, roster, .. } = self.groups.usable.get_mut(name).ok_or_else(not_a_member)?;
-        let member = roster.member(requester.connection).ok_or_else(not_a_member)?;
+        let group = self.groups.usable.get_mut(name).ok_or_else(not_a_member)?;
+        let member = &group.members[group.position(requester.connection).ok_or_else(not_a_member)?];
+        let record = &mut group.record;
         log.check(record.session, channel)?;
         if !record.followed().any(|followed| followed == channel) {
             return Err((Refusal::BadRequest, format!("group {name} does not follow channel {channel}")));
@@ -248,8 +248,9 @@ impl Coordinator {
         now: Duration,
     ) -> Result<(), Refused> {
         let name = self.memberships.get(&requester.connection).ok_or_else(not_a_member)?.clone();
-        let Group { record, roster, .. } = self.groups.usable.get_mut(&name).ok_or_else(not_a_member)?;
-        let member = roster.member(requester.connection).ok_or_else(not_a_member)?;
+        let group = self.groups.usable.get_mut(&name).ok_or_else(not_a_member)?;
+        let index = group.position(requester.connection).ok_or_else(not_a_member)?;
+        let (member, record) = (&mut group.members[index], &group.record);
         if generation > member.generation {
             return Err((Refusal::BadRequest, format!("generation {generation} has not been given to this member")));
         }
@@ -258,9 +259,8 @@ impl Coordinator {
         let complete = self.journal.is_saved(&name)
             && record.followed().all(|channel| log.extent(channel).ended)
             && unfinished(u64::MAX, record, &ends) == 0;
-        let index = roster.members.iter().position(|member| member.requester.connection == requester.connection);
-        if let Some(index) = index.filter(|_| record.mode == Mode::Shared) {
-            offer_work(&mut roster.members, index, record, ends, now);
+        if record.mode == Mode::Shared {
+            offer_work(group, index, ends, now);
         }
         self.replies.push((requester.connection, Reply::Renewed { id: requester.id, complete }));
         self.rebalance(&name, now);
@@ -276,8 +276,8 @@ impl Coordinator {
         self.claims.iter_mut().for_each(|claims| claims.unpark(connection));
         let Some(name) = self.memberships.remove(&connection) else { return };
         let Some(group) = self.groups.usable.get_mut(&name) else { return };
-        group.roster.members.retain(|member| member.requester.connection != connection);
-        if group.roster.members.is_empty() && group.record.offsets.is_empty() {
+        group.members.retain(|member| member.requester.connection != connection);
+        if group.members.is_empty() && group.record.offsets.is_empty() {
             self.groups.usable.remove(&name);
         }
         self.rebalance(&name, now);
@@ -286,34 +286,17 @@ impl Coordinator {
     /// Acts on leases that have run out.
     pub(crate) fn tick(&mut self, now: Duration) {
         self.maintain_claims(now);
-        let mut names: Vec<_> = self.memberships.values().cloned().collect();
-        names.sort_unstable();
-        names.dedup();
-        names.iter().for_each(|name| self.rebalance(name, now));
+        BTreeSet::from_iter(self.memberships.values().cloned()).iter().for_each(|name| self.rebalance(name, now));
     }
 
     fn rebalance(&mut self, name: &GroupName, now: Duration) {
-        let Some(Group { record, roster, .. }) = self.groups.usable.get_mut(name) else { return };
-        for member in roster.expel_overdue(now) {
+        let Some(group) = self.groups.usable.get_mut(name) else { return };
+        for member in group.expel_overdue(now) {
             self.memberships.remove(&member.requester.connection);
             let why = format!("this member of group {name} made no progress for {LEASE:?}, so another took its slots");
             self.replies.push(member.requester.refuse((Refusal::Replaced, why)));
         }
-        roster.rebalance(record.mode, now, &mut self.generation, |member| {
-            let Requester { connection, id } = member.requester;
-            self.replies.extend(
-                record
-                    .snapshot_at
-                    .iter()
-                    .map(|(&channel, &next)| (connection, Reply::SnapshotAt { id, channel, next })),
-            );
-            for channel in record.followed() {
-                let offsets = record.offsets.get(&channel).cloned().unwrap_or_else(|| all_slots_at(Seq(0)));
-                self.replies.push((connection, Reply::Offsets { id, channel, offsets }));
-            }
-            self.replies
-                .push((connection, Reply::Assign { id, generation: member.generation, slots: member.assigned }));
-        });
+        group.rebalance(now, &mut self.generation, &mut self.replies);
     }
 
     pub(crate) fn store_requests(&mut self) -> impl Iterator<Item = StoreRequest> {
@@ -324,29 +307,7 @@ impl Coordinator {
     pub(crate) fn handle_response(&mut self, response: StoreResponse, session: Option<Session>) -> Vec<ConnectionId> {
         self.check_lapse();
         let Some(claims) = &mut self.claims else { return Vec::new() };
-        match response {
-            StoreResponse::Kept => claims.kept(),
-            StoreResponse::Listed(requester, after, found) => {
-                claims.listed();
-                self.replies.push(match found.map(|found| self.groups.shared_status_after(&after, found, session)) {
-                    Ok(group) => (requester.connection, Reply::Group { id: requester.id, group }),
-                    Err(why) => requester.refuse((Refusal::Storage, why)),
-                });
-            }
-            StoreResponse::Claimed(name, Ok(Claim::Held(text, time_left))) => {
-                if let Some(text) = text {
-                    self.groups.restore(name.clone(), Record::decode_shared(&text));
-                }
-                return claims.granted(&name, time_left);
-            }
-            StoreResponse::Claimed(name, Ok(Claim::Elsewhere(_, address))) => {
-                let why =
-                    format!("group {name} is in use on the server at {address}; name that one with --gapfill too");
-                claims.denied(&name, &why, &mut self.replies);
-            }
-            StoreResponse::Claimed(name, Err(why)) => claims.denied(&name, &why, &mut self.replies),
-        }
-        Vec::new()
+        claims.handle_response(response, &mut self.groups, session, &mut self.replies)
     }
 
     /// Answers the connection's request, if that waited for a claim that has been made. Returns whether it did.
@@ -354,7 +315,7 @@ impl Coordinator {
         let Some(parked) = self.claims.as_mut().and_then(|claims| claims.take_resumed(connection)) else {
             return false;
         };
-        let outcome = self.handle(connection, parked.subscriber, parked.request, log, now);
+        let outcome = self.handle(parked.requester, parked.subscriber, parked.request, log, now);
         self.replies.extend(outcome.err().map(|why| parked.requester.refuse(why)));
         true
     }

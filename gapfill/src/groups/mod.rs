@@ -4,7 +4,7 @@
 //! |---|---|
 //! | `coordinator` | Answers requests, for all groups |
 //! | `table` | The groups in memory, and an operator's view of them |
-//! | `roster` | One group's members, and who owns each slot |
+//! | `group` | One group's members, and who owns each slot |
 //! | `balance` | Moves a shared group's slots to whoever is free |
 //! | `record` | What is stored for one group, and its text |
 //! | `journal` | Which replies wait for which sync |
@@ -15,9 +15,9 @@ mod balance;
 mod claims;
 mod coordinator;
 mod folder;
+mod group;
 mod journal;
 mod record;
-mod roster;
 pub(crate) mod shared;
 mod table;
 

@@ -16,6 +16,9 @@ pub const MAX_GROUPS: usize = 4096;
 /// For how much longer nobody else can get a server's claims. It must not block.
 pub type TimeLeft = Box<dyn Fn() -> Duration + Send + Sync>;
 
+/// A group, its record, and how many members it has on any server; `None` after the last.
+pub(super) type Listing = Option<(GroupName, String, u32)>;
+
 /// The answer to a claim.
 pub enum Claim {
     /// The group is this server's, with this record if it has one.
@@ -32,8 +35,8 @@ pub trait GroupStore: Send {
     fn save(&mut self, records: &[(GroupName, Option<String>)]) -> Result<(), String>;
     /// Gives up every claim but these, in the order of their names, and shows how many members each has.
     fn keep(&mut self, groups: &[(GroupName, u32)]) -> Result<(), String>;
-    /// The first group with a record whose name is after this; the record; and its members, on any server.
-    fn group_after(&mut self, after: &str) -> Result<Option<(GroupName, String, u32)>, String>;
+    /// The first group with a record whose name is after this.
+    fn group_after(&mut self, after: &str) -> Result<Listing, String>;
 }
 
 /// What the coordinator asks of the store, besides saves.
@@ -47,7 +50,7 @@ pub(crate) enum StoreRequest {
 pub(crate) enum StoreResponse {
     Claimed(GroupName, Result<Claim, String>),
     Kept,
-    Listed(Requester, String, Result<Option<(GroupName, String, u32)>, String>),
+    Listed(Requester, String, Result<Listing, String>),
 }
 
 /// Performs store requests, and moves into the store any offsets that the server's directory still has.
@@ -69,10 +72,7 @@ impl StoreWorker {
 
     pub(crate) fn run(&mut self, request: StoreRequest) -> StoreResponse {
         match request {
-            StoreRequest::Claim(name) => {
-                let claim = self.claim(&name);
-                StoreResponse::Claimed(name, claim)
-            }
+            StoreRequest::Claim(name) => StoreResponse::Claimed(name.clone(), self.claim(&name)),
             StoreRequest::Keep(groups) => {
                 // Both are tried again within a second, and a member that needs the store is told why it fails.
                 let _ = self.empty_folder();

@@ -5,23 +5,11 @@ use std::collections::BTreeMap;
 use tickcast_wire::internal::control::{GroupName, GroupStatus, Refusal};
 use tickcast_wire::{Channel, Seq, Session};
 
+use super::group::{Group, Member};
 use super::record::{Record, all_slots_at};
-use super::roster::{Member, Roster};
+use super::shared::Listing;
 use crate::log::LogState;
 use crate::request::Refused;
-
-pub(super) struct Group {
-    pub(super) record: Record,
-    pub(super) roster: Roster,
-    /// It was read from storage, and nobody has joined since.
-    pub(super) restored: bool,
-}
-
-impl Group {
-    pub(super) fn new(record: Record) -> Self {
-        Self { record, roster: Roster::default(), restored: false }
-    }
-}
 
 #[derive(Default)]
 pub(super) struct GroupTable {
@@ -45,7 +33,7 @@ impl GroupTable {
     }
 
     pub(super) fn members(&self, name: &GroupName) -> &[Member] {
-        self.usable.get(name).map_or(&[], |group| &group.roster.members)
+        self.usable.get(name).map_or(&[], |group| &group.members)
     }
 
     /// Why a group's stored offsets cannot be used in this session.
@@ -67,9 +55,9 @@ impl GroupTable {
         let name = self.usable.keys().find(is_later).into_iter().chain(self.unreadable.keys().find(is_later)).min()?;
         let problem = self.problem(name, session);
         let mut status = GroupStatus { name: name.to_string(), problem, ..GroupStatus::default() };
-        if let Some(Group { record, roster, .. }) = self.usable.get(name) {
+        if let Some(Group { record, members, .. }) = self.usable.get(name) {
             status.mode = record.mode;
-            status.members = roster.members.len() as u32;
+            status.members = members.len() as u32;
             status.patterns = record.patterns.as_ref().map(|patterns| patterns.text.clone());
             if status.problem.is_none() {
                 status.offsets = record.followed().map(|channel| (channel, record.lowest(channel))).collect();
@@ -80,12 +68,7 @@ impl GroupTable {
 
     /// The earlier of this server's next group and the shared store's. For a group that it holds, this server's status
     /// is the more recent.
-    pub(super) fn shared_status_after(
-        &self,
-        after: &str,
-        stored: Option<(GroupName, String, u32)>,
-        session: Option<Session>,
-    ) -> Option<GroupStatus> {
+    pub(super) fn merged_status(&self, after: &str, stored: Listing, session: Option<Session>) -> Option<GroupStatus> {
         let stored = stored.and_then(|(name, text, members)| {
             let mut alone = Self::default();
             alone.restore(name, Record::decode_shared(&text));
@@ -96,7 +79,7 @@ impl GroupTable {
 
     /// Only a group with no members can be reset or deleted.
     pub(super) fn check_idle(&self, name: &GroupName) -> Result<(), Refused> {
-        match self.usable.get(name).map(|group| group.roster.members.len()) {
+        match self.usable.get(name).map(|group| group.members.len()) {
             None if !self.unreadable.contains_key(name) => {
                 Err((Refusal::BadRequest, format!("there is no group {name}; list the groups to see their names")))
             }

@@ -7,15 +7,18 @@ use std::time::Duration;
 use mio::net::{TcpListener, TcpStream};
 use mio::{Interest, Registry, Token};
 use rustix::net::{self, AddressFamily, SocketFlags, SocketType, sockopt};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tickcast_host::limit_unsent_bytes;
 
 use super::handshakes::MAX_HANDSHAKES;
-use super::{MAX_CONNECTIONS, ServerError, descriptors};
+use super::{ServerError, limits::MAX_CONNECTIONS};
 
 /// How much the kernel may hold unsent, which is all that a repair can find ahead of it there.
 const UNSENT_BYTES: i32 = 128 << 10;
 /// How long to leave the queue alone when descriptors or memory are short.
 const PAUSE: Duration = Duration::from_millis(50);
+/// Descriptors left for the archive, the offsets and the rest of the program; half of what is free, if that is less.
+const RESERVE: usize = 256;
 
 pub(super) struct Acceptor {
     socket: TcpListener,
@@ -47,7 +50,7 @@ impl Acceptor {
             _ => ServerError::Listen { address, cause },
         })?;
         // One more than the limit, so that a client beyond it can be told why.
-        let descriptor_limit = descriptors::room_for(MAX_CONNECTIONS + 1 + MAX_HANDSHAKES);
+        let descriptor_limit = descriptors_for(MAX_CONNECTIONS + 1 + MAX_HANDSHAKES);
         Ok(Self { socket, address, ready: false, paused_until: Duration::ZERO, descriptor_limit })
     }
 
@@ -79,4 +82,18 @@ impl Acceptor {
         }
         Ok(None)
     }
+}
+
+/// Raises the soft limit on open files until `wanted` connections fit, as far as the hard limit allows, and gives how
+/// many then do. Clients must not take the descriptors that the archive needs.
+fn descriptors_for(wanted: usize) -> usize {
+    let open = std::fs::read_dir("/proc/self/fd").map_or(0, Iterator::count);
+    let limit = getrlimit(Resource::Nofile);
+    let Some(mut current) = limit.current else { return wanted };
+    let raised = limit.maximum.unwrap_or(u64::MAX).min((open + wanted + RESERVE) as u64);
+    if raised > current && setrlimit(Resource::Nofile, Rlimit { current: Some(raised), ..limit }).is_ok() {
+        current = raised;
+    }
+    let free = usize::try_from(current).unwrap_or(usize::MAX).saturating_sub(open);
+    (free - RESERVE.min(free / 2)).clamp(1, wanted)
 }

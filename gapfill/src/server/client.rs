@@ -17,6 +17,8 @@ const MAX_FETCHES: [usize; 2] = [4, 64];
 pub(super) const MIN_FETCH_BYTES: usize = 16 << 10;
 /// Reading stops long before this. Only replies that it did not ask for, such as assignments, can reach it.
 const MAX_OUTBOX_BYTES: usize = 8 << 20;
+/// What an idle connection keeps for its input, so that a repair allocates nothing.
+const IDLE_INPUT_BYTES: usize = 256;
 /// The time allowed for a first request, for the rest of a request, and for reading any of what is waiting.
 const DEADLINE: Duration = Duration::from_secs(10);
 /// The time allowed to a client that has made a request, and now neither asks for nor is sent any data.
@@ -37,6 +39,8 @@ pub(crate) struct Budget {
 pub(crate) struct Backlog {
     pub(crate) repairs: bool,
     pub(crate) bulk: bool,
+    /// A bit for each channel on which a job waits for a change.
+    pub(super) watching: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,7 +55,6 @@ pub(super) enum Phase {
 pub(super) struct Client {
     pub(super) address: SocketAddr,
     pub(super) is_operator: bool,
-    pub(super) opened_at: Duration,
     pub(super) phase: Phase,
     pub(super) subscriber: Option<u64>,
     pub(super) requests: u64,
@@ -61,10 +64,8 @@ pub(super) struct Client {
     pub(super) outbox: Outbox,
     /// When the outbox was last seen empty, or the socket took something.
     pub(super) flowing_at: Duration,
-    /// When it last asked for something, or was given data.
+    /// When it last asked for something, or was given data; before that, when it connected.
     pub(super) active_at: Duration,
-    /// A bit for each channel on which a job waits for a change.
-    pub(super) watching: u64,
     /// Repairs and bulk, each in the order asked.
     jobs: [Vec<Job>; 2],
     /// The bulk job that goes next.
@@ -76,7 +77,6 @@ impl Client {
         Self {
             address,
             is_operator,
-            opened_at: now,
             phase: Phase::Open,
             subscriber: None,
             requests: 0,
@@ -85,13 +85,12 @@ impl Client {
             outbox: Outbox::default(),
             flowing_at: now,
             active_at: now,
-            watching: 0,
             jobs: Default::default(),
             rotation: 0,
         }
     }
 
-    pub(super) fn jobs(&self) -> impl Iterator<Item = &Job> {
+    fn jobs(&self) -> impl Iterator<Item = &Job> {
         self.jobs.iter().flatten()
     }
 
@@ -117,17 +116,9 @@ impl Client {
         self.jobs[1].retain(|job| job.following().is_none());
     }
 
-    /// Whether it has no unanswered request and no unsent bytes.
-    fn is_idle(&self) -> bool {
-        self.outbox.is_empty() && self.jobs().next().is_none()
-    }
-
     pub(super) fn is_over(&self) -> bool {
-        match self.phase {
-            Phase::Open => false,
-            Phase::Draining => self.is_idle(),
-            Phase::Closing => true,
-        }
+        let is_idle = || self.outbox.is_empty() && self.jobs().next().is_none();
+        self.phase == Phase::Closing || self.phase == Phase::Draining && is_idle()
     }
 
     /// Whether it has all that it asked for, and is not likely to ask for more.
@@ -155,11 +146,11 @@ impl Client {
         let fetches = spare(repairs, MAX_FETCHES[0]);
         let fetch_bytes = (share_bytes / MAX_FETCHES[0]).max(MIN_FETCH_BYTES);
         let mut turn = Turn { connection, outbox, log, context, budget_bytes, fetch_bytes, fetches };
-        let (mut backlog, mut watching) = (Backlog::default(), 0);
+        let mut backlog = Backlog::default();
         let (count, mut starved) = (repairs.len(), false);
         repairs.retain_mut(|job| {
-            let step =
-                if turn.outbox.len() < full_at { run(job, &mut turn, &mut watching) } else { JobStatus::Continues };
+            let has_room = turn.outbox.len() < full_at;
+            let step = if has_room { run(job, &mut turn, &mut backlog.watching) } else { JobStatus::Continues };
             backlog.repairs |= step == JobStatus::Continues;
             starved |= step == JobStatus::Fetching && !job.has_fetch();
             step != JobStatus::Finished
@@ -172,9 +163,8 @@ impl Client {
             let channels = bulk.iter().fold(0u64, |channels, job| channels | 1 << job.channel.0).count_ones();
             turn.fetch_bytes = (share_bytes / channels as usize).max(MIN_FETCH_BYTES);
             turn.fetches = spare(bulk, MAX_FETCHES[1]);
-            backlog.bulk = run_bulk(bulk, &mut self.rotation, &mut turn, &mut watching);
+            backlog.bulk = run_bulk(bulk, &mut self.rotation, &mut turn, &mut backlog.watching);
         }
-        self.watching = watching;
         if self.outbox.take_new_data() {
             self.active_at = context.now;
         }
@@ -191,7 +181,7 @@ impl Client {
         }
         if now > self.active_at + Duration::from_secs(1) {
             self.outbox.shrink();
-            self.partial.shrink_to_fit();
+            self.partial.shrink_to(IDLE_INPUT_BYTES);
         }
         if now >= self.flowing_at + DEADLINE || self.outbox.len() > MAX_OUTBOX_BYTES {
             Some("it has read nothing for 10 s")

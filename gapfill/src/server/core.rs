@@ -11,23 +11,21 @@ use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 use std::{fmt, mem};
 
+use tickcast_wire::Session;
 use tickcast_wire::internal::control::{ControlError, Refusal, Reply, Request};
 use tickcast_wire::internal::{Frame, FrameError, FrameHeader, FrameKind};
-use tickcast_wire::{Session, Timestamp};
 
-use super::MAX_CONNECTIONS;
 use super::client::{Backlog, Budget, Client, Phase};
-use super::demand::Demand;
 use super::dispatch::Dispatch;
-use super::job::JobContext;
+use super::job::{JobContext, WallClock};
 use super::limits::{ConnectionQuota, Limits};
 use super::registry::{SubscriberRegistry, TIME_TO_START};
-use super::stats::{ClientStats, ServerCounters, ServerStats};
-use super::task::{Outcome, Permits, Task};
+use super::stats::{ClientStats, Demand, ServerCounters, ServerStats};
+use super::task::{Outcome, Permit, Task};
 use super::watchers::Watchers;
 use crate::groups::{Coordinator, Stored};
 use crate::log::LogState;
-use crate::request::ConnectionId;
+use crate::request::{ConnectionId, Requester};
 
 /// How often deadlines and leases are looked at.
 pub(super) const TICK: Duration = Duration::from_millis(100);
@@ -36,8 +34,6 @@ pub(super) const TICK: Duration = Duration::from_millis(100);
 const LONGEST_STEP: Duration = Duration::from_millis(300);
 /// A connection that has asked for nothing and taken nothing for this long may be closed to make room for another.
 const MIN_IDLE_TO_EVICT: Duration = Duration::from_secs(2);
-/// A snapshot is held whole while it is sent, so only a few exist at once.
-const MAX_SCANS: usize = 16;
 
 pub(crate) struct ServerCore {
     clients: BTreeMap<ConnectionId, Client>,
@@ -52,14 +48,15 @@ pub(crate) struct ServerCore {
     /// The driver's clock at the last `advance`. The context has the core's own, which leaves out stops.
     clock: Option<Duration>,
     next_tick: Duration,
-    woken: Vec<ConnectionId>,
+    /// For the driver to drain.
+    pub(super) woken: Vec<ConnectionId>,
     watchers: Watchers,
     quiet_until: Duration,
     unlogged: u64,
 }
 
 impl ServerCore {
-    pub(crate) fn new(stored: Result<Stored, String>, wall_clock: fn() -> Timestamp) -> Self {
+    pub(crate) fn new(stored: Result<Stored, String>, wall_clock: WallClock) -> Self {
         let mut groups = Coordinator::default();
         groups.restore(stored);
         let context = JobContext {
@@ -67,8 +64,8 @@ impl ServerCore {
             wall_clock,
             scratch: vec![0; Limits::MAX_BUFFER_BYTES / 2].into(),
             tasks: Vec::new(),
-            reads: Permits::new(2 * MAX_CONNECTIONS),
-            scans: Permits::new(MAX_SCANS),
+            reads: Permit::default(),
+            scans: Permit::default(),
             counters: ServerCounters::default(),
         };
         Self {
@@ -82,7 +79,7 @@ impl ServerCore {
             clock: None,
             next_tick: Duration::ZERO,
             woken: Vec::new(),
-            watchers: Watchers::new(),
+            watchers: Watchers::default(),
             quiet_until: Duration::ZERO,
             unlogged: 0,
         }
@@ -104,11 +101,7 @@ impl ServerCore {
     pub(crate) fn look(&mut self, log: &LogState<'_>) {
         self.check_session(log);
         let is_tick = self.context.now >= self.next_tick;
-        let changed = self.watchers.changed(log) | if is_tick { u64::MAX } else { 0 };
-        if changed != 0 {
-            let watching = |connection: &_| self.clients.get(connection).map_or(0, |client| client.watching);
-            self.watchers.wake(changed, watching, &mut self.woken);
-        }
+        self.watchers.wake(is_tick, log, &mut self.woken);
         if is_tick {
             self.tick();
         }
@@ -121,7 +114,7 @@ impl ServerCore {
         let late = open.filter_map(|(&id, it)| Some((id, it.check_deadlines(it.outbox.len() < limit_bytes, now)?)));
         for (connection, why) in late.collect::<Vec<_>>() {
             self.context.counters.timed_out += 1;
-            self.disconnect(connection, true, (0, Refusal::Busy), &why);
+            self.disconnect(connection, true, (0, Refusal::Busy), why);
         }
         self.registry.tick(now);
         self.groups.tick(now);
@@ -166,7 +159,7 @@ impl ServerCore {
                 && !self.groups.has_member(connection)
         };
         let Some((&connection, _)) = self.clients.iter().find(is_stuck) else { return false };
-        self.disconnect(connection, false, (0, Refusal::Busy), &"it is idle, and another client needs its place");
+        self.disconnect(connection, false, (0, Refusal::Busy), "it is idle, and another client needs its place");
         true
     }
 
@@ -193,13 +186,10 @@ impl ServerCore {
         let client = self.clients.get_mut(&connection).filter(|client| client.phase == Phase::Open);
         let Some(client) = client else { return };
         let mut partial = mem::take(&mut client.partial);
-        let had_partial = !partial.is_empty();
-        if had_partial {
-            partial.extend_from_slice(bytes);
-        }
-        let (input, mut used) = (if had_partial { &partial } else { bytes }, 0);
+        partial.extend_from_slice(bytes);
+        let mut used = 0;
         loop {
-            let taken = match Frame::parse(&input[used..]) {
+            let taken = match Frame::parse(&partial[used..]) {
                 Err(FrameError::Short) => break,
                 Err(error) => Err((0, error.to_string())),
                 Ok(frame) => {
@@ -212,11 +202,7 @@ impl ServerCore {
                 return self.disconnect(connection, false, (id, Refusal::BadRequest), &why);
             }
         }
-        if had_partial {
-            partial.drain(..used);
-        } else {
-            partial.extend_from_slice(&bytes[used..]);
-        }
+        partial.drain(..used);
         if let Some(client) = self.clients.get_mut(&connection) {
             client.partial = partial;
             if used > 0 {
@@ -237,11 +223,12 @@ impl ServerCore {
         let id = id.map_or(0, |id| u64::from_le_bytes(*id));
         let connections = self.clients.len() as u32;
         let Some(client) = self.clients.get_mut(&connection) else { return Ok(()) };
+        let requester = Requester { connection, id };
         let outcome = match Request::decode(frame) {
             _ if frame.kind() == FrameKind::Unknown => return Ok(()),
             Ok(request) => {
                 let (context, registry, groups) = (&mut self.context, &mut self.registry, &mut self.groups);
-                Dispatch { connection, client, connections, context, registry, groups }.handle(request, log)
+                Dispatch { requester, client, connections, context, registry, groups }.handle(request, log)
             }
             Err(error @ ControlError::UnknownOperation(_)) => Err((Refusal::BadRequest, error.to_string())),
             Err(error) => return Err((if frame.kind() == FrameKind::Control { id } else { 0 }, error.to_string())),
@@ -249,9 +236,7 @@ impl ServerCore {
         self.context.counters.requests += 1;
         client.requests += 1;
         client.active_at = self.context.now;
-        self.groups
-            .replies
-            .extend(outcome.err().map(|(refusal, why)| (connection, Reply::Refused { id, refusal, why })));
+        self.groups.replies.extend(outcome.err().map(|why| requester.refuse(why)));
         self.flush_groups();
         Ok(())
     }
@@ -264,9 +249,7 @@ impl ServerCore {
         let client = self.clients.get_mut(&connection).filter(|client| client.phase != Phase::Closing);
         let Some(client) = client else { return Backlog::default() };
         let backlog = client.produce(connection, budget, share_bytes, log, &mut self.context);
-        if client.watching != 0 {
-            self.watchers.add(connection, client.watching, log);
-        }
+        self.watchers.set(connection, backlog.watching);
         backlog
     }
 
@@ -294,16 +277,10 @@ impl ServerCore {
     pub(crate) fn close(&mut self, connection: ConnectionId) {
         self.deregister(connection, false);
         self.clients.remove(&connection).inspect(|client| self.quota.give_back(client.address.ip()));
-        self.watchers.remove(connection);
+        self.watchers.set(connection, 0);
     }
 
-    fn disconnect(
-        &mut self,
-        connection: ConnectionId,
-        at_deadline: bool,
-        (id, refusal): (u64, Refusal),
-        why: &dyn fmt::Display,
-    ) {
+    fn disconnect(&mut self, connection: ConnectionId, at_deadline: bool, (id, refusal): (u64, Refusal), why: &str) {
         let Some(client) = self.clients.get_mut(&connection) else { return };
         client.outbox.reply(&Reply::Refused { id, refusal, why: format!("gap-fill closes this connection: {why}") });
         client.phase = Phase::Closing;
@@ -335,10 +312,6 @@ impl ServerCore {
         self.context.tasks.extend(self.groups.store_requests().map(Task::StoreRequest));
     }
 
-    pub(crate) fn woken(&mut self) -> impl Iterator<Item = ConnectionId> {
-        self.woken.drain(..)
-    }
-
     /// Saves, loads and store requests must be performed in this order.
     pub(crate) fn tasks(&mut self) -> impl Iterator<Item = Task> {
         self.context.tasks.drain(..)
@@ -346,13 +319,13 @@ impl ServerCore {
 
     pub(crate) fn complete(&mut self, outcome: Outcome) {
         match outcome {
-            Outcome::Fetched(ticket, found) => {
+            Outcome::Fetched(fetch, found) => {
                 if let Err((Refusal::Storage, why)) = &found {
                     self.warn(format_args!("{why}"));
                 }
-                if let Some(job) = self.clients.get_mut(&ticket.connection).and_then(|client| client.job(ticket.job)) {
-                    job.fetched(found, ticket.permit);
-                    self.woken.push(ticket.connection);
+                if let Some(job) = self.clients.get_mut(&fetch.connection).and_then(|client| client.job(fetch.job)) {
+                    job.fetched(found, fetch.permit);
+                    self.woken.push(fetch.connection);
                 }
             }
             Outcome::Saved(outcome) => {
@@ -379,7 +352,7 @@ impl ServerCore {
         let others = || self.clients.values().filter(|client| client.subscriber.is_none());
         Demand {
             needs: self.registry.needs(log, now),
-            has_newcomer: others().any(|client| client.requests == 0 && now < client.opened_at + TIME_TO_START),
+            has_newcomer: others().any(|client| client.requests == 0 && now < client.active_at + TIME_TO_START),
             is_busy: self.groups.is_committing() || !others().all(|client| client.is_served(log, self.context.now)),
             work_done: counters.ring_bytes + counters.archive_bytes + counters.commits,
         }
@@ -402,9 +375,8 @@ impl ServerCore {
     pub(crate) fn stats(&self, log: &mut LogState<'_>) -> ServerStats {
         let stats_of = |&Client { address, subscriber, requests, .. }| ClientStats { address, subscriber, requests };
         let clients = self.clients.values().map(stats_of).collect();
-        let after = |name: &str| self.groups.status_after(name, log.session());
         ServerStats {
-            groups: std::iter::successors(after(""), |group| after(&group.name)).take(1000).collect(),
+            groups: self.groups.statuses(log.session()).take(1000).collect(),
             counters: self.context.counters,
             clients,
             subscribers: self.registry.list(0, usize::MAX, log, self.context.now),

@@ -10,11 +10,11 @@ use super::registry::{PAGE, SubscriberRegistry};
 use super::task::Query;
 use crate::groups::Coordinator;
 use crate::log::LogState;
-use crate::request::{ConnectionId, Refused};
+use crate::request::{Refused, Requester};
 
 /// All that a request may read or change.
 pub(super) struct Dispatch<'a> {
-    pub(super) connection: ConnectionId,
+    pub(super) requester: Requester,
     pub(super) client: &'a mut Client,
     /// How many are open.
     pub(super) connections: u32,
@@ -25,7 +25,7 @@ pub(super) struct Dispatch<'a> {
 
 impl Dispatch<'_> {
     pub(super) fn handle(self, request: Request, log: &mut LogState<'_>) -> Result<(), Refused> {
-        let Self { connection, client, connections, context, registry, groups } = self;
+        let Self { requester, client, connections, context, registry, groups } = self;
         let (now, counters) = (context.now, &mut context.counters);
         if let Request::Range { session, channel, .. }
         | Request::Follow { session, channel, .. }
@@ -38,6 +38,7 @@ impl Dispatch<'_> {
         // The count of requests tells a connection's jobs apart.
         let serial = client.requests;
         let job = |id, stream, from, kind| Job::new(serial, id, stream, from, kind);
+        let fetch = |id, stream, query| job(id, stream, Seq::FIRST, JobKind::Fetch(query));
         match request {
             Request::Status { id, report } => {
                 if let Some(report) = report {
@@ -47,12 +48,7 @@ impl Dispatch<'_> {
                     // Only the directory can say that no new publisher has started, and that takes the disk.
                     Some(feed) if !feed.origin && feed.channels.iter().any(|channel| channel.ended) => {
                         client.check_room()?;
-                        client.admit(job(
-                            id,
-                            (feed.session, Channel(0)),
-                            Seq::FIRST,
-                            JobKind::Fetch(Query::Status { id }),
-                        ));
+                        client.admit(fetch(id, (feed.session, Channel(0)), Query::Status));
                     }
                     feed => client.outbox.reply(&Reply::Status { id, feed }),
                 }
@@ -70,7 +66,6 @@ impl Dispatch<'_> {
             }
             Request::Follow { id, session, channel, from } => {
                 counters.follows += 1;
-
                 let kind = JobKind::Follow { pulse: log.reading(channel).pulse, told_end: None };
                 let mut job = job(id, (session, channel), from.unwrap_or(log.next_seq(channel)), kind);
                 if from.is_none() {
@@ -82,11 +77,11 @@ impl Dispatch<'_> {
                 return Err((Refusal::BadRequest, format!("the span from {from} to {to} is reversed")));
             }
             Request::Locate { id, session, channel, from, to } => {
-                client.admit(job(id, (session, channel), Seq::FIRST, JobKind::Fetch(Query::Locate { id, from, to })));
+                client.admit(fetch(id, (session, channel), Query::Locate { from, to }));
             }
             Request::Snapshot { id, session, channel, prefix } => {
                 counters.snapshots += 1;
-                client.admit(job(id, (session, channel), Seq::FIRST, JobKind::Fetch(Query::Snapshot { id, prefix })));
+                client.admit(fetch(id, (session, channel), Query::Snapshot { prefix }));
             }
             Request::Overview { id } => {
                 let rings = log.rings((context.wall_clock)());
@@ -103,7 +98,7 @@ impl Dispatch<'_> {
             }
             request => {
                 counters.commits += u64::from(matches!(request, Request::Commit { .. }));
-                groups.handle(connection, client.subscriber, request, log, now)?;
+                groups.handle(requester, client.subscriber, request, log, now)?;
             }
         }
         Ok(())

@@ -5,12 +5,10 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::io::{self, ErrorKind, Read, Write};
-use std::mem;
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::SeqCst;
-use std::sync::mpsc::Receiver;
-use std::time::Duration;
+use std::sync::mpsc::{self, Receiver};
+use std::{mem, thread, time::Duration};
 
 use mio::net::TcpStream;
 use mio::{Events, Interest, Poll, Token, Waker};
@@ -81,6 +79,7 @@ pub struct Server {
     events: Events,
     monitor: ServerMonitor,
     questions: Receiver<Question>,
+    is_stopping: bool,
     acceptor: Acceptor,
     handshakes: Option<Handshakes>,
     sockets: BTreeMap<ConnectionId, Socket>,
@@ -105,18 +104,18 @@ impl Server {
         // Peers that have shown no certificate must not be able to take the descriptors that clients need.
         let capacity = (acceptor.descriptor_limit / 8).clamp(1, MAX_HANDSHAKES);
         // One more is kept, so that a client beyond the limit can be told why.
-        let descriptor_limit =
-            acceptor.descriptor_limit.saturating_sub(1 + if tls.is_on() { capacity } else { 0 }).max(1);
+        let reserved = 1 + if tls.is_on() { capacity } else { 0 };
         let handshakes = tls.is_on().then(|| Handshakes::start(tls, capacity, waker.clone())).transpose();
         let handshakes = handshakes.map_err(ServerError::io("start its threads"))?;
         let folder = store.directory().map(|directory| OffsetFolder::within(directory.path()));
-        let mut core =
-            ServerCore::new(folder.as_ref().map_or_else(|| Ok(BTreeMap::new()), OffsetFolder::load), Timestamp::now);
+        let stored = folder.as_ref().map_or_else(|| Ok(BTreeMap::new()), OffsetFolder::load);
+        let mut core = ServerCore::new(stored, Timestamp::now);
         core.quota.limits = limits;
-        core.quota.descriptor_limit = Some(descriptor_limit);
+        core.quota.descriptor_limit = Some(acceptor.descriptor_limit.saturating_sub(reserved).max(1));
         let store = Arc::new(store);
         let workers = Workers::start(&store, folder, waker.clone()).map_err(ServerError::io("start its threads"))?;
-        let (monitor, questions) = ServerMonitor::new(&waker, &store);
+        let (asking, questions) = mpsc::sync_channel(MAX_QUESTIONS);
+        let monitor = ServerMonitor { questions: asking, waker, store: Arc::downgrade(&store) };
         let mut server = Self {
             core,
             store,
@@ -125,6 +124,7 @@ impl Server {
             events: Events::with_capacity(256),
             monitor,
             questions,
+            is_stopping: false,
             acceptor,
             handshakes,
             sockets: BTreeMap::new(),
@@ -153,13 +153,12 @@ impl Server {
     /// With [`Duration::ZERO`] it never blocks, and costs one system call when idle; a short repair is read, looked
     /// up and written within the one call. Call it at least every 100 ms.
     pub fn poll(&mut self, timeout: Duration) -> Result<bool, ServerError> {
-        let wait = match self.queues.iter().all(VecDeque::is_empty) {
+        let admitted = self.admit_after_handshake();
+        let wait = match !admitted && self.queues.iter().all(VecDeque::is_empty) {
             true if self.core.is_watching() => WATCH,
             true => TICK,
             false => Duration::ZERO,
         };
-        let admitted = self.admit_after_handshake();
-        let wait = if admitted { Duration::ZERO } else { wait };
         let wait = self.acceptor.due_in(self.now).map_or(wait, |due| due.min(wait));
         match self.poll.poll(&mut self.events, Some(timeout.min(wait))) {
             Err(error) if error.kind() == ErrorKind::Interrupted => self.events.clear(),
@@ -200,7 +199,7 @@ impl Server {
             if event.token() == ACCEPTOR {
                 self.acceptor.ready = true;
             } else if event.token() == WAKER {
-                self.workers.outcomes().for_each(|outcome| self.core.complete(outcome));
+                self.workers.outcomes.try_iter().for_each(|outcome| self.core.complete(outcome));
             } else if let Some(socket) = self.sockets.get_mut(&connection) {
                 socket.hung_up |= event.is_read_closed() || event.is_error();
                 socket.readable |= event.is_readable() || socket.hung_up;
@@ -224,6 +223,7 @@ impl Server {
                 Ok(Question::Stats(answer)) => _ = answer.try_send(self.stats()),
                 Ok(Question::IsSettled(answer)) => _ = answer.try_send(self.is_settled()),
                 Ok(Question::Demand(prompt, answer)) => _ = answer.try_send(self.demand(&prompt)),
+                Ok(Question::Stop) => self.is_stopping = true,
                 Err(_) => return,
             }
         }
@@ -231,14 +231,8 @@ impl Server {
 
     fn accept(&mut self) -> bool {
         let open = self.sockets.len() + self.handshakes.as_ref().map_or(0, |handshakes| handshakes.pending);
-        let (socket, address) = match self.acceptor.accept(open, self.now) {
-            Ok(Some(accepted)) => accepted,
-            Ok(None) => return false,
-            Err(cause) => {
-                self.core.cannot_accept(&cause);
-                return false;
-            }
-        };
+        let accepted = self.acceptor.accept(open, self.now).inspect_err(|cause| self.core.cannot_accept(cause));
+        let Ok(Some((socket, address))) = accepted else { return false };
         shorten_retransmission(&socket);
         match &mut self.handshakes {
             Some(handshakes) => handshakes.begin(socket, address),
@@ -285,7 +279,7 @@ impl Server {
 
     fn dispatch_work(&mut self) {
         self.core.tasks().for_each(|task| self.workers.give(task));
-        for connection in self.core.woken() {
+        for connection in self.core.woken.drain(..) {
             if let Some(socket) = self.sockets.get_mut(&connection) {
                 socket.enqueue(connection, Priority::Bulk, &mut self.queues);
             }
@@ -381,12 +375,16 @@ impl Server {
 
     /// Runs it on a thread of its own. The thread inherits the caller's CPUs, so pin afterwards.
     pub fn spawn(mut self) -> Service {
-        Service::start(self.local_addr(), self.monitor(), move |is_stopping| {
-            while !is_stopping.load(SeqCst) {
-                self.poll(Duration::MAX).inspect_err(|error| tracing::error!("{error}"))?;
+        let (address, monitor) = (self.local_addr(), self.monitor());
+        let log_error = |error: &ServerError| tracing::error!("{error}");
+        let thread = thread::Builder::new().name("gapfill".into()).spawn(move || {
+            while !self.is_stopping {
+                self.poll(Duration::MAX).inspect_err(log_error)?;
             }
             self.finish()
-        })
+        });
+        let thread = thread.map_err(ServerError::io("start its thread")).inspect_err(log_error);
+        Service { address, monitor, thread: Some(thread) }
     }
 
     /// Closes every connection, and finishes the store. An archive that is not whole is [`ServerError::NotWhole`].

@@ -31,36 +31,35 @@ pub(super) struct Fetcher {
     outage: Mutex<Alarm>,
 }
 
-fn refusal_for(error: StoreError, outage: &Mutex<Alarm>) -> Refused {
-    if error.is_outage() {
-        lock(outage).raise(Instant::now(), format_args!("{error}; clients are told to ask again"));
-    }
-    let refusal = match error {
-        StoreError::Busy => Refusal::Busy,
-        _ if error.is_outage() => Refusal::Busy,
-        StoreError::TooManyTopics { .. } => Refusal::Unsupported,
-        _ => Refusal::Storage,
-    };
-    (refusal, error.to_string())
-}
-
 impl Fetcher {
     pub(super) fn perform(&self, view: Option<&Arc<View>>, fetch: Fetch) -> Outcome {
-        let Fetch { ticket, session, channel, query } = fetch;
-        let refusal_for = |error| refusal_for(error, &self.outage);
-        let found = match (view.filter(|view| view.info().session == session), query) {
-            (_, Query::Status { id }) => Ok(Fetched::Reply(Reply::Status { id, feed: LogState::of(view).status() })),
-            (None, _) => Err((Refusal::WrongSession, format!("this server no longer has session {session}"))),
-            (Some(view), Query::Read { range, bytes, .. }) => {
-                self.read(view, channel, range, bytes).map_err(refusal_for)
+        let Fetch { id, session, channel, .. } = fetch;
+        let found = match (view.filter(|view| view.info().session == session), &fetch.query) {
+            (_, Query::Status) => Ok(Fetched::Reply(Reply::Status { id, feed: LogState::of(view).status() })),
+            (None, _) => {
+                let why = format!("this server no longer has session {session}");
+                return Outcome::Fetched(fetch, Err((Refusal::WrongSession, why)));
             }
-            (Some(view), Query::Snapshot { id, prefix }) => snapshot(view, id, channel, &prefix).map_err(refusal_for),
-            (Some(view), Query::Locate { id, from, to }) => {
-                let located = view.locate(channel, from, to).map_err(refusal_for);
-                located.map(|range| Fetched::Reply(Reply::Located { id, channel, range }))
+            (Some(view), Query::Read { range, bytes, .. }) => self.read(view, channel, range.clone(), *bytes),
+            (Some(view), Query::Snapshot { prefix }) => snapshot(view, id, channel, prefix),
+            (Some(view), &Query::Locate { from, to }) => {
+                view.locate(channel, from, to).map(|range| Fetched::Reply(Reply::Located { id, channel, range }))
             }
         };
-        Outcome::Fetched(ticket, found)
+        Outcome::Fetched(fetch, found.map_err(|error| self.refusal_for(error)))
+    }
+
+    fn refusal_for(&self, error: StoreError) -> Refused {
+        let refusal = match error {
+            _ if error.is_outage() => {
+                lock(&self.outage).raise(Instant::now(), format_args!("{error}; clients are told to ask again"));
+                Refusal::Busy
+            }
+            StoreError::Busy => Refusal::Busy,
+            StoreError::TooManyTopics { .. } => Refusal::Unsupported,
+            _ => Refusal::Storage,
+        };
+        (refusal, error.to_string())
     }
 
     fn read(&self, view: &Arc<View>, channel: Channel, range: Range<Seq>, limit: usize) -> Result<Fetched, StoreError> {
@@ -103,5 +102,5 @@ fn snapshot(view: &Arc<View>, id: u64, channel: Channel, prefix: &str) -> Result
         }
     }
     Reply::Done { id, channel, next: snapshot.next_seq() }.encode(&mut bytes);
-    Ok(Fetched::Answer(bytes))
+    Ok(Fetched::Answer { bytes, sent: 0 })
 }

@@ -92,16 +92,12 @@ impl HandshakeWorker {
             events.iter().for_each(|event| self.advance(event.token().0));
             // One at a time, so that a stream of arrivals does not hold up the handshakes in progress.
             has_arrivals = match arrived.try_recv() {
-                Ok((socket, address)) => {
-                    self.admit(socket, address);
-                    true
-                }
-                Err(TryRecvError::Empty) => false,
                 Err(TryRecvError::Disconnected) => return,
+                arrival => arrival.map(|(socket, address)| self.admit(socket, address)).is_ok(),
             };
             while let Some(late) = self.pending.first_entry().filter(|it| it.get().deadline <= Instant::now()) {
                 let address = late.remove().address;
-                self.report((address, Err(format!("it did not finish the TLS handshake in {DEADLINE:?}"))));
+                self.report(address, Err(format!("it did not finish the TLS handshake in {DEADLINE:?}")));
             }
         }
     }
@@ -113,12 +109,10 @@ impl HandshakeWorker {
         self.serial += 1;
         let interest = Interest::READABLE | Interest::WRITABLE;
         let registered = self.poll.registry().register(&mut socket, Token(self.serial), interest);
+        let deadline = Instant::now() + DEADLINE;
         match registered.and_then(|()| Ok(self.tls.accept(socket)?)) {
-            Ok(stream) => {
-                self.pending
-                    .insert(self.serial, PendingHandshake { stream, address, deadline: Instant::now() + DEADLINE });
-            }
-            Err(cause) => self.report((address, Err(cause.to_string()))),
+            Ok(stream) => _ = self.pending.insert(self.serial, PendingHandshake { stream, address, deadline }),
+            Err(cause) => self.report(address, Err(cause.to_string())),
         }
     }
 
@@ -129,10 +123,8 @@ impl HandshakeWorker {
         }
         let most = held.into_values().max_by_key(|&(count, oldest)| (count, std::cmp::Reverse(oldest)));
         if let Some(PendingHandshake { address, .. }) = most.and_then(|(_, oldest)| self.pending.remove(&oldest)) {
-            self.report((
-                address,
-                Err(format!("it was dropped, since {} TLS handshakes were unfinished", self.capacity)),
-            ));
+            let why = format!("it was dropped, since {} TLS handshakes were unfinished", self.capacity);
+            self.report(address, Err(why));
         }
     }
 
@@ -143,20 +135,17 @@ impl HandshakeWorker {
             return;
         }
         let Some(PendingHandshake { mut stream, address, .. }) = self.pending.remove(&token) else { return };
-        let result = match result.and_then(|()| self.poll.registry().deregister(stream.socket())) {
-            Ok(()) => Ok(stream),
-            Err(cause) => {
-                // Closing with input unread resets the connection, and the peer may then miss the alert that says why.
-                let _ = stream.socket().shutdown(Shutdown::Write);
-                let _ = stream.socket().read(&mut [0; 16 << 10]);
-                Err(cause.to_string())
-            }
-        };
-        self.report((address, result));
+        let result = result.and_then(|()| self.poll.registry().deregister(stream.socket()));
+        if result.is_err() {
+            // Closing with input unread resets the connection, and the peer may then miss the alert that says why.
+            let _ = stream.socket().shutdown(Shutdown::Write);
+            let _ = stream.socket().read(&mut [0; 16 << 10]);
+        }
+        self.report(address, result.map(|()| stream).map_err(|cause| cause.to_string()));
     }
 
-    fn report(&self, result: HandshakeResult) {
-        let _ = self.results.send(result);
+    fn report(&self, address: SocketAddr, result: Result<Stream<TcpStream>, String>) {
+        let _ = self.results.send((address, result));
         let _ = self.server.wake();
     }
 }

@@ -12,28 +12,33 @@ use tickcast_wire::internal::control::{Refusal, Reply};
 use tickcast_wire::internal::{Frame, FrameHeader, FrameKind};
 use tickcast_wire::{Channel, Seq, Session, Timestamp};
 
+use super::limits::MAX_CONNECTIONS;
 use super::outbox::Outbox;
 use super::stats::ServerCounters;
-use super::task::{Fetch, Fetched, Permit, Permits, Query, Task, Ticket};
+use super::task::{Fetch, Fetched, Permit, Query, Task};
 use crate::log::LogState;
 use crate::log::channel::{Extent, Location};
 use crate::request::{ConnectionId, Refused};
 
-/// A range of up to this many numbers is a repair, and goes before bulk.
+/// A range of up to this many sequence numbers is a repair, and goes before bulk.
 pub(super) const MAX_REPAIR_MESSAGES: u64 = 4096;
 /// Enough that a short range is nearly always one read of the ring.
 const BYTES_PER_MESSAGE: u64 = 128;
+/// A snapshot is held whole while it is sent, so only a few exist at once.
+const MAX_SCANS: usize = 16;
+
+/// For the send times of the marks that are passed on.
+pub(super) type WallClock = fn() -> Timestamp;
 
 /// What all jobs share.
 pub(super) struct JobContext {
     pub(super) now: Duration,
-    /// For the send times of the marks that are passed on.
-    pub(super) wall_clock: fn() -> Timestamp,
+    pub(super) wall_clock: WallClock,
     /// Longer than any frame and any budget.
     pub(super) scratch: Box<[u8]>,
     pub(super) tasks: Vec<Task>,
-    pub(super) reads: Permits,
-    pub(super) scans: Permits,
+    pub(super) reads: Permit,
+    pub(super) scans: Permit,
     pub(super) counters: ServerCounters,
 }
 
@@ -62,15 +67,10 @@ pub(super) enum JobStatus {
 }
 
 pub(super) enum JobKind {
-    Range {
-        end: Seq,
-        is_repair: bool,
-    },
+    /// It ends before `end`.
+    Range { end: Seq, is_repair: bool },
     /// The pulse and the end mark that were last passed on.
-    Follow {
-        pulse: Option<u64>,
-        told_end: Option<Seq>,
-    },
+    Follow { pulse: Option<u64>, told_end: Option<Seq> },
     /// One fetch is the whole answer.
     Fetch(Query),
 }
@@ -79,7 +79,6 @@ enum FetchState {
     Idle,
     Asked,
     Ready(Result<Fetched, Refused>, Permit),
-    Sending { bytes: Vec<u8>, sent: usize, _permit: Permit },
 }
 
 pub(super) struct Job {
@@ -103,7 +102,7 @@ impl Job {
     }
 
     pub(super) fn is_repair(&self) -> bool {
-        matches!(self.kind, JobKind::Range { is_repair: true, .. } | JobKind::Fetch(Query::Status { .. }))
+        matches!(self.kind, JobKind::Range { is_repair: true, .. } | JobKind::Fetch(Query::Status))
     }
 
     /// Where a follower is.
@@ -124,7 +123,7 @@ impl Job {
     }
 
     pub(super) fn step(&mut self, turn: &mut Turn<'_, '_>) -> Result<JobStatus, Refused> {
-        if turn.log.session() != Some(self.session) && !matches!(self.kind, JobKind::Fetch(Query::Status { .. })) {
+        if turn.log.session() != Some(self.session) && !matches!(self.kind, JobKind::Fetch(Query::Status)) {
             return Err((Refusal::WrongSession, format!("this server no longer has session {}", self.session)));
         }
         let mut may_copy = true;
@@ -134,9 +133,8 @@ impl Job {
                 self.fetch_state = FetchState::Asked;
                 return Ok(JobStatus::Fetching);
             }
-            FetchState::Sending { bytes, sent, _permit } => return Ok(self.send_answer(bytes, sent, _permit, turn)),
             FetchState::Ready(found, permit) => match found? {
-                Fetched::Answer(bytes) => return Ok(self.send_answer(bytes, 0, permit, turn)),
+                Fetched::Answer { bytes, sent } => return Ok(self.send_answer(bytes, sent, permit, turn)),
                 Fetched::Reply(reply) => {
                     turn.outbox.reply(&reply);
                     return Ok(JobStatus::Finished);
@@ -176,8 +174,8 @@ impl Job {
                 }
                 Location::Archive { end } => {
                     let range = self.cursor..self.end().clamp(self.cursor + 1, end);
-                    return self
-                        .fetch(Query::Read { range, bytes: turn.fetch_bytes, is_repair: self.is_repair() }, turn);
+                    let query = Query::Read { range, bytes: turn.fetch_bytes, is_repair: self.is_repair() };
+                    return self.fetch(query, turn);
                 }
                 Location::Overwritten { is_pending: true, .. } => return JobStatus::Watching,
                 Location::Overwritten { end, .. } | Location::Expired { end } => self.skip_to(end),
@@ -261,13 +259,7 @@ impl Job {
 
     /// Sends a follower a heartbeat or an end mark if the publisher has made one since its last data; with `always`, in
     /// any case.
-    pub(super) fn pass_on_mark(
-        &mut self,
-        always: bool,
-        log: &mut LogState<'_>,
-        wall_clock: fn() -> Timestamp,
-        outbox: &mut Outbox,
-    ) {
+    pub(super) fn pass_on_mark(&mut self, always: bool, log: &mut LogState<'_>, clock: WallClock, outbox: &mut Outbox) {
         let JobKind::Follow { pulse, told_end } = &mut self.kind else { return };
         let reading = log.reading(self.channel);
         let Extent { available, ended } = reading.extent.whole();
@@ -277,7 +269,7 @@ impl Job {
         if always || pulsed || ended != (told == Some(available.end)) {
             let kind = if ended { FrameKind::End } else { FrameKind::Heartbeat };
             let header = FrameHeader::new(kind, self.session, self.channel, available.end);
-            outbox.mark(&header.with_history(log.is_history()).mark(wall_clock()));
+            outbox.mark(&header.with_history(log.is_history()).mark(clock()));
         }
     }
 
@@ -285,28 +277,28 @@ impl Job {
         if turn.fetches == 0 {
             return JobStatus::Fetching;
         }
-        let permits = if matches!(query, Query::Read { .. } | Query::Status { .. }) {
-            &turn.context.reads
-        } else {
-            &turn.context.scans
+        let permit = match query {
+            Query::Read { .. } | Query::Status => turn.context.reads.take(2 * MAX_CONNECTIONS),
+            Query::Locate { .. } | Query::Snapshot { .. } => turn.context.scans.take(MAX_SCANS),
         };
-        let Some(permit) = permits.take() else { return JobStatus::Watching };
-        let ticket = Ticket { connection: turn.connection, job: self.serial, permit };
-        turn.context.tasks.push(Task::Fetch(Fetch { ticket, session: self.session, channel: self.channel, query }));
+        let Some(permit) = permit else { return JobStatus::Watching };
+        let Self { serial: job, id, session, channel, .. } = *self;
+        let fetch = Fetch { connection: turn.connection, job, permit, id, session, channel, query };
+        turn.context.tasks.push(Task::Fetch(fetch));
         turn.fetches -= 1;
         self.fetch_state = FetchState::Asked;
         JobStatus::Fetching
     }
 
     /// Whole frames at a time, since other answers go between them.
-    fn send_answer(&mut self, bytes: Vec<u8>, from: usize, _permit: Permit, turn: &mut Turn<'_, '_>) -> JobStatus {
+    fn send_answer(&mut self, bytes: Vec<u8>, from: usize, permit: Permit, turn: &mut Turn<'_, '_>) -> JobStatus {
         let mut sent = from;
         while sent - from < turn.budget_bytes {
             let Ok(frame) = Frame::already_checked(&bytes[sent..]) else { return JobStatus::Finished };
             turn.outbox.data(frame.as_bytes());
             sent += frame.length();
         }
-        self.fetch_state = FetchState::Sending { bytes, sent, _permit };
+        self.fetched(Ok(Fetched::Answer { bytes, sent }), permit);
         JobStatus::Continues
     }
 }

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
-use super::MAX_CONNECTIONS;
 use super::client::MIN_FETCH_BYTES;
 
+pub(super) const MAX_CONNECTIONS: usize = 8192;
 /// Divided among the connections, this is how much each is given at a time, within the limits of one fetch.
 const SHARED_BYTES: usize = 8 << 20;
 

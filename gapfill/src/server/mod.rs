@@ -4,14 +4,14 @@
 //! |---|---|
 //! | `driver`, `acceptor` | Sockets, and whose turn it is |
 //! | `handshakes` | TLS, until a client has shown its certificate |
-//! | `limits`, `descriptors` | How many clients, and how much for each |
+//! | `limits` | How many clients, and how much for each |
 //! | `core` | All connections: their bytes, their deadlines and their groups |
 //! | `dispatch` | What each request becomes |
 //! | `client`, `outbox` | One connection |
 //! | `job`, `watchers` | One request, and those that wait for a channel to change |
-//! | `registry`, `demand` | The subscribers, and which still need the server |
+//! | `registry` | The subscribers, and which still need the server |
 //! | `task`, `workers`, `fetch` | What is done off the loop |
-//! | `service`, `monitor`, `stats` | The server as other threads see it |
+//! | `monitor`, `stats` | The server as other threads see it |
 //!
 //! The loop runs on its caller's thread, or on `gapfill` once it is spawned, and answers from the rings by itself.
 //! `workers` lists the threads that read the archive and store offsets; with TLS, `gapfill-tls` does the handshakes.
@@ -19,8 +19,6 @@
 mod acceptor;
 mod client;
 mod core;
-mod demand;
-mod descriptors;
 mod dispatch;
 mod driver;
 mod fetch;
@@ -30,7 +28,6 @@ mod limits;
 mod monitor;
 mod outbox;
 mod registry;
-mod service;
 pub(crate) mod sim;
 mod stats;
 mod task;
@@ -40,15 +37,10 @@ mod workers;
 use std::io;
 use std::net::SocketAddr;
 
-pub use demand::{Demand, Need};
 pub use driver::{Server, share_groups};
 pub use limits::Limits;
-pub use monitor::ServerMonitor;
-pub use service::Service;
-pub use stats::{ClientStats, ServerCounters, ServerStats};
-
-/// The most connections that a server holds.
-const MAX_CONNECTIONS: usize = 8192;
+pub use monitor::{ServerMonitor, Service};
+pub use stats::{ClientStats, Demand, Need, ServerCounters, ServerStats};
 
 /// Why a server cannot start, cannot go on, or has not archived everything.
 #[derive(Debug, thiserror::Error)]

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tickcast_wire::internal::control::{Report, SubscriberStatus};
 
-use super::demand::Need;
+use super::stats::Need;
 use crate::log::LogState;
 
 /// How long a subscriber that was closed at a deadline is waited for. Its process is probably stopped, and will come

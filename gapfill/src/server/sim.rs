@@ -83,7 +83,7 @@ impl SimServer {
                 }
             });
         }
-        self.core.woken().for_each(drop);
+        self.core.woken.clear();
     }
 
     /// Opens a connection; `None` at the limit.

@@ -18,47 +18,34 @@ pub(crate) enum Task {
 }
 
 pub(crate) enum Outcome {
-    Fetched(Ticket, Result<Fetched, Refused>),
+    Fetched(Fetch, Result<Fetched, Refused>),
     Saved(Result<(), String>),
     Loaded(Result<Stored, String>),
     StoreResponse(StoreResponse),
 }
 
 pub(crate) struct Fetch {
-    pub(crate) ticket: Ticket,
-    pub(crate) session: Session,
-    pub(crate) channel: Channel,
-    pub(crate) query: Query,
-}
-
-/// The job that a fetch is for.
-pub(crate) struct Ticket {
+    /// With `job`, who asked.
     pub(super) connection: ConnectionId,
     pub(super) job: u64,
     pub(super) permit: Permit,
+    /// The request's, for the replies.
+    pub(super) id: u64,
+    pub(super) session: Session,
+    pub(super) channel: Channel,
+    pub(super) query: Query,
 }
 
 #[derive(Clone)]
 pub(crate) enum Query {
     /// About `bytes` of archived frames from the start of `range`, or the hole that is there.
-    Read {
-        range: Range<Seq>,
-        bytes: usize,
-        is_repair: bool,
-    },
+    Read { range: Range<Seq>, bytes: usize, is_repair: bool },
     /// A status, from a view that is known not to be behind the directory.
-    Status {
-        id: u64,
-    },
-    Locate {
-        id: u64,
-        from: Timestamp,
-        to: Timestamp,
-    },
-    Snapshot {
-        id: u64,
-        prefix: String,
-    },
+    Status,
+    /// The sequence numbers of a span of time.
+    Locate { from: Timestamp, to: Timestamp },
+    /// The last values of the topics with this prefix.
+    Snapshot { prefix: String },
 }
 
 pub(crate) enum Fetched {
@@ -68,24 +55,18 @@ pub(crate) enum Fetched {
     Hole { end: Seq },
     /// The one reply that answers the request.
     Reply(Reply),
-    /// A whole answer, as it is to be sent.
-    Answer(Vec<u8>),
+    /// A whole answer, as it is to be sent, and how much of it has been.
+    Answer { bytes: Vec<u8>, sent: usize },
 }
 
-/// Bounds how many fetches of one kind exist. A permit is given back by dropping it, wherever it has got to.
-pub(super) struct Permits {
-    issued: Arc<()>,
-    limit: usize,
-}
+/// Bounds how many fetches of one kind exist: its clones are counted, so one is given back by dropping it, wherever it
+/// has got to.
+#[derive(Default)]
+pub(super) struct Permit(Arc<()>);
 
-pub(super) struct Permit(#[expect(dead_code, reason = "it is only counted")] Arc<()>);
-
-impl Permits {
-    pub(super) fn new(limit: usize) -> Self {
-        Self { issued: Arc::default(), limit }
-    }
-
-    pub(super) fn take(&self) -> Option<Permit> {
-        (Arc::strong_count(&self.issued) <= self.limit).then(|| Permit(self.issued.clone()))
+impl Permit {
+    /// Another, unless `limit` are out.
+    pub(super) fn take(&self, limit: usize) -> Option<Self> {
+        (Arc::strong_count(&self.0) <= limit).then(|| Self(self.0.clone()))
     }
 }

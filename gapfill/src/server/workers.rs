@@ -41,7 +41,7 @@ const VIEW_TIMEOUT: Duration = Duration::from_millis(500);
 pub(super) struct Workers {
     context: Arc<WorkerContext>,
     pools: Vec<Sender<Task>>,
-    outcomes: Receiver<Outcome>,
+    pub(super) outcomes: Receiver<Outcome>,
     /// Nothing is sent on it. It is cut when the thread that saves offsets has ended.
     saver_alive: Receiver<()>,
 }
@@ -61,24 +61,17 @@ struct WorkerContext {
 impl Workers {
     pub(super) fn start(store: &Arc<Store>, folder: Option<OffsetFolder>, waker: Arc<Waker>) -> io::Result<Self> {
         let ((done, outcomes), (alive, saver_alive)) = (mpsc::channel(), mpsc::channel());
-        let (store, fetcher, no_directory) = (Arc::downgrade(store), Fetcher::default(), Once::new());
-        let context = Arc::new(WorkerContext {
-            store,
-            folder,
-            store_worker: Mutex::default(),
-            fetcher,
-            done,
-            waker,
-            no_directory,
-        });
+        let (store, store_worker, fetcher) = (Arc::downgrade(store), Mutex::default(), Fetcher::default());
+        let context = WorkerContext { store, folder, store_worker, fetcher, done, waker, no_directory: Once::new() };
+        let context = Arc::new(context);
         let mut pools = Vec::new();
         for (pool, name, threads) in POOLS {
             let (sender, tasks) = mpsc::channel();
             let tasks = Arc::new(Mutex::new(tasks));
             pools.push(sender);
             for _ in 0..threads {
-                let (context, tasks, alive) =
-                    (context.clone(), tasks.clone(), (pool == Pool::Offsets).then(|| alive.clone()));
+                let (context, tasks) = (context.clone(), tasks.clone());
+                let alive = (pool == Pool::Offsets).then(|| alive.clone());
                 thread::Builder::new().name(name.into()).spawn(move || {
                     context.work(&tasks);
                     if let Some(_alive) = alive {
@@ -102,23 +95,15 @@ impl Workers {
             self.context.store.upgrade().and_then(|it| it.view()).is_some_and(|view| view.is_offloaded(channel, seq))
         };
         let pool = match &task {
-            Task::Fetch(Fetch { channel, query: Query::Read { range, .. }, .. })
-                if is_offloaded(*channel, range.start) =>
-            {
-                Pool::Objects
-            }
-            Task::Fetch(Fetch { query: Query::Read { is_repair: true, .. } | Query::Status { .. }, .. }) => {
-                Pool::Repair
-            }
-            Task::Fetch(Fetch { query: Query::Read { .. }, .. }) => Pool::Replay,
-            Task::Fetch(_) => Pool::Scan,
+            Task::Fetch(Fetch { channel, query, .. }) => match query {
+                Query::Read { range, .. } if is_offloaded(*channel, range.start) => Pool::Objects,
+                Query::Read { is_repair: true, .. } | Query::Status => Pool::Repair,
+                Query::Read { .. } => Pool::Replay,
+                Query::Locate { .. } | Query::Snapshot { .. } => Pool::Scan,
+            },
             Task::Save(_) | Task::Load | Task::StoreRequest(_) => Pool::Offsets,
         };
         let _ = self.pools[pool as usize].send(task);
-    }
-
-    pub(super) fn outcomes(&self) -> impl Iterator<Item = Outcome> {
-        self.outcomes.try_iter()
     }
 
     /// A thread that is reading ends when its read does, and is not waited for.
@@ -143,7 +128,7 @@ impl WorkerContext {
     fn perform(&self, task: Task) -> Outcome {
         match task {
             Task::Fetch(fetch) => {
-                let look = if matches!(fetch.query, Query::Status { .. }) { current_view } else { Store::view };
+                let look = if matches!(fetch.query, Query::Status) { current_view } else { Store::view };
                 let view = self.store.upgrade().and_then(|store| look(&store));
                 self.fetcher.perform(view.as_ref(), fetch)
             }
@@ -155,9 +140,8 @@ impl WorkerContext {
                 (Some(worker), _) => worker.save(&batch),
                 (None, Some(folder)) => folder.save(&batch),
                 (None, None) => {
-                    let warn =
-                        || tracing::warn!("gap-fill has no directory, so groups' offsets will be lost when it stops");
-                    self.no_directory.call_once(warn);
+                    let why = "gap-fill has no directory, so groups' offsets will be lost when it stops";
+                    self.no_directory.call_once(|| tracing::warn!("{why}"));
                     Ok(())
                 }
             }),

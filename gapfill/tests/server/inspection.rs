@@ -1,6 +1,6 @@
 //! What an operator is told of a server's subscribers and rings.
 
-use tickcast_gapfill::internal::Inspector;
+use tickcast_gapfill::internal::BlockingClient;
 use tickcast_wire::internal::control::{Losses, Report, Request};
 use tickcast_wire::{Channel, Seq};
 
@@ -27,7 +27,7 @@ fn every_subscriber_is_listed_once_however_many_pages_that_takes() {
     };
     let _connections: Vec<_> = names.iter().chain(&names[..3]).map(connect).collect();
 
-    let mut inspector = Inspector::connect(&tickcast_wire::Feed::default(), service.local_addr()).unwrap();
+    let mut inspector = BlockingClient::connect(&tickcast_wire::Feed::default(), service.local_addr()).unwrap();
     let listed = inspector.subscribers().unwrap();
     assert_eq!(listed.iter().map(|it| it.client).collect::<Vec<_>>(), names);
     assert!(listed.iter().all(|it| (it.lag, it.losses.gaps, &*it.name) == (10, it.client, &*"株".repeat(21))));
@@ -40,7 +40,7 @@ fn requests_are_counted_over_all_of_a_subscribers_connections() {
     let mut source = Source::in_memory(1, 1 << 20);
     source.publish(1, 50);
     let service = source.server().spawn();
-    let mut inspector = Inspector::connect(&tickcast_wire::Feed::default(), service.local_addr()).unwrap();
+    let mut inspector = BlockingClient::connect(&tickcast_wire::Feed::default(), service.local_addr()).unwrap();
     let session = inspector.feed().unwrap().unwrap().session;
     let _connections = [7, 7, 8].map(|name| {
         let mut client = Client::connect(service.local_addr());

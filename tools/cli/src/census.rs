@@ -5,7 +5,7 @@ use std::sync::mpsc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use tickcast_gapfill::internal::Inspector;
+use tickcast_gapfill::internal::BlockingClient;
 use tickcast_host::{gapfill_addresses, gapfill_name};
 use tickcast_subscriber::{Error, Start, Subscriber, Transport};
 use tickcast_wire::internal::Kind;
@@ -67,7 +67,7 @@ pub(crate) fn ask_servers(feed: &Feed) -> Servers {
     for address in gapfill_addresses(feed).unwrap_or_default() {
         let (answer, feed) = (answer.clone(), feed.clone());
         thread::spawn(move || {
-            if let Ok(Some(status)) = Inspector::connect(&feed, address).and_then(|mut it| it.feed()) {
+            if let Ok(Some(status)) = BlockingClient::connect(&feed, address).and_then(|mut it| it.feed()) {
                 let _ = answer.send(check_feed(&feed, address, &status).map(|()| gapfill_name(&feed, address)));
             }
         });

@@ -1,11 +1,11 @@
 //! Turns the bounds that a user gave into a range of sequence numbers on each channel. A start that is not there is an
 //! error, never a silent jump.
 
-use std::ops::{Range, RangeInclusive};
+use std::ops::Range;
 
 use tickcast_wire::{Channel, Notice, Seq, Timestamp};
 
-use super::history::History;
+use super::history::{History, TimeSpan};
 use super::reader::{ALL_TIME, ChannelReader};
 use super::{Point, ReplayError};
 use crate::StoreError;
@@ -21,22 +21,19 @@ pub(super) struct Bounds {
 impl Bounds {
     pub(super) fn chosen_channels(&self, history: &History) -> Result<Vec<Channel>, StoreError> {
         let channels = history.extents.len();
-        match self.channels.iter().find(|channel| channel.index() >= channels) {
-            Some(&channel) => Err(StoreError::NoChannel { channel, channels }),
-            None => {
-                Ok(Channel::all(channels).filter(|it| self.channels.is_empty() || self.channels.contains(it)).collect())
-            }
+        if let Some(&channel) = self.channels.iter().find(|channel| channel.index() >= channels) {
+            return Err(StoreError::NoChannel { channel, channels });
         }
+        Ok(Channel::all(channels).filter(|it| self.channels.is_empty() || self.channels.contains(it)).collect())
     }
 
     /// A reader for each channel that reaches the start; and how many messages they cover, unless that spans eras.
     pub(super) fn open_readers(&self, history: &mut History) -> Result<(Vec<ChannelReader>, Option<u64>), ReplayError> {
-        match (self.from, self.to) {
-            (Some(from @ Point::Seq(first)), Some(to @ Point::Seq(last))) if first > last => Err((from, to)),
-            (Some(from), Some(to)) if self.times().is_empty() => Err((from, to)),
-            _ => Ok(()),
+        if let (Some(from), Some(to)) = (self.from, self.to)
+            && (self.times().is_empty() || matches!((from, to), (Point::Seq(first), Point::Seq(last)) if first > last))
+        {
+            return Err(ReplayError::Reversed { from, to });
         }
-        .map_err(|(from, to)| ReplayError::Reversed { from, to })?;
         let (channels, mut readers, mut total) = (self.chosen_channels(history)?, Vec::new(), Some(0_u64));
         for &channel in &channels {
             let Some(range) = self.range_on(history, channel)? else { continue };
@@ -65,7 +62,7 @@ impl Bounds {
         history.breaks_to_come.iter().copied().find(is_own).filter(|_| wants_more)
     }
 
-    pub(super) fn times(&self) -> RangeInclusive<Timestamp> {
+    pub(super) fn times(&self) -> TimeSpan {
         let time = |point, otherwise: &Timestamp| if let Some(Point::Time(time)) = point { time } else { *otherwise };
         time(self.from, ALL_TIME.start())..=time(self.to, ALL_TIME.end())
     }
@@ -76,17 +73,13 @@ impl Bounds {
         if let Some(asked) = self.from.or(self.to).filter(|_| available.start > Seq::FIRST) {
             let has_expired = match asked {
                 Point::Seq(seq) => seq < available.start,
-                Point::Time(time) => history.locate(channel, *ALL_TIME.start(), time)?.is_empty(),
+                Point::Time(time) => history.locate(channel, *ALL_TIME.start()..=time)?.is_empty(),
             };
             if has_expired {
                 return Err(ReplayError::Expired { asked, channel, available });
             }
         }
-        let located = if times == ALL_TIME {
-            available.clone()
-        } else {
-            history.locate(channel, *times.start(), *times.end())?
-        };
+        let located = if times == ALL_TIME { available.clone() } else { history.locate(channel, times)? };
         let start = match self.from {
             Some(Point::Seq(seq)) if seq > available.end => return Ok(None),
             Some(Point::Time(_)) if located.start >= available.end => return Ok(None),

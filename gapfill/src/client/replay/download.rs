@@ -24,18 +24,14 @@ pub(super) enum Chunk {
 
 /// A range of one channel, on a connection of its own so that each channel is read at its own pace.
 pub(super) struct Download {
-    client: BlockingClient,
-    session: Session,
-    channel: Channel,
+    pub(super) client: BlockingClient,
+    pub(super) session: Session,
+    pub(super) channel: Channel,
     /// What is yet to come.
-    range: Range<Seq>,
+    pub(super) range: Range<Seq>,
 }
 
 impl Download {
-    pub(super) fn new(client: &BlockingClient, session: Session, channel: Channel, range: Range<Seq>) -> Self {
-        Self { client: client.another(), session, channel, range }
-    }
-
     #[inline]
     pub(super) fn fetch(&mut self, out: &mut Vec<u8>) -> Result<Chunk, ReplayError> {
         let Self { session, channel, range: Range { start: next, end }, .. } = *self;
@@ -43,7 +39,7 @@ impl Download {
             return Ok(Chunk::Done);
         }
         let request = Request::Range { id: ID, session, channel, range: next..end };
-        let answer = self.client.await_answer(&request, |incoming| match incoming {
+        let (mut fetched, mut reached) = self.client.await_answer(&request, |incoming| match incoming {
             Incoming::Data(frame)
                 if (frame.session(), frame.channel()) == (session, channel)
                     && (frame.first()..frame.end()).contains(&next) =>
@@ -57,8 +53,7 @@ impl Download {
                 AttemptError::Transient(format!("its answer does not account for number {next} of channel {channel}")),
             ),
             Incoming::Reply(_) => Ok(None),
-        });
-        let (mut fetched, mut reached) = answer.map_err(|error| ReplayError::of_client(&self.client, error))?;
+        })?;
         if let Chunk::Frames(frames) = &mut fetched {
             let further = self.client.inbox.take_run(out, |frame| {
                 let place = (frame.kind(), frame.session(), frame.channel(), frame.first());
@@ -81,9 +76,9 @@ pub(crate) fn first_run(
     (session, channel): (Session, Channel),
     range: Range<Seq>,
 ) -> Result<Vec<u8>, ReplayError> {
-    let client =
-        BlockingClient::reconnecting(server, Tls::load(feed)?, WaitLimit { timeout: TIMEOUT, ..WaitLimit::default() });
-    let (mut download, mut buffer, mut run) = (Download::new(&client, session, channel, range), Vec::new(), Vec::new());
+    let limit = WaitLimit { timeout: TIMEOUT, ..WaitLimit::default() };
+    let client = BlockingClient::reconnecting(server, Tls::load(feed)?, limit).another();
+    let (mut download, mut buffer, mut run) = (Download { client, session, channel, range }, Vec::new(), Vec::new());
     while run.len() < RUN_BYTES {
         match download.fetch(&mut buffer)? {
             Chunk::Frames(frames) => run.extend_from_slice(&buffer[frames]),

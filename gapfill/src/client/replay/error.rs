@@ -1,6 +1,5 @@
 //! Why a replay cannot start, or cannot go on.
 
-use std::fmt;
 use std::ops::Range;
 use std::path::PathBuf;
 
@@ -9,7 +8,7 @@ use tickcast_wire::{Channel, Seq};
 
 use super::point::Point;
 use crate::StoreError;
-use crate::client::blocking::{BlockingClient, ClientError, WaitLimit};
+use crate::client::blocking::{ClientError, WaitLimit};
 
 /// Why a replay cannot start, or cannot go on. A hole is not an error: it is a notice in the stream.
 #[derive(Debug, thiserror::Error)]
@@ -29,9 +28,9 @@ pub enum ReplayError {
     SeveralSessions { location: String, count: usize, described: String },
     #[error("cannot replay from {address}: {why}")]
     Server { address: String, why: String },
-    #[error("{asked} has expired: channel {channel} has {}", Available(available))]
+    #[error("{asked} has expired: channel {channel} has {}", describe(available))]
     Expired { asked: Point, channel: Channel, available: Range<Seq> },
-    #[error("{asked} is past the end: channel {channel} has {}", Available(available))]
+    #[error("{asked} is past the end: channel {channel} has {}", describe(available))]
     Future { asked: Point, channel: Channel, available: Range<Seq> },
     #[error("the range is reversed: {from} comes after {to}")]
     Reversed { from: Point, to: Point },
@@ -40,14 +39,19 @@ pub enum ReplayError {
     Stopped,
 }
 
-impl ReplayError {
-    pub(super) fn of_client(client: &BlockingClient, error: ClientError) -> Self {
+impl From<ClientError> for ReplayError {
+    fn from(error: ClientError) -> Self {
         match error {
+            ClientError::Trust(cause) => Self::Trust(cause),
             ClientError::Stopped => Self::Stopped,
-            other => Self::Server { address: client.name.clone(), why: other.to_string() },
+            ClientError::Refused { address, why, .. } | ClientError::Failed { address, why } => {
+                Self::Server { address, why }
+            }
         }
     }
+}
 
+impl ReplayError {
     /// A read of an object store fails when it is told to stop, which is then the true cause.
     pub(super) fn or_stopped(self, limit: &WaitLimit) -> Self {
         let is_outage = matches!(&self, Self::Store(error) if error.is_outage());
@@ -55,13 +59,9 @@ impl ReplayError {
     }
 }
 
-struct Available<'a>(&'a Range<Seq>);
-
-impl fmt::Display for Available<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.0 {
-            Range { start, end } if start < end => write!(f, "the numbers {start} to {}", end.previous()),
-            Range { end, .. } => write!(f, "no messages, and its next number is {end}"),
-        }
+fn describe(available: &Range<Seq>) -> String {
+    match available {
+        Range { start, end } if start < end => format!("the numbers {start} to {}", end.previous()),
+        Range { end, .. } => format!("no messages, and its next number is {end}"),
     }
 }

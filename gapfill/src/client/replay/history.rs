@@ -1,6 +1,6 @@
 //! Where a replay's frames come from: a directory or an object store, which is only read, or a server.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -21,6 +21,9 @@ use crate::{Cursor, Extent, Piece, StoreError, View};
 const OUTAGE_PAUSE: Duration = Duration::from_millis(100);
 /// How many sessions an error describes.
 const MAX_DESCRIBED: usize = 50;
+
+/// Event times.
+pub(super) type TimeSpan = RangeInclusive<Timestamp>;
 
 pub(super) enum Address {
     Directory(PathBuf),
@@ -69,8 +72,7 @@ impl History {
             }
             Address::Server(address) => {
                 let mut client = BlockingClient::reconnecting(address, Tls::load(feed)?, limit.clone());
-                let (status, breaks_to_come) =
-                    survey(&mut client).map_err(|error| ReplayError::of_client(&client, error))?;
+                let (status, breaks_to_come) = survey(&mut client)?;
                 let multicast = status.channels.iter().map(|channel| channel.multicast.clone()).collect();
                 let info = FeedInfo::new(status.session, status.routing_digest, status.history, multicast);
                 let extents = status.channels.into_iter().map(|it| Extent { available: it.available, ended: it.ended });
@@ -85,19 +87,13 @@ impl History {
         view.logs.get(channel.index())?.archive.as_deref()
     }
 
-    pub(super) fn locate(
-        &mut self,
-        channel: Channel,
-        from: Timestamp,
-        to: Timestamp,
-    ) -> Result<Range<Seq>, ReplayError> {
+    pub(super) fn locate(&mut self, channel: Channel, span: TimeSpan) -> Result<Range<Seq>, ReplayError> {
+        let (from, to) = span.into_inner();
         match &mut self.source {
             HistorySource::Directory(view) => Ok(view.locate(channel, from, to)?),
             HistorySource::Server(client) => {
                 let request = Request::Locate { id: ID, session: self.info.session, channel, from, to };
-                let range =
-                    client.ask(&request, |it| if let Reply::Located { range, .. } = it { Some(range) } else { None });
-                range.map_err(|error| ReplayError::of_client(client, error))
+                Ok(client.ask(&request, |it| if let Reply::Located { range, .. } = it { Some(range) } else { None })?)
             }
         }
     }
@@ -106,10 +102,15 @@ impl History {
         Ok(match &self.source {
             HistorySource::Directory(view) => FrameSource::Cursor(view.cursor(channel, range)?),
             HistorySource::Server(client) => {
-                FrameSource::Download(Download::new(client, self.info.session, channel, range))
+                FrameSource::Download(Download { client: client.another(), session: self.info.session, channel, range })
             }
         })
     }
+}
+
+/// The break from just before `end` to the era after `era`.
+fn break_at(channel: Channel, end: Seq, era: u64) -> Notice {
+    Notice::Break { channel, after: end.previous(), next: Seq::first_of_era(era + 1) }
 }
 
 /// A publisher that still runs has lost nothing, even if its ring cannot be seen from here.
@@ -120,11 +121,7 @@ fn breaks_to_come(directory: &Directory, view: &View) -> Result<Vec<Notice>, Sto
     let breaks = view.logs.iter().filter(|log| log.ring.is_none()).filter_map(|log| {
         let (channel, Extent { available, ended }) = (log.stream.channel, log.extent());
         let is_lost = !ended && state.unfinished_run(channel).is_some() && !directory.has_publisher();
-        is_lost.then(|| Notice::Break {
-            channel,
-            after: available.end.previous(),
-            next: Seq::first_of_era(state.era + 1),
-        })
+        is_lost.then(|| break_at(channel, available.end, state.era))
     });
     Ok(breaks.collect())
 }
@@ -134,7 +131,7 @@ fn breaks_to_come(directory: &Directory, view: &View) -> Result<Vec<Notice>, Sto
 /// A stream with no end mark goes on in a ring. A server that is not the origin may have none, or a publisher's that
 /// has been removed; then the rest of the stream is unknown. A mirror's ring has no sender.
 fn survey(client: &mut BlockingClient) -> Result<(FeedStatus, Vec<Notice>), ClientError> {
-    let status = client.status()?.ok_or(ClientError::Failed("no publisher has started".into()))?;
+    let status = client.feed()?.ok_or_else(|| client.failure("no publisher has started"))?;
     if status.origin || status.channels.iter().all(|channel| channel.ended) {
         return Ok((status, Vec::new()));
     }
@@ -142,12 +139,8 @@ fn survey(client: &mut BlockingClient) -> Result<(FeedStatus, Vec<Notice>), Clie
     let has_ring = |channel| overview.rings.iter().any(|ring| ring.channel == channel);
     let is_lost = |channel| overview.sender.is_some() || !has_ring(channel);
     let open = Channel::all(status.channels.len()).zip(&status.channels).filter(|(_, it)| !it.ended);
-    let breaks = open.filter(|&(channel, _)| is_lost(channel)).map(|(channel, it)| Notice::Break {
-        channel,
-        after: it.available.end.previous(),
-        next: Seq::first_of_era(it.available.end.era() + 1),
-    });
-    let breaks = breaks.collect();
+    let lost = open.filter(|&(channel, _)| is_lost(channel));
+    let breaks = lost.map(|(channel, it)| break_at(channel, it.available.end, it.available.end.era())).collect();
     Ok((status, breaks))
 }
 

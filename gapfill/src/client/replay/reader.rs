@@ -1,17 +1,17 @@
-//! One channel of a replay: it turns frames and holes into the messages and notices that were asked for.
+//! Turns each channel's frames and holes into the messages and notices that were asked for, and merges the channels.
 
 use std::collections::VecDeque;
-use std::ops::{Range, RangeInclusive};
+use std::ops::Range;
 
 use tickcast_wire::internal::{Filter, FrameHeader};
-use tickcast_wire::{Channel, Message, Notice, Seq, Timestamp, Via};
+use tickcast_wire::{Channel, Event, Message, Notice, Seq, Timestamp, Via};
 
 use super::ReplayError;
 use super::download::Chunk;
-use super::history::FrameSource;
+use super::history::{FrameSource, TimeSpan};
 use crate::client::blocking::WaitLimit;
 
-pub(super) const ALL_TIME: RangeInclusive<Timestamp> = Timestamp(0)..=Timestamp(u64::MAX);
+pub(super) const ALL_TIME: TimeSpan = Timestamp(0)..=Timestamp(u64::MAX);
 
 pub(super) type OnProgress = Box<dyn FnMut(u64, Option<u64>) + Send>;
 
@@ -19,14 +19,51 @@ pub(super) type OnProgress = Box<dyn FnMut(u64, Option<u64>) + Send>;
 pub(super) struct Selection {
     /// `None` passes every topic.
     pub(super) filter: Option<Filter>,
-    pub(super) times: RangeInclusive<Timestamp>,
+    pub(super) times: TimeSpan,
     pub(super) limit: WaitLimit,
     pub(super) on_progress: Option<OnProgress>,
     pub(super) done: u64,
     pub(super) total: Option<u64>,
 }
 
-pub(super) enum Head {
+/// Merges channels by event time.
+pub(super) struct Merge {
+    /// Those that are not yet over, in the order of their channels.
+    pub(super) readers: Vec<ChannelReader>,
+    pub(super) selection: Selection,
+}
+
+impl Merge {
+    #[inline]
+    pub(super) fn next_event(&mut self) -> Result<Option<Event<'_>>, ReplayError> {
+        if matches!(&self.readers[..], [only] if only.unread.start < only.all_wanted_until) {
+            return Ok(self.readers[0].take().map(Event::Message));
+        }
+        self.next_of_several()
+    }
+
+    /// Gives a notice if any channel has one, or else the earliest of the channels' next messages.
+    fn next_of_several(&mut self) -> Result<Option<Event<'_>>, ReplayError> {
+        let (mut place, mut earliest) = (0, None);
+        while let Some(reader) = self.readers.get_mut(place) {
+            match reader.head(&mut self.selection) {
+                Ok(Head::Message(time)) => {
+                    if earliest.is_none_or(|(earliest, _)| time < earliest) {
+                        earliest = Some((time, place));
+                    }
+                    place += 1;
+                }
+                Ok(Head::Notice(notice)) => return Ok(Some(Event::Notice(notice))),
+                Ok(Head::Over) => drop(self.readers.remove(place)),
+                Err(ReplayError::Stopped) => return Ok(None),
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(earliest.and_then(|(_, place)| self.readers[place].take()).map(Event::Message))
+    }
+}
+
+enum Head {
     /// [`ChannelReader::take`] gives it.
     Message(Timestamp),
     /// It is given only once.
@@ -73,12 +110,13 @@ impl ChannelReader {
     }
 
     #[inline]
-    pub(super) fn head(&mut self, selection: &mut Selection) -> Result<Head, ReplayError> {
+    fn head(&mut self, selection: &mut Selection) -> Result<Head, ReplayError> {
         loop {
             if let Some(time) = self.wanted {
                 return Ok(Head::Message(time));
             }
-            let Some(message) = self.message(self.at, self.unread.start).filter(|_| !self.unread.is_empty()) else {
+            let parse = |bytes| Message::parse(bytes, self.channel, self.unread.start, self.send_time, Via::Replay);
+            let Some(message) = self.buffer.get(self.at..).and_then(parse).filter(|_| !self.unread.is_empty()) else {
                 match self.refill(selection)? {
                     Some(head) => return Ok(head),
                     None => continue,
@@ -95,26 +133,15 @@ impl ChannelReader {
         }
     }
 
-    /// Whether [`ChannelReader::take`] may be called without [`ChannelReader::head`].
+    /// The message of the last [`Head::Message`], or the next if that is below `all_wanted_until`.
     #[inline]
-    pub(super) fn is_next_wanted(&self) -> bool {
-        self.unread.start < self.all_wanted_until
-    }
-
-    /// The message of the last [`Head::Message`].
-    #[inline]
-    pub(super) fn take(&mut self) -> Option<Message<'_>> {
+    fn take(&mut self) -> Option<Message<'_>> {
         let bytes = self.buffer.get(self.at..)?;
         let message = Message::parse(bytes, self.channel, self.unread.start, self.send_time, Via::Replay)?;
         self.at += message.stride();
         self.unread.start = message.seq() + 1;
         self.wanted = None;
         Some(message)
-    }
-
-    #[inline]
-    fn message(&self, at: usize, seq: Seq) -> Option<Message<'_>> {
-        Message::parse(self.buffer.get(at..)?, self.channel, seq, self.send_time, Via::Replay)
     }
 
     /// Returns `None` if there may be messages now.

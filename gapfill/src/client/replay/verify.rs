@@ -9,7 +9,7 @@ use tickcast_wire::{Channel, Digest, Event, Notice, Seq, Session};
 
 use super::ReplayError;
 use super::history::History;
-use super::merge::Merge;
+use super::reader::Merge;
 use crate::log::archive::format::HEADER_BYTES;
 use crate::log::archive::{ChannelArchive, Scanner, Step};
 
@@ -29,7 +29,7 @@ pub struct Verification {
 }
 
 /// One channel of a [`Verification`].
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct ChannelReport {
     /// Which it is.
@@ -97,12 +97,7 @@ pub(super) fn verify(mut replay: Merge, history: &History, channels: &[Channel])
         channel,
         range: replay.readers.iter().find(|it| it.channel == channel).map_or(Seq(0)..Seq(0), |it| it.range.clone()),
         ended: extent.ended,
-        digest: Digest::default(),
-        holes: Vec::new(),
-        damage: Vec::new(),
-        unlisted: 0,
-        segments: 0,
-        bytes: 0,
+        ..ChannelReport::default()
     });
     let mut reports: Vec<_> = reports.collect();
     while let Some(event) = replay.next_event()? {
@@ -122,11 +117,8 @@ pub(super) fn verify(mut replay: Merge, history: &History, channels: &[Channel])
             check_segment(archive, segment.start, report, &*is_stopping)?;
         }
     }
-    if is_stopping() {
-        Err(ReplayError::Stopped)
-    } else {
-        Ok(Verification { session: history.info.session, channels: reports })
-    }
+    let verification = Verification { session: history.info.session, channels: reports };
+    if is_stopping() { Err(ReplayError::Stopped) } else { Ok(verification) }
 }
 
 fn list<T>(list: &mut Vec<T>, item: T, unlisted: &mut u64) {

@@ -3,7 +3,7 @@
 use tickcast_ring::{FeedInfo, RingReader, RingWriter};
 use tickcast_wire::internal::control::{Inbox, Request};
 use tickcast_wire::internal::{Frame, FrameBuilder, FrameKind};
-use tickcast_wire::{Channel, Quote, Seq, Tick};
+use tickcast_wire::{Channel, Quote, Seq, Tick, Timestamp};
 
 use super::*;
 use crate::log::archive::ArchiveStatus;
@@ -52,15 +52,15 @@ impl Disk {
             .map(|it| it.0)
     }
 
-    fn read(&self, Fetch { ticket, query, .. }: Fetch) -> Outcome {
-        let Query::Read { range, .. } = query else { unreachable!() };
+    fn read(&self, fetch: Fetch) -> Outcome {
+        let Query::Read { range, .. } = &fetch.query else { unreachable!() };
         let found = match self.kept(range.start, false).next() {
             Some(frame) if frame.first() <= range.start => {
                 Fetched::Frames { bytes: frame.as_bytes().into(), next: frame.end() }
             }
             later => Fetched::Hole { end: later.map_or(self.archived.end, |frame| frame.first()) },
         };
-        Outcome::Fetched(ticket, Ok(found))
+        Outcome::Fetched(fetch, Ok(found))
     }
 }
 

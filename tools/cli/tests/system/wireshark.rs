@@ -6,7 +6,7 @@ use std::io::Write;
 use std::net::{TcpListener, TcpStream, UdpSocket};
 use std::process::Command;
 
-use tickcast_gapfill::internal::Inspector;
+use tickcast_gapfill::internal::BlockingClient;
 use tickcast_wire::Feed;
 
 use crate::rig::*;
@@ -122,7 +122,7 @@ fn a_real_run_reads_as_the_subscriber_printed_it() {
             ] {
                 run(&format!("{command} --gapfill 127.0.0.1:7800"), status);
             }
-            let mut inspector = Inspector::connect(&Feed::default(), "127.0.0.1:7800".parse().unwrap()).unwrap();
+            let mut inspector = BlockingClient::connect(&Feed::default(), "127.0.0.1:7800".parse().unwrap()).unwrap();
             inspector.overview().and_then(|_| inspector.subscribers()).unwrap();
             printed
         });

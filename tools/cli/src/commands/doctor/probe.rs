@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
 use tickcast_gapfill::Groups;
-use tickcast_gapfill::internal::{InspectError, Inspector};
+use tickcast_gapfill::internal::{BlockingClient, ClientError};
 use tickcast_host::{Interface, gapfill_addresses, pin_to_core};
 use tickcast_options::SubscriberArgs;
 use tickcast_ring::RingReader;
@@ -180,23 +180,23 @@ fn connect(addresses: &[SocketAddr]) -> std::io::Result<SocketAddr> {
     attempt(&addresses[0]).or_else(|cause| addresses[1..].iter().find_map(|it| attempt(it).ok()).ok_or(cause))
 }
 
-fn query_server(feed: &Feed, address: SocketAddr, set_state: &dyn Fn(ProbeState)) -> Result<ProbeState, InspectError> {
-    let mut inspector = Inspector::connect(feed, address)?;
-    if inspector.feed()?.is_none() {
+fn query_server(feed: &Feed, address: SocketAddr, set_state: &dyn Fn(ProbeState)) -> Result<ProbeState, ClientError> {
+    let mut client = BlockingClient::connect(feed, address)?;
+    if client.feed()?.is_none() {
         return Ok(ProbeState::NoFeed);
     }
     let activity = |overview: &Overview| overview.rings.iter().map(|ring| ring.activity).collect::<Vec<_>>();
-    let (began, first, mut is_live) = (Instant::now(), inspector.overview()?, false);
+    let (began, first, mut is_live) = (Instant::now(), client.overview()?, false);
     while !is_live && began.elapsed() < WATCH_TIME {
         thread::sleep(2 * POLL_EVERY);
-        is_live = activity(&inspector.overview()?) != activity(&first);
+        is_live = activity(&client.overview()?) != activity(&first);
     }
-    let Some(feed) = inspector.feed()? else { return Ok(ProbeState::NoFeed) };
+    let Some(feed) = client.feed()? else { return Ok(ProbeState::NoFeed) };
     let (session, next) = (feed.session, feed.channels.first().map_or(Seq::FIRST, |channel| channel.available.end));
     let served = ServedFeed { address, feed, sender: first.sender, is_live, repair: None };
     set_state(ProbeState::Serves(served.clone()));
     let began = Instant::now();
-    let repair = inspector.try_repair(session, Channel(0), next.previous().max(Seq::FIRST));
+    let repair = client.try_repair(session, Channel(0), next.previous().max(Seq::FIRST));
     let repair = repair.map(|()| began.elapsed()).map_err(|cause| cause.to_string());
     Ok(ProbeState::Serves(ServedFeed { repair: Some(repair), ..served }))
 }

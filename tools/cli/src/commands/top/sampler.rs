@@ -9,7 +9,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use hdrhistogram::Histogram;
-use tickcast_gapfill::internal::{InspectError, Inspector};
+use tickcast_gapfill::internal::{BlockingClient, ClientError};
 use tickcast_host::gapfill_servers;
 use tickcast_subscriber::{Error, Start, Subscriber, Transport};
 use tickcast_wire::internal::control::SubscriberStatus;
@@ -156,9 +156,9 @@ impl Sampler {
         }
     }
 
-    fn poll_server(&self, feed: &Feed, address: SocketAddr, checks_feed: bool) -> Result<(), InspectError> {
+    fn poll_server(&self, feed: &Feed, address: SocketAddr, checks_feed: bool) -> Result<(), ClientError> {
         let (mut inspector, mut before) =
-            (Inspector::connect(feed, address)?, None::<(Instant, HashMap<u64, SubscriberStatus>)>);
+            (BlockingClient::connect(feed, address)?, None::<(Instant, HashMap<u64, SubscriberStatus>)>);
         loop {
             if let Some(status) = inspector.feed()?.filter(|_| checks_feed)
                 && let Err(why) = census::check_feed(feed, address, &status)

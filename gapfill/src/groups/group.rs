@@ -5,10 +5,11 @@
 
 use std::time::Duration;
 
-use tickcast_wire::internal::control::{LEASE, Mode, SLOTS};
+use tickcast_wire::internal::control::{LEASE, Mode, Reply, SLOTS};
 use tickcast_wire::{Channel, Seq};
 
-use crate::request::{ConnectionId, Requester};
+use super::record::{Record, all_slots_at};
+use crate::request::{ConnectionId, Replies, Requester};
 
 /// How fast a member of a `shared` group works, as `balance` measures it.
 #[derive(Default)]
@@ -96,17 +97,24 @@ impl Member {
     }
 }
 
-#[derive(Default)]
-pub(super) struct Roster {
+pub(super) struct Group {
+    pub(super) record: Record,
     /// Longest-standing first.
     pub(super) members: Vec<Member>,
     /// No slot is given out before this.
     pub(super) hold_until: Duration,
+    /// It was read from storage, and nobody has joined since.
+    pub(super) restored: bool,
 }
 
-impl Roster {
-    pub(super) fn member(&mut self, connection: ConnectionId) -> Option<&mut Member> {
-        self.members.iter_mut().find(|member| member.requester.connection == connection)
+impl Group {
+    pub(super) fn new(record: Record) -> Self {
+        Self { record, members: Vec::new(), hold_until: Duration::ZERO, restored: false }
+    }
+
+    /// A connection's place in `members`.
+    pub(super) fn position(&self, connection: ConnectionId) -> Option<usize> {
+        self.members.iter().position(|member| member.requester.connection == connection)
     }
 
     /// Removes the members that hold slots past their lease, if another could use them.
@@ -115,10 +123,10 @@ impl Roster {
         self.members.extract_if(.., |member| wanted && member.held() != 0 && member.is_overdue(now)).collect()
     }
 
-    /// Moves slots as far as they can go now, and calls `tell` for each member that has a new assignment.
-    pub(super) fn rebalance(&mut self, mode: Mode, now: Duration, generation: &mut u64, mut tell: impl FnMut(&Member)) {
+    /// Moves slots as far as they can go now, and tells each member that has a new assignment.
+    pub(super) fn rebalance(&mut self, now: Duration, generation: &mut u64, replies: &mut Replies) {
         if now >= self.hold_until && self.members.iter().any(|member| !member.is_overdue(now)) {
-            self.plan(mode, now);
+            self.plan(self.record.mode, now);
         }
         let free = !self.members.iter().fold(0, |held, member| held | member.held());
         for member in &mut self.members {
@@ -126,7 +134,15 @@ impl Roster {
             if slots != member.assigned || member.generation == 0 {
                 *generation += 1;
                 member.assign(slots, *generation, now);
-                tell(member);
+                let Requester { connection, id } = member.requester;
+                for (&channel, &next) in &self.record.snapshot_at {
+                    replies.push((connection, Reply::SnapshotAt { id, channel, next }));
+                }
+                for channel in self.record.followed() {
+                    let offsets = self.record.offsets.get(&channel).cloned().unwrap_or_else(|| all_slots_at(Seq(0)));
+                    replies.push((connection, Reply::Offsets { id, channel, offsets }));
+                }
+                replies.push((connection, Reply::Assign { id, generation: *generation, slots }));
             }
         }
     }

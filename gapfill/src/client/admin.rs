@@ -1,30 +1,61 @@
 //! Lists, resets and deletes groups, through a server or in a directory. Both take the same requests, and the same
 //! coordinator judges them.
 
-mod directory;
-mod error;
-
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
-use std::{sync::mpsc, thread};
+use std::{sync::Arc, sync::mpsc, thread};
 
-use directory::LocalGroups;
-pub use error::GroupsError;
-use tickcast_host::gapfill_addresses;
-use tickcast_trust::Tls;
+use tickcast_host::{HostError, gapfill_addresses};
+use tickcast_ring::{Directory, DirectoryLock, RingError};
+use tickcast_trust::TrustError;
 use tickcast_wire::internal::control::{FeedStatus, GroupName, GroupStatus, Mode, Refusal, Reply, Request};
 use tickcast_wire::{Channel, Feed, Seq, Timestamp};
 
 use super::blocking::{BlockingClient, ClientError, ID, WRONG_ANSWER};
-use crate::groups::shared::MAX_GROUPS;
+use crate::groups::{Coordinator, OffsetFolder, shared::MAX_GROUPS};
+use crate::log::LogState;
+use crate::request::Requester;
+use crate::{StoreError, View};
 
 /// How much sooner each of a feed's servers is tried than the next.
 const HEAD_START: Duration = Duration::from_millis(200);
 /// Long enough for a dead server's claim on a shared group to run out, with the default lease.
 const HAND_OVER: Duration = Duration::from_secs(5);
+
+/// Why groups cannot be listed or changed.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub enum GroupsError {
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error(transparent)]
+    Host(#[from] HostError),
+    #[error(transparent)]
+    Trust(#[from] TrustError),
+    #[error("cannot reach gap-fill at {address}: {why}")]
+    Unreachable { address: String, why: String },
+    #[error("there is no feed in {}; name the directory that its publisher was given", path.display())]
+    NoFeed { path: PathBuf },
+    #[error("a gap-fill server is using {}; name that server instead of the directory, or stop it", path.display())]
+    InUse { path: PathBuf },
+    /// The text gives the cause and the cure.
+    #[error("{0}")]
+    Refused(String),
+}
+
+impl From<ClientError> for GroupsError {
+    fn from(error: ClientError) -> Self {
+        match error {
+            ClientError::Trust(cause) => Self::Trust(cause),
+            ClientError::Failed { address, why } => Self::Unreachable { address, why },
+            other => Self::Refused(other.to_string()),
+        }
+    }
+}
 
 /// Where a group is to continue.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -92,12 +123,16 @@ pub struct Groups {
 }
 
 enum GroupSource {
-    Server(SocketAddr, Box<BlockingClient>),
+    Server(Box<BlockingClient>),
     Directory(Box<LocalGroups>),
 }
 
 fn refused<T>(why: impl Into<String>) -> Result<T, GroupsError> {
     Err(GroupsError::Refused(why.into()))
+}
+
+fn available(feed: &FeedStatus, channel: Channel) -> Option<Range<Seq>> {
+    feed.channels.get(channel.index()).map(|it| it.available.clone())
 }
 
 impl Groups {
@@ -107,9 +142,7 @@ impl Groups {
     }
 
     fn connect(feed: &Feed, address: SocketAddr) -> Result<Self, GroupsError> {
-        let client = BlockingClient::connect(feed, Tls::load(feed)?, address);
-        let client = client.map_err(|cause| GroupsError::Unreachable { address, why: cause.to_string() })?;
-        Ok(Self { source: GroupSource::Server(address, Box::new(client)) })
+        Ok(Self { source: GroupSource::Server(BlockingClient::connect(feed, address)?.into()) })
     }
 
     /// The groups of a feed, through the first of its servers that can list them; over TLS if the feed says so.
@@ -124,7 +157,8 @@ impl Groups {
                 drop(sender.send((rank, groups.and_then(|mut groups| groups.after(String::new()).map(|_| groups)))));
             };
             let spawned = thread::Builder::new().name("groups".into()).spawn(attempt);
-            spawned.map_err(|cause| GroupsError::Unreachable { address, why: cause.to_string() })?;
+            spawned
+                .map_err(|cause| GroupsError::Unreachable { address: address.to_string(), why: cause.to_string() })?;
         }
         drop(sender);
         let mut errors = BTreeMap::new();
@@ -146,17 +180,12 @@ impl Groups {
     pub fn list(&mut self) -> Result<Vec<GroupReport>, GroupsError> {
         let found = self.statuses()?;
         // Asked after the offsets, so that none is ahead of it.
-        let channels = self.feed()?.map(|feed| feed.channels).unwrap_or_default();
+        let feed = self.feed()?;
         let place = |(channel, offset): (Channel, Seq)| {
-            let known = channels.get(channel.index()).map(|it| it.available.clone());
-            let available = known.clone().unwrap_or(Seq::FIRST..Seq::FIRST);
+            let known = feed.as_ref().and_then(|feed| available(feed, channel));
             let offset = Some(offset).filter(|&offset| offset != Seq(0));
-            GroupOffset {
-                channel,
-                offset,
-                lag: offset.zip(known).map(|(at, known)| at.lag_behind(known.end)),
-                available,
-            }
+            let lag = offset.zip(known.as_ref()).map(|(at, known)| at.lag_behind(known.end));
+            GroupOffset { channel, offset, lag, available: known.unwrap_or(Seq::FIRST..Seq::FIRST) }
         };
         let report = |GroupStatus { name, mode, members, patterns, problem, offsets }| GroupReport {
             name,
@@ -196,11 +225,10 @@ impl Groups {
         }
         let offsets = channels.iter().map(|&channel| Ok((channel, self.resolve(&feed, channel, to)?)));
         let offsets = offsets.collect::<Result<Vec<_>, GroupsError>>()?;
-        let available = |channel: Channel| feed.channels.get(channel.index()).map(|it| it.available.clone());
-        if let (ResetTo::Time(time), Some(Range { start, end })) = (to, available(channels[0]))
-            && offsets.iter().all(|&(channel, offset)| available(channel).is_some_and(|it| offset >= it.end))
+        let channel = channels[0];
+        if let (ResetTo::Time(time), Some(Range { start, end })) = (to, available(&feed, channel))
+            && offsets.iter().all(|&(channel, offset)| available(&feed, channel).is_some_and(|it| offset >= it.end))
         {
-            let channel = channels[0];
             return refused(format!(
                 "{time} is after the last message; on channel {channel} choose from {start} to {end}, or latest"
             ));
@@ -218,7 +246,7 @@ impl Groups {
     }
 
     fn resolve(&mut self, feed: &FeedStatus, channel: Channel, to: ResetTo) -> Result<Seq, GroupsError> {
-        let Some(Range { start, end }) = feed.channels.get(channel.index()).map(|it| it.available.clone()) else {
+        let Some(Range { start, end }) = available(feed, channel) else {
             return refused(format!("the feed has no channel {channel}; delete the group"));
         };
         let mut locate = |from, to| {
@@ -267,20 +295,66 @@ impl Groups {
         let began = Instant::now();
         let reply = match &mut self.source {
             GroupSource::Directory(local) => local.answer(request.clone())?,
-            GroupSource::Server(address, client) => loop {
+            GroupSource::Server(client) => loop {
                 match client.ask(request, Some) {
-                    Ok(reply) => break reply,
-                    Err(ClientError::Refused(Refusal::Elsewhere | Refusal::Busy, _)) if began.elapsed() < HAND_OVER => {
-                        thread::sleep(Duration::from_millis(100))
-                    }
-                    Err(ClientError::Refused(_, why)) => return refused(why),
-                    Err(other) => return Err(GroupsError::Unreachable { address: *address, why: other.to_string() }),
+                    Err(ClientError::Refused { refusal: Refusal::Elsewhere | Refusal::Busy, .. })
+                        if began.elapsed() < HAND_OVER => {}
+                    answer => break answer?,
                 }
+                thread::sleep(Duration::from_millis(100));
             },
         };
         match reply {
             Reply::Refused { why, .. } => refused(why),
             reply => take(reply).map_or_else(|| refused(WRONG_ANSWER), Ok),
+        }
+    }
+}
+
+/// Answers an operator's requests from a directory, as a server would.
+struct LocalGroups {
+    directory: Directory,
+    view: Arc<View>,
+    coordinator: Coordinator,
+    /// The archiver's, which keeps any server out.
+    lock: Option<DirectoryLock>,
+}
+
+impl LocalGroups {
+    fn read(path: PathBuf) -> Result<Self, GroupsError> {
+        let mut coordinator = Coordinator::default();
+        coordinator.restore(OffsetFolder::within(&path).load());
+        let Some(view) = View::of_directory(&path, None)? else { return Err(GroupsError::NoFeed { path }) };
+        Ok(Self { directory: Directory::new(path), view: Arc::new(view), coordinator, lock: None })
+    }
+
+    /// Locks the directory, and reads again what may have changed before that.
+    fn lock(&mut self) -> Result<(), GroupsError> {
+        if self.lock.is_none() {
+            let lock = self.directory.lock_archiver().map_err(|error| match error {
+                RingError::Locked { path, .. } => GroupsError::InUse { path },
+                other => StoreError::from(other).into(),
+            })?;
+            *self = Self { lock: Some(lock), ..Self::read(self.directory.path().into())? };
+        }
+        Ok(())
+    }
+
+    fn answer(&mut self, request: Request) -> Result<Reply, GroupsError> {
+        let (mut log, now) = (LogState::of(Some(&self.view)), Duration::ZERO);
+        match request {
+            Request::Status { id, .. } => Ok(Reply::Status { id, feed: log.status() }),
+            Request::Locate { id, channel, from, to, .. } => {
+                Ok(Reply::Located { id, channel, range: self.view.locate(channel, from, to)? })
+            }
+            request => {
+                let handled = self.coordinator.handle(Requester::LOCAL, None, request, &mut log, now);
+                handled.map_err(|(_, why)| GroupsError::Refused(why))?;
+                if let Some(batch) = self.coordinator.next_batch(now) {
+                    self.coordinator.saved(&OffsetFolder::within(self.directory.path()).save(&batch), now);
+                }
+                Ok(self.coordinator.replies.pop().expect("a request that is handled and saved has had its reply").1)
+            }
         }
     }
 }
