@@ -12,16 +12,18 @@ pub(crate) type Refused = (Refusal, String);
 /// Replies that are yet to be put in their connections' outboxes.
 pub(crate) type Replies = Vec<(ConnectionId, Reply)>;
 
-/// Where to send the answer to a request that is answered later.
+/// Who made a request, for an answer that comes later.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Requester {
     pub(crate) connection: ConnectionId,
     pub(crate) id: u64,
+    /// The `Report::client` of the connection, if it has sent one.
+    pub(crate) subscriber: Option<u64>,
 }
 
 impl Requester {
     /// For requests that come over no connection.
-    pub(crate) const LOCAL: Self = Self { connection: ConnectionId(0), id: 0 };
+    pub(crate) const LOCAL: Self = Self { connection: ConnectionId(0), id: 0, subscriber: None };
 
     pub(crate) fn refuse(self, (refusal, why): Refused) -> (ConnectionId, Reply) {
         (self.connection, Reply::Refused { id: self.id, refusal, why })

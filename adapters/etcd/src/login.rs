@@ -47,10 +47,8 @@ fn read_password(file: &Path) -> Result<String, String> {
     let text = String::from_utf8(crate::options::read(file)?).unwrap_or_default();
     let password = text.trim_end_matches(['\r', '\n']);
     if !(1..=MAX_PASSWORD_BYTES).contains(&password.len()) || password.contains('\n') {
-        return Err(format!(
-            "{} must hold the password alone: one line of 1 to {MAX_PASSWORD_BYTES} bytes",
-            file.display()
-        ));
+        let file = file.display();
+        return Err(format!("{file} must hold the password alone: one line of 1 to {MAX_PASSWORD_BYTES} bytes"));
     }
     Ok(password.into())
 }

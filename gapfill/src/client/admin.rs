@@ -348,7 +348,7 @@ impl LocalGroups {
                 Ok(Reply::Located { id, channel, range: self.view.locate(channel, from, to)? })
             }
             request => {
-                let handled = self.coordinator.handle(Requester::LOCAL, None, request, &mut log, now);
+                let handled = self.coordinator.handle(Requester::LOCAL, request, &mut log, now);
                 handled.map_err(|(_, why)| GroupsError::Refused(why))?;
                 if let Some(batch) = self.coordinator.next_batch(now) {
                     self.coordinator.saved(&OffsetFolder::within(self.directory.path()).save(&batch), now);

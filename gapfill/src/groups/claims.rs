@@ -36,7 +36,6 @@ pub(super) struct Claims {
 pub(super) struct ParkedRequest {
     group: GroupName,
     pub(super) requester: Requester,
-    pub(super) subscriber: Option<u64>,
     pub(super) request: Request,
 }
 
@@ -63,17 +62,12 @@ impl Claims {
         self.time_left.take_if(|left| left().is_zero()).is_some() && !self.held.is_empty()
     }
 
-    /// Gives the request back if it can be answered from memory now.
-    pub(super) fn screen(
-        &mut self,
-        requester: Requester,
-        subscriber: Option<u64>,
-        request: Request,
-    ) -> Result<Option<Request>, Refused> {
+    /// Whether a request has to wait for the store, which is then asked. Otherwise it can be answered from memory now.
+    pub(super) fn must_wait(&mut self, requester: Requester, request: &Request) -> Result<bool, Refused> {
         let is_full =
             self.listings + self.wanted.len() >= MAX_GROUPS || self.parked.contains_key(&requester.connection);
         let busy = || Err((Refusal::Busy, "too many requests are waiting for etcd; try again".into()));
-        let group = match &request {
+        let group = match request {
             Request::Join { group, .. } | Request::ResetGroup { group, .. } | Request::DeleteGroup { group, .. } => {
                 parse_name(group)?
             }
@@ -81,20 +75,20 @@ impl Claims {
             Request::NextGroup { after, .. } => {
                 self.listings += 1;
                 self.store_requests.push(StoreRequest::List(requester, after.clone()));
-                return Ok(None);
+                return Ok(true);
             }
-            Request::Renew { .. } => return self.check_outlasts_a_lease().map(|()| Some(request)),
-            _ => return Ok(Some(request)),
+            Request::Renew { .. } => return self.check_outlasts_a_lease().map(|()| false),
+            _ => return Ok(false),
         };
         if self.holds(&group) {
-            return self.check_outlasts_a_lease().map(|()| Some(request));
+            return self.check_outlasts_a_lease().map(|()| false);
         } else if is_full {
             return busy();
         } else if self.wanted.insert(group.clone()) {
             self.store_requests.push(StoreRequest::Claim(group.clone()));
         }
-        self.parked.insert(requester.connection, ParkedRequest { group, requester, subscriber, request });
-        Ok(None)
+        self.parked.insert(requester.connection, ParkedRequest { group, requester, request: request.clone() });
+        Ok(true)
     }
 
     /// The connection's request, if that waited for a claim which has now been made.

@@ -78,11 +78,9 @@ impl Coordinator {
         std::iter::successors(after(""), move |group| after(&group.name))
     }
 
-    /// `subscriber` is the `Report::client` of the connection, if it has sent one.
     pub(crate) fn handle(
         &mut self,
         requester: Requester,
-        subscriber: Option<u64>,
         request: Request,
         log: &mut LogState<'_>,
         now: Duration,
@@ -94,11 +92,11 @@ impl Coordinator {
             return Err((Refusal::Unsupported, why.into()));
         }
         self.check_lapse();
-        let request = match &mut self.claims {
-            Some(claims) => claims.screen(requester, subscriber, request)?,
-            None => Some(request),
-        };
-        let Some(request) = request else { return Ok(()) };
+        if let Some(claims) = &mut self.claims
+            && claims.must_wait(requester, &request)?
+        {
+            return Ok(());
+        }
         match request {
             Request::Join { session, group, mode, channels, patterns_digest, patterns, snapshot_at, .. } => {
                 let name = parse_name(&group)?;
@@ -110,7 +108,7 @@ impl Coordinator {
                         wanted.start_with_snapshot(channel, next.min(log.next_seq(channel)));
                     }
                 }
-                self.join(name, Member::new(requester, subscriber, now), wanted, now)
+                self.join(name, Member::new(requester, now), wanted, now)
             }
             Request::Commit { generation, channel, offsets, .. } => {
                 self.commit(requester, generation, (channel, &offsets), log)
@@ -159,7 +157,7 @@ impl Coordinator {
             self.groups.usable.entry(name.clone()).or_insert_with(new);
         // A subscriber that has connected again does not wait for the lease of its own dead connection.
         let yields = |other: &Member| {
-            member.subscriber.is_some() && other.subscriber == member.subscriber
+            member.requester.subscriber.is_some_and(|own| other.requester.subscriber == Some(own))
                 || wanted.mode == Mode::Exclusive && other.is_overdue(now)
         };
         check_agreement(&name, record, !members.is_empty(), &wanted)?;
@@ -315,7 +313,7 @@ impl Coordinator {
         let Some(parked) = self.claims.as_mut().and_then(|claims| claims.take_resumed(connection)) else {
             return false;
         };
-        let outcome = self.handle(parked.requester, parked.subscriber, parked.request, log, now);
+        let outcome = self.handle(parked.requester, parked.request, log, now);
         self.replies.extend(outcome.err().map(|why| parked.requester.refuse(why)));
         true
     }

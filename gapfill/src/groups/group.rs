@@ -24,7 +24,6 @@ pub(super) struct MemberPace {
 pub(super) struct Member {
     /// Where assignments go: they repeat the id of its `Join`.
     pub(super) requester: Requester,
-    pub(super) subscriber: Option<u64>,
     /// The generation of its latest assignment; 0 before the first.
     pub(super) generation: u64,
     pub(super) assigned: u64,
@@ -45,10 +44,9 @@ struct Revocation {
 }
 
 impl Member {
-    pub(super) fn new(requester: Requester, subscriber: Option<u64>, now: Duration) -> Self {
+    pub(super) fn new(requester: Requester, now: Duration) -> Self {
         Self {
             requester,
-            subscriber,
             generation: 0,
             assigned: 0,
             due: 0,
@@ -134,7 +132,7 @@ impl Group {
             if slots != member.assigned || member.generation == 0 {
                 *generation += 1;
                 member.assign(slots, *generation, now);
-                let Requester { connection, id } = member.requester;
+                let Requester { connection, id, .. } = member.requester;
                 for (&channel, &next) in &self.record.snapshot_at {
                     replies.push((connection, Reply::SnapshotAt { id, channel, next }));
                 }

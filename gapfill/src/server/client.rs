@@ -6,6 +6,7 @@ use std::time::Duration;
 use tickcast_wire::internal::control::{Refusal, Reply};
 
 use super::job::{Job, JobContext, JobStatus, Turn};
+use super::limits::MIN_FETCH_BYTES;
 use super::outbox::Outbox;
 use crate::log::LogState;
 use crate::request::{ConnectionId, Refused};
@@ -14,7 +15,6 @@ use crate::request::{ConnectionId, Refused};
 const MAX_JOBS: usize = 1024;
 /// The most fetches that a connection may have at once, for repairs and for bulk.
 const MAX_FETCHES: [usize; 2] = [4, 64];
-pub(super) const MIN_FETCH_BYTES: usize = 16 << 10;
 /// Reading stops long before this. Only replies that it did not ask for, such as assignments, can reach it.
 const MAX_OUTBOX_BYTES: usize = 8 << 20;
 /// What an idle connection keeps for its input, so that a repair allocates nothing.
@@ -165,7 +165,7 @@ impl Client {
             turn.fetches = spare(bulk, MAX_FETCHES[1]);
             backlog.bulk = run_bulk(bulk, &mut self.rotation, &mut turn, &mut backlog.watching);
         }
-        if self.outbox.take_new_data() {
+        if std::mem::take(&mut self.outbox.has_new_data) {
             self.active_at = context.now;
         }
         backlog

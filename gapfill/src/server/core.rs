@@ -11,17 +11,17 @@ use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 use std::{fmt, mem};
 
-use tickcast_wire::Session;
 use tickcast_wire::internal::control::{ControlError, Refusal, Reply, Request};
 use tickcast_wire::internal::{Frame, FrameError, FrameHeader, FrameKind};
+use tickcast_wire::{Session, Timestamp};
 
 use super::client::{Backlog, Budget, Client, Phase};
 use super::dispatch::Dispatch;
-use super::job::{JobContext, WallClock};
+use super::job::JobContext;
 use super::limits::{ConnectionQuota, Limits};
 use super::registry::{SubscriberRegistry, TIME_TO_START};
-use super::stats::{ClientStats, Demand, ServerCounters, ServerStats};
-use super::task::{Outcome, Permit, Task};
+use super::stats::{ClientStats, Demand, ServerStats};
+use super::task::{Outcome, Task};
 use super::watchers::Watchers;
 use crate::groups::{Coordinator, Stored};
 use crate::log::LogState;
@@ -35,6 +35,7 @@ const LONGEST_STEP: Duration = Duration::from_millis(300);
 /// A connection that has asked for nothing and taken nothing for this long may be closed to make room for another.
 const MIN_IDLE_TO_EVICT: Duration = Duration::from_secs(2);
 
+#[derive(Default)]
 pub(crate) struct ServerCore {
     clients: BTreeMap<ConnectionId, Client>,
     pub(super) quota: ConnectionQuota,
@@ -56,33 +57,11 @@ pub(crate) struct ServerCore {
 }
 
 impl ServerCore {
-    pub(crate) fn new(stored: Result<Stored, String>, wall_clock: WallClock) -> Self {
-        let mut groups = Coordinator::default();
-        groups.restore(stored);
-        let context = JobContext {
-            now: Duration::ZERO,
-            wall_clock,
-            scratch: vec![0; Limits::MAX_BUFFER_BYTES / 2].into(),
-            tasks: Vec::new(),
-            reads: Permit::default(),
-            scans: Permit::default(),
-            counters: ServerCounters::default(),
-        };
-        Self {
-            clients: BTreeMap::new(),
-            quota: ConnectionQuota::default(),
-            context,
-            groups,
-            registry: SubscriberRegistry::default(),
-            session: None,
-            serial: 0,
-            clock: None,
-            next_tick: Duration::ZERO,
-            woken: Vec::new(),
-            watchers: Watchers::default(),
-            quiet_until: Duration::ZERO,
-            unlogged: 0,
-        }
+    pub(crate) fn new(stored: Result<Stored, String>, wall_clock: Option<fn() -> Timestamp>) -> Self {
+        let scratch = vec![0; Limits::MAX_BUFFER_BYTES / 2].into();
+        let mut core = Self { context: JobContext { wall_clock, scratch, ..JobContext::default() }, ..Self::default() };
+        core.groups.restore(stored);
+        core
     }
 
     /// Moves the clock to `now`, from any fixed origin. Returns whether it is time to `look`.
@@ -223,7 +202,7 @@ impl ServerCore {
         let id = id.map_or(0, |id| u64::from_le_bytes(*id));
         let connections = self.clients.len() as u32;
         let Some(client) = self.clients.get_mut(&connection) else { return Ok(()) };
-        let requester = Requester { connection, id };
+        let requester = Requester { connection, id, subscriber: client.subscriber };
         let outcome = match Request::decode(frame) {
             _ if frame.kind() == FrameKind::Unknown => return Ok(()),
             Ok(request) => {
@@ -380,7 +359,7 @@ impl ServerCore {
             counters: self.context.counters,
             clients,
             subscribers: self.registry.list(0, usize::MAX, log, self.context.now),
-            rings: log.rings((self.context.wall_clock)()),
+            rings: log.rings(self.context.wall_time()),
             ..ServerStats::default()
         }
     }

@@ -42,7 +42,7 @@ impl Dispatch<'_> {
         match request {
             Request::Status { id, report } => {
                 if let Some(report) = report {
-                    registry.record_report(report, client.address, &mut client.subscriber, log, now);
+                    registry.record(report, client, log, now);
                 }
                 match log.status() {
                     // Only the directory can say that no new publisher has started, and that takes the disk.
@@ -69,7 +69,7 @@ impl Dispatch<'_> {
                 let kind = JobKind::Follow { pulse: log.reading(channel).pulse, told_end: None };
                 let mut job = job(id, (session, channel), from.unwrap_or(log.next_seq(channel)), kind);
                 if from.is_none() {
-                    job.pass_on_mark(true, log, context.wall_clock, &mut client.outbox);
+                    job.pass_on_mark(true, log, context, &mut client.outbox);
                 }
                 client.admit(job);
             }
@@ -84,7 +84,7 @@ impl Dispatch<'_> {
                 client.admit(fetch(id, (session, channel), Query::Snapshot { prefix }));
             }
             Request::Overview { id } => {
-                let rings = log.rings((context.wall_clock)());
+                let rings = log.rings(context.wall_time());
                 let sender = log.ring(Channel(0)).and_then(RingReader::sender);
                 client.outbox.reply(&Reply::Overview { id, overview: Overview { connections, rings, sender } });
             }
@@ -98,7 +98,7 @@ impl Dispatch<'_> {
             }
             request => {
                 counters.commits += u64::from(matches!(request, Request::Commit { .. }));
-                groups.handle(requester, client.subscriber, request, log, now)?;
+                groups.handle(requester, request, log, now)?;
             }
         }
         Ok(())

@@ -109,7 +109,7 @@ impl Server {
         let handshakes = handshakes.map_err(ServerError::io("start its threads"))?;
         let folder = store.directory().map(|directory| OffsetFolder::within(directory.path()));
         let stored = folder.as_ref().map_or_else(|| Ok(BTreeMap::new()), OffsetFolder::load);
-        let mut core = ServerCore::new(stored, Timestamp::now);
+        let mut core = ServerCore::new(stored, Some(Timestamp::now));
         core.quota.limits = limits;
         core.quota.descriptor_limit = Some(acceptor.descriptor_limit.saturating_sub(reserved).max(1));
         let store = Arc::new(store);

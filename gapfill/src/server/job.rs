@@ -27,19 +27,24 @@ const BYTES_PER_MESSAGE: u64 = 128;
 /// A snapshot is held whole while it is sent, so only a few exist at once.
 const MAX_SCANS: usize = 16;
 
-/// For the send times of the marks that are passed on.
-pub(super) type WallClock = fn() -> Timestamp;
-
 /// What all jobs share.
+#[derive(Default)]
 pub(super) struct JobContext {
     pub(super) now: Duration,
-    pub(super) wall_clock: WallClock,
+    /// For rings' ages, and the send times of the marks that are passed on. A simulation has none.
+    pub(super) wall_clock: Option<fn() -> Timestamp>,
     /// Longer than any frame and any budget.
     pub(super) scratch: Box<[u8]>,
     pub(super) tasks: Vec<Task>,
     pub(super) reads: Permit,
     pub(super) scans: Permit,
     pub(super) counters: ServerCounters,
+}
+
+impl JobContext {
+    pub(super) fn wall_time(&self) -> Timestamp {
+        self.wall_clock.map_or(Timestamp(0), |clock| clock())
+    }
 }
 
 /// What one step of a job may use.
@@ -126,14 +131,12 @@ impl Job {
         if turn.log.session() != Some(self.session) && !matches!(self.kind, JobKind::Fetch(Query::Status)) {
             return Err((Refusal::WrongSession, format!("this server no longer has session {}", self.session)));
         }
+        if matches!(self.fetch_state, FetchState::Asked) {
+            return Ok(JobStatus::Fetching);
+        }
         let mut may_copy = true;
-        match mem::replace(&mut self.fetch_state, FetchState::Idle) {
-            FetchState::Idle => {}
-            FetchState::Asked => {
-                self.fetch_state = FetchState::Asked;
-                return Ok(JobStatus::Fetching);
-            }
-            FetchState::Ready(found, permit) => match found? {
+        if let FetchState::Ready(found, permit) = mem::replace(&mut self.fetch_state, FetchState::Idle) {
+            match found? {
                 Fetched::Answer { bytes, sent } => return Ok(self.send_answer(bytes, sent, permit, turn)),
                 Fetched::Reply(reply) => {
                     turn.outbox.reply(&reply);
@@ -152,7 +155,7 @@ impl Job {
                         self.cursor = next;
                     }
                 }
-            },
+            }
         }
         Ok(match &self.kind {
             JobKind::Fetch(query) => self.fetch(query.clone(), turn),
@@ -200,7 +203,7 @@ impl Job {
         if self.cursor < turn.log.next_seq(self.channel) {
             return JobStatus::Continues;
         }
-        self.pass_on_mark(false, turn.log, turn.context.wall_clock, turn.outbox);
+        self.pass_on_mark(false, turn.log, turn.context, turn.outbox);
         JobStatus::Watching
     }
 
@@ -259,7 +262,13 @@ impl Job {
 
     /// Sends a follower a heartbeat or an end mark if the publisher has made one since its last data; with `always`, in
     /// any case.
-    pub(super) fn pass_on_mark(&mut self, always: bool, log: &mut LogState<'_>, clock: WallClock, outbox: &mut Outbox) {
+    pub(super) fn pass_on_mark(
+        &mut self,
+        always: bool,
+        log: &mut LogState<'_>,
+        context: &JobContext,
+        out: &mut Outbox,
+    ) {
         let JobKind::Follow { pulse, told_end } = &mut self.kind else { return };
         let reading = log.reading(self.channel);
         let Extent { available, ended } = reading.extent.whole();
@@ -269,7 +278,7 @@ impl Job {
         if always || pulsed || ended != (told == Some(available.end)) {
             let kind = if ended { FrameKind::End } else { FrameKind::Heartbeat };
             let header = FrameHeader::new(kind, self.session, self.channel, available.end);
-            outbox.mark(&header.with_history(log.is_history()).mark(clock()));
+            out.mark(&header.with_history(log.is_history()).mark(context.wall_time()));
         }
     }
 

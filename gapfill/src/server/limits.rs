@@ -3,9 +3,8 @@
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
-use super::client::MIN_FETCH_BYTES;
-
 pub(super) const MAX_CONNECTIONS: usize = 8192;
+pub(super) const MIN_FETCH_BYTES: usize = 16 << 10;
 /// Divided among the connections, this is how much each is given at a time, within the limits of one fetch.
 const SHARED_BYTES: usize = 8 << 20;
 

@@ -11,7 +11,8 @@ const IDLE_BYTES: usize = 4096;
 pub(super) struct Outbox {
     bytes: Vec<u8>,
     sent: usize,
-    has_new_data: bool,
+    /// Data has been added since its client last cleared this.
+    pub(super) has_new_data: bool,
 }
 
 impl Outbox {
@@ -49,11 +50,6 @@ impl Outbox {
         } else {
             self.data(&frames);
         }
-    }
-
-    /// Whether data has been added since this was last asked.
-    pub(super) fn take_new_data(&mut self) -> bool {
-        mem::take(&mut self.has_new_data)
     }
 
     pub(super) fn advance(&mut self, count: usize) {

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use tickcast_wire::internal::control::{Report, SubscriberStatus};
 
+use super::client::Client;
 use super::stats::Need;
 use crate::log::LogState;
 
@@ -60,41 +61,30 @@ pub(super) struct SubscriberRegistry {
 }
 
 impl SubscriberRegistry {
-    /// `known` is the subscriber that this connection last reported for, and is updated.
-    pub(super) fn record_report(
-        &mut self,
-        mut report: Report,
-        address: SocketAddr,
-        known: &mut Option<u64>,
-        log: &mut LogState<'_>,
-        now: Duration,
-    ) {
-        let before = known.replace(report.client);
-        let is_new = before != *known;
+    /// Also notes in `from` which subscriber it reports for.
+    pub(super) fn record(&mut self, mut report: Report, from: &mut Client, log: &mut LogState<'_>, now: Duration) {
+        let before = from.subscriber.replace(report.client);
+        let is_new = before != from.subscriber;
         if let Some(before) = before.filter(|_| is_new) {
             self.disconnected(before, false, now);
         }
         while report.name.len() > MAX_NAME_BYTES {
             report.name.pop();
         }
-        let subscriber = self.subscribers.entry(report.client).or_insert_with(|| Registration {
-            address,
-            report: Report::default(),
-            reported_at: now,
-            reported_lag: 0,
-            requests: 0,
-            connections: 0,
-            awaited_until: now,
-            first_seen_at: now,
+        let known = self.subscribers.get(&report.client);
+        let registration = Registration {
+            address: known.map_or(from.address, |known| known.address),
+            first_seen_at: known.map_or(now, |known| known.first_seen_at),
+            requests: known.map_or(0, |known| known.requests),
+            connections: known.map_or(0, |known| known.connections) + usize::from(is_new),
+            awaited_until: Duration::ZERO,
             disconnected_at: now,
             next_prompt: now,
-        });
-        subscriber.reported_at = now;
-        subscriber.reported_lag = lag_of(&report, log);
-        subscriber.connections += usize::from(is_new);
-        subscriber.report = report;
-        subscriber.awaited_until = Duration::ZERO;
-        subscriber.next_prompt = now;
+            reported_at: now,
+            reported_lag: lag_of(&report, log),
+            report,
+        };
+        self.subscribers.insert(registration.report.client, registration);
     }
 
     pub(super) fn count_request(&mut self, client: Option<u64>) {

@@ -9,7 +9,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tickcast_ring::{FeedInfo, RingReader};
-use tickcast_wire::Timestamp;
 
 use super::ServerStats;
 use super::client::Budget;
@@ -44,7 +43,7 @@ pub struct SimServer {
 impl SimServer {
     /// A server that has just started, and has no feed until it is shown one.
     pub fn new(disk: SimDisk) -> Self {
-        let core = ServerCore::new(Ok(disk.stored.clone()), Timestamp::default);
+        let core = ServerCore::new(Ok(disk.stored.clone()), None);
         Self { disk, core, view: None, fetcher: Fetcher::default(), tasks: VecDeque::new() }
     }
 

@@ -175,7 +175,7 @@ impl ReplayBuilder {
 
     /// Finds the range on each channel.
     pub fn open(self) -> Result<Replay, ReplayError> {
-        self.with_history(|builder, history| Ok(Replay { info: history.info.clone(), merge: builder.start(history)? }))
+        self.run(|merge, history, _| Ok(Replay { info: history.info, merge }))
     }
 
     /// Reads all that [`open`](Self::open) would, and reports on it. Of a directory it also checks every byte of the
@@ -187,25 +187,20 @@ impl ReplayBuilder {
     /// # Ok::<(), tickcast_gapfill::ReplayError>(())
     /// ```
     pub fn verify(self) -> Result<Verification, ReplayError> {
-        self.with_history(|builder, history| {
-            let channels = builder.bounds.chosen_channels(history)?;
-            verify::verify(builder.start(history)?, history, &channels)
-        })
+        self.run(verify::verify)
     }
 
-    fn with_history<T>(
-        self,
-        work: impl FnOnce(Self, &mut History) -> Result<T, ReplayError>,
-    ) -> Result<T, ReplayError> {
-        let limit = self.limit.clone();
-        let history = History::open(&self.place, &self.feed, &limit, self.opener.as_ref());
-        history.and_then(|mut history| work(self, &mut history)).map_err(|error| error.or_stopped(&limit))
-    }
-
-    fn start(self, history: &mut History) -> Result<Merge, ReplayError> {
-        let (readers, total) = self.bounds.open_readers(history)?;
-        let filter = (!self.patterns.is_empty()).then(|| Filter::or_everything(&self.patterns));
-        let (times, limit, on_progress) = (self.bounds.times(), self.limit, self.on_progress);
-        Ok(Merge { readers, selection: Selection { filter, times, limit, on_progress, done: 0, total } })
+    /// Opens the history and its readers, and gives them to `work` with the channels that were chosen.
+    fn run<T>(self, work: fn(Merge, History, &[Channel]) -> Result<T, ReplayError>) -> Result<T, ReplayError> {
+        let Self { place, feed, bounds, patterns, limit, on_progress, opener } = self;
+        let outcome = History::open(&place, &feed, &limit, opener.as_ref()).and_then(|mut history| {
+            let (readers, total) = bounds.open_readers(&mut history)?;
+            let filter = (!patterns.is_empty()).then(|| Filter::or_everything(&patterns));
+            let selection =
+                Selection { filter, times: bounds.times(), limit: limit.clone(), on_progress, done: 0, total };
+            let channels = bounds.chosen_channels(&history)?;
+            work(Merge { readers, selection }, history, &channels)
+        });
+        outcome.map_err(|error| error.or_stopped(&limit))
     }
 }

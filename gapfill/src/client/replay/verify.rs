@@ -91,7 +91,7 @@ impl Verification {
     }
 }
 
-pub(super) fn verify(mut replay: Merge, history: &History, channels: &[Channel]) -> Result<Verification, ReplayError> {
+pub(super) fn verify(mut replay: Merge, history: History, channels: &[Channel]) -> Result<Verification, ReplayError> {
     let is_stopping = replay.selection.limit.is_stopping.clone();
     let reports = Channel::all(history.extents.len()).zip(&history.extents).map(|(channel, extent)| ChannelReport {
         channel,

@@ -3,7 +3,7 @@
 use tickcast_ring::{FeedInfo, RingReader, RingWriter};
 use tickcast_wire::internal::control::{Inbox, Request};
 use tickcast_wire::internal::{Frame, FrameBuilder, FrameKind};
-use tickcast_wire::{Channel, Quote, Seq, Tick, Timestamp};
+use tickcast_wire::{Channel, Quote, Seq, Tick};
 
 use super::*;
 use crate::log::archive::ArchiveStatus;
@@ -81,7 +81,7 @@ fn every_number_is_sent_as_published_or_is_in_a_true_hole() {
     let (frames, archived) = (BTreeMap::new(), Seq::FIRST..Seq::FIRST);
     let mut disk = Disk { info, ring: writer.reader(), frames, archived, is_failing: false };
     let (mut builder, mut buffer) = (FrameBuilder::new(SESSION, ZERO, Seq::FIRST), [0; Frame::MAX_BYTES]);
-    let (mut core, mut readers) = (ServerCore::new(Ok(Stored::new()), Timestamp::default), Vec::<Reader>::new());
+    let (mut core, mut readers) = (ServerCore::new(Ok(Stored::new()), None), Vec::<Reader>::new());
     let (mut fetches, mut finished) = (Vec::new(), 0);
     for step in 0..6000 {
         let is_calm = step >= 3000;
