@@ -65,7 +65,8 @@ impl Permit {
         now_ns < self.until_ns.load(Relaxed)
     }
 
-    pub(crate) fn time_left(&self) -> Duration {
+    /// For how much longer it is valid. Only a renewal makes this grow.
+    pub fn time_left(&self) -> Duration {
         Duration::from_nanos(self.until_ns.load(Relaxed).saturating_sub(now_ns()))
     }
 

@@ -3,7 +3,7 @@
 use std::io::{Read, Write};
 use std::sync::Barrier;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::{fs, thread, time::Duration};
+use std::{fs, mem, thread, time::Duration};
 
 use tickcast_etcd::internal::{Campaign, Candidate, Election, Term};
 use tickcast_etcd::{Etcd, EtcdError, EtcdOptions};
@@ -238,6 +238,8 @@ fn a_term_outlives_its_tokens_and_its_password() {
         enable_authentication(|arguments| etcd.control(arguments));
         let mut own = options(&etcd.urls());
         own.user = Some(("feed".into(), "password".into()));
+        // The default lease rightly lapses on a machine that starves etcd for a few seconds.
+        own.lease = PATIENCE;
         let term = win(&mut election(&own), 1, None);
         assert!(!format!("{term:?}").contains("secret"));
 
@@ -251,11 +253,13 @@ fn a_term_outlives_its_tokens_and_its_password() {
         fs::write("next", "changed").unwrap();
         assert_eq!(client.check_access(), Ok(()));
 
-        // A token's life and then a whole lease.
+        // Far longer than a token's life.
         for _ in 0..55 {
             assert!(term.permit().is_valid());
             thread::sleep(Duration::from_millis(100));
         }
+        let mut left = term.permit().time_left();
+        eventually("a new token renews the lease", || mem::replace(&mut left, term.permit().time_left()) < left);
         assert_eq!(client.check_access(), Ok(()));
     });
 }
