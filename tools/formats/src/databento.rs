@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 
 use dbn::decode::dbn::fsm::{DbnFsm, ProcessResult};
-use dbn::{BboMsg, CbboMsg, Cmbp1Msg, MboMsg, Mbp1Msg, Mbp10Msg, Record, RecordRef, StatusMsg, TradeMsg, TsSymbolMap};
+use dbn::{BboMsg, CbboMsg, Cmbp1Msg, MboMsg, Mbp1Msg, Mbp10Msg, Record, StatusMsg, TradeMsg, TsSymbolMap};
 use foldhash::fast::RandomState;
 use tickcast_wire::{Aggressor, Body, Decimal, Quote, Status, Timestamp, Trade, TradingState};
 
@@ -31,6 +31,7 @@ pub(crate) fn is_sampled(record_type: u64) -> bool {
 }
 
 /// Turns records into ticks.
+#[derive(Default)]
 pub(crate) struct Records {
     /// By topic.
     latest: HashMap<Vec<u8>, Quote, RandomState>,
@@ -41,7 +42,7 @@ pub(crate) struct Records {
 impl Records {
     pub(crate) fn new(options: &InputOptions) -> Self {
         let venue_is_publisher = options.mappings.iter().any(|mapping| mapping.is_venue_from_publisher());
-        Self { latest: HashMap::default(), publisher: None, venue_is_publisher }
+        Self { venue_is_publisher, ..Self::default() }
     }
 
     /// A trade's record also has the quote before it. In most schemas that is a repeat, but in TBBO it is the only one.
@@ -74,6 +75,7 @@ impl Records {
     }
 }
 
+#[derive(Default)]
 pub(crate) struct Dbn {
     options: InputOptions,
     decoder: DbnFsm,
@@ -85,28 +87,25 @@ pub(crate) struct Dbn {
     topic: Vec<u8>,
 }
 
-/// What one record says.
-#[derive(Default)]
-struct Content {
-    quote: Option<Quote>,
-    /// A price, a size, an action and a side, which are a trade if the action is `T`.
-    event: Option<(i64, u32, u8, u8)>,
-    status: Option<Status>,
+/// `Some` of the expression if the record has one of the layouts. It returns from the caller if the record is too short.
+macro_rules! if_layout {
+    ($record:ident is $($layout:ty),* => $value:expr) => {
+        $(if $record.has::<$layout>() {
+            let $record = $record.try_get::<$layout>().map_err(|_| "the record is too short for its type")?;
+            Some($value)
+        } else)* { None }
+    };
 }
 
 impl Dbn {
     pub(crate) fn new(context: &Context) -> Result<Self, Fault> {
         // The records that are used have one layout in every version.
         let decoder = DbnFsm::builder().upgrade_policy(dbn::VersionUpgradePolicy::AsIs).build().map_err(damaged)?;
-        let (options, records) = (context.options.clone(), Records::new(&context.options));
         Ok(Self {
-            options,
+            options: context.options.clone(),
             decoder,
-            metadata: Vec::new(),
-            count: 0,
-            symbols: TsSymbolMap::new(),
-            records,
-            topic: Vec::new(),
+            records: Records::new(&context.options),
+            ..Self::default()
         })
     }
 
@@ -137,18 +136,26 @@ impl Dbn {
     fn read_record(&mut self, out: &mut Batch) -> Result<(), String> {
         let Some(record) = self.decoder.last_record() else { return Ok(()) };
         let header = record.header();
-        let Some(content) = content(record).map_err(|_| "the record is too short for its type")? else {
+        let quote = if_layout!(record is Mbp1Msg, Mbp10Msg, Cmbp1Msg, BboMsg, CbboMsg => {
+            let top = &record.levels[0];
+            let side = |billionths, size| market::side(price(billionths), Some(Decimal::from(size)));
+            market::quote(side(top.bid_px, top.bid_sz), side(top.ask_px, top.ask_sz))
+        });
+        let event = if_layout!(record is Mbp1Msg, Mbp10Msg, Cmbp1Msg, TradeMsg, MboMsg =>
+            (record.price, record.size, record.action as u8, record.side as u8));
+        let status = if_layout!(record is StatusMsg => status(record));
+        if quote.is_none() && event.is_none() && status.is_none() {
             if header.rtype == dbn::rtype::SYMBOL_MAPPING {
                 return self.symbols.on_record(record).map_err(|error| damaged(error).problem);
             }
             out.count(OTHER_RECORDS);
             return Ok(());
-        };
+        }
         let time = if is_sampled(header.rtype.into()) { record.raw_index_ts() } else { header.ts_event };
         if time > i64::MAX as u64 {
             return Err("the record has no time".into());
         }
-        let trade = match content.event {
+        let trade = match event {
             Some((billionths, size, b'T', side)) => {
                 let aggressor =
                     [(b'B', Aggressor::Buyer), (b'A', Aggressor::Seller)].into_iter().find(|&(code, _)| code == side);
@@ -164,7 +171,7 @@ impl Dbn {
         let venue = if self.records.venue_is_publisher { publisher.format(header.publisher_id) } else { "ALL" };
         (self.options.topic.render(venue.as_bytes(), symbol.as_bytes(), &mut self.topic))
             .map_err(|cause| format!("symbol {symbol:?}: {cause}"))?;
-        match (content.status, content.quote, trade) {
+        match (status.flatten(), quote, trade) {
             (Some(status), ..) => out.push(&self.topic, Timestamp(time), Body::Status(status)),
             (None, None, None) => out.count(OTHER_RECORDS),
             (None, quote, trade) => {
@@ -173,34 +180,6 @@ impl Dbn {
         }
         Ok(())
     }
-}
-
-fn content(record: RecordRef<'_>) -> dbn::Result<Option<Content>> {
-    macro_rules! top {
-        ($record:ident) => {{
-            let top = &$record.levels[0];
-            let side = |billionths, size| market::side(price(billionths), Some(Decimal::from(size)));
-            Some(market::quote(side(top.bid_px, top.bid_sz), side(top.ask_px, top.ask_sz)))
-        }};
-    }
-    macro_rules! event {
-        ($record:ident) => {
-            Some(($record.price, $record.size, $record.action as u8, $record.side as u8))
-        };
-    }
-    macro_rules! read {
-        ($($layout:ty),* => |$record:ident| $content:expr) => {$(
-            if record.has::<$layout>() {
-                let $record = record.try_get::<$layout>()?;
-                return Ok(Some($content));
-            }
-        )*};
-    }
-    read!(Mbp1Msg, Mbp10Msg, Cmbp1Msg => |r| Content { quote: top!(r), event: event!(r), status: None });
-    read!(TradeMsg, MboMsg => |r| Content { event: event!(r), ..Content::default() });
-    read!(BboMsg, CbboMsg => |r| Content { quote: top!(r), ..Content::default() });
-    read!(StatusMsg => |r| Content { status: status(r), ..Content::default() });
-    Ok(None)
 }
 
 fn status(record: &StatusMsg) -> Option<Status> {

@@ -49,7 +49,7 @@ macro_rules! parse_by_name {
         impl std::str::FromStr for $choice {
             type Err = $crate::OptionError;
 
-            fn from_str(text: &str) -> Result<Self, Self::Err> {
+            fn from_str(text: &str) -> std::result::Result<Self, Self::Err> {
                 match text.to_ascii_lowercase().as_str() {
                     $($name => Ok(Self::$variant),)*
                     _ => Err($crate::OptionError(format!("choose one of {}", [$($name),*].join(", ")))),
@@ -61,7 +61,7 @@ macro_rules! parse_by_name {
 pub(crate) use parse_by_name;
 
 /// An [`InputError`] before the file's name is added.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Fault {
     pub(crate) place: Place,
     pub(crate) problem: String,

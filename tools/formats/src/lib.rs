@@ -21,6 +21,7 @@
 
 mod batch;
 mod capture;
+mod clock;
 mod columns;
 mod databento;
 mod digits;

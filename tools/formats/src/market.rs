@@ -1,6 +1,6 @@
 //! Conventions that several exchanges' formats share.
 
-use tickcast_wire::{Decimal, Quote, Status, Trade, TradingState};
+use tickcast_wire::{Decimal, Quote, Status, Trade, TradeFlags, TradingState};
 use zerocopy::IntoBytes;
 
 /// The most symbols that are tracked in one feed. The US options market has about 1.5 million.
@@ -23,13 +23,11 @@ pub(crate) fn quote(bid: Side, ask: Side) -> Quote {
     Quote::new().with_bid(bid.0, bid.1).with_ask(ask.0, ask.1)
 }
 
-/// A trade whose price may be absent, as in a cancellation that names only an id.
-pub(crate) fn trade(price: Option<Decimal>, size: Option<Decimal>) -> Trade {
-    let mut trade = Trade::new(price.unwrap_or_default(), size);
-    if price.is_none() {
-        // The price comes first on the wire, where the lowest value means that it is absent.
-        trade.as_mut_bytes()[..8].copy_from_slice(&i64::MIN.to_le_bytes());
-    }
+/// A broken trade that has only the id of the trade that it voids.
+pub(crate) fn cancellation(id: u64) -> Trade {
+    let mut trade = Trade::new(Decimal::ZERO, None).with_id(id).with_flags(TradeFlags::BROKEN);
+    // The price comes first on the wire, where the lowest value means that it is absent.
+    trade.as_mut_bytes()[..8].copy_from_slice(&i64::MIN.to_le_bytes());
     trade
 }
 

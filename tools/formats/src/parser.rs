@@ -1,9 +1,8 @@
 //! The one interface of all input formats.
 
+use crate::InputOptions;
 use crate::batch::Batch;
 use crate::error::Fault;
-use crate::time::{Clock, Given};
-use crate::{InputOptions, file_name};
 
 /// Bytes in, ticks out. A parser does no I/O, so it never holds a tick back while its input is idle.
 pub(crate) trait Parser: Send {
@@ -13,24 +12,11 @@ pub(crate) trait Parser: Send {
 }
 
 /// What is known about a file besides its bytes.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Context {
     pub(crate) options: InputOptions,
     /// Without its directory. Empty for stdin.
     pub(crate) file_name: String,
     /// It is a pipe, a socket or a terminal, whose writer may have died in the middle of a line.
     pub(crate) is_pipe: bool,
-}
-
-impl Context {
-    pub(crate) fn clock(&self) -> Clock {
-        let options = &self.options;
-        let given = Given {
-            zone: options.timezone.clone(),
-            date: options.date,
-            order: options.date_order,
-            unit: options.time_unit,
-        };
-        Clock::new(given, file_name::date(&self.file_name))
-    }
 }

@@ -12,10 +12,15 @@ const MAX_INTERFACES: usize = 65_536;
 /// The most that any capture tool keeps of one packet.
 const MAX_PACKET_BYTES: u32 = 1 << 20;
 
+#[derive(Default)]
 pub(super) enum Container {
+    #[default]
     Unknown,
     Pcap(PcapHeader),
-    Pcapng { big_endian: bool, interfaces: Vec<Interface> },
+    Pcapng {
+        big_endian: bool,
+        interfaces: Vec<Interface>,
+    },
 }
 
 pub(super) struct Interface {
@@ -41,7 +46,7 @@ impl<E> From<Failure<E>> for Stop {
     }
 }
 
-pub(super) fn recognises(start: &[u8]) -> bool {
+pub(crate) fn recognises(start: &[u8]) -> bool {
     let magic = bytes_at(start, 0);
     let is_pcap = |magic| matches!(magic, 0xa1b2_c3d4 | 0xa1b2_3c4d);
     magic == SECTION || is_pcap(u32::from_le_bytes(magic)) || is_pcap(u32::from_be_bytes(magic))

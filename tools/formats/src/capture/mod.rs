@@ -7,19 +7,21 @@ mod sequencer;
 mod tops;
 
 use std::ops::Range;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use tickcast_wire::Timestamp;
 
 use crate::batch::Batch;
 use crate::error::{Fault, Place};
 use crate::parser::{Context, Parser};
+pub(crate) use container::recognises;
 use container::{Container, Packet, Stop};
 use datagram::{Datagram, Session};
 use sequencer::Sequencer;
 
 const MAX_SESSIONS: usize = 256;
 
+#[derive(Default)]
 pub(crate) struct Capture {
     context: Context,
     coverage: Coverage,
@@ -38,29 +40,16 @@ pub(crate) struct Coverage(Arc<Mutex<Vec<Shown>>>);
 type Shown = Vec<(Session, Range<u64>)>;
 
 impl Coverage {
-    fn with<T>(&self, action: impl FnOnce(&mut Vec<Shown>) -> T) -> T {
-        action(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
+    fn files(&self) -> MutexGuard<'_, Vec<Shown>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 impl Capture {
-    pub(crate) fn recognises(start: &[u8]) -> bool {
-        container::recognises(start)
-    }
-
-    pub(crate) fn new(context: &Context, coverage: Coverage) -> Self {
-        let index = coverage.with(|files| {
-            files.push(Vec::new());
-            files.len() - 1
-        });
-        Self {
-            context: context.clone(),
-            coverage,
-            container: Container::Unknown,
-            sessions: Vec::new(),
-            packets: 0,
-            index,
-        }
+    pub(crate) fn new(context: &Context, coverage: &Coverage) -> Self {
+        let mut files = coverage.files();
+        files.push(Vec::new());
+        Self { context: context.clone(), coverage: coverage.clone(), index: files.len() - 1, ..Self::default() }
     }
 
     fn read_packet(&mut self, packet: &Packet<'_>, out: &mut Batch) -> Result<(), Fault> {
@@ -77,9 +66,8 @@ impl Capture {
         };
         if known.is_none() {
             if self.sessions.len() == MAX_SESSIONS {
-                return Err(
-                    out.fault(format!("more than the limit of {MAX_SESSIONS} sessions; filter the capture first"))
-                );
+                let problem = format!("more than the limit of {MAX_SESSIONS} sessions; filter the capture first");
+                return Err(out.fault(problem));
             }
             self.sessions.push(Sequencer::new(&datagram, packet.time, &self.context, out));
         }
@@ -96,20 +84,17 @@ impl Capture {
 
     fn check_overlap(&self) -> Result<(), Fault> {
         let shown: Shown = self.sessions.iter().map(|sequencer| (sequencer.session, sequencer.seen.clone())).collect();
-        self.coverage.with(|files| {
-            files[self.index].clear();
-            let overlap = files.iter().flatten().find(|(session, theirs)| {
-                shown
-                    .iter()
-                    .any(|(same, ours)| same == session && ours.start.max(theirs.start) < ours.end.min(theirs.end))
-            });
-            if let Some((session, _)) = overlap {
-                let cure = "join the lines into one capture first, as mergecap does";
-                return Err(Fault::in_file(format!("another file has the same messages of {session}; {cure}")));
-            }
-            files[self.index] = shown;
-            Ok(())
-        })
+        let overlaps = |(session, theirs): &&(Session, Range<u64>)| {
+            shown.iter().any(|(same, ours)| same == session && ours.start.max(theirs.start) < ours.end.min(theirs.end))
+        };
+        let mut files = self.coverage.files();
+        files[self.index].clear();
+        if let Some((session, _)) = files.iter().flatten().find(overlaps) {
+            let cure = "join the lines into one capture first, as mergecap does";
+            return Err(Fault::in_file(format!("another file has the same messages of {session}; {cure}")));
+        }
+        files[self.index] = shown;
+        Ok(())
     }
 
     fn release_all(&mut self, out: &mut Batch) -> Result<(), Fault> {
@@ -124,13 +109,12 @@ impl Parser for Capture {
         let mut rest = bytes;
         loop {
             match self.container.next(rest) {
-                Ok((after, packet)) => {
+                Ok((after, None)) => rest = after,
+                Ok((after, Some(packet))) => {
                     rest = after;
-                    if let Some(packet) = packet {
-                        self.packets += 1;
-                        out.place = Place::Packet(self.packets);
-                        self.read_packet(&packet, out)?;
-                    }
+                    self.packets += 1;
+                    out.place = Place::Packet(self.packets);
+                    self.read_packet(&packet, out)?;
                 }
                 Err(Stop::Incomplete) => break,
                 Err(Stop::Damaged) => {

@@ -52,25 +52,20 @@ impl Sequencer {
         Self { session, seen, feed, delivered: None, held: BTreeMap::new(), held_bytes: 0, waiting_since: captured }
     }
 
-    pub(super) fn accept(
-        &mut self,
-        datagram: &Datagram<'_>,
-        captured: Timestamp,
-        out: &mut Batch,
-    ) -> Result<(), Fault> {
+    pub(super) fn accept(&mut self, datagram: &Datagram<'_>, now: Timestamp, out: &mut Batch) -> Result<(), Fault> {
         self.seen = self.seen.start.min(datagram.first)..self.seen.end.max(datagram.first + datagram.count);
         if self.held.is_empty() {
-            self.waiting_since = captured;
+            self.waiting_since = now;
         }
         if datagram.first <= self.next() {
-            self.deliver(datagram, captured, out)?;
+            self.deliver(datagram, now, out)?;
         } else if self.held.contains_key(&(datagram.first, datagram.count)) {
             count_copy(datagram, out);
         } else {
             self.held_bytes += datagram.blocks.len() + OVERHEAD_BYTES;
             self.held.insert((datagram.first, datagram.count), (out.place, datagram.blocks.into()));
         }
-        self.release(captured, false, out)
+        self.release(now, false, out)
     }
 
     /// Delivers what no longer waits for a hole. With `give_up`, that is everything.

@@ -5,10 +5,10 @@ use std::collections::HashMap;
 use foldhash::fast::RandomState;
 use tickcast_wire::{Body, Decimal, Status, Timestamp, Trade, TradeFlags};
 
+use crate::InputOptions;
 use crate::batch::Batch;
 use crate::error::{Fault, quoted};
 use crate::market::{self, Halts, MAX_SYMBOLS, bytes_at};
-use crate::{InputOptions, TopicTemplate};
 
 const SALE_CONDITIONS: [(u8, TradeFlags); 4] = [
     (0x80, TradeFlags::SWEEP),
@@ -18,24 +18,18 @@ const SALE_CONDITIONS: [(u8, TradeFlags); 4] = [
 ];
 
 pub(super) struct Tops {
-    template: TopicTemplate,
-    skip_bad: bool,
+    options: InputOptions,
     halts: HashMap<[u8; 8], Halts, RandomState>,
     topic: Vec<u8>,
 }
 
 impl Tops {
     pub(super) fn new(options: &InputOptions) -> Self {
-        Self {
-            template: options.topic.clone(),
-            skip_bad: options.skip_bad_rows,
-            halts: HashMap::default(),
-            topic: Vec::new(),
-        }
+        Self { options: options.clone(), halts: HashMap::default(), topic: Vec::new() }
     }
 
     pub(super) fn read(&mut self, message: &[u8], out: &mut Batch) -> Result<(), Fault> {
-        self.apply(message, out).or_else(|problem| out.bad_row(self.skip_bad, problem))
+        self.apply(message, out).or_else(|problem| out.bad_row(self.options.skip_bad_rows, problem))
     }
 
     fn apply(&mut self, message: &[u8], out: &mut Batch) -> Result<(), String> {
@@ -57,7 +51,7 @@ impl Tops {
         }
         let time = i64::from_le_bytes(bytes_at(message, 2)).try_into().map_err(|_| "its time is before 1970")?;
         let symbol: [u8; 8] = bytes_at(message, 10);
-        (self.template.render(b"IEX", symbol.trim_ascii_end(), &mut self.topic))
+        (self.options.topic.render(b"IEX", symbol.trim_ascii_end(), &mut self.topic))
             .map_err(|cause| format!("symbol {}: {cause}", quoted(&symbol)))?;
         if let Some(body) = self.body(message, symbol)? {
             out.push(&self.topic, Timestamp(time), body);

@@ -4,11 +4,14 @@
 use std::io::{self, Cursor, Read};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::time::Duration;
+use std::{mem, thread};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use crate::batch::Batch;
-use crate::capture::{Capture, Coverage};
+use crate::capture::{self, Capture, Coverage};
 use crate::databento::Dbn;
 use crate::error::Fault;
 use crate::itch::ItchFile;
@@ -18,11 +21,13 @@ use crate::table::Text;
 /// Small enough for a batch to stay in the cache, and for a publisher not to notice the pause.
 const READ_BYTES: usize = 64 << 10;
 /// The longest line, packet or other record.
-pub(crate) const MAX_RECORD_BYTES: usize = 16 << 20;
+const MAX_RECORD_BYTES: usize = 16 << 20;
 /// Compression inside compression, as when a `.zst` is served gzipped.
 const MAX_LAYERS: usize = 4;
 /// How many bytes identify a format: fewer than any header and row.
 const SNIFF_BYTES: u64 = 8;
+/// How far a thread may read ahead. These batches are reused, so nothing is allocated after the start.
+const BATCHES_AHEAD: usize = 4;
 
 pub(super) type Bytes = Box<dyn Read + Send>;
 
@@ -31,6 +36,50 @@ pub(super) type Bytes = Box<dyn Read + Send>;
 pub(super) struct Shared {
     coverage: Coverage,
     pub(super) bytes_read: Arc<AtomicU64>,
+}
+
+/// A regular file is parsed on the caller's thread, and anything that can block on a thread of its own.
+pub(super) enum BatchSource {
+    Direct(Decoder),
+    Threaded { full: Receiver<Batch>, empty: Sender<Batch> },
+}
+
+impl BatchSource {
+    /// Calls `open` on a new thread, since even opening a named pipe blocks. The thread ends with its input, or at
+    /// its first read after this is dropped.
+    pub(super) fn threaded(open: impl FnOnce() -> Result<Decoder, Fault> + Send + 'static) -> Result<Self, Fault> {
+        let ((filled, full), (empty, returned)) = (mpsc::channel(), mpsc::channel());
+        thread::Builder::new().name("input".into()).spawn(move || {
+            let mut decoder = open();
+            for mut batch in (0..BATCHES_AHEAD).map(|_| Batch::default()).chain(returned) {
+                match &mut decoder {
+                    Ok(decoder) => decoder.fill(&mut batch),
+                    Err(fault) => batch.end = Some(Err(fault.clone())),
+                }
+                let last = batch.end.is_some();
+                if filled.send(batch).is_err() || last {
+                    return;
+                }
+            }
+        })?;
+        Ok(Self::Threaded { full, empty })
+    }
+
+    /// Replaces `batch` with the next one, unless `timeout` passes first.
+    pub(super) fn refill(&mut self, batch: &mut Batch, timeout: Duration) -> bool {
+        match self {
+            Self::Direct(decoder) => decoder.fill(batch),
+            Self::Threaded { full, empty } => match full.recv_timeout(timeout) {
+                Ok(next) => drop(empty.send(mem::replace(batch, next))),
+                Err(RecvTimeoutError::Timeout) => return false,
+                Err(RecvTimeoutError::Disconnected) => {
+                    batch.clear();
+                    batch.end = Some(Err(Fault::in_file("the thread that reads it has failed")));
+                }
+            },
+        }
+        true
+    }
 }
 
 pub(super) struct Decoder {
@@ -53,7 +102,7 @@ impl Decoder {
     }
 
     /// Replaces `batch` with what the next read brings, which may be nothing.
-    pub(super) fn fill(&mut self, batch: &mut Batch) {
+    fn fill(&mut self, batch: &mut Batch) {
         batch.clear();
         batch.end = self.read_and_parse(batch).map(|last| last.then_some(())).transpose();
         batch.seal();
@@ -105,7 +154,7 @@ fn unpack(mut bytes: Bytes) -> Result<Bytes, Fault> {
 fn choose_parser(start: &[u8], context: &Context, coverage: &Coverage) -> Result<Box<dyn Parser>, Fault> {
     let refuse = |what: &str, cure: &str| Err(Fault::in_file(format!("this is {what}, which is not read; {cure}")));
     match start {
-        _ if Capture::recognises(start) => Ok(Box::new(Capture::new(context, coverage.clone()))),
+        _ if capture::recognises(start) => Ok(Box::new(Capture::new(context, coverage))),
         _ if ItchFile::recognises(start) => Ok(Box::new(ItchFile::new(context))),
         [b'D', b'B', b'N', ..b'\t', ..] => Ok(Box::new(Dbn::new(context)?)),
         [b'P', b'A', b'R', b'1', ..] => refuse("Parquet", "export it as CSV"),

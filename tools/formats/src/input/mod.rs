@@ -1,7 +1,6 @@
 //! One stream of ticks from any number of files. Each file keeps its own order; among files the earliest tick goes
 //! first, and ticks with equal times go in the order that their files were named.
 
-mod batch_source;
 mod decoder;
 mod stream;
 
@@ -56,21 +55,16 @@ pub struct Progress {
     pub total_bytes: Option<u64>,
 }
 
-enum Found {
-    Tick(usize),
-    Other(Next<'static>),
-}
-
 impl Input {
     /// Opens files, where `-` is stdin. Regular files are read up to their first event, so a bad one fails here.
     /// Each pipe gets a thread, which inherits the caller's CPUs, and its errors come with its first event.
     pub fn open(paths: &[impl AsRef<Path>], options: &InputOptions) -> Result<Self, InputError> {
         if paths.iter().filter(|path| stream::is_stdin(path.as_ref())).count() > 1 {
-            return Err(Fault::in_file("it can be read only once; give one -").of(&stream::STDIN.into()));
+            return Err(Fault::in_file("it can be read only once; give one -").of(&stream::name(Path::new("-"))));
         }
         let shared = Shared::default();
-        let streams = paths.iter().map(|path| Stream::open(path.as_ref(), options, &shared));
-        Self::start(streams.collect::<Result<_, _>>()?, shared.bytes_read)
+        let open = |path: &Path| Stream::open(path, options, &shared).map_err(|fault| fault.of(&stream::name(path)));
+        Self::start(paths.iter().map(|path| open(path.as_ref())).collect::<Result<_, _>>()?, shared.bytes_read)
     }
 
     /// Reads `bytes` on the caller's thread, as if they were a regular file called `name`.
@@ -79,8 +73,9 @@ impl Input {
         bytes: impl Read + Send + 'static,
         options: &InputOptions,
     ) -> Result<Self, InputError> {
-        let shared = Shared::default();
-        Self::start(vec![Stream::direct(Path::new(name), Box::new(bytes), options, &shared)?], shared.bytes_read)
+        let (path, shared) = (Path::new(name), Shared::default());
+        let stream = Stream::direct(path, Box::new(bytes), options, &shared);
+        Self::start(vec![stream.map_err(|fault| fault.of(&stream::name(path)))?], shared.bytes_read)
     }
 
     fn start(mut streams: Vec<Stream>, bytes_read: Arc<AtomicU64>) -> Result<Self, InputError> {
@@ -94,8 +89,10 @@ impl Input {
     #[inline]
     pub fn next_timeout(&mut self, timeout: Duration) -> Result<Next<'_>, InputError> {
         match self.find(timeout)? {
-            Found::Tick(stream) => self.take(stream).map(Next::Tick),
-            Found::Other(next) => Ok(next),
+            Head::Tick(_) => self.take().map(Next::Tick),
+            Head::Loss(notice) => Ok(Next::Loss(notice)),
+            Head::Idle => Ok(Next::Idle),
+            Head::End => Ok(Next::End),
         }
     }
 
@@ -104,9 +101,9 @@ impl Input {
     pub fn next_tick(&mut self) -> Result<Option<Tick<'_>>, InputError> {
         loop {
             match self.find(Duration::from_secs(60))? {
-                Found::Tick(stream) => return self.take(stream).map(Some),
-                Found::Other(Next::End) => return Ok(None),
-                Found::Other(_) => {}
+                Head::Tick(_) => return self.take().map(Some),
+                Head::End => return Ok(None),
+                Head::Loss(_) | Head::Idle => {}
             }
         }
     }
@@ -128,31 +125,31 @@ impl Input {
         &self.summary
     }
 
+    /// If a tick is next, its stream is left as the only one in `unready`.
     #[inline]
-    fn find(&mut self, timeout: Duration) -> Result<Found, InputError> {
+    fn find(&mut self, timeout: Duration) -> Result<Head, InputError> {
         while let Some(&index) = self.unready.last() {
             match self.streams[index].head(timeout, &mut self.summary)? {
                 Head::Tick(time) => {
                     let first = self.ready.peek().is_none_or(|&Reverse(other)| (time, index) < other);
                     if first && self.unready.len() == 1 {
-                        return Ok(Found::Tick(index));
+                        return Ok(Head::Tick(time));
                     }
                     self.ready.push(Reverse((time, index)));
                 }
-                Head::Loss(notice) => return Ok(Found::Other(Next::Loss(notice))),
-                Head::Idle => return Ok(Found::Other(Next::Idle)),
                 Head::End => {}
+                other => return Ok(other),
             }
             self.unready.pop();
         }
-        let Some(Reverse((_, index))) = self.ready.pop() else { return Ok(Found::Other(Next::End)) };
+        let Some(Reverse((time, index))) = self.ready.pop() else { return Ok(Head::End) };
         self.unready.push(index);
-        Ok(Found::Tick(index))
+        Ok(Head::Tick(time))
     }
 
     #[inline]
-    fn take(&mut self, index: usize) -> Result<Tick<'_>, InputError> {
-        let merging = self.streams.len() > 1;
+    fn take(&mut self) -> Result<Tick<'_>, InputError> {
+        let (index, merging) = (self.unready[0], self.streams.len() > 1);
         let stream = &mut self.streams[index];
         let entry = &stream.batch.entries[stream.cursor];
         stream.cursor += 1;

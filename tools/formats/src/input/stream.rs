@@ -9,18 +9,16 @@ use std::time::{Duration, Instant};
 
 use tickcast_wire::{Notice, Timestamp};
 
-use super::batch_source::BatchSource;
-use super::decoder::{Bytes, Decoder, Shared};
+use super::decoder::{BatchSource, Bytes, Decoder, Shared};
 use crate::batch::{Batch, Item};
 use crate::error::Fault;
 use crate::parser::Context;
 use crate::{InputError, InputOptions, Summary};
 
-pub(super) const STDIN: &str = "stdin";
-
 /// How much of a file that yields no tick is checked when it is opened, so that opening is quick.
 const CHECKED_BATCHES: usize = 64;
 
+#[derive(Default)]
 pub(super) struct Stream {
     pub(super) name: Arc<str>,
     pub(super) total_bytes: Option<u64>,
@@ -43,8 +41,8 @@ pub(super) fn is_stdin(path: &Path) -> bool {
     path.as_os_str() == "-"
 }
 
-fn name(path: &Path) -> Arc<str> {
-    if is_stdin(path) { STDIN.into() } else { path.to_string_lossy().into() }
+pub(super) fn name(path: &Path) -> Arc<str> {
+    if is_stdin(path) { "stdin".into() } else { path.to_string_lossy().into() }
 }
 
 fn context(path: &Path, options: &InputOptions, is_pipe: bool) -> Context {
@@ -57,39 +55,20 @@ fn open_file(path: &Path) -> io::Result<File> {
 }
 
 impl Stream {
-    pub(super) fn open(path: &Path, options: &InputOptions, shared: &Shared) -> Result<Self, InputError> {
-        let named = |error: io::Error| Fault::from(error).of(&name(path));
-        let metadata = if is_stdin(path) { open_file(path).and_then(|file| file.metadata()) } else { path.metadata() };
-        let metadata = metadata.map_err(named)?;
+    pub(super) fn open(path: &Path, options: &InputOptions, shared: &Shared) -> Result<Self, Fault> {
+        let metadata = if is_stdin(path) { open_file(path)?.metadata() } else { path.metadata() }?;
         if metadata.is_file() || metadata.is_dir() {
-            let stream = Self::direct(path, Box::new(open_file(path).map_err(named)?), options, shared)?;
+            let stream = Self::direct(path, Box::new(open_file(path)?), options, shared)?;
             return Ok(Self { total_bytes: Some(metadata.len()), ..stream });
         }
-        let context = context(path, options, true);
-        let (owned, shared) = (path.to_owned(), shared.clone());
-        Self::new(path, BatchSource::threaded(move || Decoder::open(Box::new(open_file(&owned)?), &context, &shared)))
+        let (context, owned, shared) = (context(path, options, true), path.to_owned(), shared.clone());
+        let source = BatchSource::threaded(move || Decoder::open(Box::new(open_file(&owned)?), &context, &shared))?;
+        Ok(Self { name: name(path), batch_source: Some(source), ..Self::default() })
     }
 
-    pub(super) fn direct(
-        path: &Path,
-        bytes: Bytes,
-        options: &InputOptions,
-        shared: &Shared,
-    ) -> Result<Self, InputError> {
-        Self::new(path, Decoder::open(bytes, &context(path, options, false), shared).map(BatchSource::Direct))
-    }
-
-    fn new(path: &Path, batch_source: Result<BatchSource, Fault>) -> Result<Self, InputError> {
-        let name = name(path);
-        let batch_source = Some(batch_source.map_err(|fault| fault.of(&name))?);
-        Ok(Self {
-            name,
-            total_bytes: None,
-            batch: Batch::default(),
-            cursor: 0,
-            latest_time: Timestamp(0),
-            batch_source,
-        })
+    pub(super) fn direct(path: &Path, bytes: Bytes, options: &InputOptions, shared: &Shared) -> Result<Self, Fault> {
+        let source = BatchSource::Direct(Decoder::open(bytes, &context(path, options, false), shared)?);
+        Ok(Self { name: name(path), batch_source: Some(source), ..Self::default() })
     }
 
     /// Reads a regular file up to its first entry, and fails if an error comes before that.

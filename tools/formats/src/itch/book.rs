@@ -13,7 +13,7 @@ const MAX_UNLOGGED: usize = 64;
 
 #[derive(Default)]
 pub(super) struct Book {
-    orders: Orders,
+    pub(super) orders: Orders,
     /// Each stock's bids, and then its asks.
     sides: Vec<Levels>,
     /// Changes to far levels, with their sides. Each log's end is a cache miss, and many at once cost little more than one.
@@ -29,11 +29,6 @@ fn level(order: Order) -> (usize, u32) {
 impl Book {
     pub(super) fn add_stock(&mut self) {
         self.sides.resize_with(self.sides.len() + 2, Levels::default);
-    }
-
-    #[inline]
-    pub(super) fn orders(&self) -> &Orders {
-        &self.orders
     }
 
     /// Prefetches both sides of these stocks.

@@ -7,10 +7,11 @@ use super::book::Book;
 use super::orders::{MAX_OPEN_ORDERS, Order};
 use super::stocks::Stocks;
 use crate::batch::Batch;
+use crate::clock::Clock;
 use crate::error::{Fault, quoted};
 use crate::market::{self, bytes_at};
 use crate::parser::Context;
-use crate::time::{Clock, DAY_NS, TimeError};
+use crate::time::{DAY_NS, TimeError};
 
 /// How many messages are prepared at once.
 pub(super) const GROUP: usize = 64;
@@ -81,7 +82,7 @@ fn new_order(message: &[u8], stock: u32) -> Order {
 
 impl Itch {
     pub(crate) fn new(context: &Context) -> Self {
-        let mut clock = context.clock();
+        let mut clock = Clock::new(context);
         clock.set_us_exchange();
         let stocks = Stocks::new(context.options.topic.clone());
         Self { clock, skip_bad: context.options.skip_bad_rows, book: Book::default(), stocks }
@@ -101,9 +102,9 @@ impl Itch {
             stock_count += usize::from(stock.is_some() & (std::mem::replace(&mut last_stock, stock) != stock));
         }
         let (ids, stocks) = (&mut ids[..id_count], &stocks[..stock_count]);
-        self.book.orders().prefetch_young(ids);
+        self.book.orders.prefetch_young(ids);
         self.book.prefetch(stocks);
-        self.book.orders().prefetch_old(ids);
+        self.book.orders.prefetch_old(ids);
         stocks.iter().for_each(|&stock| prefetch_index(self.stocks.topic(stock), 0));
     }
 
@@ -150,16 +151,13 @@ impl Itch {
 
     #[inline]
     fn replace(&mut self, message: &[u8], time: Timestamp, out: &mut Batch) -> Result<(), Problem> {
-        let Some(old) = self.book.orders().get(u64_at(message, 11)) else {
+        let Some(old) = self.book.orders.get(u64_at(message, 11)) else {
             return self.unknown_order(message, time, out);
         };
         let before = self.book.top(old.stock);
         self.book.reduce(old.id, u32::MAX);
-        self.add(
-            Order { id: u64_at(message, 19), shares: u32_at(message, 27), price: u32_at(message, 31), ..old },
-            time,
-            out,
-        )?;
+        let new = Order { id: u64_at(message, 19), shares: u32_at(message, 27), price: u32_at(message, 31), ..old };
+        self.add(new, time, out)?;
         if self.book.top(old.stock) == before { Ok(()) } else { self.quote(old.stock, time, out) }
     }
 
@@ -177,7 +175,7 @@ impl Itch {
         if let Some(price) = price {
             let aggressor = if order.is_bid { Aggressor::Seller } else { Aggressor::Buyer };
             let trade = Trade::new(dollars(price), Decimal::from(shares)).with_id(u64_at(message, 23));
-            self.push(order.stock, time, trade.with_aggressor(aggressor).into(), out);
+            out.push(self.stocks.topic(order.stock), time, trade.with_aggressor(aggressor).into());
         }
         if moved { self.quote(order.stock, time, out) } else { Ok(()) }
     }
@@ -188,7 +186,7 @@ impl Itch {
         out.count("ITCH messages about an unknown order, which the books and trades lack");
         if let Some(stock) = self.stocks.located(message).filter(|_| message[0] == b'C' && message[31] == b'Y') {
             let trade = Trade::new(dollars(u32_at(message, 32)), Decimal::from(u32_at(message, 19)));
-            self.push(stock, time, trade.with_id(u64_at(message, 23)).into(), out);
+            out.push(self.stocks.topic(stock), time, trade.with_id(u64_at(message, 23)).into());
         }
         Ok(())
     }
@@ -210,7 +208,7 @@ impl Itch {
                     out.count("ITCH broken trades in an unknown stock");
                     return Ok(());
                 };
-                (stock, market::trade(None, None).with_id(u64_at(message, 11)).with_flags(TradeFlags::BROKEN).into())
+                (stock, market::cancellation(u64_at(message, 11)).into())
             }
             b'H' => {
                 let (stock, status) =
@@ -226,18 +224,17 @@ impl Itch {
             }
             _ => return Ok(()),
         };
-        self.push(stock, time, body, out);
+        out.push(self.stocks.topic(stock), time, body);
         Ok(())
     }
 
     /// Returns whether the order's stock has a new top.
     #[inline]
     fn add(&mut self, order: Order, time: Timestamp, out: &mut Batch) -> Result<bool, Problem> {
-        if self.book.orders().len() >= MAX_OPEN_ORDERS {
+        if self.book.orders.len() >= MAX_OPEN_ORDERS {
             let limit = MAX_OPEN_ORDERS / 1_000_000;
-            return Err(Problem::Fatal(format!(
-                "more than the limit of {limit} million orders are open; are deletes missing?"
-            )));
+            let problem = format!("more than the limit of {limit} million orders are open; are deletes missing?");
+            return Err(Problem::Fatal(problem));
         }
         if let Some(moved) = self.book.add(order) {
             return Ok(moved);
@@ -258,13 +255,8 @@ impl Itch {
             None => Ok(market::side(None, None)),
         };
         let [bid, ask] = self.book.top(stock);
-        self.push(stock, time, market::quote(side(bid)?, side(ask)?).into(), out);
+        out.push(self.stocks.topic(stock), time, market::quote(side(bid)?, side(ask)?).into());
         Ok(())
-    }
-
-    #[inline]
-    fn push(&self, stock: u32, time: Timestamp, body: Body<'_>, out: &mut Batch) {
-        out.push(self.stocks.topic(stock), time, body);
     }
 
     #[inline]

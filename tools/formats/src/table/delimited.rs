@@ -3,10 +3,9 @@
 
 use super::header::{self, Header};
 use super::layout::{Dialect, Layout};
-use super::lines::{BYTE_ORDER_MARK, Lines};
 use super::row::Problem;
 use super::row_reader::RowReader;
-use super::split::{Cells, Row, Splitter};
+use super::split::{BYTE_ORDER_MARK, Cells, Lines, Split, Splitter};
 use crate::batch::Batch;
 use crate::columns::{Field, is_among};
 use crate::digits::integer;
@@ -36,13 +35,6 @@ pub(super) struct Delimited {
     surveyed_line: u64,
 }
 
-/// What to do about a row that could not be read.
-enum Verdict {
-    Pass,
-    Retry,
-    NewHeader(Box<Header>),
-}
-
 impl Delimited {
     pub(super) fn new(context: &Context, lines: Lines, header: Header, out: &mut Batch) -> Result<Self, Fault> {
         let Header { separator, layout } = header;
@@ -56,59 +48,51 @@ impl Delimited {
             out.remarks
                 .assume(&format!("there are no sizes (if a column such as {unused} has them: --column {size}=NAME)"));
         }
-        let (splitter, width) = (Splitter::new(separator), layout.names.len());
-        Ok(Self {
-            context: context.clone(),
-            lines,
-            splitter,
-            layout,
-            rows,
-            width,
-            count: 0,
-            next_line: 0,
-            surveyed_line: 0,
-        })
+        let (context, splitter, width) = (context.clone(), Splitter::new(separator), layout.names.len());
+        Ok(Self { context, lines, splitter, layout, rows, width, count: 0, next_line: 0, surveyed_line: 0 })
     }
 
-    /// Deals with the row at the start of `rest`, which is `length` long and was not read as data.
+    /// Deals with the row at the start of `rest`, which is `length` long and was not read as data. Returns whether to
+    /// read it again.
     #[cold]
-    fn judge(&mut self, problem: &Problem, rest: &[u8], length: usize, out: &mut Batch) -> Result<Verdict, Fault> {
+    fn judge(&mut self, problem: &Problem, rest: &[u8], length: usize, out: &mut Batch) -> Result<bool, Fault> {
         let mut splitter = Splitter::new(self.splitter.separator);
-        let Row::Whole { cells, .. } = splitter.split(&rest[..length], true) else { return Ok(Verdict::Pass) };
+        let Split::Whole { cells, .. } = splitter.split(&rest[..length], true) else { return Ok(false) };
         let line = rest[..length].strip_prefix(BYTE_ORDER_MARK).unwrap_or(&rest[..length]);
         // Old editors end a file with Ctrl-Z.
         if cells.iter().all(|cell| matches!(cell, b"" | b"\x1a")) {
-            return Ok(Verdict::Pass);
+            return Ok(false);
         }
         if !is_like_time(cells.get(self.layout.column(Field::Time))) {
             if self.is_trailer(cells, out) {
                 out.count("comments, totals and trailers, passed over");
-                return Ok(Verdict::Pass);
+                return Ok(false);
             }
             let has_digits = |field| cells.get(self.layout.column(field)).iter().any(u8::is_ascii_digit);
             if ![Field::Time, Field::Bid, Field::Ask, Field::Price].into_iter().all(has_digits)
                 && let Some(header) = header::recognise(line, &self.context.options)
             {
-                return Ok(Verdict::NewHeader(header.into()));
+                *self = Self::new(&self.context, self.lines, header, out)?;
+                return Ok(false);
             }
             if self.count == 0 && !line.iter().any(u8::is_ascii_digit) && self.is_under_header(cells) {
                 out.count("rows of units or rules under the header, passed over");
-                return Ok(Verdict::Pass);
+                return Ok(false);
             }
         }
         if self.count == 0 && self.fit_first_row(cells) {
-            return Ok(Verdict::Retry);
+            return Ok(true);
         }
         let text = problem.describe(&self.layout, cells);
         if !problem.needs_option {
             self.count += 1;
-            return out.bad_row(self.context.options.skip_bad_rows, text).map(|()| Verdict::Pass);
+            return out.bad_row(self.context.options.skip_bad_rows, text).map(|()| false);
         }
         if std::mem::replace(&mut self.surveyed_line, self.lines.number) == self.lines.number {
             return Err(out.fault(text));
         }
         self.survey(rest);
-        Ok(Verdict::Retry)
+        Ok(true)
     }
 
     /// Whether the time column has a rule, a unit or a type where a time should be.
@@ -162,7 +146,7 @@ impl Delimited {
 
     /// Lets the rows that have already arrived show the decimal mark and the order of day and month.
     fn survey(&mut self, mut rest: &[u8]) {
-        while let Row::Whole { cells, length, .. } = self.splitter.split(rest, false) {
+        while let Split::Whole { cells, length, .. } = self.splitter.split(rest, false) {
             if cells.len() == self.width || cells.len() == self.layout.names.len() {
                 self.rows.learn(&self.layout, cells);
             }
@@ -191,9 +175,9 @@ impl Parser for Delimited {
             }
             out.place = self.lines.place();
             let (cells, length, inner_lines) = match self.splitter.split(rest, last) {
-                Row::Whole { cells, length, inner_lines } => (cells, length, inner_lines),
-                Row::Incomplete => return self.lines.check_length(rest.len()).map(|()| at),
-                Row::Misquoted { length } => {
+                Split::Whole { cells, length, inner_lines } => (cells, length, inner_lines),
+                Split::Incomplete => return self.lines.check_length(rest.len()).map(|()| at),
+                Split::Misquoted { length } => {
                     let problem = format!("{}: its quotes do not pair up", quoted(&rest[..length]));
                     out.bad_row(self.context.options.skip_bad_rows, problem)?;
                     self.count += 1;
@@ -208,11 +192,11 @@ impl Parser for Delimited {
                     self.count += 1;
                     self.next_line = self.lines.number + inner_lines + 1;
                 }
-                Err(problem) => match self.judge(&problem, rest, length, out)? {
-                    Verdict::Pass => {}
-                    Verdict::Retry => continue,
-                    Verdict::NewHeader(header) => *self = Self::new(&self.context, self.lines, *header, out)?,
-                },
+                Err(problem) => {
+                    if self.judge(&problem, rest, length, out)? {
+                        continue;
+                    }
+                }
             }
             self.lines.number += inner_lines;
             at += length;

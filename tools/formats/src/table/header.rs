@@ -2,9 +2,8 @@
 //! pipe is never waited for.
 
 use super::layout::Layout;
-use super::split::{Row, Splitter};
+use super::split::{Split, Splitter};
 use crate::InputOptions;
-use crate::batch::Batch;
 use crate::error::{Fault, Place, quoted};
 
 /// The most lines above a header.
@@ -22,12 +21,11 @@ pub(super) struct Header {
 
 /// The line's cells with each separator that it holds, the usual ones first.
 fn splits(line: &[u8]) -> impl Iterator<Item = (u8, Vec<String>)> {
-    USUAL_SEPARATORS.iter().chain(OTHER_SEPARATORS).filter(|separator| line.contains(separator)).filter_map(
-        |&separator| match Splitter::new(separator).split(line, true) {
-            Row::Whole { cells, .. } if cells.len() <= MAX_COLUMNS => Some((separator, cells.to_names())),
-            _ => None,
-        },
-    )
+    let separators = USUAL_SEPARATORS.iter().chain(OTHER_SEPARATORS).filter(|separator| line.contains(separator));
+    separators.filter_map(|&separator| match Splitter::new(separator).split(line, true) {
+        Split::Whole { cells, .. } if cells.len() <= MAX_COLUMNS => Some((separator, cells.to_names())),
+        _ => None,
+    })
 }
 
 fn candidates(line: &[u8], options: &InputOptions) -> impl Iterator<Item = Header> {
@@ -42,7 +40,7 @@ fn candidates(line: &[u8], options: &InputOptions) -> impl Iterator<Item = Heade
 /// The line as a header, if it is one.
 pub(super) fn recognise(line: &[u8], options: &InputOptions) -> Option<Header> {
     candidates(line, options)
-        .find(|header| header.layout.lack().is_none() && header.layout.known() >= 2 && !is_data(&header.layout.names))
+        .find(|header| header.layout.lack.is_none() && header.layout.known() >= 2 && !is_data(&header.layout.names))
 }
 
 /// Whether the cells hold a time and a number at least, as no title or header does.
@@ -54,22 +52,17 @@ fn is_data(cells: &[String]) -> bool {
 /// The search for the first header.
 #[derive(Default)]
 pub(super) struct Search {
-    lines: u64,
-    data_lines: u64,
+    pub(super) lines: u64,
+    /// How many of the last lines look like data.
+    pub(super) data_lines: u64,
     /// The line that was most like a header: its known names, and what it lacks.
     closest: Option<(usize, Fault)>,
     first: Option<Fault>,
 }
 
-pub(super) enum Finding {
-    Title,
-    Header(Header),
-    /// The first row of a table whose columns an option names.
-    FirstRow(Header),
-}
-
 impl Search {
-    pub(super) fn offer(&mut self, line: &[u8], place: Place, options: &InputOptions) -> Result<Finding, Fault> {
+    /// Gives the header if this line is one or, where an option names the columns, if it is the first row.
+    pub(super) fn offer(&mut self, line: &[u8], at: Place, options: &InputOptions) -> Result<Option<Header>, Fault> {
         if line.iter().filter(|&&byte| byte < b'\t' && byte != 1).count() > 2 {
             return Err(Fault::in_file(
                 "it is neither text nor DBN, ITCH 5.0, pcap or pcapng; if it is UTF-16, save it with a byte order mark, \
@@ -81,23 +74,23 @@ impl Search {
         if !options.header.is_empty() {
             let wide_enough = |(_, cells): &(u8, Vec<String>)| cells.len() >= options.header.len();
             if let Some((separator, cells)) = splits(line).find(wide_enough).filter(|(_, cells)| is_data(cells)) {
-                return named_by_option(separator, cells.len(), options).map(Finding::FirstRow);
+                return named_by_option(separator, cells.len(), options).map(Some);
             }
         } else if let Some(header) = recognise(line, options) {
-            return Ok(Finding::Header(header));
+            return Ok(Some(header));
         } else if !looks_like_data {
-            self.remember_closest(line, place, options);
+            self.remember_closest(line, at, options);
         }
         if looks_like_data && self.first.is_none() {
             let cure = match options.header.len() {
                 0 => "no header comes before it; name the columns, like --columns time,symbol,bid,ask".into(),
                 count => format!("it has fewer cells than the {count} that --columns names"),
             };
-            self.first = Some(Fault::at(place, format!("{}: {cure}", quoted(line))));
+            self.first = Some(Fault::at(at, format!("{}: {cure}", quoted(line))));
         }
         // Details above a table can look like data too, but not for long.
         self.data_lines = if looks_like_data { self.data_lines + 1 } else { 0 };
-        if self.data_lines >= 20 || self.lines > MAX_TITLE_LINES { Err(self.failure()) } else { Ok(Finding::Title) }
+        if self.data_lines >= 20 || self.lines > MAX_TITLE_LINES { Err(self.failure()) } else { Ok(None) }
     }
 
     fn remember_closest(&mut self, line: &[u8], place: Place, options: &InputOptions) {
@@ -105,26 +98,11 @@ impl Search {
             if self.closest.as_ref().is_none_or(|&(known, _)| layout.known() >= known.max(1)) && layout.names.len() > 1
             {
                 let names: Vec<_> = layout.names.iter().take(30).map(|name| quoted(name.as_bytes())).collect();
-                let lack = layout.lack().unwrap_or_else(|| "too few known names; map them with --column".into());
+                let lack = layout.lack.clone().unwrap_or_else(|| "too few known names; map them with --column".into());
                 let problem = format!("the header has {lack}. Its columns are {}", names.join(", "));
                 self.closest = Some((layout.known(), Fault::at(place, problem)));
             }
         }
-    }
-
-    /// Counts the lines that were passed over, the header apart.
-    pub(super) fn account(&self, out: &mut Batch) {
-        if self.lines > 1 {
-            out.remarks.count("lines above the table, passed over", self.lines - 1);
-        }
-    }
-
-    pub(super) fn ends_in_data(&self) -> bool {
-        self.data_lines > 0
-    }
-
-    pub(super) fn is_empty(&self) -> bool {
-        self.lines == 0
     }
 
     pub(super) fn failure(&mut self) -> Fault {
@@ -138,7 +116,7 @@ fn named_by_option(separator: u8, width: usize, options: &InputOptions) -> Resul
     let mut names = options.header.clone();
     names.resize(width, String::new());
     let layout = Layout::new(names, &options.mappings);
-    match layout.lack() {
+    match &layout.lack {
         Some(lack) => Err(Fault::in_file(format!("--columns gives {lack}"))),
         None => Ok(Header { separator, layout }),
     }

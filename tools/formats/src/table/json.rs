@@ -4,9 +4,8 @@ use std::collections::VecDeque;
 
 use super::json_object::{Object, Stop};
 use super::layout::Layout;
-use super::lines::{BYTE_ORDER_MARK, Lines};
 use super::row_reader::RowReader;
-use super::split::line_length;
+use super::split::{BYTE_ORDER_MARK, Lines, line_length};
 use crate::InputOptions;
 use crate::batch::Batch;
 use crate::error::{Fault, quoted};

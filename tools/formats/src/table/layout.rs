@@ -33,28 +33,17 @@ pub(super) struct Layout {
     pub(super) zone: Option<Zone>,
     /// Why the names cannot be used, whatever the rows hold.
     pub(super) conflict: Option<String>,
-    /// A mapping to a column that is not here.
-    unmapped: Option<String>,
-    /// Fields that the user maps to no column.
-    declined: Vec<Field>,
+    /// What the names lack as a table's header, and the cure.
+    pub(super) lack: Option<String>,
 }
 
 impl Layout {
     pub(super) fn new(names: Vec<String>, mappings: &[ColumnMapping]) -> Self {
         let plain: Vec<String> = names.iter().map(|name| normalised(name)).collect();
         let find = |known: &str| plain.iter().position(|name| is_named(name, known));
-        let columns = [NO_COLUMN; FIELDS.len()];
-        let mut layout = Self {
-            names,
-            columns,
-            dialect: Dialect::Plain,
-            is_json: false,
-            zone: None,
-            conflict: None,
-            unmapped: None,
-            declined: Vec::new(),
-        };
-        for mapping in mappings {
+        let (columns, dialect) = ([NO_COLUMN; FIELDS.len()], Dialect::Plain);
+        let mut layout = Self { names, columns, dialect, is_json: false, zone: None, conflict: None, lack: None };
+        for mapping in mappings.iter().filter(|mapping| !mapping.column.is_empty()) {
             layout.map(mapping, &plain);
         }
         let mapped = layout.columns;
@@ -78,6 +67,7 @@ impl Layout {
             layout.columns[Field::Price as usize] = layout.column(Field::LastPrice).min(layout.column(Field::Last));
         }
         layout.zone = layout.names.get(layout.column(Field::Time)).and_then(|name| zone_in(name));
+        layout.lack = layout.lack.take().or_else(|| layout.missing_column(mappings));
         layout
     }
 
@@ -86,9 +76,8 @@ impl Layout {
             .or_else(|| plain.iter().position(|name| !name.is_empty() && *name == normalised(column)))
             .or_else(|| column.parse::<usize>().ok()?.checked_sub(1).filter(|&index| index < plain.len()));
         match found {
-            _ if column.is_empty() => self.declined.push(*field),
             Some(index) => self.columns[*field as usize] = index,
-            None => self.unmapped = Some(format!("no column {column:?}, which --column names")),
+            None => self.lack = Some(format!("no column {column:?}, which --column names")),
         }
     }
 
@@ -153,13 +142,12 @@ impl Layout {
         self.names.iter().enumerate().filter(|(index, name)| self.columns.contains(index) && !name.is_empty()).count()
     }
 
-    /// What a table's header lacks, and the cure.
-    pub(super) fn lack(&self) -> Option<String> {
+    fn missing_column(&self, mappings: &[ColumnMapping]) -> Option<String> {
         let missing = |field: Field| format!("no {0} column; say which it is with --column {0}=NAME", field.name());
+        let declined = |field| mappings.iter().any(|mapping| mapping.field == field && mapping.column.is_empty());
         // One side alone is far more often a name that is not known than a file of bids.
-        let lone_side = |side, other| self.has(side) && !self.has(other) && !self.declined.contains(&other);
+        let lone_side = |side, other| self.has(side) && !self.has(other) && !declined(other);
         match () {
-            () if self.unmapped.is_some() => self.unmapped.clone(),
             () if !self.has(Field::Time) => Some(missing(Field::Time)),
             () if lone_side(Field::Bid, Field::Ask) => Some(missing(Field::Ask)),
             () if lone_side(Field::Ask, Field::Bid) => Some(missing(Field::Bid)),

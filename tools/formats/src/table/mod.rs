@@ -7,9 +7,7 @@ mod delimited;
 mod header;
 mod json;
 mod json_object;
-mod kind;
 mod layout;
-mod lines;
 mod own;
 mod row;
 mod row_reader;
@@ -20,9 +18,9 @@ use crate::batch::Batch;
 use crate::error::{Fault, quoted};
 use crate::parser::{Context, Parser};
 use delimited::Delimited;
-use header::{Finding, Search};
+use header::Search;
 use json::Json;
-use lines::{BYTE_ORDER_MARK, Lines};
+use split::{BYTE_ORDER_MARK, Lines};
 
 /// Text whose kind is not yet known, and then the parser of its kind.
 pub(crate) struct Text {
@@ -55,17 +53,14 @@ impl Text {
             let length = split::line_length(rest, last);
             self.lines.check_length(length.unwrap_or(rest.len()))?;
             let Some(line) = length.filter(|_| !rest.is_empty()).map(|length| &rest[..length]) else { break };
-            let (header, length) = match line.trim_ascii() {
-                [] => (None, line.len()),
-                _ => match self.search.offer(line, self.lines.place(), &self.context.options)? {
-                    Finding::Title => (None, line.len()),
-                    Finding::Header(header) => (Some(header), line.len()),
-                    Finding::FirstRow(header) => (Some(header), 0),
-                },
-            };
-            at += length;
+            let (options, is_blank) = (&self.context.options, line.trim_ascii().is_empty());
+            let header = if is_blank { None } else { self.search.offer(line, self.lines.place(), options)? };
+            let is_first_row = header.is_some() && !options.header.is_empty();
+            at += if is_first_row { 0 } else { line.len() };
             if let Some(header) = header {
-                self.search.account(out);
+                if self.search.lines > 1 {
+                    out.remarks.count("lines above the table, passed over", self.search.lines - 1);
+                }
                 self.body = Some(Box::new(Delimited::new(&self.context, self.lines, header, out)?));
             }
         }
@@ -77,8 +72,8 @@ impl Text {
         match &mut self.body {
             Some(body) => Ok(at + body.parse(&bytes[at..], last, out)?),
             // A slow pipe must not keep its writer waiting for the verdict.
-            None if !last && !self.search.ends_in_data() => Ok(at),
-            None if !self.search.is_empty() => Err(self.search.failure()),
+            None if !last && self.search.data_lines == 0 => Ok(at),
+            None if self.search.lines > 0 => Err(self.search.failure()),
             // A pipe with nothing to say is no failure, but an empty file is what a failed export leaves.
             None if self.context.file_name.is_empty() => Ok(at),
             None => Err(Fault::in_file("the file is empty")),

@@ -2,10 +2,9 @@
 
 use tickcast_wire::{Body, Status, TradeFlags};
 
-use super::kind::{RowKind, kind};
 use super::layout::{Dialect, Layout};
 use super::own;
-use super::row::{Problem, Read, Row};
+use super::row::{Problem, Read, Row, RowKind, kind};
 use super::split::Cells;
 use super::values::ValueReader;
 use crate::batch::Batch;
@@ -13,14 +12,13 @@ use crate::columns::Field;
 use crate::databento::{self, Records};
 use crate::number::{is_no_value, whole};
 use crate::parser::Context;
-use crate::{Summary, TopicTemplate, file_name, market, topic};
+use crate::{InputOptions, Summary, file_name, market, topic};
 
 /// Reads one file's rows, and remembers what they have shown about it.
 pub(super) struct RowReader {
     pub(super) values: ValueReader,
     records: Records,
-    template: TopicTemplate,
-    given_symbol: Option<String>,
+    options: InputOptions,
     symbol_in_name: Option<String>,
     reported_symbol: bool,
     /// Some layout of the file has had symbols, so a JSON object without one is damaged.
@@ -34,8 +32,7 @@ impl RowReader {
         Self {
             values: ValueReader::new(context),
             records: Records::new(&context.options),
-            template: context.options.topic.clone(),
-            given_symbol: context.options.symbol.clone(),
+            options: context.options.clone(),
             symbol_in_name: file_name::symbol(&context.file_name),
             reported_symbol: false,
             saw_symbols: false,
@@ -70,35 +67,28 @@ impl RowReader {
         }
         let time = self.values.time(row, Field::Time, &mut out.remarks)?;
         self.set_topic(row, &mut out.remarks)?;
-        if kind == RowKind::Quote {
-            let quote = self.values.quote(row, &mut out.remarks)?;
-            out.push(&self.topic, time, Body::Quote(quote));
-            return Ok(());
-        }
-        if kind == RowKind::Status {
-            let state = market::trading_state(if let &[letter] = row.get(Field::State) { letter } else { 0 });
-            out.push(&self.topic, time, Status::new(state, row.get(Field::Reason)).into());
-            return Ok(());
-        }
-        let (quote, mut trade) = (
-            (kind == RowKind::Both).then(|| self.values.quote(row, &mut out.remarks)).transpose()?,
-            self.values.trade(row)?,
-        );
-        // The tape's codes: 10 and 11 take a trade back, and 12 repeats what a trade said before it was corrected.
-        match whole(row.get(Field::Correction)) {
-            Some(12) => {
-                out.count("correction records, whose trades are already correct, passed over");
-                return Ok(());
+        let body = match kind {
+            RowKind::Quote => self.values.quote(row, &mut out.remarks)?.into(),
+            RowKind::Status => {
+                let state = market::trading_state(if let &[letter] = row.get(Field::State) { letter } else { 0 });
+                Status::new(state, row.get(Field::Reason)).into()
             }
-            code if matches!(code, Some(10 | 11)) || kind == RowKind::Cancellation => {
-                trade = trade.with_flags(trade.flags() | TradeFlags::BROKEN);
+            _ => {
+                let quote = (kind == RowKind::Both).then(|| self.values.quote(row, &mut out.remarks)).transpose()?;
+                let (trade, correction) = (self.values.trade(row)?, whole(row.get(Field::Correction)));
+                // The tape's codes: 10 and 11 take a trade back, and 12 repeats what it said before it was corrected.
+                if correction == Some(12) {
+                    out.count("correction records, whose trades are already correct, passed over");
+                    return Ok(());
+                }
+                if let Some(quote) = quote {
+                    out.push(&self.topic, time, Body::Quote(quote));
+                }
+                let is_broken = matches!(correction, Some(10 | 11)) || kind == RowKind::Cancellation;
+                Body::Trade(if is_broken { trade.with_flags(trade.flags() | TradeFlags::BROKEN) } else { trade })
             }
-            _ => {}
-        }
-        if let Some(quote) = quote {
-            out.push(&self.topic, time, Body::Quote(quote));
-        }
-        out.push(&self.topic, time, Body::Trade(trade));
+        };
+        out.push(&self.topic, time, body);
         Ok(())
     }
 
@@ -142,9 +132,9 @@ impl RowReader {
             return topic::check(given).map_err(|cause| Problem::new(Field::Topic, cause));
         }
         let mut symbol = row.get(Field::Symbol);
-        if symbol.is_empty() && self.template.needs_symbol() {
+        if symbol.is_empty() && self.options.topic.needs_symbol() {
             let id = Some(row.get(Field::InstrumentId)).filter(|id| !id.is_empty());
-            symbol = match (self.given_symbol.as_ref().map(String::as_bytes).or(id), &self.symbol_in_name) {
+            symbol = match (self.options.symbol.as_ref().map(String::as_bytes).or(id), &self.symbol_in_name) {
                 (Some(symbol), _) => symbol,
                 _ if self.saw_symbols => return Err(Problem::new(Field::Symbol, "no symbol")),
                 (None, Some(symbol)) => {
@@ -167,8 +157,8 @@ impl RowReader {
             symbol = &self.symbol;
         }
         let venue = Some(row.get(Field::Venue)).filter(|venue| !venue.is_empty()).unwrap_or(b"ALL");
-        self.template.render(venue, symbol, &mut self.topic).map_err(|cause| {
-            let venue_is_bad = self.template.render(venue, b"A", &mut Vec::new()).is_err();
+        self.options.topic.render(venue, symbol, &mut self.topic).map_err(|cause| {
+            let venue_is_bad = self.options.topic.render(venue, b"A", &mut Vec::new()).is_err();
             Problem::new(if venue_is_bad { Field::Venue } else { Field::Symbol }, cause)
         })
     }

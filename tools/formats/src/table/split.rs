@@ -1,11 +1,56 @@
-//! Cuts delimited text into rows and cells. A row without quotes is not copied, and no row is ever longer than the limit.
+//! Cuts delimited text into lines, rows and cells. A row without quotes is not copied, and none is longer than the limit.
 
 use memchr::{memchr2, memchr3};
 
 use crate::digits::places;
+use crate::error::{Fault, Place};
 
 /// The longest row. The widest real layouts have about 2 KiB.
-pub(super) const MAX_LINE_BYTES: usize = 1 << 20;
+const MAX_LINE_BYTES: usize = 1 << 20;
+
+/// Files that were joined have one at the start of each.
+pub(super) const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+
+/// Counts lines, which end in LF, CR or both, wherever the reads are cut.
+#[derive(Clone, Copy)]
+pub(super) struct Lines {
+    pub(super) number: u64,
+    after_return: bool,
+}
+
+impl Lines {
+    pub(super) const FIRST: Self = Self { number: 1, after_return: false };
+
+    /// Passes the line ends at `at`, and returns the place after them.
+    #[inline]
+    pub(super) fn skip_ends(&mut self, bytes: &[u8], mut at: usize) -> usize {
+        while let Some(&byte) = bytes.get(at) {
+            let after_return = std::mem::replace(&mut self.after_return, byte == b'\r');
+            match byte {
+                b'\n' if after_return => {}
+                b'\n' | b'\r' => self.number += 1,
+                _ => break,
+            }
+            at += 1;
+        }
+        at
+    }
+
+    #[inline]
+    pub(super) fn place(self) -> Place {
+        Place::Line(self.number)
+    }
+
+    /// Refuses a row, whole or not, that is longer than the limit.
+    #[inline]
+    pub(super) fn check_length(self, bytes: usize) -> Result<(), Fault> {
+        if bytes <= MAX_LINE_BYTES {
+            return Ok(());
+        }
+        let limit = MAX_LINE_BYTES >> 20;
+        Err(Fault::at(self.place(), format!("the row is longer than the limit of {limit} MiB; is the file damaged?")))
+    }
+}
 
 /// The cells of one row. Cell `n` lies from `starts[n]` to one byte before `starts[n + 1]`.
 #[derive(Clone, Copy)]
@@ -76,17 +121,11 @@ impl CellBuffer {
     }
 }
 
-/// The row at the start of some bytes. `length` leaves out its line end.
-pub(super) enum Row<'a> {
-    Whole {
-        cells: Cells<'a>,
-        length: usize,
-        inner_lines: u64,
-    },
-    /// Its quotes do not pair up. Only its first line is taken, so that the rows after it are not swallowed.
-    Misquoted {
-        length: usize,
-    },
+/// The row at the start of some bytes. `length` leaves out its line end. If its quotes do not pair up, only its first
+/// line is taken, so that the rows after it are not swallowed.
+pub(super) enum Split<'a> {
+    Whole { cells: Cells<'a>, length: usize, inner_lines: u64 },
+    Misquoted { length: usize },
     Incomplete,
 }
 
@@ -108,7 +147,7 @@ impl Splitter {
     }
 
     #[inline]
-    pub(super) fn split<'a>(&'a mut self, bytes: &'a [u8], last: bool) -> Row<'a> {
+    pub(super) fn split<'a>(&'a mut self, bytes: &'a [u8], last: bool) -> Split<'a> {
         let length = match memchr3(b'\n', b'\r', b'"', bytes) {
             Some(at) if bytes[at] != b'"' && self.separator != b' ' => at,
             _ => return self.split_quoted(bytes, last),
@@ -126,11 +165,11 @@ impl Splitter {
             }
         }
         starts.push(length as u32 + 1);
-        Row::Whole { cells: Cells { text: bytes, starts }, length, inner_lines: 0 }
+        Split::Whole { cells: Cells { text: bytes, starts }, length, inner_lines: 0 }
     }
 
-    fn split_quoted(&mut self, bytes: &[u8], last: bool) -> Row<'_> {
-        let Some(first_line) = line_length(bytes, last) else { return Row::Incomplete };
+    fn split_quoted(&mut self, bytes: &[u8], last: bool) -> Split<'_> {
+        let Some(first_line) = line_length(bytes, last) else { return Split::Incomplete };
         let separator = self.separator;
         let skip_spaces = |at: usize| at + bytes[at..].iter().take_while(|&&byte| byte == b' ').count();
         let (mut at, mut inner_lines) = (0, 0);
@@ -140,7 +179,7 @@ impl Splitter {
             if bytes.get(start) == Some(&b'"') {
                 let Some(end) = unquote(bytes, start + 1, &mut self.buffer.text) else {
                     let hopeless = last || bytes.len() > MAX_LINE_BYTES;
-                    return if hopeless { Row::Misquoted { length: first_line } } else { Row::Incomplete };
+                    return if hopeless { Split::Misquoted { length: first_line } } else { Split::Incomplete };
                 };
                 inner_lines += bytes[start..end].iter().filter(|&&byte| byte == b'\n').count() as u64;
                 at = if separator == b' ' { end } else { skip_spaces(end) };
@@ -152,12 +191,12 @@ impl Splitter {
             self.buffer.end_cell();
             let next = if separator == b' ' { skip_spaces(at) } else { at };
             match bytes.get(next) {
-                None if !last => return Row::Incomplete,
+                None if !last => return Split::Incomplete,
                 None | Some(b'\n' | b'\r') => {
-                    return Row::Whole { cells: self.buffer.cells(), length: next, inner_lines };
+                    return Split::Whole { cells: self.buffer.cells(), length: next, inner_lines };
                 }
                 Some(_) if bytes[at] == separator => at += 1,
-                Some(_) => return Row::Misquoted { length: first_line },
+                Some(_) => return Split::Misquoted { length: first_line },
             }
         }
     }

@@ -5,12 +5,13 @@ use tickcast_wire::{Aggressor, Decimal, Quote, Timestamp, Trade, TradeFlags};
 use super::layout::Dialect;
 use super::row::{Problem, Read, Row};
 use crate::Summary;
+use crate::clock::Clock;
 use crate::columns::Field;
 use crate::digits::integer;
 use crate::market::{self, Side};
 use crate::number::{NumberError, Numbers, is_no_value, whole};
 use crate::parser::Context;
-use crate::time::{Clock, TimeError};
+use crate::time::TimeError;
 
 /// Reads one file's values, and remembers what they have shown about how it writes them.
 pub(super) struct ValueReader {
@@ -22,7 +23,7 @@ pub(super) struct ValueReader {
 
 impl ValueReader {
     pub(super) fn new(context: &Context) -> Self {
-        Self { numbers: Numbers::new(context.options.decimal_mark), clock: context.clock(), raw_prices: None }
+        Self { numbers: Numbers::new(context.options.decimal_mark), clock: Clock::new(context), raw_prices: None }
     }
 
     #[inline]

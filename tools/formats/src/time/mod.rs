@@ -1,8 +1,6 @@
 //! Turns what a file says about time into nanoseconds since 1970. Nothing is rounded, and nothing ambiguous is guessed.
 
-mod clock;
-mod date;
-mod written;
+pub(crate) mod written;
 mod zone;
 
 use std::ops::RangeInclusive;
@@ -10,14 +8,11 @@ use std::ops::RangeInclusive;
 use tickcast_wire::Timestamp;
 
 use crate::OptionError;
-pub use clock::TimeUnit;
-pub(crate) use clock::{Clock, Given};
-pub use date::Date;
-pub use written::DateOrder;
 use written::timestamp;
-pub(crate) use written::{DAY_NS, TimeError};
+pub(crate) use written::{DAY_NS, SECOND_NS, TimeError};
+pub use written::{Date, DateOrder, TimeUnit};
 pub use zone::Zone;
-use zone::in_written_zone;
+pub(crate) use zone::in_written_zone;
 
 /// Reads a time that a person typed: a date, optionally a time of day, and optionally a zone. With no zone it is UTC,
 /// and a date alone is its first instant. Bare digits are refused, so that they can mean a sequence number.

@@ -1,13 +1,44 @@
 //! Dates and times of day as people and programs write them, taken apart but not yet placed in a zone.
 
+use std::{fmt, str::FromStr};
+
 use jiff::civil;
 use tickcast_wire::Timestamp;
 
 use crate::digits::SCALES;
-use crate::error::parse_by_name;
+use crate::error::{OptionError, parse_by_name};
 
-pub(super) const SECOND_NS: i64 = 1_000_000_000;
+pub(crate) const SECOND_NS: i64 = 1_000_000_000;
 pub(crate) const DAY_NS: i64 = 86_400 * SECOND_NS;
+
+/// A calendar date, written like `2026-07-13` or `20260713`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Date {
+    pub(crate) days_since_1970: i64,
+}
+
+impl Date {
+    pub(crate) fn new(year: i64, month: i64, day: i64) -> Option<Self> {
+        day_number(year, month, day).ok().filter(|&day| day >= 0).map(|day| Self { days_since_1970: day })
+    }
+}
+
+impl FromStr for Date {
+    type Err = OptionError;
+
+    fn from_str(text: &str) -> Result<Self, OptionError> {
+        match parse(text.trim().as_bytes(), &mut None) {
+            Ok(Written { day: Some(day @ 0..), since_midnight_ns: None, .. }) => Ok(Self { days_since_1970: day }),
+            _ => Err(OptionError("write a date like 2026-07-13".into())),
+        }
+    }
+}
+
+impl fmt::Display for Date {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&Timestamp((self.days_since_1970 * DAY_NS) as u64).to_string()[..10])
+    }
+}
 
 /// Which comes first in a date that ends with its year.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,6 +51,21 @@ pub enum DateOrder {
 }
 
 parse_by_name!(DateOrder: "dmy" DayFirst, "mdy" MonthFirst);
+
+/// What a time that is a bare number counts: since 1970, or since midnight if it is less than a day.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+#[non_exhaustive]
+pub enum TimeUnit {
+    Seconds,
+    Milliseconds,
+    Microseconds,
+    Nanoseconds,
+    /// Not a count: the digits of a clock, `HHMMSS` and 0, 3, 6 or 9 more.
+    ClockDigits,
+}
+
+parse_by_name!(TimeUnit: "s" Seconds, "ms" Milliseconds, "us" Microseconds, "ns" Nanoseconds, "hhmmss" ClockDigits);
 
 /// Why a text is not a time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -48,6 +94,8 @@ pub(crate) enum TimeError {
     UnknownZone,
 }
 
+pub(crate) type Result<T, E = TimeError> = std::result::Result<T, E>;
+
 impl TimeError {
     /// Whether an option settles it. Such a row is not bad, so it is never skipped.
     pub(crate) fn needs_option(self) -> bool {
@@ -57,15 +105,15 @@ impl TimeError {
 
 /// The parts of a time that its text gave.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Written<'a> {
+pub(crate) struct Written<'a> {
     /// Days since 1970.
-    pub(super) day: Option<i64>,
-    pub(super) since_midnight_ns: Option<i64>,
+    pub(crate) day: Option<i64>,
+    pub(crate) since_midnight_ns: Option<i64>,
     /// Whatever follows the time of day.
-    pub(super) zone: &'a [u8],
+    pub(crate) zone: &'a [u8],
 }
 
-pub(super) fn day_number(year: i64, month: i64, day: i64) -> Result<i64, TimeError> {
+pub(crate) fn day_number(year: i64, month: i64, day: i64) -> Result<i64> {
     let narrow = |part: i64| i8::try_from(part).map_err(|_| TimeError::Impossible);
     if !(1969..=2261).contains(&year) {
         return Err(TimeError::OutOfRange);
@@ -76,33 +124,25 @@ pub(super) fn day_number(year: i64, month: i64, day: i64) -> Result<i64, TimeErr
 
 /// The value of at most 18 digits.
 #[inline]
-pub(super) fn value(digits: &[u8]) -> i64 {
+pub(crate) fn value(digits: &[u8]) -> i64 {
     digits.iter().take(18).fold(0, |sum, digit| sum * 10 + i64::from(digit & 15))
 }
 
 /// The digits after a second's decimal mark.
 #[inline]
-pub(super) fn fraction_ns(digits: &[u8]) -> Result<i64, TimeError> {
+pub(crate) fn fraction_ns(digits: &[u8]) -> Result<i64> {
     let (kept, rest) = digits.split_at(digits.len().min(9));
-    if rest.iter().any(|&digit| digit != b'0') {
-        Err(TimeError::TooPrecise)
-    } else {
-        Ok(value(kept) * SCALES[kept.len()])
-    }
+    rest.iter().all(|&digit| digit == b'0').then(|| value(kept) * SCALES[kept.len()]).ok_or(TimeError::TooPrecise)
 }
 
 #[inline]
-pub(super) fn clock_ns(hour: i64, minute: i64, second: i64, fraction_ns: i64) -> Result<i64, TimeError> {
+pub(crate) fn clock_ns(hour: i64, minute: i64, second: i64, fraction_ns: i64) -> Result<i64> {
     let possible = hour < 24 && minute < 60 && second < 60;
-    if possible {
-        Ok(((hour * 60 + minute) * 60 + second) * SECOND_NS + fraction_ns)
-    } else {
-        Err(TimeError::Impossible)
-    }
+    possible.then(|| ((hour * 60 + minute) * 60 + second) * SECOND_NS + fraction_ns).ok_or(TimeError::Impossible)
 }
 
 /// `HHMMSS` and 0, 3, 6 or 9 more digits. Zeros in front may have been lost, as they are in a column of integers.
-pub(super) fn clock_digits_ns(digits: &[u8]) -> Result<i64, TimeError> {
+pub(crate) fn clock_digits_ns(digits: &[u8]) -> Result<i64> {
     if digits.len() > 15 {
         return Err(TimeError::Impossible);
     }
@@ -113,33 +153,33 @@ pub(super) fn clock_digits_ns(digits: &[u8]) -> Result<i64, TimeError> {
 
 /// The text that is left to read.
 #[derive(Clone, Copy)]
-pub(super) struct Scanner<'a>(pub(super) &'a [u8]);
+pub(crate) struct Scanner<'a>(pub(crate) &'a [u8]);
 
 impl<'a> Scanner<'a> {
     #[inline]
-    pub(super) fn run(&mut self, wanted: impl Fn(&u8) -> bool) -> &'a [u8] {
+    pub(crate) fn run(&mut self, wanted: impl Fn(&u8) -> bool) -> &'a [u8] {
         let (run, rest) = self.0.split_at(self.0.iter().position(|byte| !wanted(byte)).unwrap_or(self.0.len()));
         self.0 = rest;
         run
     }
 
     #[inline]
-    pub(super) fn digits(&mut self) -> &'a [u8] {
+    pub(crate) fn digits(&mut self) -> &'a [u8] {
         self.run(u8::is_ascii_digit)
     }
 
     #[inline]
-    pub(super) fn one_of(&mut self, bytes: &[u8]) -> Option<u8> {
+    pub(crate) fn one_of(&mut self, bytes: &[u8]) -> Option<u8> {
         let (&first, rest) = self.0.split_first().filter(|(first, _)| bytes.contains(first))?;
         self.0 = rest;
         Some(first)
     }
 
-    fn small_number(&mut self) -> Result<i64, TimeError> {
+    fn small_number(&mut self) -> Result<i64> {
         Some(self.digits()).filter(|digits| matches!(digits.len(), 1 | 2)).map(value).ok_or(TimeError::Syntax)
     }
 
-    fn year(&mut self) -> Result<i64, TimeError> {
+    fn year(&mut self) -> Result<i64> {
         match self.digits() {
             digits @ [_, _, _, _] => Ok(value(digits)),
             digits @ [_, _] => Ok(1970 + (value(digits) + 30) % 100),
@@ -168,7 +208,7 @@ impl<'a> Scanner<'a> {
     }
 
     /// A date that shows the order of day and month settles `order`.
-    fn date(&mut self, order: &mut Option<DateOrder>) -> Result<i64, TimeError> {
+    fn date(&mut self, order: &mut Option<DateOrder>) -> Result<i64> {
         self.name("monday tuesday wednesday thursday friday saturday sunday");
         if let Some(month) = self.month_name() {
             let (day, _) = (self.small_number()?, self.punctuation());
@@ -202,7 +242,7 @@ impl<'a> Scanner<'a> {
         Ok(day)
     }
 
-    fn time_of_day(&mut self) -> Result<i64, TimeError> {
+    fn time_of_day(&mut self) -> Result<i64> {
         let first = self.digits();
         if self.one_of(b":").is_none() {
             return match first.len() {
@@ -239,7 +279,7 @@ impl<'a> Scanner<'a> {
 }
 
 /// Reads a date, a time of day, or both.
-pub(super) fn parse<'a>(text: &'a [u8], order: &mut Option<DateOrder>) -> Result<Written<'a>, TimeError> {
+pub(crate) fn parse<'a>(text: &'a [u8], order: &mut Option<DateOrder>) -> Result<Written<'a>> {
     // kdb+ and pandas write a time of day as a span from midnight.
     let span = text.strip_prefix(b"0D").or_else(|| text.strip_prefix(b"0 days "));
     let mut scanner = Scanner(span.unwrap_or(text));
@@ -259,6 +299,6 @@ pub(super) fn parse<'a>(text: &'a [u8], order: &mut Option<DateOrder>) -> Result
 }
 
 #[inline]
-pub(super) fn timestamp(since_1970_ns: i64) -> Result<Timestamp, TimeError> {
+pub(crate) fn timestamp(since_1970_ns: i64) -> Result<Timestamp> {
     since_1970_ns.try_into().map(Timestamp).map_err(|_| TimeError::OutOfRange)
 }

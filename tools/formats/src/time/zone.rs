@@ -29,14 +29,14 @@ impl Zone {
         Self::new(TimeZone::get("America/New_York").expect("the zone database is built in"))
     }
 
-    pub(super) fn date_at(&self, time: Timestamp) -> Option<Date> {
+    pub(crate) fn date_at(&self, time: Timestamp) -> Option<Date> {
         let local = self.rules.to_datetime(jiff::Timestamp::from_second((time.0 / SECOND_NS as u64) as i64).ok()?);
         Date::new(local.year().into(), local.month().into(), local.day().into())
     }
 
     /// Nanoseconds since 1970 of a reading of this zone's clocks.
     #[inline]
-    pub(super) fn utc_ns(&mut self, local_ns: i64) -> Result<i64, TimeError> {
+    pub(crate) fn utc_ns(&mut self, local_ns: i64) -> Result<i64, TimeError> {
         let minute = local_ns.div_euclid(60 * SECOND_NS);
         if minute != self.latest.0 {
             let reading = jiff::Timestamp::from_second(minute * 60).map_err(|_| TimeError::OutOfRange)?;
@@ -102,7 +102,7 @@ impl fmt::Display for Zone {
 }
 
 #[inline]
-pub(super) fn in_written_zone(local_ns: i64, zone: &[u8]) -> Result<i64, TimeError> {
+pub(crate) fn in_written_zone(local_ns: i64, zone: &[u8]) -> Result<i64, TimeError> {
     if let Some(seconds) = fixed_offset(zone) {
         return Ok(local_ns - seconds * SECOND_NS);
     }

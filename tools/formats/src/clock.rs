@@ -3,36 +3,11 @@
 
 use tickcast_wire::Timestamp;
 
-use super::written::{
-    self, DAY_NS, SECOND_NS, Scanner, TimeError, clock_digits_ns, clock_ns, fraction_ns, timestamp, value,
-};
-use super::zone::in_written_zone;
 use crate::digits::integer;
-use crate::error::parse_by_name;
-use crate::{Date, DateOrder, Summary, Zone};
-
-/// What a time that is a bare number counts: since 1970, or since midnight if it is less than a day.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(missing_docs)]
-#[non_exhaustive]
-pub enum TimeUnit {
-    Seconds,
-    Milliseconds,
-    Microseconds,
-    Nanoseconds,
-    /// Not a count: the digits of a clock, `HHMMSS` and 0, 3, 6 or 9 more.
-    ClockDigits,
-}
-
-parse_by_name!(TimeUnit: "s" Seconds, "ms" Milliseconds, "us" Microseconds, "ns" Nanoseconds, "hhmmss" ClockDigits);
-
-/// What the user says about times.
-pub(crate) struct Given {
-    pub(crate) zone: Option<Zone>,
-    pub(crate) date: Option<Date>,
-    pub(crate) order: Option<DateOrder>,
-    pub(crate) unit: Option<TimeUnit>,
-}
+use crate::parser::Context;
+use crate::time::written::{self, Result, Scanner, clock_digits_ns, clock_ns, fraction_ns, timestamp, value};
+use crate::time::{DAY_NS, SECOND_NS, TimeError, in_written_zone};
+use crate::{Date, DateOrder, Summary, TimeUnit, Zone, file_name};
 
 pub(crate) struct Clock {
     zone: Zone,
@@ -65,17 +40,18 @@ enum Unit {
 const EARLIEST_COUNT_NS: i64 = 100_000_000 * SECOND_NS;
 
 impl Clock {
-    pub(crate) fn new(given: Given, date_in_file_name: Option<Date>) -> Self {
+    pub(crate) fn new(context: &Context) -> Self {
+        let given = &context.options;
         Self {
-            zone_is_given: given.zone.is_some(),
-            said_zone: given.zone.is_some(),
-            zone: given.zone.unwrap_or_else(Zone::utc),
+            zone_is_given: given.timezone.is_some(),
+            said_zone: given.timezone.is_some(),
+            zone: given.timezone.clone().unwrap_or_else(Zone::utc),
             us_exchange: false,
-            date: given.date.or(date_in_file_name),
+            date: given.date.or_else(|| file_name::date(&context.file_name)),
             date_is_given: given.date.is_some(),
             said_date: given.date.is_some(),
-            order: given.order,
-            given_unit: given.unit,
+            order: given.date_order,
+            given_unit: given.time_unit,
             unit: None,
             leading_date: (*b"1970-01-01", 0),
             lone_date: (Vec::new(), 0),
@@ -109,7 +85,7 @@ impl Clock {
 
     /// The day that a date column gives, if it holds anything.
     #[inline]
-    pub(crate) fn day(&mut self, text: &[u8]) -> Result<Option<i64>, TimeError> {
+    pub(crate) fn day(&mut self, text: &[u8]) -> Result<Option<i64>> {
         if text.is_empty() {
             return Ok(None);
         }
@@ -126,12 +102,7 @@ impl Clock {
 
     /// Reads a time. `day` is used only if the text has no date of its own.
     #[inline]
-    pub(crate) fn read(
-        &mut self,
-        text: &[u8],
-        day: Option<i64>,
-        remarks: &mut Summary,
-    ) -> Result<Timestamp, TimeError> {
+    pub(crate) fn read(&mut self, text: &[u8], day: Option<i64>, remarks: &mut Summary) -> Result<Timestamp> {
         let (day, clock) = match text.split_first_chunk() {
             Some((date, [b'T' | b' ' | b'D', clock @ ..])) if *date == self.leading_date.0 => {
                 (Some(self.leading_date.1), clock)
@@ -160,7 +131,7 @@ impl Clock {
 
     /// A time of day in the file's zone, on `day` or else the file's date.
     #[inline]
-    pub(crate) fn local(&mut self, day: Option<i64>, ns: i64, remarks: &mut Summary) -> Result<Timestamp, TimeError> {
+    pub(crate) fn local(&mut self, day: Option<i64>, ns: i64, remarks: &mut Summary) -> Result<Timestamp> {
         let local_ns = self.midnight_ns(day, remarks)? + ns;
         if !std::mem::replace(&mut self.said_zone, true) {
             remarks.assume(&format!("times with no zone are in {} (--timezone changes it)", self.zone));
@@ -169,12 +140,12 @@ impl Clock {
     }
 
     #[inline]
-    fn zoned(&mut self, day: Option<i64>, ns: i64, zone: &[u8], remarks: &mut Summary) -> Result<Timestamp, TimeError> {
+    fn zoned(&mut self, day: Option<i64>, ns: i64, zone: &[u8], remarks: &mut Summary) -> Result<Timestamp> {
         timestamp(in_written_zone(self.midnight_ns(day, remarks)? + ns, zone)?)
     }
 
     #[inline]
-    fn midnight_ns(&mut self, day: Option<i64>, remarks: &mut Summary) -> Result<i64, TimeError> {
+    fn midnight_ns(&mut self, day: Option<i64>, remarks: &mut Summary) -> Result<i64> {
         if let Some(day) = day {
             return Ok(day * DAY_NS);
         }
@@ -186,7 +157,7 @@ impl Clock {
     }
 
     #[cold]
-    fn unusual(&mut self, text: &[u8], day: Option<i64>, remarks: &mut Summary) -> Result<Timestamp, TimeError> {
+    fn unusual(&mut self, text: &[u8], day: Option<i64>, remarks: &mut Summary) -> Result<Timestamp> {
         if let Some(digits) = ungrouped(text) {
             return self.read(&digits, day, remarks);
         }
@@ -210,7 +181,7 @@ impl Clock {
         fraction: &[u8],
         day: Option<i64>,
         remarks: &mut Summary,
-    ) -> Result<Timestamp, TimeError> {
+    ) -> Result<Timestamp> {
         let unit = self.unit.map_or_else(|| self.infer_unit(digits, day.is_some()), Ok)?;
         let fraction_ns = |unit_ns: i64| match fraction_ns(fraction)? * unit_ns {
             scaled if scaled % SECOND_NS == 0 => Ok(scaled / SECOND_NS),
@@ -247,7 +218,7 @@ impl Clock {
 
     /// Since 2001 each unit has its own number of digits, and none of those is the length of a clock's.
     #[cold]
-    fn infer_unit(&mut self, digits: &[u8], dated: bool) -> Result<Unit, TimeError> {
+    fn infer_unit(&mut self, digits: &[u8], dated: bool) -> Result<Unit> {
         let clock = Unit::Clock(digits.len().next_multiple_of(3).clamp(6, 15) - 6);
         let is_clock = clock_digits_ns(digits).is_ok();
         Ok(match (self.given_unit, digits.len()) {
@@ -271,7 +242,7 @@ impl Clock {
     }
 }
 
-fn calendar_day(digits: &[u8]) -> Result<i64, TimeError> {
+fn calendar_day(digits: &[u8]) -> Result<i64> {
     written::day_number(value(&digits[..4]), value(&digits[4..6]), value(&digits[6..8]))
 }
 
@@ -308,7 +279,7 @@ fn ungrouped(text: &[u8]) -> Option<Vec<u8>> {
 }
 
 /// The digits before and after the point of a number like `1783944000.25` or `1.78394400025e9`.
-fn split_number<'a>(text: &[u8], digits: &'a mut [u8; 40]) -> Result<Option<[&'a [u8]; 2]>, TimeError> {
+fn split_number<'a>(text: &[u8], digits: &'a mut [u8; 40]) -> Result<Option<[&'a [u8]; 2]>> {
     let mut scanner = Scanner(text);
     let (whole, _, fraction) = (scanner.digits(), scanner.one_of(b".,"), scanner.digits());
     let exponent = scanner.one_of(b"eE").map(|_| (scanner.one_of(b"+"), scanner.digits()).1);
