@@ -5,6 +5,7 @@
 use prefetch_index::prefetch_index;
 use tickcast_wire::{Channel, Decimal, Message, Seq, Timestamp};
 
+use crate::record::Emit;
 use crate::topics::{TopicId, Topics};
 use crate::totals::Sample;
 use crate::{Alert, Amount, Record, Rule, Thresholds};
@@ -19,14 +20,15 @@ const WARM_UP: u8 = 10;
 const FORGET_AFTER_SECONDS: u64 = 600;
 
 /// The message that raises an alert.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct Cause {
-    pub(crate) channel: Channel,
-    pub(crate) seq: Seq,
+    channel: Channel,
+    seq: Seq,
     pub(crate) time: Timestamp,
 }
 
 impl From<&Message<'_>> for Cause {
+    #[inline]
     fn from(message: &Message<'_>) -> Self {
         Self { channel: message.channel(), seq: message.seq(), time: message.time() }
     }
@@ -127,7 +129,7 @@ impl TopicHistory {
 }
 
 #[cold]
-fn raise(rule: Rule, topic: &str, by: Cause, values: [Amount; 2], emit: &mut dyn FnMut(Record<'_>)) {
+fn raise(rule: Rule, topic: &str, by: Cause, values: [Amount; 2], emit: &mut Emit<'_>) {
     let [value, reference] = values;
     emit(Record::Alert(Alert { rule, topic, channel: by.channel, seq: by.seq, time: by.time, value, reference }));
 }
@@ -163,7 +165,7 @@ impl Alerts {
     }
 
     /// `by` has moved the channel's time to `time`, in a later second.
-    pub(crate) fn advance(&mut self, time: u64, by: Cause, topics: &Topics, emit: &mut dyn FnMut(Record<'_>)) {
+    pub(crate) fn advance(&mut self, time: u64, by: Cause, topics: &Topics, emit: &mut Emit<'_>) {
         let (second, lossy) = (time / SECOND_NS, self.lossy_seconds > 0);
         self.lossy_seconds -= u8::from(lossy);
         let skipped = second > std::mem::replace(&mut self.second, second) + 1;
@@ -189,14 +191,7 @@ impl Alerts {
     }
 
     #[inline(always)]
-    pub(crate) fn add(
-        &mut self,
-        topic: TopicId,
-        sample: Sample,
-        by: Cause,
-        topics: &Topics,
-        emit: &mut dyn FnMut(Record<'_>),
-    ) {
+    pub(crate) fn add(&mut self, topic: TopicId, sample: Sample, by: Cause, topics: &Topics, emit: &mut Emit<'_>) {
         let (history, thresholds) = (&mut self.histories[topic as usize], &self.thresholds);
         if history.second != self.second {
             history.move_to(self.second, thresholds);

@@ -1,14 +1,17 @@
 //! Gives each event to its channel, and reports a market summary once every channel has passed its end.
 
-use tickcast_wire::{Body, Channel, Event, Message, Notice, Session, Timestamp, Via};
+use tickcast_wire::{Body, Channel, Event, Message, Notice, Seq, Session, Timestamp, Via};
 
-use crate::channel::ChannelAnalysis;
+use crate::channel::{ChannelAnalysis, PendingEvent};
 use crate::market::Summaries;
-use crate::pending::{MAX_PENDING, PendingEvents};
+use crate::record::Emit;
 use crate::shape::{NEVER, TIME_LIMIT_NS};
 use crate::topics::NO_TOPIC;
 use crate::totals::Sample;
 use crate::{Edge, Late, Options, Record, Span};
+
+/// Enough for many cache misses to overlap, and few enough that what was prefetched is still cached when it is used.
+const MAX_PENDING: usize = 64;
 
 /// Turns a stream's events into [`Record`]s. Each channel's events must come in the order of their sequence numbers.
 ///
@@ -45,7 +48,8 @@ pub struct Analyzer {
     indexes: [Option<u8>; 256],
     market: Summaries,
     stats: Stats,
-    pending: PendingEvents,
+    /// Events that are held back, each with its channel's index, so that their topics' state is prefetched all at once.
+    pending: Vec<(usize, PendingEvent)>,
     /// The sessions that the stream has left. One that comes back does not start at its first message.
     past_sessions: Vec<Session>,
 }
@@ -74,16 +78,8 @@ pub struct LimitError(usize);
 impl Analyzer {
     /// An analysis that has seen nothing.
     pub fn new(options: Options) -> Self {
-        let (channels, market, stats, past_sessions) = Default::default();
-        let mut analyzer = Self {
-            options,
-            channels,
-            indexes: [None; 256],
-            market,
-            stats,
-            pending: PendingEvents::new(),
-            past_sessions,
-        };
+        let (channels, market, stats, pending, past_sessions) = Default::default();
+        let mut analyzer = Self { options, channels, indexes: [None; 256], market, stats, pending, past_sessions };
         for channel in analyzer.options.channels.clone() {
             analyzer.index_of(channel);
         }
@@ -118,7 +114,8 @@ impl Analyzer {
                     return self.push_undeferred(index, message, &mut emit);
                 };
                 self.stats.analyzed += 1;
-                if self.pending.push(index, event) { self.process_pending(&mut emit) } else { Ok(()) }
+                self.pending.push((index, event));
+                if self.pending.len() == MAX_PENDING { self.process_pending(&mut emit) } else { Ok(()) }
             }
             Event::Notice(notice) => {
                 let within_limit = self.process_pending(&mut emit);
@@ -154,38 +151,29 @@ impl Analyzer {
 
     /// Most of an event's cost would be cache misses on its topic's state. In separate tight loops, many overlap.
     #[inline(never)]
-    fn process_pending(&mut self, emit: &mut dyn FnMut(Record<'_>)) -> Result<(), LimitError> {
-        let (events, mut guesses, mut grew) = (self.pending.take(), [NO_TOPIC; MAX_PENDING], false);
-        for ((index, event), guess) in events.clone().zip(&mut guesses) {
-            *guess = self.channels[index].guess(event);
+    fn process_pending(&mut self, emit: &mut Emit<'_>) -> Result<(), LimitError> {
+        let (mut guesses, mut grew) = ([NO_TOPIC; MAX_PENDING], false);
+        for ((index, event), guess) in self.pending.iter().zip(&mut guesses) {
+            *guess = self.channels[*index].topics.guess(&event.key);
         }
-        for ((index, event), &guess) in events.clone().zip(&guesses) {
-            self.channels[index].prefetch(event, guess);
+        for ((index, event), &guess) in self.pending.iter().zip(&guesses) {
+            self.channels[*index].prefetch(event, guess);
         }
-        for ((index, event), &guess) in events.zip(&guesses) {
-            grew |= self.channels[index].add_deferred(event, guess, emit);
+        for ((index, event), &guess) in self.pending.iter().zip(&guesses) {
+            grew |= self.channels[*index].add_deferred(event, guess, emit);
         }
+        self.pending.clear();
         if grew { self.check_limit() } else { Ok(()) }
     }
 
     #[inline(never)]
-    fn push_undeferred(
-        &mut self,
-        index: usize,
-        message: &Message<'_>,
-        emit: &mut dyn FnMut(Record<'_>),
-    ) -> Result<(), LimitError> {
+    fn push_undeferred(&mut self, index: usize, message: &Message<'_>, emit: &mut Emit<'_>) -> Result<(), LimitError> {
         let within_limit = self.process_pending(emit).and(self.push_message(index, message, emit));
         self.channels[index].update_defer_limit();
         within_limit
     }
 
-    fn push_message(
-        &mut self,
-        index: usize,
-        message: &Message<'_>,
-        emit: &mut dyn FnMut(Record<'_>),
-    ) -> Result<(), LimitError> {
+    fn push_message(&mut self, index: usize, message: &Message<'_>, emit: &mut Emit<'_>) -> Result<(), LimitError> {
         let time = message.time().0;
         // A snapshot has only each topic's last value, and a window made of that would be wrong.
         if message.via() == Via::Snapshot || time >= TIME_LIMIT_NS {
@@ -193,7 +181,8 @@ impl Analyzer {
             return Ok(());
         }
         let analysis = &mut self.channels[index];
-        analysis.note_message(message.seq());
+        analysis.ended = false;
+        analysis.join(message.seq() == Seq::FIRST);
         let Some(sample) = Sample::of(message) else {
             if message.body() != Body::Watermark {
                 self.stats.ignored += 1;
@@ -211,7 +200,8 @@ impl Analyzer {
             self.close_due(index, emit);
         }
         self.stats.analyzed += 1;
-        if self.channels[index].add(message, &sample, emit) { self.check_limit() } else { Ok(()) }
+        let topic = self.channels[index].id_of(message.topic_bytes());
+        if self.channels[index].add(topic, &sample, message.into(), emit) { self.check_limit() } else { Ok(()) }
     }
 
     fn check_limit(&mut self) -> Result<(), LimitError> {
@@ -224,7 +214,7 @@ impl Analyzer {
         if held(&self.channels) <= limit { Ok(()) } else { Err(LimitError(limit)) }
     }
 
-    fn push_notice(&mut self, notice: &Notice, emit: &mut dyn FnMut(Record<'_>)) {
+    fn push_notice(&mut self, notice: &Notice, emit: &mut Emit<'_>) {
         self.channels.iter_mut().for_each(ChannelAnalysis::stop_deferring);
         match *notice {
             Notice::Lost { channel, .. } | Notice::Break { channel, .. } => {
@@ -257,7 +247,7 @@ impl Analyzer {
 
     /// Closes one end time after another, so that summaries are released as fast as they are made.
     #[inline(never)]
-    fn close_due(&mut self, index: usize, emit: &mut dyn FnMut(Record<'_>)) {
+    fn close_due(&mut self, index: usize, emit: &mut Emit<'_>) {
         self.release_summaries(emit);
         while self.channels[index].next_due() <= self.channels[index].watermark {
             self.channels[index].close_next(&mut self.market, emit);
@@ -265,7 +255,7 @@ impl Analyzer {
         }
     }
 
-    fn close_all(&mut self, edge: Edge, emit: &mut dyn FnMut(Record<'_>)) {
+    fn close_all(&mut self, edge: Edge, emit: &mut Emit<'_>) {
         for analysis in &mut self.channels {
             match edge {
                 Edge::Cut if !analysis.ended => analysis.miss_from(analysis.watermark),
@@ -275,18 +265,15 @@ impl Analyzer {
             analysis.watermark = NEVER;
         }
         self.release_summaries(emit);
-        while let Some(analysis) = self
-            .channels
-            .iter_mut()
-            .filter(|analysis| analysis.next_due() != NEVER)
-            .min_by_key(|analysis| analysis.next_due())
+        while let Some(analysis) = self.channels.iter_mut().min_by_key(|analysis| analysis.next_due())
+            && analysis.next_due() != NEVER
         {
             analysis.close_next(&mut self.market, emit);
             self.release_summaries(emit);
         }
     }
 
-    fn release_summaries(&mut self, emit: &mut dyn FnMut(Record<'_>)) {
+    fn release_summaries(&mut self, emit: &mut Emit<'_>) {
         let passed = || self.channels.iter().map(ChannelAnalysis::passed).min().unwrap_or(NEVER);
         while let Some((end, summary)) = self.market.release(passed, self.options.max_open) {
             let start = end.saturating_sub(self.options.shape.length_ns);

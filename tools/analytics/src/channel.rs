@@ -1,11 +1,11 @@
 //! One channel's analysis: its watermark, windows and alerts. Nothing here depends on another channel.
 
-use tickcast_wire::{Channel, Message, Seq, Timestamp, Via};
+use tickcast_wire::{Channel, Message, Timestamp, Via};
 
 use crate::alerts::{Alerts, Cause};
 use crate::market::Summaries;
 use crate::missing_spans::MissingSpans;
-use crate::pending::PendingEvent;
+use crate::record::Emit;
 use crate::shape::{NEVER, TIME_LIMIT_NS, WindowKind};
 use crate::topics::{TopicId, TopicKey, Topics};
 use crate::totals::Sample;
@@ -15,9 +15,17 @@ use crate::{Edge, Options, Record, Shape, Span, Window};
 /// Idle topics are first evicted when there are this many.
 const FIRST_EVICTION: usize = 1024;
 
+/// All that windows and alerts need of a message that is deferred.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct PendingEvent {
+    pub(crate) key: TopicKey,
+    sample: Sample,
+    cause: Cause,
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct ChannelAnalysis {
-    pub(crate) channel: Channel,
+    channel: Channel,
     shape: Shape,
     lateness_ns: u64,
     newest: u64,
@@ -27,7 +35,7 @@ pub(crate) struct ChannelAnalysis {
     next_market_end: u64,
     /// An event from the watermark up to this time closes no window and starts no new second, so it can be deferred.
     defer_until: u64,
-    topics: Topics,
+    pub(crate) topics: Topics,
     evict_at: usize,
     windows: Windows,
     /// The market's windows, if they are not the same.
@@ -73,15 +81,7 @@ impl ChannelAnalysis {
 
     /// How many topics and parts of windows it holds.
     pub(crate) fn held(&self) -> usize {
-        self.topics.len() + self.windows.parts() + self.market_windows.as_ref().map_or(0, Windows::parts)
-    }
-
-    #[inline(always)]
-    pub(crate) fn note_message(&mut self, seq: Seq) {
-        self.ended = false;
-        if self.joining {
-            self.join(seq == Seq::FIRST);
-        }
+        self.topics.len() + self.windows.parts + self.market_windows.as_ref().map_or(0, |windows| windows.parts)
     }
 
     pub(crate) fn join(&mut self, at_first: bool) {
@@ -112,32 +112,22 @@ impl ChannelAnalysis {
         let (key, sample) = (TopicKey::whole(message.topic_bytes())?, Sample::of(message)?);
         self.newest = self.newest.max(time.0);
         self.watermark = self.watermark.max(time.0.saturating_sub(self.lateness_ns));
-        Some(PendingEvent { key, sample, time, seq: message.seq() })
-    }
-
-    #[inline(always)]
-    pub(crate) fn guess(&self, event: &PendingEvent) -> TopicId {
-        self.topics.guess(&event.key)
+        Some(PendingEvent { key, sample, cause: message.into() })
     }
 
     /// Prefetches what [`Self::add_deferred`] will read.
     #[inline(always)]
     pub(crate) fn prefetch(&self, event: &PendingEvent, guess: TopicId) {
         self.topics.prefetch(guess);
-        self.windows.prefetch(guess, matches!(event.sample, Sample::Quote { .. }));
+        self.windows.pane_sums.prefetch(guess, matches!(event.sample, Sample::Quote { .. }));
         self.alerts.iter().for_each(|alerts| alerts.prefetch(guess));
     }
 
     /// Returns whether it may have taken more memory.
     #[inline(always)]
-    pub(crate) fn add_deferred(
-        &mut self,
-        event: &PendingEvent,
-        guess: TopicId,
-        emit: &mut dyn FnMut(Record<'_>),
-    ) -> bool {
+    pub(crate) fn add_deferred(&mut self, event: &PendingEvent, guess: TopicId, emit: &mut Emit<'_>) -> bool {
         let topic = if self.topics.has(guess, &event.key) { guess } else { self.id_of_key(&event.key) };
-        self.add_to(topic, &event.sample, Cause { channel: self.channel, seq: event.seq, time: event.time }, emit)
+        self.add(topic, &event.sample, event.cause, emit)
     }
 
     /// To be called after any message that was not deferred.
@@ -157,7 +147,7 @@ impl ChannelAnalysis {
 
     /// Takes the time of an event that is not late. Returns whether something may now close.
     #[inline(always)]
-    pub(crate) fn advance(&mut self, by: &Message<'_>, emit: &mut dyn FnMut(Record<'_>)) -> bool {
+    pub(crate) fn advance(&mut self, by: &Message<'_>, emit: &mut Emit<'_>) -> bool {
         let time = by.time().0;
         if self.missing.is_open() && time >= self.newest {
             // The missing events came first. Had one been more than the lateness ahead, this event would have been late.
@@ -169,7 +159,7 @@ impl ChannelAnalysis {
 
     /// Returns whether something may now close.
     #[inline(always)]
-    pub(crate) fn raise_watermark(&mut self, to: u64, by: &Message<'_>, emit: &mut dyn FnMut(Record<'_>)) -> bool {
+    pub(crate) fn raise_watermark(&mut self, to: u64, by: &Message<'_>, emit: &mut Emit<'_>) -> bool {
         self.watermark = self.watermark.max(to);
         let now = self.newest.max(self.watermark);
         if let Some(alerts) = &mut self.alerts
@@ -185,13 +175,8 @@ impl ChannelAnalysis {
     }
 
     /// Returns whether it may have taken more memory.
-    pub(crate) fn add(&mut self, message: &Message<'_>, sample: &Sample, emit: &mut dyn FnMut(Record<'_>)) -> bool {
-        let topic = self.id_of(message.topic_bytes());
-        self.add_to(topic, sample, message.into(), emit)
-    }
-
     #[inline(always)]
-    fn add_to(&mut self, topic: TopicId, sample: &Sample, by: Cause, emit: &mut dyn FnMut(Record<'_>)) -> bool {
+    pub(crate) fn add(&mut self, topic: TopicId, sample: &Sample, by: Cause, emit: &mut Emit<'_>) -> bool {
         let mut grew = self.windows.add(topic, by.time.0, sample);
         if let Some(windows) = &mut self.market_windows {
             grew |= windows.add(topic, by.time.0, sample);
@@ -207,12 +192,10 @@ impl ChannelAnalysis {
         self.id_of(key.topic(&mut Default::default()))
     }
 
-    fn id_of(&mut self, name: &[u8]) -> TopicId {
-        self.topics.find(name).unwrap_or_else(|| self.insert_topic(name))
-    }
-
-    #[cold]
-    fn insert_topic(&mut self, name: &[u8]) -> TopicId {
+    pub(crate) fn id_of(&mut self, name: &[u8]) -> TopicId {
+        if let Some(topic) = self.topics.find(name) {
+            return topic;
+        }
         if self.topics.len() >= self.evict_at {
             self.evict_idle_topics();
         }
@@ -241,7 +224,7 @@ impl ChannelAnalysis {
     }
 
     /// Closes the windows that end at [`Self::next_due`].
-    pub(crate) fn close_next(&mut self, market: &mut Summaries, emit: &mut dyn FnMut(Record<'_>)) {
+    pub(crate) fn close_next(&mut self, market: &mut Summaries, emit: &mut Emit<'_>) {
         let (end, channel, topics) = (self.next_due(), self.channel, &self.topics);
         if let Some(windows) = self.market_windows.as_mut().filter(|windows| windows.next_due() == end) {
             return windows.close_next(topics, |id, closed| market.add(channel, end, topics.name(id), &closed.totals));

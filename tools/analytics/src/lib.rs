@@ -32,7 +32,6 @@ mod market;
 mod missing_spans;
 mod options;
 mod pane_sums;
-mod pending;
 mod record;
 mod rolling_totals;
 mod shape;

@@ -10,6 +10,7 @@ use datasketches::frequencies::{ErrorType, FrequentItemsSketch};
 use datasketches::hll::{HllSketch, HllType, HllUnion};
 use tickcast_wire::Channel;
 
+use crate::record::Emit;
 use crate::{Activity, Market, Record, Span, Totals};
 
 /// 2^14 registers give a standard error of 1.04 / 2^7.
@@ -79,7 +80,7 @@ impl Summaries {
 }
 
 impl Summary {
-    pub(crate) fn report(self, span: Span, emit: &mut dyn FnMut(Record<'_>)) {
+    pub(crate) fn report(self, span: Span, emit: &mut Emit<'_>) {
         let mut channels = self.channels.into_values();
         let Some(Sketches { distinct, mut active, .. }) = channels.next() else { return };
         let mut union = HllUnion::new(DISTINCT_BITS).expect("the size is in range");

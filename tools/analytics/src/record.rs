@@ -19,6 +19,9 @@ pub enum Record<'a> {
     Late(Late<'a>),
 }
 
+/// Takes each record.
+pub(crate) type Emit<'a> = dyn FnMut(Record<'_>) + 'a;
+
 /// When a window is, and how far it can be trusted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]

@@ -15,12 +15,10 @@ pub struct Shape {
     pub(crate) length_ns: u64,
 }
 
+/// On a grid, a window starts at every multiple of the hop. It is tumbling if the hop is its length.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum WindowKind {
-    /// A window starts at every multiple of the hop. It is tumbling if the hop is its length.
-    Grid {
-        hop_ns: u64,
-    },
+    Grid { hop_ns: u64 },
     Sliding,
     Session,
 }
@@ -95,12 +93,8 @@ impl Shape {
 
     /// The market's windows. Sliding and session windows differ from topic to topic, so the market's then tumble.
     pub(crate) fn of_market(self) -> Self {
-        match self.kind {
-            WindowKind::Grid { .. } => self,
-            WindowKind::Sliding | WindowKind::Session => {
-                Self { kind: WindowKind::Grid { hop_ns: self.length_ns }, ..self }
-            }
-        }
+        let hop_ns = if let WindowKind::Grid { hop_ns } = self.kind { hop_ns } else { self.length_ns };
+        Self { kind: WindowKind::Grid { hop_ns }, ..self }
     }
 
     /// Windows start and end only between panes, so a hop that does not divide the length has two.

@@ -9,19 +9,12 @@ use tickcast_wire::{Body, Decimal, Message, TradeFlags};
 
 use crate::Amount;
 
-/// What an analysis needs of a message.
+/// What an analysis needs of a message. A quote is partial if one side is empty, or both are.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Sample {
-    Quote {
-        bid: Decimal,
-        ask: Decimal,
-    },
-    /// One side is empty, or both are.
+    Quote { bid: Decimal, ask: Decimal },
     PartialQuote,
-    Trade {
-        price: Decimal,
-        size: Option<Decimal>,
-    },
+    Trade { price: Decimal, size: Option<Decimal> },
     Broken,
 }
 

@@ -22,14 +22,14 @@ pub(crate) struct Windows {
     pane: Pane,
     series: Vec<TopicWindows>,
     /// Only windows on a grid use them.
-    pane_sums: PaneSums,
+    pub(crate) pane_sums: PaneSums,
     /// When each series is next due. An entry that differs from its series' `due` is out of date.
     due_times: BinaryHeap<Reverse<(u64, TopicId)>>,
     /// The topics whose windows are being closed, with their ranks.
     batch: Vec<(u32, TopicId)>,
     /// For each series, its position in the batch that last closed it.
     ranks: Vec<u32>,
-    parts: usize,
+    pub(crate) parts: usize,
 }
 
 /// One topic's windows.
@@ -71,10 +71,6 @@ impl Windows {
         Self { shape, pane: Pane::default(), series, pane_sums, due_times, batch, ranks, parts: 0 }
     }
 
-    pub(crate) fn parts(&self) -> usize {
-        self.parts
-    }
-
     pub(crate) fn holds(&self, topic: TopicId) -> bool {
         self.series.get(topic as usize).is_some_and(|series| series.due != NEVER)
     }
@@ -98,12 +94,6 @@ impl Windows {
     #[inline]
     pub(crate) fn is_late(&self, time: u64, watermark: u64) -> bool {
         time < watermark && self.shape.pane_at(time).first_end <= watermark
-    }
-
-    /// Prefetches what [`Self::add`] will read.
-    #[inline(always)]
-    pub(crate) fn prefetch(&self, topic: TopicId, is_quote: bool) {
-        self.pane_sums.prefetch(topic, is_quote);
     }
 
     /// Returns whether it may have taken more memory.
