@@ -50,6 +50,7 @@ impl Notice {
     }
 
     /// Whether messages are, or may be, missing here.
+    #[inline]
     pub fn is_loss(&self) -> bool {
         matches!(self, Self::Lost { .. } | Self::Break { .. })
     }

@@ -129,8 +129,7 @@ impl TopicHistory {
 }
 
 #[cold]
-fn raise(rule: Rule, topic: &str, by: Cause, values: [Amount; 2], emit: &mut Emit<'_>) {
-    let [value, reference] = values;
+fn raise(rule: Rule, topic: &str, by: Cause, [value, reference]: [Amount; 2], emit: &mut Emit<'_>) {
     emit(Record::Alert(Alert { rule, topic, channel: by.channel, seq: by.seq, time: by.time, value, reference }));
 }
 

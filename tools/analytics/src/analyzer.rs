@@ -111,7 +111,9 @@ impl Analyzer {
             Event::Message(message) => {
                 let index = self.index_of(message.channel());
                 let Some(event) = self.channels[index].defer(message) else {
-                    return self.push_undeferred(index, message, &mut emit);
+                    let result = self.process_pending(&mut emit).and(self.push_message(index, message, &mut emit));
+                    self.channels[index].update_defer_limit();
+                    return result;
                 };
                 self.stats.analyzed += 1;
                 self.pending.push((index, event));
@@ -167,12 +169,6 @@ impl Analyzer {
     }
 
     #[inline(never)]
-    fn push_undeferred(&mut self, index: usize, message: &Message<'_>, emit: &mut Emit<'_>) -> Result<(), LimitError> {
-        let within_limit = self.process_pending(emit).and(self.push_message(index, message, emit));
-        self.channels[index].update_defer_limit();
-        within_limit
-    }
-
     fn push_message(&mut self, index: usize, message: &Message<'_>, emit: &mut Emit<'_>) -> Result<(), LimitError> {
         let time = message.time().0;
         // A snapshot has only each topic's last value, and a window made of that would be wrong.

@@ -16,8 +16,8 @@ pub(crate) struct Clock {
     us_exchange: bool,
     date: Option<Date>,
     date_is_given: bool,
-    said_zone: bool,
-    said_date: bool,
+    reported_zone: bool,
+    reported_date: bool,
     order: Option<DateOrder>,
     given_unit: Option<TimeUnit>,
     unit: Option<Unit>,
@@ -44,12 +44,12 @@ impl Clock {
         let given = &context.options;
         Self {
             zone_is_given: given.timezone.is_some(),
-            said_zone: given.timezone.is_some(),
+            reported_zone: given.timezone.is_some(),
             zone: given.timezone.clone().unwrap_or_else(Zone::utc),
             us_exchange: false,
             date: given.date.or_else(|| file_name::date(&context.file_name)),
             date_is_given: given.date.is_some(),
-            said_date: given.date.is_some(),
+            reported_date: given.date.is_some(),
             order: given.date_order,
             given_unit: given.time_unit,
             unit: None,
@@ -69,7 +69,7 @@ impl Clock {
     pub(crate) fn set_zone(&mut self, zone: &Zone) {
         if !std::mem::replace(&mut self.zone_is_given, true) {
             self.zone = zone.clone();
-            self.said_zone = true;
+            self.reported_zone = true;
         }
     }
 
@@ -79,7 +79,7 @@ impl Clock {
             let Some(date) = self.zone.date_at(captured) else { return };
             remarks.assume(&format!("the date is {date}, when the packets were captured (--date changes it)"));
             self.date = Some(date);
-            self.said_date = true;
+            self.reported_date = true;
         }
     }
 
@@ -133,7 +133,7 @@ impl Clock {
     #[inline]
     pub(crate) fn local(&mut self, day: Option<i64>, ns: i64, remarks: &mut Summary) -> Result<Timestamp> {
         let local_ns = self.midnight_ns(day, remarks)? + ns;
-        if !std::mem::replace(&mut self.said_zone, true) {
+        if !std::mem::replace(&mut self.reported_zone, true) {
             remarks.assume(&format!("times with no zone are in {} (--timezone changes it)", self.zone));
         }
         timestamp(self.zone.utc_ns(local_ns)?)
@@ -150,7 +150,7 @@ impl Clock {
             return Ok(day * DAY_NS);
         }
         let date = self.date.ok_or(TimeError::NoDate)?;
-        if !std::mem::replace(&mut self.said_date, true) {
+        if !std::mem::replace(&mut self.reported_date, true) {
             remarks.assume(&format!("the date is {date}, from the file's name (--date changes it)"));
         }
         Ok(date.days_since_1970 * DAY_NS)

@@ -50,8 +50,8 @@ pub(crate) struct Halts {
 }
 
 impl Halts {
-    pub(crate) fn set_regulatory(&mut self, status: Status) -> Status {
-        self.regulatory = Some(status);
+    pub(crate) fn set_regulatory(&mut self, letter: u8, reason: &[u8]) -> Status {
+        self.regulatory = Some(Status::new(trading_state(letter), reason));
         self.status()
     }
 

@@ -37,13 +37,13 @@ const GROUP_MARKS: [char; 5] = [' ', '\u{a0}', '\u{202f}', '\'', '’'];
 pub(crate) struct Numbers {
     mark: Option<DecimalMark>,
     /// In a file with semicolons, 1.234 may well be a thousand and more.
-    pub(crate) doubt_points: bool,
+    pub(crate) points_may_group: bool,
     plain: Vec<u8>,
 }
 
 impl Numbers {
     pub(crate) fn new(mark: Option<DecimalMark>) -> Self {
-        Self { mark, doubt_points: false, plain: Vec::new() }
+        Self { mark, points_may_group: false, plain: Vec::new() }
     }
 
     /// A plain number in the first `length` bytes of `text`, in a file of decimal points.
@@ -102,7 +102,7 @@ impl Numbers {
         let digits = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
         let first_group = before.trim_start_matches(['-', '+']);
         let like_thousands = after.len() == 3 && matches!(first_group.len(), 1..=3) && !first_group.starts_with('0');
-        if like_thousands && digits(first_group) && digits(after) && (last == ',' || self.doubt_points) {
+        if like_thousands && digits(first_group) && digits(after) && (last == ',' || self.points_may_group) {
             return Err(NumberError::Ambiguous);
         }
         // A mark that is repeated separates thousands.

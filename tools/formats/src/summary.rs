@@ -26,7 +26,7 @@ pub struct Summary {
 
 impl Summary {
     /// The most assumptions that are kept, and the most warnings about gaps and about rows.
-    pub(crate) const MOST_LINES: u64 = 10;
+    pub(crate) const MAX_LINES: u64 = 10;
 
     /// Whether the input is known to lack data. Rows skipped on request do not count.
     pub fn is_incomplete(&self) -> bool {
@@ -34,7 +34,7 @@ impl Summary {
     }
 
     pub(crate) fn assume(&mut self, assumption: &str) {
-        if (self.assumptions.len() as u64) < Self::MOST_LINES && !self.assumptions.iter().any(|old| old == assumption) {
+        if (self.assumptions.len() as u64) < Self::MAX_LINES && !self.assumptions.iter().any(|old| old == assumption) {
             self.assumptions.push(assumption.into());
         }
     }

@@ -10,6 +10,25 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 use super::columns::{visible_bytes, visible_prefix};
 use crate::Decimal;
 
+/// Gives a layout a getter for each member, with the function that decodes it, and a `Debug` that shows those values.
+macro_rules! getters {
+    ($layout:ident { $($(#[$doc:meta])* $member:ident: $type:ty = $decode:expr,)* }) => {
+        impl $layout {$(
+            $(#[$doc])*
+            #[inline]
+            pub fn $member(&self) -> $type {
+                $decode(self.$member.into())
+            }
+        )*}
+
+        impl fmt::Debug for $layout {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.debug_struct(stringify!($layout))$(.field(stringify!($member), &self.$member()))*.finish()
+            }
+        }
+    };
+}
+
 /// The best bid and ask. An empty side has no price and size 0; a source that gives no sizes leaves them absent.
 #[derive(Clone, Copy, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
 #[repr(C)]
@@ -42,46 +61,22 @@ impl Quote {
     pub fn with_ask(self, price: impl Into<Option<Decimal>>, size: impl Into<Option<Decimal>>) -> Self {
         Self { ask: Decimal::encode(price.into()).into(), ask_size: Decimal::encode(size.into()).into(), ..self }
     }
-
-    /// The highest price at which someone will buy.
-    #[inline]
-    pub fn bid(&self) -> Option<Decimal> {
-        Decimal::from_billionths(self.bid.get())
-    }
-
-    /// The lowest price at which someone will sell.
-    #[inline]
-    pub fn ask(&self) -> Option<Decimal> {
-        Decimal::from_billionths(self.ask.get())
-    }
-
-    /// How much is bid, in the source's unit.
-    #[inline]
-    pub fn bid_size(&self) -> Option<Decimal> {
-        Decimal::from_billionths(self.bid_size.get())
-    }
-
-    /// How much is offered, in the source's unit.
-    #[inline]
-    pub fn ask_size(&self) -> Option<Decimal> {
-        Decimal::from_billionths(self.ask_size.get())
-    }
 }
+
+getters!(Quote {
+    /// The highest price at which someone will buy.
+    bid: Option<Decimal> = Decimal::from_billionths,
+    /// How much is bid, in the source's unit.
+    bid_size: Option<Decimal> = Decimal::from_billionths,
+    /// The lowest price at which someone will sell.
+    ask: Option<Decimal> = Decimal::from_billionths,
+    /// How much is offered, in the source's unit.
+    ask_size: Option<Decimal> = Decimal::from_billionths,
+});
 
 impl Default for Quote {
     fn default() -> Self {
         Self::new()
-    }
-}
-
-impl fmt::Debug for Quote {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Quote")
-            .field("bid", &self.bid())
-            .field("bid_size", &self.bid_size())
-            .field("ask", &self.ask())
-            .field("ask_size", &self.ask_size())
-            .finish()
     }
 }
 
@@ -103,6 +98,11 @@ pub struct Trade {
 pub enum Aggressor {
     Buyer = 1,
     Seller = 2,
+}
+
+#[inline]
+fn aggressor_of(code: u8) -> Option<Aggressor> {
+    [Aggressor::Buyer, Aggressor::Seller].into_iter().find(|&side| side as u8 == code)
 }
 
 /// A trade's conditions. Combine them with `|`.
@@ -165,49 +165,20 @@ impl Trade {
     pub fn with_flags(self, flags: TradeFlags) -> Self {
         Self { flags: flags.0.into(), ..self }
     }
+}
 
+getters!(Trade {
     /// The price. Absent only if another implementation sent it so.
-    #[inline]
-    pub fn price(&self) -> Option<Decimal> {
-        Decimal::from_billionths(self.price.get())
-    }
-
+    price: Option<Decimal> = Decimal::from_billionths,
     /// How much was traded, in the source's unit.
-    #[inline]
-    pub fn size(&self) -> Option<Decimal> {
-        Decimal::from_billionths(self.size.get())
-    }
-
+    size: Option<Decimal> = Decimal::from_billionths,
     /// The venue's id; 0 if it gave none.
-    #[inline]
-    pub fn id(&self) -> u64 {
-        self.id.get()
-    }
-
+    id: u64 = std::convert::identity,
     /// The aggressor, if the venue named one.
-    #[inline]
-    pub fn aggressor(&self) -> Option<Aggressor> {
-        [Aggressor::Buyer, Aggressor::Seller].into_iter().find(|&side| side as u8 == self.aggressor)
-    }
-
+    aggressor: Option<Aggressor> = aggressor_of,
     /// The conditions.
-    #[inline]
-    pub fn flags(&self) -> TradeFlags {
-        TradeFlags(self.flags.get())
-    }
-}
-
-impl fmt::Debug for Trade {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Trade")
-            .field("price", &self.price())
-            .field("size", &self.size())
-            .field("id", &self.id())
-            .field("aggressor", &self.aggressor())
-            .field("flags", &self.flags())
-            .finish()
-    }
-}
+    flags: TradeFlags = TradeFlags,
+});
 
 /// Whether a symbol can be traded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -241,6 +212,7 @@ pub struct Status {
 
 impl Status {
     /// A status with the venue's reason code, of which the first four visible ASCII characters are kept.
+    #[inline]
     pub fn new(state: TradingState, reason: &[u8]) -> Self {
         Self { state: state as u8, reserved: [0; 3], reason: visible_bytes(reason) }
     }

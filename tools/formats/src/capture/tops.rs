@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use foldhash::fast::RandomState;
-use tickcast_wire::{Body, Decimal, Status, Timestamp, Trade, TradeFlags};
+use tickcast_wire::{Body, Decimal, Timestamp, Trade, TradeFlags};
 
 use crate::InputOptions;
 use crate::batch::Batch;
@@ -77,10 +77,7 @@ impl Tops {
                 Some(trade.with_flags(conditions.fold(broken, |flags, &(_, flag)| flags | flag)).into())
             }
             _ if self.halts.len() > MAX_SYMBOLS => return Err(format!("more than the limit of {MAX_SYMBOLS} symbols")),
-            b'H' => {
-                let status = Status::new(market::trading_state(message[1]), &message[18..22]);
-                Some(self.halts.entry(symbol).or_default().set_regulatory(status).into())
-            }
+            b'H' => Some(self.halts.entry(symbol).or_default().set_regulatory(message[1], &message[18..22]).into()),
             _ => self.halts.entry(symbol).or_default().set_operational(message[1] == b'O').map(Body::from),
         })
     }

@@ -102,7 +102,7 @@ impl Stream {
                 };
                 self.cursor += 1;
                 *count += 1;
-                if *count <= Summary::MOST_LINES {
+                if *count <= Summary::MAX_LINES {
                     let fault = Fault::at(entry.place, &self.batch.problems[problem]);
                     summary.warnings.push(fault.of(&self.name).to_string());
                 }

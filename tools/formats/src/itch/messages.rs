@@ -1,7 +1,7 @@
 //! What each ITCH 5.0 message does. A quote is given exactly when a stock's best price or size has changed.
 
 use prefetch_index::prefetch_index;
-use tickcast_wire::{Aggressor, Body, Decimal, Status, Timestamp, Trade, TradeFlags};
+use tickcast_wire::{Aggressor, Body, Decimal, Timestamp, Trade, TradeFlags};
 
 use super::book::Book;
 use super::orders::{MAX_OPEN_ORDERS, Order};
@@ -210,16 +210,14 @@ impl Itch {
                 };
                 (stock, market::cancellation(u64_at(message, 11)).into())
             }
-            b'H' => {
-                let (stock, status) =
-                    (self.stock(message, 11)?, Status::new(market::trading_state(message[19]), &message[21..25]));
-                (stock, self.stocks.halts(stock).set_regulatory(status).into())
-            }
-            b'h' => {
+            kind @ (b'H' | b'h') => {
                 let stock = self.stock(message, 11)?;
-                let Some(status) = self.stocks.halts(stock).set_operational(message[20] == b'H') else {
-                    return Ok(());
+                let halts = &mut self.stocks.halts[stock as usize];
+                let status = match kind {
+                    b'H' => Some(halts.set_regulatory(message[19], &message[21..25])),
+                    _ => halts.set_operational(message[20] == b'H'),
                 };
+                let Some(status) = status else { return Ok(()) };
                 (stock, status.into())
             }
             _ => return Ok(()),

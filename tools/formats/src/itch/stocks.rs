@@ -13,6 +13,7 @@ use crate::market::{Halts, bytes_at};
 /// As many as there are locate codes. Nasdaq has about 12,000.
 const MAX_STOCKS: usize = 1 << 16;
 
+#[derive(Default)]
 pub(super) struct Stocks {
     template: TopicTemplate,
     by_symbol: HashMap<[u8; 8], u32, RandomState>,
@@ -21,7 +22,8 @@ pub(super) struct Stocks {
     /// By stock: where its topic is in `topics`, which are kept together for the cache's sake.
     spans: Vec<Range<u32>>,
     topics: Vec<u8>,
-    halts: Vec<Halts>,
+    /// By stock.
+    pub(super) halts: Vec<Halts>,
 }
 
 #[inline]
@@ -31,18 +33,13 @@ fn locate(message: &[u8]) -> usize {
 
 impl Stocks {
     pub(super) fn new(template: TopicTemplate) -> Self {
-        let by_symbol = HashMap::default();
-        Self { template, by_symbol, by_locate: Vec::new(), spans: Vec::new(), topics: Vec::new(), halts: Vec::new() }
+        Self { template, ..Self::default() }
     }
 
     #[inline]
     pub(super) fn topic(&self, stock: u32) -> &[u8] {
         let span = &self.spans[stock as usize];
         &self.topics[span.start as usize..span.end as usize]
-    }
-
-    pub(super) fn halts(&mut self, stock: u32) -> &mut Halts {
-        &mut self.halts[stock as usize]
     }
 
     /// The stock of a message's locate code.

@@ -39,7 +39,7 @@ impl Delimited {
     pub(super) fn new(context: &Context, lines: Lines, header: Header, out: &mut Batch) -> Result<Self, Fault> {
         let Header { separator, layout } = header;
         let mut rows = RowReader::new(context);
-        rows.values.numbers.doubt_points = separator == b';';
+        rows.values.numbers.points_may_group = separator == b';';
         rows.adopt(&layout).map_err(|problem| out.fault(problem))?;
         // A size under a name that is not known would otherwise be dropped silently.
         let size = if layout.has_quotes() { Field::BidSize } else { Field::Size };
@@ -55,7 +55,7 @@ impl Delimited {
     /// Deals with the row at the start of `rest`, which is `length` long and was not read as data. Returns whether to
     /// read it again.
     #[cold]
-    fn judge(&mut self, problem: &Problem, rest: &[u8], length: usize, out: &mut Batch) -> Result<bool, Fault> {
+    fn recover(&mut self, problem: &Problem, rest: &[u8], length: usize, out: &mut Batch) -> Result<bool, Fault> {
         let mut splitter = Splitter::new(self.splitter.separator);
         let Split::Whole { cells, .. } = splitter.split(&rest[..length], true) else { return Ok(false) };
         let line = rest[..length].strip_prefix(BYTE_ORDER_MARK).unwrap_or(&rest[..length]);
@@ -193,7 +193,7 @@ impl Parser for Delimited {
                     self.next_line = self.lines.number + inner_lines + 1;
                 }
                 Err(problem) => {
-                    if self.judge(&problem, rest, length, out)? {
+                    if self.recover(&problem, rest, length, out)? {
                         continue;
                     }
                 }

@@ -49,7 +49,7 @@ impl Layout {
         let mapped = layout.columns;
         let is_free = |field: Field| mappings.iter().all(|mapping| mapping.field != field);
         for (field, _) in FIELDS.into_iter().filter(|&(field, _)| is_free(field)) {
-            // A column that is mapped keeps none of its usual meaning, but Databento's marks stay marks.
+            // A column that is mapped keeps none of its usual meaning, unless it is one that identifies a dialect.
             let unclaimed = |column: &usize| !mapped.contains(column) || field as usize >= Field::InstrumentId as usize;
             let Some(column) = field.names().filter_map(find).find(unclaimed) else { continue };
             layout.columns[field as usize] = column;

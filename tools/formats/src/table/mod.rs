@@ -71,10 +71,10 @@ impl Text {
         let at = self.find_body(bytes, last, out)?;
         match &mut self.body {
             Some(body) => Ok(at + body.parse(&bytes[at..], last, out)?),
-            // A slow pipe must not keep its writer waiting for the verdict.
+            // Data with no header is refused at once, so that a slow pipe's writer need not wait for the error.
             None if !last && self.search.data_lines == 0 => Ok(at),
             None if self.search.lines > 0 => Err(self.search.failure()),
-            // A pipe with nothing to say is no failure, but an empty file is what a failed export leaves.
+            // An empty pipe is no failure, but an empty file is what a failed export leaves.
             None if self.context.file_name.is_empty() => Ok(at),
             None => Err(Fault::in_file("the file is empty")),
         }

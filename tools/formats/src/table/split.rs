@@ -178,8 +178,8 @@ impl Splitter {
             let start = skip_spaces(at);
             if bytes.get(start) == Some(&b'"') {
                 let Some(end) = unquote(bytes, start + 1, &mut self.buffer.text) else {
-                    let hopeless = last || bytes.len() > MAX_LINE_BYTES;
-                    return if hopeless { Split::Misquoted { length: first_line } } else { Split::Incomplete };
+                    let never_closes = last || bytes.len() > MAX_LINE_BYTES;
+                    return if never_closes { Split::Misquoted { length: first_line } } else { Split::Incomplete };
                 };
                 inner_lines += bytes[start..end].iter().filter(|&&byte| byte == b'\n').count() as u64;
                 at = if separator == b' ' { end } else { skip_spaces(end) };
