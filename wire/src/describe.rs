@@ -38,6 +38,7 @@ impl Describe for MessageFields<'_> {
             to(Column::Topic, Value::Text(self.topic));
         }
         to(Column::Time, Value::Time(self.time));
+        #[allow(clippy::redundant_closure, reason = "a call through `&mut to` is not always inlined")]
         self.body.describe(
             #[inline(always)]
             |column, value| to(column, value),

@@ -41,31 +41,4 @@ pub(crate) fn symbol(name: &str) -> Option<String> {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn dates_are_found_where_vendors_put_them() {
-        for name in
-            ["EQY_US_ALL_TRADE_20190130.gz", "2019-01-30.csv", "01302019.NASDAQ_ITCH50.gz", "S013019-v50.txt.gz"]
-        {
-            assert_eq!(date(name), Date::new(2019, 1, 30), "{name}");
-        }
-        for name in ["quotes.csv", "20190130-20190205.csv", "01022019.csv", "20191345.csv"] {
-            assert_eq!(date(name), None, "{name}");
-        }
-    }
-
-    #[test]
-    fn the_symbol_is_the_uncommon_word() {
-        for (name, want) in [
-            ("quotes_AAPL_20260713.csv.gz", "AAPL"),
-            ("ibm-trades.csv", "IBM"),
-            ("BRK.B.csv", "BRK.B"),
-            ("NA.csv", "NA"),
-        ] {
-            assert_eq!(symbol(name).as_deref(), Some(want));
-        }
-        assert_eq!(symbol(""), None);
-    }
-}
+mod tests;

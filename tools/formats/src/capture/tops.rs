@@ -5,10 +5,10 @@ use std::collections::HashMap;
 use foldhash::fast::RandomState;
 use tickcast_wire::{Body, Decimal, Timestamp, Trade, TradeFlags};
 
-use crate::InputOptions;
 use crate::batch::Batch;
 use crate::error::{Fault, quoted};
 use crate::market::{self, Halts, MAX_SYMBOLS, bytes_at};
+use crate::{InputOptions, TopicTemplate};
 
 const SALE_CONDITIONS: [(u8, TradeFlags); 4] = [
     (0x80, TradeFlags::SWEEP),
@@ -17,19 +17,21 @@ const SALE_CONDITIONS: [(u8, TradeFlags); 4] = [
     (0x08, TradeFlags::CROSS),
 ];
 
+#[derive(Default)]
 pub(super) struct Tops {
-    options: InputOptions,
+    template: TopicTemplate,
+    skip_bad: bool,
     halts: HashMap<[u8; 8], Halts, RandomState>,
     topic: Vec<u8>,
 }
 
 impl Tops {
     pub(super) fn new(options: &InputOptions) -> Self {
-        Self { options: options.clone(), halts: HashMap::default(), topic: Vec::new() }
+        Self { template: options.topic.clone(), skip_bad: options.skip_bad_rows, ..Self::default() }
     }
 
     pub(super) fn read(&mut self, message: &[u8], out: &mut Batch) -> Result<(), Fault> {
-        self.apply(message, out).or_else(|problem| out.bad_row(self.options.skip_bad_rows, problem))
+        self.apply(message, out).or_else(|problem| out.bad_row(self.skip_bad, problem))
     }
 
     fn apply(&mut self, message: &[u8], out: &mut Batch) -> Result<(), String> {
@@ -51,7 +53,7 @@ impl Tops {
         }
         let time = i64::from_le_bytes(bytes_at(message, 2)).try_into().map_err(|_| "its time is before 1970")?;
         let symbol: [u8; 8] = bytes_at(message, 10);
-        (self.options.topic.render(b"IEX", symbol.trim_ascii_end(), &mut self.topic))
+        (self.template.render(b"IEX", symbol.trim_ascii_end(), &mut self.topic))
             .map_err(|cause| format!("symbol {}: {cause}", quoted(&symbol)))?;
         if let Some(body) = self.body(message, symbol)? {
             out.push(&self.topic, Timestamp(time), body);

@@ -3,12 +3,12 @@
 use std::io;
 use std::sync::Arc;
 
-use parquet::basic::{Compression, Encoding, LogicalType, Repetition, TimeUnit, Type as Physical};
+use parquet::basic::{Compression, Encoding};
 use parquet::data_type::{ByteArray, ByteArrayType, FixedLenByteArrayType, Int64Type};
 use parquet::errors::Result;
 use parquet::file::properties::WriterProperties;
 use parquet::file::writer::{SerializedColumnWriter, SerializedFileWriter};
-use parquet::schema::types::Type;
+use parquet::schema::parser::parse_message_type;
 use tickcast_wire::internal::{Column, Describe, Value, ValueType};
 
 use crate::text::push_value;
@@ -136,24 +136,19 @@ fn new_file() -> Result<SerializedFileWriter<Vec<u8>>> {
             .set_column_dictionary_enabled(rising.into(), false)
             .set_column_encoding(rising.into(), Encoding::DELTA_BINARY_PACKED);
     }
-    let fields = Column::ALL.into_iter().map(|column| {
-        let of = |physical, logical| Type::primitive_type_builder(column.name(), physical).with_logical_type(logical);
-        let field = match column.value_type() {
-            ValueType::Text | ValueType::Choice { .. } | ValueType::Flags { .. } => {
-                of(Physical::BYTE_ARRAY, Some(LogicalType::String))
-            }
-            ValueType::Bytes => of(Physical::BYTE_ARRAY, None),
-            ValueType::Count => of(Physical::INT64, None),
-            ValueType::Id => of(Physical::INT64, Some(LogicalType::integer(64, false))),
+    let decimal = format!("FIXED_LEN_BYTE_ARRAY({DECIMAL_BYTES})");
+    let fields = Column::ALL.map(|column| {
+        let (physical, logical) = match column.value_type() {
+            ValueType::Text | ValueType::Choice { .. } | ValueType::Flags { .. } => ("BYTE_ARRAY", "(STRING)"),
+            ValueType::Bytes => ("BYTE_ARRAY", ""),
+            ValueType::Count => ("INT64", ""),
+            ValueType::Id => ("INT64", "(INTEGER(64, false))"),
             // Not marked as UTC, since DuckDB cuts a time that has a zone to microseconds.
-            ValueType::Time => of(Physical::INT64, Some(LogicalType::timestamp(false, TimeUnit::NANOS))),
-            ValueType::Decimal(_) => of(Physical::FIXED_LEN_BYTE_ARRAY, Some(LogicalType::decimal(9, 19)))
-                .with_length(DECIMAL_BYTES as i32)
-                .with_precision(19)
-                .with_scale(9),
+            ValueType::Time => ("INT64", "(TIMESTAMP(NANOS, false))"),
+            ValueType::Decimal(_) => (decimal.as_str(), "(DECIMAL(19, 9))"),
         };
-        field.with_repetition(Repetition::OPTIONAL).build().map(Arc::new)
+        format!("OPTIONAL {physical} {} {logical};", column.name())
     });
-    let schema = Type::group_type_builder("tickcast").with_fields(fields.collect::<Result<_>>()?).build()?;
+    let schema = parse_message_type(&format!("message tickcast {{ {} }}", fields.concat()))?;
     SerializedFileWriter::new(Vec::new(), Arc::new(schema), Arc::new(properties.build()))
 }
