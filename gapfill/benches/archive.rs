@@ -54,14 +54,9 @@ fn main() -> Outcome<()> {
 
     let large = Archive::write(&parent, large_mb)?;
     let rounds = (0..ROUNDS).map(|_| Ok([small.probe()?, large.probe()?])).collect::<Outcome<Vec<_>>>()?;
-    let rows = [
-        ("seek by number", "us"),
-        ("seek by time", "us"),
-        ("restart", "us"),
-        ("seek when open", "us"),
-        ("peak memory", "KiB"),
-    ];
-    for (at, (name, unit)) in rows.into_iter().enumerate() {
+    for (at, name) in ["seek by number", "seek by time", "restart", "seek when open", "peak memory"].iter().enumerate()
+    {
+        let unit = if *name == "peak memory" { "KiB" } else { "us" };
         let [small, large] = [0, 1].map(|size| median(rounds.iter().map(|round| round[size][at]).collect()));
         let ratio = large / small;
         println!("{name:15} {ratio:5.2}   {large:.0} {unit} on {large_mb} MB; {small:.0} {unit} on {small_mb} MB");
@@ -78,7 +73,7 @@ impl Archive {
     /// number.
     fn write(parent: &Path, megabytes: u64) -> Outcome<Self> {
         let (folder, gate) = (tempfile::tempdir_in(parent)?, ArchiveGate::default());
-        let (log, mut rings) = Log::open(Some(folder.path()), &Feed::default(), false, None)?;
+        let (log, mut rings) = Log::open(Some(folder.path()), &Feed::default(), false, None, None)?;
         let store = Store::of_directory(Directory::new(folder.path()), ArchiveOptions::default(), gate.clone())?;
         let topics: Vec<_> = (0..8000).map(|number| format!("EQ/US/NYSE/S{number:04}")).collect();
         let (mut builder, mut buffer) = (FrameBuilder::new(log.info().session, Channel(0), Seq::FIRST), [0; 1472]);
@@ -128,35 +123,27 @@ impl Archive {
 fn probe(path: &Path, messages: u64) -> Outcome<()> {
     let mut random = fastrand::Rng::with_seed(2);
     for by_time in [false, true] {
-        let seeks = (0..SEEKS).map(|_| {
+        print_median(SEEKS, || {
             let (wanted, replay) = (random.u64(1..=messages), Replay::of_directory(path));
-            let replay =
-                if by_time { replay.from(Timestamp(wanted)).to(Timestamp(wanted)) } else { replay.from(Seq(wanted)) };
-            seconds(|| {
-                assert!(matches!(replay.open()?.next_event()?, Some(Event::Message(it)) if it.seq() == Seq(wanted)));
-                Ok(())
-            })
-        });
-        print!("{} ", median(seeks.collect::<Outcome<_>>()?) * 1e6);
+            let time = Timestamp(wanted);
+            let mut replay = if by_time { replay.from(time).to(time) } else { replay.from(Seq(wanted)) }.open()?;
+            assert!(matches!(replay.next_event()?, Some(Event::Message(it)) if it.seq() == Seq(wanted)));
+            Ok(())
+        })?;
     }
-    let restarts = (0..RESTARTS).map(|_| {
-        let began = Instant::now();
+    print_median(RESTARTS, || {
         let store = open_store(path)?;
-        let view = store.view().ok_or("no feed")?;
-        assert_eq!(view.snapshot(Channel(0), "")?.next_seq(), Seq(messages + 1));
-        Ok(began.elapsed().as_secs_f64())
-    });
-    print!("{} ", median(restarts.collect::<Outcome<_>>()?) * 1e6);
+        assert_eq!(store.view().ok_or("no feed")?.snapshot(Channel(0), "")?.next_seq(), Seq(messages + 1));
+        Ok(store)
+    })?;
     let store = open_store(path)?;
     let view = store.view().ok_or("no feed")?;
-    let seeks = (0..SEEKS).map(|_| Seq(random.u64(1..=messages))).map(|wanted| {
-        seconds(|| {
-            let mut cursor = view.cursor(Channel(0), wanted..wanted + 1)?;
-            assert!(matches!(cursor.next_piece()?, Some(Piece::Frame(it)) if (it.first()..it.end()).contains(&wanted)));
-            Ok(())
-        })
-    });
-    print!("{} ", median(seeks.collect::<Outcome<_>>()?) * 1e6);
+    print_median(SEEKS, || {
+        let wanted = Seq(random.u64(1..=messages));
+        let mut cursor = view.cursor(Channel(0), wanted..wanted + 1)?;
+        assert!(matches!(cursor.next_piece()?, Some(Piece::Frame(it)) if (it.first()..it.end()).contains(&wanted)));
+        Ok(())
+    })?;
     let status = fs::read_to_string("/proc/self/status")?;
     println!("{}", status.split_whitespace().skip_while(|word| *word != "VmHWM:").nth(1).ok_or("no VmHWM")?);
     Ok(())
@@ -197,9 +184,15 @@ fn copy_over_tcp(directory: &Path) -> Outcome<()> {
     Ok(receiving.join().map_err(|_| "the receiver panicked")??)
 }
 
-fn seconds(work: impl FnOnce() -> Outcome<()>) -> Outcome<f64> {
+/// Dropping what `work` returns is not timed.
+fn seconds<T>(work: impl FnOnce() -> Outcome<T>) -> Outcome<f64> {
     let began = Instant::now();
-    work().map(|()| began.elapsed().as_secs_f64())
+    work().map(|_| began.elapsed().as_secs_f64())
+}
+
+fn print_median<T>(count: u64, mut work: impl FnMut() -> Outcome<T>) -> Outcome<()> {
+    print!("{} ", median((0..count).map(|_| seconds(&mut work)).collect::<Outcome<_>>()?) * 1e6);
+    Ok(())
 }
 
 fn median(mut values: Vec<f64>) -> f64 {

@@ -215,7 +215,7 @@ pub fn open_with_lease(builder: Builder, lease: Option<Arc<dyn LeaderLease>>) ->
     feed.validate()?;
     let lines = Lines::open(&feed, multicast, udp_offload)?;
     let elected = lease.as_ref().map(|lease| lease.session_and_era());
-    let (log, mut rings) = Log::open_with(directory.as_deref(), &feed, history, ring_bytes, elected)?;
+    let (log, mut rings) = Log::open(directory.as_deref(), &feed, history, ring_bytes, elected)?;
     let sender = Sender { ttl: feed.ttl, addresses: lines.addresses.clone() };
     rings.iter_mut().for_each(|ring| ring.set_sender(&sender));
     let next: Vec<_> = rings.iter().map(|ring| ring.reader().state().available.end).collect();

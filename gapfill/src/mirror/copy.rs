@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-use tickcast_ring::{ArchiveGate, Directory, MirrorLog, RingWriter};
+use tickcast_ring::{ArchiveGate, MirrorLog, RingWriter};
 use tickcast_subscriber::internal::ChannelSummary;
 use tickcast_wire::internal::{Frame, FrameHeader, FrameKind};
 use tickcast_wire::{Channel, Feed, Seq, Session, Timestamp};
@@ -34,13 +34,14 @@ pub(super) struct LocalCopy {
     pub(super) service: Option<Service>,
     pub(super) log: MirrorLog,
     pub(super) address: SocketAddr,
-    view: Option<Arc<View>>,
+    pub(super) view: Option<Arc<View>>,
     /// Empty until there is a session.
     channels: Vec<ChannelWriter>,
     gate: ArchiveGate,
     /// Only the ring that was last written can have become full.
     last_written: Option<Channel>,
-    has_progress: bool,
+    /// Something has been logged since the mirror last cleared this.
+    pub(super) has_progress: bool,
     /// Its routing may have changed since the directory was last used.
     feed: Feed,
     options: ArchiveOptions,
@@ -56,12 +57,12 @@ impl LocalCopy {
         bind: Bind,
     ) -> Result<Self, MirrorError> {
         let log = MirrorLog::open(path, feed.channels.len(), is_standby)?;
-        log.directory().protect(feed)?;
-        check_routing(&options, log.directory(), feed)?;
+        log.directory.protect(feed)?;
+        check_routing(&options, &log.directory, feed)?;
         // A publisher that was killed here has left its rings.
         if View::of_directory(path, None)?.is_some_and(|view| view.logs.iter().any(|log| log.ring.is_some())) {
             // Starting finds out whether they are all archived.
-            let _ = Store::of_directory(log.directory().clone(), options.clone(), ArchiveGate::default())?.finish();
+            let _ = Store::of_directory(log.directory.clone(), options.clone(), ArchiveGate::default())?.finish();
         }
         let mut copy = Self {
             service: None,
@@ -81,7 +82,7 @@ impl LocalCopy {
 
     /// Serves the archive, with rings that go on from its end.
     fn start(&mut self, summaries: &[ChannelSummary]) -> Result<(), MirrorError> {
-        let directory = self.log.directory().clone();
+        let directory = self.log.directory.clone();
         drop(directory.lock_archiver()?);
         if let Some(found) = View::of_directory(directory.path(), None)? {
             let ends: Vec<_> = Channel::all(found.channels()).filter_map(|channel| found.archive(channel)).collect();
@@ -124,7 +125,7 @@ impl LocalCopy {
     /// Changes the files while nothing else uses them.
     fn rewrite(&mut self, change: impl FnOnce(&mut Self) -> Result<(), MirrorError>) -> Result<(), MirrorError> {
         self.stop()?;
-        let lock = self.log.directory().lock_archiver()?;
+        let lock = self.log.directory.lock_archiver()?;
         change(self)?;
         drop(lock);
         self.start(&[])
@@ -135,7 +136,7 @@ impl LocalCopy {
         self.stop()?;
         self.log.renew(session, &self.feed)?;
         for (channel, summary) in Channel::all(summaries.len()).zip(summaries).filter(|(_, it)| it.first > Seq::FIRST) {
-            begin_at(&Files::in_directory(self.log.directory(), session, channel), summary.first)?;
+            begin_at(&Files::in_directory(&self.log.directory, session, channel), summary.first)?;
         }
         tracing::info!("mirroring session {session}");
         self.start(summaries)
@@ -143,9 +144,9 @@ impl LocalCopy {
 
     pub(super) fn leave_session(&mut self) -> Result<(), MirrorError> {
         self.rewrite(|copy| {
-            if let Some(path) = copy.log.set_aside()? {
-                copy.options.record_location(&Directory::new(&path))?;
-                tracing::warn!("the feed has a new session; the old one is set aside in {}", path.display());
+            if let Some(side) = copy.log.set_aside()? {
+                copy.options.record_location(&side)?;
+                tracing::warn!("the feed has a new session; the old one is set aside in {}", side.path().display());
             }
             Ok(())
         })
@@ -153,17 +154,12 @@ impl LocalCopy {
 
     pub(super) fn set_tail_aside(&mut self, channel: Channel, cut: Seq, why: &str) -> Result<(), MirrorError> {
         self.rewrite(|copy| {
-            if let Some((session, side)) = copy.session().zip(copy.log.make_side()?) {
-                let [mut own, aside] =
-                    [copy.log.directory(), &side].map(|it| Files::in_directory(it, session, channel));
-                own.remote = copy.options.remote();
-                move_tail(&own, cut, &aside)?;
-                copy.options.record_location(&side)?;
-                tracing::warn!(
-                    "{why} channel {channel} from number {cut} on; that tail is set aside in {}",
-                    side.path().display()
-                );
-            }
+            let Some((session, side)) = copy.session().zip(copy.log.make_side()?) else { return Ok(()) };
+            let [own, aside] = [&copy.log.directory, &side].map(|it| Files::in_directory(it, session, channel));
+            move_tail(&Files { remote: copy.options.remote(), ..own }, cut, &aside)?;
+            copy.options.record_location(&side)?;
+            let path = side.path().display();
+            tracing::warn!("{why} channel {channel} from number {cut} on; that tail is set aside in {path}");
             Ok(())
         })
     }
@@ -172,7 +168,7 @@ impl LocalCopy {
     pub(super) fn fill(&mut self, channel: Channel, range: Range<Seq>, frames: &[u8]) -> Result<(), MirrorError> {
         let Some(session) = self.session() else { return Ok(()) };
         self.rewrite(|copy| {
-            let files = Files::in_directory(copy.log.directory(), session, channel);
+            let files = Files::in_directory(&copy.log.directory, session, channel);
             let filled = fill_hole(&files, range.clone(), frames)
                 .and_then(|()| ChannelArchive::open(files, false))
                 .and_then(|archive| save_filled(&archive, copy.options.snapshot_values, range.clone(), frames));
@@ -185,16 +181,12 @@ impl LocalCopy {
     }
 
     pub(super) fn session(&self) -> Option<Session> {
-        self.log.state().map(|state| state.info.session)
+        self.log.state.as_ref().map(|state| state.info.session)
     }
 
     /// Each channel's next sequence number.
     pub(super) fn ends(&self) -> Vec<Seq> {
         self.channels.iter().map(|writer| writer.next).collect()
-    }
-
-    pub(super) fn view(&self) -> Option<Arc<View>> {
-        self.view.clone()
     }
 
     /// Whether any frame can be logged without overwriting what is not yet archived.
@@ -243,10 +235,5 @@ impl LocalCopy {
         if let Some((first, started_ns)) = summary.run {
             self.channels[channel.index()].ring.note_run(first, started_ns);
         }
-    }
-
-    /// Whether anything has been logged since the last call.
-    pub(super) fn take_progress(&mut self) -> bool {
-        std::mem::take(&mut self.has_progress)
     }
 }

@@ -9,7 +9,6 @@ mod error;
 mod review;
 mod sources;
 mod standby;
-mod tail;
 
 use std::net::SocketAddr;
 use std::path::Path;
@@ -17,7 +16,7 @@ use std::time::{Duration, Instant};
 
 use copy::LocalCopy;
 pub use error::MirrorError;
-use review::{Finding, Review};
+use review::{Finding, Review, start_of_tail};
 use sources::Sources;
 pub use standby::StandbyMirror;
 use tickcast_subscriber::Monitor;
@@ -144,7 +143,7 @@ impl Mirror {
     }
 
     fn review_past(&mut self) -> Result<(), MirrorError> {
-        let Some(own) = self.copy.view().filter(|_| self.subscriber.is_some()) else { return Ok(()) };
+        let Some(own) = self.copy.view.clone().filter(|_| self.subscriber.is_some()) else { return Ok(()) };
         let servers: Vec<_> = statuses(&self.subscriber).filter(|(_, it)| it.session == own.info().session).collect();
         let finding = self.review.check(&own, &self.feed, &servers);
         drop(own);
@@ -216,8 +215,8 @@ impl Mirror {
         let in_era = statuses(&self.subscriber).filter(|(_, it)| it.channels[channel.index()].available.end >= next);
         let best =
             in_era.max_by_key(|(_, status)| (status.channels[channel.index()].available.end.era(), status.origin));
-        let found = best.zip(self.copy.view()).map(|((server, _), own)| {
-            tail::start_of(&own, channel, next, &self.feed, &self.feed.gapfill[server])
+        let found = best.zip(self.copy.view.clone()).map(|((server, _), own)| {
+            start_of_tail(&own, channel, next, &self.feed, &self.feed.gapfill[server])
                 .inspect_err(|error| tracing::warn!("{error}; the mirror will ask again"))
         });
         match found {
@@ -238,7 +237,7 @@ impl Mirror {
                 self.copy.note(channel, &summary)?;
             }
         }
-        if self.copy.take_progress() || !is_behind {
+        if std::mem::take(&mut self.copy.has_progress) || !is_behind {
             self.progress_at = now;
         } else if now - self.progress_at >= GIVE_UP_AFTER
             && let Some(subscriber) = &mut self.subscriber

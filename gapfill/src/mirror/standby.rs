@@ -52,7 +52,7 @@ impl StandbyMirror {
 
     /// Its session, and the latest era that it has seen.
     pub fn seen(&self) -> Option<(Session, u64)> {
-        self.mirror.copy.log.state().map(|state| (state.info.session, state.era))
+        self.mirror.copy.log.state.as_ref().map(|state| (state.info.session, state.era))
     }
 
     /// Readies the directory for a publisher of `session`. What waits behind a gap is logged, since it is now or never.

@@ -109,7 +109,7 @@ impl Scratch {
     pub(crate) fn publisher(&self) -> Publisher {
         let mut feed = Feed::default();
         feed.channels.resize(self.channels, ChannelSpec::new([], &["T/"]));
-        let (log, rings) = Log::open(Some(self.path()), &feed, false, Some(64 << 10)).unwrap();
+        let (log, rings) = Log::open(Some(self.path()), &feed, false, Some(64 << 10), None).unwrap();
         let rings = Channel::all(rings.len()).zip(rings).map(|(channel, ring)| {
             (channel, FrameBuilder::new(log.info().session, channel, ring.reader().state().available.end), ring)
         });

@@ -106,7 +106,7 @@ impl Site {
     }
 
     pub(crate) fn publisher(&mut self) -> Source {
-        let (log, mut rings) = Log::open(Some(self.path()), &Feed::default(), false, Some(64 << 10)).unwrap();
+        let (log, mut rings) = Log::open(Some(self.path()), &Feed::default(), false, Some(64 << 10), None).unwrap();
         let (ring, info) = (rings.remove(0), log.info().clone());
         let folder = std::env::var_os("TICKCAST_RING_DIR").map_or("/dev/shm".into(), PathBuf::from);
         self.rings.push(folder.join(format!("tickcast-{}-0.ring", info.session)));

@@ -101,12 +101,12 @@ impl Directory {
         if let Some(ring) = self.mapped.iter().find(|ring| is_named(ring) && state.stopped.is_none()) {
             return Ok(Some(ring.clone()));
         }
-        if state.is_mirror() {
+        if state.role == Role::Mirror {
             return Ok(None);
         }
         match RingReader::open(state.info.session, channel) {
             Ok(ring) => Ok(Some(ring).filter(is_named)),
-            Err(error) if error.is_not_found() || matches!(error, RingError::Damaged { .. }) => Ok(None),
+            Err(error) if error.is_missing_or_damaged() => Ok(None),
             Err(error) => Err(error),
         }
     }
@@ -124,11 +124,8 @@ impl Directory {
             Err(RingError::Locked { .. }) => return Ok(false),
             other => other?,
         };
-        let Some(mut state) =
-            self.state()?.filter(|it| it.ring_ids.len() == ends.len() && !it.is_mirror() && !it.is_copy)
-        else {
-            return Ok(false);
-        };
+        let is_publishers = |it: &State| it.ring_ids.len() == ends.len() && it.role != Role::Mirror && !it.is_copy;
+        let Some(mut state) = self.state()?.filter(is_publishers) else { return Ok(false) };
         for (channel, end) in Channel::all(ends.len()).zip(ends) {
             let ring = self.ring(&state, channel)?.map(|ring| ring.state());
             if !ring.is_some_and(|ring| ring.ended && ring.available.end == end.next) {
@@ -226,25 +223,6 @@ impl Directory {
                 Err(_) => std::thread::sleep(Duration::from_millis(2)),
             }
         }
-    }
-
-    /// Makes a directory within this one, for history that is no longer part of the feed's. It can be replayed.
-    pub(crate) fn make_side(&self, state: &State) -> Result<Self, RingError> {
-        let named = |number| self.path.join(format!("set-aside/{}-{number}", state.info.session));
-        let side = Self::new((1_u64..).map(named).find(|path| !path.exists()).expect("numbers do not run out"));
-        let made = disk::make_folder(&self.path.join("set-aside")).and_then(|()| disk::make_folder(&side.path));
-        made.map_err(RingError::io("create", &side.path))?;
-        side.store(&State { role: Role::Mirror, run_firsts: Vec::new(), ..state.clone() }).map(|()| side)
-    }
-
-    /// Moves a session's archive out of the way, and leaves the directory with no state.
-    pub(crate) fn set_aside(&self, state: &State) -> Result<PathBuf, RingError> {
-        let (side, archive, path) = (self.make_side(state)?, self.archive_path(), self.path.join("state"));
-        if archive.exists() {
-            let moved = fs::rename(&archive, side.archive_path()).and_then(|()| File::open(&side.path)?.sync_all());
-            moved.and_then(|()| File::open(&self.path)?.sync_all()).map_err(RingError::io("move", &archive))?;
-        }
-        fs::remove_file(&path).map_err(RingError::io("remove", &path)).map(|()| side.path)
     }
 
     pub(crate) fn store(&self, state: &State) -> Result<(), RingError> {

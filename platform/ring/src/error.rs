@@ -41,8 +41,9 @@ impl RingError {
         move |cause| Self::Io { action, path: path.into(), cause }
     }
 
-    /// Whether the file is simply not there.
-    pub(crate) fn is_not_found(&self) -> bool {
+    /// Whether a ring is gone, as opposed to there but out of reach.
+    pub(crate) fn is_missing_or_damaged(&self) -> bool {
         matches!(self, Self::Io { cause, .. } if cause.kind() == io::ErrorKind::NotFound)
+            || matches!(self, Self::Damaged { .. })
     }
 }

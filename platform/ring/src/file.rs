@@ -14,7 +14,6 @@ use rustix::io::{Errno, retry_on_intr};
 use tickcast_wire::{Channel, Session};
 
 use crate::layout::{self, BLOCK_BYTES, HEADER_BYTES, MAX_RING_BYTES, MIN_RING_BYTES, Memory};
-use crate::mapping::Mapping;
 use crate::{RingError, disk};
 
 const MAGIC: u64 = u64::from_le_bytes(*b"tickring");
@@ -105,13 +104,12 @@ fn read_header(file: &File, path: &Path) -> Result<Header, RingError> {
     sound.then_some(Header { capacity_bytes, id, session: Session(session as u32), mount, owner }).ok_or_else(damaged)
 }
 
-/// Maps an existing ring, and gives its id. To write, it takes the ring's lock, which is returned.
-pub(crate) fn open(path: &Path, writable: bool) -> Result<(Memory, u64, Option<File>), RingError> {
+/// Maps an existing ring. To write, it takes the ring's lock, which is returned.
+pub(crate) fn open(path: &Path, writable: bool) -> Result<(Memory, Option<File>), RingError> {
     let file = File::options().read(true).write(writable).open(path).map_err(RingError::io("open", path))?;
     let header = read_header(&file, path)?;
     let lock = writable.then(|| lock(path)).transpose()?;
-    let mapping = Mapping::new(file, layout::total_bytes(header.capacity_bytes), writable);
-    Ok((Memory::mapped(mapping.map_err(RingError::io("map", path))?, header.capacity_bytes), header.id, lock))
+    Ok((Memory::map(Some(file), header.capacity_bytes, writable).map_err(RingError::io("map", path))?, lock))
 }
 
 /// On a descriptor of its own, since a mapping would keep the lock for as long as any reader in this process.
@@ -143,14 +141,13 @@ pub(crate) fn create<T>(
         // A draft that nobody holds is swept away, so that a crash here cannot take the next start's room.
         file.lock().map_err(RingError::io("lock", &path))?;
         let written = allocate(&file, layout::total_bytes(capacity_bytes)).and_then(|()| file.write_all_at(&page, 0));
-        written.and_then(|()| owner.map_or(Ok(()), |owner| set_owner(&draft, owner))).map_err(|cause| {
-            match cause.kind() {
-                ErrorKind::StorageFull => RingError::NoSpace { path: path.clone(), bytes: capacity_bytes },
-                _ => RingError::io("allocate", &path)(cause),
-            }
+        let written = written.and_then(|()| owner.map_or(Ok(()), |owner| set_owner(&draft, owner)));
+        written.map_err(|cause| match cause.kind() {
+            ErrorKind::StorageFull => RingError::NoSpace { path: path.clone(), bytes: capacity_bytes },
+            _ => RingError::io("allocate", &path)(cause),
         })?;
         drop(file);
-        let (memory, _, lock) = open(&draft, true)?;
+        let (memory, lock) = open(&draft, true)?;
         let writer = start(memory, lock);
         fs::rename(&draft, &path).map_err(RingError::io("create", &path))?;
         Ok(writer)

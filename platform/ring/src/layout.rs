@@ -3,7 +3,8 @@
 //! An entry is the position of the first frame that starts at or after its block's start. It lets a reader search by
 //! sequence number, and lets the writer move the tail once a block without reading old frames.
 
-use std::fmt;
+use std::fs::File;
+use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -50,19 +51,8 @@ pub(crate) const ADDRESS_FIELDS: [[Field; 2]; 2] =
 /// A ring's memory. Only the one writer ever stores to it.
 #[derive(Clone, Debug)]
 pub(crate) struct Memory {
-    storage: Arc<Storage>,
+    pub(crate) mapping: Arc<Mapping>,
     pub(crate) capacity_bytes: u64,
-}
-
-enum Storage {
-    Mapped(Mapping),
-    Heap(Box<[AtomicU64]>),
-}
-
-impl fmt::Debug for Storage {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(if matches!(self, Self::Mapped(_)) { "mapped" } else { "on the heap" })
-    }
 }
 
 pub(crate) fn total_bytes(capacity_bytes: u64) -> u64 {
@@ -70,48 +60,31 @@ pub(crate) fn total_bytes(capacity_bytes: u64) -> u64 {
 }
 
 impl Memory {
-    /// `mapping` has `total_bytes(capacity_bytes)`.
-    pub(crate) fn mapped(mapping: Mapping, capacity_bytes: u64) -> Self {
-        Self { storage: Arc::new(Storage::Mapped(mapping)), capacity_bytes }
-    }
-
-    pub(crate) fn on_heap(capacity_bytes: u64) -> Self {
-        let words = (0..total_bytes(capacity_bytes) / 8).map(|_| AtomicU64::new(0)).collect();
-        Self { storage: Arc::new(Storage::Heap(words)), capacity_bytes }
-    }
-
-    pub(crate) fn is_removed(&self) -> bool {
-        matches!(&*self.storage, Storage::Mapped(mapping) if mapping.is_removed())
-    }
-
-    #[inline]
-    fn all(&self) -> &[AtomicU64] {
-        match &*self.storage {
-            Storage::Mapped(mapping) => mapping.words(),
-            Storage::Heap(words) => words,
-        }
+    /// The file, if there is one, has `total_bytes(capacity_bytes)`.
+    pub(crate) fn map(file: Option<File>, capacity_bytes: u64, writable: bool) -> io::Result<Self> {
+        Ok(Self { mapping: Arc::new(Mapping::new(file, total_bytes(capacity_bytes), writable)?), capacity_bytes })
     }
 
     #[inline]
     pub(crate) fn get(&self, field: Field) -> u64 {
-        self.all()[field as usize].load(Relaxed)
+        self.mapping.words()[field as usize].load(Relaxed)
     }
 
     #[inline]
     pub(crate) fn set(&self, field: Field, value: u64) {
-        self.all()[field as usize].store(value, Relaxed);
+        self.mapping.words()[field as usize].store(value, Relaxed);
     }
 
     #[inline]
     pub(crate) fn words(&self) -> Words<'_, AtomicU64> {
-        let (header, rest) = self.all().split_at(HEADER_BYTES as usize / 8);
+        let (header, rest) = self.mapping.words().split_at(HEADER_BYTES as usize / 8);
         let data = &rest[..self.capacity_bytes as usize / 8];
         Words { head: &header[Field::Head as usize], tail: &header[Field::Tail as usize], data }
     }
 
     #[inline]
     pub(crate) fn index(&self, block: u64) -> &AtomicU64 {
-        let index = &self.all()[(HEADER_BYTES + self.capacity_bytes) as usize / 8..];
+        let index = &self.mapping.words()[(HEADER_BYTES + self.capacity_bytes) as usize / 8..];
         &index[(block % index.len() as u64) as usize]
     }
 }

@@ -42,7 +42,8 @@ pub enum Recovery {
 #[derive(Debug)]
 pub struct Log {
     state: State,
-    directory: Option<(Directory, DirectoryLock)>,
+    directory: Option<Directory>,
+    lock: Option<DirectoryLock>,
     recovery: Recovery,
     /// The era that every channel starts, whatever the directory holds.
     new_era: Option<u64>,
@@ -52,18 +53,10 @@ pub struct Log {
 impl Log {
     /// Opens the log in `directory`, or starts one that will not outlive this process. Gives each channel's ring, whose
     /// last frame is a heartbeat with the next sequence number. A ring that is found keeps its size.
+    ///
+    /// With `elected` it takes that session and era, which must be no other host's. Rings are then made afresh, so what
+    /// the last ones hold must have been archived.
     pub fn open(
-        directory: Option<&Path>,
-        feed: &Feed,
-        history: bool,
-        ring_bytes: Option<u64>,
-    ) -> Result<(Self, Vec<RingWriter>), RingError> {
-        Self::open_with(directory, feed, history, ring_bytes, None)
-    }
-
-    /// As [`open`](Self::open), but with `elected` it takes that session and era, which must be no other host's.
-    /// Rings are then made afresh, so what the last ones hold must have been archived.
-    pub fn open_with(
         directory: Option<&Path>,
         feed: &Feed,
         history: bool,
@@ -74,11 +67,10 @@ impl Log {
             return Err(RingError::Size(bytes));
         }
         let directory = directory.map(Directory::new);
-        let directory =
-            directory.map(|directory| directory.lock_publisher().map(|lock| (directory, lock))).transpose()?;
-        directory.iter().try_for_each(|(directory, _)| directory.protect(feed))?;
-        let stored = directory.as_ref().map(|(directory, _)| directory.state()).transpose()?.flatten();
-        let owner = directory.as_ref().map(|(found, _)| fs::canonicalize(found.path()).unwrap_or(found.path().into()));
+        let lock = directory.as_ref().map(Directory::lock_publisher).transpose()?;
+        directory.iter().try_for_each(|directory| directory.protect(feed))?;
+        let stored = directory.as_ref().map(Directory::state).transpose()?.flatten();
+        let owner = directory.as_ref().map(|found| fs::canonicalize(found.path()).unwrap_or(found.path().into()));
         let channels = feed.channels.len();
         if let (Some(stored), Some(path)) = (&stored, owner.clone()) {
             if stored.ring_ids.len() != channels {
@@ -102,11 +94,11 @@ impl Log {
         let mut state = State::new(info, era, if elected.is_some() { Role::Leader } else { Role::Publisher });
         state.born_ns = stored.as_ref().map_or(state.born_ns, |stored| stored.born_ns);
         let new_era = match (elected, &directory, &stored) {
-            (None, Some((directory, _)), Some(stored)) => era_of_copy(directory, stored)?,
+            (None, Some(directory), Some(stored)) => era_of_copy(directory, stored)?,
             _ => elected.map(|(_, era)| era).filter(|era| *era > 0),
         };
-        let is_private = is_protected(feed) || directory.as_ref().is_some_and(|(directory, _)| directory.is_private());
-        let mut log = Self { state, directory, recovery: Recovery::NewSession, new_era, is_private };
+        let is_private = is_protected(feed) || directory.as_ref().is_some_and(Directory::is_private);
+        let mut log = Self { state, directory, lock, recovery: Recovery::NewSession, new_era, is_private };
         file::sweep(owner.as_deref(), Some(session), false, is_wiped);
         let ring_bytes = ring_bytes.unwrap_or_else(|| file::default_capacity_bytes(channels));
         let mut made = Vec::new();
@@ -178,7 +170,7 @@ impl Log {
     }
 
     fn store(&self) -> Result<(), RingError> {
-        self.directory.as_ref().map_or(Ok(()), |(directory, _)| directory.store(&self.state))
+        self.directory.as_ref().map_or(Ok(()), |directory| directory.store(&self.state))
     }
 
     /// The feed that it logs.
@@ -207,9 +199,8 @@ impl Log {
 
 impl Drop for Log {
     fn drop(&mut self) {
-        let is_gone = |(directory, lock): &(Directory, DirectoryLock)| {
-            lock.is_removed() && !directory.path().join("state").exists()
-        };
+        let is_lock_removed = self.lock.as_ref().is_some_and(DirectoryLock::is_removed);
+        let is_gone = |directory: &Directory| is_lock_removed && !directory.path().join("state").exists();
         if self.directory.as_ref().is_none_or(is_gone) {
             self.state.remove_rings();
         }
@@ -251,15 +242,12 @@ fn archive_ends_at(directory: &Path, end: &ArchiveEnd) -> bool {
 
 /// The ring at `path` and its next sequence number, if it is the one with this `id` and can be read.
 fn surviving_ring(path: &Path, id: u64) -> Result<Option<(RingWriter, Seq)>, RingError> {
-    match file::open(path, true) {
-        Ok((memory, found, lock)) if found == id => {
-            let ring = RingWriter::over(memory, lock);
-            let next = ring.reader().state().available.end;
-            Ok((next >= Seq::FIRST).then_some((ring, next)))
-        }
-        Err(error) if !error.is_not_found() && !matches!(error, RingError::Damaged { .. }) => Err(error),
-        _ => Ok(None),
-    }
+    let ring = match file::open(path, true) {
+        Err(error) if error.is_missing_or_damaged() => return Ok(None),
+        opened => opened.map(|(memory, lock)| RingWriter::over(memory, lock))?,
+    };
+    let next = ring.reader().state().available.end;
+    Ok((ring.reader().id() == id && next >= Seq::FIRST).then_some((ring, next)))
 }
 
 /// The latest era in which a file of the archive begins. A backup that is copied over its original leaves later ones.

@@ -1,4 +1,4 @@
-//! A file mapped as atomic words, the only sound way to see memory that another process changes.
+//! Memory mapped as atomic words, the only sound way to see memory that another process changes.
 #![allow(unsafe_code)]
 
 use std::fs::File;
@@ -8,17 +8,23 @@ use std::sync::atomic::AtomicU64;
 
 use memmap2::{MmapOptions, MmapRaw};
 
+#[derive(Debug)]
 pub(crate) struct Mapping {
     map: MmapRaw,
-    file: File,
+    file: Option<File>,
 }
 
 impl Mapping {
     /// Every page is touched now, so that none faults later. Nothing may store to a mapping that is not `writable`.
-    pub(crate) fn new(file: File, bytes: u64, writable: bool) -> io::Result<Self> {
+    /// With no file it is zeros, which only this process can see.
+    pub(crate) fn new(file: Option<File>, bytes: u64, writable: bool) -> io::Result<Self> {
         let mut options = MmapOptions::new();
         options.len(bytes as usize).populate();
-        let map = if writable { options.map_raw(&file) } else { options.map_raw_read_only(&file) }?;
+        let map = match &file {
+            Some(file) if writable => options.map_raw(file)?,
+            Some(file) => options.map_raw_read_only(file)?,
+            None => options.map_anon()?.into(),
+        };
         Ok(Self { map, file })
     }
 
@@ -32,7 +38,7 @@ impl Mapping {
 
     /// A mapping outlives its file's name in silence; this shows it.
     pub(crate) fn is_removed(&self) -> bool {
-        self.file.metadata().is_ok_and(|metadata| metadata.nlink() == 0)
+        self.file.iter().flat_map(File::metadata).any(|metadata| metadata.nlink() == 0)
     }
 }
 

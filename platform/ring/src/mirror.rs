@@ -3,23 +3,26 @@
 //! Its rings are in its own memory: they cannot be taken for a publisher's on the same host, and what a crash takes
 //! from them can be fetched again. Its state is stored before anything of a session or an era is logged.
 
-use std::path::{Path, PathBuf};
+use std::fs::{self, File};
+use std::path::Path;
 
 use tickcast_host::random;
 use tickcast_wire::{Feed, Seq, Session};
 
 use crate::state::Role;
-use crate::{Directory, DirectoryLock, FeedInfo, RingError, RingWriter, State};
+use crate::{Directory, DirectoryLock, FeedInfo, RingError, RingWriter, State, disk};
 
 /// Shared among the channels. The archive is close behind, so it need not be as large as a publisher's.
 const RING_BYTES: u64 = 32 << 20;
-const LEAST_RING_BYTES: u64 = 2 << 20;
+const MIN_CHANNEL_BYTES: u64 = 2 << 20;
 
 /// A directory that a mirror writes.
 #[derive(Debug)]
 pub struct MirrorLog {
-    directory: Directory,
-    state: Option<State>,
+    /// The directory.
+    pub directory: Directory,
+    /// What is stored; `None` until it has a session.
+    pub state: Option<State>,
     _lock: DirectoryLock,
 }
 
@@ -39,16 +42,6 @@ impl MirrorLog {
         }
     }
 
-    /// The directory.
-    pub fn directory(&self) -> &Directory {
-        &self.directory
-    }
-
-    /// What is stored; `None` until it has a session.
-    pub fn state(&self) -> Option<&State> {
-        self.state.as_ref()
-    }
-
     /// Gives empty rings in place of any that there were, which must have been archived.
     pub fn renew(&mut self, session: Session, feed: &Feed) -> Result<Vec<RingWriter>, RingError> {
         let channels = feed.channels.len();
@@ -59,7 +52,7 @@ impl MirrorLog {
             before.remove_rings();
         }
         self.directory.store(&state)?;
-        let bytes = (RING_BYTES / channels as u64).max(LEAST_RING_BYTES);
+        let bytes = (RING_BYTES / channels as u64).max(MIN_CHANNEL_BYTES);
         Ok(self.state.insert(state).ring_ids.iter().map(|&id| RingWriter::of_mirror(bytes, id)).collect())
     }
 
@@ -72,13 +65,30 @@ impl MirrorLog {
         Ok(())
     }
 
-    /// Makes an empty directory of the same session, for a tail that is to be set aside.
+    /// Makes an empty directory of the same session within this one, for history that is no longer part of the feed's.
+    /// It can be replayed.
     pub fn make_side(&self) -> Result<Option<Directory>, RingError> {
-        self.state.as_ref().map(|state| self.directory.make_side(state)).transpose()
+        let Some(state) = &self.state else { return Ok(None) };
+        let parent = self.directory.path().join("set-aside");
+        let named = |number| parent.join(format!("{}-{number}", state.info.session));
+        let path = (1_u64..).map(named).find(|path| !path.exists()).expect("numbers do not run out");
+        disk::make_folder(&parent).and_then(|()| disk::make_folder(&path)).map_err(RingError::io("create", &path))?;
+        let side = Directory::new(path);
+        side.store(&State { role: Role::Mirror, run_firsts: Vec::new(), ..state.clone() }).map(|()| Some(side))
     }
 
-    /// Sets the whole session aside, and says where it is now.
-    pub fn set_aside(&mut self) -> Result<Option<PathBuf>, RingError> {
-        self.state.take().map(|state| self.directory.set_aside(&state)).transpose()
+    /// Moves the session's archive out of the way, and leaves the directory with no state. Returns where it is now.
+    pub fn set_aside(&mut self) -> Result<Option<Directory>, RingError> {
+        let side = self.make_side();
+        self.state = None;
+        let Some(side) = side? else { return Ok(None) };
+        let (archive, path) = (self.directory.archive_path(), self.directory.path().join("state"));
+        if archive.exists() {
+            let moved = fs::rename(&archive, side.archive_path()).and_then(|()| File::open(side.path())?.sync_all());
+            moved
+                .and_then(|()| File::open(self.directory.path())?.sync_all())
+                .map_err(RingError::io("move", &archive))?;
+        }
+        fs::remove_file(&path).map_err(RingError::io("remove", &path)).map(|()| Some(side))
     }
 }

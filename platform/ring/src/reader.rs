@@ -95,7 +95,7 @@ impl RingReader {
 
     /// Whether the file has been removed or replaced, so that a new publisher would write elsewhere. A system call.
     pub fn is_removed(&self) -> bool {
-        self.memory.is_removed()
+        self.memory.mapping.is_removed()
     }
 
     /// Copies as many whole frames from `position` as fit, and moves it past them. Returns their length: 0 at the

@@ -59,6 +59,7 @@ pub(crate) enum Role {
     Publisher,
     /// A publisher that was given its era by an election.
     Leader,
+    /// Its rings can be read only by its own process.
     Mirror,
 }
 
@@ -114,11 +115,6 @@ impl State {
         self.ring_files().iter().for_each(|path| drop(std::fs::remove_file(path)));
     }
 
-    /// Whether the directory holds a copy of another's log, whose rings only the mirror's process can read.
-    pub(crate) fn is_mirror(&self) -> bool {
-        self.role == Role::Mirror
-    }
-
     /// Where the latest publisher started, unless it stopped cleanly. An end mark at that sequence number is an earlier
     /// run's.
     pub fn unfinished_run(&self, channel: Channel) -> Option<Seq> {
@@ -127,13 +123,10 @@ impl State {
 
     /// The text for this file.
     pub(crate) fn encode(&self, file: &Metadata) -> String {
-        let FeedInfo { session, routing_digest, history, multicast } = &self.info;
-        let mut text = format!(
-            "{TITLE}{VERSION}\nsession {session}\nrouting {routing_digest}\nhistory {history}\nera {}\n",
-            self.era
-        );
+        let Self { info: FeedInfo { session, routing_digest, history, multicast }, era, .. } = self;
+        let mut text = format!("{TITLE}{VERSION}\nsession {session}\nrouting {routing_digest}\nhistory {history}\n");
         let stamp = if self.is_copy { Stamp::default() } else { Stamp::of(file) };
-        let _ = writeln!(text, "born {}\nfile {} {}", self.born_ns, stamp.inode, stamp.born_ns);
+        let _ = writeln!(text, "era {era}\nborn {}\nfile {} {}", self.born_ns, stamp.inode, stamp.born_ns);
         for (id, groups) in self.ring_ids.iter().zip(multicast) {
             let _ =
                 writeln!(text, "channel {id}{}", groups.iter().map(|group| format!(" {group}")).collect::<String>());
@@ -185,15 +178,8 @@ impl State {
             None => None,
         };
         let born_ns = values("born").next().map_or(file.modified().ok().map(unix_ns), |time| time.parse().ok())?;
-        (1..=Channel::LIMIT).contains(&ring_ids.len()).then_some(Self {
-            info,
-            era,
-            stopped,
-            ring_ids,
-            role,
-            run_firsts,
-            born_ns,
-            is_copy: copies::is_copy(stamp, file),
-        })
+        let is_copy = copies::is_copy(stamp, file);
+        let state = Self { info, era, stopped, ring_ids, role, run_firsts, born_ns, is_copy };
+        (1..=Channel::LIMIT).contains(&state.ring_ids.len()).then_some(state)
     }
 }

@@ -27,7 +27,7 @@ impl RingWriter {
     /// A ring that only this process can read. The capacity is brought within the limits.
     pub fn in_memory(capacity_bytes: u64) -> Self {
         let capacity_bytes = capacity_bytes.clamp(MIN_RING_BYTES, MAX_RING_BYTES) / BLOCK_BYTES * BLOCK_BYTES;
-        Self::over(Memory::on_heap(capacity_bytes), None)
+        Self::over(Memory::map(None, capacity_bytes, true).expect("there is memory for a ring"), None)
     }
 
     /// A mirror's ring, which only this process can read.

@@ -21,7 +21,7 @@ impl Scratch {
     }
 
     fn open(&self) -> Result<(Log, RingWriter), RingError> {
-        Log::open(Some(self.path()), &Feed::default(), false, Some(1 << 16))
+        Log::open(Some(self.path()), &Feed::default(), false, Some(1 << 16), None)
             .map(|(log, mut rings)| (log, rings.remove(0)))
     }
 
@@ -109,7 +109,7 @@ fn a_second_publisher_and_another_number_of_channels_are_refused() {
     drop(first);
     let mut feed = Feed::default();
     feed.channels.push(ChannelSpec::new(["239.255.77.2:7701".parse().unwrap()], &["FX/"]));
-    assert!(matches!(Log::open(Some(scratch.path()), &feed, false, None), Err(RingError::OtherChannels { .. })));
+    assert!(matches!(Log::open(Some(scratch.path()), &feed, false, None, None), Err(RingError::OtherChannels { .. })));
 }
 
 #[test]
@@ -124,7 +124,7 @@ fn a_wiped_directory_is_a_new_session_and_its_old_ring_is_cleared_away() {
 
 #[test]
 fn a_log_with_no_directory_leaves_nothing_behind() {
-    let (log, _rings) = Log::open(None, &Feed::default(), false, Some(1 << 16)).unwrap();
+    let (log, _rings) = Log::open(None, &Feed::default(), false, Some(1 << 16), None).unwrap();
     let ring = ring_path(log.info().session);
     assert!(ring.exists());
     drop(log);
@@ -150,7 +150,7 @@ fn an_election_gives_the_era_and_the_directory_never_chooses_one_again() {
     let scratch = Scratch::new();
     let session = scratch.open().unwrap().0.info().session;
     let elect = |session, era| {
-        let opened = Log::open_with(Some(scratch.path()), &Feed::default(), false, Some(1 << 16), Some((session, era)));
+        let opened = Log::open(Some(scratch.path()), &Feed::default(), false, Some(1 << 16), Some((session, era)));
         opened.map(|(_, rings)| rings[0].reader().state().available.end.0)
     };
     assert_eq!(elect(session, 5).unwrap(), 5 * ERA + 1);

@@ -23,7 +23,7 @@ struct Site {
 impl Site {
     fn new() -> Self {
         let scratch = tempfile::tempdir().unwrap();
-        let (log, mut rings) = Log::open(Some(scratch.path()), &Feed::default(), false, Some(64 << 10)).unwrap();
+        let (log, mut rings) = Log::open(Some(scratch.path()), &Feed::default(), false, Some(64 << 10), None).unwrap();
         let (session, mut buffer) = (log.info().session, [0; 256]);
         let mut builder = FrameBuilder::new(session, Channel(0), Seq::FIRST);
         for second in 1..=100 {

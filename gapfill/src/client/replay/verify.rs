@@ -132,7 +132,7 @@ fn check_segment(
     is_stopping: &dyn Fn() -> bool,
 ) -> Result<(), ReplayError> {
     let scanner = Scanner::open(&archive.files, first)?;
-    let path = scanner.as_ref().map_or_else(|| archive.files.place_of(first), |scanner| scanner.path().into());
+    let path = scanner.as_ref().map_or_else(|| archive.files.place_of(first), |scanner| scanner.path.clone());
     let mut found =
         |bytes, kind| list(&mut report.damage, Damage { path: path.clone(), bytes, kind }, &mut report.unlisted);
     let Some(mut scanner) = scanner else {
@@ -156,7 +156,7 @@ fn check_segment(
         }
     }
     // An empty file is a segment that is just being started.
-    if !scanner.header_is_sound() && length > 0 {
+    if !scanner.header_is_sound && length > 0 {
         found(0..HEADER_BYTES.min(length), DamageKind::Corrupt);
     }
     report.segments += 1;

@@ -10,14 +10,12 @@ use std::sync::{Mutex, MutexGuard};
 use tickcast_ring::State;
 use tickcast_wire::Seq;
 
-use super::catalog::Catalog;
 use super::contents::{Contents, Segment, contents_of};
 use super::files::Files;
 use super::format::{Name, Times};
 use super::index::Index;
 use super::scanner::Scanner;
-use crate::StoreError;
-use crate::log::lock;
+use crate::log::{StoreError, lock};
 
 const MAX_NEW_HOLES: usize = 1024;
 
@@ -185,7 +183,7 @@ impl ChannelArchive {
 
     /// Moves a complete, synced segment's index from memory to disk, or leaves it to be rebuilt. Hold `maintenance`.
     pub(super) fn seal(&self, first: Seq, index: &Index) {
-        let _ = index.store(&self.files, first);
+        let _ = self.files.store(Name::Index(first), &index.encode());
         let mut contents = self.contents();
         if let Some(segment) = contents.segments.get_mut(&first) {
             *segment = Segment::sealed(index.summary());
@@ -199,10 +197,9 @@ impl ChannelArchive {
         if !std::mem::take(&mut contents.catalog_is_stale) {
             return Ok(());
         }
-        let sealed = contents.segments.iter().filter_map(|(first, segment)| Some((*first, segment.summary?))).collect();
-        let catalog = Catalog { earliest: contents.earliest, reached: contents.reached.max(contents.next), sealed };
+        let catalog = contents.encode_catalog();
         drop(contents);
-        catalog.store(&self.files).inspect_err(|_| self.contents().catalog_is_stale = true)
+        self.files.store(Name::Catalog, &catalog).inspect_err(|_| self.contents().catalog_is_stale = true)
     }
 
     /// A segment's index, rebuilt if need be. `None` if the segment is gone.

@@ -1,17 +1,19 @@
 //! What a channel's folder holds. Loading that changes nothing, and reads only the catalog, one index and the last
 //! segment's unindexed tail, however large the archive is.
+//!
+//! The catalog stores what retention has removed, how far the archive has reached, and a summary of each segment so
+//! that none need be opened. If it is lost, nothing wrong is served, but what retention removed is reported as lost.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 
-use tickcast_wire::Seq;
+use tickcast_wire::{Seq, Timestamp};
 
-use super::catalog::Catalog;
 use super::files::Files;
-use super::format::{Name, Summary};
+use super::format::{Name, Summary, Times, take_words, to_bytes};
 use super::index::Index;
 use super::scanner::Scanner;
-use crate::StoreError;
+use crate::log::{StoreError, lock};
 
 pub(super) struct Segment {
     /// Once it is sealed and synced.
@@ -40,14 +42,16 @@ impl Segment {
     }
 }
 
+#[derive(Default)]
 pub(super) struct Contents {
     pub(super) segments: BTreeMap<Seq, Segment>,
+    /// Everything below was removed on purpose.
     pub(super) earliest: Seq,
     /// The sequence number after the last frame.
     pub(super) next: Seq,
     /// That frame is an end mark.
     pub(super) ended: bool,
-    /// Above `next` if the archive once went further.
+    /// Everything below was published. It is above `next` if the archive once went further.
     pub(super) reached: Seq,
     /// The end of a clean stop, if the directory has recorded one.
     pub(super) stopped_at: Option<Seq>,
@@ -59,18 +63,22 @@ pub(super) struct Contents {
 }
 
 impl Contents {
-    pub(super) fn empty() -> Self {
-        Self {
-            segments: BTreeMap::new(),
-            earliest: Seq::FIRST,
-            next: Seq::FIRST,
-            ended: false,
-            reached: Seq::FIRST,
-            stopped_at: None,
-            lost_run: None,
-            stale_files: Vec::new(),
-            catalog_is_stale: false,
-        }
+    /// What the catalog alone says.
+    pub(super) fn of_catalog(files: &Files) -> Result<Self, StoreError> {
+        let body = files.load(Name::Catalog)?.unwrap_or_default();
+        let mut body = &body[..];
+        let [earliest, reached] = take_words(&mut body).map_or([Seq::FIRST; 2], |words| words.map(Seq));
+        let sealed = std::iter::from_fn(|| take_words(&mut body)).map(|[first, bytes, least, greatest]| {
+            let times = Times { least: Timestamp(least), greatest: Timestamp(greatest) };
+            (Seq(first), Segment::sealed(Summary { bytes, times }))
+        });
+        Ok(Self { segments: sealed.collect(), earliest, reached: reached.max(earliest), ..Self::default() })
+    }
+
+    pub(super) fn encode_catalog(&self) -> Vec<u8> {
+        let sealed = self.segments.iter().filter_map(|(first, segment)| Some((first, segment.summary?)));
+        let rows = sealed.flat_map(|(first, it)| [first.0, it.bytes, it.times.least.0, it.times.greatest.0]);
+        to_bytes([self.earliest.0, self.reached.max(self.next).0].into_iter().chain(rows))
     }
 
     pub(super) fn after(&self, first: Seq) -> Option<Seq> {
@@ -81,11 +89,9 @@ impl Contents {
 pub(super) fn contents_of(files: &Files) -> Result<Contents, StoreError> {
     // In this order, so that a segment which a running archiver expires meanwhile is not taken for a lost one.
     let names = files.list()?;
-    let Catalog { earliest, reached, sealed } = Catalog::load(files)?;
-    let mut contents = Contents { earliest, reached: reached.max(earliest), ..Contents::empty() };
+    let mut contents = Contents::of_catalog(files)?;
     // A sealed segment stays listed even if it has been deleted: its times say which searches it would have answered.
-    let mut segments: BTreeMap<_, _> =
-        sealed.into_iter().map(|(first, summary)| (first, Segment::sealed(summary))).collect();
+    let (earliest, mut segments) = (contents.earliest, std::mem::take(&mut contents.segments));
     for name in &names {
         match *name {
             Name::Segment(first) | Name::Index(first) if first < earliest => contents.stale_files.push(*name),
@@ -99,9 +105,8 @@ pub(super) fn contents_of(files: &Files) -> Result<Contents, StoreError> {
     offloaded.retain(|first, label| *first >= earliest && *first < label.next && !local.contains(first));
     segments.extend(offloaded.iter().map(|(first, label)| (*first, Segment::sealed(label.summary))));
     let after_last = || offloaded.values().next_back().map(|label| label.next);
-    files
-        .remote
-        .set_local_from(local.first().copied().filter(|_| !offloaded.is_empty()).or_else(after_last).unwrap_or(Seq(0)));
+    let local_from = local.first().copied().filter(|_| !offloaded.is_empty()).or_else(after_last);
+    *lock(&files.remote.local_from) = local_from.unwrap_or(Seq(0));
     for name in names {
         if let Name::Index(first) = name
             && first >= earliest

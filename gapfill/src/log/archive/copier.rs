@@ -12,8 +12,7 @@ use tickcast_wire::{Channel, Notice, Seq};
 
 use super::channel::ChannelArchive;
 use super::writer::{RollPolicy, Writer};
-use crate::StoreError;
-use crate::log::{Alarm, Counters};
+use crate::log::{Alarm, Counters, StoreError};
 
 /// A good size for the buffer given to [`Copier::copy`].
 pub(crate) const BATCH_BYTES: usize = 256 << 10;
@@ -22,14 +21,15 @@ const RETRY_INTERVAL: Duration = Duration::from_millis(100);
 pub(crate) struct Copier {
     writer: Writer,
     channel: Channel,
-    ring: Option<RingReader>,
+    /// Change it only with [`Copier::follow`].
+    pub(crate) ring: Option<RingReader>,
     position: Position,
     gate: ArchiveGate,
     /// When to recover, if the files are not ready.
     retry_at: Option<Instant>,
     has_failed: bool,
     /// A segment or the stream has ended, so a sync should not wait for its interval.
-    wants_sync: bool,
+    pub(crate) wants_sync: bool,
     counters: Arc<Counters>,
     disk_alarm: Alarm,
     hole_alarm: Alarm,
@@ -63,10 +63,6 @@ impl Copier {
         &self.writer.archive
     }
 
-    pub(crate) fn ring(&self) -> Option<&RingReader> {
-        self.ring.as_ref()
-    }
-
     /// Continues from another ring, or stops if there is none.
     pub(crate) fn follow(&mut self, ring: Option<RingReader>) {
         self.ring = ring;
@@ -85,13 +81,9 @@ impl Copier {
         if archiving { self.gate.hold(self.channel, self.position) } else { self.gate.release(self.channel) }
     }
 
-    pub(crate) fn needs_recovery(&self, now: Instant) -> bool {
-        self.retry_at.is_some_and(|retry_at| now >= retry_at)
-    }
-
-    /// Prepares the files for appending, at the start or after a failure.
+    /// Prepares the files for appending, if that is due: at the start, or a while after a failure.
     pub(crate) fn recover(&mut self, now: Instant) {
-        if self.retry_at.is_none() {
+        if self.retry_at.is_none_or(|retry_at| now < retry_at) {
             return;
         }
         match self.writer.recover(now) {
@@ -192,22 +184,16 @@ impl Copier {
     }
 
     fn report(&mut self, hole: std::ops::Range<Seq>, now: Instant) {
+        let why = match &self.ring {
+            Some(ring) if ring.is_copy() => "this mirror could not get or keep them",
+            _ => "they left the ring before they were archived; use a larger ring or a faster disk",
+        };
         for notice in Notice::for_hole(self.channel, hole) {
-            if let Notice::Lost { channel, first, last } = notice {
-                self.counters.holes.add(1);
-                self.archive().note_hole(first..last + 1);
-                let why = match &self.ring {
-                    Some(ring) if ring.is_copy() => "this mirror could not get or keep them",
-                    _ => "they left the ring before they were archived; use a larger ring or a faster disk",
-                };
-                self.hole_alarm
-                    .raise(now, format_args!("the archive lacks {first} to {last} of channel {channel}: {why}"));
-            }
+            let Notice::Lost { channel, first, last } = notice else { continue };
+            self.counters.holes.add(1);
+            self.archive().note_hole(first..last + 1);
+            self.hole_alarm.raise(now, format_args!("the archive lacks {first} to {last} of channel {channel}: {why}"));
         }
-    }
-
-    pub(crate) fn take_wants_sync(&mut self) -> bool {
-        std::mem::take(&mut self.wants_sync)
     }
 
     /// Where the archive ends, if the ring ends with an end mark and all of it is synced.

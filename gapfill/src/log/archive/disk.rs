@@ -30,17 +30,21 @@ pub(crate) trait Folder: Send + Sync {
     fn sync(&self) -> io::Result<()>;
 }
 
-pub(crate) trait File: Send {
+/// A file on the disk, or an object.
+pub(crate) trait Readable: Send {
     /// Fills `buffer`, unless the file ends first.
     fn read(&self, offset: u64, buffer: &mut [u8]) -> io::Result<usize>;
+    fn length(&self) -> io::Result<u64>;
+    /// Called when bytes that should be frames are not.
+    fn report_damage(&self) {}
+}
+
+pub(crate) trait File: Readable {
     /// After an error, any part of `bytes` may have been written.
     fn write(&self, offset: u64, bytes: &[u8]) -> io::Result<()>;
-    fn length(&self) -> io::Result<u64>;
     fn modified(&self) -> io::Result<SystemTime>;
     fn cut(&self, length: u64) -> io::Result<()>;
     fn sync(&self) -> io::Result<()>;
-    /// Called when bytes that should be frames are not.
-    fn report_damage(&self) {}
 }
 
 /// A folder two levels below a publisher's directory.
@@ -85,7 +89,7 @@ impl Folder for DiskFolder {
     }
 }
 
-impl File for fs::File {
+impl Readable for fs::File {
     fn read(&self, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
         let mut filled = 0;
         while filled < buffer.len() {
@@ -99,12 +103,14 @@ impl File for fs::File {
         Ok(filled)
     }
 
-    fn write(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
-        self.write_all_at(bytes, offset)
-    }
-
     fn length(&self) -> io::Result<u64> {
         Ok(self.metadata()?.len())
+    }
+}
+
+impl File for fs::File {
+    fn write(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        self.write_all_at(bytes, offset)
     }
 
     fn modified(&self) -> io::Result<SystemTime> {

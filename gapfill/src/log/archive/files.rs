@@ -13,11 +13,10 @@ use std::sync::Arc;
 use tickcast_ring::Directory;
 use tickcast_wire::{Channel, Seq, Session};
 
-use super::disk::{Access, DiskFolder, File, Folder};
+use super::disk::{Access, DiskFolder, File, Folder, Readable};
 use super::format::{HEADER_BYTES, Name, StreamId};
 use super::objects::{INDEX, Label, ObjectClient, ObjectStore, RECEIPT, Remote, SEGMENT};
-use crate::StoreError;
-use crate::log::lock;
+use crate::log::{StoreError, lock};
 
 /// The file that holds [`ObjectStore::mount`](crate::ObjectStore::mount), as it was at the last receipt.
 const MOUNT: &str = "store-mount";
@@ -25,6 +24,9 @@ const VERSION: u32 = 1;
 /// A longer file is damaged, and is not read into memory.
 const MAX_RECORD_BYTES: u64 = 160 << 20;
 const MAX_CHECKPOINT_BYTES: u64 = 13 << 30;
+
+/// A file or an object, unless it is missing.
+type Found = Option<Box<dyn Readable>>;
 
 /// One channel's files. Every error names its path.
 pub(crate) struct Files {
@@ -54,13 +56,14 @@ impl Files {
 
     /// `None` if there is no such file.
     pub(crate) fn open(&self, name: Name, access: Access) -> Result<Option<Box<dyn File>>, StoreError> {
-        if self.remote.is_remote_only {
-            return self.open_object(name);
-        }
         match self.folder.open(&name.text(), access) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
             opened => opened.map(Some).map_err(self.failed("open", name)),
         }
+    }
+
+    fn open_local(&self, name: Name) -> Result<Found, StoreError> {
+        Ok(self.open(name, Access::Read)?.map(|file| file as _))
     }
 
     pub(crate) fn list(&self) -> Result<Vec<Name>, StoreError> {
@@ -98,10 +101,11 @@ impl Files {
 
     /// The body of a small file; `None` if it is missing or damaged.
     pub(crate) fn load(&self, name: Name) -> Result<Option<Vec<u8>>, StoreError> {
-        self.open(name, Access::Read)?.map_or(Ok(None), |file| self.body_of(name, &*file))
+        self.body_of(name, if self.remote.is_remote_only { self.open_object(name) } else { self.open_local(name) }?)
     }
 
-    pub(super) fn body_of(&self, name: Name, file: &dyn File) -> Result<Option<Vec<u8>>, StoreError> {
+    pub(super) fn body_of(&self, name: Name, file: Found) -> Result<Option<Vec<u8>>, StoreError> {
+        let Some(file) = file else { return Ok(None) };
         let length = file.length().map_err(self.failed("read", name))?;
         let limit = if name == Name::Checkpoint { MAX_CHECKPOINT_BYTES } else { MAX_RECORD_BYTES };
         let mut bytes = vec![0; if length > limit { 0 } else { length as usize }];
@@ -169,10 +173,10 @@ impl Files {
     }
 
     /// A segment, wherever it is, and what to call it. It may wait for the store.
-    pub(super) fn open_segment(&self, first: Seq) -> Result<(PathBuf, Option<Box<dyn File>>), StoreError> {
+    pub(super) fn open_segment(&self, first: Seq) -> Result<(PathBuf, Found), StoreError> {
         let name = Name::Segment(first);
         if !self.remote.is_remote_only {
-            let file = self.open(name, Access::Read)?;
+            let file = self.open_local(name)?;
             // A label in memory may be that of a shorter version, unless this process removed the segment.
             let is_known = || first < self.remote.local_from() && self.remote.label(first).is_some();
             if file.is_some() || !is_known() && !self.receipts()?.contains_key(&first) {
@@ -190,7 +194,7 @@ impl Files {
         }
     }
 
-    pub(super) fn open_object(&self, name: Name) -> Result<Option<Box<dyn File>>, StoreError> {
+    pub(super) fn open_object(&self, name: Name) -> Result<Found, StoreError> {
         let (first, extension) = match name {
             Name::Segment(first) => (first, SEGMENT),
             Name::Index(first) => (first, INDEX),
@@ -212,11 +216,7 @@ impl Files {
     }
 
     /// `None` if the store is in working order and lacks the object.
-    pub(super) fn open_in(
-        &self,
-        client: &Arc<ObjectClient>,
-        object: &str,
-    ) -> Result<Option<Box<dyn File>>, StoreError> {
+    pub(super) fn open_in(&self, client: &Arc<ObjectClient>, object: &str) -> Result<Found, StoreError> {
         client.open(object, |store| self.check_mounted(store)).map_err(StoreError::io("read", client.path(object)))
     }
 

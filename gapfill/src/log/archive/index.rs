@@ -8,7 +8,7 @@ use tickcast_wire::{Seq, Timestamp, Via};
 
 use super::files::Files;
 use super::format::{HEADER_BYTES, Name, Summary, Times, take_words, to_bytes};
-use super::scanner::{Scanner, Step};
+use super::scanner::Scanner;
 use crate::StoreError;
 
 /// The most that a seek reads before it reaches its frame. Small in unit tests, so that their small archives have many
@@ -67,16 +67,11 @@ impl Index {
         {
             index.blocks = earlier.to_vec();
         }
-        loop {
-            match scanner.step()? {
-                Step::Frame(header) => {
-                    let frame = scanner.frame();
-                    index.add(scanner.offset() - header.length() as u64, &frame, Self::times_of(&frame));
-                }
-                Step::Damage(_) => {}
-                Step::End => return Ok(index),
-            }
+        while let Some(header) = scanner.next_header()? {
+            let frame = scanner.frame();
+            index.add(scanner.offset() - header.length() as u64, &frame, Self::times_of(&frame));
         }
+        Ok(index)
     }
 
     /// `None` if it is missing, damaged or unreadable.
@@ -92,13 +87,8 @@ impl Index {
         Some(Self { blocks: blocks.collect(), bytes, next: Seq(next), ended: ended != 0 })
     }
 
-    pub(super) fn store(&self, files: &Files, first: Seq) -> Result<(), StoreError> {
-        files.store(Name::Index(first), &self.encode())
-    }
-
     pub(super) fn encode(&self) -> Vec<u8> {
         let blocks = self.blocks.iter().flat_map(|it| [it.offset, it.first.0, it.times.least.0, it.times.greatest.0]);
-        let words = [self.bytes, self.next.0, self.ended.into()].into_iter().chain(blocks);
-        to_bytes(words)
+        to_bytes([self.bytes, self.next.0, self.ended.into()].into_iter().chain(blocks))
     }
 }

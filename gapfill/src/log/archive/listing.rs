@@ -16,8 +16,7 @@ use super::disk::DiskFolder;
 use super::files::Files;
 use super::format::{Name, StreamId};
 use super::objects::{CONTINUED, Description, FEED, INDEX, Label, ObjectClient, Remote, SEGMENT, channel_folder};
-use crate::StoreError;
-use crate::log::lock;
+use crate::log::{StoreError, lock};
 
 /// The feed of one session in the store, and each of its channels' archives.
 pub(crate) fn open_session(
@@ -49,8 +48,7 @@ pub(crate) fn describe(client: &ObjectClient, session: Session) -> Result<String
 }
 
 fn files(client: &Arc<ObjectClient>, stream: StreamId) -> Files {
-    let mut remote = Remote::new(Some(client.clone()));
-    remote.is_remote_only = true;
+    let remote = Remote { client: Some(client.clone()), is_remote_only: true, ..Remote::default() };
     Files { folder: Box::new(DiskFolder(client.path(&channel_folder(stream)))), stream, remote }
 }
 
@@ -58,8 +56,7 @@ fn files(client: &Arc<ObjectClient>, stream: StreamId) -> Files {
 fn description(client: &Arc<ObjectClient>, session: Session) -> Result<Description, StoreError> {
     let (files, mut found) = (files(client, StreamId { session, channel: Channel(0) }), Vec::new());
     for name in list(client, &session.to_string())?.iter().filter(|name| name.ends_with(&format!(".{FEED}"))) {
-        let file = files.open_in(client, &format!("{session}/{name}"))?;
-        let body = file.map(|file| files.body_of(Name::Feed, &*file)).transpose()?.flatten();
+        let body = files.body_of(Name::Feed, files.open_in(client, &format!("{session}/{name}"))?)?;
         found.extend(body.and_then(|body| Description::decode(session, &String::from_utf8_lossy(&body))));
     }
     found.sort_by_key(|it| Reverse(it.earliest.len()));
@@ -91,7 +88,7 @@ fn archive(client: &Arc<ObjectClient>, stream: StreamId, earliest: Seq) -> Resul
         earliest: chosen.keys().copied().fold(earliest.min(next), Seq::min),
         next,
         ended,
-        ..Contents::empty()
+        ..Contents::default()
     };
     let files = files(client, stream);
     *lock(&files.remote.labels) = chosen;

@@ -8,7 +8,6 @@
 //!                     └─▶ channel ◀── sync, retention
 //! ```
 
-mod catalog;
 mod channel;
 mod contents;
 mod copier;

@@ -11,8 +11,7 @@ use super::channel::ChannelArchive;
 use super::contents::Segment;
 use super::disk::Access;
 use super::format::Name;
-use crate::StoreError;
-use crate::log::lock;
+use crate::log::{StoreError, lock};
 
 /// How much stays on the disk, of all channels together.
 #[derive(Clone, Copy)]
@@ -72,12 +71,8 @@ fn local_bytes(archive: &ChannelArchive) -> u64 {
 
 fn oldest(archive: &ChannelArchive) -> Result<Option<Oldest>, StoreError> {
     let contents = archive.contents();
-    let sealed = contents
-        .segments
-        .range(archive.files.remote.local_from()..)
-        .next()
-        .filter(|(_, segment)| segment.summary.is_some());
-    let Some((first, end)) = sealed.and_then(|(first, _)| Some((*first, contents.after(*first)?))) else {
+    let mut local = contents.segments.range(archive.files.remote.local_from()..);
+    let Some(((&first, Segment { summary: Some(_), .. }), (&end, _))) = local.next().zip(local.next()) else {
         return Ok(None);
     };
     drop(contents);

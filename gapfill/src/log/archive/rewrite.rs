@@ -7,18 +7,19 @@ use std::ops::Range;
 use std::{fs, io};
 
 use tickcast_wire::Seq;
+use tickcast_wire::internal::FrameHeader;
 
-use super::catalog::Catalog;
-use super::disk::{Access, File};
+use super::contents::Contents;
+use super::disk::{Access, File, Readable};
 use super::files::Files;
 use super::format::{HEADER_BYTES, Name, take_words};
-use super::scanner::{Scanner, Step};
+use super::scanner::Scanner;
 use crate::StoreError;
 
 /// Records that an empty archive starts at `earliest`, so that what came before counts as expired and not as lost.
 pub(crate) fn begin_at(files: &Files, earliest: Seq) -> Result<(), StoreError> {
     files.folder.make().map_err(files.folder_failed("create"))?;
-    Catalog { earliest, reached: earliest, sealed: Vec::new() }.store(files)
+    files.store(Name::Catalog, &Contents { earliest, reached: earliest, ..Contents::default() }.encode_catalog())
 }
 
 /// Moves all from the sequence number `cut` on to the empty archive `target`.
@@ -39,32 +40,24 @@ pub(crate) fn move_tail(files: &Files, cut: Seq, target: &Files) -> Result<(), S
     for name in names.iter().filter(|name| matches!(name, Name::Index(first) if *first >= changed_from)) {
         files.remove(*name)?;
     }
-    let mut catalog = Catalog::load(files)?;
-    catalog.sealed.retain(|(first, _)| *first < changed_from);
+    let mut catalog = Contents::of_catalog(files)?;
+    catalog.segments.retain(|first, _| *first < changed_from);
     let earliest = catalog.earliest.min(cut);
-    Catalog { earliest, reached: earliest, ..catalog }.store(files)?;
+    files.store(Name::Catalog, &Contents { earliest, reached: earliest, ..catalog }.encode_catalog())?;
 
     for name in moved.iter().rev().map(|first| Name::Segment(*first)) {
         fs::rename(files.path(name), target.path(name)).map_err(files.failed("move", name))?;
     }
     [target, files].iter().try_for_each(|files| files.folder.sync().map_err(files.folder_failed("sync")))?;
-    kept.last().map_or(Ok(()), |&first| split(files, first, cut, target))
-}
 
-/// Copies a segment's frames from `cut` on, and only then cuts them off.
-fn split(files: &Files, first: Seq, cut: Seq, target: &Files) -> Result<(), StoreError> {
-    let Some(mut scanner) = Scanner::open(files, first)? else { return Ok(()) };
-    let (offset, name) = loop {
-        match scanner.step()? {
-            Step::Frame(header) if header.end() > cut => {
-                break (scanner.offset() - header.length() as u64, Name::Segment(header.first()));
-            }
-            Step::End => return Ok(()),
-            _ => {}
-        }
-    };
-    copy_from(files, first, offset, target, name)?;
-    cut_at(files, first, offset)
+    // The frames from `cut` on are copied, and only then cut off.
+    if let Some(&first) = kept.last()
+        && let (_, Some((offset, name))) = divide(files, first, cut, |frame| frame.end() > cut)?
+    {
+        copy_from(files, first, offset, target, name)?;
+        cut_at(files, first, offset)?;
+    }
+    Ok(())
 }
 
 /// Prepares a cut at `cut`: the segment there is brought back to the disk, and the receipts from there on go to
@@ -92,13 +85,13 @@ pub(crate) fn fill_hole(files: &Files, range: Range<Seq>, frames: &[u8]) -> Resu
     let from = firsts().filter(|first| *first <= range.start).max().unwrap_or(range.start);
     let changed = from..range.end;
 
-    let mut catalog = Catalog::load(files)?;
-    catalog.sealed.retain(|(first, _)| !changed.contains(first));
-    catalog.store(files)?;
+    let mut catalog = Contents::of_catalog(files)?;
+    catalog.segments.retain(|first, _| !changed.contains(first));
+    files.store(Name::Catalog, &catalog.encode_catalog())?;
     files.remove(Name::Index(range.start))?;
     for first in firsts().filter(|first| changed.contains(first)) {
         files.remove(Name::Index(first))?;
-        let (kept_bytes, rest) = divide(files, first, &range)?;
+        let (kept_bytes, rest) = divide(files, first, range.start, |frame| frame.first() >= range.end)?;
         // A segment of that name already has all that follows, but for marks.
         if let Some((offset, name)) = rest.filter(|(_, name)| !names.contains(name)) {
             copy_from(files, first, offset, files, name)?;
@@ -108,18 +101,21 @@ pub(crate) fn fill_hole(files: &Files, range: Range<Seq>, frames: &[u8]) -> Resu
     write_segment(files, Name::Segment(range.start), |draft| draft.write(HEADER_BYTES, frames))
 }
 
-/// Where a segment's frames from before the range end; and where those from after begin, with a name for them.
-fn divide(files: &Files, first: Seq, range: &Range<Seq>) -> Result<(u64, Option<(u64, Name)>), StoreError> {
-    let (mut scanner, mut kept_bytes) = (Scanner::open(files, first)?, HEADER_BYTES);
-    while let Some(scanner) = &mut scanner {
-        match scanner.step()? {
-            Step::Frame(header) if header.end() <= range.start => kept_bytes = scanner.offset(),
-            Step::Frame(header) if header.first() >= range.end => {
-                let offset = scanner.offset() - header.length() as u64;
-                return Ok((kept_bytes, Some((offset, Name::Segment(header.first())))));
-            }
-            Step::End => break,
-            _ => {}
+/// Where a segment's frames from before `start` end; and where the first that `is_after` begins, with a name for a
+/// segment that starts with it.
+fn divide(
+    files: &Files,
+    first: Seq,
+    start: Seq,
+    is_after: impl Fn(&FrameHeader) -> bool,
+) -> Result<(u64, Option<(u64, Name)>), StoreError> {
+    let mut kept_bytes = HEADER_BYTES;
+    let Some(mut scanner) = Scanner::open(files, first)? else { return Ok((kept_bytes, None)) };
+    while let Some(header) = scanner.next_header()? {
+        if header.end() <= start {
+            kept_bytes = scanner.offset();
+        } else if is_after(&header) {
+            return Ok((kept_bytes, Some((scanner.offset() - header.length() as u64, Name::Segment(header.first())))));
         }
     }
     Ok((kept_bytes, None))
@@ -141,7 +137,7 @@ fn write_segment(
     files.replace(name, write).map_err(files.failed("write", name))
 }
 
-fn copy(source: &dyn File, from: u64, target: &dyn File, to: u64) -> io::Result<()> {
+fn copy(source: &dyn Readable, from: u64, target: &dyn File, to: u64) -> io::Result<()> {
     let (mut buffer, mut copied) = (vec![0; 1 << 20], 0);
     while let length @ 1.. = source.read(from + copied, &mut buffer)? {
         target.write(to + copied, &buffer[..length])?;

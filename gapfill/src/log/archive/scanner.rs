@@ -2,12 +2,12 @@
 //! over everything else.
 
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use tickcast_wire::Seq;
 use tickcast_wire::internal::{Frame, FrameHeader, FrameKind};
 
-use super::disk::File;
+use super::disk::Readable;
 use super::files::Files;
 use super::format::{HEADER_BYTES, Name, StreamId};
 use super::resync::{LOOK_AHEAD_BYTES, LOOK_BACK_BYTES, Window};
@@ -26,10 +26,12 @@ pub(crate) enum Step {
 }
 
 pub(crate) struct Scanner {
-    file: Box<dyn File>,
-    path: PathBuf,
+    file: Box<dyn Readable>,
+    /// The file, or the object.
+    pub(crate) path: PathBuf,
     stream: StreamId,
-    header_is_sound: bool,
+    /// Frames have their own checksums, so they are read even if the header is damaged.
+    pub(crate) header_is_sound: bool,
     buffer: Vec<u8>,
     /// The offset in the file of the buffer's first byte.
     base: u64,
@@ -57,16 +59,6 @@ impl Scanner {
             frame: 0..0,
             next: first,
         }))
-    }
-
-    /// The file, or the object.
-    pub(crate) fn path(&self) -> &Path {
-        &self.path
-    }
-
-    /// Frames have their own checksums, so they are read even if the header is damaged.
-    pub(crate) fn header_is_sound(&self) -> bool {
-        self.header_is_sound
     }
 
     pub(crate) fn length(&self) -> Result<u64, StoreError> {
@@ -107,6 +99,18 @@ impl Scanner {
         let Some(header) = found else { return self.resynchronise() };
         self.pass(&header);
         Ok(Step::Frame(header))
+    }
+
+    /// As [`Scanner::step`], for a reader that passes over damage. `None` at the end.
+    #[inline]
+    pub(crate) fn next_header(&mut self) -> Result<Option<FrameHeader>, StoreError> {
+        loop {
+            match self.step()? {
+                Step::Frame(header) => return Ok(Some(header)),
+                Step::Damage(_) => {}
+                Step::End => return Ok(None),
+            }
+        }
     }
 
     /// Steps on for as long as data frames follow the last without a gap or a read, and then trades its buffer for

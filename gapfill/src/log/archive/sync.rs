@@ -12,8 +12,7 @@ use super::contents::Segment;
 use super::disk::{Access, File};
 use super::format::Name;
 use super::index::Index;
-use crate::StoreError;
-use crate::log::lock;
+use crate::log::{StoreError, lock};
 
 /// Once it succeeds, everything appended before the call survives power loss.
 pub(crate) fn sync(archive: &ChannelArchive) -> Result<(), StoreError> {
@@ -55,7 +54,7 @@ fn sync_segment(archive: &ChannelArchive, first: Seq) -> Result<(), StoreError> 
     }
     match index {
         Some(index) if !is_last => archive.seal(first, &index),
-        Some(index) if !is_synced => drop(index.store(&archive.files, first)),
+        Some(index) if !is_synced => drop(archive.files.store(Name::Index(first), &index.encode())),
         _ => {}
     }
     Ok(())

@@ -10,13 +10,10 @@ use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 
 use super::channel::ChannelArchive;
 use super::contents::Segment;
-use super::disk::{Access, File};
+use super::disk::{Access, Readable};
 use super::format::Name;
-use super::objects::{
-    CONTINUED, Description, FEED, INDEX, Label, MOST_FETCH_BYTES, ObjectStore, SEGMENT, read_exactly,
-};
-use crate::StoreError;
-use crate::log::lock;
+use super::objects::{CONTINUED, Description, FEED, INDEX, Label, MAX_FETCH_BYTES, ObjectStore, SEGMENT, read_exactly};
+use crate::log::{StoreError, lock};
 
 /// The segments that are due to be offloaded, oldest first: those that are complete, and the last if the stream has
 /// ended in it.
@@ -49,7 +46,7 @@ pub(crate) fn accept(archive: &ChannelArchive, copied: &Copied) -> Result<bool, 
 /// Removes the oldest local segment, whose copy has just been accepted. Its index stays.
 pub(crate) fn evict(archive: &ChannelArchive, first: Seq, end: Seq) -> Result<(), StoreError> {
     archive.files.remove(Name::Segment(first))?;
-    archive.files.remote.set_local_from(end);
+    *lock(&archive.files.remote.local_from) = end;
     Ok(())
 }
 
@@ -159,8 +156,8 @@ impl Uploader<'_> {
     fn has(&self, object: &str, hash: u128) -> io::Result<bool> {
         let Some(length) = self.store.length(object)? else { return Ok(false) };
         let mut hasher = Xxh3::new();
-        for offset in (0..length).step_by(MOST_FETCH_BYTES as usize) {
-            hasher.update(&read_exactly(self.store, object, offset, MOST_FETCH_BYTES.min(length - offset))?);
+        for offset in (0..length).step_by(MAX_FETCH_BYTES as usize) {
+            hasher.update(&read_exactly(self.store, object, offset, MAX_FETCH_BYTES.min(length - offset))?);
             (self.on_progress)();
         }
         Ok(hasher.digest128() == hash)
@@ -174,7 +171,7 @@ impl Uploader<'_> {
 
 /// A segment's bytes. Reading fails in place of ending if they are not those that the object is named for.
 struct SegmentReader<'a> {
-    file: &'a dyn File,
+    file: &'a dyn Readable,
     offset: u64,
     end: u64,
     hasher: Xxh3,

@@ -15,8 +15,7 @@ use super::contents::Segment;
 use super::disk::{Access, File};
 use super::format::{HEADER_BYTES, Name, Times, frames_in};
 use super::index::Index;
-use crate::StoreError;
-use crate::log::lock;
+use crate::log::{StoreError, lock};
 
 /// When a segment ends.
 #[derive(Clone, Copy, Debug)]
@@ -55,13 +54,12 @@ impl Writer {
         let files = &self.archive.files;
         files.folder.make().map_err(files.folder_failed("create"))?;
         self.remove_stale_files()?;
-        let last = self
-            .archive
-            .contents()
-            .segments
-            .last_key_value()
-            .and_then(|(first, segment)| segment.index.as_ref().map(|index| (*first, index.bytes)));
-        let Some((first, bytes)) = last else { return Ok(0) };
+        let contents = self.archive.contents();
+        let Some((&first, Segment { index: Some(index), .. })) = contents.segments.last_key_value() else {
+            return Ok(0);
+        };
+        let bytes = index.bytes;
+        drop(contents);
         let name = Name::Segment(first);
         let Some(file) = files.open(name, Access::Write)? else { return Ok(0) };
         let length = file.length().map_err(files.failed("read", name))?;
@@ -154,11 +152,10 @@ impl Writer {
     fn start_segment(&self, first: Seq, now: Instant) -> Result<OpenSegment, StoreError> {
         let (files, name) = (&self.archive.files, Name::Segment(first));
         let file = files.folder.open(&name.text(), Access::Create).map_err(files.failed("create", name))?;
+        let segment = Segment { index: Some(Index::new(first)), is_suspect: false, ..Segment::unknown() };
         // It counts even if the disk has no room for its header, so that retention can remove the one before it.
         self.archive.change(|contents| {
-            contents
-                .segments
-                .insert(first, Segment { index: Some(Index::new(first)), is_suspect: false, ..Segment::unknown() });
+            contents.segments.insert(first, segment);
             (contents.next, contents.ended) = (first, false);
         });
         file.write(0, &files.encode(name, &[])).map_err(files.failed("write", name))?;

@@ -12,7 +12,7 @@ use tickcast_wire::internal::{Frame, FrameHeader, FrameKind};
 
 use super::{ChannelLog, Location};
 use crate::StoreError;
-use crate::log::archive::{Scanner, Step};
+use crate::log::archive::Scanner;
 
 const RING_BUFFER_BYTES: usize = 32 << 10;
 const WAIT: Duration = Duration::from_millis(2);
@@ -194,14 +194,12 @@ impl Cursor {
     #[inline]
     fn step_in_archive(&mut self) -> Result<Option<FrameHeader>, StoreError> {
         match &mut self.reading {
-            Reading::Archive { segment, scanner } if self.sought < self.archived => match scanner.step()? {
-                Step::Frame(header) => return Ok(Some(header)),
-                Step::Damage(_) => {}
-                Step::End => {
-                    let segment = *segment;
-                    self.open_segment(segment)?;
+            &mut Reading::Archive { segment, ref mut scanner } if self.sought < self.archived => {
+                match scanner.next_header()? {
+                    None => self.open_segment(segment)?,
+                    header => return Ok(header),
                 }
-            },
+            }
             reading => *reading = Reading::Undecided,
         }
         Ok(None)

@@ -19,15 +19,13 @@ enum Which {
 
 pub(crate) fn locate(log: &ChannelLog, from: Timestamp, to: Timestamp) -> Result<Range<Seq>, StoreError> {
     let all = log.extent().available;
-    let first = Search { log, which: Which::First, within: all.clone(), times: Times { least: from, ..Times::ANY } };
-    let first = first.run()?.unwrap_or(all.end);
-    let before = Search { log, which: Which::Last, within: all.start..first, times: Times::ANY };
-    let start = before.run()?.map_or(all.start, |seq| seq + 1);
+    let search = |which, within, times| Search { log, which, within, times }.run();
+    let first = search(Which::First, all.clone(), Times { least: from, ..Times::ANY })?.unwrap_or(all.end);
+    let start = search(Which::Last, all.start..first, Times::ANY)?.map_or(all.start, |seq| seq + 1);
     if to == Times::ANY.greatest {
         return Ok(start..all.end);
     }
-    let last = Search { log, which: Which::Last, within: first..all.end, times: Times { greatest: to, ..Times::ANY } };
-    let end = last.run()?.map_or(first, |seq| seq + 1);
+    let end = search(Which::Last, first..all.end, Times { greatest: to, ..Times::ANY })?.map_or(first, |seq| seq + 1);
     Ok(match Cursor::new(log.clone(), end..all.end).next_piece()? {
         Some(Piece::Hole(hole)) => start..hole.end,
         _ => start..end,

@@ -3,30 +3,31 @@
 //! The values are those of the log up to `next`, and are read under the same lock as they are changed, so a snapshot is
 //! consistent. Every hole met on the way is reported, since any may hide a topic's last value, until retention removes
 //! it. The values from before it then expire, as the oldest do when there are too many.
+//!
+//! A checkpoint has the values on disk, so that they outlive both the process and the segments that they came from.
 
-mod checkpoint;
-mod expired;
 mod table;
 
 use std::collections::VecDeque;
 use std::ops::{Range, RangeInclusive};
+use std::sync::Mutex;
 
-pub(crate) use checkpoint::{save_filled, save_if, save_up_to};
-pub(crate) use expired::{complete_from_log, visit_every_topic};
 use table::Table;
 use tickcast_wire::internal::{Frame, FrameHeader, FrameKind};
 use tickcast_wire::{Message, Seq, Via};
 
-use super::StoreError;
 use super::archive::format::{Name, take_words, to_bytes};
-use super::archive::{ChannelArchive, StreamId};
+use super::archive::{ChannelArchive, StreamId, frames_in};
 use super::channel::{ChannelLog, Cursor, Piece};
+use super::{StoreError, lock};
 
 /// How many last values a channel keeps in memory: by default, and whatever is asked for.
 pub(crate) const DEFAULT_LIMIT: usize = 8_000_000;
 pub(crate) const LIMITS: RangeInclusive<usize> = 100..=100_000_000;
 /// Past this limit the two oldest holes become one, which then covers some sequence numbers that are not missing.
 const MAX_HOLES: usize = 1024;
+/// How far back a snapshot reads for values that have expired. It reports what lies before as a hole.
+const MAX_REREAD_MESSAGES: u64 = 50_000_000;
 const FRAMES_PER_TURN: u32 = 256;
 
 pub(crate) struct LastValues {
@@ -34,19 +35,13 @@ pub(crate) struct LastValues {
     table: Table,
     floor: Seq,
     limit: usize,
-    holes: VecDeque<Range<Seq>>,
+    pub(super) holes: VecDeque<Range<Seq>>,
     next: Seq,
     /// Retention has removed all below it from the disk. It is 0 until the checkpoint has been loaded.
     retained_from: Seq,
     /// How far the checkpoint goes, and how much has been read since.
     saved_next: Seq,
     unsaved_bytes: u64,
-}
-
-impl Default for LastValues {
-    fn default() -> Self {
-        Self::up_to(DEFAULT_LIMIT)
-    }
 }
 
 /// A watermark has no topic, so it is not a last value.
@@ -56,18 +51,16 @@ fn values_in<'a>(frame: &Frame<'a>) -> impl Iterator<Item = Message<'a>> {
 
 impl LastValues {
     pub(crate) fn up_to(limit: usize) -> Self {
-        let mut values = Self {
+        Self {
             table: Table::default(),
             floor: Seq::FIRST,
-            limit: 0,
+            limit: limit.clamp(*LIMITS.start(), *LIMITS.end()),
             holes: VecDeque::new(),
             next: Seq::FIRST,
             retained_from: Seq(0),
             saved_next: Seq::FIRST,
             unsaved_bytes: 0,
-        };
-        values.set_limit(limit);
-        values
+        }
     }
 
     pub(crate) fn set_limit(&mut self, limit: usize) {
@@ -151,6 +144,43 @@ impl LastValues {
         })
     }
 
+    /// Completes a selection with the values that have expired from memory, and that the log still has.
+    pub(crate) fn complete_from_log(&mut self, log: &ChannelLog, prefix: &str) -> Result<(), StoreError> {
+        let retained_from = self.retained_from.max(Seq::FIRST);
+        let start = Seq(self.floor.0.saturating_sub(MAX_REREAD_MESSAGES)).max(retained_from);
+        if start > retained_from {
+            self.add_hole(retained_from..start);
+        }
+        let mut cursor = Cursor::new(log.clone(), start..self.floor);
+        while let Some(piece) = cursor.next_piece()? {
+            match piece {
+                Piece::Hole(hole) => self.add_hole(hole.start..hole.end.min(self.floor)),
+                Piece::Frame(frame) => values_in(&frame)
+                    .filter(|value| value.topic_bytes().starts_with(prefix.as_bytes()))
+                    .try_for_each(|value| self.table.put(&value, self.limit))
+                    .map_err(|_| StoreError::TooManyTopics { channel: log.stream.channel })?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Shows `visit` a message of each topic that the log or a snapshot has.
+    pub(crate) fn visit_every_topic(
+        mut self,
+        log: &ChannelLog,
+        mut visit: impl FnMut(&Message<'_>) -> Result<(), StoreError>,
+    ) -> Result<(), StoreError> {
+        self.catch_up(log, || true)?;
+        self.table.values().try_for_each(|value| visit(&value))?;
+        let mut cursor = Cursor::new(log.clone(), log.extent().available.start..self.floor);
+        while let Some(piece) = cursor.next_piece()? {
+            if let Piece::Frame(frame) = piece {
+                values_in(&frame).try_for_each(|value| visit(&value))?;
+            }
+        }
+        Ok(())
+    }
+
     /// Holes may come in any order, and overlap.
     fn add_hole(&mut self, mut hole: Range<Seq>) {
         let place = self.holes.partition_point(|known| known.end < hole.start);
@@ -207,10 +237,6 @@ impl LastValues {
         self.unsaved_bytes >= interval_bytes.max(4 * self.table.bytes() as u64)
     }
 
-    pub(crate) fn holes(&self) -> Vec<Range<Seq>> {
-        self.holes.clone().into()
-    }
-
     pub(crate) fn snapshot(&self, stream: StreamId, history: bool, prefix: &str) -> Snapshot {
         let mut values: Vec<_> =
             self.table.values().filter(|it| it.topic_bytes().starts_with(prefix.as_bytes())).collect();
@@ -226,6 +252,48 @@ impl LastValues {
         }
         Snapshot { frames, at: 0, holes: self.holes.clone(), next: self.next }
     }
+}
+
+/// Stores a checkpoint if it is due. Snapshots do not wait while the file is written.
+pub(crate) fn save_if(
+    values: &Mutex<LastValues>,
+    archive: &ChannelArchive,
+    is_due: impl FnOnce(&LastValues) -> bool,
+) -> Result<(), StoreError> {
+    let mut held = lock(values);
+    let Some(body) = is_due(&held).then(|| held.encode()) else { return Ok(()) };
+    let next = held.next;
+    held.unsaved_bytes = 0;
+    drop(held);
+    archive.files.store(Name::Checkpoint, &body)?;
+    lock(values).saved_next = next;
+    Ok(())
+}
+
+/// Makes sure that the checkpoint covers every sequence number below `end`.
+pub(crate) fn save_up_to(values: &Mutex<LastValues>, log: &ChannelLog, end: Seq) -> Result<(), StoreError> {
+    let Some(archive) = &log.archive else { return Ok(()) };
+    while lock(values).next < end {
+        let mut turns = 0..16;
+        lock(values).catch_up(log, || turns.next().is_some())?;
+    }
+    save_if(values, archive, |values| values.saved_next < end)
+}
+
+/// Adds to the checkpoint the frames that have been put in a hole of the archive, which no store has open.
+pub(crate) fn save_filled(
+    archive: &ChannelArchive,
+    limit: usize,
+    filled: Range<Seq>,
+    frames: &[u8],
+) -> Result<(), StoreError> {
+    let mut values = LastValues::up_to(limit);
+    values.load(archive)?;
+    let next = values.next;
+    frames_in(frames).filter(|frame| frame.first() < next).for_each(|frame| values.add_frame(&frame));
+    let around = |hole: &Range<Seq>| [hole.start..hole.end.min(filled.start), hole.start.max(filled.end)..hole.end];
+    values.holes = values.holes.iter().flat_map(around).filter(|hole| !hole.is_empty()).collect();
+    archive.files.store(Name::Checkpoint, &values.encode())
 }
 
 /// Last values, each in a data frame of its own, and the holes that may hide others, in the order of their sequence

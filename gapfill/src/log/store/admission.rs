@@ -4,13 +4,13 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use tickcast_ring::{Directory, State};
-use tickcast_wire::{Channel, Feed, Message};
+use tickcast_wire::{Channel, Feed};
 
 use super::offload::Offload;
 use super::options::ArchiveOptions;
 use crate::log::archive::objects::check_location;
 use crate::log::channel::ChannelLog;
-use crate::log::snapshot::{LastValues, visit_every_topic};
+use crate::log::snapshot::LastValues;
 use crate::log::{StoreError, spawn};
 
 /// How long a copy's start waits for the object store.
@@ -27,7 +27,7 @@ pub fn prepare_directory(options: &ArchiveOptions, directory: &Directory, feed: 
     directory.reroute(feed, || check_routing(options, directory, feed))?;
     if let Some((state, offload)) = directory.state()?.filter(|state| state.is_copy).zip(options.object_store.as_ref())
     {
-        let (client, info, (sender, answer)) = (offload.client(), state.info.clone(), mpsc::channel());
+        let (client, info, (sender, answer)) = (offload.0.client.clone(), state.info.clone(), mpsc::channel());
         spawn("archive-eras", move || drop(sender.send(client.latest_era(&info))))?;
         match answer.recv_timeout(LISTING_TIMEOUT) {
             Ok(Ok(era)) if era > state.era => tickcast_ring::mark_era(state.info.session, era),
@@ -44,14 +44,11 @@ pub(crate) fn check_routing(options: &ArchiveOptions, directory: &Directory, fee
     let Some(state) = directory.state()?.filter(differs) else { return Ok(()) };
     for channel in Channel::all(feed.channels.len()) {
         let log = ChannelLog::of_directory(directory, &state, channel, options.remote())?;
-        let check = |message: &Message<'_>| match feed.route(message.topic()).filter(|to| *to != channel) {
-            None => Ok(()),
-            Some(to) => {
-                let (path, topic) = (directory.path().into(), message.topic().into());
-                Err(StoreError::Rerouted { path, topic, from: channel, to })
-            }
-        };
-        visit_every_topic(LastValues::up_to(options.snapshot_values), &log, check)?;
+        LastValues::up_to(options.snapshot_values).visit_every_topic(&log, |message| {
+            let Some(to) = feed.route(message.topic()).filter(|to| *to != channel) else { return Ok(()) };
+            let (path, topic) = (directory.path().into(), message.topic().into());
+            Err(StoreError::Rerouted { path, topic, from: channel, to })
+        })?;
     }
     Ok(())
 }

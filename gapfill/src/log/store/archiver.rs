@@ -122,11 +122,11 @@ impl Archiver {
     fn copy(&mut self, now: Instant) -> (f64, bool) {
         let (mut moved, mut is_behind, mut is_urgent) = (0.0, false, false);
         for copier in self.session.iter_mut().flat_map(|session| &mut session.copiers) {
-            let capacity_bytes = copier.ring().map_or(u64::MAX, RingReader::capacity_bytes);
+            let capacity_bytes = copier.ring.as_ref().map_or(u64::MAX, RingReader::capacity_bytes);
             let bytes = copier.copy(&mut self.buffer, now);
             moved = f64::max(moved, bytes as f64 / capacity_bytes as f64);
             is_behind |= bytes > 0 && copier.backlog_bytes() > (BATCH_BYTES as u64).min(capacity_bytes) / 16;
-            is_urgent |= copier.take_wants_sync();
+            is_urgent |= std::mem::take(&mut copier.wants_sync);
         }
         if moved > 0.0 || is_urgent {
             self.ask_for_sync(is_urgent);
@@ -216,10 +216,9 @@ impl Archiver {
         let (StoreState { options, gate, counters, .. }, channels) = (&*self.shared, state.info.multicast.len());
         let mut copiers = Vec::new();
         for channel in Channel::all(channels) {
-            let files =
-                Files { remote: options.remote(), ..Files::in_directory(&self.directory, state.info.session, channel) };
-            let archive = ChannelArchive::open(files, true)?;
-            copiers.push(Copier::new(Arc::new(archive), options.roll(channels), gate.clone(), counters.clone(), now));
+            let files = Files::in_directory(&self.directory, state.info.session, channel);
+            let archive = Arc::new(ChannelArchive::open(Files { remote: options.remote(), ..files }, true)?);
+            copiers.push(Copier::new(archive, options.roll(channels), gate.clone(), counters.clone(), now));
         }
         copiers.iter_mut().for_each(|copier| copier.recover(now));
         self.session = Some(ArchivedSession {
@@ -243,7 +242,7 @@ impl Archiver {
                 copier.follow(Some(ring.clone()));
                 session.rings[channel.index()] = Some(ring);
             }
-            copier.archive().note_stop(&state, copier.ring().is_some());
+            copier.archive().note_stop(&state, copier.ring.is_some());
         }
         session.state = state;
         session.changed_at = now;
@@ -266,10 +265,9 @@ impl Archiver {
                 self.alarm.raise(now, format_args!("nothing is archived: a ring of {path} is not to be found; {cure}"));
             }
         }
-        session.copiers.iter_mut().filter(|copier| copier.needs_recovery(now)).for_each(|copier| copier.recover(now));
+        session.copiers.iter_mut().for_each(|copier| copier.recover(now));
         let is_over = session.state.stopped.is_some() && now.duration_since(session.changed_at) >= REMOVED_RING_GRACE;
-        if is_over && session.rings.iter().any(Option::is_some) && session.copiers.iter().all(|it| it.ring().is_none())
-        {
+        if is_over && session.rings.iter().any(Option::is_some) && session.copiers.iter().all(|it| it.ring.is_none()) {
             session.rings.fill(None);
             self.shared.show(Some(session.view()));
         }

@@ -11,7 +11,7 @@ use super::shared::StoreState;
 use super::view::View;
 use crate::log::archive::{expire, repair_catalog, surplus, upload};
 use crate::log::snapshot::{save_if, save_up_to};
-use crate::log::{Alarm, StoreError};
+use crate::log::{Alarm, StoreError, lock};
 
 /// The most that the first snapshot after a crash has to read, and after a clean stop.
 const CHECKPOINT_INTERVAL_BYTES: u64 = 128 << 20;
@@ -52,19 +52,17 @@ fn retain(shared: &StoreState, view: &View, is_closing: bool) -> Result<(), Stor
     let archives: Vec<_> = view.logs.iter().filter_map(|log| log.archive.as_deref()).collect();
     let mut saved = Ok(());
     if shared.options.object_store.is_some() {
-        shared
-            .counters
-            .waiting_segments
-            .set(archives.iter().map(|archive| upload::waiting(archive).len() as u64).sum());
+        let waiting = archives.iter().map(|archive| upload::waiting(archive).len() as u64);
+        shared.counters.waiting_segments.set(waiting.sum());
         let Some((due, oldest)) = surplus(&archives, shared.options.retention(), SystemTime::now())? else {
             return Ok(());
         };
         // The offloader removes segments, but none that a snapshot would have to fetch again.
         for (index, archive) in archives.iter().enumerate() {
-            if is_closing || index == due && oldest.end > archive.files.remote.checkpointed() {
+            if is_closing || index == due && oldest.end > *lock(&archive.files.remote.checkpointed) {
                 let next = archive.status().next;
                 saved = saved.and(save_up_to(&view.values[index], &view.logs[index], next));
-                archive.files.remote.set_checkpointed(next);
+                *lock(&archive.files.remote.checkpointed) = next;
             }
         }
         return saved;

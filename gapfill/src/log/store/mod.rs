@@ -21,7 +21,7 @@ mod view;
 
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
-use std::sync::{Arc, Mutex, Once};
+use std::sync::{Arc, Mutex, Once, OnceLock};
 use std::thread::Thread;
 use std::time::{Duration, Instant};
 
@@ -50,15 +50,9 @@ use super::{StoreCounters, StoreError, lock};
 pub struct Store {
     shared: Arc<StoreState>,
     directory: Option<Directory>,
-    ending: Mutex<Ending>,
-}
-
-enum Ending {
-    /// The archiver sends whether the archive is whole, and hangs up once it has let go of the directory.
-    Running(Thread, Receiver<bool>),
-    Over {
-        is_whole: bool,
-    },
+    /// It sends whether the archive is whole, and hangs up once it has let go of the directory.
+    archiver: Option<(Thread, Mutex<Receiver<bool>>)>,
+    is_whole: OnceLock<bool>,
 }
 
 impl Store {
@@ -68,9 +62,10 @@ impl Store {
     /// started, its rings are in the view and held by the gate before this returns.
     pub fn of_directory(directory: Directory, options: ArchiveOptions, gate: ArchiveGate) -> Result<Self, StoreError> {
         check_object_store(&options, &directory)?;
-        let shared = Arc::new(StoreState::new(options, gate));
-        let (archiver, outcome) = archiver::start(directory.clone(), &shared)?;
-        Ok(Self { shared, directory: Some(directory), ending: Mutex::new(Ending::Running(archiver, outcome)) })
+        let shared = Arc::new(StoreState { options, gate, ..StoreState::default() });
+        let (thread, outcome) = archiver::start(directory.clone(), &shared)?;
+        let archiver = Some((thread, Mutex::new(outcome)));
+        Ok(Self { shared, directory: Some(directory), archiver, is_whole: OnceLock::new() })
     }
 
     /// A store with no disk, of one ring for each channel. One thread keeps the last values, for snapshots.
@@ -83,9 +78,9 @@ impl Store {
     /// As [`Store::of_rings`], but with no thread until a snapshot is first asked for. What has left the ring by then
     /// is a hole in every snapshot.
     pub fn of_rings_lazily(info: FeedInfo, rings: Vec<RingReader>) -> Self {
-        let shared = StoreState::new(ArchiveOptions::default(), ArchiveGate::default());
+        let shared = StoreState::default();
         shared.show(Some(View { follower: Some(Once::new()), ..View::of_rings(info, rings) }));
-        Self { shared: Arc::new(shared), directory: None, ending: Mutex::new(Ending::Over { is_whole: true }) }
+        Self { shared: Arc::new(shared), directory: None, archiver: None, is_whole: OnceLock::new() }
     }
 
     /// Gives a store with no disk another limit than the default of [`ArchiveOptions::snapshot_values`].
@@ -124,23 +119,18 @@ impl Store {
     /// If not, it has logged why.
     #[must_use = "it says whether the archive is whole"]
     pub fn finish_within(&self, timeout: Duration) -> bool {
-        let mut ending = lock(&self.ending);
-        let is_whole = match &*ending {
-            Ending::Over { is_whole } => *is_whole,
-            Ending::Running(archiver, outcome) => {
-                self.shared.is_finishing.store(true, SeqCst);
-                archiver.unpark();
-                let began = Instant::now();
-                let is_whole = outcome.recv_timeout(timeout);
-                if is_whole == Err(RecvTimeoutError::Timeout) {
-                    tracing::error!("the disk has stalled, so the end of the archive is only in the ring; run again");
-                }
-                let _ = outcome.recv_timeout(timeout.saturating_sub(began.elapsed()));
-                is_whole == Ok(true)
+        let Some((archiver, outcome)) = &self.archiver else { return true };
+        *self.is_whole.get_or_init(|| {
+            self.shared.is_finishing.store(true, SeqCst);
+            archiver.unpark();
+            let (outcome, began) = (lock(outcome), Instant::now());
+            let is_whole = outcome.recv_timeout(timeout);
+            if is_whole == Err(RecvTimeoutError::Timeout) {
+                tracing::error!("the disk has stalled, so the end of the archive is only in the ring; run again");
             }
-        };
-        *ending = Ending::Over { is_whole };
-        is_whole
+            let _ = outcome.recv_timeout(timeout.saturating_sub(began.elapsed()));
+            is_whole == Ok(true)
+        })
     }
 }
 

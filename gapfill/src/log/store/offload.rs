@@ -31,7 +31,7 @@ pub struct Offload(pub(super) Arc<OffloadState>);
 
 pub(super) struct OffloadState {
     pub(super) store: Arc<dyn ObjectStore>,
-    client: Arc<ObjectClient>,
+    pub(super) client: Arc<ObjectClient>,
     /// How many stores have used it. Only the thread of the latest goes on.
     pub(super) started: AtomicU64,
     /// The latest thread that [`Offload::finish`] has waited for.
@@ -45,14 +45,8 @@ impl Offload {
     /// It does not touch the store, which may be down.
     pub fn to(store: Arc<dyn ObjectStore>) -> Self {
         let (client, outcome) = (ObjectClient::to(store.clone()), Mutex::new((0, true)));
-        Self(Arc::new(OffloadState {
-            store,
-            client,
-            started: 0.into(),
-            awaited: 0.into(),
-            outcome,
-            progress: 0.into(),
-        }))
+        let [started, awaited, progress] = Default::default();
+        Self(Arc::new(OffloadState { store, client, started, awaited, outcome, progress }))
     }
 
     /// Once the [`Store`](crate::Store) has finished, waits for what is still being offloaded: until the object store
@@ -87,10 +81,6 @@ impl Offload {
 
     pub(super) fn location(&self) -> &str {
         self.0.store.location()
-    }
-
-    pub(super) fn client(&self) -> Arc<ObjectClient> {
-        self.0.client.clone()
     }
 }
 

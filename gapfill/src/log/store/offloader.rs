@@ -77,8 +77,7 @@ impl Offloader {
                 return false;
             }
             let is_last = *lock(&shared.is_closed);
-            let stepped = shared.view().map_or(Ok(Progress::Idle), |view| self.step(view));
-            match stepped {
+            match shared.view().map_or(Ok(Progress::Idle), |view| self.step(view)) {
                 Ok(Progress::Superseded) => return false,
                 Ok(Progress::Worked) => {
                     if alarm.take_raised() {
@@ -121,12 +120,11 @@ impl Offloader {
     fn step(&mut self, view: Arc<View>) -> Result<Progress, StoreError> {
         let (info, archives) = (view.info().clone(), view.archives());
         drop(view);
-        let (archives, counters) =
-            (archives.iter().map(|archive| &**archive).collect::<Vec<_>>(), &self.shared.counters);
+        let archives: Vec<_> = archives.iter().map(|archive| &**archive).collect();
         let key = |archive: &ChannelArchive, first| (info.session, archive.files.stream.channel, first);
         let surplus = surplus(&archives, self.shared.options.retention(), SystemTime::now())?
             .map(|(index, oldest)| (archives[index], oldest.first, Some(oldest.end)))
-            .filter(|(archive, _, end)| *end <= Some(archive.files.remote.checkpointed()));
+            .filter(|(archive, _, end)| *end <= Some(*lock(&archive.files.remote.checkpointed)));
         let furthest_behind = || {
             let mut due: Vec<_> = archives.iter().map(|&archive| (archive, waiting(archive))).collect();
             due.iter_mut().for_each(|(archive, due)| due.retain(|&first| !self.deleted.contains(&key(archive, first))));
@@ -171,8 +169,8 @@ impl Offloader {
         record_location(&self.directory, location)?;
         match uploaded {
             Upload::Copied(copied) if accept(archive, &copied)? => {
-                counters.offloaded_segments.add(copied.is_new.into());
-                counters.evicted_segments.add(evict_until.is_some().into());
+                self.shared.counters.offloaded_segments.add(copied.is_new.into());
+                self.shared.counters.evicted_segments.add(evict_until.is_some().into());
             }
             // It has been set aside, or damaged, meanwhile.
             Upload::Copied(_) if *is_closed => return Ok(Progress::Superseded),

@@ -62,7 +62,7 @@ impl ArchiveOptions {
     }
 
     pub(crate) fn remote(&self) -> Remote {
-        Remote::new(self.object_store.as_ref().map(Offload::client))
+        Remote::new(self.object_store.as_ref().map(|offload| offload.0.client.clone()))
     }
 
     pub(super) fn retention(&self) -> Retention {

@@ -15,7 +15,7 @@ pub(super) struct StoreState {
     pub(super) options: ArchiveOptions,
     pub(super) gate: ArchiveGate,
     pub(super) counters: Arc<Counters>,
-    view: Mutex<Option<Arc<View>>>,
+    pub(super) view: Mutex<Option<Arc<View>>>,
 
     /// Asks the archiver to finish.
     pub(super) is_finishing: AtomicBool,
@@ -33,10 +33,6 @@ pub(super) struct StoreState {
 }
 
 impl StoreState {
-    pub(super) fn new(options: ArchiveOptions, gate: ArchiveGate) -> Self {
-        Self { options, gate, ..Self::default() }
-    }
-
     pub(super) fn view(&self) -> Option<Arc<View>> {
         lock(&self.view).clone()
     }
@@ -50,7 +46,8 @@ impl StoreState {
 /// Lets another thread see how long a piece of disk work has been going on.
 #[derive(Default)]
 pub(super) struct Stopwatch {
-    started_ns: AtomicU64,
+    /// 0 between pieces of work.
+    pub(super) started_ns: AtomicU64,
 }
 
 impl Stopwatch {
@@ -59,10 +56,5 @@ impl Stopwatch {
         let result = work();
         self.started_ns.store(0, SeqCst);
         result
-    }
-
-    /// `None` between pieces of work.
-    pub(super) fn started_ns(&self) -> Option<u64> {
-        Some(self.started_ns.load(SeqCst)).filter(|&started_ns| started_ns != 0)
     }
 }

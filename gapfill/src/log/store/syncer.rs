@@ -44,13 +44,13 @@ pub(super) fn sync_all(shared: &StoreState, alarm: &mut Alarm) -> bool {
 }
 
 pub(super) fn watch_until_closed(shared: &StoreState) {
-    let (mut alarm, mut seen) = (Alarm::default(), [(None, 0); 2]);
+    let (mut alarm, mut seen) = (Alarm::default(), [(0, 0); 2]);
     while !shared.is_closing.load(SeqCst) {
         thread::park_timeout(WATCH_INTERVAL);
         // Checks are counted, not time, so that a process that was merely stopped does not blame its disk.
         for (which, stopwatch) in [&shared.appending, &shared.syncing].into_iter().enumerate() {
-            let started_ns = stopwatch.started_ns();
-            let checks = if started_ns.is_some() && started_ns == seen[which].0 { seen[which].1 + 1 } else { 0 };
+            let started_ns = stopwatch.started_ns.load(SeqCst);
+            let checks = if started_ns != 0 && started_ns == seen[which].0 { seen[which].1 + 1 } else { 0 };
             seen[which] = (started_ns, checks);
             if checks < CHECKS_FOR_STALL[which] {
                 continue;

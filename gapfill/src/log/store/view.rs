@@ -10,10 +10,10 @@ use tickcast_ring::{Directory, FeedInfo, RingReader};
 use tickcast_wire::{Channel, Seq, Timestamp};
 
 use super::poll_interval::PollInterval;
-use crate::log::archive::objects::{Opener, Remote};
+use crate::log::archive::objects::{Opener, Remote, client_of};
 use crate::log::archive::{ArchiveStatus, ChannelArchive, StreamId};
 use crate::log::channel::{ChannelLog, Cursor, Extent, locate};
-use crate::log::snapshot::{LastValues, Snapshot, complete_from_log};
+use crate::log::snapshot::{DEFAULT_LIMIT, LastValues, Snapshot};
 use crate::log::{StoreError, lock, spawn};
 
 /// Catching up pauses this often, so that no channel waits long for its turn.
@@ -47,14 +47,15 @@ impl View {
     pub(crate) fn of_directory(path: &Path, opener: Option<&Opener>) -> Result<Option<Self>, StoreError> {
         let directory = Directory::new(path);
         let Some(state) = path.is_dir().then(|| directory.state()).transpose()?.flatten() else { return Ok(None) };
-        let client = Remote::client_of(&directory, opener)?;
+        let client = client_of(&directory, opener)?;
         let open = |channel| ChannelLog::of_directory(&directory, &state, channel, Remote::new(client.clone()));
         let logs = Channel::all(state.info.multicast.len()).map(open).collect::<Result<_, _>>()?;
         Ok(Some(Self::of_logs(state.info, logs)))
     }
 
     pub(crate) fn of_logs(info: FeedInfo, logs: Vec<ChannelLog>) -> Self {
-        Self { info, values: logs.iter().map(|_| Mutex::default()).collect(), logs, follower: None }
+        let values = logs.iter().map(|_| Mutex::new(LastValues::up_to(DEFAULT_LIMIT))).collect();
+        Self { info, values, logs, follower: None }
     }
 
     /// The feed, as its latest publisher had it.
@@ -113,7 +114,7 @@ impl View {
             return Ok(values.snapshot(log.stream, self.info.history, prefix));
         };
         drop(values);
-        complete_from_log(&mut selection, log, prefix)?;
+        selection.complete_from_log(log, prefix)?;
         Ok(selection.snapshot(log.stream, self.info.history, prefix))
     }
 
@@ -121,7 +122,7 @@ impl View {
     /// use.
     pub(crate) fn holes(&self, channel: Channel) -> Vec<Range<Seq>> {
         let Some(archive) = &self.logs[channel.index()].archive else { return Vec::new() };
-        let folded = self.values[channel.index()].try_lock().map(|values| values.holes()).unwrap_or_default();
+        let folded = self.values[channel.index()].try_lock().map(|values| values.holes.clone()).unwrap_or_default();
         let holes = folded.into_iter().chain(lock(&archive.new_holes).clone());
         holes.map(|hole| hole.start.max(archive.retained_from())..hole.end).filter(|hole| !hole.is_empty()).collect()
     }

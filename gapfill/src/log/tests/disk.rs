@@ -12,7 +12,7 @@ use std::time::SystemTime;
 
 use rustix::io::Errno;
 
-use crate::log::archive::disk::{Access, File, Folder};
+use crate::log::archive::disk::{Access, File, Folder, Readable};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Fault {
@@ -168,12 +168,18 @@ impl Folder for SimDisk {
     }
 }
 
-impl File for SimFile {
+impl Readable for SimFile {
     fn read(&self, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
         let medium = self.0.begin(Operation::Other)?;
         io::Read::read(&mut medium.inodes[self.1].bytes.get(offset as usize..).unwrap_or_default(), buffer)
     }
 
+    fn length(&self) -> io::Result<u64> {
+        Ok(self.0.begin(Operation::Other)?.inodes[self.1].bytes.len() as u64)
+    }
+}
+
+impl File for SimFile {
     fn write(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
         let was_dead = self.0.medium().fault == Some(Fault::KilledAfter(0));
         let (result, mut medium) = (self.0.begin(Operation::Write).map(drop), self.0.medium());
@@ -183,10 +189,6 @@ impl File for SimFile {
             medium.inodes[self.1].put(offset as usize, &bytes[..length]);
         }
         if is_cut_short { result.and(Err(io::Error::other("the process died in a write"))) } else { Ok(()) }
-    }
-
-    fn length(&self) -> io::Result<u64> {
-        Ok(self.0.begin(Operation::Other)?.inodes[self.1].bytes.len() as u64)
     }
 
     fn modified(&self) -> io::Result<SystemTime> {

@@ -19,7 +19,7 @@ use tickcast_wire::{Seq, Timestamp, Via};
 
 use super::archive::{ChannelArchive, Copier, Files, Retention, RollPolicy, expire, repair_catalog, sync};
 use super::channel::{ChannelLog, Piece, locate};
-use super::snapshot::{LastValues, save_up_to};
+use super::snapshot::{DEFAULT_LIMIT, LastValues, save_up_to};
 use super::{Counters, StoreError, lock};
 
 const EVERYTHING: std::ops::Range<Seq> = Seq::FIRST..Seq::MAX;
@@ -84,7 +84,7 @@ impl World {
         let mut copier = Copier::new(self.archive(true)?, roll, self.gate.clone(), self.counters.clone(), self.now);
         copier.recover(self.now);
         copier.follow(Some(self.market.ring.reader()));
-        Ok(Process { copier, values: Mutex::default() })
+        Ok(Process { copier, values: Mutex::new(LastValues::up_to(DEFAULT_LIMIT)) })
     }
 
     fn log(&self, process: &Process) -> ChannelLog {
@@ -238,8 +238,10 @@ fn last_values_outlive_retention_and_a_restart() {
         world.expired = process.copier.archive().status().earliest;
     }
     world.disk.medium().lose_power();
-    let (log, mut values) =
-        (ChannelLog { stream: STREAM, ring: None, archive: world.archive(true).ok() }, LastValues::default());
+    let (log, mut values) = (
+        ChannelLog { stream: STREAM, ring: None, archive: world.archive(true).ok() },
+        LastValues::up_to(DEFAULT_LIMIT),
+    );
     values.catch_up(&log, || true).unwrap();
     let (mut snapshot, mut given) = (values.snapshot(STREAM, false, ""), BTreeSet::new());
     while let Some(Piece::Frame(frame)) = snapshot.next_piece() {

@@ -7,20 +7,20 @@ use std::cell::RefCell;
 use std::io::{self, ErrorKind};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
-use std::time::{Instant, SystemTime};
+use std::time::Instant;
 
 use tickcast_ring::FeedInfo;
 use tickcast_wire::Channel;
 
 use super::ObjectStore;
 use super::layout::{Label, SEGMENT, channel_folder};
-use crate::log::archive::disk::File;
+use crate::log::archive::disk::Readable;
 use crate::log::archive::format::StreamId;
 use crate::log::{Alarm, lock};
 
 /// A seek fetches the least, and each fetch that follows on fetches four times more.
-const LEAST_FETCH_BYTES: u64 = 256 << 10;
-pub(crate) const MOST_FETCH_BYTES: u64 = 4 << 20;
+const MIN_FETCH_BYTES: u64 = 256 << 10;
+pub(crate) const MAX_FETCH_BYTES: u64 = 4 << 20;
 
 /// Opens the store at a location.
 pub(crate) type Opener = Arc<dyn Fn(&str) -> io::Result<Arc<dyn ObjectStore>> + Send + Sync>;
@@ -69,7 +69,7 @@ impl ObjectClient {
         self: &Arc<Self>,
         name: &str,
         check_absent: impl FnOnce(&dyn ObjectStore) -> io::Result<()>,
-    ) -> io::Result<Option<Box<dyn File>>> {
+    ) -> io::Result<Option<Box<dyn Readable>>> {
         let length = self.ask(|store| match store.length(name)? {
             None => check_absent(store).map(|()| None),
             length => Ok(length),
@@ -107,7 +107,7 @@ struct Object {
     fetched: RefCell<(u64, Vec<u8>)>,
 }
 
-impl File for Object {
+impl Readable for Object {
     fn read(&self, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.length.saturating_sub(offset).min(buffer.len() as u64);
         if count == 0 {
@@ -117,7 +117,7 @@ impl File for Object {
         let end = *start + bytes.len() as u64;
         if offset < *start || offset + count > end {
             let ahead = if (*start..=end).contains(&offset) { (end - *start) * 4 } else { 0 };
-            let wanted = ahead.clamp(LEAST_FETCH_BYTES, MOST_FETCH_BYTES).max(count).min(self.length - offset);
+            let wanted = ahead.clamp(MIN_FETCH_BYTES, MAX_FETCH_BYTES).max(count).min(self.length - offset);
             *bytes = Vec::new();
             *bytes = self.client.ask(|store| read_exactly(store, &self.name, offset, wanted))?;
             *start = offset;
@@ -132,22 +132,6 @@ impl File for Object {
 
     fn report_damage(&self) {
         self.client.report(&self.name, "damaged");
-    }
-
-    fn write(&self, _: u64, _: &[u8]) -> io::Result<()> {
-        Err(ErrorKind::Unsupported.into())
-    }
-
-    fn modified(&self) -> io::Result<SystemTime> {
-        Err(ErrorKind::Unsupported.into())
-    }
-
-    fn cut(&self, _: u64) -> io::Result<()> {
-        Err(ErrorKind::Unsupported.into())
-    }
-
-    fn sync(&self) -> io::Result<()> {
-        Err(ErrorKind::Unsupported.into())
     }
 }
 

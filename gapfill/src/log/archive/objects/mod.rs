@@ -5,17 +5,15 @@
 
 mod client;
 mod layout;
-mod location;
 mod remote;
 
 use std::io::{self, Read};
 use std::ops::Range;
 
-pub(super) use client::{MOST_FETCH_BYTES, read_exactly};
+pub(super) use client::{MAX_FETCH_BYTES, read_exactly};
 pub(crate) use client::{ObjectClient, Opener, no_opener};
 pub(super) use layout::{CONTINUED, Description, FEED, INDEX, Label, RECEIPT, SEGMENT, channel_folder};
-pub(crate) use location::{check_location, record_location};
-pub(crate) use remote::Remote;
+pub(crate) use remote::{Remote, check_location, client_of, record_location};
 
 /// Somewhere to keep whole objects. The crate `tickcast-objects` has it for S3, and for a directory.
 ///
