@@ -26,7 +26,8 @@ pub(crate) fn read(path: &Path, is_secret: bool) -> Result<Vec<u8>, TrustError> 
         {
             tracing::warn!("the secret {path:?} is open to other users (mode {mode:o}); run `chmod 600` on it");
         }
-        Ok(bytes)
+        // A byte order mark would hide the first item of a PEM file.
+        Ok(tickcast_host::text_to_utf8(bytes))
     };
     read().map_err(|cause| TrustError(format!("cannot read {path:?}: {cause}; name what `tickcast keygen` made")))
 }
