@@ -36,10 +36,8 @@ impl Facts<'_> {
         let named = history.index(range.start)..history.index(range.end);
         let is_served = self.servers.iter().any(|server| server.earliest(session, channel).is_some());
         let exact = named.len() as u64 == range.end - range.start || matches!(notice, Notice::Break { .. });
-        assert!(
-            exact || !is_served || self.ledger.has_strays,
-            "{notice:?} names sequence numbers that were never used"
-        );
+        let may_be_inexact = !is_served || self.ledger.has_strays;
+        assert!(exact || may_be_inexact, "{notice:?} names sequence numbers that were never used");
         for record in &history.records[named.clone()] {
             let (having, lacking): (Vec<_>, Vec<_>) =
                 self.servers.iter().partition(|it| it.has(session, channel, record));
@@ -77,14 +75,52 @@ struct Track {
     is_closed: bool,
 }
 
+/// Since when each topic has been wanted without a pause.
+type Wanted = HashMap<usize, u64>;
+
+fn is_wanted(record: &Record, wanted: &Wanted) -> bool {
+    wanted.get(&record.topic).is_some_and(|&since_ns| record.logged_ns >= since_ns)
+}
+
+impl Track {
+    fn is_missing(&self, index: usize, history: &History, wanted: &Wanted) -> bool {
+        self.owed_from.is_some_and(|from| index >= from.max(self.settled))
+            && is_wanted(&history.records[index], wanted)
+            && (history.records[index].topic != WATERMARK || index >= self.watermarks_from)
+            && !self.early.contains(&index)
+    }
+
+    /// Accounts for a range, before which nothing may be missing.
+    fn settle(&mut self, range: Range<usize>, channel: Channel, history: &History, wanted: &Wanted) {
+        for index in self.settled..range.start {
+            let seq = history.records[index].seq;
+            assert!(!self.is_missing(index, history, wanted), "{seq} of channel {channel} was lost in silence");
+        }
+        self.settled = self.settled.max(range.end);
+    }
+
+    /// Up to its last value, a snapshot has each topic's latest message. All that follows is owed.
+    fn close_snapshot(&mut self, history: &History, wanted: &Wanted) {
+        let Some(given) = self.snapshot.take() else { return };
+        // A value may be left out if a later one supersedes it, since that one is owed.
+        let mut seen: HashSet<_> = history.records[self.settled..].iter().map(|record| record.topic).collect();
+        for (index, record) in history.records[..self.settled].iter().enumerate().rev() {
+            let is_latest = seen.insert(record.topic) && record.topic != WATERMARK && is_wanted(record, wanted);
+            assert!(!is_latest || given.contains(&index), "the snapshot lacks {}", record.seq);
+        }
+        self.owed_from = Some(self.settled);
+        self.early = given;
+        self.watermarks_from = history.records.len();
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Checker {
     pub(crate) session: Option<Session>,
     start: Start,
     order: Order,
     opened_ns: u64,
-    /// Since when each topic has been wanted without a pause.
-    wanted_since_ns: Vec<Option<u64>>,
+    wanted: Wanted,
     tracks: [Track; 3],
     /// The sessions that it has left, which must go on where they were.
     left: HashMap<Session, [Track; 3]>,
@@ -97,8 +133,8 @@ pub(crate) struct Checker {
 
 impl Checker {
     pub(crate) fn new(start: Start, order: Order, topics: u64, opened_ns: u64) -> Self {
-        let wanted_since_ns = (0..=WATERMARK).map(|topic| (topics >> topic & 1 == 1).then_some(0)).collect();
-        Self { start, order, opened_ns, wanted_since_ns, ..Self::default() }
+        let wanted = (0..=WATERMARK).filter(|topic| topics >> topic & 1 == 1).map(|topic| (topic, 0)).collect();
+        Self { start, order, opened_ns, wanted, ..Self::default() }
     }
 
     /// The subscriber has made its first contact.
@@ -121,9 +157,8 @@ impl Checker {
 
     /// The patterns have changed, and these channels were joined for it.
     pub(crate) fn want(&mut self, topics: u64, joined: ChannelSet, now_ns: u64) {
-        for (topic, since_ns) in self.wanted_since_ns.iter_mut().enumerate() {
-            *since_ns = (topics >> topic & 1 == 1).then(|| since_ns.unwrap_or(now_ns + 1));
-        }
+        let with_time = |topic| (topic, self.wanted.get(&topic).copied().unwrap_or(now_ns + 1));
+        self.wanted = (0..=WATERMARK).filter(|topic| topics >> topic & 1 == 1).map(with_time).collect();
         let tracks = self.left.values_mut().chain([&mut self.tracks]).flat_map(|tracks| tracks.iter_mut().enumerate());
         for (_, track) in tracks.filter(|(channel, _)| joined.contains(Channel(*channel as u8))) {
             let settled = if track.settled > track.owed_from.unwrap_or(0) { track.settled } else { 0 };
@@ -145,7 +180,7 @@ impl Checker {
         let index = history.identify(message);
         let (record, track) = (&history.records[index], &mut self.tracks[channel.index()]);
         track.is_closed = false;
-        assert!(self.wanted_since_ns[record.topic].is_some(), "{seq} matches no pattern");
+        assert!(self.wanted.contains_key(&record.topic), "{seq} matches no pattern");
         assert!(index >= track.settled && !track.early.contains(&index), "{seq} is a repeat, or out of order");
         if message.via() == Via::Snapshot {
             track.snapshot.as_mut().expect("a value came outside a snapshot").insert(index);
@@ -154,17 +189,16 @@ impl Checker {
         let is_first = track.owed_from.is_none_or(|from| index < from);
         let too_old = self.start == Start::Live && record.logged_ns + SECOND < self.opened_ns;
         assert!(!(is_first && too_old), "{seq} is from before a live start");
-        self.close_snapshot(channel, history);
-        let track = &mut self.tracks[channel.index()];
+        track.close_snapshot(history, &self.wanted);
         assert!(*track.era.get_or_insert(seq.era()) == seq.era(), "{seq} is of a new era, with no break");
         track.owed_from = Some(track.owed_from.map_or(index, |from| from.min(index)));
         // In either order, a watermark comes after all that was published before it.
         self.watermarks += u64::from(record.topic == WATERMARK);
         if self.order == Order::Channel || record.topic == WATERMARK {
-            return self.settle(channel, history, index..index + 1);
+            return track.settle(index..index + 1, channel, history, &self.wanted);
         }
         track.early.insert(index);
-        let is_missing = |at| self.is_missing(channel, history, at);
+        let is_missing = |at| track.is_missing(at, history, &self.wanted);
         assert!(!record.previous.is_some_and(is_missing), "{seq} overtook its topic's previous message");
         self.overtakings += u64::from(index > 0 && is_missing(index - 1));
     }
@@ -173,11 +207,9 @@ impl Checker {
         let session = self.session.unwrap();
         if let Notice::Session { previous, current } = notice {
             assert_eq!(previous, session);
-            for (channel, track) in self.channels.iter().map(|channel| (channel, &self.tracks[channel.index()])) {
-                assert!(
-                    track.is_closed || track.owed_from.is_none(),
-                    "channel {channel} was left with no end or break"
-                );
+            for channel in self.channels.iter() {
+                let Track { is_closed, owed_from, .. } = self.tracks[channel.index()];
+                assert!(is_closed || owed_from.is_none(), "channel {channel} was left with no end or break");
             }
             let fresh = || std::array::from_fn(|_| Track { owed_from: Some(0), ..Track::default() });
             let tracks = self.left.remove(&current).unwrap_or_else(fresh);
@@ -192,7 +224,7 @@ impl Checker {
             assert!(next > after || facts.ledger.has_strays, "{notice:?}, though no sequence number was used again");
             track.is_closed = true;
             if next > Seq::FIRST && next > after {
-                self.settle(channel, history, history.index(next)..history.index(next));
+                track.settle(history.index(next)..history.index(next), channel, history, &self.wanted);
             }
         } else if let Some((_, named)) = facts.named_by(session, notice) {
             // A start from a time takes in a hole that touches it.
@@ -207,7 +239,7 @@ impl Checker {
                 Some(snapshot) => snapshot.extend(named),
                 None => {
                     track.owed_from.get_or_insert(named.start);
-                    self.settle(channel, history, named);
+                    track.settle(named, channel, history, &self.wanted);
                 }
             }
         } else if let Notice::End { next, .. } = notice {
@@ -215,51 +247,13 @@ impl Checker {
             assert!(history.index(next) >= track.settled, "{notice:?} came after later messages");
             track.ended_at = Some(next);
             track.is_closed = true;
-            self.close_snapshot(channel, history);
-            self.tracks[channel.index()].owed_from.get_or_insert(history.index(next));
-            self.settle(channel, history, history.index(next)..history.index(next));
+            track.close_snapshot(history, &self.wanted);
+            track.owed_from.get_or_insert(history.index(next));
+            track.settle(history.index(next)..history.index(next), channel, history, &self.wanted);
         }
     }
 
     pub(crate) fn has_ended_at(&self, channel: Channel, next: Seq) -> bool {
         self.tracks[channel.index()].ended_at == Some(next)
-    }
-
-    fn is_wanted(&self, record: &Record) -> bool {
-        self.wanted_since_ns[record.topic].is_some_and(|since_ns| record.logged_ns >= since_ns)
-    }
-
-    fn is_missing(&self, channel: Channel, history: &History, index: usize) -> bool {
-        let track = &self.tracks[channel.index()];
-        track.owed_from.is_some_and(|from| index >= from.max(track.settled))
-            && self.is_wanted(&history.records[index])
-            && (history.records[index].topic != WATERMARK || index >= track.watermarks_from)
-            && !track.early.contains(&index)
-    }
-
-    /// Accounts for a range, before which nothing may be missing.
-    fn settle(&mut self, channel: Channel, history: &History, range: Range<usize>) {
-        for index in self.tracks[channel.index()].settled..range.start {
-            let seq = history.records[index].seq;
-            assert!(!self.is_missing(channel, history, index), "{seq} of channel {channel} was lost in silence");
-        }
-        let track = &mut self.tracks[channel.index()];
-        track.settled = track.settled.max(range.end);
-    }
-
-    /// Up to its last value, a snapshot has each topic's latest message. All that follows is owed.
-    fn close_snapshot(&mut self, channel: Channel, history: &History) {
-        let Some(given) = self.tracks[channel.index()].snapshot.take() else { return };
-        let end = self.tracks[channel.index()].settled;
-        // A value may be left out if a later one supersedes it, since that one is owed.
-        let mut seen: HashSet<_> = history.records[end..].iter().map(|record| record.topic).collect();
-        for (index, record) in history.records[..end].iter().enumerate().rev() {
-            let is_latest = seen.insert(record.topic) && record.topic != WATERMARK && self.is_wanted(record);
-            assert!(!is_latest || given.contains(&index), "the snapshot lacks {}", record.seq);
-        }
-        let track = &mut self.tracks[channel.index()];
-        track.owed_from = Some(end);
-        track.early = given;
-        track.watermarks_from = history.records.len();
     }
 }

@@ -7,10 +7,10 @@ use tickcast_wire::internal::control::Inbox;
 use tickcast_wire::{Channel, Event, Notice, Seq, Timestamp};
 
 use crate::checker::{Checker, Facts};
-use crate::environment::Environment;
 use crate::ledger::{WATERMARK, topics_of};
 use crate::mirror::{Mirror, Step};
 use crate::network::Path;
+use crate::server::Environment;
 use crate::tcp::{Connection, Socket, TO_CLIENT, TO_SERVER};
 use crate::{MS, trace};
 
@@ -76,7 +76,7 @@ impl Client {
         let engine = Engine::new(settings.clone(), now_ns).unwrap();
         Self {
             checker: Checker::new(settings.start.clone(), settings.order, topics(&settings), now_ns),
-            sockets: (engine.connections()).map(|_| None).collect(),
+            sockets: engine.connections().map(|_| None).collect(),
             mirror: None,
             servers: (0..settings.servers).collect(),
             engine,
@@ -125,10 +125,9 @@ impl Client {
     pub(crate) fn partition(&mut self, until_ns: u64) {
         self.cut_off_until_ns = self.cut_off_until_ns.max(until_ns);
         self.path.deaf_until_ns = self.path.deaf_until_ns.max(until_ns);
-        self.sockets
-            .iter()
-            .flatten()
-            .for_each(|open| open.socket.borrow_mut().blocked_until_ns = self.cut_off_until_ns);
+        for open in self.sockets.iter().flatten() {
+            open.socket.borrow_mut().blocked_until_ns = self.cut_off_until_ns;
+        }
     }
 
     /// The application makes its results durable, and commits.
@@ -236,16 +235,12 @@ impl Client {
         self.checker.channels = self.engine.channels();
         match self.engine.current(&self.receive_buffer).unwrap() {
             Event::Message(message) => {
-                trace(
-                    now_ns,
-                    format_args!("{} takes {}:{} {:?}", self.index, message.channel(), message.seq(), message.via()),
-                );
-                match group {
-                    _ if self.unchecked.is_some() => {
-                        self.unchecked.iter_mut().for_each(|taken| taken.push((message.seq(), message.time())))
-                    }
-                    Some(group) => group.message(self.index, &message, ledger, now_ns),
-                    None => self.checker.message(&message, facts),
+                let (channel, seq, via) = (message.channel(), message.seq(), message.via());
+                trace(now_ns, format_args!("{} takes {channel}:{seq} {via:?}", self.index));
+                match (&mut self.unchecked, group) {
+                    (Some(taken), _) => taken.push((seq, message.time())),
+                    (None, Some(group)) => group.message(self.index, &message, ledger, now_ns),
+                    (None, None) => self.checker.message(&message, facts),
                 }
                 self.worst_latency_ns = self.worst_latency_ns.max(now_ns - message.time().0);
                 self.away_until_ns = now_ns + self.work_ns;

@@ -19,8 +19,8 @@ pub(crate) struct GroupChecker {
     pub(crate) session: Session,
     mode: Mode,
     topics: u64,
-    /// For each channel and record, whether it has been processed or named lost.
-    done: [Vec<bool>; 3],
+    /// The records that have been processed or named lost, by channel and index.
+    done: HashSet<(Channel, usize)>,
     /// Of those, the ones whose results would survive their member, and by member the ones that would not yet.
     kept: HashSet<(Channel, usize)>,
     unkept: HashMap<usize, Vec<(Channel, usize)>>,
@@ -47,7 +47,7 @@ impl GroupChecker {
             session,
             mode,
             topics,
-            done: Default::default(),
+            done: HashSet::new(),
             kept: HashSet::new(),
             unkept: HashMap::new(),
             watermarks: HashMap::new(),
@@ -83,10 +83,10 @@ impl GroupChecker {
         let snapshot_at = self.snapshot_at[channel.index()];
         assert!(message.via() != Via::Snapshot || seq < snapshot_at, "{seq} is the stream's, and came in a snapshot");
         let previous = record.previous.filter(|&previous| history.records[previous].seq >= snapshot_at);
-        let overtook = previous.is_some_and(|previous| !self.is_done(channel, previous));
+        let overtook = previous.is_some_and(|previous| !self.done.contains(&(channel, previous)));
         assert!(!overtook || self.mode == Mode::Shared, "{seq} overtook its topic's previous message");
-        self.repeats += u64::from(self.is_done(channel, index));
-        self.mark(member, channel, index);
+        self.repeats += u64::from(!self.done.insert((channel, index)));
+        self.unkept.entry(member).or_default().push((channel, index));
     }
 
     /// A member has made durable all that it was given. No offset may pass a message before that.
@@ -94,9 +94,11 @@ impl GroupChecker {
         self.kept.extend(self.unkept.entry(member).or_default().drain(..));
     }
 
-    /// A member has been told that these records are lost.
+    /// Records that a member is told are lost count as processed.
     pub(crate) fn lost(&mut self, member: usize, (channel, named): (Channel, Range<usize>)) {
-        named.for_each(|index| self.mark(member, channel, index));
+        let records = named.map(|index| (channel, index));
+        self.done.extend(records.clone());
+        self.unkept.entry(member).or_default().extend(records);
     }
 
     pub(crate) fn request(&mut self, member: usize, request: &Request, ledger: &Ledger) {
@@ -123,10 +125,9 @@ impl GroupChecker {
             Reply::Committed { id } => {
                 let (channel, offsets, is_for_others) = self.commits.remove(&(member, id)).unwrap();
                 assert!(!is_for_others, "member {member} committed a slot that it had lost");
-                self.stored[channel.index()]
-                    .iter_mut()
-                    .zip(*offsets)
-                    .for_each(|(stored, new)| *stored = new.max(*stored));
+                for (stored, new) in self.stored[channel.index()].iter_mut().zip(*offsets) {
+                    *stored = new.max(*stored);
+                }
             }
             Reply::Refused { id, refusal: Refusal::Replaced, .. } => {
                 self.fenced_commits += u64::from(self.commits.remove(&(member, id)).is_some());
@@ -144,27 +145,13 @@ impl GroupChecker {
                 && self.topics >> record.topic & 1 == 1
                 && record.topic != WATERMARK
                 && (record.seq >= self.snapshot_at[channel.index()] || history.is_latest(index));
-            assert!(
-                !owed || self.kept.contains(&(channel, index)),
-                "offset {offset} passes {}, which nobody kept",
-                record.seq
-            );
+            let is_kept = || self.kept.contains(&(channel, index));
+            assert!(!owed || is_kept(), "offset {offset} passes {}, which nobody kept", record.seq);
             self.verified[channel.index()][slot] = index + 1;
         }
     }
 
     fn slot_of(&self, record: &Record) -> usize {
         if self.mode == Mode::KeyShared { record.key_slot } else { record.seq.0 as usize % SLOTS }
-    }
-
-    fn is_done(&self, channel: Channel, index: usize) -> bool {
-        self.done[channel.index()].get(index) == Some(&true)
-    }
-
-    fn mark(&mut self, member: usize, channel: Channel, index: usize) {
-        self.unkept.entry(member).or_default().push((channel, index));
-        let done = &mut self.done[channel.index()];
-        done.resize(done.len().max(index + 1), false);
-        done[index] = true;
     }
 }

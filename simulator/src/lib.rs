@@ -5,7 +5,6 @@
 
 mod checker;
 mod client;
-mod environment;
 mod group;
 mod ledger;
 mod mirror;
@@ -28,9 +27,8 @@ fn each_seed(default: u64, mut test: impl FnMut(u64)) {
     let seeds =
         number("TICKCAST_SEED").map_or(0..=number("TICKCAST_SEEDS").unwrap_or(default).max(1) - 1, |one| one..=one);
     let fails = |&seed: &u64| {
-        catch_unwind(AssertUnwindSafe(|| test(seed)))
-            .inspect_err(|_| eprintln!("that was TICKCAST_SEED={seed}"))
-            .is_err()
+        let outcome = catch_unwind(AssertUnwindSafe(|| test(seed)));
+        outcome.inspect_err(|_| eprintln!("that was TICKCAST_SEED={seed}")).is_err()
     };
     let failed: Vec<_> = seeds.filter(fails).take(10).collect();
     assert!(failed.is_empty(), "replay with TICKCAST_SEED set to one of {failed:?}");

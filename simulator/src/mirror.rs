@@ -7,10 +7,9 @@ use tickcast_subscriber::internal::{Engine, Settings};
 use tickcast_wire::internal::{Frame, FrameHeader, FrameKind};
 use tickcast_wire::{Channel, Event, Feed, Notice, Seq, Session, Timestamp, Via};
 
-use crate::environment::Environment;
 use crate::ledger::Ledger;
 use crate::publisher::WALL_OFFSET_NS;
-use crate::server::Server;
+use crate::server::{Environment, Server};
 use crate::trace;
 
 /// What one step of a mirror did.
@@ -137,8 +136,7 @@ impl Mirror {
             let is_alive = std::mem::replace(&mut end.heard_ns, state.heard_ns) != state.heard_ns && !state.is_behind;
             servers[self.server].note_publisher(channel, is_alive, state.run);
             if let Some(ended) = state.ended.filter(|ended| *ended != end.ended) {
-                let next = end.next;
-                self.mark(channel, next, ended, servers, now_ns);
+                self.mark(channel, self.ends[channel.index()].next, ended, servers, now_ns);
             }
         }
     }

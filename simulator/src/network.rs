@@ -6,7 +6,7 @@ use std::rc::Rc;
 use fastrand::Rng;
 use tickcast_wire::Channel;
 
-use crate::{MS, US};
+use crate::US;
 
 /// Chances are per datagram or per segment. The default has no faults.
 #[derive(Clone, Copy, Debug, Default)]
@@ -105,10 +105,5 @@ impl Network {
         }
         let late = self.happens("reordering", rates.reordering);
         arrive(due_ns + if late { self.rng.u64(..=rates.lateness_ns) } else { 0 }, datagram);
-    }
-
-    /// When a segment that is sent now arrives.
-    pub(crate) fn segment_arrival_ns(&mut self, now_ns: u64) -> u64 {
-        now_ns + self.delay_ns + if self.happens("stall", self.rates.stalls) { 200 * MS } else { 0 }
     }
 }

@@ -52,7 +52,8 @@ impl Outlet for Output {
 }
 
 pub(crate) struct Publisher {
-    pub(crate) settings: Settings,
+    pub(crate) session: Session,
+    echo: bool,
     pub(crate) market: Option<Market>,
     /// The chance that a message is followed by a watermark.
     pub(crate) watermarks: f64,
@@ -62,7 +63,7 @@ pub(crate) struct Publisher {
     feed: Feed,
     framer: Option<Framer>,
     /// Where each channel continues.
-    next: Vec<Seq>,
+    pub(crate) next: Vec<Seq>,
     /// How much of the log the ledger has.
     recorded: usize,
     /// Its own, so that what it sends does not depend on who listens.
@@ -74,7 +75,8 @@ pub(crate) struct Publisher {
 impl Publisher {
     pub(crate) fn new(feed: &Feed, session: Session, echo: bool, seed: u64) -> Self {
         Self {
-            settings: Settings { session, datagram_bytes: DATAGRAM_BYTES, echo, history: false },
+            session,
+            echo,
             market: None,
             watermarks: 0.0,
             output: Output { wall_offset_ns: WALL_OFFSET_NS, ..Output::default() },
@@ -89,22 +91,16 @@ impl Publisher {
         }
     }
 
-    pub(crate) fn is_running(&self) -> bool {
-        self.framer.is_some()
-    }
-
-    pub(crate) fn next_seq(&self, channel: Channel) -> Seq {
-        self.next[channel.index()]
-    }
-
     pub(crate) fn start(&mut self, now_ns: u64) {
         self.output.now_ns = now_ns;
+        let now = self.output.wall_clock();
         for (channel, &next) in Channel::all(self.next.len()).zip(&self.next) {
-            let header = FrameHeader::new(FrameKind::Heartbeat, self.settings.session, channel, next);
-            let mark = header.with_history(self.settings.history).mark(self.output.wall_clock());
+            let mark = FrameHeader::new(FrameKind::Heartbeat, self.session, channel, next).mark(now);
             self.output.log(channel, &mark);
         }
-        self.framer = Some(Framer::new(self.feed.clone(), self.settings, &self.next));
+        let Self { session, echo, .. } = *self;
+        let settings = Settings { session, datagram_bytes: DATAGRAM_BYTES, echo, history: false };
+        self.framer = Some(Framer::new(self.feed.clone(), settings, &self.next));
         self.run = Some((now_ns, self.next.clone()));
         self.poll_ns = now_ns;
     }
@@ -159,7 +155,8 @@ impl Publisher {
     }
 
     pub(crate) fn due_ns(&self) -> u64 {
-        if self.is_running() { self.market.map_or(self.poll_ns, |_| self.poll_ns.min(self.trade_ns)) } else { u64::MAX }
+        let trade_ns = self.market.map_or(u64::MAX, |_| self.trade_ns);
+        if self.framer.is_some() { self.poll_ns.min(trade_ns) } else { u64::MAX }
     }
 
     pub(crate) fn step(&mut self, ledger: &mut Ledger, now_ns: u64) {

@@ -18,6 +18,14 @@ use crate::publisher::Publisher;
 use crate::tcp::{Socket, TO_CLIENT, TO_SERVER};
 use crate::{MS, US, trace};
 
+/// The servers, the network that leads to them, and what their clients are checked against.
+pub(crate) struct Environment {
+    pub(crate) network: Network,
+    pub(crate) servers: Vec<Server>,
+    pub(crate) ledger: Ledger,
+    pub(crate) group: Option<GroupChecker>,
+}
+
 struct Accepted {
     socket: Socket,
     id: ConnectionId,
@@ -48,7 +56,8 @@ pub(crate) struct Server {
     rings: Vec<RingWriter>,
     /// What earlier rings had already overwritten.
     expired: [Seq; 3],
-    copied: usize,
+    /// How many frames it has taken from the publisher's log.
+    pub(crate) copied: usize,
     pulses: [u64; 3],
     accepted: Vec<Accepted>,
 }
@@ -76,11 +85,10 @@ impl Server {
         }
     }
 
-    /// Serves this publisher's log from its start, on new rings.
-    pub(crate) fn show(&mut self, feed: &Feed, publisher: &Publisher) {
-        let (session, history) = (publisher.settings.session, publisher.settings.history);
+    /// Serves the publisher's log from its start, on new rings.
+    pub(crate) fn show(&mut self, feed: &Feed, session: Session) {
         self.expired = [0, 1, 2].map(|channel| self.earliest(session, Channel(channel)).unwrap_or(Seq::FIRST));
-        self.open_rings(feed, session, history);
+        self.open_rings(feed, session);
     }
 
     /// Starts again on empty rings, for a mirror to fill with this session.
@@ -89,12 +97,12 @@ impl Server {
         self.run = None;
         self.holes.clear();
         self.kill(0, 0);
-        session.into_iter().for_each(|session| self.open_rings(feed, session, false));
+        session.into_iter().for_each(|session| self.open_rings(feed, session));
     }
 
-    fn open_rings(&mut self, feed: &Feed, session: Session, history: bool) {
+    fn open_rings(&mut self, feed: &Feed, session: Session) {
         let multicast = feed.channels.iter().map(|channel| channel.multicast.clone()).collect();
-        self.info = Some(FeedInfo::new(session, feed.routing_digest(), history, multicast));
+        self.info = Some(FeedInfo::new(session, feed.routing_digest(), false, multicast));
         self.rings = feed.channels.iter().map(|_| RingWriter::in_memory(self.ring_bytes)).collect();
         self.sessions.push(session);
         self.copied = 0;
@@ -124,11 +132,6 @@ impl Server {
         self.lag_ns == 0 && !self.is_mirror
     }
 
-    /// Takes no more frames from the world's publisher, which is now another's.
-    pub(crate) fn keep_own_log(&mut self) {
-        self.copied = usize::MAX;
-    }
-
     /// As kill -9: only what was synced survives.
     pub(crate) fn kill(&mut self, now_ns: u64, until_ns: u64) {
         self.accepted.drain(..).for_each(|accepted| accepted.socket.borrow_mut().reset(now_ns));
@@ -147,8 +150,8 @@ impl Server {
     }
 
     pub(crate) fn earliest(&self, session: Session, channel: Channel) -> Option<Seq> {
-        let ring =
-            self.rings.get(channel.index()).filter(|_| self.info.as_ref().is_some_and(|it| it.session == session))?;
+        self.info.as_ref().filter(|info| info.session == session)?;
+        let ring = self.rings.get(channel.index())?;
         Some(ring.reader().state().available.start.max(self.expired[channel.index()]))
     }
 
@@ -177,7 +180,8 @@ impl Server {
     pub(crate) fn step(
         &mut self,
         publisher: &Publisher,
-        (ledger, group): (&Ledger, &mut Option<GroupChecker>),
+        ledger: &Ledger,
+        group: &mut Option<GroupChecker>,
         network: &mut Network,
         now_ns: u64,
     ) {
@@ -232,7 +236,7 @@ impl Server {
     }
 
     fn copy(&mut self, publisher: &Publisher, now_ns: u64) {
-        if self.info.as_ref().is_some_and(|info| info.session == publisher.settings.session) {
+        if self.info.as_ref().is_some_and(|info| info.session == publisher.session) {
             self.run.clone_from(&publisher.run);
         }
         let log = if self.rings.is_empty() { &[][..] } else { &publisher.output.log };

@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::rc::Rc;
 
+use crate::MS;
 use crate::network::Network;
 
 pub(crate) const TO_SERVER: usize = 0;
@@ -35,7 +36,8 @@ impl Connection {
     pub(crate) fn send(&mut self, way: usize, mut bytes: &[u8], network: &mut Network, now_ns: u64) {
         while !bytes.is_empty() && self.reset_ns == u64::MAX {
             let (segment, rest) = bytes.split_at(bytes.len().min(network.rng.usize(1..8000)));
-            let arrival_ns = self.in_turn_ns(way, network.segment_arrival_ns(now_ns));
+            let stall_ns = if network.happens("stall", network.rates.stalls) { 200 * MS } else { 0 };
+            let arrival_ns = self.in_turn_ns(way, now_ns + network.delay_ns + stall_ns);
             let mut length = segment.len();
             if network.happens("cut", network.rates.cuts) {
                 length = network.rng.usize(..length);

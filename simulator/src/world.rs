@@ -3,18 +3,17 @@
 use std::net::SocketAddr;
 
 use tickcast_subscriber::internal::Settings;
-use tickcast_subscriber::{Group, Start, Transport};
+use tickcast_subscriber::{Group, Start, Stats, Transport};
 use tickcast_wire::internal::control::SLOTS;
 use tickcast_wire::{Channel, ChannelSpec, Feed, Mode, Pattern, Session};
 
 use crate::client::{Client, ClientState, topics};
-use crate::environment::Environment;
 use crate::group::GroupChecker;
 use crate::ledger::Ledger;
 use crate::mirror::Mirror;
 use crate::network::{Datagram, FaultRates, Network};
-use crate::publisher::Publisher;
-use crate::server::Server;
+use crate::publisher::{Market, Publisher};
+use crate::server::{Environment, Server};
 use crate::{MS, SECOND, US};
 
 /// A ring that no scenario laps, which stands for an archive.
@@ -59,7 +58,7 @@ impl World {
     pub(crate) fn start_log(&mut self) {
         self.publisher.start(self.now_ns);
         let servers = self.env.servers.iter_mut().filter(|server| !server.is_mirror);
-        servers.for_each(|server| server.show(&self.feed, &self.publisher));
+        servers.for_each(|server| server.show(&self.feed, self.publisher.session));
     }
 
     /// Opens a subscriber, to every topic unless `choose` says otherwise, and returns its index.
@@ -99,13 +98,37 @@ impl World {
             choose(settings);
         });
         self.clients[member].commits_every_ns = self.commits_every_ns;
-        let (session, topics) = (self.publisher.settings.session, topics(&self.clients[member].settings));
+        let (session, topics) = (self.publisher.session, topics(&self.clients[member].settings));
         self.env.group.get_or_insert_with(|| GroupChecker::new(session, mode, topics));
         member
     }
 
     pub(crate) fn publish(&mut self, count: usize) {
         self.publisher.publish(count, &mut self.env.ledger, self.now_ns);
+    }
+
+    pub(crate) fn publish_and_run(&mut self, count: usize, time_ns: u64) {
+        self.publish(count);
+        self.run(time_ns);
+    }
+
+    /// Marks the end of the stream, and runs for a time.
+    pub(crate) fn end_and_run(&mut self, time_ns: u64) {
+        self.publisher.end(&mut self.env.ledger, self.now_ns);
+        self.run(time_ns);
+    }
+
+    /// Starts a publisher of another session, and returns the one that it replaces.
+    pub(crate) fn replace_publisher(&mut self, session: u32, echo: bool, seed: u64) -> Publisher {
+        let replaced = std::mem::replace(&mut self.publisher, Publisher::new(&self.feed, Session(session), echo, seed));
+        self.start_log();
+        replaced
+    }
+
+    pub(crate) fn start_rival(&mut self, session: u32, seed: u64, market: Option<Market>) {
+        let rival = self.rival.insert(Publisher::new(&self.feed, Session(session), true, seed));
+        rival.start(self.now_ns);
+        rival.market = market;
     }
 
     pub(crate) fn multicast(&mut self, channel: Channel, bytes: &[u8], genuine: bool) {
@@ -142,7 +165,7 @@ impl World {
         unsent.into_iter().for_each(|(channel, bytes)| self.multicast(channel, &bytes, true));
         let Environment { network, servers, ledger, group } = &mut self.env;
         for server in servers.iter_mut().filter(|server| server.due_ns() <= now_ns) {
-            server.step(&self.publisher, (ledger, group), network, now_ns);
+            server.step(&self.publisher, ledger, group, network, now_ns);
         }
         for client in self.clients.iter_mut().filter(|client| client.due_ns() <= now_ns) {
             client.step(&mut self.env, now_ns);
@@ -158,9 +181,8 @@ impl World {
     }
 
     pub(crate) fn await_end(&mut self) {
-        let channels: Vec<_> =
-            Channel::all(self.feed.channels.len()).map(|it| (it, self.publisher.next_seq(it))).collect();
-        let (session, deadline_ns) = (self.publisher.settings.session, self.now_ns + 30 * SECOND);
+        let channels: Vec<_> = Channel::all(3).zip(self.publisher.next.clone()).collect();
+        let (session, deadline_ns) = (self.publisher.session, self.now_ns + 30 * SECOND);
         let is_done = |client: &Client| {
             let mut followed = channels.iter().filter(|(channel, _)| client.engine.follows(*channel));
             let has_ended = followed.all(|&(channel, next)| match &client.mirror {
@@ -172,13 +194,8 @@ impl World {
         };
         self.run(250 * MS);
         while let Some(late) = self.clients.iter().position(|client| !is_done(client)) {
-            let Client { settings, engine, .. } = &self.clients[late];
-            assert!(
-                self.now_ns < deadline_ns,
-                "subscriber {late} has stalled, from {:?}: {:?}",
-                settings.start,
-                engine.stats()
-            );
+            let (start, stats) = (&self.clients[late].settings.start, self.stats(late));
+            assert!(self.now_ns < deadline_ns, "subscriber {late} has stalled, from {start:?}: {stats:?}");
             self.run(50 * MS);
         }
         for mirror in self.clients.iter().filter_map(|client| client.mirror.as_ref()) {
@@ -189,6 +206,10 @@ impl World {
                 (0..SLOTS).for_each(|slot| group.verify(channel, slot, next, &self.env.ledger));
             }
         }
+    }
+
+    pub(crate) fn stats(&self, client: usize) -> Stats {
+        self.clients[client].engine.stats()
     }
 
     /// How often a fault has happened.

@@ -27,15 +27,13 @@ fn shared_burst(seed: u64, subscribers: usize, busy_ns: u64) -> Cost {
         world.subscribe(|settings| settings.reorder_bytes = 64 << 10);
     }
     world.run(40 * MS);
-    world.publish(before);
-    world.run(MS);
+    world.publish_and_run(before, MS);
     for client in &mut world.clients {
         client.path.dropping[0] = burst as u32;
         client.tcp_bytes = 0;
     }
     world.env.servers[0].silent_until_ns = world.now_ns + busy_ns;
-    world.publish(burst * FRAME_MESSAGES + after);
-    world.run(busy_ns + 10 * MS);
+    world.publish_and_run(burst * FRAME_MESSAGES + after, busy_ns + 10 * MS);
     world.finish();
 
     assert_eq!((world.faults("dropped"), world.faults("refusal")), ((burst * subscribers) as u64, 0));

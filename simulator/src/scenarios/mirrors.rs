@@ -3,7 +3,7 @@
 use tickcast_subscriber::Start;
 use tickcast_wire::{Channel, Notice, Seq, Session};
 
-use super::{notices, start_rival};
+use super::{CALM, notices};
 use crate::server::Server;
 use crate::world::{ARCHIVE_BYTES, World};
 use crate::{MS, SECOND};
@@ -16,8 +16,7 @@ fn mirrored(servers: Vec<Server>, mirrors: usize) -> World {
     world.env.servers = servers;
     world.add_mirrors(mirrors);
     world.start_log();
-    world.publish(100);
-    world.run(500 * MS);
+    world.publish_and_run(100, 500 * MS);
     assert!((0..mirrors).all(|mirror| copied(&world, mirror) == 100));
     world
 }
@@ -33,8 +32,7 @@ fn losses(world: &World, client: usize) -> Vec<Notice> {
 /// Publishes more than a small ring holds, and no client hears any of it.
 fn flood_unheard(world: &mut World) {
     world.clients.iter_mut().for_each(|client| client.path.deaf_until_ns = world.now_ns + MS);
-    world.publish(3000);
-    world.run(MS);
+    world.publish_and_run(3000, MS);
     assert!(world.faults("dropped") >= 100);
 }
 
@@ -97,7 +95,7 @@ fn a_restarted_mirror_continues_its_copy_and_serves_it_when_the_origin_is_gone()
     world.env.servers[0].kill(world.now_ns, u64::MAX);
     let late = world.subscribe(|settings| settings.start = Start::Earliest);
     world.await_end();
-    assert_eq!(world.clients[late].engine.stats().replayed, 3100);
+    assert_eq!(world.stats(late).replayed, 3100);
 }
 
 #[test]
@@ -107,7 +105,7 @@ fn a_mirror_keeps_its_session_when_a_subscriber_follows_a_publisher_that_no_serv
     world.run(100 * MS);
     world.publisher.kill();
     world.env.servers[0].kill(world.now_ns, u64::MAX);
-    start_rival(&mut world);
+    world.start_rival(9, 1, CALM);
     world.run(5 * SECOND);
     assert_eq!([0, 1].map(|client| world.clients[client].engine.session()), [Some(Session(1)), Some(Session(9))]);
     assert_eq!(copied(&world, 0), 100);
@@ -118,8 +116,7 @@ fn a_mirror_sets_aside_what_a_rolled_back_publisher_numbers_again() {
     for is_down in [false, true] {
         let mut world = mirrored(vec![Server::new(ARCHIVE_BYTES, 0)], 1);
         let image = world.publisher.output.log.len();
-        world.publish(100);
-        world.run(500 * MS);
+        world.publish_and_run(100, 500 * MS);
         assert_eq!(copied(&world, 0), 200);
         if is_down {
             world.clients[0].restart_mirror(&mut world.env, world.now_ns, world.now_ns + SECOND);

@@ -10,30 +10,30 @@ mod sessions;
 mod swarm;
 
 use tickcast_subscriber::internal::Settings;
-use tickcast_wire::{Notice, Session};
+use tickcast_wire::Notice;
 
 use crate::MS;
-use crate::publisher::{Market, Publisher};
-use crate::world::World;
+use crate::publisher::Market;
+use crate::server::Server;
+use crate::world::{ARCHIVE_BYTES, World};
 
 const CALM: Option<Market> = Some(Market { pause_ns: 10 * MS, burst: 3 });
 
-/// One channel on one line, whose publisher has just started and published this many messages.
-fn started(messages: usize) -> World {
+/// One channel on one line, whose publisher has just started. Each server is given as its ring's size and its lag.
+fn served_by(servers: &[(u64, u64)]) -> World {
     let mut world = World::new(0, 1, 1, true);
+    world.env.servers = servers.iter().map(|&(ring_bytes, lag_ns)| Server::new(ring_bytes, lag_ns)).collect();
     world.start_log();
-    if messages > 0 {
-        world.publish(messages);
-        world.run(MS);
-    }
     world
 }
 
-/// Starts a publisher of session 9, which no server knows.
-fn start_rival(world: &mut World) {
-    let rival = world.rival.insert(Publisher::new(&world.feed, Session(9), true, 1));
-    rival.start(world.now_ns);
-    rival.market = CALM;
+/// The same with one server, once this many messages are published.
+fn started(messages: usize) -> World {
+    let mut world = served_by(&[(ARCHIVE_BYTES, 0)]);
+    if messages > 0 {
+        world.publish_and_run(messages, MS);
+    }
+    world
 }
 
 /// One channel on one line, with subscriber 0 connected and nothing published.

@@ -6,10 +6,9 @@ use std::collections::{HashMap, HashSet};
 use fastrand::Rng;
 use tickcast_subscriber::internal::{ConnectionCommand, Engine, Settings};
 use tickcast_subscriber::{Group, Order, Start, Transport};
-use tickcast_wire::Mode;
 use tickcast_wire::internal::control::{ChannelStatus, FeedStatus, Refusal, Reply, Request};
 use tickcast_wire::internal::{Frame, FrameBuilder, FrameKind};
-use tickcast_wire::{Body, Channel, Event, Feed, Notice, Seq, Session, Tick, Timestamp, Via};
+use tickcast_wire::{Body, Channel, Event, Feed, Mode, Notice, Seq, Session, Tick, Timestamp, Via};
 
 use crate::{MS, each_seed};
 
@@ -47,16 +46,14 @@ impl Fuzzer {
         let (channel, range) = (Channel(self.rng.u8(..20) / 19 * self.rng.u8(..)), self.seq()..self.seq());
         match if is_status { 0 } else { self.rng.u8(..12) } {
             0 => {
-                let (available, multicast) =
-                    (if self.rng.bool() { Seq::FIRST..range.end } else { range }, feed.channels[0].multicast.clone());
-                let channels =
-                    vec![ChannelStatus { available, run_first: self.seq(), ended: self.rng.bool(), multicast }];
+                let available = if self.rng.bool() { Seq::FIRST..range.end } else { range };
+                let multicast = feed.channels[0].multicast.clone();
+                let channel = ChannelStatus { available, run_first: self.seq(), ended: self.rng.bool(), multicast };
+                let channels = vec![channel];
                 let (session, routing_digest, origin) = (self.session(), feed.routing_digest(), self.rng.bool());
                 let run_age_ns = self.rng.choice([None, Some(0), Some(u64::MAX)]).unwrap();
-                Reply::Status {
-                    id,
-                    feed: Some(FeedStatus { session, routing_digest, history: false, origin, run_age_ns, channels }),
-                }
+                let feed = FeedStatus { session, routing_digest, history: false, origin, run_age_ns, channels };
+                Reply::Status { id, feed: Some(feed) }
             }
             1 | 2 => Reply::Missing { id, channel, range },
             3 => Reply::Located { id, channel, range },
@@ -64,11 +61,10 @@ impl Fuzzer {
             5 | 6 => Reply::Assign { id, generation: self.rng.u64(..), slots: self.rng.u64(..) },
             7 => Reply::Committed { id },
             8 => Reply::Renewed { id, complete: self.rng.bool() },
-            9 => Reply::Refused {
-                id,
-                refusal: self.rng.choice([Refusal::Busy, Refusal::Replaced]).unwrap(),
-                why: String::new(),
-            },
+            9 => {
+                let refusal = self.rng.choice([Refusal::Busy, Refusal::Replaced]).unwrap();
+                Reply::Refused { id, refusal, why: String::new() }
+            }
             _ => Reply::Done { id, channel, next: range.end },
         }
     }
@@ -110,9 +106,7 @@ fn fuzz(seed: u64) -> u64 {
             match fuzzer.rng.u8(..100) {
                 0 => engine.handle_closed(connection),
                 1..10 => said.extend(fuzzer.frame()),
-                10..35 => {
-                    fuzzer.reply(asked.get(&connection).copied().unwrap_or(0), &settings.feed, false).encode(&mut said)
-                }
+                10..35 => fuzzer.reply(*asked.get(&connection).unwrap_or(&0), &settings.feed, false).encode(&mut said),
                 _ => {}
             }
             frames(&said).for_each(|frame| engine.handle_frame(connection, frame));

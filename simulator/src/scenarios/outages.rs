@@ -4,8 +4,7 @@ use tickcast_subscriber::Start;
 use tickcast_wire::internal::{FrameBuilder, FrameHeader, FrameKind};
 use tickcast_wire::{Body, Channel, Notice, Seq, Session, Tick, Timestamp};
 
-use super::{CALM, notices, settled, start_rival, started};
-use crate::server::Server;
+use super::{CALM, notices, served_by, settled, started};
 use crate::world::{ARCHIVE_BYTES, World};
 use crate::{MS, SECOND, US};
 
@@ -35,13 +34,12 @@ fn lost_first_and_last_datagrams_are_repaired_though_the_publisher_has_gone() {
     world.start_log();
     for dropping in [4, 0, 1000] {
         world.clients[0].path.dropping[0] = dropping;
-        world.publish(50);
-        world.run(MS);
+        world.publish_and_run(50, MS);
     }
     world.publisher.end(&mut world.env.ledger, world.now_ns);
     world.publisher.kill();
     world.await_end();
-    let stats = world.clients[0].engine.stats();
+    let stats = world.stats(0);
     assert!(stats.delivered == 150 && stats.repaired == 100, "{stats:?}");
 }
 
@@ -56,8 +54,7 @@ fn a_gap_is_named_exactly_once_its_deadline_has_passed() {
         }
         world.clients[0].path.dropping[0] = 1;
         world.publish(7);
-        world.publish(3);
-        world.run(11 * SECOND);
+        world.publish_and_run(3, 11 * SECOND);
         assert_eq!(notices(&world, 0), [Notice::Lost { channel: CHANNEL, first: Seq(1), last: Seq(7) }]);
         assert!(world.clients[0].notices[0].0 >= began_ns + 10 * SECOND);
         world.finish();
@@ -73,12 +70,11 @@ fn a_slow_application_does_not_make_a_gap_overdue() {
     world.clients[0].path.dropping[0] = 1;
     world.env.servers[0].silent_until_ns = world.now_ns + 200 * MS;
     for _ in 0..40 {
-        world.publish(1000);
-        world.run(MS);
+        world.publish_and_run(1000, MS);
     }
     world.clients[0].work_ns = 100 * US;
     world.finish();
-    let stats = world.clients[0].engine.stats();
+    let stats = world.stats(0);
     assert!(stats.overflowed > 0 && stats.delivered == 40_000, "{stats:?}");
 }
 
@@ -91,7 +87,7 @@ fn a_slow_application_with_a_full_queue_still_reports_its_progress() {
     for _ in 0..10 {
         world.run(3 * SECOND);
         let (at_ns, position) = world.env.servers[0].last_report.unwrap();
-        let delivered = world.clients[0].engine.stats().delivered;
+        let delivered = world.stats(0).delivered;
         assert!(world.now_ns - at_ns < 2 * SECOND && delivered.abs_diff(position.0) < 700, "{position} of {delivered}");
     }
     world.clients[0].work_ns = 0;
@@ -100,11 +96,8 @@ fn a_slow_application_with_a_full_queue_still_reports_its_progress() {
 
 #[test]
 fn a_start_is_refused_only_if_no_server_has_it() {
-    let mut world = World::new(0, 1, 1, true);
-    world.env.servers = vec![Server::new(64 << 10, 0), Server::new(ARCHIVE_BYTES, MS)];
-    world.start_log();
-    world.publish(3000);
-    world.run(50 * MS);
+    let mut world = served_by(&[(64 << 10, 0), (ARCHIVE_BYTES, MS)]);
+    world.publish_and_run(3000, 50 * MS);
     world.env.servers[1].silent_until_ns = world.now_ns + 300 * MS;
     world.subscribe(|settings| settings.start = Start::Seq(Seq(1)));
     world.subscribe(|settings| settings.start = Start::Earliest);
@@ -122,15 +115,14 @@ fn a_stray_that_is_the_first_or_the_last_frame_heard_moves_nothing() {
         world.subscribe(|_| {});
         world.multicast(CHANNEL, &stray, false);
         world.run(100 * MS);
-        world.publish(10);
-        world.run(MS);
+        world.publish_and_run(10, MS);
         world.publisher.kill();
         world.multicast(CHANNEL, &stray, false);
         world.run(12 * SECOND);
         world.publisher.start(world.now_ns);
         world.publish(10);
         world.finish();
-        let stats = world.clients[0].engine.stats();
+        let stats = world.stats(0);
         assert!(stats.gaps + stats.doubted > 0 && stats.delivered == 20 && stats.lost == 0, "{stats:?}");
     }
 }
@@ -138,8 +130,7 @@ fn a_stray_that_is_the_first_or_the_last_frame_heard_moves_nothing() {
 #[test]
 fn a_stray_that_no_server_can_deny_is_not_delivered() {
     let mut world = settled(0, true, |_| {});
-    world.publish(10);
-    world.run(MS);
+    world.publish_and_run(10, MS);
     world.env.ledger.has_strays = true;
     world.env.servers[0].kill(world.now_ns, u64::MAX);
     let (mut stray, mut bytes) = (FrameBuilder::new(Session(1), CHANNEL, Seq(400_000)), [0; 256]);
@@ -148,14 +139,14 @@ fn a_stray_that_no_server_can_deny_is_not_delivered() {
     (0..2).for_each(|_| world.multicast(CHANNEL, &bytes[..length], false));
     world.run(11 * SECOND);
     assert_eq!(notices(&world, 0)[0], Notice::Lost { channel: CHANNEL, first: Seq(11), last: Seq(400_000) });
-    assert_eq!(world.clients[0].engine.stats().delivered, 10);
+    assert_eq!(world.stats(0).delivered, 10);
 }
 
 #[test]
 fn a_rival_is_reported_once_and_never_mixed_in() {
     let mut world = settled(0, true, |_| {});
     world.publisher.market = CALM;
-    start_rival(&mut world);
+    world.start_rival(9, 1, CALM);
     world.run(4 * SECOND);
     assert_eq!(notices(&world, 0), [Notice::Conflict { channel: CHANNEL, session: Session(9) }]);
     world.finish();

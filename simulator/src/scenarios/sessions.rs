@@ -3,7 +3,7 @@
 use tickcast_subscriber::{Start, Transport};
 use tickcast_wire::{Channel, Mode, Notice, Seq, Session};
 
-use super::{CALM, notices, settled, start_rival};
+use super::{CALM, notices, served_by, settled};
 use crate::publisher::Publisher;
 use crate::server::Server;
 use crate::world::{ARCHIVE_BYTES, World};
@@ -22,47 +22,36 @@ fn disruptions(world: &World, client: usize) -> Vec<Notice> {
     notices(world, client).into_iter().filter(|it| it.is_loss() || matches!(it, Notice::Session { .. })).collect()
 }
 
-fn publish(world: &mut World, count: usize) {
-    world.publish(count);
-    world.run(500 * MS);
-}
-
 fn stop_cleanly(world: &mut World) {
-    world.publisher.end(&mut world.env.ledger, world.now_ns);
-    world.run(500 * MS);
+    world.end_and_run(500 * MS);
     world.publisher.kill();
 }
 
-/// Starts a publisher of a new session, and returns the one that it replaces.
-fn replace(world: &mut World, session: u32) -> Publisher {
-    let other = Publisher::new(&world.feed, Session(session), true, 7);
-    let replaced = std::mem::replace(&mut world.publisher, other);
-    world.start_log();
-    replaced
+/// Subscriber 0 reads from the first message. A server that lags is a mirror.
+fn subscribed(transport: Transport, lag_ns: u64) -> World {
+    let mut world = served_by(&[(ARCHIVE_BYTES, lag_ns)]);
+    world.subscribe(|settings| {
+        settings.transport = transport;
+        settings.start = Start::Earliest;
+    });
+    world
 }
 
 #[test]
 fn a_session_that_comes_back_is_resumed_where_it_was_left() {
-    // A server that lags is a mirror.
     for (transport, lag_ns) in [Transport::Multicast, Transport::Tcp].into_iter().flat_map(|it| [(it, 0), (it, MS)]) {
-        let mut world = World::new(0, 1, 1, true);
-        world.env.servers[0].lag_ns = lag_ns;
-        world.start_log();
-        world.subscribe(|settings| {
-            settings.transport = transport;
-            settings.start = Start::Earliest;
-        });
-        publish(&mut world, 100);
+        let mut world = subscribed(transport, lag_ns);
+        world.publish_and_run(100, 500 * MS);
         stop_cleanly(&mut world);
-        let first = replace(&mut world, 2);
-        publish(&mut world, 5);
+        let first = world.replace_publisher(2, true, 7);
+        world.publish_and_run(5, 500 * MS);
         stop_cleanly(&mut world);
         world.publisher = first;
         world.start_log();
-        publish(&mut world, 300);
+        world.publish_and_run(300, 500 * MS);
         world.finish();
         assert_eq!(disruptions(&world, 0), [change(1, 2), change(2, 1)]);
-        assert_eq!(world.clients[0].engine.stats().delivered, 405);
+        assert_eq!(world.stats(0).delivered, 405);
     }
 }
 
@@ -70,43 +59,39 @@ fn a_session_that_comes_back_is_resumed_where_it_was_left() {
 fn the_origin_overrules_a_stray_that_was_followed_during_its_restart() {
     for session in [1, 2] {
         let mut world = settled(0, true, |_| {});
-        publish(&mut world, 100);
+        world.publish_and_run(100, 500 * MS);
         stop_cleanly(&mut world);
         world.env.servers[0].kill(world.now_ns, world.now_ns + 3 * SECOND);
-        start_rival(&mut world);
+        world.start_rival(9, 1, CALM);
         world.run(3 * SECOND);
         assert_eq!(world.clients[0].engine.session(), Some(Session(9)));
         if session == 1 {
             world.start_log();
         } else {
-            replace(&mut world, session);
+            world.replace_publisher(session, true, 7);
         }
-        publish(&mut world, 50);
+        world.publish_and_run(50, 500 * MS);
         world.run(3 * SECOND);
-        let disruptions = disruptions(&world, 0);
-        assert!(
-            matches!(disruptions[..], [_, Notice::Break { .. }, last] if last == change(9, session)),
-            "{disruptions:?}"
-        );
+        let told = disruptions(&world, 0);
+        assert!(matches!(told[..], [_, Notice::Break { .. }, last] if last == change(9, session)), "{told:?}");
         world.finish();
     }
 }
 
 #[test]
 fn two_live_sessions_with_a_server_each_do_not_take_turns() {
-    let mut world = World::new(0, 1, 1, true);
-    world.env.servers.push(Server::new(ARCHIVE_BYTES, 0));
-    world.start_log();
+    let mut world = served_by(&[(ARCHIVE_BYTES, 0), (ARCHIVE_BYTES, 0)]);
     world.subscribe(|_| {});
-    publish(&mut world, 10);
+    world.publish_and_run(10, 500 * MS);
     world.publisher.kill();
     world.run(SECOND);
     let other = Publisher::new(&world.feed, Session(2), true, 7);
     let mut first = std::mem::replace(&mut world.publisher, other);
     world.publisher.start(world.now_ns);
     world.publisher.market = CALM;
-    world.env.servers[0].keep_own_log();
-    world.env.servers[1].show(&world.feed, &world.publisher);
+    // The first server takes no more frames, since the world's publisher is the second's.
+    world.env.servers[0].copied = usize::MAX;
+    world.env.servers[1].show(&world.feed, Session(2));
     world.run(SECOND);
     first.start(world.now_ns);
     world.rival = Some(first);
@@ -119,13 +104,13 @@ fn two_live_sessions_with_a_server_each_do_not_take_turns() {
 fn leaving_a_session_that_had_not_ended_is_a_break_for_a_member_too() {
     let mut world = settled(0, true, |_| {});
     world.join(Mode::Exclusive, |_| {});
-    publish(&mut world, 100);
+    world.publish_and_run(100, 500 * MS);
     world.clients[1].unchecked = Some(Vec::new());
     world.clients.iter_mut().for_each(|client| client.partition(world.now_ns + 2 * SECOND));
-    publish(&mut world, 500);
+    world.publish_and_run(500, 500 * MS);
     world.publisher.kill();
     world.env.servers[0] = Server::new(ARCHIVE_BYTES, 0);
-    replace(&mut world, 2);
+    world.replace_publisher(2, true, 7);
     world.run(10 * SECOND);
     for client in 0..2 {
         assert_eq!(disruptions(&world, client), [broken(100, 101), change(1, 2)]);
@@ -136,22 +121,16 @@ fn leaving_a_session_that_had_not_ended_is_a_break_for_a_member_too() {
 fn a_publisher_that_uses_numbers_again_is_a_break_and_is_followed() {
     let faults = ["none", "deaf", "stopped", "only a mirror", "only a mirror, by TCP"];
     for (count, fault) in faults.into_iter().flat_map(|fault| [(30, fault), (300, fault)]) {
-        let mut world = World::new(0, 1, 1, true);
-        world.env.servers[0].lag_ns = if fault.contains("mirror") { MS } else { 0 };
-        world.start_log();
         let transport = if fault.contains("TCP") { Transport::Tcp } else { Transport::Multicast };
-        world.subscribe(|settings| {
-            settings.transport = transport;
-            settings.start = Start::Earliest;
-        });
+        let mut world = subscribed(transport, if fault.contains("mirror") { MS } else { 0 });
         world.run(100 * MS);
         world.clients[0].unchecked = Some(Vec::new());
-        publish(&mut world, 100);
+        world.publish_and_run(100, 500 * MS);
         let image = world.publisher.output.log.len();
         if fault == "stopped" {
             world.clients[0].away_until_ns = world.now_ns + 2 * SECOND;
         }
-        publish(&mut world, 100);
+        world.publish_and_run(100, 500 * MS);
         world.publisher.roll_back(image, &mut world.env.ledger);
         world.env.servers[0].kill(world.now_ns, world.now_ns + 200 * MS);
         world.run(200 * MS);
@@ -160,13 +139,10 @@ fn a_publisher_that_uses_numbers_again_is_a_break_and_is_followed() {
         }
         world.start_log();
         let restarted_ns = world.now_ns;
-        publish(&mut world, count);
+        world.publish_and_run(count, 500 * MS);
         world.run(3 * SECOND);
-        assert!(
-            matches!(disruptions(&world, 0)[..], [Notice::Break { next: Seq(101), .. }]),
-            "{fault}: {:?}",
-            disruptions(&world, 0)
-        );
+        let told = disruptions(&world, 0);
+        assert!(matches!(told[..], [Notice::Break { next: Seq(101), .. }]), "{fault}: {told:?}");
         let taken = world.clients[0].unchecked.as_ref().unwrap();
         let last = &taken[taken.len() - count..];
         assert!(last.iter().all(|(_, time)| time.0 >= restarted_ns), "{fault}");
@@ -187,7 +163,7 @@ fn waiting_for_the_end_stops_with_a_break_once_the_feed_and_its_server_are_gone(
         world.run(30 * SECOND);
         assert!(!world.clients[0].engine.is_finished(), "it gave up before its first contact");
         world.start_log();
-        publish(&mut world, 100);
+        world.publish_and_run(100, 500 * MS);
         world.publisher.kill();
         world.run(30 * SECOND);
         assert!(!world.clients[0].engine.is_finished(), "it gave up while a server had the feed");
@@ -204,42 +180,38 @@ fn waiting_for_the_end_stops_with_a_break_once_the_feed_and_its_server_are_gone(
 fn a_rollback_is_told_before_anything_more_is_delivered_even_with_no_server() {
     let mut world = settled(0, true, |settings| settings.until_end = true);
     world.clients[0].unchecked = Some(Vec::new());
-    publish(&mut world, 100);
+    world.publish_and_run(100, 500 * MS);
     let image = world.publisher.output.log.len();
-    publish(&mut world, 100);
+    world.publish_and_run(100, 500 * MS);
     world.publisher.roll_back(image, &mut world.env.ledger);
     world.env.servers[0].kill(world.now_ns, world.now_ns + SECOND);
     world.start_log();
     world.publish(300);
-    world.publisher.end(&mut world.env.ledger, world.now_ns);
-    world.run(100 * MS);
+    world.end_and_run(100 * MS);
     assert_eq!(disruptions(&world, 0), [broken(200, 101)]);
     assert!(!world.clients[0].engine.is_finished());
     world.run(2 * SECOND);
-    assert!(world.clients[0].engine.is_finished() && world.clients[0].engine.stats().delivered == 500);
+    assert!(world.clients[0].engine.is_finished() && world.stats(0).delivered == 500);
 }
 
 #[test]
 fn a_member_names_the_run_that_it_heard_and_could_not_take() {
     for leaves_session in [true, false] {
-        let mut world = World::new(0, 1, 1, true);
-        world.env.servers.push(Server::new(ARCHIVE_BYTES, MS));
-        world.start_log();
+        let mut world = served_by(&[(ARCHIVE_BYTES, 0), (ARCHIVE_BYTES, MS)]);
         world.join(Mode::Exclusive, |settings| settings.until_end = !leaves_session);
         world.clients[0].unchecked = Some(Vec::new());
         world.env.group = None;
-        publish(&mut world, 100);
+        world.publish_and_run(100, 500 * MS);
         if leaves_session {
-            world.publisher.end(&mut world.env.ledger, world.now_ns);
-            world.run(SECOND);
+            world.end_and_run(SECOND);
         }
         // Only the mirror is left, which keeps no groups.
         world.env.servers[0].kill(world.now_ns, u64::MAX);
         world.publisher.start(world.now_ns);
-        publish(&mut world, 100);
+        world.publish_and_run(100, 500 * MS);
         stop_cleanly(&mut world);
         if leaves_session {
-            replace(&mut world, 2);
+            world.replace_publisher(2, true, 7);
         }
         world.run(15 * SECOND);
         assert_eq!(disruptions(&world, 0).first(), Some(&broken(100, 101)));

@@ -9,7 +9,7 @@ use tickcast_wire::{Body, Channel, Mode, Notice, Seq, Session, Tick, Timestamp};
 
 use crate::client::ClientState;
 use crate::network::FaultRates;
-use crate::publisher::{Market, Publisher};
+use crate::publisher::Market;
 use crate::server::Server;
 use crate::world::{ARCHIVE_BYTES, World};
 use crate::{MS, SECOND, US, each_seed, trace};
@@ -19,6 +19,7 @@ const NETWORK: [&str; 6] = ["deafness", "partition", "stop", "server kill", "ser
 const FEED: [&str; 7] = ["publisher kill", "clean restart", "power loss", "clock step", "stray", "history", "slowness"];
 const PLAIN: [&str; 5] = ["wipe", "interlude", "rival", "late join", "pattern change"];
 const GROUP: [&str; 6] = ["member joins", "member leaves", "member dies", "long stop", "disk stall", "disk failure"];
+const RIVAL_MARKET: Option<Market> = Some(Market { pause_ns: 20 * MS, burst: 3 });
 
 struct Swarm {
     world: World,
@@ -71,12 +72,12 @@ impl Swarm {
 
     fn subscribe(&mut self) {
         let Self { world, rng, .. } = self;
-        let next: Vec<_> = Channel::all(world.feed.channels.len()).map(|it| world.publisher.next_seq(it)).collect();
+        let next = world.publisher.next.clone();
         let mut back = |next: Seq| Seq(next.0.saturating_sub(rng.u64(..600)).max(Seq::first_of_era(next.era()).0));
         let sequence = Start::Seq(back(*next.iter().min().unwrap()));
         let offsets = Channel::all(3).map(|it| (it, back(next[it.index() % next.len()]))).collect();
         let time = Start::Time(Timestamp(world.now_ns - rng.u64(..SECOND)));
-        let offsets = Start::Offsets(world.publisher.settings.session, offsets);
+        let offsets = Start::Offsets(world.publisher.session, offsets);
         let start = rng.choice([Start::Live, Start::Live, Start::Earliest, Start::Snapshot, sequence, offsets, time]);
         let (order, pattern) = (rng.choice([Order::Channel, Order::Topic]).unwrap(), rng.choice(PATTERNS).unwrap());
         let (order, pattern) = self.group.map_or((order, pattern), |(_, order, pattern)| (order, pattern));
@@ -99,7 +100,7 @@ impl Swarm {
     fn stray(&mut self, history: bool) {
         let Self { world, rng, .. } = self;
         let channel = Channel(rng.u8(..world.feed.channels.len() as u8));
-        let (own, next) = (world.publisher.settings.session, world.publisher.next_seq(channel));
+        let (own, next) = (world.publisher.session, world.publisher.next[channel.index()]);
         let (session, jump) = match rng.u8(..4) {
             _ if history => (own, 0),
             0 => (Session(rng.u32(1000..)), 0),
@@ -149,12 +150,7 @@ impl Swarm {
             }
             "disk stall" => world.env.servers[0].core.disk.stalled ^= true,
             "disk failure" => world.env.servers[0].core.disk.failing ^= true,
-            "rival" if world.rival.is_none() => {
-                let mut rival = Publisher::new(&world.feed, Session(999), true, rng.u64(..));
-                rival.market = Some(Market { pause_ns: 20 * MS, burst: 3 });
-                rival.start(now_ns);
-                world.rival = Some(rival);
-            }
+            "rival" if world.rival.is_none() => world.start_rival(999, rng.u64(..), RIVAL_MARKET),
             "rival" => {}
             _ => self.restart_publisher(fault, time_ns),
         }
@@ -166,8 +162,7 @@ impl Swarm {
         world.publish(rng.usize(1..60));
         let late = world.publisher.output.unsent.clone();
         if fault == "clean restart" {
-            world.publisher.end(&mut world.env.ledger, world.now_ns);
-            world.run(rng.u64(..20 * MS));
+            world.end_and_run(rng.u64(..20 * MS));
         }
         world.publisher.kill();
         world.run(pause_ns);
@@ -178,16 +173,13 @@ impl Swarm {
                 world.start_log();
             }
             "wipe" | "interlude" => {
-                let session = Session(1 + (world.faults("wipe") + world.faults("interlude")) as u32);
-                let other = Publisher::new(&world.feed, session, rng.bool(), rng.u64(..));
-                let first = std::mem::replace(&mut world.publisher, other);
-                world.start_log();
+                let session = 1 + (world.faults("wipe") + world.faults("interlude")) as u32;
+                let first = world.replace_publisher(session, rng.bool(), rng.u64(..));
                 if fault == "interlude" {
                     world.publisher.market = market;
                     world.run(rng.u64(..2 * SECOND));
                     if rng.bool() {
-                        world.publisher.end(&mut world.env.ledger, world.now_ns);
-                        world.run(rng.u64(..20 * MS));
+                        world.end_and_run(rng.u64(..20 * MS));
                     }
                     world.publisher = first;
                     world.start_log();
@@ -203,7 +195,7 @@ impl Swarm {
     }
 
     /// Safety under faults, then progress without them.
-    fn run(&mut self, faults: &[&'static str], cuts: bool) {
+    fn run(mut self, faults: &[&'static str], cuts: bool) -> Self {
         let starts_first = self.rng.bool();
         if starts_first {
             self.world.start_log();
@@ -240,6 +232,7 @@ impl Swarm {
         }
         self.world.finish();
         self.judge_errors();
+        self
     }
 
     fn judge_errors(&self) {
@@ -271,10 +264,8 @@ impl Swarm {
             add("full reorder buffer", stats.overflowed);
             add("watermark", client.checker.watermarks);
             add("overtaking", client.checker.overtakings);
-            add(
-                "new session",
-                client.notices.iter().filter(|it| matches!(it.1, Notice::Session { .. })).count() as u64,
-            );
+            let changes = client.notices.iter().filter(|(_, notice)| matches!(notice, Notice::Session { .. }));
+            add("new session", changes.count() as u64);
         }
         if let Some(group) = &self.world.env.group {
             add("hand-over", group.hand_overs);
@@ -285,39 +276,36 @@ impl Swarm {
     }
 }
 
-/// Fewer seeds than `enough`, as in a replay, cannot have them all.
-fn assert_all_happened(totals: &BTreeMap<&str, u64>, enough: u64, names: &[&[&str]]) {
-    for name in names.concat().iter().filter(|_| totals.get("seeds") >= Some(&enough)) {
+/// Runs this many seeds, which between them must have a case of each name. Fewer seeds, as in a replay, need not.
+fn assert_all_happen(seeds: u64, names: &[&[&str]], run: impl Fn(u64) -> Swarm) {
+    let mut totals = BTreeMap::new();
+    each_seed(seeds, |seed| run(seed).tally(&mut totals));
+    for name in names.concat().iter().filter(|_| totals.get("seeds") >= Some(&seeds)) {
         assert!(totals.get(name) > Some(&0), "no seed had a case of: {name}");
     }
 }
 
 #[test]
 fn subscribers_keep_the_promise_under_any_mixture_of_faults() {
-    let mut totals = BTreeMap::new();
-    each_seed(48, |seed| {
-        let mut swarm = Swarm::new(seed, true);
-        let faults = swarm.draw_faults(&[&NETWORK, &FEED, &PLAIN]);
-        swarm.run(&faults, true);
-        swarm.tally(&mut totals);
-    });
     let network = ["loss", "burst", "reordering", "duplicate", "damage", "noise", "stall", "cut", "refusal"];
     let effects = ["socket overflow", "lost", "break", "full reorder buffer", "overtaking", "new session", "watermark"];
-    assert_all_happened(&totals, 48, &[&NETWORK, &FEED, &PLAIN, &network, &effects]);
+    assert_all_happen(48, &[&NETWORK, &FEED, &PLAIN, &network, &effects], |seed| {
+        let mut swarm = Swarm::new(seed, true);
+        let faults = swarm.draw_faults(&[&NETWORK, &FEED, &PLAIN]);
+        swarm.run(&faults, true)
+    });
 }
 
 #[test]
 fn mirrors_copy_the_feed_and_serve_it_under_any_mixture_of_faults() {
-    let (mut totals, own) = (BTreeMap::new(), ["mirror restart", "wipe", "interlude", "late join"]);
-    each_seed(32, |seed| {
+    let own = ["mirror restart", "wipe", "interlude", "late join"];
+    assert_all_happen(32, &[&NETWORK, &FEED, &own, &["mirror's gap", "mirror's repair", "mirror reopens"]], |seed| {
         let mut swarm = Swarm::new(seed, true);
         swarm.world.env.servers.truncate(2);
         swarm.world.add_mirrors(swarm.rng.usize(1..=2));
         let faults = swarm.draw_faults(&[&NETWORK, &FEED, &own]);
-        swarm.run(&faults, true);
-        swarm.tally(&mut totals);
+        swarm.run(&faults, true)
     });
-    assert_all_happened(&totals, 32, &[&NETWORK, &FEED, &own, &["mirror's gap", "mirror's repair", "mirror reopens"]]);
 }
 
 fn group_swarm(seed: u64) -> Swarm {
@@ -340,8 +328,7 @@ fn group_under_faults(seed: u64) -> Swarm {
     let mut faults = [&NETWORK[..], &FEED].concat();
     faults.retain(|_| swarm.rng.u8(..4) == 0);
     faults.extend(GROUP.into_iter().filter(|_| swarm.rng.bool()));
-    swarm.run(&faults, true);
-    swarm
+    swarm.run(&faults, true)
 }
 
 /// With this seed a slow member reads two assignments at once: slots with no offset, and then slots with one.
@@ -360,23 +347,16 @@ fn a_slot_with_no_offset_starts_at_the_groups_time() {
 
 #[test]
 fn groups_process_everything_and_repeat_only_what_was_not_committed() {
-    let mut totals = BTreeMap::new();
-    each_seed(24, |seed| group_under_faults(seed).tally(&mut totals));
-    assert_all_happened(
-        &totals,
-        24,
-        &[&GROUP, &["server kill", "partition", "hand-over", "repeat"], &["watermark", "manual commit", "snapshot"]],
-    );
+    let effects = ["server kill", "partition", "hand-over", "repeat", "watermark", "manual commit", "snapshot"];
+    assert_all_happen(24, &[&GROUP, &effects], group_under_faults);
 }
 
 #[test]
 fn a_clean_hand_over_repeats_nothing() {
-    let mut totals = BTreeMap::new();
-    each_seed(12, |seed| {
-        let mut swarm = group_swarm(seed);
-        swarm.run(&["member joins", "member joins", "member leaves", "slowness", "deafness"], false);
+    let faults = ["member joins", "member joins", "member leaves", "slowness", "deafness"];
+    assert_all_happen(12, &[&["hand-over", "member leaves"]], |seed| {
+        let swarm = group_swarm(seed).run(&faults, false);
         assert_eq!(swarm.world.env.group.as_ref().unwrap().repeats, 0);
-        swarm.tally(&mut totals);
+        swarm
     });
-    assert_all_happened(&totals, 12, &[&["hand-over", "member leaves"]]);
 }
