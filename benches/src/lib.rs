@@ -19,6 +19,6 @@ mod systems;
 pub use {
     report::{FanoutReport, Report},
     round_trip::RoundTripHost,
-    runner::{Fanout, Loss, Measure, Observer, Plan, Program, Topology},
+    runner::{Fanout, Loss, Measure, Observer, Plan, Topology},
     systems::work,
 };

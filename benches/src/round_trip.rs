@@ -4,19 +4,21 @@
 //! take four ports in a row: tickcast out and back, which its gap-fill servers use too, then UDP out and back.
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddrV4};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
 use tickcast_host::{Interface, monotonic_ns, pin_to_core};
+use tickcast_subscriber::{Subscriber, Wait};
 
 use crate::harness::market::Market;
 use crate::harness::tally::{Tally, histogram, peak_rss_bytes, recorded};
 use crate::harness::{Pace, Receiver, Sender, Workload};
-use crate::report::{Report, Run, Series};
+use crate::report::{Report, Row, Run};
 use crate::runner::{Observer, usual_cpus};
-use crate::systems::names::{TICKCAST, UDP};
-use crate::systems::tickcast::{TickcastReceiver, TickcastSender, feed};
+use crate::systems::tickcast::{TickcastSender, feed, subscriber};
 use crate::systems::udp::{BareReceiver, BareSender};
+use crate::systems::{TICKCAST, UDP};
 
 const PROBE_EVERY_NS: u64 = 1_000_000;
 const PROBES_TO_CONNECT: u64 = 50;
@@ -46,15 +48,15 @@ struct Duplex<S, R> {
     next: u64,
 }
 
-type Systems = (Duplex<TickcastSender, TickcastReceiver>, Duplex<BareSender, BareReceiver>);
+type Systems = (Duplex<TickcastSender, Subscriber>, Duplex<BareSender, BareReceiver>);
 
 impl RoundTripHost {
     /// Sends back all that arrives, until the observer stops it. Returns how many messages that was.
-    pub fn reflect(&self, observer: &mut dyn Observer) -> Result<u64> {
+    pub fn reflect(&self, observer: Observer) -> Result<u64> {
         let (mut tickcast, mut udp) = self.open(true)?;
-        observer.note(&format!("reflecting {} for {}; stop with Ctrl-C", self.group, self.other));
+        (observer.note)(&format!("reflecting {} for {}; stop with Ctrl-C", self.group, self.other));
         let (mut total, mut on_udp) = (0, false);
-        while !observer.stopping() {
+        while !(observer.is_stopping)() {
             for _ in 0..TURNS_BETWEEN_KEEP_ALIVES {
                 total += if on_udp { udp.reflect()? } else { tickcast.reflect()? };
             }
@@ -65,28 +67,25 @@ impl RoundTripHost {
         tickcast.sender.finish().map(|()| total)
     }
 
-    /// Times round trips at a rate, for `workload.duration` in each round.
-    pub fn measure(&self, rate: u64, workload: &Workload, rounds: u32, observer: &mut dyn Observer) -> Result<Report> {
+    /// Times round trips at a rate, for `duration` in each round.
+    pub fn measure(&self, rate: u64, duration: Duration, rounds: u32, observer: Observer) -> Result<Report> {
         let (mut tickcast, mut udp) = self.open(false)?;
-        let count = ((workload.duration.as_secs_f64() * rate as f64).round() as u64).max(1);
-        let mut series = [TICKCAST, UDP].map(|system| Series::new(system, Pace::Timed(rate)));
-        for turn in 0..2 * rounds as usize {
-            if turn % 2 == 0 {
-                observer.note(&format!("round {} of {rounds}", turn / 2 + 1));
-            }
-            let run = match turn % 2 {
-                0 => tickcast.time(rate, count, observer, || udp.keep_alive()),
-                _ => udp.time(rate, count, observer, || tickcast.keep_alive()),
-            };
-            match run {
-                Err(_) if observer.stopping() => break,
-                run => series[turn % 2].runs.push(run?),
-            }
+        let count = ((duration.as_secs_f64() * rate as f64).round() as u64).max(1);
+        let (mut tickcast_runs, mut udp_runs) = (Vec::new(), Vec::new());
+        let outcome = (1..=rounds).try_for_each(|round| {
+            (observer.note)(&format!("round {round} of {rounds}"));
+            tickcast_runs.push(tickcast.time(rate, count, observer, || udp.keep_alive())?);
+            udp.time(rate, count, observer, || tickcast.keep_alive()).map(|run| udp_runs.push(run))
+        });
+        if !(observer.is_stopping)() {
+            outcome?;
         }
         tickcast.sender.finish()?;
-        let title = format!("Round trips to {}, 64-byte quotes, {rounds} × {:?}", self.other, workload.duration);
-        let settings = json!({ "other": self.other, "rounds": rounds, "seconds": workload.duration.as_secs_f64() });
-        Ok(Report::new(title, settings, series.into(), false))
+        let title = format!("Round trips to {}, 64-byte quotes, {rounds} × {duration:?}", self.other);
+        let settings = json!({ "other": self.other, "rounds": rounds, "seconds": duration.as_secs_f64() });
+        let row = |(system, runs)| Row::new(system, Pace::Timed(rate), runs, false);
+        let rows = [(TICKCAST, tickcast_runs), (UDP, udp_runs)].into_iter().filter_map(row).collect();
+        Ok(Report { title, settings, rows, of_rates: false })
     }
 
     fn open(&self, reflects: bool) -> Result<Systems> {
@@ -106,7 +105,8 @@ impl RoundTripHost {
         let workload = Workload::default();
         let sender = TickcastSender::open(feed(at(group, out), own, at(own, out)), &workload, Some(cpu), None)?;
         pin_to_core(cpu)?;
-        let receiver = TickcastReceiver::open(feed(at(group, back), own, at(self.other, back)), &workload, TICKCAST)?;
+        let returning = feed(at(group, back), own, at(self.other, back));
+        let receiver = subscriber(returning, &workload, true)?.wait(Wait::Spin).open()?;
         let tickcast = Duplex { sender, receiver, market: Market::new(&workload), next: 1 };
         let sender = BareSender::open(at(group, 2 + out), own, false)?;
         let receiver = BareReceiver::open(at(group, 2 + back), own, false)?;
@@ -134,11 +134,11 @@ impl<S: Sender, R: Receiver> Duplex<S, R> {
         self.sender.idle()
     }
 
-    fn connect(&mut self, observer: &dyn Observer) -> Result<()> {
+    fn connect(&mut self, observer: Observer) -> Result<()> {
         let (began_ns, mut due_ns, mut heard) = (monotonic_ns(), 0, 0);
         while heard < PROBES_TO_CONNECT {
             let now_ns = monotonic_ns();
-            ensure!(!observer.stopping(), "stopped by a signal");
+            observer.check()?;
             ensure!(
                 now_ns - began_ns < CONNECT_TIMEOUT_NS,
                 "nothing came back in 15 s; run `tickcast bench reflect` on the other host with the same --multicast, \
@@ -158,7 +158,7 @@ impl<S: Sender, R: Receiver> Duplex<S, R> {
         &mut self,
         rate: u64,
         count: u64,
-        observer: &dyn Observer,
+        observer: Observer,
         mut keep_alive: impl FnMut() -> Result<()>,
     ) -> Result<Run> {
         self.connect(observer)?;
@@ -189,7 +189,7 @@ impl<S: Sender, R: Receiver> Duplex<S, R> {
                 }
             })?;
             if turn % u64::from(TURNS_BETWEEN_KEEP_ALIVES) == 0 {
-                ensure!(!observer.stopping(), "stopped by a signal");
+                observer.check()?;
                 keep_alive()?;
             }
         }

@@ -9,11 +9,11 @@ pub(crate) mod market;
 pub(crate) mod parent;
 mod receive;
 mod send;
-mod system;
 pub(crate) mod tally;
 mod worker;
 
 pub use job::{Job, Pace, Role, Transport, Workload};
 pub use market::{Record, Seen};
-pub use system::{Receiver, Sender};
+pub use receive::Receiver;
+pub use send::Sender;
 pub use worker::Worker;

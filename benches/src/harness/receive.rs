@@ -7,7 +7,7 @@ use tickcast_host::monotonic_ns;
 use super::control_page::{ControlPage, Signal};
 use super::market::Market;
 use super::tally::{Tally, histogram, recorded};
-use super::{Job, Pace, Receiver, Seen, parent};
+use super::{Job, Pace, Seen, parent};
 
 /// Enough for a system to have opened all its connections.
 const PROBES_TO_CONNECT: u64 = 20;
@@ -18,6 +18,20 @@ const TIMEOUT_NS: u64 = 3_000_000_000;
 const TIMEOUT_WITHOUT_REPAIR_NS: u64 = 200_000_000;
 /// A fan-out's subscribers may be short of CPU, so each waits until after its system would have given up.
 const FANOUT_TIMEOUT_NS: u64 = 15_000_000_000;
+
+/// A system's subscribing side.
+pub trait Receiver {
+    /// Whether what is missing may yet come, so that it is worth waiting for.
+    const REPAIRS: bool = true;
+
+    /// Gives `take` the messages that are ready, or a batch of them.
+    fn poll(&mut self, take: impl FnMut(Seen<'_>)) -> Result<()>;
+
+    /// Its own counters, by name, which are summed over the rounds.
+    fn counters(&self) -> Vec<(&'static str, u64)> {
+        Vec::new()
+    }
+}
 
 struct Recorder {
     control: ControlPage,

@@ -10,7 +10,7 @@ use tickcast_host::monotonic_ns;
 use super::control_page::{ControlPage, Signal};
 use super::market::Market;
 use super::tally::Tally;
-use super::{Job, Pace, Sender, parent};
+use super::{Job, Pace, Record, parent};
 
 /// The most messages between flushes: as many as one offloaded send takes, of 44 datagrams of 22.
 const BATCH: u64 = 968;
@@ -25,6 +25,33 @@ const QUOTES_PER_DATAGRAM: u64 = 22;
 /// Few enough for two CPUs to wake a hundred subscribers for each.
 const FANOUT_BATCHES_PER_SECOND: u64 = 100;
 const FANOUT_STEP_NS: u64 = 1_000_000_000 / FANOUT_BATCHES_PER_SECOND;
+
+/// A system's publishing side.
+pub trait Sender {
+    /// Whether it refuses messages while its subscriber is behind. If not, the harness holds back an unpaced run.
+    const PUSHES_BACK: bool = false;
+
+    /// Queues a message. `false` means that there is no room: flush, and try again.
+    fn send(&mut self, record: &Record) -> Result<bool>;
+
+    /// Sends all that is queued.
+    fn flush(&mut self) -> Result<()>;
+
+    /// Flushes, and does one turn of its background work.
+    fn idle(&mut self) -> Result<()> {
+        self.flush()
+    }
+
+    /// Does its background work until a time on the monotonic clock, and returns the time then.
+    fn wait_until(&mut self, deadline_ns: u64) -> Result<u64> {
+        loop {
+            match monotonic_ns() {
+                now_ns if now_ns >= deadline_ns => return Ok(now_ns),
+                _ => self.idle()?,
+            }
+        }
+    }
+}
 
 struct SendLoop<'a, S> {
     job: &'a Job,

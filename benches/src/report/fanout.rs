@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::row::{median, summed_counters};
 use super::table::{Column, grouped, write_table};
 use crate::harness::tally::Tally;
-use crate::systems::names::{NATS, TICKCAST};
+use crate::systems::{NATS, TICKCAST};
 
 /// What left the publisher's host in one run, in bytes from the Ethernet header on.
 #[derive(Clone, Copy, Debug)]
@@ -27,17 +27,6 @@ pub(crate) struct FanoutRun {
     pub(crate) sent: Tally,
     pub(crate) received: Vec<Tally>,
     pub(crate) traffic: Traffic,
-}
-
-impl FanoutRun {
-    fn count(&self, holds: impl Fn(&Tally) -> bool) -> u64 {
-        self.received.iter().filter(|tally| holds(tally)).count() as u64
-    }
-
-    /// How long each subscriber waited for the one timed message, if every one got it.
-    fn waits_ns(&self) -> Option<Vec<u64>> {
-        self.received.iter().map(|tally| Some(tally.latencies.first()?.0)).collect()
-    }
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -65,11 +54,13 @@ impl Row {
         let (system, subscribers) = runs.first().map(|run| (run.system, run.received.len() as u64))?;
         let middle = |pick: fn(&FanoutRun) -> u64| median(runs.iter().map(|run| pick(run)));
         let least = |pick: fn(&FanoutRun) -> u64| runs.iter().map(|run| pick(run)).min();
-        let waits: Option<Vec<_>> = runs.iter().map(|run| run.waits_ns()).collect();
+        // How long each subscriber waited for the one timed message, if every one got it.
+        let waits_ns = |run: &&FanoutRun| run.received.iter().map(|tally| Some(tally.latencies.first()?.0)).collect();
+        let waits: Option<Vec<Vec<u64>>> = runs.iter().map(waits_ns).collect();
         let wait_ns = |pick: fn(u64, u64) -> u64| {
             Some(median(waits.as_ref()?.iter().filter_map(|round| round.iter().copied().reduce(pick))))
         };
-        let exact = least(|run| run.count(|tally| tally.is_all_of(&run.sent)))?;
+        let exact = least(|run| run.received.iter().filter(|tally| tally.is_all_of(&run.sent)).count() as u64)?;
         Some(Self {
             system,
             subscribers,
@@ -77,7 +68,7 @@ impl Row {
             exact,
             intact: exact == subscribers,
             datagrams_dropped: least(|run| run.traffic.datagrams_dropped)?,
-            repaired: least(|run| run.count(|tally| tally.counters.get("repaired") > Some(&0)))?,
+            repaired: least(|run| run.received.iter().filter(was_repaired).count() as u64)?,
             multicast_bytes: middle(|run| run.traffic.multicast_bytes),
             tcp_bytes: middle(|run| run.traffic.tcp_bytes),
             total_bytes: middle(|run| run.traffic.total_bytes),
@@ -106,44 +97,44 @@ Bytes are those that left the publisher's host. tickcast's TCP is repairs and st
 `dropped` counts datagrams, and `repaired` subscribers. `first` and `last` are the times until one subscriber,
 and all, had the spike.";
 
+fn was_repaired(tally: &&Tally) -> bool {
+    tally.counters.get("repaired") > Some(&0)
+}
+
 fn milliseconds(nanoseconds: Option<u64>) -> String {
     nanoseconds.map_or("never".into(), |nanoseconds| format!("{:.2}", nanoseconds as f64 / 1e6))
 }
 
-/// What a fan-out benchmark found. Shown with `{}`, it is a table.
-#[derive(Clone, Debug)]
+/// What a fan-out benchmark found. Shown with `{}`, it is a table; serialised, it is the settings and the rows.
+#[derive(Clone, Debug, Serialize)]
 pub struct FanoutReport {
     title: String,
     settings: Value,
+    /// One for each system and number of subscribers.
+    #[serde(rename = "results")]
     rows: Vec<Row>,
-    nats_version: Option<String>,
 }
 
 impl FanoutReport {
     /// The runs come in order of their number of subscribers.
-    pub(crate) fn new(title: String, settings: Value, nats_version: Option<String>, runs: &[FanoutRun]) -> Self {
+    pub(crate) fn new(title: String, settings: Value, runs: &[FanoutRun]) -> Self {
         let rows_of = |system| {
             let own: Vec<_> = runs.iter().filter(|run| run.system == system).collect();
             own.chunk_by(|a, b| a.received.len() == b.received.len()).filter_map(Row::new).collect::<Vec<_>>()
         };
-        Self { title, settings, rows: [TICKCAST, NATS].map(rows_of).concat(), nats_version }
+        Self { title, settings, rows: [TICKCAST, NATS].map(rows_of).concat() }
     }
 
     /// Whether every subscriber of tickcast got every message once, unchanged and in order.
     pub fn is_intact(&self) -> bool {
         self.rows.iter().all(|row| row.intact || row.system != TICKCAST)
     }
-
-    /// The settings, and a row for each system and number of subscribers.
-    pub fn to_json(&self) -> Value {
-        json!({ "title": self.title, "settings": self.settings, "results": self.rows })
-    }
 }
 
 impl fmt::Display for FanoutReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write_table(f, &self.title, &COLUMNS, &self.rows)?;
-        match &self.nats_version {
+        match self.settings["nats_server"].as_str() {
             Some(version) => writeln!(f, "{LEGEND} nats-server {version} carries the same messages, with no loss.")?,
             None => writeln!(f, "{LEGEND} NATS is left out, since nats-server is not installed.")?,
         }

@@ -12,24 +12,18 @@ const STEPS_PER_NINE: u32 = 40;
 /// Distinguishable with any kind of colour blindness. Further curves repeat them, dashed.
 const COLOURS: [&str; 6] = ["#0072b2", "#555555", "#d55e00", "#009e73", "#cc79a7", "#e69f00"];
 
-pub(super) struct Curve {
-    pub(super) label: String,
-    pub(super) latencies: Histogram<u64>,
+/// Nines, and the logarithm of nanoseconds. It stops where the samples run out.
+fn points(latencies: &Histogram<u64>) -> Vec<(f64, f64)> {
+    let most = (latencies.len().max(10) as f64).log10().min(PERCENTILES.len() as f64 - 1.0);
+    let steps = (0..).map(|step| f64::from(step) / f64::from(STEPS_PER_NINE));
+    let latency = |nines: f64| latencies.value_at_quantile(1.0 - 10_f64.powf(-nines)).max(1) as f64;
+    let steps = steps.take_while(|&nines| nines <= most && !latencies.is_empty());
+    steps.map(|nines| (nines, latency(nines).log10())).collect()
 }
 
-impl Curve {
-    /// Nines, and the logarithm of nanoseconds. It stops where the samples run out.
-    fn points(&self) -> Vec<(f64, f64)> {
-        let most = (self.latencies.len().max(10) as f64).log10().min(PERCENTILES.len() as f64 - 1.0);
-        let steps = (0..).map(|step| f64::from(step) / f64::from(STEPS_PER_NINE));
-        let latency = |nines: f64| self.latencies.value_at_quantile(1.0 - 10_f64.powf(-nines)).max(1) as f64;
-        let steps = steps.take_while(|&nines| nines <= most && !self.latencies.is_empty());
-        steps.map(|nines| (nines, latency(nines).log10())).collect()
-    }
-}
-
-pub(super) fn draw(title: &str, curves: &[Curve]) -> String {
-    let points: Vec<_> = curves.iter().map(Curve::points).collect();
+/// Each curve comes with its label.
+pub(super) fn draw(title: &str, curves: &[(String, Histogram<u64>)]) -> String {
+    let points: Vec<_> = curves.iter().map(|(_, latencies)| points(latencies)).collect();
     let all = || points.iter().flatten();
     let nines = all().map(|point| point.0).fold(1.0, f64::max).floor();
     let shown = || all().filter(|point| point.0 <= nines).map(|point| point.1);
@@ -59,14 +53,14 @@ pub(super) fn draw(title: &str, curves: &[Curve]) -> String {
     }
     svg += &text(x(2_f64.log10()), BOTTOM + 20.0, "text-anchor='middle'", "50%");
     svg += &text(LEFT.midpoint(RIGHT), BOTTOM + 43.0, "text-anchor='middle'", "percentile, over all rounds");
-    for (index, (curve, points)) in curves.iter().zip(&points).enumerate() {
+    for (index, ((label, _), points)) in curves.iter().zip(&points).enumerate() {
         let (colour, level) = (COLOURS[index % COLOURS.len()], TOP + 8.0 + 22.0 * index as f64);
         let style =
             format!("stroke-width='2' stroke-dasharray='{}'", ["none", "7 4", "2 3"][index / COLOURS.len() % 3]);
         let placed: Vec<_> = points.iter().filter(|at| at.0 <= nines).map(|at| (x(at.0), y(at.1))).collect();
         svg += &path(&placed, colour, &style);
         svg += &path(&[(RIGHT + 16.0, level), (RIGHT + 42.0, level)], colour, &style);
-        svg += &text(RIGHT + 48.0, level + 4.0, "", &curve.label);
+        svg += &text(RIGHT + 48.0, level + 4.0, "", label);
     }
     svg + "</svg>\n"
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use hdrhistogram::Histogram;
 use serde::Serialize;
 
+use super::table::grouped;
 use crate::harness::Pace;
 use crate::harness::tally::{Tally, histogram};
 
@@ -43,25 +44,15 @@ pub(super) fn pooled<'a>(runs: impl IntoIterator<Item = &'a Run>) -> Histogram<u
 }
 
 /// Every round of one case of one system.
-#[derive(Clone, Debug)]
-pub(crate) struct Series {
-    pub(super) system: String,
-    pub(super) pace: Pace,
-    pub(crate) runs: Vec<Run>,
-}
-
 #[derive(Clone, Debug, Serialize)]
-pub(super) struct Row {
+pub(crate) struct Row {
     pub(super) system: String,
     /// The rate as text, `max`, `gap` or `tail`.
     pub(super) case: String,
     pub(super) rate: Option<u64>,
-    pub(super) p50_ns: u64,
-    pub(super) p90_ns: u64,
-    pub(super) p99_ns: u64,
-    pub(super) p999_ns: u64,
+    #[serde(flatten)]
+    pub(super) figures: Figures,
     pub(super) max_ns: u64,
-    pub(super) per_second: u64,
     pub(super) sent: u64,
     pub(super) delivered: u64,
     pub(super) unsent: u64,
@@ -74,53 +65,54 @@ pub(super) struct Row {
     pub(super) publisher_rss_bytes: u64,
     pub(super) subscriber_rss_bytes: u64,
     pub(super) counters: BTreeMap<String, u64>,
-    pub(super) rounds: Vec<Round>,
+    rounds: Vec<Figures>,
+    #[serde(skip)]
+    pub(super) runs: Vec<Run>,
 }
 
 #[derive(Clone, Debug, Serialize)]
-pub(super) struct Round {
-    p50_ns: u64,
-    p90_ns: u64,
-    p99_ns: u64,
-    p999_ns: u64,
-    per_second: u64,
+pub(super) struct Figures {
+    pub(super) p50_ns: u64,
+    pub(super) p90_ns: u64,
+    pub(super) p99_ns: u64,
+    pub(super) p999_ns: u64,
+    pub(super) per_second: u64,
 }
 
-impl Round {
-    fn new(latencies: &Histogram<u64>, per_second: f64) -> Self {
-        let [p50_ns, p90_ns, p99_ns, p999_ns] = [0.5, 0.9, 0.99, 0.999].map(|share| latencies.value_at_quantile(share));
-        Self { p50_ns, p90_ns, p99_ns, p999_ns, per_second: per_second.round() as u64 }
+impl Figures {
+    fn new(latency_at: impl Fn(f64) -> u64, per_second: u64) -> Self {
+        let [p50_ns, p90_ns, p99_ns, p999_ns] = [0.5, 0.9, 0.99, 0.999].map(latency_at);
+        Self { p50_ns, p90_ns, p99_ns, p999_ns, per_second }
     }
 }
 
-impl Series {
-    pub(crate) fn new(system: &str, pace: Pace) -> Self {
-        Self { system: system.into(), pace, runs: Vec::new() }
-    }
-
-    /// With `pool`, percentiles are of all rounds together, for cases that time only a few messages in each.
-    pub(super) fn row(&self, pool: bool) -> Row {
-        let (runs, all) = (&self.runs, pooled(&self.runs));
-        let rounds: Vec<_> = runs.iter().map(|run| Round::new(&run.latencies(), run.per_second())).collect();
-        let together = [Round::new(&all, 0.0)];
-        let percentile = |pick: fn(&Round) -> u64| median(if pool { &together[..] } else { &rounds }.iter().map(pick));
+impl Row {
+    /// With `pool`, percentiles are of all rounds together, for cases that time only a few messages in each. With no
+    /// runs there is no row.
+    pub(crate) fn new(system: &str, pace: Pace, runs: Vec<Run>, pool: bool) -> Option<Self> {
+        let all = pooled(&runs);
+        let mut rounds = Vec::new();
+        for run in &runs {
+            let latencies = run.latencies();
+            rounds.push(Figures::new(|share| latencies.value_at_quantile(share), run.per_second().round() as u64));
+        }
+        let latency_at = |share| match pool {
+            true => all.value_at_quantile(share),
+            false => median(runs.iter().map(|run| run.latencies().value_at_quantile(share))),
+        };
         let total = |pick: fn(&Run) -> u64| runs.iter().map(pick).sum();
-        let peak = |pick: fn(&Run) -> u64| runs.iter().map(pick).max().unwrap_or(0);
-        let (case, rate) = match self.pace {
+        let peak = |pick: fn(&Run) -> u64| runs.iter().map(pick).max();
+        let (case, rate) = match pace {
             Pace::Timed(rate) | Pace::Sampled(rate) | Pace::Fanout { rate, .. } => (rate.to_string(), Some(rate)),
             Pace::Unpaced => ("max".into(), None),
             Pace::Repair { tail } => (if tail { "tail" } else { "gap" }.into(), None),
         };
-        Row {
-            system: self.system.clone(),
+        Some(Self {
+            system: system.into(),
             case,
             rate,
-            p50_ns: percentile(|round| round.p50_ns),
-            p90_ns: percentile(|round| round.p90_ns),
-            p99_ns: percentile(|round| round.p99_ns),
-            p999_ns: percentile(|round| round.p999_ns),
+            figures: Figures::new(latency_at, median(rounds.iter().map(|round| round.per_second))),
             max_ns: all.max(),
-            per_second: median(rounds.iter().map(|round| round.per_second)),
             sent: total(|run| run.sent.messages),
             delivered: total(|run| run.received.messages),
             unsent: total(|run| run.sent.unsent),
@@ -129,11 +121,16 @@ impl Series {
             intact: runs.iter().all(|run| run.received.is_all_of(&run.sent)),
             packets: runs.iter().map(|run| Some(run.drops?.packets)).sum(),
             packets_dropped: runs.iter().map(|run| Some(run.drops?.dropped)).sum(),
-            publisher_rss_bytes: peak(|run| run.sent.peak_rss_bytes),
-            subscriber_rss_bytes: peak(|run| run.received.peak_rss_bytes),
+            publisher_rss_bytes: peak(|run| run.sent.peak_rss_bytes)?,
+            subscriber_rss_bytes: peak(|run| run.received.peak_rss_bytes)?,
             counters: summed_counters(runs.iter().map(|run| &run.received)),
             rounds,
-        }
+            runs,
+        })
+    }
+
+    pub(super) fn case_label(&self) -> String {
+        self.rate.map_or_else(|| self.case.clone(), |rate| format!("{}/s", grouped(rate)))
     }
 }
 

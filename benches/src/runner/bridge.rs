@@ -18,7 +18,7 @@ const NO_NAMESPACE: &str = "cannot make a network namespace; run as root, or all
                             see that user.max_net_namespaces is above the number of subscribers";
 
 pub(super) struct Bridge {
-    hosts: Vec<Namespace>,
+    pub(super) hosts: Vec<Namespace>,
     switch: Namespace,
     /// The publisher's interface's counter when the run began.
     bytes_before: u64,
@@ -60,13 +60,9 @@ impl Bridge {
         Ok(bridge)
     }
 
-    pub(super) fn subscribers(&self) -> usize {
-        self.hosts.len() - 1
-    }
-
     pub(super) fn add_host(&mut self) -> Result<()> {
         let (number, host) = (self.hosts.len(), self.switch.sibling().context(NO_NAMESPACE)?);
-        let (port, hardware, far) = (format!("port{number}"), hardware_address(number), host.process_id());
+        let (port, hardware, far) = (format!("port{number}"), hardware_address(number), host.holder.id());
         let cable = format!("link add {port} master switch type veth peer name eth0 address {hardware} netns {far}\n");
         ip(&self.switch, &(cable + &bring_up(&port)))?;
         let mut lines = format!("link set lo up\n{}", bring_up("eth0"));
@@ -78,10 +74,6 @@ impl Bridge {
         ip(&host, &lines)?;
         self.hosts.push(host);
         Ok(())
-    }
-
-    pub(super) fn namespace(&self, host: usize) -> &Namespace {
-        &self.hosts[host]
     }
 
     /// Counts from now on. After a datagram to [`TRIGGER`], the switch drops so many in a row to [`GROUP`], before it
@@ -110,7 +102,7 @@ impl Bridge {
     }
 
     fn interface_bytes(&self) -> Result<u64> {
-        let table = std::fs::read_to_string(format!("/proc/{}/net/dev", self.hosts[PUBLISHER].process_id()))?;
+        let table = std::fs::read_to_string(format!("/proc/{}/net/dev", self.hosts[PUBLISHER].holder.id()))?;
         // Eight columns of what was received come first.
         let column = table.lines().find_map(|line| line.trim().strip_prefix("eth0:")?.split_whitespace().nth(8));
         column.and_then(|text| text.parse().ok()).context("the publisher's interface has no counters")

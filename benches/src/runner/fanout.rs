@@ -2,22 +2,22 @@
 //! repaired.
 
 use std::net::SocketAddrV4;
+use std::os::fd::AsRawFd;
 use std::process::{Child, Stdio};
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::json;
 
 use super::bridge::{Bridge, GROUP, PUBLISHER, TRIGGER, address};
 use super::namespace::tie_to_this_thread;
-use super::process::{Process, Program};
 use super::tools::tool;
 use super::workers::{Observer, Workers};
 use crate::harness::control_page::Signal;
 use crate::harness::{Job, Pace, Role, Workload};
 use crate::report::{FanoutReport, FanoutRun, grouped};
-use crate::systems::names::{NATS, TICKCAST};
+use crate::systems::{NATS, TICKCAST};
 
 const SERVER_PORT: u16 = 7710;
 /// Three for its namespace and three for its pipes.
@@ -40,8 +40,6 @@ pub struct Fanout {
     pub dropped_datagrams: u32,
     /// How many times each case is run.
     pub rounds: u32,
-    /// The program that calls [`work`](crate::work).
-    pub worker: Program,
 }
 
 impl Fanout {
@@ -60,18 +58,19 @@ impl Fanout {
     }
 
     /// Runs it. If the observer stops it, the report has the runs that were finished.
-    pub fn run(&self, observer: &mut dyn Observer) -> Result<FanoutReport> {
+    pub fn run(&self, observer: Observer) -> Result<FanoutReport> {
         self.check()?;
-        let (needed, limit) =
-            (self.most_subscribers() * DESCRIPTORS_PER_SUBSCRIBER + OTHER_DESCRIPTORS, raise_descriptor_limit()?);
-        ensure!(
-            needed <= limit,
-            "so many subscribers need {needed} open files, but the hard limit is {limit}; raise it"
-        );
+        let needed = self.most_subscribers() * DESCRIPTORS_PER_SUBSCRIBER + OTHER_DESCRIPTORS;
+        // Raises this process's limit on open files as far as it may.
+        let maximum = getrlimit(Resource::Nofile).maximum;
+        setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })?;
+        if let Some(limit) = maximum.filter(|&limit| limit < needed) {
+            bail!("so many subscribers need {needed} open files, but the hard limit is {limit}; raise it");
+        }
         let (mut bridge, mut runs, nats_version) = (Bridge::new()?, Vec::new(), nats_version());
         let systems = if nats_version.is_some() { &[TICKCAST, NATS][..] } else { &[TICKCAST] };
         if nats_version.is_none() {
-            observer.note("warning: nats-server is not installed, so its rows are left out");
+            (observer.note)("warning: nats-server is not installed, so its rows are left out");
         }
         let mut workers = Workers::new(observer)?;
         // The bridge only grows, so that it never copies to a host that is not in the run.
@@ -79,24 +78,19 @@ impl Fanout {
         counts.sort_unstable();
         counts.dedup();
         let outcome = counts.into_iter().try_for_each(|count| {
-            while bridge.subscribers() < count as usize {
-                ensure!(!workers.observer.stopping(), "stopped by a signal");
+            while bridge.hosts.len() <= count as usize {
+                observer.check()?;
                 bridge.add_host()?;
             }
             for round in 0..self.rounds as usize {
-                workers.observer.note(&format!("{count} subscribed, round {} of {}", round + 1, self.rounds));
+                (observer.note)(&format!("{count} subscribed, round {} of {}", round + 1, self.rounds));
                 for turn in 0..systems.len() {
                     runs.push(self.run_one(systems[(turn + round) % systems.len()], &mut bridge, &mut workers)?);
                 }
             }
             Ok(())
         });
-        match outcome {
-            Err(_) if workers.observer.stopping() => {
-                workers.observer.note("stopped early; the figures are of the runs that had finished");
-            }
-            outcome => outcome?,
-        }
+        observer.unless_stopped(outcome)?;
         let Self { rate, duration, dropped_datagrams, rounds, .. } = self;
         let title = format!(
             "Fan-out over a bridge, {} 64-byte quotes a second and a spike of {dropped_datagrams} lost datagrams, \
@@ -107,20 +101,20 @@ impl Fanout {
             "rate": rate, "seconds": duration.as_secs_f64(), "drop": dropped_datagrams, "rounds": rounds,
             "nats_server": nats_version,
         });
-        Ok(FanoutReport::new(title, settings, nats_version, &runs))
+        Ok(FanoutReport::new(title, settings, &runs))
     }
 
     fn most_subscribers(&self) -> u64 {
         self.subscribers.iter().max().map_or(0, |&most| most.into())
     }
 
-    fn run_one(&self, system: &'static str, bridge: &mut Bridge, workers: &mut Workers<'_>) -> Result<FanoutRun> {
-        let (subscribers, server) = (bridge.subscribers() as u32, SocketAddrV4::new(address(PUBLISHER), SERVER_PORT));
+    fn run_one(&self, system: &'static str, bridge: &mut Bridge, workers: &mut Workers) -> Result<FanoutRun> {
+        let (subscribers, server) = (bridge.hosts.len() as u32 - 1, SocketAddrV4::new(address(PUBLISHER), SERVER_PORT));
         // The copies of a whole offloaded batch would overflow the kernel's queue, which no real switch shares.
         let workload = Workload { duration: self.duration, offload: false, ..Workload::default() };
         let _nats = (system == NATS).then(|| NatsServer::start(bridge, server)).transpose()?;
         workers.control.clear();
-        for host in 0..=bridge.subscribers() {
+        for host in 0..bridge.hosts.len() {
             let role = if host == PUBLISHER { Role::Publisher } else { Role::Subscriber };
             let job = Job {
                 system: system.into(),
@@ -134,30 +128,23 @@ impl Fanout {
                 shares_cpu: false,
                 cpu: 0,
                 trigger: TRIGGER,
-                control_descriptor: workers.control_descriptor(),
+                control_descriptor: workers.control_file.as_raw_fd(),
             };
             // The publisher's side works for them all, and with only an equal share of the CPUs it would starve.
             let copies = if host == PUBLISHER { 1 } else { subscribers };
-            workers.processes.push(Process::start(&self.worker, &job, Some(bridge.namespace(host)), copies)?);
+            workers.start(None, &job, Some(&bridge.hosts[host]), copies)?;
             if host == PUBLISHER {
-                workers.await_signal(Signal::Opened, 1, || format!("the publisher of {system} did not start"))?;
+                workers.await_signal(Signal::Opened, 1, &format!("the publisher of {system} did not start"))?;
             }
         }
         workers.control.set(Signal::Started, 1);
-        let failure = || format!("not every subscriber of {system} heard its publisher");
-        workers.await_signal(Signal::Connected, subscribers.into(), failure)?;
+        let failure = format!("not every subscriber of {system} heard its publisher");
+        workers.await_signal(Signal::Connected, subscribers.into(), &failure)?;
         bridge.start_counting(self.dropped_datagrams)?;
         workers.control.set(Signal::Go, 1);
         let mut received = workers.finish(system, &workload)?;
         Ok(FanoutRun { system, sent: received.remove(PUBLISHER), received, traffic: bridge.end_counting()? })
     }
-}
-
-/// Raises this process's limit on open files as far as it may, and returns it.
-fn raise_descriptor_limit() -> Result<u64> {
-    let maximum = getrlimit(Resource::Nofile).maximum;
-    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })?;
-    Ok(maximum.unwrap_or(u64::MAX))
 }
 
 fn nats_version() -> Option<String> {
@@ -172,7 +159,7 @@ impl NatsServer {
     fn start(bridge: &Bridge, address: SocketAddrV4) -> Result<Self> {
         let mut command = tool("nats-server");
         command.args(["--addr", &address.ip().to_string(), "--port", &address.port().to_string()]);
-        bridge.namespace(PUBLISHER).enter(command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()));
+        bridge.hosts[PUBLISHER].enter(command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()));
         tie_to_this_thread(&mut command);
         command.spawn().map(Self).context("cannot run nats-server")
     }

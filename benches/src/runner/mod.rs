@@ -6,7 +6,6 @@ mod namespace;
 mod network;
 mod pair;
 mod plan;
-mod process;
 mod tools;
 mod workers;
 
@@ -14,5 +13,4 @@ pub use fanout::Fanout;
 pub use network::{Loss, Topology};
 pub(crate) use plan::usual_cpus;
 pub use plan::{Measure, Plan};
-pub use process::Program;
 pub use workers::Observer;

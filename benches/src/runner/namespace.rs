@@ -18,7 +18,7 @@ pub(super) struct Namespace {
     user: Option<File>,
     network: File,
     /// A process inside it, by which `ip` can name it. It ends when its stdin closes.
-    holder: Child,
+    pub(super) holder: Child,
 }
 
 impl Namespace {
@@ -51,10 +51,6 @@ impl Namespace {
         let holder = unsafe { command.pre_exec(|| Ok(unshare_unsafe(UnshareFlags::NEWNET)?)) }.spawn()?;
         let open = |kind| File::open(format!("/proc/{}/ns/{kind}", holder.id()));
         Ok(Self { user: own_users.then(|| open("user")).transpose()?, network: open("net")?, holder })
-    }
-
-    pub(super) fn process_id(&self) -> u32 {
-        self.holder.id()
     }
 
     /// Makes a command run inside. It must be started while the namespace is alive.

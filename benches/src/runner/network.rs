@@ -40,7 +40,8 @@ pub enum Loss {
 pub(super) struct Network {
     /// None, one for both sides, or the publisher's and the subscriber's.
     namespaces: Vec<Namespace>,
-    addresses: [Ipv4Addr; 2],
+    /// The publisher's and the subscriber's.
+    pub(super) addresses: [Ipv4Addr; 2],
     loss: Option<Loss>,
     pub(super) group: SocketAddrV4,
     pub(super) server: SocketAddrV4,
@@ -76,7 +77,7 @@ impl Network {
         let devices = if link == Topology::Veth { ["pub0", "sub0"] } else { ["lo"; 2] };
         if link == Topology::Veth {
             self.namespaces.push(self.namespaces[0].sibling().context(cure)?);
-            let far = self.namespaces[1].process_id();
+            let far = self.namespaces[1].holder.id();
             ip(&self.namespaces[0], &format!("link add pub0 type veth peer name sub0 netns {far}\n"))?;
         }
         for ((namespace, device), address) in self.namespaces.iter().zip(devices).zip(self.addresses) {
@@ -87,10 +88,6 @@ impl Network {
             ip(namespace, &format!("route add 224.0.0.0/4 dev {device}\n"))?;
         }
         if split { ip(&self.namespaces[0], &format!("link set {} gso_max_segs 1\n", devices[0])) } else { Ok(()) }
-    }
-
-    pub(super) fn interface(&self, role: Role) -> Ipv4Addr {
-        self.addresses[usize::from(role != Role::Publisher)]
     }
 
     pub(super) fn trigger(&self) -> SocketAddrV4 {

@@ -1,68 +1,56 @@
 //! One run of one system: fresh processes connect, loss is switched on, and the two tallies are gathered.
 
+use std::{os::fd::AsRawFd, path::Path};
+
 use anyhow::{Result, ensure};
 use tickcast_host::monotonic_ns;
 
 use super::network::Network;
-use super::process::{Process, Program};
-use super::workers::{CONNECT_TIMEOUT, LONG_SLEEP, Observer, Workers};
+use super::workers::{CONNECT_TIMEOUT, LONG_SLEEP, Workers};
 use crate::harness::control_page::Signal;
 use crate::harness::{Job, Pace, Role, Workload};
 use crate::report::Run;
+use crate::systems::BUILT_IN;
 
-const FAILOVER_RATE: u64 = 10_000;
+const FAILOVER_PACE: Pace = Pace::Timed(10_000);
 
 pub(super) struct Pair<'a> {
-    workload: &'a Workload,
-    cpus: [usize; 2],
-    pub(super) workers: Workers<'a>,
-    network: Network,
+    pub(super) workload: &'a Workload,
+    pub(super) peer: Option<&'a Path>,
+    pub(super) cpus: [usize; 2],
+    pub(super) workers: Workers,
+    pub(super) network: Network,
 }
 
-impl<'a> Pair<'a> {
-    pub(super) fn new(
-        workload: &'a Workload,
-        cpus: [usize; 2],
-        network: Network,
-        observer: &'a mut dyn Observer,
-    ) -> Result<Self> {
-        Ok(Self { workload, cpus, network, workers: Workers::new(observer)? })
-    }
-
-    pub(super) fn run(&mut self, program: &Program, system: &str, pace: Pace) -> Result<Run> {
+impl Pair<'_> {
+    pub(super) fn run(&mut self, system: &str, pace: Pace) -> Result<Run> {
         self.workers.control.clear();
-        for role in [Role::Publisher, Role::Subscriber] {
-            self.start(program, self.job(system, role, pace))?;
-        }
-        self.workers.await_signal(Signal::Connected, 1, || {
-            format!("the subscriber of {system} heard nothing from its publisher")
-        })?;
+        self.start(system, Role::Publisher, pace, self.workload)?;
+        self.start(system, Role::Subscriber, pace, self.workload)?;
+        let failure = format!("the subscriber of {system} heard nothing from its publisher");
+        self.workers.await_signal(Signal::Connected, 1, &failure)?;
         self.start_run()?;
         self.workers.idle(self.workload.duration)?;
         self.finish(system)
     }
 
     /// The one latency is the time from killing the active member until the standby has a message.
-    pub(super) fn fail_over(&mut self, program: &Program, system: &str) -> Result<Run> {
+    pub(super) fn fail_over(&mut self, system: &str) -> Result<Run> {
         self.workers.control.clear();
-        let [mut publisher, active, standby] = [Role::Publisher, Role::Active, Role::Standby]
-            .map(|role| self.job(system, role, Pace::Timed(FAILOVER_RATE)));
-        // It stops as soon as the standby has taken over.
-        publisher.workload.duration += CONNECT_TIMEOUT;
-        self.start(program, publisher)?;
-        self.start(program, active)?;
-        self.workers.await_signal(Signal::Connected, 1, || "the active member got no message".into())?;
-        self.start(program, standby)?;
-        self.workers.await_signal(Signal::StandbyReady, 1, || "the standby did not reach gap-fill".into())?;
+        // The publisher stops as soon as the standby has taken over.
+        let longer = Workload { duration: self.workload.duration + CONNECT_TIMEOUT, ..*self.workload };
+        self.start(system, Role::Publisher, FAILOVER_PACE, &longer)?;
+        self.start(system, Role::Active, FAILOVER_PACE, self.workload)?;
+        self.workers.await_signal(Signal::Connected, 1, "the active member got no message")?;
+        self.start(system, Role::Standby, FAILOVER_PACE, self.workload)?;
+        self.workers.await_signal(Signal::StandbyReady, 1, "the standby did not reach gap-fill")?;
         self.start_run()?;
         self.workers.idle(self.workload.duration + LONG_SLEEP)?;
-        ensure!(
-            !self.workers.control.is_set(Signal::TakeoverNs),
-            "the standby took over before the active member was killed"
-        );
+        let has_taken_over = self.workers.control.is_set(Signal::TakeoverNs);
+        ensure!(!has_taken_over, "the standby took over before the active member was killed");
         let killed_ns = monotonic_ns();
         self.workers.processes[1].kill()?;
-        self.workers.await_signal(Signal::TakeoverNs, 1, || "the standby did not take over".into())?;
+        self.workers.await_signal(Signal::TakeoverNs, 1, "the standby did not take over")?;
         let mut run = self.finish(system)?;
         run.received.latencies = vec![(self.workers.control.get(Signal::TakeoverNs).saturating_sub(killed_ns), 1)];
         // The killed member took its digest with it.
@@ -70,26 +58,24 @@ impl<'a> Pair<'a> {
         Ok(run)
     }
 
-    fn job(&self, system: &str, role: Role, pace: Pace) -> Job {
-        Job {
+    fn start(&mut self, system: &str, role: Role, pace: Pace, workload: &Workload) -> Result<()> {
+        let side = usize::from(role != Role::Publisher);
+        let job = Job {
             system: system.into(),
             role,
             pace,
-            workload: self.workload.clone(),
+            workload: workload.clone(),
             group: self.network.group,
             server: self.network.server,
-            interface: self.network.interface(role),
+            interface: self.network.addresses[side],
             scratch: self.workers.scratch(role),
             shares_cpu: self.cpus[0] == self.cpus[1],
-            cpu: self.cpus[usize::from(role != Role::Publisher)],
+            cpu: self.cpus[side],
             trigger: self.network.trigger(),
-            control_descriptor: self.workers.control_descriptor(),
-        }
-    }
-
-    fn start(&mut self, program: &Program, job: Job) -> Result<()> {
-        self.workers.processes.push(Process::start(program, &job, self.network.namespace(job.role), 1)?);
-        Ok(())
+            control_descriptor: self.workers.control_file.as_raw_fd(),
+        };
+        let peer = self.peer.filter(|_| !BUILT_IN.contains(&system));
+        self.workers.start(peer, &job, self.network.namespace(role), 1)
     }
 
     fn start_run(&mut self) -> Result<()> {

@@ -9,10 +9,10 @@ use serde_json::json;
 
 use super::network::{Loss, Network, Topology};
 use super::pair::Pair;
-use super::{Observer, Program};
+use super::workers::{Observer, Workers};
 use crate::harness::{Pace, Transport, Workload};
-use crate::report::{Report, Run, Series};
-use crate::systems::names::{BUILT_IN, TICKCAST, UDP, UDP_OFFLOAD, UNFILTERED};
+use crate::report::{Report, Row, Run};
+use crate::systems::{BUILT_IN, TICKCAST, UDP, UDP_OFFLOAD, UNFILTERED};
 
 const MAX_RATES: usize = 100;
 const SEARCH_STEPS: u32 = 6;
@@ -55,8 +55,6 @@ pub struct Plan {
     pub systems: Vec<String>,
     /// Systems to run besides.
     pub extra_systems: Vec<String>,
-    /// The program that calls [`work`](crate::work).
-    pub worker: Program,
     /// The program that runs the systems which are not built in.
     pub peer: Option<PathBuf>,
 }
@@ -73,40 +71,37 @@ impl Plan {
     }
 
     /// Runs it. If the observer stops it, the report has the runs that were finished.
-    pub fn run(&self, observer: &mut dyn Observer) -> Result<Report> {
+    pub fn run(&self, observer: Observer) -> Result<Report> {
         self.check()?;
-        let (systems, cpus) = (self.systems()?, self.cpus()?);
+        let (systems, cpus) = (self.systems()?, self.cpus.or_else(usual_cpus));
+        let cpus = cpus.context("cannot tell which CPUs this process may use; name two with --cores")?;
         if cpus[0] == cpus[1] {
-            observer.note("warning: both sides share one CPU, so the figures mostly show the scheduler");
+            (observer.note)("warning: both sides share one CPU, so the figures mostly show the scheduler");
         }
-        let mut pair = Pair::new(&self.workload, cpus, Network::new(self.link, self.loss(), self.split)?, observer)?;
-        let paces = self.paces();
-        let cases = paces.iter().flat_map(|&pace| systems.iter().map(move |(system, _)| Series::new(system, pace)));
-        let mut all: Vec<_> = cases.collect();
-        'rounds: for round in 0..self.rounds as usize {
-            pair.workers.observer.note(&format!("round {} of {}", round + 1, self.rounds));
-            for (case, &pace) in all.chunks_mut(systems.len()).zip(&paces) {
-                for index in (0..systems.len()).map(|turn| (turn + round) % systems.len()) {
-                    let (system, program) = &systems[index];
-                    let run = match self.measure {
-                        Measure::Failover => pair.fail_over(program, system),
-                        Measure::Sustained => search(|pace| pair.run(program, system, pace)),
-                        _ => pair.run(program, system, pace),
-                    };
-                    match run {
-                        Err(_) if pair.workers.observer.stopping() => {
-                            pair.workers.observer.note("stopped early; the figures are of the runs that had finished");
-                            break 'rounds;
-                        }
-                        run => case[index].runs.push(run?),
-                    }
+        let (network, workers) = (Network::new(self.link, self.loss(), self.split)?, Workers::new(observer)?);
+        let mut pair = Pair { workload: &self.workload, peer: self.peer.as_deref(), cpus, workers, network };
+        let cases = self.paces().into_iter().flat_map(|pace| systems.iter().map(move |system| (system, pace, vec![])));
+        let mut cases: Vec<_> = cases.collect();
+        observer.unless_stopped((0..self.rounds as usize).try_for_each(|round| {
+            (observer.note)(&format!("round {} of {}", round + 1, self.rounds));
+            for at_one_pace in cases.chunks_mut(systems.len()) {
+                for turn in 0..systems.len() {
+                    let (system, pace, runs) = &mut at_one_pace[(turn + round) % systems.len()];
+                    runs.push(match self.measure {
+                        Measure::Failover => pair.fail_over(system)?,
+                        Measure::Sustained => search(|pace| pair.run(system, pace))?,
+                        _ => pair.run(system, *pace)?,
+                    });
                 }
             }
-        }
-        Ok(self.report(cpus, all))
+            Ok(())
+        }))?;
+        let pool = matches!(self.measure, Measure::Repair | Measure::Failover);
+        let rows = cases.into_iter().filter_map(|(system, pace, runs)| Row::new(system, pace, runs, pool));
+        Ok(self.report(cpus, rows.collect()))
     }
 
-    fn report(&self, cpus: [usize; 2], series: Vec<Series>) -> Report {
+    fn report(&self, cpus: [usize; 2], rows: Vec<Row>) -> Report {
         let Self { workload, link, loss, split, rounds, measure, .. } = self;
         let subject = match measure {
             Measure::Latency(_) => "One-way latency",
@@ -133,9 +128,7 @@ impl Plan {
             "order": if workload.topic_order { "topic" } else { "channel" },
         });
         let title = format!("{subject} over {medium}{losing}, 64-byte quotes, {rounds} × {:?}", workload.duration);
-        let mut report = Report::new(title, settings, series, matches!(measure, Measure::Repair | Measure::Failover));
-        report.of_rates = matches!(measure, Measure::Throughput(_) | Measure::Sustained);
-        report
+        Report { title, settings, rows, of_rates: matches!(measure, Measure::Throughput(_) | Measure::Sustained) }
     }
 
     fn loss(&self) -> Option<Loss> {
@@ -151,32 +144,19 @@ impl Plan {
         }
     }
 
-    fn cpus(&self) -> Result<[usize; 2]> {
-        self.cpus.or_else(usual_cpus).context("cannot tell which CPUs this process may use; name two with --cores")
-    }
-
-    fn systems(&self) -> Result<Vec<(String, Program)>> {
+    fn systems(&self) -> Result<Vec<String>> {
         let offered = self.peer_systems()?;
-        let mut names = if self.systems.is_empty() { self.usual_systems(&offered) } else { self.systems.clone() };
-        names.extend(self.extra_systems.iter().cloned());
-        let mut systems: Vec<(String, Program)> = Vec::new();
-        for name in names {
-            let program = match &self.peer {
-                _ if systems.iter().any(|(known, _)| *known == name) => continue,
-                _ if self.measure == Measure::Failover && name != TICKCAST => {
-                    bail!("{name} has no failover to measure")
-                }
-                _ if self.measure == Measure::Repair && name.starts_with(UDP) => bail!("{name} repairs nothing"),
-                _ if BUILT_IN.contains(&name.as_str()) => self.worker.clone(),
-                Some(path) if offered.iter().any(|(known, _)| *known == name) => {
-                    Program { path: path.clone(), arguments: vec!["worker".into()] }
-                }
-                _ => {
-                    let known: Vec<_> = BUILT_IN.into_iter().chain(offered.iter().map(|(name, _)| &**name)).collect();
-                    bail!("there is no system {name:?}; choose among {}, or add a --peer", known.join(", "))
-                }
-            };
-            systems.push((name, program));
+        let known: Vec<_> = BUILT_IN.into_iter().chain(offered.iter().map(|(name, _)| &**name)).collect();
+        let names = if self.systems.is_empty() { self.usual_systems(&offered) } else { self.systems.clone() };
+        let mut systems = Vec::new();
+        for name in names.iter().chain(&self.extra_systems) {
+            ensure!(self.measure != Measure::Failover || name == TICKCAST, "{name} has no failover to measure");
+            ensure!(self.measure != Measure::Repair || !name.starts_with(UDP), "{name} repairs nothing");
+            if !known.contains(&name.as_str()) {
+                bail!("there is no system {name:?}; choose among {}, or add a --peer", known.join(", "));
+            } else if !systems.contains(name) {
+                systems.push(name.clone());
+            }
         }
         Ok(systems)
     }

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 use tickcast_host::monotonic_ns;
-use tickcast_subscriber::{Event, Feed, Group, Mode, Wait};
+use tickcast_subscriber::{Event, Subscriber};
 
-use super::tickcast::{seen, subscriber};
+use super::tickcast::seen;
 use crate::harness::control_page::Signal;
 use crate::harness::tally::Tally;
 use crate::harness::{Role, Worker};
@@ -15,11 +15,8 @@ const TIMEOUT_NS: u64 = 3_000_000_000;
 
 /// The active member runs until it is killed. The standby reports what the two got between them, counting once
 /// whatever was delivered again.
-pub(super) fn run(worker: &Worker, feed: Feed) -> Result<()> {
+pub(super) fn run(worker: &Worker, mut member: Subscriber) -> Result<()> {
     let (job, control) = (&worker.job, worker.control);
-    worker.await_publisher()?;
-    let group = Group::new("bench".parse()?, Mode::Failover);
-    let mut member = subscriber(feed, &job.workload, true)?.group(group).wait(Wait::Block).open()?;
     let (mut tally, mut highest, mut repeated) = (Tally::default(), 0, 0);
     loop {
         worker.check()?;

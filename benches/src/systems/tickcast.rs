@@ -1,15 +1,15 @@
 //! tickcast, through the same public calls as `publish --core` and `subscribe --core`.
 
 use std::net::{Ipv4Addr, SocketAddrV4};
-use std::path::Path;
+use std::os::unix::fs::OpenOptionsExt;
+use std::{fs, io::Write, path::Path, time::Duration};
 
 use anyhow::Result;
 use tickcast_station::{ArchiveOptions, ChannelSpec, Decimal, Feed, Quote, Station, Tick, Timestamp, Topic};
-use tickcast_subscriber::{Body, Builder, Event, Group, Message, Mode, Order, Pattern, Subscriber, Wait};
+use tickcast_subscriber::{Body, Builder, Event, Message, Order, Pattern, Subscriber};
 
-use super::names::{MEMBER, UNFILTERED};
 use crate::harness::market::Market;
-use crate::harness::{Receiver, Record, Seen, Sender, Transport, Workload};
+use crate::harness::{Job, Receiver, Record, Role, Seen, Sender, Transport, Workload};
 
 const EVENTS_PER_POLL: usize = 1024;
 
@@ -19,6 +19,26 @@ pub(crate) fn feed(group: SocketAddrV4, interface: Ipv4Addr, gapfill: SocketAddr
     feed.interfaces = vec![interface.to_string()];
     feed.gapfill = vec![gapfill.to_string()];
     feed
+}
+
+/// Adds a key and a certificate that last for one run. The publisher makes them before its subscriber starts.
+/// The certificate is its own authority, and serves both sides.
+pub(super) fn protect(feed: &mut Feed, job: &Job) -> Result<()> {
+    let folder = &job.scratch[0];
+    feed.key_files = vec![folder.join("feed.key")];
+    feed.tls_dir = Some(folder.clone());
+    if job.role == Role::Publisher {
+        let made = rcgen::generate_simple_self_signed([job.server.ip().to_string()])?;
+        let (certificate, key) = (made.cert.pem(), made.signing_key.serialize_pem());
+        let shared = format!("{:064x}", tickcast_host::random());
+        fs::create_dir_all(folder)?;
+        let files = [("ca.crt", &certificate), ("tls.crt", &certificate), ("tls.key", &key), ("feed.key", &shared)];
+        for (name, text) in files {
+            let mut file = fs::File::options().write(true).create_new(true).mode(0o600).open(folder.join(name))?;
+            file.write_all(text.as_bytes())?;
+        }
+    }
+    Ok(())
 }
 
 pub(crate) struct TickcastSender {
@@ -75,7 +95,7 @@ impl Sender for TickcastSender {
     }
 }
 
-pub(super) fn subscriber(feed: Feed, workload: &Workload, filtered: bool) -> Result<Builder> {
+pub(crate) fn subscriber(feed: Feed, workload: &Workload, filtered: bool) -> Result<Builder> {
     let texts = if filtered { Market::patterns(workload) } else { Vec::new() };
     let patterns = texts.iter().map(|text| Pattern::new(text)).collect::<Result<Vec<_>, _>>()?;
     let transport = match workload.transport {
@@ -101,23 +121,11 @@ pub(super) fn seen<'a>(message: &Message<'a>) -> Option<Seen<'a>> {
     })
 }
 
-pub(crate) struct TickcastReceiver(pub(super) Subscriber);
-
-impl TickcastReceiver {
-    pub(crate) fn open(feed: Feed, workload: &Workload, system: &str) -> Result<Self> {
-        let mut builder = subscriber(feed, workload, system != UNFILTERED)?.wait(Wait::Spin);
-        if system == MEMBER {
-            builder = builder.group(Group::new("bench".parse()?, Mode::KeyShared));
-        }
-        Ok(Self(builder.open()?))
-    }
-}
-
-impl Receiver for TickcastReceiver {
+impl Receiver for Subscriber {
     #[inline]
     fn poll(&mut self, mut take: impl FnMut(Seen<'_>)) -> Result<()> {
         for _ in 0..EVENTS_PER_POLL {
-            match self.0.try_next()? {
+            match self.try_next()? {
                 Some(Event::Message(message)) => seen(&message).into_iter().for_each(&mut take),
                 // A loss shows in the counts.
                 Some(Event::Notice(_)) => {}
@@ -128,7 +136,7 @@ impl Receiver for TickcastReceiver {
     }
 
     fn counters(&self) -> Vec<(&'static str, u64)> {
-        let stats = self.0.stats();
+        let stats = self.stats();
         vec![
             ("datagrams", stats.datagrams),
             ("echoed", stats.echoed),
@@ -140,5 +148,21 @@ impl Receiver for TickcastReceiver {
             ("requests", stats.requests),
             ("retries", stats.retries),
         ]
+    }
+}
+
+/// Sleeps until a message comes, for at most this long.
+pub(super) struct BlockingReceiver(pub(super) Subscriber, pub(super) Duration);
+
+impl Receiver for BlockingReceiver {
+    fn poll(&mut self, mut take: impl FnMut(Seen<'_>)) -> Result<()> {
+        if let Some(Event::Message(message)) = self.0.next_timeout(self.1)? {
+            seen(&message).into_iter().for_each(&mut take);
+        }
+        Receiver::poll(&mut self.0, take)
+    }
+
+    fn counters(&self) -> Vec<(&'static str, u64)> {
+        self.0.counters()
     }
 }

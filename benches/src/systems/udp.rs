@@ -74,10 +74,8 @@ impl BareReceiver {
         if offload {
             enable_receive_offload(&socket).context("this kernel has no receive offload; use --no-udp-offload")?;
         }
-        let joined = net::bind(&socket, &group)
-            .map_err(Into::into)
-            .and_then(|()| socket.join_multicast_v4(group.ip(), &interface));
-        joined.with_context(|| format!("cannot join {group} on {interface}"))?;
+        let join = |()| sockopt::set_ip_add_membership(&socket, group.ip(), &interface);
+        net::bind(&socket, &group).and_then(join).with_context(|| format!("cannot join {group} on {interface}"))?;
         Ok(Self { socket, buffer: vec![1; 1 << 16].into() })
     }
 }

@@ -9,7 +9,7 @@ fn one_wrong_subscriber_in_one_round_is_not_hidden_by_the_medians() {
         FanoutRun { system: TICKCAST, sent: tally(7, 0), received, traffic }
     };
     let [right, wrong] =
-        [[7, 7, 7], [7, 8, 7]].map(|digests| FanoutReport::new(String::new(), Value::Null, None, &digests.map(run)));
+        [[7, 7, 7], [7, 8, 7]].map(|digests| FanoutReport::new(String::new(), Value::Null, &digests.map(run)));
     assert!(right.is_intact() && !wrong.is_intact());
     assert_eq!((right.rows[0].first_ns, right.rows[0].last_ns), (Some(100), Some(500)));
     assert!(wrong.to_string().contains("1 of tickcast's 2 subscribers") && wrong.to_string().contains("left out"));

@@ -1,7 +1,5 @@
 //! `tickcast bench`: the options of the benchmark, and where its report goes.
 
-mod values;
-
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::net::{Ipv4Addr, SocketAddrV4};
@@ -10,12 +8,17 @@ use std::time::Duration;
 
 use anyhow::Context;
 use clap::value_parser;
+use serde_json::json;
 use tickcast_bench::harness::{Transport, Workload};
-use tickcast_bench::{Fanout, Loss, Measure, Observer, Plan, Program, Report, RoundTripHost, Topology};
+use tickcast_bench::{Fanout, Loss, Measure, Observer, Plan, Report, RoundTripHost, Topology};
+use tickcast_options::units;
 
 use crate::exit::{Outcome, Usage, cut_short};
 use crate::log::say;
-use values::{RateOrMax, burst, cores, pause, percent, rate, rate_or_max, seconds, topics};
+
+const MAX_RATE: u64 = 1_000_000_000;
+const LONGEST_RUN: Duration = Duration::from_secs(3600);
+const TERMINAL: Observer = Observer { is_stopping: crate::signals::stopping, note: |line| say(line) };
 
 /// Measures latency and throughput, beside bare UDP and other systems
 #[derive(clap::Args)]
@@ -41,7 +44,7 @@ enum Kind {
     Throughput {
         /// Keep to a schedule of so many a second; with max, send as fast as they are delivered
         #[arg(long, value_name = "N|max", default_value = "max", value_delimiter = ',', value_parser = rate_or_max)]
-        rate: Vec<RateOrMax>,
+        rate: Vec<Option<u64>>,
         /// Search for the highest schedule that is kept with every message delivered
         #[arg(long, conflicts_with = "rate")]
         sustained: bool,
@@ -202,24 +205,12 @@ struct FanoutArgs {
 impl FanoutArgs {
     fn run(self) -> anyhow::Result<Outcome> {
         let Self { subscribers, rate, seconds, drop, rounds, json } = self;
-        let plan = Fanout { subscribers, rate, duration: seconds, dropped_datagrams: drop, rounds, worker: worker() };
+        let plan = Fanout { subscribers, rate, duration: seconds, dropped_datagrams: drop, rounds };
         plan.check().map_err(|why| Usage(format!("{why:#}")))?;
         warn_if_unoptimised();
-        let report = plan.run(&mut Terminal)?;
-        if json { writeln!(io::stdout(), "{}", report.to_json()) } else { write!(io::stdout(), "{report}") }?;
+        let report = plan.run(TERMINAL)?;
+        if json { writeln!(io::stdout(), "{}", json!(report)) } else { write!(io::stdout(), "{report}") }?;
         Ok(Outcome::incomplete_if(!report.is_intact()))
-    }
-}
-
-struct Terminal;
-
-impl Observer for Terminal {
-    fn stopping(&self) -> bool {
-        crate::signals::stopping()
-    }
-
-    fn note(&mut self, line: &str) {
-        say(line);
     }
 }
 
@@ -229,18 +220,15 @@ impl Args {
         match self.kind {
             Kind::Latency { rate, run } => run.run(Measure::Latency(rate), window),
             Kind::Throughput { sustained: true, window, run, .. } => run.run(Measure::Sustained, window),
-            Kind::Throughput { rate, window, run, .. } => {
-                run.run(Measure::Throughput(rate.into_iter().map(|rate| rate.0).collect()), window)
-            }
+            Kind::Throughput { rate, window, run, .. } => run.run(Measure::Throughput(rate), window),
             Kind::Repair(run) => run.run(Measure::Repair, window),
             Kind::Failover(run) => run.run(Measure::Failover, window),
             Kind::Fanout(fanout) => fanout.run(),
             Kind::RoundTrip { rate, half, report } => {
-                let workload = Workload { duration: report.seconds, ..Workload::default() };
-                report.present(|| half.half().measure(rate, &workload, report.rounds, &mut Terminal))
+                report.present(|| half.half().measure(rate, report.seconds, report.rounds, TERMINAL))
             }
             Kind::Reflect(half) => {
-                say(format_args!("reflected {} messages", half.half().reflect(&mut Terminal)?));
+                say(format_args!("reflected {} messages", half.half().reflect(TERMINAL)?));
                 Ok(Outcome::Done)
             }
             Kind::Worker { job } => tickcast_bench::work(&job).map(|()| Outcome::Done),
@@ -283,11 +271,10 @@ impl RunArgs {
             cpus: self.cores,
             systems: self.systems,
             extra_systems: extras.into_iter().filter(|&(wanted, _)| wanted).map(|(_, name)| name.into()).collect(),
-            worker: worker(),
             peer: self.peer.map(std::path::absolute).transpose()?,
         };
         plan.check().map_err(|why| Usage(format!("{why:#}")))?;
-        self.report.present(|| plan.run(&mut Terminal))
+        self.report.present(|| plan.run(TERMINAL))
     }
 }
 
@@ -307,18 +294,54 @@ impl ReportArgs {
         }
         plot.map(|mut file| file.write_all(report.to_svg().as_bytes())).transpose().context("cannot write the plot")?;
         log.map(|file| report.write_histogram_log(BufWriter::new(file))).transpose().context("cannot write the log")?;
-        if self.json { writeln!(io::stdout(), "{}", report.to_json()) } else { write!(io::stdout(), "{report}") }?;
+        if self.json { writeln!(io::stdout(), "{}", json!(report)) } else { write!(io::stdout(), "{report}") }?;
         if crate::signals::stopping() { Err(cut_short()) } else { Ok(Outcome::incomplete_if(!report.is_intact())) }
     }
-}
-
-fn worker() -> Program {
-    // By this name it is found even if its file has been replaced meanwhile.
-    Program { path: "/proc/self/exe".into(), arguments: vec!["bench".into(), "worker".into()] }
 }
 
 fn warn_if_unoptimised() {
     if cfg!(debug_assertions) {
         say("warning: this build is not optimised, so its figures say little; build with --release");
     }
+}
+
+fn rate(text: &str) -> Result<u64, &'static str> {
+    let rate = text.replace('_', "").parse().ok().filter(|rate| (1..=MAX_RATE).contains(rate));
+    rate.ok_or("give a whole number of messages a second, from 1 to 1000000000, without separators")
+}
+
+fn rate_or_max(text: &str) -> Result<Option<u64>, &'static str> {
+    (text != "max").then(|| rate(text)).transpose()
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let length = text.parse().map_or_else(|_| units::duration(text).ok(), |n| Duration::try_from_secs_f64(n).ok());
+    length
+        .filter(|length| (Duration::from_millis(10)..=LONGEST_RUN).contains(length))
+        .ok_or("give 0.01 to 3600 seconds")
+}
+
+fn pause(text: &str) -> Result<Duration, String> {
+    units::duration(text)
+        .and_then(|pause| if pause.as_secs() < 60 { Ok(pause) } else { Err("give under a minute".into()) })
+}
+
+fn percent(text: &str) -> Result<f64, &'static str> {
+    let percent = text.trim_end_matches('%').parse().ok();
+    percent.filter(|percent| *percent == 0.0 || (0.0001..=50.0).contains(percent)).ok_or("give 0, or 0.0001 to 50")
+}
+
+fn burst(text: &str) -> Result<Loss, &'static str> {
+    let numbers = text.split_once('/').and_then(|(length, every)| Some((length.parse().ok()?, every.parse().ok()?)));
+    let fitting = numbers.filter(|&(length, every): &(u32, u32)| length > 0 && length <= every / 2);
+    fitting.map(|(length, every)| Loss::Burst { length, every }).ok_or("write it like 10/500, dropping at most half")
+}
+
+fn cores(text: &str) -> Result<[usize; 2], &'static str> {
+    let pair = text.split_once(',').and_then(|(first, second)| Some([first.parse().ok()?, second.parse().ok()?]));
+    pair.ok_or("name two CPUs by number, like 2,3")
+}
+
+fn topics(least: i64) -> clap::builder::RangedI64ValueParser<u32> {
+    value_parser!(u32).range(least..=Workload::MAX_TOPICS.into())
 }
