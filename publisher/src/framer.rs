@@ -9,8 +9,7 @@ use tickcast_wire::internal::{FrameHeader, FrameKind};
 use tickcast_wire::{Channel, Feed, Seq, Tick};
 
 use crate::Error;
-use crate::batch::Batch;
-use crate::outlet::{Outlet, Settings};
+use crate::batch::{Batch, Outlet, Settings};
 
 /// Heartbeats start soon after the last data, so that a lost last datagram is found quickly, and then slow down.
 const FIRST_HEARTBEAT_NS: u64 = 250_000;

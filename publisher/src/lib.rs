@@ -22,24 +22,21 @@ mod framer;
 mod lease;
 mod lines;
 mod monitor;
-mod outlet;
 mod outputs;
 mod pacer;
 mod predecessors;
 mod publisher;
-mod stats;
 
 pub use error::Error;
-pub use monitor::Monitor;
+pub use monitor::{Monitor, Stats};
 pub use pacer::Pacer;
 pub use publisher::{Builder, Publisher};
-pub use stats::Stats;
 
 /// What the station and the simulator need. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::batch::{Outlet, Settings};
     pub use crate::framer::Framer;
     pub use crate::lease::LeaderLease;
-    pub use crate::outlet::{Outlet, Settings};
     pub use crate::publisher::open_with_lease;
 }

@@ -1,11 +1,23 @@
-//! A view of a publisher from other threads. The publisher posts its counters now and then, and never waits for them.
+//! A publisher's counters, and a view of them from other threads. It posts them now and then, and never waits to.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use tickcast_host::monotonic_ns;
 
-use crate::Stats;
+/// What a publisher has done.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stats {
+    /// Events that were given a sequence number.
+    pub published: u64,
+    /// Bytes handed to the kernel, on all lines.
+    pub sent_bytes: u64,
+    /// Datagrams that the kernel refused, or dropped at a full transmit queue. Their frames are logged all the same.
+    pub send_errors: u64,
+    /// Times that a full ring waited for the archiver.
+    pub archive_waits: u64,
+}
 
 /// Watches a [`Publisher`](crate::Publisher) from any thread.
 ///
@@ -39,24 +51,24 @@ impl Monitor {
     }
 
     pub(crate) fn close(&self, stats: Stats) {
-        let mut posted = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut posted = self.lock();
         posted.stats = stats;
         posted.is_open = false;
     }
 
-    fn read(&self) -> Posted {
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    fn lock(&self) -> MutexGuard<'_, Posted> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// The counters, as they were [`unattended`](Self::unattended) ago.
     pub fn stats(&self) -> Stats {
-        self.read().stats
+        self.lock().stats
     }
 
     /// How long ago the publisher last did its maintenance: up to 100 ms if it is polled as it should be. `None` once it
     /// has been dropped.
     pub fn unattended(&self) -> Option<Duration> {
-        let posted = self.read();
+        let posted = *self.lock();
         posted.is_open.then(|| Duration::from_nanos(monotonic_ns().saturating_sub(posted.at_ns)))
     }
 }

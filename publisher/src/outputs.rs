@@ -6,9 +6,9 @@ use tickcast_ring::{ArchiveGate, Position, RingReader, RingWriter};
 use tickcast_wire::{Channel, Timestamp};
 
 use crate::Stats;
+use crate::batch::Outlet;
 use crate::lease::LeaseGuard;
 use crate::lines::Lines;
-use crate::outlet::Outlet;
 
 /// An archiver that has not moved for this long is taken to be stuck, and is not waited for until it moves again.
 const ARCHIVER_TIMEOUT: Duration = Duration::from_millis(250);

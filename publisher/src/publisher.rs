@@ -8,10 +8,10 @@ use tickcast_ring::{ArchiveGate, FeedInfo, Log, Recovery, RingReader};
 use tickcast_wire::internal::control::Sender;
 use tickcast_wire::{Body, Channel, Feed, Seq, Tick, Timestamp};
 
+use crate::batch::Settings;
 use crate::framer::Framer;
 use crate::lease::{LeaderLease, LeaseGuard};
 use crate::lines::Lines;
-use crate::outlet::Settings;
 use crate::outputs::Outputs;
 use crate::{Error, Monitor, Stats};
 

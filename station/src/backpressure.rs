@@ -24,7 +24,7 @@ pub(crate) struct Backpressure {
     opened_at: Instant,
     stalls: StallDetector,
     /// The subscribers that the next check is to ask for a report, in order.
-    to_prompt: Vec<u64>,
+    pub(crate) to_prompt: Vec<u64>,
     prompted_at: Instant,
 }
 
@@ -32,10 +32,6 @@ impl Backpressure {
     pub(crate) fn new(rings: Vec<RingReader>) -> Self {
         let now = Instant::now();
         Self { rings, opened_at: now, stalls: StallDetector::default(), to_prompt: Vec::new(), prompted_at: now }
-    }
-
-    pub(crate) fn to_prompt(&self) -> &[u64] {
-        &self.to_prompt
     }
 
     /// How much may be published between two checks.

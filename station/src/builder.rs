@@ -1,11 +1,73 @@
-//! Sets a station's options one by one, and opens it.
+//! A station's options, and the builder that sets them and opens it.
 
 use std::path::PathBuf;
 
 use tickcast_gapfill::{ArchiveOptions, Limits};
 use tickcast_wire::Feed;
 
-use crate::{Error, Options};
+use crate::Error;
+
+/// Makes a field of [`Options`], its default and a method of [`Builder`] from each row. The options that may be absent
+/// have their methods written out below.
+macro_rules! options {
+    ($($(#[$doc:meta])* $name:ident: $type:ty = $default:expr,)*) => {
+        /// What a [`Builder`] has set, as a plain value that can be kept and used again. Each field is described at the
+        /// builder's method of the same name, and `core` at `pin_to_core`.
+        #[derive(Clone, Debug)]
+        #[non_exhaustive]
+        #[allow(missing_docs)]
+        pub struct Options {
+            pub directory: Option<PathBuf>,
+            pub ring_bytes: Option<u64>,
+            #[cfg(feature = "etcd")]
+            pub etcd: Option<tickcast_etcd::Etcd>,
+            pub core: Option<usize>,
+            $(pub $name: $type,)*
+        }
+
+        impl Default for Options {
+            fn default() -> Self {
+                Self {
+                    directory: None,
+                    ring_bytes: None,
+                    #[cfg(feature = "etcd")]
+                    etcd: None,
+                    core: None,
+                    $($name: $default,)*
+                }
+            }
+        }
+
+        impl<T> Builder<T> {
+            $($(#[$doc])*
+            pub fn $name(mut self, $name: $type) -> Self {
+                self.options.$name = $name;
+                self
+            })*
+        }
+    };
+}
+
+options! {
+    /// Whether to run gap-fill, and with a directory the archive, in this process. On by default.
+    gapfill: bool = true,
+    /// What the archive keeps.
+    archive: ArchiveOptions = ArchiveOptions::default(),
+    /// How much of gap-fill its clients may take.
+    limits: Limits = Limits::default(),
+    /// Whether a full ring waits for the archive while that makes progress. On by default. Otherwise the ring is
+    /// overwritten, and the archive records a hole.
+    wait_for_archive: bool = true,
+    /// Whether spare room in a datagram repeats the previous frame, so that a single loss needs no request. On by
+    /// default; at low rates it doubles the bytes sent.
+    echo: bool = true,
+    /// Whether a backlog is sent with segmentation offload. On by default, where the kernel allows it.
+    udp_offload: bool = true,
+    /// Whether to multicast at all. On by default. Without it, subscribers use shared memory or TCP.
+    multicast: bool = true,
+    /// Marks every frame as history sent again, which subscribers refuse unless told otherwise.
+    history: bool = false,
+}
 
 /// The options of a [`Station`](crate::Station), or of a standby that will become one. `T` is what it opens.
 #[must_use]
@@ -33,60 +95,10 @@ impl<T> Builder<T> {
         self
     }
 
-    /// Whether to run gap-fill, and with a directory the archive, in this process. On by default.
-    pub fn gapfill(mut self, gapfill: bool) -> Self {
-        self.options.gapfill = gapfill;
-        self
-    }
-
-    /// What the archive keeps.
-    pub fn archive(mut self, archive: ArchiveOptions) -> Self {
-        self.options.archive = archive;
-        self
-    }
-
-    /// How much of gap-fill its clients may take.
-    pub fn limits(mut self, limits: Limits) -> Self {
-        self.options.limits = limits;
-        self
-    }
-
     /// Keeps consumer groups in etcd, in place of the directory.
     #[cfg(feature = "etcd")]
     pub fn etcd(mut self, etcd: &tickcast_etcd::Etcd) -> Self {
         self.options.etcd = Some(etcd.clone());
-        self
-    }
-
-    /// Whether a full ring waits for the archive while that makes progress. On by default. Otherwise the ring is
-    /// overwritten, and the archive records a hole.
-    pub fn wait_for_archive(mut self, wait: bool) -> Self {
-        self.options.wait_for_archive = wait;
-        self
-    }
-
-    /// Whether spare room in a datagram repeats the previous frame, so that a single loss needs no request. On by
-    /// default; at low rates it doubles the bytes sent.
-    pub fn echo(mut self, echo: bool) -> Self {
-        self.options.echo = echo;
-        self
-    }
-
-    /// Whether a backlog is sent with segmentation offload. On by default, where the kernel allows it.
-    pub fn udp_offload(mut self, udp_offload: bool) -> Self {
-        self.options.udp_offload = udp_offload;
-        self
-    }
-
-    /// Whether to multicast at all. On by default. Without it, subscribers use shared memory or TCP.
-    pub fn multicast(mut self, multicast: bool) -> Self {
-        self.options.multicast = multicast;
-        self
-    }
-
-    /// Marks every frame as history sent again, which subscribers refuse unless told otherwise.
-    pub fn history(mut self, history: bool) -> Self {
-        self.options.history = history;
         self
     }
 

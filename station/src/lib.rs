@@ -23,16 +23,14 @@ mod backpressure;
 mod builder;
 mod error;
 mod gapfill;
-mod options;
 mod stalls;
 #[cfg(feature = "etcd")]
 mod standby;
 mod station;
 
-pub use builder::Builder;
+pub use builder::{Builder, Options};
 pub use error::Error;
-pub use options::{Linger, Options};
-pub use station::Station;
+pub use station::{Linger, Station};
 pub use tickcast_gapfill::{ArchiveOptions, Limits, ObjectStore, Offload, ServerError, ServerMonitor};
 #[cfg(feature = "toml")]
 pub use tickcast_host::read_feed;

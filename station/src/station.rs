@@ -16,7 +16,7 @@ use tickcast_wire::{Body, Feed, Seq, Tick, Timestamp};
 
 use crate::backpressure::Backpressure;
 use crate::gapfill::{Gapfill, free_address};
-use crate::{Builder, Error, Linger, Options};
+use crate::{Builder, Error, Options};
 
 const SHORTEST_LINGER: Duration = Duration::from_secs(1);
 /// Once told to stop, it stays only long enough to repair a lost last datagram.
@@ -35,6 +35,18 @@ const MAX_REPAIR_DELAY_NS: u64 = 100_000;
 /// Requests come in runs, so for this long after one, gap-fill is polled more often.
 const REQUEST_RUN_NS: u64 = 100_000_000;
 const MAX_REPAIR_DELAY_IN_RUN_NS: u64 = 15_000;
+
+/// How long a station stays after its last message, to repair what was lost.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Linger {
+    /// Until its subscribers have all that they asked for, and for at least a second. Those that make no progress
+    /// are given up after at most 30 seconds in all.
+    #[default]
+    UntilSettled,
+    /// This long. `Duration::MAX` is for ever.
+    For(Duration),
+}
 
 /// A publisher with its gap-fill server. The crate's page has an example.
 pub struct Station {
@@ -150,7 +162,7 @@ impl Station {
     #[cold]
     fn await_subscribers(&mut self, mut should_stop: impl FnMut() -> bool) -> Result<(), Error> {
         let began = Instant::now();
-        while let Some(demand) = self.gapfill.demand(self.backpressure.to_prompt())
+        while let Some(demand) = self.gapfill.demand(&self.backpressure.to_prompt)
             && self.backpressure.must_hold_back(&demand)
             && !should_stop()
         {
@@ -235,7 +247,7 @@ impl Station {
     fn has_unfinished_clients(&mut self) -> bool {
         // The ring outlives the publisher, so an archiver in another process need not be waited for.
         !matches!(self.gapfill, Gapfill::External(_))
-            && self.gapfill.demand(self.backpressure.to_prompt()).is_some_and(|it| self.backpressure.must_linger(&it))
+            && self.gapfill.demand(&self.backpressure.to_prompt).is_some_and(|it| self.backpressure.must_linger(&it))
     }
 
     /// Marks the end of the stream, lingers, and [closes](Self::close).

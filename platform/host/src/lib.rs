@@ -11,14 +11,13 @@ mod datagram;
 #[cfg(feature = "toml")]
 mod feed_file;
 mod interface;
-mod random;
 mod resolver;
 mod servers;
 mod socket_options;
 mod text;
 mod udp;
 
-pub use clock::monotonic_ns;
+pub use clock::{monotonic_ns, random};
 pub use cpus::{allowed_cpus, check_core, pin_to_core};
 pub use datagram::{
     DatagramReceiver, DatagramSender, Membership, QueueGauge, Read, Received, SendError, Watch, datagrams_per_send,
@@ -26,7 +25,6 @@ pub use datagram::{
 #[cfg(feature = "toml")]
 pub use feed_file::read_feed;
 pub use interface::{Interface, InterfaceEntry};
-pub use random::random;
 pub use resolver::Resolver;
 pub use servers::{
     await_lookups, gapfill_addresses, gapfill_name, gapfill_servers, is_own_address, own_gapfill_address,

@@ -11,7 +11,7 @@ use crate::socket_options::{self, set_group_option, set_option};
 /// A socket that never blocks, and its membership.
 pub struct GroupSocket {
     socket: UdpSocket,
-    membership: Membership,
+    pub(super) membership: Membership,
 }
 
 impl GroupSocket {
@@ -40,10 +40,6 @@ impl GroupSocket {
     #[inline]
     pub fn socket(&self) -> &UdpSocket {
         &self.socket
-    }
-
-    pub(super) fn membership(&self) -> &Membership {
-        &self.membership
     }
 
     /// The receive buffer that the kernel granted, which it caps in silence.

@@ -103,7 +103,7 @@ impl DatagramReceiver for UdpReceiver {
         if group.can_move_to(interface_index) {
             return group.restore(interface_index);
         }
-        let membership = Membership { interface_index, ..group.membership().clone() };
+        let membership = Membership { interface_index, ..group.membership.clone() };
         self.join(line, membership, watch)
     }
 
