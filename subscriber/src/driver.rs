@@ -4,11 +4,10 @@ use std::time::{Duration, Instant};
 
 use tickcast_trust::{Keys, Tls};
 use tickcast_wire::internal::Frame;
-use tickcast_wire::{Event, Pattern};
+use tickcast_wire::{Event, Feed, Pattern, Seq, Session};
 
 use crate::connections::Connections;
-use crate::engine::{CommitState, Engine, Settings};
-use crate::hints::Hints;
+use crate::engine::{CommitState, Engine, Hints, Settings};
 use crate::monitor::MonitorUpdater;
 use crate::transport::{Live, SocketOptions};
 use crate::{Error, Monitor, Stats, Wait};
@@ -36,8 +35,9 @@ pub(crate) struct DriverOptions {
 }
 
 /// What runs under a [`Subscriber`](crate::Subscriber), a receiver's thread or a mirror.
-pub(crate) struct Driver {
-    pub(crate) engine: Engine,
+pub struct Driver {
+    /// What it drives.
+    pub engine: Engine,
     live: Live,
     pub(crate) connections: Connections,
     hints: Hints,
@@ -68,7 +68,7 @@ impl Driver {
         settings.name = process_name();
         let now_ns = tickcast_host::monotonic_ns();
         let engine = Engine::new(settings, now_ns)?;
-        let hints = Hints::new(&feed, &engine, transport, &servers);
+        let hints = Hints::new(engine.view(), servers.iter().map(|it| it.name()).collect::<Vec<_>>().join(" or "));
         let connections = Connections::new(servers, tls, engine.connections().len()).map_err(Error::Poll)?;
         let mut live = Live::new(transport, feed, &keys, sockets, wait);
         live.maintain(&engine, connections.poll.registry(), now_ns)?;
@@ -89,18 +89,27 @@ impl Driver {
         })
     }
 
+    /// A mirror's, which gives every frame of a feed, whole and in order, or a notice. See [`Settings::mirror`].
+    pub fn for_mirror(feed: Feed, session: Option<Session>, ends: &[Seq]) -> Result<Self, Error> {
+        let mut settings = Settings::new(feed);
+        settings.mirror(session, ends);
+        Self::open(DriverOptions { settings, ..DriverOptions::default() })
+    }
+
     /// Moves to the next event, waiting at most `timeout`. Returns whether there is one.
     #[inline]
-    pub(crate) fn advance_within(&mut self, timeout: Duration) -> Result<bool, Error> {
+    pub fn advance_within(&mut self, timeout: Duration) -> Result<bool, Error> {
         Ok(self.advance()? || self.wait_for_event(timeout)?)
     }
 
+    /// The event that it is at.
     #[inline]
-    pub(crate) fn current(&self) -> Option<Event<'_>> {
+    pub fn current(&self) -> Option<Event<'_>> {
         self.engine.current(self.live.buffer())
     }
 
-    pub(crate) fn current_frame(&self) -> Option<Frame<'_>> {
+    /// The frame that a mirror is at. A part of a frame, which one publisher's frames never lead to, is not given.
+    pub fn current_frame(&self) -> Option<Frame<'_>> {
         self.engine.current_frame(self.live.buffer())
     }
 
@@ -130,10 +139,11 @@ impl Driver {
     }
 
     pub(crate) fn stats(&self) -> Stats {
-        Stats { kernel_drops: self.live.kernel_drops(), rejected: self.live.rejected(), ..self.engine.stats() }
+        Stats { kernel_drops: self.live.kernel_drops(), ..self.engine.stats() }
     }
 
-    pub(crate) fn monitor(&mut self) -> Monitor {
+    /// See [`Subscriber::monitor`](crate::Subscriber::monitor).
+    pub fn monitor(&mut self) -> Monitor {
         let updater = self.updater.get_or_insert_default();
         updater.update(&self.engine, &self.live);
         updater.monitor()
@@ -244,7 +254,7 @@ impl Driver {
             if now_ns - self.maintained_ns >= MAINTAIN_EVERY_NS || self.engine.session() != session {
                 self.maintained_ns = now_ns;
                 self.live.maintain(&self.engine, self.connections.poll.registry(), now_ns)?;
-                self.hints.check(&self.engine, self.live.rejected() > 0, self.connections.has_tls_fault(), now_ns);
+                self.hints.check(self.engine.view(), self.connections.has_tls_fault());
                 self.update_monitors();
             }
         }

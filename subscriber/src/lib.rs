@@ -38,8 +38,6 @@ mod driver;
 mod engine;
 mod error;
 mod handoff;
-mod hints;
-mod mirror;
 mod monitor;
 mod options;
 mod queue;
@@ -64,6 +62,6 @@ pub use tickcast_wire::*;
 /// What gap-fill's mirror and the simulator need. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::driver::Driver;
     pub use crate::engine::{ChannelSet, ChannelSummary, CommitState, ConnectionCommand, Engine, EngineView, Settings};
-    pub use crate::mirror::MirrorSubscriber;
 }

@@ -97,14 +97,14 @@ impl MonitorUpdater {
         if self.events == 0
             && let Ok(mut published) = self.published.try_lock()
         {
-            published.stats = Stats { rejected: published.stats.rejected, ..engine.stats() };
+            published.stats = engine.stats();
         }
     }
 
     #[cold]
     pub(crate) fn update(&mut self, engine: &Engine, live: &Live) {
         let Ok(mut published) = self.published.try_lock() else { return };
-        published.stats = Stats { rejected: live.rejected(), ..engine.stats() };
+        published.stats = engine.stats();
         published.updated_ns = engine.time_ns();
         engine.view().describe(&mut published.health);
         if !self.has_gauge

@@ -20,9 +20,9 @@ use review::{Finding, Review, start_of_tail};
 use sources::Sources;
 pub use standby::StandbyMirror;
 use tickcast_subscriber::Monitor;
-use tickcast_subscriber::internal::MirrorSubscriber;
+use tickcast_subscriber::internal::Driver;
 use tickcast_wire::internal::control::FeedStatus;
-use tickcast_wire::{Channel, Feed, Notice, Seq, Session};
+use tickcast_wire::{Channel, Event, Feed, Notice, Seq, Session};
 
 use crate::{ArchiveOptions, Server, ServerError, ServerMonitor, ServerStats, Service, Store};
 
@@ -59,7 +59,7 @@ pub struct Mirror {
     sources: Sources,
     review: Review,
     /// Dropping it starts the stream again from the end of the log.
-    subscriber: Option<MirrorSubscriber>,
+    subscriber: Option<Driver>,
     subscribed_at: Instant,
     /// When it last logged something, or last had nothing to wait for.
     progress_at: Instant,
@@ -113,7 +113,7 @@ impl Mirror {
     fn open_subscriber(&mut self, session: Option<Session>) -> Result<(), MirrorError> {
         if !self.feed.gapfill.is_empty() {
             let session = session.or(self.copy.session());
-            self.subscriber = Some(MirrorSubscriber::open(self.feed.clone(), session, &self.copy.ends())?);
+            self.subscriber = Some(Driver::for_mirror(self.feed.clone(), session, &self.copy.ends())?);
             self.subscribed_at = Instant::now();
         }
         Ok(())
@@ -167,10 +167,10 @@ impl Mirror {
     /// Logs one frame or notice. Returns whether there was one.
     fn step(&mut self, timeout: Duration, may_ask: bool) -> Result<bool, MirrorError> {
         let Some(subscriber) = &mut self.subscriber else { return Ok(false) };
-        let has_moved = subscriber.advance(timeout)?;
+        let has_moved = subscriber.advance_within(timeout)?;
         match self.copy.session() {
-            Some(own) if subscriber.session() != Some(own) => {
-                let session = subscriber.session();
+            Some(own) if subscriber.engine.session() != Some(own) => {
+                let session = subscriber.engine.session();
                 self.copy.leave_session()?;
                 self.review = Review::of_log_ending(Vec::new());
                 return self.open_subscriber(session).map(|()| false);
@@ -178,9 +178,10 @@ impl Mirror {
             Some(_) => {}
             None => {
                 let summaries =
-                    Channel::all(self.feed.channels.len()).map(|channel| subscriber.view().summary(channel));
-                let Some((summaries, session)) = summaries.collect::<Option<Vec<_>>>().zip(subscriber.session()) else {
-                    if has_moved && subscriber.frame().is_some() {
+                    Channel::all(self.feed.channels.len()).map(|channel| subscriber.engine.view().summary(channel));
+                let Some((summaries, session)) = summaries.collect::<Option<Vec<_>>>().zip(subscriber.engine.session())
+                else {
+                    if has_moved && subscriber.current_frame().is_some() {
                         self.subscriber = None;
                     }
                     return Ok(false);
@@ -188,23 +189,24 @@ impl Mirror {
                 self.copy.begin(session, &summaries)?;
             }
         }
-        if may_ask && subscriber.view().statuses().any(|(_, status)| self.review.can_compare_with(status)) {
+        if may_ask && subscriber.engine.view().statuses().any(|(_, status)| self.review.can_compare_with(status)) {
             self.review_past()?;
         }
         let Some(subscriber) = &self.subscriber else { return Ok(false) };
         if !has_moved {
             return Ok(false);
-        } else if let Some(frame) = subscriber.frame() {
+        } else if let Some(frame) = subscriber.current_frame() {
             return self.copy.append(&frame).map(|()| true);
         }
-        match subscriber.notice() {
-            Some(Notice::End { channel, next }) => self.copy.mark(channel, next, true)?,
-            Some(Notice::Lost { channel, last, .. }) => self.copy.mark(channel, last + 1, false)?,
-            Some(Notice::Break { channel, after, next }) if next <= after => {
+        let Some(Event::Notice(notice)) = subscriber.current() else { return Ok(true) };
+        match notice {
+            Notice::End { channel, next } => self.copy.mark(channel, next, true)?,
+            Notice::Lost { channel, last, .. } => self.copy.mark(channel, last + 1, false)?,
+            Notice::Break { channel, after, next } if next <= after => {
                 return self.set_tail_aside(channel, next, ROLLED_BACK).map(|()| false);
             }
-            Some(Notice::Break { channel, next, .. }) if may_ask => return self.cross_break(channel, next),
-            Some(Notice::Break { channel, next, .. }) => self.copy.mark(channel, next, false)?,
+            Notice::Break { channel, next, .. } if may_ask => return self.cross_break(channel, next),
+            Notice::Break { channel, next, .. } => self.copy.mark(channel, next, false)?,
             _ => {}
         }
         Ok(true)
@@ -230,9 +232,9 @@ impl Mirror {
 
     fn note_progress(&mut self) -> Result<(), MirrorError> {
         let (now, mut is_behind) = (Instant::now(), false);
-        if let Some(subscriber) = self.subscriber.as_ref().filter(|subscriber| subscriber.is_drained()) {
+        if let Some(subscriber) = self.subscriber.as_ref().filter(|subscriber| subscriber.engine.is_drained()) {
             for channel in Channel::all(self.feed.channels.len()) {
-                let Some(summary) = subscriber.view().summary(channel) else { continue };
+                let Some(summary) = subscriber.engine.view().summary(channel) else { continue };
                 is_behind |= summary.is_behind;
                 self.copy.note(channel, &summary)?;
             }
@@ -241,10 +243,10 @@ impl Mirror {
             self.progress_at = now;
         } else if now - self.progress_at >= GIVE_UP_AFTER
             && let Some(subscriber) = &mut self.subscriber
-            && let Some(missing @ 1..=MAX_GIVEN_UP) = subscriber.view().missing_without_origin(GIVE_UP_AFTER)
+            && let Some(missing @ 1..=MAX_GIVEN_UP) = subscriber.engine.view().missing_without_origin(GIVE_UP_AFTER)
         {
             tracing::warn!("the publisher and its server are gone; the mirror records {missing} messages as lost");
-            subscriber.abandon_gaps();
+            subscriber.engine.abandon_gaps();
         } else if now - self.progress_at.max(self.warned_at) >= STUCK_WARNING_EVERY {
             self.warned_at = now;
             let servers = self.feed.gapfill.join(", ");
@@ -282,6 +284,6 @@ impl Mirror {
 }
 
 /// What the servers that have the feed last said, each with its place among the feed's.
-fn statuses(subscriber: &Option<MirrorSubscriber>) -> impl Iterator<Item = (usize, &FeedStatus)> {
-    subscriber.iter().flat_map(|subscriber| subscriber.view().statuses())
+fn statuses(subscriber: &Option<Driver>) -> impl Iterator<Item = (usize, &FeedStatus)> {
+    subscriber.iter().flat_map(|subscriber| subscriber.engine.view().statuses())
 }

@@ -42,9 +42,9 @@ impl StandbyMirror {
     pub fn is_catching_up(&self) -> bool {
         let Mirror { feed, copy, subscriber, subscribed_at, progress_at, .. } = &self.mirror;
         let Some(subscriber) = subscriber else { return !feed.gapfill.is_empty() };
-        let view = subscriber.view();
+        let view = subscriber.engine.view();
         let is_behind = |channel| view.summary(channel).is_some_and(|summary| summary.is_behind);
-        let has_backlog = !subscriber.is_drained() || Channel::all(feed.channels.len()).any(is_behind);
+        let has_backlog = !subscriber.engine.is_drained() || Channel::all(feed.channels.len()).any(is_behind);
         copy.session().is_none() && view.statuses().next().is_some()
             || !view.all_have_answered() && subscribed_at.elapsed() < FIRST_STATUS_TIMEOUT
             || has_backlog && progress_at.elapsed() < BACKLOG_TIMEOUT
@@ -59,8 +59,8 @@ impl StandbyMirror {
     pub fn hand_over(self, session: Session) -> Result<(), MirrorError> {
         let mut mirror = self.mirror;
         mirror.poll(Duration::ZERO)?;
-        mirror.subscriber.iter_mut().for_each(|subscriber| subscriber.abandon_gaps());
-        while mirror.subscriber.as_ref().is_some_and(|subscriber| !subscriber.is_drained()) {
+        mirror.subscriber.iter_mut().for_each(|subscriber| subscriber.engine.abandon_gaps());
+        while mirror.subscriber.as_ref().is_some_and(|subscriber| !subscriber.engine.is_drained()) {
             if !mirror.copy.has_room() {
                 std::thread::sleep(ARCHIVER_WAIT);
             } else if !mirror.step(Duration::ZERO, false)? {

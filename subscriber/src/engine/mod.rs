@@ -13,6 +13,7 @@
 mod channel;
 mod context;
 mod delivery;
+mod hints;
 mod membership;
 mod report;
 mod servers;
@@ -28,13 +29,13 @@ use std::ops::Range;
 use std::time::Duration;
 
 pub use channel::ChannelSummary;
-use channel::{ChannelState, Channels, STALE_AFTER_NS};
+use channel::{ChannelState, Channels};
 use context::Context;
 use delivery::Arrival;
+pub(crate) use hints::Hints;
 pub use membership::CommitState;
 use membership::Membership;
 pub use report::EngineView;
-pub(crate) use report::Symptom;
 pub use servers::ConnectionCommand;
 use servers::{Role, ServerConnection};
 use session::{Evidence, Verdict};
@@ -84,15 +85,15 @@ impl Engine {
         self.frames(channel, line, &buffer[place.clone()], place.start, true);
     }
 
-    /// Takes frames that were copied from a channel's ring to the start of the receive buffer.
-    pub(crate) fn ring_frames(&mut self, channel: Channel, frames: &[u8]) {
-        self.frames(channel, 0, frames, 0, false);
+    /// Counts a datagram that the feed's key has rejected.
+    pub(crate) fn count_rejected(&mut self) {
+        self.cx.stats.rejected += 1;
     }
 
-    /// `bytes` are frames back to back, at `offset` in the receive buffer. In a datagram, all but the last are echoes.
-    /// Nothing changes until a checksum has passed.
+    /// Takes frames that lie back to back at `offset` in the receive buffer. A datagram's are `echoes` but for the last,
+    /// and a ring's are not. Nothing changes until a checksum has passed.
     #[inline]
-    fn frames(&mut self, channel: Channel, line: usize, mut bytes: &[u8], mut offset: usize, is_datagram: bool) {
+    pub(crate) fn frames(&mut self, channel: Channel, line: usize, mut bytes: &[u8], mut offset: usize, echoes: bool) {
         loop {
             let length = match FrameHeader::peek(bytes) {
                 Ok(header) => header.length(),
@@ -103,7 +104,7 @@ impl Engine {
             let is_last = rest.len() < FrameHeader::BYTES || FrameHeader::peek(rest) == Err(FrameError::Foreign);
             match Frame::parse(bytes) {
                 Ok(frame) if frame.channel() == channel => {
-                    self.live_frame(frame, Some(offset), line, is_datagram && !is_last)
+                    self.live_frame(frame, Some(offset), line, echoes && !is_last)
                 }
                 Ok(_) => self.cx.stats.foreign += 1,
                 Err(error) => self.cx.stats.count_bad_frame(error),
@@ -283,21 +284,12 @@ impl Engine {
             self.cx.servers.ask_to_stream(session, self.channels.followed(), self.cx.clock);
         }
         self.cx.servers.end_check(now);
-        if self.cx.settings.until_end && self.is_feed_gone() && !self.is_finished() && self.is_drained() {
+        // A member can take nothing from a server that keeps no groups.
+        let useless = self.membership.as_ref().map_or(ServerSet::EMPTY, Membership::servers_without_groups);
+        if self.view().is_time_to_give_up(useless) && !self.is_finished() && self.is_drained() {
             self.channels.abandon_feed(self.membership.as_ref().map(Membership::share), &mut self.cx);
             self.has_given_up = true;
         }
-    }
-
-    /// Whether a feed that it had heard has been silent, with no server, for long enough to give it up.
-    fn is_feed_gone(&self) -> bool {
-        let Context { servers, sessions, settings, clock, .. } = &self.cx;
-        // A member can take nothing from a server that keeps no groups.
-        let useless = self.membership.as_ref().map_or(ServerSet::EMPTY, Membership::servers_without_groups);
-        let silence_ns = clock.now - self.channels.silent_since().max(servers.last_had_feed(useless, clock.now));
-        sessions.current().is_some()
-            && !sessions.has_candidate()
-            && silence_ns >= settings.give_up_ns.max(STALE_AFTER_NS)
     }
 }
 
@@ -386,9 +378,6 @@ impl Engine {
     fn handle_reply(&mut self, connection: usize, reply: Reply) {
         let (role, cx) = (self.cx.servers[connection].role(), &mut self.cx);
         let took_ns = cx.servers[connection].note_reply(&reply, cx.clock.now);
-        if let Reply::Refused { id, .. } = reply {
-            cx.servers[connection].end_status_request(id);
-        }
         match reply {
             Reply::Status { id, feed } => self.handle_status(connection, id, feed),
             Reply::Missing { id, channel, range } if !range.is_empty() && role != Role::Live => {
@@ -487,7 +476,7 @@ impl Engine {
     }
 
     /// Delivers what is buffered, with a notice for each gap.
-    pub(crate) fn abandon_gaps(&mut self) {
+    pub fn abandon_gaps(&mut self) {
         self.channels.abandon_gaps(&mut self.cx.delivery);
     }
 

@@ -1,16 +1,17 @@
 //! What the engine says about itself: to the servers, and to a driver, a monitor or a mirror. Nothing here changes a
 //! channel.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::IpAddr;
 use std::time::Duration;
 
 use tickcast_wire::Channel;
 use tickcast_wire::internal::control::{FeedStatus, Losses, Report};
 
-use super::channel::{ChannelState, ChannelSummary, Channels, Phase};
+use super::channel::{ChannelState, ChannelSummary, Channels, Phase, STALE_AFTER_NS};
 use super::context::Context;
 use super::membership::Membership;
 use super::servers::Role;
+use super::sets::ServerSet;
 use crate::{Health, Stats};
 
 /// Asks each server for its status when that is due, and tells it how this subscriber is doing.
@@ -40,23 +41,10 @@ pub struct EngineView<'a> {
     pub(super) cx: &'a Context,
 }
 
-/// A reason why nothing may be arriving.
-#[derive(Clone, Copy)]
-pub(crate) enum Symptom {
-    History,
-    OtherVersion,
-    /// No server has this feed, and one has the feed of this multicast group.
-    OtherFeed(SocketAddr),
-    NoPublisher,
-    NoLiveFeed,
-    Unwanted,
-    NoServer,
-}
-
 impl<'a> EngineView<'a> {
     /// How many messages are known to exist and are not yet in order, on all channels.
     pub(crate) fn lag(self) -> u64 {
-        self.channels.iter().map(ChannelState::lag).sum()
+        self.channels.iter().map(|state| state.health(self.cx).lag).sum()
     }
 
     /// Allocates only when there are more channels than `health` has had.
@@ -67,24 +55,13 @@ impl<'a> EngineView<'a> {
         health.channels.extend(self.channels.iter().map(|state| state.health(self.cx)));
     }
 
-    /// Rejected datagrams and faults of TLS are logged where they happen, and must not be put down to something else.
-    pub(crate) fn symptom(self, has_rejected: bool, has_tls_fault: bool) -> Option<Symptom> {
-        let Self { channels, cx: Context { stats, servers, .. } } = self;
-        let (no_contact, is_unexplained) = (self.cx.sessions.current().is_none(), !has_rejected && !has_tls_fault);
-        let present = [
-            (stats.history_refused > 0 && no_contact).then_some(Symptom::History),
-            (stats.other_version > 0 && no_contact).then_some(Symptom::OtherVersion),
-            self.cx.other_feed.filter(|_| servers.with_feed().is_empty()).map(Symptom::OtherFeed),
-            (no_contact && is_unexplained).then_some(Symptom::NoPublisher),
-            (!channels.any_is_heard() && !channels.have_ended() && is_unexplained).then_some(Symptom::NoLiveFeed),
-            (stats.delivered == 0 && self.unwanted_topic().is_some()).then_some(Symptom::Unwanted),
-            (!self.cx.server_has_answered && !has_tls_fault).then_some(Symptom::NoServer),
-        ];
-        present.into_iter().flatten().next()
-    }
-
-    pub(crate) fn unwanted_topic(self) -> Option<&'a str> {
-        self.cx.delivery.unwanted_topic()
+    /// Whether it is to stop at the end, and a feed that it had heard has been silent for too long, with no server but
+    /// the `useless` ones.
+    pub(super) fn is_time_to_give_up(self, useless: ServerSet) -> bool {
+        let Context { servers, sessions, settings, clock, .. } = self.cx;
+        let silence_ns = clock.now - self.channels.silent_since().max(servers.last_had_feed(useless, clock.now));
+        let is_on_a_session = sessions.current().is_some() && !sessions.has_candidate();
+        settings.until_end && is_on_a_session && silence_ns >= settings.give_up_ns.max(STALE_AFTER_NS)
     }
 
     /// The addresses that origins have said the feed is sent from, if it has a multicast group that needs them.

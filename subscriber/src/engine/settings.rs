@@ -52,8 +52,8 @@ impl Settings {
         Self { feed, give_up_ns: 10 * SECOND, reorder_bytes: 16 << 20, servers: 1, ..Self::default() }
     }
 
-    /// Makes them a mirror's, which continues a session from where each channel's log `ends`, and has no timeout for a
-    /// gap. With no log, it starts at the earliest.
+    /// Makes them a mirror's, which continues a session from where each channel's log `ends`, or else starts at the
+    /// earliest. What a mirror writes is permanent, so it has no timeout for a gap.
     pub fn mirror(&mut self, session: Option<Session>, ends: &[Seq]) {
         let offsets = Channel::all(ends.len()).zip(ends.iter().copied()).collect();
         self.start = session.map_or(Start::Earliest, |session| Start::Offsets(session, offsets));

@@ -73,11 +73,6 @@ impl Live {
         Ok(())
     }
 
-    /// How many datagrams the feed's key has rejected.
-    pub(crate) fn rejected(&self) -> u64 {
-        if let Self::Multicast(multicast) = self { multicast.rejected } else { 0 }
-    }
-
     pub(crate) fn kernel_drops(&self) -> u64 {
         if let Self::Multicast(multicast) = self { multicast.transport.drops() } else { 0 }
     }

@@ -49,7 +49,6 @@ pub(crate) struct Multicast<R> {
     is_watched: bool,
     /// The senders that the lines were last joined for, if they are source-specific.
     publishers: Vec<IpAddr>,
-    pub(super) rejected: u64,
     /// Each reason for a rejection is logged once.
     logged: Vec<Rejection>,
 }
@@ -63,8 +62,7 @@ impl<R: DatagramReceiver> Multicast<R> {
                 lines.push(Line { channel, index, group, tags, echoes: EchoDetector::new(), checked_ns: None });
             }
         }
-        let lose = options.lose;
-        Self { transport, lines, feed, lose, is_watched, publishers: Vec::new(), rejected: 0, logged: Vec::new() }
+        Self { transport, lines, feed, lose: options.lose, is_watched, publishers: Vec::new(), logged: Vec::new() }
     }
 
     #[inline]
@@ -82,7 +80,7 @@ impl<R: DatagramReceiver> Multicast<R> {
                             engine.datagram(line.channel, line.index, buffer, rest.start..rest.start + frames)
                         }
                         Err(why) => {
-                            self.rejected += 1;
+                            engine.count_rejected();
                             log_once(&mut self.logged, why, line.group);
                         }
                     }

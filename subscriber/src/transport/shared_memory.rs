@@ -51,7 +51,7 @@ impl SharedMemory {
                 Ok(length) => length,
             };
             if length > 0 {
-                engine.ring_frames(ring.channel, &self.buffer[..length]);
+                engine.frames(ring.channel, 0, &self.buffer[..length], 0, false);
             }
             return true;
         }

@@ -106,10 +106,12 @@ impl Channels {
         self.states.get_mut(channel.index())?.as_mut()
     }
 
+    #[inline]
     pub(crate) fn iter(&self) -> impl Iterator<Item = &ChannelState> {
         self.states.iter().flatten()
     }
 
+    #[inline]
     fn sequencers(&self) -> impl Iterator<Item = &Sequencer> {
         self.iter().map(|state| &state.sequencer)
     }
@@ -135,10 +137,9 @@ impl Channels {
         let is_from_first = |state: &ChannelState| {
             state.sequencer.pending().start == Seq::FIRST || *state.phase() == Phase::Running { first: Seq::FIRST }
         };
-        let history =
-            History { not_before: self.reached[channel.index()], is_feed_new: self.iter().any(is_from_first) };
+        let (not_before, is_feed_new) = (self.reached[channel.index()], self.iter().any(is_from_first));
         let state = self.get_mut(channel)?;
-        let decision = state.phase.advance(&state.sequencer, history, cx)?;
+        let decision = state.phase.advance(&state.sequencer, History { not_before, is_feed_new }, cx)?;
         state.start(decision, cx)
     }
 
@@ -228,9 +229,15 @@ impl Channels {
         }
     }
 
+    /// Reports a break, and follows the channel afresh from `next`.
     pub(crate) fn roll_back(&mut self, channel: Channel, next: Seq, cx: &mut Context) {
         self.reached[channel.index()] = next;
-        self.get_mut(channel).into_iter().for_each(|state| state.roll_back(next, cx));
+        let Some(state) = self.get_mut(channel) else { return };
+        let pending = state.sequencer.pending();
+        let position = if let Phase::From(first) = state.phase { first } else { pending.start };
+        let superseded = Some((pending.end.max(position), state.sequencer.lines.newest_send_time));
+        cx.delivery.push_notice(Notice::Break { channel, after: position.previous(), next });
+        *state = ChannelState { superseded, ..ChannelState::new(channel, Phase::From(next), cx) };
     }
 
     /// Delivers what is buffered, and reports every gap.
@@ -283,8 +290,7 @@ impl Channels {
                 Some(None) => (Phase::Undecided { start: Start::Live, since }, RollbackDetector::default()),
                 None => (Phase::From(Seq::FIRST), RollbackDetector::default()),
             };
-            *state = ChannelState::new(channel, phase, cx);
-            state.rollback = rollback;
+            *state = ChannelState { rollback, ..ChannelState::new(channel, phase, cx) };
         }
     }
 }

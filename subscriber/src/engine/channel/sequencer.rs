@@ -71,6 +71,7 @@ impl Sequencer {
     }
 
     /// Whether the end mark is the last thing known, and has been queued.
+    #[inline]
     pub(super) fn is_at_end(&self) -> bool {
         self.announced_end == Some(self.known_end) && self.has_ended()
     }

@@ -38,7 +38,7 @@ pub(crate) struct ChannelState {
     pub(super) sequencer: Sequencer,
     pub(super) rollback: RollbackDetector,
     /// After a rollback: the end of the sequence numbers that have had two contents, and the last send time of the first.
-    superseded: Option<(Seq, Timestamp)>,
+    pub(super) superseded: Option<(Seq, Timestamp)>,
 }
 
 impl ChannelState {
@@ -188,14 +188,6 @@ impl ChannelState {
         self.rollback.check_timeout(self.sequencer.lines.silent_since, cx.clock.now)
     }
 
-    /// Reports a break, and follows the channel afresh from `next`.
-    pub(super) fn roll_back(&mut self, next: Seq, cx: &mut Context) {
-        let position = if let Phase::From(first) = self.phase { first } else { self.sequencer.pending().start };
-        let superseded = (self.sequencer.pending().end.max(position), self.sequencer.lines.newest_send_time);
-        cx.delivery.push_notice(Notice::Break { channel: self.channel(), after: position.previous(), next });
-        *self = Self { superseded: Some(superseded), ..Self::new(self.channel(), Phase::From(next), cx) };
-    }
-
     /// Starts delivering. Returns the first sequence number, for a member to store, unless a snapshot came before it.
     pub(crate) fn start(&mut self, decision: Decision, cx: &mut Context) -> Option<Seq> {
         let (Decision::Live(first) | Decision::Replay(first)) = decision;
@@ -228,18 +220,12 @@ impl ChannelState {
         Some(held.map_or(own, |held| held.min(own)))
     }
 
-    /// How many messages are known to exist and are not yet in order.
-    pub(crate) fn lag(&self) -> u64 {
-        let pending = self.sequencer.pending();
-        if self.sequencer.is_running() { pending.start.lag_behind(pending.end) } else { 0 }
-    }
-
     pub(crate) fn health(&self, cx: &Context) -> ChannelHealth {
-        let (sequencer, now) = (&self.sequencer, cx.clock.now);
+        let (sequencer, pending, now) = (&self.sequencer, self.sequencer.pending(), cx.clock.now);
         ChannelHealth {
             channel: self.channel(),
-            next: sequencer.is_running().then_some(sequencer.pending().start),
-            lag: self.lag(),
+            next: sequencer.is_running().then_some(pending.start),
+            lag: if sequencer.is_running() { pending.start.lag_behind(pending.end) } else { 0 },
             stale: !sequencer.has_ended() && sequencer.lines.is_stale(now),
             ended: sequencer.has_ended(),
             lines: cx.settings.feed.channels[self.channel().index()].multicast.len().clamp(1, 2),

@@ -67,7 +67,7 @@ impl GroupOffsets {
         Some(start.position(state.channel()).or(earliest).map_or(first, |wanted| wanted.min(first)))
     }
 
-    /// Sees to it that all of these slots is still to come. If that starts the channel, returns where.
+    /// Takes the channel back far enough for every message of the placed slots. If that starts it, returns where.
     pub(super) fn rewind(
         &self,
         Placement { channel, slots, .. }: Placement,
@@ -113,9 +113,8 @@ impl GroupOffsets {
             }
         }
         cx.servers.hurry();
-        channels
-            .get_mut(channel)?
-            .restart_with(Query::new(&Start::Snapshot, position.max(Seq::FIRST)..snapshot_end), cx);
+        let query = Query::new(&Start::Snapshot, position.max(Seq::FIRST)..snapshot_end);
+        channels.get_mut(channel)?.restart_with(query, cx);
         None
     }
 }

@@ -157,17 +157,21 @@ impl ServerConnection {
         }
     }
 
-    /// If a reply completes an answer, notes that and returns how long it took.
+    /// If a reply completes an answer, notes that and returns how long it took, unless it was refused.
     pub(crate) fn note_reply(&mut self, reply: &Reply, now: EngineTime) -> Option<u64> {
         match *reply {
             Reply::Status { id, .. }
             | Reply::Done { id, .. }
             | Reply::Located { id, .. }
-            | Reply::Refused { id, .. }
             | Reply::Overview { id, .. }
             | Reply::Assign { id, .. }
             | Reply::Committed { id }
             | Reply::Renewed { id, .. } => self.note_answered(id, now),
+            Reply::Refused { id, .. } => {
+                self.note_answered(id, now);
+                self.end_status_request(id);
+                None
+            }
             _ => None,
         }
     }
