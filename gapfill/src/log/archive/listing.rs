@@ -37,6 +37,14 @@ fn labels(names: &[String], extension: &str) -> Vec<Label> {
     names.iter().filter_map(|name| Label::parse(name, extension)).collect()
 }
 
+/// The latest era of which the store has a segment.
+pub(crate) fn latest_era(client: &ObjectClient, info: &FeedInfo) -> Result<u64, StoreError> {
+    Channel::all(info.multicast.len()).try_fold(0, |era, channel| {
+        let names = list(client, &channel_folder(StreamId { session: info.session, channel }))?;
+        Ok(labels(&names, SEGMENT).iter().map(|label| label.next.era()).fold(era, u64::max))
+    })
+}
+
 /// A line that tells a person which session this is.
 pub(crate) fn describe(client: &ObjectClient, session: Session) -> Result<String, StoreError> {
     let labels = labels(&list(client, &channel_folder(StreamId { session, channel: Channel(0) }))?, SEGMENT);

@@ -8,6 +8,7 @@ use tickcast_wire::{Channel, Feed};
 
 use super::offload::Offload;
 use super::options::ArchiveOptions;
+use crate::log::archive::listing::latest_era;
 use crate::log::archive::objects::check_location;
 use crate::log::channel::ChannelLog;
 use crate::log::snapshot::LastValues;
@@ -28,7 +29,7 @@ pub fn prepare_directory(options: &ArchiveOptions, directory: &Directory, feed: 
     if let Some((state, offload)) = directory.state()?.filter(|state| state.is_copy).zip(options.object_store.as_ref())
     {
         let (client, info, (sender, answer)) = (offload.0.client.clone(), state.info.clone(), mpsc::channel());
-        spawn("archive-eras", move || drop(sender.send(client.latest_era(&info))))?;
+        spawn("archive-eras", move || drop(sender.send(latest_era(&client, &info))))?;
         match answer.recv_timeout(LISTING_TIMEOUT) {
             Ok(Ok(era)) if era > state.era => tickcast_ring::mark_era(state.info.session, era),
             Ok(Ok(_)) => {}

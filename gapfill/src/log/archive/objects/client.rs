@@ -9,13 +9,8 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use tickcast_ring::FeedInfo;
-use tickcast_wire::Channel;
-
 use super::ObjectStore;
-use super::layout::{Label, SEGMENT, channel_folder};
 use crate::log::archive::disk::Readable;
-use crate::log::archive::format::StreamId;
 use crate::log::{Alarm, lock};
 
 /// A seek fetches the least, and each fetch that follows on fetches four times more.
@@ -76,14 +71,6 @@ impl ObjectClient {
         })?;
         let object = |length| Object { client: self.clone(), name: name.into(), length, fetched: RefCell::default() };
         Ok(length.map(object).map(|object| Box::new(object) as _))
-    }
-
-    /// The latest era of which the store has a segment.
-    pub(crate) fn latest_era(&self, info: &FeedInfo) -> io::Result<u64> {
-        Channel::all(info.multicast.len()).try_fold(0, |era, channel| {
-            let names = self.ask(|store| store.list(&channel_folder(StreamId { session: info.session, channel })))?;
-            Ok(names.iter().filter_map(|name| Label::parse(name, SEGMENT)).map(|it| it.next.era()).fold(era, u64::max))
-        })
     }
 
     pub(crate) fn report(&self, name: &str, state: &str) {
