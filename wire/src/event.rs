@@ -56,6 +56,7 @@ impl Notice {
     }
 
     /// The channel that it is about, unless it is about all.
+    #[inline]
     pub fn channel(&self) -> Option<Channel> {
         match *self {
             Self::Lost { channel, .. }

@@ -73,6 +73,7 @@ impl Seq {
     }
 
     /// How many messages lie from this position up to `next`. Across eras that is not known, so only the last counts.
+    #[inline]
     pub fn lag_behind(self, next: Self) -> u64 {
         next - self.max(Self::first_of_era(next.era()))
     }

@@ -101,7 +101,7 @@ impl Clock {
     }
 
     /// Reads a time. `day` is used only if the text has no date of its own.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn read(&mut self, text: &[u8], day: Option<i64>, remarks: &mut Summary) -> Result<Timestamp> {
         let (day, clock) = match text.split_first_chunk() {
             Some((date, [b'T' | b' ' | b'D', clock @ ..])) if *date == self.leading_date.0 => {

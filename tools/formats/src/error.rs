@@ -76,6 +76,7 @@ impl Fault {
         Self::at(Place::File, problem)
     }
 
+    #[cold]
     pub(crate) fn of(self, file: &Arc<str>) -> InputError {
         InputError { position: Position { file: file.clone(), place: self.place }, problem: self.problem }
     }

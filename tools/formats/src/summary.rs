@@ -33,6 +33,7 @@ impl Summary {
         self.gaps > 0
     }
 
+    #[cold]
     pub(crate) fn assume(&mut self, assumption: &str) {
         if (self.assumptions.len() as u64) < Self::MAX_LINES && !self.assumptions.iter().any(|old| old == assumption) {
             self.assumptions.push(assumption.into());

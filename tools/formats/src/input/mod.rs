@@ -86,7 +86,7 @@ impl Input {
     }
 
     /// The next event, waiting for it no longer than `timeout`, which may be zero. An error ends its file.
-    #[inline]
+    #[inline(always)]
     pub fn next_timeout(&mut self, timeout: Duration) -> Result<Next<'_>, InputError> {
         match self.find(timeout)? {
             Head::Tick(_) => self.take().map(Next::Tick),
@@ -126,7 +126,7 @@ impl Input {
     }
 
     /// If a tick is next, its stream is left as the only one in `unready`.
-    #[inline]
+    #[inline(always)]
     fn find(&mut self, timeout: Duration) -> Result<Head, InputError> {
         while let Some(&index) = self.unready.last() {
             match self.streams[index].head(timeout, &mut self.summary)? {
@@ -147,7 +147,7 @@ impl Input {
         Ok(Head::Tick(time))
     }
 
-    #[inline]
+    #[inline(always)]
     fn take(&mut self) -> Result<Tick<'_>, InputError> {
         let (index, merging) = (self.unready[0], self.streams.len() > 1);
         let stream = &mut self.streams[index];

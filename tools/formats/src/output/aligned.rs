@@ -79,6 +79,7 @@ impl Aligned {
         );
     }
 
+    #[inline(always)]
     fn cell(&mut self, out: &mut Vec<u8>, column: usize, write: impl FnOnce(&mut Vec<u8>)) {
         let start = out.len();
         write(out);
@@ -94,6 +95,7 @@ impl Aligned {
 }
 
 /// A price gets at least two decimals, so that the points of most line up.
+#[inline(always)]
 fn push_number(out: &mut Vec<u8>, number: Option<Decimal>, unit: Unit) {
     let Some(text) = number.map(Decimal::to_ascii) else { return out.push(b'-') };
     out.extend_from_slice(&text);

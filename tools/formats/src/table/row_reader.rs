@@ -53,7 +53,7 @@ impl RowReader {
         layout.conflict.clone().map_or(Ok(()), Err)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn read(&mut self, layout: &Layout, cells: Cells<'_>, out: &mut Batch) -> Read<()> {
         let row = Row { layout, cells };
         let kind = match layout.dialect {
@@ -124,7 +124,7 @@ impl RowReader {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn set_topic(&mut self, row: Row<'_>, remarks: &mut Summary) -> Read<()> {
         let given = row.get(Field::Topic);
         if !given.is_empty() || (row.layout.has(Field::Topic) && !row.layout.has(Field::Symbol)) {

@@ -26,7 +26,7 @@ impl ValueReader {
         Self { numbers: Numbers::new(context.options.decimal_mark), clock: Clock::new(context), raw_prices: None }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn time(&mut self, row: Row<'_>, field: Field, remarks: &mut Summary) -> Read<Timestamp> {
         let problem = |field, error: TimeError| Problem::ambiguous_if(error.needs_option(), field, error);
         let day = match self.clock.day(row.get(Field::Date)) {
