@@ -29,9 +29,6 @@ pub const TICKCAST_FAILED: tickcast_status = -4;
 /// A bug in tickcast. The handle can only be closed.
 pub const TICKCAST_PANIC: tickcast_status = -5;
 
-/// cbindgen:ignore
-pub(crate) type Outcome = Result<tickcast_status, Error>;
-
 thread_local! {
     static LAST_ERROR: RefCell<CString> = RefCell::default();
 }
@@ -88,18 +85,19 @@ pub(crate) fn report(status: tickcast_status, message: &str) -> tickcast_status 
     status
 }
 
+/// Runs the work of a call, whose success is `TICKCAST_OK`.
 #[inline(always)]
-pub(crate) fn guard(work: impl FnOnce() -> Outcome) -> tickcast_status {
-    let code = |kind| match kind {
-        ErrorKind::Invalid => TICKCAST_INVALID,
-        ErrorKind::Unavailable => TICKCAST_UNAVAILABLE,
-        ErrorKind::Failed => TICKCAST_FAILED,
-    };
-    let work = || work().unwrap_or_else(|error| report(code(error.kind), &error.message));
-    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
-        let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-        report(TICKCAST_PANIC, &format!("a bug in tickcast, so close the handle: {}", text.unwrap_or("a panic")))
-    })
+pub(crate) fn guard(work: impl FnOnce() -> Result<(), Error>) -> tickcast_status {
+    match catch_unwind(AssertUnwindSafe(work)) {
+        Ok(Ok(())) => TICKCAST_OK,
+        Ok(Err(Error { kind: ErrorKind::Invalid, message })) => report(TICKCAST_INVALID, &message),
+        Ok(Err(Error { kind: ErrorKind::Unavailable, message })) => report(TICKCAST_UNAVAILABLE, &message),
+        Ok(Err(Error { kind: ErrorKind::Failed, message })) => report(TICKCAST_FAILED, &message),
+        Err(panic) => {
+            let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+            report(TICKCAST_PANIC, &format!("a bug in tickcast, so close the handle: {}", text.unwrap_or("a panic")))
+        }
+    }
 }
 
 /// What C holds a pointer to. A panic may leave it half changed, so after one it refuses all work.
@@ -113,23 +111,25 @@ pub(crate) trait Handle: Sized {
         guard(|| {
             let out = given(out, Self::NAME)?.write(std::ptr::null_mut());
             log::send_to(Level::WARN, |_, text| warn(log::escape_controls(&text)));
-            *out = Box::into_raw(Box::new(open()?));
-            Ok(TICKCAST_OK)
+            open().map(|handle| *out = Box::into_raw(Box::new(handle)))
         })
     }
 
     #[inline(always)]
-    fn with(handle: Option<&mut Self>, work: impl FnOnce(&mut Self) -> Outcome) -> tickcast_status {
-        guard(|| {
-            let handle = given(handle, Self::NAME)?;
-            if std::mem::replace(handle.has_panicked(), true) {
-                return Ok(report(TICKCAST_PANIC, "an earlier call met a bug in tickcast, so close the handle"));
-            }
-            let outcome = work(handle);
-            *handle.has_panicked() = false;
-            outcome
-        })
+    fn with(handle: Option<&mut Self>, work: impl FnOnce(&mut Self) -> Result<(), Error>) -> tickcast_status {
+        let Some(handle) = handle else { return guard(|| given(None, Self::NAME)) };
+        if *handle.has_panicked() {
+            return report(TICKCAST_PANIC, "an earlier call met a bug in tickcast, so close the handle");
+        }
+        let status = guard(|| work(handle));
+        *handle.has_panicked() = status == TICKCAST_PANIC;
+        status
     }
+}
+
+/// Stores a result where the caller has asked for it.
+pub(crate) fn store<T>(place: Option<&mut MaybeUninit<T>>, name: &str, value: T) -> Result<(), Error> {
+    given(place, name).map(|place| *place = MaybeUninit::new(value))
 }
 
 #[inline(always)]

@@ -6,7 +6,7 @@ use std::mem::MaybeUninit;
 use tickcast_bindings::Error;
 use tickcast_wire::Decimal;
 
-use crate::boundary::{self, TICKCAST_OK, given, guard, tickcast_status};
+use crate::boundary::{self, given, guard, store, tickcast_status};
 
 /// A price or a size, exact to nine places. It is a struct so that the compiler refuses a `double` in its place.
 #[derive(Clone, Copy)]
@@ -41,8 +41,7 @@ pub extern "C" fn tickcast_decimal_new(
 ) -> tickcast_status {
     guard(|| {
         let exact = Decimal::new(digits, places.try_into().unwrap_or(u8::MAX))?;
-        given(value, "value")?.write(tickcast_decimal::of(Some(exact)));
-        Ok(TICKCAST_OK)
+        store(value, "value", tickcast_decimal::of(Some(exact)))
     })
 }
 
@@ -57,8 +56,7 @@ pub unsafe extern "C" fn tickcast_decimal_parse(
     guard(|| {
         // SAFETY: the header's rule for pointers.
         let exact = Decimal::from_ascii(unsafe { boundary::bytes(text.cast(), length, "text") }?)?;
-        given(value, "value")?.write(tickcast_decimal::of(Some(exact)));
-        Ok(TICKCAST_OK)
+        store(value, "value", tickcast_decimal::of(Some(exact)))
     })
 }
 
@@ -84,6 +82,6 @@ pub unsafe extern "C" fn tickcast_decimal_format(
         if digits.len() >= capacity {
             return Err(Error::invalid(format_args!("the text needs {} bytes, and has {capacity}", digits.len() + 1)));
         }
-        Ok(TICKCAST_OK)
+        Ok(())
     })
 }

@@ -4,7 +4,7 @@ use std::ffi::c_char;
 
 use ::tickcast_options::{Language, NamedOptions};
 
-use crate::boundary::{TICKCAST_OK, given, guard, text, tickcast_status};
+use crate::boundary::{given, guard, text, tickcast_status};
 
 /// Options for a subscriber, a replay or a publisher, which copies what it needs. NULL stands for the defaults.
 pub struct tickcast_options(NamedOptions);
@@ -36,8 +36,7 @@ pub unsafe extern "C" fn tickcast_options_set(
     guard(|| {
         // SAFETY: the header's rule for pointers.
         let (name, value) = unsafe { (text(name, "name")?, text(value, "value")?) };
-        given(options, "options")?.0.set(name, value)?;
-        Ok(TICKCAST_OK)
+        Ok(given(options, "options")?.0.set(name, value)?)
     })
 }
 

@@ -8,12 +8,9 @@ use tickcast_bindings::{Error, open_station};
 use tickcast_station::{Linger, Station};
 use tickcast_wire::{Aggressor, Body, Quote, Tick, Timestamp, Trade, TradeFlags, TradingState};
 
-use crate::boundary::{Handle, Outcome, TICKCAST_OK, bytes, guard, text, tickcast_status, utf8};
+use crate::boundary::{Handle, TICKCAST_OK, bytes, guard, text, tickcast_status, utf8};
 use crate::decimal::tickcast_decimal;
-use crate::event::{
-    TICKCAST_AGGRESSOR_BUY, TICKCAST_AGGRESSOR_NONE, TICKCAST_AGGRESSOR_SELL, tickcast_aggressor, tickcast_flags,
-    tickcast_state,
-};
+use crate::event::{self, tickcast_aggressor, tickcast_flags, tickcast_state};
 use crate::options::tickcast_options;
 
 /// A publisher, with the gap-fill server that repairs its subscribers' losses.
@@ -32,14 +29,18 @@ impl Handle for tickcast_publisher {
 }
 
 impl tickcast_publisher {
-    /// Safety: `topic` is NULL, or has `length` bytes.
     #[inline(always)]
-    unsafe fn append(&mut self, topic: *const c_char, length: usize, time_ns: u64, body: Body<'_>) -> Outcome {
-        // SAFETY: the caller's promise.
-        let topic = utf8(unsafe { bytes(topic.cast(), length, "topic") }?, "topic")?;
-        self.station.publish_tick(&Tick::new(topic, Timestamp(time_ns), body)?)?;
-        Ok(TICKCAST_OK)
+    fn publish(&mut self, tick: &Tick<'_>) -> Result<(), Error> {
+        Ok(self.station.publish_tick(tick).map(drop)?)
     }
+}
+
+/// Safety: `topic` is NULL, or has `length` bytes that last for `'a`.
+#[inline(always)]
+unsafe fn tick<'a>(topic: *const c_char, length: usize, time_ns: u64, body: Body<'a>) -> Result<Tick<'a>, Error> {
+    // SAFETY: the caller's promise.
+    let topic = utf8(unsafe { bytes(topic.cast(), length, "topic") }?, "topic")?;
+    Ok(Tick::new(topic, Timestamp(time_ns), body)?)
 }
 
 /// Opens a publisher. Call `tickcast_poll` or `tickcast_wait` whenever it is idle: heartbeats come from your thread, so
@@ -73,7 +74,7 @@ pub unsafe extern "C" fn tickcast_publish_quote(
     Handle::with(publisher, |publisher| {
         let quote = Quote::new().with_bid(bid.get(), bid_size.get()).with_ask(ask.get(), ask_size.get());
         // SAFETY: the header's rule for pointers.
-        unsafe { publisher.append(topic, topic_length, time_ns, quote.into()) }
+        publisher.publish(&unsafe { tick(topic, topic_length, time_ns, quote.into()) }?)
     })
 }
 
@@ -93,15 +94,15 @@ pub unsafe extern "C" fn tickcast_publish_trade(
 ) -> tickcast_status {
     Handle::with(publisher, |publisher| {
         let side = match aggressor {
-            TICKCAST_AGGRESSOR_NONE => None,
-            TICKCAST_AGGRESSOR_BUY => Some(Aggressor::Buyer),
-            TICKCAST_AGGRESSOR_SELL => Some(Aggressor::Seller),
+            event::TICKCAST_AGGRESSOR_NONE => None,
+            event::TICKCAST_AGGRESSOR_BUY => Some(Aggressor::Buyer),
+            event::TICKCAST_AGGRESSOR_SELL => Some(Aggressor::Seller),
             _ => return Err(Error::invalid(format_args!("{aggressor} is not a TICKCAST_AGGRESSOR value"))),
         };
         let price = price.get().ok_or_else(|| Error::invalid("a trade needs a price"))?;
         let trade = Trade::new(price, size.get()).with_id(trade_id).with_aggressor(side).with_flags(TradeFlags(flags));
         // SAFETY: the header's rule for pointers.
-        unsafe { publisher.append(topic, topic_length, time_ns, trade.into()) }
+        publisher.publish(&unsafe { tick(topic, topic_length, time_ns, trade.into()) }?)
     })
 }
 
@@ -122,7 +123,7 @@ pub unsafe extern "C" fn tickcast_publish_status(
         // SAFETY: the header's rule for pointers.
         let status = tickcast_bindings::status(state, unsafe { text(reason, "reason") }?)?;
         // SAFETY: likewise.
-        unsafe { publisher.append(topic, topic_length, time_ns, status.into()) }
+        publisher.publish(&unsafe { tick(topic, topic_length, time_ns, status.into()) }?)
     })
 }
 
@@ -139,7 +140,8 @@ pub unsafe extern "C" fn tickcast_publish_opaque(
 ) -> tickcast_status {
     // SAFETY: the header's rule for pointers.
     Handle::with(publisher, |publisher| unsafe {
-        publisher.append(topic, topic_length, time_ns, Body::Opaque(bytes(payload.cast(), payload_length, "payload")?))
+        let body = Body::Opaque(bytes(payload.cast(), payload_length, "payload")?);
+        publisher.publish(&tick(topic, topic_length, time_ns, body)?)
     })
 }
 
@@ -150,10 +152,7 @@ pub extern "C" fn tickcast_publish_watermark(
     publisher: Option<&mut tickcast_publisher>,
     time_ns: u64,
 ) -> tickcast_status {
-    Handle::with(publisher, |publisher| {
-        publisher.station.publish_tick(&Tick::watermark(Timestamp(time_ns)))?;
-        Ok(TICKCAST_OK)
-    })
+    Handle::with(publisher, |publisher| publisher.publish(&Tick::watermark(Timestamp(time_ns))))
 }
 
 /// Logs and sends all that has been published.
@@ -162,7 +161,7 @@ pub extern "C" fn tickcast_publish_watermark(
 pub extern "C" fn tickcast_flush(publisher: Option<&mut tickcast_publisher>) -> tickcast_status {
     Handle::with(publisher, |publisher| {
         publisher.station.flush();
-        Ok(TICKCAST_OK)
+        Ok(())
     })
 }
 
@@ -178,7 +177,7 @@ pub extern "C" fn tickcast_poll(
         if let Some(pause_ns) = pause_ns {
             pause_ns.write(pause.as_nanos() as u64);
         }
-        Ok(TICKCAST_OK)
+        Ok(())
     })
 }
 
@@ -186,20 +185,14 @@ pub extern "C" fn tickcast_poll(
 #[must_use]
 #[unsafe(no_mangle)]
 pub extern "C" fn tickcast_wait(publisher: Option<&mut tickcast_publisher>, duration_ns: u64) -> tickcast_status {
-    Handle::with(publisher, |publisher| {
-        publisher.station.wait(Duration::from_nanos(duration_ns))?;
-        Ok(TICKCAST_OK)
-    })
+    Handle::with(publisher, |publisher| Ok(publisher.station.wait(Duration::from_nanos(duration_ns))?))
 }
 
 /// As `tickcast_wait`, until a time on CLOCK_MONOTONIC.
 #[must_use]
 #[unsafe(no_mangle)]
 pub extern "C" fn tickcast_wait_until(publisher: Option<&mut tickcast_publisher>, deadline_ns: u64) -> tickcast_status {
-    Handle::with(publisher, |publisher| {
-        publisher.station.wait_until(deadline_ns)?;
-        Ok(TICKCAST_OK)
-    })
+    Handle::with(publisher, |publisher| Ok(publisher.station.wait_until(deadline_ns).map(drop)?))
 }
 
 /// Marks the end of the stream, stays to repair the last losses, and closes. The publisher is freed whatever the result.
@@ -208,8 +201,7 @@ pub extern "C" fn tickcast_wait_until(publisher: Option<&mut tickcast_publisher>
 pub extern "C" fn tickcast_publisher_finish(mut publisher: Option<Box<tickcast_publisher>>) -> tickcast_status {
     let ended = Handle::with(publisher.as_deref_mut(), |publisher| {
         publisher.station.end();
-        publisher.station.linger(publisher.linger, |_| false)?;
-        Ok(TICKCAST_OK)
+        Ok(publisher.station.linger(publisher.linger, |_| false)?)
     });
     match tickcast_publisher_close(publisher) {
         TICKCAST_OK => ended,
@@ -221,5 +213,5 @@ pub extern "C" fn tickcast_publisher_finish(mut publisher: Option<Box<tickcast_p
 /// whole. NULL is allowed.
 #[unsafe(no_mangle)]
 pub extern "C" fn tickcast_publisher_close(publisher: Option<Box<tickcast_publisher>>) -> tickcast_status {
-    guard(|| Ok(publisher.map_or(Ok(()), |publisher| publisher.station.close()).map(|()| TICKCAST_OK)?))
+    guard(|| Ok(publisher.map_or(Ok(()), |publisher| publisher.station.close())?))
 }

@@ -10,10 +10,8 @@ use tickcast_gapfill::Replay;
 use tickcast_subscriber::Subscriber;
 use tickcast_wire::{Event, Pattern, Source};
 
-use crate::boundary::{
-    Handle, TICKCAST_FINISHED, TICKCAST_LOSS, TICKCAST_OK, TICKCAST_TIMEOUT, given, guard, report, text,
-    tickcast_status,
-};
+use crate::boundary::{Handle, given, guard, report, store, text, tickcast_status};
+use crate::boundary::{TICKCAST_FINISHED, TICKCAST_LOSS, TICKCAST_OK, TICKCAST_TIMEOUT};
 use crate::event::tickcast_event;
 use crate::options::tickcast_options;
 
@@ -46,16 +44,45 @@ impl tickcast_source {
     pub(crate) fn new(stream: Stream) -> Self {
         Self { stream, event: tickcast_event::blank(), has_panicked: false }
     }
-}
 
-fn with_subscriber(
-    source: Option<&mut tickcast_source>,
-    work: impl FnOnce(&mut Subscriber) -> Result<(), Error>,
-) -> tickcast_status {
-    Handle::with(source, |source| match &mut source.stream {
-        Stream::Live(subscriber) => work(subscriber).map(|()| TICKCAST_OK),
-        _ => Err(Error::invalid("this call is for a subscriber, and the source is a replay")),
-    })
+    fn subscriber(&mut self) -> Result<&mut Subscriber, Error> {
+        match &mut self.stream {
+            Stream::Live(subscriber) => Ok(subscriber),
+            _ => Err(Error::invalid("this call is for a subscriber, and the source is a replay")),
+        }
+    }
+
+    /// Takes the next event, and returns the call's code.
+    #[inline(always)]
+    fn next(&mut self, timeout_ns: u64, event: &mut *const tickcast_event) -> Result<tickcast_status, Error> {
+        let next = match &mut self.stream {
+            Stream::Live(subscriber) if timeout_ns == 0 => subscriber.try_next()?,
+            Stream::Live(subscriber) => subscriber.next_timeout(Duration::from_nanos(timeout_ns))?,
+            Stream::Past(replay) => match replay.next_event().map_err(Error::from) {
+                Ok(next) => next,
+                Err(error) => {
+                    self.stream = Stream::Failed(error.clone());
+                    return Err(error);
+                }
+            },
+            Stream::Failed(error) => return Err(error.clone()),
+            #[cfg(test)]
+            Stream::Panicking => panic!("on purpose"),
+        };
+        let Some(next) = next else {
+            let goes_on = matches!(&self.stream, Stream::Live(subscriber) if !subscriber.is_finished());
+            return Ok(if goes_on { TICKCAST_TIMEOUT } else { TICKCAST_FINISHED });
+        };
+        match &next {
+            Event::Message(message) => self.event.set_message(message),
+            Event::Notice(notice) => self.event.set_notice(notice),
+        }
+        *event = &self.event;
+        Ok(match &next {
+            Event::Notice(notice) if notice.is_loss() => report(TICKCAST_LOSS, &describe(notice)),
+            _ => TICKCAST_OK,
+        })
+    }
 }
 
 /// Subscribes to a feed. Neither its publisher nor gap-fill need be running yet.
@@ -81,9 +108,8 @@ pub unsafe extern "C" fn tickcast_replay(
     Handle::open(source, || {
         // SAFETY: the header's rule for pointers.
         let place = unsafe { text(place, "place") }?;
-        Ok(tickcast_source::new(Stream::Past(
-            prepare_replay(place.as_ref(), tickcast_options::or_default(options))?.open()?,
-        )))
+        let replay = prepare_replay(place.as_ref(), tickcast_options::or_default(options))?.open()?;
+        Ok(tickcast_source::new(Stream::Past(replay)))
     })
 }
 
@@ -99,41 +125,9 @@ pub extern "C" fn tickcast_next(
     event: Option<&mut MaybeUninit<*const tickcast_event>>,
 ) -> tickcast_status {
     let event = event.map(|event| event.write(std::ptr::null()));
-    Handle::with(source, |source| {
-        let event = given(event, "event")?;
-        let next = match &mut source.stream {
-            Stream::Live(subscriber) => {
-                let next = match timeout_ns {
-                    0 => subscriber.try_next()?,
-                    _ => subscriber.next_timeout(Duration::from_nanos(timeout_ns))?,
-                };
-                let Some(next) = next else {
-                    return Ok(if subscriber.is_finished() { TICKCAST_FINISHED } else { TICKCAST_TIMEOUT });
-                };
-                next
-            }
-            Stream::Past(replay) => match replay.next_event().map_err(Error::from) {
-                Ok(Some(next)) => next,
-                Ok(None) => return Ok(TICKCAST_FINISHED),
-                Err(error) => {
-                    source.stream = Stream::Failed(error.clone());
-                    return Err(error);
-                }
-            },
-            Stream::Failed(error) => return Err(error.clone()),
-            #[cfg(test)]
-            Stream::Panicking => panic!("on purpose"),
-        };
-        match &next {
-            Event::Message(message) => source.event.set_message(message),
-            Event::Notice(notice) => source.event.set_notice(notice),
-        }
-        *event = &source.event;
-        Ok(match &next {
-            Event::Notice(notice) if notice.is_loss() => report(TICKCAST_LOSS, &describe(notice)),
-            _ => TICKCAST_OK,
-        })
-    })
+    let mut found = TICKCAST_OK;
+    let status = Handle::with(source, |source| source.next(timeout_ns, given(event, "event")?).map(|it| found = it));
+    if status == TICKCAST_OK { found } else { status }
 }
 
 /// For an event loop of your own: after `TICKCAST_TIMEOUT`, call `tickcast_next` again once the descriptor is readable
@@ -145,10 +139,10 @@ pub extern "C" fn tickcast_readiness(
     descriptor: Option<&mut MaybeUninit<std::ffi::c_int>>,
     timeout_ns: Option<&mut MaybeUninit<u64>>,
 ) -> tickcast_status {
-    with_subscriber(source, |subscriber| {
-        given(descriptor, "descriptor")?.write(subscriber.as_raw_fd());
-        given(timeout_ns, "timeout_ns")?.write(subscriber.timeout().as_nanos().try_into().unwrap_or(u64::MAX));
-        Ok(())
+    Handle::with(source, |source| {
+        let subscriber = source.subscriber()?;
+        store(descriptor, "descriptor", subscriber.as_raw_fd())?;
+        store(timeout_ns, "timeout_ns", subscriber.timeout().as_nanos().try_into().unwrap_or(u64::MAX))
     })
 }
 
@@ -161,7 +155,7 @@ pub unsafe extern "C" fn tickcast_add_pattern(
 ) -> tickcast_status {
     // SAFETY: the header's rule for pointers.
     let read = || Ok::<_, Error>(Pattern::new(unsafe { text(pattern, "pattern") }?)?);
-    with_subscriber(source, |subscriber| Ok(subscriber.add_pattern(read()?).map(drop)?))
+    Handle::with(source, |source| Ok(source.subscriber()?.add_pattern(read()?).map(drop)?))
 }
 
 /// Removes a pattern from a subscriber.
@@ -173,7 +167,7 @@ pub unsafe extern "C" fn tickcast_remove_pattern(
 ) -> tickcast_status {
     // SAFETY: the header's rule for pointers.
     let read = || Ok::<_, Error>(Pattern::new(unsafe { text(pattern, "pattern") }?)?);
-    with_subscriber(source, |subscriber| Ok(subscriber.remove_pattern(&read()?).map(drop)?))
+    Handle::with(source, |source| Ok(source.subscriber()?.remove_pattern(&read()?).map(drop)?))
 }
 
 /// Whether a member with the option manual_commit should commit now. It is false for any other source, and for NULL.
@@ -182,7 +176,7 @@ pub extern "C" fn tickcast_commit_is_due(source: Option<&mut tickcast_source>) -
     let mut is_due = false;
     Handle::with(source, |source| {
         is_due = matches!(&source.stream, Stream::Live(subscriber) if subscriber.commit_is_due());
-        Ok(TICKCAST_OK)
+        Ok(())
     });
     is_due
 }
@@ -198,7 +192,7 @@ pub extern "C" fn tickcast_commit(source: Option<&mut tickcast_source>, timeout_
             Stream::Live(subscriber) => subscriber.commit_and_wait(Duration::from_nanos(timeout_ns))?,
             _ => {}
         }
-        Ok(TICKCAST_OK)
+        Ok(())
     })
 }
 
@@ -212,7 +206,7 @@ pub extern "C" fn tickcast_session(source: Option<&mut tickcast_source>) -> u32 
             Stream::Past(replay) => Some(replay.info().session),
             _ => None,
         };
-        Ok(TICKCAST_OK)
+        Ok(())
     });
     session.map_or(0, |session| session.0)
 }
@@ -225,13 +219,13 @@ pub unsafe extern "C" fn tickcast_counter(
     name: *const c_char,
     value: Option<&mut MaybeUninit<u64>>,
 ) -> tickcast_status {
-    with_subscriber(source, |subscriber| {
+    Handle::with(source, |source| {
+        let stats = source.subscriber()?.stats();
         // SAFETY: the header's rule for pointers.
         let name = unsafe { text(name, "name") }?;
-        let found = subscriber.stats().named().find(|(known, _)| *known == name);
+        let found = stats.named().find(|(known, _)| *known == name);
         let (_, count) = found.ok_or_else(|| Error::invalid(format_args!("there is no counter {name:?}")))?;
-        given(value, "value")?.write(count);
-        Ok(())
+        store(value, "value", count)
     })
 }
 
@@ -240,6 +234,6 @@ pub unsafe extern "C" fn tickcast_counter(
 pub extern "C" fn tickcast_source_close(source: Option<Box<tickcast_source>>) {
     guard(|| {
         drop(source);
-        Ok(TICKCAST_OK)
+        Ok(())
     });
 }

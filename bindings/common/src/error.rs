@@ -77,10 +77,9 @@ impl From<ReplayError> for Error {
 impl From<tickcast_station::Error> for Error {
     fn from(cause: tickcast_station::Error) -> Self {
         use tickcast_publisher::Error::{Feed, NoChannel, Tick, TooLarge};
+        use tickcast_station::Error::Publisher;
         match cause {
-            tickcast_station::Error::Publisher(Feed(_) | Tick(_) | NoChannel(_) | TooLarge { .. }) => {
-                Self::invalid(cause)
-            }
+            Publisher(Feed(_) | Tick(_) | NoChannel(_) | TooLarge { .. }) => Self::invalid(cause),
             _ => Self::failed(cause),
         }
     }

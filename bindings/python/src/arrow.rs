@@ -140,12 +140,10 @@ impl Batches {
             reader.read(take);
         }
         if !fits {
-            reader.replay =
-                Err(Error::failed("Arrow cannot hold a time after the year 2262; iterate over the messages"));
-            reader.ahead.clear();
-        }
-        if rows == 0 || !fits {
-            return loss.filter(|_| fits).map_or_else(|| reader.check().map(|()| Next::End), |it| Ok(Next::Loss(it)));
+            let why = "Arrow cannot hold a time after the year 2262; iterate over the messages";
+            return Err(reader.fail(Error::failed(why)));
+        } else if rows == 0 {
+            return loss.map_or_else(|| reader.check().map(|()| Next::End), |it| Ok(Next::Loss(it)));
         } else if let Some(loss) = loss {
             reader.ahead.push_front(OwnedEvent::Notice(loss));
         }
@@ -169,9 +167,7 @@ impl Batches {
             Next::End => Ok(None),
             Next::Loss(notice) => {
                 let cure = "to have losses as rows, read replay(...).batches(notices=True)";
-                reader.replay = Err(Error::failed(format!("{}; {cure}", describe(&notice))));
-                reader.ahead.clear();
-                reader.check().map(|()| None)
+                Err(reader.fail(Error::failed(format!("{}; {cure}", describe(&notice)))))
             }
         });
         if let Some(raised) = self.replay.interruption() {
@@ -186,14 +182,16 @@ impl Batches {
     }
 }
 
+pub(crate) type Capsule = Py<PyCapsule>;
+
 /// A requested schema is ignored, as the protocol allows.
-fn stream<'py>(
-    py: Python<'py>,
+fn stream(
+    py: Python<'_>,
     batches: impl Iterator<Item = Result<RecordBatch, ArrowError>> + Send + 'static,
     _requested_schema: Option<Py<PyAny>>,
-) -> PyResult<Bound<'py, PyCapsule>> {
+) -> PyResult<Capsule> {
     let stream = FFI_ArrowArrayStream::new(Box::new(RecordBatchIterator::new(batches, SCHEMA.clone())));
-    PyCapsule::new_with_value(py, stream, c"arrow_array_stream")
+    PyCapsule::new_with_value(py, stream, c"arrow_array_stream").map(Bound::unbind)
 }
 
 #[pymethods]
@@ -212,11 +210,7 @@ impl Batches {
     }
 
     #[pyo3(signature = (requested_schema=None))]
-    pub(crate) fn __arrow_c_stream__<'py>(
-        &self,
-        py: Python<'py>,
-        requested_schema: Option<Py<PyAny>>,
-    ) -> PyResult<Bound<'py, PyCapsule>> {
+    pub(crate) fn __arrow_c_stream__(&self, py: Python<'_>, requested_schema: Option<Py<PyAny>>) -> PyResult<Capsule> {
         let has_more = |reader: &mut ReplayReader| match &reader.replay {
             _ if !reader.ahead.is_empty() => Ok(()),
             Ok(None) => Err(Error::invalid("the replay has been read to its end; open another")),
@@ -239,26 +233,16 @@ impl Batch {
     }
 
     #[pyo3(signature = (requested_schema=None))]
-    fn __arrow_c_stream__<'py>(
-        &self,
-        py: Python<'py>,
-        requested_schema: Option<Py<PyAny>>,
-    ) -> PyResult<Bound<'py, PyCapsule>> {
+    fn __arrow_c_stream__(&self, py: Python<'_>, requested_schema: Option<Py<PyAny>>) -> PyResult<Capsule> {
         stream(py, std::iter::once(Ok(self.0.clone())), requested_schema)
     }
 
     #[pyo3(signature = (requested_schema=None))]
-    fn __arrow_c_array__<'py>(
-        &self,
-        py: Python<'py>,
-        requested_schema: Option<Py<PyAny>>,
-    ) -> PyResult<(Bound<'py, PyCapsule>, Bound<'py, PyCapsule>)> {
+    fn __arrow_c_array__(&self, py: Python<'_>, requested_schema: Option<Py<PyAny>>) -> PyResult<(Capsule, Capsule)> {
         drop(requested_schema);
         let exported = arrow_array::ffi::to_ffi(&StructArray::from(self.0.clone()).into_data());
         let (array, schema) = exported.map_err(|cause| raise(Error::failed(cause)))?;
-        Ok((
-            PyCapsule::new_with_value(py, schema, c"arrow_schema")?,
-            PyCapsule::new_with_value(py, array, c"arrow_array")?,
-        ))
+        let schema = PyCapsule::new_with_value(py, schema, c"arrow_schema")?;
+        Ok((schema.unbind(), PyCapsule::new_with_value(py, array, c"arrow_array")?.unbind()))
     }
 }

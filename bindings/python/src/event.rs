@@ -31,13 +31,6 @@ impl OwnedEvent {
             Self::Notice(notice) => Event::Notice(*notice),
         }
     }
-
-    fn into_python(self, py: Python<'_>) -> PyResult<Py<PyAny>> {
-        match self {
-            Self::Message(message) => message.into_py_any(py),
-            Self::Notice(notice) => notice_object(py, &notice).map(Bound::unbind),
-        }
-    }
 }
 
 /// Takes events from `next` until one is a message. A loss is raised, and a notice that may matter is logged as a
@@ -58,7 +51,11 @@ pub(crate) fn next_message(
 }
 
 pub(crate) fn event_object(py: Python<'_>, event: Option<OwnedEvent>) -> PyResult<Option<Py<PyAny>>> {
-    event.map(|event| event.into_python(py)).transpose()
+    match event {
+        Some(OwnedEvent::Message(message)) => message.into_py_any(py).map(Some),
+        Some(OwnedEvent::Notice(notice)) => Ok(Some(notice_object(py, &notice)?.unbind())),
+        None => Ok(None),
+    }
 }
 
 pub(crate) fn loss(py: Python<'_>, notice: &Notice) -> PyErr {

@@ -14,7 +14,7 @@ use tickcast_wire::{Aggressor, Body, Decimal, Quote, Tick, Timestamp, Trade, Tra
 use crate::errors::{invalid, raise};
 use crate::pending::handle_pending;
 use crate::shared::Closable;
-use crate::values::{self, Keywords, decimal};
+use crate::values::{self, Keywords, Object, decimal};
 
 /// A heartbeat soon after a message reveals that message's loss, so publishing wakes the thread from any longer sleep.
 const SHORT_PAUSE: Duration = Duration::from_micros(500);
@@ -45,12 +45,9 @@ pub(crate) fn open_publisher(py: Python<'_>, keywords: Keywords) -> PyResult<Pub
     let session = station.publisher().info().session.to_string();
     let sending = Arc::new(Closable::new(Sending { station, sleeps_long: false, failure: None }));
     let for_thread = sending.clone();
-    let heartbeat_thread = thread::Builder::new()
-        .name("tickcast-heart".into())
-        .spawn(move || send_heartbeats(&for_thread))?
-        .thread()
-        .clone();
-    let publisher = Publisher { sending, heartbeat_thread, linger, session };
+    let heartbeats =
+        thread::Builder::new().name("tickcast-heart".into()).spawn(move || send_heartbeats(&for_thread))?;
+    let publisher = Publisher { sending, heartbeat_thread: heartbeats.thread().clone(), linger, session };
     handle_pending(py).map(|()| publisher)
 }
 
@@ -84,15 +81,8 @@ impl Publisher {
         Ok(seq.0)
     }
 
-    fn publish(
-        &self,
-        py: Python<'_>,
-        topic: &str,
-        time: Argument<'_, '_>,
-        body: Body<'_>,
-        flush: bool,
-    ) -> PyResult<u64> {
-        let time = time.map_or_else(|| Ok(Timestamp::now()), values::time)?;
+    fn publish(&self, py: Python<'_>, topic: &str, time: Argument<'_>, body: Body<'_>, flush: bool) -> PyResult<u64> {
+        let time = time.map_or_else(|| Ok(Timestamp::now()), |time| values::time(&time))?;
         self.send(py, &Tick::new(topic, time, body).map_err(raise)?, flush)
     }
 }
@@ -106,31 +96,23 @@ impl Drop for Publisher {
     }
 }
 
-type Argument<'a, 'py> = Option<&'a Bound<'py, PyAny>>;
+/// A keyword argument that may be None.
+type Argument<'py> = Option<Object<'py>>;
+
+fn optional_decimal(value: Argument<'_>, name: &str) -> PyResult<Option<Decimal>> {
+    value.map(|value| decimal(&value, name)).transpose()
+}
 
 /// A side with no price is empty, and so has size 0 unless one is given.
-fn side(
-    price: Argument<'_, '_>,
-    size: Argument<'_, '_>,
-    names: [&str; 2],
-) -> PyResult<(Option<Decimal>, Option<Decimal>)> {
-    let price = price.map(|price| decimal(price, names[0])).transpose()?;
-    let size = size.map(|size| decimal(size, names[1])).transpose()?;
+fn side(price: Argument<'_>, size: Argument<'_>, names: [&str; 2]) -> PyResult<(Option<Decimal>, Option<Decimal>)> {
+    let (price, size) = (optional_decimal(price, names[0])?, optional_decimal(size, names[1])?);
     Ok((price, size.or(price.is_none().then_some(Decimal::ZERO))))
 }
 
-fn choose<T>(
-    name: &str,
-    word: &str,
-    choices: impl IntoIterator<Item = (&'static str, T), IntoIter: Clone>,
-) -> PyResult<T> {
-    let choices = choices.into_iter();
-    choices.clone().find(|(known, _)| *known == word).map(|(_, value)| value).ok_or_else(|| {
-        invalid(format_args!(
-            "{name} {word:?}: give {}",
-            choices.map(|(known, _)| known).collect::<Vec<_>>().join(" or ")
-        ))
-    })
+/// The place of `word` among `words`.
+fn index_of(name: &str, word: &str, words: &[&str]) -> PyResult<usize> {
+    let unknown = || invalid(format_args!("{name} {word:?}: give {}", words.join(" or ")));
+    words.iter().position(|known| *known == word).ok_or_else(unknown)
 }
 
 #[pymethods]
@@ -142,11 +124,11 @@ impl Publisher {
         &self,
         py: Python<'_>,
         topic: &str,
-        bid: Option<&Bound<'_, PyAny>>,
-        bid_size: Option<&Bound<'_, PyAny>>,
-        ask: Option<&Bound<'_, PyAny>>,
-        ask_size: Option<&Bound<'_, PyAny>>,
-        time: Option<&Bound<'_, PyAny>>,
+        bid: Argument<'_>,
+        bid_size: Argument<'_>,
+        ask: Argument<'_>,
+        ask_size: Argument<'_>,
+        time: Argument<'_>,
         flush: bool,
     ) -> PyResult<u64> {
         let (bid, ask) = (side(bid, bid_size, ["bid", "bid_size"])?, side(ask, ask_size, ["ask", "ask_size"])?);
@@ -159,20 +141,20 @@ impl Publisher {
         &self,
         py: Python<'_>,
         topic: &str,
-        price: &Bound<'_, PyAny>,
-        size: Option<&Bound<'_, PyAny>>,
+        price: &Object<'_>,
+        size: Argument<'_>,
         trade_id: Option<u64>,
         aggressor: Option<&str>,
         flags: Vec<String>,
-        time: Option<&Bound<'_, PyAny>>,
+        time: Argument<'_>,
         flush: bool,
     ) -> PyResult<u64> {
-        let sides = [("buy", Aggressor::Buyer), ("sell", Aggressor::Seller)];
-        let bit = |word: &String| choose("flag", word, Column::Flags.names().iter().copied().zip(0_u32..));
+        let side = |word| index_of("aggressor", word, &["buy", "sell"]);
+        let bit = |word: &String| index_of("flag", word, Column::Flags.names());
         let flags = flags.iter().try_fold(0, |all, word| bit(word).map(|bit| all | 1 << bit))?;
-        let trade = Trade::new(decimal(price, "price")?, size.map(|size| decimal(size, "size")).transpose()?)
+        let trade = Trade::new(decimal(price, "price")?, optional_decimal(size, "size")?)
             .with_id(trade_id.unwrap_or(0))
-            .with_aggressor(aggressor.map(|word| choose("aggressor", word, sides)).transpose()?)
+            .with_aggressor(aggressor.map(side).transpose()?.map(|at| [Aggressor::Buyer, Aggressor::Seller][at]))
             .with_flags(TradeFlags(flags));
         self.publish(py, topic, time, trade.into(), flush)
     }
@@ -185,29 +167,22 @@ impl Publisher {
         topic: &str,
         state: &str,
         reason: &str,
-        time: Option<&Bound<'_, PyAny>>,
+        time: Argument<'_>,
         flush: bool,
     ) -> PyResult<u64> {
-        let states = Column::State.names().iter().copied().zip(TradingState::ALL);
-        let status = tickcast_bindings::status(*choose("state", state, states)?, reason).map_err(raise)?;
+        let state = TradingState::ALL[index_of("state", state, Column::State.names())?];
+        let status = tickcast_bindings::status(state, reason).map_err(raise)?;
         self.publish(py, topic, time, status.into(), flush)
     }
 
     /// Publishes up to 1,024 bytes of your own, and returns the message's sequence number.
     #[pyo3(signature = (topic, payload, *, time=None, flush=true))]
-    fn opaque(
-        &self,
-        py: Python<'_>,
-        topic: &str,
-        payload: &[u8],
-        time: Option<&Bound<'_, PyAny>>,
-        flush: bool,
-    ) -> PyResult<u64> {
+    fn opaque(&self, py: Python<'_>, topic: &str, payload: &[u8], time: Argument<'_>, flush: bool) -> PyResult<u64> {
         self.publish(py, topic, time, Body::Opaque(payload), flush)
     }
 
     /// Promises, on every channel, that no later message has an earlier time.
-    fn watermark(&self, py: Python<'_>, time: &Bound<'_, PyAny>) -> PyResult<()> {
+    fn watermark(&self, py: Python<'_>, time: &Object<'_>) -> PyResult<()> {
         self.send(py, &Tick::watermark(values::time(time)?), true).map(drop)
     }
 
@@ -241,13 +216,7 @@ impl Publisher {
 
     /// After an exception the stream is not complete, so it gets no end mark.
     #[pyo3(signature = (kind, _error, _traceback, /))]
-    fn __exit__(
-        &self,
-        py: Python<'_>,
-        kind: Option<Py<PyAny>>,
-        _error: Py<PyAny>,
-        _traceback: Py<PyAny>,
-    ) -> PyResult<()> {
-        self.close(py, kind.is_none())
+    fn __exit__(&self, kind: Object<'_>, _error: Object<'_>, _traceback: Object<'_>) -> PyResult<()> {
+        self.close(kind.py(), kind.is_none())
     }
 }

@@ -4,10 +4,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use pyo3::prelude::*;
-use pyo3::types::PyCapsule;
 use tickcast_options::Role;
 
-use crate::arrow::{Batches, DEFAULT_ROWS};
+use crate::arrow::{Batches, Capsule, DEFAULT_ROWS};
 use crate::event::{self, Message};
 use crate::replay_reader::SharedReplay;
 use crate::values::{self, Keywords};
@@ -43,11 +42,7 @@ impl Replay {
     }
 
     #[pyo3(signature = (requested_schema=None))]
-    fn __arrow_c_stream__<'py>(
-        &self,
-        py: Python<'py>,
-        requested_schema: Option<Py<PyAny>>,
-    ) -> PyResult<Bound<'py, PyCapsule>> {
+    fn __arrow_c_stream__(&self, py: Python<'_>, requested_schema: Option<Py<PyAny>>) -> PyResult<Capsule> {
         self.batches(DEFAULT_ROWS, false)?.__arrow_c_stream__(py, requested_schema)
     }
 

@@ -16,7 +16,7 @@ use tickcast_wire::{Event, Source};
 use crate::errors::raise;
 use crate::event::OwnedEvent;
 use crate::pending::{WAIT_SLICE, handle_pending};
-use crate::shared::lock;
+use crate::shared::{lock, refuse_after_fork};
 
 /// This many events are read each time that the GIL is released.
 const READ_AHEAD: usize = 1024;
@@ -71,6 +71,13 @@ impl ReplayReader {
         };
     }
 
+    /// Drops what was read ahead, and gives this error from now on.
+    pub(crate) fn fail(&mut self, error: Error) -> Error {
+        self.ahead.clear();
+        self.replay = Err(error.clone());
+        error
+    }
+
     /// When there is no next event: fails unless the replay has reached its end.
     pub(crate) fn check(&self) -> Result<(), Error> {
         self.replay.as_ref().map(drop).map_err(Error::clone)
@@ -107,18 +114,14 @@ impl SharedReplay {
     pub(crate) fn with<R>(&self, work: impl FnOnce(&mut ReplayReader) -> Result<R, Error>) -> Result<R, Error> {
         let mut reader = self.reader.try_lock().map_err(|_| Error::invalid("another thread is reading the replay"))?;
         if self.stop.is_stopped.load(Relaxed) {
-            reader.replay = Err(stopped());
-            reader.ahead.clear();
+            reader.fail(stopped());
         }
         work(&mut reader)
     }
 
     /// As [`with`](Self::with), for work that reads. A forked child would take its parent's bytes from a connection.
     pub(crate) fn reading<R>(&self, work: impl FnOnce(&mut ReplayReader) -> Result<R, Error>) -> Result<R, Error> {
-        if self.process != std::process::id() {
-            return Err(Error::invalid("this was opened before a fork; open another in the new process"));
-        }
-        self.with(work)
+        refuse_after_fork(self.process).and_then(|()| self.with(work))
     }
 
     /// What a signal handler raised in mid-read, once.

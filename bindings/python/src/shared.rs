@@ -9,6 +9,11 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+pub(crate) fn refuse_after_fork(opener: u32) -> Result<(), Error> {
+    let inherited = || Error::invalid("this was opened before a fork; open another in the new process");
+    if opener == std::process::id() { Ok(()) } else { Err(inherited()) }
+}
+
 /// No holder of its lock ever waits for the GIL.
 pub(crate) struct Closable<T> {
     /// Taken briefly before `value`, so that a thread which waits for events in a loop cannot starve another.
@@ -29,9 +34,7 @@ impl<T> Closable<T> {
 
     /// `None` once it is closed.
     pub(crate) fn with<R>(&self, work: impl FnOnce(&mut T) -> Result<R, Error>) -> Result<Option<R>, Error> {
-        if self.is_inherited() {
-            return Err(Error::invalid("this was opened before a fork; open another in the new process"));
-        }
+        refuse_after_fork(self.process)?;
         let turn = lock(&self.fairness);
         let mut value = self.value.lock().map_err(|_| Error::failed("an earlier call met a bug in tickcast"))?;
         drop(turn);

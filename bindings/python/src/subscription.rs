@@ -15,9 +15,11 @@ use crate::errors::{invalid, raise};
 use crate::event::{self, Message, OwnedEvent};
 use crate::pending::{WAIT_SLICE, handle_pending};
 use crate::shared::{Closable, lock};
-use crate::values::{self, Keywords};
+use crate::values::{self, Keywords, Object};
 
-const COMMIT_TIMEOUT_SECONDS: f64 = 10.0;
+const COMMIT_TIMEOUT: Duration = Duration::from_secs(10);
+
+type Attempt<T> = Result<T, Error>;
 
 /// A live feed, as an iterator of messages. `tickcast.subscribe` makes one.
 #[pyclass(frozen, module = "tickcast")]
@@ -37,11 +39,7 @@ pub(crate) fn open_subscription(py: Python<'_>, keywords: Keywords) -> PyResult<
 }
 
 impl Subscription {
-    fn with<R: Send>(
-        &self,
-        py: Python<'_>,
-        work: impl FnOnce(&mut Subscriber) -> Result<R, Error> + Send,
-    ) -> PyResult<R> {
+    fn with<R: Send>(&self, py: Python<'_>, work: impl Send + FnOnce(&mut Subscriber) -> Attempt<R>) -> PyResult<R> {
         let outcome = py.detach(|| self.subscriber.with(work)).map_err(raise)?;
         outcome.ok_or_else(|| invalid("the subscription is closed"))
     }
@@ -79,11 +77,7 @@ impl Subscription {
 }
 
 /// `attempt` commits and waits one slice. An attempt that fails sooner is a real failure, and is not retried.
-fn await_commit(
-    py: Python<'_>,
-    timeout: Duration,
-    mut attempt: impl FnMut() -> PyResult<Result<(), Error>>,
-) -> PyResult<()> {
+fn await_commit(py: Python<'_>, timeout: Duration, mut attempt: impl FnMut() -> PyResult<Attempt<()>>) -> PyResult<()> {
     let began = Instant::now();
     loop {
         let tried = Instant::now();
@@ -180,8 +174,7 @@ impl Subscription {
         let all_were_seen = std::mem::take(&mut *lock(&self.held)).is_empty();
         match py.detach(|| self.subscriber.take()) {
             Some(mut it) if commit && self.commits_on_close && all_were_seen => {
-                let timeout = Duration::from_secs_f64(COMMIT_TIMEOUT_SECONDS);
-                await_commit(py, timeout, || Ok(py.detach(|| it.commit_and_wait(WAIT_SLICE)).map_err(Into::into)))
+                await_commit(py, COMMIT_TIMEOUT, || Ok(py.detach(|| Ok(it.commit_and_wait(WAIT_SLICE)?))))
             }
             _ => Ok(()),
         }
@@ -193,14 +186,8 @@ impl Subscription {
 
     /// After an exception the last message may not have been processed, so it is not committed.
     #[pyo3(signature = (kind, _error, _traceback, /))]
-    fn __exit__(
-        &self,
-        py: Python<'_>,
-        kind: Option<Py<PyAny>>,
-        _error: Py<PyAny>,
-        _traceback: Py<PyAny>,
-    ) -> PyResult<()> {
-        self.close(py, kind.is_none())
+    fn __exit__(&self, kind: Object<'_>, _error: Object<'_>, _traceback: Object<'_>) -> PyResult<()> {
+        self.close(kind.py(), kind.is_none())
     }
 }
 

@@ -11,6 +11,8 @@ use tickcast_wire::{Decimal, Timestamp};
 
 use crate::errors::{invalid, raise};
 
+pub(crate) type Object<'py> = Bound<'py, PyAny>;
+
 fn decimal_type(py: Python<'_>) -> PyResult<&Bound<'_, PyType>> {
     static DECIMAL: PyOnceLock<Py<PyType>> = PyOnceLock::new();
     DECIMAL.import(py, "decimal", "Decimal")

@@ -48,18 +48,17 @@ pub(crate) fn is_same_group(one: &SocketAddr, other: &SocketAddr) -> bool {
     (one.ip(), one.port()) == (other.ip(), other.port())
 }
 
+pub(crate) fn groups_of(status: &FeedStatus) -> impl Iterator<Item = &SocketAddr> {
+    status.channels.iter().flat_map(|channel| &channel.multicast)
+}
+
 /// Says so if a server's feed is sent to none of this one's groups.
 pub(crate) fn check_feed(feed: &Feed, address: SocketAddr, status: &FeedStatus) -> Result<(), String> {
-    let ours = || feed.channels.iter().flat_map(|channel| &channel.multicast);
-    let theirs = || status.channels.iter().flat_map(|channel| &channel.multicast);
-    let is_ours = |it: &SocketAddr| ours().any(|group| is_same_group(group, it));
-    match theirs().next().filter(|_| !theirs().any(is_ours)) {
-        None => Ok(()),
-        Some(group) => Err(format!(
-            "gap-fill at {address} serves another feed, on {group}; name this feed's server with --gapfill, or that \
-             feed with --multicast"
-        )),
-    }
+    let mut ours = feed.channels.iter().flat_map(|channel| &channel.multicast);
+    let is_ours = ours.any(|own| groups_of(status).any(|group| is_same_group(own, group)));
+    let Some(group) = groups_of(status).next().filter(|_| !is_ours) else { return Ok(()) };
+    let cure = "name this feed's server with --gapfill, or that feed with --multicast";
+    Err(format!("gap-fill at {address} serves another feed, on {group}; {cure}"))
 }
 
 pub(crate) fn ask_servers(feed: &Feed) -> Servers {

@@ -1,20 +1,21 @@
 //! Exit statuses: 0 done, 1 failed, 2 wrong usage, 3 finished but with a loss reported.
 
-use std::{io, process::ExitCode};
+use std::io;
 
 use tickcast_gapfill::{MirrorError, ServerError};
 pub(crate) use tickcast_options::Usage;
 
 use crate::signals::stopping;
 
-/// How a command finished.
+/// How a command finished, as its exit status.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Outcome {
-    Done,
-    /// A `lost` or a `break` was reported.
-    Incomplete,
+    Done = 0,
     /// It failed, and its output has said why.
-    Failed,
+    Failed = 1,
+    WrongUsage = 2,
+    /// A `lost` or a `break` was reported.
+    Incomplete = 3,
 }
 
 impl Outcome {
@@ -44,19 +45,14 @@ fn is_hole_in_archive(error: &anyhow::Error) -> bool {
         || matches!(error.downcast_ref(), Some(tickcast_station::Error::Server(ServerError::NotWhole)))
 }
 
-pub(crate) fn status(result: anyhow::Result<Outcome>) -> ExitCode {
-    ExitCode::from(match result {
-        Ok(Outcome::Done) => 0,
-        Ok(Outcome::Failed) => 1,
-        Ok(Outcome::Incomplete) => 3,
-        Err(error) if is_closed_output(&error) => 0,
-        Err(error) => {
-            crate::log::say(format_args!("error: {error:#}"));
-            match () {
-                () if error.is::<Usage>() => 2,
-                () if is_hole_in_archive(&error) => 3,
-                () => 1,
-            }
-        }
-    })
+pub(crate) fn report_error(error: anyhow::Error) -> Outcome {
+    if is_closed_output(&error) {
+        return Outcome::Done;
+    }
+    crate::log::say(format_args!("error: {error:#}"));
+    match () {
+        () if error.is::<Usage>() => Outcome::WrongUsage,
+        () if is_hole_in_archive(&error) => Outcome::Incomplete,
+        () => Outcome::Failed,
+    }
 }

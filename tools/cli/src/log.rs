@@ -48,6 +48,14 @@ pub(crate) fn last_muted() -> Option<(String, Instant)> {
     lock(&LAST_MUTED).clone()
 }
 
+pub(crate) fn joined(items: impl IntoIterator<Item = impl ToString>, separator: &str) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
+}
+
+pub(crate) fn or_dash(value: Option<impl ToString>) -> String {
+    value.map_or("-".into(), |value| value.to_string())
+}
+
 /// Outside text as one line that cannot steer a terminal.
 pub(crate) fn harmless(text: &str) -> String {
     escaped(text, tickcast_formats::text::push_terminal)

@@ -19,7 +19,7 @@ use clap::Parser;
 fn main() -> ExitCode {
     let cli = commands::Cli::parse();
     log::to_stderr();
-    let status = exit::status(cli.run());
+    let outcome = cli.run().unwrap_or_else(exit::report_error);
     options::archive::finish_offload();
-    status
+    ExitCode::from(outcome as u8)
 }

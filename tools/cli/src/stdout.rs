@@ -20,9 +20,9 @@ const POLL_TIMEOUT: Timespec = Timespec { tv_sec: 0, tv_nsec: 250_000_000 };
 static BLOCKED: Mutex<(Duration, Option<Instant>)> = Mutex::new((Duration::ZERO, None));
 
 /// How long writes have waited for the reader, up to this moment.
-pub(crate) fn blocked_time() -> Duration {
+pub(crate) fn blocked_seconds() -> f64 {
     let blocked = lock(&BLOCKED);
-    blocked.0 + blocked.1.map_or(Duration::ZERO, |since| since.elapsed())
+    (blocked.0 + blocked.1.map_or(Duration::ZERO, |since| since.elapsed())).as_secs_f64()
 }
 
 pub(crate) fn set_blocked(is_blocked: bool) {

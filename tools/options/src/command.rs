@@ -2,16 +2,21 @@
 
 use std::ffi::{OsStr, OsString};
 
-use clap::builder::{OsStringValueParser, TypedValueParser};
+use clap::builder::{OsStringValueParser, PossibleValuesParser, TypedValueParser};
 use clap::error::ErrorKind;
 use clap::{Arg, ArgAction, ArgMatches, Command, ValueHint};
 
 use crate::position::parse_time;
-use crate::spec::{Form, Language, OptionSet, Spec, Value};
+use crate::spec::{Form, Language, OptionSet, Spec, Value, choose};
 
 /// A value from the command line, for a flag that one command declares by itself with one of this crate's parsers.
 pub fn value(raw: &(impl AsRef<OsStr> + ?Sized)) -> Value<'_> {
     Value::new(raw.as_ref(), Language::Command, Some(parse_time))
+}
+
+/// A parser for a flag that one command declares by itself, and whose value is one of these words.
+pub fn choice<T: Copy + Send + Sync>(choices: &'static [(&str, T)]) -> impl TypedValueParser<Value = T> {
+    PossibleValuesParser::new(choices.iter().map(|(word, _)| *word)).try_map(|word| choose(&word, choices))
 }
 
 fn flag(spec: &'static Spec, check: fn(&str, &Value<'_>) -> Result<(), String>) -> Arg {

@@ -102,9 +102,8 @@ impl NamedOptions {
         for (name, text) in &self.entries {
             let Some(spec) = self.find(T::specs().iter(), name) else { continue };
             let wrong = |why| Usage(format!("{} {text:?}: {why}", self.shown(spec, name)));
-            for part in
-                self.as_on_command_line(spec, name, text).map_err(wrong)?.split(|it| spec.splits_at_commas && it == ',')
-            {
+            let rewritten = self.as_on_command_line(spec, name, text).map_err(wrong)?;
+            for part in rewritten.split(|it| spec.splits_at_commas && it == ',') {
                 let mut value = Value::new(part.as_ref(), self.language, self.parse_time);
                 value.is_time_ns = spec.form == Form::Position && name.ends_with("_time_ns");
                 set.set(spec.field, &value).map_err(wrong)?;

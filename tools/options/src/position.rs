@@ -46,11 +46,10 @@ pub fn end(value: &Value<'_>) -> Result<Point, String> {
 
 /// `CHANNEL:NEXT`.
 pub(crate) fn offset(text: &str) -> Result<(Channel, Seq), String> {
-    let parts = text.split_once(':').and_then(|(channel, next)| channel.parse().ok().zip(next.parse().ok()));
-    let parts = parts.filter(|(_, next)| (1..LOOKS_LIKE_A_TIME).contains(next));
-    parts
-        .map(|(channel, next)| (Channel(channel), Seq(next)))
-        .ok_or("give a channel, and a sequence number from 1".into())
+    match text.split_once(':').map(|(channel, next)| (channel.parse(), next.parse())) {
+        Some((Ok(channel), Ok(next @ 1..LOOKS_LIKE_A_TIME))) => Ok((Channel(channel), Seq(next))),
+        _ => Err("give a channel, and a sequence number from 1".into()),
+    }
 }
 
 fn from_one(seq: Seq) -> Result<Seq, String> {

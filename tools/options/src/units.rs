@@ -25,10 +25,10 @@ pub fn linger(text: &str) -> Result<Linger, String> {
 
 /// A multiple of the events' own pace, like `10` or `0.5x`.
 pub fn speed(text: &str) -> Result<f64, &'static str> {
-    let multiple = text.strip_suffix('x').unwrap_or(text).parse().ok();
-    multiple
-        .filter(|multiple| (1e-6..=1e9).contains(multiple))
-        .ok_or("give a multiple from 0.000001 to 1e9, like 10 or 0.5")
+    match text.strip_suffix('x').unwrap_or(text).parse() {
+        Ok(multiple @ 1e-6..=1e9) => Ok(multiple),
+        _ => Err("give a multiple from 0.000001 to 1e9, like 10 or 0.5"),
+    }
 }
 
 /// Like `64MiB`, or a number of bytes.

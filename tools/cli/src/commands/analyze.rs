@@ -5,27 +5,25 @@ mod fields;
 mod printer;
 mod report;
 
-use std::fs::File;
 use std::io::Write;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use tickcast_analytics::{Analyzer, Edge, Options, Shape, Thresholds};
 use tickcast_formats::Format;
 use tickcast_gapfill::Point;
 use tickcast_options::units::duration;
-use tickcast_subscriber::Start;
 use tickcast_wire::internal::Kind;
-use tickcast_wire::{Channel, Event, OwnedMessage, Pattern, Timestamp};
+use tickcast_wire::{Channel, Event, OwnedMessage, Timestamp};
 
 use crate::exit::{Outcome, Usage, cut_short, unless_cut_short};
 use crate::metrics::{MetricsArgs, SharedCounts};
-use crate::options::output::OutputArgs;
-use crate::options::past::{end, explain};
-use crate::options::subscription::{Opened, SubscriptionArgs};
+use crate::options::output::{OutputArgs, create_stats_file};
+use crate::options::past::end;
+use crate::options::subscription::SubscriptionArgs;
 use crate::signals::stopping;
-use events::{BoundedReplay, EventStream};
+use events::Events;
 use report::{Progress, Reporter, WebhookArgs};
 
 /// The longest wait before signals are checked.
@@ -50,9 +48,6 @@ const LIVE_ONLY: [&str; 12] = [
     mut_arg("order", |arg| arg.hide(true))
 )]
 pub(crate) struct Args {
-    /// A topic, a prefix like EQ/US/NYSE/, or a pattern with * and > [default: every topic]
-    #[arg(value_name = "PATTERN")]
-    patterns: Vec<Pattern>,
     /// Each topic's windows: tumbling:1m, hopping:5m/1m (length/hop), sliding:30s or session:10s (gap)
     #[arg(long, value_name = "KIND:LENGTH", default_value = "tumbling:1m", value_parser = shape)]
     window: Shape,
@@ -123,52 +118,28 @@ fn shape(text: &str) -> Result<Shape, String> {
 impl Args {
     pub(crate) fn run(self) -> anyhow::Result<Outcome> {
         self.metrics.serve("analyze")?;
-        if self.output.format() == Format::Parquet {
-            return Err(Usage("analyze writes table, jsonl, csv or none, and not Parquet".into()).into());
-        }
-        let create = |path: &PathBuf| File::create(path).with_context(|| format!("cannot write {}", path.display()));
-        let stats_file = self.stats.as_ref().map(create).transpose()?;
+        let format = self.output.format();
+        ensure!(format != Format::Parquet, Usage("analyze writes table, jsonl, csv or none, and not Parquet".into()));
+        let stats_file = create_stats_file(self.stats.as_deref())?;
         // First, since subscribing may pin this thread, and the webhook's would inherit that.
-        let report = Reporter::open(self.output.format(), self.print_late, &self.webhook)?;
+        let mut report = Reporter::open(format, self.print_late, &self.webhook)?;
         let mut options = self.options();
-        let (live, feed) = (&self.subscription, self.subscription.feed.feed()?);
-        options.report_at_end = self.replay.is_none() && !live.subscriber.until_end;
-        if let Some(place) = &self.replay {
-            let from = match live.subscriber.from {
-                None | Some(Start::Earliest) => None,
-                Some(Start::Seq(seq)) => Some(Point::Seq(seq)),
-                Some(Start::Time(time)) => Some(Point::Time(time)),
-                Some(_) => {
-                    return Err(Usage("with --replay, --from is earliest, a sequence number or a time".into()).into());
-                }
-            };
-            let replay = BoundedReplay::open(place, [from, self.to], &feed, &self.patterns, &mut options);
-            return self.analyze(&mut replay.map_err(explain)?, options, report, stats_file);
-        }
-        match events::subscribe(live, &feed, &self.patterns, &mut options)? {
-            Opened::Direct(mut subscriber) => self.analyze(&mut *subscriber, options, report, stats_file),
-            Opened::Queued(mut receiver) => self.analyze(&mut *receiver, options, report, stats_file),
-        }
-    }
-
-    fn analyze(
-        &self,
-        stream: &mut impl EventStream,
-        options: Options,
-        mut report: Reporter,
-        stats_file: Option<File>,
-    ) -> anyhow::Result<Outcome> {
+        let mut stream = match &self.replay {
+            Some(place) => Events::replay(place, self.to, &self.subscription, &mut options)?,
+            None => Events::subscribe(&self.subscription, &mut options)?,
+        };
         let earliest = if let Edge::At(time) = options.start { time } else { Timestamp(0) };
         let mut analyzer = Analyzer::new(options);
 
-        let read = self.read(stream, earliest, &mut analyzer, &mut report);
+        let read = self.read(&mut stream, earliest, &mut analyzer, &mut report);
         // Whatever stopped the run, what is open is reported, and marked if it may lack events.
         let counts = analyzer.finish(*read.as_ref().unwrap_or(&Edge::Cut), |record| report.record(record));
         let written = report.flush();
-        let (outcome, mut stats) = report.close(counts);
+        let (outcome, counters) = report.close(counts);
         if let Some(mut file) = stats_file {
-            let counters = stream.subscriber_stats().into_iter().flat_map(|stats| stats.named());
-            stats.extend(counters.map(|(name, count)| (name.into(), count.into())));
+            let live = stream.subscriber_stats().into_iter().flat_map(|stats| stats.named());
+            let mut stats = serde_json::Map::new();
+            stats.extend(counters.into_iter().chain(live).map(|(name, count)| (name.into(), count.into())));
             writeln!(file, "{}", serde_json::Value::from(stats)).context("cannot write the statistics")?;
         }
         let result = read.and(written).map(|()| outcome);
@@ -185,6 +156,7 @@ impl Args {
         thresholds.least_move_basis_points = self.alerts.alert_move;
         thresholds.least_rate = self.alerts.alert_rate;
         options.alerts = (!self.alerts.no_alerts).then_some(thresholds);
+        options.report_at_end = self.replay.is_none() && !self.subscription.subscriber.until_end;
         options.lateness = self.lateness;
         options.max_open = self.max_open as usize;
         options
@@ -193,20 +165,20 @@ impl Args {
     /// Returns what lies beyond the last event.
     fn read(
         &self,
-        stream: &mut impl EventStream,
+        stream: &mut Events,
         earliest: Timestamp,
         analyzer: &mut Analyzer,
         report: &mut Reporter,
     ) -> anyhow::Result<Edge> {
         let (mut taken, mut timeout, mut has_started) = (0, Duration::ZERO, [false; 256]);
-        let mut board = SharedCounts::new("analyze", Progress::show);
+        let mut metrics = SharedCounts::new("analyze", Progress::show);
         while self.count.is_none_or(|count| taken < count) {
             if stopping() {
                 return if self.is_finite() { Err(cut_short()) } else { Ok(Edge::Cut) };
             }
             let Some(event) = stream.next(std::mem::take(&mut timeout))? else {
                 analyzer.flush(|record| report.record(record)).map_err(over_limit)?;
-                board.post(|| report.progress(analyzer.stats()));
+                metrics.post(|| report.progress(analyzer.stats()));
                 report.flush()?;
                 if let Some(edge) = stream.end().filter(|_| !stopping()) {
                     return Ok(edge);
@@ -233,11 +205,11 @@ impl Args {
             let counted = matches!(&event, Event::Message(message) if Kind::of(&message.body()).has_topic());
             analyzer.push_buffered(&event, |record| report.record(record)).map_err(over_limit)?;
             if let Event::Notice(notice) = event {
-                report.notice(notice);
+                report.notice(notice)?;
             }
             taken += u64::from(counted);
             if counted && taken % POST_EVERY == 0 {
-                board.post_now(|| report.progress(analyzer.stats()));
+                metrics.post_now(|| report.progress(analyzer.stats()));
             }
             if counted && taken % FLUSH_EVERY == 0 {
                 report.flush()?;
@@ -248,7 +220,7 @@ impl Args {
 }
 
 /// Whether anything came before a live channel's first event is known only once that event has arrived.
-fn tell_start(stream: &impl EventStream, channel: Channel, analyzer: &mut Analyzer) {
+fn tell_start(stream: &mut Events, channel: Channel, analyzer: &mut Analyzer) {
     if stream.subscriber_stats().is_some_and(|stats| stats.started_at_first >> channel.0 & 1 == 1) {
         analyzer.starts_whole(channel);
     }

@@ -18,6 +18,9 @@ use crate::options::archive::StorageArgs;
 use crate::options::etcd::EtcdArgs;
 use crate::signals::stopping;
 
+/// The longest wait before signals are checked.
+const POLL_TIMEOUT: Duration = Duration::from_millis(100);
+
 /// Archives a publisher's directory, and serves repairs, replays, snapshots and groups from it
 ///
 /// It may start before the publisher, and outlives it. It runs until SIGINT or SIGTERM.
@@ -55,22 +58,39 @@ impl Args {
         let address = self.address(feed.clone())?;
         let etcd = self.etcd.client(&feed)?;
         Directory::new(&self.dir).protect(&feed)?;
-        let bind = move |store| {
+        let bind = move |store| -> Result<_, ServerError> {
             let mut server = Server::bind_with(address, store, tls.clone(), limits)?;
             etcd.iter().try_for_each(|etcd| tickcast_etcd::keep_groups(etcd, &mut server))?;
             metrics::watch_server(server.monitor());
             Ok(server)
         };
-        let (counters, finished) = if self.mirror { self.run_mirror(feed, bind)? } else { self.run_beside(bind)? };
+        let (counters, finished) = if self.mirror {
+            let mut mirror = match Mirror::open(feed, &self.dir, self.archive.options(), bind) {
+                Err(error @ MirrorError::NoOrigin) => anyhow::bail!(Usage(format!("{error} with --gapfill"))),
+                opened => opened?,
+            };
+            say(format_args!("a mirror in {} listens on {}", self.dir.display(), mirror.local_addr()));
+            let mut mirror_metrics = metrics::MirrorMetrics::default();
+            while !stopping() {
+                mirror_metrics.watch_mirror(&mut mirror);
+                mirror.poll(POLL_TIMEOUT)?;
+            }
+            (mirror.stats().counters, mirror.finish().map_err(anyhow::Error::from))
+        } else {
+            let store = Store::of_directory(Directory::new(&self.dir), self.archive.options(), ArchiveGate::default())?;
+            let state = if store.view().is_some() { "" } else { "; waiting for a publisher to start there" };
+            let mut server = bind(store)?;
+            say(format_args!("gap-fill for {} listens on {}{state}", self.dir.display(), server.local_addr()));
+            while !stopping() {
+                server.poll(POLL_TIMEOUT)?;
+            }
+            // A disk that hangs must not delay the exit. What is not synced by then is still in the ring.
+            (server.stats().counters, server.finish_within(Duration::from_millis(1500)).map_err(Into::into))
+        };
+        let ServerCounters { requests, connections, repairs, replays, snapshots, commits, refused, .. } = counters;
         say(format_args!(
-            "answered {} requests on {} connections: {} repairs, {} replays, {} snapshots, {} commits; {} refused",
-            counters.requests,
-            counters.connections,
-            counters.repairs,
-            counters.replays,
-            counters.snapshots,
-            counters.commits,
-            counters.refused
+            "answered {requests} requests on {connections} connections: {repairs} repairs, {replays} replays, \
+             {snapshots} snapshots, {commits} commits; {refused} refused"
         ));
         finished.map(|()| Outcome::Done)
     }
@@ -81,38 +101,5 @@ impl Args {
             feed.gapfill = Vec::from_iter(self.listen.clone());
         }
         own_gapfill_address(&feed).map_err(|cause| Usage(cause.to_string()))
-    }
-
-    fn run_beside(
-        &self,
-        bind: impl Fn(Store) -> Result<Server, ServerError>,
-    ) -> anyhow::Result<(ServerCounters, anyhow::Result<()>)> {
-        let store = Store::of_directory(Directory::new(&self.dir), self.archive.options(), ArchiveGate::default())?;
-        let state = if store.view().is_some() { "" } else { "; waiting for a publisher to start there" };
-        let mut server = bind(store)?;
-        say(format_args!("gap-fill for {} listens on {}{state}", self.dir.display(), server.local_addr()));
-        while !stopping() {
-            server.poll(Duration::from_millis(100))?;
-        }
-        // A disk that hangs must not delay the exit. What is not synced by then is still in the ring.
-        Ok((server.stats().counters, server.finish_within(Duration::from_millis(1500)).map_err(Into::into)))
-    }
-
-    fn run_mirror(
-        &self,
-        feed: Feed,
-        bind: impl Fn(Store) -> Result<Server, ServerError> + Send + 'static,
-    ) -> anyhow::Result<(ServerCounters, anyhow::Result<()>)> {
-        let mut mirror = match Mirror::open(feed, &self.dir, self.archive.options(), bind) {
-            Err(error @ MirrorError::NoOrigin) => return Err(Usage(format!("{error} with --gapfill")).into()),
-            opened => opened?,
-        };
-        say(format_args!("a mirror in {} listens on {}", self.dir.display(), mirror.local_addr()));
-        let mut mirror_metrics = metrics::MirrorMetrics::default();
-        while !stopping() {
-            mirror_metrics.watch_mirror(&mut mirror);
-            mirror.poll(Duration::from_millis(100))?;
-        }
-        Ok((mirror.stats().counters, mirror.finish().map_err(Into::into)))
     }
 }

@@ -10,7 +10,7 @@ use tickcast_subscriber::Start;
 use tickcast_wire::{Channel, GroupName, Mode, Seq};
 
 use crate::exit::{Outcome, Usage};
-use crate::log::say;
+use crate::log::{or_dash, say};
 
 /// Lists consumer groups with their lag, and resets or deletes their offsets
 #[derive(clap::Args)]
@@ -108,11 +108,9 @@ impl Args {
 }
 
 fn has_expired(position: &GroupOffset) -> bool {
-    position.offset.is_some_and(|offset| {
-        // An offset in an earlier era has not expired: its group gets a break, and goes on.
-        let start = position.available.start;
-        offset < start && start != Seq::first_of_era(start.era())
-    })
+    // An offset in an earlier era has not expired: its group gets a break, and goes on.
+    let start = position.available.start;
+    position.offset.is_some_and(|offset| offset < start && start != Seq::first_of_era(start.era()))
 }
 
 fn spans_eras(position: &GroupOffset) -> bool {
@@ -146,26 +144,19 @@ fn print_table(reports: &[GroupReport], out: &mut impl Write) -> io::Result<()> 
         say("there are no groups; `tickcast subscribe --group NAME` makes one");
         return Ok(());
     }
-    let cell = |value: Option<String>| value.map_or("-".into(), |text| text.replace(char::is_control, "\u{fffd}"));
     let mut rows = vec![["GROUP", "MODE", "MEMBERS", "CHANNEL", "OFFSET", "NEXT", "LAG", "PATTERNS"].map(String::from)];
     for report in reports {
-        let positions = report.channels.iter().map(Some).chain(report.channels.is_empty().then_some(None));
-        rows.extend(positions.map(|position| {
-            let offset =
-                |it: &GroupOffset| Some(format!("{}{}", it.offset?, if has_expired(it) { " (expired)" } else { "" }));
-            let lag = |it: &GroupOffset| Some(format!("{}{}", it.lag?, if spans_eras(it) { "+" } else { "" }));
-            [
-                Some(report.name.clone()),
-                report.mode.map(|mode| mode.to_string()),
-                report.members.map(|members| members.to_string()),
-                position.map(|it| it.channel.to_string()),
-                position.and_then(offset),
-                position.map(|it| it.available.end.to_string()),
-                position.and_then(lag),
-                report.patterns.clone(),
-            ]
-            .map(cell)
-        }));
+        let (mode, members, patterns) = (or_dash(report.mode), or_dash(report.members), report.patterns.as_ref());
+        let positions = report.channels.iter().map(|it| {
+            let offset = or_dash(it.offset) + if has_expired(it) { " (expired)" } else { "" };
+            let lag = or_dash(it.lag) + if it.lag.is_some() && spans_eras(it) { "+" } else { "" };
+            [it.channel.to_string(), offset, it.available.end.to_string(), lag]
+        });
+        let no_position = report.channels.is_empty().then(|| ["-"; 4].map(String::from));
+        for [channel, offset, next, lag] in positions.chain(no_position) {
+            let row = [&report.name, &mode, &members, &channel, &offset, &next, &lag, &or_dash(patterns)];
+            rows.push(row.map(|text| text.replace(char::is_control, "\u{fffd}")));
+        }
     }
     let width = |column: usize| rows.iter().map(|row| row[column].len()).max().unwrap_or(0);
     let widths: [usize; 7] = std::array::from_fn(width);

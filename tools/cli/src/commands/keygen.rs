@@ -61,9 +61,8 @@ fn is_word(text: &str, longest: usize) -> bool {
 }
 
 fn name(text: &str) -> Result<String, &'static str> {
-    is_word(text, 64)
-        .then(|| text.into())
-        .ok_or("give up to 64 letters, digits, - _ and ., starting with a letter or digit")
+    let cure = "give up to 64 letters, digits, - _ and ., starting with a letter or digit";
+    is_word(text, 64).then(|| text.into()).ok_or(cure)
 }
 
 fn host(text: &str) -> Result<String, &'static str> {
@@ -77,7 +76,7 @@ fn own_hosts() -> Result<Vec<String>> {
     let name = fs::read_to_string("/proc/sys/kernel/hostname").ok().and_then(|name| host(name.trim()).ok());
     let mut hosts: Vec<_> = ["localhost", "127.0.0.1", "::1"].map(String::from).into_iter().chain(name).collect();
     hosts.extend(interfaces.iter().map(|(_, address)| address.to_string()));
-    hosts.sort();
+    hosts.sort_unstable();
     hosts.dedup();
     Ok(hosts)
 }
@@ -148,12 +147,11 @@ impl Authority {
 
     fn read(dir: &Path) -> Result<Self> {
         let read = |name| fs::read_to_string(dir.join("authority").join(name));
-        let load = || anyhow::Ok(Self { certificate: read("ca.crt")?, key: read_key(&read("ca.key")?)? });
-        load().map_err(|cause| {
-            anyhow::anyhow!(
-                "cannot use the authority in {dir:?}: {cause}; name the directory of a first `tickcast keygen`"
-            )
-        })
+        // The parser's own error may quote the key.
+        let read_key = || KeyPair::from_pem(&read("ca.key")?).ok().context("ca.key is not a private key");
+        let load = || anyhow::Ok(Self { certificate: read("ca.crt")?, key: read_key()? });
+        let cure = "name the directory of a first `tickcast keygen`";
+        load().map_err(|cause| anyhow::anyhow!("cannot use the authority in {dir:?}: {cause}; {cure}"))
     }
 
     /// With hosts it issues a server's certificate. That also works as a client's, because a mirror is both.
@@ -162,8 +160,8 @@ impl Authority {
         params.distinguished_name.push(DnType::CommonName, name);
         let serves = hosts.iter().any(|host| host != Tls::OPERATOR_NAME);
         params.extended_key_usages = if serves { vec![ServerAuth, ClientAuth] } else { vec![ClientAuth] };
-        (params.key_usages, params.use_authority_key_identifier_extension) =
-            (vec![KeyUsagePurpose::DigitalSignature], true);
+        params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
+        params.use_authority_key_identifier_extension = true;
         // From yesterday, for a host whose clock is behind.
         let now = rcgen::date_time_ymd(1970, 1, 1) + UNIX_EPOCH.elapsed()?;
         (params.not_before, params.not_after) = (now - DAY, now + DAY * days);
@@ -172,11 +170,6 @@ impl Authority {
             [("ca.crt", self.certificate.clone()), ("tls.crt", certificate.pem()), ("tls.key", key.serialize_pem())];
         Ok(files.map(|(file, text)| (format!("{name}/{file}"), text)).into())
     }
-}
-
-/// The parser's own error may quote the key.
-fn read_key(text: &str) -> Result<KeyPair> {
-    KeyPair::from_pem(text).ok().context("ca.key is not a private key")
 }
 
 fn write(dir: &Path, files: &[(String, String)]) -> Result<()> {

@@ -1,8 +1,7 @@
-//! One module for each command.
+//! One module for each command but `completions`, which needs them all.
 
 mod analyze;
 mod bench;
-mod completions;
 mod convert;
 mod demo;
 mod doctor;
@@ -17,6 +16,8 @@ mod tests;
 mod top;
 mod topics;
 mod verify;
+
+use std::io::{self, Write};
 
 use clap::CommandFactory;
 
@@ -46,7 +47,15 @@ enum Command {
     Replay(replay::Args),
     Verify(verify::Args),
     Keygen(keygen::Args),
-    Completions(completions::Args),
+    /// Prints a script that completes commands and options in a shell
+    #[command(after_help = "Examples:
+  tickcast completions bash > ~/.local/share/bash-completion/completions/tickcast
+  tickcast completions zsh > ~/.zfunc/_tickcast
+  tickcast completions fish > ~/.config/fish/completions/tickcast.fish")]
+    Completions {
+        /// Which shell
+        shell: clap_complete::Shell,
+    },
 }
 
 impl Cli {
@@ -67,7 +76,12 @@ impl Cli {
             Command::Replay(args) => args.run(),
             Command::Verify(args) => args.run(),
             Command::Keygen(args) => args.run(),
-            Command::Completions(args) => args.run(Self::command()),
+            Command::Completions { shell } => {
+                // The generator panics if a write fails.
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Self::command(), "tickcast", &mut script);
+                Ok(io::stdout().write_all(&script).map(|()| Outcome::Done)?)
+            }
         }
     }
 }

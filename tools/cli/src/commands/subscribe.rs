@@ -1,29 +1,30 @@
 //! `tickcast subscribe`: prints a live feed.
 
 mod member;
-mod printer;
 
-use std::fs::File;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use serde_json::{Map, Value, json};
-use tickcast_formats::Format;
-use tickcast_subscriber::{Monitor, Stats, Subscription};
+use tickcast_formats::{Format, Output};
+use tickcast_subscriber::{Monitor, Stats};
 use tickcast_wire::internal::Kind;
-use tickcast_wire::{Digest, Event, Pattern};
+use tickcast_wire::{Digest, Event, Session};
 
 use crate::exit::{Outcome, Usage, cut_short, is_closed_output};
 use crate::log::say;
 use crate::metrics::MetricsArgs;
-use crate::options::output::OutputArgs;
+use crate::options::output::{OutputArgs, create_stats_file};
 use crate::options::subscription::{Opened, SubscriptionArgs};
 use crate::signals::stopping;
+use crate::stdout::Stdout;
 use member::MemberOutput;
-use printer::{PlainOutput, Printer};
 
+/// A write to a slow reader's pipe is kept short, since meanwhile a publisher hears nothing of this subscriber's
+/// progress.
+const PIPE_FLUSH_EVENTS: u32 = 20;
 /// The longest wait before signals and commits are checked.
 const POLL_TIMEOUT: Duration = Duration::from_millis(20);
 /// How long the last commit may take: after a signal, and otherwise.
@@ -36,9 +37,6 @@ const COMMIT_TIMEOUT: Duration = Duration::from_secs(10);
     after_help = "Example:\n  tickcast subscribe EQ/US/NYSE/ 'EQ/US/*/AAPL' --interface eth0 --gapfill 10.0.0.5:7702"
 )]
 pub(crate) struct Args {
-    /// A topic, a prefix like EQ/US/NYSE/, or a pattern with * and > [default: every topic]
-    #[arg(value_name = "PATTERN")]
-    patterns: Vec<Pattern>,
     /// Stop after this many market events
     #[arg(long, value_name = "N")]
     count: Option<u64>,
@@ -56,6 +54,44 @@ pub(crate) struct Args {
     metrics: MetricsArgs,
 }
 
+/// Where events are written, and when they are flushed.
+enum Printer {
+    Plain { output: Output<Stdout>, unflushed: u32 },
+    Member(MemberOutput),
+}
+
+impl Printer {
+    #[inline]
+    fn print(&mut self, event: &Event<'_>) -> io::Result<()> {
+        match self {
+            Self::Plain { output, unflushed } => output.write(event).map(|()| *unflushed += 1),
+            Self::Member(member) => member.print(event),
+        }
+    }
+
+    /// Called after each event, and when there is none.
+    #[inline]
+    fn proceed(&mut self, subscription: &mut Opened, is_idle: bool) -> anyhow::Result<()> {
+        match self {
+            Self::Member(member) => member.proceed(subscription, is_idle)?,
+            Self::Plain { output, unflushed } => {
+                if is_idle || *unflushed >= PIPE_FLUSH_EVENTS && output.sink_mut().can_block() {
+                    *unflushed = 0;
+                    output.flush()?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn finish(self, subscription: &mut Opened) -> anyhow::Result<()> {
+        match self {
+            Self::Plain { output, .. } => Ok(output.finish().map(drop)?),
+            Self::Member(mut member) => member.end_round(subscription),
+        }
+    }
+}
+
 #[derive(Default)]
 struct RunSummary {
     digest: Option<Digest>,
@@ -67,56 +103,42 @@ struct RunSummary {
 impl Args {
     pub(crate) fn run(self) -> anyhow::Result<Outcome> {
         self.metrics.serve("subscribe")?;
-        if self.output.format() == Format::Parquet && self.subscription.subscriber.group.is_some() {
-            return Err(
-                Usage("a group cannot commit Parquet, which is whole only at exit; use jsonl or csv".into()).into()
-            );
-        }
-        // Made now, so that a bad path is not first found at the end of the day.
-        let create = |path: &PathBuf| File::create(path).with_context(|| format!("cannot write {}", path.display()));
-        let stats_file = self.stats.as_ref().map(create).transpose()?;
-        match self.subscription.open(&self.patterns)? {
-            Opened::Direct(mut subscriber) => self.receive(&mut *subscriber, None, stats_file),
-            Opened::Queued(mut receiver) => {
-                let monitor = receiver.monitor();
-                self.receive(&mut *receiver, Some(monitor), stats_file)
-            }
-        }
-    }
-
-    /// `thread` watches the receiving thread, if there is one: its failure ends a wait for the reader of stdout.
-    fn receive(
-        &self,
-        subscription: &mut impl Subscription,
-        thread: Option<Monitor>,
-        stats_file: Option<File>,
-    ) -> anyhow::Result<Outcome> {
+        let (format, is_member) = (self.output.format(), self.subscription.subscriber.group.is_some());
+        let refusal = "a group cannot commit Parquet, which is whole only at exit; use jsonl or csv";
+        ensure!(!is_member || format != Format::Parquet, Usage(refusal.into()));
+        let stats_file = create_stats_file(self.stats.as_deref())?;
+        let mut opened = self.subscription.open()?;
+        // A failure of the receiving thread, if there is one, ends a wait for the reader of stdout.
+        let thread = matches!(opened, Opened::Queued(_)).then(|| opened.as_dyn().monitor());
         let stdout = self.output.stdout(move || thread.as_ref().is_some_and(Monitor::has_failed))?;
-        let mut received =
-            RunSummary { digest: (self.digest || stats_file.is_some()).then(Digest::default), ..RunSummary::default() };
-
-        let format = self.output.format();
-        let mut result = if self.subscription.subscriber.group.is_some() {
-            self.print_all(subscription, MemberOutput::new(format, stdout), &mut received)
+        let mut printer = if is_member {
+            Printer::Member(MemberOutput::new(format, stdout))
         } else {
-            self.print_all(subscription, PlainOutput::new(format, stdout), &mut received)
+            Printer::Plain { output: Output::new(format, stdout), unflushed: 0 }
         };
+        let digest = (self.digest || stats_file.is_some()).then(Digest::default);
+        let mut received = RunSummary { digest, ..RunSummary::default() };
+
+        let mut result = self.copy(&mut opened, &mut printer, &mut received);
+        // What was received before a failure of the subscription is still written.
+        if !result.as_ref().is_err_and(|error| error.is::<io::Error>()) {
+            result = result.and(printer.finish(&mut opened).context("cannot write the output"));
+        }
         // What a member leaves undone stays with its group, so a member is never cut short.
-        let is_finite = (self.count.is_some() || self.subscription.subscriber.until_end)
-            && self.subscription.subscriber.group.is_none();
+        let is_finite = !is_member && (self.count.is_some() || self.subscription.subscriber.until_end);
         let is_cut_short = is_finite && stopping() && !(received.all && result.is_ok());
+        let subscription = opened.as_dyn();
         if result.is_ok() {
-            result = subscription
-                .commit_and_wait(if stopping() { SIGNAL_COMMIT_TIMEOUT } else { COMMIT_TIMEOUT })
-                .map_err(Into::into);
+            let timeout = if stopping() { SIGNAL_COMMIT_TIMEOUT } else { COMMIT_TIMEOUT };
+            result = subscription.commit_and_wait(timeout).map_err(Into::into);
         } else if result.as_ref().is_err_and(is_closed_output) {
             result = subscription.take_failure().map_or(Ok(()), |failure| Err(failure.into()));
         }
 
         let stats = subscription.stats();
         if let Some(mut file) = stats_file {
-            writeln!(file, "{}", stats_json(&stats, subscription, received.digest))
-                .context("cannot write the statistics")?;
+            let json = stats_json(&stats, subscription.session(), received.digest);
+            writeln!(file, "{json}").context("cannot write the statistics")?;
         }
         if result.is_ok() || stats.delivered > 0 {
             say(summary(&stats, received.digest.filter(|_| self.digest)));
@@ -125,32 +147,12 @@ impl Args {
         if is_cut_short { Err(cut_short()) } else { Ok(Outcome::incomplete_if(received.loss)) }
     }
 
-    /// What was received before a failure of the subscription is still written.
-    fn print_all(
-        &self,
-        subscription: &mut impl Subscription,
-        mut printer: impl Printer,
-        received: &mut RunSummary,
-    ) -> anyhow::Result<()> {
-        let copied = self.copy(subscription, &mut printer, received);
-        if copied.as_ref().is_err_and(|error| error.is::<io::Error>()) {
-            return copied;
-        }
-        let written = printer.finish(subscription);
-        copied.and(written.context("cannot write the output"))
-    }
-
-    fn copy(
-        &self,
-        subscription: &mut impl Subscription,
-        printer: &mut impl Printer,
-        received: &mut RunSummary,
-    ) -> anyhow::Result<()> {
+    fn copy(&self, subscription: &mut Opened, printer: &mut Printer, received: &mut RunSummary) -> anyhow::Result<()> {
         let (mut left, mut timeout) = (self.count.unwrap_or(u64::MAX), Duration::ZERO);
         while left > 0 && !stopping() {
             let Some(event) = subscription.next_timeout(std::mem::take(&mut timeout))? else {
                 printer.proceed(subscription, true)?;
-                if subscription.is_finished() {
+                if subscription.as_dyn().is_finished() {
                     break;
                 }
                 timeout = POLL_TIMEOUT;
@@ -166,15 +168,16 @@ impl Args {
             }
             printer.proceed(subscription, false)?;
         }
-        received.all = left == 0 || subscription.is_finished();
+        received.all = left == 0 || subscription.as_dyn().is_finished();
         Ok(())
     }
 }
 
-fn stats_json(stats: &Stats, subscription: &impl Subscription, digest: Option<Digest>) -> Value {
-    let mut all: Map<_, _> = stats.named().map(|(name, value)| (name.into(), value.into())).collect();
+fn stats_json(stats: &Stats, session: Option<Session>, digest: Option<Digest>) -> Value {
+    let mut all = Map::new();
+    all.extend(stats.named().map(|(name, value)| (name.into(), value.into())));
     all.insert("lines".into(), stats.lines.map(|line| json!({ "wins": line.wins, "losses": line.losses })).into());
-    all.insert("session".into(), subscription.session().map(|session| session.to_string()).into());
+    all.insert("session".into(), session.map(|session| session.to_string()).into());
     all.insert("digest".into(), digest.map(|digest| digest.to_string()).into());
     all.into()
 }

@@ -102,7 +102,7 @@ impl Args {
         ensure!(format != Format::Parquet, Usage("topics are listed as table, jsonl or csv".into()));
         // A subscriber's hints are about waiting for messages, which this does not do.
         log::mute();
-        let mut coverage = None;
+        let (mut coverage, listen_time) = (None, self.listen_for.unwrap_or(DEFAULT_LISTEN_TIME));
         if self.listen_for.is_none() {
             let servers = census::ask_servers(&feed);
             servers.others.iter().for_each(|why| say(format_args!("warning: {why}")));
@@ -117,34 +117,29 @@ impl Args {
             }
         }
         if coverage.is_none() {
-            self.listen(feed, &mut list)?;
+            self.listen(feed, listen_time, &mut list)?;
         }
-        ensure!(
-            list.0.len() <= MAX_TOPICS,
-            "there are more than {MAX_TOPICS} topics; list some of them, with a pattern"
-        );
+        let found = list.0.len();
+        ensure!(found <= MAX_TOPICS, "there are more than {MAX_TOPICS} topics; list some of them, with a pattern");
         unless_cut_short(list.write(format, &mut BufWriter::new(Stdout::open(|| false)?)).map_err(Into::into))?;
         ensure!(!stopping(), cut_short());
-        let count = format!("{} topic{}", list.0.len(), if list.0.len() == 1 { "" } else { "s" });
+        let count = format!("{found} topic{}", if found == 1 { "" } else { "s" });
         say(match coverage {
             Some(Coverage::Partial) => format!("{count}; there may be more, since not all of the feed could be read"),
-            _ if list.0.is_empty() && !self.patterns.is_empty() => {
+            _ if found == 0 && !self.patterns.is_empty() => {
                 "no topic matches; case matters, and a prefix ends in /. `tickcast doctor` suggests the nearest".into()
             }
             Some(Coverage::Whole) => count,
-            None => format!(
-                "{count} heard in {:?}; quieter ones are left out",
-                self.listen_for.unwrap_or(DEFAULT_LISTEN_TIME)
-            ),
+            None => format!("{count} heard in {listen_time:?}; quieter ones are left out"),
         });
         Ok(Outcome::incomplete_if(coverage == Some(Coverage::Partial)))
     }
 
-    fn listen(&self, feed: Feed, list: &mut TopicList) -> anyhow::Result<()> {
+    fn listen(&self, feed: Feed, time: Duration, list: &mut TopicList) -> anyhow::Result<()> {
         // Nothing is gained by waiting for a repair: the topics behind a gap are wanted now.
         let builder = Subscriber::builder(feed).patterns(self.patterns.iter().cloned()).accept_history(true);
         let mut subscriber = builder.give_up(Duration::from_millis(100)).open()?;
-        let end = Instant::now() + self.listen_for.unwrap_or(DEFAULT_LISTEN_TIME);
+        let end = Instant::now() + time;
         while Instant::now() < end && !stopping() {
             if let Some(Event::Message(message)) = subscriber.next_timeout(Duration::from_millis(20))?
                 && !list.add(&message)
@@ -152,9 +147,8 @@ impl Args {
                 break;
             }
         }
-        if subscriber.stats().lines.iter().all(|line| line.frames == 0) && !stopping() {
-            bail!("nothing was heard from a publisher; `tickcast doctor` with the same options says why");
-        }
+        let is_silent = subscriber.stats().lines.iter().all(|line| line.frames == 0) && !stopping();
+        ensure!(!is_silent, "nothing was heard from a publisher; `tickcast doctor` with the same options says why");
         Ok(())
     }
 }

@@ -25,7 +25,7 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) fn run(self) -> anyhow::Result<Outcome> {
-        let verification = self.past.replay(true).feed(&self.feed.feed()?).verify().map_err(explain)?;
+        let verification = self.past.replay(&self.feed.feed()?, true).verify().map_err(explain)?;
         let mut out = io::BufWriter::new(io::stdout().lock());
         let written =
             if self.json { writeln!(out, "{}", to_json(&verification)) } else { describe(&verification, &mut out) };
@@ -84,10 +84,9 @@ fn describe(verification: &Verification, out: &mut impl Write) -> io::Result<()>
             }
         }
         for damage in &report.damage {
-            let (path, bytes) = (damage.path.display().to_string(), &damage.bytes);
+            let (path, bytes) = (damage.path.to_string_lossy().replace(char::is_control, "?"), &damage.bytes);
             let part =
                 if bytes.is_empty() { String::new() } else { format!(", bytes {} to {}", bytes.start, bytes.end - 1) };
-            let path: String = path.chars().map(|it| if it.is_control() { '?' } else { it }).collect();
             writeln!(out, "  {:7} {path}{part}", damage_name(damage.kind))?;
         }
         if report.unlisted > 0 {

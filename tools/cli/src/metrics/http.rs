@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex, Weak};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
+use super::registry::render;
 use crate::lock::lock;
 
 const MAX_CONNECTIONS: usize = 32;
@@ -19,9 +20,9 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 const PAGE_CACHE_TIME: Duration = Duration::from_millis(20);
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
-static LATEST: Mutex<Option<(Instant, Arc<str>)>> = Mutex::new(None);
+static LATEST: Mutex<Option<(String, Instant)>> = Mutex::new(None);
 
-pub(super) fn serve(listener: TcpListener, render: fn() -> String) -> io::Result<()> {
+pub(super) fn serve(listener: TcpListener) -> io::Result<()> {
     let named = || thread::Builder::new().name("metrics".into());
     let accept = move || {
         let mut open = VecDeque::<(Weak<TcpStream>, JoinHandle<_>)>::new();
@@ -33,7 +34,7 @@ pub(super) fn serve(listener: TcpListener, render: fn() -> String) -> io::Result
                     let _ = thread.join();
                 }
                 let stream = Arc::new(stream);
-                Ok((Arc::downgrade(&stream), named().spawn(move || answer(&stream, render))?))
+                Ok((Arc::downgrade(&stream), named().spawn(move || answer(&stream))?))
             });
             match started {
                 Ok(connection) => open.push_back(connection),
@@ -45,15 +46,15 @@ pub(super) fn serve(listener: TcpListener, render: fn() -> String) -> io::Result
     named().spawn(accept).map(drop::<JoinHandle<()>>)
 }
 
-fn answer(mut stream: &TcpStream, render: fn() -> String) -> io::Result<()> {
+fn answer(mut stream: &TcpStream) -> io::Result<()> {
     let request = read_request(stream)?;
-    let (status, body): (_, Arc<str>) = match request.as_ref().map(|(method, path)| (&**method, &**path)) {
-        Some(("GET" | "HEAD", "/metrics" | "/")) => ("200 OK", page(render)),
+    let (status, body) = match request.as_ref().map(|(method, path)| (&**method, &**path)) {
+        Some(("GET" | "HEAD", "/metrics" | "/")) => ("200 OK", page()),
         Some(("GET" | "HEAD", _)) => ("404 Not Found", "the metrics are at /metrics\n".into()),
         Some(_) => ("405 Method Not Allowed", "use GET\n".into()),
         None => ("400 Bad Request", "this port takes plain HTTP requests of up to 16 KiB\n".into()),
     };
-    let (kind, length) = (prometheus::TEXT_FORMAT, body.len());
+    let (kind, length) = ("text/plain; version=0.0.4", body.len());
     let body = if request.is_some_and(|(method, _)| method == "HEAD") { "" } else { &body };
     stream.set_write_timeout(Some(TIMEOUT))?;
     let head = format!("Content-Type: {kind}; charset=utf-8\r\nContent-Length: {length}\r\nAllow: GET, HEAD");
@@ -85,12 +86,9 @@ fn read_request(mut stream: &TcpStream) -> io::Result<Option<(String, String)>> 
     Ok(None)
 }
 
-fn page(render: fn() -> String) -> Arc<str> {
+fn page() -> String {
     let mut latest = lock(&LATEST);
-    latest.take_if(|(made, _)| made.elapsed() >= PAGE_CACHE_TIME);
-    let make = || {
-        let page = render().into();
-        (Instant::now(), page)
-    };
-    latest.get_or_insert_with(make).1.clone()
+    latest.take_if(|(_, made)| made.elapsed() >= PAGE_CACHE_TIME);
+    // The time is taken once the page is made, since that may be slow.
+    latest.get_or_insert_with(|| (render(), Instant::now())).0.clone()
 }

@@ -47,7 +47,7 @@ impl MirrorMetrics {
         let (leader, asked_at) = (leader.cloned(), Instant::now());
         watch("standby", move |page| {
             page.gauge("standby_etcd_silence_seconds", "How long ago etcd last named a leader.")
-                .is(silence + asked_at.elapsed());
+                .is((silence + asked_at.elapsed()).as_secs_f64());
             if let Some(leader) = &leader {
                 page.gauge("standby_leader_info", "The leader that etcd last named.")
                     .with(&[("gapfill", &leader.gapfill), ("era", &leader.era.to_string())], 1);
@@ -59,6 +59,6 @@ impl MirrorMetrics {
 /// A standby that has taken over has no subscriber, whose old metrics would look like a stale feed.
 impl Drop for MirrorMetrics {
     fn drop(&mut self) {
-        lock(&COLLECTORS).retain(|name, _| !["standby", "subscriber"].contains(name));
+        lock(&COLLECTORS).retain(|(name, _)| !["standby", "subscriber"].contains(name));
     }
 }

@@ -11,13 +11,13 @@ mod tests;
 
 use std::net::TcpListener;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::UNIX_EPOCH;
 
 use anyhow::Context;
 pub(crate) use mirroring::MirrorMetrics;
 pub(crate) use page::Page;
-pub(crate) use receiving::{watch_output, watch_subscriber, watch_subscription};
-use registry::{IS_SERVED, render, watch};
+pub(crate) use receiving::{watch_output, watch_subscriber};
+use registry::{IS_SERVED, watch};
 pub(crate) use registry::{SharedCounts, is_served};
 pub(crate) use sending::{watch_inactive, watch_server, watch_station};
 
@@ -32,10 +32,10 @@ pub(crate) struct MetricsArgs {
 }
 
 fn address(text: &str) -> Result<String, &'static str> {
-    let is_complete = text.rsplit_once(':').is_some_and(|(host, port)| !host.is_empty() && port.parse::<u16>().is_ok());
-    is_complete
-        .then(|| text.into())
-        .ok_or("give a host and a port, like 127.0.0.1:9770, or 0.0.0.0:9770 for every interface")
+    match text.rsplit_once(':') {
+        Some((host, port)) if !host.is_empty() && port.parse::<u16>().is_ok() => Ok(text.into()),
+        _ => Err("give a host and a port, like 127.0.0.1:9770, or 0.0.0.0:9770 for every interface"),
+    }
 }
 
 impl MetricsArgs {
@@ -46,13 +46,13 @@ impl MetricsArgs {
             anyhow::anyhow!("cannot serve metrics on {address}: {cause}; give --metrics a free port of this host")
         })?;
         IS_SERVED.store(true, Relaxed);
-        let started = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+        let started = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64();
         watch("process", move |page| {
             let labels = [("command", command), ("version", env!("CARGO_PKG_VERSION"))];
             page.gauge("build_info", "The command and its version.").with(&labels, 1);
             page.gauge("start_time_seconds", "When the process started, since 1970.").is(started);
         });
         say(format_args!("metrics at http://{}/metrics", listener.local_addr()?));
-        http::serve(listener, render).context("cannot start the thread that serves metrics")
+        http::serve(listener).context("cannot start the thread that serves metrics")
     }
 }

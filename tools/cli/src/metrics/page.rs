@@ -1,44 +1,26 @@
-//! One answer to a scrape. Every name gets the prefix `tickcast_`, and a counter's the suffix `_total`.
+//! One answer to a scrape, in Prometheus's text format. Every name gets the prefix `tickcast_`, and a counter's the
+//! suffix `_total`.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
+use std::fmt::Display;
 
-use prometheus::TextEncoder;
-use prometheus::proto::{Counter, Gauge, LabelPair, Metric, MetricFamily, MetricType};
-
+/// The lines of each name, which must stay together.
 #[derive(Default)]
-pub(crate) struct Page(BTreeMap<String, MetricFamily>);
+pub(crate) struct Page(BTreeMap<String, String>);
 
 /// The samples of one name.
-pub(crate) struct Family<'a>(&'a mut MetricFamily);
-
-pub(crate) struct Sample(f64);
-
-macro_rules! values {
-    ($($kind:ty: $convert:expr,)*) => {$(
-        impl From<$kind> for Sample {
-            fn from(value: $kind) -> Self {
-                Self($convert(value))
-            }
-        }
-    )*};
-}
-
-values! {
-    u64: |count| count as f64,
-    usize: |count| count as f64,
-    i32: f64::from,
-    bool: f64::from,
-    Duration: |time: Duration| time.as_secs_f64(),
+pub(crate) struct Family<'a> {
+    name: String,
+    lines: &'a mut String,
 }
 
 impl Page {
     pub(crate) fn counter(&mut self, name: &str, help: &str) -> Family<'_> {
-        self.family(format!("tickcast_{name}_total"), help, MetricType::COUNTER)
+        self.family(format!("tickcast_{name}_total"), help, "counter")
     }
 
     pub(crate) fn gauge(&mut self, name: &str, help: &str) -> Family<'_> {
-        self.family(format!("tickcast_{name}"), help, MetricType::GAUGE)
+        self.family(format!("tickcast_{name}"), help, "gauge")
     }
 
     /// Adds a library's named counters. `helps` has a line for each, like `name: Help text.`
@@ -49,41 +31,28 @@ impl Page {
         }
     }
 
-    fn family(&mut self, name: String, help: &str, kind: MetricType) -> Family<'_> {
-        Family(self.0.entry(name).or_insert_with_key(|name| {
-            let mut family = MetricFamily::default();
-            family.set_name(name.clone());
-            family.set_help(help.into());
-            family.set_field_type(kind);
-            family
-        }))
+    fn family(&mut self, name: String, help: &str, kind: &str) -> Family<'_> {
+        let head = || format!("# HELP {name} {help}\n# TYPE {name} {kind}\n");
+        Family { lines: self.0.entry(name.clone()).or_insert_with(head), name }
     }
 
     pub(super) fn into_text(self) -> String {
-        let families: Vec<_> = self.0.into_values().collect();
-        TextEncoder::new().encode_to_string(&families).expect("every family has a name and a sample")
+        self.0.into_values().collect()
     }
 }
 
 impl Family<'_> {
-    pub(crate) fn is(self, value: impl Into<Sample>) {
-        self.with(&[], value);
+    pub(crate) fn is(self, number: impl Display) {
+        self.with(&[], number);
     }
 
-    pub(crate) fn with(self, labels: &[(&str, &str)], value: impl Into<Sample>) {
-        let pair = |&(name, text): &(&str, &str)| {
-            let mut pair = LabelPair::default();
-            pair.set_name(name.into());
-            pair.set_value(text.into());
-            pair
-        };
-        let (mut metric, Sample(value)) = (Metric::from_label(labels.iter().map(pair).collect()), value.into());
-        let (mut counter, mut gauge) = (Counter::default(), Gauge::default());
-        counter.set_value(value);
-        gauge.set_value(value);
-        // The encoder takes whichever the family's type says.
-        metric.set_counter(counter);
-        metric.set_gauge(gauge);
-        self.0.mut_metric().push(metric);
+    pub(crate) fn with(self, labels: &[(&str, &str)], number: impl Display) {
+        *self.lines += &format!("{}{} {number}\n", self.name, label_set(labels));
     }
+}
+
+fn label_set(labels: &[(&str, &str)]) -> String {
+    let escaped = |text: &str| text.replace('\\', r"\\").replace('\n', r"\n").replace('"', r#"\""#);
+    let pairs: Vec<_> = labels.iter().map(|(name, text)| format!("{name}=\"{}\"", escaped(text))).collect();
+    if pairs.is_empty() { String::new() } else { format!("{{{}}}", pairs.join(",")) }
 }

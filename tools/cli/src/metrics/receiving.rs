@@ -1,10 +1,10 @@
 //! The metrics of a subscription, and of the output that it feeds.
 
-use tickcast_subscriber::{Health, Monitor, Subscription};
+use tickcast_subscriber::{Health, Monitor};
 
 use super::page::Page;
-use super::registry::{is_served, watch};
-use crate::stdout::blocked_time;
+use super::registry::watch;
+use crate::stdout::blocked_seconds;
 
 const LINES: [&str; 2] = ["A", "B"];
 const HELPS: &str = "
@@ -33,14 +33,8 @@ const HELPS: &str = "
 
 pub(crate) fn watch_output() {
     watch("output", |page| {
-        page.counter("output_blocked_seconds", "Time spent waiting for the reader of stdout.").is(blocked_time());
+        page.counter("output_blocked_seconds", "Time spent waiting for the reader of stdout.").is(blocked_seconds());
     });
-}
-
-pub(crate) fn watch_subscription(subscription: &mut impl Subscription) {
-    if is_served() {
-        watch_subscriber(subscription.monitor());
-    }
 }
 
 pub(crate) fn watch_subscriber(monitor: Monitor) {
@@ -49,10 +43,10 @@ pub(crate) fn watch_subscriber(monitor: Monitor) {
         page.counters("subscriber", stats.named(), HELPS);
         let lines = health.channels.iter().map(|channel| channel.silence().len()).max().unwrap_or(0);
         for (line, name) in stats.lines.iter().zip(LINES).take(lines) {
-            let labels = [("line", name)];
             page.counter("subscriber_line_wins", "Messages whose first copy came on the line.")
-                .with(&labels, line.wins);
-            page.counter("subscriber_line_losses", "Messages that the line skipped.").with(&labels, line.losses);
+                .with(&[("line", name)], line.wins);
+            page.counter("subscriber_line_losses", "Messages that the line skipped.")
+                .with(&[("line", name)], line.losses);
         }
         page.gauge("subscriber_queued_events", "Events that wait for the application.").is(monitor.queued());
         show_health(page, &health);
@@ -61,7 +55,7 @@ pub(crate) fn watch_subscriber(monitor: Monitor) {
 
 fn show_health(page: &mut Page, health: &Health) {
     page.gauge("subscriber_unattended_seconds", "How long the application has gone without calling the subscriber.")
-        .is(health.unattended);
+        .is(health.unattended.as_secs_f64());
     page.gauge("subscriber_socket_backlog_bytes", "Memory that unread datagrams take up in its sockets.")
         .is(health.socket_backlog_bytes);
     page.gauge("subscriber_gapfill_servers", "Gap-fill servers that it is connected to.").is(health.servers);
@@ -76,11 +70,12 @@ fn show_health(page: &mut Page, health: &Health) {
         }
         page.gauge("subscriber_lag_messages", "Messages that wait for a repair or a replay.").with(&[channel], it.lag);
         page.gauge("subscriber_stale", "1 if an unended channel has been silent for a second.")
-            .with(&[channel], it.stale);
-        page.gauge("subscriber_ended", "1 if an end mark is the last thing on the channel.").with(&[channel], it.ended);
+            .with(&[channel], u8::from(it.stale));
+        page.gauge("subscriber_ended", "1 if an end mark is the last thing on the channel.")
+            .with(&[channel], u8::from(it.ended));
         for (&silence, line) in it.silence().iter().zip(LINES) {
             page.gauge("subscriber_line_silence_seconds", "How long nothing has arrived on the line.")
-                .with(&[channel, ("line", line)], silence);
+                .with(&[channel, ("line", line)], silence.as_secs_f64());
         }
     }
 }

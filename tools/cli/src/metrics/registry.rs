@@ -2,7 +2,6 @@
 //!
 //! A collector must not wait for the thread that does the work. That thread may be stuck, and then metrics matter most.
 
-use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -15,7 +14,7 @@ const POST_EVERY: Duration = Duration::from_millis(20);
 type Collector = Arc<Mutex<dyn FnMut(&mut Page) + Send>>;
 
 pub(super) static IS_SERVED: AtomicBool = AtomicBool::new(false);
-pub(super) static COLLECTORS: Mutex<BTreeMap<&str, Collector>> = Mutex::new(BTreeMap::new());
+pub(super) static COLLECTORS: Mutex<Vec<(&str, Collector)>> = Mutex::new(Vec::new());
 
 /// Whether anything will read a collector.
 pub(crate) fn is_served() -> bool {
@@ -25,13 +24,15 @@ pub(crate) fn is_served() -> bool {
 /// Registers a collector, in place of any that had this name.
 pub(crate) fn watch(name: &'static str, collector: impl FnMut(&mut Page) + Send + 'static) {
     if is_served() {
-        lock(&COLLECTORS).insert(name, Arc::new(Mutex::new(collector)));
+        let mut collectors = lock(&COLLECTORS);
+        collectors.retain(|(other, _)| *other != name);
+        collectors.push((name, Arc::new(Mutex::new(collector))));
     }
 }
 
 pub(super) fn render() -> String {
     let (mut page, collectors) = (Page::default(), lock(&COLLECTORS).clone());
-    collectors.values().for_each(|collector| lock(collector)(&mut page));
+    collectors.iter().for_each(|(_, collector)| lock(collector)(&mut page));
     page.into_text()
 }
 

@@ -32,7 +32,8 @@ const SERVER_HELPS: &str = "
     failed_syncs: Batches of offsets that could not be stored.";
 
 fn show_role(page: &mut Page, is_active: bool) {
-    page.gauge("publisher_active", "1 while it publishes; 0 while it stands by, starts or stops.").is(is_active);
+    page.gauge("publisher_active", "1 while it publishes; 0 while it stands by, starts or stops.")
+        .is(u8::from(is_active));
 }
 
 /// For a publisher that has no station yet.
@@ -50,11 +51,8 @@ pub(crate) fn watch_station(station: &Station) {
         let (stats, unattended) = (monitor.stats(), monitor.unattended());
         show_role(page, unattended.is_some());
         page.gauge("publisher_info", "The session that it publishes.").with(&[("session", &session)], 1);
-        page.gauge(
-            "publisher_unattended_seconds",
-            "How long the publisher has gone without its heartbeats and other maintenance.",
-        )
-        .is(unattended.unwrap_or_default());
+        let help = "How long the publisher has gone without its heartbeats and other maintenance.";
+        page.gauge("publisher_unattended_seconds", help).is(unattended.unwrap_or_default().as_secs_f64());
         page.counter("publisher_published", "Events that were given a sequence number.").is(stats.published);
         page.counter("publisher_sent_bytes", "Bytes handed to the kernel, on all lines.").is(stats.sent_bytes);
         page.counter("publisher_send_errors", "Datagrams that the kernel refused or dropped.").is(stats.send_errors);
@@ -75,7 +73,8 @@ pub(crate) fn watch_server(monitor: ServerMonitor) {
     let mut latest = ServerStats::default();
     watch("gapfill", move |page| {
         let answer = monitor.stats(SERVER_LOOP_TIMEOUT);
-        page.gauge("gapfill_responsive", "1 if the server's loop answered this scrape in time.").is(answer.is_some());
+        page.gauge("gapfill_responsive", "1 if the server's loop answered this scrape in time.")
+            .is(u8::from(answer.is_some()));
         latest = answer.unwrap_or_else(|| std::mem::take(&mut latest));
         page.counters("gapfill", latest.counters.named(), SERVER_HELPS);
         show_clients(page, &latest);
@@ -99,11 +98,8 @@ fn show_clients(page: &mut Page, stats: &ServerStats) {
         let labels = [("host", &*host.to_string())];
         page.gauge("gapfill_subscriber_lag_messages", "How far behind the host's slowest subscriber is.")
             .with(&labels, lag);
-        page.gauge(
-            "gapfill_subscriber_silence_seconds",
-            "The longest that a subscriber of the host has gone without reporting.",
-        )
-        .with(&labels, Duration::from_nanos(silent_ns));
+        let help = "The longest that a subscriber of the host has gone without reporting.";
+        page.gauge("gapfill_subscriber_silence_seconds", help).with(&labels, silent_ns as f64 / 1e9);
     }
 }
 
@@ -141,16 +137,16 @@ fn show_channels(page: &mut Page, store: &Store, stats: &ServerStats) {
             page.gauge("archive_lag_messages", "Messages that are in the ring and not yet in the archive.")
                 .with(&labels, archive.next.lag_behind(next(channel)));
             page.gauge("archive_working", "0 while the disk is full, failing or stalled.")
-                .with(&labels, archive.archiving);
+                .with(&labels, u8::from(archive.archiving));
         }
     }
     for ring in &stats.rings {
         page.gauge("gapfill_ring_history_seconds", "How long ago the ring's oldest frame was sent.")
-            .with(&[("channel", &ring.channel.to_string())], Duration::from_nanos(ring.span_ns));
+            .with(&[("channel", &ring.channel.to_string())], ring.span_ns as f64 / 1e9);
     }
     for group in &stats.groups {
         let labels = [("group", &*group.name)];
-        page.gauge("group_members", "Members that the group has.").with(&labels, u64::from(group.members));
+        page.gauge("group_members", "Members that the group has.").with(&labels, group.members);
         let committed = group.offsets.iter().filter(|(_, offset)| *offset >= Seq::FIRST);
         page.gauge("group_lag_messages", "Messages from the group's lowest offsets to the head.")
             .with(&labels, committed.map(|&(channel, offset)| offset.lag_behind(next(channel))).sum::<u64>());

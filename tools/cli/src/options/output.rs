@@ -1,7 +1,10 @@
 //! How events are printed.
 
+use std::fs::File;
 use std::io::{self, IsTerminal};
+use std::path::Path;
 
+use anyhow::{Context, ensure};
 use tickcast_formats::{Format, Output};
 
 use crate::exit::Usage;
@@ -31,10 +34,14 @@ impl OutputArgs {
 
     /// Stdout, if it can take the format. A blocked write gives up once `give_up` says so.
     pub(crate) fn stdout(&self, give_up: impl Fn() -> bool + Send + 'static) -> anyhow::Result<Stdout> {
-        if self.format() == Format::Parquet && io::stdout().is_terminal() {
-            return Err(Usage("Parquet is not text; send it to a file, like > ticks.parquet".into()).into());
-        }
+        let is_garbled = self.format() == Format::Parquet && io::stdout().is_terminal();
+        ensure!(!is_garbled, Usage("Parquet is not text; send it to a file, like > ticks.parquet".into()));
         crate::metrics::watch_output();
         Ok(Stdout::open(give_up)?)
     }
+}
+
+/// Call it at the start, so that a bad path is not first found at the end of the day.
+pub(crate) fn create_stats_file(path: Option<&Path>) -> anyhow::Result<Option<File>> {
+    path.map(|path| File::create(path).with_context(|| format!("cannot write {}", path.display()))).transpose()
 }

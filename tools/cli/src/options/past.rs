@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use tickcast_gapfill::{Point, Replay, ReplayBuilder, ReplayError};
 use tickcast_options::{ReplayArgs, command, position};
-use tickcast_wire::Pattern;
+use tickcast_wire::{Feed, Pattern};
 
 use crate::exit::{Usage, cut_short};
 use crate::progress::DelayedBar;
@@ -29,8 +29,8 @@ pub(crate) fn end(text: &str) -> Result<Point, String> {
 
 impl PastArgs {
     /// With `show_progress` it draws a bar on stderr, if that is a terminal.
-    pub(crate) fn replay(&self, show_progress: bool) -> ReplayBuilder {
-        let replay = self.range.configure(replay_of(&self.source)).patterns(self.patterns.clone());
+    pub(crate) fn replay(&self, feed: &Feed, show_progress: bool) -> ReplayBuilder {
+        let replay = self.range.configure(replay_of(&self.source, feed)).patterns(self.patterns.clone());
         if !show_progress || !io::stderr().is_terminal() {
             return replay;
         }
@@ -40,8 +40,9 @@ impl PastArgs {
 }
 
 /// A replay that reads offloaded segments too, and that a signal stops.
-pub(crate) fn replay_of(source: &Path) -> ReplayBuilder {
-    Replay::of(source).stop_when(stopping).object_stores(|location| tickcast_objects::open_until(location, stopping))
+pub(crate) fn replay_of(source: &Path, feed: &Feed) -> ReplayBuilder {
+    let open_store = |location: &str| tickcast_objects::open_until(location, stopping);
+    Replay::of(source).feed(feed).stop_when(stopping).object_stores(open_store)
 }
 
 /// Tells wrong usage from failure.

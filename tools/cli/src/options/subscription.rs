@@ -1,19 +1,28 @@
 //! The options of a live subscription, for every command that takes one.
 
-use tickcast_options::{FeedArgs, SubscriberArgs};
-use tickcast_subscriber::{DEFAULT_QUEUE_EVENTS, Receiver, Slow, Subscriber};
-use tickcast_wire::Pattern;
+use std::time::Duration;
+
+use tickcast_options::{FeedArgs, SubscriberArgs, command};
+use tickcast_subscriber::{DEFAULT_QUEUE_EVENTS, Error, Receiver, Slow, Subscriber, Subscription};
+use tickcast_wire::{Event, Pattern};
 
 use crate::exit::Usage;
+use crate::metrics;
+
+const SLOW_POLICIES: [(&str, Slow); 4] =
+    [("catch-up", Slow::CatchUp), ("conflate", Slow::Conflate), ("drop", Slow::Drop), ("fail", Slow::Fail)];
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Subscription")]
 pub(crate) struct SubscriptionArgs {
+    /// A topic, a prefix like EQ/US/NYSE/, or a pattern with * and > [default: every topic]
+    #[arg(value_name = "PATTERN", help_heading = None::<&str>)]
+    pub(crate) patterns: Vec<Pattern>,
     #[command(flatten)]
     pub(crate) subscriber: SubscriberArgs,
     /// What to do when the output cannot keep up
-    #[arg(long, value_enum, default_value_t = SlowArg::CatchUp)]
-    pub(crate) slow: SlowArg,
+    #[arg(long, default_value = "catch-up", value_parser = command::choice(&SLOW_POLICIES))]
+    pub(crate) slow: Slow,
     /// How many events may wait between the receiving thread and the output [default: 65536; none for catch-up]
     #[arg(long, value_name = "N")]
     queue: Option<usize>,
@@ -21,48 +30,57 @@ pub(crate) struct SubscriptionArgs {
     pub(crate) feed: FeedArgs,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-pub(crate) enum SlowArg {
-    CatchUp,
-    Conflate,
-    Drop,
-    Fail,
-}
-
 impl SubscriptionArgs {
     /// Start any other thread first, since this may pin the caller.
-    pub(crate) fn open(&self, patterns: &[Pattern]) -> anyhow::Result<Opened> {
+    pub(crate) fn open(&self) -> anyhow::Result<Opened> {
         let mut options = self.subscriber.clone();
         // A message is committed only once it has been written out, which is later than when the next is asked for.
         options.manual_commit = true;
-        let builder = options.builder(self.feed.feed()?)?.patterns(patterns.iter().cloned());
-        let slow = match self.slow {
-            SlowArg::CatchUp => Slow::CatchUp,
-            SlowArg::Conflate => Slow::Conflate,
-            SlowArg::Drop => Slow::Drop,
-            SlowArg::Fail => Slow::Fail,
-        };
+        let builder = options.builder(self.feed.feed()?)?.patterns(self.patterns.clone());
         let opened = match self.queue {
             // The socket's buffer and the log already act as a queue, and a second thread would only add latency.
-            None if slow == Slow::CatchUp => builder.open().map(|subscriber| Opened::Direct(subscriber.into())),
-            queue => builder
-                .hand_off(slow, queue.unwrap_or(DEFAULT_QUEUE_EVENTS))
-                .map(|receiver| Opened::Queued(receiver.into())),
+            None if self.slow == Slow::CatchUp => builder.open().map(Box::new).map(Opened::Direct),
+            queue => {
+                builder.hand_off(self.slow, queue.unwrap_or(DEFAULT_QUEUE_EVENTS)).map(Box::new).map(Opened::Queued)
+            }
         };
-        let mut subscription = opened.map_err(|error| match error {
-            tickcast_subscriber::Error::Options(why) => anyhow::Error::from(Usage(why)),
+        let mut opened = opened.map_err(|error| match error {
+            Error::Options(why) => anyhow::Error::from(Usage(why)),
             other => other.into(),
         })?;
-        match &mut subscription {
-            Opened::Direct(subscriber) => crate::metrics::watch_subscription(&mut **subscriber),
-            Opened::Queued(receiver) => crate::metrics::watch_subscription(&mut **receiver),
+        if metrics::is_served() {
+            metrics::watch_subscriber(opened.as_dyn().monitor());
         }
-        Ok(subscription)
+        Ok(opened)
     }
 }
 
-/// A command matches on this once and is generic from there, so no event costs a dynamic call.
+/// A subscription of either kind. What is asked for each event has a method here, and so costs no dynamic call.
 pub(crate) enum Opened {
     Direct(Box<Subscriber>),
     Queued(Box<Receiver>),
+}
+
+impl Opened {
+    #[inline]
+    pub(crate) fn next_timeout(&mut self, timeout: Duration) -> Result<Option<Event<'_>>, Error> {
+        match self {
+            Self::Direct(subscriber) => subscriber.next_timeout(timeout),
+            Self::Queued(receiver) => receiver.next_timeout(timeout),
+        }
+    }
+
+    pub(crate) fn commit_is_due(&self) -> bool {
+        match self {
+            Self::Direct(subscriber) => subscriber.commit_is_due(),
+            Self::Queued(receiver) => receiver.commit_is_due(),
+        }
+    }
+
+    pub(crate) fn as_dyn(&mut self) -> &mut dyn Subscription {
+        match self {
+            Self::Direct(subscriber) => &mut **subscriber,
+            Self::Queued(receiver) => &mut **receiver,
+        }
+    }
 }

@@ -53,39 +53,25 @@ pub(crate) struct Pump<'a> {
     pace: Pace,
     pacer: Option<Pacer>,
     watermarks: Option<Watermarks>,
-    published: u64,
+    /// How many of the source's events have been published.
+    pub(crate) published: u64,
     limit: u64,
     /// When the clock was last read. All that is due by then goes into one batch.
-    now_ns: u64,
+    pub(crate) now_ns: u64,
     /// When the pacer's schedule starts.
     origin_ns: Option<u64>,
     idle_since_ns: Option<u64>,
 }
 
 impl<'a> Pump<'a> {
-    pub(crate) fn new(
-        station: &'a mut Station,
-        pace: Pace,
-        limit: Option<u64>,
-        watermarks: Option<Watermarks>,
-    ) -> Self {
+    pub(crate) fn new(station: &'a mut Station, pace: Pace, limit: u64, watermarks: Option<Watermarks>) -> Self {
         let pacer = match pace {
             Pace::Immediate | Pace::Subscribers => None,
             Pace::Rate(rate) => Some(Pacer::at_rate(rate)),
             Pace::Speed(speed, longest_wait) => Some(Pacer::at_speed(speed, longest_wait)),
         };
-        let (limit, now_ns) = (limit.unwrap_or(u64::MAX), monotonic_ns());
+        let now_ns = monotonic_ns();
         Self { station, pace, pacer, watermarks, published: 0, limit, now_ns, origin_ns: None, idle_since_ns: None }
-    }
-
-    /// How many of the source's events have been published.
-    pub(crate) fn published(&self) -> u64 {
-        self.published
-    }
-
-    /// A recent reading of the monotonic clock, which costs nothing.
-    pub(crate) fn now_ns(&self) -> u64 {
-        self.now_ns
     }
 
     /// Returns whether it got to the end of the source or to its limit, before a signal came.

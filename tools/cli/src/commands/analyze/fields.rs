@@ -47,10 +47,6 @@ fn number(value: Option<Decimal>) -> Value<'static> {
     Value::Number(value.map(Amount::from))
 }
 
-fn times(span: Span) -> [(&'static str, Value<'static>); 2] {
-    [("start", Value::Time(span.start)), ("end", Value::Time(span.end))]
-}
-
 fn marks(span: Span) -> [(&'static str, Value<'static>); 2] {
     [("incomplete", Value::Flag(span.incomplete)), ("revised", Value::Flag(span.revised))]
 }
@@ -66,9 +62,8 @@ pub(super) fn describe(record: &Record<'_>, mut field: impl FnMut(&'static str, 
                 ("kind", Text("window")),
                 ("channel", Count(window.channel.0.into())),
                 ("topic", Text(window.topic)),
-            ]);
-            add(&times(window.span));
-            add(&[
+                ("start", Time(window.span.start)),
+                ("end", Time(window.span.end)),
                 ("trades", Count(totals.trades())),
                 ("open", number(totals.open())),
                 ("high", number(totals.high())),
@@ -86,8 +81,7 @@ pub(super) fn describe(record: &Record<'_>, mut field: impl FnMut(&'static str, 
             add(&marks(window.span));
         }
         Record::Market(market) => {
-            add(&[("kind", Text("market"))]);
-            add(&times(market.span));
+            add(&[("kind", Text("market")), ("start", Time(market.span.start)), ("end", Time(market.span.end))]);
             add(&[("messages", Count(market.messages)), ("symbols", Count(market.symbols))]);
             add(&[("most_active", Ranking(market.most_active)), ("error", Count(market.error))]);
             add(&marks(market.span));

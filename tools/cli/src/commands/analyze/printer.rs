@@ -1,4 +1,4 @@
-//! Writes records and notices as a table, JSON Lines or CSV. The sink is only ever given whole lines.
+//! Writes records and notices as a table, JSON Lines or CSV. Stdout is only ever given whole lines.
 
 use std::io::{self, Write};
 
@@ -8,6 +8,7 @@ use tickcast_formats::{Format, Output};
 use tickcast_wire::{Event, Notice};
 
 use super::fields::{COLUMNS, Value, describe};
+use crate::stdout::Stdout;
 
 const FLUSH_AT_BYTES: usize = 60 << 10;
 
@@ -18,30 +19,33 @@ const TABLE: [(&str, usize); 13] = [
     ("volume", 8), ("vwap", 13), ("quotes", 6), ("mid", 13), ("spread", 11),
 ];
 
-pub(super) struct RecordWriter<W> {
+pub(super) struct RecordWriter {
     format: Format,
-    sink: W,
+    stdout: Stdout,
     buffer: Vec<u8>,
+    /// Nothing is written after a failure, and every flush reports it.
+    written: io::Result<()>,
     /// Once the table's titles are written. A column widens when it must, and never cuts a value.
     widths: Option<[usize; TABLE.len()]>,
 }
 
-impl<W: Write> RecordWriter<W> {
-    pub(super) fn new(format: Format, sink: W) -> Self {
+impl RecordWriter {
+    pub(super) fn open(format: Format) -> io::Result<Self> {
+        crate::metrics::watch_output();
         let buffer = if format == Format::Csv { (COLUMNS.join(",") + "\n").into() } else { Vec::new() };
-        Self { format, sink, buffer, widths: None }
+        Ok(Self { format, stdout: Stdout::open(|| false)?, buffer, written: Ok(()), widths: None })
     }
 
-    pub(super) fn record(&mut self, record: &Record<'_>) -> io::Result<()> {
+    pub(super) fn record(&mut self, record: &Record<'_>) {
         match (self.format, record) {
             (Format::Jsonl, _) => push_object(&mut self.buffer, record),
             (Format::Csv, _) => push_row(&mut self.buffer, record),
             (Format::Table, Record::Window(_)) => self.push_columns(record),
             (Format::Table, _) => push_remark(&mut self.buffer, record),
-            _ => return Ok(()),
+            _ => return,
         }
         self.buffer.push(b'\n');
-        self.flush_if_full()
+        self.flush_if_full();
     }
 
     /// A notice reads as it does from `subscribe`; in CSV, its fields go under this header.
@@ -55,17 +59,22 @@ impl<W: Write> RecordWriter<W> {
             line = (cells.map(Option::unwrap_or_default).join(",") + "\n").into();
         }
         self.buffer.extend(line);
-        self.flush_if_full()
+        self.flush_if_full();
+        Ok(())
     }
 
     pub(super) fn flush(&mut self) -> io::Result<()> {
-        let written = self.sink.write_all(&self.buffer);
+        if self.written.is_ok() {
+            self.written = self.stdout.write_all(&self.buffer);
+        }
         self.buffer.clear();
-        written
+        self.written.as_ref().copied().map_err(|error| io::Error::new(error.kind(), error.to_string()))
     }
 
-    fn flush_if_full(&mut self) -> io::Result<()> {
-        if self.buffer.len() >= FLUSH_AT_BYTES { self.flush() } else { Ok(()) }
+    fn flush_if_full(&mut self) {
+        if self.buffer.len() >= FLUSH_AT_BYTES {
+            let _ = self.flush();
+        }
     }
 
     fn push_columns(&mut self, record: &Record<'_>) {

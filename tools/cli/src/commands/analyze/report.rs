@@ -3,8 +3,7 @@
 use std::io;
 use std::time::{Duration, Instant};
 
-use anyhow::Context;
-use serde_json::{Map, Value};
+use anyhow::{Context, ensure};
 use tickcast_analytics::{Deliveries, Record, Stats, Webhook, WebhookError, WebhookOptions};
 use tickcast_formats::Format;
 use tickcast_options::units::duration;
@@ -15,7 +14,6 @@ use crate::exit::{Outcome, Usage};
 use crate::log::say;
 use crate::metrics::Page;
 use crate::signals::stopping;
-use crate::stdout::Stdout;
 
 /// How long alerts that are waiting get after a signal.
 const SIGNAL_DRAIN_TIMEOUT: Duration = Duration::from_millis(500);
@@ -40,9 +38,7 @@ pub(super) struct WebhookArgs {
 
 impl WebhookArgs {
     fn start(&self) -> anyhow::Result<Option<Webhook>> {
-        if self.webhook_timeout.is_zero() {
-            return Err(Usage("--webhook-timeout must be more than 0".into()).into());
-        }
+        ensure!(!self.webhook_timeout.is_zero(), Usage("--webhook-timeout must be more than 0".into()));
         let mut options = WebhookOptions::default();
         options.timeout = self.webhook_timeout;
         options.retries = self.webhook_retries;
@@ -53,25 +49,29 @@ impl WebhookArgs {
     }
 }
 
-/// What `--metrics` shows of an analysis.
-#[derive(Default)]
-pub(super) struct Progress {
-    counts: Stats,
+/// What has been reported so far.
+#[derive(Clone, Copy, Default)]
+struct Reported {
     windows: u64,
     incomplete: u64,
     alerts: u64,
-    deliveries: Deliveries,
+    has_late_event: bool,
+    has_loss: bool,
 }
+
+/// What `--metrics` shows of an analysis.
+#[derive(Default)]
+pub(super) struct Progress(Stats, Reported, Deliveries);
 
 impl Progress {
     pub(super) fn show(&self, page: &mut Page) {
-        let Self { counts, windows, incomplete, alerts, deliveries } = self;
+        let Self(counts, reported, deliveries) = self;
         for (name, help, count) in [
             ("analyzed", "Quotes and trades that are in windows.", counts.analyzed),
             ("late", "Quotes and trades that came too late for their window.", counts.late),
-            ("windows", "Windows reported.", *windows),
-            ("incomplete", "Windows that may lack events.", *incomplete),
-            ("alerts", "Alerts raised.", *alerts),
+            ("windows", "Windows reported.", reported.windows),
+            ("incomplete", "Windows that may lack events.", reported.incomplete),
+            ("alerts", "Alerts raised.", reported.alerts),
             ("posted", "Alerts that the webhook took.", deliveries.delivered),
             ("unposted", "Alerts that will never reach the webhook.", deliveries.failed + deliveries.dropped),
         ] {
@@ -81,46 +81,36 @@ impl Progress {
 }
 
 pub(super) struct Reporter {
-    printer: RecordWriter<Stdout>,
-    /// Nothing is written after a failure, until [`Self::flush`] has reported it.
-    written: io::Result<()>,
+    printer: RecordWriter,
     print_late: bool,
     webhook: Option<Webhook>,
     drain: Duration,
     /// When the last warning about the webhook was given, and how many alerts it had missed by then.
     warned: Option<(Instant, u64)>,
-    windows: u64,
-    incomplete: u64,
-    alerts: u64,
-    late_seen: bool,
-    loss: bool,
+    reported: Reported,
 }
 
 impl Reporter {
-    pub(super) fn open(format: Format, print_late: bool, webhook: &WebhookArgs) -> anyhow::Result<Self> {
+    pub(super) fn open(format: Format, print_late: bool, options: &WebhookArgs) -> anyhow::Result<Self> {
+        let (printer, webhook) = (RecordWriter::open(format)?, options.start()?);
         Ok(Self {
-            printer: RecordWriter::new(format, Stdout::open(|| false).inspect(|_| crate::metrics::watch_output())?),
-            written: Ok(()),
+            printer,
             print_late,
-            webhook: webhook.start()?,
-            drain: webhook.webhook_drain,
+            webhook,
+            drain: options.webhook_drain,
             warned: None,
-            windows: 0,
-            incomplete: 0,
-            alerts: 0,
-            late_seen: false,
-            loss: false,
+            reported: Reported::default(),
         })
     }
 
     pub(super) fn record(&mut self, record: Record<'_>) {
         match record {
             Record::Window(window) => {
-                self.windows += 1;
-                self.incomplete += u64::from(window.span.incomplete);
+                self.reported.windows += 1;
+                self.reported.incomplete += u64::from(window.span.incomplete);
             }
             Record::Alert(alert) => {
-                self.alerts += 1;
+                self.reported.alerts += 1;
                 if let Some(webhook) = &self.webhook {
                     let mut json = Vec::new();
                     push_object(&mut json, &record);
@@ -128,7 +118,7 @@ impl Reporter {
                 }
             }
             Record::Late(late) if !self.print_late => {
-                if !std::mem::replace(&mut self.late_seen, true) {
+                if !std::mem::replace(&mut self.reported.has_late_event, true) {
                     let (topic, time, watermark) = (late.message.topic(), late.message.time(), late.watermark);
                     say(format_args!(
                         "warning: {topic:?} at {time} is in no window, since its channel had reached {watermark}; raise \
@@ -139,30 +129,21 @@ impl Reporter {
             }
             _ => {}
         }
-        if self.written.is_ok() {
-            self.written = self.printer.record(&record);
-        }
+        self.printer.record(&record);
     }
 
-    pub(super) fn notice(&mut self, notice: Notice) {
-        self.loss |= notice.is_loss();
-        if self.written.is_ok() {
-            self.written = self.printer.notice(notice);
-        }
+    pub(super) fn notice(&mut self, notice: Notice) -> io::Result<()> {
+        self.reported.has_loss |= notice.is_loss();
+        self.printer.notice(notice)
     }
 
     pub(super) fn flush(&mut self) -> anyhow::Result<()> {
         self.warn_of_webhook();
-        if self.written.is_ok() {
-            self.written = self.printer.flush();
-        }
-        let copy = |error: &io::Error| io::Error::new(error.kind(), error.to_string());
-        self.written.as_ref().copied().map_err(copy).context("cannot write the output")
+        self.printer.flush().context("cannot write the output")
     }
 
     pub(super) fn progress(&self, counts: Stats) -> Progress {
-        let deliveries = self.webhook.as_ref().map(Webhook::deliveries).unwrap_or_default();
-        Progress { counts, windows: self.windows, incomplete: self.incomplete, alerts: self.alerts, deliveries }
+        Progress(counts, self.reported, self.webhook.as_ref().map(Webhook::deliveries).unwrap_or_default())
     }
 
     fn warn_of_webhook(&mut self) {
@@ -186,16 +167,16 @@ impl Reporter {
     }
 
     /// Gives the summary, and returns the same as counters.
-    pub(super) fn close(self, counts: Stats) -> (Outcome, Map<String, Value>) {
+    pub(super) fn close(self, counts: Stats) -> (Outcome, Vec<(&'static str, u64)>) {
         let deliveries = self.webhook.as_ref().map(|webhook| self.drain(webhook)).unwrap_or_default();
         let undelivered = deliveries.failed + deliveries.dropped + deliveries.waiting;
         if undelivered > 0 {
             warn_of(undelivered, &deliveries);
         }
-        let usual =
-            [("analyzed", counts.analyzed), ("late", counts.late), ("windows", self.windows), ("alerts", self.alerts)];
+        let Reported { windows, incomplete, alerts, has_loss, .. } = self.reported;
+        let usual = [("analyzed", counts.analyzed), ("late", counts.late), ("windows", windows), ("alerts", alerts)];
         let unusual = [
-            ("incomplete", self.incomplete),
+            ("incomplete", incomplete),
             ("ignored", counts.ignored),
             ("unsummarized", counts.unsummarized),
             ("posted", deliveries.delivered),
@@ -203,8 +184,7 @@ impl Reporter {
         ];
         let shown = usual.iter().chain(unusual.iter().filter(|(_, count)| *count > 0));
         say(shown.map(|(name, count)| format!("{name} {count}")).collect::<Vec<_>>().join(", "));
-        let stats = usual.into_iter().chain(unusual).map(|(name, count)| (name.into(), count.into()));
-        (Outcome::incomplete_if(self.loss), stats.collect())
+        (Outcome::incomplete_if(has_loss), [&usual[..], &unusual].concat())
     }
 }
 

@@ -51,7 +51,7 @@ impl Args {
         }
         let (published, expected, is_done) = publisher.join().ok().context("the publisher panicked")??;
         let received = subscribers.into_iter().map(DemoSubscriber::finish).collect::<Result<Vec<_>, _>>()?;
-        screen.summarise(published, &expected, &received)?;
+        screen::summarise(published, &expected, &received)?;
         let exact = received.iter().zip(&expected).all(|(received, expected)| received.stream == *expected);
         ensure!(exact, "a subscriber did not get exactly what was sent");
         is_done.then_some(Outcome::Done).ok_or_else(cut_short)

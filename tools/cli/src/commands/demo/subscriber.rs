@@ -1,6 +1,6 @@
 //! One of the demo's subscribers, on its own thread, behind a bad network.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
@@ -39,7 +39,7 @@ pub(super) struct Reception {
     pub(super) stats: Stats,
     pub(super) dropped_datagrams: u64,
     /// Each topic's count of quotes, and its latest.
-    pub(super) quotes: BTreeMap<String, (u64, Quote)>,
+    pub(super) quotes: HashMap<String, (u64, Quote)>,
     /// From the send to the application, in nanoseconds: of live messages, and of those repaired over TCP.
     pub(super) live_ns: Histogram<u64>,
     pub(super) repaired_ns: Histogram<u64>,
@@ -78,7 +78,7 @@ impl DemoSubscriber {
             stream: StreamHash::default(),
             stats: Stats::default(),
             dropped_datagrams: 0,
-            quotes: BTreeMap::new(),
+            quotes: HashMap::new(),
             live_ns: histogram.clone(),
             repaired_ns: histogram,
         };

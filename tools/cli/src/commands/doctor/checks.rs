@@ -12,15 +12,14 @@ pub(super) fn interface(facts: &Facts, warnings: &mut Vec<Problem>) -> Finding {
             None => Problem::of_error(text, "name another with --interface"),
         })?;
         let name = &nic.name;
-        match (nic.is_up, nic.has_carrier) {
+        if !nic.is_up {
+            warnings.push(problem(format!("{name} is down"), format!("run `ip link set {name} up`")));
             // With no address it cannot be joined at all, which stops a subscriber even if the other line works.
-            (false, _) => {
-                warnings.push(problem(format!("{name} is down"), format!("run `ip link set {name} up`")));
-                warnings.pop_if(|_| nic.index == 0).map_or(Ok(()), Err)?;
-            }
-            (_, false) => warnings
-                .push(problem(format!("{name} is down: it has no carrier"), "check its cable, and the other end")),
-            _ => up.push(name),
+            warnings.pop_if(|_| nic.index == 0).map_or(Ok(()), Err)?;
+        } else if !nic.has_carrier {
+            warnings.push(problem(format!("{name} is down: it has no carrier"), "check its cable, and the other end"));
+        } else {
+            up.push(name);
         }
     }
     if up.is_empty() && !warnings.is_empty() {
@@ -30,44 +29,33 @@ pub(super) fn interface(facts: &Facts, warnings: &mut Vec<Problem>) -> Finding {
 }
 
 pub(super) fn join(facts: &Facts, _: &mut Vec<Problem>) -> Finding {
-    match facts.lines.iter().find_map(|line| Some((line.group, line.join_error.as_ref()?))) {
-        Some((group, cause)) => Err(problem(
-            format!("cannot join {group}: {cause}"),
-            format!(
-                "see with `ss -ulpn` whether a program holds port {} alone, and check net.ipv4.igmp_max_memberships",
-                group.port()
-            ),
-        )),
-        None => Ok(Some(listed(facts.lines.iter().map(|line| line.group)))),
-    }
+    let Some((group, cause)) = facts.lines.iter().find_map(|line| Some((line.group, line.join_error.as_ref()?))) else {
+        return Ok(Some(listed(facts.lines.iter().map(|line| line.group))));
+    };
+    let holder = format!("see with `ss -ulpn` whether a program holds port {} alone", group.port());
+    Err(problem(format!("cannot join {group}: {cause}"), holder + ", and check net.ipv4.igmp_max_memberships"))
 }
 
 /// The lines of a channel on which something arrives, and nothing of it can be used.
 fn unusable(facts: &Facts) -> impl Iterator<Item = &LineProbe> {
-    let is_usable =
-        |line: &LineProbe| facts.lines.iter().any(|it| it.channel == line.channel && !it.traffic.streams.is_empty());
-    facts.lines.iter().filter(move |line| line.traffic.is_any() && !is_usable(line))
+    let is_usable = |channel| facts.lines.iter().any(|it| it.channel == channel && !it.traffic.streams.is_empty());
+    facts.lines.iter().filter(move |line| line.traffic.is_any() && !is_usable(line.channel))
 }
 
 pub(super) fn version(facts: &Facts, warnings: &mut Vec<Problem>) -> Finding {
     let ours = tickcast_wire::internal::Frame::VERSION;
     let other = |line: &LineProbe| {
-        let cause = format!(
-            "datagrams at {} are of protocol version {}, and this program reads version {ours}",
-            line.group, line.traffic.other_version?
-        );
+        let theirs = format!("datagrams at {} are of protocol version {}", line.group, line.traffic.other_version?);
+        let cause = format!("{theirs}, and this program reads version {ours}");
         Some(problem(cause, "use one release of tickcast on both sides"))
     };
-    let damaged = |line: &LineProbe| {
-        let cause =
-            format!("{} of {} datagrams at {} are damaged", line.traffic.damaged, line.traffic.datagrams, line.group);
-        (line.traffic.damaged > 0)
-            .then(|| problem(cause, "look for errors in `ip -s link`, and for a device that rewrites packets"))
+    let damaged = |LineProbe { group, traffic, .. }: &LineProbe| {
+        let cause = format!("{} of {} datagrams at {group} are damaged", traffic.damaged, traffic.datagrams);
+        let cure = "look for errors in `ip -s link`, and for a device that rewrites packets";
+        (traffic.damaged > 0).then(|| problem(cause, cure))
     };
-    unusable(facts)
-        .filter(|line| line.traffic.rejected.is_none())
-        .find_map(|line| other(line).or(damaged(line)))
-        .map_or(Ok(()), Err)?;
+    let mut unexplained = unusable(facts).filter(|line| line.traffic.rejected.is_none());
+    unexplained.find_map(|line| other(line).or(damaged(line))).map_or(Ok(()), Err)?;
     warnings.extend(facts.lines.iter().find_map(other).into_iter().chain(facts.lines.iter().find_map(damaged)));
     Ok(Some(ours.to_string()))
 }
@@ -98,22 +86,16 @@ pub(super) fn session(facts: &Facts, warnings: &mut Vec<Problem>) -> Finding {
             return Err(problem(cause, "stop one, or give each feed a group of its own"));
         }
     }
+    let routing_differs = |how| Err(problem(format!("the routing differs: {how}"), SAME_FEED_FILE));
     if let Some((line, stream)) = facts.streams().find(|(line, stream)| line.channel != stream.channel) {
-        let cause = format!(
-            "the routing differs: {} carries channel {}, and here it is channel {}",
-            line.group, stream.channel, line.channel
-        );
-        return Err(problem(cause, SAME_FEED_FILE));
+        let (group, ours, theirs) = (line.group, line.channel, stream.channel);
+        return routing_differs(format!("{group} carries channel {theirs}, and here it is channel {ours}"));
     }
     let (server, ours) = (facts.best_server().map(|it| &it.feed), facts.feed.channels.len());
-    if let Some(theirs) =
-        server.filter(|it| (it.routing_digest, it.channels.len()) != (facts.feed.routing_digest(), ours))
-    {
-        let cause = format!(
-            "the routing differs: the feed has {} channel(s) and these options have {ours}, with topics divided differently",
-            theirs.channels.len()
-        );
-        return Err(problem(cause, SAME_FEED_FILE));
+    let digest = facts.feed.routing_digest();
+    if let Some(theirs) = server.filter(|it| it.routing_digest != digest || it.channels.len() != ours) {
+        let counts = format!("the feed has {} channel(s) and these options have {ours}", theirs.channels.len());
+        return routing_differs(counts + ", with topics divided differently");
     }
     let is_history = server.is_some_and(|it| it.history) || facts.streams().any(|(_, stream)| stream.is_history);
     if is_history && !facts.accept_history {

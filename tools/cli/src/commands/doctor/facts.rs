@@ -11,7 +11,7 @@ use tickcast_wire::internal::control::{FeedStatus, Sender};
 use tickcast_wire::{Channel, Feed, Seq, Session};
 
 use super::nearest::Miss;
-use crate::census::{Coverage, is_same_group};
+use crate::census::{Coverage, groups_of, is_same_group};
 use crate::lock::lock;
 
 #[derive(Clone, Debug, Default)]
@@ -182,13 +182,12 @@ impl Facts {
 
     /// Whether a subscriber would take this server's feed for its own.
     pub(super) fn is_ours(&self, served: &ServedFeed) -> bool {
-        let theirs = || served.feed.channels.iter().flat_map(|channel| &channel.multicast);
         if self.transport != Transport::Multicast {
             true
         } else if self.streams().next().is_some() {
             self.streams().any(|(_, stream)| stream.session == served.feed.session)
         } else {
-            self.lines.iter().any(|line| theirs().any(|it| is_same_group(it, &line.group)))
+            self.lines.iter().any(|line| groups_of(&served.feed).any(|it| is_same_group(it, &line.group)))
         }
     }
 

@@ -1,6 +1,6 @@
 //! What this host's kernel says of its interfaces, filters and CPUs.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::fs;
 
 use tickcast_host::{Interface, InterfaceEntry};
@@ -51,7 +51,7 @@ pub(super) fn shared_core(cpu: Option<usize>) -> Option<(usize, Vec<String>)> {
     let online = read("/sys/devices/system/cpu/online");
     let core_of = |cpu| Some(read(format!("/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list")));
     let same_core = |one, other| one == other || core_of(one).filter(|it| !it.is_empty()) == core_of(other);
-    let mut pinned = BTreeMap::<usize, Vec<String>>::new();
+    let mut pinned = HashMap::<usize, Vec<String>>::new();
     for process in fs::read_dir("/proc").ok()?.flatten() {
         let Some(id) = process.file_name().to_str().and_then(|name| name.parse::<u32>().ok()) else { continue };
         let name = read(process.path().join("comm"));
@@ -71,5 +71,5 @@ pub(super) fn shared_core(cpu: Option<usize>) -> Option<(usize, Vec<String>)> {
             pinned.entry(cpu.unwrap_or(its)).or_default().push(format!("{name}[{id}]"));
         }
     }
-    pinned.into_iter().find(|(_, names)| cpu.is_some() || names.len() > 1)
+    pinned.into_iter().filter(|(_, names)| cpu.is_some() || names.len() > 1).min()
 }

@@ -18,10 +18,11 @@ pub(super) const LISTEN_TIME: Duration = Duration::from_millis(1300);
 const SILENT_LISTEN_TIME: Duration = Duration::from_secs(3);
 const MAX_STREAMS: usize = 16;
 
-pub(super) fn listen(shared: &SharedFacts, keys: &Keys, buffer_bytes: usize) {
+pub(super) fn listen(shared: &SharedFacts, keys: &Keys, buffer_bytes: u64) {
+    let buffer_bytes = buffer_bytes.min(1 << 30) as usize;
     let (facts, drops_before) = (shared.read(), host::reverse_path_drops());
-    let (mut sockets, tags) =
-        (Vec::new(), facts.lines.iter().map(|line| keys.for_group(line.group)).collect::<Vec<_>>());
+    let tags: Vec<_> = facts.lines.iter().map(|line| keys.for_group(line.group)).collect();
+    let mut sockets = Vec::new();
     for (at, line) in facts.lines.iter().enumerate() {
         let sources = facts.feed.sources_of(line.group, &[]);
         let Some(nic) = facts.nic(line).filter(|nic| nic.is_up) else { continue };
@@ -41,8 +42,7 @@ pub(super) fn listen(shared: &SharedFacts, keys: &Keys, buffer_bytes: usize) {
                 let _ = socket.set_sources(facts.feed.sources_of(facts.lines[*at].group, &sender.addresses));
             }
         }
-        let mut watched: Vec<_> =
-            sockets.iter().map(|(_, socket)| PollFd::new(socket.socket(), PollFlags::IN)).collect();
+        let mut watched: Vec<_> = sockets.iter().map(|(_, it)| PollFd::new(it.socket(), PollFlags::IN)).collect();
         let _ = poll(&mut watched, Some(&Timespec { tv_sec: 0, tv_nsec: 20_000_000 }));
         for (at, socket) in &sockets {
             for _ in 0..64 {
@@ -79,12 +79,11 @@ fn record(traffic: &mut Traffic, datagram: &[u8], tags: Option<&Tags>, source: S
         (frame, rest) = (next, &rest[next.length()..]);
     }
     let is_tagged = Tags::is_trailer(&rest[rest.len().saturating_sub(Tags::TRAILER_BYTES)..]);
-    if let Some(why) =
-        tags.map_or(is_tagged.then_some(Rejection::NoKey), |it| it.check(datagram, Timestamp::now()).err())
-    {
-        return traffic.rejected = Some(why);
+    let rejected = tags.map_or(is_tagged.then_some(Rejection::NoKey), |it| it.check(datagram, Timestamp::now()).err());
+    if rejected.is_some() {
+        return traffic.rejected = rejected;
     }
-    let (session, channel, is_history) = (frame.session(), frame.channel(), frame.is_history());
+    let (session, channel) = (frame.session(), frame.channel());
     let stream = SenderStream {
         source,
         session,
@@ -93,7 +92,7 @@ fn record(traffic: &mut Traffic, datagram: &[u8], tags: Option<&Tags>, source: S
         datagrams: 1,
         span: start..frame.end(),
         messages: frame.end() - start,
-        is_history,
+        is_history: frame.is_history(),
         has_ended: frame.kind() == FrameKind::End,
     };
     let has_room = traffic.streams.len() < MAX_STREAMS;
@@ -102,13 +101,12 @@ fn record(traffic: &mut Traffic, datagram: &[u8], tags: Option<&Tags>, source: S
             // Do not count an echo of messages that have arrived, but do count a frame that arrives out of order.
             let is_late = frame.end() < known.span.end;
             let new = frame.end() - if is_late { frame.first() } else { start.max(known.span.end) };
-            *known = SenderStream {
-                during: *known.during.start()..=now,
-                datagrams: known.datagrams + 1,
-                span: known.span.start..known.span.end.max(frame.end()),
-                messages: known.messages + new,
-                ..stream
-            }
+            known.during = *known.during.start()..=now;
+            known.datagrams += 1;
+            known.span.end = known.span.end.max(frame.end());
+            known.messages += new;
+            known.is_history = stream.is_history;
+            known.has_ended = stream.has_ended;
         }
         None if has_room => traffic.streams.push(stream),
         // Stray datagrams must not keep a real publisher out of the list.

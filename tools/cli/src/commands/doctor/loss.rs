@@ -34,12 +34,8 @@ pub(super) fn loss(facts: &Facts, warnings: &mut Vec<Problem>) -> Finding {
 }
 
 fn explain(facts: &Facts, line: &LineProbe, stream: &SenderStream) -> Problem {
-    let cause = format!(
-        "{}% of {} messages did not arrive at {}, and would have to be repaired",
-        missing_percent(stream),
-        sent(stream),
-        line.group
-    );
+    let (percent, sent, group) = (missing_percent(stream), sent(stream), line.group);
+    let cause = format!("{percent}% of {sent} messages did not arrive at {group}, and would have to be repaired");
     let drops = "look for drops in `ip -s link` and `tc -s qdisc` on both hosts, and on the switches";
     let packet_bytes = line.traffic.longest_bytes + if line.group.is_ipv6() { 48 } else { 28 };
     // Datagrams are cut to a multiple of 8.

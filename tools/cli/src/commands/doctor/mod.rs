@@ -25,8 +25,6 @@ mod warnings;
 use std::ffi::OsString;
 use std::io::Write;
 
-use tickcast_wire::Pattern;
-
 use crate::exit::Outcome;
 use crate::log;
 use crate::options::subscription::SubscriptionArgs;
@@ -39,9 +37,6 @@ use crate::stdout::Stdout;
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  tickcast doctor EQ/US/NYSE/ --interface eth0 --gapfill 10.0.0.5:7702")]
 pub(crate) struct Args {
-    /// A topic, a prefix like EQ/US/NYSE/, or a pattern with * and > [default: every topic]
-    #[arg(value_name = "PATTERN")]
-    patterns: Vec<Pattern>,
     /// Ignored, so that `doctor` can take the place of `subscribe` in a command line.
     #[arg(long = "output", short = 'o', aliases = ["count", "stats", "metrics"], hide = true)]
     _ignored: Vec<OsString>,
@@ -55,7 +50,7 @@ impl Args {
     pub(crate) fn run(self) -> anyhow::Result<Outcome> {
         // A subscriber's hints are guesses, and could name another cause than the one found.
         log::mute();
-        let verdict = verdict::judge(&probe::gather(self.subscription, self.patterns)?);
+        let verdict = verdict::judge(&probe::gather(self.subscription)?);
         // The exit status must report a fault even if nobody reads the output.
         let _ = Stdout::open(|| false)?.write_all(verdict.to_string().as_bytes());
         Ok(if verdict.fault.is_some() { Outcome::Failed } else { Outcome::Done })

@@ -37,10 +37,10 @@ const POLL_EVERY: Duration = Duration::from_millis(20);
 const MAX_TOPICS: usize = 200_000;
 const MAX_MISSES: usize = 5;
 
-pub(super) fn gather(options: SubscriptionArgs, patterns: Vec<Pattern>) -> anyhow::Result<Facts> {
+pub(super) fn gather(options: SubscriptionArgs) -> anyhow::Result<Facts> {
     let shared = Arc::new(SharedFacts::new());
     let for_probes = shared.clone();
-    let probes = thread::spawn(move || run_all(&for_probes, &options.feed.feed()?, &options.subscriber, &patterns));
+    let probes = thread::spawn(move || run_all(&for_probes, &options));
     while !probes.is_finished() && shared.elapsed() < DEADLINE {
         ensure!(!stopping(), "stopped before there was a verdict");
         thread::sleep(POLL_EVERY);
@@ -52,15 +52,14 @@ pub(super) fn gather(options: SubscriptionArgs, patterns: Vec<Pattern>) -> anyho
     facts.context("the feed's files could not be read in time; check the disk, or the pipe, that they are on")
 }
 
-fn run_all(shared: &SharedFacts, feed: &Feed, options: &SubscriberArgs, patterns: &[Pattern]) -> anyhow::Result<()> {
+fn run_all(shared: &SharedFacts, arguments: &SubscriptionArgs) -> anyhow::Result<()> {
+    let (feed, options, patterns) = (&arguments.feed.feed()?, &arguments.subscriber, &arguments.patterns);
     let trial = options.passive_builder(feed.clone())?.patterns(patterns.iter().cloned());
     let (keys, _) = (Keys::load(feed)?, Tls::load(feed)?);
     *lock(&shared.facts) = Some(plan(feed, options, patterns));
     thread::scope(|scope| {
         if options.transport.unwrap_or_default() == Transport::Multicast {
-            scope.spawn(|| {
-                listen::listen(shared, &keys, options.socket_buffer.map_or(4 << 20, |it| it.min(1 << 30) as usize))
-            });
+            scope.spawn(|| listen::listen(shared, &keys, options.socket_buffer.unwrap_or(4 << 20)));
         }
         scope.spawn(|| {
             let shared_core = host::shared_core(options.core);
@@ -75,14 +74,12 @@ fn run_all(shared: &SharedFacts, feed: &Feed, options: &SubscriberArgs, patterns
         let server = loop {
             let (all_over, facts) = (server_probes.iter().all(|probe| probe.is_finished()), shared.read());
             match facts.best_server() {
-                Some(server) if server.is_live || all_over || shared.elapsed() > 2 * WATCH_TIME => {
-                    break server.clone();
-                }
+                Some(best) if best.is_live || all_over || shared.elapsed() > 2 * WATCH_TIME => break best.clone(),
                 None if all_over => return,
                 _ => thread::sleep(POLL_EVERY),
             }
         };
-        if options.transport.unwrap_or_default() == Transport::SharedMemory {
+        if options.transport == Some(Transport::SharedMemory) {
             let problem = RingReader::open(server.feed.session, Channel(0)).err().map(|cause| cause.to_string());
             shared.write(|facts| facts.ring_error = problem);
         }
@@ -108,21 +105,12 @@ fn plan(feed: &Feed, options: &SubscriberArgs, patterns: &[Pattern]) -> Facts {
     if channels.is_empty() {
         channels = census::channels(feed, &[]);
     }
-    let lines_of = |&channel: &Channel| {
-        let groups = feed.channels[channel.index()].multicast.iter().enumerate();
-        groups.map(move |(index, &group)| LineProbe {
-            channel,
-            index,
-            group,
-            join_error: None,
-            traffic: Traffic::default(),
-        })
-    };
-    let lines: Vec<_> = channels
-        .iter()
-        .filter(|_| options.transport.unwrap_or_default() == Transport::Multicast)
-        .flat_map(lines_of)
-        .collect();
+    let (transport, mut lines) = (options.transport.unwrap_or_default(), Vec::new());
+    for &channel in channels.iter().filter(|_| transport == Transport::Multicast) {
+        for (index, &group) in feed.channels[channel.index()].multicast.iter().enumerate() {
+            lines.push(LineProbe { channel, index, group, join_error: None, traffic: Traffic::default() });
+        }
+    }
     let nic =
         |index| Some(host::nic(feed.interface(index), lines.iter().find(|it| it.index == index)?.group.is_ipv6()));
     let mut names = feed.gapfill.clone();
@@ -131,7 +119,7 @@ fn plan(feed: &Feed, options: &SubscriberArgs, patterns: &[Pattern]) -> Facts {
     }
     Facts {
         feed: feed.clone(),
-        transport: options.transport.unwrap_or_default(),
+        transport,
         accept_history: options.accept_history,
         starts_in_past: options.group.is_some() || options.from.as_ref().is_some_and(|from| *from != Start::Live),
         has_patterns: !patterns.is_empty(),
@@ -205,15 +193,13 @@ fn query_server(feed: &Feed, address: SocketAddr, set_state: &dyn Fn(ProbeState)
 fn group_error(options: &SubscriberArgs, feed: &Feed) -> Option<String> {
     let (name, wanted) = (options.group.as_ref()?, options.mode.unwrap_or_default());
     let group = Groups::of_feed(feed).ok()?.list().ok()?.into_iter().find(|it| it.name == name.as_str())?;
-    match group.mode.filter(|_| group.members > Some(0)) {
+    Some(match group.mode.filter(|_| group.members > Some(0)) {
         Some(Mode::Exclusive) => {
-            Some(format!("group {name} is exclusive, and has its member; stop that one, or choose another group"))
+            format!("group {name} is exclusive, and has its member; stop that one, or choose another group")
         }
-        Some(mode) if mode != wanted => {
-            Some(format!("the members of group {name} are in another mode; give --mode {mode}"))
-        }
-        _ => group.problem,
-    }
+        Some(mode) if mode != wanted => format!("the members of group {name} are in another mode; give --mode {mode}"),
+        _ => group.problem?,
+    })
 }
 
 /// Only a start at a sequence number or a time can be unavailable.

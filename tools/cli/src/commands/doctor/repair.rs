@@ -1,5 +1,6 @@
 //! Whether losses could be repaired. One working server is enough; each that does not work gets a warning.
 
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use tickcast_subscriber::Transport;
@@ -7,6 +8,7 @@ use tickcast_wire::Feed;
 
 use super::facts::{Facts, ProbeState, ServedFeed, ServerProbe};
 use super::problem::{Finding, Problem, listed, problem};
+use crate::census::groups_of;
 
 pub(super) fn gapfill(facts: &Facts, warnings: &mut Vec<Problem>) -> Finding {
     let mut working = Vec::new();
@@ -56,29 +58,24 @@ fn judge(facts: &Facts, ServerProbe { name, state }: &ServerProbe) -> Result<Dur
             format!("no publisher has started on the directory of the server at {name}"),
             "give `tickcast publish` and `tickcast gapfill` the same --dir",
         ),
-        ProbeState::Serves(served) if !facts.is_ours(served) => problem(
-            format!(
-                "{name} serves another feed: session {}, sent to {}",
-                served.feed.session,
-                listed(served.feed.channels.iter().flat_map(|channel| &channel.multicast))
-            ),
-            check_address(facts),
+        ProbeState::Serves(served) if !facts.is_ours(served) => {
+            let (session, groups) = (served.feed.session, listed(groups_of(&served.feed)));
+            problem(format!("{name} serves another feed: session {session}, sent to {groups}"), check_address(facts))
+        }
+        ProbeState::Serves(ServedFeed { repair: Some(Ok(time)), .. }) => return Ok(*time),
+        ProbeState::Serves(ServedFeed { repair: Some(Err(text)), .. }) => {
+            problem(format!("{name} fails to repair: {text}"), "see that server's log")
+        }
+        ProbeState::Serves(_) => problem(
+            format!("{name} gives its status, but no repair"),
+            "check its disk, and that the path carries full-sized packets",
         ),
-        ProbeState::Serves(ServedFeed { repair, .. }) => match repair {
-            Some(Ok(time)) => return Ok(*time),
-            Some(Err(text)) => problem(format!("{name} fails to repair: {text}"), "see that server's log"),
-            None => problem(
-                format!("{name} gives its status, but no repair"),
-                "check its disk, and that the path carries full-sized packets",
-            ),
-        },
     })
 }
 
 /// Gap-fill is most often where the datagrams come from.
 fn check_address(facts: &Facts) -> String {
-    let likely =
-        facts.streams().next().map(|(_, stream)| std::net::SocketAddr::new(stream.source.ip(), Feed::GAPFILL_PORT));
+    let likely = facts.streams().next().map(|(_, stream)| SocketAddr::new(stream.source.ip(), Feed::GAPFILL_PORT));
     match likely.filter(|likely| facts.servers.iter().all(|server| server.name != likely.to_string())) {
         Some(likely) => format!("name this feed's server with --gapfill, perhaps {likely}"),
         None => "check that --gapfill names this feed's server".into(),

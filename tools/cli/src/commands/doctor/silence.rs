@@ -4,7 +4,7 @@ use tickcast_subscriber::Transport;
 
 use super::facts::{Facts, LineProbe, Nic, ProbeState, ServedFeed};
 use super::problem::{Finding, Problem, RESTART_OR_REPLAY, SAME_FEED_FILE, listed, problem};
-use crate::census::is_same_group;
+use crate::census::{groups_of, is_same_group};
 
 const OR_TCP: &str = "or subscribe with --transport tcp";
 
@@ -37,53 +37,43 @@ fn is_over(facts: &Facts) -> bool {
 }
 
 fn explain(facts: &Facts, line: &LineProbe, nic: &Nic) -> Problem {
-    let place = format!("{} on {}", line.group, nic.name);
+    let (group, channel, name) = (line.group, line.channel, &nic.name);
+    let place = format!("{group} on {name}");
     let Some(server) = facts.best_server().or_else(|| facts.served().next()) else {
         return blocked_here(facts, nic, &place).unwrap_or_else(|| no_publisher(facts, line, &place));
     };
     let theirs = server.feed.channels.get(line.channel.index()).map_or(&[][..], |channel| &channel.multicast);
     let ours = &facts.feed.channels[line.channel.index()].multicast;
     if !theirs.iter().any(|it| ours.iter().any(|own| is_same_group(it, own))) {
-        let cure = match (theirs, server.feed.channels.len(), facts.feed.channels.len()) {
-            ([_, ..], 1, 1) => format!(
-                "give --multicast {}, or name the server of the feed that you mean",
-                listed(theirs).replace(", ", " --multicast ")
-            ),
-            _ => SAME_FEED_FILE.into(),
+        let cure = if !theirs.is_empty() && server.feed.channels.len() == 1 && facts.feed.channels.len() == 1 {
+            let groups = listed(theirs).replace(", ", " --multicast ");
+            format!("give --multicast {groups}, or name the server of the feed that you mean")
+        } else {
+            SAME_FEED_FILE.into()
         };
-        let all = listed(server.feed.channels.iter().flat_map(|channel| &channel.multicast));
-        return problem(
-            format!(
-                "wrong group or port: the feed that gap-fill has is sent to {all}, and channel {} is not at {}",
-                line.channel, line.group
-            ),
-            cure,
-        );
+        let sent = format!("the feed that gap-fill has is sent to {}", listed(groups_of(&server.feed)));
+        return problem(format!("wrong group or port: {sent}, and channel {channel} is not at {group}"), cure);
     }
     if !server.is_live {
         return stopped(facts);
     }
     let cause = format!("multicast does not arrive at {place}, though the feed is live and TCP works");
-    sent_elsewhere(facts, server, line, nic, &cause).unwrap_or_else(|| {
-        blocked_here(facts, nic, &place).or_else(|| too_far(server, line, nic, &cause)).unwrap_or_else(|| {
-            let cure = format!(
-                "let UDP to {} and IGMP through the firewalls, check that {} is the feed's interface, that every hop takes the publisher's `mtu`, and that the switch has an IGMP querier; {OR_TCP}",
-                line.group, nic.name
-            );
-            problem(format!("{cause}: it is blocked on the way"), cure)
-        })
+    let found = sent_elsewhere(facts, server, line, nic, &cause).or_else(|| blocked_here(facts, nic, &place));
+    found.or_else(|| too_far(server, line, nic, &cause)).unwrap_or_else(|| {
+        let cure = format!(
+            "let UDP to {group} and IGMP through the firewalls, check that {name} is the feed's interface, that every \
+             hop takes the publisher's `mtu`, and that the switch has an IGMP querier; {OR_TCP}"
+        );
+        problem(format!("{cause}: it is blocked on the way"), cure)
     })
 }
 
 fn stopped(facts: &Facts) -> Problem {
     if facts.has_ended() {
-        problem("the stream has ended, and its publisher has gone", RESTART_OR_REPLAY)
-    } else {
-        problem(
-            "no publisher is running: gap-fill answers, but its log does not advance",
-            "start the publisher again; if it is there, it is hung or stopped",
-        )
+        return problem("the stream has ended, and its publisher has gone", RESTART_OR_REPLAY);
     }
+    let cause = "no publisher is running: gap-fill answers, but its log does not advance";
+    problem(cause, "start the publisher again; if it is there, it is hung or stopped")
 }
 
 fn no_publisher(facts: &Facts, line: &LineProbe, place: &str) -> Problem {
@@ -92,10 +82,8 @@ fn no_publisher(facts: &Facts, line: &LineProbe, place: &str) -> Problem {
         let cause = format!("channel {} is silent at {place}, though other channels are heard", line.channel);
         return problem(cause, "give both sides the same feed file, and let that group through the firewalls");
     } else if facts.servers.iter().any(|server| matches!(server.state, ProbeState::NoFeed)) {
-        return problem(
-            "no publisher has started: gap-fill answers, and has no feed yet",
-            format!("{start}, on that server's --dir"),
-        );
+        let cause = "no publisher has started: gap-fill answers, and has no feed yet";
+        return problem(cause, format!("{start}, on that server's --dir"));
     }
     let heard = if line.traffic.foreign > 0 { "only another program's datagrams are" } else { "nothing is" };
     let servers = listed(facts.servers.iter().map(|server| &server.name));
@@ -111,10 +99,8 @@ fn no_publisher(facts: &Facts, line: &LineProbe, place: &str) -> Problem {
 fn sent_elsewhere(facts: &Facts, server: &ServedFeed, line: &LineProbe, nic: &Nic, cause: &str) -> Option<Problem> {
     let sender = server.sender.as_ref()?;
     let Some(&from) = sender.addresses.get(line.index).or(sender.addresses.first()) else {
-        return Some(problem(
-            format!("{cause}: it is not sent at all"),
-            "subscribe with --transport tcp, or on the same host shm",
-        ));
+        let cure = "subscribe with --transport tcp, or on the same host shm";
+        return Some(problem(format!("{cause}: it is not sent at all"), cure));
     };
     let own = facts.own_addresses.iter().find(|(_, address)| *address == from).map(|(name, _)| name);
     let is_this_host = facts.own_addresses.iter().any(|(_, address)| *address == server.address.ip());
@@ -154,21 +140,13 @@ fn too_far(server: &ServedFeed, line: &LineProbe, nic: &Nic, cause: &str) -> Opt
 
 /// Finds a cause in this host's own settings. Those can hide gap-fill too, so check them before blaming the publisher.
 fn blocked_here(facts: &Facts, nic: &Nic, place: &str) -> Option<Problem> {
-    let name = &nic.name;
-    if nic.rp_filter > 0 && facts.reverse_path_drops > 0 {
-        let cause = format!(
-            "multicast does not arrive at {place}, and rp_filter dropped {} packets meanwhile",
-            facts.reverse_path_drops
-        );
-        Some(problem(cause, format!("route the sender's address by {name}, or {}", rp_filter_off(name))))
-    } else if !nic.can_multicast {
-        Some(problem(
-            format!("nothing is heard at {place}, which has multicast switched off"),
-            format!("run `ip link set {name} multicast on`, {OR_TCP}"),
-        ))
-    } else {
-        None
+    let (name, drops) = (&nic.name, facts.reverse_path_drops);
+    if nic.rp_filter > 0 && drops > 0 {
+        let cause = format!("multicast does not arrive at {place}, and rp_filter dropped {drops} packets meanwhile");
+        return Some(problem(cause, format!("route the sender's address by {name}, or {}", rp_filter_off(name))));
     }
+    let cause = format!("nothing is heard at {place}, which has multicast switched off");
+    (!nic.can_multicast).then(|| problem(cause, format!("run `ip link set {name} multicast on`, {OR_TCP}")))
 }
 
 pub(super) fn rp_filter_off(interface: &str) -> String {

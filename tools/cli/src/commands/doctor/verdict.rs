@@ -49,7 +49,7 @@ pub(super) fn judge(facts: &Facts) -> Verdict {
             }
         }
     }
-    verdict.warnings.extend(warnings::all(facts));
+    verdict.warnings.extend(warnings::CHECKS.iter().filter_map(|(name, check)| Some((*name, check(facts)?))));
     verdict
 }
 
@@ -58,9 +58,8 @@ impl fmt::Display for Verdict {
         for (name, seen) in &self.passed {
             writeln!(f, "ok    {name:10} {}", harmless(seen))?;
         }
-        for (mark, (name, Problem { cause, cure })) in
-            self.warnings.iter().map(|it| ("warn", it)).chain(self.fault.iter().map(|it| ("FAIL", it)))
-        {
+        let problems = self.warnings.iter().map(|it| ("warn", it)).chain(self.fault.iter().map(|it| ("FAIL", it)));
+        for (mark, (name, Problem { cause, cure })) in problems {
             writeln!(f, "{mark}  {name:10} {}\n      cure:      {}", harmless(cause), harmless(cure))?;
         }
         if self.fault.is_none() {

@@ -4,16 +4,10 @@ use super::facts::{Facts, Nic};
 use super::problem::{Problem, listed, problem};
 use super::silence::rp_filter_off;
 
-pub(super) fn all(facts: &Facts) -> impl Iterator<Item = (&'static str, Problem)> {
-    let found = [
-        ("buffer", buffer(facts)),
-        ("rp_filter", rp_filter(facts)),
-        ("TTL", ttl(facts)),
-        ("MTU", mtu(facts)),
-        ("core", core(facts)),
-    ];
-    found.into_iter().filter_map(|(name, warning)| Some((name, warning?)))
-}
+type Check = fn(&Facts) -> Option<Problem>;
+
+pub(super) const CHECKS: [(&str, Check); 5] =
+    [("buffer", buffer), ("rp_filter", rp_filter), ("TTL", ttl), ("MTU", mtu), ("core", core)];
 
 fn nics(facts: &Facts) -> impl Iterator<Item = &Nic> {
     facts.interfaces.iter().flatten().filter(|nic| !nic.is_loopback)
@@ -21,12 +15,8 @@ fn nics(facts: &Facts) -> impl Iterator<Item = &Nic> {
 
 fn buffer(facts: &Facts) -> Option<Problem> {
     let (granted, wanted) = facts.buffer_bytes.filter(|(granted, wanted)| granted < wanted)?;
-    Some(problem(
-        format!(
-            "the receive buffer is capped at {granted} bytes, and {wanted} are wanted, so bursts will need repairs"
-        ),
-        format!("run `sysctl -w net.core.rmem_max={wanted}`"),
-    ))
+    let cause = format!("the receive buffer is capped at {granted} bytes, and {wanted} are wanted");
+    Some(problem(cause + ", so bursts will need repairs", format!("run `sysctl -w net.core.rmem_max={wanted}`")))
 }
 
 fn rp_filter(facts: &Facts) -> Option<Problem> {
@@ -53,19 +43,14 @@ fn ttl(facts: &Facts) -> Option<Problem> {
 /// A low MTU only drops the full datagrams of a backlog, which may not occur while the doctor listens.
 fn mtu(facts: &Facts) -> Option<Problem> {
     let (nic, mtu) = nics(facts).find_map(|nic| Some((nic, nic.mtu.filter(|&mtu| mtu < facts.feed.mtu.into())?)))?;
-    Some(problem(
-        format!("{} has an MTU of {mtu}, and the feed's packets may have {} bytes", nic.name, facts.feed.mtu),
-        format!("set `mtu = {mtu}` in the feed file on both sides, or raise the interface's"),
-    ))
+    let cause = format!("{} has an MTU of {mtu}, and the feed's packets may have {} bytes", nic.name, facts.feed.mtu);
+    Some(problem(cause, format!("set `mtu = {mtu}` in the feed file on both sides, or raise the interface's")))
 }
 
 fn core(facts: &Facts) -> Option<Problem> {
     let (cpu, others) = facts.shared_core.as_ref()?;
-    Some(problem(
-        format!(
-            "the core of CPU {cpu} is shared: {} pinned to it, and spinning threads wait milliseconds for each other",
-            listed(others) + if others.len() == 1 { " is also" } else { " are" }
-        ),
-        "give each its own physical core, with --core",
-    ))
+    let pinned = listed(others) + if others.len() == 1 { " is also pinned to it" } else { " are pinned to it" };
+    let harm = "spinning threads wait milliseconds for each other";
+    let cause = format!("the core of CPU {cpu} is shared: {pinned}, and {harm}");
+    Some(problem(cause, "give each its own physical core, with --core"))
 }

@@ -13,7 +13,7 @@ use tickcast_station::{Builder, Error, Standby, Station};
 use tickcast_wire::{Channel, Feed};
 
 use crate::exit::{Outcome, Usage, cut_short};
-use crate::log::say;
+use crate::log::{joined, say};
 use crate::metrics::{self, MetricsArgs};
 use crate::options::archive::StorageArgs;
 use crate::options::etcd::EtcdArgs;
@@ -78,10 +78,11 @@ pub(crate) struct Args {
 }
 
 fn rate(text: &str) -> Result<f64, &'static str> {
-    let number = text.replace('_', "").parse().ok().filter(|rate| (1e-3..=1e9).contains(rate));
-    number
-        .or((text == "max").then_some(f64::INFINITY))
-        .ok_or("give max, or a number of events a second from 0.001 to 1e9")
+    match text.replace('_', "").parse() {
+        Ok(rate @ 1e-3..=1e9) => Ok(rate),
+        _ if text == "max" => Ok(f64::INFINITY),
+        _ => Err("give max, or a number of events a second from 0.001 to 1e9"),
+    }
 }
 
 impl Args {
@@ -90,9 +91,8 @@ impl Args {
         metrics::watch_inactive();
         let feed = self.feed.feed()?;
         let etcd = self.etcd.client(&feed)?;
-        if self.standby && etcd.is_some() && self.publisher.no_gapfill {
-            return Err(Usage(format!("{}; leave out --no-gapfill", Error::StandbyOptions)).into());
-        }
+        let cannot_mirror = self.standby && etcd.is_some() && self.publisher.no_gapfill;
+        anyhow::ensure!(!cannot_mirror, Usage(format!("{}; leave out --no-gapfill", Error::StandbyOptions)));
         let mut input = (!self.synthetic).then(|| self.input.open(&self.files)).transpose()?;
         let is_regular = input.as_ref().is_some_and(|input| input.progress().total_bytes.is_some());
         // A signal is the normal end only of an input that has none of its own.
@@ -111,22 +111,19 @@ impl Args {
             (None, None) if is_named && self.rate.is_none() => Pace::Subscribers,
             (None, None) => Pace::Immediate,
         };
-        let mut pump = Pump::new(&mut station, pace, self.count, watermarks);
+        let mut pump = Pump::new(&mut station, pace, self.count.unwrap_or(u64::MAX), watermarks);
         let pumped = match &mut input {
             Some(input) => pump.run(&mut FileSource::new(input)),
             None => pump.run(&mut SyntheticSource::new(self.seed.unwrap_or(1), rate)),
         };
         let pumped = pumped.and_then(|is_done| if is_done { Ok(()) } else { after_signal() });
-        let published = pump.published();
+        let published = pump.published;
         let linger = end_stream(&mut station, pumped.is_ok(), self.publisher.linger);
         input.iter().for_each(|input| say(input.summary()));
-        let send_errors = station.publisher().stats().send_errors;
-        let failures = if send_errors > 0 {
-            format!("; {send_errors} sends failed, and were left to gap-fill")
-        } else {
-            String::new()
-        };
-        say(format_args!("published {published} events{failures}"));
+        say(match station.publisher().stats().send_errors {
+            0 => format!("published {published} events"),
+            errors => format!("published {published} events; {errors} sends failed, and were left to gap-fill"),
+        });
         station.linger(linger, |_| stopping())?;
         let closed = station.close();
         pumped?;
@@ -176,34 +173,26 @@ impl Args {
 /// `None` if a signal came first.
 fn await_election(mut standby: Standby) -> Result<Option<Station>, Error> {
     say(format_args!("waiting to be elected; gap-fill listens on {}", standby.gapfill_address()));
-    let mut follower = metrics::MirrorMetrics::default();
+    let mut mirror_metrics = metrics::MirrorMetrics::default();
     while !stopping() {
         if standby.poll(Duration::from_millis(20))? {
             return standby.take_over().map(Some);
         }
-        follower.watch_standby(&mut standby);
+        mirror_metrics.watch_standby(&mut standby);
     }
     Ok(None)
 }
 
 fn announce(station: &Station, feed: &Feed, multicast: bool) {
     let publisher = station.publisher();
-    let next: Vec<_> = Channel::all(Channel::LIMIT)
-        .map_while(|channel| publisher.next_seq(channel))
-        .map(|seq| seq.to_string())
-        .collect();
-    let groups: Vec<_> = feed.channels.iter().flat_map(|channel| &channel.multicast).map(ToString::to_string).collect();
-    let place = if multicast {
-        format!(" to {} on {}", groups.join(", "), feed.interface(0).unwrap_or("loopback"))
-    } else {
-        String::new()
-    };
-    let gapfill = station.gapfill_address().map(|address| format!("; gap-fill at {address}")).unwrap_or_default();
-    say(format_args!(
-        "publishing session {} from number {}{place}{gapfill}",
-        publisher.info().session,
-        next.join(", ")
-    ));
+    let next = joined(Channel::all(Channel::LIMIT).map_while(|channel| publisher.next_seq(channel)), ", ");
+    let mut line = format!("publishing session {} from number {next}", publisher.info().session);
+    if multicast {
+        let groups = joined(feed.channels.iter().flat_map(|channel| &channel.multicast), ", ");
+        line += &format!(" to {groups} on {}", feed.interface(0).unwrap_or("loopback"));
+    }
+    line.extend(station.gapfill_address().map(|address| format!("; gap-fill at {address}")));
+    say(line);
     if publisher.recovery() == Recovery::NewEra {
         tracing::warn!(
             "the last run was another host's or lost its ring, or the directory is a copy, so sequence numbers jump to a \

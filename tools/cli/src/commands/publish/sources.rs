@@ -69,7 +69,7 @@ impl EventSource for SyntheticSource {
         pump.publish(&self.market.next_tick(Timestamp(origin.0 + self.offset_ns)))?;
         self.offset_ns = match &mut self.arrivals {
             Some(arrivals) => self.offset_ns + arrivals.next_gap().as_nanos() as u64,
-            None => pump.now_ns().saturating_sub(origin_ns),
+            None => pump.now_ns.saturating_sub(origin_ns),
         };
         Ok(Polled::Busy)
     }

@@ -6,6 +6,7 @@ mod tally;
 use std::io::Write;
 use std::time::{Duration, Instant};
 
+use anyhow::ensure;
 use tickcast_formats::Output;
 use tickcast_gapfill::Replay;
 use tickcast_options::{FeedArgs, units};
@@ -61,16 +62,15 @@ impl Args {
     pub(crate) fn run(self) -> anyhow::Result<Outcome> {
         self.metrics.serve("replay")?;
         let (feed, sends) = (self.feed.feed()?, self.send || !self.feed.multicast.is_empty());
-        if !sends && (self.linger.is_some() || self.ring_size.is_some()) {
-            return Err(Usage("--linger and --ring-size are for sending; add --multicast or --send".into()).into());
-        }
-        let mut replay =
-            self.past.replay(sends || self.output.allows_progress()).feed(&feed).open().map_err(explain)?;
+        let is_coherent = sends || self.linger.is_none() && self.ring_size.is_none();
+        ensure!(is_coherent, Usage("--linger and --ring-size are for sending; add --multicast or --send".into()));
+        let mut replay = self.past.replay(&feed, sends || self.output.allows_progress()).open().map_err(explain)?;
         let mut tally = Tally::new(self.digest, self.speed.is_some());
         if sends {
             let mut station = send::open_station(feed, self.ring_size)?;
             let pace = self.speed.map_or(Pace::Subscribers, |speed| Pace::Speed(speed, self.max_gap));
-            let sent = Pump::new(&mut station, pace, None, None).run(&mut ReplaySource::new(&mut replay, &mut tally));
+            let sent =
+                Pump::new(&mut station, pace, u64::MAX, None).run(&mut ReplaySource::new(&mut replay, &mut tally));
             let reached_end = replay.channels().len() == 0;
             // This clears its progress bar, before the summary is printed.
             drop(replay);

@@ -6,13 +6,13 @@
 //! over.
 
 use std::io::{self, Write};
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use tickcast_formats::{Format, Output};
-use tickcast_subscriber::Subscription;
 use tickcast_wire::Event;
 
-use super::printer::Printer;
+use crate::options::subscription::Opened;
 use crate::signals::stopping;
 use crate::stdout::{self, Stdout};
 
@@ -25,6 +25,9 @@ const SIGNAL_GRACE: Duration = Duration::from_millis(600);
 const WARN_AFTER: Duration = Duration::from_secs(10);
 /// Nothing tells a writer that a pipe is empty, so it polls: the first interval at first, rising to the second.
 const POLL_INTERVALS: [Duration; 2] = [Duration::from_micros(20), Duration::from_millis(5)];
+
+/// When a blocked write first found that a signal had come.
+static SIGNAL_NOTICED: LazyLock<Instant> = LazyLock::new(Instant::now);
 
 pub(super) struct MemberOutput {
     lines: Output<Vec<u8>>,
@@ -39,8 +42,26 @@ impl MemberOutput {
         Self { lines: Output::new(format, Vec::new()), stdout, events: 0, limit: 1 }
     }
 
+    pub(super) fn print(&mut self, event: &Event<'_>) -> io::Result<()> {
+        self.events += 1;
+        self.lines.write(event)
+    }
+
+    /// Called after each event, and when there is none.
+    pub(super) fn proceed(&mut self, subscription: &mut Opened, is_idle: bool) -> anyhow::Result<()> {
+        if self.events >= self.limit || subscription.commit_is_due() {
+            self.end_round(subscription)?;
+            if subscription.commit_is_due() {
+                subscription.as_dyn().commit();
+            }
+        } else if is_idle {
+            self.send(subscription, false)?;
+        }
+        Ok(())
+    }
+
     /// Waits until the reader has taken everything, and sizes the next round by how long that took.
-    fn end_round(&mut self, subscription: &mut impl Subscription) -> anyhow::Result<()> {
+    pub(super) fn end_round(&mut self, subscription: &mut Opened) -> anyhow::Result<()> {
         let began = Instant::now();
         self.send(subscription, true)?;
         let waited = began.elapsed();
@@ -54,7 +75,7 @@ impl MemberOutput {
     }
 
     /// Writes what is waiting and, with `until_taken`, waits for the reader too.
-    fn send(&mut self, subscription: &mut impl Subscription, until_taken: bool) -> anyhow::Result<()> {
+    fn send(&mut self, subscription: &mut Opened, until_taken: bool) -> anyhow::Result<()> {
         self.lines.flush()?;
         let waiting = self.lines.sink_mut();
         let mut wait = None;
@@ -84,29 +105,6 @@ impl MemberOutput {
     }
 }
 
-impl Printer for MemberOutput {
-    fn print(&mut self, event: &Event<'_>) -> io::Result<()> {
-        self.events += 1;
-        self.lines.write(event)
-    }
-
-    fn proceed(&mut self, subscription: &mut impl Subscription, is_idle: bool) -> anyhow::Result<()> {
-        if self.events >= self.limit || subscription.commit_is_due() {
-            self.end_round(subscription)?;
-            if subscription.commit_is_due() {
-                subscription.commit();
-            }
-        } else if is_idle {
-            self.send(subscription, false)?;
-        }
-        Ok(())
-    }
-
-    fn finish(mut self, subscription: &mut impl Subscription) -> anyhow::Result<()> {
-        self.end_round(subscription)
-    }
-}
-
 /// The time since the reader last took anything.
 struct BlockedWrite {
     since: Instant,
@@ -119,13 +117,13 @@ impl BlockedWrite {
         Self { since: Instant::now(), has_warned: false }
     }
 
-    fn pause(&mut self, stdout: &Stdout, subscription: &mut impl Subscription) -> anyhow::Result<()> {
+    fn pause(&mut self, stdout: &Stdout, subscription: &mut Opened) -> anyhow::Result<()> {
         let waited = self.since.elapsed();
         stdout.check_reader()?;
-        if stopping() && stop_age() >= SIGNAL_GRACE || stdout.has_given_up() {
+        if stopping() && SIGNAL_NOTICED.elapsed() >= SIGNAL_GRACE || stdout.has_given_up() {
             return Err(io::Error::from(io::ErrorKind::BrokenPipe).into());
         } else if (POLL_INTERVALS[1]..ACTIVE_GRACE).contains(&waited) {
-            subscription.keep_lease()?;
+            subscription.as_dyn().keep_lease()?;
         } else if waited >= WARN_AFTER && !std::mem::replace(&mut self.has_warned, true) {
             tracing::warn!("nothing has read the output for {WARN_AFTER:?}; a group goes on only once it is read");
         }
@@ -138,10 +136,4 @@ impl Drop for BlockedWrite {
     fn drop(&mut self) {
         stdout::set_blocked(false);
     }
-}
-
-/// How long ago a signal was first noticed here.
-fn stop_age() -> Duration {
-    static NOTICED: std::sync::LazyLock<Instant> = std::sync::LazyLock::new(Instant::now);
-    NOTICED.elapsed()
 }

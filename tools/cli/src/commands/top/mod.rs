@@ -22,10 +22,9 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail, ensure};
-use clap::builder::{PossibleValuesParser, TypedValueParser};
 use crossterm::event::{self, Event};
 use crossterm::{cursor, execute, queue, terminal};
-use tickcast_options::{FeedArgs, TRANSPORTS, choose};
+use tickcast_options::{FeedArgs, TRANSPORTS, command};
 use tickcast_subscriber::Transport;
 use tickcast_wire::Pattern;
 
@@ -56,8 +55,7 @@ pub(crate) struct Args {
     #[arg(long)]
     once: bool,
     /// How live messages arrive
-    #[arg(long, default_value = "multicast")]
-    #[arg(value_parser = PossibleValuesParser::new(TRANSPORTS.map(|(name, _)| name)).try_map(|name| choose(&name, &TRANSPORTS)))]
+    #[arg(long, default_value = "multicast", value_parser = command::choice(&TRANSPORTS))]
     transport: Transport,
     /// Take a feed that is history sent again by `tickcast replay`
     #[arg(long)]

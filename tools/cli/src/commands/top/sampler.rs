@@ -8,10 +8,11 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use anyhow::Result;
 use hdrhistogram::Histogram;
 use tickcast_gapfill::internal::{BlockingClient, ClientError};
 use tickcast_host::gapfill_servers;
-use tickcast_subscriber::{Error, Start, Subscriber, Transport};
+use tickcast_subscriber::{Error, Start, Stats, Subscriber, Transport};
 use tickcast_wire::internal::control::SubscriberStatus;
 use tickcast_wire::{Channel, Event, Feed, Notice, Pattern, Timestamp, Via};
 
@@ -42,12 +43,7 @@ struct Latest {
 pub(super) struct Sampler(Arc<Mutex<Latest>>);
 
 impl Sampler {
-    pub(super) fn start(
-        feed: Feed,
-        patterns: Vec<Pattern>,
-        transport: Transport,
-        history: bool,
-    ) -> anyhow::Result<Self> {
+    pub(super) fn start(feed: Feed, patterns: Vec<Pattern>, transport: Transport, history: bool) -> Result<Self> {
         let (sampler, servers) = (Self::default(), gapfill_servers(&feed)?);
         let channels = census::channels(&feed, &patterns);
         let groups = feed.channels[channels.first().map_or(0, |it| it.index())].multicast.clone();
@@ -55,37 +51,25 @@ impl Sampler {
         // With multicast, the groups identify the feed. With another transport, it is whichever feed the server has.
         let (answers, checks_feed) = (census::ask_servers(&feed), transport == Transport::Multicast);
         let has_server = answers.own.is_some() || !checks_feed && !answers.others.is_empty();
-        let mut start = if has_server { Start::Snapshot } else { Start::Live };
-        let polled_feed = feed.clone();
-        let open = move |start| {
+        let starting_at = |start| {
             let builder = Subscriber::builder(feed.clone()).patterns(patterns.clone()).accept_history(history);
-            let mut subscriber = builder.transport(transport).start(start).open()?;
-            if metrics::is_served() {
-                metrics::watch_subscriber(subscriber.monitor());
-            }
-            Ok::<_, Error>(subscriber)
+            builder.transport(transport).start(start)
         };
-        let (mut subscriber, receiver, poller) = (open(start.clone())?, sampler.clone(), sampler.clone());
+        let subscriber = starting_at(if has_server { Start::Snapshot } else { Start::Live }).open()?;
+        let (receiver, without_snapshot) = (sampler.clone(), starting_at(Start::Live));
         thread::spawn(move || {
-            loop {
-                let loading = if start == Start::Snapshot { channels.clone() } else { Vec::new() };
-                let reopened = match receiver.receive(subscriber, channels.len(), loading) {
-                    error @ (Error::Refused { .. } | Error::NoServer { .. }) if start == Start::Snapshot => {
-                        tracing::warn!("quiet topics are left out: {error}");
-                        start = Start::Live;
-                        open(Start::Live)
-                    }
-                    error => Err(error),
-                };
-                match reopened {
-                    Ok(reopened) => subscriber = reopened,
-                    Err(error) => return receiver.lock().failure = Some(error),
-                }
+            let loading = if has_server { channels.clone() } else { Vec::new() };
+            let mut error = receiver.receive(subscriber, channels.len(), loading);
+            if has_server && matches!(error, Error::Refused { .. } | Error::NoServer { .. }) {
+                tracing::warn!("quiet topics are left out: {error}");
+                let reopened = without_snapshot.open();
+                error = reopened.map_or_else(|error| error, |it| receiver.receive(it, channels.len(), Vec::new()));
             }
+            receiver.lock().failure = Some(error);
         });
         // One for each server, so that one that hangs does not hide the next.
         for mut server in servers {
-            let (poller, feed) = (poller.clone(), polled_feed.clone());
+            let (poller, feed) = (sampler.clone(), feed.clone());
             thread::spawn(move || {
                 loop {
                     for &address in server.addresses() {
@@ -116,7 +100,10 @@ impl Sampler {
     }
 
     fn receive(&self, mut subscriber: Subscriber, channels: usize, loading: Vec<Channel>) -> Error {
-        let mut measured = Measurements::new(loading);
+        if metrics::is_served() {
+            metrics::watch_subscriber(subscriber.monitor());
+        }
+        let mut measured = Measurements { loading, ..Measurements::default() };
         let (mut shown, mut checked, mut second_began) = (Query::default(), Instant::now(), Instant::now());
         let (mut paged, mut second) = (checked, None::<LastSecond>);
         loop {
@@ -135,8 +122,8 @@ impl Sampler {
             }
             let stats = subscriber.stats();
             if is_new_second {
-                let (length, before) = (checked - second_began, second.map(|it| it.after).unwrap_or_default());
-                second = Some(LastSecond { before, after: stats, ..measured.end_second(length) });
+                let before = second.map(|it| it.after).unwrap_or_default();
+                second = Some(measured.end_second(checked - second_began, before, stats));
                 second_began = checked;
             }
             let live = Live {
@@ -157,8 +144,8 @@ impl Sampler {
     }
 
     fn poll_server(&self, feed: &Feed, address: SocketAddr, checks_feed: bool) -> Result<(), ClientError> {
-        let (mut inspector, mut before) =
-            (BlockingClient::connect(feed, address)?, None::<(Instant, HashMap<u64, SubscriberStatus>)>);
+        let mut inspector = BlockingClient::connect(feed, address)?;
+        let mut before: Option<(Instant, HashMap<u64, SubscriberStatus>)> = None;
         loop {
             if let Some(status) = inspector.feed()?.filter(|_| checks_feed)
                 && let Err(why) = census::check_feed(feed, address, &status)
@@ -176,7 +163,7 @@ impl Sampler {
                 let earlier = |client| before.as_ref().and_then(|(at, all)| Some((all.get(&client)?, now - *at)));
                 let mut subscribers: Vec<_> =
                     all.iter().map(|it| SubscriberRow::new(it.clone(), earlier(it.client))).collect();
-                subscribers.sort_by_key(|it| Reverse(it.badness()));
+                subscribers.sort_unstable_by_key(|it| Reverse(it.badness()));
                 let has_rates = before.replace((now, all.into_iter().map(|it| (it.client, it)).collect())).is_some();
                 let mut shared = self.lock();
                 shared.view.server = Some(ServerView { address, overview, subscribers, has_rates });
@@ -188,9 +175,11 @@ impl Sampler {
 }
 
 /// What has been measured of the events so far.
+#[derive(Default)]
 struct Measurements {
     topic_table: TopicTable,
-    latency_ns: Histogram<u64>,
+    /// Of this second, once it has had a message.
+    latency_ns: Option<Histogram<u64>>,
     clocks_differ: bool,
     loading: Vec<Channel>,
     /// A bit for each channel.
@@ -200,25 +189,12 @@ struct Measurements {
 }
 
 impl Measurements {
-    fn new(loading: Vec<Channel>) -> Self {
-        let latency_ns = Histogram::new_with_max(3_600_000_000_000, 2).expect("these bounds are valid");
-        Self {
-            topic_table: TopicTable::default(),
-            latency_ns,
-            clocks_differ: false,
-            loading,
-            stale: 0,
-            ended: 0,
-            saw_conflict: false,
-        }
-    }
-
     fn take(&mut self, event: &Event<'_>) {
         match *event {
             Event::Message(message) => {
                 if matches!(message.via(), Via::Live | Via::Repair) && self.loading.is_empty() {
                     match Timestamp::now().0.checked_sub(message.send_time().0) {
-                        Some(latency_ns) => self.latency_ns.saturating_record(latency_ns),
+                        Some(latency_ns) => self.latency_ns.get_or_insert_with(histogram).saturating_record(latency_ns),
                         None => self.clocks_differ = true,
                     }
                 }
@@ -235,23 +211,20 @@ impl Measurements {
                 Notice::Live { channel } => self.stale &= !(1 << channel.0),
                 Notice::CaughtUp { channel } => self.loading.retain(|&other| other != channel),
                 Notice::End { channel, .. } => self.ended |= 1 << channel.0,
-                Notice::Session { .. } => *self = Self::new(Vec::new()),
+                Notice::Session { .. } => *self = Self::default(),
                 Notice::Conflict { .. } => self.saw_conflict = true,
                 _ => {}
             },
         }
     }
 
-    fn end_second(&mut self, length: Duration) -> LastSecond {
+    fn end_second(&mut self, length: Duration, before: Stats, after: Stats) -> LastSecond {
         self.topic_table.end_second(length);
-        let latency_ns =
-            (!self.latency_ns.is_empty()).then(|| [0.5, 0.99, 1.0].map(|it| self.latency_ns.value_at_quantile(it)));
-        self.latency_ns.reset();
-        LastSecond {
-            length,
-            latency_ns,
-            clocks_differ: std::mem::take(&mut self.clocks_differ),
-            ..LastSecond::default()
-        }
+        let latency_ns = self.latency_ns.take().map(|all| [0.5, 0.99, 1.0].map(|it| all.value_at_quantile(it)));
+        LastSecond { length, before, after, latency_ns, clocks_differ: std::mem::take(&mut self.clocks_differ) }
     }
+}
+
+fn histogram() -> Histogram<u64> {
+    Histogram::new_with_max(3_600_000_000_000, 2).expect("these bounds are valid")
 }

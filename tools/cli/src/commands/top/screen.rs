@@ -3,7 +3,7 @@
 use console::{Alignment, measure_text_width as width_of, pad_str, style, truncate_str};
 
 use super::controls::Controls;
-use super::text::{self, Cell, Panel, Tone};
+use super::text::{self, Cell, Panel, Table, Tone};
 use super::view::View;
 use crate::log::harmless;
 
@@ -56,13 +56,12 @@ pub(super) fn draw(view: &View, controls: &mut Controls, width: usize, height: u
     let quote_rows = table_rows - subscriber_rows;
     controls.query.rows = quote_rows.saturating_sub(TABLE_FRAME_ROWS);
     controls.query.first = controls.query.first.min(view.live.page.matching.saturating_sub(controls.query.rows));
-    lines.extend(table(&text::quotes_title(view), &text::QUOTES, &text::quotes(view), width, quote_rows));
+    lines.extend(table(text::quotes(view), width, quote_rows));
 
     let room = subscriber_rows.saturating_sub(TABLE_FRAME_ROWS);
     controls.first_subscriber =
         if controls.shows_subscribers { controls.first_subscriber.min(subscribers.saturating_sub(room)) } else { 0 };
-    let rows: Vec<_> = text::subscribers(view).skip(controls.first_subscriber).take(room).collect();
-    lines.extend(table(&text::subscribers_title(view), &text::SUBSCRIBERS, &rows, width, subscriber_rows));
+    lines.extend(table(text::subscribers(view, controls.first_subscriber, room), width, subscriber_rows));
 
     lines.extend(warning.map(|warning| format!(" {}", style(harmless(warning)).yellow())));
     lines.push(footer(controls));
@@ -105,15 +104,9 @@ fn panel((heading, figures): &Panel, width: usize) -> Vec<String> {
     bordered(heading, lines, width, PANEL_ROWS)
 }
 
-fn table<const N: usize>(
-    title: &str,
-    columns: &[(&str, u8); N],
-    rows: &[[Cell; N]],
-    width: usize,
-    height: usize,
-) -> Vec<String> {
-    let (room, mut widths) = (width.saturating_sub(4), text::widths(columns, rows));
-    let mut figures: Vec<_> = (1..N).collect();
+fn table(Table { title, columns, rows }: Table, width: usize, height: usize) -> Vec<String> {
+    let (room, mut widths) = (width.saturating_sub(4), text::widths(columns, &rows));
+    let mut figures: Vec<_> = (1..columns.len()).collect();
     let total = |figures: &[usize], widths: &[usize]| figures.iter().map(|&at| widths[at] + GAP).sum::<usize>();
     while widths[0].min(MIN_NAME_WIDTH) + total(&figures, &widths) > room
         && let Some(&least_wanted) = figures.iter().min_by_key(|&&at| columns[at].1)
@@ -127,14 +120,14 @@ fn table<const N: usize>(
         widths[at] += share.saturating_sub(widths[at]).min(spare);
     }
     widths[0] = room - total(&figures, &widths);
-    let line = |cells: &[Cell; N]| {
+    let line = |cells: &Vec<Cell>| {
         let name = styled((fit(&keep_end(&cells[0].0, widths[0]), widths[0]), cells[0].1));
         figures
             .iter()
             .fold(format!(" {name}"), |line, &at| format!("{line}{:>1$}", styled(cells[at].clone()), widths[at] + GAP))
     };
-    let headings = style(line(&columns.map(|(heading, _)| (heading.into(), Tone::Plain)))).bold().to_string();
-    bordered(title, std::iter::once(headings).chain(rows.iter().map(line)), width, height)
+    let headings = style(line(&text::headings(columns))).bold().to_string();
+    bordered(&title, std::iter::once(headings).chain(rows.iter().map(line)), width, height)
 }
 
 /// Topics differ at their ends, so a long one loses its start.

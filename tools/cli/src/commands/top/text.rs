@@ -2,11 +2,12 @@
 
 use std::cmp::Reverse;
 
+use console::measure_text_width as width_of;
 use tickcast_subscriber::{LineStats, Stats, Transport};
 use tickcast_wire::{Decimal, Quote, TradingState};
 
 use super::view::{LastSecond, TopicRow, View};
-use crate::log::harmless;
+use crate::log::{harmless, joined, or_dash};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Tone {
@@ -20,10 +21,18 @@ pub(super) type Cell = (String, Tone);
 /// A heading, and labelled figures.
 pub(super) type Panel = (&'static str, Vec<(&'static str, Cell)>);
 
-/// Each column's heading, and its priority on a narrow screen. Only the first column is aligned to the left.
-pub(super) const QUOTES: [(&str, u8); 8] =
+/// A heading, and the column's priority on a narrow screen. Only a table's first column is aligned to the left.
+type Column = (&'static str, u8);
+
+pub(super) struct Table {
+    pub(super) title: String,
+    pub(super) columns: &'static [Column],
+    pub(super) rows: Vec<Vec<Cell>>,
+}
+
+const QUOTES: [Column; 8] =
     [("TOPIC", 9), ("BID SIZE", 3), ("BID", 8), ("ASK", 7), ("ASK SIZE", 2), ("LAST", 4), ("MSG/S", 1), ("NOTE", 6)];
-pub(super) const SUBSCRIBERS: [(&str, u8); 10] = [
+const SUBSCRIBERS: [Column; 10] = [
     ("SUBSCRIBER", 9),
     ("ADDRESS", 8),
     ("LAG", 7),
@@ -74,7 +83,7 @@ pub(super) fn state(view: &View) -> Cell {
 
 pub(super) fn place(view: &View) -> String {
     let how = match view.transport {
-        Transport::Multicast => view.groups.iter().map(ToString::to_string).collect::<Vec<_>>().join(" and "),
+        Transport::Multicast => joined(&view.groups, " and "),
         Transport::SharedMemory => "shared memory".into(),
         _ => "TCP".into(),
     };
@@ -132,14 +141,21 @@ pub(super) fn panels(view: &View) -> [Panel; 4] {
 
 /// A ring makes room a block at a time, so one that has wrapped around is just short of full.
 fn percent(used_bytes: u64, capacity_bytes: u64) -> u64 {
-    if used_bytes.saturating_add(16 << 10) >= capacity_bytes {
-        100
-    } else {
-        (used_bytes as f64 * 100.0 / capacity_bytes as f64) as u64
-    }
+    let is_full = used_bytes.saturating_add(16 << 10) >= capacity_bytes;
+    if is_full { 100 } else { (used_bytes as f64 * 100.0 / capacity_bytes as f64) as u64 }
 }
 
-pub(super) fn quotes_title(view: &View) -> String {
+/// Zeros are added and digits never taken away, so every price stays exact.
+fn price(price: Option<Decimal>) -> Cell {
+    let text = or_dash(price);
+    plain_cell(match text.split_once('.') {
+        None if price.is_some() => text + ".00",
+        Some((_, places)) if places.len() == 1 => text + "0",
+        _ => text,
+    })
+}
+
+pub(super) fn quotes(view: &View) -> Table {
     let page = &view.live.page;
     let mut title = format!("Topics: {}", count(page.topics as u64));
     if page.matching != page.topics {
@@ -148,64 +164,37 @@ pub(super) fn quotes_title(view: &View) -> String {
     if page.evicted > 0 {
         title += &format!(", after {} quiet ones were dropped", count(page.evicted));
     }
-    title
-}
-
-pub(super) fn quotes(view: &View) -> Vec<[Cell; 8]> {
-    let rows = &view.live.page.rows;
-    let prices = |row: &TopicRow| {
-        [row.quote.and_then(|it| it.bid()), row.quote.and_then(|it| it.ask()), row.trade.and_then(|(price, _)| price)]
-    };
     let cells = |(topic, row): &(String, TopicRow)| {
-        // Zeros are added and digits never taken away, so every price stays exact.
-        let [bid, ask, last] = prices(row).map(|price| {
-            let text = price.map_or("-".into(), |price| price.to_string());
-            match text.split_once('.') {
-                None if price.is_some() => text + ".00",
-                Some((_, places)) if places.len() == 1 => text + "0",
-                _ => text,
-            }
-        });
-        let size = |of: fn(&Quote) -> Option<Decimal>| {
-            plain_cell(row.quote.as_ref().and_then(of).map_or("-".into(), |it| it.to_string()))
-        };
-        let note = match row.state {
+        let of_quote = |field: fn(&Quote) -> Option<Decimal>| row.quote.as_ref().and_then(field);
+        let [bid, ask] = [Quote::bid, Quote::ask].map(|field| price(of_quote(field)));
+        let [bid_size, ask_size] = [Quote::bid_size, Quote::ask_size].map(|field| plain_cell(or_dash(of_quote(field))));
+        let (note, tone) = match row.state {
             _ if row.may_be_outdated => ("old?", Tone::Bad),
             Some(TradingState::Halted) => ("halted", Tone::Bad),
             Some(TradingState::Paused) => ("paused", Tone::Warn),
             Some(TradingState::QuotesOnly) => ("no trading", Tone::Warn),
             _ => ("", Tone::Plain),
         };
-        let (rate, note) = (plain_cell(count(row.per_second.round() as u64)), (note.0.into(), note.1));
-        [
-            plain_cell(harmless(topic)),
-            size(Quote::bid_size),
-            plain_cell(bid),
-            plain_cell(ask),
-            size(Quote::ask_size),
-            plain_cell(last),
-            rate,
-            note,
-        ]
+        let last = price(row.trade.and_then(|(price, _)| price));
+        let rate = plain_cell(count(row.per_second.round() as u64));
+        vec![plain_cell(harmless(topic)), bid_size, bid, ask, ask_size, last, rate, (note.into(), tone)]
     };
-    rows.iter().map(cells).collect()
+    Table { title, columns: &QUOTES, rows: page.rows.iter().map(cells).collect() }
 }
 
-pub(super) fn subscribers_title(view: &View) -> String {
-    view.server.as_ref().map_or("Subscribers: no gap-fill server answers".into(), |it| {
-        format!("Subscribers of {}, worst first", it.address)
-    })
-}
-
-pub(super) fn subscribers(view: &View) -> impl Iterator<Item = [Cell; 10]> {
-    view.server.iter().flat_map(|server| &server.subscribers).map(|client| {
+pub(super) fn subscribers(view: &View, first: usize, most: usize) -> Table {
+    let title = match &view.server {
+        Some(server) => format!("Subscribers of {}, worst first", server.address),
+        None => "Subscribers: no gap-fill server answers".into(),
+    };
+    let rows = view.server.iter().flat_map(|server| &server.subscribers).skip(first).take(most).map(|client| {
         let it = &client.status;
         let note = match () {
             () if client.is_stalled() => (format!("silent {} s", it.silent_ns / 1_000_000_000), Tone::Bad),
             () if client.is_losing => ("losing".into(), Tone::Warn),
             () => plain_cell(""),
         };
-        [
+        vec![
             (harmless(&it.name), note.1),
             (it.address.ip().to_string(), note.1),
             plain_cell(count(it.lag)),
@@ -217,37 +206,39 @@ pub(super) fn subscribers(view: &View) -> impl Iterator<Item = [Cell; 10]> {
             alarm(it.losses.lost, Tone::Bad),
             note,
         ]
-    })
+    });
+    Table { title, columns: &SUBSCRIBERS, rows: rows.collect() }
+}
+
+pub(super) fn headings(columns: &[Column]) -> Vec<Cell> {
+    columns.iter().map(|(heading, _)| plain_cell(*heading)).collect()
 }
 
 /// The width that each column needs, so that no figure is ever cut.
-pub(super) fn widths<const N: usize>(columns: &[(&str, u8); N], rows: &[[Cell; N]]) -> [usize; N] {
-    std::array::from_fn(|at| {
-        rows.iter().map(|row| console::measure_text_width(&row[at].0)).fold(columns[at].0.len(), usize::max)
-    })
+pub(super) fn widths(columns: &[Column], rows: &[Vec<Cell>]) -> Vec<usize> {
+    let width = |at: usize| rows.iter().map(|row| width_of(&row[at].0)).fold(columns[at].0.len(), usize::max);
+    (0..columns.len()).map(width).collect()
 }
 
-fn plain_table<const N: usize>(title: &str, columns: &[(&str, u8); N], rows: &[[Cell; N]]) -> String {
-    let (widths, headings) = (widths(columns, rows), columns.map(|(heading, _)| plain_cell(heading)));
-    let line = |row: &[Cell; N]| {
-        let cells = row.iter().zip(widths).enumerate();
-        let cells = cells.map(
-            |(at, ((text, _), width))| if at == 0 { format!("{text:width$}") } else { format!("  {text:>width$}") },
-        );
-        cells.collect::<String>().trim_end().to_owned() + "\n"
-    };
-    format!("\n{title}\n") + &rows.first().map(|_| &headings).into_iter().chain(rows).map(line).collect::<String>()
+fn plain_table(Table { title, columns, rows }: Table) -> String {
+    let (widths, mut text) = (widths(columns, &rows), format!("\n{title}\n"));
+    for row in rows.first().map(|_| headings(columns)).iter().chain(&rows) {
+        let mut line = format!("{:1$}", row[0].0, widths[0]);
+        line.extend(row.iter().zip(&widths).skip(1).map(|((cell, _), width)| format!("  {cell:>width$}")));
+        text += &format!("{}\n", line.trim_end());
+    }
+    text
 }
 
 pub(super) fn plain(view: &View) -> String {
     let mut text = format!("{}: {}\n", place(view), state(view).0);
     for (heading, figures) in panels(view) {
-        let figures: Vec<_> = figures.iter().map(|(label, (value, _))| format!("{label} {value}")).collect();
-        text += &format!("{:12}{}\n", format!("{heading}:"), figures.join("; "));
+        let figures = figures.iter().map(|(label, (value, _))| format!("{label} {value}"));
+        text += &format!("{:12}{}\n", format!("{heading}:"), joined(figures, "; "));
     }
-    let (page, subscribers) = (&view.live.page, subscribers(view).collect::<Vec<_>>());
-    let cut =
-        if page.rows.len() < page.matching { format!("; the busiest {}", page.rows.len()) } else { String::new() };
-    text + &plain_table(&(quotes_title(view) + &cut), &QUOTES, &quotes(view))
-        + &plain_table(&subscribers_title(view), &SUBSCRIBERS, &subscribers)
+    let mut quotes = quotes(view);
+    if quotes.rows.len() < view.live.page.matching {
+        quotes.title += &format!("; the busiest {}", quotes.rows.len());
+    }
+    text + &plain_table(quotes) + &plain_table(subscribers(view, 0, usize::MAX))
 }

@@ -4,8 +4,7 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::time::Duration;
 
-use tickcast_wire::internal::Filter;
-use tickcast_wire::internal::Kind;
+use tickcast_wire::internal::{Filter, Kind};
 use tickcast_wire::{Body, Channel, Message, Pattern, Seq, TradeFlags, Via};
 
 use super::view::{Query, TopicPage, TopicRow};
@@ -111,12 +110,8 @@ impl TopicTable {
             let may_be_outdated = self.lost.get(&entry.channel).is_some_and(|&lost| lost > entry.seq);
             (topic.to_owned(), TopicRow { may_be_outdated, ..entry.row })
         };
-        TopicPage {
-            rows: found.into_iter().map(row).collect(),
-            matching,
-            topics: self.entries.len(),
-            evicted: self.evicted,
-        }
+        let rows = found.into_iter().map(row).collect();
+        TopicPage { rows, matching, topics: self.entries.len(), evicted: self.evicted }
     }
 }
 

@@ -108,10 +108,8 @@ pub(super) struct SubscriberRow {
 impl SubscriberRow {
     /// `before` is how it was, and how long ago.
     pub(super) fn new(status: SubscriberStatus, before: Option<(&SubscriberStatus, Duration)>) -> Self {
-        let rate = |(it, ago): (&SubscriberStatus, Duration)| {
-            status.requests.saturating_sub(it.requests) as f64 / ago.as_secs_f64()
-        };
-        let requests_a_second = before.map_or(0.0, rate);
+        let requests_a_second =
+            before.map_or(0.0, |(it, ago)| status.requests.saturating_sub(it.requests) as f64 / ago.as_secs_f64());
         // It reports each second and the server is polled each second, so now and then a poll finds no new report.
         let is_losing =
             before.is_some_and(|(it, _)| it.losses != status.losses || requests_a_second > 0.0 && it.losses.gaps > 0);
@@ -125,14 +123,7 @@ impl SubscriberRow {
 
     pub(super) fn badness(&self) -> impl Ord + use<> {
         let SubscriberStatus { losses, requests, client, .. } = self.status;
-        (
-            self.is_stalled(),
-            self.is_losing,
-            self.requests_a_second.ceil() as u64,
-            losses.lost,
-            requests,
-            losses.echoed,
-            client,
-        )
+        let request_rate = self.requests_a_second.ceil() as u64;
+        (self.is_stalled(), self.is_losing, request_rate, losses.lost, requests, losses.echoed, client)
     }
 }
