@@ -10,7 +10,7 @@ mod parquet;
 use std::io::{self, Write};
 
 use tickcast_wire::internal::{Describe, MessageFields};
-use tickcast_wire::{Channel, Event, Seq, Tick, Via};
+use tickcast_wire::{Channel, Event, Notice, Seq, Tick, Via};
 
 use crate::error::parse_by_name;
 use aligned::Aligned;
@@ -43,6 +43,11 @@ parse_by_name!(Format: "table" Table, "jsonl" Jsonl, "csv" Csv, "parquet" Parque
 pub struct Output<W> {
     sink: W,
     buffer: Vec<u8>,
+    encoder: Encoder,
+}
+
+/// It does not depend on the sink, so the formats' large code is compiled once, and in this crate.
+struct Encoder {
     format: Format,
     table: Aligned,
     parquet: Box<Parquet>,
@@ -55,24 +60,27 @@ impl<W: Write> Output<W> {
         if format == Format::Csv {
             buffer.extend(csv::header().bytes());
         }
-        Self { sink, buffer, format, table: Aligned::new(), parquet: Box::default() }
+        Self { sink, buffer, encoder: Encoder { format, table: Aligned::new(), parquet: Box::default() } }
     }
 
     /// Writes a message or a notice.
     #[inline]
     pub fn write(&mut self, event: &Event<'_>) -> io::Result<()> {
         match event {
-            _ if self.format == Format::None => Ok(()),
-            Event::Message(message) => self.write_message(&message.into()),
-            Event::Notice(notice) => self.encode(notice, |_, out| aligned::push_notice(out, notice)),
+            _ if self.encoder.format == Format::None => return Ok(()),
+            Event::Message(message) => self.encoder.push_message(&mut self.buffer, &message.into())?,
+            Event::Notice(notice) => self.encoder.push_notice(&mut self.buffer, notice)?,
         }
+        self.flush_if_full()
     }
 
     /// Writes a tick as the message that it would be with this sequence number.
     #[inline]
     pub fn write_tick(&mut self, channel: Channel, seq: Seq, tick: &Tick<'_>) -> io::Result<()> {
         let (topic, time, body) = (tick.topic(), tick.time(), *tick.body());
-        self.write_message(&MessageFields { channel, seq, topic, time, body, via: Via::Live })
+        self.encoder
+            .push_message(&mut self.buffer, &MessageFields { channel, seq, topic, time, body, via: Via::Live })?;
+        self.flush_if_full()
     }
 
     /// Hands all that is written to the sink; of Parquet, only the row groups that are complete. It costs no system
@@ -93,26 +101,42 @@ impl<W: Write> Output<W> {
 
     /// Ends the output, flushes it, and returns the sink.
     pub fn finish(mut self) -> io::Result<W> {
-        if self.format == Format::Parquet {
-            self.parquet.write_group(&mut self.buffer, true)?;
+        if self.encoder.format == Format::Parquet {
+            self.encoder.parquet.write_group(&mut self.buffer, true)?;
         }
         self.flush()?;
         Ok(self.sink)
     }
 
-    fn write_message(&mut self, message: &MessageFields<'_>) -> io::Result<()> {
-        self.encode(message, |table, out| table.push_message(out, message))
+    #[inline]
+    fn flush_if_full(&mut self) -> io::Result<()> {
+        if self.buffer.len() + USUAL_LINE_BYTES > BUFFER_BYTES { self.flush() } else { Ok(()) }
+    }
+}
+
+impl Encoder {
+    fn push_message(&mut self, out: &mut Vec<u8>, message: &MessageFields<'_>) -> io::Result<()> {
+        self.push(out, message, |table, out| table.push_message(out, message))
+    }
+
+    fn push_notice(&mut self, out: &mut Vec<u8>, notice: &Notice) -> io::Result<()> {
+        self.push(out, notice, |_, out| aligned::push_notice(out, notice))
     }
 
     #[inline]
-    fn encode(&mut self, record: &impl Describe, to_table: impl FnOnce(&mut Aligned, &mut Vec<u8>)) -> io::Result<()> {
+    fn push(
+        &mut self,
+        out: &mut Vec<u8>,
+        record: &impl Describe,
+        to_table: impl FnOnce(&mut Aligned, &mut Vec<u8>),
+    ) -> io::Result<()> {
         match self.format {
-            Format::Table => to_table(&mut self.table, &mut self.buffer),
-            Format::Jsonl => jsonl::push(&mut self.buffer, record),
-            Format::Csv => csv::push(&mut self.buffer, record),
-            Format::Parquet => self.parquet.push(&mut self.buffer, record)?,
+            Format::Table => to_table(&mut self.table, out),
+            Format::Jsonl => jsonl::push(out, record),
+            Format::Csv => csv::push(out, record),
+            Format::Parquet => self.parquet.push(out, record)?,
             Format::None => {}
         }
-        if self.buffer.len() + USUAL_LINE_BYTES > BUFFER_BYTES { self.flush() } else { Ok(()) }
+        Ok(())
     }
 }
