@@ -5,58 +5,79 @@ use std::time::Duration;
 use tickcast_wire::internal::FrameError;
 use tickcast_wire::{Channel, Seq, Session};
 
-/// What a subscriber has seen since it opened.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Stats {
+macro_rules! counters {
+    ($(#[doc = $doc:literal] $(#[doc = $more:literal])* $name:ident,)*) => {
+        /// What a subscriber has seen since it opened.
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+        #[non_exhaustive]
+        pub struct Stats {
+            $(#[doc = $doc] $(#[doc = $more])* pub $name: u64,)*
+            /// Bit `n` is set if channel `n` started at its first message, so that nothing of it came before.
+            pub started_at_first: u64,
+            /// Lines A and B.
+            pub lines: [LineStats; 2],
+        }
+
+        impl Stats {
+            /// A sentence about each counter, in the order of [`named`](Self::named).
+            pub const DESCRIPTIONS: &[&str] = &[$($doc.trim_ascii()),*];
+
+            /// Every counter but the lines', with the name of its field.
+            pub fn named(&self) -> impl Iterator<Item = (&'static str, u64)> + use<> {
+                [$((stringify!($name), self.$name)),*].into_iter()
+            }
+        }
+    };
+}
+
+counters! {
     /// Messages given to the application.
-    pub delivered: u64,
-    /// Of those, the ones that came by TCP after their live copy was lost.
-    pub repaired: u64,
-    /// Of those, the ones that came from a replay or a snapshot.
-    pub replayed: u64,
+    delivered,
+    /// Delivered messages that came by TCP after their live copy was lost.
+    repaired,
+    /// Delivered messages that came from a replay or a snapshot.
+    replayed,
     /// Messages that no pattern matched, or that are another member's.
-    pub filtered: u64,
-    /// Messages named in `lost` notices.
-    pub lost: u64,
-    /// `break` notices.
-    pub breaks: u64,
-    /// Gaps that opened in the live stream.
-    pub gaps: u64,
-    /// Messages whose own datagram was lost, and that the echo in the next one supplied.
-    pub echoed: u64,
+    filtered,
+    /// Sequence numbers named in lost notices, which the application will never get.
+    lost,
+    /// Break notices, after each of which an unknown number of messages may be missing.
+    breaks,
+    /// Holes that opened in the live stream, whether the network or the kernel made them.
+    gaps,
+    /// Messages whose datagram was lost, and that the echo in the next one supplied.
+    echoed,
     /// Range requests sent to gap-fill.
-    pub requests: u64,
-    /// Of those, the ones that repeated an overdue request.
-    pub retries: u64,
+    requests,
+    /// Requests that repeated an overdue one.
+    retries,
     /// Datagrams received.
-    pub datagrams: u64,
-    /// Datagrams that the kernel dropped because the socket's buffer was full: the host was slow, not the network.
-    pub kernel_drops: u64,
+    datagrams,
+    /// Datagrams, or offloaded batches, that reached this host and found the socket's buffer full.
+    kernel_drops,
     /// Frames that were cut short or damaged.
-    pub corrupt: u64,
-    /// Datagrams that were not tickcast's, or frames for another channel or of an unknown kind.
-    pub foreign: u64,
-    /// Datagrams whose tag was wrong, or that need a key. They count as nothing else.
-    pub rejected: u64,
+    corrupt,
+    /// Datagrams that were not tickcast's, and frames of another channel or an unknown kind.
+    foreign,
+    /// Datagrams refused because their tag was missing, wrong or old.
+    /// They count as nothing else.
+    rejected,
     /// Datagrams of another protocol version.
-    pub other_version: u64,
-    /// Frames of another session, or far from the position, that were held until gap-fill confirmed them.
-    pub doubted: u64,
+    other_version,
+    /// Frames of another session, or far from the position, that were set aside.
+    /// They are held until gap-fill confirms them.
+    doubted,
     /// Frames refused because they were history sent again.
-    pub history_refused: u64,
+    history_refused,
     /// Frames that had arrived already, not counting echoes.
-    pub duplicates: u64,
-    /// Frames that did not fit the reorder buffer, and are fetched from gap-fill instead.
-    pub overflowed: u64,
+    duplicates,
+    /// Frames that did not fit the reorder buffer, and are fetched again.
+    overflowed,
     /// Quotes that a newer one replaced, because the application was slow.
-    pub conflated: u64,
-    /// Messages discarded because the application was slow. They are named in `lost` notices.
-    pub dropped: u64,
-    /// Bit `n` is set if channel `n` started at its first message, so that nothing of it came before.
-    pub started_at_first: u64,
-    /// Lines A and B.
-    pub lines: [LineStats; 2],
+    conflated,
+    /// Messages discarded because the application was slow.
+    /// They are named in `lost` notices.
+    dropped,
 }
 
 impl Stats {
@@ -67,21 +88,6 @@ impl Stats {
             FrameError::Version(_) => &mut self.other_version,
             _ => &mut self.corrupt,
         } += 1;
-    }
-
-    /// Every counter but the lines', with the name of its field.
-    pub fn named(&self) -> impl Iterator<Item = (&'static str, u64)> + use<> {
-        macro_rules! fields {
-            ($($name:ident),*) => {{
-                let Self { $($name,)* started_at_first: _, lines: _ } = *self;
-                [$((stringify!($name), $name)),*].into_iter()
-            }};
-        }
-        fields! {
-            delivered, repaired, replayed, filtered, lost, breaks, gaps, echoed, requests,
-            retries, datagrams, kernel_drops, corrupt, foreign, rejected, other_version, doubted,
-            history_refused, duplicates, overflowed, conflated, dropped
-        }
     }
 }
 

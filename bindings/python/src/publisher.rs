@@ -45,8 +45,8 @@ pub(crate) fn open_publisher(py: Python<'_>, keywords: Keywords) -> PyResult<Pub
     let session = station.publisher().info().session.to_string();
     let sending = Arc::new(Closable::new(Sending { station, sleeps_long: false, failure: None }));
     let for_thread = sending.clone();
-    let heartbeats =
-        thread::Builder::new().name("tickcast-heart".into()).spawn(move || send_heartbeats(&for_thread))?;
+    let builder = thread::Builder::new().name("tickcast-heart".into());
+    let heartbeats = builder.spawn(move || send_heartbeats(&for_thread))?;
     let publisher = Publisher { sending, heartbeat_thread: heartbeats.thread().clone(), linger, session };
     handle_pending(py).map(|()| publisher)
 }

@@ -8,15 +8,18 @@ use tickcast_wire::{Channel, Seq};
 use crate::StoreCounters;
 
 macro_rules! counters {
-    ($($(#[$doc:meta])* $name:ident,)*) => {
+    ($(#[doc = $doc:literal] $name:ident,)*) => {
         /// Counts since the server started.
         #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
         #[non_exhaustive]
         pub struct ServerCounters {
-            $($(#[$doc])* pub $name: u64,)*
+            $(#[doc = $doc] pub $name: u64,)*
         }
 
         impl ServerCounters {
+            /// A sentence about each counter, in the order of [`named`](Self::named).
+            pub const DESCRIPTIONS: &[&str] = &[$($doc.trim_ascii()),*];
+
             /// Every counter, with the name of its field.
             pub fn named(&self) -> impl Iterator<Item = (&'static str, u64)> + use<> {
                 [$((stringify!($name), self.$name)),*].into_iter()
@@ -28,7 +31,7 @@ macro_rules! counters {
 counters! {
     /// Connections accepted.
     connections,
-    /// Connections refused at the limit.
+    /// Connections refused at a limit.
     turned_away,
     /// Connections closed before they had finished a TLS handshake.
     failed_handshakes,
@@ -52,7 +55,7 @@ counters! {
     commits,
     /// Requests refused, and memberships ended by the server.
     refused,
-    /// Holes reported.
+    /// Holes reported to clients.
     missing,
     /// Bytes of ranges served from a ring.
     ring_bytes,

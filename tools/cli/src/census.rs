@@ -35,14 +35,6 @@ pub(crate) fn channels(feed: &Feed, patterns: &[Pattern]) -> Vec<Channel> {
     Channel::all(feed.channels.len()).filter(|channel| patterns.is_empty() || is_wanted(channel)).collect()
 }
 
-/// What a feed's servers said, as far as they answered promptly.
-pub(crate) struct Servers {
-    /// The feed with only the servers that have it, if any does.
-    pub(crate) own: Option<Feed>,
-    /// A sentence about each that has another feed.
-    pub(crate) others: Vec<String>,
-}
-
 /// Ignores an IPv6 address's scope, which differs from host to host.
 pub(crate) fn is_same_group(one: &SocketAddr, other: &SocketAddr) -> bool {
     (one.ip(), one.port()) == (other.ip(), other.port())
@@ -61,7 +53,9 @@ pub(crate) fn check_feed(feed: &Feed, address: SocketAddr, status: &FeedStatus) 
     Err(format!("gap-fill at {address} serves another feed, on {group}; {cure}"))
 }
 
-pub(crate) fn ask_servers(feed: &Feed) -> Servers {
+/// Gives the feed with only the servers that have it, if any does, and a sentence about each that has another feed.
+/// Servers that do not answer promptly are left out.
+pub(crate) fn ask_servers(feed: &Feed) -> (Option<Feed>, Vec<String>) {
     let (answer, answers) = mpsc::channel();
     for address in gapfill_addresses(feed).unwrap_or_default() {
         let (answer, feed) = (answer.clone(), feed.clone());
@@ -72,18 +66,17 @@ pub(crate) fn ask_servers(feed: &Feed) -> Servers {
         });
     }
     drop(answer);
-    let (mut own, mut others) = (Vec::new(), Vec::new());
-    while let Ok(answer) = answers.recv_timeout(if own.is_empty() { FIRST_ANSWER_TIMEOUT } else { NEXT_ANSWER_TIMEOUT })
-    {
+    let (mut own, mut others) = (feed.clone(), Vec::new());
+    own.gapfill.clear();
+    let timeout = |own: &Feed| if own.gapfill.is_empty() { FIRST_ANSWER_TIMEOUT } else { NEXT_ANSWER_TIMEOUT };
+    while let Ok(answer) = answers.recv_timeout(timeout(&own)) {
         match answer {
-            Ok(name) if own.contains(&name) => {}
-            Ok(name) => own.push(name),
+            Ok(name) if own.gapfill.contains(&name) => {}
+            Ok(name) => own.gapfill.push(name),
             Err(why) => others.push(why),
         }
     }
-    let mut feed = feed.clone();
-    feed.gapfill = own;
-    Servers { own: Some(feed).filter(|feed| !feed.gapfill.is_empty()), others }
+    (Some(own).filter(|own| !own.gapfill.is_empty()), others)
 }
 
 /// Gives `take` the last message of each matching topic and kind, for as long as it returns `true`.

@@ -20,6 +20,6 @@ fn main() -> ExitCode {
     let cli = commands::Cli::parse();
     log::to_stderr();
     let outcome = cli.run().unwrap_or_else(exit::report_error);
-    options::archive::finish_offload();
+    options::server::finish_offload();
     ExitCode::from(outcome as u8)
 }

@@ -51,28 +51,3 @@ pub(crate) fn read_flags<T: OptionSet>(matches: &ArgMatches) -> Result<T, clap::
     }
     Ok(set)
 }
-
-macro_rules! impl_args {
-    ($set:ident, $heading:expr) => {
-        impl clap::Args for $set {
-            fn augment_args(command: clap::Command) -> clap::Command {
-                $crate::command::add_flags::<Self>(command, $heading)
-            }
-
-            fn augment_args_for_update(command: clap::Command) -> clap::Command {
-                Self::augment_args(command)
-            }
-        }
-
-        impl clap::FromArgMatches for $set {
-            fn from_arg_matches(matches: &clap::ArgMatches) -> Result<Self, clap::Error> {
-                $crate::command::read_flags(matches)
-            }
-
-            fn update_from_arg_matches(&mut self, matches: &clap::ArgMatches) -> Result<(), clap::Error> {
-                Self::from_arg_matches(matches).map(|set| *self = set)
-            }
-        }
-    };
-}
-pub(crate) use impl_args;

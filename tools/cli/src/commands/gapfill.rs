@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tickcast_gapfill::{Mirror, MirrorError, Server, ServerCounters, ServerError, Store};
 use tickcast_host::own_gapfill_address;
-use tickcast_options::{FeedArgs, LimitArgs};
+use tickcast_options::FeedArgs;
 use tickcast_ring::{ArchiveGate, Directory};
 use tickcast_trust::Tls;
 use tickcast_wire::Feed;
@@ -14,8 +14,7 @@ use tickcast_wire::Feed;
 use crate::exit::{Outcome, Usage};
 use crate::log::say;
 use crate::metrics::{self, MetricsArgs};
-use crate::options::archive::StorageArgs;
-use crate::options::etcd::EtcdArgs;
+use crate::options::server::ServerArgs;
 use crate::signals::stopping;
 
 /// The longest wait before signals are checked.
@@ -41,11 +40,7 @@ pub(crate) struct Args {
     #[command(flatten)]
     feed: FeedArgs,
     #[command(flatten)]
-    archive: StorageArgs,
-    #[command(flatten)]
-    limits: LimitArgs,
-    #[command(flatten)]
-    etcd: EtcdArgs,
+    server: ServerArgs,
     #[command(flatten)]
     metrics: MetricsArgs,
 }
@@ -54,9 +49,9 @@ impl Args {
     pub(crate) fn run(self) -> anyhow::Result<Outcome> {
         self.metrics.serve("gapfill")?;
         let feed = self.feed.feed()?;
-        let (tls, limits) = (Tls::load(&feed)?, self.limits.limits());
+        let (tls, limits) = (Tls::load(&feed)?, self.server.limits.limits());
         let address = self.address(feed.clone())?;
-        let etcd = self.etcd.client(&feed)?;
+        let etcd = self.server.etcd.client(&feed)?;
         Directory::new(&self.dir).protect(&feed)?;
         let bind = move |store| -> Result<_, ServerError> {
             let mut server = Server::bind_with(address, store, tls.clone(), limits)?;
@@ -65,7 +60,7 @@ impl Args {
             Ok(server)
         };
         let (counters, finished) = if self.mirror {
-            let mut mirror = match Mirror::open(feed, &self.dir, self.archive.options(), bind) {
+            let mut mirror = match Mirror::open(feed, &self.dir, self.server.archive(), bind) {
                 Err(error @ MirrorError::NoOrigin) => anyhow::bail!(Usage(format!("{error} with --gapfill"))),
                 opened => opened?,
             };
@@ -77,7 +72,7 @@ impl Args {
             }
             (mirror.stats().counters, mirror.finish().map_err(anyhow::Error::from))
         } else {
-            let store = Store::of_directory(Directory::new(&self.dir), self.archive.options(), ArchiveGate::default())?;
+            let store = Store::of_directory(Directory::new(&self.dir), self.server.archive(), ArchiveGate::default())?;
             let state = if store.view().is_some() { "" } else { "; waiting for a publisher to start there" };
             let mut server = bind(store)?;
             say(format_args!("gap-fill for {} listens on {}{state}", self.dir.display(), server.local_addr()));

@@ -104,9 +104,9 @@ impl Args {
         log::mute();
         let (mut coverage, listen_time) = (None, self.listen_for.unwrap_or(DEFAULT_LISTEN_TIME));
         if self.listen_for.is_none() {
-            let servers = census::ask_servers(&feed);
-            servers.others.iter().for_each(|why| say(format_args!("warning: {why}")));
-            match servers.own.map(|feed| census::snapshot(&feed, &self.patterns, |it| list.add(it))) {
+            let (own, others) = census::ask_servers(&feed);
+            others.iter().for_each(|why| say(format_args!("warning: {why}")));
+            match own.map(|feed| census::snapshot(&feed, &self.patterns, |it| list.add(it))) {
                 Some(Ok(found)) => coverage = Some(found),
                 Some(Err(Error::NoServer { .. })) => {
                     bail!("gap-fill is too busy to send its snapshot, or has gone; try again, or use --listen-for")

@@ -23,12 +23,9 @@ impl Page {
         self.family(format!("tickcast_{name}"), help, "gauge")
     }
 
-    /// Adds a library's named counters. `helps` has a line for each, like `name: Help text.`
-    pub(super) fn counters<'a>(&mut self, part: &str, all: impl Iterator<Item = (&'a str, u64)>, helps: &str) {
-        for (name, count) in all {
-            let help = helps.lines().find_map(|line| line.trim().strip_prefix(name)?.strip_prefix(": "));
-            self.counter(&format!("{part}_{name}"), help.unwrap_or(name)).is(count);
-        }
+    /// Adds a library's named counters, each with its help.
+    pub(super) fn counters<'a>(&mut self, part: &str, all: impl Iterator<Item = (&'a str, u64)>, helps: &[&str]) {
+        all.zip(helps).for_each(|((name, count), help)| self.counter(&format!("{part}_{name}"), help).is(count));
     }
 
     fn family(&mut self, name: String, help: &str, kind: &str) -> Family<'_> {

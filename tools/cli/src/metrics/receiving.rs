@@ -1,35 +1,12 @@
 //! The metrics of a subscription, and of the output that it feeds.
 
-use tickcast_subscriber::{Health, Monitor};
+use tickcast_subscriber::{Health, Monitor, Stats};
 
 use super::page::Page;
 use super::registry::watch;
 use crate::stdout::blocked_seconds;
 
 const LINES: [&str; 2] = ["A", "B"];
-const HELPS: &str = "
-    delivered: Messages given to the application.
-    repaired: Delivered messages that came by TCP after their live copy was lost.
-    replayed: Delivered messages that came from a replay or a snapshot.
-    filtered: Messages that no pattern matched, or that are another member's.
-    lost: Sequence numbers named in lost notices, which the application will never get.
-    breaks: Break notices, after each of which an unknown number of messages may be missing.
-    gaps: Holes that opened in the live stream, whether the network or the kernel made them.
-    echoed: Messages whose datagram was lost, and that the echo in the next one supplied.
-    requests: Range requests sent to gap-fill.
-    retries: Requests that repeated an overdue one.
-    datagrams: Datagrams received.
-    kernel_drops: Datagrams, or offloaded batches, that reached this host and found the socket's buffer full.
-    rejected: Datagrams refused because their tag was missing, wrong or old.
-    corrupt: Frames that were cut short or damaged.
-    foreign: Datagrams that were not tickcast's, and frames of another channel or an unknown kind.
-    other_version: Datagrams of another protocol version.
-    doubted: Frames of another session, or far from the position, that were set aside.
-    history_refused: Frames refused because they were history sent again.
-    duplicates: Frames that had arrived already, not counting echoes.
-    overflowed: Frames that did not fit the reorder buffer, and are fetched again.
-    conflated: Quotes that a newer one replaced, because the application was slow.
-    dropped: Messages discarded because the application was slow.";
 
 pub(crate) fn watch_output() {
     watch("output", |page| {
@@ -40,7 +17,7 @@ pub(crate) fn watch_output() {
 pub(crate) fn watch_subscriber(monitor: Monitor) {
     watch("subscriber", move |page| {
         let (stats, health) = (monitor.stats(), monitor.health());
-        page.counters("subscriber", stats.named(), HELPS);
+        page.counters("subscriber", stats.named(), Stats::DESCRIPTIONS);
         let lines = health.channels.iter().map(|channel| channel.silence().len()).max().unwrap_or(0);
         for (line, name) in stats.lines.iter().zip(LINES).take(lines) {
             page.counter("subscriber_line_wins", "Messages whose first copy came on the line.")

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use tickcast_gapfill::{ServerMonitor, ServerStats, Store};
+use tickcast_gapfill::{ServerCounters, ServerMonitor, ServerStats, Store};
 use tickcast_station::Station;
 use tickcast_wire::{Channel, Seq};
 
@@ -12,24 +12,6 @@ use super::registry::{is_served, watch};
 
 /// How long a scrape waits for the server's loop, before it reuses the last answer.
 const SERVER_LOOP_TIMEOUT: Duration = Duration::from_millis(500);
-const SERVER_HELPS: &str = "
-    connections: Connections accepted.
-    turned_away: Connections refused at a limit.
-    failed_handshakes: Connections closed before they had finished a TLS handshake.
-    accept_pauses: Times that new connections had to wait, for lack of descriptors or memory.
-    timed_out: Connections closed at a deadline.
-    garbage: Connections closed for sending what is not a request.
-    requests: Requests of all kinds.
-    repairs: Requests for a short range.
-    replays: Requests for a long range.
-    follows: Requests to follow a channel.
-    snapshots: Requests for a snapshot.
-    commits: Requests to commit offsets.
-    refused: Requests refused, and memberships ended by the server.
-    missing: Holes reported to clients.
-    ring_bytes: Bytes of ranges served from a ring.
-    archive_bytes: Bytes of ranges served from the archive.
-    failed_syncs: Batches of offsets that could not be stored.";
 
 fn show_role(page: &mut Page, is_active: bool) {
     page.gauge("publisher_active", "1 while it publishes; 0 while it stands by, starts or stops.")
@@ -76,7 +58,7 @@ pub(crate) fn watch_server(monitor: ServerMonitor) {
         page.gauge("gapfill_responsive", "1 if the server's loop answered this scrape in time.")
             .is(u8::from(answer.is_some()));
         latest = answer.unwrap_or_else(|| std::mem::take(&mut latest));
-        page.counters("gapfill", latest.counters.named(), SERVER_HELPS);
+        page.counters("gapfill", latest.counters.named(), ServerCounters::DESCRIPTIONS);
         show_clients(page, &latest);
         if let Some(store) = monitor.store() {
             show_archive(page, &store);

@@ -4,14 +4,13 @@
 //! |---|---|
 //! | `facts` | What has been found |
 //! | `probe`, `listen`, `host` | Find the facts, on threads that are abandoned at the deadline |
-//! | `checks`, `silence`, `loss`, `repair`, `warnings`, `nearest` | Turn facts into a `problem`, with no I/O |
+//! | `checks`, `silence`, `repair`, `warnings`, `nearest` | Turn facts into a `problem`, with no I/O |
 //! | `verdict` | Runs those checks in order, and prints the result |
 
 mod checks;
 mod facts;
 mod host;
 mod listen;
-mod loss;
 mod nearest;
 mod probe;
 mod problem;

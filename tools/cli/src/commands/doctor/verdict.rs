@@ -7,10 +7,10 @@ use std::fmt;
 
 use tickcast_subscriber::Transport;
 
-use super::checks::{interface, join, key, options, patterns, session, version};
+use super::checks::{interface, join, key, loss, options, patterns, session, version};
 use super::facts::Facts;
 use super::problem::{Finding, Problem};
-use super::{loss, repair, silence, warnings};
+use super::{repair, silence, warnings};
 use crate::log::harmless;
 
 type Check = fn(&Facts, &mut Vec<Problem>) -> Finding;
@@ -31,7 +31,7 @@ pub(super) fn judge(facts: &Facts) -> Verdict {
             ("version", version),
             ("key", key),
             ("session", session),
-            ("loss", loss::loss),
+            ("loss", loss),
             ("gap-fill", repair::gapfill),
         ],
         _ => &[("gap-fill", repair::gapfill), ("session", session), ("transport", silence::without_multicast)],

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use tickcast_etcd::Etcd;
 use tickcast_gapfill::MirrorError;
-use tickcast_options::{FeedArgs, LimitArgs, PublisherArgs, units};
+use tickcast_options::{FeedArgs, PublisherArgs, units};
 use tickcast_ring::{Recovery, RingError};
 use tickcast_station::{Builder, Error, Standby, Station};
 use tickcast_wire::{Channel, Feed};
@@ -15,9 +15,8 @@ use tickcast_wire::{Channel, Feed};
 use crate::exit::{Outcome, Usage, cut_short};
 use crate::log::{joined, say};
 use crate::metrics::{self, MetricsArgs};
-use crate::options::archive::StorageArgs;
-use crate::options::etcd::EtcdArgs;
 use crate::options::input::InputArgs;
+use crate::options::server::ServerArgs;
 use crate::pump::{Pace, Pump, Watermarks, end_stream};
 use crate::signals::stopping;
 use sources::{FileSource, SyntheticSource};
@@ -68,11 +67,7 @@ pub(crate) struct Args {
     #[command(flatten)]
     input: InputArgs,
     #[command(flatten)]
-    archive: StorageArgs,
-    #[command(flatten)]
-    limits: LimitArgs,
-    #[command(flatten)]
-    etcd: EtcdArgs,
+    server: ServerArgs,
     #[command(flatten)]
     metrics: MetricsArgs,
 }
@@ -90,7 +85,7 @@ impl Args {
         self.metrics.serve("publish")?;
         metrics::watch_inactive();
         let feed = self.feed.feed()?;
-        let etcd = self.etcd.client(&feed)?;
+        let etcd = self.server.etcd.client(&feed)?;
         let cannot_mirror = self.standby && etcd.is_some() && self.publisher.no_gapfill;
         anyhow::ensure!(!cannot_mirror, Usage(format!("{}; leave out --no-gapfill", Error::StandbyOptions)));
         let mut input = (!self.synthetic).then(|| self.input.open(&self.files)).transpose()?;
@@ -132,8 +127,8 @@ impl Args {
     }
 
     fn configure<T>(&self, builder: Builder<T>, etcd: Option<&Etcd>) -> Builder<T> {
-        let builder = self.publisher.configure(builder).archive(self.archive.options()).limits(self.limits.limits());
-        etcd.into_iter().fold(builder, Builder::etcd)
+        let builder = builder.archive(self.server.archive()).limits(self.server.limits.limits());
+        etcd.into_iter().fold(self.publisher.configure(builder), Builder::etcd)
     }
 
     /// `None` if a signal came while standing by.

@@ -69,8 +69,8 @@ impl Args {
         if sends {
             let mut station = send::open_station(feed, self.ring_size)?;
             let pace = self.speed.map_or(Pace::Subscribers, |speed| Pace::Speed(speed, self.max_gap));
-            let sent =
-                Pump::new(&mut station, pace, u64::MAX, None).run(&mut ReplaySource::new(&mut replay, &mut tally));
+            let mut source = ReplaySource::new(&mut replay, &mut tally);
+            let sent = Pump::new(&mut station, pace, u64::MAX, None).run(&mut source);
             let reached_end = replay.channels().len() == 0;
             // This clears its progress bar, before the summary is printed.
             drop(replay);

@@ -49,8 +49,8 @@ impl Sampler {
         let groups = feed.channels[channels.first().map_or(0, |it| it.index())].multicast.clone();
         sampler.lock().view = View { transport, groups, ..View::default() };
         // With multicast, the groups identify the feed. With another transport, it is whichever feed the server has.
-        let (answers, checks_feed) = (census::ask_servers(&feed), transport == Transport::Multicast);
-        let has_server = answers.own.is_some() || !checks_feed && !answers.others.is_empty();
+        let ((own, others), checks_feed) = (census::ask_servers(&feed), transport == Transport::Multicast);
+        let has_server = own.is_some() || !checks_feed && !others.is_empty();
         let starting_at = |start| {
             let builder = Subscriber::builder(feed.clone()).patterns(patterns.clone()).accept_history(history);
             builder.transport(transport).start(start)

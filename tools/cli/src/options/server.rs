@@ -1,19 +1,59 @@
-//! Where etcd is, for the commands that fail over between hosts.
+//! The options of the commands that run a gap-fill server: its archive, object storage, its limits and etcd.
 
-use std::{path::PathBuf, time::Duration};
+use std::path::PathBuf;
+use std::sync::OnceLock;
+use std::time::Duration;
 
 use tickcast_etcd::{Etcd, EtcdError, EtcdOptions};
+use tickcast_gapfill::{ArchiveOptions, Offload};
 use tickcast_options::units::duration;
+use tickcast_options::{ArchiveArgs, LimitArgs};
 use tickcast_wire::Feed;
 
 use crate::exit::Usage;
+use crate::signals::stopping;
 
-#[derive(clap::Args, Clone, Debug)]
+/// Offloading goes on after the command has released its directory.
+static OFFLOAD: OnceLock<Offload> = OnceLock::new();
+
+/// A command that takes these must have an argument named `dir`.
+#[derive(clap::Args)]
+pub(crate) struct ServerArgs {
+    #[command(flatten)]
+    archive: ArchiveArgs,
+    /// Copy complete segments to s3://BUCKET/PREFIX, as the AWS_* variables say, or to a directory. --retain-size and
+    /// --retain-age then limit only what stays in --dir, and no message is lost
+    #[arg(long, value_name = "LOCATION", value_parser = offload, requires = "dir", help_heading = "Archive")]
+    object_store: Option<Offload>,
+    #[command(flatten)]
+    pub(crate) limits: LimitArgs,
+    #[command(flatten)]
+    pub(crate) etcd: EtcdArgs,
+}
+
+fn offload(location: &str) -> std::io::Result<Offload> {
+    tickcast_objects::open(location).map(Offload::to)
+}
+
+/// Gives the last segments time to reach the object store, if any. A store that is down does not change the exit status.
+pub(crate) fn finish_offload() {
+    OFFLOAD.get().map(|offload| offload.finish(stopping));
+}
+
+impl ServerArgs {
+    pub(crate) fn archive(&self) -> ArchiveOptions {
+        let mut options = self.archive.options();
+        options.object_store = self.object_store.clone().map(|offload| OFFLOAD.get_or_init(|| offload).clone());
+        options
+    }
+}
+
+#[derive(clap::Args)]
 #[command(next_help_heading = "etcd")]
 pub(crate) struct EtcdArgs {
     /// A member of the etcd cluster that keeps consumer groups and elects a --standby; repeat it, or use commas
     #[arg(long, value_name = "URL", value_delimiter = ',')]
-    pub(crate) etcd: Vec<String>,
+    etcd: Vec<String>,
     /// What this feed's keys start with [default: /tickcast/ and the first multicast group]
     #[arg(long, value_name = "KEY", requires = "etcd")]
     etcd_prefix: Option<String>,
