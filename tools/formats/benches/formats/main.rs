@@ -1,9 +1,19 @@
 //! How fast files are read and written, and in how much memory. Run it with `cargo bench -p tickcast-formats`, and
-//! add `csv`, `itch`, `memory` or `output` for one part. `docs/reference/benchmarks.md` explains the method.
+//! add `csv`, `json`, `itch`, `memory` or `output` for one part. `docs/reference/benchmarks.md` explains the method.
 
 mod generate;
 #[path = "../../tests/formats/make_itch.rs"]
 mod itch;
+mod json;
+// The JSON parser is private, so it is compiled again here, with what it uses.
+#[allow(unused)]
+#[path = "../../src/digits.rs"]
+mod digits;
+#[path = "../../src/table/json_object.rs"]
+mod json_object;
+#[allow(unused)]
+#[path = "../../src/table/split.rs"]
+mod split;
 
 use std::error::Error;
 use std::fs::{self, File};
@@ -46,7 +56,8 @@ fn main() -> Result {
         return Ok(());
     }
     let directory = tempfile::tempdir()?;
-    let parts: [(&str, Part); 4] = [("csv", csv), ("itch", itch), ("memory", memory), ("output", output)];
+    let parts: [(&str, Part); 5] =
+        [("csv", csv), ("json", json), ("itch", itch), ("memory", memory), ("output", output)];
     let mut chosen = parts.iter().filter(|(name, _)| words.is_empty() || words.iter().any(|word| word == name));
     chosen.try_for_each(|(_, part)| part(directory.path()))
 }
@@ -122,6 +133,21 @@ fn csv(directory: &Path) -> Result {
     Ok(())
 }
 
+fn json(_: &Path) -> Result {
+    let text = write_synthetic(Format::Jsonl, Vec::new())?;
+    let lines: Vec<_> = text.split_inclusive(|&byte| byte == b'\n').collect();
+    let mut object = json_object::Object::default();
+    let mut parse = |parser: fn(&[u8], &mut json_object::Object)| {
+        timed(|| {
+            lines.iter().for_each(|line| parser(line, black_box(&mut object)));
+            Ok(lines.len())
+        })
+    };
+    let [ratio] = medians(|| Ok([parse(json::library)?.0 / parse(json::ours)?.0]))?;
+    println!("JSON objects, taken apart: {ratio:.2} times as fast as serde_json");
+    Ok(())
+}
+
 fn itch(directory: &Path) -> Result {
     println!("ITCH, with {} stocks and {} resting orders", generate::STOCKS, generate::RESTING_ORDERS);
     for (name, burst) in [("in bursts", BURST), ("with no bursts", 1)] {
@@ -153,17 +179,18 @@ fn memory(directory: &Path) -> Result {
     Ok(())
 }
 
+fn write_synthetic<W: Write>(format: Format, to: W) -> Result<W> {
+    let (mut market, mut output) = (Synthetic::new(1), Output::new(format, to));
+    for seq in 1..=ROWS as u64 {
+        let tick = market.next_tick(Timestamp(1_783_935_000_000_000_000 + seq * 1013));
+        output.write_tick(Channel(0), Seq(seq), black_box(&tick))?;
+    }
+    Ok(output.finish()?)
+}
+
 fn output(_: &Path) -> Result {
     for format in [Format::None, Format::Table, Format::Jsonl, Format::Csv, Format::Parquet] {
-        let write = || {
-            let (mut market, mut output) = (Synthetic::new(1), Output::new(format, io::sink()));
-            for seq in 1..=ROWS as u64 {
-                let tick = market.next_tick(Timestamp(1_783_935_000_000_000_000 + seq * 1013));
-                output.write_tick(Channel(0), Seq(seq), black_box(&tick))?;
-            }
-            output.finish()?;
-            Ok(ROWS)
-        };
+        let write = || write_synthetic(format, io::sink()).map(|_| ROWS);
         let [rate] = medians(|| Ok([ROWS as f64 / timed(write)?.0 / 1e6]))?;
         println!("Synthetic events, written as {format:?}: {rate:.1} million/s");
     }

@@ -1,5 +1,5 @@
 //! Flattens one JSON object into names and cells. Numbers stay text, so they keep their digits, and Python's bare `NaN`
-//! is read, which a strict parser would refuse.
+//! is read, which a strict parser would refuse. It is written by hand for speed: see the benchmark's `json` part.
 
 use super::split::CellBuffer;
 
