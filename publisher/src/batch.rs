@@ -44,7 +44,7 @@ pub(crate) struct Batch {
     channel: Channel,
     builder: FrameBuilder,
     predecessors: PredecessorTable,
-    /// The open frame's messages.
+    /// The open frame's messages, which are not yet linked to their topic's previous message.
     unlinked: Vec<Unlinked>,
     bytes: Box<[u8]>,
     stride: usize,

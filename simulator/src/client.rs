@@ -202,7 +202,7 @@ impl Client {
             }
             let busy = self.service(env, now_ns) | self.receive(env, now_ns);
             if !self.take(env, now_ns) && !busy {
-                self.wake_ns = now_ns + self.engine.time_to_tick().as_nanos() as u64;
+                self.wake_ns = now_ns + self.engine.time_to_next_timer().as_nanos() as u64;
                 self.spins = if self.wake_ns == now_ns { self.spins + 1 } else { 0 };
                 return assert!(self.spins < 1000, "it spins");
             }
@@ -294,7 +294,7 @@ impl Client {
         self.engine.set_time(now_ns);
         self.polled_ns = now_ns;
         let read = (0..self.sockets.len()).fold(false, |any, index| self.read(index, now_ns) | any);
-        if self.engine.tick() || read {
+        if self.engine.run_timers() || read {
             (0..self.sockets.len()).for_each(|index| self.write(index, env, now_ns));
             if let Some(error) = self.engine.take_error() {
                 trace(now_ns, format_args!("{} fails: {error}", self.index));

@@ -45,7 +45,7 @@ pub struct Driver {
     wait: Wait,
     until_end: bool,
     is_member: bool,
-    /// The last turn found something, so the poller may not tell of what is left.
+    /// The last turn found something, so data may remain with no new event from the poller.
     busy: bool,
     failed: bool,
     /// Events since the last turn, or the last look at the clock.
@@ -121,8 +121,8 @@ impl Driver {
     pub(crate) fn timeout(&self) -> Duration {
         match self.live {
             _ if self.busy => Duration::ZERO,
-            Live::SharedMemory(_) => self.engine.time_to_tick().min(SHARED_MEMORY_SLEEP),
-            _ => self.engine.time_to_tick(),
+            Live::SharedMemory(_) => self.engine.time_to_next_timer().min(SHARED_MEMORY_SLEEP),
+            _ => self.engine.time_to_next_timer(),
         }
     }
 
@@ -244,7 +244,7 @@ impl Driver {
         }
         let session = self.engine.session();
         let read = self.connections.read(&mut self.engine);
-        if self.engine.tick() || read {
+        if self.engine.run_timers() || read {
             self.connections.write(&mut self.engine);
             if let Some(error) = self.engine.take_error() {
                 self.failed = true;

@@ -282,7 +282,7 @@ impl Coordinator {
     }
 
     /// Acts on leases that have run out.
-    pub(crate) fn tick(&mut self, now: Duration) {
+    pub(crate) fn run_timers(&mut self, now: Duration) {
         self.maintain_claims(now);
         BTreeSet::from_iter(self.memberships.values().cloned()).iter().for_each(|name| self.rebalance(name, now));
     }

@@ -82,11 +82,11 @@ impl ServerCore {
         let is_tick = self.context.now >= self.next_tick;
         self.watchers.wake(is_tick, log, &mut self.woken);
         if is_tick {
-            self.tick();
+            self.run_timers();
         }
     }
 
-    fn tick(&mut self) {
+    fn run_timers(&mut self) {
         let (now, limit_bytes) = (self.context.now, 2 * self.quota.share_bytes());
         self.next_tick = now + TICK;
         let open = self.clients.iter_mut().filter(|(_, client)| client.phase != Phase::Closing);
@@ -95,8 +95,8 @@ impl ServerCore {
             self.context.counters.timed_out += 1;
             self.disconnect(connection, true, (0, Refusal::Busy), why);
         }
-        self.registry.tick(now);
-        self.groups.tick(now);
+        self.registry.run_timers(now);
+        self.groups.run_timers(now);
         self.flush_groups();
     }
 

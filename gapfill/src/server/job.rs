@@ -74,7 +74,7 @@ pub(super) enum JobStatus {
 pub(super) enum JobKind {
     /// It ends before `end`.
     Range { end: Seq, is_repair: bool },
-    /// The pulse and the end mark that were last passed on.
+    /// The ring's count of heartbeats, and the end mark, that were last passed on.
     Follow { pulse: Option<u64>, told_end: Option<Seq> },
     /// One fetch is the whole answer.
     Fetch(Query),

@@ -103,7 +103,7 @@ impl SubscriberRegistry {
         subscriber.disconnected_at = now;
     }
 
-    pub(super) fn tick(&mut self, now: Duration) {
+    pub(super) fn run_timers(&mut self, now: Duration) {
         self.subscribers.retain(|_, it| it.is_present(now) || now < it.disconnected_at + RECONNECT);
     }
 

@@ -111,7 +111,7 @@ fn fuzz(seed: u64) -> u64 {
             }
             frames(&said).for_each(|frame| engine.handle_frame(connection, frame));
         }
-        engine.tick();
+        engine.run_timers();
         if engine.take_error().is_some() {
             break;
         }

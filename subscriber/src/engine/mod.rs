@@ -52,8 +52,9 @@ use crate::{Error, Start, Stats};
 
 /// A subscriber without its I/O.
 ///
-/// A driver's turn: [`set_time`](Self::set_time); pass on what the connections brought; [`tick`](Self::tick); carry out
-/// each connection's command and write its outbox; receive; then [`advance`](Self::advance) until it returns `false`.
+/// A driver's turn: [`set_time`](Self::set_time); pass on what the connections brought;
+/// [`run_timers`](Self::run_timers); carry out each connection's command and write its outbox; receive; then
+/// [`advance`](Self::advance) until it returns `false`.
 pub struct Engine {
     cx: Context,
     channels: Channels,
@@ -90,8 +91,8 @@ impl Engine {
         self.cx.stats.rejected += 1;
     }
 
-    /// Takes frames that lie back to back at `offset` in the receive buffer. A datagram's are `echoes` but for the last,
-    /// and a ring's are not. Nothing changes until a checksum has passed.
+    /// Takes frames that lie back to back at `offset` in the receive buffer. In a datagram, every frame but the last is an
+    /// echo; a ring has none. Nothing changes until a checksum has passed.
     #[inline]
     pub(crate) fn frames(&mut self, channel: Channel, line: usize, mut bytes: &[u8], mut offset: usize, echoes: bool) {
         loop {
@@ -230,8 +231,8 @@ impl Engine {
         self.cx.clock.monotonic.0
     }
 
-    /// How soon [`tick`](Self::tick) has something to do.
-    pub fn time_to_tick(&self) -> Duration {
+    /// How soon [`run_timers`](Self::run_timers) has something to do.
+    pub fn time_to_next_timer(&self) -> Duration {
         Duration::from_nanos(self.next_check().min(self.channels.next_deadline(&self.cx.delivery)) - self.cx.clock.now)
     }
 
@@ -242,13 +243,13 @@ impl Engine {
 
     /// Does whatever is due. Returns `false` if that was nothing, so that no connection has a new command or new bytes.
     #[inline]
-    pub fn tick(&mut self) -> bool {
+    pub fn run_timers(&mut self) -> bool {
         if self.next_check() <= self.cx.clock.now {
             self.check();
         } else if self.channels.next_deadline(&self.cx.delivery) > self.cx.clock.now {
             return false;
         }
-        self.channels.tick(&mut self.cx);
+        self.channels.run_timers(&mut self.cx);
         true
     }
 
@@ -265,13 +266,13 @@ impl Engine {
         if let Some(idle) = self.cx.servers.idle_live_connection(now).filter(|_| !self.channels.have_ended()) {
             self.close(idle);
         }
-        match self.cx.sessions.tick(self.channels.open_silence_ns(now), &self.cx.servers, now) {
+        match self.cx.sessions.run_timers(self.channels.open_silence_ns(now), &self.cx.servers, now) {
             Some(Verdict::Adopt(session)) => self.adopt(session),
             Some(Verdict::Report(conflict)) => self.cx.delivery.push_notice(conflict),
             None => {}
         }
         self.follow_rollbacks(ChannelState::find_unconfirmed_rollback);
-        self.membership.iter_mut().for_each(|membership| membership.tick(&mut self.channels, &mut self.cx));
+        self.membership.iter_mut().for_each(|membership| membership.run_timers(&mut self.channels, &mut self.cx));
         if self.membership.as_ref().is_none_or(Membership::lets_channels_start) {
             for channel in self.channels().iter() {
                 let first = self.channels.try_to_start(channel, &mut self.cx);

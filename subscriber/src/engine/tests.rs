@@ -103,10 +103,10 @@ fn a_set_holds_its_first_and_last_members() {
 #[test]
 fn an_idle_engine_sleeps_until_an_owner_has_news() {
     let mut engine = Engine::new(settings(|_| {}), 0).unwrap();
-    assert!(engine.tick() && !engine.tick());
-    assert_eq!(engine.time_to_tick(), Duration::from_millis(25));
+    assert!(engine.run_timers() && !engine.run_timers());
+    assert_eq!(engine.time_to_next_timer(), Duration::from_millis(25));
     engine.handle_connected(0);
-    assert!(engine.tick() && !engine.tick());
+    assert!(engine.run_timers() && !engine.run_timers());
     assert!(!engine.outbox(0).is_empty(), "the status was not asked for at once");
 }
 

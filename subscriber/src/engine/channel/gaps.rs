@@ -138,7 +138,7 @@ impl Gaps {
 
     /// Works on the first gaps.
     pub(super) fn repair(&mut self, mut situation: Situation, cx: &mut Context) {
-        if cx.delivery.has_enough() {
+        if cx.delivery.is_past_soft_limit() {
             // It is the application that holds things up, so nothing is overdue for as long as a server is there.
             self.progress_at = self.progress_at.max(cx.servers.last_heard());
         }
@@ -270,8 +270,8 @@ impl Gap {
     /// Whether there is no server left to wait for, once some have said that they lack it.
     ///
     /// A mirror records a gap permanently, so it gives up only when an origin, or every server, lacks the range. Once an
-    /// origin does, it waits for no server that is behind, or two mirrors would wait for each other. Nor does anyone, for
-    /// an era that is over and will grow no more: a deposed leader may be frozen, or a mirror stuck at the same place.
+    /// origin does, it waits for no server that is behind, or two mirrors would wait for each other. For a finished era,
+    /// no subscriber waits for such a server either: it may be a deposed leader that is frozen, or a mirror that is stuck.
     fn is_on_no_server(&self, situation: &Situation, cx: &Context) -> bool {
         let origin_lacks_it = cx.servers.origins().iter().any(|origin| self.lacking.contains(origin));
         let is_permanent = cx.settings.policy.records_gaps;

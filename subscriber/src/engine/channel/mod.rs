@@ -125,8 +125,8 @@ impl Channels {
         self.sequencers().fold(EngineTime::NEVER, |deadline, sequencer| deadline.min(sequencer.next_deadline(delivery)))
     }
 
-    pub(crate) fn tick(&mut self, cx: &mut Context) {
-        self.iter_mut().for_each(|state| state.sequencer.tick(cx));
+    pub(crate) fn run_timers(&mut self, cx: &mut Context) {
+        self.iter_mut().for_each(|state| state.sequencer.run_timers(cx));
     }
 
     /// Returns what [`ChannelState::start`] does, if the channel starts now.
@@ -202,7 +202,7 @@ impl Channels {
             if is_new {
                 state.sequencer.gaps.recheck();
             }
-            state.sequencer.note_served(served.available.end, served.ended, status.origin, cx);
+            state.sequencer.note_server_end(served.available.end, served.ended, status.origin, cx);
         }
     }
 

@@ -80,7 +80,7 @@ impl Sequencer {
     pub(super) fn next_deadline(&self, delivery: &Delivery) -> EngineTime {
         if !self.is_running {
             EngineTime::NEVER
-        } else if self.reorder.reaches(self.next) && !delivery.has_enough() {
+        } else if self.reorder.reaches(self.next) && !delivery.is_past_soft_limit() {
             EngineTime::ZERO
         } else {
             self.gaps.deadline
@@ -94,7 +94,7 @@ impl Sequencer {
         let is_newest = self.lines.note_send_time(&frame);
         let is_late = self.lines.hear(line, &frame, now, &mut cx.stats.lines[line]);
         if frame.kind() != FrameKind::Data {
-            cx.stats.gaps += u64::from(self.extend(frame.first(), now, 0));
+            cx.stats.gaps += u64::from(self.extend_known_end(frame.first(), now, 0));
             // A heartbeat after an end mark is a new publisher's, unless it was only overtaken.
             if frame.first() == self.known_end && (frame.kind() == FrameKind::End || is_newest) {
                 self.end = (frame.kind() == FrameKind::End).then_some(frame.first());
@@ -146,9 +146,9 @@ impl Sequencer {
         {
             self.suspect = range.start;
         }
-        cx.stats.gaps += u64::from(self.extend(range.start, now, 0));
+        cx.stats.gaps += u64::from(self.extend_known_end(range.start, now, 0));
         if arrival.via == Via::Live && range.start == self.suspect && range.start > self.next {
-            self.extend(range.end, now, 0);
+            self.extend_known_end(range.end, now, 0);
             return false;
         }
         if range.end <= self.known_end && self.gaps.opened_at(&range).is_none() {
@@ -166,7 +166,7 @@ impl Sequencer {
             self.gaps.progress_at = now;
         } else if !self.reorder.insert(arrival) {
             cx.stats.overflowed += 1;
-            self.extend(range.end, now, 0);
+            self.extend_known_end(range.end, now, 0);
             return true;
         }
         self.known_end = self.known_end.max(range.end);
@@ -180,7 +180,7 @@ impl Sequencer {
     }
 
     /// Learns that every message below `end` exists. Returns whether that opens a gap.
-    pub(super) fn extend(&mut self, end: Seq, now: EngineTime, grace_ns: u64) -> bool {
+    pub(super) fn extend_known_end(&mut self, end: Seq, now: EngineTime, grace_ns: u64) -> bool {
         if self.known_end == UNKNOWN {
             self.next = end;
             self.known_end = end;
@@ -198,7 +198,7 @@ impl Sequencer {
             if self.replay_until.take_if(|until| *until <= self.next).is_some() {
                 delivery.push_notice(Notice::CaughtUp { channel: self.channel });
             }
-            if self.reorder.reaches(self.next) && !delivery.has_enough() {
+            if self.reorder.reaches(self.next) && !delivery.is_past_soft_limit() {
                 self.deliver_buffered(delivery);
             } else if let Some(lost) = self.gaps.take_given_up(self.next) {
                 self.next = lost.end;
@@ -225,7 +225,7 @@ impl Sequencer {
     }
 
     /// Delivers what the application has made room for, and repairs the gaps if that is due.
-    pub(super) fn tick(&mut self, cx: &mut Context) {
+    pub(super) fn run_timers(&mut self, cx: &mut Context) {
         self.drain(&mut cx.delivery);
         if self.is_running && self.gaps.deadline <= cx.clock.now {
             let (has_room, is_replaying) = (self.reorder.has_room_for_repairs(), self.replay_until.is_some());
@@ -250,17 +250,17 @@ impl Sequencer {
             self.reorder.clear();
             self.gaps.forget_before(Seq(u64::MAX));
             self.known_end = self.next;
-            self.extend(end, now, 0);
+            self.extend_known_end(end, now, 0);
         }
     }
 
     /// Learns from a server's status where the channel has got to, if the live feed is silent. While that is heard, the
     /// server may only be ahead of frames that wait in the socket.
-    pub(super) fn note_served(&mut self, end: Seq, has_ended: bool, is_origin: bool, cx: &mut Context) {
+    pub(super) fn note_server_end(&mut self, end: Seq, has_ended: bool, is_origin: bool, cx: &mut Context) {
         if !self.is_running || !self.lines.is_quiet(cx.clock.now) || end < self.known_end {
             return;
         }
-        cx.stats.gaps += u64::from(self.extend(end, cx.clock.now, IN_FLIGHT_NS));
+        cx.stats.gaps += u64::from(self.extend_known_end(end, cx.clock.now, IN_FLIGHT_NS));
         if has_ended && (is_origin || cx.is_served_to_its_end(self.channel)) {
             self.end = Some(end);
         } else if is_origin && self.end.take().is_some() {
@@ -275,7 +275,7 @@ impl Sequencer {
         // With no server, the timeout has been running since the first contact.
         self.move_to(first, if served.is_some() { now } else { cx.sessions.since() });
         if let Some(served) = served.filter(|_| self.lines.is_quiet(now)) {
-            self.extend(served.available.end, now, if is_replay { 0 } else { IN_FLIGHT_NS });
+            self.extend_known_end(served.available.end, now, if is_replay { 0 } else { IN_FLIGHT_NS });
             self.end = self.end.or(cx.is_served_to_its_end(self.channel).then_some(served.available.end));
         }
         self.replay_until = (follows_snapshot || is_replay && first < self.known_end).then_some(self.known_end);

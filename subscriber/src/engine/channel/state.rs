@@ -94,7 +94,7 @@ impl ChannelState {
 
     /// A candidate has been accepted, so everything before its first frame exists.
     pub(crate) fn confirm(&mut self, first: Seq, cx: &mut Context) {
-        cx.stats.gaps += u64::from(self.sequencer.extend(first, cx.clock.now, 0));
+        cx.stats.gaps += u64::from(self.sequencer.extend_known_end(first, cx.clock.now, 0));
     }
 
     /// Takes a data frame that answers a request on a connection.
@@ -146,7 +146,7 @@ impl ChannelState {
         // An earlier attempt at the snapshot may have got further.
         let first = next.max(remaining.start).min(remaining.end);
         // The replay is over only once it has brought the values that were left to it.
-        self.sequencer.extend(next, cx.clock.now, 0);
+        self.sequencer.extend_known_end(next, cx.clock.now, 0);
         self.start(Decision::Replay(first), cx);
         false
     }

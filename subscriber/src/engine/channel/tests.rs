@@ -59,9 +59,9 @@ impl Rig {
     }
 
     /// Returns the ranges that are asked for after this long, each with its connection.
-    fn tick(&mut self, after_ns: u64) -> Vec<(usize, Range<u64>)> {
+    fn run_timers(&mut self, after_ns: u64) -> Vec<(usize, Range<u64>)> {
         pass(&mut self.cx.clock, after_ns);
-        self.channels.tick(&mut self.cx);
+        self.channels.run_timers(&mut self.cx);
         let range = |(connection, request)| match request {
             Request::Range { range, .. } => (connection, range.start.0..range.end.0),
             other => panic!("{other:?}"),
@@ -73,7 +73,7 @@ impl Rig {
 #[test]
 fn frames_in_order_set_no_deadline_and_a_copy_is_dropped() {
     let mut rig = Rig::new(1..1, |_| {});
-    assert_eq!(rig.tick(0), []);
+    assert_eq!(rig.run_timers(0), []);
     [1..3, 1..3, 3..4].into_iter().for_each(|seqs| rig.hear(seqs));
     assert_eq!(take_all(&mut rig.cx), [Ok(1), Ok(2), Ok(3)]);
     assert_eq!((rig.cx.stats.duplicates, rig.channels.next_deadline(&rig.cx.delivery)), (1, EngineTime::NEVER));
@@ -82,9 +82,9 @@ fn frames_in_order_set_no_deadline_and_a_copy_is_dropped() {
 #[test]
 fn a_gap_is_asked_for_at_once_and_again_on_the_spare_connection() {
     let mut rig = Rig::with_gap(|_| {});
-    assert_eq!(rig.tick(0), [(0, 2..4)]);
-    assert_eq!(rig.tick(0), []);
-    assert_eq!(rig.tick(MILLISECOND), [(1, 2..4)]);
+    assert_eq!(rig.run_timers(0), [(0, 2..4)]);
+    assert_eq!(rig.run_timers(0), []);
+    assert_eq!(rig.run_timers(MILLISECOND), [(1, 2..4)]);
     rig.answer(1, 2..4);
     assert_eq!(take_all(&mut rig.cx), [Ok(2), Ok(3), Ok(4)]);
     assert_eq!((rig.cx.stats.repaired, rig.cx.stats.retries), (2, 1));
@@ -93,9 +93,9 @@ fn a_gap_is_asked_for_at_once_and_again_on_the_spare_connection() {
 #[test]
 fn a_gap_is_named_in_its_place_when_it_is_overdue() {
     let mut rig = Rig::with_gap(|_| {});
-    rig.tick(9 * SECOND);
+    rig.run_timers(9 * SECOND);
     assert_eq!(take_all(&mut rig.cx), []);
-    rig.tick(SECOND);
+    rig.run_timers(SECOND);
     assert_eq!(take_all(&mut rig.cx), [Err(LOST), Ok(4)]);
 }
 
@@ -104,9 +104,9 @@ fn a_gap_is_given_up_only_when_every_server_lacks_it() {
     let mut rig = Rig::with_gap(|settings| settings.servers = 2);
     connect(&mut rig.cx, 1, &status(SESSION, 1..5, false));
     rig.lack(0);
-    assert_eq!(rig.tick(0), [(2, 2..4)]);
+    assert_eq!(rig.run_timers(0), [(2, 2..4)]);
     rig.lack(2);
-    rig.tick(0);
+    rig.run_timers(0);
     assert_eq!(take_all(&mut rig.cx), [Err(LOST), Ok(4)]);
 }
 
@@ -125,7 +125,7 @@ fn a_mirror_waits_for_an_unreachable_origin_and_an_application_does_not() {
         rig.cx.servers[0].check_timeouts(true, rig.cx.clock.now);
         rig.channels.close_connection(0, &mut rig.cx);
         rig.lack(2);
-        rig.tick(0);
+        rig.run_timers(0);
         assert_eq!(take_all(&mut rig.cx).contains(&Err(LOST)), !is_mirror);
     }
 }

@@ -18,7 +18,7 @@ use super::share::{Share, position_after};
 use crate::Stats;
 
 /// Past this many copied bytes, frames in a reorder buffer wait for the application.
-const ENOUGH_BYTES: usize = 256 << 10;
+const SOFT_LIMIT_BYTES: usize = 256 << 10;
 /// Past this many, frames that arrive in order do too.
 const LIMIT_BYTES: usize = 2 << 20;
 
@@ -84,8 +84,8 @@ impl Delivery {
         self.items.is_empty() && self.span.remaining.is_empty()
     }
 
-    pub(crate) fn has_enough(&self) -> bool {
-        self.copies.len() >= ENOUGH_BYTES
+    pub(crate) fn is_past_soft_limit(&self) -> bool {
+        self.copies.len() >= SOFT_LIMIT_BYTES
     }
 
     pub(crate) fn is_full(&self) -> bool {

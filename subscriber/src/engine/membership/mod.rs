@@ -169,7 +169,7 @@ impl Membership {
         }
     }
 
-    pub(crate) fn tick(&mut self, channels: &mut Channels, cx: &mut Context) {
+    pub(crate) fn run_timers(&mut self, channels: &mut Channels, cx: &mut Context) {
         if self.needs_reset && cx.delivery.is_empty() {
             let epoch = self.share.progress.epoch.number + 1;
             let fresh = Self::new(self.group.clone(), self.connection, self.stored.len(), epoch);

@@ -31,13 +31,13 @@ impl Rig {
 
     fn rejoin(&mut self) {
         connect(&mut self.cx, 0, &status(SESSION, 10..100, true));
-        let [Request::Join { id, .. }] = self.tick(SECOND)[..] else { panic!("it did not join") };
+        let [Request::Join { id, .. }] = self.run_timers(SECOND)[..] else { panic!("it did not join") };
         self.join = id;
     }
 
-    fn tick(&mut self, after_ns: u64) -> Vec<Request> {
+    fn run_timers(&mut self, after_ns: u64) -> Vec<Request> {
         pass(&mut self.cx.clock, after_ns);
-        self.membership.tick(&mut self.channels, &mut self.cx);
+        self.membership.run_timers(&mut self.channels, &mut self.cx);
         requests(&mut self.cx).into_iter().map(|(_, request)| request).collect()
     }
 
@@ -70,7 +70,7 @@ fn a_slot_with_no_offset_has_its_start_stored_at_once() {
     let mut rig = Rig::new();
     assert!(!rig.membership.lets_channels_start());
     rig.assign(1, 0b11, &[50]);
-    assert!(matches!(&rig.tick(0)[0], Request::Commit { offsets: sent, .. } if *sent == offsets(&[0, 10])));
+    assert!(matches!(&rig.run_timers(0)[0], Request::Commit { offsets: sent, .. } if *sent == offsets(&[0, 10])));
     assert_eq!(rig.position(), Seq(10));
 }
 
@@ -97,11 +97,11 @@ fn a_lost_slot_is_released_only_after_its_progress_is_sent() {
     rig.assign(1, 0b11, &[50, 50]);
     rig.membership.share_mut().progress.move_to(CHANNEL, Seq(70));
     rig.assign(2, 0b01, &[50, 50]);
-    let [Request::Renew { id, generation: 0, .. }] = rig.tick(0)[..] else { panic!("it released too soon") };
+    let [Request::Renew { id, generation: 0, .. }] = rig.run_timers(0)[..] else { panic!("it released too soon") };
     rig.reply(Reply::Renewed { id, complete: false });
 
     rig.membership.commit(None, rig.cx.clock.now);
-    let requests = rig.tick(0);
+    let requests = rig.run_timers(0);
     let [Request::Commit { id, offsets: sent, .. }, Request::Renew { generation: 2, .. }] = &requests[..] else {
         panic!("{requests:?}");
     };
@@ -115,7 +115,7 @@ fn a_lost_slot_is_released_only_after_its_progress_is_sent() {
 fn a_lease_that_is_not_renewed_gives_up_every_slot() {
     let mut rig = Rig::new();
     rig.assign(1, 0b11, &[50, 50]);
-    rig.tick(LEASE_NS);
+    rig.run_timers(LEASE_NS);
     assert!(matches!(rig.membership.state, State::Rejoining { .. }) && rig.membership.share().owned().is_empty());
     assert!(!rig.cx.servers[2].is_up());
 }

@@ -150,7 +150,12 @@ impl SessionTracker {
     }
 
     /// Judges the candidate by how long it has lasted. `silence_ns` is as in [`Evidence`].
-    pub(crate) fn tick(&mut self, silence_ns: Option<u64>, servers: &Servers, now: EngineTime) -> Option<Verdict> {
+    pub(crate) fn run_timers(
+        &mut self,
+        silence_ns: Option<u64>,
+        servers: &Servers,
+        now: EngineTime,
+    ) -> Option<Verdict> {
         self.deadline = now + CHECK_EVERY_NS;
         let candidate = self.candidate.as_mut()?;
         let session = candidate.first.session();

@@ -13,7 +13,7 @@ fn hear_other(cx: &mut Context, frames: u64, silence_ns: Option<u64>) -> Vec<Ver
     let hear = |seq| {
         cx.sessions.hold(Frame::parse(&frame(OTHER, seq..seq + 1)).unwrap(), 1, cx.clock.now);
         pass(&mut cx.clock, 100 * MILLISECOND);
-        cx.sessions.tick(silence_ns, &cx.servers, cx.clock.now)
+        cx.sessions.run_timers(silence_ns, &cx.servers, cx.clock.now)
     };
     (1..=frames).filter_map(hear).collect()
 }
@@ -26,7 +26,7 @@ fn accepts(cx: &Context, session: Session, evidence: Evidence) -> bool {
 fn a_single_stray_is_forgotten() {
     let mut cx = context(|_| {});
     assert_eq!(hear_other(&mut cx, 1, None), []);
-    assert_eq!(cx.sessions.tick(None, &cx.servers, cx.clock.now + SECOND), None);
+    assert_eq!(cx.sessions.run_timers(None, &cx.servers, cx.clock.now + SECOND), None);
     assert!(!cx.sessions.has_candidate());
 }
 
