@@ -77,7 +77,7 @@ impl Batch {
         self.topics = String::from_utf8(std::mem::take(&mut self.new_topics)).unwrap_or_default();
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn tick(&self, stored: &Stored) -> Result<Tick<'_>, tickcast_wire::TickError> {
         let span = |range: &Range<u32>| range.start as usize..range.end as usize;
         let body = match stored.body.payload() {

@@ -253,7 +253,7 @@ fn spreadsheet_day(text: &[u8]) -> Option<i64> {
 }
 
 /// `HH:MM:SS` with any fraction, and what follows it.
-#[inline]
+#[inline(always)]
 fn usual_clock(text: &[u8]) -> Option<(i64, &[u8])> {
     let (&[h1, h0, b':', m1, m0, b':', s1, s0], rest) = text.split_first_chunk()? else { return None };
     let clock = integer(&[b'0', b'0', h1, h0, m1, m0, s1, s0])? as i64;

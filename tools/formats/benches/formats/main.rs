@@ -5,15 +5,12 @@ mod generate;
 #[path = "../../tests/formats/make_itch.rs"]
 mod itch;
 mod json;
-// The JSON parser is private, so it is compiled again here, with what it uses.
+// The JSON parser is private, so it is compiled again here.
 #[allow(unused)]
-#[path = "../../src/digits.rs"]
-mod digits;
+#[path = "../../src/table/cells.rs"]
+mod cells;
 #[path = "../../src/table/json_object.rs"]
 mod json_object;
-#[allow(unused)]
-#[path = "../../src/table/split.rs"]
-mod split;
 
 use std::error::Error;
 use std::fs::{self, File};

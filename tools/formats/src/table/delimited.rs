@@ -1,11 +1,12 @@
 //! The rows of a delimited table. A row is first read as data; only if that fails is it asked whether it is one of the
 //! things that people put among data: an empty row, another header, a row of units, a total or a trailer.
 
+use super::cells::Cells;
 use super::header::{self, Header};
 use super::layout::{Dialect, Layout};
 use super::row::Problem;
 use super::row_reader::RowReader;
-use super::split::{BYTE_ORDER_MARK, Cells, Lines, Split, Splitter};
+use super::split::{BYTE_ORDER_MARK, Lines, Split, Splitter};
 use crate::batch::Batch;
 use crate::columns::{Field, is_among};
 use crate::digits::integer;

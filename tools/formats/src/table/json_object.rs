@@ -1,7 +1,7 @@
 //! Flattens one JSON object into names and cells. Numbers stay text, so they keep their digits, and Python's bare `NaN`
 //! is read, which a strict parser would refuse. It is written by hand for speed: see the benchmark's `json` part.
 
-use super::split::CellBuffer;
+use super::cells::CellBuffer;
 
 /// Objects whose members count as their parent's. Others give their name as a prefix: `bid: {size}` is `bid_size`.
 const WRAPPERS: [&[u8]; 5] = [b"hd", b"levels", b"data", b"quote", b"trade"];

@@ -3,6 +3,7 @@
 //! `header` finds the names, `layout` maps them to fields, `delimited` and `json` cut rows into cells, and `row_reader`
 //! makes ticks of cells. No row with a time in it is ever dropped without being counted.
 
+mod cells;
 mod delimited;
 mod header;
 mod json;

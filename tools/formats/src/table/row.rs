@@ -1,7 +1,7 @@
 //! One row of a table, by field: what kind of event it is, and what can be wrong with it.
 
+use super::cells::Cells;
 use super::layout::{Dialect, Layout};
-use super::split::Cells;
 use crate::columns::{Field, is_among};
 use crate::error::quoted;
 use crate::number::is_no_value;

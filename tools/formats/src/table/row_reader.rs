@@ -2,10 +2,10 @@
 
 use tickcast_wire::{Body, Status, TradeFlags};
 
+use super::cells::Cells;
 use super::layout::{Dialect, Layout};
 use super::own;
 use super::row::{Problem, Read, Row, RowKind, kind};
-use super::split::Cells;
 use super::values::ValueReader;
 use crate::batch::Batch;
 use crate::columns::Field;
