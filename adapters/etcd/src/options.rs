@@ -109,8 +109,9 @@ fn member(text: &str, has_files: bool) -> Result<String, String> {
 /// A password or PEM. A byte order mark would become part of the one, and hide the first item of the other.
 pub(crate) fn read(path: &Path) -> Result<Vec<u8>, String> {
     let mut bytes = Vec::new();
-    let read = File::open(path).and_then(|file| file.take(MAX_PEM_BYTES).read_to_end(&mut bytes));
-    read.map(|_| tickcast_host::text_to_utf8(bytes)).map_err(|cause| format!("cannot read {}: {cause}", path.display()))
+    let read = File::open(path)
+        .and_then(|file| encoding_rs_io::DecodeReaderBytes::new(file).take(MAX_PEM_BYTES).read_to_end(&mut bytes));
+    read.map(|_| bytes).map_err(|cause| format!("cannot read {}: {cause}", path.display()))
 }
 
 fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, String> {

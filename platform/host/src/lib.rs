@@ -14,7 +14,6 @@ mod interface;
 mod resolver;
 mod servers;
 mod socket_options;
-mod text;
 mod udp;
 
 pub use clock::{monotonic_ns, random};
@@ -32,7 +31,6 @@ pub use servers::{
 pub use socket_options::{
     enable_receive_offload, limit_unsent_bytes, set_segment_bytes, shorten_retransmission, unsent_bytes,
 };
-pub use text::text_to_utf8;
 pub use udp::{GroupSocket, UdpReceiver, UdpReceiverOptions, UdpSender};
 
 /// Why the host cannot do what was asked, and what to do about it.

@@ -42,7 +42,7 @@ impl TrustError {
     fn not_built(what: &str, feature: &str) -> Self {
         Self(format!(
             "the feed asks for {what}, which this program was built without; build it with the feature \"{feature}\" \
-             of tickcast-trust"
+             of tickcast-subscriber or tickcast-station"
         ))
     }
 }

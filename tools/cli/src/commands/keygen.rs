@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::{Context, Result, bail};
+use encoding_rs_io::DecodeReaderBytes;
 use rcgen::ExtendedKeyUsagePurpose::{ClientAuth, ServerAuth};
 use rcgen::{BasicConstraints, CertificateParams, DnType, IsCa, Issuer, KeyPair, KeyUsagePurpose};
 use tickcast_trust::Tls;
@@ -146,7 +147,8 @@ impl Authority {
     }
 
     fn read(dir: &Path) -> Result<Self> {
-        let read = |name| fs::read_to_string(dir.join("authority").join(name));
+        let read =
+            |name| std::io::read_to_string(DecodeReaderBytes::new(fs::File::open(dir.join("authority").join(name))?));
         // The parser's own error may quote the key.
         let read_key = || KeyPair::from_pem(&read("ca.key")?).ok().context("ca.key is not a private key");
         let load = || anyhow::Ok(Self { certificate: read("ca.crt")?, key: read_key()? });

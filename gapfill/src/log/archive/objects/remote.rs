@@ -55,8 +55,8 @@ fn location_path(directory: &Directory) -> PathBuf {
 fn recorded_location(directory: &Directory) -> Result<Option<String>, StoreError> {
     let path = location_path(directory);
     // An operator who has moved the objects edits this file.
-    match fs::read(&path).map(tickcast_host::text_to_utf8) {
-        Ok(bytes) => Ok(Some(String::from_utf8_lossy(&bytes).trim_end_matches(['\r', '\n']).into())),
+    match fs::read_to_string(&path) {
+        Ok(text) => Ok(Some(text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).into())),
         Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(None),
         Err(cause) => Err(StoreError::Io { action: "read", path, cause }),
     }
