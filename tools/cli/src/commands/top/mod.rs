@@ -23,7 +23,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail, ensure};
 use crossterm::event::{self, Event};
-use crossterm::{cursor, execute, queue, terminal};
+use crossterm::{cursor, execute, terminal};
 use tickcast_options::{FeedArgs, TRANSPORTS, command};
 use tickcast_subscriber::Transport;
 use tickcast_wire::Pattern;
@@ -114,7 +114,7 @@ fn interact(sampler: &Sampler) -> anyhow::Result<()> {
         let mut out = io::BufWriter::new(io::stdout());
         // Only the lines that changed are sent, which keeps a slow link usable.
         for (row, line) in lines.iter().enumerate().filter(|&(row, line)| drawn.get(row) != Some(line)) {
-            queue!(out, cursor::MoveTo(0, row as u16), crossterm::style::Print(line))?;
+            out.write_all(screen::repaint(row as u16, line).as_bytes())?;
         }
         out.flush()?;
         drawn = lines;

@@ -1,6 +1,8 @@
 //! Lays a view out as lines for a terminal of any size. What does not fit is left out whole: a figure is never cut short.
 
 use console::{Alignment, measure_text_width as width_of, pad_str, style, truncate_str};
+use crossterm::cursor::MoveTo;
+use crossterm::terminal::{Clear, ClearType};
 
 use super::controls::Controls;
 use super::text::{self, Cell, Panel, Table, Tone};
@@ -137,4 +139,18 @@ fn keep_end(name: &str, width: usize) -> String {
     }
     let mut ends = name.char_indices().map(|(start, _)| &name[start..]);
     format!("…{}", ends.find(|end| width_of(end) < width).unwrap_or_default())
+}
+
+/// The commands that replace a row of the terminal with `line`. Terminals disagree about the width of emoji and of some
+/// scripts, so the cursor is placed again after each run of such text, and no figure can slip into another column.
+pub(super) fn repaint(row: u16, line: &str) -> String {
+    let (mut commands, mut end) = (format!("{}{}", MoveTo(0, row), Clear(ClearType::CurrentLine)), 0);
+    for run in line.as_bytes().chunk_by(|a, b| a.is_ascii() == b.is_ascii()) {
+        commands += &line[end..end + run.len()];
+        end += run.len();
+        if !run.is_ascii() {
+            commands += &MoveTo(width_of(&line[..end]) as u16, row).to_string();
+        }
+    }
+    commands
 }
