@@ -67,6 +67,7 @@ fn point(value: &Value<'_>, is_end: bool, words: &str) -> Result<Point, String> 
         (Ok(ns), _) if value.is_time_ns => Ok(Timestamp(ns).into()),
         _ if value.is_time_ns => Err("give nanoseconds since 1970, in digits".into()),
         (Ok(LOOKS_LIKE_A_TIME..), _) => Err(format!("too large for a sequence number; for a time, {time_cure}")),
+        (Ok(_), _) if value.starts_with('+') => Err("a sequence number is not relative; leave out the +".into()),
         (Ok(seq), _) => Ok(Seq(seq).into()),
         (_, None) => Err(format!("give {words}a sequence number, or for a time {time_cure}")),
         (_, Some(parse_time)) => parse_time(value, is_end)

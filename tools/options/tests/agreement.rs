@@ -175,6 +175,7 @@ fn an_end_that_would_cut_nothing_or_everything_is_refused() {
         &[
             (["--to 1783945143000000001", "end=1783945143000000001", "end=1783945143000000001"], "for a time"),
             (["--to 18446744073709551615", "end=18446744073709551615", "end=18446744073709551615"], "too large"),
+            (["--to +5", "end=+5", "end=+5"], "not relative"),
             (["--to 0", "end=0", "end=0"], "from 1"),
         ],
     );
