@@ -26,6 +26,8 @@ enum Fault {
     Lies,
     /// It answers as if it were empty, as a folder that is not mounted does.
     Absent,
+    /// It is mounted again just after it has answered that it lacks a segment.
+    Returns,
     /// One call in so many fails: a write perhaps after taking effect, a read perhaps by coming short.
     Flaky(u64),
 }
@@ -80,6 +82,10 @@ impl ObjectStore for Memory {
 
     fn length(&self, name: &str) -> io::Result<Option<u64>> {
         self.meet_fault()?;
+        if self.fault() == Fault::Returns && name.ends_with(".segment") {
+            self.set(Fault::None);
+            return Ok(None);
+        }
         Ok(self.objects().get(name).filter(|_| self.fault() != Fault::Absent).map(|bytes| bytes.len() as u64))
     }
 
@@ -257,6 +263,15 @@ fn a_read_in_an_outage_is_an_error_and_never_a_hole() {
     }
     memory.set(Fault::Absent);
     assert!(!run(&scratch, 3000, offloading(&memory)), "nothing is written where the earlier copies are not");
+}
+
+#[test]
+fn a_store_that_returns_in_the_middle_of_a_read_has_lost_nothing() {
+    let (scratch, memory) = offloaded(3000);
+    let view = scratch.store(offloading(&memory)).view().unwrap();
+    memory.set(Fault::Returns);
+    assert_eq!(read_all(&view), whole(3000));
+    assert!(memory.fault() == Fault::None, "the fault never happened");
 }
 
 #[test]

@@ -66,7 +66,8 @@ impl ObjectClient {
         check_absent: impl FnOnce(&dyn ObjectStore) -> io::Result<()>,
     ) -> io::Result<Option<Box<dyn Readable>>> {
         let length = self.ask(|store| match store.length(name)? {
-            None => check_absent(store).map(|()| None),
+            // The store may have been mounted between the first answer and the check, so it is asked again.
+            None => check_absent(store).and_then(|()| store.length(name)),
             length => Ok(length),
         })?;
         let object = |length| Object { client: self.clone(), name: name.into(), length, fetched: RefCell::default() };
