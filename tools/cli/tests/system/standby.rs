@@ -244,6 +244,8 @@ fn the_leader_is_cut_off_from_subscribers_and_later_dies_with_a_tail() {
         scene.a.kill();
         scene.b.await_log("publishing session");
         tool("nft flush chain ip cut in");
+        // `a` serves its tail for a moment when it returns, and a subscriber that had not moved on would rightly take it.
+        scene.subscribers.iter_mut().for_each(|subscriber| subscriber.await_event(10_001));
         scene.check(&cluster.urls(), &up_to(1100), &up_to(1100));
         let tail = fs::read_dir("a/set-aside").unwrap().next().unwrap().unwrap().path();
         assert_exact(run(&format!("replay {}", tail.display()), 0).lines(), 1101..=3000);
