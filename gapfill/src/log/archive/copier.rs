@@ -94,7 +94,10 @@ impl Copier {
                     tracing::warn!("cut a torn tail of {cut_bytes} bytes off the last segment in {path}");
                 }
                 self.retry_at = None;
-                self.seek();
+                // With no ring yet, the gate stays as it is: a publisher that is held must not slip through.
+                if self.ring.is_some() {
+                    self.seek();
+                }
             }
             Err(error) => self.fail(&error, now),
         }

@@ -241,6 +241,8 @@ impl Archiver {
                 copier.drain(&mut self.buffer, now);
                 copier.follow(Some(ring.clone()));
                 session.rings[channel.index()] = Some(ring);
+            } else if copier.ring.is_none() {
+                self.shared.gate.release(channel);
             }
             copier.archive().note_stop(&state, copier.ring.is_some());
         }

@@ -82,7 +82,11 @@ impl World {
     fn start(&self) -> Result<Process, StoreError> {
         let roll = RollPolicy { bytes: self.segment_bytes, age: Duration::MAX, at_breaks: self.rolls_at_breaks };
         let mut copier = Copier::new(self.archive(true)?, roll, self.gate.clone(), self.counters.clone(), self.now);
+        self.gate.hold(STREAM.channel, Position(0));
+        let failures = self.counters.read().write_failures;
         copier.recover(self.now);
+        let is_held = self.gate.held(STREAM.channel) == Position(0);
+        assert!(is_held || self.counters.read().write_failures > failures, "a ring could lap before it is followed");
         copier.follow(Some(self.market.ring.reader()));
         Ok(Process { copier, values: Mutex::new(LastValues::up_to(DEFAULT_LIMIT)) })
     }
