@@ -175,7 +175,7 @@ impl Driver {
         self.live.maintain(&self.engine, self.connections.poll.registry(), now_ns).map(|()| changed)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn advance(&mut self) -> Result<bool, Error> {
         self.untimed_events += 1;
         if self.is_member || self.untimed_events == EVENTS_BETWEEN_CLOCK_READS {
