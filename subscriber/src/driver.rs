@@ -103,7 +103,7 @@ impl Driver {
     }
 
     /// The event that it is at.
-    #[inline]
+    #[inline(always)]
     pub fn current(&self) -> Option<Event<'_>> {
         self.engine.current(self.live.buffer())
     }

@@ -22,7 +22,7 @@ impl Subscriber {
     }
 
     /// The next event, if one is ready. It never waits.
-    #[inline]
+    #[inline(always)]
     pub fn try_next(&mut self) -> Result<Option<Event<'_>>, Error> {
         Ok(if self.0.advance()? { self.0.current() } else { None })
     }

@@ -82,7 +82,7 @@ impl Filter {
     }
 
     /// Whether any pattern matches. The empty topic of a watermark always does.
-    #[inline]
+    #[inline(always)]
     pub fn matches(&mut self, topic: &[u8]) -> bool {
         if self.cache_outdated {
             self.refresh();

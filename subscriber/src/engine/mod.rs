@@ -139,13 +139,13 @@ impl Engine {
     }
 
     /// Moves to the next event. Returns `false` if there is none yet.
-    #[inline]
+    #[inline(always)]
     pub fn advance(&mut self, buffer: &[u8]) -> bool {
         self.cx.delivery.advance(buffer, self.membership.as_mut().map(Membership::share_mut), &mut self.cx.stats)
     }
 
     /// The event that [`advance`](Self::advance) moved to.
-    #[inline]
+    #[inline(always)]
     pub fn current<'a>(&'a self, buffer: &'a [u8]) -> Option<Event<'a>> {
         self.cx.delivery.current(buffer)
     }

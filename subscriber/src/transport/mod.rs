@@ -54,7 +54,7 @@ impl Live {
     }
 
     /// What the last [`receive`](Self::receive) lent.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn buffer(&self) -> &[u8] {
         match self {
             Self::Multicast(multicast) => multicast.transport.buffer(),

@@ -264,7 +264,7 @@ impl Delivery {
     }
 
     /// The event that [`Delivery::advance`] last moved to.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn current<'a>(&'a self, receive_buffer: &'a [u8]) -> Option<Event<'a>> {
         if let Some(notice) = self.lent_notice {
             return Some(Event::Notice(notice));
