@@ -85,7 +85,7 @@ pub trait DatagramReceiver {
     /// blocks. On a line for which `needs_bounds` is true, every [`Read`] gives its `datagram_bytes`.
     fn receive(&mut self, needs_bounds: impl Fn(usize) -> bool) -> Option<Received<'_>>;
 
-    /// The buffer that [`receive`](Self::receive) last lent. Nothing may write to it until that is called again.
+    /// The buffer that [`receive`](Self::receive) last lent. The transport leaves it alone until that is called again.
     fn buffer(&self) -> &[u8];
 
     /// How many datagrams, or offloaded batches, were dropped on this host because they were not received in time.
@@ -99,8 +99,9 @@ pub trait DatagramReceiver {
 pub struct Received<'a> {
     /// The caller's number for the line.
     pub line: usize,
-    /// The transport's memory, which [`DatagramReceiver::buffer`] gives too.
-    pub buffer: &'a [u8],
+    /// The transport's memory, which [`DatagramReceiver::buffer`] gives too. The caller may change the datagrams in
+    /// place, as it does to decrypt them.
+    pub buffer: &'a mut [u8],
     /// Where the datagrams lie in it, in order of arrival.
     pub reads: &'a [Read],
 }

@@ -242,7 +242,7 @@ impl DatagramReceiver for PoolEnd {
         pool.free.extend(self.lent.take().map(|(frame, _)| frame));
         self.turn = (1..=6).map(|step| (self.turn + step) % 6).find(|&line| !pool.queues[line].is_empty())?;
         self.lent = pool.queues[self.turn].pop_front();
-        self.lent.as_ref().map(|(frame, read)| Received {
+        self.lent.as_mut().map(|(frame, read)| Received {
             line: self.turn,
             buffer: frame,
             reads: slice::from_ref(read),

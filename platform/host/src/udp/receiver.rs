@@ -123,7 +123,7 @@ impl DatagramReceiver for UdpReceiver {
             };
             *streak = if count == 0 { 0 } else { streak.saturating_add(1) };
             if count > 0 {
-                return Some(Received { line: *line, buffer: &self.buffer, reads: &self.reads[..count] });
+                return Some(Received { line: *line, buffer: &mut self.buffer, reads: &self.reads[..count] });
             }
         }
         None
