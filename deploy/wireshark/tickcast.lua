@@ -7,8 +7,8 @@ local proto = Proto("tickcast", "tickcast market data")
 proto.prefs.mtu = Pref.uint("MTU", 1500, "The feed's MTU, which tells an echo from the next datagram of an offloaded batch")
 
 local HEADER_BYTES, MAX_FRAME_BYTES, MESSAGE_HEADER_BYTES, TRAILER_BYTES, IP_AND_UDP_BYTES = 32, 8960, 16, 32, 28
-local DATA, HEARTBEAT, END, CONTROL = 1, 2, 3, 4
-local FRAME_KINDS = { "Data", "Heartbeat", "End", "Control" }
+local DATA, HEARTBEAT, END, CONTROL, REPAIR = 1, 2, 3, 4, 5
+local FRAME_KINDS = { "Data", "Heartbeat", "End", "Control", "Repair" }
 local MESSAGE_KINDS = { [1] = "Quote", [2] = "Trade", [3] = "Status", [4] = "Watermark", [5] = "Opaque" }
 local BODY_BYTES = { Quote = 32, Trade = 32, Status = 8 }
 local TRADE_FLAGS = { broken = 1, odd_lot = 2, extended_hours = 4, sweep = 8, cross = 16 }
@@ -38,7 +38,7 @@ local LAYOUTS = {
 }
 local OPERATIONS = {
   [1] = { "Status", "?report" },
-  [2] = { "Range", "session:session channel:u8 range" },
+  [2] = { "Range", "session:session channel:u8 range +hears_multicast:bool" },
   [3] = { "Follow", "session:session channel:u8 ?from:u64" },
   [4] = { "Locate", "session:session channel:u8 from_time:time to_time:time" },
   [5] = { "Snapshot", "session:session channel:u8 prefix:text" },
@@ -63,6 +63,7 @@ local OPERATIONS = {
   [139] = { "Overview", "connections:u32 *ring ?sender" },
   [140] = { "Subscribers", "*subscriber" },
   [141] = { "SnapshotAt", "position" },
+  [150] = { "Multicast", "channel:u8" },
 }
 
 -- Each type's size, and how its field is declared.
@@ -231,13 +232,13 @@ local function add_message(tree, tvb, at, stop, seq)
   return at + length + -length % 8
 end
 
-local function add_data(tree, tvb, at, stop, first, count)
+local function add_data(tree, tvb, at, stop, first, count, name)
   for index = 0, count - 1 do
     at = add_message(tree, tvb, at, stop, first + index)
     if not at then return refuse(tree, "a message does not fit its frame") end
   end
   if count == 0 or at ~= stop then return refuse(tree, "the messages do not fill the frame") end
-  return ("Data %s-%s"):format(tostring(first), tostring(first + (count - 1)))
+  return ("%s %s-%s"):format(name, tostring(first), tostring(first + (count - 1)))
 end
 
 local function add_control(tree, tvb, at, stop)
@@ -279,12 +280,13 @@ local function add_frame(tree, tvb, at, length, is_echo)
     item:add_le(fields[part[1]], tvb(at + part[2], part[3]))
   end
   add_value(item, "send_time", "time", tvb(at + 24, 8))
+  is_echo = is_echo and kind ~= REPAIR
   if is_echo then item:add(fields.echo, true):set_generated() end
   local summary = "Unknown frame"
   if first == UInt64(0) or first:higher() >= 2 ^ 30 then
     summary = refuse(item, "the first number is impossible")
-  elseif kind == DATA then
-    summary = add_data(item, tvb, at + HEADER_BYTES, stop, first, count)
+  elseif kind == DATA or kind == REPAIR then
+    summary = add_data(item, tvb, at + HEADER_BYTES, stop, first, count, FRAME_KINDS[kind])
   elseif FRAME_KINDS[kind] and count > 0 then
     summary = refuse(item, "only a data frame has messages")
   elseif kind == CONTROL then

@@ -45,7 +45,7 @@ fn a_thousand_repairs_allocate_nothing() {
     let mut server = Server::bind(([127, 0, 0, 1], 0).into(), Store::of_rings(info, vec![ring.reader()])).unwrap();
     let (mut client, mut request) = (TcpStream::connect(server.local_addr()).unwrap(), Vec::new());
     client.set_nonblocking(true).unwrap();
-    Request::Range { id: 1, session, channel, range: Seq(1)..Seq(2) }.encode(&mut request);
+    Request::Range { id: 1, session, channel, range: Seq(1)..Seq(2), hears_multicast: false }.encode(&mut request);
     let mut repair = || {
         client.write_all(&request).unwrap();
         while client.read(&mut buffer).is_err() {

@@ -24,6 +24,8 @@ pub enum FrameKind {
     End = 3,
     /// A request or a reply, on TCP only: see [`control`](crate::internal::control).
     Control = 4,
+    /// A data frame that is multicast again, for subscribers that lost it. Only its kind and checksum differ.
+    Repair = 5,
 }
 
 /// Why bytes are not a frame.
@@ -144,6 +146,7 @@ impl FrameHeader {
             2 => FrameKind::Heartbeat,
             3 => FrameKind::End,
             4 => FrameKind::Control,
+            5 => FrameKind::Repair,
             _ => FrameKind::Unknown,
         }
     }
@@ -218,7 +221,9 @@ impl<'a> Frame<'a> {
             return Err(FrameError::Damaged);
         }
         let consistent = match frame.kind() {
-            FrameKind::Data => frame.count > 0 && are_messages(&frame.bytes[FrameHeader::BYTES..], frame.count),
+            FrameKind::Data | FrameKind::Repair => {
+                frame.count > 0 && are_messages(&frame.bytes[FrameHeader::BYTES..], frame.count)
+            }
             FrameKind::Unknown => true,
             _ => frame.count == 0,
         };
@@ -236,6 +241,18 @@ impl<'a> Frame<'a> {
     #[inline]
     pub fn as_bytes(&self) -> &'a [u8] {
         self.bytes
+    }
+
+    /// Copies it to the start of `out` as a frame of another kind: data as a repair, or a repair as the data that it was.
+    ///
+    /// # Panics
+    /// If `out` is shorter than the frame.
+    pub fn copy_as<'b>(&self, kind: FrameKind, out: &'b mut [u8]) -> Frame<'b> {
+        let (out, mut header) = (&mut out[..self.bytes.len()], *self.header);
+        out.copy_from_slice(self.bytes);
+        header.kind_and_flags = (header.kind_and_flags & !KIND_MASK) | kind as u8;
+        header.seal(out, self.count, self.send_time());
+        Frame::already_checked(out).expect("only the kind has changed")
     }
 
     /// Its messages, each marked as having come `via`.

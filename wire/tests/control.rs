@@ -35,7 +35,7 @@ fn requests(rng: &mut Rng) -> Vec<Request> {
     let (group, mode, channels, patterns_digest) = (words(rng), pick(rng, &Mode::ALL), number(rng), number(rng));
     vec![
         Request::Status { id, report: rng.bool().then_some(report) },
-        Request::Range { id, session, channel, range: seq(rng)..seq(rng) },
+        Request::Range { id, session, channel, range: seq(rng)..seq(rng), hears_multicast: rng.bool() },
         Request::Follow { id, session, channel, from: rng.bool().then(|| seq(rng)) },
         Request::Locate { id, session, channel, from: Timestamp(number(rng)), to: Timestamp(number(rng)) },
         Request::Snapshot { id, session, channel, prefix: words(rng) },
@@ -122,6 +122,7 @@ fn replies(rng: &mut Rng) -> Vec<Reply> {
         Reply::Group { id, group: rng.bool().then_some(group) },
         Reply::Overview { id, overview },
         Reply::SnapshotAt { id, channel, next: seq(rng) },
+        Reply::Multicast { id, channel },
         Reply::Subscribers { id, page: vec![subscriber; rng.usize(..4)] },
     ]
 }

@@ -50,7 +50,8 @@ fn read_all(bytes: &[u8], filter: &mut Filter) -> bool {
         }
     }
     let Ok(frame) = Frame::parse(bytes) else { return false };
-    assert!(frame.kind() == FrameKind::Unknown || frame.messages(Via::Live).count() == frame.count().into());
+    let is_skipped = matches!(frame.kind(), FrameKind::Unknown | FrameKind::Repair);
+    assert!(is_skipped || frame.messages(Via::Live).count() == frame.count().into());
     true
 }
 

@@ -71,7 +71,8 @@ fn a_datagram_with_an_echo_a_mark_and_padding() {
 
 #[test]
 fn a_request_and_its_reply() {
-    let request = Request::Range { id: 9, session: SESSION, channel: CHANNEL, range: Seq(41)..Seq(43) };
+    let request =
+        Request::Range { id: 9, session: SESSION, channel: CHANNEL, range: Seq(41)..Seq(43), hears_multicast: false };
     let reply = Reply::Done { id: 9, channel: CHANNEL, next: Seq(43) };
     let (mut asked, mut answered) = (Vec::new(), Vec::new());
     request.encode(&mut asked);

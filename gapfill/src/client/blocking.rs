@@ -160,7 +160,7 @@ impl BlockingClient {
 
     /// Asks for one message as a subscriber that had lost it would, and waits for the whole answer.
     pub fn try_repair(&mut self, session: Session, channel: Channel, seq: Seq) -> Result<(), ClientError> {
-        let request = Request::Range { id: ID, session, channel, range: seq..seq + 1 };
+        let request = Request::Range { id: ID, session, channel, range: seq..seq + 1, hears_multicast: false };
         self.ask(&request, |reply| matches!(reply, Reply::Done { .. }).then_some(()))
     }
 

@@ -57,7 +57,7 @@ impl Dispatch<'_> {
                 let why = format!("the range from {} to {} is reversed", range.start, range.end);
                 return Err((Refusal::BadRequest, why));
             }
-            Request::Range { id, session, channel, range } => {
+            Request::Range { id, session, channel, range, .. } => {
                 let end = range.end.min(log.next_seq(channel));
                 registry.count_request(client.subscriber);
                 let is_repair = range.end - range.start <= MAX_REPAIR_MESSAGES;

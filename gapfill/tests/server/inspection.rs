@@ -45,7 +45,13 @@ fn requests_are_counted_over_all_of_a_subscribers_connections() {
     let _connections = [7, 7, 8].map(|name| {
         let mut client = Client::connect(service.local_addr());
         client.ask(&report(name, 51));
-        client.ask(&Request::Range { id: 2, session, channel: Channel(0), range: Seq(5)..Seq(6) });
+        client.ask(&Request::Range {
+            id: 2,
+            session,
+            channel: Channel(0),
+            range: Seq(5)..Seq(6),
+            hears_multicast: false,
+        });
         client
     });
     inspector.try_repair(session, Channel(0), Seq(50)).unwrap();

@@ -167,7 +167,7 @@ pub(crate) fn note(list: &mut Vec<Received>, received: Received) {
 }
 
 pub(crate) fn range(id: u64, session: Session, range: Range<u64>) -> Request {
-    Request::Range { id, session, channel: ZERO, range: Seq(range.start)..Seq(range.end) }
+    Request::Range { id, session, channel: ZERO, range: Seq(range.start)..Seq(range.end), hears_multicast: false }
 }
 
 pub(crate) fn done(id: u64, next: u64) -> Received {

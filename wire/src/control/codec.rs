@@ -49,24 +49,24 @@ pub(super) fn operation_of<'a>(frame: &Frame<'a>) -> Result<(u8, &'a [u8]), Cont
 macro_rules! operations {
     ($(#[$attribute:meta])* pub enum $name:ident {$(
         $(#[$doc:meta])*
-        $variant:ident { $($field:ident: $type:ty),* $(; $added:ident: $added_type:ty)? } = $code:literal,
+        $variant:ident { $($field:ident: $type:ty),* $(; $($added:ident: $added_type:ty),+)? } = $code:literal,
     )*}) => {
         $(#[$attribute])*
         #[derive(Clone, Debug, PartialEq, Eq)]
         #[non_exhaustive]
         #[allow(missing_docs)]
         pub enum $name {
-            $($(#[$doc])* $variant { $($field: $type,)* $($added: $added_type)? },)*
+            $($(#[$doc])* $variant { $($field: $type,)* $($($added: $added_type),+)? },)*
         }
 
         impl $name {
             /// Appends it to `out` as one frame.
             pub fn encode(&self, out: &mut Vec<u8>) {
                 super::codec::put_frame(out, |out| match self {
-                    $(Self::$variant { $($field,)* $($added)? } => {
+                    $(Self::$variant { $($field,)* $($($added),+)? } => {
                         out.push($code);
                         $(super::codec::Field::put($field, out);)*
-                        $(super::codec::Field::put($added, out);)?
+                        $($(super::codec::Field::put($added, out);)+)?
                     })*
                 });
             }
@@ -78,7 +78,7 @@ macro_rules! operations {
                 let mut decode = || Some(match operation {
                     $($code => Ok(Self::$variant {
                         $($field: Field::take(&mut input)?,)*
-                        $($added: if input.is_empty() { Default::default() } else { Field::take(&mut input)? })?
+                        $($($added: if input.is_empty() { Default::default() } else { Field::take(&mut input)? }),+)?
                     }),)*
                     other => Err(ControlError::UnknownOperation(other)),
                 });

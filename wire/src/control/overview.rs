@@ -74,7 +74,7 @@ pub struct Losses {
     pub gaps: u64,
     /// Messages that an echo supplied, with no request.
     pub echoed: u64,
-    /// Messages that came by TCP repair.
+    /// Messages that came by repair.
     pub repaired: u64,
     /// Sequence numbers that it gave up on.
     pub lost: u64,

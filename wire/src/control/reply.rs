@@ -43,6 +43,9 @@ operations! {
         /// offset is below `next` is owed the last values from its offset up to `next`, and then the stream from
         /// `next`.
         SnapshotAt { id: u64, channel: Channel, next: Seq } = 141,
+        /// The whole answer to a `Range`: it has been multicast, in repair frames. A client that still lacks it asks
+        /// again without `hears_multicast`.
+        Multicast { id: u64, channel: Channel } = 150,
     }
 }
 

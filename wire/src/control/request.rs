@@ -13,8 +13,9 @@ operations! {
         /// Asks for a `Status`. A subscriber says how it is doing, on connecting and then about once a second.
         Status { id: u64, report: Option<Report> } = 1,
         /// Asks for the data frames that overlap a range, in order, with `Missing` for each hole, and then `Done`. The
-        /// part of the range that is not yet published is left out.
-        Range { id: u64, session: Session, channel: Channel, range: Range<Seq> } = 2,
+        /// part of the range that is not yet published is left out. With `hears_multicast`, the answer may be
+        /// `Multicast` instead.
+        Range { id: u64, session: Session, channel: Channel, range: Range<Seq>; hears_multicast: bool } = 2,
         /// As `Range`, but with no end: frames follow as they are logged, and so do heartbeats and end marks, as the
         /// publisher makes them. With no `from`, it starts at the next sequence number, with a heartbeat or an end
         /// mark.

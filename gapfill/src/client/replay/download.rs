@@ -38,7 +38,7 @@ impl Download {
         if next >= end {
             return Ok(Chunk::Done);
         }
-        let request = Request::Range { id: ID, session, channel, range: next..end };
+        let request = Request::Range { id: ID, session, channel, range: next..end, hears_multicast: false };
         let (mut fetched, mut reached) = self.client.await_answer(&request, |incoming| match incoming {
             Incoming::Data(frame)
                 if (frame.session(), frame.channel()) == (session, channel)

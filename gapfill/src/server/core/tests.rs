@@ -107,7 +107,8 @@ fn every_number_is_sent_as_published_or_is_in_a_true_hole() {
             let start = disk.frames.keys().rev().take(random.usize(1..500)).min().unwrap().previous();
             let wanted = start..(start + [1, 50, 9000, 1 << 50][random.usize(..4)]).min(builder.next_seq());
             let (connection, mut request) = (core.open(([127, 0, 0, 1], 0).into(), false).unwrap(), Vec::new());
-            Request::Range { id: 1, session: SESSION, channel: ZERO, range: wanted.clone() }.encode(&mut request);
+            Request::Range { id: 1, session: SESSION, channel: ZERO, range: wanted.clone(), hears_multicast: false }
+                .encode(&mut request);
             core.receive(connection, &request, &mut LogState::new(Some(&disk)));
             readers.push(Reader { connection, inbox: Inbox::new(0), wanted, is_done: false });
         }

@@ -240,8 +240,13 @@ impl Gap {
         }
         let connection = cx.servers.choose(self.lacking, previous.map(|attempt| attempt.connection), now)?;
         let range = self.range.start..self.range.end.min(self.range.start + PIECE);
-        let id =
-            cx.servers.send(connection, cx.clock, |id| Request::Range { id, session, channel, range: range.clone() });
+        let id = cx.servers.send(connection, cx.clock, |id| Request::Range {
+            id,
+            session,
+            channel,
+            range: range.clone(),
+            hears_multicast: false,
+        });
         let repeats = previous.map_or(0, |attempt| attempt.repeats + 1);
         self.attempt = Some(Attempt { id, connection, sent_at: now, until: range.end, repeats, is_answered: false });
         cx.stats.requests += 1;

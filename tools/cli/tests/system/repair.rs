@@ -99,7 +99,8 @@ fn a_client_that_never_reads_holds_up_nobody_and_is_closed() {
         let session: Session = first.stats()["session"].as_str().unwrap().parse().unwrap();
         let (mut deaf, mut requests) = (TcpStream::connect(GAPFILL).unwrap(), Vec::new());
         for id in 1..=200 {
-            Request::Range { id, session, channel: Channel(0), range: Seq(1)..Seq(2011) }.encode(&mut requests);
+            Request::Range { id, session, channel: Channel(0), range: Seq(1)..Seq(2011), hears_multicast: false }
+                .encode(&mut requests);
         }
         deaf.write_all(&requests).unwrap();
         deaf.peek(&mut [0]).unwrap();
