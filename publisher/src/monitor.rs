@@ -17,6 +17,8 @@ pub struct Stats {
     pub send_errors: u64,
     /// Times that a full ring waited for the archiver.
     pub archive_waits: u64,
+    /// System calls made to wake a ring's readers. There are none while no reader sleeps.
+    pub wake_calls: u64,
 }
 
 /// Watches a [`Publisher`](crate::Publisher) from any thread.

@@ -41,6 +41,10 @@ impl Outputs {
         self.channels.iter().map(|channel| channel.ring.reader()).collect()
     }
 
+    pub(crate) fn check_sleepers(&mut self) {
+        self.channels.iter_mut().for_each(|channel| channel.ring.check_sleepers());
+    }
+
     pub(crate) fn check_lease(&mut self) {
         self.lease.check();
         if self.lease.is_deposed {
@@ -101,6 +105,9 @@ impl Outlet for Outputs {
         }
         if !self.lease.is_deposed {
             self.lines.send(channel, datagrams, &mut self.stats);
+        }
+        if self.channels[channel.index()].ring.wake() {
+            self.stats.wake_calls += 1;
         }
     }
 

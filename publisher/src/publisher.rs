@@ -86,7 +86,8 @@ impl Publisher {
     }
 
     /// Flushes, and sends any heartbeat that is due. Returns how soon to call it again, at most 100 ms. A publisher
-    /// that is never idle should still call it that often: it also reopens a line that has failed.
+    /// that is never idle should still call it that often: it also reopens a line that has failed, and finds
+    /// out whether a reader sleeps.
     #[inline]
     pub fn poll(&mut self) -> Duration {
         self.flush();
@@ -96,6 +97,7 @@ impl Publisher {
             self.outputs.check_lease();
             self.monitor.post(self.outputs.stats, now_ns);
             self.outputs.lines.maintain(now_ns);
+            self.outputs.check_sleepers();
         }
         self.framer.poll(now_ns, &mut self.outputs).min(Duration::from_nanos(self.maintenance_due_ns - now_ns))
     }

@@ -20,8 +20,6 @@ const BUSY_MEMBER_EVERY_NS: u64 = 10_000_000;
 /// Any other subscriber need only report its progress, and reads the clock once in so many events.
 const BUSY_EVERY_NS: u64 = 250_000_000;
 const EVENTS_BETWEEN_CLOCK_READS: u8 = 16;
-/// A ring cannot wake a sleeper.
-const SHARED_MEMORY_SLEEP: Duration = Duration::from_millis(1);
 /// A call returns after this many turns, even if the feed is busy with topics that are not wanted.
 const TURNS_PER_CALL: usize = 64;
 
@@ -119,9 +117,9 @@ impl Driver {
     }
 
     pub(crate) fn timeout(&self) -> Duration {
-        match self.live {
+        match &self.live {
             _ if self.busy => Duration::ZERO,
-            Live::SharedMemory(_) => self.engine.time_to_next_timer().min(SHARED_MEMORY_SLEEP),
+            Live::SharedMemory(rings) => self.engine.time_to_next_timer().min(rings.longest_sleep()),
             _ => self.engine.time_to_next_timer(),
         }
     }

@@ -133,7 +133,7 @@ impl<'a> LogState<'a> {
                 span_ns: oldest.map_or(0, |oldest| now.0.saturating_sub(oldest.send_time().0)),
                 used_bytes: head.saturating_sub(tail).min(capacity_bytes),
                 capacity_bytes,
-                activity: head.wrapping_add(ring.pulse()),
+                activity: ring.activity(),
             })
         };
         Channel::all(self.channels()).filter_map(describe).collect()

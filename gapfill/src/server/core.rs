@@ -68,12 +68,12 @@ impl ServerCore {
     pub(crate) fn advance(&mut self, now: Duration) -> bool {
         let before = self.clock.replace(now).unwrap_or(now);
         self.context.now += now.saturating_sub(before).min(LONGEST_STEP);
-        self.is_watching() || self.context.now >= self.next_tick
+        !self.watchers.is_empty() || self.context.now >= self.next_tick
     }
 
-    /// Whether anyone waits for a channel to change, which only looking can show.
-    pub(crate) fn is_watching(&self) -> bool {
-        !self.watchers.is_empty()
+    /// A bit for each channel on which anyone waits for a change, which only looking can show.
+    pub(super) fn watched_channels(&self) -> u64 {
+        self.watchers.channels()
     }
 
     /// Wakes those whose channels have changed, and acts on deadlines.

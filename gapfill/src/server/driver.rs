@@ -21,6 +21,7 @@ use super::client::Budget;
 use super::core::{ServerCore, TICK};
 use super::handshakes::{Handshakes, MAX_HANDSHAKES};
 use super::monitor::{MAX_QUESTIONS, Question, ServerMonitor};
+use super::ring_sleep::RingSleep;
 use super::workers::Workers;
 use super::{Demand, Limits, ServerError, ServerStats, Service};
 use crate::Store;
@@ -31,8 +32,6 @@ use crate::request::ConnectionId;
 
 const ACCEPTOR: Token = Token(0);
 const WAKER: Token = Token(usize::MAX);
-/// How often rings are looked at while anyone waits on one. They have no way to wake a reader.
-const WATCH: Duration = Duration::from_millis(1);
 /// What one turn may write: in a caller's spinning loop, and otherwise.
 const BRIEF_TURN_BYTES: usize = 32 << 10;
 const FULL_TURN_BYTES: usize = 128 << 10;
@@ -77,6 +76,7 @@ pub struct Server {
     workers: Workers,
     poll: Poll,
     events: Events,
+    ring_sleep: RingSleep,
     monitor: ServerMonitor,
     questions: Receiver<Question>,
     is_stopping: bool,
@@ -122,6 +122,7 @@ impl Server {
             workers,
             poll,
             events: Events::with_capacity(256),
+            ring_sleep: RingSleep::default(),
             monitor,
             questions,
             is_stopping: false,
@@ -154,11 +155,7 @@ impl Server {
     /// up and written within the one call. Call it at least every 100 ms.
     pub fn poll(&mut self, timeout: Duration) -> Result<bool, ServerError> {
         let admitted = self.admit_after_handshake();
-        let wait = match !admitted && self.queues.iter().all(VecDeque::is_empty) {
-            true if self.core.is_watching() => WATCH,
-            true => TICK,
-            false => Duration::ZERO,
-        };
+        let wait = if admitted || timeout.is_zero() { Duration::ZERO } else { self.prepare_to_sleep() };
         let wait = self.acceptor.due_in(self.now).map_or(wait, |due| due.min(wait));
         match self.poll.poll(&mut self.events, Some(timeout.min(wait))) {
             Err(error) if error.kind() == ErrorKind::Interrupted => self.events.clear(),
@@ -173,6 +170,19 @@ impl Server {
             self.answer_questions();
         }
         Ok(served || accepted || admitted)
+    }
+
+    /// Returns how long it may sleep: not at all, if there is work.
+    fn prepare_to_sleep(&mut self) -> Duration {
+        if self.queues.iter().any(|queue| !queue.is_empty()) {
+            return Duration::ZERO;
+        }
+        let view = self.store.view();
+        let log = LogState::of(view.as_ref());
+        let longest = self.ring_sleep.prepare(self.core.watched_channels(), &log, self.poll.registry(), self.now);
+        self.core.look(&log);
+        self.dispatch_work();
+        if self.queues.iter().all(VecDeque::is_empty) { longest.min(TICK) } else { Duration::ZERO }
     }
 
     /// Gives one connection a turn. Returns whether any was waiting for one.

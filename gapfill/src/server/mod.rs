@@ -2,7 +2,7 @@
 //!
 //! | File | Job |
 //! |---|---|
-//! | `driver`, `acceptor` | Sockets, and whose turn it is |
+//! | `driver`, `acceptor`, `ring_sleep` | Sockets, whose turn it is, and being woken by the rings |
 //! | `handshakes` | TLS, until a client has shown its certificate |
 //! | `limits` | How many clients, and how much for each |
 //! | `core` | All connections: their bytes, their deadlines and their groups |
@@ -28,6 +28,7 @@ mod limits;
 mod monitor;
 mod outbox;
 mod registry;
+mod ring_sleep;
 pub(crate) mod sim;
 mod stats;
 mod task;

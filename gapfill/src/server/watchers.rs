@@ -1,4 +1,4 @@
-//! The connections that wait for a channel to change. A ring cannot wake its readers, so the server looks.
+//! The connections that wait for a channel to change. The server looks for changes whenever it wakes.
 
 use std::collections::BTreeMap;
 use std::mem;
@@ -23,6 +23,11 @@ pub(super) struct Watchers {
 impl Watchers {
     pub(super) fn is_empty(&self) -> bool {
         self.connections.is_empty()
+    }
+
+    /// A bit for each channel that anyone waits on.
+    pub(super) fn channels(&self) -> u64 {
+        self.connections.values().fold(0, |all, channels| all | channels)
     }
 
     /// Replaces the channels that a connection waits on.

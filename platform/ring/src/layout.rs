@@ -17,6 +17,8 @@ pub const MIN_RING_BYTES: u64 = 64 << 10;
 pub const MAX_RING_BYTES: u64 = 1 << 40;
 
 pub(crate) const HEADER_BYTES: u64 = 4096;
+/// The byte of the header that a wake call rewrites. It is always 0.
+pub(crate) const WAKE_BYTE_AT: u64 = 896;
 pub(crate) const BLOCK_BYTES: u64 = 4096;
 /// So that the entries which one frame sets never replace any that are still in use.
 const SPARE_INDEX_ENTRIES: u64 = 8;
@@ -43,6 +45,9 @@ pub(crate) enum Field {
     AddressALow = 53,
     AddressBHigh = 54,
     AddressBLow = 55,
+    /// 1 while the writer wakes sleepers, and its count of checks for their leases: see `waker.rs`.
+    Waking = 64,
+    Round = 65,
 }
 
 pub(crate) const ADDRESS_FIELDS: [[Field; 2]; 2] =
@@ -73,6 +78,11 @@ impl Memory {
     #[inline]
     pub(crate) fn set(&self, field: Field, value: u64) {
         self.mapping.words()[field as usize].store(value, Relaxed);
+    }
+
+    /// Cut to a size that any lock can reach, even in a damaged header. That lasts for 3,000 years.
+    pub(crate) fn round(&self) -> u64 {
+        self.get(Field::Round) % (1 << 40)
     }
 
     #[inline]

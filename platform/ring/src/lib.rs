@@ -7,6 +7,7 @@
 //! | `words` | The concurrency argument |
 //! | `mapping`, `layout`, `file` | A ring's memory, and its file |
 //! | `reader`, `writer`, `gate` | Frames in and out, and how an archiver holds the writer back |
+//! | `waker`, `sleeper`, `locks` | How the writer wakes readers that sleep |
 //! | `state`, `copies`, `directory`, `disk` | What a directory durably knows, and its locks and permissions |
 //! | `log`, `mirror` | Where a publisher's or a mirror's sequence numbers continue |
 
@@ -17,11 +18,14 @@ mod error;
 mod file;
 mod gate;
 mod layout;
+mod locks;
 mod log;
 mod mapping;
 mod mirror;
 mod reader;
+mod sleeper;
 mod state;
+mod waker;
 mod words;
 mod writer;
 
@@ -33,5 +37,6 @@ pub use layout::{MAX_RING_BYTES, MIN_RING_BYTES, Position};
 pub use log::{Log, Recovery};
 pub use mirror::MirrorLog;
 pub use reader::{Lapped, RingReader, RingState};
+pub use sleeper::Sleeper;
 pub use state::{ArchiveEnd, FeedInfo, State};
 pub use writer::RingWriter;

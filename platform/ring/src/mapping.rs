@@ -36,6 +36,10 @@ impl Mapping {
         unsafe { std::slice::from_raw_parts(self.map.as_ptr().cast(), self.map.len() / 8) }
     }
 
+    pub(crate) fn file(&self) -> Option<&File> {
+        self.file.as_ref()
+    }
+
     /// A mapping outlives its file's name in silence; this shows it.
     pub(crate) fn is_removed(&self) -> bool {
         self.file.iter().flat_map(File::metadata).any(|metadata| metadata.nlink() == 0)

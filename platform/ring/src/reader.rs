@@ -1,4 +1,4 @@
-//! Readers of a ring. They copy, then check that the writer has not lapped them; the writer never knows of them.
+//! Readers of a ring. They copy, then check that the writer has not lapped them; the writer never waits for them.
 
 use std::net::Ipv6Addr;
 use std::ops::Range;
@@ -44,6 +44,10 @@ impl RingReader {
         Self { memory }
     }
 
+    pub(crate) fn memory(&self) -> &Memory {
+        &self.memory
+    }
+
     pub(crate) fn id(&self) -> u64 {
         self.memory.get(Field::Id)
     }
@@ -73,6 +77,11 @@ impl RingReader {
     #[inline]
     pub fn pulse(&self) -> u64 {
         self.memory.get(Field::Pulse)
+    }
+
+    /// A count that changes with each frame and each heartbeat.
+    pub fn activity(&self) -> u64 {
+        self.head().0.wrapping_add(self.pulse())
     }
 
     /// The sequence number at which the latest publisher started, and how many nanoseconds ago.

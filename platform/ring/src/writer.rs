@@ -10,6 +10,7 @@ use tickcast_wire::internal::Frame;
 use tickcast_wire::internal::control::Sender;
 
 use crate::layout::{ADDRESS_FIELDS, BLOCK_BYTES, Field, MAX_RING_BYTES, MIN_RING_BYTES, Memory};
+use crate::waker::Waker;
 use crate::{Position, RingReader, mapping};
 
 const PREFETCH_AHEAD_BYTES: u64 = 2048;
@@ -20,6 +21,7 @@ pub struct RingWriter {
     head: u64,
     tail: u64,
     pulse: u64,
+    waker: Waker,
     _lock: Option<File>,
 }
 
@@ -41,7 +43,7 @@ impl RingWriter {
     /// Continues at the head. What a killed writer left beyond it was never visible, and is simply replaced.
     pub(crate) fn over(memory: Memory, lock: Option<File>) -> Self {
         let [head, tail, pulse] = [Field::Head, Field::Tail, Field::Pulse].map(|field| memory.get(field));
-        Self { memory, head, tail, pulse, _lock: lock }
+        Self { waker: Waker::new(&memory), memory, head, tail, pulse, _lock: lock }
     }
 
     /// Appends one whole frame, and makes it visible.
@@ -75,6 +77,18 @@ impl RingWriter {
     pub fn pulse(&mut self) {
         self.pulse = self.pulse.wrapping_add(1);
         self.memory.set(Field::Pulse, self.pulse);
+    }
+
+    /// Wakes the readers that sleep. Call it after appending or a pulse, once anything more urgent is done. Returns
+    /// whether that took a system call, which it does only while a [`Sleeper`](crate::Sleeper) has a lease.
+    #[inline]
+    pub fn wake(&self) -> bool {
+        self.waker.wake(&self.memory)
+    }
+
+    /// Finds out whether any reader sleeps, with one system call. Call it every 100 ms.
+    pub fn check_sleepers(&mut self) {
+        self.waker.check_sleepers(&self.memory);
     }
 
     /// Records that a publisher starts now, at `first`.

@@ -67,7 +67,7 @@ impl Live {
     pub(crate) fn maintain(&mut self, engine: &Engine, registry: &Registry, now_ns: u64) -> Result<(), Error> {
         match self {
             Self::Multicast(multicast) => return multicast.maintain(engine, registry, now_ns),
-            Self::SharedMemory(rings) => rings.maintain(engine, now_ns),
+            Self::SharedMemory(rings) => rings.maintain(engine, registry, now_ns),
             Self::Tcp { .. } => {}
         }
         Ok(())

@@ -1,6 +1,11 @@
 //! Reads the publisher's rings as a live feed. Being lapped is an ordinary gap.
 
-use tickcast_ring::{Lapped, Position, RingReader};
+use std::os::fd::AsRawFd;
+use std::time::Duration;
+
+use mio::unix::SourceFd;
+use mio::{Interest, Registry, Token};
+use tickcast_ring::{Lapped, Position, RingReader, Sleeper};
 use tickcast_wire::internal::{FrameHeader, FrameKind};
 use tickcast_wire::{Channel, Session, Timestamp};
 
@@ -12,6 +17,8 @@ const READ_BYTES: usize = 16 << 10;
 /// as a quote takes to cross between cores, so most of the time should be spent here.
 const CHECKS_PER_TURN: usize = 128;
 const CHECK_EVERY_NS: u64 = 50_000_000;
+/// Its events only end a sleep.
+const RINGS: Token = Token(usize::MAX / 2);
 
 struct Ring {
     reader: RingReader,
@@ -29,15 +36,37 @@ pub(crate) struct SharedMemory {
     rings: Vec<Ring>,
     turn: usize,
     checked: Option<(Session, ChannelSet, u64)>,
+    /// `None` for a subscriber that spins, which thus costs the writer nothing.
+    sleeper: Option<Sleeper>,
+    longest_sleep: Duration,
 }
 
 impl SharedMemory {
     pub(super) fn new(spins: bool) -> Self {
-        Self { buffer: vec![1; READ_BYTES].into(), spins, rings: Vec::new(), turn: 0, checked: None }
+        let buffer = vec![1; READ_BYTES].into();
+        Self { buffer, spins, rings: Vec::new(), turn: 0, checked: None, sleeper: None, longest_sleep: Duration::ZERO }
+    }
+
+    /// Once this has returned `false`, the poller wakes for whatever comes next.
+    #[inline]
+    pub(super) fn receive(&mut self, engine: &mut Engine) -> bool {
+        self.read(engine) || !self.spins && self.prepare_to_sleep(engine.time_ns())
+    }
+
+    /// As of the last [`receive`](Self::receive) that found nothing.
+    pub(crate) fn longest_sleep(&self) -> Duration {
+        self.longest_sleep
+    }
+
+    /// Returns whether there is news after all.
+    fn prepare_to_sleep(&mut self, now_ns: u64) -> bool {
+        let Some(sleeper) = &mut self.sleeper else { return false };
+        self.longest_sleep = sleeper.prepare(self.rings.iter().map(|ring| (ring.channel, &ring.reader)), now_ns);
+        self.rings.iter().any(|ring| ring.reader.head() != ring.position || ring.reader.pulse() != ring.pulse)
     }
 
     #[inline]
-    pub(super) fn receive(&mut self, engine: &mut Engine) -> bool {
+    fn read(&mut self, engine: &mut Engine) -> bool {
         for _ in 0..self.rings.len() {
             self.turn = if self.turn + 1 < self.rings.len() { self.turn + 1 } else { 0 };
             let checks = if self.spins && self.rings.len() == 1 { CHECKS_PER_TURN } else { 1 };
@@ -58,7 +87,12 @@ impl SharedMemory {
         false
     }
 
-    pub(super) fn maintain(&mut self, engine: &Engine, now_ns: u64) {
+    pub(super) fn maintain(&mut self, engine: &Engine, registry: &Registry, now_ns: u64) {
+        if !self.spins && self.sleeper.is_none() {
+            let sleeper =
+                Sleeper::new(|fd| registry.register(&mut SourceFd(&fd.as_raw_fd()), RINGS, Interest::READABLE));
+            self.sleeper = Some(sleeper);
+        }
         let Some(session) = engine.session() else { return };
         let (channels, round) = (engine.channels(), now_ns / CHECK_EVERY_NS);
         if self.checked.replace((session, channels, round)) == Some((session, channels, round)) {

@@ -40,6 +40,8 @@ pub(crate) fn watch_station(station: &Station) {
         page.counter("publisher_send_errors", "Datagrams that the kernel refused or dropped.").is(stats.send_errors);
         page.counter("publisher_archive_waits", "Times that a full ring waited for the archive.")
             .is(stats.archive_waits);
+        page.counter("publisher_wake_calls", "System calls made to wake the sleeping readers of a ring.")
+            .is(stats.wake_calls);
         for (channel, ring) in Channel::all(rings.len()).zip(&rings) {
             let (channel, next) = (channel.to_string(), ring.state().available.end.max(ring.run().0));
             page.gauge("publisher_next_seq", "The sequence number after the last that was logged.")

@@ -73,8 +73,7 @@ fn the_descriptor_serves_a_poll_loop_of_the_callers_own() {
                 }
                 wakings += u32::from(wait_readable(subscriber.as_raw_fd(), subscriber.timeout()));
             }
-            // A ring wakes nobody, so there the timeout does the work.
-            assert!(wakings > 0 || transport == Transport::SharedMemory);
+            assert!(wakings > 0);
         }
     });
 }
