@@ -90,7 +90,7 @@ impl Standby {
         feed.gapfill = vec![address.to_string()];
         let (candidate, (sender, outcomes)) = (Arc::default(), mpsc::sync_channel(1));
         let (etcd, shared) = (etcd.clone(), Arc::clone(&candidate));
-        let spawned = thread::Builder::new().name("election".into()).spawn(move || campaign(&etcd, &shared, &sender));
+        let spawned = tickcast_host::spawn_background("election", move || campaign(&etcd, &shared, &sender));
         spawned.map_err(|cause| EtcdError::Thread(cause.to_string()))?;
         let new_session = Session((tickcast_host::random() as u32).max(1));
         Ok(Self {

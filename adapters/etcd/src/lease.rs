@@ -114,7 +114,7 @@ impl Lease {
         let lease = Self(state.into());
         for member in 0..etcd.members.len() {
             let state = lease.0.clone();
-            let spawned = thread::Builder::new().name("etcd-lease".into()).spawn(move || state.keep_renewing(member));
+            let spawned = tickcast_host::spawn_background("etcd-lease", move || state.keep_renewing(member));
             spawned.map_err(|cause| EtcdError::Thread(cause.to_string()))?;
         }
         Ok(lease)

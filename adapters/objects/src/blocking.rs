@@ -46,7 +46,14 @@ impl Blocking {
     pub(crate) fn new(backend: Backend, is_stopping: fn() -> bool) -> io::Result<Self> {
         // Never dropped, since that would wait for a file system that hangs.
         static RUNTIME: OnceLock<io::Result<Runtime>> = OnceLock::new();
-        let start = || Builder::new_multi_thread().worker_threads(1).thread_name("objects").enable_all().build();
+        let start = || {
+            Builder::new_multi_thread()
+                .worker_threads(1)
+                .thread_name("objects")
+                .on_thread_start(tickcast_host::enter_background)
+                .enable_all()
+                .build()
+        };
         let runtime = RUNTIME.get_or_init(start).as_ref();
         let runtime = runtime.map_err(|cause| io::Error::other(format!("cannot start a thread: {cause}")))?;
         Ok(Self { backend, runtime, is_stopping })

@@ -22,7 +22,7 @@ pub(crate) mod store;
 mod tests;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::thread::{self, JoinHandle};
+use std::thread::JoinHandle;
 
 pub(crate) use alarm::Alarm;
 use counters::Counters;
@@ -36,5 +36,5 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 pub(crate) fn spawn(name: &str, job: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>, StoreError> {
-    thread::Builder::new().name(name.into()).spawn(job).map_err(StoreError::Thread)
+    tickcast_host::spawn_background(name, job).map_err(StoreError::Thread)
 }

@@ -8,7 +8,7 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver};
-use std::{mem, thread, time::Duration};
+use std::{mem, time::Duration};
 
 use mio::net::TcpStream;
 use mio::{Events, Interest, Poll, Token, Waker};
@@ -383,11 +383,11 @@ impl Server {
         self.monitor.clone()
     }
 
-    /// Runs it on a thread of its own. The thread inherits the caller's CPUs, so pin afterwards.
+    /// Runs it on a thread of its own, which stays off any pinned core.
     pub fn spawn(mut self) -> Service {
         let (address, monitor) = (self.local_addr(), self.monitor());
         let log_error = |error: &ServerError| tracing::error!("{error}");
-        let thread = thread::Builder::new().name("gapfill".into()).spawn(move || {
+        let thread = tickcast_host::spawn_background("gapfill", move || {
             while !self.is_stopping {
                 self.poll(Duration::MAX).inspect_err(log_error)?;
             }

@@ -53,7 +53,7 @@ impl Handshakes {
         let (poll, (arrivals, arrived), (results, finished)) = (Poll::new()?, mpsc::channel(), mpsc::channel());
         let waker = Waker::new(poll.registry(), WAKER)?;
         let worker = HandshakeWorker { poll, tls, capacity, pending: BTreeMap::new(), serial: 0, results, server };
-        std::thread::Builder::new().name("gapfill-tls".into()).spawn(move || worker.run(&arrived))?;
+        tickcast_host::spawn_background("gapfill-tls", move || worker.run(&arrived))?;
         Ok(Self { arrivals: Some(arrivals), waker, results: finished, pending: 0 })
     }
 

@@ -72,7 +72,7 @@ impl Workers {
             for _ in 0..threads {
                 let (context, tasks) = (context.clone(), tasks.clone());
                 let alive = (pool == Pool::Offsets).then(|| alive.clone());
-                thread::Builder::new().name(name.into()).spawn(move || {
+                tickcast_host::spawn_background(name, move || {
                     context.work(&tasks);
                     if let Some(_alive) = alive {
                         // The claims are released now, so that no other server has to wait for the claims to run out.

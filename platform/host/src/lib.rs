@@ -17,7 +17,7 @@ mod socket_options;
 mod udp;
 
 pub use clock::{monotonic_ns, random};
-pub use cpus::{allowed_cpus, check_core, pin_to_core};
+pub use cpus::{allowed_cpus, check_core, enter_background, pin_to_core, spawn_background};
 pub use datagram::{
     DatagramReceiver, DatagramSender, Membership, QueueGauge, Read, Received, SendError, Watch, datagrams_per_send,
 };

@@ -111,7 +111,7 @@ impl Name {
         let (requests, requested) = mpsc::sync_channel(1);
         let name = Arc::new(Self { key, began: Instant::now(), answer: Mutex::default(), requests });
         let weak = Arc::downgrade(&name);
-        let spawned = thread::Builder::new().name("resolver".into()).spawn(move || serve(&weak, &requested));
+        let spawned = cpus::spawn_background("resolver", move || serve(&weak, &requested));
         spawned.map_err(|cause| HostError(format!("cannot start a thread to look up {}: {cause}", name.key.0)))?;
         names.push(Arc::downgrade(&name));
         Ok(name)
@@ -135,7 +135,6 @@ impl Name {
 /// Ends when the name is no longer in use.
 fn serve(name: &Weak<Name>, requested: &Receiver<()>) {
     loop {
-        cpus::leave_pinned_cores();
         let Some(()) = name.upgrade().map(|name| name.look_up()) else { return };
         thread::sleep(LOOKUP_INTERVAL);
         let Ok(()) = requested.recv() else { return };

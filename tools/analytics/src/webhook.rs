@@ -96,10 +96,7 @@ impl Webhook {
         let agent = agent(host.ok_or(WebhookError::Url)?, options.timeout);
         let ((queue, alerts), shared) = (sync_channel(options.queue.max(1)), Arc::<WebhookState>::default());
         let worker = WebhookWorker { agent, url, retries: options.retries, shared: shared.clone() };
-        thread::Builder::new()
-            .name("webhook".into())
-            .spawn(move || worker.run(alerts))
-            .map_err(WebhookError::Thread)?;
+        tickcast_host::spawn_background("webhook", move || worker.run(alerts)).map_err(WebhookError::Thread)?;
         Ok(Self { queue, shared })
     }
 

@@ -11,10 +11,9 @@ const GRACE: Duration = Duration::from_secs(2);
 
 static STOPPING: AtomicBool = AtomicBool::new(false);
 
-/// Call it before pinning, since the thread that it starts inherits the caller's CPUs.
 pub(crate) fn watch() -> io::Result<()> {
     let mut signals = Signals::new([SIGINT, SIGTERM])?;
-    thread::Builder::new().name("signals".into()).spawn(move || {
+    tickcast_host::spawn_background("signals", move || {
         signals.forever().next();
         STOPPING.store(true, Relaxed);
         thread::sleep(GRACE);

@@ -121,7 +121,6 @@ impl Args {
         let format = self.output.format();
         ensure!(format != Format::Parquet, Usage("analyze writes table, jsonl, csv or none, and not Parquet".into()));
         let stats_file = create_stats_file(self.stats.as_deref())?;
-        // First, since subscribing may pin this thread, and the webhook's would inherit that.
         let mut report = Reporter::open(format, self.print_late, &self.webhook)?;
         let mut options = self.options();
         let mut stream = match &self.replay {

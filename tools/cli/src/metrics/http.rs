@@ -23,7 +23,6 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 static LATEST: Mutex<Option<(String, Instant)>> = Mutex::new(None);
 
 pub(super) fn serve(listener: TcpListener) -> io::Result<()> {
-    let named = || thread::Builder::new().name("metrics".into());
     let accept = move || {
         let mut open = VecDeque::<(Weak<TcpStream>, JoinHandle<_>)>::new();
         loop {
@@ -34,7 +33,7 @@ pub(super) fn serve(listener: TcpListener) -> io::Result<()> {
                     let _ = thread.join();
                 }
                 let stream = Arc::new(stream);
-                Ok((Arc::downgrade(&stream), named().spawn(move || answer(&stream))?))
+                Ok((Arc::downgrade(&stream), tickcast_host::spawn_background("metrics", move || answer(&stream))?))
             });
             match started {
                 Ok(connection) => open.push_back(connection),
@@ -43,7 +42,7 @@ pub(super) fn serve(listener: TcpListener) -> io::Result<()> {
             }
         }
     };
-    named().spawn(accept).map(drop::<JoinHandle<()>>)
+    tickcast_host::spawn_background("metrics", accept).map(drop::<JoinHandle<()>>)
 }
 
 fn answer(mut stream: &TcpStream) -> io::Result<()> {

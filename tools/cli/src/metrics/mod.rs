@@ -39,7 +39,7 @@ fn address(text: &str) -> Result<String, &'static str> {
 }
 
 impl MetricsArgs {
-    /// Call it first: before any collector is registered, and before pinning, which its threads would inherit.
+    /// Call it first: before any collector is registered.
     pub(crate) fn serve(&self, command: &'static str) -> anyhow::Result<()> {
         let Some(address) = &self.metrics else { return Ok(()) };
         let listener = TcpListener::bind(address).map_err(|cause| {

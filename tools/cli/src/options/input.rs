@@ -42,7 +42,6 @@ pub(crate) struct InputArgs {
 }
 
 impl InputArgs {
-    /// Call it before pinning, since the thread that reads a pipe inherits the caller's CPUs.
     pub(crate) fn open(&self, files: &[PathBuf]) -> anyhow::Result<Input> {
         let mut options = InputOptions::default();
         options.topic = self.topic.clone();

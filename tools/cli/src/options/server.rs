@@ -92,7 +92,7 @@ impl EtcdArgs {
         let etcd = Etcd::new(&options).map_err(|cause| Usage(cause.to_string()))?;
         // A server does not use etcd until a group needs it, so check access at the start, while the operator is watching.
         let checked = etcd.clone();
-        std::thread::spawn(move || {
+        let _ = tickcast_host::spawn_background("etcd-check", move || {
             if let Err(denied @ EtcdError::Denied(_)) = checked.check_access() {
                 tracing::warn!("no group can be kept: {denied}");
             }

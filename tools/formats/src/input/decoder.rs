@@ -2,11 +2,11 @@
 //! nothing that is parsed waits for more input.
 
 use std::io::{self, Cursor, Read};
+use std::mem;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::Duration;
-use std::{mem, thread};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
@@ -49,7 +49,7 @@ impl BatchSource {
     /// its first read after this is dropped.
     pub(super) fn threaded(open: impl FnOnce() -> Result<Decoder, Fault> + Send + 'static) -> Result<Self, Fault> {
         let ((filled, full), (empty, returned)) = (mpsc::channel(), mpsc::channel());
-        thread::Builder::new().name("input".into()).spawn(move || {
+        tickcast_host::spawn_background("input", move || {
             let mut decoder = open();
             for mut batch in (0..BATCHES_AHEAD).map(|_| Batch::default()).chain(returned) {
                 match &mut decoder {

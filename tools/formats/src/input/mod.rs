@@ -57,7 +57,7 @@ pub struct Progress {
 
 impl Input {
     /// Opens files, where `-` is stdin. Regular files are read up to their first event, so a bad one fails here.
-    /// Each pipe gets a thread, which inherits the caller's CPUs, and its errors come with its first event.
+    /// Each pipe gets a thread, which stays off pinned cores, and its errors come with its first event.
     pub fn open(paths: &[impl AsRef<Path>], options: &InputOptions) -> Result<Self, InputError> {
         if paths.iter().filter(|path| stream::is_stdin(path.as_ref())).count() > 1 {
             return Err(Fault::in_file("it can be read only once; give one -").of(&stream::name(Path::new("-"))));
