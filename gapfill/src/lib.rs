@@ -43,6 +43,6 @@ pub mod internal {
     pub use crate::log::store::{check_object_store, prepare_directory};
     pub use crate::mirror::StandbyMirror;
     pub use crate::request::ConnectionId;
-    pub use crate::server::share_groups;
     pub use crate::server::sim::{SimDisk, SimServer};
+    pub use crate::server::{Activity, poll_briefly, share_groups};
 }

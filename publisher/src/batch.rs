@@ -13,8 +13,6 @@ use std::ops::Range;
 use tickcast_wire::internal::{FrameBuilder, FrameHeader, FrameKind};
 use tickcast_wire::{Channel, Seq, Session, Tick, Timestamp};
 
-use crate::predecessors::{PredecessorTable, Unlinked};
-
 /// Where the framer's frames go.
 pub trait Outlet {
     /// The time to stamp frames with.
@@ -43,9 +41,6 @@ pub struct Settings {
 pub(crate) struct Batch {
     channel: Channel,
     builder: FrameBuilder,
-    predecessors: PredecessorTable,
-    /// The open frame's messages, which are not yet linked to their topic's previous message.
-    unlinked: Vec<Unlinked>,
     bytes: Box<[u8]>,
     stride: usize,
     echo: bool,
@@ -66,8 +61,6 @@ impl Batch {
         Self {
             channel,
             builder: FrameBuilder::new(settings.session, channel, next).with_history(settings.history),
-            predecessors: PredecessorTable::new(),
-            unlinked: Vec::with_capacity(u8::MAX.into()),
             // Not zeros, so that every page is touched now.
             bytes: vec![1; stride * (1 + datagrams)].into(),
             stride,
@@ -84,14 +77,10 @@ impl Batch {
         self.builder.next_seq()
     }
 
-    /// The tick must fit an empty frame.
+    /// The tick must fit an empty frame. Its topic's previous message is `back` earlier.
     #[inline(always)]
-    pub(crate) fn push(&mut self, tick: &Tick<'_>, outlet: &mut impl Outlet) {
-        loop {
-            let offset = self.builder.next_offset();
-            if self.builder.push(&mut self.bytes[self.open..self.open + self.stride], tick, 0) {
-                return self.unlinked.push(Unlinked::new(tick.topic(), offset));
-            }
+    pub(crate) fn push(&mut self, tick: &Tick<'_>, back: u32, outlet: &mut impl Outlet) {
+        while !self.builder.push(&mut self.bytes[self.open..self.open + self.stride], tick, back) {
             self.next_frame(outlet);
         }
     }
@@ -134,11 +123,7 @@ impl Batch {
         if self.sealed.is_none() {
             self.send_time = outlet.wall_clock();
         }
-        let first = Seq(self.next_seq().0 - self.unlinked.len() as u64);
-        let frame = &mut self.bytes[self.open..];
-        self.predecessors.advance(&mut self.unlinked, first, |offset, back| FrameBuilder::link(frame, offset, back));
-        self.unlinked.clear();
-        let end = self.open + self.builder.seal(frame, self.send_time);
+        let end = self.open + self.builder.seal(&mut self.bytes[self.open..], self.send_time);
         outlet.log(self.channel, &self.bytes[self.open..end]);
         self.sealed = Some(self.open..end);
         end

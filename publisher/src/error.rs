@@ -26,6 +26,12 @@ pub enum Error {
     Socket { group: SocketAddr, interface: String, cause: io::Error, cure: &'static str },
     #[error("no channel carries the topic {0:?}; add its prefix to one, or add a channel with no topics for the rest")]
     NoChannel(String),
+    #[error(
+        "this publisher did not give that topic handle; ask each publisher for its own, again after opening it again"
+    )]
+    UnknownHandle,
+    #[error("a publisher gives at most {} topic handles; publish further topics by name", crate::TopicHandle::LIMIT)]
+    TooManyHandles,
     #[error("a message of {bytes} bytes does not fit a datagram of {limit}; shorten it, or raise the MTU")]
     TooLarge { bytes: usize, limit: usize },
     #[error(

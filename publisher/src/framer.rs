@@ -5,20 +5,29 @@
 
 use std::time::Duration;
 
-use tickcast_wire::internal::{FrameHeader, FrameKind};
-use tickcast_wire::{Channel, Feed, Seq, Tick};
+use tickcast_wire::internal::{FrameHeader, FrameKind, Kind};
+use tickcast_wire::{Body, Channel, Feed, Seq, Tick, Timestamp};
 
 use crate::Error;
 use crate::batch::{Batch, Outlet, Settings};
+use crate::topics::{TopicHandle, TopicState, Topics};
 
 /// Heartbeats start soon after the last data, so that a lost last datagram is found quickly, and then slow down.
 const FIRST_HEARTBEAT_NS: u64 = 250_000;
 const SLOWEST_HEARTBEAT_NS: u64 = 250_000_000;
 
-/// Gives ticks their sequence numbers, and makes frames of them.
+/// Gives events their sequence numbers, and makes frames of them.
 pub struct Framer {
-    feed: Feed,
-    channels: Box<[ChannelFramer]>,
+    topics: Topics,
+    channels: Channels,
+    /// A bit for each channel that has been flushed since the last poll. With it, sending needs no clock.
+    flushed: u64,
+    /// No heartbeat is due before this, so that an idle poll need not look at every channel.
+    heartbeats_due_ns: u64,
+}
+
+struct Channels {
+    each: Box<[ChannelFramer]>,
     largest_message_bytes: usize,
     /// A bit for each channel that has something to flush.
     unflushed: u64,
@@ -26,8 +35,6 @@ pub struct Framer {
 
 struct ChannelFramer {
     batch: Batch,
-    /// The next sequence number as of the last poll. A change shows that data was sent, with no clock read per send.
-    polled_at: Seq,
     ended_at: Option<Seq>,
     heartbeat_due_ns: u64,
     heartbeat_interval_ns: u64,
@@ -38,101 +45,147 @@ impl Framer {
     pub fn new(feed: Feed, settings: Settings, next: &[Seq]) -> Self {
         let state = |(channel, &next)| ChannelFramer {
             batch: Batch::new(&settings, channel, next),
-            polled_at: next,
             ended_at: None,
             heartbeat_due_ns: 0,
             heartbeat_interval_ns: FIRST_HEARTBEAT_NS,
         };
-        Self {
-            channels: Channel::all(feed.channels.len()).zip(next).map(state).collect(),
-            feed,
+        let channels = Channels {
+            each: Channel::all(feed.channels.len()).zip(next).map(state).collect(),
             largest_message_bytes: settings.datagram_bytes - FrameHeader::BYTES,
             unflushed: 0,
-        }
+        };
+        Self { topics: Topics::new(feed), channels, flushed: 0, heartbeats_due_ns: 0 }
     }
 
     /// The sequence number that a channel's next message will get.
     pub fn next_seq(&self, channel: Channel) -> Option<Seq> {
-        self.channels.get(channel.index()).map(|state| state.batch.next_seq())
+        self.channels.each.get(channel.index()).map(|state| state.batch.next_seq())
     }
 
-    /// Appends a tick to its channel's batch, which is sent if that fills it, and returns its sequence number. A
+    pub(crate) fn topic(&mut self, name: &str) -> Result<TopicHandle, Error> {
+        self.topics.handle(name)
+    }
+
+    /// Appends an event to its channel's batch, which is sent if that fills it, and returns its sequence number. A
     /// watermark goes on every channel, and the first channel's sequence number is returned.
     #[inline(always)]
-    pub fn append(&mut self, tick: &Tick<'_>, outlet: &mut impl Outlet) -> Result<Seq, Error> {
-        if tick.topic().is_empty() {
-            return Ok(self.append_everywhere(tick, outlet));
+    pub fn append(
+        &mut self,
+        topic: &str,
+        time: Timestamp,
+        body: Body<'_>,
+        outlet: &mut impl Outlet,
+    ) -> Result<Seq, Error> {
+        if !Kind::of(&body).has_topic() {
+            return Ok(self.channels.append_everywhere(Tick::new(topic, time, body)?, outlet));
         }
-        let (Some(channel), true) = (self.feed.route(tick.topic()), tick.encoded_len() <= self.largest_message_bytes)
-        else {
-            return Err(self.refusal(tick.topic(), tick.encoded_len()));
-        };
-        let batch = &mut self.channels[channel.index()].batch;
-        let seq = batch.next_seq();
-        batch.push(tick, outlet);
-        self.unflushed |= 1 << channel.0;
-        Ok(seq)
+        let (topic, state) = self.topics.by_name(topic)?;
+        self.channels.append(&Tick::on(topic, time, body)?, state, outlet)
     }
 
-    #[cold]
-    fn append_everywhere(&mut self, tick: &Tick<'_>, outlet: &mut impl Outlet) -> Seq {
-        let seq = self.channels[0].batch.next_seq();
-        for (index, state) in self.channels.iter_mut().enumerate() {
-            state.batch.push(tick, outlet);
-            self.unflushed |= 1 << index;
+    /// As [`append`](Self::append), by handle.
+    #[inline(always)]
+    pub(crate) fn append_to(
+        &mut self,
+        topic: TopicHandle,
+        time: Timestamp,
+        body: Body<'_>,
+        outlet: &mut impl Outlet,
+    ) -> Result<Seq, Error> {
+        let (topic, state) = self.topics.by_handle(topic)?;
+        let tick = Tick::on(topic, time, body)?;
+        if !Kind::of(&body).has_topic() {
+            return Ok(self.channels.append_everywhere(tick, outlet));
         }
-        seq
-    }
-
-    #[cold]
-    fn refusal(&self, topic: &str, bytes: usize) -> Error {
-        match self.feed.route(topic) {
-            None => Error::NoChannel(topic.into()),
-            Some(_) => Error::TooLarge { bytes, limit: self.largest_message_bytes },
-        }
+        self.channels.append(&tick, state, outlet)
     }
 
     /// Logs and sends all that has been appended.
     #[inline]
     pub fn flush(&mut self, outlet: &mut impl Outlet) {
-        while self.unflushed != 0 {
-            self.channels[self.unflushed.trailing_zeros() as usize].batch.flush(outlet);
-            self.unflushed &= self.unflushed - 1;
+        self.flushed |= self.channels.unflushed;
+        for channel in take_bits(&mut self.channels.unflushed) {
+            self.channels.each[channel].batch.flush(outlet);
         }
     }
 
-    /// Flushes, sends the heartbeats that are due, and says how long it is until the next.
+    /// Flushes, sends the heartbeats that are due, and says how soon to call it again.
     #[inline]
     pub fn poll(&mut self, now_ns: u64, outlet: &mut impl Outlet) -> Duration {
         self.flush(outlet);
-        let mut due_ns = u64::MAX;
-        for (channel, state) in Channel::all(self.channels.len()).zip(&mut self.channels) {
-            let next = state.batch.next_seq();
-            if std::mem::replace(&mut state.polled_at, next) != next {
-                state.heartbeat_interval_ns = FIRST_HEARTBEAT_NS;
-                state.heartbeat_due_ns = now_ns + FIRST_HEARTBEAT_NS;
-            } else if now_ns >= state.heartbeat_due_ns {
-                let kind = if state.ended_at == Some(next) { FrameKind::End } else { FrameKind::Heartbeat };
+        for channel in take_bits(&mut self.flushed) {
+            let state = &mut self.channels.each[channel];
+            state.heartbeat_interval_ns = FIRST_HEARTBEAT_NS;
+            state.heartbeat_due_ns = now_ns + FIRST_HEARTBEAT_NS;
+            self.heartbeats_due_ns = self.heartbeats_due_ns.min(state.heartbeat_due_ns);
+        }
+        if now_ns >= self.heartbeats_due_ns {
+            self.send_heartbeats(now_ns, outlet);
+        }
+        Duration::from_nanos(self.heartbeats_due_ns - now_ns)
+    }
+
+    #[inline(never)]
+    fn send_heartbeats(&mut self, now_ns: u64, outlet: &mut impl Outlet) {
+        self.heartbeats_due_ns = u64::MAX;
+        for (channel, state) in Channel::all(self.channels.each.len()).zip(&mut self.channels.each) {
+            if now_ns >= state.heartbeat_due_ns {
+                let has_ended = state.ended_at == Some(state.batch.next_seq());
                 outlet.pulse(channel);
-                state.batch.send_mark(kind, false, outlet);
+                state.batch.send_mark(if has_ended { FrameKind::End } else { FrameKind::Heartbeat }, false, outlet);
                 state.heartbeat_interval_ns = (state.heartbeat_interval_ns * 2).min(SLOWEST_HEARTBEAT_NS);
                 state.heartbeat_due_ns = now_ns + state.heartbeat_interval_ns;
             }
-            due_ns = due_ns.min(state.heartbeat_due_ns);
+            self.heartbeats_due_ns = self.heartbeats_due_ns.min(state.heartbeat_due_ns);
         }
-        Duration::from_nanos(due_ns - now_ns)
     }
 
     /// Flushes, then logs and sends an end mark on every channel. Heartbeats repeat it until more is appended.
     pub fn end(&mut self, outlet: &mut impl Outlet) {
         self.flush(outlet);
-        for state in &mut self.channels {
+        for state in &mut self.channels.each {
             let next = state.batch.next_seq();
             if state.ended_at.replace(next) != Some(next) {
                 state.batch.send_mark(FrameKind::End, true, outlet);
                 state.heartbeat_due_ns = 0;
                 state.heartbeat_interval_ns = FIRST_HEARTBEAT_NS;
+                self.heartbeats_due_ns = 0;
             }
         }
     }
+}
+
+impl Channels {
+    #[inline(always)]
+    fn append(&mut self, tick: &Tick<'_>, topic: &mut TopicState, outlet: &mut impl Outlet) -> Result<Seq, Error> {
+        if tick.encoded_len() > self.largest_message_bytes {
+            return Err(Error::TooLarge { bytes: tick.encoded_len(), limit: self.largest_message_bytes });
+        }
+        let batch = &mut self.each[topic.channel.index()].batch;
+        let seq = batch.next_seq();
+        self.unflushed |= 1 << topic.channel.0;
+        batch.push(tick, topic.advance(seq), outlet);
+        Ok(seq)
+    }
+
+    #[cold]
+    fn append_everywhere(&mut self, tick: Tick<'_>, outlet: &mut impl Outlet) -> Seq {
+        let seq = self.each[0].batch.next_seq();
+        for (index, state) in self.each.iter_mut().enumerate() {
+            state.batch.push(&tick, 0, outlet);
+            self.unflushed |= 1 << index;
+        }
+        seq
+    }
+}
+
+/// Clears a set of channels, and gives the index of each that was in it.
+#[inline(always)]
+fn take_bits(set: &mut u64) -> impl Iterator<Item = usize> + use<> {
+    let mut bits = std::mem::take(set);
+    std::iter::from_fn(move || {
+        let index = (bits != 0).then(|| bits.trailing_zeros() as usize)?;
+        bits &= bits - 1;
+        Some(index)
+    })
 }

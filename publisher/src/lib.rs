@@ -24,13 +24,14 @@ mod lines;
 mod monitor;
 mod outputs;
 mod pacer;
-mod predecessors;
 mod publisher;
+mod topics;
 
 pub use error::Error;
 pub use monitor::{Monitor, Stats};
 pub use pacer::Pacer;
 pub use publisher::{Builder, Publisher};
+pub use topics::TopicHandle;
 
 /// What the station and the simulator need. It may change in any release.
 #[doc(hidden)]
@@ -38,5 +39,5 @@ pub mod internal {
     pub use crate::batch::{Outlet, Settings};
     pub use crate::framer::Framer;
     pub use crate::lease::LeaderLease;
-    pub use crate::publisher::open_with_lease;
+    pub use crate::publisher::{open_with_lease, poll_at};
 }

@@ -13,7 +13,7 @@ use crate::framer::Framer;
 use crate::lease::{LeaderLease, LeaseGuard};
 use crate::lines::Lines;
 use crate::outputs::Outputs;
-use crate::{Error, Monitor, Stats};
+use crate::{Error, Monitor, Stats, TopicHandle};
 
 const MAINTENANCE_INTERVAL_NS: u64 = 100_000_000;
 /// The log is asked to reserve sequence numbers this far ahead, so that it need not be asked for each.
@@ -48,22 +48,44 @@ impl Publisher {
         }
     }
 
-    /// Gives an event its sequence number, and appends it to its channel's batch.
-    #[inline]
-    pub fn publish<'a>(&mut self, topic: &'a str, time: Timestamp, body: impl Into<Body<'a>>) -> Result<Seq, Error> {
-        self.publish_tick(&Tick::new(topic, time, body)?)
-    }
-
-    /// As [`publish`](Self::publish), for an event that is already checked. A watermark goes on every channel, and the
-    /// first channel's sequence number is returned.
+    /// Gives an event its sequence number, and appends it to its channel's batch. A watermark goes on every channel,
+    /// and the first channel's sequence number is returned.
     #[inline(always)]
-    pub fn publish_tick(&mut self, tick: &Tick<'_>) -> Result<Seq, Error> {
-        if self.outputs.stats.published >= self.outputs.reserved_until {
-            self.reserve()?;
-        }
-        let seq = self.framer.append(tick, &mut self.outputs)?;
+    pub fn publish<'a>(&mut self, topic: &'a str, time: Timestamp, body: impl Into<Body<'a>>) -> Result<Seq, Error> {
+        self.ensure_reserved()?;
+        let seq = self.framer.append(topic, time, body.into(), &mut self.outputs)?;
         self.outputs.stats.published += 1;
         Ok(seq)
+    }
+
+    /// As [`publish`](Self::publish), for a whole event.
+    #[inline(always)]
+    pub fn publish_tick(&mut self, tick: &Tick<'_>) -> Result<Seq, Error> {
+        self.publish(tick.topic(), tick.time(), *tick.body())
+    }
+
+    /// Checks and routes a topic once, for [`publish_to`](Self::publish_to). A topic always gets the same handle.
+    pub fn topic(&mut self, name: &str) -> Result<TopicHandle, Error> {
+        self.framer.topic(name)
+    }
+
+    /// As [`publish`](Self::publish), but the topic need not be looked up.
+    #[inline(always)]
+    pub fn publish_to<'a>(
+        &mut self,
+        topic: TopicHandle,
+        time: Timestamp,
+        body: impl Into<Body<'a>>,
+    ) -> Result<Seq, Error> {
+        self.ensure_reserved()?;
+        let seq = self.framer.append_to(topic, time, body.into(), &mut self.outputs)?;
+        self.outputs.stats.published += 1;
+        Ok(seq)
+    }
+
+    #[inline(always)]
+    fn ensure_reserved(&mut self) -> Result<(), Error> {
+        if self.outputs.stats.published < self.outputs.reserved_until { Ok(()) } else { self.reserve() }
     }
 
     #[cold]
@@ -91,15 +113,16 @@ impl Publisher {
     #[inline]
     pub fn poll(&mut self) -> Duration {
         self.flush();
-        let now_ns = tickcast_host::monotonic_ns();
-        if now_ns >= self.maintenance_due_ns {
-            self.maintenance_due_ns = now_ns + MAINTENANCE_INTERVAL_NS;
-            self.outputs.check_lease();
-            self.monitor.post(self.outputs.stats, now_ns);
-            self.outputs.lines.maintain(now_ns);
-            self.outputs.check_sleepers();
-        }
-        self.framer.poll(now_ns, &mut self.outputs).min(Duration::from_nanos(self.maintenance_due_ns - now_ns))
+        poll_at(self, tickcast_host::monotonic_ns())
+    }
+
+    #[cold]
+    fn maintain(&mut self, now_ns: u64) {
+        self.maintenance_due_ns = now_ns + MAINTENANCE_INTERVAL_NS;
+        self.outputs.check_lease();
+        self.monitor.post(self.outputs.stats, now_ns);
+        self.outputs.lines.maintain(now_ns);
+        self.outputs.check_sleepers();
     }
 
     /// Marks a clean end of the stream. Keep polling for a while afterwards, so that subscribers who lost the last
@@ -135,6 +158,7 @@ impl Publisher {
     }
 
     /// Its counters.
+    #[inline]
     pub fn stats(&self) -> Stats {
         self.outputs.stats
     }
@@ -143,6 +167,16 @@ impl Publisher {
     pub fn monitor(&self) -> Monitor {
         self.monitor.clone()
     }
+}
+
+/// [`Publisher::poll`], for a caller that has just read the monotonic clock.
+#[inline]
+pub fn poll_at(publisher: &mut Publisher, now_ns: u64) -> Duration {
+    if now_ns >= publisher.maintenance_due_ns {
+        publisher.maintain(now_ns);
+    }
+    let pause = publisher.framer.poll(now_ns, &mut publisher.outputs);
+    pause.min(Duration::from_nanos(publisher.maintenance_due_ns - now_ns))
 }
 
 /// Flushes, since every event that was given a sequence number must be logged. It does not mark the end.

@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use tickcast_publisher::internal::{Framer, Outlet, Settings};
 use tickcast_wire::internal::{Frame, FrameHeader, FrameKind};
-use tickcast_wire::{Body, Channel, Feed, Seq, Session, Tick, Timestamp};
+use tickcast_wire::{Body, Channel, Feed, Seq, Session, Timestamp};
 
 use crate::ledger::{Ledger, TOPICS, topic_name};
 use crate::{MS, SECOND};
@@ -112,10 +112,9 @@ impl Publisher {
         self.poll_ns = now_ns;
         for _ in 0..count {
             let (topic, content) = (topic_name(self.rng.usize(..TOPICS)), self.rng.u128(..).to_le_bytes().repeat(2));
-            let tick = Tick::new(&topic, Timestamp(now_ns), Body::Opaque(&content)).unwrap();
-            framer.append(&tick, &mut self.output).unwrap();
+            framer.append(&topic, Timestamp(now_ns), Body::Opaque(&content), &mut self.output).unwrap();
             if self.watermarks > 0.0 && self.rng.f64() < self.watermarks {
-                framer.append(&Tick::watermark(Timestamp(now_ns)), &mut self.output).unwrap();
+                framer.append("", Timestamp(now_ns), Body::Watermark, &mut self.output).unwrap();
             }
         }
         framer.flush(&mut self.output);

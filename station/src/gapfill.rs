@@ -1,9 +1,8 @@
 //! Where a station's gap-fill runs: on a thread of its own, in the station's idle loop, or in another process.
 
 use std::net::{SocketAddr, TcpListener};
-use std::time::Duration;
 
-use tickcast_gapfill::internal::ArchiveWatch;
+use tickcast_gapfill::internal::{Activity, ArchiveWatch, poll_briefly};
 use tickcast_gapfill::{Demand, Server, ServerError, ServerMonitor, Service, Store};
 use tickcast_publisher::Publisher;
 use tickcast_ring::{ArchiveGate, Directory};
@@ -44,10 +43,9 @@ impl Gapfill {
         Ok(if options.core.is_some() { Self::InIdleLoop(server.into()) } else { Self::OnThread(server.spawn()) })
     }
 
-    /// Answers the requests that are the station's own to answer. Returns whether there were any.
-    #[inline]
-    pub(crate) fn poll(&mut self) -> Result<bool, ServerError> {
-        if let Self::InIdleLoop(server) = self { server.poll(Duration::ZERO) } else { Ok(false) }
+    /// Answers the requests that are the station's own to answer.
+    pub(crate) fn poll(&mut self) -> Result<Activity, ServerError> {
+        if let Self::InIdleLoop(server) = self { poll_briefly(server) } else { Ok(Activity::default()) }
     }
 
     pub(crate) fn address(&self) -> Option<SocketAddr> {

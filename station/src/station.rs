@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 use tickcast_gapfill::ServerMonitor;
 use tickcast_gapfill::internal::{check_object_store, prepare_directory};
 use tickcast_host::monotonic_ns;
-use tickcast_publisher::Publisher;
 use tickcast_publisher::internal::{self, LeaderLease};
+use tickcast_publisher::{Publisher, TopicHandle};
 use tickcast_ring::{ArchiveGate, Directory};
 use tickcast_trust::{Keys, Tls};
 use tickcast_wire::internal::FrameHeader;
@@ -16,6 +16,7 @@ use tickcast_wire::{Body, Feed, Seq, Tick, Timestamp};
 
 use crate::backpressure::Backpressure;
 use crate::gapfill::{Gapfill, free_address};
+use crate::schedule::ServeSchedule;
 use crate::{Builder, Error, Options};
 
 const SHORTEST_LINGER: Duration = Duration::from_secs(1);
@@ -29,12 +30,9 @@ const FIRST_HOLD_STEP: Duration = Duration::from_micros(100);
 const EVENTS_BETWEEN_MAINTENANCE: u32 = 1024;
 /// Then it flushes if it has not for this long, so that a quiet channel does not wait for a full batch.
 const BUSY_POLL_EVERY_NS: u64 = 1_000_000;
-/// Gap-fill is not polled this close to an event's time, since that would delay the event, unless repairs are overdue.
+/// This close to an event's time, nothing is done that would delay the event, unless it is overdue.
 const POLL_COST_NS: u64 = 1_500;
-const MAX_REPAIR_DELAY_NS: u64 = 100_000;
-/// Requests come in runs, so for this long after one, gap-fill is polled more often.
-const REQUEST_RUN_NS: u64 = 100_000_000;
-const MAX_REPAIR_DELAY_IN_RUN_NS: u64 = 15_000;
+const LONGEST_POSTPONEMENT_NS: u64 = 15_000;
 
 /// How long a station stays after its last message, to repair what was lost.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -59,8 +57,7 @@ pub struct Station {
     spins: bool,
     events_until_maintenance: u32,
     polled_ns: u64,
-    serve_by_ns: u64,
-    request_run_end_ns: u64,
+    schedule: ServeSchedule,
     /// Dropped last, so that a standby can fetch the last frames before it is elected.
     _lease: Option<Arc<dyn LeaderLease>>,
 }
@@ -116,27 +113,58 @@ impl Station {
             spins: options.core.is_some(),
             events_until_maintenance: 0,
             polled_ns: 0,
-            serve_by_ns: 0,
-            request_run_end_ns: 0,
+            schedule: ServeSchedule::default(),
             _lease: lease,
         })
     }
 
     /// Gives an event its sequence number, and appends it. It is sent by the next [`flush`](Self::flush) or wait, or
     /// with a full batch.
-    #[inline]
+    #[inline(always)]
     pub fn publish<'a>(&mut self, topic: &'a str, time: Timestamp, body: impl Into<Body<'a>>) -> Result<Seq, Error> {
-        self.publish_tick(&Tick::new(topic, time, body).map_err(tickcast_publisher::Error::from)?)
+        self.count_event()?;
+        Ok(self.publisher.publish(topic, time, body)?)
     }
 
-    /// As [`publish`](Self::publish), for an event that is already checked.
+    /// As [`publish`](Self::publish), for a whole event.
     #[inline(always)]
     pub fn publish_tick(&mut self, tick: &Tick<'_>) -> Result<Seq, Error> {
+        self.publish(tick.topic(), tick.time(), *tick.body())
+    }
+
+    /// Checks and routes a topic once, for [`publish_to`](Self::publish_to). A topic always gets the same handle.
+    ///
+    /// ```no_run
+    /// # use tickcast_station::{Feed, Quote, Station, Timestamp};
+    /// # let mut station = Station::builder(Feed::default()).open()?;
+    /// let ibm = station.topic("EQ/US/NYSE/IBM")?;
+    /// station.publish_to(ibm, Timestamp::now(), Quote::new())?;
+    /// station.poll()?;
+    /// # Ok::<(), tickcast_station::Error>(())
+    /// ```
+    pub fn topic(&mut self, name: &str) -> Result<TopicHandle, Error> {
+        Ok(self.publisher.topic(name)?)
+    }
+
+    /// As [`publish`](Self::publish), but the topic need not be looked up.
+    #[inline(always)]
+    pub fn publish_to<'a>(
+        &mut self,
+        topic: TopicHandle,
+        time: Timestamp,
+        body: impl Into<Body<'a>>,
+    ) -> Result<Seq, Error> {
+        self.count_event()?;
+        Ok(self.publisher.publish_to(topic, time, body)?)
+    }
+
+    #[inline(always)]
+    fn count_event(&mut self) -> Result<(), Error> {
         if self.events_until_maintenance == 0 {
             self.maintain()?;
         }
         self.events_until_maintenance -= 1;
-        Ok(self.publisher.publish_tick(tick)?)
+        Ok(())
     }
 
     #[inline(never)]
@@ -144,10 +172,10 @@ impl Station {
         let now_ns = monotonic_ns();
         if now_ns - self.polled_ns >= BUSY_POLL_EVERY_NS {
             self.polled_ns = now_ns;
-            self.publisher.poll();
+            internal::poll_at(&mut self.publisher, now_ns);
         }
         self.events_until_maintenance = EVENTS_BETWEEN_MAINTENANCE;
-        self.serve(now_ns)
+        self.serve_if_due(now_ns)
     }
 
     /// For a file, and never for live data: call it before publishing each event, and the ring keeps all that advancing
@@ -182,15 +210,12 @@ impl Station {
     /// Publish everything that is due by that time before waiting again, and batches grow only under backlog.
     #[inline]
     pub fn wait_until(&mut self, deadline_ns: u64) -> Result<u64, Error> {
-        self.events_until_maintenance = EVENTS_BETWEEN_MAINTENANCE;
         self.publisher.flush();
         loop {
             let now_ns = monotonic_ns();
             let has_time = now_ns + POLL_COST_NS < deadline_ns;
-            if has_time || now_ns >= self.serve_by_ns {
-                self.polled_ns = now_ns;
-                let pause = self.publisher.poll();
-                self.serve(now_ns)?;
+            if has_time || now_ns - self.polled_ns >= LONGEST_POSTPONEMENT_NS {
+                let pause = self.poll_at(now_ns)?;
                 if has_time && !self.spins {
                     std::thread::sleep(pause.min(Duration::from_nanos(deadline_ns - now_ns)));
                 }
@@ -206,21 +231,30 @@ impl Station {
         self.wait_until(monotonic_ns().saturating_add(duration.as_nanos().try_into().unwrap_or(u64::MAX))).map(drop)
     }
 
-    /// One turn of the idle loop, for a caller that waits for its own input. Returns how long it may then block: not at
-    /// all, if the station is pinned.
+    /// One turn of the idle loop, for a caller that waits for its own input: it flushes, and sends the heartbeats and
+    /// repairs that are due. An idle turn seldom makes a system call, so call it as often as you like. Returns how long
+    /// the caller may then block: not at all, if the station is pinned.
+    #[inline]
     pub fn poll(&mut self) -> Result<Duration, Error> {
-        let pause = self.publisher.poll();
-        self.serve(monotonic_ns())?;
+        self.publisher.flush();
+        let pause = self.poll_at(monotonic_ns())?;
         Ok(if self.spins { Duration::ZERO } else { pause })
     }
 
     #[inline]
-    fn serve(&mut self, now_ns: u64) -> Result<(), Error> {
-        if self.gapfill.poll()? {
-            self.request_run_end_ns = now_ns + REQUEST_RUN_NS;
+    fn poll_at(&mut self, now_ns: u64) -> Result<Duration, Error> {
+        self.polled_ns = now_ns;
+        self.events_until_maintenance = EVENTS_BETWEEN_MAINTENANCE;
+        let pause = internal::poll_at(&mut self.publisher, now_ns);
+        self.serve_if_due(now_ns).map(|()| pause)
+    }
+
+    #[inline]
+    fn serve_if_due(&mut self, now_ns: u64) -> Result<(), Error> {
+        let published = self.publisher.stats().published;
+        if self.schedule.is_due(now_ns, published) {
+            self.schedule.note_served(now_ns, published, self.gapfill.poll()?);
         }
-        let is_in_run = now_ns < self.request_run_end_ns;
-        self.serve_by_ns = now_ns + if is_in_run { MAX_REPAIR_DELAY_IN_RUN_NS } else { MAX_REPAIR_DELAY_NS };
         self.check_lease()
     }
 

@@ -1,6 +1,6 @@
 //! Packs ticks into frames, in a buffer that the caller owns.
 
-use zerocopy::{FromBytes, IntoBytes};
+use zerocopy::IntoBytes;
 
 use crate::kinds::table::Kind;
 use crate::message_header::{HEADER_BYTES, MessageHeader, padded};
@@ -100,23 +100,6 @@ impl FrameBuilder {
         self.length = end;
         self.count += 1;
         Some(room)
-    }
-
-    /// Where the next message will be in the open frame.
-    #[inline]
-    pub fn next_offset(&self) -> usize {
-        self.length
-    }
-
-    /// Sets `back` in the open frame's message at `offset`, for a caller that finds them all at once. A watermark has
-    /// no topic, so it keeps 0.
-    #[inline]
-    pub fn link(buffer: &mut [u8], offset: usize, back: u32) {
-        if let Some(Ok(header)) = buffer.get_mut(offset..offset + HEADER_BYTES).map(MessageHeader::mut_from_bytes)
-            && header.topic_length != 0
-        {
-            header.back = back.into();
-        }
     }
 
     /// Completes the open frame, which must not be empty, and starts the next. Returns the frame's length.

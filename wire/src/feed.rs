@@ -195,16 +195,7 @@ impl Feed {
     }
 
     /// The channel that carries a topic, if any does.
-    #[inline]
     pub fn route(&self, topic: &str) -> Option<Channel> {
-        if matches!(&self.channels[..], [only] if only.topics.is_empty()) {
-            return Some(Channel(0));
-        }
-        self.longest_match(topic)
-    }
-
-    #[inline(never)]
-    fn longest_match(&self, topic: &str) -> Option<Channel> {
         let matching = self.routes().filter(|(_, prefix)| topic.starts_with(prefix));
         matching.max_by_key(|(_, prefix)| prefix.len()).map(|(channel, _)| channel)
     }

@@ -65,6 +65,7 @@ pub mod internal {
     pub use crate::kinds::define::{BodyField, StateRule};
     pub use crate::kinds::table::Kind;
     pub use crate::state_key::StateKey;
+    pub use crate::topic::checked_topic;
 
     /// The requests and replies between a client and a gap-fill server.
     pub mod control {

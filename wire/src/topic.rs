@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-/// A topic that has been checked. Keep one to skip the check when publishing on it again.
+/// A topic that has been checked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Topic<'a>(&'a str);
 
@@ -72,6 +72,13 @@ impl<'a> Topic<'a> {
     pub const fn as_str(self) -> &'a str {
         self.0
     }
+}
+
+/// A topic whose text has passed [`Topic::new`] before.
+#[inline(always)]
+pub fn checked_topic(text: &str) -> Topic<'_> {
+    debug_assert!(Topic::new(text).is_ok());
+    Topic(text)
 }
 
 impl fmt::Display for Topic<'_> {

@@ -50,6 +50,12 @@ typedef struct tickcast_decimal {
   int64_t billionths;
 } tickcast_decimal;
 
+// A topic that one publisher has checked and routed. Copy it freely. It lasts as long as that publisher, and any other
+// refuses it, as all do one of zeros.
+typedef struct tickcast_topic_handle {
+  uint64_t bits;
+} tickcast_topic_handle;
+
 // The side whose order caused a trade.
 typedef uint32_t tickcast_aggressor;
 
@@ -252,11 +258,12 @@ tickcast_status tickcast_options_set(struct tickcast_options *options,
 // Frees options. NULL is allowed.
 void tickcast_options_free(struct tickcast_options *options);
 
-// Opens a publisher. Call `tickcast_poll` or `tickcast_wait` whenever it is idle: heartbeats come from your thread, so
-// that subscribers are told if it hangs.
+// Gets a topic's handle, for the calls that end in `_to`, which need not look the topic up.
 TICKCAST_MUST_USE
-tickcast_status tickcast_publisher_open(const struct tickcast_options *options,
-                                        struct tickcast_publisher **publisher);
+tickcast_status tickcast_topic(struct tickcast_publisher *publisher,
+                               const char *topic,
+                               size_t topic_length,
+                               struct tickcast_topic_handle *handle);
 
 // Appends a quote. Like every message, it is sent by the next flush, poll or wait, or when a batch is full.
 // An empty side has an absent price and size 0.
@@ -270,6 +277,16 @@ tickcast_status tickcast_publish_quote(struct tickcast_publisher *publisher,
                                        struct tickcast_decimal ask,
                                        struct tickcast_decimal ask_size);
 
+// As `tickcast_publish_quote`, to a topic's handle.
+TICKCAST_MUST_USE
+tickcast_status tickcast_publish_quote_to(struct tickcast_publisher *publisher,
+                                          struct tickcast_topic_handle topic,
+                                          uint64_t time_ns,
+                                          struct tickcast_decimal bid,
+                                          struct tickcast_decimal bid_size,
+                                          struct tickcast_decimal ask,
+                                          struct tickcast_decimal ask_size);
+
 // Appends a trade. Its size may be absent, and its id, aggressor and flags 0.
 TICKCAST_MUST_USE
 tickcast_status tickcast_publish_trade(struct tickcast_publisher *publisher,
@@ -282,6 +299,17 @@ tickcast_status tickcast_publish_trade(struct tickcast_publisher *publisher,
                                        tickcast_aggressor aggressor,
                                        tickcast_flags flags);
 
+// As `tickcast_publish_trade`, to a topic's handle.
+TICKCAST_MUST_USE
+tickcast_status tickcast_publish_trade_to(struct tickcast_publisher *publisher,
+                                          struct tickcast_topic_handle topic,
+                                          uint64_t time_ns,
+                                          struct tickcast_decimal price,
+                                          struct tickcast_decimal size,
+                                          uint64_t trade_id,
+                                          tickcast_aggressor aggressor,
+                                          tickcast_flags flags);
+
 // Appends a halt or a resumption. The reason is a string of up to four visible ASCII characters.
 TICKCAST_MUST_USE
 tickcast_status tickcast_publish_status(struct tickcast_publisher *publisher,
@@ -290,6 +318,14 @@ tickcast_status tickcast_publish_status(struct tickcast_publisher *publisher,
                                         uint64_t time_ns,
                                         tickcast_state state,
                                         const char *reason);
+
+// As `tickcast_publish_status`, to a topic's handle.
+TICKCAST_MUST_USE
+tickcast_status tickcast_publish_status_to(struct tickcast_publisher *publisher,
+                                           struct tickcast_topic_handle topic,
+                                           uint64_t time_ns,
+                                           tickcast_state state,
+                                           const char *reason);
 
 // Appends up to 1,024 bytes of your own.
 TICKCAST_MUST_USE
@@ -300,8 +336,22 @@ tickcast_status tickcast_publish_opaque(struct tickcast_publisher *publisher,
                                         const void *payload,
                                         size_t payload_length);
 
+// As `tickcast_publish_opaque`, to a topic's handle.
+TICKCAST_MUST_USE
+tickcast_status tickcast_publish_opaque_to(struct tickcast_publisher *publisher,
+                                           struct tickcast_topic_handle topic,
+                                           uint64_t time_ns,
+                                           const void *payload,
+                                           size_t payload_length);
+
 // Promises, on every channel, that no later message has an earlier time.
 TICKCAST_MUST_USE tickcast_status tickcast_publish_watermark(struct tickcast_publisher *publisher, uint64_t time_ns);
+
+// Opens a publisher. Call `tickcast_poll` or `tickcast_wait` whenever it is idle: heartbeats come from your thread, so
+// that subscribers are told if it hangs.
+TICKCAST_MUST_USE
+tickcast_status tickcast_publisher_open(const struct tickcast_options *options,
+                                        struct tickcast_publisher **publisher);
 
 // Logs and sends all that has been published.
 TICKCAST_MUST_USE tickcast_status tickcast_flush(struct tickcast_publisher *publisher);

@@ -8,6 +8,7 @@ pub mod boundary;
 pub mod decimal;
 pub mod event;
 pub mod options;
+pub mod publish;
 pub mod publisher;
 pub mod source;
 #[cfg(test)]

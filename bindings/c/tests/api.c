@@ -137,6 +137,38 @@ static void every_kind_is_replayed_with_its_fields(void) {
     FAILS(tickcast_replay("kinds", OPTIONS("start", "99"), &source), TICKCAST_UNAVAILABLE, "past the end");
 }
 
+static void handles_publish_what_names_do(void) {
+    tickcast_publisher *publisher, *other;
+    tickcast_source *source;
+    tickcast_topic_handle ibm, spy, foreign;
+    const tickcast_event *it;
+    OK(tickcast_publisher_open(NULL, &other));
+    OK(tickcast_topic(other, "A/OTHER", 7, &foreign));
+    OK(tickcast_publisher_close(other));
+    OK(tickcast_publisher_open(OPTIONS("directory", "handles", "linger_ms", "0"), &publisher));
+    INVALID(tickcast_topic(publisher, "A//B", 4, &ibm), "level");
+    INVALID(tickcast_publish_quote_to(publisher, ibm, 0, ONE, ONE, ONE, ONE), "handle");
+    OK(tickcast_topic(publisher, "A/IBM", 5, &ibm));
+    OK(tickcast_topic(publisher, "A/SPY", 5, &spy));
+    INVALID(tickcast_publish_quote_to(publisher, foreign, 0, ONE, ONE, ONE, ONE), "handle");
+    OK(tickcast_publish_quote_to(publisher, spy, 11, ONE, (tickcast_decimal){2}, NONE, (tickcast_decimal){0}));
+    OK(tickcast_publish_trade_to(publisher, ibm, 12, ONE, NONE, 7, TICKCAST_AGGRESSOR_SELL, 0));
+    OK(tickcast_publish_status_to(publisher, spy, 13, TICKCAST_STATE_PAUSED, "LUDP"));
+    OK(tickcast_publish_opaque_to(publisher, ibm, 14, "hi", 2));
+    OK(tickcast_publisher_finish(publisher));
+
+    OK(tickcast_replay("handles", NULL, &source));
+    it = next_message(source);
+    CHECK(it->seq == 1 && it->time_ns == 11 && !memcmp(it->topic, "A/SPY", 5) && it->bid_size.billionths == 2);
+    it = next_message(source);
+    CHECK(it->kind == TICKCAST_KIND_TRADE && !memcmp(it->topic, "A/IBM", 5) && it->trade_id == 7);
+    it = next_message(source);
+    CHECK(it->state == TICKCAST_STATE_PAUSED && !memcmp(it->topic, "A/SPY", 5) && !strcmp(it->reason, "LUDP"));
+    it = next_message(source);
+    CHECK(it->payload_length == 2 && !memcmp(it->topic, "A/IBM", 5) && !memcmp(it->payload, "hi", 2));
+    tickcast_source_close(source);
+}
+
 // The kernel drops datagrams, since the subscriber does not read during the burst.
 static void an_overrun_is_repaired_or_else_named(bool repairs) {
     tickcast_publisher *publisher;
@@ -203,6 +235,7 @@ int main(void) {
     decimals_are_exact_or_refused();
     null_and_bad_input_are_errors();
     every_kind_is_replayed_with_its_fields();
+    handles_publish_what_names_do();
     an_overrun_is_repaired_or_else_named(true);
     an_overrun_is_repaired_or_else_named(false);
     a_group_resumes_at_its_commit();

@@ -76,6 +76,10 @@ impl ServerCore {
         self.watchers.channels()
     }
 
+    pub(crate) fn repairs(&self) -> u64 {
+        self.context.counters.repairs
+    }
+
     /// Wakes those whose channels have changed, and acts on deadlines.
     pub(crate) fn look(&mut self, log: &LogState<'_>) {
         self.check_session(log);

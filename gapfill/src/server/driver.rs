@@ -23,7 +23,7 @@ use super::handshakes::{Handshakes, MAX_HANDSHAKES};
 use super::monitor::{MAX_QUESTIONS, Question, ServerMonitor};
 use super::ring_sleep::RingSleep;
 use super::workers::Workers;
-use super::{Demand, Limits, ServerError, ServerStats, Service};
+use super::{Activity, Demand, Limits, ServerError, ServerStats, Service};
 use crate::Store;
 use crate::groups::OffsetFolder;
 use crate::groups::shared::GroupStore;
@@ -408,6 +408,12 @@ impl Server {
         self.workers.stop();
         self.store.finish_within(timeout).then_some(()).ok_or(ServerError::NotWhole)
     }
+}
+
+/// [`Server::poll`] with no timeout.
+pub fn poll_briefly(server: &mut Server) -> Result<Activity, ServerError> {
+    let has_worked = server.poll(Duration::ZERO)?;
+    Ok(Activity { has_worked, repairs: server.core.repairs(), has_followers: server.core.is_watching() })
 }
 
 /// Has a server keep its groups in a store that other servers use too. Call it before the first poll.

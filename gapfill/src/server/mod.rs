@@ -38,10 +38,10 @@ mod workers;
 use std::io;
 use std::net::SocketAddr;
 
-pub use driver::{Server, share_groups};
+pub use driver::{Server, poll_briefly, share_groups};
 pub use limits::Limits;
 pub use monitor::{ServerMonitor, Service};
-pub use stats::{ClientStats, Demand, Need, ServerCounters, ServerStats};
+pub use stats::{Activity, ClientStats, Demand, Need, ServerCounters, ServerStats};
 
 /// Why a server cannot start, cannot go on, or has not archived everything.
 #[derive(Debug, thiserror::Error)]

@@ -7,6 +7,17 @@ use tickcast_wire::{Channel, Seq};
 
 use crate::StoreCounters;
 
+/// What a brief poll of a server found, from which its caller can tell how soon to poll again.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Activity {
+    /// It did some work, so there may be more.
+    pub has_worked: bool,
+    /// The repairs that it has been asked for since it started.
+    pub repairs: u64,
+    /// Clients wait for the next message, as those of `--transport tcp` do.
+    pub has_followers: bool,
+}
+
 macro_rules! counters {
     ($(#[doc = $doc:literal] $name:ident,)*) => {
         /// Counts since the server started.
