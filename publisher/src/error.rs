@@ -24,6 +24,8 @@ pub enum Error {
     Tick(#[from] TickError),
     #[error("cannot send to {group} on {interface}: {cause}; {cure}")]
     Socket { group: SocketAddr, interface: String, cause: io::Error, cure: &'static str },
+    #[error("AF_XDP is a way to send multicast, which is turned off; give only one of the two options")]
+    XdpWithoutMulticast,
     #[error("no channel carries the topic {0:?}; add its prefix to one, or add a channel with no topics for the rest")]
     NoChannel(String),
     #[error(

@@ -26,11 +26,13 @@ mod outputs;
 mod pacer;
 mod publisher;
 mod topics;
+mod transport;
 
 pub use error::Error;
 pub use monitor::{Monitor, Stats};
 pub use pacer::Pacer;
 pub use publisher::{Builder, Publisher};
+pub use tickcast_host::{XdpMode, XdpStatus};
 pub use topics::TopicHandle;
 
 /// What the station and the simulator need. It may change in any release.
@@ -40,4 +42,5 @@ pub mod internal {
     pub use crate::framer::Framer;
     pub use crate::lease::LeaderLease;
     pub use crate::publisher::{open_with_lease, poll_at};
+    pub use crate::transport::check_xdp;
 }

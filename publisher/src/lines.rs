@@ -4,11 +4,12 @@
 
 use std::net::{IpAddr, SocketAddr};
 
-use tickcast_host::{DatagramSender, Interface, SendError, UdpSender};
+use tickcast_host::{DatagramSender, HostError, Interface, SendError, XdpStatus};
 use tickcast_trust::{Keys, Tags};
 use tickcast_wire::internal::Frame;
 use tickcast_wire::{Channel, Feed, Timestamp};
 
+use crate::transport::{Transport, TransportOptions};
 use crate::{Error, Stats};
 
 const WARNING_INTERVAL_NS: u64 = 5_000_000_000;
@@ -16,8 +17,7 @@ const IPV4_AND_UDP_BYTES: usize = 28;
 const IPV6_AND_UDP_BYTES: usize = 48;
 
 pub(crate) struct Lines {
-    /// Only its [`DatagramSender`] methods are used, once it is made.
-    transport: UdpSender,
+    transport: Transport,
     /// Each channel's line A, and its line B if it has one.
     channels: Box<[Vec<Line>]>,
     /// The room for frames in a datagram, which leaves out any trailer.
@@ -41,7 +41,10 @@ struct Line {
 
 impl Lines {
     /// Without `multicast` there are no lines, and nothing is sent.
-    pub(crate) fn open(feed: &Feed, multicast: bool, udp_offload: bool) -> Result<Self, Error> {
+    pub(crate) fn open(feed: &Feed, multicast: bool, options: TransportOptions) -> Result<Self, Error> {
+        if options.xdp && !multicast {
+            return Err(Error::XdpWithoutMulticast);
+        }
         let keys = Keys::load(feed)?;
         let mut channels: Box<[_]> = feed.channels.iter().map(|_| Vec::new()).collect();
         let mut datagram_bytes = (usize::from(feed.mtu) - IPV4_AND_UDP_BYTES).min(Frame::MAX_BYTES) / 8 * 8;
@@ -61,7 +64,7 @@ impl Lines {
                 });
             }
         }
-        let mut transport = UdpSender::new(datagram_bytes, feed.ttl, udp_offload);
+        let mut transport = Transport::new(feed, datagram_bytes, options);
         for line in channels.iter().flatten() {
             let (own, sources) = (line.open(&mut transport)?, feed.sources_of(line.group, &[]));
             // It is no error, since a router may translate the address.
@@ -74,6 +77,10 @@ impl Lines {
         }
         datagram_bytes -= if keys.is_empty() { 0 } else { Tags::TRAILER_BYTES };
         Ok(Self { transport, channels, datagram_bytes, addresses })
+    }
+
+    pub(crate) fn xdp(&self) -> Vec<XdpStatus> {
+        self.transport.xdp()
     }
 
     /// Sends the same datagrams on each of a channel's lines.
@@ -99,19 +106,19 @@ impl Lines {
     pub(crate) fn maintain(&mut self, now_ns: u64) {
         for line in self.channels.iter_mut().flatten() {
             let Some(failure) = line.failure.take() else { continue };
+            // With a full queue, a new socket would only add its empty buffer to it.
+            let reopened = (!failure.is_queue_full()).then(|| line.open(&mut self.transport));
             if now_ns >= line.next_warning_ns {
                 line.next_warning_ns = now_ns + WARNING_INTERVAL_NS;
                 let why = if failure.is_queue_full() {
                     "datagrams are dropped, as when the transmit queue is full; check the rate, the link and `tc -s qdisc`"
                         .into()
+                } else if let Some(Err(Error::Host(error))) = reopened {
+                    error.to_string()
                 } else {
                     format!("{}; check the link and the firewall", failure.cause)
                 };
                 tracing::warn!("cannot send to {}: {why}. Messages are still logged, for repair", line.group);
-            }
-            // With a full queue, a new socket would only add its empty buffer to it.
-            if !failure.is_queue_full() {
-                let _ = line.open(&mut self.transport);
             }
         }
     }
@@ -122,6 +129,10 @@ impl Line {
     fn open(&self, transport: &mut impl DatagramSender) -> Result<IpAddr, Error> {
         let interface = Interface::find(self.interface.as_deref(), self.group.is_ipv6())?;
         transport.open(self.id, self.group, &interface).map_err(|cause| {
+            let cause = match cause.downcast::<HostError>() {
+                Ok(explained) => return explained.into(),
+                Err(cause) => cause,
+            };
             let cure = if self.group.is_ipv6() && interface.address.is_loopback() {
                 "IPv6 multicast on loopback needs `ip -6 route add local ff00::/8 dev lo table local`"
             } else {

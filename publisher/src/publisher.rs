@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use tickcast_host::XdpStatus;
 use tickcast_ring::{ArchiveGate, FeedInfo, Log, Recovery, RingReader};
 use tickcast_wire::internal::control::Sender;
 use tickcast_wire::{Body, Channel, Feed, Seq, Tick, Timestamp};
@@ -13,6 +14,7 @@ use crate::framer::Framer;
 use crate::lease::{LeaderLease, LeaseGuard};
 use crate::lines::Lines;
 use crate::outputs::Outputs;
+use crate::transport::TransportOptions;
 use crate::{Error, Monitor, Stats, TopicHandle};
 
 const MAINTENANCE_INTERVAL_NS: u64 = 100_000_000;
@@ -42,7 +44,7 @@ impl Publisher {
             ring_bytes: None,
             gate,
             echo: true,
-            udp_offload: true,
+            transport: TransportOptions { udp_offload: true, xdp: false },
             multicast: true,
             history: false,
         }
@@ -157,6 +159,11 @@ impl Publisher {
         self.log.recovery()
     }
 
+    /// What AF_XDP got on each interface. Without it, nothing.
+    pub fn xdp(&self) -> Vec<XdpStatus> {
+        self.outputs.lines.xdp()
+    }
+
     /// Its counters.
     #[inline]
     pub fn stats(&self) -> Stats {
@@ -196,7 +203,7 @@ pub struct Builder {
     ring_bytes: Option<u64>,
     gate: ArchiveGate,
     echo: bool,
-    udp_offload: bool,
+    transport: TransportOptions,
     multicast: bool,
     history: bool,
 }
@@ -226,7 +233,13 @@ impl Builder {
 
     /// Whether a backlog is sent with segmentation offload. On by default, where the kernel allows it.
     pub fn udp_offload(self, udp_offload: bool) -> Self {
-        Self { udp_offload, ..self }
+        Self { transport: TransportOptions { udp_offload, ..self.transport }, ..self }
+    }
+
+    /// Whether to send by AF_XDP, in place of the kernel's UDP. It takes a queue of each interface and needs
+    /// capabilities, and subscribers on this host do not hear it. Opening fails if it cannot be had.
+    pub fn xdp(self, xdp: bool) -> Self {
+        Self { transport: TransportOptions { xdp, ..self.transport }, ..self }
     }
 
     /// Whether to multicast at all. Without it, subscribers use shared memory or TCP.
@@ -247,9 +260,9 @@ impl Builder {
 
 /// With a lease, the publisher takes its session and era from the election, and stops when the lease ends.
 pub fn open_with_lease(builder: Builder, lease: Option<Arc<dyn LeaderLease>>) -> Result<Publisher, Error> {
-    let Builder { feed, directory, ring_bytes, gate, echo, udp_offload, multicast, history } = builder;
+    let Builder { feed, directory, ring_bytes, gate, echo, transport, multicast, history } = builder;
     feed.validate()?;
-    let lines = Lines::open(&feed, multicast, udp_offload)?;
+    let lines = Lines::open(&feed, multicast, transport)?;
     let elected = lease.as_ref().map(|lease| lease.session_and_era());
     let (log, mut rings) = Log::open(directory.as_deref(), &feed, history, ring_bytes, elected)?;
     let sender = Sender { ttl: feed.ttl, addresses: lines.addresses.clone() };

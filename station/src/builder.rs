@@ -63,6 +63,9 @@ options! {
     echo: bool = true,
     /// Whether a backlog is sent with segmentation offload. On by default, where the kernel allows it.
     udp_offload: bool = true,
+    /// Whether to send by AF_XDP, in place of the kernel's UDP. It takes a queue of each interface and needs
+    /// capabilities, and subscribers on this host do not hear it. Opening fails if it cannot be had.
+    xdp: bool = false,
     /// Whether to multicast at all. On by default. Without it, subscribers use shared memory or TCP.
     multicast: bool = true,
     /// Marks every frame as history sent again, which subscribers refuse unless told otherwise.

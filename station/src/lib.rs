@@ -36,7 +36,9 @@ pub use tickcast_gapfill::{ArchiveOptions, Limits, ObjectStore, Offload, ServerE
 #[cfg(feature = "toml")]
 pub use tickcast_host::read_feed;
 pub use tickcast_host::{HostError, monotonic_ns, pin_to_core};
-pub use tickcast_publisher::{Error as PublisherError, Monitor, Pacer, Publisher, Stats, TopicHandle};
+pub use tickcast_publisher::{
+    Error as PublisherError, Monitor, Pacer, Publisher, Stats, TopicHandle, XdpMode, XdpStatus,
+};
 pub use tickcast_ring::Recovery;
 pub use tickcast_wire::*;
 #[cfg(feature = "etcd")]

@@ -12,7 +12,7 @@ use tickcast_etcd::internal::{Campaign, Candidate, Election, Term};
 use tickcast_etcd::{Etcd, EtcdError, Leader};
 use tickcast_gapfill::ServerMonitor;
 use tickcast_gapfill::internal::StandbyMirror;
-use tickcast_publisher::internal::LeaderLease;
+use tickcast_publisher::internal::{LeaderLease, check_xdp};
 use tickcast_ring::Directory;
 use tickcast_subscriber::Monitor;
 use tickcast_trust::{Keys, Tls};
@@ -80,6 +80,7 @@ impl Standby {
         options.core.map(tickcast_host::check_core).transpose()?;
         // A bad key must be reported at the start, and not only after an election.
         Keys::load(&feed)?;
+        options.xdp.then(|| check_xdp(&feed)).transpose()?;
         let (address, tls) = (free_address(&feed)?, Tls::load(&feed)?);
         let options = Options { etcd: Some(etcd.clone()), ..options.clone() };
         let advertised = advertised_name(address, &feed)?;

@@ -92,7 +92,7 @@ impl Station {
 
         let gate = ArchiveGate::default();
         let mut builder = Publisher::builder(feed).echo(options.echo).udp_offload(options.udp_offload);
-        builder = builder.multicast(options.multicast).history(options.history);
+        builder = builder.xdp(options.xdp).multicast(options.multicast).history(options.history);
         if let Some(path) = &options.directory {
             builder = builder.directory(path);
         }

@@ -68,7 +68,7 @@ impl Driver {
         let engine = Engine::new(settings, now_ns)?;
         let hints = Hints::new(engine.view(), servers.iter().map(|it| it.name()).collect::<Vec<_>>().join(" or "));
         let connections = Connections::new(servers, tls, engine.connections().len()).map_err(Error::Poll)?;
-        let mut live = Live::new(transport, feed, &keys, sockets, wait);
+        let mut live = Live::new(transport, feed, &keys, sockets, wait)?;
         live.maintain(&engine, connections.poll.registry(), now_ns)?;
         Ok(Self {
             engine,
@@ -88,10 +88,11 @@ impl Driver {
     }
 
     /// A mirror's, which gives every frame of a feed, whole and in order, or a notice. See [`Settings::mirror`].
-    pub fn for_mirror(feed: Feed, session: Option<Session>, ends: &[Seq]) -> Result<Self, Error> {
+    pub fn for_mirror(feed: Feed, session: Option<Session>, ends: &[Seq], xdp: bool) -> Result<Self, Error> {
         let mut settings = Settings::new(feed);
         settings.mirror(session, ends);
-        Self::open(DriverOptions { settings, ..DriverOptions::default() })
+        let sockets = SocketOptions { xdp, ..SocketOptions::default() };
+        Self::open(DriverOptions { settings, sockets, ..DriverOptions::default() })
     }
 
     /// Moves to the next event, waiting at most `timeout`. Returns whether there is one.
@@ -137,7 +138,11 @@ impl Driver {
     }
 
     pub(crate) fn stats(&self) -> Stats {
-        Stats { kernel_drops: self.live.kernel_drops(), ..self.engine.stats() }
+        Stats { kernel_drops: self.live.kernel_drops(), xdp_passed: self.live.xdp_passed(), ..self.engine.stats() }
+    }
+
+    pub(crate) fn xdp(&self) -> Vec<crate::XdpStatus> {
+        self.live.xdp()
     }
 
     /// See [`Subscriber::monitor`](crate::Subscriber::monitor).

@@ -48,6 +48,13 @@ pub enum Error {
     Stopped,
 }
 
+impl Error {
+    /// A transport may know the cure itself.
+    pub(crate) fn of_join(group: SocketAddr, interface: String, cause: io::Error) -> Self {
+        cause.downcast().map_or_else(|cause| Self::Join { group, interface, cause }, Self::Host)
+    }
+}
+
 fn holds(available: &Range<Seq>) -> String {
     if available.is_empty() {
         format!("is empty and continues at {}", available.end)

@@ -55,7 +55,7 @@ pub use subscriber::{Builder, Subscriber};
 pub use subscription::Subscription;
 #[cfg(feature = "toml")]
 pub use tickcast_host::read_feed;
-pub use tickcast_host::{HostError, pin_to_core};
+pub use tickcast_host::{HostError, XdpMode, XdpStatus, pin_to_core};
 pub use tickcast_trust::TrustError;
 pub use tickcast_wire::*;
 

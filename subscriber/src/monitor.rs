@@ -39,6 +39,7 @@ struct Published {
     health: Health,
     updated_ns: u64,
     queues: QueueGauge,
+    xdp_passed: u64,
 }
 
 impl Monitor {
@@ -48,7 +49,11 @@ impl Monitor {
         let queued =
             self.shared.as_ref().map(|it| Stats { delivered: it.delivered.load(Relaxed), ..lock(&it.status).stats });
         let published = lock(&self.published);
-        Stats { kernel_drops: published.queues.drops(), ..queued.unwrap_or(published.stats) }
+        Stats {
+            kernel_drops: published.queues.drops(),
+            xdp_passed: published.xdp_passed,
+            ..queued.unwrap_or(published.stats)
+        }
     }
 
     /// The state of its channels, lines and servers.
@@ -107,6 +112,8 @@ impl MonitorUpdater {
         published.stats = engine.stats();
         published.updated_ns = engine.time_ns();
         engine.view().describe(&mut published.health);
+        published.health.xdp = live.xdp();
+        published.xdp_passed = live.xdp_passed();
         if !self.has_gauge
             && let Ok(queues) = live.gauge()
         {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use tickcast_host::XdpStatus;
 use tickcast_wire::internal::FrameError;
 use tickcast_wire::{Channel, Seq, Session};
 
@@ -55,6 +56,8 @@ counters! {
     datagrams,
     /// Datagrams, or offloaded batches, that reached this host and found the socket's buffer full.
     kernel_drops,
+    /// Datagrams, or offloaded batches, that AF_XDP could not take, and that came through the kernel.
+    xdp_passed,
     /// Frames that were cut short or damaged.
     corrupt,
     /// Datagrams that were not tickcast's, and frames of another channel or an unknown kind.
@@ -118,6 +121,8 @@ pub struct Health {
     pub servers: usize,
     /// Each channel that it follows.
     pub channels: Vec<ChannelHealth>,
+    /// What AF_XDP got on each interface. Without it, nothing.
+    pub xdp: Vec<XdpStatus>,
 }
 
 /// One channel of a [`Health`].

@@ -83,6 +83,11 @@ impl Subscriber {
         self.0.engine.session()
     }
 
+    /// What AF_XDP got on each interface. Without it, nothing.
+    pub fn xdp(&self) -> Vec<crate::XdpStatus> {
+        self.0.xdp()
+    }
+
     /// How many messages are known to exist and wait for a repair or a replay.
     pub fn lag(&self) -> u64 {
         self.0.engine.view().lag()
@@ -181,6 +186,11 @@ impl Builder {
 
         /// Whether the kernel may hand over many datagrams as one. On by default.
         udp_offload(udp_offload: bool) => sockets.udp.offload = udp_offload;
+
+        /// Whether to receive multicast by AF_XDP, in place of the kernel's UDP. It needs capabilities, and takes the feed
+        /// from every other subscriber on the interface. Opening fails if it cannot be had; [`Subscriber::xdp`]
+        /// says which mode it got.
+        xdp(xdp: bool) => sockets.xdp = xdp;
 
         /// Has each read poll the network card's queue itself (`SO_BUSY_POLL`), which saves an interrupt on cards that
         /// allow it.

@@ -13,3 +13,4 @@ pub mod publisher;
 pub mod source;
 #[cfg(test)]
 mod tests;
+mod xdp;

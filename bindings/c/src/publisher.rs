@@ -78,6 +78,17 @@ pub extern "C" fn tickcast_wait_until(publisher: Option<&mut tickcast_publisher>
     Handle::with(publisher, |publisher| Ok(publisher.station.wait_until(deadline_ns).map(drop)?))
 }
 
+/// As `tickcast_source_xdp_mode`.
+#[unsafe(no_mangle)]
+pub extern "C" fn tickcast_publisher_xdp_mode(publisher: Option<&mut tickcast_publisher>) -> *const c_char {
+    let mut statuses = Vec::new();
+    Handle::with(publisher, |publisher| {
+        statuses = publisher.station.publisher().xdp();
+        Ok(())
+    });
+    crate::xdp::mode_name(&statuses)
+}
+
 /// Marks the end of the stream, stays to repair the last losses, and closes. The publisher is freed whatever the result.
 #[must_use]
 #[unsafe(no_mangle)]

@@ -211,6 +211,14 @@ pub extern "C" fn tickcast_session(source: Option<&mut tickcast_source>) -> u32 
     session.map_or(0, |session| session.0)
 }
 
+/// With the option xdp, "zero-copy", "native" or "generic": the slowest that it got on any interface. Otherwise NULL.
+#[unsafe(no_mangle)]
+pub extern "C" fn tickcast_source_xdp_mode(source: Option<&mut tickcast_source>) -> *const c_char {
+    let mut statuses = Vec::new();
+    Handle::with(source, |source| source.subscriber().map(|subscriber| statuses = subscriber.xdp()));
+    crate::xdp::mode_name(&statuses)
+}
+
 /// Reads one of a subscriber's counters, such as "repaired"; docs/reference/metrics.md has them all.
 #[must_use]
 #[unsafe(no_mangle)]

@@ -76,12 +76,20 @@ impl From<ReplayError> for Error {
 
 impl From<tickcast_station::Error> for Error {
     fn from(cause: tickcast_station::Error) -> Self {
-        use tickcast_publisher::Error::{Feed, NoChannel, Tick, TooLarge, TooManyHandles, UnknownHandle};
+        use tickcast_publisher::Error::{
+            Feed, NoChannel, Tick, TooLarge, TooManyHandles, UnknownHandle, XdpWithoutMulticast,
+        };
         use tickcast_station::Error::Publisher;
         match cause {
-            Publisher(Feed(_) | Tick(_) | NoChannel(_) | TooLarge { .. } | UnknownHandle | TooManyHandles) => {
-                Self::invalid(cause)
-            }
+            Publisher(
+                Feed(_)
+                | Tick(_)
+                | NoChannel(_)
+                | TooLarge { .. }
+                | UnknownHandle
+                | TooManyHandles
+                | XdpWithoutMulticast,
+            ) => Self::invalid(cause),
             _ => Self::failed(cause),
         }
     }

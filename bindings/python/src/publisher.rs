@@ -7,7 +7,7 @@ use std::time::Duration;
 use pyo3::prelude::*;
 use tickcast_bindings::{Error, open_station};
 use tickcast_options::Role;
-use tickcast_station::{Linger, Station};
+use tickcast_station::{Linger, Station, XdpMode};
 use tickcast_wire::internal::Column;
 use tickcast_wire::{Aggressor, Body, Decimal, Quote, Tick, Timestamp, Trade, TradeFlags, TradingState};
 
@@ -36,6 +36,9 @@ pub(crate) struct Publisher {
     /// The session that it publishes.
     #[pyo3(get)]
     session: String,
+    /// With xdp=True, "zero-copy" or "generic": the slowest that it got on any interface.
+    #[pyo3(get)]
+    xdp_mode: Option<&'static str>,
 }
 
 #[pyfunction]
@@ -43,11 +46,12 @@ pub(crate) fn open_publisher(py: Python<'_>, keywords: Keywords) -> PyResult<Pub
     let options = values::options(Role::Publisher, keywords)?;
     let (station, linger) = py.detach(|| open_station(&options)).map_err(raise)?;
     let session = station.publisher().info().session.to_string();
+    let xdp_mode = XdpMode::slowest(&station.publisher().xdp()).map(XdpMode::name);
     let sending = Arc::new(Closable::new(Sending { station, sleeps_long: false, failure: None }));
     let for_thread = sending.clone();
     let builder = thread::Builder::new().name("tickcast-heart".into());
     let heartbeats = builder.spawn(move || send_heartbeats(&for_thread))?;
-    let publisher = Publisher { sending, heartbeat_thread: heartbeats.thread().clone(), linger, session };
+    let publisher = Publisher { sending, heartbeat_thread: heartbeats.thread().clone(), linger, session, xdp_mode };
     handle_pending(py).map(|()| publisher)
 }
 

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use pyo3::prelude::*;
 use tickcast_bindings::{Error, open_subscriber};
 use tickcast_options::Role;
-use tickcast_subscriber::Subscriber;
+use tickcast_subscriber::{Subscriber, XdpMode};
 use tickcast_wire::Pattern;
 
 use crate::errors::{invalid, raise};
@@ -127,6 +127,12 @@ impl Subscription {
     #[getter]
     fn session(&self, py: Python<'_>) -> PyResult<Option<String>> {
         self.with(py, |it| Ok(it.session().map(|session| session.to_string())))
+    }
+
+    /// With xdp=True, "zero-copy", "native" or "generic": the slowest that it got on any interface.
+    #[getter]
+    fn xdp_mode(&self, py: Python<'_>) -> PyResult<Option<&'static str>> {
+        self.with(py, |it| Ok(XdpMode::slowest(&it.xdp()).map(XdpMode::name)))
     }
 
     /// Its counters, by name.

@@ -40,6 +40,7 @@ class SubscribeOptions(FeedOptions, total=False):
     wait: Literal["block", "spin"] | None
     accept_history: bool
     socket_buffer_bytes: Size | None
+    xdp: bool
     busy_poll: Duration | None
     udp_offload: bool
 
@@ -59,6 +60,7 @@ class PublishOptions(FeedOptions, total=False):
     core: int | None
     echo: bool
     udp_offload: bool
+    xdp: bool
     send_multicast: bool
     retain_bytes: Size | None
     retain_age: Duration | None

@@ -55,6 +55,7 @@ const ROLLED_BACK: &str = "the mirror is ahead of its publisher's start: the pub
 pub struct Mirror {
     /// Its servers are those that `sources` last chose.
     feed: Feed,
+    xdp: bool,
     copy: LocalCopy,
     sources: Sources,
     review: Review,
@@ -77,17 +78,30 @@ impl Mirror {
         options: ArchiveOptions,
         bind: impl FnMut(Store) -> Result<Server, ServerError> + Send + 'static,
     ) -> Result<Self, MirrorError> {
+        Self::open_with_xdp(feed, directory, options, false, bind)
+    }
+
+    /// As [`open`](Self::open). With `xdp` it receives by AF_XDP, as a subscriber
+    /// [can](tickcast_subscriber::Builder::xdp).
+    pub fn open_with_xdp(
+        feed: Feed,
+        directory: impl AsRef<Path>,
+        options: ArchiveOptions,
+        xdp: bool,
+        bind: impl FnMut(Store) -> Result<Server, ServerError> + Send + 'static,
+    ) -> Result<Self, MirrorError> {
         let copy = LocalCopy::open(directory.as_ref(), &feed, false, options, Box::new(bind))?;
-        let mirror = Self::of(feed, copy)?;
+        let mirror = Self::of(feed, copy, xdp)?;
         if mirror.feed.gapfill.is_empty() { Err(MirrorError::NoOrigin) } else { Ok(mirror) }
     }
 
-    fn of(mut feed: Feed, copy: LocalCopy) -> Result<Self, MirrorError> {
+    fn of(mut feed: Feed, copy: LocalCopy, xdp: bool) -> Result<Self, MirrorError> {
         let (sources, now) = (Sources::new(&feed, copy.address)?, Instant::now());
         feed.gapfill.clear();
         let review = Review::of_log_ending(copy.ends());
         let mut mirror = Self {
             feed,
+            xdp,
             copy,
             sources,
             review,
@@ -113,7 +127,9 @@ impl Mirror {
     fn open_subscriber(&mut self, session: Option<Session>) -> Result<(), MirrorError> {
         if !self.feed.gapfill.is_empty() {
             let session = session.or(self.copy.session());
-            self.subscriber = Some(Driver::for_mirror(self.feed.clone(), session, &self.copy.ends())?);
+            // With AF_XDP the old one holds the interface.
+            self.subscriber = None;
+            self.subscriber = Some(Driver::for_mirror(self.feed.clone(), session, &self.copy.ends(), self.xdp)?);
             self.subscribed_at = Instant::now();
         }
         Ok(())

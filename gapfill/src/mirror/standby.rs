@@ -28,7 +28,7 @@ impl StandbyMirror {
         bind: impl FnMut(Store) -> Result<Server, ServerError> + Send + 'static,
     ) -> Result<Self, MirrorError> {
         let copy = LocalCopy::open(directory, &feed, true, options, Box::new(bind))?;
-        Ok(Self { mirror: Mirror::of(feed, copy)? })
+        Ok(Self { mirror: Mirror::of(feed, copy, false)? })
     }
 
     /// Repairs from this server too, unless it is its own. Past the limit on servers, it takes the place of the last.

@@ -8,6 +8,7 @@ use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::ops::Range;
 use std::os::fd::{BorrowedFd, OwnedFd};
+use std::sync::Arc;
 
 use rustix::io::Errno;
 
@@ -120,24 +121,35 @@ pub struct Read {
 pub struct QueueGauge {
     /// Copies of the receiver's descriptors.
     pub(crate) sockets: Vec<OwnedFd>,
+    /// For a transport that has queues besides those.
+    pub(crate) others: Option<Arc<dyn QueueCounters>>,
     /// The drops on sockets that are closed.
     pub(crate) earlier_drops: u64,
+}
+
+/// What a [`QueueGauge`] reads of queues that are not a UDP socket's.
+pub(crate) trait QueueCounters: Send + Sync {
+    fn drops(&self) -> u64;
+    fn queued_bytes(&self) -> u64;
 }
 
 impl QueueGauge {
     /// See [`DatagramReceiver::drops`].
     pub fn drops(&self) -> u64 {
-        self.earlier_drops + self.sockets.iter().map(socket_options::drops).sum::<u64>()
+        let other_drops = self.others.as_ref().map_or(0, |others| others.drops());
+        self.earlier_drops + other_drops + self.sockets.iter().map(socket_options::drops).sum::<u64>()
     }
 
     /// The memory that unread datagrams take up.
     pub fn queued_bytes(&self) -> u64 {
-        self.sockets.iter().map(socket_options::queued_bytes).sum()
+        let other_bytes = self.others.as_ref().map_or(0, |others| others.queued_bytes());
+        other_bytes + self.sockets.iter().map(socket_options::queued_bytes).sum::<u64>()
     }
 
     /// Keeps the count of drops and closes its descriptors, which would keep the groups joined.
     pub fn close(&mut self) {
         self.earlier_drops = self.drops();
         self.sockets.clear();
+        self.others = None;
     }
 }

@@ -2,8 +2,9 @@
 //!
 //! This crate is internal: a program takes what it needs of it from `tickcast-subscriber` or `tickcast-station`.
 //!
-//! System calls go through `rustix`. The few that it lacks are `unsafe` calls to `libc`, in three files:
-//! `interface/calls.rs`, `socket_options.rs` and `udp/batch.rs`.
+//! System calls go through `rustix`. The few that it lacks are `unsafe` calls to `libc`, in four files:
+//! `interface/calls.rs`, `socket_options.rs`, `udp/batch.rs` and `xdp/bpf.rs`. The only other `unsafe` is for the memory
+//! that AF_XDP shares with the kernel, which `xdp/memory.rs` explains.
 
 mod clock;
 mod cpus;
@@ -15,6 +16,7 @@ mod resolver;
 mod servers;
 mod socket_options;
 mod udp;
+mod xdp;
 
 pub use clock::{monotonic_ns, random};
 pub use cpus::{allowed_cpus, check_core, enter_background, pin_to_core, spawn_background};
@@ -32,8 +34,16 @@ pub use socket_options::{
     enable_receive_offload, limit_unsent_bytes, set_segment_bytes, shorten_retransmission, unsent_bytes,
 };
 pub use udp::{GroupSocket, UdpReceiver, UdpReceiverOptions, UdpSender};
+pub use xdp::{XdpMode, XdpReceiver, XdpSender, XdpStatus, XdpUser};
 
 /// Why the host cannot do what was asked, and what to do about it.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct HostError(String);
+
+/// So that a transport can give a cause with its own cure. [`downcast`](std::io::Error::downcast) gets it back.
+impl From<HostError> for std::io::Error {
+    fn from(error: HostError) -> Self {
+        Self::other(error)
+    }
+}

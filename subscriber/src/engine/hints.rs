@@ -66,7 +66,8 @@ impl Hints {
             match cx.settings.transport {
                 Transport::Multicast => hint!(
                     "gap-fill answers, but nothing is heard at {place}: the publisher is down, or multicast is blocked. Check \
-                     the interface, the firewall and rp_filter, or use the TCP transport"
+                     the interface, the firewall and rp_filter, or use the TCP transport. If the publisher or another \
+                     subscriber uses --xdp on this host, use --transport shm"
                 ),
                 Transport::SharedMemory => hint!(
                     "gap-fill answers, but no live ring is in /dev/shm: the publisher is down, or on another host"

@@ -22,6 +22,7 @@ const IPV4_AND_UDP_BYTES: usize = 28;
 #[derive(Default)]
 pub(crate) struct SocketOptions {
     pub(crate) udp: UdpReceiverOptions,
+    pub(crate) xdp: bool,
     pub(crate) lose: Option<Box<dyn FnMut() -> bool + Send>>,
 }
 
@@ -117,7 +118,7 @@ impl<R: DatagramReceiver> Multicast<R> {
                     let Interface { name, index, .. } = interface()?;
                     let membership = Membership { group, sources: sources(), interface_index: index };
                     let joined = self.transport.join(id, membership, &watch);
-                    joined.map_err(|cause| Error::Join { group, interface: name, cause })?;
+                    joined.map_err(|cause| Error::of_join(group, name, cause))?;
                 }
                 Some(checked_ns) if Duration::from_nanos(now_ns - checked_ns) < CHECK_EVERY => continue,
                 // When an interface is deleted and made again, its memberships are gone and no socket is told. It may

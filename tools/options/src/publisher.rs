@@ -27,6 +27,8 @@ options! {
     no_echo: bool = Spec::switch();
     /// Do not use segmentation offload
     no_udp_offload: bool = Spec::switch();
+    /// Send by AF_XDP, in place of the kernel's UDP; subscribers on this host then need --transport shm
+    xdp: bool = Spec::switch();
     /// Send no multicast; subscribers use --transport shm or tcp
     no_multicast: bool = Spec::switch().named("send_multicast");
 }
@@ -41,6 +43,7 @@ impl PublisherArgs {
             .gapfill(!self.no_gapfill)
             .echo(!self.no_echo)
             .udp_offload(!self.no_udp_offload)
+            .xdp(self.xdp)
             .multicast(!self.no_multicast)
     }
 }

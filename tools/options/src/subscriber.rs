@@ -54,6 +54,8 @@ options! {
     accept_history: bool = Spec { flag_alias: Some("allow-history"), ..Spec::switch() };
     /// Each socket's receive buffer [default: 4MiB]
     socket_buffer: Option<u64> = Spec::text("SIZE").named("socket_buffer_bytes"), units::size;
+    /// Receive by AF_XDP, in place of the kernel's UDP; one process on an interface can
+    xdp: bool = Spec::switch();
     /// Poll the network card's queue in each read for this long, like 50us
     busy_poll: Option<Duration> = Spec::duration("DURATION"), units::duration;
     /// Do not let the kernel hand over many datagrams as one
@@ -63,7 +65,7 @@ options! {
 impl SubscriberArgs {
     /// A builder with all of these options.
     pub fn builder(&self, feed: Feed) -> Result<Builder, Usage> {
-        let mut builder = self.passive_builder(feed)?;
+        let mut builder = self.passive_builder(feed)?.xdp(self.xdp);
         if let Some(name) = &self.group {
             let group = Group::new(name.clone(), self.mode.unwrap_or_default());
             builder = builder.group(if self.manual_commit { group.manual_commit() } else { group });
@@ -75,9 +77,10 @@ impl SubscriberArgs {
         Ok(self.busy_poll.into_iter().fold(builder, Builder::busy_poll))
     }
 
-    /// A builder for the same messages that nobody else would notice: it joins no group, and takes no CPU.
+    /// A builder for the same messages that nobody else would notice: it joins no group, and takes no CPU or queue.
     pub fn passive_builder(&self, feed: Feed) -> Result<Builder, Usage> {
         let start = self.start(&feed)?;
+        self.check_xdp()?;
         let builder = Subscriber::builder(feed)
             .patterns(self.pattern.iter().cloned())
             .start(start)
@@ -87,6 +90,17 @@ impl SubscriberArgs {
             .transport(self.transport.unwrap_or_default())
             .order(self.order.unwrap_or_default());
         Ok(self.give_up.into_iter().fold(builder, Builder::give_up))
+    }
+
+    fn check_xdp(&self) -> Result<(), Usage> {
+        let [xdp, transport, busy_poll] = ["xdp", "transport", "busy_poll"].map(|field| self.name(field));
+        if self.xdp && self.transport.unwrap_or_default() != Transport::Multicast {
+            Err(Usage(format!("{xdp} is a way to receive multicast; leave it out, or {transport}")))
+        } else if self.xdp && self.busy_poll.is_some() {
+            Err(Usage(format!("{busy_poll} is done in a read, and {xdp} makes none; give only one of the two")))
+        } else {
+            Ok(())
+        }
     }
 
     fn start(&self, feed: &Feed) -> Result<Start, Usage> {

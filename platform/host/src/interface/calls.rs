@@ -58,16 +58,45 @@ unsafe fn ip_of(address: *const libc::sockaddr) -> Option<IpAddr> {
     }
 }
 
-/// It is asked of a socket, since `/sys` may show another network namespace.
-pub(super) fn mtu(socket: impl AsFd, name: &str) -> Option<usize> {
-    // SAFETY: zeros are a valid ifreq. The name stays terminated, the kernel writes only within the struct, and on
-    // success it has set the union's MTU.
+/// Makes a request about an interface. It is asked of a socket, since `/sys` may show another network namespace.
+///
+/// Safety: the request reads and writes only the `ifreq`, and what `data` points to.
+unsafe fn ask(socket: impl AsFd, name: &str, code: libc::c_ulong, data: *mut libc::c_char) -> Option<libc::ifreq> {
+    // SAFETY: zeros are a valid ifreq, the name stays terminated, and the rest is the caller's promise.
     unsafe {
         let mut request: libc::ifreq = mem::zeroed();
         for (to, from) in request.ifr_name[..libc::IFNAMSIZ - 1].iter_mut().zip(name.bytes()) {
             *to = from as libc::c_char;
         }
-        check(libc::ioctl(socket.as_fd().as_raw_fd(), libc::SIOCGIFMTU as _, &mut request)).ok()?;
-        Some(request.ifr_ifru.ifru_mtu as usize)
+        request.ifr_ifru.ifru_data = data;
+        check(libc::ioctl(socket.as_fd().as_raw_fd(), code as _, &mut request)).ok().map(|()| request)
     }
+}
+
+pub(crate) fn mtu(socket: impl AsFd, name: &str) -> Option<usize> {
+    // SAFETY: the request uses no pointer, and on success it has set the union's MTU.
+    unsafe { Some(ask(socket, name, libc::SIOCGIFMTU, ptr::null_mut())?.ifr_ifru.ifru_mtu as usize) }
+}
+
+/// Its kind, which is one of the `ARPHRD_` numbers, and its first six bytes.
+pub(crate) fn hardware_address(socket: impl AsFd, name: &str) -> Option<(u16, [u8; 6])> {
+    // SAFETY: the request uses no pointer, and on success it has set the union's hardware address.
+    let address = unsafe { ask(socket, name, libc::SIOCGIFHWADDR, ptr::null_mut())?.ifr_ifru.ifru_hwaddr };
+    Some((address.sa_family, std::array::from_fn(|at| address.sa_data[at] as u8)))
+}
+
+/// What a driver can be asked. Each is an `ETHTOOL_G` command, with an answer of at most 196 bytes.
+#[derive(Clone, Copy)]
+pub(crate) enum DriverQuery {
+    Info = 0x03,
+    Rings = 0x10,
+    Channels = 0x3c,
+}
+
+/// The words of the answer's struct, of which the first is the command.
+pub(crate) fn ask_driver(socket: impl AsFd, name: &str, query: DriverQuery) -> Option<[u32; 64]> {
+    let mut words = [0; 64];
+    words[0] = query as u32;
+    // SAFETY: every query's answer fits the words, which outlive the call.
+    unsafe { ask(socket, name, libc::SIOCETHTOOL, words.as_mut_ptr().cast()) }.map(|_| words)
 }

@@ -1,6 +1,6 @@
 //! Finds the interface that a user means. It is always named to the kernel, so multicast needs no route.
 
-mod calls;
+pub(crate) mod calls;
 
 use std::net::IpAddr;
 use std::os::unix::net::UnixDatagram;

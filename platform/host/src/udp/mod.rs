@@ -8,3 +8,4 @@ mod sender;
 pub use group_socket::GroupSocket;
 pub use receiver::{UdpReceiver, UdpReceiverOptions};
 pub use sender::UdpSender;
+pub(crate) use sender::{SEND_TIMEOUT, connect};

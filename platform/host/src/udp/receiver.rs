@@ -140,6 +140,6 @@ impl DatagramReceiver for UdpReceiver {
 
     fn gauge(&self) -> io::Result<QueueGauge> {
         let copies = self.lines.iter().map(|joined| joined.group.socket().as_fd().try_clone_to_owned());
-        Ok(QueueGauge { sockets: copies.collect::<io::Result<_>>()?, earlier_drops: self.earlier_drops })
+        Ok(QueueGauge { sockets: copies.collect::<io::Result<_>>()?, others: None, earlier_drops: self.earlier_drops })
     }
 }

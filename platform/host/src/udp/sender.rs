@@ -14,7 +14,7 @@ use crate::{DatagramSender, Interface, SendError, datagrams_per_send};
 
 const SEND_BUFFER_BYTES: usize = 4 << 20;
 /// A full send buffer slows the publisher to the link's speed. A link that has stopped must not stop it.
-const SEND_TIMEOUT: Duration = Duration::from_millis(20);
+pub(crate) const SEND_TIMEOUT: Duration = Duration::from_millis(20);
 
 /// A [`DatagramSender`] over UDP sockets.
 pub struct UdpSender {
@@ -119,7 +119,7 @@ fn combine(earlier: Result<(), SendError>, later: Result<(), SendError>) -> Resu
     }
 }
 
-fn connect(mut group: SocketAddr, interface: &Interface, ttl: u8) -> io::Result<UdpSocket> {
+pub(crate) fn connect(mut group: SocketAddr, interface: &Interface, ttl: u8) -> io::Result<UdpSocket> {
     let family = if group.is_ipv6() { AddressFamily::INET6 } else { AddressFamily::INET };
     let socket = UdpSocket::from(net::socket_with(family, SocketType::DGRAM, SocketFlags::CLOEXEC, None)?);
     // A datagram over the MTU must fail, not be fragmented in silence. So must one that a full transmit queue drops,

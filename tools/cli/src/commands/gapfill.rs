@@ -34,6 +34,9 @@ pub(crate) struct Args {
     /// Keep a copy of a feed that is published elsewhere: follow it by multicast, and repair from --gapfill
     #[arg(long)]
     mirror: bool,
+    /// Have the mirror receive by AF_XDP, in place of the kernel's UDP; this host's subscribers then need --transport shm
+    #[arg(long, requires = "mirror")]
+    xdp: bool,
     /// Where to listen [default: the first of the feed's gap-fill addresses that is this host's; for a mirror, port 7702 of the interface]
     #[arg(long, value_name = "HOST:PORT")]
     listen: Option<String>,
@@ -60,7 +63,7 @@ impl Args {
             Ok(server)
         };
         let (counters, finished) = if self.mirror {
-            let mut mirror = match Mirror::open(feed, &self.dir, self.server.archive(), bind) {
+            let mut mirror = match Mirror::open_with_xdp(feed, &self.dir, self.server.archive(), self.xdp, bind) {
                 Err(error @ MirrorError::NoOrigin) => anyhow::bail!(Usage(format!("{error} with --gapfill"))),
                 opened => opened?,
             };

@@ -8,6 +8,7 @@ mod registry;
 mod sending;
 #[cfg(test)]
 mod tests;
+mod xdp;
 
 use std::net::TcpListener;
 use std::sync::atomic::Ordering::Relaxed;

@@ -4,6 +4,7 @@ use tickcast_subscriber::{Health, Monitor, Stats};
 
 use super::page::Page;
 use super::registry::watch;
+use super::xdp::show_xdp;
 use crate::stdout::blocked_seconds;
 
 const LINES: [&str; 2] = ["A", "B"];
@@ -27,6 +28,7 @@ pub(crate) fn watch_subscriber(monitor: Monitor) {
         }
         page.gauge("subscriber_queued_events", "Events that wait for the application.").is(monitor.queued());
         show_health(page, &health);
+        show_xdp(page, "subscriber", &health.xdp);
     });
 }
 

@@ -38,3 +38,4 @@ mod strangers;
 mod tls;
 mod watching;
 mod wireshark;
+mod xdp;

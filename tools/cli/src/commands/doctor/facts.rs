@@ -5,6 +5,7 @@ use std::ops::{Range, RangeInclusive};
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+use tickcast_host::{HostError, XdpStatus, XdpUser};
 use tickcast_subscriber::Transport;
 use tickcast_trust::Rejection;
 use tickcast_wire::internal::control::{FeedStatus, Sender};
@@ -31,6 +32,8 @@ pub(super) struct Facts {
     pub(super) lines: Vec<LineProbe>,
     /// What the kernel granted a socket, and what was asked for.
     pub(super) buffer_bytes: Option<(usize, usize)>,
+    /// With `--xdp`, what it would get on each interface.
+    pub(super) xdp: Vec<Result<XdpStatus, HostError>>,
     /// Packets of any kind that `rp_filter` dropped while listening.
     pub(super) reverse_path_drops: u64,
     pub(super) servers: Vec<ServerProbe>,
@@ -57,6 +60,7 @@ pub(super) struct Nic {
     pub(super) subnets: Vec<(IpAddr, IpAddr)>,
     /// The setting in force: 0 off, 1 strict, 2 loose.
     pub(super) rp_filter: u8,
+    pub(super) xdp_users: Vec<XdpUser>,
 }
 
 impl Nic {

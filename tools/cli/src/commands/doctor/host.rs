@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::fs;
 
-use tickcast_host::{Interface, InterfaceEntry};
+use tickcast_host::{Interface, InterfaceEntry, XdpUser};
 
 use super::facts::Nic;
 
@@ -33,6 +33,7 @@ pub(super) fn nic(wanted: Option<&str>, ipv6: bool) -> Result<Nic, String> {
         can_multicast: is_loopback || has(|entry| entry.can_multicast),
         subnets: own.iter().filter_map(|entry| entry.address.zip(entry.netmask)).collect(),
         rp_filter: if ipv6 || is_loopback { 0 } else { u8::max(setting("all"), setting(&name)) },
+        xdp_users: XdpUser::all(index),
         name,
     })
 }

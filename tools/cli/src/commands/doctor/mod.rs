@@ -5,6 +5,7 @@
 //! | `facts` | What has been found |
 //! | `probe`, `listen`, `host` | Find the facts, on threads that are abandoned at the deadline |
 //! | `checks`, `silence`, `repair`, `warnings`, `nearest` | Turn facts into a `problem`, with no I/O |
+//! | `xdp` | Both of those, for AF_XDP |
 //! | `verdict` | Runs those checks in order, and prints the result |
 
 mod checks;
@@ -20,6 +21,7 @@ mod silence;
 mod tests;
 mod verdict;
 mod warnings;
+mod xdp;
 
 use std::ffi::OsString;
 use std::io::Write;

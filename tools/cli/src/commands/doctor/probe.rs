@@ -20,7 +20,7 @@ use tickcast_wire::internal::control::Overview;
 use tickcast_wire::{Channel, Feed, Mode, Pattern, Seq};
 
 use super::facts::{Facts, LineProbe, Matches, ProbeState, ServedFeed, ServerProbe, SharedFacts, Traffic};
-use super::{host, listen, nearest};
+use super::{host, listen, nearest, xdp};
 use crate::census;
 use crate::lock::lock;
 use crate::options::subscription::SubscriptionArgs;
@@ -59,7 +59,11 @@ fn run_all(shared: &SharedFacts, arguments: &SubscriptionArgs) -> anyhow::Result
     *lock(&shared.facts) = Some(plan(feed, options, patterns));
     thread::scope(|scope| {
         if options.transport.unwrap_or_default() == Transport::Multicast {
-            scope.spawn(|| listen::listen(shared, &keys, options.socket_buffer.unwrap_or(4 << 20)));
+            scope.spawn(|| {
+                let buffer_bytes = options.socket_buffer.unwrap_or(4 << 20);
+                options.xdp.then(|| xdp::probe(shared, buffer_bytes));
+                listen::listen(shared, &keys, buffer_bytes);
+            });
         }
         scope.spawn(|| {
             let shared_core = host::shared_core(options.core);

@@ -4,6 +4,7 @@ use tickcast_subscriber::Transport;
 
 use super::facts::{Facts, LineProbe, Nic, ProbeState, ServedFeed};
 use super::problem::{Finding, Problem, RESTART_OR_REPLAY, SAME_FEED_FILE, listed, problem};
+use super::xdp;
 use crate::census::{groups_of, is_same_group};
 
 const OR_TCP: &str = "or subscribe with --transport tcp";
@@ -58,7 +59,10 @@ fn explain(facts: &Facts, line: &LineProbe, nic: &Nic) -> Problem {
         return stopped(facts);
     }
     let cause = format!("multicast does not arrive at {place}, though the feed is live and TCP works");
-    let found = sent_elsewhere(facts, server, line, nic, &cause).or_else(|| blocked_here(facts, nic, &place));
+    let is_own = |from: &_| nic.subnets.iter().any(|(own, _)| own == from);
+    let is_sent_here = server.sender.as_ref().is_some_and(|sender| sender.addresses.iter().any(is_own));
+    let found = sent_elsewhere(facts, server, line, nic, &cause).or_else(|| xdp::hidden(nic, is_sent_here, &cause));
+    let found = found.or_else(|| blocked_here(facts, nic, &place));
     found.or_else(|| too_far(server, line, nic, &cause)).unwrap_or_else(|| {
         let cure = format!(
             "let UDP to {group} and IGMP through the firewalls, check that {name} is the feed's interface, that every \

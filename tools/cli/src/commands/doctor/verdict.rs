@@ -10,7 +10,7 @@ use tickcast_subscriber::Transport;
 use super::checks::{interface, join, key, loss, options, patterns, session, version};
 use super::facts::Facts;
 use super::problem::{Finding, Problem};
-use super::{repair, silence, warnings};
+use super::{repair, silence, warnings, xdp};
 use crate::log::harmless;
 
 type Check = fn(&Facts, &mut Vec<Problem>) -> Finding;
@@ -26,6 +26,7 @@ pub(super) fn judge(facts: &Facts) -> Verdict {
     let path: &[(_, Check)] = match facts.transport {
         Transport::Multicast => &[
             ("interface", interface),
+            ("AF_XDP", xdp::check),
             ("join", join),
             ("datagrams", silence::datagrams),
             ("version", version),

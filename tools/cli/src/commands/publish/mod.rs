@@ -88,6 +88,9 @@ impl Args {
         let etcd = self.server.etcd.client(&feed)?;
         let cannot_mirror = self.standby && etcd.is_some() && self.publisher.no_gapfill;
         anyhow::ensure!(!cannot_mirror, Usage(format!("{}; leave out --no-gapfill", Error::StandbyOptions)));
+        let is_coherent = !(self.publisher.xdp && self.publisher.no_multicast);
+        anyhow::ensure!(is_coherent, Usage("--xdp is a way to send multicast; leave it out, or --no-multicast".into()));
+        (self.standby && self.publisher.xdp).then(|| tickcast_publisher::internal::check_xdp(&feed)).transpose()?;
         let mut input = (!self.synthetic).then(|| self.input.open(&self.files)).transpose()?;
         let is_regular = input.as_ref().is_some_and(|input| input.progress().total_bytes.is_some());
         // A signal is the normal end only of an input that has none of its own.

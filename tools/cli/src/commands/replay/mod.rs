@@ -50,6 +50,9 @@ pub(crate) struct Args {
     /// When sending, each channel's ring: as far back as a loss can be repaired [default: 64MiB]
     #[arg(long, value_name = "SIZE", value_parser = units::ring_size)]
     ring_size: Option<u64>,
+    /// When sending, use AF_XDP in place of the kernel's UDP
+    #[arg(long)]
+    xdp: bool,
     #[command(flatten)]
     output: OutputArgs,
     #[command(flatten)]
@@ -62,12 +65,15 @@ impl Args {
     pub(crate) fn run(self) -> anyhow::Result<Outcome> {
         self.metrics.serve("replay")?;
         let (feed, sends) = (self.feed.feed()?, self.send || !self.feed.multicast.is_empty());
-        let is_coherent = sends || self.linger.is_none() && self.ring_size.is_none();
-        ensure!(is_coherent, Usage("--linger and --ring-size are for sending; add --multicast or --send".into()));
+        let is_coherent = sends || self.linger.is_none() && self.ring_size.is_none() && !self.xdp;
+        ensure!(
+            is_coherent,
+            Usage("--linger, --ring-size and --xdp are for sending; add --multicast or --send".into())
+        );
         let mut replay = self.past.replay(&feed, sends || self.output.allows_progress()).open().map_err(explain)?;
         let mut tally = Tally::new(self.digest, self.speed.is_some());
         if sends {
-            let mut station = send::open_station(feed, self.ring_size)?;
+            let mut station = send::open_station(feed, self.ring_size, self.xdp)?;
             let pace = self.speed.map_or(Pace::Subscribers, |speed| Pace::Speed(speed, self.max_gap));
             let mut source = ReplaySource::new(&mut replay, &mut tally);
             let sent = Pump::new(&mut station, pace, u64::MAX, None).run(&mut source);

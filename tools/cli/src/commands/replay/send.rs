@@ -9,8 +9,9 @@ use super::tally::Tally;
 use crate::log::say;
 use crate::pump::{EventSource, Polled, Pump};
 
-pub(super) fn open_station(feed: Feed, ring_bytes: Option<u64>) -> Result<Station, Error> {
-    let builder = || ring_bytes.into_iter().fold(Station::builder(feed.clone()).history(true), Builder::ring_bytes);
+pub(super) fn open_station(feed: Feed, ring_bytes: Option<u64>, xdp: bool) -> Result<Station, Error> {
+    let builder =
+        || ring_bytes.into_iter().fold(Station::builder(feed.clone()).history(true).xdp(xdp), Builder::ring_bytes);
     let station = match builder().open() {
         // Most likely the live feed's own server has the port.
         Err(Error::Listen { address, cause }) if feed.gapfill.is_empty() => {

@@ -16,6 +16,22 @@ const LONGEST_TEST: Duration = Duration::from_secs(180);
 
 /// Runs the calling test again in new namespaces, where `test` is then called.
 pub(crate) fn isolated(test: impl FnOnce()) {
+    let mut command = Command::new(env::current_exe().unwrap());
+    enter_namespaces(&mut command);
+    run_again(command, test);
+}
+
+/// As [`isolated`], but with no user namespace, in which the kernel would refuse a BPF program.
+pub(crate) fn isolated_as_root(test: impl FnOnce()) {
+    let mut command = Command::new("unshare");
+    command.args(["--net", "--mount", "--propagation=private"]).arg(env::current_exe().unwrap());
+    run_again(command, || {
+        ["/dev/shm", "/run"].into_iter().for_each(|path| mount_tmpfs(path, "64m"));
+        test();
+    });
+}
+
+fn run_again(mut command: Command, test: impl FnOnce()) {
     if env::var_os(INSIDE).is_some() {
         thread::spawn(|| {
             thread::sleep(LONGEST_TEST);
@@ -27,10 +43,8 @@ pub(crate) fn isolated(test: impl FnOnce()) {
     }
     let name = thread::current().name().expect("a test's thread has its name").to_owned();
     let folder = tempfile::tempdir().unwrap();
-    let mut command = Command::new(env::current_exe().unwrap());
     command.args([&name, "--exact", "--include-ignored", "--nocapture", "--color=never"]);
     command.env(INSIDE, "1").env_remove("TICKCAST_RING_DIR").current_dir(folder.path());
-    enter_namespaces(&mut command);
     die_with_parent(&mut command);
     let output = command.output().expect("this test needs user namespaces, which the host forbids");
     let said = String::from_utf8_lossy(&[output.stderr, output.stdout].concat()).into_owned();

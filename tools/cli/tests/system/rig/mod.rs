@@ -12,7 +12,8 @@ use std::time::{Duration, Instant};
 
 pub(crate) use etcd::Cluster;
 pub(crate) use host::{
-    cover_file, die_with_parent, isolated, mount_tmpfs, resize_tmpfs, set_loopback, signal, tool, wait_readable,
+    cover_file, die_with_parent, isolated, isolated_as_root, mount_tmpfs, resize_tmpfs, set_loopback, signal, tool,
+    wait_readable,
 };
 pub(crate) use market::{Ledger, Line, assert_accounted, assert_exact, count, event, is_trade, messages, time, topic};
 pub(crate) use process::Process;

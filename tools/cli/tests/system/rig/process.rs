@@ -47,6 +47,14 @@ impl Process {
         Self::spawn(command, arguments, false)
     }
 
+    /// Through programs that change something and then become the next, such as `ip netns exec far`.
+    pub(crate) fn start_through(programs: &str, arguments: &str) -> Self {
+        let mut command = Command::new("env");
+        let path = format!("PATH={}:/usr/sbin:/sbin", std::env::var("PATH").unwrap_or_default());
+        command.arg(path).args(programs.split_whitespace()).arg(TICKCAST);
+        Self::spawn(command, arguments, false)
+    }
+
     fn spawn(mut command: Command, arguments: &str, blocked: bool) -> Self {
         static STARTED: AtomicUsize = AtomicUsize::new(0);
         let name = format!("process-{}", STARTED.fetch_add(1, Relaxed));
