@@ -413,7 +413,7 @@ impl Server {
 /// [`Server::poll`] with no timeout.
 pub fn poll_briefly(server: &mut Server) -> Result<Activity, ServerError> {
     let has_worked = server.poll(Duration::ZERO)?;
-    Ok(Activity { has_worked, repairs: server.core.repairs(), has_followers: server.core.is_watching() })
+    Ok(Activity { has_worked, repairs: server.core.repairs(), has_followers: server.core.watched_channels() != 0 })
 }
 
 /// Has a server keep its groups in a store that other servers use too. Call it before the first poll.
