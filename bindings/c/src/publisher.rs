@@ -1,5 +1,6 @@
 //! A publisher with its gap-fill and archive, on the caller's thread.
 
+use std::ffi::c_char;
 use std::mem::MaybeUninit;
 use std::time::Duration;
 
