@@ -25,6 +25,7 @@ mod monitor;
 mod outputs;
 mod pacer;
 mod publisher;
+mod repair_lines;
 mod topics;
 mod transport;
 
@@ -35,12 +36,13 @@ pub use publisher::{Builder, Publisher};
 pub use tickcast_host::{XdpMode, XdpStatus};
 pub use topics::TopicHandle;
 
-/// What the station and the simulator need. It may change in any release.
+/// What gap-fill, the station and the simulator need. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
     pub use crate::batch::{Outlet, Settings};
     pub use crate::framer::Framer;
     pub use crate::lease::LeaderLease;
     pub use crate::publisher::{open_with_lease, poll_at};
+    pub use crate::repair_lines::RepairLines;
     pub use crate::transport::check_xdp;
 }

@@ -41,11 +41,10 @@ struct Line {
 
 impl Lines {
     /// Without `multicast` there are no lines, and nothing is sent.
-    pub(crate) fn open(feed: &Feed, multicast: bool, options: TransportOptions) -> Result<Self, Error> {
+    pub(crate) fn open(feed: &Feed, keys: &Keys, multicast: bool, options: TransportOptions) -> Result<Self, Error> {
         if options.xdp && !multicast {
             return Err(Error::XdpWithoutMulticast);
         }
-        let keys = Keys::load(feed)?;
         let mut channels: Box<[_]> = feed.channels.iter().map(|_| Vec::new()).collect();
         let mut datagram_bytes = (usize::from(feed.mtu) - IPV4_AND_UDP_BYTES).min(Frame::MAX_BYTES) / 8 * 8;
         let mut addresses = Vec::new();

@@ -49,6 +49,7 @@ impl Outputs {
         self.lease.check();
         if self.lease.is_deposed {
             self.reserved_until = 0;
+            self.channels.iter_mut().for_each(|channel| channel.ring.set_repair_route(None));
         }
     }
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use tickcast_host::XdpStatus;
 use tickcast_ring::{ArchiveGate, FeedInfo, Log, Recovery, RingReader};
+use tickcast_trust::Keys;
 use tickcast_wire::internal::control::Sender;
 use tickcast_wire::{Body, Channel, Feed, Seq, Tick, Timestamp};
 
@@ -14,6 +15,7 @@ use crate::framer::Framer;
 use crate::lease::{LeaderLease, LeaseGuard};
 use crate::lines::Lines;
 use crate::outputs::Outputs;
+use crate::repair_lines::route_of;
 use crate::transport::TransportOptions;
 use crate::{Error, Monitor, Stats, TopicHandle};
 
@@ -262,11 +264,17 @@ impl Builder {
 pub fn open_with_lease(builder: Builder, lease: Option<Arc<dyn LeaderLease>>) -> Result<Publisher, Error> {
     let Builder { feed, directory, ring_bytes, gate, echo, transport, multicast, history } = builder;
     feed.validate()?;
-    let lines = Lines::open(&feed, multicast, transport)?;
+    let keys = Keys::load(&feed)?;
+    let lines = Lines::open(&feed, &keys, multicast, transport)?;
     let elected = lease.as_ref().map(|lease| lease.session_and_era());
     let (log, mut rings) = Log::open(directory.as_deref(), &feed, history, ring_bytes, elected)?;
     let sender = Sender { ttl: feed.ttl, addresses: lines.addresses.clone() };
-    rings.iter_mut().for_each(|ring| ring.set_sender(&sender));
+    // AF_XDP sends each datagram by itself, and its subscribers may be unable to take a batch.
+    let route = route_of(&feed, &keys, &lines, transport.udp_offload && !transport.xdp);
+    for ring in &mut rings {
+        ring.set_sender(&sender);
+        ring.set_repair_route(route);
+    }
     let next: Vec<_> = rings.iter().map(|ring| ring.reader().state().available.end).collect();
     let settings = Settings { session: log.info().session, datagram_bytes: lines.datagram_bytes, echo, history };
     Ok(Publisher {

@@ -287,6 +287,9 @@ impl Client {
             self.engine.datagram(datagram.channel, datagram.line, &self.receive_buffer, place.clone());
             at = (place.end + 1).next_multiple_of(8);
         }
+        if at == 0 {
+            self.engine.note_sockets_empty();
+        }
         at > 0
     }
 

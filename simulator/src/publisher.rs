@@ -8,7 +8,7 @@ use tickcast_wire::{Body, Channel, Feed, Seq, Session, Timestamp};
 use crate::ledger::{Ledger, TOPICS, topic_name};
 use crate::{MS, SECOND};
 
-const DATAGRAM_BYTES: usize = 1472;
+pub(crate) const DATAGRAM_BYTES: usize = 1472;
 /// How far a wall clock that has not been stepped is ahead of the virtual one.
 pub(crate) const WALL_OFFSET_NS: u64 = 1_000_000 * SECOND;
 

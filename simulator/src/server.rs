@@ -6,15 +6,15 @@ use std::ops::Range;
 use std::time::Duration;
 
 use tickcast_gapfill::internal::{ConnectionId, SimDisk, SimServer};
-use tickcast_ring::{FeedInfo, RingWriter};
+use tickcast_ring::{FeedInfo, RepairRoute, RingWriter};
 use tickcast_wire::internal::Frame;
 use tickcast_wire::internal::control::{Reply, Request};
-use tickcast_wire::{Channel, Feed, Seq, Session};
+use tickcast_wire::{Channel, Feed, Seq, Session, Timestamp};
 
 use crate::group::GroupChecker;
 use crate::ledger::{Ledger, Record};
 use crate::network::Network;
-use crate::publisher::Publisher;
+use crate::publisher::{DATAGRAM_BYTES, Publisher};
 use crate::tcp::{Socket, TO_CLIENT, TO_SERVER};
 use crate::{MS, US, trace};
 
@@ -104,6 +104,8 @@ impl Server {
         let multicast = feed.channels.iter().map(|channel| channel.multicast.clone()).collect();
         self.info = Some(FeedInfo::new(session, feed.routing_digest(), false, multicast));
         self.rings = feed.channels.iter().map(|_| RingWriter::in_memory(self.ring_bytes)).collect();
+        let route = self.is_origin().then_some(RepairRoute { mtu: 1500, offload: true, digest: 0 });
+        self.rings.iter_mut().for_each(|ring| ring.set_repair_route(route));
         self.sessions.push(session);
         self.copied = 0;
         self.wake_ns = 0;
@@ -189,6 +191,7 @@ impl Server {
             self.copy(publisher, now_ns);
         }
         self.core.advance(Duration::from_nanos(now_ns));
+        self.core.allow_multicast(DATAGRAM_BYTES, Timestamp(now_ns + publisher.output.wall_offset_ns));
         let is_origin = self.is_origin();
         let (core, mut busy) = (&mut self.core, false);
         self.accepted.retain_mut(|Accepted { socket, id, partial }| {

@@ -12,7 +12,7 @@ use crate::group::GroupChecker;
 use crate::ledger::Ledger;
 use crate::mirror::Mirror;
 use crate::network::{Datagram, FaultRates, Network};
-use crate::publisher::{Market, Publisher};
+use crate::publisher::{DATAGRAM_BYTES, Market, Publisher};
 use crate::server::{Environment, Server};
 use crate::{MS, SECOND, US};
 
@@ -30,6 +30,8 @@ pub(crate) struct World {
     /// Another publisher on the same groups, whom no server knows.
     pub(crate) rival: Option<Publisher>,
     pub(crate) clients: Vec<Client>,
+    /// Every datagram that a server has multicast.
+    pub(crate) repairs: Vec<Vec<u8>>,
     pub(crate) env: Environment,
 }
 
@@ -50,6 +52,7 @@ impl World {
             feed,
             rival: None,
             clients: Vec::new(),
+            repairs: Vec::new(),
             env: Environment { network, servers, ledger: Ledger::default(), group: None },
         }
     }
@@ -152,7 +155,7 @@ impl World {
     }
 
     fn step(&mut self) {
-        let (now_ns, mut unsent) = (self.now_ns, Vec::new());
+        let (now_ns, mut unsent, mut repairs) = (self.now_ns, Vec::new(), Vec::new());
         for publisher in self.rival.iter_mut().chain([&mut self.publisher]) {
             if publisher.due_ns() <= now_ns {
                 publisher.step(&mut self.env.ledger, now_ns);
@@ -166,6 +169,15 @@ impl World {
         let Environment { network, servers, ledger, group } = &mut self.env;
         for server in servers.iter_mut().filter(|server| server.due_ns() <= now_ns) {
             server.step(&self.publisher, ledger, group, network, now_ns);
+            server.core.multicast(|channel, datagrams| {
+                repairs.extend(datagrams.chunks(DATAGRAM_BYTES).map(|datagram| (channel, datagram.to_vec())));
+            });
+        }
+        for (channel, bytes) in repairs {
+            self.env.network.count("multicast repair");
+            // Not as a publisher's, since hearing one must not count as hearing the feed.
+            self.multicast(channel, &bytes, false);
+            self.repairs.push(bytes);
         }
         for client in self.clients.iter_mut().filter(|client| client.due_ns() <= now_ns) {
             client.step(&mut self.env, now_ns);

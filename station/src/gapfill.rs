@@ -6,7 +6,7 @@ use tickcast_gapfill::internal::{Activity, ArchiveWatch, poll_briefly};
 use tickcast_gapfill::{Demand, Server, ServerError, ServerMonitor, Service, Store};
 use tickcast_publisher::Publisher;
 use tickcast_ring::{ArchiveGate, Directory};
-use tickcast_trust::Tls;
+use tickcast_trust::{Keys, Tls};
 use tickcast_wire::Feed;
 
 use crate::{Error, Options};
@@ -24,7 +24,7 @@ impl Gapfill {
     pub(crate) fn start(
         publisher: &Publisher,
         address: Option<SocketAddr>,
-        tls: Tls,
+        (tls, keys): (Tls, Keys),
         gate: ArchiveGate,
         options: &Options,
     ) -> Result<Self, Error> {
@@ -40,6 +40,7 @@ impl Gapfill {
             None => Store::of_rings_lazily(info.clone(), rings),
         };
         let server = bind(address, store.with_snapshot_values(options.archive.snapshot_values), tls, options)?;
+        let server = server.with_keys(keys);
         Ok(if options.core.is_some() { Self::InIdleLoop(server.into()) } else { Self::OnThread(server.spawn()) })
     }
 

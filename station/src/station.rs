@@ -75,7 +75,7 @@ impl Station {
 
     pub(crate) fn open_with(feed: Feed, options: &Options, lease: Option<Arc<dyn LeaderLease>>) -> Result<Self, Error> {
         // First of all, so that a standby does not learn of a bad key only when it is needed.
-        Keys::load(&feed)?;
+        let keys = Keys::load(&feed)?;
         let tls = if options.gapfill { Tls::load(&feed)? } else { Tls::default() };
         // Whatever can fail is tried before the log is opened, since that withdraws the last run's end mark.
         let directory = options.directory.as_ref().map(Directory::new);
@@ -103,7 +103,7 @@ impl Station {
             builder = builder.wait_for_archive(gate.clone());
         }
         let publisher = internal::open_with_lease(builder, lease.clone())?;
-        let gapfill = Gapfill::start(&publisher, address, tls, gate, options)?;
+        let gapfill = Gapfill::start(&publisher, address, (tls, keys), gate, options)?;
         options.core.map(tickcast_host::pin_to_core).transpose()?;
         Ok(Self {
             backpressure: Backpressure::new(publisher.rings()),

@@ -34,7 +34,7 @@ macro_rules! counters {
 counters! {
     /// Messages given to the application.
     delivered,
-    /// Delivered messages that came by TCP after their live copy was lost.
+    /// Delivered messages that gap-fill repaired, by TCP or by multicast, after their live copy was lost.
     repaired,
     /// Delivered messages that came from a replay or a snapshot.
     replayed,
@@ -48,6 +48,10 @@ counters! {
     gaps,
     /// Messages whose datagram was lost, and that the echo in the next one supplied.
     echoed,
+    /// Messages whose datagram was lost, and that a multicast repair supplied.
+    multicast_repairs,
+    /// Requests that asked by TCP for what a multicast repair had not brought.
+    fallbacks,
     /// Range requests sent to gap-fill.
     requests,
     /// Requests that repeated an overdue one.

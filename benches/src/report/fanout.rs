@@ -18,6 +18,8 @@ pub(crate) struct Traffic {
     pub(crate) total_bytes: u64,
     pub(crate) multicast_bytes: u64,
     pub(crate) tcp_bytes: u64,
+    /// The part of those two that repair caused.
+    pub(crate) repair_bytes: u64,
     pub(crate) datagrams_dropped: u64,
 }
 
@@ -43,6 +45,8 @@ struct Row {
     multicast_bytes: u64,
     tcp_bytes: u64,
     total_bytes: u64,
+    /// Only tickcast has any.
+    repair_bytes: Option<u64>,
     first_ns: Option<u64>,
     last_ns: Option<u64>,
     /// Of all subscribers, in all rounds.
@@ -72,6 +76,7 @@ impl Row {
             multicast_bytes: middle(|run| run.traffic.multicast_bytes),
             tcp_bytes: middle(|run| run.traffic.tcp_bytes),
             total_bytes: middle(|run| run.traffic.total_bytes),
+            repair_bytes: (system == TICKCAST).then(|| middle(|run| run.traffic.repair_bytes)),
             first_ns: wait_ns(u64::min),
             last_ns: wait_ns(u64::max),
             counters: summed_counters(runs.iter().flat_map(|run| &run.received)),
@@ -79,7 +84,7 @@ impl Row {
     }
 }
 
-const COLUMNS: [Column<Row>; 10] = [
+const COLUMNS: [Column<Row>; 11] = [
     ("system", |row| row.system.into()),
     ("subscribers", |row| grouped(row.subscribers)),
     ("exact", |row| grouped(row.exact)),
@@ -88,12 +93,14 @@ const COLUMNS: [Column<Row>; 10] = [
     ("multicast bytes", |row| grouped(row.multicast_bytes)),
     ("TCP bytes", |row| grouped(row.tcp_bytes)),
     ("all bytes", |row| grouped(row.total_bytes)),
+    ("repair bytes", |row| row.repair_bytes.map_or("-".into(), grouped)),
     ("first ms", |row| milliseconds(row.first_ns)),
     ("last ms", |row| milliseconds(row.last_ns)),
 ];
 
 const LEGEND: &str = "
-Bytes are those that left the publisher's host. tickcast's TCP is repairs and status, for each subscriber.
+Bytes are those that left the publisher's host. `repair bytes` is the part that the loss caused, by multicast and
+by TCP, with its answers and acknowledgements. The rest of tickcast's TCP is each subscriber's status.
 `dropped` counts datagrams, and `repaired` subscribers. `first` and `last` are the times until one subscriber,
 and all, had the spike.";
 

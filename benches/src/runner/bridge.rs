@@ -14,6 +14,11 @@ pub(super) const TRIGGER: SocketAddrV4 = SocketAddrV4::new(*GROUP.ip(), 7700);
 /// The host whose bytes are counted. Subscribers are the hosts from 1.
 pub(super) const PUBLISHER: usize = 0;
 const ETHERNET_HEADER_BYTES: u64 = 14;
+/// A datagram whose first frame is of the kind for repairs.
+const IS_REPAIR: &str = "ip protocol udp @th,120,8 5";
+/// A segment with a control frame that is a status, and no room for another reply. Its header has timestamps.
+const IS_STATUS: &str = "ip protocol tcp ip length < 200 @th,312,8 4 @th,512,8 129";
+const CLOSES: &str = "tcp flags & (fin | rst) != 0";
 const NO_NAMESPACE: &str = "cannot make a network namespace; run as root, or allow unprivileged user namespaces, and \
                             see that user.max_net_namespaces is above the number of subscribers";
 
@@ -77,16 +82,23 @@ impl Bridge {
     }
 
     /// Counts from now on. After a datagram to [`TRIGGER`], the switch drops so many in a row to [`GROUP`], before it
-    /// has copied them, so that every subscriber loses the same ones.
+    /// has copied them, so that every subscriber loses the same ones. All TCP counts as repair, bare acknowledgements
+    /// too, but for statuses and the closing of connections.
     pub(super) fn start_counting(&mut self, to_drop: u32) -> Result<()> {
         let (group, trigger) = (GROUP.ip(), TRIGGER.port());
         let table = format!(
             "set armed {{ type inet_proto; flags dynamic; size 1024; }}; \
-             counter to_group {{}}; counter by_tcp {{}}; counter dropped {{}}; \
-             chain entry {{ type filter hook prerouting priority 0; iifname != port{PUBLISHER} accept; \
+             set closed {{ type ipv4_addr . inet_service; flags dynamic; size 65535; }}; \
+             counter to_group {{}}; counter by_tcp {{}}; counter repairs {{}}; counter dropped {{}}; \
+             chain entry {{ type filter hook prerouting priority 0; \
+             iifname != port{PUBLISHER} {CLOSES} add @closed {{ ip saddr . tcp sport }}; \
+             iifname != port{PUBLISHER} accept; \
              udp dport {trigger} add @armed {{ ip protocol }} drop; \
              ip protocol tcp counter name by_tcp; ip daddr {group} counter name to_group; \
-             ip daddr {group} ip protocol @armed numgen inc mod 1000000000 < {to_drop} counter name dropped drop; }};"
+             ip daddr {group} {IS_REPAIR} counter name repairs; \
+             ip daddr {group} ip protocol @armed numgen inc mod 1000000000 < {to_drop} counter name dropped drop; \
+             {CLOSES} accept; ip daddr . tcp dport @closed accept; {IS_STATUS} accept; \
+             ip protocol tcp counter name repairs; }};"
         );
         add_table(&self.switch, "bridge", &table)?;
         self.bytes_before = self.interface_bytes()?;
@@ -97,8 +109,13 @@ impl Bridge {
         let total_bytes = self.interface_bytes()? - self.bytes_before;
         let count = take_table(&self.switch, "bridge")?;
         let bytes = |name| anyhow::Ok(count(name, "bytes")? + ETHERNET_HEADER_BYTES * count(name, "packets")?);
-        let (multicast_bytes, tcp_bytes) = (bytes("to_group")?, bytes("by_tcp")?);
-        Ok(Traffic { total_bytes, multicast_bytes, tcp_bytes, datagrams_dropped: count("dropped", "packets")? })
+        Ok(Traffic {
+            total_bytes,
+            multicast_bytes: bytes("to_group")?,
+            tcp_bytes: bytes("by_tcp")?,
+            repair_bytes: bytes("repairs")?,
+            datagrams_dropped: count("dropped", "packets")?,
+        })
     }
 
     fn interface_bytes(&self) -> Result<u64> {

@@ -140,9 +140,11 @@ impl Receiver for Subscriber {
         vec![
             ("datagrams", stats.datagrams),
             ("echoed", stats.echoed),
+            ("fallbacks", stats.fallbacks),
             ("gaps", stats.gaps),
             ("kernel_drops", stats.kernel_drops),
             ("lost", stats.lost),
+            ("multicast_repairs", stats.multicast_repairs),
             ("repaired", stats.repaired),
             ("replayed", stats.replayed),
             ("requests", stats.requests),

@@ -39,7 +39,7 @@ const MIN_IDLE_TO_EVICT: Duration = Duration::from_secs(2);
 pub(crate) struct ServerCore {
     clients: BTreeMap<ConnectionId, Client>,
     pub(super) quota: ConnectionQuota,
-    context: JobContext,
+    pub(super) context: JobContext,
     pub(super) groups: Coordinator,
     registry: SubscriberRegistry,
     /// The latest that was seen.

@@ -7,6 +7,7 @@ use tickcast_wire::{Channel, Seq};
 use super::client::Client;
 use super::job::{Job, JobContext, JobKind, MAX_REPAIR_MESSAGES};
 use super::registry::{PAGE, SubscriberRegistry};
+use super::shared_loss::Loss;
 use super::task::Query;
 use crate::groups::Coordinator;
 use crate::log::LogState;
@@ -57,12 +58,21 @@ impl Dispatch<'_> {
                 let why = format!("the range from {} to {} is reversed", range.start, range.end);
                 return Err((Refusal::BadRequest, why));
             }
-            Request::Range { id, session, channel, range, .. } => {
+            Request::Range { id, session, channel, range, hears_multicast } => {
                 let end = range.end.min(log.next_seq(channel));
                 registry.count_request(client.subscriber);
                 let is_repair = range.end - range.start <= MAX_REPAIR_MESSAGES;
                 *(if is_repair { &mut counters.repairs } else { &mut counters.replays }) += 1;
-                client.admit(job(id, (session, channel), range.start, JobKind::Range { end, is_repair }));
+                let (from, clocks) = (range.start, (now, context.wall_clock));
+                if let Some(subscriber) = client.subscriber.filter(|_| hears_multicast && is_repair)
+                    && let Some(ring) = log.ring(channel)
+                    && context.shared_loss.answers(Loss { subscriber, session, channel, range }, ring, clocks, counters)
+                {
+                    counters.multicast_answers += 1;
+                    client.outbox.reply(&Reply::Multicast { id, channel });
+                } else {
+                    client.admit(job(id, (session, channel), from, JobKind::Range { end, is_repair }));
+                }
             }
             Request::Follow { id, session, channel, from } => {
                 counters.follows += 1;

@@ -13,7 +13,7 @@ use std::{mem, time::Duration};
 use mio::net::TcpStream;
 use mio::{Events, Interest, Poll, Token, Waker};
 use tickcast_host::{monotonic_ns, shorten_retransmission};
-use tickcast_trust::{Stream, Tls};
+use tickcast_trust::{Keys, Stream, Tls};
 use tickcast_wire::Timestamp;
 
 use super::acceptor::Acceptor;
@@ -21,6 +21,7 @@ use super::client::Budget;
 use super::core::{ServerCore, TICK};
 use super::handshakes::{Handshakes, MAX_HANDSHAKES};
 use super::monitor::{MAX_QUESTIONS, Question, ServerMonitor};
+use super::multicaster::Multicaster;
 use super::ring_sleep::RingSleep;
 use super::workers::Workers;
 use super::{Activity, Demand, Limits, ServerError, ServerStats, Service};
@@ -74,6 +75,7 @@ pub struct Server {
     core: ServerCore,
     store: Arc<Store>,
     workers: Workers,
+    multicaster: Multicaster,
     poll: Poll,
     events: Events,
     ring_sleep: RingSleep,
@@ -120,6 +122,7 @@ impl Server {
             core,
             store,
             workers,
+            multicaster: Multicaster::default(),
             poll,
             events: Events::with_capacity(256),
             ring_sleep: RingSleep::default(),
@@ -136,6 +139,15 @@ impl Server {
         };
         server.advance_clock();
         Ok(server)
+    }
+
+    /// Gives it the feed's keys. It multicasts the repair of a loss that subscribers share only as the publisher would,
+    /// so without the publisher's key it repairs by TCP alone.
+    #[must_use]
+    pub fn with_keys(mut self, keys: Keys) -> Self {
+        self.multicaster = Multicaster::new(keys);
+        self.multicaster.maintain(&self.store, &mut self.core.context, self.now);
+        self
     }
 
     /// It serves a copy of a feed, and so keeps no groups of its own.
@@ -162,6 +174,7 @@ impl Server {
             other => other.map_err(ServerError::io("wait for its sockets"))?,
         }
         self.advance_clock();
+        self.multicaster.maintain(&self.store, &mut self.core.context, self.now);
         self.note_events();
         let accepted = self.acceptor.due_in(self.now) == Some(Duration::ZERO) && self.accept();
         self.dispatch_work();
@@ -323,6 +336,7 @@ impl Server {
         let view = self.store.view();
         let mut log = LogState::of(view.as_ref());
         self.core.receive(connection, &self.input[..received], &mut log);
+        self.multicaster.send(&mut self.core.context);
         let backlog = self.core.produce(connection, budget, &mut log);
         // Before the write, so that the archive is read meanwhile.
         self.core.tasks().for_each(|task| self.workers.give(task));

@@ -14,6 +14,7 @@ use tickcast_wire::{Channel, Seq, Session, Timestamp};
 
 use super::limits::MAX_CONNECTIONS;
 use super::outbox::Outbox;
+use super::shared_loss::SharedLoss;
 use super::stats::ServerCounters;
 use super::task::{Fetch, Fetched, Permit, Query, Task};
 use crate::log::LogState;
@@ -38,6 +39,7 @@ pub(super) struct JobContext {
     pub(super) tasks: Vec<Task>,
     pub(super) reads: Permit,
     pub(super) scans: Permit,
+    pub(super) shared_loss: SharedLoss,
     pub(super) counters: ServerCounters,
 }
 

@@ -9,6 +9,7 @@
 //! | `dispatch` | What each request becomes |
 //! | `client`, `outbox` | One connection |
 //! | `job`, `watchers` | One request, and those that wait for a channel to change |
+//! | `shared_loss`, `multicaster` | Which repairs are multicast, and the sockets that send them |
 //! | `registry` | The subscribers, and which still need the server |
 //! | `task`, `workers`, `fetch` | What is done off the loop |
 //! | `monitor`, `stats` | The server as other threads see it |
@@ -26,9 +27,11 @@ mod handshakes;
 mod job;
 mod limits;
 mod monitor;
+mod multicaster;
 mod outbox;
 mod registry;
 mod ring_sleep;
+mod shared_loss;
 pub(crate) mod sim;
 mod stats;
 mod task;

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tickcast_ring::{FeedInfo, RingReader};
+use tickcast_wire::{Channel, Timestamp};
 
 use super::ServerStats;
 use super::client::Budget;
@@ -50,6 +51,18 @@ impl SimServer {
     /// Serves these rings from now on, one for each channel. Show it others for a new era or a new session.
     pub fn show(&mut self, info: FeedInfo, rings: Vec<RingReader>) {
         self.view = Some(Arc::new(View::of_rings(info, rings)));
+    }
+
+    /// Lets it multicast by the route of the rings that it was shown, and sets the wall clock that frames are dated by.
+    pub fn allow_multicast(&mut self, datagram_bytes: usize, wall_time: Timestamp) {
+        let route = self.view.as_ref().and_then(|view| view.ring(Channel(0))?.repair_route());
+        self.core.context.shared_loss.set_route(route.map(|route| (route, datagram_bytes)));
+        self.core.context.shared_loss.simulated_time = wall_time;
+    }
+
+    /// Takes the repairs to multicast, each as datagrams that lie end to end.
+    pub fn multicast(&mut self, send: impl FnMut(Channel, &[u8])) {
+        self.core.context.shared_loss.drain(send);
     }
 
     /// Makes it a mirror, which keeps no groups.

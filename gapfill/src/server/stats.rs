@@ -56,6 +56,16 @@ counters! {
     requests,
     /// Requests for a short range.
     repairs,
+    /// Ranges that were multicast, since more than one subscriber had lost them.
+    multicasts,
+    /// Requests for a short range that a multicast answered, in place of a copy by TCP.
+    multicast_answers,
+    /// Bytes of repairs that were multicast, over all lines.
+    multicast_bytes,
+    /// Requests for a shared loss that went by TCP, since a multicast would have exceeded its cap.
+    multicasts_capped,
+    /// Datagrams of repairs that could not be sent.
+    multicast_errors,
     /// Requests for a long range.
     replays,
     /// Requests to follow a channel.

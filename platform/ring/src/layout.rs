@@ -27,6 +27,17 @@ const SPARE_INDEX_ENTRIES: u64 = 8;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Position(pub u64);
 
+/// What gap-fill needs, beside the ring's sender, to multicast as the ring's publisher does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RepairRoute {
+    /// The feed's.
+    pub mtu: u16,
+    /// Whether to use segmentation offload.
+    pub offload: bool,
+    /// Of all that must be the same: interfaces, addresses, groups, TTL, datagram size and the key's id.
+    pub digest: u64,
+}
+
 /// Words of the header. Those that change are in groups, on cache lines of their own; `file.rs` writes the rest.
 #[derive(Clone, Copy)]
 pub(crate) enum Field {
@@ -45,6 +56,11 @@ pub(crate) enum Field {
     AddressALow = 53,
     AddressBHigh = 54,
     AddressBLow = 55,
+    /// A [`RepairRoute`]: 0 for none, or the MTU with the offload in bit 16; its digest; and the `RunStartedNs` of the
+    /// run that it is for, since the next publisher may be of a release that leaves these alone.
+    Route = 56,
+    RouteDigest = 57,
+    RouteRun = 58,
     /// 1 while the writer wakes sleepers, and its count of checks for their leases: see `waker.rs`.
     Waking = 64,
     Round = 65,

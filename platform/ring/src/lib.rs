@@ -33,7 +33,7 @@ pub use copies::mark_era;
 pub use directory::{Directory, DirectoryLock};
 pub use error::RingError;
 pub use gate::ArchiveGate;
-pub use layout::{MAX_RING_BYTES, MIN_RING_BYTES, Position};
+pub use layout::{MAX_RING_BYTES, MIN_RING_BYTES, Position, RepairRoute};
 pub use log::{Log, Recovery};
 pub use mirror::MirrorLog;
 pub use reader::{Lapped, RingReader, RingState};

@@ -10,7 +10,7 @@ use tickcast_wire::internal::{Frame, FrameHeader, FrameKind};
 use tickcast_wire::{Channel, Seq, Session};
 
 use crate::layout::{ADDRESS_FIELDS, BLOCK_BYTES, Field, Memory};
-use crate::{Position, RingError, file, mapping};
+use crate::{Position, RepairRoute, RingError, file, mapping};
 
 /// Reads frames from a ring, at positions that the caller keeps. Cheap to clone.
 #[derive(Clone, Debug)]
@@ -100,6 +100,15 @@ impl RingReader {
             Ipv6Addr::from_bits(high << 64 | low).to_canonical()
         });
         Some(Sender { ttl: word as u8, addresses: addresses.collect() })
+    }
+
+    /// How its frames may be multicast again. `None` for a copy, and if its publisher does not multicast or is deposed.
+    pub fn repair_route(&self) -> Option<RepairRoute> {
+        let word = self.memory.get(Field::Route);
+        fence(Acquire);
+        let is_current = word != 0 && self.memory.get(Field::RouteRun) == self.memory.get(Field::RunStartedNs);
+        let digest = self.memory.get(Field::RouteDigest);
+        is_current.then_some(RepairRoute { mtu: word as u16, offload: word >> 16 != 0, digest })
     }
 
     /// Whether the file has been removed or replaced, so that a new publisher would write elsewhere. A system call.

@@ -11,7 +11,7 @@ use tickcast_wire::internal::control::Sender;
 
 use crate::layout::{ADDRESS_FIELDS, BLOCK_BYTES, Field, MAX_RING_BYTES, MIN_RING_BYTES, Memory};
 use crate::waker::Waker;
-use crate::{Position, RingReader, mapping};
+use crate::{Position, RepairRoute, RingReader, mapping};
 
 const PREFETCH_AHEAD_BYTES: u64 = 2048;
 
@@ -115,6 +115,17 @@ impl RingWriter {
             self.memory.set(low, bits as u64);
         }
         self.memory.set(Field::Sender, (sender.addresses.len() as u64 + 1) << 8 | u64::from(sender.ttl));
+    }
+
+    /// Lets gap-fill multicast this run's frames again, or with `None` forbids it.
+    pub fn set_repair_route(&mut self, route: Option<RepairRoute>) {
+        self.memory.set(Field::Route, 0);
+        if let Some(RepairRoute { mtu, offload, digest }) = route {
+            self.memory.set(Field::RouteDigest, digest);
+            self.memory.set(Field::RouteRun, self.memory.get(Field::RunStartedNs));
+            fence(Release);
+            self.memory.set(Field::Route, u64::from(offload) << 16 | u64::from(mtu));
+        }
     }
 
     /// A reader of this ring.

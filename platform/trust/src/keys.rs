@@ -92,6 +92,11 @@ impl Keys {
         self.0.is_empty()
     }
 
+    /// The public id of the key that a sender uses.
+    pub fn id(&self) -> Option<u32> {
+        self.0.first().map(|key| u32::from_be_bytes(key.id))
+    }
+
     /// `None` if the feed has no key.
     pub fn for_group(&self, group: SocketAddr) -> Option<Tags> {
         let address = match group.ip() {

@@ -21,6 +21,8 @@ pub(crate) struct Context {
     pub(crate) sessions: SessionTracker,
     pub(crate) delivery: Delivery,
     pub(crate) stats: Stats,
+    /// Every datagram that had come by then has been read.
+    pub(crate) sockets_empty_at: EngineTime,
     /// For a hint: whether any server has answered, and the multicast group of another feed that one has.
     pub(crate) server_has_answered: bool,
     pub(crate) other_feed: Option<SocketAddr>,

@@ -86,6 +86,12 @@ impl Engine {
         self.frames(channel, line, &buffer[place.clone()], place.start, true);
     }
 
+    /// A receive has found no datagram on any line.
+    #[inline]
+    pub fn note_sockets_empty(&mut self) {
+        self.cx.sockets_empty_at = self.cx.clock.now;
+    }
+
     /// Counts a datagram that the feed's key has rejected.
     pub(crate) fn count_rejected(&mut self) {
         self.cx.stats.rejected += 1;
@@ -124,7 +130,7 @@ impl Engine {
         let (Some(state), FrameKind::Data | FrameKind::Heartbeat | FrameKind::End) =
             (self.channels.get_mut(frame.channel()), frame.kind())
         else {
-            return cx.stats.foreign += 1;
+            return self.other_frame(frame);
         };
         if frame.is_history() && !cx.settings.accept_history {
             cx.stats.history_refused += 1;
@@ -135,6 +141,15 @@ impl Engine {
             }
         } else if let Some(next) = state.live_frame(arrival, line, is_echo, cx) {
             self.roll_back(frame.channel(), next);
+        }
+    }
+
+    /// A repair is old, so it must not reach anything that judges the feed by its live frames.
+    #[cold]
+    fn other_frame(&mut self, frame: Frame<'_>) {
+        match self.channels.get_mut(frame.channel()).filter(|_| frame.kind() == FrameKind::Repair) {
+            Some(state) => state.multicast_repair(frame, &mut self.cx),
+            None => self.cx.stats.foreign += 1,
         }
     }
 
@@ -389,6 +404,10 @@ impl Engine {
                 if self.channels.get_mut(channel).is_none_or(|state| state.handle_done(connection, id, next, cx)) {
                     took_ns.into_iter().for_each(|took_ns| cx.servers.note_round_trip(took_ns));
                 }
+            }
+            Reply::Multicast { id, channel } => {
+                took_ns.into_iter().for_each(|took_ns| cx.servers.note_round_trip(took_ns));
+                self.channels.get_mut(channel).into_iter().for_each(|state| state.handle_multicast(id, cx));
             }
             Reply::Located { id, channel, range } => {
                 let Some(state) = self.channels.get_mut(channel) else { return };

@@ -33,7 +33,8 @@ impl EchoDetector {
     }
 
     pub(super) fn sample(&mut self, datagram: &[u8]) {
-        let Ok(first) = FrameHeader::peek(datagram) else { return };
+        // Repair frames share a datagram without being echoes.
+        let Some(first) = FrameHeader::peek(datagram).ok().filter(|it| it.kind() != FrameKind::Repair) else { return };
         if datagram.get(first.length()..).is_some_and(|rest| FrameHeader::peek(rest).is_ok()) {
             *self = Self { frames_per_datagram: 2, samples_left: 0 };
         } else if first.kind() == FrameKind::Data && first.length() <= SMALL_FRAME_BYTES {

@@ -69,7 +69,10 @@ impl<R: DatagramReceiver> Multicast<R> {
     #[inline]
     pub(super) fn receive(&mut self, engine: &mut Engine) -> bool {
         let needs_bounds = |line: usize| self.lines[line].echoes.is_sampling();
-        let Some(Received { line, buffer, reads }) = self.transport.receive(needs_bounds) else { return false };
+        let Some(Received { line, buffer, reads }) = self.transport.receive(needs_bounds) else {
+            engine.note_sockets_empty();
+            return false;
+        };
         let (line, usual_bytes) = (&mut self.lines[line], usize::from(self.feed.mtu) - IPV4_AND_UDP_BYTES);
         for read in reads {
             let mut rest = read.place.clone();

@@ -10,6 +10,7 @@ use tickcast_wire::internal::control::Request;
 use tickcast_wire::{Channel, Seq};
 
 use super::lines::LineMonitor;
+use crate::Transport;
 use crate::engine::context::Context;
 use crate::engine::sets::{ServerId, ServerSet};
 use crate::engine::time::{EngineTime, MILLISECOND};
@@ -30,6 +31,9 @@ const PIECE: u64 = 65_536;
 const OTHER_LINE_WAIT_NS: u64 = MILLISECOND;
 const REPLAY_TIMEOUT_NS: u64 = 100 * MILLISECOND;
 const LONGEST_TIMEOUT_NS: u64 = 200 * MILLISECOND;
+/// A request that is due waits for the sockets to be read for at most so many turns, and this long.
+const BACKLOG_TURNS: u8 = 64;
+const BACKLOG_WAIT_NS: u64 = 250 * MILLISECOND;
 
 /// The state of the channel that a gap is in.
 pub(super) struct Situation<'a> {
@@ -63,6 +67,10 @@ struct Gap {
     /// The first request waits until then, in case the frames are only late.
     ask_at: EngineTime,
     attempt: Option<Attempt>,
+    /// A server has answered that it multicast the repair, so any further request is for a copy by TCP.
+    was_multicast: bool,
+    /// For how many turns its next request has waited for the sockets to be read.
+    backlog_turns: u8,
     /// The servers that do not have it and never will.
     lacking: ServerSet,
     /// The servers that have not got that far.
@@ -181,6 +189,18 @@ impl Gaps {
         fell_short
     }
 
+    /// The answer to a request is that the range was multicast. What has not come by `fallback_at` is asked for again.
+    pub(super) fn note_multicast(&mut self, id: u64, fallback_at: EngineTime) {
+        for gap in self.list.iter_mut().take(2 * WINDOW_GAPS) {
+            // It answers no request for a copy, and a server that says so must not cause a stream of them.
+            if !gap.was_multicast && gap.attempt.take_if(|attempt| attempt.id == id).is_some() {
+                gap.was_multicast = true;
+                gap.ask_at = fallback_at;
+                self.deadline = EngineTime::ZERO;
+            }
+        }
+    }
+
     /// What was asked on a connection that has closed is asked again at once.
     pub(super) fn forget_requests_on(&mut self, connection: usize) {
         for gap in &mut self.list {
@@ -235,26 +255,32 @@ impl Gap {
             }
             None => self.ask_at,
         };
-        if now < due_at {
+        let hears_lines = cx.settings.transport == Transport::Multicast && !situation.lines.is_quiet(now);
+        let may_have_come = hears_lines && (previous.is_some() || self.was_multicast);
+        if now < due_at || may_have_come && self.waits_for_backlog(due_at, cx) {
             return Some(due_at);
         }
         let connection = cx.servers.choose(self.lacking, previous.map(|attempt| attempt.connection), now)?;
         let range = self.range.start..self.range.end.min(self.range.start + PIECE);
-        let id = cx.servers.send(connection, cx.clock, |id| Request::Range {
-            id,
-            session,
-            channel,
-            range: range.clone(),
-            hears_multicast: false,
-        });
+        let hears_multicast = hears_lines && !situation.is_replaying && !self.was_multicast;
+        let request = |id| Request::Range { id, session, channel, range: range.clone(), hears_multicast };
+        let id = cx.servers.send(connection, cx.clock, request);
         let repeats = previous.map_or(0, |attempt| attempt.repeats + 1);
         self.attempt = Some(Attempt { id, connection, sent_at: now, until: range.end, repeats, is_answered: false });
+        self.backlog_turns = 0;
         cx.stats.requests += 1;
         cx.stats.retries += u64::from(repeats > 0);
-        if repeats == 0 && !situation.is_replaying {
+        cx.stats.fallbacks += u64::from(repeats == 0 && self.was_multicast);
+        if repeats == 0 && !situation.is_replaying && !self.was_multicast {
             situation.lines.note_request(range, self.opened_at);
         }
         Some(now + cx.servers.repair_timeout_ns())
+    }
+
+    /// Whether a repair that came in time may still wait in a socket, as when this process has not been running.
+    fn waits_for_backlog(&mut self, due_at: EngineTime, cx: &Context) -> bool {
+        self.backlog_turns = self.backlog_turns.saturating_add(1);
+        cx.sockets_empty_at < due_at && self.backlog_turns <= BACKLOG_TURNS && cx.clock.now < due_at + BACKLOG_WAIT_NS
     }
 
     fn length(&self) -> u64 {

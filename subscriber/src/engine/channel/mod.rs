@@ -4,6 +4,7 @@
 
 mod gaps;
 mod lines;
+mod multicast_repair;
 mod reorder;
 mod rollback;
 mod sequencer;

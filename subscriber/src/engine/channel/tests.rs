@@ -1,7 +1,7 @@
 use std::ops::Range;
 
-use tickcast_wire::internal::Frame;
 use tickcast_wire::internal::control::Request;
+use tickcast_wire::internal::{Frame, FrameKind};
 use tickcast_wire::{Notice, Seq, Session, Via};
 
 use super::{ChannelState, Channels, Phase};
@@ -61,6 +61,7 @@ impl Rig {
     /// Returns the ranges that are asked for after this long, each with its connection.
     fn run_timers(&mut self, after_ns: u64) -> Vec<(usize, Range<u64>)> {
         pass(&mut self.cx.clock, after_ns);
+        self.cx.sockets_empty_at = self.cx.clock.now;
         self.channels.run_timers(&mut self.cx);
         let range = |(connection, request)| match request {
             Request::Range { range, .. } => (connection, range.start.0..range.end.0),
@@ -88,6 +89,39 @@ fn a_gap_is_asked_for_at_once_and_again_on_the_spare_connection() {
     rig.answer(1, 2..4);
     assert_eq!(take_all(&mut rig.cx), [Ok(2), Ok(3), Ok(4)]);
     assert_eq!((rig.cx.stats.repaired, rig.cx.stats.retries), (2, 1));
+}
+
+#[test]
+fn a_multicast_repair_that_does_not_come_is_asked_for_by_tcp_once_the_sockets_are_read() {
+    let mut rig = Rig::with_gap(|_| {});
+    rig.channels.run_timers(&mut rig.cx);
+    let [(0, Request::Range { id, hears_multicast: true, .. })] = requests(&mut rig.cx)[..] else { panic!() };
+    let (state, cx) = rig.state();
+    state.handle_multicast(id, cx);
+    pass(&mut cx.clock, 100 * MILLISECOND);
+    // Sockets that are never empty hold it up only for some turns.
+    let mut turns = std::iter::repeat_with(|| {
+        rig.channels.run_timers(&mut rig.cx);
+        requests(&mut rig.cx)
+    });
+    assert!(turns.by_ref().take(64).all(|asked| asked.is_empty()));
+    assert!(matches!(turns.next().unwrap()[..], [(_, Request::Range { hears_multicast: false, .. })]));
+    assert_eq!((rig.cx.stats.fallbacks, rig.cx.stats.retries), (1, 0));
+}
+
+#[test]
+fn a_multicast_repair_only_fills_an_open_gap_of_the_session() {
+    let mut rig = Rig::with_gap(|_| {});
+    let lines = rig.cx.stats.lines;
+    for (session, seqs) in [(SESSION, 1..2), (SESSION, 5..6), (SESSION, 9..10), (Session(99), 2..4), (SESSION, 2..4)] {
+        assert_eq!(take_all(&mut rig.cx), []);
+        let (data, mut repair, (state, cx)) = (frame(session, seqs), [0; 1024], rig.state());
+        state.multicast_repair(Frame::parse(&data).unwrap().copy_as(FrameKind::Repair, &mut repair), cx);
+    }
+    assert_eq!(take_all(&mut rig.cx), [Ok(2), Ok(3), Ok(4)]);
+    let stats = rig.cx.stats;
+    assert_eq!((stats.repaired, stats.multicast_repairs, stats.gaps, stats.duplicates), (2, 2, 1, 0));
+    assert_eq!(stats.lines, lines);
 }
 
 #[test]

@@ -162,6 +162,7 @@ impl ServerConnection {
         match *reply {
             Reply::Status { id, .. }
             | Reply::Done { id, .. }
+            | Reply::Multicast { id, .. }
             | Reply::Located { id, .. }
             | Reply::Overview { id, .. }
             | Reply::Assign { id, .. }

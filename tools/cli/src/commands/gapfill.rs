@@ -8,7 +8,7 @@ use tickcast_gapfill::{Mirror, MirrorError, Server, ServerCounters, ServerError,
 use tickcast_host::own_gapfill_address;
 use tickcast_options::FeedArgs;
 use tickcast_ring::{ArchiveGate, Directory};
-use tickcast_trust::Tls;
+use tickcast_trust::{Keys, Tls};
 use tickcast_wire::Feed;
 
 use crate::exit::{Outcome, Usage};
@@ -77,7 +77,7 @@ impl Args {
         } else {
             let store = Store::of_directory(Directory::new(&self.dir), self.server.archive(), ArchiveGate::default())?;
             let state = if store.view().is_some() { "" } else { "; waiting for a publisher to start there" };
-            let mut server = bind(store)?;
+            let mut server = bind(store)?.with_keys(Keys::load(&feed)?);
             say(format_args!("gap-fill for {} listens on {}{state}", self.dir.display(), server.local_addr()));
             while !stopping() {
                 server.poll(POLL_TIMEOUT)?;

@@ -30,6 +30,9 @@ fn all_subscribers_mend_a_shared_loss_and_only_nats_sends_each_its_own_copy() {
             // One copy and its overheads. How many heartbeats go depends on the machine's load.
             assert!((64..100).contains(&(get(row, "multicast_bytes") / get(row, "sent"))), "{row}");
         }
+        // Both kinds are counted. How many ask again depends on the machine's load.
+        assert!(get(one, "repair_bytes") > 3 * 1440 && get(many, "repair_bytes") > 6 * 1440, "{report}");
+        assert!(get(&many["counters"], "multicast_repairs") > 0, "{report}");
         assert!(get(nats_many, "total_bytes") > 10 * get(nats_one, "total_bytes"), "{report}");
         assert!(get(nats_many, "total_bytes") > 4 * get(many, "total_bytes"), "{report}");
         assert!(!tool("ip link").contains("switch"));

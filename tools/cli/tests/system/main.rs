@@ -30,6 +30,7 @@ mod pipes;
 mod repair;
 mod rig;
 mod sessions;
+mod shared_loss;
 mod signals;
 mod slow;
 mod standby;

@@ -17,7 +17,7 @@ fn get(port: u16, path: &str) -> String {
 }
 
 /// The sample that starts like this, after `tickcast_`.
-fn sample(port: u16, start: &str) -> Option<f64> {
+pub(crate) fn sample(port: u16, start: &str) -> Option<f64> {
     let (page, start) = (get(port, "/metrics"), format!("tickcast_{start}"));
     page.lines().find(|line| line.starts_with(&start))?.rsplit(' ').next()?.parse().ok()
 }

@@ -65,7 +65,7 @@ fn describe(received: &Reception) -> String {
             [quote.bid_size(), quote.bid(), quote.ask(), quote.ask_size()].map(or_dash);
         text += &format!("  {topic:<20}{bid_size:>7} x {bid:>8}  |  {ask:<8} x {ask_size}\n");
     }
-    text += &format!("  {dropped_datagrams} datagrams dropped, {gaps} gaps, {repaired} messages repaired by TCP, ");
+    text += &format!("  {dropped_datagrams} datagrams dropped, {gaps} gaps, {repaired} messages repaired, ");
     let [live, repaired] = [&received.live_ns, &received.repaired_ns].map(percentiles);
     text + &format!("{lost} lost\n  latency: live {live}; repaired {repaired}\n\n")
 }

@@ -40,7 +40,7 @@ pub(super) struct Reception {
     pub(super) dropped_datagrams: u64,
     /// Each topic's count of quotes, and its latest.
     pub(super) quotes: HashMap<String, (u64, Quote)>,
-    /// From the send to the application, in nanoseconds: of live messages, and of those repaired over TCP.
+    /// From the send to the application, in nanoseconds: of live messages, and of those that were repaired.
     pub(super) live_ns: Histogram<u64>,
     pub(super) repaired_ns: Histogram<u64>,
 }

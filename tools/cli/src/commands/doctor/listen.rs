@@ -83,6 +83,10 @@ fn record(traffic: &mut Traffic, datagram: &[u8], tags: Option<&Tags>, source: S
     if rejected.is_some() {
         return traffic.rejected = rejected;
     }
+    // It is gap-fill's, from another port, and would look like a second publisher that is behind.
+    if frame.kind() == FrameKind::Repair {
+        return;
+    }
     let (session, channel) = (frame.session(), frame.channel());
     let stream = SenderStream {
         source,
