@@ -145,8 +145,12 @@ struct Table {
 impl Table {
     #[inline(always)]
     fn find(&self, hash: u64, name: &str) -> Option<usize> {
-        let is_match = |&index: &u32| is_same(self.states[index as usize].name(&self.names), name);
-        self.indexes.find(hash, is_match).map(|&index| index as usize)
+        // `HashTable::find` calls its test through a pointer.
+        let mut candidates = self.indexes.iter_hash(hash).map(|&index| index as usize);
+        candidates.find(
+            #[inline(always)]
+            |&index| is_same(self.states[index].name(&self.names), name),
+        )
     }
 
     fn insert(&mut self, name_hash: u64, name: &str, channel: Channel, last: Seq) -> usize {
