@@ -251,6 +251,7 @@ fn what_cannot_work_is_refused_with_its_cure() {
     receiver.join(0, membership(group(0), &far), &|_| Ok(())).unwrap();
     opened(XdpSender::new(3772, 1, 3800), &near, 1).send(0, &[7; 3772]).unwrap();
     assert_eq!((next(&mut receiver).1, receiver.passed()), (vec![7; 3772], 0));
+    assert!(refusal(XdpSender::new(3772, 1, MTU).open(0, group(0), &near)).contains("too low"));
     drop(receiver);
     assert_eq!(self::receiver(&far, 1).status()[0].mode.name(), "native", "jumbo frames do not stop a standard feed");
 }

@@ -13,7 +13,7 @@ use crate::socket_options::{UDP_GRO, UDP_SEGMENT};
 
 /// Receive offload returns up to this much in one read.
 pub(super) const READ_BYTES: usize = 64 << 10;
-pub(super) const MAX_READS: usize = 8;
+pub(crate) const MAX_READS: usize = 8;
 const MAX_SENDS: usize = 16;
 
 /// A control message that holds a segment size. `rustix` can neither send nor receive one.

@@ -5,6 +5,7 @@ mod group_socket;
 mod receiver;
 mod sender;
 
+pub(crate) use batch::MAX_READS;
 pub use group_socket::GroupSocket;
 pub use receiver::{UdpReceiver, UdpReceiverOptions};
 pub use sender::UdpSender;

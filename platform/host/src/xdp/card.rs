@@ -23,6 +23,7 @@ pub(super) struct Card {
     pub(super) ethernet_address: [u8; 6],
     pub(super) is_loopback: bool,
     pub(super) receive_queues: u32,
+    pub(super) send_queues: u32,
     /// How many buffers the driver takes for itself from a socket with zero-copy, with some to spare.
     pub(super) driver_buffers: u32,
     /// A bond takes a native program, and runs it on its members, whose packets no socket on the bond may receive.
@@ -57,15 +58,20 @@ impl Card {
             if mtu + OVERHEAD_BYTES > SMALL_BUFFER_BYTES { LARGE_BUFFER_BYTES } else { SMALL_BUFFER_BYTES };
         let ask = |query| calls::ask_driver(&socket, &name, query);
         let driver = ask(DriverQuery::Info).map(|words| words.map(u32::to_ne_bytes).concat());
-        let [receive_only, combined] = ask(DriverQuery::Channels).map_or([0; 2], |words| [words[5], words[8]]);
-        let receive_queues = Some(receive_only + combined).filter(|&count| count > 0);
+        // A queue is combined, or for one direction only. The numbers are places in `ethtool_channels` and `_ringparam`.
+        let channels = ask(DriverQuery::Channels);
+        let queues = |own: usize, prefix| {
+            let from_driver = channels.map(|words| words[own] + words[8]).filter(|&count| count > 0);
+            from_driver.or_else(|| queues_in_sys(&name, index, prefix)).unwrap_or(1)
+        };
         let ring_entries = ask(DriverQuery::Rings).map(|words| words[5]);
         let allows_zero_copy = own_mtu + OVERHEAD_BYTES <= buffer_bytes;
         Ok(Self {
             index,
             ethernet_address,
             is_loopback: kind == libc::ARPHRD_LOOPBACK,
-            receive_queues: receive_queues.or_else(|| queues_in_sys(&name, index)).unwrap_or(1),
+            receive_queues: queues(5, b"rx-"),
+            send_queues: queues(6, b"tx-"),
             driver_buffers: ring_entries.filter(|_| allows_zero_copy).map_or(0, |entries| entries + 128),
             allows_native: !driver.is_some_and(|driver| driver[4..].starts_with(b"bonding\0")),
             allows_zero_copy,
@@ -78,9 +84,9 @@ impl Card {
 }
 
 /// For a driver that does not say. `/sys` may show another network namespace, so the index is compared.
-fn queues_in_sys(name: &str, index: u32) -> Option<u32> {
+fn queues_in_sys(name: &str, index: u32, prefix: &[u8]) -> Option<u32> {
     let is_same = fs::read_to_string(format!("/sys/class/net/{name}/ifindex")).ok()?.trim().parse() == Ok(index);
     let queues = fs::read_dir(format!("/sys/class/net/{name}/queues")).ok()?.flatten();
-    let count = queues.filter(|queue| queue.file_name().as_encoded_bytes().starts_with(b"rx-")).count();
+    let count = queues.filter(|queue| queue.file_name().as_encoded_bytes().starts_with(prefix)).count();
     (is_same && count > 0).then_some(count as u32)
 }

@@ -28,14 +28,19 @@ pub(super) struct Offsets {
 pub(super) const IPV4: Offsets = Offsets { ip: 14, protocol: 23, source: 26, address_bytes: 4, udp: 34, payload: 42 };
 pub(super) const IPV6: Offsets = Offsets { ip: 14, protocol: 20, source: 22, address_bytes: 16, udp: 54, payload: 62 };
 
-/// A redirected packet's line, and where its datagram lies. Ethernet pads a short packet, so the length is UDP's.
+/// A redirected packet's line, and where its datagram lies. Ethernet pads a short packet, so the length is UDP's. If that
+/// is false, the datagram is what there is, for its reader to refuse and count.
 #[inline]
 pub(super) fn parse(packet: &[u8]) -> Option<(usize, Range<usize>)> {
     let field = |at: usize| packet.get(at..)?.first_chunk::<2>().copied();
     let offsets = if field(ETHER_TYPE_AT)? == ETHER_TYPE_IPV4.to_be_bytes() { &IPV4 } else { &IPV6 };
     let end = offsets.udp + usize::from(u16::from_be_bytes(field(offsets.udp + 4)?));
     let line = u16::from_ne_bytes(field(LINE_AT)?).into();
-    (offsets.payload..=packet.len()).contains(&end).then_some((line, offsets.payload..end))
+    (offsets.payload <= packet.len()).then(|| (line, offsets.payload..end.clamp(offsets.payload, packet.len())))
+}
+
+pub(super) fn packet_bytes(group: SocketAddr, datagram_bytes: usize) -> usize {
+    datagram_bytes + if group.is_ipv6() { IPV6.payload } else { IPV4.payload }
 }
 
 /// One line's headers, complete but for their lengths and checksum.

@@ -8,7 +8,6 @@ use std::io;
 use std::net::IpAddr;
 use std::os::fd::AsFd;
 use std::ptr::NonNull;
-use std::slice;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -22,6 +21,7 @@ use super::receive_queue::ReceiveQueue;
 use super::socket::RESTART_TIMEOUT;
 use super::status::XdpStatus;
 use crate::datagram::QueueCounters;
+use crate::udp::MAX_READS;
 use crate::{DatagramReceiver, HostError, Membership, QueueGauge, Read, Received, UdpReceiverOptions, Watch};
 
 /// A [`DatagramReceiver`] over AF_XDP. Once it has joined a line on an interface, it holds that until it is dropped.
@@ -31,7 +31,7 @@ pub struct XdpReceiver {
     /// What was last lent. It is empty, or lies in a buffer that this owns and that nothing else uses until the next
     /// receive: a packet that has not been given back, the buffer of `passed`, or `copy`.
     lent: NonNull<[u8]>,
-    read: Read,
+    reads: Vec<Read>,
     /// The queues of all the interfaces, each with its interface's index.
     queues: Vec<(u32, ReceiveQueue)>,
     /// The queue that was read last, so that a busy one cannot starve the others.
@@ -59,7 +59,7 @@ impl XdpReceiver {
     pub fn new(options: UdpReceiverOptions, feed_mtu: u16, sleeps: bool) -> io::Result<Self> {
         Ok(Self {
             lent: NonNull::from(&mut []),
-            read: Read::default(),
+            reads: Vec::with_capacity(MAX_READS),
             queues: Vec::new(),
             turn: 0,
             holds_packet: false,
@@ -117,6 +117,7 @@ impl XdpReceiver {
             routes.try_for_each(|route| attachment.set_route(&route, Some(line)))?;
         }
         tracing::info!("receiving by {}", attachment.status(0));
+        self.failure = None;
         self.attachments.push(attachment);
         self.queues.extend(queues.into_iter().map(|queue| (interface_index, queue)));
         self.update_gauge();
@@ -177,10 +178,10 @@ impl XdpReceiver {
             };
             self.lent = packet;
             self.holds_packet = true;
-            // Its lengths may be false, and its line may have been left since it came.
+            // Its line may have been left since it came.
             match headers::parse(self.buffer()) {
                 Some((line, place)) if matches!(self.lines.get(line), Some(Some(_))) => {
-                    self.read = Read { datagram_bytes: Some(place.len().max(1)), place };
+                    self.reads.push(Read { datagram_bytes: Some(place.len().max(1)), place });
                     return Some(line);
                 }
                 _ => self.release(),
@@ -189,8 +190,17 @@ impl XdpReceiver {
         None
     }
 
+    /// Takes what the next UDP socket has as `lent`, and returns its line.
+    fn take_passed(&mut self, needs_bounds: impl Fn(usize) -> bool) -> Option<usize> {
+        let Received { line, buffer, reads } = self.passed.receive(needs_bounds)?;
+        self.lent = NonNull::from(buffer);
+        self.reads.extend_from_slice(reads);
+        Some(line)
+    }
+
     #[inline]
     fn release(&mut self) {
+        self.reads.clear();
         self.lent = NonNull::from(&mut []);
         self.give_back();
     }
@@ -231,19 +241,11 @@ impl DatagramReceiver for XdpReceiver {
     #[inline]
     fn receive(&mut self, needs_bounds: impl Fn(usize) -> bool) -> Option<Received<'_>> {
         self.release();
-        if !self.passed.is_readable_first() {
-            if let Some(line) = self.take_packet() {
-                // SAFETY: see `lent`. The borrow of `self` keeps every other use of it away.
-                let buffer = unsafe { self.lent.as_mut() };
-                return Some(Received { line, buffer, reads: slice::from_ref(&self.read) });
-            } else if !self.passed.is_readable_when_idle() {
-                return None;
-            }
-        }
-        let received = self.passed.receive(needs_bounds)?;
-        self.lent = NonNull::from(received.buffer);
-        // SAFETY: as above.
-        Some(Received { buffer: unsafe { self.lent.as_mut() }, ..received })
+        let line = (self.passed.is_readable_first().then(|| self.take_passed(&needs_bounds)).flatten())
+            .or_else(|| self.take_packet())
+            .or_else(|| self.passed.is_readable_when_idle().then(|| self.take_passed(&needs_bounds))?)?;
+        // SAFETY: see `lent`. The borrow of `self` keeps every other use of it away.
+        Some(Received { line, buffer: unsafe { self.lent.as_mut() }, reads: &self.reads })
     }
 
     #[inline]

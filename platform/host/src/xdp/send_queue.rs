@@ -48,8 +48,7 @@ impl SendQueue {
     pub(super) fn open(mut card: Card, deadline: Instant) -> Result<Self, HostError> {
         let socket = Self::open_socket(&card, deadline)?;
         let bound = retry_while_busy(deadline, || {
-            let mut attempts =
-                (0..card.receive_queues).map(|queue| socket.bind(card.index, queue, card.allows_zero_copy));
+            let mut attempts = (0..card.send_queues).map(|queue| socket.bind(card.index, queue, card.allows_zero_copy));
             attempts.find(|outcome| *outcome != Err(Errno::BUSY)).unwrap_or(Err(Errno::BUSY))
         });
         let mut zero_copy_link = None;

@@ -5,7 +5,7 @@ use std::net::{IpAddr, SocketAddr, UdpSocket};
 use std::time::Instant;
 
 use super::card::Card;
-use super::headers::Headers;
+use super::headers::{self, Headers};
 use super::send_queue::SendQueue;
 use super::socket::RESTART_TIMEOUT;
 use super::status::XdpStatus;
@@ -71,6 +71,11 @@ fn find_card(interface: &Interface, ttl: u8, feed_mtu: u16) -> Result<Card, Host
 impl DatagramSender for XdpSender {
     fn open(&mut self, line: usize, group: SocketAddr, interface: &Interface) -> io::Result<IpAddr> {
         let card = find_card(interface, self.ttl, self.feed_mtu)?;
+        // An interface that was made again may take less than it did.
+        if headers::packet_bytes(group, self.datagram_bytes) > card.longest_packet {
+            let why = format!("its MTU is too low for datagrams of {} bytes", self.datagram_bytes);
+            return Err(HostError(format!("cannot use AF_XDP on {}: {why}; raise it", card.name)).into());
+        }
         let socket = udp::connect(group, interface, self.ttl)?;
         let source = socket.local_addr()?;
         let headers = Headers::new(card.ethernet_address, source, group, self.ttl);

@@ -41,11 +41,12 @@ fn an_ipv6_packet_has_a_udp_checksum_which_is_never_zero() {
 }
 
 #[test]
-fn padding_is_left_out_and_a_length_that_does_not_fit_is_refused() {
+fn padding_is_left_out_and_a_false_length_stays_within_the_packet() {
     let mut packet = packet("198.18.0.1:4000", "239.255.77.1:7701", b"quote");
-    assert!((0..packet.len()).all(|length| parse(&packet[..length]).is_none()));
+    assert!((0..42).all(|length| parse(&packet[..length]).is_none()));
+    assert_eq!(parse(&packet[..45]).unwrap().1, 42..45);
     packet.resize(60, 0);
     assert_eq!(parse(&packet).unwrap().1, 42..47);
     packet[39] = 7;
-    assert_eq!(parse(&packet), None);
+    assert!(parse(&packet).unwrap().1.is_empty());
 }
