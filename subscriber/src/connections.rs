@@ -25,8 +25,10 @@ struct Attempt {
     stream: Option<Stream<TcpStream>>,
     is_connected: bool,
     has_had_frames: bool,
-    /// The poller tells of new bytes only once, so this stays set until a read finds none.
+    /// The poller tells of new bytes only once, so this stays set until the socket is known to be empty.
     readable: bool,
+    /// The end of input, or an error, is waiting behind whatever else there is to read.
+    hung_up: bool,
 }
 
 struct Connection {
@@ -76,11 +78,13 @@ impl Connections {
             Err(error) if error.kind() != ErrorKind::Interrupted => return Err(Error::Poll(error)),
             _ => {}
         }
-        for Token(index) in self.events.iter().map(|event| event.token()) {
+        for event in &self.events {
+            let Token(index) = event.token();
             let Some(Connection { attempt, .. }) = self.all.get_mut(index) else { continue };
             let Some(socket) = attempt.stream.as_mut().map(|stream| stream.socket()) else { continue };
             // An attempt that failed shows its error to the read.
             attempt.readable = true;
+            attempt.hung_up |= event.is_read_closed() || event.is_error();
             // While no server listens on this host, the kernel may pick its port as the source, and connect to itself.
             let is_self = |peer| socket.local_addr().ok().is_none_or(|own| own == peer);
             if !attempt.is_connected && socket.peer_addr().is_ok_and(|peer| !is_self(peer)) {
@@ -161,9 +165,15 @@ impl Connections {
 impl Connection {
     /// `None` if the connection is of no more use.
     fn read(&mut self, index: usize, server: &mut Server, engine: &mut Engine) -> Option<()> {
-        match self.attempt.stream.as_mut()?.read(self.inbox.room()) {
+        let (stream, room) = (self.attempt.stream.as_mut()?, self.inbox.room());
+        match stream.read(room) {
             Ok(0) => return None,
             Ok(count) => {
+                // A short plain read has emptied the socket, which saves the call that would only say so.
+                self.attempt.readable = count == room.len()
+                    || self.attempt.hung_up
+                    || stream.is_tls()
+                    || engine.is_member_connection(index);
                 server.fault = None;
                 self.inbox.filled(count);
             }

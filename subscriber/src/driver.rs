@@ -216,12 +216,13 @@ impl Driver {
                 break;
             }
             let now_ns = tickcast_host::monotonic_ns();
-            let eager =
-                self.wait == Wait::Block || matches!(self.live, Live::Tcp { .. }) || self.engine.awaits_answer();
+            let was_waiting = self.engine.awaits_answer();
+            let eager = self.wait == Wait::Block || matches!(self.live, Live::Tcp { .. }) || was_waiting;
             self.busy = self.service(now_ns, eager || now_ns - self.polled_ns >= IDLE_POLL_EVERY_NS)?;
             // Live frames are read in every turn, so that a long replay does not starve them; but not over frames that
-            // are still to be taken from the same buffer.
-            if self.engine.can_receive() {
+            // are still to be taken from the same buffer, nor ahead of a repair that has just been completed.
+            let is_repaired = self.busy && was_waiting && !self.engine.awaits_answer() && !self.engine.is_drained();
+            if self.engine.can_receive() && !is_repaired {
                 self.busy |= self.live.receive(&mut self.engine);
             }
             if self.engine.advance(self.live.buffer()) {
