@@ -33,6 +33,7 @@ pub use server::{
     ClientStats, Demand, Limits, Need, Server, ServerCounters, ServerError, ServerMonitor, ServerStats, Service,
 };
 pub use tickcast_ring::{ArchiveGate, Directory, FeedInfo, RingError, RingReader};
+pub use tickcast_subscriber::{Wait, pin_to_core};
 
 /// What other tickcast crates need. It may change in any release.
 #[doc(hidden)]

@@ -88,11 +88,17 @@ impl Driver {
     }
 
     /// A mirror's, which gives every frame of a feed, whole and in order, or a notice. See [`Settings::mirror`].
-    pub fn for_mirror(feed: Feed, session: Option<Session>, ends: &[Seq], xdp: bool) -> Result<Self, Error> {
+    pub fn for_mirror(
+        feed: Feed,
+        session: Option<Session>,
+        ends: &[Seq],
+        xdp: bool,
+        wait: Wait,
+    ) -> Result<Self, Error> {
         let mut settings = Settings::new(feed);
         settings.mirror(session, ends);
         let sockets = SocketOptions { xdp, ..SocketOptions::default() };
-        Self::open(DriverOptions { settings, sockets, ..DriverOptions::default() })
+        Self::open(DriverOptions { settings, sockets, wait: Some(wait), ..DriverOptions::default() })
     }
 
     /// Moves to the next event, waiting at most `timeout`. Returns whether there is one.

@@ -52,7 +52,7 @@ pub enum Transport {
     /// By IP multicast.
     #[default]
     Multicast,
-    /// From the publisher's ring, on its own host.
+    /// From the ring of a publisher, or of a mirror, on this host.
     SharedMemory,
     /// From gap-fill, for a network without multicast.
     Tcp,

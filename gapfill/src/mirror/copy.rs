@@ -7,6 +7,7 @@ use std::net::SocketAddr;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use tickcast_ring::{ArchiveGate, MirrorLog, RingWriter};
 use tickcast_subscriber::internal::ChannelSummary;
@@ -14,10 +15,13 @@ use tickcast_wire::internal::{Frame, FrameHeader, FrameKind};
 use tickcast_wire::{Channel, Feed, Seq, Session, Timestamp};
 
 use super::error::MirrorError;
+use super::freshness::Freshness;
 use crate::log::archive::{ChannelArchive, Files, begin_at, fill_hole, move_tail};
 use crate::log::snapshot::save_filled;
 use crate::log::store::check_routing;
 use crate::{ArchiveOptions, Server, ServerError, Service, Store, View};
+
+const CHECK_SLEEPERS_EVERY: Duration = Duration::from_millis(100);
 
 type Bind = Box<dyn FnMut(Store) -> Result<Server, ServerError> + Send>;
 
@@ -27,6 +31,7 @@ struct ChannelWriter {
     ended: bool,
     /// When the publisher was last heard, and the next sequence number, as last noted.
     noted: (u64, Seq),
+    freshness: Freshness,
 }
 
 pub(super) struct LocalCopy {
@@ -40,6 +45,9 @@ pub(super) struct LocalCopy {
     gate: ArchiveGate,
     /// Only the ring that was last written can have become full.
     last_written: Option<Channel>,
+    /// A bit for each ring that has changed since its sleeping readers were last woken.
+    changed: u64,
+    sleepers_checked_at: Instant,
     /// Something has been logged since the mirror last cleared this.
     pub(super) has_progress: bool,
     /// Its routing may have changed since the directory was last used.
@@ -72,6 +80,8 @@ impl LocalCopy {
             channels: Vec::new(),
             gate: ArchiveGate::default(),
             last_written: None,
+            changed: 0,
+            sleepers_checked_at: Instant::now(),
             has_progress: false,
             feed: feed.clone(),
             options,
@@ -89,8 +99,15 @@ impl LocalCopy {
             if found.logs.iter().zip(&ends).any(|(log, end)| log.extent().available.end > end.next) {
                 return Err(MirrorError::Unarchived);
             }
-            let writer = |ring| ChannelWriter { ring, next: Seq(0), ended: false, noted: (0, Seq(0)) };
-            self.channels = self.log.renew(found.info().session, &self.feed)?.into_iter().map(writer).collect();
+            let writer = |ring| ChannelWriter {
+                ring,
+                next: Seq(0),
+                ended: false,
+                noted: (0, Seq(0)),
+                freshness: Freshness::default(),
+            };
+            self.log.renew(found.info().session, &self.feed)?;
+            self.channels = self.log.make_rings().into_iter().map(writer).collect();
             for (channel, end) in Channel::all(ends.len()).zip(ends) {
                 self.mark(channel, end.next, end.ended)?;
             }
@@ -108,6 +125,7 @@ impl LocalCopy {
 
     /// Stops the server, and archives what has been logged.
     pub(super) fn finish(&mut self) -> Result<(), ServerError> {
+        self.wake_readers();
         self.view = None;
         self.channels.clear();
         self.last_written = None;
@@ -205,6 +223,7 @@ impl LocalCopy {
             writer.next = frame.end();
             writer.ended = ended;
             self.last_written = Some(frame.channel());
+            self.changed |= 1 << frame.channel().0;
             self.has_progress = true;
         }
         Ok(())
@@ -225,10 +244,34 @@ impl LocalCopy {
         let (heard_ns, before) = std::mem::replace(&mut writer.noted, (summary.heard_ns, next));
         if heard_ns != summary.heard_ns && before == next && !summary.is_behind {
             writer.ring.pulse();
+            self.changed |= 1 << channel.0;
         }
         let changed = summary.ended.filter(|ended| *ended != writer.ended);
         self.note_run(channel, summary);
         changed.map_or(Ok(()), |ended| self.mark(channel, next, ended))
+    }
+
+    /// Tells the ring's readers how recent it is.
+    pub(super) fn note_freshness(&mut self, channel: Channel, summary: &ChannelSummary) {
+        let Some(ChannelWriter { ring, next, freshness, .. }) = self.channels.get_mut(channel.index()) else { return };
+        if let Some(heard_at) = freshness.note(*next, summary.known_end, summary.heard_ns, Timestamp::now()) {
+            ring.note_fresh(heard_at);
+        }
+    }
+
+    /// Wakes those who sleep on a ring that has changed: subscribers on this host, and its own server.
+    pub(super) fn wake_readers(&mut self) {
+        while self.changed != 0 {
+            self.channels[self.changed.trailing_zeros() as usize].ring.wake();
+            self.changed &= self.changed - 1;
+        }
+    }
+
+    pub(super) fn check_sleepers(&mut self) {
+        if self.sleepers_checked_at.elapsed() >= CHECK_SLEEPERS_EVERY {
+            self.sleepers_checked_at = Instant::now();
+            self.channels.iter_mut().for_each(|writer| writer.ring.check_sleepers());
+        }
     }
 
     fn note_run(&mut self, channel: Channel, summary: &ChannelSummary) {

@@ -2,10 +2,11 @@
 //!
 //! Its log is always a prefix of the feed. It skips a message only when the servers lack it, or when the origin's
 //! host is gone. So a client that asks for what has not come yet is told how far the log goes, and not that it is
-//! missing.
+//! missing. Subscribers on its host read its rings as they would a publisher's.
 
 mod copy;
 mod error;
+mod freshness;
 mod review;
 mod sources;
 mod standby;
@@ -19,8 +20,8 @@ pub use error::MirrorError;
 use review::{Finding, Review, start_of_tail};
 use sources::Sources;
 pub use standby::StandbyMirror;
-use tickcast_subscriber::Monitor;
 use tickcast_subscriber::internal::Driver;
+use tickcast_subscriber::{Monitor, Wait};
 use tickcast_wire::internal::control::FeedStatus;
 use tickcast_wire::{Channel, Event, Feed, Notice, Seq, Session};
 
@@ -28,6 +29,8 @@ use crate::{ArchiveOptions, Server, ServerError, ServerMonitor, ServerStats, Ser
 
 /// So that a call returns even while a long history is fetched.
 const FRAMES_PER_CALL: usize = 1024;
+/// A heartbeat is no event, and is passed on only at the end of a call.
+const LONGEST_CALL: Duration = Duration::from_millis(20);
 const ARCHIVER_WAIT: Duration = Duration::from_micros(500);
 const RETRY_AFTER: Duration = Duration::from_millis(200);
 const STUCK_WARNING_EVERY: Duration = Duration::from_secs(10);
@@ -61,6 +64,7 @@ pub struct Mirror {
     review: Review,
     /// Dropping it starts the stream again from the end of the log.
     subscriber: Option<Driver>,
+    wait: Wait,
     subscribed_at: Instant,
     /// When it last logged something, or last had nothing to wait for.
     progress_at: Instant,
@@ -106,6 +110,7 @@ impl Mirror {
             sources,
             review,
             subscriber: None,
+            wait: Wait::Block,
             subscribed_at: now,
             progress_at: now,
             warned_at: now,
@@ -129,14 +134,23 @@ impl Mirror {
             let session = session.or(self.copy.session());
             // With AF_XDP the old one holds the interface.
             self.subscriber = None;
-            self.subscriber = Some(Driver::for_mirror(self.feed.clone(), session, &self.copy.ends(), self.xdp)?);
+            self.subscriber =
+                Some(Driver::for_mirror(self.feed.clone(), session, &self.copy.ends(), self.xdp, self.wait)?);
             self.subscribed_at = Instant::now();
         }
         Ok(())
     }
 
-    /// Logs what has come, waiting at most `timeout` for something. Call it at least every 100 ms.
-    pub fn poll(&mut self, mut timeout: Duration) -> Result<(), MirrorError> {
+    /// Whether [`poll`](Self::poll) sleeps or spins while nothing arrives. By default it sleeps. The calling thread may
+    /// be pinned, with `pin_to_core`: the mirror keeps its other threads off that CPU.
+    pub fn set_wait(&mut self, wait: Wait) {
+        if std::mem::replace(&mut self.wait, wait) != wait {
+            self.subscriber = None;
+        }
+    }
+
+    /// Logs what comes, for at most `timeout`. Call it at least every 100 ms.
+    pub fn poll(&mut self, timeout: Duration) -> Result<(), MirrorError> {
         self.choose_sources();
         if self.subscriber.is_none() {
             self.open_subscriber(None)?;
@@ -144,18 +158,29 @@ impl Mirror {
         if self.subscriber.is_none() {
             std::thread::sleep(timeout);
         }
-        // A heartbeat is no event, and those who follow by TCP must hear of it.
-        timeout = timeout.min(Duration::from_millis(20));
+        self.log_frames(Instant::now() + timeout.min(LONGEST_CALL))?;
+        self.note_progress()?;
+        self.copy.wake_readers();
+        self.copy.check_sleepers();
+        if self.review.is_due() && self.copy.has_room() { self.review_past() } else { Ok(()) }
+    }
+
+    /// It does not return after each frame, so that the next one seldom waits for the rest of `poll`.
+    fn log_frames(&mut self, deadline: Instant) -> Result<(), MirrorError> {
         for _ in 0..FRAMES_PER_CALL {
             if !self.copy.has_room() {
+                self.copy.wake_readers();
                 std::thread::sleep(ARCHIVER_WAIT);
-                return Ok(());
-            } else if !self.step(std::mem::take(&mut timeout), true)? {
                 break;
+            } else if !self.step(Duration::ZERO, true)? {
+                self.copy.wake_readers();
+                let left = deadline.saturating_duration_since(Instant::now());
+                if left.is_zero() || !self.step(left, true)? {
+                    break;
+                }
             }
         }
-        self.note_progress()?;
-        if self.review.is_due() { self.review_past() } else { Ok(()) }
+        Ok(())
     }
 
     fn review_past(&mut self) -> Result<(), MirrorError> {
@@ -248,11 +273,14 @@ impl Mirror {
 
     fn note_progress(&mut self) -> Result<(), MirrorError> {
         let (now, mut is_behind) = (Instant::now(), false);
-        if let Some(subscriber) = self.subscriber.as_ref().filter(|subscriber| subscriber.engine.is_drained()) {
+        if let Some(subscriber) = &self.subscriber {
             for channel in Channel::all(self.feed.channels.len()) {
                 let Some(summary) = subscriber.engine.view().summary(channel) else { continue };
-                is_behind |= summary.is_behind;
-                self.copy.note(channel, &summary)?;
+                self.copy.note_freshness(channel, &summary);
+                if subscriber.engine.is_drained() && self.copy.has_room() {
+                    is_behind |= summary.is_behind;
+                    self.copy.note(channel, &summary)?;
+                }
             }
         }
         if std::mem::take(&mut self.copy.has_progress) || !is_behind {

@@ -175,7 +175,7 @@ impl Directory {
         self.path.join(disk::PRIVATE).is_file()
     }
 
-    /// Removes the rings that dead publishers have left on this host, if no directory can resume them.
+    /// Removes the rings that dead publishers and mirrors have left on this host, if no directory can resume them.
     pub fn sweep_rings(&self) {
         file::sweep(None, self.state().ok().flatten().map(|state| state.info.session), false, is_wiped);
     }

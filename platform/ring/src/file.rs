@@ -8,12 +8,13 @@ use std::io::{self, ErrorKind, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use rustix::fs::{FallocateFlags, fallocate, statvfs};
 use rustix::io::{Errno, retry_on_intr};
 use tickcast_wire::{Channel, Session};
 
-use crate::layout::{self, BLOCK_BYTES, HEADER_BYTES, MAX_RING_BYTES, MIN_RING_BYTES, Memory};
+use crate::layout::{self, BLOCK_BYTES, Field, HEADER_BYTES, MAX_RING_BYTES, MIN_RING_BYTES, Memory};
 use crate::{RingError, disk};
 
 const MAGIC: u64 = u64::from_le_bytes(*b"tickring");
@@ -24,9 +25,12 @@ const MOUNT_AT: usize = 1008;
 const OWNER_AT: usize = 1024;
 
 /// The header's first words are the magic, the version, the capacity, the id and the session.
-struct Header {
+pub(crate) struct Header {
     capacity_bytes: u64,
-    id: u64,
+    pub(crate) id: u64,
+    /// As a [`RingReader`](crate::RingReader) gives them.
+    pub(crate) activity: u64,
+    pub(crate) mirror_lag: Duration,
     session: Session,
     mount: [u64; 2],
     owner: PathBuf,
@@ -40,9 +44,23 @@ pub(crate) fn path_of(session: Session, channel: Channel) -> PathBuf {
     folder().join(format!("tickcast-{session}-{channel}.ring"))
 }
 
-/// The id of the ring at `path`, if there is one.
-pub(crate) fn id_of(path: &Path) -> Option<u64> {
-    Some(read_header(&File::open(path).ok()?, path).ok()?.id)
+/// A mirror's ring has its id in its name, so that any number of mirrors and a publisher can share a host.
+pub(crate) fn mirror_path_of(session: Session, channel: Channel, id: u64) -> PathBuf {
+    folder().join(format!("tickcast-{session}-{channel}-{id:016x}.mirror"))
+}
+
+/// The rings that mirrors, living or dead, have of a channel.
+pub(crate) fn mirrors_of(session: Session, channel: Channel) -> impl Iterator<Item = PathBuf> {
+    let prefix = format!("tickcast-{session}-{channel}-");
+    let is_named = move |name: &str| name.starts_with(&prefix) && name.ends_with(".mirror");
+    let entries = fs::read_dir(folder()).into_iter().flatten().flatten();
+    let named = entries.filter(move |entry| entry.file_name().to_str().is_some_and(&is_named));
+    named.map(|entry| entry.path()).filter(|path| path.is_file())
+}
+
+/// The header of the ring at `path`, without the cost of mapping it.
+pub(crate) fn peek(path: &Path) -> Result<Header, RingError> {
+    read_header(&File::open(path).map_err(RingError::io("open", path))?, path)
 }
 
 fn free_bytes() -> Option<u64> {
@@ -90,8 +108,8 @@ fn read_header(file: &File, path: &Path) -> Result<Header, RingError> {
     let damaged = || RingError::Damaged { path: path.into() };
     let mut page = [0; HEADER_BYTES as usize];
     file.read_exact_at(&mut page, 0).map_err(|_| damaged())?;
-    let [magic, version, capacity_bytes, id, session] =
-        std::array::from_fn(|at| u64::from_le_bytes(page.as_chunks().0[at]));
+    let word = |at: usize| u64::from_le_bytes(page.as_chunks().0[at]);
+    let [magic, version, capacity_bytes, id, session] = std::array::from_fn(word);
     if magic == MAGIC && version > VERSION {
         return Err(RingError::Newer { path: path.into(), found: version });
     }
@@ -101,7 +119,9 @@ fn read_header(file: &File, path: &Path) -> Result<Header, RingError> {
         && file.metadata().is_ok_and(|metadata| metadata.len() >= layout::total_bytes(capacity_bytes));
     let owner = OsStr::from_bytes(page[OWNER_AT..].split(|&byte| byte == 0).next().unwrap_or_default()).into();
     let mount = std::array::from_fn(|at| u64::from_le_bytes(page[MOUNT_AT..].as_chunks().0[at]));
-    sound.then_some(Header { capacity_bytes, id, session: Session(session as u32), mount, owner }).ok_or_else(damaged)
+    let [head, pulse, fresh_at] = [Field::Head, Field::Pulse, Field::FreshAt].map(|field| word(field as usize));
+    let (session, activity, mirror_lag) = (Session(session as u32), head.wrapping_add(pulse), layout::age_of(fresh_at));
+    sound.then_some(Header { capacity_bytes, id, activity, mirror_lag, session, mount, owner }).ok_or_else(damaged)
 }
 
 /// Maps an existing ring. To write, it takes the ring's lock, which is returned.
@@ -121,14 +141,14 @@ fn lock(path: &Path) -> Result<File, RingError> {
 
 /// Makes a ring in place of any of that name. `start` is given its memory and its lock before anyone can open it.
 pub(crate) fn create<T>(
-    (session, channel): (Session, Channel),
+    path: PathBuf,
+    session: Session,
     id: u64,
     capacity_bytes: u64,
     owner: Option<&Path>,
     is_private: bool,
     start: impl FnOnce(Memory, Option<File>) -> T,
 ) -> Result<T, RingError> {
-    let path = path_of(session, channel);
     let draft = path.with_extension("draft");
     let capacity_bytes = capacity_bytes / BLOCK_BYTES * BLOCK_BYTES;
     let page = [MAGIC, VERSION, capacity_bytes, id, session.0.into()].map(u64::to_le_bytes).concat();
@@ -155,7 +175,7 @@ pub(crate) fn create<T>(
     build().inspect_err(|_| drop(fs::remove_file(&draft)))
 }
 
-/// Removes the rings of dead publishers that nothing can resume: drafts, those with no directory, and those whose
+/// Removes the rings of dead writers that nothing can resume: drafts, mirrors', those with no directory, and those whose
 /// directory has been wiped. One on a file system that cannot be seen from here is taken for wiped only if it is `own`,
 /// or space is `short`. The rings of the session that is `kept` stay, since its directory may have been moved.
 pub(crate) fn sweep(own: Option<&Path>, kept: Option<Session>, short: bool, is_wiped: impl Fn(&Path, Session) -> bool) {
@@ -163,7 +183,7 @@ pub(crate) fn sweep(own: Option<&Path>, kept: Option<Session>, short: bool, is_w
         let ours = path.file_name().is_some_and(|name| name.as_bytes().starts_with(b"tickcast-")) && path.is_file();
         let Some(file) = ours.then(|| File::open(&path).ok()).flatten() else { continue };
         let orphan = match path.extension().map(OsStr::as_bytes) {
-            Some(b"draft") => true,
+            Some(b"draft" | b"mirror") => true,
             Some(b"ring") => read_header(&file, &path).is_ok_and(|Header { owner, session, mount, .. }| {
                 // An empty folder may be a mount point, whose own file system cannot be told from its parent's.
                 let is_empty = || fs::read_dir(&owner).is_ok_and(|mut entries| entries.next().is_none());

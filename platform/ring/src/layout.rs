@@ -7,6 +7,9 @@ use std::fs::File;
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use tickcast_wire::Timestamp;
 
 use crate::mapping::Mapping;
 use crate::words::Words;
@@ -64,6 +67,8 @@ pub(crate) enum Field {
     /// 1 while the writer wakes sleepers, and its count of checks for their leases: see `waker.rs`.
     Waking = 64,
     Round = 65,
+    /// In a mirror's ring: the wall-clock time up to which all that it heard of the publisher is logged.
+    FreshAt = 72,
 }
 
 pub(crate) const ADDRESS_FIELDS: [[Field; 2]; 2] =
@@ -74,6 +79,11 @@ pub(crate) const ADDRESS_FIELDS: [[Field; 2]; 2] =
 pub(crate) struct Memory {
     pub(crate) mapping: Arc<Mapping>,
     pub(crate) capacity_bytes: u64,
+}
+
+/// How long ago a [`Field::FreshAt`] is. The wall clock is the one that every container shares, but it may step back.
+pub(crate) fn age_of(fresh_at: u64) -> Duration {
+    Duration::from_nanos(Timestamp::now().0.abs_diff(fresh_at))
 }
 
 pub(crate) fn total_bytes(capacity_bytes: u64) -> u64 {

@@ -8,9 +8,11 @@
 //! | `mapping`, `layout`, `file` | A ring's memory, and its file |
 //! | `reader`, `writer`, `gate` | Frames in and out, and how an archiver holds the writer back |
 //! | `waker`, `sleeper`, `locks` | How the writer wakes readers that sleep |
+//! | `choice` | Whose ring a subscriber reads: the publisher's, or a mirror's |
 //! | `state`, `copies`, `directory`, `disk` | What a directory durably knows, and its locks and permissions |
 //! | `log`, `mirror` | Where a publisher's or a mirror's sequence numbers continue |
 
+mod choice;
 mod copies;
 mod directory;
 pub mod disk;
@@ -29,6 +31,7 @@ mod waker;
 mod words;
 mod writer;
 
+pub use choice::{NoRing, RingChoice};
 pub use copies::mark_era;
 pub use directory::{Directory, DirectoryLock};
 pub use error::RingError;

@@ -153,7 +153,7 @@ impl Log {
                 ring.append(&start(next));
                 ring
             };
-            let create = || file::create((session, channel), random(), ring_bytes, owner, self.is_private, begin);
+            let create = || file::create(path.clone(), session, random(), ring_bytes, owner, self.is_private, begin);
             let ring = create().or_else(|_| {
                 file::sweep(owner, Some(session), true, is_wiped);
                 create()

@@ -2,14 +2,16 @@
 
 use std::net::Ipv6Addr;
 use std::ops::Range;
+use std::path::Path;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::atomic::fence;
+use std::time::Duration;
 
 use tickcast_wire::internal::control::Sender;
 use tickcast_wire::internal::{Frame, FrameHeader, FrameKind};
 use tickcast_wire::{Channel, Seq, Session};
 
-use crate::layout::{ADDRESS_FIELDS, BLOCK_BYTES, Field, Memory};
+use crate::layout::{self, ADDRESS_FIELDS, BLOCK_BYTES, Field, Memory};
 use crate::{Position, RepairRoute, RingError, file, mapping};
 
 /// Reads frames from a ring, at positions that the caller keeps. Cheap to clone.
@@ -35,9 +37,13 @@ pub struct RingState {
 }
 
 impl RingReader {
-    /// Maps a channel's ring on this host, read-only.
+    /// Maps the publisher's ring of a channel on this host, read-only.
     pub fn open(session: Session, channel: Channel) -> Result<Self, RingError> {
-        file::open(&file::path_of(session, channel), false).map(|(memory, ..)| Self::over(memory))
+        Self::at(&file::path_of(session, channel))
+    }
+
+    pub(crate) fn at(path: &Path) -> Result<Self, RingError> {
+        file::open(path, false).map(|(memory, ..)| Self::over(memory))
     }
 
     pub(crate) fn over(memory: Memory) -> Self {
@@ -55,6 +61,11 @@ impl RingReader {
     /// Whether it is a mirror's, which may be behind what has been sent.
     pub fn is_copy(&self) -> bool {
         self.memory.get(Field::IsCopy) != 0
+    }
+
+    /// For a mirror's ring: how long ago it had all that the mirror had heard of the publisher.
+    pub(crate) fn mirror_lag(&self) -> Duration {
+        layout::age_of(self.memory.get(Field::FreshAt))
     }
 
     /// How many bytes of frames it holds when full.

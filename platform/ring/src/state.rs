@@ -59,7 +59,7 @@ pub(crate) enum Role {
     Publisher,
     /// A publisher that was given its era by an election.
     Leader,
-    /// Its rings can be read only by its own process.
+    /// Its rings do not outlive its process.
     Mirror,
 }
 
@@ -108,7 +108,11 @@ impl State {
     /// The files of the rings that it names. Another directory's ring may have the name by now.
     pub(crate) fn ring_files(&self) -> Vec<PathBuf> {
         let paths = Channel::all(self.ring_ids.len()).map(|channel| file::path_of(self.info.session, channel));
-        paths.zip(&self.ring_ids).filter(|(path, id)| file::id_of(path) == Some(**id)).map(|(path, _)| path).collect()
+        paths
+            .zip(&self.ring_ids)
+            .filter(|(path, id)| file::peek(path).is_ok_and(|ring| ring.id == **id))
+            .map(|(path, _)| path)
+            .collect()
     }
 
     pub(crate) fn remove_rings(&self) {

@@ -5,9 +5,9 @@ use std::net::IpAddr;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::sync::atomic::fence;
 
-use tickcast_wire::Seq;
 use tickcast_wire::internal::Frame;
 use tickcast_wire::internal::control::Sender;
+use tickcast_wire::{Seq, Timestamp};
 
 use crate::layout::{ADDRESS_FIELDS, BLOCK_BYTES, Field, MAX_RING_BYTES, MIN_RING_BYTES, Memory};
 use crate::waker::Waker;
@@ -32,12 +32,11 @@ impl RingWriter {
         Self::over(Memory::map(None, capacity_bytes, true).expect("there is memory for a ring"), None)
     }
 
-    /// A mirror's ring, which only this process can read.
-    pub(crate) fn of_mirror(capacity_bytes: u64, id: u64) -> Self {
-        let ring = Self::in_memory(capacity_bytes);
-        ring.memory.set(Field::Id, id);
-        ring.memory.set(Field::IsCopy, 1);
-        ring
+    /// Makes a new ring a mirror's.
+    pub(crate) fn into_copy(self, id: u64) -> Self {
+        self.memory.set(Field::Id, id);
+        self.memory.set(Field::IsCopy, 1);
+        self
     }
 
     /// Continues at the head. What a killed writer left beyond it was never visible, and is simply replaced.
@@ -89,6 +88,11 @@ impl RingWriter {
     /// Finds out whether any reader sleeps, with one system call. Call it every 100 ms.
     pub fn check_sleepers(&mut self) {
         self.waker.check_sleepers(&self.memory);
+    }
+
+    /// Records that a mirror has logged all that it had heard by this time. Subscribers read only a ring that is fresh.
+    pub fn note_fresh(&mut self, heard_at: Timestamp) {
+        self.memory.set(Field::FreshAt, heard_at.0);
     }
 
     /// Records that a publisher starts now, at `first`.

@@ -70,7 +70,7 @@ impl Hints {
                      subscriber uses --xdp on this host, use --transport shm"
                 ),
                 Transport::SharedMemory => hint!(
-                    "gap-fill answers, but no live ring is in /dev/shm: the publisher is down, or on another host"
+                    "gap-fill answers, but no live ring is in /dev/shm: the publisher is down, or on another host while no mirror on this one hears it"
                 ),
                 Transport::Tcp => hint!("gap-fill answers, but its publisher is silent: it is down, or hung"),
             }

@@ -1,11 +1,11 @@
-//! Reads the publisher's rings as a live feed. Being lapped is an ordinary gap.
+//! Reads the publisher's rings, or a mirror's, as a live feed. Being lapped is an ordinary gap.
 
 use std::os::fd::AsRawFd;
 use std::time::Duration;
 
 use mio::unix::SourceFd;
 use mio::{Interest, Registry, Token};
-use tickcast_ring::{Lapped, Position, RingReader, Sleeper};
+use tickcast_ring::{Lapped, Position, RingChoice, RingReader, Sleeper};
 use tickcast_wire::internal::{FrameHeader, FrameKind};
 use tickcast_wire::{Channel, Session, Timestamp};
 
@@ -34,6 +34,8 @@ pub(crate) struct SharedMemory {
     pub(super) buffer: Box<[u8]>,
     spins: bool,
     rings: Vec<Ring>,
+    /// One for each channel that is followed.
+    choices: Vec<(Channel, RingChoice)>,
     turn: usize,
     checked: Option<(Session, ChannelSet, u64)>,
     /// `None` for a subscriber that spins, which thus costs the writer nothing.
@@ -44,7 +46,16 @@ pub(crate) struct SharedMemory {
 impl SharedMemory {
     pub(super) fn new(spins: bool) -> Self {
         let buffer = vec![1; READ_BYTES].into();
-        Self { buffer, spins, rings: Vec::new(), turn: 0, checked: None, sleeper: None, longest_sleep: Duration::ZERO }
+        Self {
+            buffer,
+            spins,
+            rings: Vec::new(),
+            choices: Vec::new(),
+            turn: 0,
+            checked: None,
+            sleeper: None,
+            longest_sleep: Duration::ZERO,
+        }
     }
 
     /// Once this has returned `false`, the poller wakes for whatever comes next.
@@ -95,25 +106,37 @@ impl SharedMemory {
         }
         let Some(session) = engine.session() else { return };
         let (channels, round) = (engine.channels(), now_ns / CHECK_EVERY_NS);
-        if self.checked.replace((session, channels, round)) == Some((session, channels, round)) {
+        let before = self.checked.replace((session, channels, round));
+        if before == Some((session, channels, round)) {
             return;
+        } else if before.is_none_or(|before| (before.0, before.1) != (session, channels)) {
+            self.choices = channels.iter().map(|channel| (channel, RingChoice::new(session, channel))).collect();
         }
-        self.rings.retain(|ring| {
-            let is_finished = ring.position == ring.reader.head() && ring.reader.is_removed();
-            ring.session == session && channels.contains(ring.channel) && !is_finished
-        });
-        for channel in channels.iter() {
-            if !self.rings.iter().any(|ring| ring.channel == channel)
-                && let Ok(reader) = RingReader::open(session, channel)
-            {
-                let (position, pulse) = (reader.head(), reader.pulse());
-                self.rings.push(Ring { reader, session, channel, position, pulse });
+        self.rings.retain(|ring| ring.session == session && channels.contains(ring.channel) && !ring.is_finished());
+        for (channel, choice) in &mut self.choices {
+            let at_head = |reader| Ring::at_head(reader, session, *channel);
+            match self.rings.iter_mut().find(|ring| ring.channel == *channel) {
+                None => self.rings.extend(choice.first().ok().map(at_head)),
+                Some(ring) => {
+                    if let Some(reader) = choice.better_than(&ring.reader, Duration::from_nanos(now_ns)) {
+                        *ring = at_head(reader);
+                    }
+                }
             }
         }
     }
 }
 
 impl Ring {
+    fn at_head(reader: RingReader, session: Session, channel: Channel) -> Self {
+        Self { position: reader.head(), pulse: reader.pulse(), reader, session, channel }
+    }
+
+    /// Whether it has been read to its end, and nothing live will follow there.
+    fn is_finished(&self) -> bool {
+        self.position == self.reader.head() && (self.reader.is_removed() || !RingChoice::is_usable(&self.reader))
+    }
+
     /// Makes the heartbeat that the publisher would have multicast, for the position that reading goes on from.
     #[cold]
     fn heartbeat(&mut self, buffer: &mut [u8]) -> usize {

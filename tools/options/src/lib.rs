@@ -31,4 +31,4 @@ pub use named::{NamedOptions, Role};
 pub use publisher::{ArchiveArgs, LimitArgs, PublisherArgs};
 pub use replay::ReplayArgs;
 pub use spec::{Language, OptionSet, Spec, TimeParser, Usage, Value, choose};
-pub use subscriber::{SubscriberArgs, TRANSPORTS};
+pub use subscriber::{SubscriberArgs, TRANSPORTS, WAITS};

@@ -13,7 +13,8 @@ use crate::{position, units};
 pub const TRANSPORTS: [(&str, Transport); 3] =
     [("multicast", Transport::Multicast), ("shm", Transport::SharedMemory), ("tcp", Transport::Tcp)];
 const ORDERS: [(&str, Order); 2] = [("channel", Order::Channel), ("topic", Order::Topic)];
-const WAITS: [(&str, Wait); 2] = [("block", Wait::Block), ("spin", Wait::Spin)];
+/// Each way to wait, by its name.
+pub const WAITS: [(&str, Wait); 2] = [("block", Wait::Block), ("spin", Wait::Spin)];
 
 fn modes() -> [(&'static str, Mode); Mode::ALL.len()] {
     Mode::ALL.map(|mode| (mode.name(), mode))

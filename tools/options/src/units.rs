@@ -50,6 +50,7 @@ pub(crate) fn count(text: &str, limits: RangeInclusive<usize>) -> Result<usize, 
     count.ok_or_else(|| format!("give a whole number from {} to {}", limits.start(), limits.end()))
 }
 
-pub(crate) fn cpu(text: &str) -> Result<usize, String> {
+/// A CPU's number.
+pub fn cpu(text: &str) -> Result<usize, String> {
     text.parse().map_err(|_| "give a CPU's number, from 0".into())
 }

@@ -25,6 +25,8 @@ pub struct ChannelSummary {
     pub first: Seq,
     /// More is known to exist than has been delivered.
     pub is_behind: bool,
+    /// Every message below this is known to exist.
+    pub known_end: Seq,
     /// Whether the stream has ended here, if anything has been heard of that.
     pub ended: Option<bool>,
     /// It changes whenever the publisher is heard.
@@ -243,6 +245,7 @@ impl ChannelState {
         Some(ChannelSummary {
             first,
             is_behind,
+            known_end: sequencer.pending().end,
             ended: (sequencer.is_at_end() || is_open).then_some(!is_open),
             heard_ns: if is_heard { sequencer.lines.silent_since.0 } else { 0 },
             run: cx.servers.run_start(self.channel()),

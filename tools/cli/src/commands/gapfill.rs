@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use tickcast_gapfill::{Mirror, MirrorError, Server, ServerCounters, ServerError, Store};
-use tickcast_host::own_gapfill_address;
-use tickcast_options::FeedArgs;
+use tickcast_host::{check_core, own_gapfill_address, pin_to_core};
+use tickcast_options::{FeedArgs, WAITS, choose, units};
 use tickcast_ring::{ArchiveGate, Directory};
+use tickcast_subscriber::Wait;
 use tickcast_trust::{Keys, Tls};
 use tickcast_wire::Feed;
 
@@ -31,12 +32,19 @@ pub(crate) struct Args {
     /// The publisher's directory, or the mirror's own
     #[arg(long, value_name = "DIR")]
     dir: PathBuf,
-    /// Keep a copy of a feed that is published elsewhere: follow it by multicast, and repair from --gapfill
+    /// Keep a copy of a feed that is published elsewhere: follow it by multicast, and repair from --gapfill. Subscribers on
+    /// this host can read it with --transport shm
     #[arg(long)]
     mirror: bool,
     /// Have the mirror receive by AF_XDP, in place of the kernel's UDP; this host's subscribers then need --transport shm
     #[arg(long, requires = "mirror")]
     xdp: bool,
+    /// Pin the mirror's receiving thread to this CPU; implies --wait spin
+    #[arg(long, value_name = "N", requires = "mirror", value_parser = units::cpu)]
+    core: Option<usize>,
+    /// Whether the mirror sleeps or spins while nothing arrives [default: block]
+    #[arg(long, value_name = "block|spin", requires = "mirror", value_parser = |word: &str| choose(word, &WAITS))]
+    wait: Option<Wait>,
     /// Where to listen [default: the first of the feed's gap-fill addresses that is this host's; for a mirror, port 7702 of the interface]
     #[arg(long, value_name = "HOST:PORT")]
     listen: Option<String>,
@@ -50,6 +58,7 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) fn run(self) -> anyhow::Result<Outcome> {
+        self.core.map(check_core).transpose()?;
         self.metrics.serve("gapfill")?;
         let feed = self.feed.feed()?;
         let (tls, limits) = (Tls::load(&feed)?, self.server.limits.limits());
@@ -67,6 +76,8 @@ impl Args {
                 Err(error @ MirrorError::NoOrigin) => anyhow::bail!(Usage(format!("{error} with --gapfill"))),
                 opened => opened?,
             };
+            self.core.map(pin_to_core).transpose()?;
+            mirror.set_wait(self.wait.unwrap_or(if self.core.is_some() { Wait::Spin } else { Wait::Block }));
             say(format_args!("a mirror in {} listens on {}", self.dir.display(), mirror.local_addr()));
             let mut mirror_metrics = metrics::MirrorMetrics::default();
             while !stopping() {

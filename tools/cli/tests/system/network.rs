@@ -7,10 +7,10 @@ use std::fs;
 
 use crate::rig::*;
 
-/// Publishes the events after `last` one by one, until one arrives by multicast. Returns the last.
-fn publish_until_live(publisher: &mut Process, subscriber: &mut Process, mut last: u64) -> u64 {
+/// Publishes the events after `last` one by one, until one arrives live. Returns the last.
+pub(crate) fn publish_until_live(publisher: &mut Process, subscriber: &mut Process, mut last: u64) -> u64 {
     let before = last;
-    subscriber.await_that("hears multicast", |it| {
+    subscriber.await_that("gets a live message", |it| {
         last += 1;
         publisher.publish([last]);
         messages(it.lines()).next_back().is_some_and(|line| line.event() > before && line.field("via").is_none())

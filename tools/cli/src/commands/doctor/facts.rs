@@ -2,10 +2,11 @@
 
 use std::net::{IpAddr, SocketAddr};
 use std::ops::{Range, RangeInclusive};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use tickcast_host::{HostError, XdpStatus, XdpUser};
+use tickcast_ring::NoRing;
 use tickcast_subscriber::Transport;
 use tickcast_trust::Rejection;
 use tickcast_wire::internal::control::{FeedStatus, Sender};
@@ -37,8 +38,8 @@ pub(super) struct Facts {
     /// Packets of any kind that `rp_filter` dropped while listening.
     pub(super) reverse_path_drops: u64,
     pub(super) servers: Vec<ServerProbe>,
-    /// Why the publisher's ring cannot be opened, for the shared-memory transport.
-    pub(super) ring_error: Option<String>,
+    /// For the shared-memory transport: whether the ring that it would read is a mirror's, or why there is none.
+    pub(super) ring: Option<Result<bool, Arc<NoRing>>>,
     /// Why `--core`, `--from` or `--group` would be refused, with the cure.
     pub(super) option_error: Option<String>,
     /// `None` until they have been checked.

@@ -13,7 +13,7 @@ use tickcast_gapfill::Groups;
 use tickcast_gapfill::internal::{BlockingClient, ClientError};
 use tickcast_host::{Interface, gapfill_addresses, pin_to_core};
 use tickcast_options::SubscriberArgs;
-use tickcast_ring::RingReader;
+use tickcast_ring::RingChoice;
 use tickcast_subscriber::{Error, Start, Transport};
 use tickcast_trust::{Keys, Tls};
 use tickcast_wire::internal::control::Overview;
@@ -84,8 +84,12 @@ fn run_all(shared: &SharedFacts, arguments: &SubscriptionArgs) -> anyhow::Result
             }
         };
         if options.transport == Some(Transport::SharedMemory) {
-            let problem = RingReader::open(server.feed.session, Channel(0)).err().map(|cause| cause.to_string());
-            shared.write(|facts| facts.ring_error = problem);
+            let choices =
+                shared.read().channels.into_iter().map(|channel| RingChoice::new(server.feed.session, channel));
+            let ring = choices
+                .map(|choice| choice.first())
+                .try_fold(false, |any, ring| Ok(any | ring.map_err(Arc::new)?.is_copy()));
+            shared.write(|facts| facts.ring = Some(ring));
         }
         scope.spawn(move || {
             let problem = group_error(options, feed).or_else(|| start_error(options, trial));

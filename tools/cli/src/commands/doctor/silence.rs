@@ -1,6 +1,6 @@
 //! Why nothing is heard. The evidence comes from gap-fill, which knows whether the publisher runs, and how it sends.
 
-use tickcast_subscriber::Transport;
+use tickcast_ring::NoRing;
 
 use super::facts::{Facts, LineProbe, Nic, ProbeState, ServedFeed};
 use super::problem::{Finding, Problem, RESTART_OR_REPLAY, SAME_FEED_FILE, listed, problem};
@@ -165,12 +165,21 @@ pub(super) fn without_multicast(facts: &Facts, _: &mut Vec<Problem>) -> Finding 
     } else if !facts.best_server().is_some_and(|server| server.is_live) {
         return Err(stopped(facts));
     }
-    match (&facts.ring_error, facts.transport) {
-        (Some(cause), _) => Err(problem(
-            format!("the feed's ring is not in this host's shared memory: {cause}"),
-            "--transport shm needs the host, /dev/shm and user of `tickcast publish`; elsewhere use another transport",
-        )),
-        (None, Transport::SharedMemory) => Ok(Some("the ring is in shared memory, and live".into())),
-        (None, _) => Ok(Some("the server's feed is live".into())),
-    }
+    let why = match &facts.ring {
+        Some(Err(why)) => why,
+        Some(Ok(true)) => return Ok(Some("a mirror's ring is in shared memory, and live".into())),
+        Some(Ok(false)) => return Ok(Some("the ring is in shared memory, and live".into())),
+        None => return Ok(Some("the server's feed is live".into())),
+    };
+    let cure = match **why {
+        NoRing::Absent => {
+            "run `tickcast gapfill --mirror` on this host, or use another transport. A publisher or mirror that is here \
+             already must share its /dev/shm or TICKCAST_RING_DIR"
+        }
+        NoRing::MirrorBehind => {
+            "start the mirror, or let it catch up. `tickcast doctor` with its options checks multicast"
+        }
+        NoRing::Unreadable(_) => "run as the user of the publisher or mirror, or in the group of its ring",
+    };
+    Err(problem(format!("no live ring of the feed is in this host's shared memory: {why}"), cure))
 }

@@ -1,0 +1,110 @@
+//! Which of this host's rings a subscriber reads for a channel: the publisher's, or else a mirror's.
+//!
+//! A mirror's is read only while the mirror keeps up with a publisher that it hears, so that what it fetches of the past
+//! is never taken for live. A ring that falls silent is left for one that has not. Whatever a move skips is a gap.
+
+use std::time::Duration;
+
+use tickcast_wire::{Channel, Session};
+
+use crate::{RingError, RingReader, file};
+
+/// Two heartbeats are overdue.
+const SILENT_AFTER: Duration = Duration::from_millis(500);
+/// A mirror that is less far behind than this has heard the publisher since another ring fell silent.
+const LONGEST_LAG_TO_MOVE: Duration = Duration::from_millis(400);
+/// The time after which a subscriber calls a channel stale.
+const LONGEST_LAG: Duration = Duration::from_secs(1);
+/// How often a reader of a mirror's ring looks for the publisher's, which is a hop shorter.
+const LOOK_EVERY: Duration = Duration::from_secs(1);
+
+/// Chooses one channel's ring, again and again.
+pub struct RingChoice {
+    session: Session,
+    channel: Channel,
+    /// The id and the activity of the ring being read, and since when that has not changed.
+    seen: (u64, u64),
+    seen_since: Duration,
+    /// The same of the publisher's ring when it was left. It is worth another try only once it has changed.
+    left: Option<(u64, u64)>,
+    looked_at: Duration,
+}
+
+/// Why no ring can be read.
+#[derive(Debug, thiserror::Error)]
+pub enum NoRing {
+    /// Neither a publisher nor a mirror has one here.
+    #[error("neither its publisher nor a mirror has a ring in {}", file::folder().display())]
+    Absent,
+    /// Only mirrors have, and none is live.
+    #[error("the mirror on this host is stopped, is still fetching the past, or hears no multicast")]
+    MirrorBehind,
+    /// One is there, but out of reach.
+    #[error(transparent)]
+    Unreadable(RingError),
+}
+
+impl RingChoice {
+    /// A choice that has yet to be made.
+    pub fn new(session: Session, channel: Channel) -> Self {
+        Self { session, channel, seen: (0, 0), seen_since: Duration::ZERO, left: None, looked_at: Duration::ZERO }
+    }
+
+    /// Whether a ring is still one to read.
+    pub fn is_usable(ring: &RingReader) -> bool {
+        !ring.is_copy() || ring.mirror_lag() < LONGEST_LAG
+    }
+
+    /// A ring for a subscriber that has none.
+    pub fn first(&self) -> Result<RingReader, NoRing> {
+        self.publishers().or_else(|why| match (self.mirrors(LONGEST_LAG), why) {
+            (Err(NoRing::Absent), why) => Err(why),
+            (found, _) => found,
+        })
+    }
+
+    /// A ring to read in place of `current`. Call it several times a second, with a monotonic time.
+    pub fn better_than(&mut self, current: &RingReader, now: Duration) -> Option<RingReader> {
+        let seen = (current.id(), current.activity());
+        if std::mem::replace(&mut self.seen, seen) != seen {
+            self.seen_since = now;
+        }
+        let is_silent = now.saturating_sub(self.seen_since) >= SILENT_AFTER;
+        if current.is_copy() && (is_silent || now >= self.looked_at + LOOK_EVERY) {
+            self.looked_at = now;
+            if let Ok(ring) = self.publishers() {
+                return Some(ring);
+            }
+        }
+        let other = is_silent.then(|| self.mirrors(LONGEST_LAG_TO_MOVE).ok())??;
+        if !current.is_copy() {
+            self.left = Some(seen);
+        }
+        (other.id() != current.id()).then_some(other)
+    }
+
+    fn publishers(&self) -> Result<RingReader, NoRing> {
+        let path = file::path_of(self.session, self.channel);
+        let header = file::peek(&path)?;
+        if self.left == Some((header.id, header.activity)) { Err(NoRing::Absent) } else { Ok(RingReader::at(&path)?) }
+    }
+
+    /// That of the mirror which is least behind.
+    fn mirrors(&self, longest_lag: Duration) -> Result<RingReader, NoRing> {
+        let (mut live, mut why) = (Vec::new(), NoRing::Absent);
+        for path in file::mirrors_of(self.session, self.channel) {
+            match file::peek(&path).map(|header| header.mirror_lag) {
+                Ok(lag) if lag < longest_lag => live.push((lag, path)),
+                Ok(_) => why = NoRing::MirrorBehind,
+                Err(error) => why = error.into(),
+            }
+        }
+        Ok(RingReader::at(&live.into_iter().min().ok_or(why)?.1)?)
+    }
+}
+
+impl From<RingError> for NoRing {
+    fn from(error: RingError) -> Self {
+        if error.is_missing_or_damaged() { Self::Absent } else { Self::Unreadable(error) }
+    }
+}
