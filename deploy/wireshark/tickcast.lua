@@ -7,8 +7,8 @@ local proto = Proto("tickcast", "tickcast market data")
 proto.prefs.mtu = Pref.uint("MTU", 1500, "The feed's MTU, which tells an echo from the next datagram of an offloaded batch")
 
 local HEADER_BYTES, MAX_FRAME_BYTES, MESSAGE_HEADER_BYTES, TRAILER_BYTES, IP_AND_UDP_BYTES = 32, 8960, 16, 32, 28
-local DATA, HEARTBEAT, END, CONTROL, REPAIR = 1, 2, 3, 4, 5
-local FRAME_KINDS = { "Data", "Heartbeat", "End", "Control", "Repair" }
+local DATA, HEARTBEAT, END, CONTROL, REPAIR, EXCERPT = 1, 2, 3, 4, 5, 6
+local FRAME_KINDS = { "Data", "Heartbeat", "End", "Control", "Repair", "Excerpt" }
 local MESSAGE_KINDS = { [1] = "Quote", [2] = "Trade", [3] = "Status", [4] = "Watermark", [5] = "Opaque" }
 local BODY_BYTES = { Quote = 32, Trade = 32, Status = 8 }
 local TRADE_FLAGS = { broken = 1, odd_lot = 2, extended_hours = 4, sweep = 8, cross = 16 }
@@ -23,6 +23,7 @@ local LAYOUTS = {
   Quote = "bid:decimal ask:decimal bid_size:decimal ask_size:decimal",
   Trade = "price:decimal size:decimal trade_id:u64 trade_flags:flags aggressor:aggressor",
   Status = "state:state reserved:three reason:code",
+  skip = "skipped:u32 revision:u32",
   range = "from:u64 until:u64",
   position = "channel:u8 next:u64",
   offsets = "64offset:u64",
@@ -50,6 +51,8 @@ local OPERATIONS = {
   [11] = { "DeleteGroup", "group:text" },
   [12] = { "Overview", "" },
   [13] = { "Subscribers", "client:id" },
+  [14] = { "Patterns", "revision:u32 wanted:bool *pattern:text" },
+  [15] = { "Unfollow", "channel:u8" },
   [129] = { "Status", "?feed" },
   [130] = { "Missing", "channel:u8 range" },
   [131] = { "Done", "position" },
@@ -241,6 +244,13 @@ local function add_data(tree, tvb, at, stop, first, count, name)
   return ("%s %s-%s"):format(name, tostring(first), tostring(first + (count - 1)))
 end
 
+local function add_excerpt(tree, tvb, at, stop, first, count)
+  if at + 8 > stop or count == 0 and at + 8 ~= stop then return refuse(tree, "an excerpt's length is impossible") end
+  local summary = { count > 0 and add_data(tree, tvb, at, stop - 8, first, count, "Excerpt") or "Excerpt next=" .. tostring(first) }
+  add_parts(tree, LAYOUTS.skip, tvb, stop - 8, stop, summary)
+  return table.concat(summary, " ")
+end
+
 local function add_control(tree, tvb, at, stop)
   if at == stop then return refuse(tree, "a control frame has no operation") end
   local code = tvb(at, 1):uint()
@@ -287,6 +297,8 @@ local function add_frame(tree, tvb, at, length, is_echo)
     summary = refuse(item, "the first number is impossible")
   elseif kind == DATA or kind == REPAIR then
     summary = add_data(item, tvb, at + HEADER_BYTES, stop, first, count, FRAME_KINDS[kind])
+  elseif kind == EXCERPT then
+    summary = add_excerpt(item, tvb, at + HEADER_BYTES, stop, first, count)
   elseif FRAME_KINDS[kind] and count > 0 then
     summary = refuse(item, "only a data frame has messages")
   elseif kind == CONTROL then

@@ -40,6 +40,10 @@ counters! {
     replayed,
     /// Messages that no pattern matched, or that are another member's.
     filtered,
+    /// Filtered messages that gap-fill left out, so that they never crossed the network.
+    skipped,
+    /// Connections on which gap-fill would not filter, and sends whole channels.
+    unfiltered,
     /// Sequence numbers named in lost notices, which the application will never get.
     lost,
     /// Break notices, after each of which an unknown number of messages may be missing.

@@ -3,6 +3,7 @@
 use zerocopy::little_endian::{U16, U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
+use crate::excerpt::Skip;
 use crate::message_header::are_messages;
 use crate::{Channel, Message, Seq, Session, Timestamp, Via};
 
@@ -26,6 +27,8 @@ pub enum FrameKind {
     Control = 4,
     /// A data frame that is multicast again, for subscribers that lost it. Only its kind and checksum differ.
     Repair = 5,
+    /// The messages of a data frame that match a connection's patterns, on TCP only: see [`Skip`].
+    Excerpt = 6,
 }
 
 /// Why bytes are not a frame.
@@ -147,8 +150,15 @@ impl FrameHeader {
             3 => FrameKind::End,
             4 => FrameKind::Control,
             5 => FrameKind::Repair,
+            6 => FrameKind::Excerpt,
             _ => FrameKind::Unknown,
         }
+    }
+
+    /// Whether it is a piece of a channel's stream of messages: a data frame or an excerpt.
+    #[inline]
+    pub fn is_stream(&self) -> bool {
+        matches!(self.kind(), FrameKind::Data | FrameKind::Excerpt)
     }
 
     /// Whether it is history sent again, which must not be traded on.
@@ -224,6 +234,10 @@ impl<'a> Frame<'a> {
             FrameKind::Data | FrameKind::Repair => {
                 frame.count > 0 && are_messages(&frame.bytes[FrameHeader::BYTES..], frame.count)
             }
+            FrameKind::Excerpt => Skip::split_from(&frame.bytes[FrameHeader::BYTES..]).is_some_and(|(body, skip)| {
+                let accounts_for_some = frame.count > 0 || skip.count > 0;
+                accounts_for_some && u64::from(skip.count) < frame.first().0 && are_messages(body, frame.count)
+            }),
             FrameKind::Unknown => true,
             _ => frame.count == 0,
         };
@@ -259,7 +273,7 @@ impl<'a> Frame<'a> {
     #[inline]
     pub fn messages(&self, via: Via) -> impl Iterator<Item = Message<'a>> + Clone + use<'a> {
         let (channel, send_time, mut rest) = (self.channel(), self.send_time(), &self.bytes[FrameHeader::BYTES..]);
-        let end = if self.kind() == FrameKind::Data { self.end() } else { self.first() };
+        let end = if self.is_stream() { self.end() } else { self.first() };
         (self.first().0..end.0).map_while(move |seq| {
             let message = Message::parse(rest, channel, Seq(seq), send_time, via)?;
             rest = rest.get(message.stride()..)?;

@@ -21,6 +21,7 @@ mod decimal;
 mod describe;
 mod digest;
 mod event;
+mod excerpt;
 mod feed;
 #[cfg(feature = "toml")]
 mod feed_file;
@@ -59,6 +60,7 @@ use internal::{Frame, FrameError, FrameHeader, FrameKind};
 pub mod internal {
     pub use crate::builder::FrameBuilder;
     pub use crate::describe::{MessageFields, NOTICE_NAMES};
+    pub use crate::excerpt::Skip;
     pub use crate::filter::Filter;
     pub use crate::frame::{Frame, FrameError, FrameHeader, FrameKind};
     pub use crate::kinds::columns::{Column, Describe, FlagSet, Unit, Value, ValueType};

@@ -56,6 +56,8 @@ fn requests(rng: &mut Rng) -> Vec<Request> {
         Request::DeleteGroup { id, group: words(rng) },
         Request::Overview { id },
         Request::Subscribers { id, from: number(rng) },
+        Request::Patterns { id, revision: rng.u32(..), wanted: rng.bool(), patterns: vec![words(rng); rng.usize(..4)] },
+        Request::Unfollow { id, channel },
     ]
 }
 

@@ -2,7 +2,7 @@
 
 use tickcast_wire::Mode;
 use tickcast_wire::internal::control::{Reply, Request};
-use tickcast_wire::internal::{Frame, FrameBuilder, FrameError, FrameKind};
+use tickcast_wire::internal::{Frame, FrameBuilder, FrameError, FrameKind, Skip};
 use tickcast_wire::*;
 
 const PAGE: &str = include_str!("../../docs/reference/wire.md");
@@ -80,6 +80,26 @@ fn a_request_and_its_reply() {
     assert_eq!((asked, answered), (example("range"), example("done")));
     assert_eq!(Request::decode(&Frame::parse(&example("range")).unwrap()), Ok(request));
     assert_eq!(Reply::decode(&Frame::parse(&example("done")).unwrap()), Ok(reply));
+}
+
+#[test]
+fn an_excerpt_and_what_it_may_not_say() {
+    let (data, excerpt) = (example("data"), example("excerpt"));
+    let write = |count, run, messages| {
+        let mut bytes = Vec::new();
+        Skip { count, revision: 7 }.write_excerpt(&Frame::parse(&data).unwrap(), run, messages, &mut bytes);
+        bytes
+    };
+    assert_eq!(write(30, Seq(42)..Seq(43), &data[96..]), excerpt);
+    let frame = Frame::parse(&excerpt).unwrap();
+    assert_eq!((frame.start(), frame.end(), frame.skip()), (Seq(12), Seq(43), Some(Skip { count: 30, revision: 7 })));
+    assert!(frame.messages(Via::Live).map(|message| message.as_bytes()).eq([&data[96..158]]));
+
+    assert!(Frame::parse(&write(41, Seq(42)..Seq(42), &[])).is_ok());
+    for damaged in [write(42, Seq(42)..Seq(42), &[]), write(0, Seq(42)..Seq(42), &[]), write(1, Seq(42)..Seq(43), &[])]
+    {
+        assert_eq!(Frame::parse(&damaged).unwrap_err(), FrameError::Damaged);
+    }
 }
 
 #[test]

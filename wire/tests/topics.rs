@@ -104,6 +104,11 @@ fn a_filter_follows_additions_and_removals() {
             matched += usize::from(expected);
         }
         assert!(filter.matches(b""), "a watermark");
+        assert_eq!(
+            filter.pattern_bytes(),
+            Filter::from_iter(patterns.clone()).pattern_bytes(),
+            "nothing is left behind"
+        );
     }
     assert!((1000..44_000).contains(&matched), "{matched} matched, so one outcome was hardly tried");
 }

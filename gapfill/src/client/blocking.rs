@@ -11,10 +11,11 @@ use std::time::{Duration, Instant};
 use tickcast_host::{HostError, Resolver, gapfill_name};
 use tickcast_trust::{Stream, Tls, TrustError};
 use tickcast_wire::internal::control::{
-    ControlError, FeedStatus, Inbox, Overview, Refusal, Reply, Request, SubscriberStatus,
+    ControlError, FeedStatus, Inbox, MAX_PATTERNS, Overview, PATTERNS_ID, Refusal, Reply, Request, SubscriberStatus,
+    encode_patterns, too_many_patterns,
 };
 use tickcast_wire::internal::{Frame, FrameKind};
-use tickcast_wire::{Channel, Feed, Seq, Session};
+use tickcast_wire::{Channel, Feed, Pattern, Seq, Session};
 
 const INBOX_BYTES: usize = 256 << 10;
 /// While it reconnects, no wait is longer than these, so that a request to stop is seen.
@@ -96,6 +97,10 @@ pub struct BlockingClient {
     reconnects: bool,
     stream: Option<Stream<TcpStream>>,
     pub(super) inbox: Inbox,
+    /// The requests that give a new connection its patterns; none if it is to be sent everything.
+    patterns: Vec<u8>,
+    /// Nothing has been sent on this connection.
+    is_new: bool,
     /// The current request has been sent on this connection.
     has_asked: bool,
     /// Until then a refused connection is final: the address is more likely wrong than the server restarting.
@@ -113,6 +118,8 @@ impl BlockingClient {
             reconnects: true,
             stream: None,
             inbox: Inbox::new(INBOX_BYTES),
+            patterns: Vec::new(),
+            is_new: true,
             has_asked: false,
             has_had_answer: false,
         }
@@ -129,6 +136,16 @@ impl BlockingClient {
     /// Another reconnecting client of the same server, which is known to exist.
     pub(super) fn another(&self) -> Self {
         Self { has_had_answer: true, ..Self::reconnecting(&self.address, self.tls.clone(), self.limit.clone()) }
+    }
+
+    /// Has the server leave out the messages that match none of these, if it can. It must not have connected yet.
+    pub(super) fn filtering(mut self, patterns: &[Pattern]) -> Self {
+        if patterns.len() > MAX_PATTERNS {
+            warn_of_no_filter(&self.address, &too_many_patterns());
+        } else {
+            encode_patterns(patterns.iter(), 1, &mut self.patterns);
+        }
+        self
     }
 
     /// The feed that it has; `None` until a publisher has started.
@@ -236,8 +253,14 @@ impl BlockingClient {
         };
         self.has_had_answer = true;
         match frame.kind() {
-            FrameKind::Data => take(Incoming::Data(frame)),
+            FrameKind::Data | FrameKind::Excerpt => take(Incoming::Data(frame)),
             FrameKind::Control => match Reply::decode(&frame) {
+                Ok(Reply::Refused { id: PATTERNS_ID, why, .. }) => {
+                    if !std::mem::take(&mut self.patterns).is_empty() {
+                        warn_of_no_filter(&self.address, &why);
+                    }
+                    Ok(None)
+                }
                 Ok(Reply::Refused { refusal, why, .. }) => Err(AttemptError::Refused(refusal, why)),
                 Ok(reply) => take(Incoming::Reply(reply)),
                 Err(ControlError::UnknownOperation(_)) => Ok(None),
@@ -252,6 +275,7 @@ impl BlockingClient {
             Some(stream) => stream,
             None => {
                 self.has_asked = false;
+                self.is_new = true;
                 let stream = self.reconnect()?;
                 self.stream.insert(stream)
             }
@@ -262,7 +286,8 @@ impl BlockingClient {
                 shaken => shaken?,
             }
             self.has_asked = true;
-            let mut bytes = Vec::new();
+            let mut bytes = if self.is_new { self.patterns.clone() } else { Vec::new() };
+            self.is_new = false;
             request.encode(&mut bytes);
             stream.write_all(&bytes)?;
         }
@@ -300,4 +325,8 @@ impl BlockingClient {
         socket.set_read_timeout(Some(READ_SLICE))?;
         Ok(self.tls.connect(socket, name)?)
     }
+}
+
+fn warn_of_no_filter(address: &str, why: &str) {
+    tracing::warn!("gap-fill at {address} does not filter for this replay, and sends the whole channel: {why}");
 }

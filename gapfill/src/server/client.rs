@@ -1,13 +1,16 @@
 //! One connection: its half-read request, its jobs, the order in which they run, and its deadlines.
 
 use std::net::SocketAddr;
+use std::ops::Range;
 use std::time::Duration;
 
 use tickcast_wire::internal::control::{Refusal, Reply};
+use tickcast_wire::{Channel, Seq};
 
 use super::job::{Job, JobContext, JobStatus, Turn};
 use super::limits::MIN_FETCH_BYTES;
 use super::outbox::Outbox;
+use super::patterns::Patterns;
 use crate::log::LogState;
 use crate::request::{ConnectionId, Refused};
 
@@ -62,6 +65,7 @@ pub(super) struct Client {
     pub(super) partial: Vec<u8>,
     pub(super) partial_since: Duration,
     pub(super) outbox: Outbox,
+    pub(super) patterns: Patterns,
     /// When the outbox was last seen empty, or the socket took something.
     pub(super) flowing_at: Duration,
     /// When it last asked for something, or was given data; before that, when it connected.
@@ -83,6 +87,7 @@ impl Client {
             partial: Vec::new(),
             partial_since: now,
             outbox: Outbox::default(),
+            patterns: Patterns::None,
             flowing_at: now,
             active_at: now,
             jobs: Default::default(),
@@ -107,6 +112,17 @@ impl Client {
 
     pub(super) fn admit(&mut self, job: Job) {
         self.jobs[usize::from(!job.is_repair())].push(job);
+    }
+
+    /// Ends the following of a channel. Returns how far that had been sent, or 0 if there was none.
+    pub(super) fn unfollow(&mut self, channel: Channel) -> Seq {
+        let ended = self.jobs[1].extract_if(.., |job| job.channel == channel && job.following().is_some());
+        ended.filter_map(|job| job.untold().map(|untold| untold.start).or(job.following())).max().unwrap_or(Seq(0))
+    }
+
+    /// What it has been spared of the channels that it follows, and has yet to be told of.
+    pub(super) fn untold(&self) -> impl Iterator<Item = (Channel, Range<Seq>)> {
+        self.jobs[1].iter().filter_map(|job| Some((job.channel, job.untold()?)))
     }
 
     /// The peer has shut its side. A follower would never finish, so it is dropped.
@@ -145,11 +161,13 @@ impl Client {
         let spare = |jobs: &[Job], limit: usize| limit.saturating_sub(jobs.iter().filter(|it| it.has_fetch()).count());
         let fetches = spare(repairs, MAX_FETCHES[0]);
         let fetch_bytes = (share_bytes / MAX_FETCHES[0]).max(MIN_FETCH_BYTES);
-        let mut turn = Turn { connection, outbox, log, context, budget_bytes, fetch_bytes, fetches };
+        let patterns = self.patterns.in_force();
+        let mut turn =
+            Turn { connection, outbox, log, context, patterns, budget_bytes, left_out_bytes: 0, fetch_bytes, fetches };
         let mut backlog = Backlog::default();
         let (count, mut starved) = (repairs.len(), false);
         repairs.retain_mut(|job| {
-            let has_room = turn.outbox.len() < full_at;
+            let has_room = turn.spent_bytes() < full_at;
             let step = if has_room { run(job, &mut turn, &mut backlog.watching) } else { JobStatus::Continues };
             backlog.repairs |= step == JobStatus::Continues;
             starved |= step == JobStatus::Fetching && !job.has_fetch();
@@ -216,7 +234,7 @@ fn run_bulk(jobs: &mut Vec<Job>, rotation: &mut usize, turn: &mut Turn<'_, '_>, 
     }
     let mut more = false;
     for _ in 0..jobs.len() {
-        if turn.outbox.len() >= turn.budget_bytes {
+        if turn.spent_bytes() >= turn.budget_bytes {
             return true;
         }
         let at = *rotation % jobs.len();

@@ -204,14 +204,14 @@ impl ServerCore {
         // Every request has its id straight after its operation, so even an unknown one can be refused by id.
         let id = frame.as_bytes().get(FrameHeader::BYTES + 1..).and_then(<[u8]>::first_chunk);
         let id = id.map_or(0, |id| u64::from_le_bytes(*id));
-        let connections = self.clients.len() as u32;
+        let (connections, share_bytes) = (self.clients.len() as u32, self.quota.share_bytes());
         let Some(client) = self.clients.get_mut(&connection) else { return Ok(()) };
         let requester = Requester { connection, id, subscriber: client.subscriber };
         let outcome = match Request::decode(frame) {
             _ if frame.kind() == FrameKind::Unknown => return Ok(()),
             Ok(request) => {
                 let (context, registry, groups) = (&mut self.context, &mut self.registry, &mut self.groups);
-                Dispatch { requester, client, connections, context, registry, groups }.handle(request, log)
+                Dispatch { requester, client, connections, share_bytes, context, registry, groups }.handle(request, log)
             }
             Err(error @ ControlError::UnknownOperation(_)) => Err((Refusal::BadRequest, error.to_string())),
             Err(error) => return Err((if frame.kind() == FrameKind::Control { id } else { 0 }, error.to_string())),
@@ -233,6 +233,7 @@ impl ServerCore {
         let Some(client) = client else { return Backlog::default() };
         let backlog = client.produce(connection, budget, share_bytes, log, &mut self.context);
         self.watchers.set(connection, backlog.watching);
+        self.registry.note_untold(client);
         backlog
     }
 

@@ -5,7 +5,8 @@ use tickcast_wire::internal::control::{Overview, Refusal, Reply, Request};
 use tickcast_wire::{Channel, Seq};
 
 use super::client::Client;
-use super::job::{Job, JobContext, JobKind, MAX_REPAIR_MESSAGES};
+use super::job::{Job, JobContext, JobKind, MAX_REPAIR_MESSAGES, Marks};
+use super::patterns::Change;
 use super::registry::{PAGE, SubscriberRegistry};
 use super::shared_loss::Loss;
 use super::task::Query;
@@ -19,6 +20,8 @@ pub(super) struct Dispatch<'a> {
     pub(super) client: &'a mut Client,
     /// How many are open.
     pub(super) connections: u32,
+    /// How much of the server's buffers each of them is given.
+    pub(super) share_bytes: usize,
     pub(super) context: &'a mut JobContext,
     pub(super) registry: &'a mut SubscriberRegistry,
     pub(super) groups: &'a mut Coordinator,
@@ -26,7 +29,7 @@ pub(super) struct Dispatch<'a> {
 
 impl Dispatch<'_> {
     pub(super) fn handle(self, request: Request, log: &mut LogState<'_>) -> Result<(), Refused> {
-        let Self { requester, client, connections, context, registry, groups } = self;
+        let Self { requester, client, connections, share_bytes, context, registry, groups } = self;
         let (now, counters) = (context.now, &mut context.counters);
         if let Request::Range { session, channel, .. }
         | Request::Follow { session, channel, .. }
@@ -79,9 +82,18 @@ impl Dispatch<'_> {
                 let kind = JobKind::Follow { pulse: log.reading(channel).pulse, told_end: None };
                 let mut job = job(id, (session, channel), from.unwrap_or(log.next_seq(channel)), kind);
                 if from.is_none() {
-                    job.pass_on_mark(true, log, context, &mut client.outbox);
+                    job.pass_on_mark(Marks::Now, log, context, &mut client.outbox);
                 }
                 client.admit(job);
+            }
+            Request::Unfollow { id, channel } => {
+                let next = client.unfollow(channel);
+                client.outbox.reply(&Reply::Done { id, channel, next });
+            }
+            Request::Patterns { revision, wanted, patterns, .. } => {
+                let change = Change { revision, wanted, patterns };
+                let changed = client.patterns.change(change, &context.pattern_memory, 4 * share_bytes);
+                changed.inspect_err(|_| counters.unfiltered += 1)?;
             }
             Request::Locate { from, to, .. } if from > to => {
                 return Err((Refusal::BadRequest, format!("the span from {from} to {to} is reversed")));

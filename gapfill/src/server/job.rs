@@ -10,10 +10,12 @@ use std::time::Duration;
 use tickcast_ring::RingReader;
 use tickcast_wire::internal::control::{Refusal, Reply};
 use tickcast_wire::internal::{Frame, FrameHeader, FrameKind};
-use tickcast_wire::{Channel, Seq, Session, Timestamp};
+use tickcast_wire::{Channel, Seq, Session, Timestamp, Via};
 
+use super::excerpts::Excerpts;
 use super::limits::MAX_CONNECTIONS;
 use super::outbox::Outbox;
+use super::patterns::{PatternMemory, PatternSet};
 use super::shared_loss::SharedLoss;
 use super::stats::ServerCounters;
 use super::task::{Fetch, Fetched, Permit, Query, Task};
@@ -39,6 +41,7 @@ pub(super) struct JobContext {
     pub(super) tasks: Vec<Task>,
     pub(super) reads: Permit,
     pub(super) scans: Permit,
+    pub(super) pattern_memory: PatternMemory,
     pub(super) shared_loss: SharedLoss,
     pub(super) counters: ServerCounters,
 }
@@ -55,11 +58,22 @@ pub(super) struct Turn<'a, 'b> {
     pub(super) outbox: &'a mut Outbox,
     pub(super) log: &'a mut LogState<'b>,
     pub(super) context: &'a mut JobContext,
-    /// About how much a step may add to the outbox.
+    /// The connection's, unless it is sent everything.
+    pub(super) patterns: Option<&'a mut PatternSet>,
+    /// About how much a step may add to the outbox, or leave out.
     pub(super) budget_bytes: usize,
+    /// How much the steps so far have left out.
+    pub(super) left_out_bytes: usize,
     /// How much to fetch at once, and how many more fetches this connection may have.
     pub(super) fetch_bytes: usize,
     pub(super) fetches: usize,
+}
+
+impl Turn<'_, '_> {
+    /// What counts against a budget. It includes what was left out, so that a turn ends even if nothing matches.
+    pub(super) fn spent_bytes(&self) -> usize {
+        self.outbox.len() + self.left_out_bytes
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -82,6 +96,16 @@ pub(super) enum JobKind {
     Fetch(Query),
 }
 
+/// Which of the publisher's heartbeats a follower is sent. The start and the end of a run are never held back.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Marks {
+    /// One now, whatever the publisher has done.
+    Now,
+    Each,
+    /// Few, since a publisher makes one after each burst, of any topic.
+    Spaced,
+}
+
 enum FetchState {
     Idle,
     Asked,
@@ -95,17 +119,28 @@ pub(super) struct Job {
     pub(super) channel: Channel,
     session: Session,
     kind: JobKind,
-    /// Everything before it is sent, or is in the open hole.
+    /// Everything before it is sent, left out, or in the open hole.
     cursor: Seq,
     /// Where a hole began. It is reported once its true end is known.
     hole: Option<Seq>,
+    excerpts: Excerpts,
     fetch_state: FetchState,
 }
 
 impl Job {
     pub(super) fn new(serial: u64, id: u64, (session, channel): (Session, Channel), from: Seq, kind: JobKind) -> Self {
         let cursor = from.max(Seq::FIRST);
-        Self { serial, id, channel, session, kind, cursor, hole: None, fetch_state: FetchState::Idle }
+        Self {
+            serial,
+            id,
+            channel,
+            session,
+            kind,
+            cursor,
+            hole: None,
+            excerpts: Excerpts::default(),
+            fetch_state: FetchState::Idle,
+        }
     }
 
     pub(super) fn is_repair(&self) -> bool {
@@ -115,6 +150,11 @@ impl Job {
     /// Where a follower is.
     pub(super) fn following(&self) -> Option<Seq> {
         matches!(self.kind, JobKind::Follow { .. }).then_some(self.cursor)
+    }
+
+    /// What a follower has been spared, and has yet to be told of.
+    pub(super) fn untold(&self) -> Option<Range<Seq>> {
+        self.following().and(self.excerpts.untold())
     }
 
     pub(super) fn has_fetch(&self) -> bool {
@@ -133,6 +173,16 @@ impl Job {
         if turn.log.session() != Some(self.session) && !matches!(self.kind, JobKind::Fetch(Query::Status)) {
             return Err((Refusal::WrongSession, format!("this server no longer has session {}", self.session)));
         }
+        let (revision, now) = (turn.patterns.as_ref().map(|patterns| patterns.revision), turn.context.now);
+        self.excerpts.follow_revision(revision, turn.outbox, now);
+        let status = self.advance(turn)?;
+        if revision.is_some() {
+            self.excerpts.flush_if_due(turn.log.ring(self.channel).map(RingReader::capacity_bytes), turn.outbox, now);
+        }
+        Ok(status)
+    }
+
+    fn advance(&mut self, turn: &mut Turn<'_, '_>) -> Result<JobStatus, Refused> {
         if matches!(self.fetch_state, FetchState::Asked) {
             return Ok(JobStatus::Fetching);
         }
@@ -153,7 +203,11 @@ impl Job {
                     may_copy = false;
                     if !bytes.is_empty() && self.close_hole(turn) {
                         turn.context.counters.archive_bytes += bytes.len() as u64;
-                        turn.outbox.adopt(bytes);
+                        if turn.patterns.is_some() {
+                            self.send(&bytes, turn);
+                        } else {
+                            turn.outbox.adopt(bytes);
+                        }
                         self.cursor = next;
                     }
                 }
@@ -193,6 +247,7 @@ impl Job {
                 }
             }
         }
+        self.excerpts.flush(turn.outbox, turn.context.now);
         turn.outbox.reply(&Reply::Done { id: self.id, channel: self.channel, next: self.cursor.min(self.end()) });
         JobStatus::Finished
     }
@@ -205,7 +260,8 @@ impl Job {
         if self.cursor < turn.log.next_seq(self.channel) {
             return JobStatus::Continues;
         }
-        self.pass_on_mark(false, turn.log, turn.context, turn.outbox);
+        let marks = if turn.patterns.is_some() { Marks::Spaced } else { Marks::Each };
+        self.pass_on_mark(marks, turn.log, turn.context, turn.outbox);
         JobStatus::Watching
     }
 
@@ -235,8 +291,10 @@ impl Job {
                     self.skip_to(frame.first());
                 }
                 if frame.kind() == FrameKind::Data && frame.end() > self.cursor && self.close_hole(turn) {
-                    (taken, self.cursor) = run_of_data(rest, frame.first()..self.end());
-                    turn.outbox.data(&rest[..taken]);
+                    let next;
+                    (taken, next) = run_of_data(rest, frame.first()..self.end());
+                    self.send(&rest[..taken], turn);
+                    self.cursor = next;
                     turn.context.counters.ring_bytes += taken as u64;
                 }
                 rest = &rest[taken..];
@@ -244,6 +302,18 @@ impl Job {
         }
         turn.context.scratch = scratch;
         (self.cursor, self.hole) != before
+    }
+
+    /// Sends data frames that go on from the cursor, or what matches of them.
+    fn send(&mut self, mut frames: &[u8], turn: &mut Turn<'_, '_>) {
+        let Some(patterns) = &mut turn.patterns else { return turn.outbox.data(frames) };
+        while let Ok(frame) = Frame::already_checked(frames) {
+            let left_out = self.excerpts.send(frame, self.cursor..self.end(), patterns, turn.outbox, turn.context.now);
+            self.cursor = self.cursor.max(frame.end());
+            turn.left_out_bytes += left_out.bytes;
+            turn.context.counters.filtered += left_out.messages;
+            frames = &frames[frame.length()..];
+        }
     }
 
     fn skip_to(&mut self, next: Seq) {
@@ -256,17 +326,17 @@ impl Job {
     /// Reports the open hole, if any, as ending here. Returns whether what follows was asked for.
     fn close_hole(&mut self, turn: &mut Turn<'_, '_>) -> bool {
         if let Some(start) = self.hole.take() {
+            self.excerpts.flush(turn.outbox, turn.context.now);
             turn.context.counters.missing += 1;
             turn.outbox.reply(&Reply::Missing { id: self.id, channel: self.channel, range: start..self.cursor });
         }
         self.cursor < self.end()
     }
 
-    /// Sends a follower a heartbeat or an end mark if the publisher has made one since its last data; with `always`, in
-    /// any case.
+    /// Sends a follower a heartbeat or an end mark if the publisher has made one since its last data.
     pub(super) fn pass_on_mark(
         &mut self,
-        always: bool,
+        marks: Marks,
         log: &mut LogState<'_>,
         context: &JobContext,
         out: &mut Outbox,
@@ -274,10 +344,14 @@ impl Job {
         let JobKind::Follow { pulse, told_end } = &mut self.kind else { return };
         let reading = log.reading(self.channel);
         let Extent { available, ended } = reading.extent.whole();
-        let pulsed = mem::replace(pulse, reading.pulse) != reading.pulse && reading.pulse.is_some();
+        let may_pulse = marks != Marks::Spaced || self.excerpts.is_mark_due(context.now);
+        let pulsed = may_pulse && mem::replace(pulse, reading.pulse) != reading.pulse && reading.pulse.is_some();
         let told = mem::replace(told_end, ended.then_some(available.end));
         // A heartbeat at the sequence number of an end mark is how a follower learns that a new publisher has started.
-        if always || pulsed || ended != (told == Some(available.end)) {
+        let is_news = marks == Marks::Now || ended != (told == Some(available.end));
+        // An excerpt shows as well as a heartbeat that the publisher is alive.
+        if is_news || pulsed && !self.excerpts.flush(out, context.now) {
+            self.excerpts.before_mark(out, context.now);
             let kind = if ended { FrameKind::End } else { FrameKind::Heartbeat };
             let header = FrameHeader::new(kind, self.session, self.channel, available.end);
             out.mark(&header.with_history(log.is_history()).mark(context.wall_time()));
@@ -306,7 +380,14 @@ impl Job {
         let mut sent = from;
         while sent - from < turn.budget_bytes {
             let Ok(frame) = Frame::already_checked(&bytes[sent..]) else { return JobStatus::Finished };
-            turn.outbox.data(frame.as_bytes());
+            // A snapshot has each value in a frame of its own.
+            let value = frame.messages(Via::Snapshot).next().zip(turn.patterns.as_mut());
+            if value.is_none_or(|(value, patterns)| patterns.filter.matches(value.topic_bytes())) {
+                turn.outbox.data(frame.as_bytes());
+            } else {
+                turn.left_out_bytes += frame.length();
+                turn.context.counters.filtered += 1;
+            }
             sent += frame.length();
         }
         self.fetched(Ok(Fetched::Answer { bytes, sent }), permit);

@@ -9,6 +9,7 @@
 //! | `dispatch` | What each request becomes |
 //! | `client`, `outbox` | One connection |
 //! | `job`, `watchers` | One request, and those that wait for a channel to change |
+//! | `patterns`, `excerpts` | What a connection wants, and its streams cut down to that |
 //! | `shared_loss`, `multicaster` | Which repairs are multicast, and the sockets that send them |
 //! | `registry` | The subscribers, and which still need the server |
 //! | `task`, `workers`, `fetch` | What is done off the loop |
@@ -22,6 +23,7 @@ mod client;
 mod core;
 mod dispatch;
 mod driver;
+mod excerpts;
 mod fetch;
 mod handshakes;
 mod job;
@@ -29,6 +31,7 @@ mod limits;
 mod monitor;
 mod multicaster;
 mod outbox;
+mod patterns;
 mod registry;
 mod ring_sleep;
 mod shared_loss;

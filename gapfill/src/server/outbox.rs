@@ -1,8 +1,11 @@
 //! The whole frames that wait for one connection's socket. Its memory is kept while it is busy, and only then.
 
 use std::mem;
+use std::ops::Range;
 
+use tickcast_wire::Seq;
 use tickcast_wire::internal::control::Reply;
+use tickcast_wire::internal::{FrameHeader, Skip};
 
 /// What an idle outbox keeps, so that a repair allocates nothing.
 const IDLE_BYTES: usize = 4096;
@@ -38,6 +41,11 @@ impl Outbox {
 
     pub(super) fn data(&mut self, frames: &[u8]) {
         self.bytes.extend_from_slice(frames);
+        self.has_new_data = true;
+    }
+
+    pub(super) fn excerpt(&mut self, skip: Skip, of: &FrameHeader, run: Range<Seq>, messages: &[u8]) {
+        skip.write_excerpt(of, run, messages, &mut self.bytes);
         self.has_new_data = true;
     }
 

@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
+use std::ops::Range;
 use std::time::Duration;
 
 use tickcast_wire::internal::control::{Report, SubscriberStatus};
+use tickcast_wire::{Channel, Seq};
 
 use super::client::Client;
 use super::stats::Need;
@@ -31,6 +33,8 @@ struct Registration {
     reported_at: Duration,
     /// Measured when the report came: against a later head, every subscriber would seem up to a second behind.
     reported_lag: u64,
+    /// What its live stream has left out and not yet said so, which is no lag.
+    untold: Vec<(Channel, Range<Seq>)>,
     requests: u64,
     connections: usize,
     awaited_until: Duration,
@@ -39,8 +43,11 @@ struct Registration {
     next_prompt: Duration,
 }
 
-fn lag_of(report: &Report, log: &mut LogState<'_>) -> u64 {
-    let each = report.positions.iter().map(|&(channel, at)| at.lag_behind(log.next_seq(channel)));
+fn lag_of(report: &Report, untold: &[(Channel, Range<Seq>)], log: &mut LogState<'_>) -> u64 {
+    let each = report.positions.iter().map(|&(channel, at)| {
+        let spared = untold.iter().find(|(of, range)| *of == channel && range.contains(&at));
+        spared.map_or(at, |(_, range)| range.end).lag_behind(log.next_seq(channel))
+    });
     each.fold(0, u64::saturating_add)
 }
 
@@ -72,6 +79,7 @@ impl SubscriberRegistry {
             report.name.pop();
         }
         let known = self.subscribers.get(&report.client);
+        let untold = known.map_or(Vec::new(), |known| known.untold.clone());
         let registration = Registration {
             address: known.map_or(from.address, |known| known.address),
             first_seen_at: known.map_or(now, |known| known.first_seen_at),
@@ -81,10 +89,21 @@ impl SubscriberRegistry {
             disconnected_at: now,
             next_prompt: now,
             reported_at: now,
-            reported_lag: lag_of(&report, log),
+            reported_lag: lag_of(&report, &untold, log),
+            untold,
             report,
         };
         self.subscribers.insert(registration.report.client, registration);
+    }
+
+    /// Notes what a connection has been spared. What was noted before stays true, so it is kept if there is nothing new.
+    pub(super) fn note_untold(&mut self, of: &Client) {
+        if of.untold().next().is_some()
+            && let Some(subscriber) = of.subscriber.and_then(|client| self.subscribers.get_mut(&client))
+        {
+            subscriber.untold.clear();
+            subscriber.untold.extend(of.untold().take(Channel::LIMIT));
+        }
     }
 
     pub(super) fn count_request(&mut self, client: Option<u64>) {
@@ -120,7 +139,7 @@ impl SubscriberRegistry {
                 name: it.report.name.clone(),
                 positions: it.report.positions.clone(),
                 is_starting: it.report.positions.is_empty() && it.reported_at < it.first_seen_at + TIME_TO_START,
-                is_behind: lag_of(&it.report, log) > 0,
+                is_behind: lag_of(&it.report, &it.untold, log) > 0,
                 has_left: !it.is_present(now),
             })
         };
@@ -133,7 +152,7 @@ impl SubscriberRegistry {
             address: it.address,
             name: it.report.name.clone(),
             silent_ns: (now - it.reported_at).as_nanos() as u64,
-            lag: if now < it.reported_at + OVERDUE { it.reported_lag } else { lag_of(&it.report, log) },
+            lag: if now < it.reported_at + OVERDUE { it.reported_lag } else { lag_of(&it.report, &it.untold, log) },
             requests: it.requests,
             losses: it.report.losses,
         };

@@ -108,17 +108,23 @@ impl SimServer {
         self.core.receive(connection, bytes, &mut LogState::of(self.view.as_ref()));
     }
 
+    /// Works on a connection's requests for one turn of this size. Returns whether it has more to do at once.
+    pub fn take_turn(&mut self, connection: ConnectionId, bytes: usize) -> bool {
+        let backlog =
+            self.core.produce(connection, Budget { bytes, bulk: true }, &mut LogState::of(self.view.as_ref()));
+        backlog.repairs || backlog.bulk
+    }
+
     /// Takes up to `limit` bytes that are ready for a client, cut anywhere. Ask each connection at every step.
     pub fn transmit(&mut self, connection: ConnectionId, limit: usize) -> Vec<u8> {
         let mut bytes = Vec::new();
         while bytes.len() < limit {
-            let budget = Budget { bytes: (limit - bytes.len()).min(32 << 10), bulk: true };
-            let backlog = self.core.produce(connection, budget, &mut LogState::of(self.view.as_ref()));
+            let has_more = self.take_turn(connection, (limit - bytes.len()).min(32 << 10));
             let output = self.core.output(connection);
             let count = output.len().min(limit - bytes.len());
             bytes.extend_from_slice(&output[..count]);
             self.core.sent(connection, count);
-            if count == 0 && !backlog.repairs && !backlog.bulk {
+            if count == 0 && !has_more {
                 break;
             }
         }

@@ -78,10 +78,14 @@ counters! {
     refused,
     /// Holes reported to clients.
     missing,
-    /// Bytes of ranges served from a ring.
+    /// Bytes of ranges read from a ring, before filtering.
     ring_bytes,
-    /// Bytes of ranges served from the archive.
+    /// Bytes of ranges read from the archive, before filtering.
     archive_bytes,
+    /// Messages left out because they matched none of a connection's patterns.
+    filtered,
+    /// Connections whose patterns were refused, and which are sent everything.
+    unfiltered,
     /// Batches of offsets that could not be stored.
     failed_syncs,
 }

@@ -1,6 +1,7 @@
 //! The server as its clients meet it: over real sockets, and through its core with a simulated clock.
 
 mod churn;
+mod filtering;
 mod follow;
 mod groups;
 mod inspection;

@@ -10,7 +10,7 @@ use tickcast_gapfill::{ArchiveOptions, Server, Service, Store};
 use tickcast_ring::{ArchiveGate, Directory, FeedInfo, Log, RingWriter};
 use tickcast_wire::internal::control::{FeedStatus, Inbox, Refusal, Reply, Request};
 use tickcast_wire::internal::{Frame, FrameBuilder, FrameKind};
-use tickcast_wire::{Channel, Feed, Quote, Seq, Session, Tick, Timestamp, Via};
+use tickcast_wire::{Body, Channel, Feed, Quote, Seq, Session, Tick, Timestamp, Via};
 
 pub(crate) const ZERO: Channel = Channel(0);
 /// Far longer than anything takes, even on a loaded machine.
@@ -80,6 +80,17 @@ impl Source {
         }
     }
 
+    /// One frame of opaque messages.
+    pub(crate) fn publish_on(&mut self, topic: &str, messages: usize, payload_bytes: usize) {
+        let (mut buffer, payload) = ([0; Frame::MAX_BYTES], vec![0; payload_bytes]);
+        for _ in 0..messages {
+            let tick = Tick::new(topic, Timestamp(self.next().0), Body::Opaque(&payload)).unwrap();
+            assert!(self.builder.push(&mut buffer, &tick, 0));
+        }
+        let length = self.builder.seal(&mut buffer, Timestamp(1));
+        self.ring.append(&buffer[..length]);
+    }
+
     pub(crate) fn mark(&mut self, kind: FrameKind) {
         self.ring.append(&self.builder.mark(kind, Timestamp(1)));
     }
@@ -134,6 +145,8 @@ impl Drop for Site {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Received {
     Data(Range<u64>),
+    /// What an excerpt leaves out, its messages, and its revision.
+    Excerpt(Range<u64>, Range<u64>, u32),
     Heartbeat(u64),
     End(u64),
     Reply(Reply),
@@ -144,6 +157,10 @@ impl Received {
         assert!(frame.messages(Via::Repair).all(|message| message.time().0 == message.seq().0), "wrong content");
         match frame.kind() {
             FrameKind::Data => Self::Data(frame.first().0..frame.end().0),
+            FrameKind::Excerpt => {
+                let (start, first, end) = (frame.start().0, frame.first().0, frame.end().0);
+                Self::Excerpt(start..first, first..end, frame.skip().unwrap().revision)
+            }
             FrameKind::Heartbeat => Self::Heartbeat(frame.first().0),
             FrameKind::End => Self::End(frame.first().0),
             _ => Self::Reply(Reply::decode(frame).unwrap()),

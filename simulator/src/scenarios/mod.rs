@@ -2,6 +2,7 @@
 
 mod costs;
 mod fanout;
+mod filtering;
 mod members;
 mod mirrors;
 mod nonsense;

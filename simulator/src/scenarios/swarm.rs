@@ -27,6 +27,8 @@ struct Swarm {
     /// The group's mode, order and pattern.
     group: Option<(Mode, Order, &'static str)>,
     group_start: Start,
+    /// Every subscriber has the TCP transport, and so has its servers filter.
+    is_all_tcp: bool,
 }
 
 impl Swarm {
@@ -40,7 +42,7 @@ impl Swarm {
         world.publisher.market =
             Some(Market { pause_ns: rng.u64(2 * MS..20 * MS), burst: rng.choice([1, 8, 50]).unwrap() });
         world.publisher.watermarks = if seed % 3 == 1 { 0.05 } else { 0.0 };
-        Self { world, rng, group: None, group_start: Start::Earliest }
+        Self { world, rng, group: None, group_start: Start::Earliest, is_all_tcp: false }
     }
 
     /// About a third of these.
@@ -84,7 +86,8 @@ impl Swarm {
         let choose = |settings: &mut tickcast_subscriber::internal::Settings| {
             settings.order = order;
             settings.patterns = vec![pattern.parse().unwrap()];
-            settings.transport = if rng.u8(..5) == 0 { Transport::Tcp } else { Transport::Multicast };
+            settings.transport =
+                if rng.u8(..5) == 0 || self.is_all_tcp { Transport::Tcp } else { Transport::Multicast };
             settings.reorder_bytes = rng.choice([64 << 10, 1 << 20]).unwrap();
             settings.start = if settings.group.is_some() { self.group_start.clone() } else { start.unwrap() };
         };
@@ -141,6 +144,7 @@ impl Swarm {
             "clock step" => world.publisher.output.wall_offset_ns = rng.u64(..2_000_000 * SECOND),
             "stray" | "history" => self.stray(fault == "history"),
             "pattern change" => client.toggle_pattern(rng.choice(PATTERNS).unwrap(), now_ns),
+            "pattern flurry" => self.change_patterns_quickly(victim),
             "late join" | "member joins" => self.subscribe(),
             "member leaves" => client.leave(&mut world.env),
             "member dies" => client.kill(now_ns),
@@ -153,6 +157,17 @@ impl Swarm {
             "rival" if world.rival.is_none() => world.start_rival(999, rng.u64(..), RIVAL_MARKET),
             "rival" => {}
             _ => self.restart_publisher(fault, time_ns),
+        }
+    }
+
+    /// Changes patterns while frames that were filtered by the earlier ones are on their way, or wait to be taken.
+    fn change_patterns_quickly(&mut self, victim: usize) {
+        let Self { world, rng, .. } = self;
+        for _ in 0..rng.usize(2..12) {
+            world.publish_and_run(rng.usize(1..200), rng.u64(1..4 * world.env.network.delay_ns));
+            if world.clients[victim].state == ClientState::Reading {
+                world.clients[victim].toggle_pattern(rng.choice(&PATTERNS[1..]).unwrap(), world.now_ns);
+            }
         }
     }
 
@@ -261,6 +276,7 @@ impl Swarm {
             }
             add("lost", stats.lost);
             add("break", stats.breaks);
+            add("left out", stats.skipped);
             add("full reorder buffer", stats.overflowed);
             add("watermark", client.checker.watermarks);
             add("overtaking", client.checker.overtakings);
@@ -297,6 +313,17 @@ fn subscribers_keep_the_promise_under_any_mixture_of_faults() {
 }
 
 #[test]
+fn filtered_subscribers_keep_the_promise_while_their_patterns_change() {
+    let effects = ["cut", "break", "overtaking", "new session", "watermark", "left out", "pattern flurry"];
+    assert_all_happen(24, &[&effects], |seed| {
+        let mut swarm = Swarm { is_all_tcp: true, ..Swarm::new(seed, true) };
+        let mut faults = swarm.draw_faults(&[&NETWORK, &FEED, &PLAIN]);
+        faults.extend(["pattern change", "pattern flurry", "pattern flurry"]);
+        swarm.run(&faults, true)
+    });
+}
+
+#[test]
 fn mirrors_copy_the_feed_and_serve_it_under_any_mixture_of_faults() {
     let own = ["mirror restart", "wipe", "interlude", "late join"];
     assert_all_happen(32, &[&NETWORK, &FEED, &own, &["mirror's gap", "mirror's repair", "mirror reopens"]], |seed| {
@@ -311,6 +338,7 @@ fn mirrors_copy_the_feed_and_serve_it_under_any_mixture_of_faults() {
 fn group_swarm(seed: u64) -> Swarm {
     let mut swarm = Swarm::new(seed, false);
     swarm.group = Some((Mode::ALL[seed as usize % 4], Order::Channel, swarm.rng.choice([">", "*/0*", "B/>"]).unwrap()));
+    swarm.is_all_tcp = seed % 7 == 6;
     swarm.group_start = match seed % 5 {
         0 => Start::Earliest,
         1 | 2 => Start::Time(Timestamp(0)),
@@ -347,7 +375,8 @@ fn a_slot_with_no_offset_starts_at_the_groups_time() {
 
 #[test]
 fn groups_process_everything_and_repeat_only_what_was_not_committed() {
-    let effects = ["server kill", "partition", "hand-over", "repeat", "watermark", "manual commit", "snapshot"];
+    let effects =
+        ["server kill", "partition", "hand-over", "repeat", "watermark", "manual commit", "snapshot", "left out"];
     assert_all_happen(24, &[&GROUP, &effects], group_under_faults);
 }
 

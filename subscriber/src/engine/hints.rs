@@ -75,9 +75,14 @@ impl Hints {
                 Transport::Tcp => hint!("gap-fill answers, but its publisher is silent: it is down, or hung"),
             }
         } else if let Some(topic) = cx.delivery.unwanted_topic().filter(|_| cx.stats.delivered == 0) {
-            hint!(
-                "the feed is heard, but no topic matches the patterns: {filtered} messages so far, such as {topic:?}. Case matters, and a prefix ends in /"
-            );
+            match topic {
+                "" => hint!(
+                    "the feed is heard, but no topic matches the patterns: {filtered} messages so far; `tickcast topics` lists theirs. Case matters, and a prefix ends in /"
+                ),
+                _ => hint!(
+                    "the feed is heard, but no topic matches the patterns: {filtered} messages so far, such as {topic:?}. Case matters, and a prefix ends in /"
+                ),
+            }
         } else if !cx.server_has_answered && !has_tls_fault {
             hint!(
                 "gap-fill at {servers} does not answer, so losses cannot be repaired; check its address and the firewall"

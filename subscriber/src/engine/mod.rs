@@ -43,7 +43,7 @@ pub use sets::ChannelSet;
 use sets::{ServerSet, SlotSet};
 pub use settings::Settings;
 pub(crate) use share::Progress;
-use tickcast_wire::internal::control::{ControlError, FeedStatus, Refusal, Reply};
+use tickcast_wire::internal::control::{ControlError, FeedStatus, PATTERNS_ID, Refusal, Reply};
 use tickcast_wire::internal::{Frame, FrameError, FrameHeader, FrameKind};
 use tickcast_wire::{Channel, Event, Pattern, Seq, Session, Via};
 use time::{EngineTime, Time};
@@ -110,7 +110,7 @@ impl Engine {
             // What follows the last frame is padding or a trailer, and has no magic.
             let is_last = rest.len() < FrameHeader::BYTES || FrameHeader::peek(rest) == Err(FrameError::Foreign);
             match Frame::parse(bytes) {
-                Ok(frame) if frame.channel() == channel => {
+                Ok(frame) if frame.channel() == channel && frame.kind() != FrameKind::Excerpt => {
                     self.live_frame(frame, Some(offset), line, echoes && !is_last)
                 }
                 Ok(_) => self.cx.stats.foreign += 1,
@@ -127,14 +127,14 @@ impl Engine {
     #[inline]
     fn live_frame(&mut self, frame: Frame<'_>, buffer_offset: Option<usize>, line: usize, is_echo: bool) {
         let (arrival, cx) = (Arrival { frame, via: Via::Live, buffer_offset }, &mut self.cx);
-        let (Some(state), FrameKind::Data | FrameKind::Heartbeat | FrameKind::End) =
+        let (Some(state), FrameKind::Data | FrameKind::Excerpt | FrameKind::Heartbeat | FrameKind::End) =
             (self.channels.get_mut(frame.channel()), frame.kind())
         else {
             return self.other_frame(frame);
         };
         if frame.is_history() && !cx.settings.accept_history {
             cx.stats.history_refused += 1;
-        } else if cx.sessions.current() != Some(frame.session()) || state.is_too_far(frame.first(), cx) {
+        } else if cx.sessions.current() != Some(frame.session()) || state.is_too_far(frame.start(), cx) {
             cx.stats.doubted += u64::from(cx.sessions.current().is_some());
             if cx.sessions.hold(frame, line, cx.clock.now) {
                 cx.servers.hurry();
@@ -296,8 +296,9 @@ impl Engine {
         }
         self.channels.report_stale(&mut self.cx);
         self.ask_statuses();
-        if let Some(session) = self.session() {
-            self.cx.servers.ask_to_stream(session, self.channels.followed(), self.cx.clock);
+        if let Some((session, live)) = self.session().zip(self.cx.servers.usable_live_connection()) {
+            self.cx.servers.tell_patterns(live, self.cx.delivery.filter(), &mut self.cx.stats);
+            self.cx.servers.ask_to_stream(live, session, self.channels.followed(), self.cx.clock);
         }
         self.cx.servers.end_check(now);
         // A member can take nothing from a server that keeps no groups.
@@ -382,7 +383,7 @@ impl Engine {
                 from.note_data(now);
                 self.live_frame(frame, None, 0, false);
             }
-            FrameKind::Data => {
+            FrameKind::Data | FrameKind::Excerpt => {
                 if let Some(state) = self.channels.get_mut(frame.channel()) {
                     state.server_frame(connection, frame, &mut self.cx);
                 }
@@ -400,7 +401,7 @@ impl Engine {
                 let Some(state) = self.channels.get_mut(channel) else { return };
                 state.handle_missing(connection, id, range, cx);
             }
-            Reply::Done { id, channel, next } => {
+            Reply::Done { id, channel, next } if role != Role::Live => {
                 if self.channels.get_mut(channel).is_none_or(|state| state.handle_done(connection, id, next, cx)) {
                     took_ns.into_iter().for_each(|took_ns| cx.servers.note_round_trip(took_ns));
                 }
@@ -413,9 +414,11 @@ impl Engine {
                 let Some(state) = self.channels.get_mut(channel) else { return };
                 let share = self.membership.as_ref().map(Membership::share);
                 let floor = share.and_then(|share| share.lowest_floor(channel, share.owned()));
+                cx.delivery.note_time_found(channel, (!range.is_empty()).then_some(range.start));
                 let first = state.handle_located(connection, id, range.start, floor, cx);
                 self.store_start(channel, first);
             }
+            Reply::Refused { id: PATTERNS_ID, why, .. } => cx.servers.note_unfiltered(connection, &why, &mut cx.stats),
             Reply::Refused { refusal: Refusal::WrongSession, .. } if role != Role::Member => self.close(connection),
             Reply::Refused { id, refusal, why } if role != Role::Member => {
                 cx.servers.note_refusal(&why, cx.clock.now);
@@ -424,6 +427,7 @@ impl Engine {
                     _ => self.channels.handle_refusal(connection, id, refusal == Refusal::Busy, why, cx),
                 }
             }
+            Reply::Done { .. } => {}
             Reply::Overview { overview, .. } => {
                 overview.sender.into_iter().flat_map(|it| it.addresses).for_each(|it| cx.servers.note_publisher(it));
             }

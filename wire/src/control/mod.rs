@@ -8,6 +8,7 @@ mod codec;
 mod group;
 mod inbox;
 mod overview;
+mod patterns;
 mod reply;
 mod request;
 
@@ -15,5 +16,6 @@ pub use codec::ControlError;
 pub use group::{GroupName, GroupNameError, LEASE, Mode, SLOTS, SlotOffsets};
 pub use inbox::Inbox;
 pub use overview::{Losses, Overview, RingStatus, Sender, SubscriberStatus};
+pub use patterns::{MAX_PATTERNS, PATTERNS_ID, encode_patterns, too_many_patterns};
 pub use reply::{ChannelStatus, FeedStatus, GroupStatus, Refusal, Reply};
 pub use request::{Report, Request};

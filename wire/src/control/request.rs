@@ -58,6 +58,12 @@ operations! {
         Overview { id: u64 } = 12,
         /// Asks for `Subscribers`: the first few whose `client` is `from` or above.
         Subscribers { id: u64, from: u64 } = 13,
+        /// Adds these to the connection's patterns, or without `wanted` removes them. While `revision` is not 0, the
+        /// connection is sent only the messages that match, in excerpts that repeat it. There is no answer but a refusal,
+        /// after which the connection is sent everything.
+        Patterns { id: u64, revision: u32, wanted: bool, patterns: Vec<String> } = 14,
+        /// Ends every `Follow` of a channel on this connection. The answer is `Done`.
+        Unfollow { id: u64, channel: Channel } = 15,
     }
 }
 

@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use tickcast_wire::{Channel, Notice, Seq, Timestamp};
+use tickcast_wire::{Channel, Notice, Pattern, Seq, Timestamp};
 
 use super::history::{History, TimeSpan};
 use super::reader::{ALL_TIME, ChannelReader};
@@ -28,7 +28,11 @@ impl Bounds {
     }
 
     /// A reader for each channel that reaches the start; and how many messages they cover, unless that spans eras.
-    pub(super) fn open_readers(&self, history: &mut History) -> Result<(Vec<ChannelReader>, Option<u64>), ReplayError> {
+    pub(super) fn open_readers(
+        &self,
+        history: &mut History,
+        patterns: &[Pattern],
+    ) -> Result<(Vec<ChannelReader>, Option<u64>), ReplayError> {
         if let (Some(from), Some(to)) = (self.from, self.to)
             && (self.times().is_empty() || matches!((from, to), (Point::Seq(first), Point::Seq(last)) if first > last))
         {
@@ -40,7 +44,12 @@ impl Bounds {
             let count = (range.start.era() == range.end.era()).then_some(range.end - range.start);
             total = total.zip(count).map(|(total, count)| total + count);
             let end_notice = self.end_notice(history, channel, range.end);
-            readers.push(ChannelReader::new(history.frames(channel, range.clone())?, channel, range, end_notice));
+            readers.push(ChannelReader::new(
+                history.frames(channel, range.clone(), patterns)?,
+                channel,
+                range,
+                end_notice,
+            ));
         }
         // One channel may well have stopped sooner than another.
         let longest = channels.into_iter().max_by_key(|channel| history.extents[channel.index()].available.end);

@@ -4,7 +4,6 @@ use std::ops::Range;
 use std::time::Duration;
 
 use tickcast_trust::Tls;
-use tickcast_wire::internal::FrameKind;
 use tickcast_wire::internal::control::{Reply, Request};
 use tickcast_wire::{Channel, Feed, Seq, Session};
 
@@ -16,7 +15,7 @@ const TIMEOUT: Duration = Duration::from_secs(1);
 const RUN_BYTES: usize = 32 << 20;
 
 pub(super) enum Chunk {
-    /// Consecutive data frames, at this place in the buffer.
+    /// Consecutive data frames or excerpts, at this place in the buffer.
     Frames(Range<usize>),
     Hole(Range<Seq>),
     Done,
@@ -42,7 +41,7 @@ impl Download {
         let (mut fetched, mut reached) = self.client.await_answer(&request, |incoming| match incoming {
             Incoming::Data(frame)
                 if (frame.session(), frame.channel()) == (session, channel)
-                    && (frame.first()..frame.end()).contains(&next) =>
+                    && (frame.start()..frame.end()).contains(&next) =>
             {
                 Ok(Some((Chunk::Frames(0..frame.length()), frame.end())))
             }
@@ -56,8 +55,8 @@ impl Download {
         })?;
         if let Chunk::Frames(frames) = &mut fetched {
             let further = self.client.inbox.take_run(out, |frame| {
-                let place = (frame.kind(), frame.session(), frame.channel(), frame.first());
-                let follows = reached < end && place == (FrameKind::Data, session, channel, reached);
+                let place = (frame.session(), frame.channel(), frame.start());
+                let follows = reached < end && frame.is_stream() && place == (session, channel, reached);
                 reached = if follows { frame.end() } else { reached };
                 follows
             });

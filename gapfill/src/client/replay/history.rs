@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use tickcast_ring::{Directory, FeedInfo};
 use tickcast_trust::Tls;
 use tickcast_wire::internal::control::{FeedStatus, Reply, Request};
-use tickcast_wire::{Channel, Feed, Notice, Seq, Session, Timestamp};
+use tickcast_wire::{Channel, Feed, Notice, Pattern, Seq, Session, Timestamp};
 
 use super::ReplayError;
 use super::download::{Chunk, Download};
@@ -98,11 +98,18 @@ impl History {
         }
     }
 
-    pub(super) fn frames(&self, channel: Channel, range: Range<Seq>) -> Result<FrameSource, ReplayError> {
+    /// A server leaves out what matches none of the `patterns`, if there are any.
+    pub(super) fn frames(
+        &self,
+        channel: Channel,
+        range: Range<Seq>,
+        patterns: &[Pattern],
+    ) -> Result<FrameSource, ReplayError> {
         Ok(match &self.source {
             HistorySource::Directory(view) => FrameSource::Cursor(view.cursor(channel, range)?),
             HistorySource::Server(client) => {
-                FrameSource::Download(Download { client: client.another(), session: self.info.session, channel, range })
+                let client = client.another().filtering(patterns);
+                FrameSource::Download(Download { client, session: self.info.session, channel, range })
             }
         })
     }

@@ -194,7 +194,7 @@ impl ReplayBuilder {
     fn run<T>(self, work: fn(Merge, History, &[Channel]) -> Result<T, ReplayError>) -> Result<T, ReplayError> {
         let Self { place, feed, bounds, patterns, limit, on_progress, opener } = self;
         let outcome = History::open(&place, &feed, &limit, opener.as_ref()).and_then(|mut history| {
-            let (readers, total) = bounds.open_readers(&mut history)?;
+            let (readers, total) = bounds.open_readers(&mut history, &patterns)?;
             let filter = (!patterns.is_empty()).then(|| Filter::or_everything(&patterns));
             let selection =
                 Selection { filter, times: bounds.times(), limit: limit.clone(), on_progress, done: 0, total };

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use tickcast_wire::internal::{Filter, FrameHeader};
+use tickcast_wire::internal::{Filter, Frame, FrameHeader};
 use tickcast_wire::{Channel, Event, Message, Notice, Seq, Timestamp, Via};
 
 use super::ReplayError;
@@ -147,15 +147,15 @@ impl ChannelReader {
     /// Returns `None` if there may be messages now.
     #[inline]
     fn refill(&mut self, selection: &mut Selection) -> Result<Option<Head>, ReplayError> {
-        let Ok(header) = FrameHeader::peek(&self.buffer[self.run.clone()]) else { return self.fetch(selection) };
+        let Ok(frame) = Frame::already_checked(&self.buffer[self.run.clone()]) else { return self.fetch(selection) };
         self.at = self.run.start + FrameHeader::BYTES;
-        self.send_time = header.send_time();
-        self.run.start += header.length();
-        self.unread = header.first()..header.end().min(self.range.end);
-        if selection.filter.is_none() && selection.times == ALL_TIME && header.first() >= self.range.start {
+        self.send_time = frame.send_time();
+        self.run.start += frame.length();
+        self.unread = frame.first()..frame.end().min(self.range.end);
+        if selection.filter.is_none() && selection.times == ALL_TIME && frame.first() >= self.range.start {
             self.all_wanted_until = self.unread.end;
         }
-        selection.done += self.unread.end - self.unread.start.max(self.range.start);
+        selection.done += self.unread.end - frame.start().max(self.range.start);
         if let Some(on_progress) = &mut selection.on_progress {
             on_progress(selection.done, selection.total);
         }

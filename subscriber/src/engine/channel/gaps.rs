@@ -262,6 +262,7 @@ impl Gap {
         }
         let connection = cx.servers.choose(self.lacking, previous.map(|attempt| attempt.connection), now)?;
         let range = self.range.start..self.range.end.min(self.range.start + PIECE);
+        cx.servers.tell_patterns(connection, cx.delivery.filter(), &mut cx.stats);
         let hears_multicast = hears_lines && !situation.is_replaying && !self.was_multicast;
         let request = |id| Request::Range { id, session, channel, range: range.clone(), hears_multicast };
         let id = cx.servers.send(connection, cx.clock, request);

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use tickcast_wire::internal::FrameHeader;
+use tickcast_wire::internal::{Frame, FrameHeader};
 use tickcast_wire::{Seq, Timestamp};
 
 use crate::LineStats;
@@ -85,18 +85,18 @@ impl LineMonitor {
 
     /// Notes a live frame. Returns whether its line had already gone past it.
     #[inline]
-    pub(super) fn hear(&mut self, line: usize, frame: &FrameHeader, now: EngineTime, stats: &mut LineStats) -> bool {
+    pub(super) fn hear(&mut self, line: usize, frame: &Frame<'_>, now: EngineTime, stats: &mut LineStats) -> bool {
         let line = &mut self.lines[line];
         stats.frames += 1;
         let is_late = frame.end() <= line.reached;
         if frame.first() > line.reached && line.heard_at.is_some() && frame.first().era() == line.reached.era() {
-            stats.losses += frame.first() - line.reached;
+            stats.losses += frame.start() - line.reached;
         }
         *line = Line { reached: line.reached.max(frame.end()), heard_at: Some(now) };
         self.silent_since = now;
         self.last_end = Some(frame.end());
         if self.liveness == Liveness::Stale {
-            self.liveness = Liveness::Recovering(frame.first());
+            self.liveness = Liveness::Recovering(frame.start());
         }
         is_late
     }

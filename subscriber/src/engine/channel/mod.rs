@@ -71,18 +71,41 @@ impl Channels {
     /// Returns whether the pattern is new.
     pub(crate) fn add_pattern(&mut self, pattern: Pattern, cx: &mut Context) -> Result<bool, Error> {
         check_pattern_count(cx.delivery.filter().patterns().len() + 1)?;
-        let new = channels_for(&pattern, &cx.settings.feed)? - self.followed();
+        let needed = channels_for(&pattern, &cx.settings.feed)?;
+        if !cx.delivery.filter().add(pattern.clone()) {
+            return Ok(false);
+        }
+        if cx.servers.revision().is_some() {
+            cx.servers.change_pattern(&pattern, true);
+            needed.iter().for_each(|channel| self.fetch_skipped(channel, cx));
+        }
+        let new = needed - self.followed();
         if !new.is_empty() {
             self.follow(new, &Start::Live, cx);
             // A new channel starts where the feed is now, not where a server last said that it was.
             cx.servers.forget_statuses();
         }
-        Ok(cx.delivery.filter().add(pattern))
+        Ok(true)
+    }
+
+    /// Asks again for what servers have left out of a channel, as far back as the application has yet to pass.
+    fn fetch_skipped(&mut self, channel: Channel, cx: &mut Context) {
+        let Some(state) = self.get_mut(channel) else { return };
+        state.sequencer.fetch_skipped(cx);
+        // A snapshot's frames name no revision, and its stream might start after a value that it left out.
+        if let Phase::Asking(Query { time: None, request: Some((connection, _)), .. }) = state.phase {
+            self.close_connection(connection, cx);
+            cx.servers.hurry();
+        }
     }
 
     /// Returns whether the pattern was there.
     pub(crate) fn remove_pattern(&mut self, pattern: &Pattern, cx: &mut Context) -> bool {
-        let (was_there, feed) = (cx.delivery.filter().remove(pattern), &cx.settings.feed);
+        if !cx.delivery.filter().remove(pattern) {
+            return false;
+        }
+        cx.servers.change_pattern(pattern, false);
+        let feed = &cx.settings.feed;
         for channel in feed.channels_for(pattern) {
             if !cx.delivery.filter().patterns().any(|kept| feed.channels_for(kept).any(|of| of == channel)) {
                 if let Some(state) = self.states[channel.index()].take().filter(|state| state.sequencer.is_running()) {
@@ -92,7 +115,7 @@ impl Channels {
                 cx.delivery.stop_awaiting_time(channel);
             }
         }
-        was_there
+        true
     }
 
     pub(crate) fn followed(&self) -> ChannelSet {

@@ -4,6 +4,7 @@
 //! simply not kept; it becomes a gap, and gap-fill has it.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 
 use tickcast_wire::internal::Frame;
 use tickcast_wire::{Seq, Via};
@@ -18,7 +19,9 @@ const SMALLEST_CHARGE_BYTES: usize = 96;
 const RESCAN_FRAMES: usize = 256;
 
 struct Entry {
-    first: Seq,
+    /// Where it starts, which is `skipped` before its first message.
+    start: Seq,
+    skipped: u32,
     offset: u32,
     count: u8,
     via: Via,
@@ -27,13 +30,17 @@ struct Entry {
 }
 
 impl Entry {
+    fn first(&self) -> Seq {
+        self.start + self.skipped.into()
+    }
+
     fn end(&self) -> Seq {
-        self.first + self.count.into()
+        self.first() + self.count.into()
     }
 
     fn was_early(&self, seq: Seq) -> bool {
-        let index = (seq - self.first) as usize;
-        self.early.get(index / 64).is_some_and(|bits| bits >> (index % 64) & 1 == 1)
+        let index = (seq - self.first()) as usize;
+        seq >= self.first() && self.early.get(index / 64).is_some_and(|bits| bits >> (index % 64) & 1 == 1)
     }
 }
 
@@ -49,6 +56,8 @@ pub(super) struct ReorderBuffer {
     arrivals: VecDeque<(Seq, usize)>,
     /// Two frames have had a sequence number in common, which a publisher's own never do.
     has_overlap: bool,
+    /// No message from here on has ever been delivered ahead of its turn.
+    early_until: Seq,
 }
 
 impl ReorderBuffer {
@@ -77,26 +86,28 @@ impl ReorderBuffer {
         self.bytes[at..at + frame.length()].copy_from_slice(frame.as_bytes());
         self.used = start + charge;
         self.arrivals.push_back((frame.end(), self.used));
-        let index = self.entries.partition_point(|entry| entry.first < frame.first());
-        self.has_overlap |= self.entries.get(index).is_some_and(|after| after.first < frame.end())
-            || index > 0 && self.entries[index - 1].end() > frame.first();
-        let entry = Entry { first: frame.first(), offset: at as u32, count: frame.count(), via, early: [0; 4] };
+        let index = self.entries.partition_point(|entry| entry.start < frame.start());
+        self.has_overlap |= self.entries.get(index).is_some_and(|after| after.start < frame.end())
+            || index > 0 && self.entries[index - 1].end() > frame.start();
+        let (start, skipped) = (frame.start(), frame.skip().map_or(0, |skip| skip.count));
+        let entry = Entry { start, skipped, offset: at as u32, count: frame.count(), via, early: [0; 4] };
         self.entries.insert(index, entry);
         true
     }
 
     /// Whether a frame here has the message `next`, or lies before it.
     pub(super) fn reaches(&self, next: Seq) -> bool {
-        self.entries.front().is_some_and(|entry| entry.first <= next)
+        self.entries.front().is_some_and(|entry| entry.start <= next)
     }
 
     /// Delivers the first frame from `next` on, and returns the sequence number after it.
     pub(super) fn deliver_first(&mut self, next: Seq, delivery: &mut Delivery) -> Seq {
         let Some(entry) = self.entries.front() else { return next };
         let frame = frame_of(&self.bytes, entry);
-        if entry.first == next && entry.early == [0; 4] && !self.has_overlap {
+        if frame.start() == next && entry.early == [0; 4] && !self.has_overlap {
             delivery.push_frame(Arrival { frame, via: entry.via, buffer_offset: None });
         } else {
+            delivery.push_skipped(frame.channel(), next..frame.first());
             let due =
                 frame.messages(entry.via).filter(|message| message.seq() >= next && !self.was_early(message.seq()));
             due.for_each(|message| delivery.push_message(&message, true));
@@ -111,7 +122,7 @@ impl ReorderBuffer {
         if self.has_overlap {
             return;
         }
-        let from = self.entries.partition_point(|entry| entry.first < from);
+        let from = self.entries.partition_point(|entry| entry.start < from);
         for index in from..self.entries.len().min(from + RESCAN_FRAMES) {
             for message in frame_of(&self.bytes, &self.entries[index]).messages(self.entries[index].via) {
                 let waiting = message.seq() >= next && !self.entries[index].was_early(message.seq());
@@ -119,8 +130,9 @@ impl ReorderBuffer {
                     && !delivery.is_full()
                     && message.predecessor().is_some_and(|seq| seq < next || self.was_early(seq))
                 {
-                    let bit = (message.seq() - self.entries[index].first) as usize;
+                    let bit = (message.seq() - self.entries[index].first()) as usize;
                     self.entries[index].early[bit / 64] |= 1 << (bit % 64);
+                    self.early_until = self.early_until.max(message.seq() + 1);
                     delivery.push_message(&message, false);
                 }
             }
@@ -128,7 +140,7 @@ impl ReorderBuffer {
     }
 
     fn was_early(&self, seq: Seq) -> bool {
-        let after = self.entries.partition_point(|entry| entry.first <= seq);
+        let after = self.entries.partition_point(|entry| entry.start <= seq);
         let from = if self.has_overlap { 0 } else { after.saturating_sub(1) };
         self.entries.range(from..after).any(|entry| entry.was_early(seq))
     }
@@ -136,6 +148,33 @@ impl ReorderBuffer {
     /// The end of the last frame with a message that was delivered ahead of its turn, and so must not come again.
     pub(super) fn early_end(&self) -> Option<Seq> {
         self.entries.iter().rfind(|entry| entry.early != [0; 4]).map(Entry::end)
+    }
+
+    pub(super) fn early_until(&self) -> Seq {
+        self.early_until
+    }
+
+    /// Whether a frame here stands for messages that a server left out.
+    pub(super) fn has_skipped(&self) -> bool {
+        self.entries.iter().any(|entry| entry.skipped > 0)
+    }
+
+    /// Keeps only the frames with a message that must not come again, and not what they left out.
+    pub(super) fn keep_only_early(&mut self) {
+        self.entries.retain(|entry| entry.early != [0; 4]);
+        for entry in &mut self.entries {
+            entry.start = entry.first();
+            entry.skipped = 0;
+        }
+        self.entries.make_contiguous().sort_by_key(|entry| entry.start);
+        if self.entries.is_empty() {
+            self.clear();
+        }
+    }
+
+    /// What each frame here accounts for.
+    pub(super) fn ranges(&self) -> impl Iterator<Item = Range<Seq>> {
+        self.entries.iter().map(|entry| entry.start..entry.end())
     }
 
     /// Lets what was delivered ahead of its turn come again.

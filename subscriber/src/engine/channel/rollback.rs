@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use tickcast_wire::internal::control::FeedStatus;
-use tickcast_wire::internal::{FrameHeader, FrameKind};
+use tickcast_wire::internal::{Frame, FrameKind};
 use tickcast_wire::{Channel, Seq};
 
 use crate::engine::time::{EngineTime, MonotonicTime, SECOND, Time};
@@ -48,18 +48,18 @@ impl RollbackDetector {
         }
     }
 
-    pub(super) fn hear_reused(&mut self, frame: &FrameHeader, now: EngineTime) {
-        let (range, _) = self.reused.get_or_insert((frame.first()..frame.end(), now));
-        *range = range.start.min(frame.first())..range.end.max(frame.end());
+    pub(super) fn hear_reused(&mut self, frame: &Frame<'_>, now: EngineTime) {
+        let (range, _) = self.reused.get_or_insert((frame.start()..frame.end(), now));
+        *range = range.start.min(frame.start())..range.end.max(frame.end());
     }
 
     /// Where the reuse starts, if this frame carries it on to the position or to an end mark. A rival's frames stay
     /// behind; these are the feed now.
     #[inline]
-    pub(super) fn continued_by(&self, frame: &FrameHeader, position: Seq) -> Option<Seq> {
+    pub(super) fn continued_by(&self, frame: &Frame<'_>, position: Seq) -> Option<Seq> {
         let (range, _) = self.reused.as_ref()?;
         let catches_up = frame.end() >= position || frame.kind() == FrameKind::End;
-        (frame.first() == range.end && catches_up).then_some(range.start)
+        (frame.start() == range.end && catches_up).then_some(range.start)
     }
 
     /// With no origin to ask, reused sequence numbers are the feed once nothing else has been heard for a second. Returns

@@ -1,6 +1,6 @@
 //! Puts one channel's messages in order. This is where the promise is kept.
 //!
-//! Every message below `next` has been delivered, or named in a notice. Every message from `next` up to `known_end` is
+//! Every message below `next` has been delivered, named in a notice, or left out by a server as unwanted. Every message from `next` up to `known_end` is
 //! either in the reorder buffer or in a gap. `next` moves only by a frame that has it, or by a notice that names it.
 
 use std::ops::Range;
@@ -13,7 +13,7 @@ use super::lines::LineMonitor;
 use super::reorder::ReorderBuffer;
 use crate::Order;
 use crate::engine::context::Context;
-use crate::engine::delivery::{Arrival, Delivery};
+use crate::engine::delivery::{Arrival, Delivery, TakenBack};
 use crate::engine::time::{EngineTime, MILLISECOND};
 
 /// The position of a channel of which nothing is known yet.
@@ -93,7 +93,7 @@ impl Sequencer {
         let (frame, now) = (arrival.frame, cx.clock.now);
         let is_newest = self.lines.note_send_time(&frame);
         let is_late = self.lines.hear(line, &frame, now, &mut cx.stats.lines[line]);
-        if frame.kind() != FrameKind::Data {
+        if !frame.is_stream() {
             cx.stats.gaps += u64::from(self.extend_known_end(frame.first(), now, 0));
             // A heartbeat after an end mark is a new publisher's, unless it was only overtaken.
             if frame.first() == self.known_end && (frame.kind() == FrameKind::End || is_newest) {
@@ -102,7 +102,7 @@ impl Sequencer {
             return self.drain(&mut cx.delivery);
         }
         if is_late && !is_echo {
-            self.lines.hear_late(frame.first(), self.gaps.opened_at(&(frame.first()..frame.end())), now);
+            self.lines.hear_late(frame.start(), self.gaps.opened_at(&(frame.start()..frame.end())), now);
         }
         if self.accept(arrival, cx) {
             cx.stats.lines[line].wins += u64::from(frame.count());
@@ -117,7 +117,34 @@ impl Sequencer {
         }
     }
 
-    /// Takes a data frame that gap-fill was asked for.
+    /// Takes a live excerpt that may have left out what is wanted. It shows only what exists, which is then fetched.
+    #[cold]
+    pub(super) fn outdated_frame(&mut self, frame: Frame<'_>, cx: &mut Context) {
+        let now = cx.clock.now;
+        self.lines.hear(0, &frame, now, &mut cx.stats.lines[0]);
+        cx.stats.gaps += u64::from(self.extend_known_end(frame.start(), now, 0));
+        self.extend_known_end(frame.end(), now, 0);
+    }
+
+    /// A pattern has been added, so what servers have left out becomes gaps again. The position goes back to the first such
+    /// place that the application has yet to pass, but never behind a message that went ahead of its turn.
+    pub(super) fn fetch_skipped(&mut self, cx: &mut Context) {
+        let taken_back =
+            self.is_running.then(|| cx.delivery.take_back(self.channel, self.reorder.early_until())).flatten();
+        if let Some(TakenBack { from, had_caught_up }) = taken_back {
+            self.replay_until = self.replay_until.or(had_caught_up.then_some(self.next));
+            self.announced_end = None;
+            self.next = from;
+        } else if !self.reorder.has_skipped() {
+            return;
+        }
+        self.gaps.forget_before(Seq(u64::MAX));
+        self.gaps.open(self.pending(), cx.clock.now, cx.clock.now);
+        self.reorder.keep_only_early();
+        self.reorder.ranges().for_each(|kept| self.gaps.fill(kept));
+    }
+
+    /// Takes a data frame or an excerpt that gap-fill was asked for.
     pub(super) fn repair_frame(&mut self, frame: Frame<'_>, cx: &mut Context) {
         let via = if self.replay_until.is_some_and(|until| frame.first() < until) { Via::Replay } else { Via::Repair };
         self.lines.note_send_time(&frame);
@@ -128,7 +155,7 @@ impl Sequencer {
     #[inline]
     fn accept(&mut self, arrival: Arrival<'_>, cx: &mut Context) -> bool {
         let frame = arrival.frame;
-        if frame.first() == self.next && self.next == self.known_end && self.is_running && !cx.delivery.is_full() {
+        if frame.start() == self.next && self.next == self.known_end && self.is_running && !cx.delivery.is_full() {
             cx.delivery.push_frame(arrival);
             self.next = frame.end();
             self.known_end = frame.end();
@@ -139,7 +166,7 @@ impl Sequencer {
 
     #[inline(never)]
     fn accept_out_of_order(&mut self, arrival: Arrival<'_>, cx: &mut Context) -> bool {
-        let (range, now) = (arrival.frame.first()..arrival.frame.end(), cx.clock.now);
+        let (range, now) = (arrival.frame.start()..arrival.frame.end(), cx.clock.now);
         if self.known_end != UNKNOWN
             && range.start - self.known_end > LONGEST_BUFFERED_JUMP
             && range.start.era() == self.known_end.era()
@@ -159,6 +186,7 @@ impl Sequencer {
             if range.start == self.next {
                 cx.delivery.push_frame(arrival);
             } else {
+                cx.delivery.push_skipped(self.channel, self.next..arrival.frame.first());
                 let due = arrival.frame.messages(arrival.via).filter(|message| message.seq() >= self.next);
                 due.for_each(|message| cx.delivery.push_message(&message, true));
             }

@@ -34,7 +34,7 @@ pub(crate) enum Phase {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Query {
     /// `None` for a snapshot.
-    time: Option<Timestamp>,
+    pub(super) time: Option<Timestamp>,
     /// The connection and the id of the request that is unanswered. With none, it is made again.
     pub(super) request: Option<(usize, u64)>,
     /// What a snapshot has still to cover. The stream follows no later than at its end, and has the values from there on.
@@ -171,6 +171,7 @@ impl Query {
         let connection = cx.servers.choose(shorter, None, cx.clock.now)?;
         // What it has may have moved on since it last said.
         cx.servers[connection].refresh_status();
+        cx.servers.tell_patterns(connection, cx.delivery.filter(), &mut cx.stats);
         let id = cx.servers.send(connection, cx.clock, |id| match self.time {
             Some(from) => Request::Locate { id, session, channel, from, to: Timestamp(u64::MAX) },
             None => Request::Snapshot { id, session, channel, prefix: common_prefix(cx.delivery.filter().patterns()) },

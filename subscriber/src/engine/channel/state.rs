@@ -43,6 +43,12 @@ pub(crate) struct ChannelState {
     pub(super) superseded: Option<(Seq, Timestamp)>,
 }
 
+/// Whether a frame is an excerpt that was made before the latest pattern was added, and may lack what is wanted.
+#[inline]
+fn is_outdated(frame: Frame<'_>, cx: &Context) -> bool {
+    frame.skip().is_some_and(|skip| skip.count > 0 && Some(skip.revision) != cx.servers.revision())
+}
+
 impl ChannelState {
     pub(super) fn new(channel: Channel, phase: Phase, cx: &Context) -> Self {
         Self { phase, sequencer: Sequencer::new(channel, cx), rollback: Default::default(), superseded: None }
@@ -68,6 +74,10 @@ impl ChannelState {
     /// Takes a frame of the current session. If that reveals a rollback, returns where the publisher went back to.
     #[inline]
     pub(crate) fn live_frame(&mut self, live: Arrival<'_>, line: usize, echo: bool, cx: &mut Context) -> Option<Seq> {
+        if is_outdated(live.frame, cx) {
+            self.sequencer.outdated_frame(live.frame, cx);
+            return None;
+        }
         let (lines, next) = (&self.sequencer.lines, self.sequencer.pending().start);
         // After a rollback, gap-fill supplies this frame with those before it.
         let rolled_back_to = self.rollback.continued_by(&live.frame, next).filter(|_| lines.is_new(&live.frame));
@@ -85,7 +95,7 @@ impl ChannelState {
     #[cold]
     fn rival_frame(&mut self, frame: Frame<'_>, cx: &mut Context) {
         // A late mark looks new after the publisher's clock has stepped back, and so does data that was skipped.
-        if frame.kind() == FrameKind::Data && self.sequencer.lines.has_heard_past(frame.first()) {
+        if frame.is_stream() && self.sequencer.lines.has_heard_past(frame.start()) {
             self.rollback.hear_reused(&frame, cx.clock.now);
         }
         if self.sequencer.lines.hear_rival(cx.clock.now) {
@@ -99,21 +109,27 @@ impl ChannelState {
         cx.stats.gaps += u64::from(self.sequencer.extend_known_end(first, cx.clock.now, 0));
     }
 
-    /// Takes a data frame that answers a request on a connection.
+    /// Takes a data frame or an excerpt that answers a request on a connection.
     #[inline]
     pub(crate) fn server_frame(&mut self, connection: usize, frame: Frame<'_>, cx: &mut Context) {
         // A mirror may still have what was rolled back. That is asked for again, until it has been set aside there or an
         // origin answers.
-        if self.superseded.is_some_and(|(end, sent_until)| frame.first() < end && frame.send_time() <= sent_until)
+        if self.superseded.is_some_and(|(end, sent_until)| frame.start() < end && frame.send_time() <= sent_until)
             && !cx.servers.origins().contains(cx.servers[connection].server())
         {
             return;
         }
+        // The gap stays open, and is asked for again.
+        if is_outdated(frame, cx) {
+            return;
+        }
         // Nothing beyond the known end was asked for.
-        if self.sequencer.is_running() && frame.first() < self.sequencer.pending().end {
+        if self.sequencer.is_running() && frame.start() < self.sequencer.pending().end {
             cx.servers[connection].note_data(cx.clock.now);
             self.sequencer.repair_frame(frame, cx);
-        } else if let Some(query) = self.query(connection, None).filter(|query| query.is_snapshot()) {
+        } else if let Some(query) = self.query(connection, None).filter(|query| query.is_snapshot())
+            && frame.kind() == FrameKind::Data
+        {
             query.snapshot_frame(frame, &mut cx.delivery);
             self.sequencer.gaps.progress_at = cx.clock.now;
         }

@@ -3,18 +3,20 @@
 //! A live frame stays where it was received; only a repaired or buffered one is copied here. Filtering happens as events
 //! are taken, so a change of patterns or of a member's slots applies from the very next one.
 
+mod skipped;
 #[cfg(test)]
 mod tests;
 
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use tickcast_wire::internal::{Filter, Frame, FrameHeader};
+pub(crate) use skipped::TakenBack;
+use tickcast_wire::internal::{Filter, Frame, FrameHeader, FrameKind};
 use tickcast_wire::{Channel, Event, Message, Notice, Seq, Timestamp, Via};
 
 use super::sets::ChannelSet;
 use super::settings::Policy;
-use super::share::{Share, position_after};
+use super::share::Share;
 use crate::Stats;
 
 /// Past this many copied bytes, frames in a reorder buffer wait for the application.
@@ -52,6 +54,8 @@ enum Item {
     Notice(Notice),
     /// Where a channel starts, for a member's offsets. It is queued so that it cannot overtake a snapshot.
     Position(Channel, Seq),
+    /// Messages that a server left out, since no pattern matched them.
+    Skipped(Channel, Range<Seq>),
 }
 
 #[derive(Default)]
@@ -69,7 +73,8 @@ pub(crate) struct Delivery {
     /// The channels that skip messages until the first whose time is not before `start_time`.
     awaiting_time: ChannelSet,
     start_time: Timestamp,
-    /// The first topic that no pattern matched, for a hint.
+    time_found_at: Vec<(Channel, Seq)>,
+    /// The first topic that no pattern matched, for a hint. It is empty if a server left that out.
     unwanted_topic: Option<String>,
 }
 
@@ -142,6 +147,12 @@ impl Delivery {
     /// Queues a whole frame that is next in order.
     #[inline]
     pub(crate) fn push_frame(&mut self, Arrival { frame, via, buffer_offset }: Arrival<'_>) {
+        if frame.kind() == FrameKind::Excerpt {
+            self.push_skipped(frame.channel(), frame.start()..frame.first());
+            if frame.count() == 0 {
+                return;
+            }
+        }
         let offset = buffer_offset.unwrap_or(self.copies.len()) + FrameHeader::BYTES;
         if frame.count() > 1 {
             self.filter.prepare(frame.messages(via).map(|message| message.topic_bytes()));
@@ -181,10 +192,7 @@ impl Delivery {
         if self.span.channel == channel {
             self.span.remaining.start = self.span.remaining.end;
         }
-        self.items.retain(|item| match item {
-            Item::Span(Span { channel: about, .. }) | Item::Position(about, _) => *about != channel,
-            Item::Notice(notice) => position_after(notice).is_none_or(|(about, _)| about != channel),
-        });
+        self.items.retain(|item| !item.is_placed_in(channel));
     }
 
     /// Moves to the next event that the application wants, within a member's `share`. Returns `false` if none is left.
@@ -206,6 +214,10 @@ impl Delivery {
                     Some(Item::Notice(_)) => continue,
                     Some(Item::Position(channel, position)) => {
                         share.iter_mut().for_each(|share| share.progress.move_to(channel, position));
+                        continue;
+                    }
+                    Some(Item::Skipped(channel, skipped)) => {
+                        self.pass_skipped(channel, skipped, share.as_deref_mut(), stats);
                         continue;
                     }
                     None => {

@@ -55,6 +55,15 @@ pub(super) enum State {
     Up,
 }
 
+/// What a connection's server knows of the patterns.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum Filtering {
+    #[default]
+    Untold,
+    Told,
+    Refused,
+}
+
 #[derive(Default)]
 pub(crate) struct ServerConnection {
     pub(super) role: Role,
@@ -62,6 +71,7 @@ pub(crate) struct ServerConnection {
     pub(super) state: State,
     command: Option<ConnectionCommand>,
     outbox: Vec<u8>,
+    pub(super) filtering: Filtering,
     /// Requests whose answers are not complete, with when they were sent.
     pub(super) unanswered: VecDeque<(u64, EngineTime)>,
     timeouts_in_a_row: u32,
@@ -218,6 +228,7 @@ impl ServerConnection {
         self.server = next_server;
         self.command = Some(ConnectionCommand::Close);
         self.outbox.clear();
+        self.filtering = Filtering::Untold;
         self.unanswered.clear();
         self.status = None;
         self.status_asked_at = None;

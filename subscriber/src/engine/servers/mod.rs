@@ -5,6 +5,7 @@
 //! session that the subscriber is on.
 
 mod connection;
+mod patterns;
 #[cfg(test)]
 mod tests;
 
@@ -14,6 +15,7 @@ use std::ops::{Index, IndexMut, Range};
 pub use connection::ConnectionCommand;
 use connection::{MAX_UNANSWERED, State};
 pub(crate) use connection::{Role, ServerConnection};
+use patterns::ServerFilter;
 use tickcast_wire::internal::control::{ChannelStatus, FeedStatus, Report, Request};
 use tickcast_wire::{Channel, Feed, Seq, Session};
 
@@ -45,6 +47,7 @@ pub(crate) struct Servers {
     round_trip_ns: u64,
     /// The channels that have been asked for on the live connection.
     streamed: ChannelSet,
+    filter: ServerFilter,
     reported_done: bool,
     /// The latest addresses that the feed was sent from. `None` if no multicast group needs them.
     publishers: Option<Vec<IpAddr>>,
@@ -80,6 +83,7 @@ impl Servers {
             count: *count,
             preferred,
             round_trip_ns: 250_000,
+            filter: ServerFilter::new(*transport == Transport::Tcp),
             publishers: needs_publishers.then(Vec::new),
             ..Self::default()
         }
@@ -187,9 +191,17 @@ impl Servers {
         }
     }
 
-    /// With the TCP transport, asks for the live stream of each of these channels that is not yet being sent.
-    pub(crate) fn ask_to_stream(&mut self, session: Session, channels: ChannelSet, clock: Clock) {
-        let Some(live) = self.with_role(Role::Live).filter(|&live| self[live].status.is_some()) else { return };
+    /// The connection of the TCP transport, if its server has the feed.
+    pub(crate) fn usable_live_connection(&self) -> Option<usize> {
+        self.with_role(Role::Live).filter(|&live| self[live].status.is_some())
+    }
+
+    /// Has the live stream of just these channels sent on that connection.
+    pub(crate) fn ask_to_stream(&mut self, live: usize, session: Session, channels: ChannelSet, clock: Clock) {
+        for channel in (self.streamed - channels).iter() {
+            self.streamed.remove(channel);
+            self.send(live, clock, |id| Request::Unfollow { id, channel });
+        }
         for channel in (channels - self.streamed).iter() {
             self.streamed.insert(channel);
             let id = self.send(live, clock, |id| Request::Follow { id, session, channel, from: None });

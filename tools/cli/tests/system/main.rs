@@ -15,6 +15,7 @@ mod doctor;
 mod election;
 mod endings;
 mod fanout;
+mod filtering;
 mod groups;
 mod groups_in_etcd;
 mod hints;

@@ -7,7 +7,8 @@ use std::net::{TcpListener, TcpStream, UdpSocket};
 use std::process::Command;
 
 use tickcast_gapfill::internal::BlockingClient;
-use tickcast_wire::Feed;
+use tickcast_wire::internal::control::Request;
+use tickcast_wire::{Channel, Feed};
 
 use crate::rig::*;
 
@@ -115,6 +116,7 @@ fn a_real_run_reads_as_the_subscriber_printed_it() {
                 ("groups delete desk", 0),
                 ("subscribe --from earliest --until-end --transport tcp --group desk", 0),
                 ("subscribe --from 2026-07-13T14:30:01Z --until-end", 0),
+                ("subscribe --from earliest --until-end --transport tcp EQ/US/IEX/", 0),
                 ("groups list", 0),
                 ("groups reset desk 7", 0),
                 ("groups delete desk", 0),
@@ -122,6 +124,9 @@ fn a_real_run_reads_as_the_subscriber_printed_it() {
             ] {
                 run(&format!("{command} --gapfill 127.0.0.1:7800"), status);
             }
+            let mut unfollow = Vec::new();
+            Request::Unfollow { id: 1, channel: Channel(0) }.encode(&mut unfollow);
+            TcpStream::connect("127.0.0.1:7800").unwrap().write_all(&unfollow).unwrap();
             let mut inspector = BlockingClient::connect(&Feed::default(), "127.0.0.1:7800".parse().unwrap()).unwrap();
             inspector.overview().and_then(|_| inspector.subscribers()).unwrap();
             printed
@@ -129,7 +134,7 @@ fn a_real_run_reads_as_the_subscriber_printed_it() {
         let packets = dissect("capture");
         assert_same(&packets, "udp", &printed);
         assert_same(&packets, "tcp", &printed);
-        for name in ["echo", "padding", "tcp.segments"] {
+        for name in ["echo", "padding", "tcp.segments", "skipped", "pattern"] {
             assert!(having(&packets, &[name]) > 0, "no packet has {name}");
         }
         let values = |name: &str| -> BTreeSet<_> {

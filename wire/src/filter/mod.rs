@@ -2,10 +2,13 @@
 //!
 //! The cache stores whole topics, never just hashes, so a collision costs time and cannot give a wrong result.
 
-use std::collections::{BTreeSet, HashMap};
+mod tree;
+
+use std::collections::BTreeSet;
+
+use tree::Tree;
 
 use crate::Pattern;
-use crate::pattern::Level;
 
 /// A set of patterns that can change while it is in use. An empty one matches no topic.
 ///
@@ -19,15 +22,17 @@ use crate::pattern::Level;
 #[derive(Clone, Debug)]
 pub struct Filter {
     patterns: BTreeSet<Pattern>,
-    root: Node,
+    tree: Tree,
     /// The patterns as prefixes, if there are few and each is a plain prefix.
     prefixes: Option<Vec<Box<[u8]>>>,
+    /// The patterns as topics, if there are few and none has a wildcard.
+    topics: Option<Vec<Box<[u8]>>>,
     /// A topic can be in either half of its set.
     cache: Vec<CacheSet>,
     evictions: usize,
-    /// The patterns changed since the cache was filled; after a removal, since the tree was built too.
+    max_cache_sets: usize,
+    /// The patterns changed since the cache was filled.
     cache_outdated: bool,
-    tree_outdated: bool,
 }
 
 /// The topic, zeros, its length in byte 30, and the result in the top bit of byte 31.
@@ -44,8 +49,8 @@ const MAX_CACHED_BYTES: usize = 30;
 const INITIAL_CACHE_SETS: usize = 1 << 8;
 const LARGE_CACHE_SETS: usize = 1 << 13;
 const MAX_CACHE_SETS: usize = 1 << 16;
-/// Comparing with this many prefixes is quicker than the cache.
-const FEW_PREFIXES: usize = 2;
+/// Comparing with this many prefixes or topics is quicker than the cache.
+const FEW_PATTERNS: usize = 2;
 
 /// A filter for every topic.
 impl Default for Filter {
@@ -60,20 +65,40 @@ impl Filter {
         patterns.iter().cloned().chain(patterns.is_empty().then(Pattern::everything)).collect()
     }
 
+    /// Keeps its cache of results from growing past this size, or past the 16 KiB that it starts with.
+    #[must_use]
+    pub fn with_cache_limit(self, bytes: usize) -> Self {
+        Self { max_cache_sets: (bytes / size_of::<CacheSet>()).min(MAX_CACHE_SETS), ..self }
+    }
+
     /// Adds a pattern. Returns whether it is new.
     pub fn add(&mut self, pattern: Pattern) -> bool {
-        self.root.insert(&pattern);
-        let new = self.patterns.insert(pattern);
-        self.cache_outdated |= new;
-        new
+        if self.patterns.contains(&pattern) {
+            return false;
+        }
+        self.tree.insert(&pattern);
+        self.cache_outdated = true;
+        self.patterns.insert(pattern)
     }
 
     /// Removes a pattern. Returns whether it was there.
     pub fn remove(&mut self, pattern: &Pattern) -> bool {
         let found = self.patterns.remove(pattern);
-        self.cache_outdated |= found;
-        self.tree_outdated |= found;
+        if found {
+            self.tree.remove(pattern);
+            self.cache_outdated = true;
+        }
         found
+    }
+
+    /// Whether one of its patterns is [`Pattern::everything`].
+    pub fn has_everything(&self) -> bool {
+        self.tree.has_everything()
+    }
+
+    /// An estimate, on the high side, of the memory that its patterns take.
+    pub fn pattern_bytes(&self) -> usize {
+        self.tree.bytes()
     }
 
     /// The patterns, sorted.
@@ -98,7 +123,7 @@ impl Filter {
     /// nothing while the cache is small.
     #[inline]
     pub fn prepare<'a>(&self, topics: impl Iterator<Item = &'a [u8]>) {
-        if self.cache.len() >= LARGE_CACHE_SETS && self.prefixes.is_none() {
+        if self.cache.len() >= LARGE_CACHE_SETS && self.prefixes.is_none() && self.topics.is_none() {
             let mut sets = [0; 32];
             let cached = topics.filter(|topic| topic.len() <= MAX_CACHED_BYTES);
             sets.iter_mut().zip(cached).for_each(|(set, topic)| *set = self.set_of(entry_of(topic)));
@@ -108,8 +133,10 @@ impl Filter {
 
     #[inline]
     fn look_up(&mut self, topic: &[u8]) -> bool {
-        if topic.is_empty() || topic.len() > MAX_CACHED_BYTES {
-            return topic.is_empty() || self.root.matches(topic);
+        if let Some(topics) = &self.topics {
+            return topics.iter().any(|wanted| **wanted == *topic) || topic.is_empty();
+        } else if topic.is_empty() || topic.len() > MAX_CACHED_BYTES {
+            return topic.is_empty() || self.tree.matches(topic);
         }
         let key = entry_of(topic);
         let index = self.set_of(key);
@@ -134,11 +161,11 @@ impl Filter {
 
     #[cold]
     fn insert_in_cache(&mut self, topic: &[u8], key: Entry, index: usize) -> bool {
-        let (result, sets) = (self.root.matches(topic), self.cache.len());
+        let (result, sets) = (self.tree.matches(topic), self.cache.len());
         let CacheSet(set) = &mut self.cache[index];
         self.evictions += usize::from(set[1] != Entry::default());
         *set = [[key[0], key[1], key[2], key[3] | if result { MATCHES } else { 0 }], set[0]];
-        if self.evictions > sets && sets < MAX_CACHE_SETS {
+        if self.evictions > sets && 2 * sets <= self.max_cache_sets {
             // The index gains a bit, so each topic is still found in one of the two copies of its set.
             self.cache.extend_from_within(..);
             self.evictions = 0;
@@ -148,16 +175,14 @@ impl Filter {
 
     #[cold]
     fn refresh(&mut self) {
-        if std::mem::take(&mut self.tree_outdated) {
-            self.root = Node::default();
-            self.patterns.iter().for_each(|pattern| self.root.insert(pattern));
-        }
         let plain = |pattern: &Pattern| {
             let prefix = pattern.as_str().strip_suffix('>').filter(|prefix| !prefix.contains('*'))?;
             Some(prefix.as_bytes().into())
         };
-        self.prefixes =
-            (self.patterns.len() <= FEW_PREFIXES).then(|| self.patterns.iter().map(plain).collect()).flatten();
+        let literal = |it: &Pattern| (it.literal_prefix() == it.as_str()).then(|| it.as_str().as_bytes().into());
+        let few = Some(&self.patterns).filter(|patterns| patterns.len() <= FEW_PATTERNS);
+        self.prefixes = few.and_then(|patterns| patterns.iter().map(plain).collect());
+        self.topics = few.and_then(|patterns| patterns.iter().map(literal).collect());
         self.cache.fill(CacheSet::default());
         self.cache_outdated = false;
     }
@@ -180,51 +205,16 @@ impl FromIterator<Pattern> for Filter {
     fn from_iter<I: IntoIterator<Item = Pattern>>(patterns: I) -> Self {
         let mut filter = Self {
             patterns: patterns.into_iter().collect(),
-            root: Node::default(),
+            tree: Tree::default(),
             prefixes: None,
+            topics: None,
             cache: vec![CacheSet::default(); INITIAL_CACHE_SETS],
             evictions: 0,
+            max_cache_sets: MAX_CACHE_SETS,
             cache_outdated: true,
-            tree_outdated: true,
         };
+        filter.patterns.iter().for_each(|pattern| filter.tree.insert(pattern));
         filter.refresh();
         filter
-    }
-}
-
-#[derive(Clone, Debug, Default)]
-struct Node {
-    /// A pattern ends here.
-    terminal: bool,
-    /// A pattern goes on from here with `>`.
-    rest: bool,
-    exact: HashMap<Box<[u8]>, Node>,
-    by_prefix: HashMap<Box<[u8]>, Node>,
-    prefix_lengths: BTreeSet<usize>,
-}
-
-impl Node {
-    fn insert(&mut self, pattern: &Pattern) {
-        let mut node = self;
-        for level in pattern.levels() {
-            node = match level {
-                Level::Exact(text) => node.exact.entry(text.into()).or_default(),
-                Level::Prefix(text) => {
-                    node.prefix_lengths.insert(text.len());
-                    node.by_prefix.entry(text.into()).or_default()
-                }
-                Level::Rest => return node.rest = true,
-            };
-        }
-        node.terminal = true;
-    }
-
-    /// `topic` is the one or more levels that are left.
-    fn matches(&self, topic: &[u8]) -> bool {
-        let mut parts = topic.splitn(2, |&byte| byte == b'/');
-        let (level, further) = (parts.next().unwrap_or_default(), parts.next());
-        let by_prefix = self.prefix_lengths.iter().filter_map(|&length| self.by_prefix.get(level.get(..length)?));
-        let mut children = self.exact.get(level).into_iter().chain(by_prefix);
-        self.rest || children.any(|child| further.map_or(child.terminal, |further| child.matches(further)))
     }
 }
