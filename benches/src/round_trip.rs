@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
-use tickcast_host::{Interface, monotonic_ns, pin_to_core};
+use tickcast_host::{Interface, monotonic_ns};
 use tickcast_subscriber::{Subscriber, Wait};
 
 use crate::harness::market::Market;
@@ -16,7 +16,7 @@ use crate::harness::tally::{Tally, histogram, peak_rss_bytes, recorded};
 use crate::harness::{Pace, Receiver, Sender, Workload};
 use crate::report::{Report, Row, Run};
 use crate::runner::{Observer, usual_cpus};
-use crate::systems::tickcast::{TickcastSender, feed, subscriber};
+use crate::systems::tickcast::{TickcastSender, feed, station, subscriber};
 use crate::systems::udp::{BareReceiver, BareSender};
 use crate::systems::{TICKCAST, UDP};
 
@@ -48,7 +48,7 @@ struct Duplex<S, R> {
     next: u64,
 }
 
-type Systems = (Duplex<TickcastSender, Subscriber>, Duplex<BareSender, BareReceiver>);
+type Systems = (Duplex<TickcastSender<&'static str>, Subscriber>, Duplex<BareSender, BareReceiver>);
 
 impl RoundTripHost {
     /// Sends back all that arrives, until the observer stops it. Returns how many messages that was.
@@ -103,10 +103,10 @@ impl RoundTripHost {
         let at = |address, offset: u16| SocketAddrV4::new(address, self.group.port() + offset);
         let (group, out, back) = (*self.group.ip(), u16::from(reflects), u16::from(!reflects));
         let workload = Workload::default();
-        let sender = TickcastSender::open(feed(at(group, out), own, at(own, out)), &workload, Some(cpu), None)?;
-        pin_to_core(cpu)?;
-        let returning = feed(at(group, back), own, at(self.other, back));
-        let receiver = subscriber(returning, &workload, true)?.wait(Wait::Spin).open()?;
+        let sender = station(feed(at(group, out), own, at(own, out), &workload), &workload).pin_to_core(cpu).open()?;
+        let sender = TickcastSender::by_name(sender, &workload);
+        let returning = feed(at(group, back), own, at(self.other, back), &workload);
+        let receiver = subscriber(returning, &workload, Market::patterns(&workload))?.wait(Wait::Spin).open()?;
         let tickcast = Duplex { sender, receiver, market: Market::new(&workload), next: 1 };
         let sender = BareSender::open(at(group, 2 + out), own, false)?;
         let receiver = BareReceiver::open(at(group, 2 + back), own, false)?;
@@ -126,12 +126,12 @@ impl<S: Sender, R: Receiver> Duplex<S, R> {
             }
         })?;
         outcome?;
-        self.sender.idle().map(|()| count)
+        self.sender.flush().map(|()| count)
     }
 
     fn keep_alive(&mut self) -> Result<()> {
         self.receiver.poll(|_| ())?;
-        self.sender.idle()
+        self.sender.flush()
     }
 
     fn connect(&mut self, observer: Observer) -> Result<()> {
@@ -148,7 +148,7 @@ impl<S: Sender, R: Receiver> Duplex<S, R> {
                 due_ns = now_ns + PROBE_EVERY_NS;
                 self.sender.send(&self.market.quote(0, 0))?;
             }
-            self.sender.idle()?;
+            self.sender.flush()?;
             self.receiver.poll(|seen| heard += u64::from(seen.number == 0))?;
         }
         Ok(())
@@ -178,7 +178,7 @@ impl<S: Sender, R: Receiver> Duplex<S, R> {
                 sent.messages += 1;
                 sent.digest = sent.digest.wrapping_add(record.seen().digest());
             }
-            self.sender.idle()?;
+            self.sender.flush()?;
             self.receiver.poll(|seen| {
                 if seen.number >= first {
                     received.time_ns = monotonic_ns();

@@ -22,8 +22,8 @@ pub(crate) enum Signal {
     Started,
     /// How many subscribers hear its probes.
     Connected,
-    /// The standby has reached gap-fill.
-    StandbyReady,
+    /// The standby has reached gap-fill, or the neighbour is at work.
+    ThirdReady,
     /// Any loss is in place, and the run may start.
     Go,
     /// The number of the latest message delivered.

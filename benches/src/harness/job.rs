@@ -16,6 +16,8 @@ pub enum Role {
     Active,
     /// The member that takes over.
     Standby,
+    /// A third process, which competes with the two sides.
+    Neighbour,
 }
 
 /// When messages are sent, and which are timed.
@@ -67,6 +69,12 @@ pub struct Workload {
     pub topics: u32,
     /// How many patterns the subscriber has. Between them they match every topic.
     pub patterns: u32,
+    /// Whether the subscriber follows only the first topic, in place of those patterns.
+    pub one_topic: bool,
+    /// How many channels tickcast spreads the topics over. Every subscriber checks the order within each.
+    pub channels: u32,
+    /// Whether an unpaced sender flushes after each batch, or only when it has to wait.
+    pub flush_batches: bool,
     /// How live messages travel.
     pub transport: Transport,
     /// Whether spare room in a datagram repeats the frame before.
@@ -90,6 +98,9 @@ impl Default for Workload {
             window: 32_768,
             topics: 1000,
             patterns: 1,
+            one_topic: false,
+            channels: 1,
+            flush_batches: true,
             transport: Transport::Multicast,
             echo: true,
             offload: true,

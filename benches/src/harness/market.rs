@@ -1,8 +1,10 @@
 //! The quotes. Each is a pure function of its number, so that either side can tell what it should have been.
 
+use std::collections::BTreeSet;
+
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
-use super::Workload;
+use super::{Job, Workload};
 
 const VENUES: [&str; 8] = ["NYSE", "ARCA", "BATS", "EDGX", "IEX", "MEMX", "AMEX", "EDGA"];
 const CENT: i64 = 10_000_000;
@@ -84,7 +86,7 @@ pub(crate) struct Market {
 
 impl Market {
     pub(crate) fn new(workload: &Workload) -> Self {
-        let symbols = if workload.patterns > 1 { workload.patterns } else { workload.topics.div_ceil(2) };
+        let symbols = if workload.patterns > 1 { workload.patterns } else { workload.topics.div_ceil(4) };
         let listing = |index| {
             let (venue, symbol) = (index / symbols, index % symbols);
             let venue = VENUES.get(venue as usize).map_or_else(|| letters(venue).to_lowercase(), |&name| name.into());
@@ -98,6 +100,7 @@ impl Market {
     /// One prefix, or one wildcard for each symbol. Every topic matches, so every message is filtered and delivered.
     pub(crate) fn patterns(workload: &Workload) -> Vec<String> {
         match workload.patterns {
+            _ if workload.one_topic => Self::new(workload).topics().take(1).collect(),
             1 => vec!["EQ/US/".into()],
             count => (0..count).map(|symbol| format!("EQ/US/*/{}", letters(symbol))).collect(),
         }
@@ -105,6 +108,42 @@ impl Market {
 
     pub(crate) fn topics(&self) -> impl Iterator<Item = String> {
         self.listings.iter().map(|listing| String::from_utf8_lossy(&listing.topic[..listing.length as usize]).into())
+    }
+
+    /// Each channel's prefixes. As on a consolidated feed, it has a range of venues and first letters, such as
+    /// `EQ/US/NYSE/A` to `EQ/US/NYSE/B`. With too few topics, some channels have none.
+    pub(crate) fn prefixes(&self, channels: u32) -> Vec<Vec<String>> {
+        let all: BTreeSet<_> = self.topics().map(prefix).collect();
+        let (count, mut by_channel) = (all.len(), vec![Vec::new(); channels as usize]);
+        for (place, prefix) in all.into_iter().enumerate() {
+            by_channel[place * channels as usize / count].push(prefix);
+        }
+        by_channel
+    }
+
+    /// For each topic, the stream within which its messages must keep their order: its channel, or itself.
+    pub(crate) fn streams(workload: &Workload) -> Vec<u32> {
+        if workload.topic_order {
+            return (0..workload.topics).collect();
+        }
+        let market = Self::new(workload);
+        let prefixes = market.prefixes(workload.channels);
+        let channel = |prefix: String| prefixes.iter().position(|own| own.binary_search(&prefix).is_ok());
+        market.topics().map(|topic| channel(prefix(topic)).unwrap_or(0) as u32).collect()
+    }
+
+    /// The numbers below `end` that are measured, and that the subscriber should get.
+    pub(crate) fn expected(job: &Job, end: u64) -> impl Iterator<Item = u64> {
+        let Workload { one_topic, topics, .. } = job.workload;
+        (job.warm_up() + 1..end).filter(move |&number| !one_topic || Self::topic_index(number, topics as usize) == 0)
+    }
+
+    /// How many those are. It is asked while the run is still timed, so it counts them only if it must.
+    pub(crate) fn expected_count(job: &Job, end: u64) -> u64 {
+        match job.workload.one_topic {
+            true => Self::expected(job, end).count() as u64,
+            false => end.saturating_sub(job.warm_up() + 1),
+        }
     }
 
     /// At random rather than in turn, which would favour caches and ordering by topic.
@@ -121,6 +160,12 @@ impl Market {
         let (ask, ask_size) = (bid + CENT, 10_000 * CENT);
         Record { topic_index: index as u32, topic_length: length, time_ns, bid, ask, number, ask_size, topic }
     }
+}
+
+/// A topic up to its symbol's first letter.
+fn prefix(mut topic: String) -> String {
+    topic.truncate(topic.rfind('/').map_or(0, |slash| slash + 2));
+    topic
 }
 
 #[inline]

@@ -7,7 +7,7 @@ use tickcast_host::monotonic_ns;
 use super::control_page::{ControlPage, Signal};
 use super::market::Market;
 use super::tally::{Tally, histogram, recorded};
-use super::{Job, Pace, Seen, parent};
+use super::{Job, Pace, Seen, Workload, parent};
 
 /// Enough for a system to have opened all its connections.
 const PROBES_TO_CONNECT: u64 = 20;
@@ -39,27 +39,27 @@ struct Recorder {
     sample_every: u64,
     until_sample: u64,
     probes: u64,
-    /// Messages of any kind, to tell whether a poll brought one.
-    taken: u64,
     highest: u64,
-    /// Each topic's latest number, when only topics are kept in order.
-    latest_by_topic: Vec<u64>,
+    /// Each topic's place in `latest`. It is empty when all messages are in one order.
+    streams: Vec<u32>,
+    latest: Vec<u64>,
     latencies: Histogram<u64>,
     tally: Tally,
 }
 
 impl Recorder {
-    /// With no `ordered_topics`, the whole channel must be in order.
-    fn new(control: ControlPage, warm_up: u64, sample_every: u64, ordered_topics: usize) -> Self {
+    fn new(control: ControlPage, warm_up: u64, sample_every: u64, workload: &Workload) -> Self {
+        let streams =
+            if workload.topic_order || workload.channels > 1 { Market::streams(workload) } else { Vec::new() };
         Self {
             control,
             warm_up,
             sample_every,
             until_sample: 1,
             probes: 0,
-            taken: 0,
             highest: 0,
-            latest_by_topic: vec![0; ordered_topics],
+            latest: vec![0; streams.len().max(workload.channels as usize)],
+            streams,
             latencies: histogram(),
             tally: Tally::default(),
         }
@@ -67,7 +67,6 @@ impl Recorder {
 
     #[inline(always)]
     fn take(&mut self, seen: Seen<'_>) {
-        self.taken += 1;
         if seen.number <= self.warm_up {
             return self.take_unmeasured(seen.number);
         }
@@ -78,12 +77,13 @@ impl Recorder {
             if seen.time_ns != 0 {
                 self.latencies.saturating_record(self.tally.time_ns.saturating_sub(seen.time_ns));
             }
-            self.control.set(Signal::Progress, seen.number);
+            self.control.set(Signal::Progress, seen.number.max(self.highest));
         }
-        let before = match self.latest_by_topic.len() {
+        let before = match self.streams.len() {
             0 => self.highest,
             topics => {
-                std::mem::replace(&mut self.latest_by_topic[Market::topic_index(seen.number, topics)], seen.number)
+                let stream = self.streams[Market::topic_index(seen.number, topics)];
+                std::mem::replace(&mut self.latest[stream as usize], seen.number)
             }
         };
         self.tally.out_of_order += u64::from(seen.number <= before);
@@ -105,19 +105,18 @@ impl Recorder {
 
 pub(super) fn run<R: Receiver>(job: &Job, control: ControlPage, receiver: &mut R) -> Result<Tally> {
     let sampled = matches!(job.pace, Pace::Sampled(_) | Pace::Unpaced);
-    let ordered_topics = if job.workload.topic_order { job.workload.topics as usize } else { 0 };
-    let mut recorder = Recorder::new(control, job.warm_up(), if sampled { SAMPLE_EVERY } else { 1 }, ordered_topics);
+    let mut recorder = Recorder::new(control, job.warm_up(), if sampled { SAMPLE_EVERY } else { 1 }, &job.workload);
     let timeout_ns = match job.pace {
         Pace::Fanout { .. } => FANOUT_TIMEOUT_NS,
         _ if R::REPAIRS => TIMEOUT_NS,
         _ => TIMEOUT_WITHOUT_REPAIR_NS,
     };
-    let mut heard_ns = None;
+    let (mut heard_ns, mut expected) = (None, None);
     loop {
-        let before = recorder.taken;
+        let before = recorder.tally.messages;
         receiver.poll(|seen| recorder.take(seen))?;
         parent::check()?;
-        let quiet = recorder.taken == before;
+        let quiet = recorder.tally.messages == before;
         if quiet && job.shares_cpu {
             std::thread::yield_now();
         }
@@ -130,8 +129,8 @@ pub(super) fn run<R: Receiver>(job: &Job, control: ControlPage, receiver: &mut R
             recorder.tally.time_ns = now_ns;
             heard_ns = Some(now_ns);
         }
-        let complete =
-            recorder.tally.messages + recorder.warm_up + 1 >= end || !R::REPAIRS && recorder.highest + 1 == end;
+        let expected = *expected.get_or_insert_with(|| Market::expected_count(job, end));
+        let complete = recorder.tally.messages >= expected || !R::REPAIRS && recorder.highest + 1 == end;
         if complete && heard_ns.is_none() {
             recorder.tally.time_ns = now_ns;
         }

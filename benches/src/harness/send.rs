@@ -1,5 +1,6 @@
 //! The publisher's loops. A message carries the time when it was due, not when it left, so a sender that stalls or
-//! falls behind shows in the latency of everything that it held up.
+//! falls behind shows in the latency of everything that it held up. As with live data, no system is told when the
+//! next message will come: the loop sends what is due, flushes, and looks again.
 
 use std::net::{Ipv4Addr, UdpSocket};
 use std::{thread, time::Duration};
@@ -12,8 +13,8 @@ use super::market::Market;
 use super::tally::Tally;
 use super::{Job, Pace, Record, parent};
 
-/// The most messages between flushes: as many as one offloaded send takes, of 44 datagrams of 22.
-const BATCH: u64 = 968;
+/// The most messages between flushes: about what one read of 64 KiB brings a feed handler.
+const BATCH: u64 = 1024;
 const PROBE_EVERY_NS: u64 = 1_000_000;
 /// A full window that does not move for this long has been lost whole, by a system that does not repair.
 const STUCK_WINDOW_NS: u64 = 20_000_000;
@@ -34,22 +35,12 @@ pub trait Sender {
     /// Queues a message. `false` means that there is no room: flush, and try again.
     fn send(&mut self, record: &Record) -> Result<bool>;
 
-    /// Sends all that is queued.
+    /// Sends all that is queued, and does one turn of its background work. It is called without pause while idle.
     fn flush(&mut self) -> Result<()>;
 
-    /// Flushes, and does one turn of its background work.
-    fn idle(&mut self) -> Result<()> {
-        self.flush()
-    }
-
-    /// Does its background work until a time on the monotonic clock, and returns the time then.
-    fn wait_until(&mut self, deadline_ns: u64) -> Result<u64> {
-        loop {
-            match monotonic_ns() {
-                now_ns if now_ns >= deadline_ns => return Ok(now_ns),
-                _ => self.idle()?,
-            }
-        }
+    /// Flushes, and sleeps for at most this long. Only a fan-out's publisher sleeps.
+    fn sleep(&mut self, longest: Duration) -> Result<()> {
+        self.flush().map(|()| thread::sleep(longest))
     }
 }
 
@@ -85,9 +76,8 @@ pub(super) fn run<S: Sender>(job: &Job, control: ControlPage, sender: &mut S) ->
         side.wait_until(monotonic_ns() + PROBE_EVERY_NS)?;
     }
     // Worked out afterwards, so as not to slow the run.
-    let measured = job.warm_up() + 1..side.next;
-    let digest = measured.clone().map(|number| side.market.quote(number, 0).seen().digest()).fold(0, u64::wrapping_add);
-    let messages = measured.end.saturating_sub(measured.start);
+    let digests = Market::expected(job, side.next).map(|number| side.market.quote(number, 0).seen().digest());
+    let (messages, digest) = (Market::expected_count(job, side.next), digests.fold(0, u64::wrapping_add));
     Ok(Tally { messages, digest, time_ns, unsent: side.unsent, ..Tally::default() })
 }
 
@@ -124,11 +114,13 @@ impl<S: Sender> SendLoop<'_, S> {
     fn unpaced(&mut self) -> Result<u64> {
         let job = self.job;
         self.send_batches_until(job.warm_up() + 1, u64::MAX)?;
+        self.flush()?;
         self.await_room(1)?;
         let (start_ns, duration_ns) = (monotonic_ns(), job.workload.duration.as_nanos() as u64);
         self.send_batches_until(u64::MAX, start_ns + duration_ns / 2)?;
         thread::sleep(job.workload.pause);
-        self.send_batches_until(u64::MAX, start_ns + duration_ns).map(|()| start_ns)
+        self.send_batches_until(u64::MAX, start_ns + duration_ns)?;
+        self.flush().map(|()| start_ns)
     }
 
     fn send_batches_until(&mut self, end: u64, deadline_ns: u64) -> Result<()> {
@@ -141,7 +133,7 @@ impl<S: Sender> SendLoop<'_, S> {
             for _ in 0..BATCH.min(end - self.next) {
                 self.send(now_ns)?;
             }
-            self.flush()?;
+            if self.job.workload.flush_batches { self.flush() } else { parent::check() }?;
             if now_ns >= deadline_ns {
                 break;
             }
@@ -215,8 +207,7 @@ impl<S: Sender> SendLoop<'_, S> {
     fn send(&mut self, time_ns: u64) -> Result<()> {
         let record = self.market.quote(self.next, time_ns);
         while !self.sender.send(&record)? {
-            parent::check()?;
-            self.sender.idle()?;
+            self.flush()?;
         }
         self.next += 1;
         Ok(())
@@ -230,11 +221,18 @@ impl<S: Sender> SendLoop<'_, S> {
 
     #[inline]
     fn wait_until(&mut self, deadline_ns: u64) -> Result<u64> {
-        parent::check()?;
-        while self.job.shares_cpu && monotonic_ns() < deadline_ns {
-            self.sender.idle()?;
-            thread::yield_now();
+        loop {
+            let now_ns = monotonic_ns();
+            if now_ns >= deadline_ns {
+                return Ok(now_ns);
+            }
+            if matches!(self.job.pace, Pace::Fanout { .. }) {
+                self.sender.sleep(Duration::from_nanos(deadline_ns - now_ns))?;
+            }
+            self.flush()?;
+            if self.job.shares_cpu {
+                thread::yield_now();
+            }
         }
-        self.sender.wait_until(deadline_ns)
     }
 }

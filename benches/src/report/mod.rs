@@ -38,6 +38,16 @@ const DROPS: Column<Row> = ("packets dropped", |row| {
 });
 const MEMORY: Column<Row> =
     ("pub/sub MiB", |row| format!("{}/{}", row.publisher_rss_bytes >> 20, row.subscriber_rss_bytes >> 20));
+const TCP_BYTES: [Column<Row>; 3] = [
+    ("TCP bytes", |row| counter(row, "tcp_bytes")),
+    ("of heartbeats", |row| counter(row, "heartbeat_bytes")),
+    ("of own messages", |row| counter(row, "own_bytes")),
+];
+const REPLAYED: Column<Row> = ("bytes replayed", |row| counter(row, "neighbour_bytes"));
+
+fn counter(row: &Row, name: &str) -> String {
+    row.counters.get(name).map_or("-".into(), |&count| grouped(count))
+}
 
 fn microseconds(nanoseconds: u64) -> String {
     match nanoseconds {
@@ -110,6 +120,9 @@ impl fmt::Display for Report {
         }
         columns.extend(COUNTS);
         columns.extend(rows.iter().any(|row| row.packets.is_some()).then_some(DROPS));
+        let is_counted = |name| rows.iter().any(|row| row.counters.contains_key(name));
+        columns.extend(TCP_BYTES.into_iter().filter(|_| is_counted("tcp_bytes")));
+        columns.extend(is_counted("neighbour_bytes").then_some(REPLAYED));
         columns.push(MEMORY);
 
         write_table(f, &self.title, &columns, rows)?;

@@ -13,6 +13,8 @@ use crate::report::Drops;
 
 /// From the range that is set aside for benchmarks.
 const VETH_ADDRESSES: [Ipv4Addr; 2] = [Ipv4Addr::new(198, 18, 0, 1), Ipv4Addr::new(198, 18, 0, 2)];
+/// What the groups of a feed's channels have in common.
+const CHANNELS_MASK: Ipv4Addr = Ipv4Addr::new(255, 255, 0, 255);
 
 /// What joins the two sides.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -109,7 +111,8 @@ impl Network {
             Loss::Triggered => format!("ip daddr {group} ip protocol @armed delete @armed {{ ip protocol }}"),
         };
         // Over veth the first rule takes everything. On loopback, multicast has the same source as the subscriber.
-        let mut entry = format!("ip saddr {server} goto lossy; ip daddr {group} goto lossy;");
+        let any_channel = format!("ip daddr & {CHANNELS_MASK} == {}", group & CHANNELS_MASK);
+        let mut entry = format!("ip saddr {server} goto lossy; {any_channel} goto lossy;");
         let mut set = "";
         if loss == Loss::Triggered {
             entry = format!("udp dport {trigger} add @armed {{ ip protocol }} drop; {entry}");

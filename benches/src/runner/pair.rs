@@ -1,6 +1,6 @@
 //! One run of one system: fresh processes connect, loss is switched on, and the two tallies are gathered.
 
-use std::{os::fd::AsRawFd, path::Path};
+use std::{os::fd::AsRawFd, path::Path, time::Duration};
 
 use anyhow::{Result, ensure};
 use tickcast_host::monotonic_ns;
@@ -10,9 +10,12 @@ use super::workers::{CONNECT_TIMEOUT, LONG_SLEEP, Workers};
 use crate::harness::control_page::Signal;
 use crate::harness::{Job, Pace, Role, Workload};
 use crate::report::Run;
-use crate::systems::BUILT_IN;
+use crate::systems::{Variant, is_built_in};
 
 const FAILOVER_PACE: Pace = Pace::Timed(10_000);
+/// Both sides spin for this long first, or for a run's length if that is less. Meanwhile the kernel clears up after the
+/// last run, and a hypervisor sees that both CPUs are busy.
+const SETTLE: Duration = Duration::from_millis(700);
 
 pub(super) struct Pair<'a> {
     pub(super) workload: &'a Workload,
@@ -25,12 +28,19 @@ pub(super) struct Pair<'a> {
 impl Pair<'_> {
     pub(super) fn run(&mut self, system: &str, pace: Pace) -> Result<Run> {
         self.workers.control.clear();
-        self.start(system, Role::Publisher, pace, self.workload)?;
-        self.start(system, Role::Subscriber, pace, self.workload)?;
+        let variant = Variant::parse(system);
+        let workload = &variant.map_or_else(|| self.workload.clone(), |variant| variant.workload(self.workload));
+        self.start(system, Role::Publisher, pace, workload)?;
+        self.start(system, Role::Subscriber, pace, workload)?;
         let failure = format!("the subscriber of {system} heard nothing from its publisher");
         self.workers.await_signal(Signal::Connected, 1, &failure)?;
+        if variant.is_some_and(|variant| variant.neighbour.is_some()) {
+            self.start(system, Role::Neighbour, pace, workload)?;
+            self.workers.await_signal(Signal::ThirdReady, 1, "the third process did not start")?;
+        }
+        self.workers.idle(SETTLE.min(workload.duration))?;
         self.start_run()?;
-        self.workers.idle(self.workload.duration)?;
+        self.workers.idle(workload.duration)?;
         self.finish(system)
     }
 
@@ -43,7 +53,7 @@ impl Pair<'_> {
         self.start(system, Role::Active, FAILOVER_PACE, self.workload)?;
         self.workers.await_signal(Signal::Connected, 1, "the active member got no message")?;
         self.start(system, Role::Standby, FAILOVER_PACE, self.workload)?;
-        self.workers.await_signal(Signal::StandbyReady, 1, "the standby did not reach gap-fill")?;
+        self.workers.await_signal(Signal::ThirdReady, 1, "the standby did not reach gap-fill")?;
         self.start_run()?;
         self.workers.idle(self.workload.duration + LONG_SLEEP)?;
         let has_taken_over = self.workers.control.is_set(Signal::TakeoverNs);
@@ -74,7 +84,7 @@ impl Pair<'_> {
             trigger: self.network.trigger(),
             control_descriptor: self.workers.control_file.as_raw_fd(),
         };
-        let peer = self.peer.filter(|_| !BUILT_IN.contains(&system));
+        let peer = self.peer.filter(|_| !is_built_in(system));
         self.workers.start(peer, &job, self.network.namespace(role), 1)
     }
 
@@ -86,7 +96,8 @@ impl Pair<'_> {
 
     fn finish(&mut self, system: &str) -> Result<Run> {
         let mut tallies = self.workers.finish(system, self.workload)?;
-        let (sent, received) = (tallies.remove(0), tallies.remove(0));
+        let (sent, mut received) = (tallies.remove(0), tallies.remove(0));
+        received.counters.extend(tallies.into_iter().flat_map(|neighbour| neighbour.counters));
         Ok(Run { sent, received, drops: self.network.end_loss()? })
     }
 }

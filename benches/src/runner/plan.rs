@@ -10,9 +10,10 @@ use serde_json::json;
 use super::network::{Loss, Network, Topology};
 use super::pair::Pair;
 use super::workers::{Observer, Workers};
+use crate::harness::market::Market;
 use crate::harness::{Pace, Transport, Workload};
 use crate::report::{Report, Row, Run};
-use crate::systems::{BUILT_IN, TICKCAST, UDP, UDP_OFFLOAD, UNFILTERED};
+use crate::systems::{TICKCAST, UDP, UDP_OFFLOAD, UNFILTERED, Variant, WORDS, is_built_in};
 
 const MAX_RATES: usize = 100;
 const SEARCH_STEPS: u32 = 6;
@@ -62,12 +63,33 @@ pub struct Plan {
 impl Plan {
     /// Says why its choices cannot work together, if they cannot.
     pub fn check(&self) -> Result<()> {
-        let (transport, repair) = (self.workload.transport, self.measure == Measure::Repair);
+        let (channels, repair) = (self.workload.channels, self.measure == Measure::Repair);
         ensure!(!repair || self.loss.is_none(), "`repair` drops its own datagrams; leave out --loss and --burst");
-        ensure!(!repair || transport == Transport::Multicast, "`repair` drops datagrams, so it needs multicast");
-        ensure!(self.loss.is_none() || transport != Transport::Shm, "shared memory has no packets to lose");
+        ensure!(
+            channels == 1 || !repair && self.measure != Measure::Failover,
+            "it takes one channel; leave out --channels"
+        );
+        let prefixes = Market::new(&self.workload).prefixes(channels);
+        ensure!(prefixes.iter().all(|own| !own.is_empty()), "{channels} channels need more --topics");
         ensure!(self.paces().len() <= MAX_RATES, "name at most {MAX_RATES} rates");
-        self.systems().map(drop)
+        // A peer's system is checked as plain tickcast is.
+        self.systems()?.iter().try_for_each(|name| self.check_variant(Variant::parse(name).unwrap_or_default()))
+    }
+
+    fn check_variant(&self, variant: Variant) -> Result<()> {
+        let transport = variant.workload(&self.workload).transport;
+        let multicast = transport == Transport::Multicast;
+        ensure!(self.measure != Measure::Repair || multicast, "`repair` drops datagrams, so it needs multicast");
+        ensure!(self.loss.is_none() || transport != Transport::Shm, "shared memory has no packets to lose");
+        if variant.xdp {
+            ensure!(multicast && self.link == Topology::Veth, "AF_XDP is measured by multicast, with --link veth");
+            ensure!(self.loss().is_none(), "the firewall that causes loss does not see AF_XDP's packets; use sockets");
+        }
+        if variant.symbol {
+            ensure!(matches!(self.measure, Measure::Latency(_)), "one symbol's bytes are counted by `bench latency`");
+            ensure!(!variant.secure, "one symbol's frames cannot be counted through TLS; leave out `secure`");
+        }
+        Ok(())
     }
 
     /// Runs it. If the observer stops it, the report has the runs that were finished.
@@ -124,10 +146,13 @@ impl Plan {
             "link": link, "loss": loss, "split": *split || self.loss().is_some(), "rounds": rounds, "cores": cpus,
             "seconds": workload.duration.as_secs_f64(), "pause_seconds": workload.pause.as_secs_f64(),
             "transport": workload.transport, "topics": workload.topics, "patterns": workload.patterns,
+            "channels": workload.channels,
             "echo": workload.echo, "offload": workload.offload, "window": workload.window,
             "order": if workload.topic_order { "topic" } else { "channel" },
         });
-        let title = format!("{subject} over {medium}{losing}, 64-byte quotes, {rounds} × {:?}", workload.duration);
+        let spread = if workload.channels > 1 { format!(" on {} channels", workload.channels) } else { String::new() };
+        let title =
+            format!("{subject} over {medium}{spread}{losing}, 64-byte quotes, {rounds} × {:?}", workload.duration);
         Report { title, settings, rows, of_rates: matches!(measure, Measure::Throughput(_) | Measure::Sustained) }
     }
 
@@ -146,14 +171,18 @@ impl Plan {
 
     fn systems(&self) -> Result<Vec<String>> {
         let offered = self.peer_systems()?;
-        let known: Vec<_> = BUILT_IN.into_iter().chain(offered.iter().map(|(name, _)| &**name)).collect();
+        let known: Vec<_> =
+            [TICKCAST, UDP, UDP_OFFLOAD].into_iter().chain(offered.iter().map(|(name, _)| &**name)).collect();
         let names = if self.systems.is_empty() { self.usual_systems(&offered) } else { self.systems.clone() };
         let mut systems = Vec::new();
         for name in names.iter().chain(&self.extra_systems) {
             ensure!(self.measure != Measure::Failover || name == TICKCAST, "{name} has no failover to measure");
             ensure!(self.measure != Measure::Repair || !name.starts_with(UDP), "{name} repairs nothing");
-            if !known.contains(&name.as_str()) {
-                bail!("there is no system {name:?}; choose among {}, or add a --peer", known.join(", "));
+            if !is_built_in(name) && !known.contains(&name.as_str()) {
+                let known = known.join(", ");
+                bail!(
+                    "there is no system {name:?}; choose among {known}, or add a --peer. After tickcast may come, with hyphens: {WORDS}"
+                );
             } else if !systems.contains(name) {
                 systems.push(name.clone());
             }

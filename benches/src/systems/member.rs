@@ -42,7 +42,7 @@ pub(super) fn run(worker: &Worker, mut member: Subscriber) -> Result<()> {
                 highest = highest.max(number);
             }
             (_, None) if !control.is_set(Signal::End) => {
-                control.set(Signal::StandbyReady, member.session().is_some().into())
+                control.set(Signal::ThirdReady, member.session().is_some().into())
             }
             (_, None) if highest + 1 == control.get(Signal::End) || monotonic_ns() - tally.time_ns > TIMEOUT_NS => {
                 break;

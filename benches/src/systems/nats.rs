@@ -7,7 +7,6 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use tickcast_host::monotonic_ns;
 use zerocopy::{FromBytes, IntoBytes};
 
 use crate::harness::{Receiver, Record, Seen, Sender};
@@ -52,11 +51,6 @@ impl Sender for NatsSender {
 
     fn flush(&mut self) -> Result<()> {
         Ok(self.0.flush()?)
-    }
-
-    fn wait_until(&mut self, deadline_ns: u64) -> Result<u64> {
-        sleep(Duration::from_nanos(deadline_ns.saturating_sub(monotonic_ns())));
-        Ok(monotonic_ns())
     }
 }
 

@@ -1,11 +1,11 @@
-//! tickcast, through the same public calls as `publish --core` and `subscribe --core`.
+//! tickcast, through the public calls and the loop that the manual teaches: `publish`, and then `Station::poll`.
 
 use std::net::{Ipv4Addr, SocketAddrV4};
 use std::os::unix::fs::OpenOptionsExt;
-use std::{fs, io::Write, path::Path, time::Duration};
+use std::{fs, io::Write, thread, time::Duration};
 
 use anyhow::Result;
-use tickcast_station::{ArchiveOptions, ChannelSpec, Decimal, Feed, Quote, Station, Tick, Timestamp, Topic};
+use tickcast_station::{ArchiveOptions, ChannelSpec, Decimal, Feed, Quote, Station, Timestamp, TopicHandle};
 use tickcast_subscriber::{Body, Builder, Event, Message, Order, Pattern, Subscriber};
 
 use crate::harness::market::Market;
@@ -13,9 +13,18 @@ use crate::harness::{Job, Receiver, Record, Role, Seen, Sender, Transport, Workl
 
 const EVENTS_PER_POLL: usize = 1024;
 
-pub(crate) fn feed(group: SocketAddrV4, interface: Ipv4Addr, gapfill: SocketAddrV4) -> Feed {
+/// Further channels' groups differ from the first in their third byte.
+pub(crate) fn feed(group: SocketAddrV4, interface: Ipv4Addr, gapfill: SocketAddrV4, workload: &Workload) -> Feed {
+    let channel = |(number, prefixes)| {
+        let [a, b, c, d] = group.ip().octets();
+        let mut channel = ChannelSpec::new([([a, b, c.wrapping_add(number), d], group.port()).into()], &[]);
+        if workload.channels > 1 {
+            channel.topics = prefixes;
+        }
+        channel
+    };
     let mut feed = Feed::default();
-    feed.channels = vec![ChannelSpec::new([group.into()], &[])];
+    feed.channels = (0..).zip(Market::new(workload).prefixes(workload.channels)).map(channel).collect();
     feed.interfaces = vec![interface.to_string()];
     feed.gapfill = vec![gapfill.to_string()];
     feed
@@ -41,62 +50,82 @@ pub(super) fn protect(feed: &mut Feed, job: &Job) -> Result<()> {
     Ok(())
 }
 
-pub(crate) struct TickcastSender {
-    station: Station,
-    /// Checked once, as by any publisher that knows its instruments. They last as long as the process.
-    topics: Box<[Topic<'static>]>,
+pub(crate) fn station(feed: Feed, workload: &Workload) -> tickcast_station::Builder<Station> {
+    let mut retention = ArchiveOptions::default();
+    // A long run at full speed must not fill the disk.
+    retention.retain_bytes = Some(4 << 30);
+    let builder = Station::builder(feed).archive(retention).echo(workload.echo).udp_offload(workload.offload);
+    builder.multicast(workload.transport == Transport::Multicast)
 }
 
-impl TickcastSender {
-    pub(crate) fn open(feed: Feed, workload: &Workload, cpu: Option<usize>, archive: Option<&Path>) -> Result<Self> {
-        let mut retention = ArchiveOptions::default();
-        // A long run at full speed must not fill the disk.
-        retention.retain_bytes = Some(4 << 30);
-        let mut builder = Station::builder(feed).archive(retention).echo(workload.echo).udp_offload(workload.offload);
-        builder = builder.multicast(workload.transport == Transport::Multicast);
-        builder = cpu.into_iter().fold(builder, |builder, cpu| builder.pin_to_core(cpu));
-        builder = archive.into_iter().fold(builder, |builder, path| builder.directory(path));
-        let text = Market::new(workload).topics().collect::<Vec<_>>().join(" ").leak();
-        let topics = text.split(' ').map(Topic::new).collect::<Result<_, _>>()?;
-        Ok(Self { station: builder.open()?, topics })
-    }
+/// How a program names a topic when it publishes.
+pub(crate) trait Destination: Copy {
+    fn publish(self, station: &mut Station, time: Timestamp, quote: Quote) -> Result<()>;
+}
 
+impl Destination for &'static str {
+    #[inline(always)]
+    fn publish(self, station: &mut Station, time: Timestamp, quote: Quote) -> Result<()> {
+        Ok(station.publish(self, time, quote).map(drop)?)
+    }
+}
+
+impl Destination for TopicHandle {
+    #[inline(always)]
+    fn publish(self, station: &mut Station, time: Timestamp, quote: Quote) -> Result<()> {
+        Ok(station.publish_to(self, time, quote).map(drop)?)
+    }
+}
+
+pub(crate) struct TickcastSender<D> {
+    station: Station,
+    topics: Box<[D]>,
+}
+
+impl TickcastSender<&'static str> {
+    /// The names last as long as the process.
+    pub(crate) fn by_name(station: Station, workload: &Workload) -> Self {
+        let names = Market::new(workload).topics().collect::<Vec<_>>().join(" ").leak();
+        Self { station, topics: names.split(' ').collect() }
+    }
+}
+
+impl TickcastSender<TopicHandle> {
+    pub(super) fn by_handle(mut station: Station, workload: &Workload) -> Result<Self> {
+        let topics = Market::new(workload).topics().map(|name| station.topic(&name)).collect::<Result<_, _>>()?;
+        Ok(Self { station, topics })
+    }
+}
+
+impl<D> TickcastSender<D> {
     pub(crate) fn finish(mut self) -> Result<()> {
         self.station.end();
         Ok(self.station.close()?)
     }
 }
 
-impl Sender for TickcastSender {
+impl<D: Destination> Sender for TickcastSender<D> {
     #[inline(always)]
     fn send(&mut self, record: &Record) -> Result<bool> {
         let decimal = Decimal::from_billionths;
         let quote = Quote::new()
             .with_bid(decimal(record.bid), decimal(record.number as i64))
             .with_ask(decimal(record.ask), decimal(record.ask_size));
-        let tick = Tick::on(self.topics[record.topic_index as usize], Timestamp(record.time_ns), quote)?;
-        self.station.publish_tick(&tick)?;
+        self.topics[record.topic_index as usize].publish(&mut self.station, Timestamp(record.time_ns), quote)?;
         Ok(true)
     }
 
     #[inline]
     fn flush(&mut self) -> Result<()> {
-        self.station.flush();
-        Ok(())
-    }
-
-    fn idle(&mut self) -> Result<()> {
         Ok(self.station.poll().map(drop)?)
     }
 
-    #[inline]
-    fn wait_until(&mut self, deadline_ns: u64) -> Result<u64> {
-        Ok(self.station.wait_until(deadline_ns)?)
+    fn sleep(&mut self, longest: Duration) -> Result<()> {
+        Ok(self.station.poll().map(|pause| thread::sleep(pause.min(longest)))?)
     }
 }
 
-pub(crate) fn subscriber(feed: Feed, workload: &Workload, filtered: bool) -> Result<Builder> {
-    let texts = if filtered { Market::patterns(workload) } else { Vec::new() };
+pub(crate) fn subscriber(feed: Feed, workload: &Workload, texts: Vec<String>) -> Result<Builder> {
     let patterns = texts.iter().map(|text| Pattern::new(text)).collect::<Result<Vec<_>, _>>()?;
     let transport = match workload.transport {
         Transport::Multicast => tickcast_subscriber::Transport::Multicast,

@@ -18,14 +18,12 @@ struct Side {
     open: extern "C" fn(bool),
     send: extern "C" fn(&Record),
     flush: extern "C" fn(),
-    idle: extern "C" fn(),
-    wait_until: extern "C" fn(u64),
     close: extern "C" fn(),
     receive: extern "C" fn(&mut RecordBytes) -> bool,
 }
 
 impl Side {
-    fn load() -> Result<Self> {
+    fn load(handles: bool) -> Result<Self> {
         /// Safety: `F` is the function's type.
         unsafe fn find<F>(library: *mut c_void, name: &CStr) -> Result<F> {
             // SAFETY: the library is open, and the name ends in NUL.
@@ -42,10 +40,8 @@ impl Side {
             Ok(Self {
                 set: find(library, c"side_set")?,
                 open: find(library, c"side_open")?,
-                send: find(library, c"side_send")?,
+                send: find(library, if handles { c"side_send_to" } else { c"side_send" })?,
                 flush: find(library, c"side_flush")?,
-                idle: find(library, c"side_idle")?,
-                wait_until: find(library, c"side_wait_until")?,
                 close: find(library, c"side_close")?,
                 receive: find(library, c"side_receive")?,
             })
@@ -68,16 +64,6 @@ impl Sender for Side {
         (self.flush)();
         Ok(())
     }
-
-    fn idle(&mut self) -> Result<()> {
-        (self.idle)();
-        Ok(())
-    }
-
-    fn wait_until(&mut self, deadline_ns: u64) -> Result<u64> {
-        (self.wait_until)(deadline_ns);
-        Ok(tickcast_host::monotonic_ns())
-    }
 }
 
 impl Receiver for Side {
@@ -94,8 +80,10 @@ impl Receiver for Side {
 }
 
 fn work(worker: &Worker) -> Result<()> {
-    let (job, workload, mut side) = (&worker.job, &worker.job.workload, Side::load()?);
-    ensure!(workload.patterns == 1 && workload.transport == Transport::Multicast, "it runs one pattern, by multicast");
+    let (job, workload) = (&worker.job, &worker.job.workload);
+    let mut side = Side::load(job.system == "tickcast-c-handles")?;
+    let is_plain = workload.patterns == 1 && workload.channels == 1 && workload.transport == Transport::Multicast;
+    ensure!(is_plain, "it runs one pattern on one channel, by multicast");
     worker.pin()?;
     side.set(c"multicast", job.group)?;
     side.set(c"interface", job.interface)?;
@@ -118,7 +106,9 @@ fn work(worker: &Worker) -> Result<()> {
 
 fn main() -> Result<()> {
     match &std::env::args().skip(1).collect::<Vec<_>>()[..] {
-        [command] if command == "systems" => println!(r#"[["tickcast-c", "multicast"]]"#),
+        [command] if command == "systems" => {
+            println!(r#"[["tickcast-c", "multicast"], ["tickcast-c-handles", "multicast"]]"#)
+        }
         [command, job] if command == "worker" => work(&Worker::start(job)?)?,
         _ => bail!("this program is run by `tickcast bench latency --peer PATH`"),
     }

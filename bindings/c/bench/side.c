@@ -1,4 +1,5 @@
-// The C half of the benchmark's system `tickcast-c`: every message is sent and received here, through libtickcast.so.
+// The C half of the benchmark's systems `tickcast-c` and `tickcast-c-handles`: every message is sent and received
+// here, through libtickcast.so.
 #define _GNU_SOURCE
 #include <sched.h>
 #include <stdio.h>
@@ -18,6 +19,8 @@ typedef struct {
 static tickcast_options *options;
 static tickcast_publisher *publisher;
 static tickcast_source *source;
+// One for each of the harness's `MAX_TOPICS`.
+static tickcast_topic_handle handles[400000];
 
 static void check(tickcast_status status) {
     if (status < 0) {
@@ -44,9 +47,14 @@ void side_send(const record *it) {
                                  it->ask_size));
 }
 
-void side_flush(void) { check(tickcast_flush(publisher)); }
-void side_idle(void) { check(tickcast_poll(publisher, NULL)); }
-void side_wait_until(uint64_t deadline_ns) { check(tickcast_wait_until(publisher, deadline_ns)); }
+// A topic's first message, nearly always in the warm-up, gets its handle.
+void side_send_to(const record *it) {
+    tickcast_topic_handle *handle = &handles[it->topic_index];
+    if (!handle->bits) check(tickcast_topic(publisher, it->topic, it->topic_length, handle));
+    check(tickcast_publish_quote_to(publisher, *handle, it->time_ns, it->bid, it->number, it->ask, it->ask_size));
+}
+
+void side_flush(void) { check(tickcast_poll(publisher, NULL)); }
 void side_close(void) { check(tickcast_publisher_close(publisher)); }
 
 // Whether there was a quote. A loss shows in the harness's counts.

@@ -102,10 +102,55 @@ fn throughput_is_whole_over_every_transport_and_with_every_variant() {
     }
 }
 
+/// One short round of each of these variants of tickcast, all of which must deliver what was sent.
+fn whole_rows(line: &str, variants: &[&str]) -> Vec<Value> {
+    let systems: Vec<_> = variants.iter().map(|words| format!("tickcast-{words}")).collect();
+    let rows = rows(&format!("{line} --rounds 1 --systems {}", systems.join(",")));
+    assert_eq!(names(&rows), systems);
+    assert!(rows.iter().all(|row| row["intact"] == true && number(row, "delivered") > 0), "{rows:?}");
+    rows
+}
+
+#[test]
+fn throughput_is_whole_on_several_channels_with_handles_and_without() {
+    whole_rows("throughput --seconds 0.05 --channels 3", &["backlog", "handles"]);
+}
+
+#[test]
+fn sleeping_subscribers_of_every_transport_share_a_run() {
+    let variants = ["sleeping", "sleeping-shm", "sleeping-tcp", "sleeping-tcp-threaded"];
+    let rows = whole_rows("latency --rate 1000 --seconds 0.05", &variants);
+    let by_multicast: Vec<_> = rows.iter().map(|row| number(&row["counters"], "datagrams") > 0).collect();
+    assert_eq!(by_multicast, [true, false, false, false]);
+}
+
+#[test]
+fn one_symbol_is_delivered_alone_and_its_bytes_are_counted() {
+    let row = &whole_rows("latency --rate 10000 --seconds 0.2 --topics 50", &["symbol"])[0];
+    let [all, heartbeats, own] =
+        ["tcp_bytes", "heartbeat_bytes", "own_bytes"].map(|name| number(&row["counters"], name));
+    assert!(number(row, "delivered") < 100 && own >= 64 * number(row, "delivered") && all > heartbeats + own, "{row}");
+}
+
+#[test]
+fn a_neighbour_replays_during_the_run_or_only_keeps_busy() {
+    let rows = whole_rows("latency --rate 1000 --seconds 0.5", &["replay", "busy"]);
+    assert!(number(&rows[0]["counters"], "neighbour_bytes") > 0, "{}", rows[0]);
+    assert!(rows[1]["counters"]["neighbour_bytes"].is_null(), "{}", rows[1]);
+}
+
+#[test]
+#[ignore = "needs root and ip"]
+fn af_xdp_takes_turns_with_sockets_on_one_link() {
+    let rows = rows("latency --link veth --rate 2000 --seconds 0.1 --rounds 2 --systems tickcast-xdp,udp");
+    assert!(rows.iter().all(|row| row["intact"] == true && row["delivered"] == 400), "{rows:?}");
+    assert!(number(&rows[0]["counters"], "datagrams") > number(&rows[0]["counters"], "requests"), "{}", rows[0]);
+}
+
 #[test]
 #[ignore = "needs user namespaces, ip and nft"]
 fn loss_costs_bare_udp_messages_and_tickcast_none() {
-    for options in ["--loss 20", "--link veth --burst 2/8 --order topic"] {
+    for options in ["--loss 20 --channels 2", "--link veth --burst 2/8 --order topic"] {
         let rows = rows(&format!("latency --rate 2000 --seconds 0.5 --rounds 1 {options}"));
         assert!(rows.iter().all(|row| number(row, "packets_dropped") > 0), "{rows:?}");
         assert_eq!((number(&rows[0], "delivered"), &rows[0]["intact"]), (1000, &Value::Bool(true)));
@@ -189,6 +234,14 @@ fn bad_options_are_refused_with_the_cure() {
         ("latency --burst 10", 2, "10/500"),
         ("latency --loss 1 --transport shm", 2, "no packets"),
         ("latency --systems aeron", 2, "--peer"),
+        ("latency --systems tickcast-fast", 2, "handles, backlog"),
+        ("latency --systems tickcast-xdp", 2, "--link veth"),
+        ("latency --systems tickcast-xdp --link veth --loss 1", 2, "does not see"),
+        ("latency --systems tickcast-shm --loss 1", 2, "no packets"),
+        ("throughput --systems tickcast-symbol", 2, "bench latency"),
+        ("throughput --channels 65", 2, "1..=64"),
+        ("throughput --channels 64 --topics 10", 2, "more --topics"),
+        ("repair --channels 2", 2, "leave out --channels"),
         ("latency --peer /nonexistent", 2, "benches/peers/build"),
         ("repair --systems udp", 2, "repairs nothing"),
         ("fanout --subscribers 1,501", 2, "1..=500"),

@@ -19,3 +19,15 @@ fn topics_differ_and_match_the_patterns_and_make_quotes_of_64_bytes() {
         assert!(!filter.matches(b"FX/EUR/USD"));
     }
 }
+
+#[test]
+fn every_channel_carries_topics_and_order_is_checked_where_the_feed_routes_them() {
+    let workload = Workload { channels: 64, ..Workload::default() };
+    let (market, streams) = (Market::new(&workload), Market::streams(&workload));
+    let prefixes = market.prefixes(64);
+    for (topic, &stream) in market.topics().zip(&streams) {
+        let carriers = (0..64).filter(|&channel| prefixes[channel].iter().any(|prefix| topic.starts_with(prefix)));
+        assert_eq!(carriers.collect::<Vec<_>>(), [stream as usize], "{topic}");
+    }
+    assert_eq!(streams.iter().collect::<HashSet<_>>().len(), 64);
+}

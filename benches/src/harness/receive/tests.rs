@@ -1,21 +1,26 @@
 use super::*;
-use crate::harness::Workload;
 
-fn tally_of(numbers: &[u64], topics_in_order: usize) -> Tally {
-    let market = Market::new(&Workload::default());
-    let mut recorder = Recorder::new(ControlPage::create().unwrap().0, 0, 1, topics_in_order);
+fn tally_of(numbers: &[u64], workload: &Workload) -> Tally {
+    let market = Market::new(workload);
+    let mut recorder = Recorder::new(ControlPage::create().unwrap().0, 0, 1, workload);
     numbers.iter().for_each(|&number| recorder.take(market.quote(number, 0).seen()));
     recorder.tally
 }
 
 #[test]
 fn a_swap_is_disorder_only_within_what_is_kept_in_order() {
-    let [channel, same_topic, other_topics] = [0, 1, 1000].map(|topics| tally_of(&[1, 3, 2, 4], topics));
-    assert_eq!((channel.out_of_order, same_topic.out_of_order, other_topics.out_of_order), (1, 1, 0));
-    assert_eq!(channel.digest, tally_of(&[1, 2, 3, 4], 0).digest);
+    for (topics, topic_order, channels, disorder) in
+        [(1000, false, 1, 1), (1, true, 1, 1), (1000, true, 1, 0), (1, false, 64, 1), (1000, false, 64, 0)]
+    {
+        let workload = Workload { topics, topic_order, channels, ..Workload::default() };
+        let swapped = tally_of(&[1, 3, 2, 4], &workload);
+        assert_eq!(swapped.out_of_order, disorder, "{workload:?}");
+        assert_eq!(swapped.digest, tally_of(&[1, 2, 3, 4], &workload).digest);
+    }
 }
 
 #[test]
 fn a_repeat_cannot_stand_in_for_a_loss() {
-    assert_ne!(tally_of(&[1, 2, 2, 4], 0).digest, tally_of(&[1, 2, 3, 4], 0).digest);
+    let workload = Workload::default();
+    assert_ne!(tally_of(&[1, 2, 2, 4], &workload).digest, tally_of(&[1, 2, 3, 4], &workload).digest);
 }

@@ -107,8 +107,23 @@ struct RunArgs {
     /// The publisher's CPU and the subscriber's [default: the last two]
     #[arg(long, value_name = "N,M", value_parser = cores)]
     cores: Option<[usize; 2]>,
-    /// Only these: tickcast, udp, udp-offload, or a peer's
-    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    /// Only these: tickcast, udp, udp-offload, a peer's, or a variant like tickcast-xdp or tickcast-sleeping-tcp
+    ///
+    /// A variant is tickcast and any of these words, joined by hyphens:
+    ///   handles     Publish to topic handles, and not by name
+    ///   backlog     At full speed never poll, in place of after every 1,024 messages
+    ///   xdp         AF_XDP at both ends; needs --link veth and root
+    ///   shm, tcp    This transport, whatever --transport says
+    ///   sleeping    The subscriber sleeps between messages
+    ///   threaded    Gap-fill has its own thread, as without --core
+    ///   secure      A shared key on datagrams, and TLS on TCP
+    ///   archive     With the archive, in the temporary directory
+    ///   member      The subscriber is a member of a group
+    ///   unfiltered  The subscriber has no pattern
+    ///   symbol      It follows one topic over TCP, and its bytes are counted
+    ///   replay      A third process replays from the publisher, flat out
+    ///   busy        A third process only uses a CPU
+    #[arg(long, value_name = "NAME", value_delimiter = ',', verbatim_doc_comment)]
     systems: Vec<String>,
     /// Also run the systems of this program, which benches/peers/build makes
     #[arg(long, value_name = "PATH")]
@@ -148,6 +163,10 @@ struct RunArgs {
     /// Subscribe with this many patterns, which match every topic; above 1, adds a row with no filter
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = topics(0), help_heading = "Feed")]
     patterns: u32,
+    /// Spread tickcast's topics over this many channels, up to 64; the subscriber follows them all
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..=64))]
+    #[arg(help_heading = "Feed")]
+    channels: u32,
     /// Add a row with the archive on, in the temporary directory
     #[arg(long, help_heading = "Feed")]
     archive: bool,
@@ -250,6 +269,7 @@ impl RunArgs {
             window,
             topics: self.topics,
             patterns: self.patterns,
+            channels: self.channels,
             transport: match self.transport.as_str() {
                 "shm" => Transport::Shm,
                 "tcp" => Transport::Tcp,
@@ -258,6 +278,7 @@ impl RunArgs {
             echo: !self.no_echo,
             offload: !self.no_udp_offload,
             topic_order: self.order == "topic",
+            ..Workload::default()
         };
         let extras =
             [(self.archive, "tickcast-archive"), (self.group, "tickcast-member"), (self.secure, "tickcast-secure")];
