@@ -6,7 +6,7 @@
 local proto = Proto("tickcast", "tickcast market data")
 proto.prefs.mtu = Pref.uint("MTU", 1500, "The feed's MTU, which tells an echo from the next datagram of an offloaded batch")
 
-local HEADER_BYTES, MAX_FRAME_BYTES, MESSAGE_HEADER_BYTES, TRAILER_BYTES, IP_AND_UDP_BYTES = 32, 8960, 16, 32, 28
+local HEADER_BYTES, MAX_FRAME_BYTES, MESSAGE_HEADER_BYTES, TAG_BYTES, IP_AND_UDP_BYTES = 32, 8960, 16, 16, 28
 local DATA, HEARTBEAT, END, CONTROL, REPAIR, EXCERPT = 1, 2, 3, 4, 5, 6
 local FRAME_KINDS = { "Data", "Heartbeat", "End", "Control", "Repair", "Excerpt" }
 local MESSAGE_KINDS = { [1] = "Quote", [2] = "Trade", [3] = "Status", [4] = "Watermark", [5] = "Opaque" }
@@ -113,10 +113,10 @@ for name, layout in pairs(LAYOUTS) do LAYOUTS[name] = compile(layout) end
 for code, operation in pairs(OPERATIONS) do
   names[code], OPERATIONS[code] = operation[1] .. (code < 128 and " request" or " reply"), compile("id:u64 " .. operation[2])
 end
-compile("version:u8 length:u16 count:u8 first:u64 send_time:time seq:u64 message_length:u16 back:u32 time:time trailer_time:time")
+compile("version:u8 length:u16 count:u8 first:u64 send_time:time seq:u64 message_length:u16 back:u32 time:time datagram_time:time")
 for name, mask in pairs(TRADE_FLAGS) do declare("trade_flags." .. name, ProtoField.bool, 32, nil, mask) end
-for name in ("frame message trailer"):gmatch("%S+") do declare(name, ProtoField.none) end
-for name in ("payload padding extra key_id tag"):gmatch("%S+") do declare(name, ProtoField.bytes) end
+for name in ("frame message encrypted"):gmatch("%S+") do declare(name, ProtoField.none) end
+for name in ("payload padding extra key_id salt ciphertext tag"):gmatch("%S+") do declare(name, ProtoField.bytes) end
 declare("checksum", ProtoField.uint32, base.HEX)
 declare("frame_kind", ProtoField.uint8, base.DEC, FRAME_KINDS, 0x0f)
 declare("resent", ProtoField.bool, 8, nil, 0x10)
@@ -311,20 +311,37 @@ local function add_frame(tree, tvb, at, length, is_echo)
   return summary
 end
 
-local function add_trailer(tree, tvb, at)
-  local item = tree:add(fields.trailer, tvb(at, TRAILER_BYTES))
-  item:add(fields.key_id, tvb(at, 4))
-  add_value(item, "trailer_time", "time", tvb(at + 8, 8))
-  item:add(fields.tag, tvb(at + 16, 16)):append_text(" [not checked]")
-end
-
 local function explain_rest(tree, tvb, why)
   if tvb:len() == tvb:reported_len() then return refuse(tree, why) end
   tree:add_proto_expert_info(cut)
   return "Cut short"
 end
 
--- Offload lets a capture see several datagrams as one, so more frames may follow padding or a trailer.
+local function is_encrypted(tvb) return has_magic(tvb, 0, "TK\129\0") end
+
+-- Offload lets a capture see several datagrams as one. Each then starts with the same key id, magic and salt.
+local function dissect_encrypted(tvb, tree, summaries)
+  local bytes, at = tvb:raw(0, tvb:len()), 0
+  repeat
+    local following = bytes:find(bytes:sub(1, 24), at + HEADER_BYTES + TAG_BYTES + 1, true)
+    local stop = following and following - 1 or #bytes
+    local hidden = stop - at - HEADER_BYTES - TAG_BYTES
+    if hidden <= 0 or not following and #bytes < tvb:reported_len() then
+      summaries[#summaries + 1] = explain_rest(tree, tvb, "an encrypted datagram is too short")
+      return
+    end
+    local summary = ("Encrypted, %d bytes"):format(hidden)
+    local item = tree:add(fields.encrypted, tvb(at, stop - at)):set_text(summary)
+    item:add(fields.key_id, tvb(at, 4))
+    item:add(fields.salt, tvb(at + 8, 16))
+    add_value(item, "datagram_time", "time", tvb(at + 24, 8))
+    item:add(fields.ciphertext, tvb(at + HEADER_BYTES, hidden))
+    item:add(fields.tag, tvb(stop - TAG_BYTES, TAG_BYTES)):append_text(" [not checked]")
+    summaries[#summaries + 1], at = summary, stop
+  until at == #bytes
+end
+
+-- In an offloaded batch, more frames may follow padding.
 local function dissect_datagram(tvb, tree, summaries)
   local at, stop = 0, tvb:len()
   repeat
@@ -341,10 +358,6 @@ local function dissect_datagram(tvb, tree, summaries)
     zeros = at + zeros == stop and zeros or zeros - zeros % 8
     if zeros > 0 then tree:add(fields.padding, tvb(at, zeros)) end
     at = at + zeros
-    if has_magic(tvb, at, "TAG1") and at + TRAILER_BYTES <= stop then
-      add_trailer(tree, tvb, at)
-      at = at + TRAILER_BYTES
-    end
   until at == stop
 end
 
@@ -386,7 +399,13 @@ function proto.dissector(tvb, pinfo, root)
   if tvb:len() == 0 then return 0 end
   if is_stream and is_tls(tvb, pinfo) then return tls:call(tvb, pinfo, root) end
   local tree, summaries = root:add(proto, tvb()), {}
-  if is_stream then dissect_stream(tvb, pinfo, tree, summaries) else dissect_datagram(tvb, tree, summaries) end
+  if is_stream then
+    dissect_stream(tvb, pinfo, tree, summaries)
+  elseif is_encrypted(tvb) then
+    dissect_encrypted(tvb, tree, summaries)
+  else
+    dissect_datagram(tvb, tree, summaries)
+  end
   local more = #summaries > 4 and (", and %d more"):format(#summaries - 4) or ""
   -- A segment that completes one frame and holds others is dissected twice.
   if tostring(pinfo.cols.protocol) == "tickcast" then pinfo.cols.info:append(", ") else pinfo.cols.info = "" end
@@ -395,9 +414,9 @@ function proto.dissector(tvb, pinfo, root)
   return tvb:len()
 end
 
--- On other ports, a feed is known by its first frame's header.
+-- On other ports, a feed is known by its first header.
 local function recognise(tvb, pinfo, root)
-  if not frame_length(tvb, 0) then return false end
+  if not frame_length(tvb, 0) and not is_encrypted(tvb) then return false end
   pinfo.conversation = proto
   proto.dissector(tvb, pinfo, root)
   return true

@@ -1,11 +1,11 @@
-//! A feed's multicast lines, over a datagram transport: tags what is sent, and recovers a line that fails.
+//! A feed's multicast lines, over a datagram transport: encrypts what is sent, and recovers a line that fails.
 //!
 //! A failed send is only counted. Its frames are logged, so subscribers can have them repaired.
 
 use std::net::{IpAddr, SocketAddr};
 
 use tickcast_host::{DatagramSender, HostError, Interface, SendError, XdpStatus};
-use tickcast_trust::{Keys, Tags};
+use tickcast_trust::{ENCRYPTION_BYTES, Encryptor, Keys};
 use tickcast_wire::internal::Frame;
 use tickcast_wire::{Channel, Feed, Timestamp};
 
@@ -20,7 +20,7 @@ pub(crate) struct Lines {
     transport: Transport,
     /// Each channel's line A, and its line B if it has one.
     channels: Box<[Vec<Line>]>,
-    /// The room for frames in a datagram, which leaves out any trailer.
+    /// The room for frames in a datagram, which leaves out what encryption adds.
     pub(crate) datagram_bytes: usize,
     /// The address of each line's interface.
     pub(crate) addresses: Vec<IpAddr>,
@@ -33,7 +33,7 @@ struct Line {
     group: SocketAddr,
     /// As the user named it, since its index and address may change.
     interface: Option<String>,
-    tags: Option<Tags>,
+    encryptor: Option<Encryptor>,
     /// The last failure, until maintenance has dealt with it.
     failure: Option<SendError>,
     next_warning_ns: u64,
@@ -57,7 +57,7 @@ impl Lines {
                     id: 2 * channel + index,
                     group,
                     interface: feed.interface(index).map(Into::into),
-                    tags: keys.for_group(group),
+                    encryptor: Encryptor::new(keys, group)?,
                     failure: None,
                     next_warning_ns: 0,
                 });
@@ -74,7 +74,7 @@ impl Lines {
                 );
             }
         }
-        datagram_bytes -= if keys.is_empty() { 0 } else { Tags::TRAILER_BYTES };
+        datagram_bytes -= if keys.is_empty() { 0 } else { ENCRYPTION_BYTES };
         Ok(Self { transport, channels, datagram_bytes, addresses })
     }
 
@@ -87,10 +87,11 @@ impl Lines {
     pub(crate) fn send(&mut self, channel: Channel, datagrams: &[u8], stats: &mut Stats) {
         for line in &mut self.channels[channel.index()] {
             stats.sent_bytes += datagrams.len() as u64;
-            let sent = match &line.tags {
+            let sent = match &mut line.encryptor {
                 None => self.transport.send(line.id, datagrams),
-                Some(tags) => {
-                    send_tagged(&mut self.transport, line.id, tags, datagrams.chunks(self.datagram_bytes), stats)
+                Some(encryptor) => {
+                    let datagrams = datagrams.chunks(self.datagram_bytes);
+                    send_encrypted(&mut self.transport, line.id, encryptor, datagrams, stats)
                 }
             };
             if let Err(failure) = sent {
@@ -142,18 +143,20 @@ impl Line {
     }
 }
 
-/// Each line has its own tags, so each datagram is written with its trailer straight into the transport's buffer.
+/// Each line has its own key, so each datagram is encrypted in the transport's buffer.
 #[inline(never)]
-fn send_tagged(
+fn send_encrypted(
     transport: &mut impl DatagramSender,
     line: usize,
-    tags: &Tags,
+    encryptor: &mut Encryptor,
     datagrams: std::slice::Chunks<'_, u8>,
     stats: &mut Stats,
 ) -> Result<(), SendError> {
-    let now = Timestamp::now();
-    stats.sent_bytes += (datagrams.len() * Tags::TRAILER_BYTES) as u64;
-    transport.send_with(line, datagrams, |frames, buffer| tags.write(frames, now, buffer))
+    let count = datagrams.len();
+    stats.sent_bytes += (count * ENCRYPTION_BYTES) as u64;
+    let batch = encryptor.batch(Timestamp::now());
+    let mut batch = batch.map_err(|cause| SendError { datagrams: count, cause: cause.into() })?;
+    transport.send_with(line, datagrams, |frames, buffer| batch.encrypt(frames, buffer))
 }
 
 /// The longest datagram that crosses this interface unfragmented.

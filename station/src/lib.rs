@@ -15,7 +15,7 @@
 //! | Feature | Adds |
 //! |---|---|
 //! | `toml` | `read_feed`, which reads a feed file |
-//! | `key`, `tls` | Tags on datagrams, and TLS to gap-fill |
+//! | `key`, `tls` | Encrypted datagrams, and TLS to gap-fill |
 //! | `etcd` | `Standby`, and consumer groups in etcd |
 #![forbid(unsafe_code)]
 

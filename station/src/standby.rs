@@ -81,7 +81,7 @@ impl Standby {
         // A bad key must be reported at the start, and not only after an election.
         Keys::load(&feed)?;
         options.xdp.then(|| check_xdp(&feed)).transpose()?;
-        let (address, tls) = (free_address(&feed)?, Tls::load(&feed)?);
+        let (address, tls) = (free_address(&feed)?, Tls::load_for_server(&feed)?);
         let options = Options { etcd: Some(etcd.clone()), ..options.clone() };
         let advertised = advertised_name(address, &feed)?;
         let (own, archive) = (options.clone(), options.archive.clone());

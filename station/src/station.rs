@@ -76,7 +76,7 @@ impl Station {
     pub(crate) fn open_with(feed: Feed, options: &Options, lease: Option<Arc<dyn LeaderLease>>) -> Result<Self, Error> {
         // First of all, so that a standby does not learn of a bad key only when it is needed.
         let keys = Keys::load(&feed)?;
-        let tls = if options.gapfill { Tls::load(&feed)? } else { Tls::default() };
+        let tls = if options.gapfill { Tls::load_for_server(&feed)? } else { Tls::default() };
         // Whatever can fail is tried before the log is opened, since that withdraws the last run's end mark.
         let directory = options.directory.as_ref().map(Directory::new);
         directory.as_ref().map(Directory::check_no_publisher).transpose()?;

@@ -30,7 +30,7 @@
 //! | Feature | Adds |
 //! |---|---|
 //! | `toml` | `read_feed`, which reads a feed file |
-//! | `key` | Checking the tags on datagrams, for a feed that names a key |
+//! | `key` | Decrypting datagrams, for a feed that names a key |
 //! | `tls` | TLS to gap-fill |
 
 mod connections;

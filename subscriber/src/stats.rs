@@ -70,7 +70,7 @@ counters! {
     corrupt,
     /// Datagrams that were not tickcast's, and frames of another channel or an unknown kind.
     foreign,
-    /// Datagrams refused because their tag was missing, wrong or old.
+    /// Datagrams refused because they were not encrypted with the subscriber's key, or were altered or old.
     /// They count as nothing else.
     rejected,
     /// Datagrams of another protocol version.

@@ -25,7 +25,7 @@ pub struct Feed {
     pub ttl: u8,
     /// The largest IP packet to send, from 576 to 9,000. The interface's own limit applies if it is lower.
     pub mtu: u16,
-    /// The file with the shared key that tags every datagram. With a second, while keys are being changed, a publisher
+    /// The file with the shared key that encrypts every datagram. With a second, while keys are being changed, a publisher
     /// uses the first and a subscriber accepts either. It needs the feature `key` of `tickcast-trust`.
     pub key_files: Vec<PathBuf>,
     /// The directory with `ca.crt`, `tls.crt` and `tls.key`. With it, every TCP connection uses TLS, with a certificate

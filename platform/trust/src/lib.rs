@@ -1,4 +1,4 @@
-//! Authenticates a feed: keyed tags on datagrams, and TLS. `docs/guides/security.md` says what is and is not protected.
+//! Protects a feed: encrypted datagrams, and TLS. `docs/guides/security.md` says what is and is not protected.
 //!
 //! An application only names files in its [`Feed`](tickcast_wire::Feed), and turns on the features `key` and `tls` of
 //! `tickcast-subscriber` or `tickcast-station`. A build that lacks a feature refuses a feed that asks for it, and never
@@ -15,7 +15,12 @@
 //! ```
 #![forbid(unsafe_code)]
 
+#[cfg_attr(not(feature = "key"), path = "no_cipher.rs")]
+mod cipher;
+mod decryptor;
+mod encryptor;
 mod file;
+mod header;
 mod keys;
 #[cfg_attr(not(feature = "tls"), path = "no_session.rs")]
 mod session;
@@ -25,7 +30,10 @@ mod tls_errors;
 
 use std::io;
 
-pub use keys::{Keys, Rejection, Tags};
+pub use decryptor::{Decryptor, Rejection};
+pub use encryptor::{Encryptor, EncryptorBatch};
+pub use header::{ENCRYPTION_BYTES, is_encrypted};
+pub use keys::Keys;
 pub use stream::{Stream, Tls};
 
 /// What is wrong with a key, a certificate or a TLS connection, and what to do about it. It never holds a secret.

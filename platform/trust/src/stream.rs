@@ -39,6 +39,17 @@ impl Tls {
         feed.tls_dir.as_deref().map(Config::load).transpose().map(Self)
     }
 
+    /// As [`load`](Self::load), for a gap-fill server. It warns if the server will give away what a key hides.
+    pub fn load_for_server(feed: &Feed) -> Result<Self, TrustError> {
+        if !feed.key_files.is_empty() && feed.tls_dir.is_none() {
+            tracing::warn!(
+                "the key protects only multicast: without TLS, gap-fill serves the same messages in clear text to \
+                 anyone who can connect; give it and its clients the certificates that `tickcast keygen` makes (--tls-dir)"
+            );
+        }
+        Self::load(feed)
+    }
+
     /// Whether connections use TLS.
     pub fn is_on(&self) -> bool {
         self.0.is_some()

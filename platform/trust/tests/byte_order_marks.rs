@@ -5,7 +5,7 @@ use std::fs;
 use std::os::unix::net::UnixStream;
 
 use tickcast_trust::{Keys, Tls};
-use tickcast_wire::{Feed, Timestamp};
+use tickcast_wire::Feed;
 
 /// The text after a byte order mark, in UTF-8 and in both orders of UTF-16.
 fn marked(text: &str) -> [Vec<u8>; 3] {
@@ -37,14 +37,12 @@ fn a_mark_does_not_hide_the_first_item_of_a_pem_file() {
 fn a_mark_does_not_change_a_shared_key() {
     let (file, mut feed) = (tempfile::NamedTempFile::new().unwrap(), Feed::default());
     feed.key_files.push(file.path().into());
-    let tagged_with = |bytes: &[u8]| {
+    let id_of = |bytes: &[u8]| {
         fs::write(&file, bytes).unwrap();
-        let (tags, mut datagram) = (Keys::load(&feed).unwrap().for_group(feed.channels[0].multicast[0]), [0; 40]);
-        tags.unwrap().write(b"frames..", Timestamp(1), &mut datagram);
-        datagram
+        Keys::load(&feed).unwrap().id().unwrap()
     };
     let key = "5a".repeat(32) + "\r\n";
     for bytes in marked(&key) {
-        assert_eq!(tagged_with(&bytes), tagged_with(key.as_bytes()));
+        assert_eq!(id_of(&bytes), id_of(key.as_bytes()));
     }
 }

@@ -107,7 +107,7 @@ impl Engine {
                 Err(error) => return self.cx.stats.count_bad_frame(error),
             };
             let rest = bytes.get(length..).unwrap_or_default();
-            // What follows the last frame is padding or a trailer, and has no magic.
+            // What follows the last frame is padding, and has no magic.
             let is_last = rest.len() < FrameHeader::BYTES || FrameHeader::peek(rest) == Err(FrameError::Foreign);
             match Frame::parse(bytes) {
                 Ok(frame) if frame.channel() == channel && frame.kind() != FrameKind::Excerpt => {

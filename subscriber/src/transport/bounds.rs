@@ -1,14 +1,13 @@
-//! Finds where the first datagram ends, in a read that receive offload may have joined: after its frames, its padding
-//! and any trailer.
+//! Finds where the first datagram ends, in a read that receive offload may have joined: after its frames and padding.
 //!
 //! A batched read gets the datagram size from the kernel, but would delay a lone quote by a few percent. So after a
 //! plain read the end is inferred from the bytes, and from whether the publisher echoes: two small frames are one
 //! datagram if it does, and two if it does not.
 //!
-//! The bytes are not yet checked, so the answer may be wrong. That costs a repair, and never lets anything past the key.
+//! The bytes are not yet checked, so the answer may be wrong. That costs a repair. Encrypted datagrams show no
+//! frames, so a line with a key always asks the kernel.
 
-use tickcast_trust::Tags;
-use tickcast_wire::internal::{Frame, FrameHeader, FrameKind};
+use tickcast_wire::internal::{FrameHeader, FrameKind};
 
 /// Two frames of this size fit a datagram at any MTU.
 const SMALL_FRAME_BYTES: usize = 256;
@@ -43,52 +42,30 @@ impl EchoDetector {
     }
 }
 
-/// The first datagram's length, and whether it ends in a trailer. Nothing else shows where one ends, so it is taken to
-/// have at most `most_frames`, which fit `datagram_bytes`.
+/// The first datagram's length. Nothing else shows where one ends, so it is taken to have at most `most_frames`, which
+/// fit `datagram_bytes`.
 #[inline]
-pub(super) fn first_datagram(bytes: &[u8], datagram_bytes: usize, most_frames: usize) -> (usize, bool) {
-    let (mut end, mut frames, mut cut) = (0, 0, 0);
+pub(super) fn first_datagram(bytes: &[u8], datagram_bytes: usize, most_frames: usize) -> usize {
+    let (mut end, mut frames) = (0, 0);
     while let Some(Ok(header)) = bytes.get(end..).map(FrameHeader::peek)
         && (end == 0 || end + header.length() <= datagram_bytes)
     {
+        if frames == most_frames {
+            return end;
+        }
         end += header.length();
         frames += 1;
-        cut = if frames <= most_frames { end } else { cut };
     }
-    match with_padding(bytes, end, datagram_bytes) {
-        (_, false) if cut < end => (cut, false),
-        whole => whole,
-    }
-}
-
-/// Where a datagram ends whose frames do at `end`, and whether it ends in a trailer.
-#[inline]
-fn with_padding(bytes: &[u8], end: usize, datagram_bytes: usize) -> (usize, bool) {
     if end == bytes.len() {
-        return (end, false);
+        return end;
     }
     let rest = bytes.get(end..).unwrap_or_default();
     let padding = 8 * rest.as_chunks().0.iter().take_while(|word| **word == [0; 8]).count();
     if end > 0 && FrameHeader::peek(&rest[padding..]).is_ok() {
-        return (end + padding, false);
-    } else if Tags::is_trailer(&rest[padding..]) {
-        return (end + padding + Tags::TRAILER_BYTES, true);
+        return end + padding;
     }
     // This is the last, or something is damaged; then the usual size is the best guess at where the next begins.
-    (end.max(datagram_bytes / 8 * 8).min(bytes.len()), false)
-}
-
-/// Whether a whole datagram ends in a trailer.
-pub(super) fn has_trailer(datagram: &[u8]) -> bool {
-    first_datagram(datagram, usize::MAX, usize::MAX).1
-}
-
-/// A trailer shows where a datagram ends, even if its publisher has a larger MTU than `datagram_bytes`.
-pub(super) fn first_tagged_datagram(bytes: &[u8], datagram_bytes: usize) -> usize {
-    match first_datagram(bytes, Frame::MAX_BYTES, usize::MAX) {
-        (length, true) => length,
-        _ => first_datagram(bytes, datagram_bytes, usize::MAX).0,
-    }
+    end.max(datagram_bytes / 8 * 8).min(bytes.len())
 }
 
 #[cfg(test)]

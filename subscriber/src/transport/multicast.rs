@@ -1,16 +1,17 @@
-//! Receives multicast over a datagram transport: joins the lines that the engine needs, and gives it each datagram
-//! that passes the feed's key.
+//! Receives multicast over a datagram transport: joins the lines that the engine needs, and gives it each datagram.
+//! With a key it gives only those that pass, decrypted where they lie.
 
 use std::net::{IpAddr, SocketAddr};
+use std::ops::Range;
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::time::Duration;
 
 use mio::{Interest, Registry, Token, unix::SourceFd};
 use tickcast_host::{DatagramReceiver, Interface, Membership, Received, UdpReceiverOptions};
-use tickcast_trust::{Keys, Rejection, Tags};
+use tickcast_trust::{Decryptor, Keys, Rejection, is_encrypted};
 use tickcast_wire::{Channel, Feed, Timestamp};
 
-use super::bounds::{EchoDetector, first_datagram, first_tagged_datagram, has_trailer};
+use super::bounds::{EchoDetector, first_datagram};
 use crate::Error;
 use crate::engine::Engine;
 
@@ -32,7 +33,7 @@ struct Line {
     /// 0 for line A, and 1 for line B.
     index: usize,
     group: SocketAddr,
-    tags: Option<Tags>,
+    decryptor: Option<Decryptor>,
     echoes: EchoDetector,
     /// `None` while it is not joined.
     checked_ns: Option<u64>,
@@ -59,8 +60,8 @@ impl<R: DatagramReceiver> Multicast<R> {
         let mut lines = Vec::new();
         for (channel, spec) in Channel::all(feed.channels.len()).zip(&feed.channels) {
             for (index, &group) in spec.multicast.iter().enumerate() {
-                let tags = keys.for_group(group);
-                lines.push(Line { channel, index, group, tags, echoes: EchoDetector::new(), checked_ns: None });
+                let decryptor = Decryptor::new(keys, group);
+                lines.push(Line { channel, index, group, decryptor, echoes: EchoDetector::new(), checked_ns: None });
             }
         }
         Self { transport, lines, feed, lose: options.lose, is_watched, publishers: Vec::new(), logged: Vec::new() }
@@ -68,20 +69,24 @@ impl<R: DatagramReceiver> Multicast<R> {
 
     #[inline]
     pub(super) fn receive(&mut self, engine: &mut Engine) -> bool {
-        let needs_bounds = |line: usize| self.lines[line].echoes.is_sampling();
+        let needs_bounds = |line: usize| self.lines[line].needs_bounds();
         let Some(Received { line, buffer, reads }) = self.transport.receive(needs_bounds) else {
             engine.note_sockets_empty();
             return false;
         };
         let (line, usual_bytes) = (&mut self.lines[line], usize::from(self.feed.mtu) - IPV4_AND_UDP_BYTES);
+        // Only a key needs the time.
+        let now = if line.decryptor.is_some() { Timestamp::now() } else { Timestamp(0) };
         for read in reads {
             let mut rest = read.place.clone();
             loop {
-                let (length, checked) = line.check_first(&buffer[rest.clone()], read.datagram_bytes, usual_bytes);
+                let (length, checked) =
+                    line.check_first(&mut buffer[rest.clone()], read.datagram_bytes, usual_bytes, now);
                 if !self.lose.as_mut().is_some_and(|lose| lose()) {
                     match checked {
                         Ok(frames) => {
-                            engine.datagram(line.channel, line.index, buffer, rest.start..rest.start + frames)
+                            let place = rest.start + frames.start..rest.start + frames.end;
+                            engine.datagram(line.channel, line.index, buffer, place);
                         }
                         Err(why) => {
                             engine.count_rejected();
@@ -140,31 +145,33 @@ impl<R: DatagramReceiver> Multicast<R> {
 }
 
 impl Line {
-    /// The first datagram's length, and how much of it is frames and padding, unless the key rejects it.
+    #[inline]
+    fn needs_bounds(&self) -> bool {
+        self.decryptor.is_some() || self.echoes.is_sampling()
+    }
+
+    /// The first datagram's length, and where in it the frames and padding lie, unless it is rejected.
     #[inline]
     fn check_first(
         &mut self,
-        bytes: &[u8],
+        bytes: &mut [u8],
         datagram_bytes: Option<usize>,
         usual_bytes: usize,
-    ) -> (usize, Result<usize, Rejection>) {
-        let exact = datagram_bytes.map(|length| &bytes[..length.min(bytes.len())]);
-        if let Some(datagram) = exact.filter(|_| self.echoes.is_sampling()) {
-            self.echoes.sample(datagram);
+        now: Timestamp,
+    ) -> (usize, Result<Range<usize>, Rejection>) {
+        let mut length = datagram_bytes.map_or(bytes.len(), |length| length.min(bytes.len()));
+        if let Some(decryptor) = &mut self.decryptor {
+            return (length, decryptor.decrypt(&mut bytes[..length], now));
+        } else if is_encrypted(bytes) {
+            return (length, Err(Rejection::NoKey));
         }
-        let (length, is_tagged) = match (&self.tags, exact) {
-            (None, None) => first_datagram(bytes, usual_bytes, self.echoes.frames_per_datagram),
-            (None, Some(datagram)) => (datagram.len(), has_trailer(datagram)),
-            (Some(tags), _) => return check_tag(tags, bytes, exact, usual_bytes),
-        };
-        (length, if is_tagged { Err(Rejection::NoKey) } else { Ok(length) })
+        if datagram_bytes.is_none() {
+            length = first_datagram(bytes, usual_bytes, self.echoes.frames_per_datagram);
+        } else if self.echoes.is_sampling() {
+            self.echoes.sample(&bytes[..length]);
+        }
+        (length, Ok(0..length))
     }
-}
-
-#[inline(never)]
-fn check_tag(tags: &Tags, bytes: &[u8], exact: Option<&[u8]>, usual_bytes: usize) -> (usize, Result<usize, Rejection>) {
-    let datagram = exact.unwrap_or_else(|| &bytes[..first_tagged_datagram(bytes, usual_bytes)]);
-    (datagram.len(), tags.check(datagram, Timestamp::now()).map(<[u8]>::len))
 }
 
 #[cold]

@@ -22,7 +22,7 @@ options! {
     source: Vec<IpAddr> = Spec::text("ADDRESS").named("multicast_source"), address;
     /// Where gap-fill listens; a client may name several [default: the interface's address, port 7702]
     gapfill: Vec<String> = Spec::text("HOST:PORT");
-    /// The shared key that tags every datagram; given twice, either is accepted and the first is used to send
+    /// The shared key that encrypts every datagram; given twice, either is accepted and the first is used to send
     key_file: Vec<PathBuf> = Spec::text("FILE"), Value::path;
     /// Require TLS on TCP, with the ca.crt, tls.crt and tls.key in this directory
     tls_dir: Option<PathBuf> = Spec::text("DIR"), Value::path;

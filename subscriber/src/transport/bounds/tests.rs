@@ -25,7 +25,7 @@ fn joined_datagrams_are_told_apart_whatever_their_size() {
         (&[8928, -32, 96], 8960),
     ];
     for (parts, end) in cases {
-        assert_eq!(first_datagram(&joined(parts), 1472, 2), (end, false), "{parts:?}");
+        assert_eq!(first_datagram(&joined(parts), 1472, 2), end, "{parts:?}");
     }
 }
 
@@ -36,13 +36,13 @@ fn small_datagrams_are_cut_by_whether_the_publisher_echoes() {
     assert!(detector.is_sampling(), "a full datagram has no room for an echo");
     (0..SAMPLES).for_each(|_| detector.sample(&joined(&[96])));
     assert!(!detector.is_sampling());
-    assert_eq!(first_datagram(&run, 1472, detector.frames_per_datagram), (96, false));
+    assert_eq!(first_datagram(&run, 1472, detector.frames_per_datagram), 96);
 
     detector = EchoDetector::new();
     detector.sample(&joined(&[96]));
     detector.sample(&joined(&[96, 96]));
     assert!(!detector.is_sampling());
-    assert_eq!(first_datagram(&run, 1472, detector.frames_per_datagram), (192, false));
+    assert_eq!(first_datagram(&run, 1472, detector.frames_per_datagram), 192);
 }
 
 #[test]
@@ -50,18 +50,6 @@ fn a_damaged_datagram_does_not_take_the_next_with_it() {
     for (at, value) in [(4, 0), (8, 0x20), (9, 0xff)] {
         let mut bytes = joined(&[1440, -32, 96]);
         bytes[at] = value;
-        assert_eq!(first_datagram(&bytes, 1472, 2), (1472, false));
+        assert_eq!(first_datagram(&bytes, 1472, 2), 1472);
     }
-}
-
-#[test]
-fn a_trailer_ends_a_datagram_whatever_the_mtu_and_whatever_follows() {
-    let trailer = [&[0; 4], &b"TAG1"[..], &[7; 24]].concat();
-    for parts in [&[96][..], &[96, 96], &[1408, -32], &[1400, 1400]] {
-        let datagram = [joined(parts), trailer.clone()].concat();
-        for rest in [&datagram[..], &[], &[9; 5]] {
-            assert_eq!(first_tagged_datagram(&[&datagram, rest].concat(), 1472), datagram.len(), "{parts:?}");
-        }
-    }
-    assert_eq!(first_tagged_datagram(&joined(&[1472, 1472, 96]), 1472), 1472);
 }

@@ -61,7 +61,7 @@ impl Args {
         self.core.map(check_core).transpose()?;
         self.metrics.serve("gapfill")?;
         let feed = self.feed.feed()?;
-        let (tls, limits) = (Tls::load(&feed)?, self.server.limits.limits());
+        let (tls, limits) = (Tls::load_for_server(&feed)?, self.server.limits.limits());
         let address = self.address(feed.clone())?;
         let etcd = self.server.etcd.client(&feed)?;
         Directory::new(&self.dir).protect(&feed)?;

@@ -57,6 +57,7 @@ fn mistakes_in_the_options_are_named() {
             (&format!("--multicast {GROUP} --multicast 239.255.77.9:7701"), 0, "line B is silent"),
             ("--socket-buffer 1GiB", 0, "net.core.rmem_max=1073741824"),
             (&keyed("--key-file feed.key"), 0, "the tags match"),
+            (&keyed("--key-file feed.key"), 0, "in clear text"),
             (&keyed("--key-file other.key"), 1, "another key"),
             (&keyed(""), 1, "the subscriber has none"),
             ("--key-file feed.key", 1, "no tag"),

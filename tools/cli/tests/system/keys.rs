@@ -1,11 +1,12 @@
-//! With a shared key: every datagram has a tag, and one without a good tag changes nothing but a counter.
+//! With a shared key: every datagram is encrypted, and one without a good tag changes nothing but a counter.
 
+use std::collections::HashSet;
 use std::fs;
 use std::net::{SocketAddr, UdpSocket};
 use std::os::unix::fs::PermissionsExt;
 
 use socket2::{Domain, Socket, Type};
-use tickcast_trust::{Keys, Tags};
+use tickcast_trust::{Decryptor, ENCRYPTION_BYTES, Encryptor, Keys};
 use tickcast_wire::internal::{Frame, FrameBuilder, FrameHeader, FrameKind};
 use tickcast_wire::*;
 
@@ -14,10 +15,17 @@ use crate::rig::*;
 const KEY: &str = "--key-file keys/feed.key";
 const LINE_B: &str = "239.255.77.2:7701";
 
-fn tags(file: &str, group: &str) -> Tags {
+fn keys(file: &str) -> Keys {
     let mut feed = Feed::default();
     feed.key_files.push(file.into());
-    Keys::load(&feed).unwrap().for_group(group.parse().unwrap()).unwrap()
+    Keys::load(&feed).unwrap()
+}
+
+fn decrypt(datagram: &[u8], group: &str) -> Vec<u8> {
+    let (mut decryptor, mut datagram) =
+        (Decryptor::new(&keys("keys/feed.key"), group.parse().unwrap()).unwrap(), datagram.to_vec());
+    let frames = decryptor.decrypt(&mut datagram, Timestamp::now()).unwrap();
+    datagram[frames].into()
 }
 
 /// Hears single datagrams of a group, and can send to it.
@@ -40,12 +48,13 @@ fn receive(tap: &UdpSocket) -> Vec<u8> {
 }
 
 #[test]
-fn every_datagram_is_tagged_within_the_mtu_and_believed() {
+fn every_datagram_is_encrypted_within_the_mtu_and_believed() {
     isolated(|| {
         run("keygen keys", 0);
         let feed = format!("{KEY} --multicast {GROUP} --multicast {LINE_B}");
+        let (mut salts, mut nonces) = (HashSet::new(), HashSet::new());
         for offload in ["", "--no-udp-offload"] {
-            let taps = [GROUP, LINE_B].map(|group| (tap(group), tags("keys/feed.key", group)));
+            let taps = [GROUP, LINE_B].map(|group| (tap(group), group));
             let mut publisher = publisher(&format!("{feed} {offload}"));
             let mut subscriber = reader(&feed);
             publisher.publish([1]);
@@ -55,22 +64,29 @@ fn every_datagram_is_tagged_within_the_mtu_and_believed() {
             assert_exact(subscriber.await_exit(0), 1..=1200);
             assert_eq!(["rejected", "corrupt", "foreign"].map(|name| subscriber.counter(name)), [0; 3]);
             assert!(subscriber.counter("repaired") < 600, "{}", subscriber.stats());
-            for (tap, tags) in &taps {
+            for (tap, group) in &taps {
                 let (mut longest, mut kind) = (0, FrameKind::Data);
                 while kind != FrameKind::End {
                     let datagram = receive(tap);
-                    kind = Frame::parse(tags.check(&datagram, Timestamp::now()).unwrap()).unwrap().kind();
+                    let frames = decrypt(&datagram, group);
+                    let words: HashSet<_> = frames.chunks(8).collect();
+                    assert!(!datagram[32..].chunks(8).any(|word| words.contains(word)), "{datagram:x?}");
+                    salts.insert(datagram[8..24].to_vec());
+                    assert!(nonces.insert(datagram[8..32].to_vec()));
+                    kind = Frame::parse(&frames).unwrap().kind();
                     longest = longest.max(datagram.len());
                 }
                 assert_eq!(longest, 1472);
             }
             publisher.stop(0);
+            assert_eq!(publisher.log().matches("in clear text").count(), 1, "it has no TLS");
         }
+        assert!(salts.len() >= 4, "each run and line has its own");
     });
 }
 
 #[test]
-fn forged_altered_untagged_moved_and_recorded_datagrams_change_only_a_counter() {
+fn forged_altered_plain_moved_and_recorded_datagrams_change_only_a_counter() {
     isolated(|| {
         run("keygen keys", 0);
         run("keygen keys --key other", 0);
@@ -81,14 +97,15 @@ fn forged_altered_untagged_moved_and_recorded_datagrams_change_only_a_counter() 
         [&mut subscriber, &mut dupe].into_iter().for_each(|it| it.await_event(10));
 
         let genuine = receive(&tap);
-        let session = FrameHeader::peek(&genuine).unwrap().session();
+        let session = FrameHeader::peek(&decrypt(&genuine, GROUP)).unwrap().session();
         let (mut builder, mut buffer) = (FrameBuilder::new(session, Channel(0), Seq(11)), [0; 200]);
         assert!(builder.push(&mut buffer, &Tick::new("LIE", Timestamp(1), Quote::new()).unwrap(), 0));
         let length = builder.seal(&mut buffer, Timestamp::now());
         let (lie, now) = (&buffer[..length], Timestamp::now());
-        let tagged = |file, group, time| {
-            let mut datagram = vec![0; lie.len() + tickcast_trust::Tags::TRAILER_BYTES];
-            tags(file, group).write(lie, time, &mut datagram);
+        let encrypted = |file, group: &str, time| {
+            let mut encryptor = Encryptor::new(&keys(file), group.parse().unwrap()).unwrap().unwrap();
+            let mut datagram = vec![0; lie.len() + ENCRYPTION_BYTES];
+            encryptor.batch(time).unwrap().encrypt(lie, &mut datagram);
             datagram
         };
         let mut altered = genuine.clone();
@@ -96,15 +113,17 @@ fn forged_altered_untagged_moved_and_recorded_datagrams_change_only_a_counter() 
         let datagrams = [
             lie.to_vec(),
             FrameHeader::new(FrameKind::End, session, Channel(0), Seq(11)).mark(now).to_vec(),
-            [lie, &genuine[genuine.len() - Tags::TRAILER_BYTES..]].concat(),
+            [&genuine[..32], lie, &genuine[genuine.len() - 16..]].concat(),
+            [&genuine, lie].concat(),
+            [lie, &[1; 4], b"TAG1", &[2; 24]].concat(),
             altered,
             genuine[..genuine.len() - 1].to_vec(),
             Vec::new(),
-            tagged("keys/feed.key", LINE_B, now),
-            tagged("keys/other.key", GROUP, now),
-            tagged("keys/feed.key", GROUP, Timestamp(now.0 - 61_000_000_000)),
+            encrypted("keys/feed.key", LINE_B, now),
+            encrypted("keys/other.key", GROUP, now),
+            encrypted("keys/feed.key", GROUP, Timestamp(now.0 - 61_000_000_000)),
         ];
-        for datagram in datagrams.iter().cycle().take(90) {
+        for datagram in datagrams.iter().cycle().take(99) {
             tap.send_to(datagram, GROUP).unwrap();
         }
         dupe.await_that("believes the lie", |it| it.lines().iter().any(|line| line.field("topic") == Some("LIE")));
@@ -113,10 +132,10 @@ fn forged_altered_untagged_moved_and_recorded_datagrams_change_only_a_counter() 
         publisher.close_input();
 
         assert_exact(subscriber.await_exit(0), 1..=20);
-        assert_eq!(subscriber.counter("rejected"), 90);
+        assert_eq!(subscriber.counter("rejected"), 99);
         assert_eq!(["corrupt", "foreign", "doubted", "lost"].map(|name| subscriber.counter(name)), [0; 4]);
-        subscriber.assert_said(&["no tag", "forged", "another key"]);
-        assert_eq!(subscriber.log().matches("rejecting").count(), 4, "each reason is told once");
+        subscriber.assert_said(&["not encrypted and have no tag", "forged", "another key", "upgrade the publisher"]);
+        assert_eq!(subscriber.log().matches("rejecting").count(), 5, "each reason is told once");
     });
 }
 
@@ -129,7 +148,7 @@ fn a_wrong_key_is_named_and_a_second_key_is_accepted() {
         let mut publisher = publisher(&format!("{KEY} --dir state"));
         let start = |options| Process::start(&format!("subscribe --gapfill 127.0.0.1:7709 {options}"));
         let [mut keyless, mut wrong, mut both] = ["", "--key-file keys/next.key", "--feed keys/feed.toml"].map(start);
-        keyless.await_log("the subscriber has none");
+        keyless.await_log("encrypted with a key, and the subscriber has none");
         wrong.await_log("another key");
         let mut last = 0;
         both.await_that("hears the feed", |it| {

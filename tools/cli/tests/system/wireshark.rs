@@ -151,13 +151,16 @@ fn a_real_run_reads_as_the_subscriber_printed_it() {
 
 #[test]
 #[ignore = "needs tshark"]
-fn a_keyed_run_shows_its_trailers_and_leaves_tls_to_wireshark() {
+fn a_keyed_run_shows_only_its_headers_and_leaves_tls_to_wireshark() {
     isolated(|| {
         run("keygen keys", 0);
         let (_publisher, printed) = capture(|| publish("--key-file keys/feed.key --tls-dir keys/client"));
         let packets = dissect("capture");
-        assert_same(&packets, "udp", &printed);
-        assert_eq!(having(&packets, &["udp", "tag"]), having(&packets, &["udp"]));
+        assert_eq!(messages(&printed).count(), LAST as usize);
+        assert_eq!(having(&packets, &["udp", "encrypted", "salt", "tag"]), having(&packets, &["udp"]));
+        assert_eq!(["frame_kind", "malformed"].map(|name| having(&packets, &[name])), [0; 2]);
+        let datagrams = |packet: &Packet| packet.iter().filter(|field| field.0 == "encrypted").count();
+        assert!(packets.iter().any(|packet| datagrams(packet) > 1), "an offloaded batch is taken apart");
         assert!(having(&packets, &["tls"]) > 0 && having(&packets, &["tcp", "tickcast"]) == 0);
     });
 }
@@ -183,6 +186,8 @@ fn damage_is_flagged_and_raises_no_error() {
                 changed
             }));
         }
+        let encrypted = bytes(manual.split_once("```hex encrypted").unwrap().1);
+        bad.extend((8..=48).step_by(5).map(|length| encrypted[..length].to_vec()));
         for (operation, fill) in (1..=20).chain(129..=150).flat_map(|code| [0, 1, 255].map(|fill| (code, fill))) {
             let control = frames.iter().find(|frame| frame[7] == 4).unwrap();
             bad.push([&control[..32], &[operation], &vec![fill; control.len() - 33][..]].concat());

@@ -73,7 +73,12 @@ pub(super) fn key(facts: &Facts, warnings: &mut Vec<Problem>) -> Finding {
     };
     unusable(facts).find_map(|line| rejected(line, "the datagrams")).map_or(Ok(()), Err)?;
     warnings.extend(facts.lines.iter().find_map(|line| rejected(line, "some datagrams")));
-    Ok((!facts.feed.key_files.is_empty()).then(|| "the tags match".into()))
+    let has_key = !facts.feed.key_files.is_empty();
+    if has_key && facts.feed.tls_dir.is_none() && facts.best_server().is_some() {
+        let cause = "the key protects only multicast: gap-fill serves the same messages in clear text to anyone";
+        warnings.push(problem(cause, "give gap-fill and its clients --tls-dir"));
+    }
+    Ok(has_key.then(|| "the tags match, and the datagrams decrypt".into()))
 }
 
 pub(super) fn session(facts: &Facts, warnings: &mut Vec<Problem>) -> Finding {

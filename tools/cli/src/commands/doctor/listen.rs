@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use tickcast_host::{GroupSocket, Membership};
-use tickcast_trust::{Keys, Rejection, Tags};
+use tickcast_trust::{Decryptor, Keys, Rejection, is_encrypted};
 use tickcast_wire::Timestamp;
 use tickcast_wire::internal::{Frame, FrameError, FrameHeader, FrameKind};
 
@@ -21,7 +21,7 @@ const MAX_STREAMS: usize = 16;
 pub(super) fn listen(shared: &SharedFacts, keys: &Keys, buffer_bytes: u64) {
     let buffer_bytes = buffer_bytes.min(1 << 30) as usize;
     let (facts, drops_before) = (shared.read(), host::reverse_path_drops());
-    let tags: Vec<_> = facts.lines.iter().map(|line| keys.for_group(line.group)).collect();
+    let mut decryptors: Vec<_> = facts.lines.iter().map(|line| Decryptor::new(keys, line.group)).collect();
     let mut sockets = Vec::new();
     for (at, line) in facts.lines.iter().enumerate() {
         let sources = facts.feed.sources_of(line.group, &[]);
@@ -47,8 +47,8 @@ pub(super) fn listen(shared: &SharedFacts, keys: &Keys, buffer_bytes: u64) {
         for (at, socket) in &sockets {
             for _ in 0..64 {
                 let Ok((length, source)) = socket.socket().recv_from(&mut buffer) else { break };
-                let (datagram, tags, now) = (&buffer[..length], tags[*at].as_ref(), shared.elapsed());
-                shared.write(|facts| record(&mut facts.lines[*at].traffic, datagram, tags, source, now));
+                let (datagram, decryptor, now) = (&mut buffer[..length], decryptors[*at].as_mut(), shared.elapsed());
+                shared.write(|facts| record(&mut facts.lines[*at].traffic, datagram, decryptor, source, now));
             }
         }
         shared.write(|facts| all_heard = sockets.iter().all(|(at, _)| facts.lines[*at].traffic.is_any()));
@@ -61,8 +61,26 @@ pub(super) fn listen(shared: &SharedFacts, keys: &Keys, buffer_bytes: u64) {
     shared.write(|facts| facts.reverse_path_drops = drops);
 }
 
-fn record(traffic: &mut Traffic, datagram: &[u8], tags: Option<&Tags>, source: SocketAddr, now: Duration) {
+fn record(
+    traffic: &mut Traffic,
+    datagram: &mut [u8],
+    decryptor: Option<&mut Decryptor>,
+    source: SocketAddr,
+    now: Duration,
+) {
     traffic.datagrams += 1;
+    let (length, was_encrypted) = (datagram.len(), is_encrypted(datagram));
+    let checked = match decryptor {
+        Some(decryptor) => decryptor.decrypt(datagram, Timestamp::now()),
+        None if was_encrypted => Err(Rejection::NoKey),
+        None => Ok(0..length),
+    };
+    let (datagram, rejected) = match checked {
+        Ok(frames) => (&datagram[frames], None),
+        Err(why) if was_encrypted => return traffic.rejected = Some(why),
+        // The key is to blame only if it is tickcast's at all.
+        Err(why) => (&*datagram, Some(why)),
+    };
     let mut frame = match Frame::parse(datagram) {
         Ok(frame) => frame,
         Err(FrameError::Version(version)) => return traffic.other_version = Some(version),
@@ -71,15 +89,13 @@ fn record(traffic: &mut Traffic, datagram: &[u8], tags: Option<&Tags>, source: S
         }
         Err(_) => return traffic.damaged += 1,
     };
-    traffic.longest_bytes = traffic.longest_bytes.max(datagram.len());
+    traffic.longest_bytes = traffic.longest_bytes.max(length);
     // Every frame but the last is an echo.
     let start = frame.first();
     let mut rest = &datagram[frame.length()..];
     while let Ok(next) = Frame::parse(rest) {
         (frame, rest) = (next, &rest[next.length()..]);
     }
-    let is_tagged = Tags::is_trailer(&rest[rest.len().saturating_sub(Tags::TRAILER_BYTES)..]);
-    let rejected = tags.map_or(is_tagged.then_some(Rejection::NoKey), |it| it.check(datagram, Timestamp::now()).err());
     if rejected.is_some() {
         return traffic.rejected = rejected;
     }
