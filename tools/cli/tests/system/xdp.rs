@@ -2,6 +2,8 @@
 
 use std::fs;
 
+use crate::mirror_rings::remote_publisher;
+use crate::network::drop_packets;
 use crate::rig::*;
 
 const NEAR: &str = "--interface eth0 --gapfill 198.18.0.1:7702";
@@ -274,5 +276,26 @@ fn options_that_cannot_go_with_it_are_refused() {
         ] {
             run(arguments, status).assert_said(&[words]);
         }
+    });
+}
+
+#[test]
+#[ignore = "needs root, ip and nft"]
+fn one_mirror_receives_and_repairs_for_every_subscriber_on_its_host() {
+    two_hosts(2, || {
+        let mut publisher = remote_publisher(&format!("{NEAR} --no-echo --no-udp-offload"));
+        let _mirror = far(&format!("gapfill --mirror --xdp --dir copy {NEAR}"));
+        // The first repairs from the mirror, whose address is the default.
+        let mut subscribers = ["--interface eth0", NEAR].map(|feed| far_reader(&format!("--transport shm {feed}")));
+        let first = subscribers.iter_mut().fold(0, |last, it| publish_until_live(&mut publisher, it, last));
+        drop_packets("output", "udp dport 7701 numgen inc mod 10 < 2");
+        publisher.publish(first + 1..=first + 5000);
+        publisher.await_log("cannot send to");
+        publisher.close_input();
+        for subscriber in &mut subscribers {
+            assert_exact(subscriber.await_exit(0), 1..=first + 5000);
+            assert!(subscriber.counter("repaired") < first + 500, "{}", subscriber.stats());
+        }
+        assert!(has_program());
     });
 }
