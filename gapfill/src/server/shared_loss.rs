@@ -19,8 +19,9 @@ use super::stats::ServerCounters;
 
 /// An older frame is not multicast.
 const RECENT_NS: u64 = 500_000_000;
-/// For this long after a range is multicast, one who asks for it may just not have read it yet.
-const LINGER: Duration = Duration::from_secs(1);
+/// For this long after a range is multicast, one who asks for it may just not have read it yet. It is long, since
+/// one who did lose it pays only a round trip more.
+const LINGER: Duration = Duration::from_secs(10);
 /// The cap over all channels, on each line.
 const BYTES_PER_SECOND: u64 = 4 << 20;
 /// A channel may multicast again one byte for so many that it has published.
