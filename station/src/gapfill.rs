@@ -15,7 +15,8 @@ pub(crate) enum Gapfill {
     /// With a directory, the station watches that process's archive.
     External(Option<ArchiveWatch>),
     OnThread(Service),
-    /// With two CPUs, one for each end of the feed, a thread of its own would wait for the scheduler.
+    /// With two CPUs, one for each end of the feed, a thread of its own would wait for the scheduler. Only bulk
+    /// has one.
     InIdleLoop(Box<Server>),
 }
 
@@ -41,7 +42,10 @@ impl Gapfill {
         };
         let server = bind(address, store.with_snapshot_values(options.archive.snapshot_values), tls, options)?;
         let server = server.with_keys(keys);
-        Ok(if options.core.is_some() { Self::InIdleLoop(server.into()) } else { Self::OnThread(server.spawn()) })
+        Ok(match options.core {
+            Some(_) => Self::InIdleLoop(server.with_bulk_thread()?.into()),
+            None => Self::OnThread(server.spawn()),
+        })
     }
 
     /// Answers the requests that are the station's own to answer.

@@ -1,7 +1,9 @@
 //! One connection: its half-read request, its jobs, the order in which they run, and its deadlines.
 
+use std::mem;
 use std::net::SocketAddr;
 use std::ops::Range;
+use std::sync::Arc;
 use std::time::Duration;
 
 use tickcast_wire::internal::control::{Refusal, Reply};
@@ -11,6 +13,7 @@ use super::job::{Job, JobContext, JobStatus, Turn};
 use super::limits::MIN_FETCH_BYTES;
 use super::outbox::Outbox;
 use super::patterns::Patterns;
+use super::progress::Progress;
 use crate::log::LogState;
 use crate::request::{ConnectionId, Refused};
 
@@ -74,6 +77,10 @@ pub(super) struct Client {
     jobs: [Vec<Job>; 2],
     /// The bulk job that goes next.
     rotation: usize,
+    /// Set if this stands in for a client that is lent. The outbox then holds only the replies that have come since.
+    lent: Option<Arc<Progress>>,
+    /// It was taken back with output unsent, which is still the borrower's to send.
+    has_bulk_output: bool,
 }
 
 impl Client {
@@ -92,6 +99,8 @@ impl Client {
             active_at: now,
             jobs: Default::default(),
             rotation: 0,
+            lent: None,
+            has_bulk_output: false,
         }
     }
 
@@ -134,13 +143,71 @@ impl Client {
 
     pub(super) fn is_over(&self) -> bool {
         let is_idle = || self.outbox.is_empty() && self.jobs().next().is_none();
-        self.phase == Phase::Closing || self.phase == Phase::Draining && is_idle()
+        !self.is_lent() && (self.phase == Phase::Closing || self.phase == Phase::Draining && is_idle())
+    }
+
+    pub(super) fn has_bulk(&self, log: &mut LogState<'_>) -> bool {
+        self.has_bulk_output || self.jobs().any(|job| job.is_bulk(log))
+    }
+
+    pub(super) fn is_lent(&self) -> bool {
+        self.lent.is_some()
+    }
+
+    /// Gives the whole client away, to a holder who is to report its progress, and leaves a stand-in with no jobs.
+    pub(super) fn lend(&mut self) -> (Self, Arc<Progress>) {
+        let mut borrowed = mem::replace(self, Self::new(self.address, self.is_operator, self.active_at));
+        self.take_records(&mut borrowed);
+        borrowed.has_bulk_output = false;
+        // The buffer that repairs use stays here.
+        if borrowed.outbox.is_empty() {
+            mem::swap(&mut self.outbox, &mut borrowed.outbox);
+        }
+        let progress = self.lent.insert(Arc::default());
+        progress.note(false, borrowed.outbox.len());
+        (borrowed, progress.clone())
+    }
+
+    pub(super) fn take_back(&mut self, borrowed: Self, now: Duration) {
+        self.note_progress(now);
+        let mut stand_in = mem::replace(self, borrowed);
+        self.take_records(&mut stand_in);
+        self.has_bulk_output = !self.outbox.is_empty();
+        if self.has_bulk_output {
+            self.outbox.mark(stand_in.outbox.unsent());
+        } else {
+            self.outbox = stand_in.outbox;
+        }
+    }
+
+    /// Takes over what the core goes on using while a client is lent.
+    fn take_records(&mut self, from: &mut Self) {
+        self.phase = from.phase;
+        self.subscriber = from.subscriber;
+        self.requests = from.requests;
+        self.partial = mem::take(&mut from.partial);
+        self.partial_since = from.partial_since;
+        self.flowing_at = from.flowing_at;
+        self.active_at = from.active_at;
+    }
+
+    fn note_progress(&mut self, now: Duration) {
+        if self.lent.as_ref().is_some_and(|progress| progress.take_has_sent()) {
+            self.flowing_at = now;
+            self.active_at = now;
+        }
+    }
+
+    /// With those that are lent.
+    pub(super) fn unsent_bytes(&self) -> usize {
+        self.outbox.len() + self.lent.as_ref().map_or(0, |progress| progress.unsent_bytes())
     }
 
     /// Whether it has all that it asked for, and is not likely to ask for more.
     pub(super) fn is_served(&self, log: &mut LogState<'_>, now: Duration) -> bool {
         let at_head = |job: &Job| job.following() >= Some(log.next_seq(job.channel));
         (self.subscriber.is_some() || now >= self.active_at + ACTIVE_GRACE)
+            && !self.is_lent()
             && self.outbox.is_empty()
             && self.jobs().all(at_head)
     }
@@ -183,7 +250,7 @@ impl Client {
             turn.fetches = spare(bulk, MAX_FETCHES[1]);
             backlog.bulk = run_bulk(bulk, &mut self.rotation, &mut turn, &mut backlog.watching);
         }
-        if std::mem::take(&mut self.outbox.has_new_data) {
+        if mem::take(&mut self.outbox.has_new_data) {
             self.active_at = context.now;
         }
         backlog
@@ -191,7 +258,8 @@ impl Client {
 
     /// The deadline that it has missed, if any. `reading`: the server is willing to read from it.
     pub(super) fn check_deadlines(&mut self, reading: bool, now: Duration) -> Option<&'static str> {
-        if self.outbox.is_empty() {
+        self.note_progress(now);
+        if self.unsent_bytes() == 0 {
             self.flowing_at = now;
         }
         if self.partial.is_empty() || !reading {
@@ -201,7 +269,7 @@ impl Client {
             self.outbox.shrink();
             self.partial.shrink_to(IDLE_INPUT_BYTES);
         }
-        if now >= self.flowing_at + DEADLINE || self.outbox.len() > MAX_OUTBOX_BYTES {
+        if now >= self.flowing_at + DEADLINE || self.unsent_bytes() > MAX_OUTBOX_BYTES {
             Some("it has read nothing for 10 s")
         } else if now >= self.partial_since + DEADLINE {
             Some("it has not completed a request in 10 s")

@@ -1,7 +1,8 @@
 //! The server with no socket, clock, thread or disk: bytes, the time and the log in; bytes and tasks out.
 //!
 //! A driver gives each connection turns: `receive` what it has read, `produce`, write the `output`, and `close` if it
-//! `is_over`. It gives one more to each connection that is `woken`, and has the `tasks` performed.
+//! `is_over`. It gives one more to each connection that is `woken`, and has the `tasks` performed. If a connection
+//! `has_bulk`, it may `lend` that to another thread in place of a turn, and must `take_back` one that is woken.
 
 #[cfg(test)]
 mod tests;
@@ -18,9 +19,10 @@ use tickcast_wire::{Session, Timestamp};
 use super::client::{Backlog, Budget, Client, Phase};
 use super::dispatch::Dispatch;
 use super::job::JobContext;
-use super::limits::{ConnectionQuota, Limits};
+use super::limits::ConnectionQuota;
+use super::loan::Loan;
 use super::registry::{SubscriberRegistry, TIME_TO_START};
-use super::stats::{ClientStats, Demand, ServerStats};
+use super::stats::{ClientStats, Demand, ServerCounters, ServerStats};
 use super::task::{Outcome, Task};
 use super::watchers::Watchers;
 use crate::groups::{Coordinator, Stored};
@@ -58,8 +60,7 @@ pub(crate) struct ServerCore {
 
 impl ServerCore {
     pub(crate) fn new(stored: Result<Stored, String>, wall_clock: Option<fn() -> Timestamp>) -> Self {
-        let scratch = vec![0; Limits::MAX_BUFFER_BYTES / 2].into();
-        let mut core = Self { context: JobContext { wall_clock, scratch, ..JobContext::default() }, ..Self::default() };
+        let mut core = Self { context: JobContext::new(wall_clock), ..Self::default() };
         core.groups.restore(stored);
         core
     }
@@ -94,7 +95,7 @@ impl ServerCore {
         let (now, limit_bytes) = (self.context.now, 2 * self.quota.share_bytes());
         self.next_tick = now + TICK;
         let open = self.clients.iter_mut().filter(|(_, client)| client.phase != Phase::Closing);
-        let late = open.filter_map(|(&id, it)| Some((id, it.check_deadlines(it.outbox.len() < limit_bytes, now)?)));
+        let late = open.filter_map(|(&id, it)| Some((id, it.check_deadlines(it.unsent_bytes() < limit_bytes, now)?)));
         for (connection, why) in late.collect::<Vec<_>>() {
             self.context.counters.timed_out += 1;
             self.disconnect(connection, true, (0, Refusal::Busy), why);
@@ -225,9 +226,7 @@ impl ServerCore {
     }
 
     pub(crate) fn produce(&mut self, connection: ConnectionId, budget: Budget, log: &mut LogState<'_>) -> Backlog {
-        if self.groups.resume(connection, log, self.context.now) {
-            self.flush_groups();
-        }
+        self.resume_groups(connection, log);
         let share_bytes = self.quota.share_bytes();
         let client = self.clients.get_mut(&connection).filter(|client| client.phase != Phase::Closing);
         let Some(client) = client else { return Backlog::default() };
@@ -235,6 +234,51 @@ impl ServerCore {
         self.watchers.set(connection, backlog.watching);
         self.registry.note_untold(client);
         backlog
+    }
+
+    fn resume_groups(&mut self, connection: ConnectionId, log: &mut LogState<'_>) {
+        if self.groups.resume(connection, log, self.context.now) {
+            self.flush_groups();
+        }
+    }
+
+    pub(super) fn has_bulk(&self, connection: ConnectionId, log: &mut LogState<'_>) -> bool {
+        self.clients.get(&connection).is_some_and(|client| client.phase != Phase::Closing && client.has_bulk(log))
+    }
+
+    /// Gives away a connection's jobs and output. Until it has them back, it is given no input and no turn.
+    pub(super) fn lend(&mut self, connection: ConnectionId, log: &mut LogState<'_>) -> Option<Loan> {
+        self.resume_groups(connection, log);
+        self.woken.retain(|&woken| woken != connection);
+        self.watchers.set(connection, 0);
+        Some(Loan::of(connection, self.clients.get_mut(&connection)?, self.quota.share_bytes()))
+    }
+
+    /// The connection needs a turn after this.
+    pub(super) fn take_back(&mut self, loan: Loan) -> ConnectionId {
+        let connection = loan.connection();
+        if let Some(client) = self.clients.get_mut(&connection) {
+            loan.end(client, self.context.now);
+        }
+        connection
+    }
+
+    pub(super) fn is_lent(&self, connection: ConnectionId) -> bool {
+        self.clients.get(&connection).is_some_and(Client::is_lent)
+    }
+
+    pub(super) fn is_for_a_loan(&self, outcome: &Outcome) -> bool {
+        matches!(outcome, Outcome::Fetched(fetch, _) if self.is_lent(fetch.connection))
+    }
+
+    /// Adds what a borrower has done.
+    pub(super) fn count(&mut self, more: &ServerCounters) {
+        self.context.counters.add(more);
+    }
+
+    /// How many are open, with those that are lent.
+    pub(super) fn connections(&self) -> usize {
+        self.clients.len()
     }
 
     pub(crate) fn output(&self, connection: ConnectionId) -> &[u8] {

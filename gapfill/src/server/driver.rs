@@ -1,28 +1,31 @@
 //! The loop: reads and writes sockets for the core, one connection's turn for each poll.
 //!
-//! Connections with a request to read or a repair to finish go before those with bulk, and each queue is served in
-//! rotation. The kernel is asked between any two turns, so a new repair waits for one piece of bulk at most.
+//! The kernel is asked between any two turns, so a new repair waits for one piece of bulk at most. With a bulk thread it
+//! waits for none: the turn of a connection that has bulk only lends it to that thread.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver};
-use std::{mem, time::Duration};
+use std::time::Duration;
 
 use mio::net::TcpStream;
-use mio::{Events, Interest, Poll, Token, Waker};
+use mio::{Events, Poll, Token, Waker};
 use tickcast_host::{monotonic_ns, shorten_retransmission};
 use tickcast_trust::{Keys, Stream, Tls};
 use tickcast_wire::Timestamp;
 
 use super::acceptor::Acceptor;
+use super::bulk::{BulkThread, FromBulk, ToBulk};
 use super::client::Budget;
 use super::core::{ServerCore, TICK};
 use super::handshakes::{Handshakes, MAX_HANDSHAKES};
 use super::monitor::{MAX_QUESTIONS, Question, ServerMonitor};
 use super::multicaster::Multicaster;
 use super::ring_sleep::RingSleep;
+use super::sockets::{BRIEF_TURN_BYTES, FULL_TURN_BYTES, Priority, Socket, Sockets};
+use super::task::Task;
 use super::workers::Workers;
 use super::{Activity, Demand, Limits, ServerError, ServerStats, Service};
 use crate::Store;
@@ -33,27 +36,23 @@ use crate::request::ConnectionId;
 
 const ACCEPTOR: Token = Token(0);
 const WAKER: Token = Token(usize::MAX);
-/// What one turn may write: in a caller's spinning loop, and otherwise.
-const BRIEF_TURN_BYTES: usize = 32 << 10;
-const FULL_TURN_BYTES: usize = 128 << 10;
 /// What one turn may read: 64 requests for ranges.
 const READ_BYTES: usize = 4096;
-/// Bulk gets a turn after this many others, so that it is slowed and never starved.
-const URGENT_STREAK: u32 = 16;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Priority {
-    Urgent,
-    Bulk,
+/// The threads to which the loop hands work.
+enum Background {
+    Workers(Workers),
+    /// It has the workers.
+    Bulk(BulkThread),
 }
 
-struct Socket {
-    stream: Stream<TcpStream>,
-    readable: bool,
-    writable: bool,
-    /// The end of input, or an error, is waiting behind whatever else there is to read.
-    hung_up: bool,
-    queued: [bool; 2],
+impl Background {
+    fn give(&mut self, task: Task) {
+        match self {
+            Self::Workers(workers) => workers.give(task),
+            Self::Bulk(bulk) => bulk.send(ToBulk::Task(task)),
+        }
+    }
 }
 
 /// A gap-fill server, run by calling [`poll`](Self::poll), or on a thread of its own by [`spawn`](Self::spawn).
@@ -74,7 +73,7 @@ struct Socket {
 pub struct Server {
     core: ServerCore,
     store: Arc<Store>,
-    workers: Workers,
+    background: Background,
     multicaster: Multicaster,
     poll: Poll,
     events: Events,
@@ -84,9 +83,7 @@ pub struct Server {
     is_stopping: bool,
     acceptor: Acceptor,
     handshakes: Option<Handshakes>,
-    sockets: BTreeMap<ConnectionId, Socket>,
-    queues: [VecDeque<ConnectionId>; 2],
-    streak: u32,
+    sockets: Sockets,
     now: Duration,
     input: Box<[u8]>,
 }
@@ -121,7 +118,7 @@ impl Server {
         let mut server = Self {
             core,
             store,
-            workers,
+            background: Background::Workers(workers),
             multicaster: Multicaster::default(),
             poll,
             events: Events::with_capacity(256),
@@ -131,9 +128,7 @@ impl Server {
             is_stopping: false,
             acceptor,
             handshakes,
-            sockets: BTreeMap::new(),
-            queues: Default::default(),
-            streak: 0,
+            sockets: Sockets::default(),
             now: Duration::ZERO,
             input: vec![0; READ_BYTES].into(),
         };
@@ -148,6 +143,15 @@ impl Server {
         self.multicaster = Multicaster::new(keys);
         self.multicaster.maintain(&self.store, &mut self.core.context, self.now);
         self
+    }
+
+    /// For a caller whose own work must not wait: starts a thread that sends long ranges, snapshots, what is read from
+    /// the archive, and followers' backlogs. [`poll`](Self::poll) is left with requests, short repairs and the live
+    /// stream, and never waits for that thread.
+    pub fn with_bulk_thread(self) -> Result<Self, ServerError> {
+        let Background::Workers(workers) = self.background else { return Ok(self) };
+        let bulk = BulkThread::start(self.store.clone(), workers, self.monitor.waker.clone());
+        Ok(Self { background: Background::Bulk(bulk.map_err(ServerError::io("start its threads"))?), ..self })
     }
 
     /// It serves a copy of a feed, and so keeps no groups of its own.
@@ -176,18 +180,19 @@ impl Server {
         self.advance_clock();
         self.multicaster.maintain(&self.store, &mut self.core.context, self.now);
         self.note_events();
+        let collected = self.exchange_with_bulk()?;
         let accepted = self.acceptor.due_in(self.now) == Some(Duration::ZERO) && self.accept();
         self.dispatch_work();
         let served = self.serve_next(if timeout.is_zero() { BRIEF_TURN_BYTES } else { FULL_TURN_BYTES });
         if self.events.iter().any(|event| event.token() == WAKER) {
             self.answer_questions();
         }
-        Ok(served || accepted || admitted)
+        Ok(self.exchange_with_bulk()? || collected || served || accepted || admitted)
     }
 
     /// Returns how long it may sleep: not at all, if there is work.
     fn prepare_to_sleep(&mut self) -> Duration {
-        if self.queues.iter().any(|queue| !queue.is_empty()) {
+        if self.has_work() {
             return Duration::ZERO;
         }
         let view = self.store.view();
@@ -195,12 +200,17 @@ impl Server {
         let longest = self.ring_sleep.prepare(self.core.watched_channels(), &log, self.poll.registry(), self.now);
         self.core.look(&log);
         self.dispatch_work();
-        if self.queues.iter().all(VecDeque::is_empty) { longest.min(TICK) } else { Duration::ZERO }
+        if self.has_work() { Duration::ZERO } else { longest.min(TICK) }
+    }
+
+    fn has_work(&self) -> bool {
+        self.sockets.has_turns()
+            || matches!(&self.background, Background::Bulk(bulk) if bulk.is_due(self.core.context.now))
     }
 
     /// Gives one connection a turn. Returns whether any was waiting for one.
     fn serve_next(&mut self, bytes: usize) -> bool {
-        let Some((connection, priority)) = self.next_turn() else { return false };
+        let Some((connection, priority)) = self.sockets.next_turn() else { return false };
         let budget = Budget { bytes, bulk: priority == Priority::Bulk };
         if self.take_turn(connection, budget).is_err() || self.core.is_over(connection) {
             self.close(connection);
@@ -218,24 +228,42 @@ impl Server {
 
     fn note_events(&mut self) {
         for event in &self.events {
-            let connection = ConnectionId(event.token().0 as u64);
-            if event.token() == ACCEPTOR {
-                self.acceptor.ready = true;
-            } else if event.token() == WAKER {
-                self.workers.outcomes.try_iter().for_each(|outcome| self.core.complete(outcome));
-            } else if let Some(socket) = self.sockets.get_mut(&connection) {
-                socket.hung_up |= event.is_read_closed() || event.is_error();
-                socket.readable |= event.is_readable() || socket.hung_up;
-                // Every event says that it is writable, which is news only if it was not.
-                let unblocked = (event.is_writable() || event.is_error()) && !mem::replace(&mut socket.writable, true);
-                if socket.readable {
-                    socket.enqueue(connection, Priority::Urgent, &mut self.queues);
-                }
-                if unblocked {
-                    socket.enqueue(connection, Priority::Bulk, &mut self.queues);
-                }
+            match (event.token(), &mut self.background) {
+                (ACCEPTOR, _) => self.acceptor.ready = true,
+                (WAKER, Background::Workers(it)) => it.outcomes.try_iter().for_each(|done| self.core.complete(done)),
+                (WAKER, Background::Bulk(bulk)) => bulk.expect_mail(),
+                _ => self.sockets.note(event),
             }
         }
+    }
+
+    /// Posts and collects the bulk thread's mail, if that is due. Returns whether any came, or is still to be dealt with.
+    fn exchange_with_bulk(&mut self) -> Result<bool, ServerError> {
+        let Background::Bulk(bulk) = &mut self.background else { return Ok(false) };
+        if !bulk.is_due(self.core.context.now) {
+            return Ok(false);
+        }
+        let (mail, counters) = bulk.exchange(self.core.context.now)?;
+        let is_busy = !mail.is_empty() || bulk.is_due(self.core.context.now);
+        self.core.count(&counters);
+        for message in mail {
+            match message {
+                FromBulk::Return(loan, socket) => {
+                    let connection = self.core.take_back(loan);
+                    match socket.map(|socket| self.sockets.insert(connection, socket, self.poll.registry())) {
+                        Some(Ok(())) => self.sockets.enqueue(connection, Priority::Urgent),
+                        Some(Err(_)) | None => {
+                            self.core.close(connection);
+                            self.acceptor.resume();
+                        }
+                    }
+                }
+                FromBulk::Outcome(outcome) if self.core.is_for_a_loan(&outcome) => bulk.send(ToBulk::Outcome(outcome)),
+                FromBulk::Outcome(outcome) => self.core.complete(outcome),
+            }
+        }
+        self.dispatch_work();
+        Ok(is_busy)
     }
 
     /// No more than the queue holds, so that a caller who asks in a loop does not starve the clients. Any that came
@@ -253,7 +281,7 @@ impl Server {
     }
 
     fn accept(&mut self) -> bool {
-        let open = self.sockets.len() + self.handshakes.as_ref().map_or(0, |handshakes| handshakes.pending);
+        let open = self.core.connections() + self.handshakes.as_ref().map_or(0, |handshakes| handshakes.pending);
         let accepted = self.acceptor.accept(open, self.now).inspect_err(|cause| self.core.cannot_accept(cause));
         let Ok(Some((socket, address))) = accepted else { return false };
         shorten_retransmission(&socket);
@@ -281,14 +309,9 @@ impl Server {
             from.is_loopback() || stream.socket().local_addr().is_ok_and(|to| to.ip().to_canonical() == from);
         match self.core.open(address, is_local || stream.is_from_operator()) {
             Ok(connection) => {
-                let interest = Interest::READABLE | Interest::WRITABLE;
-                if self.poll.registry().register(stream.socket(), Token(connection.0 as usize), interest).is_err() {
-                    return self.core.close(connection);
+                if self.sockets.insert(connection, Socket::new(stream), self.poll.registry()).is_err() {
+                    self.core.close(connection);
                 }
-                // The handshake may have read the first request too.
-                let readable = stream.is_tls();
-                let socket = Socket { stream, readable, writable: true, hung_up: false, queued: [false; 2] };
-                self.sockets.insert(connection, socket);
             }
             Err(refusal) => {
                 let mut bytes = Vec::new();
@@ -301,67 +324,63 @@ impl Server {
     }
 
     fn dispatch_work(&mut self) {
-        self.core.tasks().for_each(|task| self.workers.give(task));
-        for connection in self.core.woken.drain(..) {
-            if let Some(socket) = self.sockets.get_mut(&connection) {
-                socket.enqueue(connection, Priority::Bulk, &mut self.queues);
-            }
+        self.core.tasks().for_each(|task| self.background.give(task));
+        if let Background::Bulk(bulk) = &mut self.background {
+            let recalled = self.core.woken.iter().filter(|&&connection| self.core.is_lent(connection));
+            recalled.for_each(|&connection| bulk.send(ToBulk::Recall(connection)));
         }
-    }
-
-    fn next_turn(&mut self) -> Option<(ConnectionId, Priority)> {
-        let [urgent, bulk] = self.queues.each_ref().map(|queue| !queue.is_empty());
-        let priority = if urgent && (!bulk || self.streak < URGENT_STREAK) { Priority::Urgent } else { Priority::Bulk };
-        self.streak = if priority == Priority::Urgent && bulk { self.streak + 1 } else { 0 };
-        let connection = self.queues[priority as usize].pop_front()?;
-        if let Some(socket) = self.sockets.get_mut(&connection) {
-            socket.queued[priority as usize] = false;
-        }
-        Some((connection, priority))
+        self.core.woken.drain(..).for_each(|connection| self.sockets.enqueue(connection, Priority::Bulk));
     }
 
     /// At most one read and one write. After an error the connection is of no more use.
     fn take_turn(&mut self, connection: ConnectionId, budget: Budget) -> io::Result<()> {
-        let Some(socket) = self.sockets.get_mut(&connection) else { return Ok(()) };
-        let mut received = 0;
-        if socket.readable && self.core.wants_input(connection) {
-            let count = unless_blocked(socket.stream.read(&mut self.input))?;
-            if count == Some(0) {
-                self.core.end_of_input(connection);
-            }
-            received = count.unwrap_or(0);
-            // A short plain read has emptied the socket, which saves the call that would only say so.
-            socket.readable = received == READ_BYTES || received > 0 && (socket.hung_up || socket.stream.is_tls());
+        let Some(socket) = self.sockets.get_mut(connection) else { return Ok(()) };
+        let may_read = socket.is_readable() && self.core.wants_input(connection);
+        let count = if may_read { socket.read(&mut self.input)? } else { None };
+        if count == Some(0) {
+            self.core.end_of_input(connection);
         }
         let view = self.store.view();
         let mut log = LogState::of(view.as_ref());
-        self.core.receive(connection, &self.input[..received], &mut log);
+        self.core.receive(connection, &self.input[..count.unwrap_or(0)], &mut log);
         self.multicaster.send(&mut self.core.context);
+        if matches!(self.background, Background::Bulk(_)) && self.core.has_bulk(connection, &mut log) {
+            self.lend(connection, budget, &mut log);
+            return Ok(());
+        }
         let backlog = self.core.produce(connection, budget, &mut log);
         // Before the write, so that the archive is read meanwhile.
-        self.core.tasks().for_each(|task| self.workers.give(task));
-        let output = self.core.output(connection);
-        if socket.writable && !output.is_empty() {
-            let output = &output[..output.len().min(2 * budget.bytes)];
-            let count = unless_blocked(socket.stream.write(output))?.unwrap_or(0);
-            socket.writable = count == output.len();
-            self.core.sent(connection, count);
+        self.core.tasks().for_each(|task| self.background.give(task));
+        let count = socket.write(self.core.output(connection), 2 * budget.bytes)?;
+        self.core.sent(connection, count);
+        if self.has_input(connection) {
+            self.sockets.enqueue(connection, Priority::Urgent);
         }
-        if socket.readable && self.core.wants_input(connection) || socket.writable && backlog.repairs {
-            socket.enqueue(connection, Priority::Urgent, &mut self.queues);
-        }
-        if socket.writable && (backlog.bulk || !self.core.output(connection).is_empty()) {
-            socket.enqueue(connection, Priority::Bulk, &mut self.queues);
-        }
+        self.sockets.enqueue_rest(connection, backlog, !self.core.output(connection).is_empty());
         Ok(())
+    }
+
+    fn has_input(&mut self, connection: ConnectionId) -> bool {
+        self.sockets.get_mut(connection).is_some_and(|socket| socket.is_readable()) && self.core.wants_input(connection)
+    }
+
+    /// Its requests are read first, or it would come straight back; but they may not starve its bulk.
+    fn lend(&mut self, connection: ConnectionId, budget: Budget, log: &mut LogState<'_>) {
+        if !budget.bulk && self.has_input(connection) {
+            self.sockets.enqueue(connection, Priority::Urgent);
+            self.sockets.enqueue(connection, Priority::Bulk);
+        } else if let Background::Bulk(bulk) = &mut self.background
+            && let Some(loan) = self.core.lend(connection, log)
+        {
+            let socket = self.sockets.remove(connection, self.poll.registry()).expect("it is having its turn");
+            bulk.send(ToBulk::Lend(loan, socket));
+        }
     }
 
     fn close(&mut self, connection: ConnectionId) {
         self.core.close(connection);
-        if let Some(mut socket) = self.sockets.remove(&connection) {
-            // Closing with input unread resets the connection, and the peer may then miss why.
-            let _ = socket.stream.socket().read(&mut self.input);
-            let _ = self.poll.registry().deregister(socket.stream.socket());
+        if let Some(socket) = self.sockets.remove(connection, self.poll.registry()) {
+            socket.close(&mut self.input);
             self.acceptor.resume();
         }
     }
@@ -419,7 +438,10 @@ impl Server {
     /// As [`finish`](Self::finish), but it waits for the archive's disk only this long.
     pub fn finish_within(self, timeout: Duration) -> Result<(), ServerError> {
         drop((self.acceptor, self.handshakes, self.sockets));
-        self.workers.stop();
+        match self.background {
+            Background::Workers(workers) => workers.stop(),
+            Background::Bulk(bulk) => drop(bulk),
+        }
         self.store.finish_within(timeout).then_some(()).ok_or(ServerError::NotWhole)
     }
 }
@@ -430,24 +452,13 @@ pub fn poll_briefly(server: &mut Server) -> Result<Activity, ServerError> {
     Ok(Activity { has_worked, repairs: server.core.repairs(), has_followers: server.core.watched_channels() != 0 })
 }
 
-/// Has a server keep its groups in a store that other servers use too. Call it before the first poll.
+/// Has a server keep its groups in a store that other servers use too. Call it straight after binding.
 pub fn share_groups(server: &mut Server, store: Box<dyn GroupStore>) -> Result<(), ServerError> {
-    server.workers.share_groups(store).map_err(io::Error::other).map_err(ServerError::io("share its groups"))?;
+    let shared = match &server.background {
+        Background::Workers(workers) => workers.share_groups(store),
+        Background::Bulk(_) => Err("that must come before `with_bulk_thread`".into()),
+    };
+    shared.map_err(io::Error::other).map_err(ServerError::io("share its groups"))?;
     server.core.groups.share();
     Ok(())
-}
-
-impl Socket {
-    fn enqueue(&mut self, connection: ConnectionId, priority: Priority, queues: &mut [VecDeque<ConnectionId>; 2]) {
-        if !mem::replace(&mut self.queued[priority as usize], true) {
-            queues[priority as usize].push_back(connection);
-        }
-    }
-}
-
-fn unless_blocked(result: io::Result<usize>) -> io::Result<Option<usize>> {
-    match result {
-        Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(None),
-        other => other.map(Some),
-    }
 }

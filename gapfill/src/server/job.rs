@@ -13,7 +13,7 @@ use tickcast_wire::internal::{Frame, FrameHeader, FrameKind};
 use tickcast_wire::{Channel, Seq, Session, Timestamp, Via};
 
 use super::excerpts::Excerpts;
-use super::limits::MAX_CONNECTIONS;
+use super::limits::{Limits, MAX_CONNECTIONS};
 use super::outbox::Outbox;
 use super::patterns::{PatternMemory, PatternSet};
 use super::shared_loss::SharedLoss;
@@ -47,6 +47,10 @@ pub(super) struct JobContext {
 }
 
 impl JobContext {
+    pub(super) fn new(wall_clock: Option<fn() -> Timestamp>) -> Self {
+        Self { wall_clock, scratch: vec![0; Limits::MAX_BUFFER_BYTES / 2].into(), ..Self::default() }
+    }
+
     pub(super) fn wall_time(&self) -> Timestamp {
         self.wall_clock.map_or(Timestamp(0), |clock| clock())
     }
@@ -145,6 +149,15 @@ impl Job {
 
     pub(super) fn is_repair(&self) -> bool {
         matches!(self.kind, JobKind::Range { is_repair: true, .. } | JobKind::Fetch(Query::Status))
+    }
+
+    /// Whether it is more than a short repair from the ring, or a follower that is no further behind than one.
+    pub(super) fn is_bulk(&self, log: &mut LogState<'_>) -> bool {
+        match self.following() {
+            _ if self.has_fetch() => true,
+            Some(at) => log.next_seq(self.channel) - at > MAX_REPAIR_MESSAGES,
+            None => !self.is_repair(),
+        }
     }
 
     /// Where a follower is.

@@ -2,7 +2,7 @@
 //!
 //! | File | Job |
 //! |---|---|
-//! | `driver`, `acceptor`, `ring_sleep` | Sockets, whose turn it is, and being woken by the rings |
+//! | `driver`, `sockets`, `acceptor`, `ring_sleep` | Sockets, whose turn it is, and being woken by the rings |
 //! | `handshakes` | TLS, until a client has shown its certificate |
 //! | `limits` | How many clients, and how much for each |
 //! | `core` | All connections: their bytes, their deadlines and their groups |
@@ -13,12 +13,14 @@
 //! | `shared_loss`, `multicaster` | Which repairs are multicast, and the sockets that send them |
 //! | `registry` | The subscribers, and which still need the server |
 //! | `task`, `workers`, `fetch` | What is done off the loop |
+//! | `bulk`, `loan`, `progress` | The thread that sends bulk for a pinned loop, and the connections that are lent to it |
 //! | `monitor`, `stats` | The server as other threads see it |
 //!
 //! The loop runs on its caller's thread, or on `gapfill` once it is spawned, and answers from the rings by itself.
 //! `workers` lists the threads that read the archive and store offsets; with TLS, `gapfill-tls` does the handshakes.
 
 mod acceptor;
+mod bulk;
 mod client;
 mod core;
 mod dispatch;
@@ -28,14 +30,17 @@ mod fetch;
 mod handshakes;
 mod job;
 mod limits;
+mod loan;
 mod monitor;
 mod multicaster;
 mod outbox;
 mod patterns;
+mod progress;
 mod registry;
 mod ring_sleep;
 mod shared_loss;
 pub(crate) mod sim;
+mod sockets;
 mod stats;
 mod task;
 mod watchers;

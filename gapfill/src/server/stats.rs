@@ -35,6 +35,10 @@ macro_rules! counters {
             pub fn named(&self) -> impl Iterator<Item = (&'static str, u64)> + use<> {
                 [$((stringify!($name), self.$name)),*].into_iter()
             }
+
+            pub(super) fn add(&mut self, more: &Self) {
+                $(self.$name += more.$name;)*
+            }
         }
     };
 }

@@ -54,7 +54,8 @@ struct WorkerContext {
     store_worker: Mutex<Option<StoreWorker>>,
     fetcher: Fetcher,
     done: Sender<Outcome>,
-    waker: Arc<Waker>,
+    /// Of the thread that takes the outcomes.
+    waker: Mutex<Arc<Waker>>,
     no_directory: Once,
 }
 
@@ -62,6 +63,7 @@ impl Workers {
     pub(super) fn start(store: &Arc<Store>, folder: Option<OffsetFolder>, waker: Arc<Waker>) -> io::Result<Self> {
         let ((done, outcomes), (alive, saver_alive)) = (mpsc::channel(), mpsc::channel());
         let (store, store_worker, fetcher) = (Arc::downgrade(store), Mutex::default(), Fetcher::default());
+        let waker = Mutex::new(waker);
         let context = WorkerContext { store, folder, store_worker, fetcher, done, waker, no_directory: Once::new() };
         let context = Arc::new(context);
         let mut pools = Vec::new();
@@ -88,6 +90,11 @@ impl Workers {
         self.context.folder.iter().try_for_each(OffsetFolder::mark_shared)?;
         *lock(&self.context.store_worker) = Some(StoreWorker::new(store, self.context.folder.clone()));
         Ok(())
+    }
+
+    /// Another thread takes the outcomes from here on.
+    pub(super) fn wake_instead(&self, waker: Arc<Waker>) {
+        *lock(&self.context.waker) = waker;
     }
 
     pub(super) fn give(&self, task: Task) {
@@ -118,7 +125,7 @@ impl WorkerContext {
         while let Ok(next) = tasks.lock().map(|tasks| tasks.recv_timeout(MAX_PARKED_AGE)) {
             self.fetcher.drop_old_cursors();
             match next.map(|task| self.done.send(self.perform(task)).is_ok()) {
-                Ok(true) => drop(self.waker.wake()),
+                Ok(true) => drop(lock(&self.waker).wake()),
                 Err(RecvTimeoutError::Timeout) => {}
                 Ok(false) | Err(RecvTimeoutError::Disconnected) => return,
             }

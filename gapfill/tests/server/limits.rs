@@ -4,6 +4,7 @@ use std::io::Write;
 use std::net::Shutdown;
 use std::time::Duration;
 
+use tickcast_gapfill::Service;
 use tickcast_wire::internal::control::{Refusal, Reply, Request};
 use tickcast_wire::internal::{FrameHeader, FrameKind};
 use tickcast_wire::{Channel, Seq, Session, Timestamp};
@@ -152,9 +153,14 @@ fn a_client_that_has_shut_its_side_still_gets_its_answer() {
 
 #[test]
 fn a_hundred_clients_at_once_all_get_the_archive_and_a_snapshot_exactly() {
+    serve_a_hundred_clients(Site::serve);
+    serve_a_hundred_clients(|site| site.server().with_bulk_thread().unwrap().spawn());
+}
+
+fn serve_a_hundred_clients(serve: fn(&Site) -> Service) {
     let mut site = Site::new();
     let mut source = site.publisher();
-    let (service, session) = (site.serve(), source.session());
+    let (service, session) = (serve(&site), source.session());
     source.publish(16, 100);
     let mut clients: Vec<_> = (0..100).map(|_| Client::connect(service.local_addr())).collect();
     for client in &mut clients {

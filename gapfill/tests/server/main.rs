@@ -1,5 +1,6 @@
 //! The server as its clients meet it: over real sockets, and through its core with a simulated clock.
 
+mod bulk;
 mod churn;
 mod filtering;
 mod follow;

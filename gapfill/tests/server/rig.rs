@@ -126,8 +126,12 @@ impl Site {
     }
 
     pub(crate) fn serve(&self) -> Service {
+        self.server().spawn()
+    }
+
+    pub(crate) fn server(&self) -> Server {
         let store = Store::of_directory(Directory::new(self.path()), ArchiveOptions::default(), self.gate.clone());
-        Server::bind(any_port(), store.unwrap()).unwrap().spawn()
+        Server::bind(any_port(), store.unwrap()).unwrap()
     }
 
     pub(crate) fn lose_rings(&self) {

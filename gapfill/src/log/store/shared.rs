@@ -1,21 +1,22 @@
 //! What a store's threads have in common.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, PoisonError, RwLock};
 
 use tickcast_host::monotonic_ns;
 use tickcast_ring::ArchiveGate;
 
 use super::options::ArchiveOptions;
 use super::view::View;
-use crate::log::{Counters, lock};
+use crate::log::Counters;
 
 #[derive(Default)]
 pub(super) struct StoreState {
     pub(super) options: ArchiveOptions,
     pub(super) gate: ArchiveGate,
     pub(super) counters: Arc<Counters>,
-    pub(super) view: Mutex<Option<Arc<View>>>,
+    /// Its readers never wait for each other, and one of them may be a pinned publisher.
+    pub(super) view: RwLock<Option<Arc<View>>>,
 
     /// Asks the archiver to finish.
     pub(super) is_finishing: AtomicBool,
@@ -34,12 +35,13 @@ pub(super) struct StoreState {
 
 impl StoreState {
     pub(super) fn view(&self) -> Option<Arc<View>> {
-        lock(&self.view).clone()
+        self.view.read().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
     pub(super) fn show(&self, view: Option<View>) {
+        let view = view.map(Arc::new);
         // Dropped once the lock is free, since unmapping a ring takes a while.
-        let _previous = std::mem::replace(&mut *lock(&self.view), view.map(Arc::new));
+        let _previous = std::mem::replace(&mut *self.view.write().unwrap_or_else(PoisonError::into_inner), view);
     }
 }
 

@@ -137,6 +137,41 @@ fn every_number_is_sent_as_published_or_is_in_a_true_hole() {
     assert!(counters.missing > 0 && counters.archive_bytes > 0 && counters.ring_bytes > 0, "{counters:?}");
 }
 
+#[test]
+fn a_lent_connection_keeps_its_deadline_and_is_closed_only_once_it_is_back() {
+    let (mut writer, mut buffer) = (RingWriter::in_memory(1 << 20), [0; Frame::MAX_BYTES]);
+    let mut builder = FrameBuilder::new(SESSION, ZERO, Seq::FIRST);
+    let tick = Tick::new("EQ/A", Timestamp(1), Quote::new()).unwrap();
+    for _ in 0..100 {
+        (0..50).for_each(|_| assert!(builder.push(&mut buffer, &tick, 0)));
+        let length = builder.seal(&mut buffer, Timestamp(0));
+        writer.append(&buffer[..length]);
+    }
+    let (info, archived) = (FeedInfo::new(SESSION, 0, false, vec![vec![]]), Seq::FIRST..Seq::FIRST);
+    let disk = Disk { info, ring: writer.reader(), frames: BTreeMap::new(), archived, is_failing: false };
+    let (mut core, log) = (ServerCore::new(Ok(Stored::new()), None), &mut LogState::new(Some(&disk)));
+    let (connection, mut request) = (core.open(([127, 0, 0, 1], 0).into(), false).unwrap(), Vec::new());
+    Request::Follow { id: 1, session: SESSION, channel: ZERO, from: Some(Seq::FIRST) }.encode(&mut request);
+    core.receive(connection, &request, log);
+    assert!(core.has_bulk(connection, log));
+
+    let mut loan = core.lend(connection, log).unwrap();
+    loan.produce(100_000, log, &mut JobContext::new(None));
+    // It reads a little for longer than any deadline, and then stops.
+    for tenths in 0..810 {
+        loan.sent(usize::from(tenths < 700));
+        core.advance(tenths * TICK);
+        core.look(log);
+        assert_eq!(core.woken == [connection], tenths >= 799, "at {tenths}");
+        assert!(!core.is_over(connection) && (tenths >= 799 || !core.is_settled(log)));
+    }
+    let unsent = loan.output().to_vec();
+    core.take_back(loan);
+    let refusal = Frame::parse(core.output(connection).strip_prefix(&unsent[..]).unwrap()).unwrap();
+    assert!(matches!(Reply::decode(&refusal), Ok(Reply::Refused { why, .. }) if why.contains("read nothing")));
+    assert!(core.is_over(connection) && !core.has_bulk(connection, log));
+}
+
 impl Reader {
     fn check(&mut self, disk: &Disk) {
         while let Some(frame) = self.inbox.next_frame().unwrap() {

@@ -28,6 +28,7 @@ mod mirror_rings;
 mod mirrors;
 mod network;
 mod object_storage;
+mod pinning;
 mod pipes;
 mod repair;
 mod rig;

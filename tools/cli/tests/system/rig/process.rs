@@ -222,11 +222,15 @@ impl Process {
         host::hang_main_thread(&self.child, hangs);
     }
 
-    /// What `/proc` says of each of its threads that has this name.
-    pub(crate) fn threads(&self, name: &str) -> Vec<String> {
+    /// What `/proc` says of each of its threads.
+    pub(crate) fn all_threads(&self) -> Vec<String> {
         let tasks = fs::read_dir(format!("/proc/{}/task", self.child.id())).unwrap().flatten();
-        let statuses = tasks.filter_map(|task| fs::read_to_string(task.path().join("status")).ok());
-        statuses.filter(|status| status.starts_with(&format!("Name:\t{name}\n"))).collect()
+        tasks.filter_map(|task| fs::read_to_string(task.path().join("status")).ok()).collect()
+    }
+
+    /// The same, for those that have this name.
+    pub(crate) fn threads(&self, name: &str) -> Vec<String> {
+        self.all_threads().into_iter().filter(|status| status.starts_with(&format!("Name:\t{name}\n"))).collect()
     }
 
     pub(crate) fn resume(&mut self) {
