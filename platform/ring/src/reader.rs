@@ -164,6 +164,18 @@ impl RingReader {
         })
     }
 
+    /// Asks the processor for the first `bytes` of `unread`, and takes them off it. A reader with a backlog calls it for
+    /// each frame that it works on, so that its next [`read`](Self::read) does not wait for memory.
+    #[inline]
+    pub fn prefetch(&self, unread: &mut Range<Position>, bytes: usize) {
+        let bytes = unread.end.0.saturating_sub(unread.start.0).min(bytes as u64);
+        let words = self.memory.words();
+        let (before, after) = words.span(unread.start.0, bytes as usize / 8);
+        before.iter().step_by(8).for_each(mapping::prefetch);
+        after.iter().step_by(8).for_each(mapping::prefetch);
+        unread.start.0 += bytes;
+    }
+
     /// The header of the frame at a position below the head.
     pub fn header_at(&self, position: Position) -> Result<FrameHeader, Lapped> {
         let mut bytes = [0; FrameHeader::BYTES];

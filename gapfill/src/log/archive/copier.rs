@@ -3,6 +3,7 @@
 //! The gate holds the publisher at the first frame not yet written, and only while the disk works. After a failure the
 //! copier tries again from where it stopped, or from the ring's oldest frame; the jump in sequence numbers is the hole.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -11,6 +12,8 @@ use tickcast_wire::internal::{Frame, FrameKind};
 use tickcast_wire::{Channel, Notice, Seq};
 
 use super::channel::ChannelArchive;
+use super::format::Times;
+use super::index::Index;
 use super::writer::{RollPolicy, Writer};
 use crate::log::{Alarm, Counters, StoreError};
 
@@ -24,6 +27,8 @@ pub(crate) struct Copier {
     /// Change it only with [`Copier::follow`].
     pub(crate) ring: Option<RingReader>,
     position: Position,
+    /// The times of each frame being appended, kept to save an allocation.
+    times: Vec<Times>,
     gate: ArchiveGate,
     /// When to recover, if the files are not ready.
     retry_at: Option<Instant>,
@@ -49,6 +54,7 @@ impl Copier {
             writer: Writer::new(archive, roll),
             ring: None,
             position: Position(0),
+            times: Vec::new(),
             gate,
             retry_at: Some(now),
             has_failed: false,
@@ -135,7 +141,7 @@ impl Copier {
         let (before, mut position) = (self.position, self.position);
         match ring.read(&mut position, buffer) {
             Ok(0) => return 0,
-            Ok(length) => match self.append(&mut buffer[..length], now) {
+            Ok(length) => match self.append(&mut buffer[..length], position..ring.head(), now) {
                 Ok(()) => self.position = position,
                 Err(error) => self.fail(&error, now),
             },
@@ -154,17 +160,25 @@ impl Copier {
         self.position >= head
     }
 
-    fn append(&mut self, batch: &mut [u8], now: Instant) -> Result<(), StoreError> {
+    /// `unread` is what follows the batch in the ring.
+    fn append(&mut self, batch: &mut [u8], mut unread: Range<Position>, now: Instant) -> Result<(), StoreError> {
         let (stream, contents) = (self.archive().files.stream, self.archive().contents());
         let (mut next, mut ended, mut is_empty) = (contents.next, contents.ended, contents.segments.is_empty());
         drop(contents);
         let (mut at, mut kept, mut holes) = (0, 0, Vec::new());
+        self.times.clear();
         while let Ok(header) = Frame::already_checked(&batch[at..]).map(|frame| *frame) {
             let (frame, is_end) = (at..at + header.length(), header.kind() == FrameKind::End);
             // A seek returns again the marks that carry the next sequence number, and they are not archived twice.
             let is_repeat = header.end() == next && is_end == ended && !is_empty;
             at = frame.end;
-            if !is_repeat && stream.continues_with(&header, next) && Frame::parse(&batch[frame.clone()]).is_ok() {
+            self.ring.iter().for_each(|ring| ring.prefetch(&mut unread, frame.len()));
+            if !is_repeat
+                && stream.continues_with(&header, next)
+                && let Ok(sound) = Frame::parse(&batch[frame.clone()])
+            {
+                // Here, while the frame is in the nearest cache.
+                self.times.push(Index::times_of(&sound));
                 holes.extend((header.first() > next).then_some(next..header.first()));
                 if kept != frame.start {
                     batch.copy_within(frame, kept);
@@ -175,7 +189,7 @@ impl Copier {
                 is_empty = false;
             }
         }
-        let appended = self.writer.append(&batch[..kept], now);
+        let appended = self.writer.append(&batch[..kept], &self.times, now);
         let reached = self.archive().contents().next;
         holes.into_iter().filter(|hole| hole.end <= reached).for_each(|hole| self.report(hole, now));
         self.wants_sync |= appended? || ended;
@@ -186,7 +200,7 @@ impl Copier {
         Ok(())
     }
 
-    fn report(&mut self, hole: std::ops::Range<Seq>, now: Instant) {
+    fn report(&mut self, hole: Range<Seq>, now: Instant) {
         let why = match &self.ring {
             Some(ring) if ring.is_copy() => "this mirror could not get or keep them",
             _ => "they left the ring before they were archived; use a larger ring or a faster disk",

@@ -3,6 +3,7 @@
 //! Readers learn of frames only once they are written whole. Whatever a failed write or a crash left beyond that
 //! point is cut off before the next append.
 
+use std::slice;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -38,13 +39,11 @@ pub(super) struct Writer {
     pub(super) archive: Arc<ChannelArchive>,
     roll: RollPolicy,
     open: Option<OpenSegment>,
-    /// The times of each frame being appended, kept to save an allocation.
-    times: Vec<Times>,
 }
 
 impl Writer {
     pub(super) fn new(archive: Arc<ChannelArchive>, roll: RollPolicy) -> Self {
-        Self { archive, roll, open: None, times: Vec::new() }
+        Self { archive, roll, open: None }
     }
 
     /// Makes the files agree with what readers have been told. Call it first, and after any error. Returns how many
@@ -99,9 +98,9 @@ impl Writer {
         self.open.as_ref().is_some_and(is_gone)
     }
 
-    /// Appends checked frames that continue the stream. Returns whether it started a segment.
-    pub(super) fn append(&mut self, mut bytes: &[u8], now: Instant) -> Result<bool, StoreError> {
-        let mut rolled = false;
+    /// Appends checked frames that continue the stream, given the times of each. Returns whether it started a segment.
+    pub(super) fn append(&mut self, mut bytes: &[u8], times: &[Times], now: Instant) -> Result<bool, StoreError> {
+        let (mut rolled, mut times) = (false, times.iter());
         while let Ok(frame) = Frame::already_checked(bytes) {
             let follows_on = !self.roll.at_breaks || {
                 let contents = self.archive.contents();
@@ -117,14 +116,12 @@ impl Writer {
                 None => self.start_segment(frame.first(), now).inspect(|_| rolled = true)?,
             };
             let (room, mut length) = (self.roll.bytes.saturating_sub(open.bytes).max(1), 0);
-            self.times.clear();
             let mut next = Some(frame.first());
             for frame in frames_in(bytes) {
                 if self.roll.at_breaks && next != Some(frame.first()) {
                     break;
                 }
                 next = (frame.kind() != FrameKind::End).then_some(frame.end());
-                self.times.push(Index::times_of(&frame));
                 length += frame.length();
                 if length as u64 >= room {
                     break;
@@ -132,7 +129,7 @@ impl Writer {
             }
             let (run, rest) = bytes.split_at(length);
             open.file.write(open.bytes, run).map_err(self.archive.files.failed("write", Name::Segment(open.first)))?;
-            self.show(&open, run);
+            self.show(&open, run, &mut times);
             open.bytes += length as u64;
             self.open = Some(open);
             bytes = rest;
@@ -140,11 +137,11 @@ impl Writer {
         Ok(rolled)
     }
 
-    fn show(&self, open: &OpenSegment, run: &[u8]) {
+    fn show(&self, open: &OpenSegment, run: &[u8], times: &mut slice::Iter<'_, Times>) {
         self.archive.change(|contents| {
             let segment = contents.segments.get_mut(&open.first);
             let index = segment.and_then(|it| it.index.as_mut()).expect("the last segment is never sealed or expired");
-            frames_in(run).zip(&self.times).for_each(|(frame, times)| index.add(index.bytes, &frame, *times));
+            frames_in(run).zip(times).for_each(|(frame, times)| index.add(index.bytes, &frame, *times));
             (contents.next, contents.ended) = (index.next, index.ended);
         });
     }

@@ -33,7 +33,8 @@ pub enum Piece<'a> {
 enum Reading {
     Undecided,
     Archive { segment: Seq, scanner: Box<Scanner> },
-    Ring { position: Position, buffer: Vec<u8>, filled: usize, frame: Range<usize> },
+    // `unread` is what followed `position` at the last read, less what has been prefetched.
+    Ring { position: Position, unread: Range<Position>, buffer: Vec<u8>, filled: usize, frame: Range<usize> },
 }
 
 /// The data frames that overlap a range, and its holes, in order. See [`View::cursor`](crate::View::cursor).
@@ -153,8 +154,8 @@ impl Cursor {
                     let position = ring.seek(self.sought);
                     // If the tail has not passed it by now, it had not when the seek ended.
                     if ring.state().available.start <= self.sought {
-                        self.reading =
-                            Reading::Ring { position, buffer: vec![0; RING_BUFFER_BYTES], filled: 0, frame: 0..0 };
+                        let (unread, buffer) = (position..position, vec![0; RING_BUFFER_BYTES]);
+                        self.reading = Reading::Ring { position, unread, buffer, filled: 0, frame: 0..0 };
                         return Ok(true);
                     }
                 }
@@ -207,18 +208,23 @@ impl Cursor {
 
     #[inline]
     fn step_in_ring(&mut self) -> Option<FrameHeader> {
-        let (Reading::Ring { position, buffer, filled, frame }, Some(ring)) = (&mut self.reading, &self.log.ring)
+        let (Reading::Ring { position, unread, buffer, filled, frame }, Some(ring)) =
+            (&mut self.reading, &self.log.ring)
         else {
             return None;
         };
         if let Ok(next) = Frame::already_checked(&buffer[frame.end..*filled]) {
             *frame = frame.end..frame.end + next.length();
+            ring.prefetch(unread, next.length());
             let is_sound = self.log.stream.continues_with(&next, Seq::FIRST) && Frame::parse(next.as_bytes()).is_ok();
             return is_sound.then_some(*next);
         }
         let published = ring.state().available.end;
         match ring.read(position, buffer) {
-            Ok(length @ 1..) => (*filled, *frame) = (length, 0..0),
+            Ok(length @ 1..) => {
+                (*filled, *frame) = (length, 0..0);
+                *unread = *position..ring.head();
+            }
             Ok(0) => {
                 self.sought = self.sought.max(published);
                 self.reading = Reading::Undecided;

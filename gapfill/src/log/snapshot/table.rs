@@ -61,6 +61,17 @@ fn key_of<'a>(message: &Message<'a>) -> Option<StateKey<'a>> {
     }
 }
 
+/// As `==`, which calls `memcmp`. That costs more than comparing a short topic does.
+#[inline(always)]
+fn is_same_topic(a: &[u8], b: &[u8]) -> bool {
+    match a.len() {
+        length if length != b.len() => false,
+        8..=16 => a.first_chunk::<8>() == b.first_chunk() && a.last_chunk::<8>() == b.last_chunk(),
+        17..=32 => a.first_chunk::<16>() == b.first_chunk() && a.last_chunk::<16>() == b.last_chunk(),
+        _ => a == b,
+    }
+}
+
 impl Place {
     #[inline]
     fn value(self, arena: &[u8]) -> Option<Message<'_>> {
@@ -80,6 +91,27 @@ impl Table {
     /// Keeps the message unless it has a later one, within a limit on the number of values.
     #[inline]
     pub(super) fn put(&mut self, message: &Message<'_>, limit: usize) -> Result<(), Full> {
+        let StateRule::Latest { key: columns, conflates: _ } = Kind::of(&message.body()).state_rule() else {
+            return Ok(());
+        };
+        let key = StateKey::new(message, columns);
+        // Nearly every message replaces an older one of its own size.
+        let is_replaced = |held: Message<'_>| {
+            (held.kind_code(), held.stride()) == (message.kind_code(), message.stride())
+                && held.seq() <= message.seq()
+                && is_same_topic(held.topic_bytes(), message.topic_bytes())
+                && (columns.is_empty() || StateKey::new(&held, columns) == key)
+        };
+        match self.places.find(key.hash(), |place| place.value(&self.arena).is_some_and(is_replaced)) {
+            Some(place) => encode(message, &mut self.arena[place.word as usize * 8..]),
+            None => self.insert(message, limit)?,
+        }
+        Ok(())
+    }
+
+    /// Does what `put` does, for any message.
+    #[inline(never)]
+    fn insert(&mut self, message: &Message<'_>, limit: usize) -> Result<(), Full> {
         let Some(key) = key_of(message) else { return Ok(()) };
         let (arena, count) = (&mut self.arena, self.places.len());
         let key_at = |place: &Place| key_of(&place.value(arena)?);
@@ -122,3 +154,6 @@ impl Table {
         *seqs.select_nth_unstable(self.places.len() / 8).1 + 1
     }
 }
+
+#[cfg(test)]
+mod tests;
