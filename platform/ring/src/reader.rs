@@ -117,7 +117,8 @@ impl RingReader {
     pub fn repair_route(&self) -> Option<RepairRoute> {
         let word = self.memory.get(Field::Route);
         fence(Acquire);
-        let is_current = word != 0 && self.memory.get(Field::RouteRun) == self.memory.get(Field::RunStartedNs);
+        let is_current =
+            word != 0 && !self.is_copy() && self.memory.get(Field::RouteRun) == self.memory.get(Field::RunStartedNs);
         let digest = self.memory.get(Field::RouteDigest);
         is_current.then_some(RepairRoute { mtu: word as u16, offload: word >> 16 != 0, digest })
     }

@@ -1,6 +1,13 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use tickcast_ring::{ArchiveGate, RepairRoute, RingWriter};
+use tickcast_trust::Keys;
+use tickcast_wire::Feed;
+
 use super::*;
+use crate::lines::Lines;
+use crate::outputs::Outputs;
+use crate::transport::TransportOptions;
 
 /// Valid for its first two checks, and for eras up to 4.
 #[derive(Debug, Default)]
@@ -44,4 +51,18 @@ fn it_is_deposed_before_an_era_that_it_cannot_have() {
         guard.is_deposed
     });
     assert_eq!(deposed, [false, false, false, true]);
+}
+
+#[test]
+fn a_deposed_leader_forbids_multicast_repairs() {
+    let mut ring = RingWriter::in_memory(0);
+    ring.set_repair_route(Some(RepairRoute { mtu: 1500, offload: true, digest: 1 }));
+    let (reader, options) = (ring.reader(), TransportOptions { udp_offload: true, xdp: false });
+    let lines = Lines::open(&Feed::default(), &Keys::default(), false, options).unwrap();
+    let mut outputs = Outputs::new(vec![ring], ArchiveGate::default(), lines, guard());
+    let allowed = [(); 4].map(|()| {
+        outputs.check_lease();
+        reader.repair_route().is_some()
+    });
+    assert_eq!(allowed, [true, true, false, false]);
 }

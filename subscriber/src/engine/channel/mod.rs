@@ -4,7 +4,6 @@
 
 mod gaps;
 mod lines;
-mod multicast_repair;
 mod reorder;
 mod rollback;
 mod sequencer;

@@ -114,9 +114,7 @@ impl ChannelState {
     pub(crate) fn server_frame(&mut self, connection: usize, frame: Frame<'_>, cx: &mut Context) {
         // A mirror may still have what was rolled back. That is asked for again, until it has been set aside there or an
         // origin answers.
-        if self.superseded.is_some_and(|(end, sent_until)| frame.start() < end && frame.send_time() <= sent_until)
-            && !cx.servers.origins().contains(cx.servers[connection].server())
-        {
+        if self.was_rolled_back(frame) && !cx.servers.origins().contains(cx.servers[connection].server()) {
             return;
         }
         // The gap stays open, and is asked for again.
@@ -133,6 +131,27 @@ impl ChannelState {
             query.snapshot_frame(frame, &mut cx.delivery);
             self.sequencer.gaps.progress_at = cx.clock.now;
         }
+    }
+
+    /// Takes a repair frame, of any session. Every subscriber hears those, whatever it lost and however lately it
+    /// joined. So one only fills a gap that is already open: it starts no channel, and is no sign of life.
+    pub(crate) fn multicast_repair(&mut self, frame: Frame<'_>, cx: &mut Context) {
+        let is_wanted = self.sequencer.is_running()
+            && cx.sessions.current() == Some(frame.session())
+            && (cx.settings.accept_history || !frame.is_history())
+            && frame.end() <= self.sequencer.pending().end
+            && self.sequencer.gaps.opened_at(&(frame.first()..frame.end())).is_some();
+        // What was lost was made before the frame that showed it. A later one is a rival's, or follows a rollback.
+        if is_wanted && !self.sequencer.lines.is_new(&frame) && !self.was_rolled_back(frame) {
+            cx.stats.multicast_repairs += u64::from(frame.count());
+            // A mirror logs it, so it must be the very frame that the publisher logged.
+            self.sequencer.repair_frame(frame.copy_as(FrameKind::Data, &mut [0; Frame::MAX_BYTES]), cx);
+        }
+    }
+
+    #[inline]
+    fn was_rolled_back(&self, frame: Frame<'_>) -> bool {
+        self.superseded.is_some_and(|(end, sent_until)| frame.start() < end && frame.send_time() <= sent_until)
     }
 
     pub(crate) fn is_asking_on(&self, connection: usize) -> bool {
@@ -153,6 +172,12 @@ impl ChannelState {
             Some(query) => query.snapshot_hole(channel, range, &mut cx.delivery),
             None => self.sequencer.gaps.note_lacking(range, cx.servers[connection].server(), cx.clock.now),
         }
+    }
+
+    /// A server has multicast a range. That may take another path than its answer, and a little longer.
+    pub(crate) fn handle_multicast(&mut self, id: u64, cx: &Context) {
+        let wait_ns = cx.servers.repair_timeout_ns().max(self.sequencer.lines.reorder_wait_ns);
+        self.sequencer.gaps.note_multicast(id, cx.clock.now + wait_ns);
     }
 
     /// An answer is complete, and the server had nothing from `next` on. Returns whether it was a repair.

@@ -188,6 +188,7 @@ fn summary(stats: &Stats, digest: Option<Digest>) -> String {
         (stats.breaks, "breaks"),
         (stats.replayed, "replayed"),
         (stats.echoed, "recovered by echo"),
+        (stats.multicast_repairs, "repaired by multicast"),
         (stats.conflated, "conflated"),
         (stats.dropped, "dropped as too slow"),
         (stats.kernel_drops, "dropped by the kernel"),
