@@ -365,6 +365,9 @@ TICKCAST_MUST_USE tickcast_status tickcast_wait(struct tickcast_publisher *publi
 // As `tickcast_wait`, until a time on CLOCK_MONOTONIC.
 TICKCAST_MUST_USE tickcast_status tickcast_wait_until(struct tickcast_publisher *publisher, uint64_t deadline_ns);
 
+// As `tickcast_source_xdp_mode`.
+const char *tickcast_publisher_xdp_mode(struct tickcast_publisher *publisher);
+
 // Marks the end of the stream, stays to repair the last losses, and closes. The publisher is freed whatever the result.
 TICKCAST_MUST_USE tickcast_status tickcast_publisher_finish(struct tickcast_publisher *publisher);
 
@@ -414,6 +417,9 @@ TICKCAST_MUST_USE tickcast_status tickcast_commit(struct tickcast_source *source
 
 // The session that it reads, or 0 before any contact and for NULL. Store it with offsets that you keep yourself.
 uint32_t tickcast_session(struct tickcast_source *source);
+
+// With the option xdp, "zero-copy", "native" or "generic": the slowest that it got on any interface. Otherwise NULL.
+const char *tickcast_source_xdp_mode(struct tickcast_source *source);
 
 // Reads one of a subscriber's counters, such as "repaired"; docs/reference/metrics.md has them all.
 TICKCAST_MUST_USE tickcast_status tickcast_counter(struct tickcast_source *source, const char *name, uint64_t *value);
