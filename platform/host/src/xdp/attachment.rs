@@ -41,12 +41,13 @@ impl Attachment {
         socket_bytes: usize,
         deadline: Instant,
     ) -> Result<(Self, Vec<ReceiveQueue>), HostError> {
+        // The program is first, since a lack of privilege could otherwise show as a lack of locked memory.
+        let (routes, sockets_by_queue, program) = load(&card).map_err(refused(&card, Step::Program))?;
         let layout = layout(&card, socket_bytes);
         let locked_bytes = layout.locked_bytes() * card.receive_queues as usize;
         let sockets: Result<Vec<_>, _> =
             (0..card.receive_queues).map(|_| retry_while_busy(deadline, || Socket::open(layout))).collect();
         let sockets = sockets.map_err(refused(&card, Step::Socket { locked_bytes }))?;
-        let (routes, sockets_by_queue, program) = load(&card).map_err(refused(&card, Step::Program))?;
         let attached = retry_while_busy(deadline, || attach(&card, &program));
         let (link, is_native) = attached.map_err(refused(&card, Step::Attach))?;
         let mut is_zero_copy = true;

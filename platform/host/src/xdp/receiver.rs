@@ -230,7 +230,7 @@ impl DatagramReceiver for XdpReceiver {
         if let Err(error) = self.attach(interface_index, Instant::now(), watch) {
             let failure = Some(HostError(error.to_string()));
             if std::mem::replace(&mut self.failure, failure) != self.failure {
-                tracing::error!("{error}. Its lines are silent until then");
+                tracing::error!("{error}. The lines there are silent meanwhile");
             }
             return Err(error);
         }

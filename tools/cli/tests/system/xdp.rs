@@ -136,6 +136,23 @@ fn what_a_stopped_subscriber_drops_is_counted_and_repaired_over_the_same_interfa
 }
 
 #[test]
+#[ignore = "needs root, ip and nft"]
+fn what_the_network_loses_is_repaired() {
+    two_hosts(1, || {
+        // The receiver's firewall does not see what AF_XDP takes, so the loss is the sender's.
+        crate::network::drop_packets("output", "ip daddr 239.0.0.0/8 numgen inc mod 10 7-9");
+        let (mut publisher, mut subscriber) =
+            (publisher(&format!("{NEAR} --no-udp-offload")), far_reader(&format!("{NEAR} --xdp")));
+        let last = publish_until_live(&mut publisher, &mut subscriber, 0) + 2000;
+        publisher.publish(last - 1999..=last);
+        publisher.close_input();
+        assert_exact(subscriber.await_exit(0), 1..=last);
+        assert!(subscriber.counter("repaired") > 0);
+        assert_eq!(["kernel_drops", "xdp_passed"].map(|name| subscriber.counter(name)), [0; 2]);
+    });
+}
+
+#[test]
 #[ignore = "needs root and ip"]
 fn another_feed_is_untouched_and_kill_9_leaves_nothing() {
     two_hosts(1, || {
@@ -180,18 +197,21 @@ fn a_standby_takes_the_queue_of_the_publisher_that_it_replaces() {
 
 #[test]
 #[ignore = "needs root and ip"]
-fn a_mirror_holds_the_interface_through_a_new_session_and_others_are_told_who_has_it() {
+fn a_mirror_serves_its_host_through_a_new_session_and_others_are_told_that_it_has_the_interface() {
     two_hosts(1, || {
         let mut first = publisher(&format!("{NEAR} --xdp"));
+        // The hosts share /dev/shm, so the far one keeps its rings apart.
+        fs::create_dir("/dev/shm/far").unwrap();
+        let far =
+            |arguments: &str| Process::start_through(&format!("TICKCAST_RING_DIR=/dev/shm/far {ON_FAR}"), arguments);
         let mut mirror = far(&format!("gapfill --mirror --xdp --dir copy {NEAR}"));
         mirror.await_log("listens on");
-        let mut subscriber = far("subscribe --from earliest --transport tcp --gapfill 198.18.0.2:7702");
+        let mut subscriber = far("subscribe --from earliest --transport shm --interface eth0");
         first.publish(1..=100);
         subscriber.await_event(100);
         first.kill();
         let mut second = publisher(&format!("{NEAR} --xdp"));
-        second.publish(101..=200);
-        subscriber.await_event(200);
+        publish_until_live(&mut second, &mut subscriber, 100);
         assert!(has_program());
 
         let mut refused = far_reader(&format!("{NEAR} --xdp"));
@@ -268,6 +288,7 @@ fn options_that_cannot_go_with_it_are_refused() {
         for (arguments, status, words) in [
             ("subscribe --xdp --transport shm", 2, "--xdp is a way to receive multicast"),
             ("doctor --xdp --transport tcp", 2, "--xdp is a way to receive multicast"),
+            ("top --xdp --transport tcp", 2, "--xdp is a way to receive multicast"),
             ("subscribe --xdp --busy-poll 50us", 2, "give only one of the two"),
             ("publish - --xdp --no-multicast", 2, "--xdp is a way to send multicast"),
             ("gapfill --dir state --xdp", 2, "--mirror"),

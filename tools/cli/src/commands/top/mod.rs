@@ -28,7 +28,7 @@ use tickcast_options::{FeedArgs, TRANSPORTS, command};
 use tickcast_subscriber::Transport;
 use tickcast_wire::Pattern;
 
-use crate::exit::{Outcome, cut_short};
+use crate::exit::{Outcome, Usage, cut_short};
 use crate::log;
 use crate::metrics::MetricsArgs;
 use crate::signals::stopping;
@@ -57,6 +57,9 @@ pub(crate) struct Args {
     /// How live messages arrive
     #[arg(long, default_value = "multicast", value_parser = command::choice(&TRANSPORTS))]
     transport: Transport,
+    /// Receive by AF_XDP, which takes the feed from every other subscriber on the interface
+    #[arg(long)]
+    xdp: bool,
     /// Take a feed that is history sent again by `tickcast replay`
     #[arg(long)]
     accept_history: bool,
@@ -69,9 +72,11 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) fn run(self) -> anyhow::Result<Outcome> {
         let feed = self.feed.feed()?;
+        let is_coherent = !self.xdp || self.transport == Transport::Multicast;
+        ensure!(is_coherent, Usage("--xdp is a way to receive multicast; leave it out, or --transport".into()));
         self.metrics.serve("top")?;
         log::mute();
-        let sampler = Sampler::start(feed, self.patterns, self.transport, self.accept_history)?;
+        let sampler = Sampler::start(feed, self.patterns, self.transport, self.xdp, self.accept_history)?;
         if self.once || !io::stdout().is_terminal() || std::env::var_os("TERM").is_some_and(|it| it == "dumb") {
             return once(&sampler);
         }

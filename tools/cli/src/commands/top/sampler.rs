@@ -43,7 +43,13 @@ struct Latest {
 pub(super) struct Sampler(Arc<Mutex<Latest>>);
 
 impl Sampler {
-    pub(super) fn start(feed: Feed, patterns: Vec<Pattern>, transport: Transport, history: bool) -> Result<Self> {
+    pub(super) fn start(
+        feed: Feed,
+        patterns: Vec<Pattern>,
+        transport: Transport,
+        xdp: bool,
+        history: bool,
+    ) -> Result<Self> {
         let (sampler, servers) = (Self::default(), gapfill_servers(&feed)?);
         let channels = census::channels(&feed, &patterns);
         let groups = feed.channels[channels.first().map_or(0, |it| it.index())].multicast.clone();
@@ -53,7 +59,7 @@ impl Sampler {
         let has_server = own.is_some() || !checks_feed && !others.is_empty();
         let starting_at = |start| {
             let builder = Subscriber::builder(feed.clone()).patterns(patterns.clone()).accept_history(history);
-            builder.transport(transport).start(start)
+            builder.transport(transport).xdp(xdp).start(start)
         };
         let subscriber = starting_at(if has_server { Start::Snapshot } else { Start::Live }).open()?;
         let (receiver, without_snapshot) = (sampler.clone(), starting_at(Start::Live));
