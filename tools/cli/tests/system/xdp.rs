@@ -52,6 +52,8 @@ fn publish_until_live(publisher: &mut Process, subscriber: &mut Process, mut las
         publisher.publish([last]);
         messages(it.lines()).any(|line| line.event() > before && line.field("via").is_none())
     });
+    // Or a publisher that is killed next might not have read it.
+    subscriber.await_that("prints the last event", |it| messages(it.lines()).any(|line| line.event() == last));
     last
 }
 
@@ -186,7 +188,6 @@ fn a_standby_takes_the_queue_of_the_publisher_that_it_replaces() {
         let last = publish_until_live(&mut first, &mut subscriber, 0);
         let mut standby = Process::start(&format!("publish - --standby --linger forever --ring-size 4MiB {options}"));
         standby.await_log("standing by");
-        subscriber.await_event(last);
         first.kill();
         standby.await_log("sending by AF_XDP on eth0");
         let last = publish_until_live(&mut standby, &mut subscriber, last);
