@@ -7,7 +7,7 @@ use std::net::{TcpListener, TcpStream, UdpSocket};
 use std::process::Command;
 
 use tickcast_gapfill::internal::BlockingClient;
-use tickcast_wire::internal::control::Request;
+use tickcast_wire::internal::control::{Reply, Request};
 use tickcast_wire::{Channel, Feed};
 
 use crate::rig::*;
@@ -127,6 +127,10 @@ fn a_real_run_reads_as_the_subscriber_printed_it() {
             let mut unfollow = Vec::new();
             Request::Unfollow { id: 1, channel: Channel(0) }.encode(&mut unfollow);
             TcpStream::connect("127.0.0.1:7800").unwrap().write_all(&unfollow).unwrap();
+            // No loss is shared here, so the test itself sends the answer to one.
+            let (mut answer, _listener) = (Vec::new(), TcpListener::bind(GAPFILL).unwrap());
+            Reply::Multicast { id: 1, channel: Channel(0) }.encode(&mut answer);
+            TcpStream::connect(GAPFILL).unwrap().write_all(&answer).unwrap();
             let mut inspector = BlockingClient::connect(&Feed::default(), "127.0.0.1:7800".parse().unwrap()).unwrap();
             inspector.overview().and_then(|_| inspector.subscribers()).unwrap();
             printed
