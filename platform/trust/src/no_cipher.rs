@@ -1,6 +1,6 @@
 //! Takes the place of `cipher.rs` without the feature `key`. No key is then ever read, so nothing here is called.
 
-pub(crate) enum Cipher {}
+pub(crate) struct Cipher;
 
 impl Cipher {
     pub(crate) fn new(_: &[u8; 32]) -> Self {
@@ -8,11 +8,11 @@ impl Cipher {
     }
 
     pub(crate) fn encrypt(&self, _: [u8; 12], _: &[u8], _: &mut [u8]) -> [u8; 16] {
-        match *self {}
+        unreachable!("no key was read")
     }
 
     pub(crate) fn decrypt(&self, _: [u8; 12], _: &[u8], _: &mut [u8]) -> bool {
-        match *self {}
+        unreachable!("no key was read")
     }
 }
 
