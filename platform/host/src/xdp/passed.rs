@@ -52,8 +52,8 @@ impl PassedDatagrams {
     pub(super) fn is_readable_first(&mut self) -> bool {
         self.turns = self.turns.wrapping_add(1);
         match self.used_at {
-            Some(_) => self.turns % 2 == 0 && self.look(),
-            None => self.turns % TURNS_BETWEEN_CLOCK_READS == 0 && tick() != self.looked_at && self.look(),
+            Some(_) => self.turns.is_multiple_of(2) && self.look(),
+            None => self.turns.is_multiple_of(TURNS_BETWEEN_CLOCK_READS) && tick() != self.looked_at && self.look(),
         }
     }
 
