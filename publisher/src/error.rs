@@ -32,8 +32,8 @@ pub enum Error {
         "this publisher did not give that topic handle; ask each publisher for its own, again after opening it again"
     )]
     UnknownHandle,
-    #[error("a publisher gives at most {} topic handles; publish further topics by name", crate::TopicHandle::LIMIT)]
-    TooManyHandles,
+    #[error("a publisher gives at most {limit} topic handles; publish further topics by name")]
+    TooManyHandles { limit: usize },
     #[error("a message of {bytes} bytes does not fit a datagram of {limit}; shorten it, or raise the MTU")]
     TooLarge { bytes: usize, limit: usize },
     #[error(

@@ -104,7 +104,9 @@ impl Topics {
         let hash = hash(name);
         let index = match self.with_handles.find(hash, name) {
             Some(index) => index,
-            None if self.with_handles.states.len() == TopicHandle::LIMIT => return Err(Error::TooManyHandles),
+            None if self.with_handles.states.len() == TopicHandle::LIMIT => {
+                return Err(Error::TooManyHandles { limit: TopicHandle::LIMIT });
+            }
             None => {
                 let channel = self.check_and_route(name)?;
                 let last = self.recent.remove(hash, name).unwrap_or(Seq(0));

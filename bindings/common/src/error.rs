@@ -87,7 +87,7 @@ impl From<tickcast_station::Error> for Error {
                 | NoChannel(_)
                 | TooLarge { .. }
                 | UnknownHandle
-                | TooManyHandles
+                | TooManyHandles { .. }
                 | XdpWithoutMulticast,
             ) => Self::invalid(cause),
             _ => Self::failed(cause),
