@@ -17,7 +17,7 @@ use crate::server::core::TICK;
 use crate::server::job::JobContext;
 use crate::server::loan::Loan;
 use crate::server::sockets::{FULL_TURN_BYTES, Priority, Socket, Sockets};
-use crate::server::task::Outcome;
+use crate::server::task::{Outcome, Query};
 use crate::server::watchers::Watchers;
 use crate::server::workers::Workers;
 
@@ -131,7 +131,8 @@ impl BulkSender {
     fn complete(&mut self, outcome: Outcome) {
         match outcome {
             Outcome::Fetched(fetch, Ok(found)) if self.loans.contains_key(&fetch.connection) => {
-                self.sockets.enqueue(fetch.connection, Priority::Bulk);
+                let is_repair = matches!(fetch.query, Query::Read { is_repair: true, .. });
+                self.sockets.enqueue(fetch.connection, if is_repair { Priority::Urgent } else { Priority::Bulk });
                 self.loans.get_mut(&fetch.connection).expect("it is there").fetched(fetch, found);
             }
             // The core logs a failure, and must have the job to give it to.

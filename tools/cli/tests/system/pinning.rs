@@ -4,7 +4,7 @@ use std::fs;
 
 use crate::rig::*;
 
-const EVENTS: u64 = 30_000;
+const EVENTS: u64 = 50_000;
 
 /// The CPUs in a status from `/proc`.
 fn cpus_in(status: &str) -> Vec<usize> {
@@ -25,14 +25,9 @@ fn a_replay_over_tls_goes_on_while_the_pinned_thread_hangs() {
         let options = "--dir state --ring-size 256KiB --tls-dir keys/server --metrics 127.0.0.1:9000";
         let mut publisher = publisher(&format!("{options} --core {}", cpus[0]));
         let mut follower = reader(&format!("{client} --transport tcp"));
-        // Large, so that the replay is far more than the sockets and the pipe can hold.
-        let payload = "QUJD".repeat(200);
-        let lines = (1..=EVENTS).map(|number| {
-            format!(
-                "{{\"kind\":\"opaque\",\"topic\":\"EQ/A\",\"time\":\"{}\",\"payload\":\"{payload}\"}}\n",
-                time(number)
-            )
-        });
+        // Long topics, so that the replay is far more than the sockets and the pipe can hold.
+        let prefix = format!("\"topic\":\"{}/", "X".repeat(200));
+        let lines = (1..=EVENTS).map(|number| event(number).replace("\"topic\":\"", &prefix) + "\n");
         publisher.write(lines.collect::<String>().as_bytes()).unwrap();
         publisher.close_input();
         follower.await_exit(0);
