@@ -1,6 +1,7 @@
 //! A server whose loop lends connections with bulk to another thread, as a pinned publisher's does.
 
 use std::net::Shutdown;
+use std::ops::Range;
 use std::time::Duration;
 
 use tickcast_gapfill::Server;
@@ -102,7 +103,7 @@ fn requests_in_the_middle_of_a_replay_are_answered_and_leave_it_whole() {
             asked += 1;
         }
         match client.receive() {
-            Data(numbers) if numbers == (1..101) => {}
+            Data(Range { start: 1, end: 101 }) => {}
             Received::Reply(Reply::Status { id: 2, .. } | Reply::Done { id: 2, .. }) => answered += 1,
             received => note(&mut replayed, received),
         }
