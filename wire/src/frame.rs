@@ -1,10 +1,12 @@
 //! Frames: the one unit of the wire, the ring, the disk and TCP. A frame never changes once it is built.
 
+use std::ops::Range;
+
 use zerocopy::little_endian::{U16, U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
-use crate::excerpt::Skip;
 use crate::message_header::are_messages;
+use crate::skip::Skip;
 use crate::{Channel, Message, Seq, Session, Timestamp, Via};
 
 const MAGIC: [u8; 2] = *b"TK";
@@ -117,6 +119,17 @@ impl FrameHeader {
         let mut frame = [0; Self::BYTES];
         self.seal(&mut frame, 0, send_time);
         frame
+    }
+
+    /// Appends an excerpt of this header's frame. `messages` are those numbered `run`, with their padding, and must leave
+    /// room in a frame for the trailer.
+    pub fn write_excerpt(&self, skip: Skip, run: Range<Seq>, messages: &[u8], out: &mut Vec<u8>) {
+        let start = out.len();
+        out.resize(start + Self::BYTES, 0);
+        out.extend_from_slice(messages);
+        out.extend_from_slice(&skip.to_bytes());
+        let header = Self::new(FrameKind::Excerpt, self.session(), self.channel(), run.start);
+        header.with_history(self.is_history()).seal(&mut out[start..], (run.end - run.start) as u8, self.send_time());
     }
 
     /// The header at the start of `bytes`, checked for all but the checksum. The rest of the frame need not be there.
@@ -267,6 +280,21 @@ impl<'a> Frame<'a> {
         header.kind_and_flags = (header.kind_and_flags & !KIND_MASK) | kind as u8;
         header.seal(out, self.count, self.send_time());
         Frame::already_checked(out).expect("only the kind has changed")
+    }
+
+    /// What it leaves out, if it is an excerpt.
+    #[inline]
+    pub fn skip(&self) -> Option<Skip> {
+        if self.kind() != FrameKind::Excerpt {
+            return None;
+        }
+        Skip::split_from(&self.bytes[FrameHeader::BYTES..]).map(|(_, skip)| skip)
+    }
+
+    /// The first sequence number that it accounts for: its `first`, less what an excerpt leaves out.
+    #[inline]
+    pub fn start(&self) -> Seq {
+        Seq(self.first().0.saturating_sub(self.skip().map_or(0, |skip| skip.count.into())))
     }
 
     /// Its messages, each marked as having come `via`.

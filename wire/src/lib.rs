@@ -21,7 +21,6 @@ mod decimal;
 mod describe;
 mod digest;
 mod event;
-mod excerpt;
 mod feed;
 #[cfg(feature = "toml")]
 mod feed_file;
@@ -33,6 +32,7 @@ mod message;
 mod message_header;
 mod owned;
 mod pattern;
+mod skip;
 mod state_key;
 mod tick;
 mod time;
@@ -60,12 +60,12 @@ use internal::{Frame, FrameError, FrameHeader, FrameKind};
 pub mod internal {
     pub use crate::builder::FrameBuilder;
     pub use crate::describe::{MessageFields, NOTICE_NAMES};
-    pub use crate::excerpt::Skip;
     pub use crate::filter::Filter;
     pub use crate::frame::{Frame, FrameError, FrameHeader, FrameKind};
     pub use crate::kinds::columns::{Column, Describe, FlagSet, Unit, Value, ValueType};
     pub use crate::kinds::define::{BodyField, StateRule};
     pub use crate::kinds::table::Kind;
+    pub use crate::skip::Skip;
     pub use crate::state_key::StateKey;
     pub use crate::topic::checked_topic;
 

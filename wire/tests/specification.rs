@@ -87,7 +87,7 @@ fn an_excerpt_and_what_it_may_not_say() {
     let (data, excerpt) = (example("data"), example("excerpt"));
     let write = |count, run, messages| {
         let mut bytes = Vec::new();
-        Skip { count, revision: 7 }.write_excerpt(&Frame::parse(&data).unwrap(), run, messages, &mut bytes);
+        Frame::parse(&data).unwrap().write_excerpt(Skip { count, revision: 7 }, run, messages, &mut bytes);
         bytes
     };
     assert_eq!(write(30, Seq(42)..Seq(43), &data[96..]), excerpt);

@@ -148,6 +148,11 @@ impl BlockingClient {
         self
     }
 
+    /// Whether excerpts may stand for data frames.
+    pub(super) fn is_filtering(&self) -> bool {
+        !self.patterns.is_empty()
+    }
+
     /// The feed that it has; `None` until a publisher has started.
     pub fn feed(&mut self) -> Result<Option<FeedStatus>, ClientError> {
         self.ask(&Request::Status { id: ID, report: None }, |reply| {
@@ -253,7 +258,8 @@ impl BlockingClient {
         };
         self.has_had_answer = true;
         match frame.kind() {
-            FrameKind::Data | FrameKind::Excerpt => take(Incoming::Data(frame)),
+            FrameKind::Data => take(Incoming::Data(frame)),
+            FrameKind::Excerpt if !self.patterns.is_empty() => take(Incoming::Data(frame)),
             FrameKind::Control => match Reply::decode(&frame) {
                 Ok(Reply::Refused { id: PATTERNS_ID, why, .. }) => {
                     if !std::mem::take(&mut self.patterns).is_empty() {

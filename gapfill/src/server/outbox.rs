@@ -45,7 +45,7 @@ impl Outbox {
     }
 
     pub(super) fn excerpt(&mut self, skip: Skip, of: &FrameHeader, run: Range<Seq>, messages: &[u8]) {
-        skip.write_excerpt(of, run, messages, &mut self.bytes);
+        of.write_excerpt(skip, run, messages, &mut self.bytes);
         self.has_new_data = true;
     }
 

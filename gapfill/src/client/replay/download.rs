@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use tickcast_trust::Tls;
+use tickcast_wire::internal::FrameKind;
 use tickcast_wire::internal::control::{Reply, Request};
 use tickcast_wire::{Channel, Feed, Seq, Session};
 
@@ -54,9 +55,11 @@ impl Download {
             Incoming::Reply(_) => Ok(None),
         })?;
         if let Chunk::Frames(frames) = &mut fetched {
+            let is_filtering = self.client.is_filtering();
             let further = self.client.inbox.take_run(out, |frame| {
                 let place = (frame.session(), frame.channel(), frame.start());
-                let follows = reached < end && frame.is_stream() && place == (session, channel, reached);
+                let is_data = frame.kind() == FrameKind::Data || is_filtering && frame.kind() == FrameKind::Excerpt;
+                let follows = reached < end && is_data && place == (session, channel, reached);
                 reached = if follows { frame.end() } else { reached };
                 follows
             });

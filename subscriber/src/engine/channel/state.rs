@@ -43,10 +43,11 @@ pub(crate) struct ChannelState {
     pub(super) superseded: Option<(Seq, Timestamp)>,
 }
 
-/// Whether a frame is an excerpt that was made before the latest pattern was added, and may lack what is wanted.
+/// Whether a frame is an excerpt that may lack what is wanted: it was made before the latest pattern was added, or no
+/// server was asked to filter.
 #[inline]
 fn is_outdated(frame: Frame<'_>, cx: &Context) -> bool {
-    frame.skip().is_some_and(|skip| skip.count > 0 && Some(skip.revision) != cx.servers.revision())
+    frame.skip().is_some_and(|skip| cx.servers.revision().is_none_or(|now| skip.count > 0 && skip.revision != now))
 }
 
 impl ChannelState {
@@ -117,8 +118,11 @@ impl ChannelState {
         if self.was_rolled_back(frame) && !cx.servers.origins().contains(cx.servers[connection].server()) {
             return;
         }
-        // The gap stays open, and is asked for again.
+        // The gap stays open, and is asked for again. It is not the server that holds it up, so it is not given up.
         if is_outdated(frame, cx) {
+            if cx.servers.revision().is_some() {
+                self.sequencer.gaps.progress_at = cx.clock.now;
+            }
             return;
         }
         // Nothing beyond the known end was asked for.

@@ -3,14 +3,15 @@
 //! A live frame stays where it was received; only a repaired or buffered one is copied here. Filtering happens as events
 //! are taken, so a change of patterns or of a member's slots applies from the very next one.
 
-mod skipped;
+mod item;
 #[cfg(test)]
 mod tests;
 
 use std::collections::VecDeque;
 use std::ops::Range;
 
-pub(crate) use skipped::TakenBack;
+pub(crate) use item::TakenBack;
+use item::{Item, Span};
 use tickcast_wire::internal::{Filter, Frame, FrameHeader, FrameKind};
 use tickcast_wire::{Channel, Event, Message, Notice, Seq, Timestamp, Via};
 
@@ -33,31 +34,6 @@ pub(crate) struct Arrival<'a> {
     pub(crate) buffer_offset: Option<usize>,
 }
 
-/// Consecutive messages.
-#[derive(Default)]
-struct Span {
-    in_receive_buffer: bool,
-    /// Where the first message that has not been taken lies.
-    offset: usize,
-    remaining: Range<Seq>,
-    channel: Channel,
-    send_time: Timestamp,
-    via: Via,
-    /// Everything before it on its channel has been dealt with.
-    in_order: bool,
-    /// It began as a whole frame, whose header lies before it.
-    is_frame: bool,
-}
-
-enum Item {
-    Span(Span),
-    Notice(Notice),
-    /// Where a channel starts, for a member's offsets. It is queued so that it cannot overtake a snapshot.
-    Position(Channel, Seq),
-    /// Messages that a server left out, since no pattern matched them.
-    Skipped(Channel, Range<Seq>),
-}
-
 #[derive(Default)]
 pub(crate) struct Delivery {
     items: VecDeque<Item>,
@@ -73,6 +49,7 @@ pub(crate) struct Delivery {
     /// The channels that skip messages until the first whose time is not before `start_time`.
     awaiting_time: ChannelSet,
     start_time: Timestamp,
+    /// Where a server found that message.
     time_found_at: Vec<(Channel, Seq)>,
     /// The first topic that no pattern matched, for a hint. It is empty if a server left that out.
     unwanted_topic: Option<String>,
@@ -142,6 +119,38 @@ impl Delivery {
 
     pub(crate) fn push_position(&mut self, channel: Channel, position: Seq) {
         self.items.push_back(Item::Position(channel, position));
+    }
+
+    /// Queues the place of messages that are next in order, and that a server left out.
+    pub(crate) fn push_skipped(&mut self, channel: Channel, skipped: Range<Seq>) {
+        if !skipped.is_empty() {
+            self.items.push_back(Item::Skipped(channel, skipped));
+        }
+    }
+
+    /// Notes where a server found the first message of the time that a channel awaits. It may be one that is left out.
+    pub(crate) fn note_time_found(&mut self, channel: Channel, seq: Option<Seq>) {
+        self.time_found_at.retain(|(of, _)| *of != channel);
+        self.time_found_at.extend(seq.map(|seq| (channel, seq)));
+    }
+
+    /// The application has come to messages that were left out.
+    #[inline(never)]
+    fn pass_skipped(&mut self, channel: Channel, skipped: Range<Seq>, share: Option<&mut Share>, stats: &mut Stats) {
+        if self.awaits_time(channel) && self.time_found_at.iter().any(|&(of, seq)| of == channel && seq < skipped.end) {
+            self.stop_awaiting_time(channel);
+        }
+        if !self.awaits_time(channel) && share.as_ref().is_none_or(|share| !share.owned().is_empty()) {
+            self.unwanted_topic.get_or_insert_default();
+        }
+        share.into_iter().for_each(|share| share.progress.move_to(channel, skipped.end));
+        stats.filtered += skipped.end - skipped.start;
+        stats.skipped += skipped.end - skipped.start;
+    }
+
+    /// See [`item::take_back`].
+    pub(crate) fn take_back(&mut self, channel: Channel, not_before: Seq) -> Option<TakenBack> {
+        item::take_back(&mut self.items, channel, not_before)
     }
 
     /// Queues a whole frame that is next in order.

@@ -16,13 +16,14 @@ pub use connection::ConnectionCommand;
 use connection::{MAX_UNANSWERED, State};
 pub(crate) use connection::{Role, ServerConnection};
 use patterns::ServerFilter;
+use tickcast_wire::internal::Filter;
 use tickcast_wire::internal::control::{ChannelStatus, FeedStatus, Report, Request};
-use tickcast_wire::{Channel, Feed, Seq, Session};
+use tickcast_wire::{Channel, Feed, Pattern, Seq, Session};
 
 use super::sets::{ChannelSet, ServerId, ServerSet};
 use super::settings::Settings;
 use super::time::{CHECK_EVERY_NS, Clock, EngineTime, SECOND};
-use crate::{Error, Transport};
+use crate::{Error, Stats, Transport};
 
 const SHORTEST_REPAIR_TIMEOUT_NS: u64 = 50_000;
 const WARN_OF_REFUSALS_AFTER_NS: u64 = SECOND;
@@ -189,6 +190,26 @@ impl Servers {
                 self.send(index, clock, |id| Request::Status { id, report: Some(report) });
             }
         }
+    }
+
+    /// The revision of the patterns as they are now, if servers are told of them.
+    #[inline]
+    pub(crate) fn revision(&self) -> Option<u32> {
+        self.filter.revision()
+    }
+
+    /// Call it before asking a connection for messages.
+    pub(crate) fn tell_patterns(&mut self, connection: usize, filter: &Filter, stats: &mut Stats) {
+        self.filter.tell(&mut self.connections[connection], filter, stats);
+    }
+
+    pub(crate) fn change_pattern(&mut self, pattern: &Pattern, wanted: bool) {
+        self.filter.change(&mut self.connections, pattern, wanted);
+        self.deadline = EngineTime::ZERO;
+    }
+
+    pub(crate) fn note_unfiltered(&mut self, connection: usize, why: &str, stats: &mut Stats) {
+        self.filter.note_unfiltered(&mut self.connections[connection], why, stats);
     }
 
     /// The connection of the TCP transport, if its server has the feed.
