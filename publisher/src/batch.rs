@@ -11,7 +11,7 @@
 use std::ops::Range;
 
 use tickcast_wire::internal::{FrameBuilder, FrameHeader, FrameKind};
-use tickcast_wire::{Channel, Seq, Session, Tick, Timestamp};
+use tickcast_wire::{Body, Channel, Seq, Session, Timestamp};
 
 /// Where the framer's frames go.
 pub trait Outlet {
@@ -77,10 +77,10 @@ impl Batch {
         self.builder.next_seq()
     }
 
-    /// The tick must fit an empty frame. Its topic's previous message is `back` earlier.
+    /// The message must fit an empty frame. Its topic's previous message is `back` earlier.
     #[inline(always)]
-    pub(crate) fn push(&mut self, tick: &Tick<'_>, back: u32, outlet: &mut impl Outlet) {
-        while !self.builder.push(&mut self.bytes[self.open..self.open + self.stride], tick, back) {
+    pub(crate) fn push(&mut self, topic: &[u8], time: Timestamp, body: &Body<'_>, back: u32, outlet: &mut impl Outlet) {
+        while !self.builder.push_parts(&mut self.bytes[self.open..self.open + self.stride], topic, time, body, back) {
             self.next_frame(outlet);
         }
     }

@@ -5,8 +5,8 @@
 
 use std::time::Duration;
 
-use tickcast_wire::internal::{FrameHeader, FrameKind, Kind};
-use tickcast_wire::{Body, Channel, Feed, Seq, Tick, Timestamp};
+use tickcast_wire::internal::{FrameHeader, FrameKind, Kind, message_bytes};
+use tickcast_wire::{Body, Channel, Feed, Seq, Timestamp};
 
 use crate::Error;
 use crate::batch::{Batch, Outlet, Settings};
@@ -63,7 +63,7 @@ impl Framer {
     }
 
     pub(crate) fn topic(&mut self, name: &str) -> Result<TopicHandle, Error> {
-        self.topics.handle(name)
+        self.topics.handle(name.as_bytes())
     }
 
     /// Appends an event to its channel's batch, which is sent if that fills it, and returns its sequence number. A
@@ -71,16 +71,15 @@ impl Framer {
     #[inline(always)]
     pub fn append(
         &mut self,
-        topic: &str,
+        topic: &[u8],
         time: Timestamp,
         body: Body<'_>,
         outlet: &mut impl Outlet,
     ) -> Result<Seq, Error> {
         if !Kind::of(&body).has_topic() {
-            return Ok(self.channels.append_everywhere(Tick::new(topic, time, body)?, outlet));
+            return Ok(self.channels.append_everywhere(time, body, outlet));
         }
-        let (topic, state) = self.topics.by_name(topic)?;
-        self.channels.append(&Tick::on(topic, time, body)?, state, outlet)
+        self.channels.append(topic, self.topics.by_name(topic)?, time, &body, outlet)
     }
 
     /// As [`append`](Self::append), by handle.
@@ -93,11 +92,10 @@ impl Framer {
         outlet: &mut impl Outlet,
     ) -> Result<Seq, Error> {
         let (topic, state) = self.topics.by_handle(topic)?;
-        let tick = Tick::on(topic, time, body)?;
         if !Kind::of(&body).has_topic() {
-            return Ok(self.channels.append_everywhere(tick, outlet));
+            return Ok(self.channels.append_everywhere(time, body, outlet));
         }
-        self.channels.append(&tick, state, outlet)
+        self.channels.append(topic, state, time, &body, outlet)
     }
 
     /// Logs and sends all that has been appended.
@@ -157,22 +155,30 @@ impl Framer {
 
 impl Channels {
     #[inline(always)]
-    fn append(&mut self, tick: &Tick<'_>, topic: &mut TopicState, outlet: &mut impl Outlet) -> Result<Seq, Error> {
-        if tick.encoded_len() > self.largest_message_bytes {
-            return Err(Error::TooLarge { bytes: tick.encoded_len(), limit: self.largest_message_bytes });
+    fn append(
+        &mut self,
+        topic: &[u8],
+        state: &TopicState,
+        time: Timestamp,
+        body: &Body<'_>,
+        outlet: &mut impl Outlet,
+    ) -> Result<Seq, Error> {
+        let bytes = message_bytes(topic, body)?;
+        if bytes > self.largest_message_bytes {
+            return Err(Error::TooLarge { bytes, limit: self.largest_message_bytes });
         }
-        let batch = &mut self.each[topic.channel.index()].batch;
+        let batch = &mut self.each[state.channel.index()].batch;
         let seq = batch.next_seq();
-        self.unflushed |= 1 << topic.channel.0;
-        batch.push(tick, topic.advance(seq), outlet);
+        self.unflushed |= 1 << state.channel.0;
+        batch.push(topic, time, body, state.advance(seq), outlet);
         Ok(seq)
     }
 
     #[cold]
-    fn append_everywhere(&mut self, tick: Tick<'_>, outlet: &mut impl Outlet) -> Seq {
+    fn append_everywhere(&mut self, time: Timestamp, body: Body<'_>, outlet: &mut impl Outlet) -> Seq {
         let seq = self.each[0].batch.next_seq();
         for (index, state) in self.each.iter_mut().enumerate() {
-            state.batch.push(&tick, 0, outlet);
+            state.batch.push(&[], time, &body, 0, outlet);
             self.unflushed |= 1 << index;
         }
         seq

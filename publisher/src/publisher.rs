@@ -56,6 +56,12 @@ impl Publisher {
     /// and the first channel's sequence number is returned.
     #[inline(always)]
     pub fn publish<'a>(&mut self, topic: &'a str, time: Timestamp, body: impl Into<Body<'a>>) -> Result<Seq, Error> {
+        self.publish_utf8(topic.as_bytes(), time, body)
+    }
+
+    /// As [`publish`](Self::publish), for a topic as bytes. They are checked only when the topic is new.
+    #[inline(always)]
+    pub fn publish_utf8<'a>(&mut self, topic: &[u8], time: Timestamp, body: impl Into<Body<'a>>) -> Result<Seq, Error> {
         self.ensure_reserved()?;
         let seq = self.framer.append(topic, time, body.into(), &mut self.outputs)?;
         self.outputs.stats.published += 1;

@@ -112,9 +112,9 @@ impl Publisher {
         self.poll_ns = now_ns;
         for _ in 0..count {
             let (topic, content) = (topic_name(self.rng.usize(..TOPICS)), self.rng.u128(..).to_le_bytes().repeat(2));
-            framer.append(&topic, Timestamp(now_ns), Body::Opaque(&content), &mut self.output).unwrap();
+            framer.append(topic.as_bytes(), Timestamp(now_ns), Body::Opaque(&content), &mut self.output).unwrap();
             if self.watermarks > 0.0 && self.rng.f64() < self.watermarks {
-                framer.append("", Timestamp(now_ns), Body::Watermark, &mut self.output).unwrap();
+                framer.append(b"", Timestamp(now_ns), Body::Watermark, &mut self.output).unwrap();
             }
         }
         framer.flush(&mut self.output);

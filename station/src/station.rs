@@ -122,8 +122,14 @@ impl Station {
     /// with a full batch.
     #[inline(always)]
     pub fn publish<'a>(&mut self, topic: &'a str, time: Timestamp, body: impl Into<Body<'a>>) -> Result<Seq, Error> {
+        self.publish_utf8(topic.as_bytes(), time, body)
+    }
+
+    /// As [`publish`](Self::publish), for a topic as bytes. They are checked only when the topic is new.
+    #[inline(always)]
+    pub fn publish_utf8<'a>(&mut self, topic: &[u8], time: Timestamp, body: impl Into<Body<'a>>) -> Result<Seq, Error> {
         self.count_event()?;
-        Ok(self.publisher.publish(topic, time, body)?)
+        Ok(self.publisher.publish_utf8(topic, time, body)?)
     }
 
     /// As [`publish`](Self::publish), for a whole event.

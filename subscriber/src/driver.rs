@@ -102,9 +102,9 @@ impl Driver {
     }
 
     /// Moves to the next event, waiting at most `timeout`. Returns whether there is one.
-    #[inline]
+    #[inline(always)]
     pub fn advance_within(&mut self, timeout: Duration) -> Result<bool, Error> {
-        Ok(self.advance()? || self.wait_for_event(timeout)?)
+        Ok(self.advance()? || !timeout.is_zero() && self.wait_for_event(timeout)?)
     }
 
     /// The event that it is at.

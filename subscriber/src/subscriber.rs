@@ -28,7 +28,7 @@ impl Subscriber {
     }
 
     /// The next event, waiting at most `timeout`. It returns `None` at once when [`is_finished`](Self::is_finished).
-    #[inline]
+    #[inline(always)]
     pub fn next_timeout(&mut self, timeout: Duration) -> Result<Option<Event<'_>>, Error> {
         Ok(if self.0.advance_within(timeout)? { self.0.current() } else { None })
     }
@@ -108,7 +108,7 @@ impl Subscriber {
 impl Source for Subscriber {
     type Error = Error;
 
-    #[inline]
+    #[inline(always)]
     fn next_event(&mut self) -> Result<Option<Event<'_>>, Error> {
         self.next_timeout(Duration::MAX)
     }

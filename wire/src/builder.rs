@@ -48,10 +48,17 @@ impl FrameBuilder {
     #[inline(always)]
     #[must_use]
     pub fn push(&mut self, buffer: &mut [u8], tick: &Tick<'_>, back: u32) -> bool {
-        match (tick.body(), tick.topic().len()) {
-            (Body::Quote(quote), 9..=16) => self.append_quote::<64>(buffer, tick, back, quote),
-            (Body::Quote(quote), 17..=24) => self.append_quote::<72>(buffer, tick, back, quote),
-            _ => self.append(buffer, tick, back),
+        self.push_parts(buffer, tick.topic().as_bytes(), tick.time(), tick.body(), back)
+    }
+
+    /// As [`push`](Self::push), for a topic and a body that are known to be within their limits.
+    #[inline(always)]
+    #[must_use]
+    pub fn push_parts(&mut self, buffer: &mut [u8], topic: &[u8], time: Timestamp, body: &Body<'_>, back: u32) -> bool {
+        match (body, topic.len()) {
+            (Body::Quote(quote), 9..=16) => self.append_quote::<64>(buffer, topic, time, quote, back),
+            (Body::Quote(quote), 17..=24) => self.append_quote::<72>(buffer, topic, time, quote, back),
+            _ => self.append(buffer, topic, time, body, back),
         }
     }
 
@@ -61,15 +68,15 @@ impl FrameBuilder {
     fn append_quote<const BYTES: usize>(
         &mut self,
         buffer: &mut [u8],
-        tick: &Tick<'_>,
-        back: u32,
+        topic: &[u8],
+        time: Timestamp,
         quote: &Quote,
+        back: u32,
     ) -> bool {
         const TOPIC_AT: usize = HEADER_BYTES + size_of::<Quote>();
-        let (topic, kind) = (tick.topic().as_bytes(), Kind::Quote as u8);
         let Some(room) = self.take_room(buffer, BYTES) else { return false };
         let last = topic.last_chunk().map_or(0, |last| u64::from_le_bytes(*last));
-        let header = MessageHeader::new(TOPIC_AT + topic.len(), kind, topic, tick.time(), back);
+        let header = MessageHeader::new(TOPIC_AT + topic.len(), Kind::Quote as u8, topic, time, back);
         room[..HEADER_BYTES].copy_from_slice(header.as_bytes());
         room[HEADER_BYTES..TOPIC_AT].copy_from_slice(quote.as_bytes());
         room[TOPIC_AT..BYTES - 8].copy_from_slice(&topic[..BYTES - 8 - TOPIC_AT]);
@@ -78,12 +85,12 @@ impl FrameBuilder {
     }
 
     #[inline(always)]
-    fn append(&mut self, buffer: &mut [u8], tick: &Tick<'_>, back: u32) -> bool {
-        let ((kind, body), topic) = (tick.body().encoded(), tick.topic().as_bytes());
+    fn append(&mut self, buffer: &mut [u8], topic: &[u8], time: Timestamp, body: &Body<'_>, back: u32) -> bool {
+        let (kind, body) = body.encoded();
         let length = HEADER_BYTES + body.len() + topic.len();
         let Some(room) = self.take_room(buffer, padded(length)) else { return false };
         room[padded(length) - 8..].fill(0);
-        room[..HEADER_BYTES].copy_from_slice(MessageHeader::new(length, kind, topic, tick.time(), back).as_bytes());
+        room[..HEADER_BYTES].copy_from_slice(MessageHeader::new(length, kind, topic, time, back).as_bytes());
         room[HEADER_BYTES..][..body.len()].copy_from_slice(body);
         room[length - topic.len()..length].copy_from_slice(topic);
         true

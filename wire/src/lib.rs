@@ -67,7 +67,7 @@ pub mod internal {
     pub use crate::kinds::table::Kind;
     pub use crate::skip::Skip;
     pub use crate::state_key::StateKey;
-    pub use crate::topic::checked_topic;
+    pub use crate::tick::message_bytes;
 
     /// The requests and replies between a client and a gap-fill server.
     pub mod control {

@@ -36,10 +36,8 @@ impl<'a> Tick<'a> {
     #[inline]
     pub fn on(topic: Topic<'a>, time: Timestamp, body: impl Into<Body<'a>>) -> Result<Self, TickError> {
         let body = body.into();
-        match body.payload() {
-            Some(bytes) if bytes.len() > Body::MAX_PAYLOAD_BYTES => Err(TickError::PayloadTooLong(bytes.len())),
-            _ => Ok(Self { topic: if Kind::of(&body).has_topic() { topic } else { Topic::NONE }, time, body }),
-        }
+        let topic = if Kind::of(&body).has_topic() { topic } else { Topic::NONE };
+        message_bytes(topic.as_str().as_bytes(), &body).map(|_| Self { topic, time, body })
     }
 
     /// A [`Body::Watermark`]. A publisher puts it on every channel.
@@ -70,5 +68,14 @@ impl<'a> Tick<'a> {
     #[inline]
     pub fn encoded_len(&self) -> usize {
         padded(HEADER_BYTES + self.body.encoded().1.len() + self.topic().len())
+    }
+}
+
+/// The bytes that a message takes in a frame, unless its body is too long.
+#[inline(always)]
+pub fn message_bytes(topic: &[u8], body: &Body<'_>) -> Result<usize, TickError> {
+    match body.payload() {
+        Some(bytes) if bytes.len() > Body::MAX_PAYLOAD_BYTES => Err(TickError::PayloadTooLong(bytes.len())),
+        _ => Ok(padded(HEADER_BYTES + body.encoded().1.len() + topic.len())),
     }
 }

@@ -19,6 +19,9 @@ pub enum TopicError {
     /// A control character or a wildcard.
     #[error("a topic cannot contain {0:?}; leave out control characters, * and >")]
     Forbidden(char),
+    /// It was given as bytes, which are not text.
+    #[error("a topic is not UTF-8; convert it from its source's encoding")]
+    NotUtf8,
 }
 
 impl<'a> Topic<'a> {
@@ -72,13 +75,6 @@ impl<'a> Topic<'a> {
     pub const fn as_str(self) -> &'a str {
         self.0
     }
-}
-
-/// A topic whose text has passed [`Topic::new`] before.
-#[inline(always)]
-pub fn checked_topic(text: &str) -> Topic<'_> {
-    debug_assert!(Topic::new(text).is_ok());
-    Topic(text)
 }
 
 impl fmt::Display for Topic<'_> {

@@ -154,10 +154,6 @@ pub(crate) unsafe fn bytes<'a>(start: *const u8, length: usize, name: &str) -> R
 
 #[inline(always)]
 pub(crate) fn utf8<'a>(bytes: &'a [u8], name: &str) -> Result<&'a str, Error> {
-    if bytes.is_ascii() {
-        // SAFETY: ASCII is UTF-8. This test is inlined, and takes a fraction of the time for a short text.
-        return Ok(unsafe { str::from_utf8_unchecked(bytes) });
-    }
     str::from_utf8(bytes).map_err(|_| Error::invalid(format_args!("{name} is not UTF-8")))
 }
 

@@ -2,9 +2,11 @@
 
 use std::ffi::c_char;
 
+use tickcast_bindings::describe;
 use tickcast_wire::internal::{Column, Describe, Kind, Value};
-use tickcast_wire::{Message, Notice};
+use tickcast_wire::{Body, Event, Message, Notice};
 
+use crate::boundary::{TICKCAST_LOSS, TICKCAST_OK, report, tickcast_status};
 use crate::decimal::tickcast_decimal;
 
 /// What an event is. More kinds may be added, so give a `switch` a default.
@@ -125,9 +127,23 @@ impl tickcast_event {
         }
     }
 
+    /// Returns the code that goes with the event.
     #[inline(always)]
-    pub(crate) fn set_message(&mut self, message: &Message<'_>) {
-        let (topic, body) = (message.topic_bytes(), message.body());
+    pub(crate) fn set(&mut self, event: Event<'_>) -> tickcast_status {
+        match event {
+            Event::Notice(notice) => return self.set_notice(notice),
+            Event::Message(message) => match message.body() {
+                // With the kind known here, its fields are stored with no further branch.
+                Body::Quote(quote) => self.set_message(&message, Body::Quote(quote)),
+                body => self.set_message(&message, body),
+            },
+        }
+        TICKCAST_OK
+    }
+
+    #[inline(always)]
+    fn set_message(&mut self, message: &Message<'_>, body: Body<'_>) {
+        let topic = message.topic_bytes();
         *self = Self {
             kind: Kind::of(&body) as tickcast_kind,
             channel: message.channel().0.into(),
@@ -146,10 +162,11 @@ impl tickcast_event {
     }
 
     #[cold]
-    pub(crate) fn set_notice(&mut self, notice: &Notice) {
+    fn set_notice(&mut self, notice: Notice) -> tickcast_status {
         *self = Self::blank();
         notice.describe(|column, value| self.set_field(column, value));
         self.kind += TICKCAST_KIND_LOST;
+        if notice.is_loss() { report(TICKCAST_LOSS, &describe(&notice)) } else { TICKCAST_OK }
     }
 
     /// A test checks that the constants above have the codes that arrive here.

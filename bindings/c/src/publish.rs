@@ -33,7 +33,8 @@ pub unsafe extern "C" fn tickcast_topic(
     Handle::with(publisher, |publisher| {
         let handle = given(handle, "handle")?;
         // SAFETY: the header's rule for pointers.
-        handle.bits = publisher.station.topic(unsafe { name(topic, topic_length) }?)?.to_bits();
+        let topic = utf8(unsafe { bytes(topic.cast(), topic_length, "topic") }?, "topic")?;
+        handle.bits = publisher.station.topic(topic)?.to_bits();
         Ok(())
     })
 }
@@ -169,8 +170,8 @@ pub unsafe extern "C" fn tickcast_publish_opaque_to(
     payload: *const c_void,
     payload_length: usize,
 ) -> tickcast_status {
-    // SAFETY: the header's rule for pointers.
     Handle::with(publisher, |publisher| {
+        // SAFETY: the header's rule for pointers.
         by_handle(publisher, topic, time_ns, unsafe { opaque(payload, payload_length) }?)
     })
 }
@@ -187,7 +188,7 @@ pub extern "C" fn tickcast_publish_watermark(
     })
 }
 
-/// Safety: as for [`name`].
+/// Safety: `topic` is NULL, or has `length` bytes.
 #[inline(always)]
 unsafe fn by_name(
     publisher: &mut tickcast_publisher,
@@ -197,8 +198,8 @@ unsafe fn by_name(
     body: Body<'_>,
 ) -> Result<(), Error> {
     // SAFETY: the caller's promise.
-    let topic = unsafe { name(topic, length) }?;
-    Ok(publisher.station.publish(topic, Timestamp(time_ns), body).map(drop)?)
+    let topic = unsafe { bytes(topic.cast(), length, "topic") }?;
+    Ok(publisher.station.publish_utf8(topic, Timestamp(time_ns), body).map(drop)?)
 }
 
 #[inline(always)]
@@ -209,13 +210,6 @@ fn by_handle(
     body: Body<'_>,
 ) -> Result<(), Error> {
     Ok(publisher.station.publish_to(TopicHandle::from_bits(topic.bits), Timestamp(time_ns), body).map(drop)?)
-}
-
-/// Safety: `topic` is NULL, or has `length` bytes that last for `'a`.
-#[inline(always)]
-unsafe fn name<'a>(topic: *const c_char, length: usize) -> Result<&'a str, Error> {
-    // SAFETY: the caller's promise.
-    utf8(unsafe { bytes(topic.cast(), length, "topic") }?, "topic")
 }
 
 #[inline(always)]

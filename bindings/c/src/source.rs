@@ -5,12 +5,12 @@ use std::mem::MaybeUninit;
 use std::os::fd::AsRawFd;
 use std::time::Duration;
 
-use tickcast_bindings::{Error, describe, open_subscriber, prepare_replay};
+use tickcast_bindings::{Error, open_subscriber, prepare_replay};
 use tickcast_gapfill::Replay;
 use tickcast_subscriber::Subscriber;
-use tickcast_wire::{Event, Pattern, Source};
+use tickcast_wire::{Pattern, Source};
 
-use crate::boundary::{Handle, given, guard, report, store, text, tickcast_status};
+use crate::boundary::{Handle, given, guard, store, text, tickcast_status};
 use crate::boundary::{TICKCAST_FINISHED, TICKCAST_LOSS, TICKCAST_OK, TICKCAST_TIMEOUT};
 use crate::event::tickcast_event;
 use crate::options::tickcast_options;
@@ -54,34 +54,27 @@ impl tickcast_source {
 
     /// Takes the next event, and returns the call's code.
     #[inline(always)]
-    fn next(&mut self, timeout_ns: u64, event: &mut *const tickcast_event) -> Result<tickcast_status, Error> {
-        let next = match &mut self.stream {
-            Stream::Live(subscriber) if timeout_ns == 0 => subscriber.try_next()?,
-            Stream::Live(subscriber) => subscriber.next_timeout(Duration::from_nanos(timeout_ns))?,
-            Stream::Past(replay) => match replay.next_event().map_err(Error::from) {
-                Ok(next) => next,
-                Err(error) => {
-                    self.stream = Stream::Failed(error.clone());
-                    return Err(error);
-                }
-            },
-            Stream::Failed(error) => return Err(error.clone()),
-            #[cfg(test)]
-            Stream::Panicking => panic!("on purpose"),
-        };
-        let Some(next) = next else {
-            let goes_on = matches!(&self.stream, Stream::Live(subscriber) if !subscriber.is_finished());
-            return Ok(if goes_on { TICKCAST_TIMEOUT } else { TICKCAST_FINISHED });
-        };
-        match &next {
-            Event::Message(message) => self.event.set_message(message),
-            Event::Notice(notice) => self.event.set_notice(notice),
+    fn next(&mut self, timeout_ns: u64) -> Result<tickcast_status, Error> {
+        let Stream::Live(subscriber) = &mut self.stream else { return self.next_of_replay() };
+        if let Some(event) = subscriber.next_timeout(Duration::from_nanos(timeout_ns))? {
+            return Ok(self.event.set(event));
         }
-        *event = &self.event;
-        Ok(match &next {
-            Event::Notice(notice) if notice.is_loss() => report(TICKCAST_LOSS, &describe(notice)),
-            _ => TICKCAST_OK,
-        })
+        Ok(if subscriber.is_finished() { TICKCAST_FINISHED } else { TICKCAST_TIMEOUT })
+    }
+
+    /// Apart from a subscriber's, so that a live event stays in registers.
+    #[inline(never)]
+    fn next_of_replay(&mut self) -> Result<tickcast_status, Error> {
+        let error = match &mut self.stream {
+            Stream::Past(replay) => match replay.next_event() {
+                Ok(next) => return Ok(next.map_or(TICKCAST_FINISHED, |event| self.event.set(event))),
+                Err(error) => Error::from(error),
+            },
+            Stream::Failed(error) => error.clone(),
+            _ => panic!("a replay was expected"),
+        };
+        self.stream = Stream::Failed(error.clone());
+        Err(error)
     }
 }
 
@@ -126,7 +119,14 @@ pub extern "C" fn tickcast_next(
 ) -> tickcast_status {
     let event = event.map(|event| event.write(std::ptr::null()));
     let mut found = TICKCAST_OK;
-    let status = Handle::with(source, |source| source.next(timeout_ns, given(event, "event")?).map(|it| found = it));
+    let status = Handle::with(source, |source| {
+        let event = given(event, "event")?;
+        found = source.next(timeout_ns)?;
+        if matches!(found, TICKCAST_OK | TICKCAST_LOSS) {
+            *event = &source.event;
+        }
+        Ok(())
+    });
     if status == TICKCAST_OK { found } else { status }
 }
 

@@ -17,7 +17,7 @@ fn last_error() -> String {
 fn a_panic_becomes_a_code_and_the_handle_can_only_be_closed() {
     let mut source = Box::new(tickcast_source::new(Stream::Panicking));
     assert_eq!(tickcast_next(Some(&mut source), 0, Some(&mut MaybeUninit::uninit())), TICKCAST_PANIC);
-    assert!(last_error().contains("on purpose"), "{}", last_error());
+    assert!(last_error().contains("a replay was expected"), "{}", last_error());
     assert_eq!(tickcast_commit(Some(&mut source), 0), TICKCAST_PANIC);
     assert!(last_error().contains("an earlier call"), "{}", last_error());
     tickcast_source_close(Some(source));

@@ -3,7 +3,7 @@ use tickcast_wire::ChannelSpec;
 use super::*;
 
 fn backs(topics: &mut Topics, names: &[impl AsRef<str>], first: Seq) -> Vec<u32> {
-    let back = |(name, seq): (&str, u64)| topics.by_name(name).unwrap().1.advance(Seq(seq));
+    let back = |(name, seq): (&str, u64)| topics.by_name(name.as_bytes()).unwrap().advance(Seq(seq));
     names.iter().map(AsRef::as_ref).zip(first.0..).map(back).collect()
 }
 
@@ -38,13 +38,11 @@ fn names_that_differ_in_any_byte_or_in_length_are_different_topics() {
         names.push("a".repeat(length));
         names.extend((0..length).map(|at| format!("{}b{}", "a".repeat(at), "a".repeat(length - at - 1))));
     }
-    for (a, b) in names.iter().flat_map(|a| names.iter().map(move |b| (a, b))) {
-        assert_eq!(is_same(a, b), a == b, "{a} and {b}");
-    }
     let mut topics = Topics::new(Feed::default());
-    let handles: Vec<_> = names.iter().map(|name| topics.handle(name).unwrap()).collect();
+    assert!(backs(&mut topics, &names, Seq::FIRST).iter().all(|&back| back == 0));
+    let handles: Vec<_> = names.iter().map(|name| topics.handle(name.as_bytes()).unwrap()).collect();
     for (name, handle) in names.iter().zip(handles) {
-        assert_eq!(topics.by_handle(handle).unwrap().0.as_str(), name);
+        assert_eq!(topics.by_handle(handle).unwrap().0, name.as_bytes());
     }
 }
 
@@ -52,18 +50,18 @@ fn names_that_differ_in_any_byte_or_in_length_are_different_topics() {
 fn a_name_and_its_handle_share_one_chain_which_outlives_an_overflow() {
     let mut topics = Topics::new(Feed::default());
     assert_eq!(backs(&mut topics, &["IBM"], Seq(1)), [0]);
-    let handle = topics.handle("IBM").unwrap();
+    let handle = topics.handle(b"IBM").unwrap();
     assert_eq!(topics.by_handle(handle).unwrap().1.advance(Seq(3)), 2);
     assert_eq!(backs(&mut topics, &["IBM"], Seq(6)), [3]);
     backs(&mut topics, &names(140_000), Seq(7));
-    assert_eq!(topics.handle("IBM").unwrap(), handle);
+    assert_eq!(topics.handle(b"IBM").unwrap(), handle);
     assert_eq!(topics.by_handle(handle).unwrap().1.advance(Seq(200_006)), 200_000);
 }
 
 #[test]
 fn a_handle_that_this_publisher_did_not_give_is_refused() {
     let (mut ours, mut theirs) = (Topics::new(Feed::default()), Topics::new(Feed::default()));
-    let (own, foreign) = (ours.handle("IBM").unwrap(), theirs.handle("SPY").unwrap());
+    let (own, foreign) = (ours.handle(b"IBM").unwrap(), theirs.handle(b"SPY").unwrap());
     assert!(ours.by_handle(TopicHandle::from_bits(own.to_bits())).is_ok());
     for handle in [foreign, TopicHandle::from_bits(0), TopicHandle::from_bits(own.to_bits() + 1)] {
         assert!(matches!(ours.by_handle(handle), Err(Error::UnknownHandle)), "{handle:?}");
@@ -75,13 +73,15 @@ fn a_topic_is_routed_by_its_longest_prefix_and_a_refused_one_is_refused_again() 
     let mut feed = Feed::default();
     feed.channels = vec![ChannelSpec::new([], &["EQ/"]), ChannelSpec::new([], &["EQ/US/"])];
     let mut topics = Topics::new(feed);
-    let handle = topics.handle("EQ/US/IBM").unwrap();
+    let handle = topics.handle(b"EQ/US/IBM").unwrap();
     assert_eq!(topics.by_handle(handle).unwrap().1.channel, Channel(1));
     for _ in 0..2 {
-        assert_eq!(topics.by_name("EQ/UK/BP").unwrap().1.channel, Channel(0));
-        assert!(matches!(topics.by_name("FX/EUR"), Err(Error::NoChannel(_))));
-        assert!(matches!(topics.handle("FX/EUR"), Err(Error::NoChannel(_))));
-        assert!(matches!(topics.by_name("EQ/*"), Err(Error::Tick(_))));
-        assert!(matches!(topics.handle(""), Err(Error::Tick(_))));
+        assert_eq!(topics.by_name(b"EQ/UK/BP").unwrap().channel, Channel(0));
+        assert!(matches!(topics.by_name(b"FX/EUR"), Err(Error::NoChannel(_))));
+        assert!(matches!(topics.handle(b"FX/EUR"), Err(Error::NoChannel(_))));
+        assert!(matches!(topics.by_name(b"EQ/*"), Err(Error::Tick(_))));
+        assert!(matches!(topics.by_name(b"EQ/UK/BP\0"), Err(Error::Tick(_))));
+        assert!(matches!(topics.by_name(b"EQ/\xff"), Err(Error::Tick(TickError::Topic(TopicError::NotUtf8)))));
+        assert!(matches!(topics.handle(b""), Err(Error::Tick(_))));
     }
 }

@@ -2,10 +2,12 @@
 //!
 //! The cache stores whole topics, never just hashes, so a collision costs time and cannot give a wrong result.
 
+mod prefix;
 mod tree;
 
 use std::collections::BTreeSet;
 
+use prefix::Prefix;
 use tree::Tree;
 
 use crate::Pattern;
@@ -24,7 +26,7 @@ pub struct Filter {
     patterns: BTreeSet<Pattern>,
     tree: Tree,
     /// The patterns as prefixes, if there are few and each is a plain prefix.
-    prefixes: Option<Vec<Box<[u8]>>>,
+    prefixes: Option<Vec<Prefix>>,
     /// The patterns as topics, if there are few and none has a wildcard.
     topics: Option<Vec<Box<[u8]>>>,
     /// A topic can be in either half of its set.
@@ -112,9 +114,8 @@ impl Filter {
         if self.cache_outdated {
             self.refresh();
         }
-        let has = |prefix: &[u8]| topic.len() > prefix.len() && prefix.iter().zip(topic).all(|(a, b)| a == b);
         match &self.prefixes {
-            Some(prefixes) => prefixes.iter().any(|prefix| has(prefix)) || topic.is_empty(),
+            Some(prefixes) => prefixes.iter().any(|prefix| prefix.is_continued_by(topic)) || topic.is_empty(),
             None => self.look_up(topic),
         }
     }

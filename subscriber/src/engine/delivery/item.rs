@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use tickcast_wire::{Channel, Notice, Seq, Timestamp, Via};
+use tickcast_wire::{Channel, Message, Notice, Seq, Timestamp, Via};
 
 use crate::engine::share::position_after;
 
@@ -24,6 +24,20 @@ pub(super) struct Span {
     pub(super) in_order: bool,
     /// It began as a whole frame, whose header lies before it.
     pub(super) is_frame: bool,
+}
+
+impl Span {
+    /// The message that was last taken, which lies at `offset`.
+    #[inline(always)]
+    pub(super) fn message_at<'a>(
+        &self,
+        offset: usize,
+        receive_buffer: &'a [u8],
+        copies: &'a [u8],
+    ) -> Option<Message<'a>> {
+        let bytes = if self.in_receive_buffer { receive_buffer } else { copies }.get(offset..)?;
+        Message::parse(bytes, self.channel, self.remaining.start.previous(), self.send_time, self.via)
+    }
 }
 
 pub(super) enum Item {

@@ -8,7 +8,7 @@ mod item;
 mod tests;
 
 use std::collections::VecDeque;
-use std::ops::Range;
+use std::ops::{ControlFlow, Range};
 
 pub(crate) use item::TakenBack;
 use item::{Item, Span};
@@ -208,59 +208,85 @@ impl Delivery {
     #[inline(always)]
     pub(crate) fn advance(&mut self, receive_buffer: &[u8], mut share: Option<&mut Share>, stats: &mut Stats) -> bool {
         loop {
-            if self.span.remaining.is_empty() {
-                match self.items.pop_front() {
-                    Some(Item::Span(span)) => {
-                        self.span = span;
-                        self.lent_notice = None;
-                        if self.delivers_frames {
-                            self.lent_offset = self.span.offset;
-                            self.span.remaining.start = self.span.remaining.end;
-                            return true;
-                        }
-                    }
-                    Some(Item::Notice(notice)) if self.lend_notice(notice, share.as_deref_mut(), stats) => return true,
-                    Some(Item::Notice(_)) => continue,
-                    Some(Item::Position(channel, position)) => {
-                        share.iter_mut().for_each(|share| share.progress.move_to(channel, position));
-                        continue;
-                    }
-                    Some(Item::Skipped(channel, skipped)) => {
-                        self.pass_skipped(channel, skipped, share.as_deref_mut(), stats);
-                        continue;
-                    }
-                    None => {
-                        // Clearing the empty queue takes it back to memory that is in the cache.
-                        self.items.clear();
-                        self.copies.clear();
-                        self.uses_receive_buffer = false;
-                        return false;
-                    }
-                }
+            if self.span.remaining.is_empty()
+                && let ControlFlow::Break(has_event) = self.next_span(share.as_deref_mut(), stats)
+            {
+                return has_event;
             }
-            let span = &mut self.span;
-            let bytes = &if span.in_receive_buffer { receive_buffer } else { &self.copies }[span.offset..];
-            let message = Message::parse(bytes, span.channel, span.remaining.start, span.send_time, span.via);
+            self.lent_offset = self.span.offset;
+            self.span.remaining.start.0 += 1;
+            let message = self.span.message_at(self.lent_offset, receive_buffer, &self.copies);
             let message = message.expect("the frame was checked when it arrived");
-            self.lent_offset = span.offset;
-            span.offset += message.stride();
-            span.remaining.start.0 += 1;
-            if !self.awaiting_time.is_empty() && message.time() >= self.start_time {
-                self.awaiting_time.remove(span.channel);
-            }
-            let is_ours = share.as_mut().is_none_or(|share| share.takes(&message, span.in_order));
-            if is_ours && !self.awaiting_time.contains(span.channel) {
-                if self.filter.matches(message.topic_bytes()) {
-                    stats.delivered += 1;
-                    if span.via != Via::Live {
-                        *(if span.via == Via::Repair { &mut stats.repaired } else { &mut stats.replayed }) += 1;
-                    }
-                    return true;
+            self.span.offset += message.stride();
+            let is_wanted = if share.is_none() && self.awaiting_time.is_empty() {
+                self.filter.matches(message.topic_bytes()) || self.note_unwanted(receive_buffer)
+            } else {
+                self.is_wanted_within(receive_buffer, share.as_deref_mut())
+            };
+            if is_wanted {
+                stats.delivered += 1;
+                if self.span.via != Via::Live {
+                    *(if self.span.via == Via::Repair { &mut stats.repaired } else { &mut stats.replayed }) += 1;
                 }
-                self.unwanted_topic.get_or_insert_with(|| message.topic().into());
+                return true;
             }
             stats.filtered += 1;
         }
+    }
+
+    /// Goes on to the next span, unless it first comes to another event, or to the end. Then it says which.
+    #[inline]
+    fn next_span(&mut self, mut share: Option<&mut Share>, stats: &mut Stats) -> ControlFlow<bool> {
+        while let Some(item) = self.items.pop_front() {
+            match item {
+                Item::Span(span) => {
+                    self.span = span;
+                    self.lent_notice = None;
+                    if !self.delivers_frames {
+                        return ControlFlow::Continue(());
+                    }
+                    self.lent_offset = self.span.offset;
+                    self.span.remaining.start = self.span.remaining.end;
+                    return ControlFlow::Break(true);
+                }
+                Item::Notice(notice) if self.lend_notice(notice, share.as_deref_mut(), stats) => {
+                    return ControlFlow::Break(true);
+                }
+                Item::Notice(_) => {}
+                Item::Position(channel, position) => {
+                    share.iter_mut().for_each(|share| share.progress.move_to(channel, position));
+                }
+                Item::Skipped(channel, skipped) => self.pass_skipped(channel, skipped, share.as_deref_mut(), stats),
+            }
+        }
+        // Clearing the empty queue takes it back to memory that is in the cache.
+        self.items.clear();
+        self.copies.clear();
+        self.uses_receive_buffer = false;
+        ControlFlow::Break(false)
+    }
+
+    /// Whether the message just taken is wanted, by a member or by a subscriber that awaits a time. This reads it again,
+    /// so that other subscribers keep it in registers.
+    #[inline(never)]
+    fn is_wanted_within(&mut self, receive_buffer: &[u8], share: Option<&mut Share>) -> bool {
+        let message = self.span.message_at(self.lent_offset, receive_buffer, &self.copies).expect("it was just read");
+        if !self.awaiting_time.is_empty() && message.time() >= self.start_time {
+            self.awaiting_time.remove(self.span.channel);
+        }
+        share.is_none_or(|share| share.takes(&message, self.span.in_order))
+            && !self.awaiting_time.contains(self.span.channel)
+            && (self.filter.matches(message.topic_bytes()) || self.note_unwanted(receive_buffer))
+    }
+
+    /// No pattern matches the message just taken. Returns `false`.
+    #[inline(always)]
+    fn note_unwanted(&mut self, receive_buffer: &[u8]) -> bool {
+        if self.unwanted_topic.is_none() {
+            let message = self.span.message_at(self.lent_offset, receive_buffer, &self.copies);
+            self.unwanted_topic = message.map(|message| message.topic().into());
+        }
+        false
     }
 
     #[cold]
@@ -290,9 +316,6 @@ impl Delivery {
         if let Some(notice) = self.lent_notice {
             return Some(Event::Notice(notice));
         }
-        let span = &self.span;
-        let bytes = if span.in_receive_buffer { receive_buffer } else { &self.copies };
-        let seq = span.remaining.start.previous();
-        Message::parse(bytes.get(self.lent_offset..)?, span.channel, seq, span.send_time, span.via).map(Event::Message)
+        self.span.message_at(self.lent_offset, receive_buffer, &self.copies).map(Event::Message)
     }
 }
