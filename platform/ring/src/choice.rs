@@ -3,7 +3,7 @@
 //! A mirror's is read only while the mirror keeps up with a publisher that it hears, so that what it fetches of the past
 //! is never taken for live. A ring that falls silent is left for one that has not. Whatever a move skips is a gap.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tickcast_wire::{Channel, Session};
 
@@ -39,6 +39,9 @@ pub enum NoRing {
     /// Only mirrors have, and none is live.
     #[error("the mirror on this host is stopped, is still fetching the past, or hears no multicast")]
     MirrorBehind,
+    /// The publisher's is there, but nothing writes to it, and no mirror's is live.
+    #[error("the publisher's ring on this host is silent, so it was left by one that has stopped")]
+    Silent,
     /// One is there, but out of reach.
     #[error(transparent)]
     Unreadable(RingError),
@@ -81,6 +84,24 @@ impl RingChoice {
             self.left = Some(seen);
         }
         (other.id() != current.id()).then_some(other)
+    }
+
+    /// The rings that a subscriber would settle on. It waits until each has moved, or has been silent for long enough.
+    pub fn settle(mut choices: Vec<Self>) -> Result<Vec<RingReader>, NoRing> {
+        let rings = choices.iter().map(Self::first).collect::<Result<Vec<_>, _>>()?;
+        choices.iter_mut().zip(&rings).for_each(|(choice, ring)| choice.seen = (ring.id(), ring.activity()));
+        let is_silent = |choice: &Self, ring: &RingReader| choice.seen.1 == ring.activity();
+        let began = Instant::now();
+        while began.elapsed() < SILENT_AFTER && choices.iter().zip(&rings).any(|(choice, ring)| is_silent(choice, ring))
+        {
+            std::thread::sleep(SILENT_AFTER / 50);
+        }
+        let settled = |(mut choice, ring): (Self, RingReader)| match is_silent(&choice, &ring) {
+            false => Ok(ring),
+            true if ring.is_copy() => choice.better_than(&ring, SILENT_AFTER).ok_or(NoRing::MirrorBehind),
+            true => choice.better_than(&ring, SILENT_AFTER).ok_or(NoRing::Silent),
+        };
+        choices.into_iter().zip(rings).map(settled).collect()
     }
 
     fn publishers(&self) -> Result<RingReader, NoRing> {

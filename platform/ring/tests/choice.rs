@@ -67,3 +67,18 @@ fn the_publishers_ring_comes_first_for_as_long_as_it_changes() {
     mirror.ring.pulse();
     assert!(!choice.better_than(&copy, Duration::from_secs(5)).unwrap().is_copy());
 }
+
+#[test]
+fn a_ring_that_nothing_writes_is_not_settled_on() {
+    let (log, mut rings) = Log::open(None, &Feed::default(), false, Some(1 << 16), None).unwrap();
+    let settle = || RingChoice::settle(vec![RingChoice::new(log.info().session, Channel(0))]);
+    assert!(matches!(settle(), Err(NoRing::Silent)));
+    std::thread::scope(|scope| {
+        let settling = scope.spawn(settle);
+        while !settling.is_finished() {
+            rings[0].pulse();
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        assert!(!settling.join().unwrap().unwrap()[0].is_copy());
+    });
+}

@@ -13,7 +13,7 @@ use tickcast_gapfill::Groups;
 use tickcast_gapfill::internal::{BlockingClient, ClientError};
 use tickcast_host::{Interface, gapfill_addresses, pin_to_core};
 use tickcast_options::SubscriberArgs;
-use tickcast_ring::RingChoice;
+use tickcast_ring::{RingChoice, RingReader};
 use tickcast_subscriber::{Error, Start, Transport};
 use tickcast_trust::{Keys, Tls};
 use tickcast_wire::internal::control::Overview;
@@ -86,10 +86,11 @@ fn run_all(shared: &SharedFacts, arguments: &SubscriptionArgs) -> anyhow::Result
         if options.transport == Some(Transport::SharedMemory) {
             let choices =
                 shared.read().channels.into_iter().map(|channel| RingChoice::new(server.feed.session, channel));
-            let ring = choices
-                .map(|choice| choice.first())
-                .try_fold(false, |any, ring| Ok(any | ring.map_err(Arc::new)?.is_copy()));
-            shared.write(|facts| facts.ring = Some(ring));
+            let choices = choices.collect();
+            scope.spawn(move || {
+                let is_mirrors = RingChoice::settle(choices).map(|rings| rings.iter().any(RingReader::is_copy));
+                shared.write(|facts| facts.ring = Some(is_mirrors.map_err(Arc::new)));
+            });
         }
         scope.spawn(move || {
             let problem = group_error(options, feed).or_else(|| start_error(options, trial));

@@ -176,6 +176,7 @@ pub(super) fn without_multicast(facts: &Facts, _: &mut Vec<Problem>) -> Finding 
             "run `tickcast gapfill --mirror` on this host, or use another transport. A publisher or mirror that is here \
              already must share its /dev/shm or TICKCAST_RING_DIR"
         }
+        NoRing::Silent => "run `tickcast gapfill --mirror` on this host, or use another transport",
         NoRing::MirrorBehind => {
             "start the mirror, or let it catch up. `tickcast doctor` with its options checks multicast"
         }
