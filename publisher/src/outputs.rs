@@ -76,7 +76,7 @@ impl Outputs {
 impl Outlet for Outputs {
     #[inline]
     fn wall_clock(&mut self) -> Timestamp {
-        let now = Timestamp::now();
+        let now = Timestamp(tickcast_host::wall_clock_ns());
         if self.lease.is_due(now) {
             self.check_lease();
         }

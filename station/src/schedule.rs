@@ -25,6 +25,10 @@ impl ServeSchedule {
         now_ns >= self.due_ns || self.last.has_followers && published != self.published
     }
 
+    pub(crate) fn has_bulk(&self) -> bool {
+        self.last.has_bulk
+    }
+
     pub(crate) fn note_served(&mut self, now_ns: u64, published: u64, activity: Activity) {
         if activity.repairs != self.last.repairs {
             self.run_end_ns = now_ns + RUN_NS;

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use tickcast_gapfill::ServerMonitor;
 use tickcast_gapfill::internal::{check_object_store, prepare_directory};
-use tickcast_host::monotonic_ns;
+use tickcast_host::{SpinClock, monotonic_ns};
 use tickcast_publisher::internal::{self, LeaderLease};
 use tickcast_publisher::{Publisher, TopicHandle};
 use tickcast_ring::{ArchiveGate, Directory};
@@ -55,8 +55,13 @@ pub struct Station {
     /// How much more may be published before [`hold_back`](Self::hold_back) checks the subscribers.
     credit_bytes: i64,
     spins: bool,
+    /// Gap-fill's threads have no CPU but the one that this is pinned to.
+    shares_core: bool,
     events_until_maintenance: u32,
+    clock: SpinClock,
     polled_ns: u64,
+    /// How many events had been published by the last [`poll`](Self::poll).
+    polled_events: u64,
     schedule: ServeSchedule,
     /// Dropped last, so that a standby can fetch the last frames before it is elected.
     _lease: Option<Arc<dyn LeaderLease>>,
@@ -111,8 +116,11 @@ impl Station {
             publisher,
             gapfill,
             spins: options.core.is_some(),
+            shares_core: options.core.is_some() && tickcast_host::background_shares_core(),
             events_until_maintenance: 0,
+            clock: SpinClock::default(),
             polled_ns: 0,
+            polled_events: 0,
             schedule: ServeSchedule::default(),
             _lease: lease,
         })
@@ -243,7 +251,12 @@ impl Station {
     #[inline]
     pub fn poll(&mut self) -> Result<Duration, Error> {
         self.publisher.flush();
-        let pause = self.poll_at(monotonic_ns())?;
+        if self.spins && self.publisher.stats().published == self.polled_events && self.clock.skip() {
+            return self.check_lease().map(|()| Duration::ZERO);
+        }
+        self.polled_events = self.publisher.stats().published;
+        let now_ns = self.clock.read();
+        let pause = self.poll_at(now_ns)?;
         Ok(if self.spins { Duration::ZERO } else { pause })
     }
 
@@ -260,6 +273,11 @@ impl Station {
         let published = self.publisher.stats().published;
         if self.schedule.is_due(now_ns, published) {
             self.schedule.note_served(now_ns, published, self.gapfill.poll()?);
+            // That thread sleeps whenever a socket is full. Left to wait for this one's time slice each time, it could not
+            // keep up with the ring. The scheduler still gives it no more than its share.
+            if self.shares_core && self.schedule.has_bulk() {
+                std::thread::yield_now();
+            }
         }
         self.check_lease()
     }

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use tickcast_host::SpinClock;
 use tickcast_trust::{Keys, Tls};
 use tickcast_wire::internal::Frame;
 use tickcast_wire::{Event, Feed, Pattern, Seq, Session};
@@ -45,6 +46,9 @@ pub struct Driver {
     is_member: bool,
     /// The last turn found something, so data may remain with no new event from the poller.
     busy: bool,
+    /// It spins, and its last turn found nothing and left nothing to do, so the next may look only at the live feed.
+    is_idle: bool,
+    clock: SpinClock,
     failed: bool,
     /// Events since the last turn, or the last look at the clock.
     untimed_events: u8,
@@ -80,6 +84,8 @@ impl Driver {
             until_end,
             is_member,
             busy: true,
+            is_idle: false,
+            clock: SpinClock::default(),
             failed: false,
             untimed_events: 0,
             polled_ns: 0,
@@ -178,6 +184,7 @@ impl Driver {
 
     pub(crate) fn change_pattern(&mut self, pattern: Pattern, wanted: bool) -> Result<bool, Error> {
         let now_ns = tickcast_host::monotonic_ns();
+        self.is_idle = false;
         self.engine.set_time(now_ns);
         let changed = self.engine.change_pattern(pattern, wanted)?;
         self.updater.iter_mut().for_each(|updater| updater.has_gauge = false);
@@ -221,7 +228,16 @@ impl Driver {
             if self.is_finished() {
                 break;
             }
-            let now_ns = tickcast_host::monotonic_ns();
+            if self.is_idle && self.clock.skip() {
+                self.busy = self.live.receive(&mut self.engine);
+                self.is_idle = !self.busy;
+                if self.is_idle {
+                    break;
+                } else if self.engine.advance(self.live.buffer()) {
+                    return Ok(true);
+                }
+            }
+            let now_ns = self.clock.read();
             let was_waiting = self.engine.awaits_answer();
             let eager = self.wait == Wait::Block || matches!(self.live, Live::Tcp { .. }) || was_waiting;
             self.busy = self.service(now_ns, eager || now_ns - self.polled_ns >= IDLE_POLL_EVERY_NS)?;
@@ -235,6 +251,7 @@ impl Driver {
                 self.busy = true;
                 return Ok(true);
             } else if !self.busy {
+                self.is_idle = !eager && !self.engine.awaits_answer();
                 break;
             }
         }
@@ -247,6 +264,7 @@ impl Driver {
         if self.failed {
             return Err(Error::Stopped);
         }
+        self.is_idle = false;
         self.engine.set_time(now_ns);
         if poll {
             self.polled_ns = now_ns;

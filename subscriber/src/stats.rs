@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tickcast_host::XdpStatus;
 use tickcast_wire::internal::FrameError;
-use tickcast_wire::{Channel, Seq, Session};
+use tickcast_wire::{Channel, Seq, Session, Via};
 
 macro_rules! counters {
     ($(#[doc = $doc:literal] $(#[doc = $more:literal])* $name:ident,)*) => {
@@ -92,6 +92,13 @@ counters! {
 }
 
 impl Stats {
+    #[inline(always)]
+    pub(crate) fn count_arrival(&mut self, messages: u64, via: Via) {
+        if via != Via::Live {
+            *(if via == Via::Repair { &mut self.repaired } else { &mut self.replayed }) += messages;
+        }
+    }
+
     #[cold]
     pub(crate) fn count_bad_frame(&mut self, error: FrameError) {
         *match error {

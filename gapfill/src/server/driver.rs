@@ -449,7 +449,9 @@ impl Server {
 /// [`Server::poll`] with no timeout.
 pub fn poll_briefly(server: &mut Server) -> Result<Activity, ServerError> {
     let has_worked = server.poll(Duration::ZERO)?;
-    Ok(Activity { has_worked, repairs: server.core.repairs(), has_followers: server.core.watched_channels() != 0 })
+    let (repairs, has_followers) = (server.core.repairs(), server.core.watched_channels() != 0);
+    // A connection that is lent to the bulk thread takes its socket with it.
+    Ok(Activity { has_worked, repairs, has_followers, has_bulk: server.sockets.len() < server.core.connections() })
 }
 
 /// Has a server keep its groups in a store that other servers use too. Call it straight after binding.

@@ -81,6 +81,10 @@ pub(super) struct Sockets {
 }
 
 impl Sockets {
+    pub(super) fn len(&self) -> usize {
+        self.open.len()
+    }
+
     /// After an error the socket is closed.
     pub(super) fn insert(&mut self, connection: ConnectionId, mut socket: Socket, poll: &Registry) -> io::Result<()> {
         let interest = Interest::READABLE | Interest::WRITABLE;

@@ -16,6 +16,8 @@ pub struct Activity {
     pub repairs: u64,
     /// Clients wait for the next message, as those of `--transport tcp` do.
     pub has_followers: bool,
+    /// Its thread for bulk has connections to serve.
+    pub has_bulk: bool,
 }
 
 macro_rules! counters {

@@ -113,6 +113,12 @@ pub fn pin_to_core(number: usize) -> Result<(), HostError> {
     Ok(())
 }
 
+/// Whether background threads have to run on a pinned CPU, since the process has no other.
+pub fn background_shares_core() -> bool {
+    let threads = Threads::lock();
+    threads.spare_cpus().iter().any(|&cpu| threads.list.iter().any(|&(_, pinned_to)| pinned_to == Some(cpu)))
+}
+
 /// Fails if [`pin_to_core`] would. It tries with a thread of its own, so no other is affected.
 pub fn check_core(number: usize) -> Result<(), HostError> {
     thread::spawn(move || move_to_core(number)).join().unwrap_or(Ok(()))

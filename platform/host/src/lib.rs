@@ -15,11 +15,12 @@ mod interface;
 mod resolver;
 mod servers;
 mod socket_options;
+mod spin_clock;
 mod udp;
 mod xdp;
 
-pub use clock::{monotonic_ns, random};
-pub use cpus::{allowed_cpus, check_core, enter_background, pin_to_core, spawn_background};
+pub use clock::{monotonic_ns, random, wall_clock_ns};
+pub use cpus::{allowed_cpus, background_shares_core, check_core, enter_background, pin_to_core, spawn_background};
 pub use datagram::{
     DatagramReceiver, DatagramSender, Membership, QueueGauge, Read, Received, SendError, Watch, datagrams_per_send,
 };
@@ -33,6 +34,7 @@ pub use servers::{
 pub use socket_options::{
     enable_receive_offload, limit_unsent_bytes, set_segment_bytes, shorten_retransmission, unsent_bytes,
 };
+pub use spin_clock::SpinClock;
 pub use udp::{GroupSocket, UdpReceiver, UdpReceiverOptions, UdpSender};
 pub use xdp::{XdpMode, XdpReceiver, XdpSender, XdpStatus, XdpUser};
 

@@ -155,14 +155,12 @@ impl RingReader {
     /// Whether anything has been logged at `position`. For a reader that spins, it also prefetches the cache lines that
     /// a single quote would be in, so that they come together with the head and not after it.
     #[inline]
-    pub fn has_news(&self, position: Position, looks: usize) -> bool {
+    pub fn has_news(&self, position: Position) -> bool {
         let words = self.memory.words();
         let (next, _) = words.span(position.0, 12);
-        (0..looks).any(|_| {
-            let news = words.head() != position.0;
-            next.iter().step_by(8).chain(next.last()).for_each(mapping::prefetch);
-            news
-        })
+        let has_news = words.head() != position.0;
+        next.iter().step_by(8).chain(next.last()).for_each(mapping::prefetch);
+        has_news
     }
 
     /// Asks the processor for the first `bytes` of `unread`, and takes them off it. A reader with a backlog calls it for

@@ -13,9 +13,6 @@ use crate::engine::{ChannelSet, Engine};
 
 /// Small enough to stay in the processor's nearest caches between the copy and the application.
 const READ_BYTES: usize = 16 << 10;
-/// A spinning subscriber checks a lone ring this often before it does anything else. The rest of a turn takes as long
-/// as a quote takes to cross between cores, so most of the time should be spent here.
-const CHECKS_PER_TURN: usize = 128;
 const CHECK_EVERY_NS: u64 = 50_000_000;
 /// Its events only end a sleep.
 const RINGS: Token = Token(usize::MAX / 2);
@@ -80,9 +77,8 @@ impl SharedMemory {
     fn read(&mut self, engine: &mut Engine) -> bool {
         for _ in 0..self.rings.len() {
             self.turn = if self.turn + 1 < self.rings.len() { self.turn + 1 } else { 0 };
-            let checks = if self.spins && self.rings.len() == 1 { CHECKS_PER_TURN } else { 1 };
             let ring = &mut self.rings[self.turn];
-            if !ring.reader.has_news(ring.position, checks) && ring.reader.pulse() == ring.pulse {
+            if !ring.reader.has_news(ring.position) && ring.reader.pulse() == ring.pulse {
                 continue;
             }
             let length = match ring.reader.read(&mut ring.position, &mut self.buffer) {

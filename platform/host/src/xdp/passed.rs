@@ -8,8 +8,9 @@ use std::mem::MaybeUninit;
 use std::os::fd::{BorrowedFd, OwnedFd};
 
 use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
-use rustix::time::{ClockId, Timespec, clock_gettime};
+use rustix::time::Timespec;
 
+use crate::clock::kernel_tick;
 use crate::{DatagramReceiver, Membership, Received, UdpReceiver, UdpReceiverOptions, Watch};
 
 /// Longer than from one heartbeat to the next.
@@ -53,19 +54,21 @@ impl PassedDatagrams {
         self.turns = self.turns.wrapping_add(1);
         match self.used_at {
             Some(_) => self.turns.is_multiple_of(2) && self.look(),
-            None => self.turns.is_multiple_of(TURNS_BETWEEN_CLOCK_READS) && tick() != self.looked_at && self.look(),
+            None => {
+                self.turns.is_multiple_of(TURNS_BETWEEN_CLOCK_READS) && kernel_tick() != self.looked_at && self.look()
+            }
         }
     }
 
     /// Called when the queues are empty. A caller that then sleeps is woken only by what comes later.
     #[inline]
     pub(super) fn is_readable_when_idle(&mut self) -> bool {
-        (self.sleeps || self.used_at.is_some() || tick() != self.looked_at) && self.look()
+        (self.sleeps || self.used_at.is_some() || kernel_tick() != self.looked_at) && self.look()
     }
 
     #[inline(never)]
     fn look(&mut self) -> bool {
-        self.looked_at = tick();
+        self.looked_at = kernel_tick();
         self.used_at.take_if(|second| self.looked_at.tv_sec - *second > IN_USE_SECONDS);
         let mut events = [MaybeUninit::uninit()];
         epoll::wait(&self.poller, &mut events, Some(&Timespec::default())).is_ok_and(|(ready, _)| !ready.is_empty())
@@ -89,10 +92,4 @@ impl PassedDatagrams {
 
 fn add(poller: &OwnedFd, socket: BorrowedFd<'_>) -> io::Result<()> {
     Ok(epoll::add(poller, socket, EventData::new_u64(0), EventFlags::IN)?)
-}
-
-/// A clock that moves every few milliseconds, and costs a few nanoseconds to read.
-#[inline]
-fn tick() -> Timespec {
-    clock_gettime(ClockId::MonotonicCoarse)
 }

@@ -31,15 +31,16 @@ impl ReceiveQueue {
     #[inline]
     pub(super) fn take(&mut self) -> Option<NonNull<[u8]>> {
         let Socket { packets, fill, buffers, .. } = &self.socket;
-        if packets.producer().load(Acquire) == self.taken {
-            return None;
-        }
-        // Another CPU wrote both the descriptor and the packet. Buffers are filled in the order that they were given, so
-        // the packet can be fetched while the descriptor that names it is.
+        let is_empty = packets.producer().load(Acquire) == self.taken;
+        // Another CPU writes both the descriptor and the packet. Buffers are filled in the order that they were given, so
+        // both can be fetched together with the index that announces them.
         let expected = fill.entry(self.taken).load(Relaxed) as usize + HEADROOM_BYTES;
         (0..PREFETCHED_BYTES).step_by(64).for_each(|at| buffers.prefetch(expected + at));
         let descriptor = packets.entry(self.taken);
-        let (offset, bytes) = (descriptor.offset.load(Relaxed), descriptor.bytes.load(Relaxed));
+        let (offset, bytes) = std::hint::black_box((descriptor.offset.load(Relaxed), descriptor.bytes.load(Relaxed)));
+        if is_empty {
+            return None;
+        }
         self.last_buffer = offset & !(self.buffer_bytes as u64 - 1);
         self.is_active = true;
         Some(buffers.part(offset as usize, bytes as usize))

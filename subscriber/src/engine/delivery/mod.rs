@@ -225,9 +225,7 @@ impl Delivery {
             };
             if is_wanted {
                 stats.delivered += 1;
-                if self.span.via != Via::Live {
-                    *(if self.span.via == Via::Repair { &mut stats.repaired } else { &mut stats.replayed }) += 1;
-                }
+                stats.count_arrival(1, self.span.via);
                 return true;
             }
             stats.filtered += 1;
@@ -245,6 +243,7 @@ impl Delivery {
                     if !self.delivers_frames {
                         return ControlFlow::Continue(());
                     }
+                    stats.count_arrival(self.span.remaining.end - self.span.remaining.start, self.span.via);
                     self.lent_offset = self.span.offset;
                     self.span.remaining.start = self.span.remaining.end;
                     return ControlFlow::Break(true);
