@@ -148,11 +148,8 @@ fn a_real_run_reads_as_the_subscriber_printed_it() {
         let manual = fs::read_to_string(format!("{ROOT}/docs/reference/wire.md")).unwrap();
         let rows = manual.split_once("### Requests").unwrap().1.lines().filter_map(|row| row.strip_prefix("| "));
         let codes = rows.filter_map(|row| row.split_once(" | `")).map(|(code, _)| code.to_owned());
-        // This feed has no hole, so nothing is `Missing`, and no shared loss, so nothing is `Multicast`.
-        assert_eq!(
-            values("operation"),
-            codes.filter(|code| code.parse().is_ok_and(|code: u8| ![130, 150].contains(&code))).collect()
-        );
+        // This feed has no hole, so nothing is `Missing`.
+        assert_eq!(values("operation"), codes.filter(|code| code.parse().is_ok_and(|code: u8| code != 130)).collect());
     });
 }
 
