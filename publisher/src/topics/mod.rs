@@ -8,8 +8,6 @@ mod table;
 #[cfg(test)]
 mod tests;
 
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
-
 use table::Table;
 pub(crate) use table::TopicState;
 use tickcast_wire::{Channel, Feed, Seq, TickError, Topic, TopicError};
@@ -45,7 +43,7 @@ impl TopicHandle {
 
 pub(crate) struct Topics {
     feed: Feed,
-    /// In every handle, so that another publisher's is refused and not taken for another topic.
+    /// Random, and in every handle, so that that of another publisher or process is refused and not taken for another topic.
     publisher: u32,
     with_handles: Table,
     recent: Table,
@@ -53,8 +51,7 @@ pub(crate) struct Topics {
 
 impl Topics {
     pub(crate) fn new(feed: Feed) -> Self {
-        static NEXT_PUBLISHER: AtomicU32 = AtomicU32::new(1);
-        let publisher = NEXT_PUBLISHER.fetch_add(1, Relaxed);
+        let publisher = (tickcast_host::random() as u32).max(1);
         Self { feed, publisher, with_handles: Table::default(), recent: Table::default() }
     }
 
