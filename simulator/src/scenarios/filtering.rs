@@ -120,7 +120,7 @@ fn an_added_pattern_applies_from_the_very_next_event() {
 }
 
 #[test]
-fn a_message_that_went_ahead_of_its_turn_does_not_come_again_when_a_pattern_is_added() {
+fn nothing_goes_ahead_of_the_gap_that_an_added_pattern_opens() {
     each_seed(8, |seed| {
         let mut world = settled(seed, true, |settings| {
             over_tcp("A/>")(settings);
@@ -129,12 +129,30 @@ fn a_message_that_went_ahead_of_its_turn_does_not_come_again_when_a_pattern_is_a
         world.env.network.delay_ns = 3 * MS;
         world.publisher.market = Some(Market { pause_ns: 100 * US, burst: 2 });
         world.run(50 * MS);
-        // Each addition opens a gap for a round trip, which messages overtake, and the next comes before it has closed.
+        // Each addition opens a gap for a round trip, which messages could overtake, and the next comes before it has closed.
         for pattern in ["B/13", "C/1*", "B/0*", "C/03", "B/17"] {
             world.clients[0].toggle_pattern(pattern, world.now_ns);
             world.run((7 + seed % 4) * MS);
         }
         world.finish();
-        assert!(world.clients[0].checker.overtakings > 0);
+        assert!(world.stats(0).requests >= 5 && world.clients[0].checker.overtakings == 0);
     });
+}
+
+#[test]
+fn a_channel_that_is_joined_while_the_server_is_silent_misses_nothing_after_the_call() {
+    let mut world = World::new(0, 2, 1, true);
+    world.start_log();
+    world.subscribe(over_tcp("A/>"));
+    world.clients[0].unchecked = Some(Vec::new());
+    world.publisher.market = BUSY;
+    world.run(2500 * MS);
+    let (channels, at_call) = (world.clients[0].engine.channels(), world.publisher.next[1]);
+    world.env.servers[0].silent_until_ns = world.now_ns + 700 * MS;
+    world.clients[0].toggle_pattern("B/>", world.now_ns);
+    assert_ne!(world.clients[0].engine.channels(), channels);
+    world.run(SECOND);
+    let first = world.clients[0].engine.view().summary(Channel(1)).unwrap().first;
+    assert!(first <= at_call && at_call - first < 20_000, "it started at {first}, for {at_call}");
+    assert!(world.stats(0).repaired > 1000 && world.stats(0).lost == 0);
 }

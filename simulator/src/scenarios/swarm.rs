@@ -314,7 +314,7 @@ fn subscribers_keep_the_promise_under_any_mixture_of_faults() {
 
 #[test]
 fn filtered_subscribers_keep_the_promise_while_their_patterns_change() {
-    let effects = ["cut", "break", "overtaking", "new session", "watermark", "left out", "pattern flurry"];
+    let effects = ["cut", "break", "new session", "watermark", "left out", "pattern flurry"];
     assert_all_happen(24, &[&effects], |seed| {
         let mut swarm = Swarm { is_all_tcp: true, ..Swarm::new(seed, true) };
         let mut faults = swarm.draw_faults(&[&NETWORK, &FEED, &PLAIN]);

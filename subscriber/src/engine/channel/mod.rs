@@ -30,13 +30,15 @@ use super::sets::ChannelSet;
 use super::settings::check_pattern_count;
 use super::share::Share;
 use super::time::EngineTime;
-use crate::{Error, Start};
+use crate::{Error, Start, Transport};
 
 pub(crate) struct Channels {
     /// By channel; `None` for one that is not followed.
     states: Vec<Option<ChannelState>>,
     /// By channel, how far it had got when it was last followed.
     reached: Vec<Seq>,
+    /// By channel, where it was last known to be while it was not followed.
+    unfollowed_ends: Vec<Option<Seq>>,
     /// Where the channels were in each session that was left, and what they knew of its publishers.
     bookmarks: HashMap<Session, HashMap<Channel, (Phase, RollbackDetector)>>,
 }
@@ -51,7 +53,12 @@ impl Channels {
     pub(crate) fn new(cx: &mut Context) -> Result<Self, Error> {
         let count = cx.settings.feed.channels.len();
         let states = (0..count).map(|_| None).collect();
-        let mut channels = Self { states, reached: vec![Seq::FIRST; count], bookmarks: HashMap::new() };
+        let mut channels = Self {
+            states,
+            reached: vec![Seq::FIRST; count],
+            unfollowed_ends: vec![None; count],
+            bookmarks: HashMap::new(),
+        };
         let mut needed = ChannelSet::EMPTY;
         for pattern in cx.delivery.filter().patterns() {
             needed = needed.union(channels_for(pattern, &cx.settings.feed)?);
@@ -80,6 +87,13 @@ impl Channels {
         }
         let new = needed - self.followed();
         if !new.is_empty() {
+            // With no server, the past could not be fetched. Nor is it needed, while the feed itself is heard.
+            if cx.servers.with_feed().is_empty()
+                && cx.settings.transport != Transport::Tcp
+                && !self.any_is_quiet(cx.clock.now)
+            {
+                new.iter().for_each(|channel| self.unfollowed_ends[channel.index()] = None);
+            }
             self.follow(new, &Start::Live, cx);
             // A new channel starts where the feed is now, not where a server last said that it was.
             cx.servers.forget_statuses();
@@ -109,6 +123,7 @@ impl Channels {
             if !cx.delivery.filter().patterns().any(|kept| feed.channels_for(kept).any(|of| of == channel)) {
                 if let Some(state) = self.states[channel.index()].take().filter(|state| state.sequencer.is_running()) {
                     self.reached[channel.index()] = state.sequencer.undelivered_from().max(Seq::FIRST);
+                    self.unfollowed_ends[channel.index()] = Some(state.sequencer.pending().end);
                 }
                 cx.delivery.discard(channel);
                 cx.delivery.stop_awaiting_time(channel);
@@ -161,8 +176,9 @@ impl Channels {
             state.sequencer.pending().start == Seq::FIRST || *state.phase() == Phase::Running { first: Seq::FIRST }
         };
         let (not_before, is_feed_new) = (self.reached[channel.index()], self.iter().any(is_from_first));
+        let history = History { not_before, before_joining: self.unfollowed_ends[channel.index()], is_feed_new };
         let state = self.get_mut(channel)?;
-        let decision = state.phase.advance(&state.sequencer, History { not_before, is_feed_new }, cx)?;
+        let decision = state.phase.advance(&state.sequencer, history, cx)?;
         state.start(decision, cx)
     }
 
@@ -219,6 +235,11 @@ impl Channels {
 
     /// Learns from the status that has just come on a connection, which `is_new` if it had none before.
     pub(crate) fn handle_status(&mut self, connection: usize, is_new: bool, cx: &mut Context) {
+        let served = cx.servers[connection].status().into_iter().flat_map(|status| &status.channels);
+        for ((served, end), _) in served.zip(&mut self.unfollowed_ends).zip(&self.states).filter(|(_, it)| it.is_none())
+        {
+            *end = (*end).max(Some(served.available.end));
+        }
         for state in self.iter_mut() {
             let Some(status) = cx.servers[connection].status() else { return };
             let served = &status.channels[state.channel().index()];
@@ -255,6 +276,7 @@ impl Channels {
     /// Reports a break, and follows the channel afresh from `next`.
     pub(crate) fn roll_back(&mut self, channel: Channel, next: Seq, cx: &mut Context) {
         self.reached[channel.index()] = next;
+        self.unfollowed_ends.fill(None);
         let Some(state) = self.get_mut(channel) else { return };
         let pending = state.sequencer.pending();
         let position = if let Phase::From(first) = state.phase { first } else { pending.start };
@@ -295,6 +317,7 @@ impl Channels {
     pub(crate) fn change_session(&mut self, previous: Session, current: Session, cx: &mut Context) {
         cx.delivery.push_notice(Notice::Session { previous, current });
         self.reached.fill(Seq::FIRST);
+        self.unfollowed_ends.fill(Some(Seq::FIRST).filter(|_| !self.bookmarks.contains_key(&current)));
         let mut resumed = self.bookmarks.remove(&current).filter(|_| !cx.settings.policy.sets_sessions_aside);
         self.bookmarks.retain(|&session, _| cx.sessions.left_at(session).is_some());
         let left = self.bookmarks.entry(previous).or_default();

@@ -4,7 +4,6 @@
 //! simply not kept; it becomes a gap, and gap-fill has it.
 
 use std::collections::VecDeque;
-use std::ops::Range;
 
 use tickcast_wire::internal::Frame;
 use tickcast_wire::{Seq, Via};
@@ -56,8 +55,6 @@ pub(super) struct ReorderBuffer {
     arrivals: VecDeque<(Seq, usize)>,
     /// Two frames have had a sequence number in common, which a publisher's own never do.
     has_overlap: bool,
-    /// No message from here on has ever been delivered ahead of its turn.
-    early_until: Seq,
 }
 
 impl ReorderBuffer {
@@ -132,7 +129,6 @@ impl ReorderBuffer {
                 {
                     let bit = (message.seq() - self.entries[index].first()) as usize;
                     self.entries[index].early[bit / 64] |= 1 << (bit % 64);
-                    self.early_until = self.early_until.max(message.seq() + 1);
                     delivery.push_message(&message, false);
                 }
             }
@@ -150,31 +146,9 @@ impl ReorderBuffer {
         self.entries.iter().rfind(|entry| entry.early != [0; 4]).map(Entry::end)
     }
 
-    pub(super) fn early_until(&self) -> Seq {
-        self.early_until
-    }
-
     /// Whether a frame here stands for messages that a server left out.
     pub(super) fn has_skipped(&self) -> bool {
         self.entries.iter().any(|entry| entry.skipped > 0)
-    }
-
-    /// Keeps only the frames with a message that must not come again, and not what they left out.
-    pub(super) fn keep_only_early(&mut self) {
-        self.entries.retain(|entry| entry.early != [0; 4]);
-        for entry in &mut self.entries {
-            entry.start = entry.first();
-            entry.skipped = 0;
-        }
-        self.entries.make_contiguous().sort_by_key(|entry| entry.start);
-        if self.entries.is_empty() {
-            self.clear();
-        }
-    }
-
-    /// What each frame here accounts for.
-    pub(super) fn ranges(&self) -> impl Iterator<Item = Range<Seq>> {
-        self.entries.iter().map(|entry| entry.start..entry.end())
     }
 
     /// Lets what was delivered ahead of its turn come again.

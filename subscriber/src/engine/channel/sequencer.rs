@@ -11,10 +11,10 @@ use tickcast_wire::{Channel, Notice, Seq, Via};
 use super::gaps::{Gaps, Situation};
 use super::lines::LineMonitor;
 use super::reorder::ReorderBuffer;
-use crate::Order;
 use crate::engine::context::Context;
 use crate::engine::delivery::{Arrival, Delivery, TakenBack};
 use crate::engine::time::{EngineTime, MILLISECOND};
+use crate::{Order, Transport};
 
 /// The position of a channel of which nothing is known yet.
 const UNKNOWN: Seq = Seq(0);
@@ -127,10 +127,9 @@ impl Sequencer {
     }
 
     /// A pattern has been added, so what servers have left out becomes gaps again. The position goes back to the first such
-    /// place that the application has yet to pass, but never behind a message that went ahead of its turn.
+    /// place that the application has yet to pass.
     pub(super) fn fetch_skipped(&mut self, cx: &mut Context) {
-        let taken_back =
-            self.is_running.then(|| cx.delivery.take_back(self.channel, self.reorder.early_until())).flatten();
+        let taken_back = self.is_running.then(|| cx.delivery.take_back(self.channel)).flatten();
         if let Some(TakenBack { from, had_caught_up }) = taken_back {
             self.replay_until = self.replay_until.or(had_caught_up.then_some(self.next));
             self.announced_end = None;
@@ -140,8 +139,7 @@ impl Sequencer {
         }
         self.gaps.forget_before(Seq(u64::MAX));
         self.gaps.open(self.pending(), cx.clock.now, cx.clock.now);
-        self.reorder.keep_only_early();
-        self.reorder.ranges().for_each(|kept| self.gaps.fill(kept));
+        self.reorder.clear();
     }
 
     /// Takes a data frame or an excerpt that gap-fill was asked for.
@@ -200,8 +198,13 @@ impl Sequencer {
         self.known_end = self.known_end.max(range.end);
         self.gaps.fill(range.clone());
         self.drain(&mut cx.delivery);
-        // A start at a time is found by taking messages in order.
-        if cx.settings.order == Order::Topic && self.is_running && !cx.delivery.awaits_time(self.channel) {
+        // A start at a time is found by taking messages in order. Over TCP a gap may be for a pattern that was added, whose
+        // topic would have holes if its messages went ahead.
+        if cx.settings.order == Order::Topic
+            && cx.settings.transport != Transport::Tcp
+            && self.is_running
+            && !cx.delivery.awaits_time(self.channel)
+        {
             self.reorder.deliver_early(range.start, self.next, &mut cx.delivery);
         }
         true

@@ -13,6 +13,8 @@ use crate::engine::time::{MILLISECOND, MonotonicTime, SECOND};
 use crate::{Error, Start};
 
 const HEARTBEAT_WAIT_NS: u64 = 300 * MILLISECOND;
+/// A channel that is joined for a new pattern, and takes longer than this to start, goes back to before it was joined.
+const PROMPT_JOIN_NS: u64 = 10 * MILLISECOND;
 
 /// How far a channel has got with starting.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -54,6 +56,8 @@ pub(crate) enum Decision {
 pub(super) struct History {
     /// How far it had got when it was last followed. A live start is no earlier.
     pub(super) not_before: Seq,
+    /// Where it was last known to be before it was joined, if that was for a pattern that was added.
+    pub(super) before_joining: Option<Seq>,
     /// This or another channel has been heard from its very first message.
     pub(super) is_feed_new: bool,
 }
@@ -76,7 +80,11 @@ impl Phase {
                 let is_newer = cx.servers.run_age_ns(now).is_some_and(|ns| ns < cx.clock.monotonic - *since);
                 let run_first = cx.servers.served(channel).filter(|_| is_newer).map(|it| it.run_first.max(Seq::FIRST));
                 match start {
-                    Start::Live => Some(Decision::Live(start_live(sequencer, run_first, cx)?.max(history.not_before))),
+                    Start::Live => {
+                        let present = start_live(sequencer, run_first, cx)?;
+                        let earlier = history.before_joining.filter(|_| cx.clock.monotonic - *since > PROMPT_JOIN_NS);
+                        Some(Decision::Live(present.min(earlier.unwrap_or(present)).max(history.not_before)))
+                    }
                     _ => start_in_past(start.position(channel), sequencer, run_first, is_overdue, cx),
                 }
             }

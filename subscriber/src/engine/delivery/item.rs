@@ -79,11 +79,11 @@ impl Item {
     }
 }
 
-/// Removes a channel's present stream from the first place, `not_before` or later, where messages were left out.
-pub(super) fn take_back(items: &mut VecDeque<Item>, channel: Channel, not_before: Seq) -> Option<TakenBack> {
+/// Removes a channel's present stream from the first place where messages were left out.
+pub(super) fn take_back(items: &mut VecDeque<Item>, channel: Channel) -> Option<TakenBack> {
     let stream_at = items.iter().rposition(|item| item.starts_stream(channel)).unwrap_or(0);
     let (at, from) = items.iter().enumerate().skip(stream_at).find_map(|(at, item)| match item {
-        Item::Skipped(about, skipped) if *about == channel && skipped.start >= not_before => Some((at, skipped.start)),
+        Item::Skipped(about, skipped) if *about == channel => Some((at, skipped.start)),
         _ => None,
     })?;
     let is_caught_up = |item: &Item| matches!(item, Item::Notice(it) if *it == Notice::CaughtUp { channel });

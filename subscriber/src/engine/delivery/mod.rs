@@ -149,8 +149,8 @@ impl Delivery {
     }
 
     /// See [`item::take_back`].
-    pub(crate) fn take_back(&mut self, channel: Channel, not_before: Seq) -> Option<TakenBack> {
-        item::take_back(&mut self.items, channel, not_before)
+    pub(crate) fn take_back(&mut self, channel: Channel) -> Option<TakenBack> {
+        item::take_back(&mut self.items, channel)
     }
 
     /// Queues a whole frame that is next in order.
