@@ -255,3 +255,29 @@ fn what_cannot_work_is_refused_with_its_cure() {
     drop(receiver);
     assert_eq!(self::receiver(&far, 1).status()[0].mode.name(), "native", "jumbo frames do not stop a standard feed");
 }
+
+#[test]
+#[ignore = "needs root and ip"]
+#[allow(unsafe_code)]
+fn a_forked_child_keeps_neither_the_program_nor_the_queues() {
+    let [near, far] = enter_network(1);
+    let (mut first, mut sender) = (receiver(&far, 1), xdp_sender(&near));
+    // SAFETY: the child makes only system calls, and ends by itself if this test does not end it.
+    let child = unsafe {
+        match libc::fork() {
+            0 => libc::_exit(libc::sleep(20) as i32),
+            child => child,
+        }
+    };
+    assert!(child > 0);
+    sender.send(0, b"before").unwrap();
+    assert_eq!(next(&mut first), (0, b"before".into()));
+    drop((first, sender));
+    let (mut second, mut sender) = (receiver(&far, 1), xdp_sender(&near));
+    sender.send(0, b"after").unwrap();
+    assert_eq!(next(&mut second), (0, b"after".into()));
+    // SAFETY: it is this test's own child, and `waitpid` accepts a null pointer.
+    unsafe {
+        assert_eq!((libc::kill(child, libc::SIGKILL), libc::waitpid(child, std::ptr::null_mut(), 0)), (0, child))
+    };
+}

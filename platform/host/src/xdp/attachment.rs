@@ -1,13 +1,13 @@
 //! A receiver's hold on one interface: the program with its routes, and a socket for each receive queue.
 
-use std::os::fd::{AsRawFd, OwnedFd};
-use std::os::unix::net::UnixDatagram;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::time::Instant;
 
 use rustix::io::Errno;
 
 use super::bpf::{self, MAP_TYPE_HASH, MAP_TYPE_XSKMAP, Map};
 use super::card::Card;
+use super::fork::CloseOnFork;
 use super::program::{self, Route};
 use super::receive_queue::ReceiveQueue;
 use super::refusal::{Step, lock_limit, refused};
@@ -26,8 +26,8 @@ const STANDARD_PACKET_BYTES: usize = 1514;
 
 pub(super) struct Attachment {
     /// Closing it takes the program off the interface.
-    _link: OwnedFd,
-    _announcement: Option<UnixDatagram>,
+    _link: CloseOnFork,
+    _announcement: Option<CloseOnFork>,
     routes: Map<Route>,
     pub(super) card: Card,
     mode: XdpMode,
@@ -55,7 +55,7 @@ impl Attachment {
             let bound =
                 retry_while_busy(deadline, || socket.bind(card.index, queue, is_native && card.allows_zero_copy));
             is_zero_copy &= bound.map_err(refused(&card, Step::Bind))?;
-            let descriptor = socket.descriptor.as_raw_fd() as u32;
+            let descriptor = socket.descriptor.as_fd().as_raw_fd() as u32;
             sockets_by_queue.set(&queue, Some(descriptor)).map_err(refused(&card, Step::Program))?;
         }
         let queues = sockets.into_iter().map(|socket| ReceiveQueue::new(socket, layout)).collect();
@@ -112,7 +112,7 @@ fn load(card: &Card) -> Result<(Map<Route>, Map<u32>, OwnedFd), Errno> {
 }
 
 /// Returns the link, and whether it is native.
-fn attach(card: &Card, program: &OwnedFd) -> Result<(OwnedFd, bool), Errno> {
+fn attach(card: &Card, program: &OwnedFd) -> Result<(CloseOnFork, bool), Errno> {
     match card.allows_native.then(|| bpf::attach(program, card.index, true)) {
         Some(Ok(link)) => return Ok((link, true)),
         Some(Err(Errno::BUSY)) => return Err(Errno::BUSY),

@@ -8,6 +8,8 @@ use std::ptr;
 
 use rustix::io::{Errno, Result};
 
+use super::fork::CloseOnFork;
+
 const MAP_CREATE: i32 = 0;
 const MAP_UPDATE_ELEM: i32 = 2;
 const MAP_DELETE_ELEM: i32 = 3;
@@ -114,8 +116,9 @@ pub(super) fn load_program(instructions: &[Instruction], takes_pieces: bool) -> 
 }
 
 /// Returns the link, which keeps the program on the interface.
-pub(super) fn attach(program: &OwnedFd, interface_index: u32, is_native: bool) -> Result<OwnedFd> {
+pub(super) fn attach(program: &OwnedFd, interface_index: u32, is_native: bool) -> Result<CloseOnFork> {
     let mode = if is_native { XDP_FLAGS_DRV_MODE } else { XDP_FLAGS_SKB_MODE };
     // SAFETY: these are the command's first four fields.
     unsafe { create(LINK_CREATE, &[program.as_raw_fd() as u32, interface_index, ATTACH_TYPE_XDP, mode]) }
+        .map(CloseOnFork::new)
 }

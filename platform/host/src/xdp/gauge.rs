@@ -1,17 +1,17 @@
 //! The kernel's counters for a receiver's AF_XDP sockets, which any thread may read.
 
-use std::os::fd::OwnedFd;
 use std::sync::atomic::Ordering::Acquire;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use rustix::net::sockopt::xdp_statistics;
 
+use super::fork::CloseOnFork;
 use super::memory::{Descriptor, Ring};
 use crate::datagram::QueueCounters;
 
 /// One socket, which this keeps open.
 pub(super) struct QueueView {
-    pub(super) descriptor: Arc<OwnedFd>,
+    pub(super) descriptor: Arc<CloseOnFork>,
     pub(super) packets: Ring<Descriptor>,
     pub(super) buffer_bytes: usize,
 }

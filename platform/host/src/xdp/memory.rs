@@ -110,6 +110,8 @@ impl<T: Entry> Ring<T> {
         let (bytes, flags) = (layout.desc as usize + entry_bytes, MapFlags::SHARED | MapFlags::POPULATE);
         // SAFETY: the kernel chooses the address, so nothing is replaced.
         let start = unsafe { mm::mmap(ptr::null_mut(), bytes, READ_WRITE, flags, socket, page_offset)? };
+        // SAFETY: the advice changes no contents. In a forked child the mapping would keep the socket bound to its queue.
+        let _ = unsafe { mm::madvise(start, bytes, Advice::LinuxDontFork) };
         let mapping = Arc::new(Mapping::at(start.cast(), bytes));
         Ok(Self {
             producer: mapping.part(layout.producer as usize, size_of::<u32>()).cast(),

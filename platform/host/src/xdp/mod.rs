@@ -2,11 +2,12 @@
 //!
 //! A queue of a network card takes one AF_XDP socket. A sender needs one queue of each interface. A receiver needs them
 //! all, and a [`program`] on the interface that redirects its groups to them. All of it hangs on descriptors, so nothing
-//! outlives the process.
+//! outlives the process, and a child of a [`fork`] keeps none of them.
 
 mod attachment;
 mod bpf;
 mod card;
+mod fork;
 mod gauge;
 mod headers;
 mod memory;

@@ -49,6 +49,8 @@ pub struct XdpReceiver {
     socket_bytes: usize,
     /// The last failure to attach again, so that it is logged once.
     failure: Option<HostError>,
+    /// When it last closed the sockets of a deleted interface, whose locked memory the kernel frees a little later.
+    closed_at: Option<Instant>,
 }
 
 // SAFETY: `lent` points only into memory that it owns, and its other fields are `Send`.
@@ -71,6 +73,7 @@ impl XdpReceiver {
             feed_mtu,
             socket_bytes: options.buffer_bytes,
             failure: None,
+            closed_at: None,
         })
     }
 
@@ -137,6 +140,7 @@ impl XdpReceiver {
         }
         self.attachments.retain(|attachment| !deleted.contains(&attachment.card.index));
         self.queues.retain(|(index, _)| !deleted.contains(index));
+        self.closed_at = Some(Instant::now());
         self.update_gauge();
     }
 
@@ -229,7 +233,8 @@ impl DatagramReceiver for XdpReceiver {
     fn restore(&mut self, line: usize, interface_index: u32, watch: Watch<'_>) -> io::Result<()> {
         if let Err(error) = self.attach(interface_index, Instant::now(), watch) {
             let failure = Some(HostError(error.to_string()));
-            if std::mem::replace(&mut self.failure, failure) != self.failure {
+            let may_pass = self.closed_at.is_some_and(|at| at.elapsed() < RESTART_TIMEOUT);
+            if !may_pass && std::mem::replace(&mut self.failure, failure) != self.failure {
                 tracing::error!("{error}. The lines there are silent meanwhile");
             }
             return Err(error);

@@ -73,10 +73,11 @@ impl Facts {
                     .into()
             }
             (Step::Socket { locked_bytes }, Errno::NOBUFS, _) => format!(
-                "its buffers need {} KiB of locked memory, and all of this user's processes may lock {} together; \
+                "its buffers need {} KiB of locked memory, and all of this user's processes may lock {} together{}; \
                  raise that with `ulimit -l` or systemd's LimitMEMLOCK=, or grant CAP_IPC_LOCK",
                 locked_bytes >> 10,
-                self.lock_limit.map_or("too little".into(), |bytes| format!("{} KiB", bytes >> 10))
+                self.lock_limit.map_or("too little".into(), |bytes| format!("{} KiB", bytes >> 10)),
+                if self.lock_limit >= Some(locked_bytes as u64) { ", of which too much is in use" } else { "" }
             ),
             (Step::Socket { .. }, ..) => format!("its socket was refused: {cause}; check the host's free memory"),
             (Step::Program, ..) => format!("its program was refused: {cause}; check that the kernel has BPF for XDP"),
@@ -95,14 +96,14 @@ impl Facts {
             )
         } else if self.users.iter().any(|user| user.receives) {
             format!(
-                "it is busy, since {users} there, which takes every queue. To serve several subscribers, run one \
-                 `tickcast gapfill --mirror --xdp` and give them --transport shm; a publisher needs another interface, \
+                "it is busy, since {users} there, which takes every queue; to serve several subscribers, run one \
+                 `tickcast gapfill --mirror --xdp` and give them --transport shm. A publisher needs another interface, \
                  or must do without AF_XDP"
             )
         } else {
             format!(
-                "it is busy, since {users} there. A publisher needs a queue of its own, which `ethtool -L` can add; a \
-                 subscriber needs them all, so on a publisher's host use --transport shm"
+                "it is busy, since {users} there; a subscriber needs every queue, so on a publisher's host use \
+                 --transport shm. A publisher needs a queue of its own, which `ethtool -L` can add"
             )
         }
     }

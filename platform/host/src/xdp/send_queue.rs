@@ -1,14 +1,13 @@
 //! A sender's socket on one queue of an interface. A buffer is free, or in the kernel's hands until it is completed.
 #![allow(unsafe_code)]
 
-use std::os::fd::OwnedFd;
-use std::os::unix::net::UnixDatagram;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::Instant;
 
 use rustix::io::Errno;
 
 use super::card::Card;
+use super::fork::CloseOnFork;
 use super::refusal::{Step, refused};
 use super::socket::{Direction, Layout, Socket, retry_while_busy};
 use super::status::{XdpMode, XdpStatus};
@@ -26,13 +25,13 @@ pub(super) struct SendQueue {
     queued: u32,
     completed: u32,
     /// A driver sends with zero-copy only while the interface has a program, so this is the link of one that does nothing.
-    zero_copy_link: Option<OwnedFd>,
+    zero_copy_link: Option<CloseOnFork>,
     /// Why the kernel last left packets in the ring. Until they go, new ones are dropped with no wait.
     stall: Option<Errno>,
     /// The datagrams of this send that were dropped, and why the last of them was.
     dropped: Option<(usize, Errno)>,
     pub(super) card: Card,
-    _announcement: Option<UnixDatagram>,
+    _announcement: Option<CloseOnFork>,
 }
 
 impl SendQueue {

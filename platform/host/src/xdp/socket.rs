@@ -1,6 +1,5 @@
 //! Makes an AF_XDP socket with its buffers, and binds it to a queue.
 
-use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, Release};
@@ -10,6 +9,7 @@ use rustix::io::{Errno, Result};
 use rustix::net::xdp::{self, SocketAddrXdp, SocketAddrXdpFlags, XdpOptionsFlags, XdpUmemReg, XdpUmemRegFlags};
 use rustix::net::{self, AddressFamily, SendFlags, SocketFlags, SocketType, sockopt};
 
+use super::fork::CloseOnFork;
 use super::memory::{Descriptor, Mapping, Ring};
 
 /// The kernel frees a closed socket's queue and locked memory tens of milliseconds later, so a restart finds them taken.
@@ -43,7 +43,7 @@ impl Layout {
 }
 
 pub(super) struct Socket {
-    pub(super) descriptor: Arc<OwnedFd>,
+    pub(super) descriptor: Arc<CloseOnFork>,
     /// What was received, or what is to be sent.
     pub(super) packets: Ring<Descriptor>,
     /// Buffers for the kernel to receive into. It has room for all of them.
@@ -57,6 +57,7 @@ impl Socket {
     /// A sender keeps the first `entries` buffers. All others start in the fill ring.
     pub(super) fn open(layout: Layout) -> Result<Self> {
         let descriptor = net::socket_with(AddressFamily::XDP, SocketType::RAW, SocketFlags::CLOEXEC, None)?;
+        let descriptor = CloseOnFork::new(descriptor);
         let buffers = Mapping::anonymous(layout.locked_bytes())?;
         let registration = XdpUmemReg {
             addr: buffers.part(0, 0).addr().get() as u64,

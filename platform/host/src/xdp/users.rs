@@ -5,6 +5,7 @@ use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram};
 use std::{fmt, fs};
 
+use super::fork::CloseOnFork;
 use super::socket::Direction;
 
 const PREFIX: &str = "tickcast-xdp";
@@ -38,11 +39,11 @@ impl fmt::Display for XdpUser {
 }
 
 /// Makes this process one of the interface's users, for as long as the socket is kept.
-pub(super) fn announce(interface_index: u32, direction: Direction) -> Option<UnixDatagram> {
+pub(super) fn announce(interface_index: u32, direction: Direction) -> Option<CloseOnFork> {
     let role = if direction == Direction::Receive { "receives" } else { "sends" };
     let program = fs::read_to_string("/proc/self/comm").unwrap_or_default();
     let (program, id, unique) = (program.trim(), std::process::id(), crate::random());
     let name = format!("{PREFIX}/{interface_index}/{role}/{program}[{id}]/{unique:x}");
     let socket = UnixDatagram::bind_addr(&SocketAddr::from_abstract_name(name).ok()?).ok()?;
-    socket.shutdown(std::net::Shutdown::Both).ok().map(|()| socket)
+    socket.shutdown(std::net::Shutdown::Both).ok().map(|()| CloseOnFork::new(socket))
 }

@@ -267,6 +267,22 @@ fn what_is_missing_is_named_and_three_capabilities_are_enough() {
 
 #[test]
 #[ignore = "needs root and ip"]
+fn the_locked_memory_of_a_deleted_interface_is_waited_for_with_no_error() {
+    two_hosts(4, || {
+        // The limit is a user's, and other tests run as root.
+        let (granted, user) = ("+net_raw,+net_admin,+bpf,+dac_override", "--reuid 65533 --regid 65533 --clear-groups");
+        let limited = format!("prlimit --memlock=3145728 setpriv {user} --inh-caps {granted} --ambient-caps {granted}");
+        let mut subscriber = Process::start_through(&format!("{ON_FAR} {limited}"), &format!("subscribe {NEAR} --xdp"));
+        subscriber.await_log("receiving by AF_XDP");
+        tool("ip link delete eth0");
+        add_link(0, 4);
+        subscriber.await_that("attaches again", |it| it.log().matches("receiving by AF_XDP").count() == 2);
+        assert!(!subscriber.log().contains("cannot use AF_XDP"));
+    });
+}
+
+#[test]
+#[ignore = "needs root and ip"]
 fn a_publisher_on_the_same_machine_is_heard_through_the_kernel() {
     two_hosts(1, || {
         // On loopback its batches come uncut. On a card, all that it loops back goes round the program.
