@@ -10,6 +10,8 @@ use tickcast_trust::{Decryptor, ENCRYPTION_BYTES, Encryptor, Keys};
 use tickcast_wire::internal::{Frame, FrameBuilder, FrameHeader, FrameKind};
 use tickcast_wire::*;
 
+use crate::mirror_rings::{mirror, remote_publisher};
+use crate::network::publish_until_live;
 use crate::rig::*;
 
 const KEY: &str = "--key-file keys/feed.key";
@@ -173,6 +175,24 @@ fn a_wrong_key_is_named_and_a_second_key_is_accepted() {
         run(&format!("replay state --multicast {GROUP} {KEY}"), 0);
         assert_eq!(messages(historian.await_exit(0)).next_back().unwrap().event(), 9000);
         assert!(historian.counter("rejected") == 0 && historian.counter("datagrams") > 0);
+    });
+}
+
+#[test]
+fn a_mirror_with_both_keys_stays_live_through_a_change() {
+    isolated(|| {
+        run("keygen keys", 0);
+        run("keygen keys --key next", 0);
+        let copy = mirror(&format!("--key-file keys/next.key {KEY}"));
+        let (mut subscriber, mut last) = (Process::start("subscribe --transport shm --from earliest"), 0);
+        for key in [KEY, "--key-file keys/next.key"] {
+            let mut publisher = remote_publisher(&format!("{key} --dir state"));
+            last = publish_until_live(&mut publisher, &mut subscriber, last);
+            subscriber.await_event(last);
+            publisher.stop(0);
+        }
+        assert_exact(subscriber.lines(), 1..=last);
+        assert!(!copy.log().contains("rejecting"));
     });
 }
 
