@@ -282,7 +282,8 @@ impl Driver {
             if now_ns - self.maintained_ns >= MAINTAIN_EVERY_NS || self.engine.session() != session {
                 self.maintained_ns = now_ns;
                 self.live.maintain(&self.engine, self.connections.poll.registry(), now_ns)?;
-                self.hints.check(self.engine.view(), self.connections.has_tls_fault());
+                let (no_ring, has_unread) = (self.live.no_ring(), self.live.has_unread());
+                self.hints.check(self.engine.view(), self.connections.has_tls_fault(), no_ring, has_unread);
                 self.update_monitors();
             }
         }

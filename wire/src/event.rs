@@ -24,7 +24,8 @@ pub enum Notice {
     /// is the start of a new era; or `after + 1`, if the feed was left before its end; or no more than `after`, if the
     /// publisher was rolled back and gives the sequence numbers from `next` on a second content.
     Break { channel: Channel, after: Seq, next: Seq },
-    /// The live feed has been silent for a second: the last prices may be out of date.
+    /// The live feed has been silent for a second, or the only news is from a mirror that is behind: the last prices may
+    /// be out of date.
     Stale { channel: Channel },
     /// After `Stale`: the live feed is heard again, and all that came before has been delivered.
     Live { channel: Channel },

@@ -78,6 +78,7 @@ fn replies(rng: &mut Rng) -> Vec<Reply> {
         history: rng.bool(),
         origin: rng.bool(),
         run_age_ns: rng.bool().then(|| number(rng)),
+        behind: Channel::all(rng.usize(..3)).collect(),
     };
     let group = GroupStatus {
         name: words(rng),

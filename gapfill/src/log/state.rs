@@ -91,6 +91,20 @@ impl<'a> LogState<'a> {
         })
     }
 
+    fn is_behind(&self, channel: Channel) -> bool {
+        self.ring(channel).is_some_and(RingReader::is_behind)
+    }
+
+    /// Whether the end of a channel's log may be followed as the present.
+    pub(crate) fn check_current(&self, channel: Channel) -> Result<(), Refused> {
+        if !self.is_behind(channel) {
+            return Ok(());
+        }
+        let why =
+            format!("this mirror is behind the feed on channel {channel}; let it catch up, or use another server");
+        Err((Refusal::Busy, why))
+    }
+
     /// The last reading, if that was of this channel.
     pub(crate) fn reading(&mut self, channel: Channel) -> ChannelReading {
         match &self.last {
@@ -153,6 +167,7 @@ impl<'a> LogState<'a> {
         let channels = channels.collect();
         // Asked last: rings that are still in place now were the publisher's when they were read.
         let origin = self.is_origin();
-        Some(FeedStatus { session, routing_digest, history, origin, run_age_ns, channels })
+        let behind = Channel::all(multicast.len()).filter(|&channel| self.is_behind(channel)).collect();
+        Some(FeedStatus { session, routing_digest, history, origin, run_age_ns, channels, behind })
     }
 }

@@ -9,6 +9,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use tickcast_host::monotonic_ns;
 use tickcast_ring::{ArchiveGate, MirrorLog, RingWriter};
 use tickcast_subscriber::internal::ChannelSummary;
 use tickcast_wire::internal::{Frame, FrameHeader, FrameKind};
@@ -16,12 +17,13 @@ use tickcast_wire::{Channel, Feed, Seq, Session, Timestamp};
 
 use super::error::MirrorError;
 use super::freshness::Freshness;
+use super::lag::Lag;
 use crate::log::archive::{ChannelArchive, Files, begin_at, fill_hole, move_tail};
 use crate::log::snapshot::save_filled;
 use crate::log::store::check_routing;
 use crate::{ArchiveOptions, Server, ServerError, Service, Store, View};
 
-const CHECK_SLEEPERS_EVERY: Duration = Duration::from_millis(100);
+const CHECK_RINGS_EVERY: Duration = Duration::from_millis(100);
 
 type Bind = Box<dyn FnMut(Store) -> Result<Server, ServerError> + Send>;
 
@@ -32,6 +34,22 @@ struct ChannelWriter {
     /// When the publisher was last heard, and the next sequence number, as last noted.
     noted: (u64, Seq),
     freshness: Freshness,
+    lag: Lag,
+}
+
+impl ChannelWriter {
+    fn new(mut ring: RingWriter) -> Self {
+        let lag = Lag::new(monotonic_ns());
+        ring.set_behind(lag.is_behind);
+        Self { ring, next: Seq(0), ended: false, noted: (0, Seq(0)), freshness: Freshness::default(), lag }
+    }
+
+    /// Tells the server whether a log that ends before `next` is behind.
+    fn note_lag(&mut self, next: Seq, summary: Option<&ChannelSummary>) {
+        let (known_end, informed_ns) = summary.map_or((next, 0), |summary| (summary.known_end, summary.informed_ns));
+        self.lag.note(next, known_end, informed_ns, monotonic_ns());
+        self.ring.set_behind(self.lag.is_behind);
+    }
 }
 
 pub(super) struct LocalCopy {
@@ -47,7 +65,8 @@ pub(super) struct LocalCopy {
     last_written: Option<Channel>,
     /// A bit for each ring that has changed since its sleeping readers were last woken.
     changed: u64,
-    sleepers_checked_at: Instant,
+    rings_checked_at: Instant,
+    pub(super) wake_calls: u64,
     /// Something has been logged since the mirror last cleared this.
     pub(super) has_progress: bool,
     /// Its routing may have changed since the directory was last used.
@@ -81,7 +100,8 @@ impl LocalCopy {
             gate: ArchiveGate::default(),
             last_written: None,
             changed: 0,
-            sleepers_checked_at: Instant::now(),
+            rings_checked_at: Instant::now(),
+            wake_calls: 0,
             has_progress: false,
             feed: feed.clone(),
             options,
@@ -99,15 +119,8 @@ impl LocalCopy {
             if found.logs.iter().zip(&ends).any(|(log, end)| log.extent().available.end > end.next) {
                 return Err(MirrorError::Unarchived);
             }
-            let writer = |ring| ChannelWriter {
-                ring,
-                next: Seq(0),
-                ended: false,
-                noted: (0, Seq(0)),
-                freshness: Freshness::default(),
-            };
             self.log.renew(found.info().session, &self.feed)?;
-            self.channels = self.log.make_rings().into_iter().map(writer).collect();
+            self.channels = self.log.make_rings().into_iter().map(ChannelWriter::new).collect();
             for (channel, end) in Channel::all(ends.len()).zip(ends) {
                 self.mark(channel, end.next, end.ended)?;
             }
@@ -251,9 +264,19 @@ impl LocalCopy {
         changed.map_or(Ok(()), |ended| self.mark(channel, next, ended))
     }
 
-    /// Tells the ring's readers how recent it is.
-    pub(super) fn note_freshness(&mut self, channel: Channel, summary: &ChannelSummary) {
-        let Some(ChannelWriter { ring, next, freshness, .. }) = self.channels.get_mut(channel.index()) else { return };
+    /// Call it before logging a frame, so that not even the first old one is served as live.
+    pub(super) fn expect(&mut self, frame: &Frame<'_>, summary: impl FnOnce() -> Option<ChannelSummary>) {
+        let writer = &mut self.channels[frame.channel().index()];
+        if writer.lag.is_out_of_touch {
+            writer.note_lag(frame.end(), summary().as_ref());
+        }
+    }
+
+    /// Tells the ring's readers, and the server, how recent it is.
+    pub(super) fn note_freshness(&mut self, channel: Channel, summary: Option<&ChannelSummary>) {
+        let Some(writer) = self.channels.get_mut(channel.index()) else { return };
+        writer.note_lag(writer.next, summary);
+        let (ChannelWriter { ring, next, freshness, .. }, Some(summary)) = (writer, summary) else { return };
         if let Some(heard_at) = freshness.note(*next, summary.known_end, summary.heard_ns, Timestamp::now()) {
             ring.note_fresh(heard_at);
         }
@@ -262,16 +285,27 @@ impl LocalCopy {
     /// Wakes those who sleep on a ring that has changed: subscribers on this host, and its own server.
     pub(super) fn wake_readers(&mut self) {
         while self.changed != 0 {
-            self.channels[self.changed.trailing_zeros() as usize].ring.wake();
+            self.wake_calls += u64::from(self.channels[self.changed.trailing_zeros() as usize].ring.wake());
             self.changed &= self.changed - 1;
         }
     }
 
-    pub(super) fn check_sleepers(&mut self) {
-        if self.sleepers_checked_at.elapsed() >= CHECK_SLEEPERS_EVERY {
-            self.sleepers_checked_at = Instant::now();
-            self.channels.iter_mut().for_each(|writer| writer.ring.check_sleepers());
+    /// Looks for readers that sleep. Returns whether a ring's file has been deleted.
+    pub(super) fn check_rings(&mut self) -> bool {
+        if self.rings_checked_at.elapsed() < CHECK_RINGS_EVERY {
+            return false;
         }
+        self.rings_checked_at = Instant::now();
+        self.channels.iter_mut().for_each(|writer| writer.ring.check_sleepers());
+        self.channels.iter().any(|writer| writer.ring.reader().is_removed())
+    }
+
+    pub(super) fn make_rings_again(&mut self) -> Result<(), MirrorError> {
+        tracing::warn!(
+            "the mirror's ring was deleted from shared memory, so it makes another; if nobody did that, check systemd's \
+             RemoveIPC"
+        );
+        self.rewrite(|_| Ok(()))
     }
 
     fn note_run(&mut self, channel: Channel, summary: &ChannelSummary) {

@@ -7,6 +7,7 @@
 mod copy;
 mod error;
 mod freshness;
+mod lag;
 mod review;
 mod sources;
 mod standby;
@@ -161,7 +162,10 @@ impl Mirror {
         self.log_frames(Instant::now() + timeout.min(LONGEST_CALL))?;
         self.note_progress()?;
         self.copy.wake_readers();
-        self.copy.check_sleepers();
+        if self.copy.check_rings() {
+            self.subscriber = None;
+            self.copy.make_rings_again()?;
+        }
         if self.review.is_due() && self.copy.has_room() { self.review_past() } else { Ok(()) }
     }
 
@@ -237,6 +241,7 @@ impl Mirror {
         if !has_moved {
             return Ok(false);
         } else if let Some(frame) = subscriber.current_frame() {
+            self.copy.expect(&frame, || subscriber.engine.view().summary(frame.channel()));
             return self.copy.append(&frame).map(|()| true);
         }
         let Some(Event::Notice(notice)) = subscriber.current() else { return Ok(true) };
@@ -273,14 +278,14 @@ impl Mirror {
 
     fn note_progress(&mut self) -> Result<(), MirrorError> {
         let (now, mut is_behind) = (Instant::now(), false);
-        if let Some(subscriber) = &self.subscriber {
-            for channel in Channel::all(self.feed.channels.len()) {
-                let Some(summary) = subscriber.engine.view().summary(channel) else { continue };
-                self.copy.note_freshness(channel, &summary);
-                if subscriber.engine.is_drained() && self.copy.has_room() {
-                    is_behind |= summary.is_behind;
-                    self.copy.note(channel, &summary)?;
-                }
+        let engine = self.subscriber.as_ref().map(|subscriber| &subscriber.engine);
+        for channel in Channel::all(self.feed.channels.len()) {
+            let summary = engine.and_then(|engine| engine.view().summary(channel));
+            self.copy.note_freshness(channel, summary.as_ref());
+            if let Some(summary) = summary.filter(|_| engine.is_some_and(|it| it.is_drained()) && self.copy.has_room())
+            {
+                is_behind |= summary.is_behind;
+                self.copy.note(channel, &summary)?;
             }
         }
         if std::mem::take(&mut self.copy.has_progress) || !is_behind {
@@ -309,6 +314,11 @@ impl Mirror {
     /// See [`Server::stats`].
     pub fn stats(&self) -> ServerStats {
         self.copy.service.as_ref().map(Service::stats).unwrap_or_default()
+    }
+
+    /// How many system calls it has made to wake the sleeping readers of its rings.
+    pub fn wake_calls(&self) -> u64 {
+        self.copy.wake_calls
     }
 
     /// See [`Server::monitor`]. It watches the present server, and not one that replaces it.

@@ -78,10 +78,14 @@ impl Dispatch<'_> {
                 }
             }
             Request::Follow { id, session, channel, from } => {
+                let is_live = from.is_none();
+                if is_live {
+                    log.check_current(channel)?;
+                }
                 counters.follows += 1;
-                let kind = JobKind::Follow { pulse: log.reading(channel).pulse, told_end: None };
+                let kind = JobKind::Follow { pulse: log.reading(channel).pulse, told_end: None, is_live };
                 let mut job = job(id, (session, channel), from.unwrap_or(log.next_seq(channel)), kind);
-                if from.is_none() {
+                if is_live {
                     job.pass_on_mark(Marks::Now, log, context, &mut client.outbox);
                 }
                 client.admit(job);

@@ -94,8 +94,9 @@ pub(super) enum JobStatus {
 pub(super) enum JobKind {
     /// It ends before `end`.
     Range { end: Seq, is_repair: bool },
-    /// The ring's count of heartbeats, and the end mark, that were last passed on.
-    Follow { pulse: Option<u64>, told_end: Option<Seq> },
+    /// The ring's count of heartbeats, and the end mark, that were last passed on. One that `is_live` began at the
+    /// present, and its client takes all that it is sent for that.
+    Follow { pulse: Option<u64>, told_end: Option<Seq>, is_live: bool },
     /// One fetch is the whole answer.
     Fetch(Query),
 }
@@ -185,6 +186,9 @@ impl Job {
     pub(super) fn step(&mut self, turn: &mut Turn<'_, '_>) -> Result<JobStatus, Refused> {
         if turn.log.session() != Some(self.session) && !matches!(self.kind, JobKind::Fetch(Query::Status)) {
             return Err((Refusal::WrongSession, format!("this server no longer has session {}", self.session)));
+        }
+        if matches!(self.kind, JobKind::Follow { is_live: true, .. }) {
+            turn.log.check_current(self.channel)?;
         }
         let (revision, now) = (turn.patterns.as_ref().map(|patterns| patterns.revision), turn.context.now);
         self.excerpts.follow_revision(revision, turn.outbox, now);
@@ -354,7 +358,7 @@ impl Job {
         context: &JobContext,
         out: &mut Outbox,
     ) {
-        let JobKind::Follow { pulse, told_end } = &mut self.kind else { return };
+        let JobKind::Follow { pulse, told_end, .. } = &mut self.kind else { return };
         let reading = log.reading(self.channel);
         let Extent { available, ended } = reading.extent.whole();
         let may_pulse = marks != Marks::Spaced || self.excerpts.is_mark_due(context.now);

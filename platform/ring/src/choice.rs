@@ -37,7 +37,7 @@ pub enum NoRing {
     #[error("neither its publisher nor a mirror has a ring in {}", file::folder().display())]
     Absent,
     /// Only mirrors have, and none is live.
-    #[error("the mirror on this host is stopped, is still fetching the past, or hears no multicast")]
+    #[error("the mirror on this host is stopped, is still fetching the past, or hears no multicast from a publisher")]
     MirrorBehind,
     /// The publisher's is there, but nothing writes to it, and no mirror's is live.
     #[error("the publisher's ring on this host is silent, so it was left by one that has stopped")]
@@ -45,6 +45,23 @@ pub enum NoRing {
     /// One is there, but out of reach.
     #[error(transparent)]
     Unreadable(RingError),
+}
+
+impl NoRing {
+    /// What to do about it.
+    pub fn cure(&self) -> &'static str {
+        match self {
+            Self::Absent => {
+                "run `tickcast gapfill --mirror` on this host, or use another transport. A publisher or mirror that is \
+                 here already must share its /dev/shm or TICKCAST_RING_DIR"
+            }
+            Self::Silent => "run `tickcast gapfill --mirror` on this host, or use another transport",
+            Self::MirrorBehind => {
+                "start the mirror, or let it catch up. `tickcast doctor` with its options checks multicast"
+            }
+            Self::Unreadable(_) => "run as the user of the publisher or mirror, or in the group of its ring",
+        }
+    }
 }
 
 impl RingChoice {

@@ -69,6 +69,8 @@ pub(crate) enum Field {
     Round = 65,
     /// In a mirror's ring: the wall-clock time up to which all that it heard of the publisher is logged.
     FreshAt = 72,
+    /// 1 while a mirror is catching up. Unlike `FreshAt`, this does not depend on its hearing multicast.
+    Behind = 73,
 }
 
 pub(crate) const ADDRESS_FIELDS: [[Field; 2]; 2] =

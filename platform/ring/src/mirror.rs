@@ -66,7 +66,16 @@ impl MirrorLog {
         let bytes = (RING_BYTES / state.ring_ids.len() as u64).max(MIN_CHANNEL_BYTES);
         self.make_shared_rings(&state, bytes).unwrap_or_else(|error| {
             self.remove_rings();
-            tracing::warn!("--transport shm cannot read from this mirror until it is started again: {error}");
+            let why = match error {
+                // Its size is no option, and has already shrunk to fit.
+                RingError::NoSpace { bytes, .. } => format!(
+                    "{} has no room for {} KiB for each channel; free or enlarge it",
+                    file::folder().display(),
+                    bytes >> 10
+                ),
+                error => error.to_string(),
+            };
+            tracing::warn!("--transport shm cannot read from this mirror until it is started again: {why}");
             state.ring_ids.iter().map(|&id| RingWriter::in_memory(bytes).into_copy(id)).collect()
         })
     }

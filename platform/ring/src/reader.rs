@@ -63,6 +63,12 @@ impl RingReader {
         self.memory.get(Field::IsCopy) != 0
     }
 
+    /// Whether it is a mirror's that is catching up, so that what is appended to it is old.
+    #[inline]
+    pub fn is_behind(&self) -> bool {
+        self.memory.get(Field::Behind) != 0
+    }
+
     /// For a mirror's ring: how long ago it had all that the mirror had heard of the publisher.
     pub(crate) fn mirror_lag(&self) -> Duration {
         layout::age_of(self.memory.get(Field::FreshAt))

@@ -95,6 +95,11 @@ impl RingWriter {
         self.memory.set(Field::FreshAt, heard_at.0);
     }
 
+    /// Records whether a mirror is catching up. Set it before appending what is old.
+    pub fn set_behind(&mut self, is_behind: bool) {
+        self.memory.set(Field::Behind, is_behind.into());
+    }
+
     /// Records that a publisher starts now, at `first`.
     pub fn begin_run(&mut self, first: Seq) {
         self.note_run(first, tickcast_host::monotonic_ns());

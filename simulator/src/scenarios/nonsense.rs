@@ -52,7 +52,15 @@ impl Fuzzer {
                 let channels = vec![channel];
                 let (session, routing_digest, origin) = (self.session(), feed.routing_digest(), self.rng.bool());
                 let run_age_ns = self.rng.choice([None, Some(0), Some(u64::MAX)]).unwrap();
-                let feed = FeedStatus { session, routing_digest, history: false, origin, run_age_ns, channels };
+                let feed = FeedStatus {
+                    session,
+                    routing_digest,
+                    history: false,
+                    origin,
+                    run_age_ns,
+                    channels,
+                    behind: Vec::new(),
+                };
                 Reply::Status { id, feed: Some(feed) }
             }
             1 | 2 => Reply::Missing { id, channel, range },

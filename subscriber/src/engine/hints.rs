@@ -1,5 +1,7 @@
 //! Says why nothing arrives. Each hint is logged once, a few seconds in, and never from the path of a message.
 
+use tickcast_ring::NoRing;
+
 use super::report::EngineView;
 use super::time::{MonotonicTime, SECOND};
 use crate::Transport;
@@ -24,7 +26,13 @@ impl Hints {
         Self { place, servers, lasting: None, logged: Vec::new() }
     }
 
-    pub(crate) fn check(&mut self, EngineView { channels, cx }: EngineView<'_>, has_tls_fault: bool) {
+    pub(crate) fn check(
+        &mut self,
+        EngineView { channels, cx }: EngineView<'_>,
+        has_tls_fault: bool,
+        no_ring: Option<&NoRing>,
+        has_unread: bool,
+    ) {
         let Self { place, servers, lasting, logged } = self;
         let mut note = |symptom, hint: std::fmt::Arguments<'_>| {
             lasting.take_if(|(lasting, _)| *lasting != symptom);
@@ -62,7 +70,15 @@ impl Hints {
                     "nothing heard of a publisher from gap-fill at {servers}; still waiting. Check that one runs, and the address"
                 ),
             }
-        } else if !channels.any_is_heard() && !channels.have_ended() && is_unexplained {
+        } else if channels.followed().iter().any(|channel| cx.servers.are_behind(channel)) {
+            hint!(
+                "gap-fill at {servers} is a mirror that is behind the feed, so what comes from it is late; let it catch up, \
+                 check its link to the origin, or list a server that is current too"
+            );
+        } else if let Some(why) = no_ring.filter(|_| !channels.any_is_heard() && !channels.have_ended()) {
+            let cure = why.cure();
+            hint!("gap-fill answers, but no live ring is in shared memory: {why}; {cure}");
+        } else if !channels.any_is_heard() && !channels.have_ended() && is_unexplained && !has_unread {
             match cx.settings.transport {
                 Transport::Multicast => hint!(
                     "gap-fill answers, but nothing is heard at {place}: the publisher is down, or multicast is blocked. Check \

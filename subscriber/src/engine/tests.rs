@@ -37,7 +37,15 @@ pub(super) fn status(session: Session, available: Range<u64>, origin: bool) -> F
     let (feed, available) = (Feed::default(), Seq(available.start)..Seq(available.end));
     let multicast = feed.channels[0].multicast.clone();
     let channels = vec![ChannelStatus { available, run_first: Seq::FIRST, ended: false, multicast }];
-    FeedStatus { session, routing_digest: feed.routing_digest(), history: false, origin, run_age_ns: None, channels }
+    FeedStatus {
+        session,
+        routing_digest: feed.routing_digest(),
+        history: false,
+        origin,
+        run_age_ns: None,
+        channels,
+        behind: Vec::new(),
+    }
 }
 
 /// Opens all of a server's connections, and gives each its status.

@@ -12,6 +12,7 @@ use multicast::Multicast;
 pub(crate) use multicast::SocketOptions;
 use shared_memory::SharedMemory;
 use tickcast_host::{DatagramReceiver, QueueGauge, UdpReceiver, XdpReceiver, XdpStatus};
+use tickcast_ring::NoRing;
 use tickcast_trust::Keys;
 use tickcast_wire::Feed;
 
@@ -86,6 +87,16 @@ impl Live {
             Self::Tcp { .. } => {}
         }
         Ok(())
+    }
+
+    /// Why a ring that is on this host is not read.
+    pub(crate) fn no_ring(&self) -> Option<&NoRing> {
+        if let Self::SharedMemory(rings) = self { rings.no_ring.as_ref() } else { None }
+    }
+
+    /// Whether a ring has frames that wait their turn, as behind a long replay.
+    pub(crate) fn has_unread(&self) -> bool {
+        matches!(self, Self::SharedMemory(rings) if rings.has_unread())
     }
 
     pub(crate) fn kernel_drops(&self) -> u64 {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use mio::unix::SourceFd;
 use mio::{Interest, Registry, Token};
-use tickcast_ring::{Lapped, Position, RingChoice, RingReader, Sleeper};
+use tickcast_ring::{Lapped, NoRing, Position, RingChoice, RingReader, Sleeper};
 use tickcast_wire::internal::{FrameHeader, FrameKind};
 use tickcast_wire::{Channel, Session, Timestamp};
 
@@ -38,6 +38,8 @@ pub(crate) struct SharedMemory {
     /// `None` for a subscriber that spins, which thus costs the writer nothing.
     sleeper: Option<Sleeper>,
     longest_sleep: Duration,
+    /// As of the last check, unless there was simply none.
+    pub(super) no_ring: Option<NoRing>,
 }
 
 impl SharedMemory {
@@ -52,6 +54,7 @@ impl SharedMemory {
             checked: None,
             sleeper: None,
             longest_sleep: Duration::ZERO,
+            no_ring: None,
         }
     }
 
@@ -70,6 +73,10 @@ impl SharedMemory {
     fn prepare_to_sleep(&mut self, now_ns: u64) -> bool {
         let Some(sleeper) = &mut self.sleeper else { return false };
         self.longest_sleep = sleeper.prepare(self.rings.iter().map(|ring| (ring.channel, &ring.reader)), now_ns);
+        self.has_unread()
+    }
+
+    pub(super) fn has_unread(&self) -> bool {
         self.rings.iter().any(|ring| ring.reader.head() != ring.position || ring.reader.pulse() != ring.pulse)
     }
 
@@ -109,10 +116,15 @@ impl SharedMemory {
             self.choices = channels.iter().map(|channel| (channel, RingChoice::new(session, channel))).collect();
         }
         self.rings.retain(|ring| ring.session == session && channels.contains(ring.channel) && !ring.is_finished());
+        self.no_ring = None;
         for (channel, choice) in &mut self.choices {
             let at_head = |reader| Ring::at_head(reader, session, *channel);
             match self.rings.iter_mut().find(|ring| ring.channel == *channel) {
-                None => self.rings.extend(choice.first().ok().map(at_head)),
+                None => match choice.first() {
+                    Ok(reader) => self.rings.push(at_head(reader)),
+                    Err(NoRing::Absent) => {}
+                    Err(why) => self.no_ring = Some(why),
+                },
                 Some(ring) => {
                     if let Some(reader) = choice.better_than(&ring.reader, Duration::from_nanos(now_ns)) {
                         *ring = at_head(reader);

@@ -88,16 +88,21 @@ macro_rules! operations {
     };
 }
 
-/// Encodes a struct as these fields, in this order.
+/// Encodes a struct as these fields, in this order. One that ends its frame may have a field after a semicolon, as an
+/// operation may.
 macro_rules! record {
-    ($name:ident { $($field:tt),* }) => {
+    ($name:ident { $($field:tt),* $(; $added:ident)? }) => {
         impl super::codec::Field for $name {
             fn put(&self, out: &mut Vec<u8>) {
                 $(super::codec::Field::put(&self.$field, out);)*
+                $(super::codec::Field::put(&self.$added, out);)?
             }
 
             fn take(input: &mut &[u8]) -> Option<Self> {
-                Some(Self { $($field: super::codec::Field::take(input)?),* })
+                Some(Self {
+                    $($field: super::codec::Field::take(input)?,)*
+                    $($added: if input.is_empty() { Default::default() } else { super::codec::Field::take(input)? })?
+                })
             }
         }
     };

@@ -106,9 +106,11 @@ pub struct FeedStatus {
     pub run_age_ns: Option<u64>,
     /// Each channel, in the order of their numbers.
     pub channels: Vec<ChannelStatus>,
+    /// The channels on which it is a mirror that is catching up, so that the end of its log is not the present.
+    pub behind: Vec<Channel>,
 }
 
-record!(FeedStatus { session, routing_digest, history, origin, run_age_ns, channels });
+record!(FeedStatus { session, routing_digest, history, origin, run_age_ns, channels; behind });
 
 /// One channel of a [`FeedStatus`].
 #[derive(Clone, Debug, PartialEq, Eq)]

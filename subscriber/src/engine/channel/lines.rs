@@ -34,6 +34,10 @@ enum Liveness {
 pub(super) struct LineMonitor {
     lines: [Line; 2],
     liveness: Liveness,
+    /// Since the last live frame, the only news has come from servers that are behind. That is stale at once.
+    pub(super) is_served_late: bool,
+    /// Live frames have waited for a second behind a gap, and every server is behind. That is stale too.
+    pub(super) is_held_up: bool,
     /// When silence began to count: the last live frame, or else the first contact.
     pub(super) silent_since: EngineTime,
     /// The end of the frame that was heard last.
@@ -94,6 +98,7 @@ impl LineMonitor {
         }
         *line = Line { reached: line.reached.max(frame.end()), heard_at: Some(now) };
         self.silent_since = now;
+        self.is_served_late = false;
         self.last_end = Some(frame.end());
         if self.liveness == Liveness::Stale {
             self.liveness = Liveness::Recovering(frame.start());
@@ -131,8 +136,12 @@ impl LineMonitor {
             && self.lines.iter().any(|line| line.reached < end)
     }
 
+    pub(super) fn waits_for_servers(&self) -> bool {
+        self.is_served_late || self.is_held_up
+    }
+
     pub(super) fn is_stale(&self, now: EngineTime) -> bool {
-        now - self.silent_since >= STALE_AFTER_NS
+        self.waits_for_servers() || now - self.silent_since >= STALE_AFTER_NS
     }
 
     /// Returns `true` once for each silence.

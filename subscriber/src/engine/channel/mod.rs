@@ -183,8 +183,12 @@ impl Channels {
     }
 
     pub(crate) fn report_stale(&mut self, cx: &mut Context) {
-        for state in self.iter_mut().filter(|state| state.sequencer.is_running() && !state.sequencer.has_ended()) {
-            if state.sequencer.lines.goes_stale(cx.clock.now) {
+        for state in self.iter_mut().filter(|state| state.sequencer.is_running()) {
+            let (sequencer, now) = (&mut state.sequencer, cx.clock.now);
+            let waiting_since = sequencer.gaps.opened_at(&sequencer.pending());
+            sequencer.lines.is_held_up = waiting_since.is_some_and(|since| now - since >= STALE_AFTER_NS)
+                && cx.servers.are_behind(sequencer.channel);
+            if !sequencer.has_ended() && sequencer.lines.goes_stale(now) {
                 cx.delivery.push_notice(Notice::Stale { channel: state.channel() });
             }
         }

@@ -34,7 +34,8 @@ pub(super) struct Sequencer {
     pub(super) gaps: Gaps,
     reorder: ReorderBuffer,
     pub(super) lines: LineMonitor,
-    /// What gap-fill sends below this is a replay, not a repair; `CaughtUp` is due when `next` gets here.
+    /// What gap-fill sends below this is a replay, not a repair; `CaughtUp` is due when `next` gets here. It is
+    /// `Seq::MAX` while nobody can say where the present is.
     replay_until: Option<Seq>,
     /// Where the stream has ended, for as long as nothing has superseded that.
     end: Option<Seq>,
@@ -225,6 +226,9 @@ impl Sequencer {
 
     /// Queues whatever has become next: buffered frames, gaps that were given up, and the notices that wait for them.
     fn drain(&mut self, delivery: &mut Delivery) {
+        if self.replay_until.is_some_and(|until| self.lines.waits_for_servers() || until == Seq::MAX) {
+            self.replay_until = Some(if self.lines.waits_for_servers() { Seq::MAX } else { self.known_end });
+        }
         while self.is_running {
             if self.replay_until.take_if(|until| *until <= self.next).is_some() {
                 delivery.push_notice(Notice::CaughtUp { channel: self.channel });
@@ -288,16 +292,30 @@ impl Sequencer {
     /// Learns from a server's status where the channel has got to, if the live feed is silent. While that is heard, the
     /// server may only be ahead of frames that wait in the socket.
     pub(super) fn note_server_end(&mut self, end: Seq, has_ended: bool, is_origin: bool, cx: &mut Context) {
-        if !self.is_running || !self.lines.is_quiet(cx.clock.now) || end < self.known_end {
+        if !self.is_running || !self.lines.is_quiet(cx.clock.now) {
             return;
+        } else if end < self.known_end {
+            return self.note_lateness(false, cx);
         }
+        let is_news = end > self.known_end;
         cx.stats.gaps += u64::from(self.extend_known_end(end, cx.clock.now, IN_FLIGHT_NS));
         if has_ended && (is_origin || cx.is_served_to_its_end(self.channel)) {
             self.end = Some(end);
         } else if is_origin && self.end.take().is_some() {
             self.lines.silent_since = cx.clock.now;
         }
+        self.note_lateness(is_news, cx);
         self.drain(&mut cx.delivery);
+    }
+
+    /// Goes stale before anything is fetched, if the live feed is silent and every server is behind. Multicast does not
+    /// depend on them, so there one lost heartbeat is no reason, unless they have news.
+    fn note_lateness(&mut self, has_news: bool, cx: &mut Context) {
+        let relies_on_them = has_news || self.lines.is_served_late || cx.settings.transport != Transport::Multicast;
+        self.lines.is_served_late = relies_on_them && !self.has_ended() && cx.servers.are_behind(self.channel);
+        if self.lines.is_served_late && self.lines.goes_stale(cx.clock.now) {
+            cx.delivery.push_notice(Notice::Stale { channel: self.channel });
+        }
     }
 
     /// Starts delivering. With `is_replay`, what gap-fill supplies up to the present is a replay.
@@ -312,6 +330,9 @@ impl Sequencer {
         self.replay_until = (follows_snapshot || is_replay && first < self.known_end).then_some(self.known_end);
         self.is_running = true;
         cx.delivery.push_position(self.channel, first);
+        if self.lines.is_quiet(now) {
+            self.note_lateness(true, cx);
+        }
         self.drain(&mut cx.delivery);
     }
 

@@ -114,6 +114,8 @@ fn start_live(sequencer: &Sequencer, run_first: Option<Seq>, cx: &Context) -> Op
     let origin_end = origins.filter_map(|connection| Some(connection.available(channel)?.end)).max();
     // A mirror's may be far in the past, so the live feed is given the time of a heartbeat first.
     let has_waited = cx.session_age_ns() >= HEARTBEAT_WAIT_NS || cx.is_served_to_its_end(channel);
+    // One that says so is the last resort.
+    let has_waited = has_waited && (!cx.servers.are_behind(channel) || cx.has_heard_the_servers());
     let served_end = cx.servers.served(channel).filter(|_| has_waited).map(|served| served.available.end);
     let present = heard(sequencer).map(|heard| heard.start).or(served_end);
     [run_first, origin_end, present].into_iter().flatten().min()
@@ -135,6 +137,7 @@ fn start_in_past(
         Some(_) if !is_final && wanted.is_none() && first > Seq::FIRST => return None,
         _ if heard(sequencer).as_ref().is_some_and(covers) => run_first.is_none(),
         Some(served) if covers(&served.available) => run_first.is_none_or(|run_first| first < run_first),
+        Some(served) if first > served.available.end && cx.servers.are_behind(channel) => return None,
         Some(ChannelStatus { available, ended, .. }) => {
             if is_final && (first < available.start || run_first.is_none() || ended) {
                 cx.fail(Error::Unavailable { wanted: format!("number {first}"), channel, available });

@@ -31,6 +31,8 @@ pub struct ChannelSummary {
     pub ended: Option<bool>,
     /// It changes whenever the publisher is heard.
     pub heard_ns: u64,
+    /// It changes with that, and whenever a server that is not behind says where the channel is.
+    pub informed_ns: u64,
     /// Where the latest publisher started, and when on the host's monotonic clock, if a server has said. The time wraps.
     pub run: Option<(Seq, u64)>,
 }
@@ -287,12 +289,17 @@ impl ChannelState {
         let status = cx.servers.best_status();
         let is_open_at_origin = status.is_some_and(|it| it.origin && !it.channels[self.channel().index()].ended);
         let is_open = is_behind || !sequencer.has_ended() && (is_heard || is_open_at_origin);
+        let heard_ns = if is_heard { sequencer.lines.silent_since.0 } else { 0 };
+        // Another mirror may have been cut off as this one was, so an origin is given its time to answer.
+        let may_believe = !cx.servers.origins().is_empty() || cx.has_heard_the_servers();
+        let told_at = cx.servers.told_present_at(self.channel()).filter(|_| may_believe);
         Some(ChannelSummary {
             first,
             is_behind,
             known_end: sequencer.pending().end,
             ended: (sequencer.is_at_end() || is_open).then_some(!is_open),
-            heard_ns: if is_heard { sequencer.lines.silent_since.0 } else { 0 },
+            heard_ns,
+            informed_ns: heard_ns.max(told_at.unwrap_or_default().0),
             run: cx.servers.run_start(self.channel()),
         })
     }

@@ -92,6 +92,25 @@ fn a_gap_is_asked_for_at_once_and_again_on_the_spare_connection() {
 }
 
 #[test]
+fn a_gap_that_waits_for_a_mirror_that_is_behind_is_stale_though_multicast_is_heard() {
+    let mut rig = Rig::with_gap(|_| {});
+    let mut behind = status(SESSION, 1..2, false);
+    behind.behind.push(CHANNEL);
+    connect(&mut rig.cx, 0, &behind);
+    for (seq, notices) in [(5, vec![]), (6, vec![Err(Notice::Stale { channel: CHANNEL })]), (7, vec![])] {
+        rig.run_timers(600 * MILLISECOND);
+        rig.hear(seq..seq + 1);
+        rig.channels.report_stale(&mut rig.cx);
+        assert_eq!(take_all(&mut rig.cx), notices);
+    }
+    rig.answer(0, 2..4);
+    rig.channels.report_stale(&mut rig.cx);
+    rig.hear(8..9);
+    let live = Err(Notice::Live { channel: CHANNEL });
+    assert_eq!(take_all(&mut rig.cx), (2..9).map(Ok).chain([live]).collect::<Vec<_>>());
+}
+
+#[test]
 fn a_multicast_repair_that_does_not_come_is_asked_for_by_tcp_once_the_sockets_are_read() {
     let mut rig = Rig::with_gap(|_| {});
     rig.channels.run_timers(&mut rig.cx);

@@ -120,6 +120,11 @@ impl ServerConnection {
         self.status().is_some_and(|status| status.origin)
     }
 
+    /// The channels on which its server last said that it is behind.
+    pub(super) fn behind(&self) -> &[Channel] {
+        self.status().map_or(&[], |status| &status.behind)
+    }
+
     pub(crate) fn has_had_feed_since(&self, since: EngineTime) -> bool {
         self.status_at > since
     }
@@ -214,6 +219,7 @@ impl ServerConnection {
         let every_ns = match self.role {
             _ if self.status.is_none() => URGENT_STATUS_EVERY_NS,
             Role::Primary if is_urgent => URGENT_STATUS_EVERY_NS,
+            Role::Live if !self.behind().is_empty() => URGENT_STATUS_EVERY_NS,
             Role::Primary | Role::Live => SECOND,
             Role::Spare | Role::Member => 5 * SECOND,
         };

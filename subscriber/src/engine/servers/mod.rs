@@ -217,8 +217,9 @@ impl Servers {
         self.with_role(Role::Live).filter(|&live| self[live].status.is_some())
     }
 
-    /// Has the live stream of just these channels sent on that connection.
+    /// Has the live stream of just these channels sent on that connection, but for those that its server is behind on.
     pub(crate) fn ask_to_stream(&mut self, live: usize, session: Session, channels: ChannelSet, clock: Clock) {
+        let channels: ChannelSet = channels.iter().filter(|channel| !self[live].behind().contains(channel)).collect();
         for channel in (self.streamed - channels).iter() {
             self.streamed.remove(channel);
             self.send(live, clock, |id| Request::Unfollow { id, channel });
@@ -234,6 +235,9 @@ impl Servers {
     /// The live connection, if it should try the next server: a mirror may answer and yet have nothing new.
     pub(crate) fn idle_live_connection(&self, now: EngineTime) -> Option<usize> {
         let live = self.with_role(Role::Live).filter(|&live| self.count > 1 && self[live].is_up())?;
+        if !self[live].behind().is_empty() && self.latest().any(|it| it.behind().is_empty()) {
+            return Some(live);
+        }
         let only_others_have_feed = self[live].status.is_none() && self.best_status().is_some();
         (now - self[live].data_at() >= if only_others_have_feed { SECOND / 4 } else { SECOND }).then_some(live)
     }
@@ -306,7 +310,7 @@ impl Servers {
     }
 
     /// The best connection for a request, to a server that is not `excluded`. It is the next after the `overdue` one if
-    /// that is given, and otherwise one that is answering.
+    /// that is given, and otherwise one that is answering, and if possible is not behind.
     pub(crate) fn choose(&self, excluded: ServerSet, overdue: Option<usize>, now: EngineTime) -> Option<usize> {
         let (first, count) = (overdue.map_or(2 * self.preferred, |overdue| overdue + 1), 2 * self.count);
         let mut usable = (first..first + count)
@@ -315,7 +319,9 @@ impl Servers {
             .filter(|&index| !excluded.contains(self[index].server));
         match overdue {
             Some(_) => usable.next(),
-            None => usable.min_by_key(|&index| self[index].stalled_ns(now).saturating_sub(self.repair_timeout_ns())),
+            None => usable.min_by_key(|&index| {
+                (self[index].stalled_ns(now).saturating_sub(self.repair_timeout_ns()), self[index].behind().len())
+            }),
         }
     }
 
@@ -345,6 +351,23 @@ impl Servers {
 
     pub(crate) fn with_feed(&self) -> ServerSet {
         self.iter().filter(|connection| connection.status.is_some()).map(|connection| connection.server).collect()
+    }
+
+    /// For each server that has the feed, the connection with its latest status. A spare's may be seconds old.
+    fn latest(&self) -> impl Iterator<Item = &ServerConnection> {
+        (0..self.count).filter_map(|server| {
+            self.iter().filter(|it| it.server.0 == server && it.status.is_some()).max_by_key(|it| it.status_at)
+        })
+    }
+
+    /// When a server that is not behind on a channel last gave its status.
+    pub(crate) fn told_present_at(&self, channel: Channel) -> Option<EngineTime> {
+        self.latest().filter(|it| !it.behind().contains(&channel)).map(|connection| connection.status_at).max()
+    }
+
+    /// Whether some servers have the feed, and all of those are behind on a channel.
+    pub(crate) fn are_behind(&self, channel: Channel) -> bool {
+        self.best().is_some() && self.told_present_at(channel).is_none()
     }
 
     /// The servers whose part of a channel starts earliest.

@@ -26,11 +26,17 @@ impl MirrorMetrics {
 
     /// Its server is registered as it is bound.
     pub(crate) fn watch_mirror(&mut self, mirror: &mut Mirror) {
-        if self.is_due()
-            && let Some(monitor) = mirror.subscriber_monitor()
-        {
+        if !self.is_due() {
+            return;
+        }
+        if let Some(monitor) = mirror.subscriber_monitor() {
             watch_subscriber(monitor);
         }
+        let wake_calls = mirror.wake_calls();
+        watch("mirror", move |page| {
+            page.counter("mirror_wake_calls", "System calls made to wake the sleeping readers of a ring.")
+                .is(wake_calls);
+        });
     }
 
     pub(crate) fn watch_standby(&mut self, standby: &mut Standby) {

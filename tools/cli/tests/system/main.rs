@@ -24,6 +24,7 @@ mod keys;
 mod library;
 mod limits;
 mod metrics;
+mod mirror_lag;
 mod mirror_rings;
 mod mirrors;
 mod network;

@@ -1,7 +1,7 @@
 //! `--transport shm` on a mirror's host. The publisher has a ring folder of its own, as it would on another host.
 
 use std::fs;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 
 use crate::doctor::assert_verdicts;
 use crate::metrics::sample;
@@ -168,6 +168,37 @@ fn a_member_moves_between_two_mirrors_whose_rings_are_private() {
 }
 
 #[test]
+fn a_ring_that_is_deleted_is_made_again_and_its_sleepers_are_woken() {
+    isolated(|| {
+        let (mut publisher, mut copy) = (remote_publisher(""), mirror("--metrics 127.0.0.1:9001"));
+        let mut subscribers = subscribers("--until-end");
+        let last = publish_until_all_are_live(&mut publisher, &mut subscribers, 0);
+        fs::read_dir("/dev/shm").unwrap().for_each(|entry| fs::remove_file(entry.unwrap().path()).unwrap());
+        publisher.publish(last + 1..=last + 500);
+        copy.await_log("ring was deleted");
+        let last = publish_until_all_are_live(&mut publisher, &mut subscribers, last + 500);
+        eventually("it wakes them", || sample(9001, "mirror_wake_calls_total") > Some(0.0));
+        publisher.close_input();
+        subscribers.iter_mut().for_each(|subscriber| assert_exact(subscriber.await_exit(0), 1..=last));
+        copy.stop(0);
+    });
+}
+
+#[test]
+#[ignore = "needs setpriv"]
+fn a_reader_that_may_not_open_the_ring_is_told_so() {
+    isolated(|| {
+        let _publisher = publisher("");
+        let ring = fs::read_dir("/dev/shm").unwrap().next().unwrap().unwrap().path();
+        fs::set_permissions(ring, fs::Permissions::from_mode(0o000)).unwrap();
+        let mut reader =
+            Process::start_through("setpriv --inh-caps=-all --bounding-set=-all", "subscribe --transport shm");
+        reader.await_log("Permission denied");
+        reader.assert_said(&["in the group of its ring"]);
+    });
+}
+
+#[test]
 fn a_pinned_mirror_keeps_its_other_threads_off_its_core() {
     isolated(|| {
         let cpus = tickcast_host::allowed_cpus();
@@ -188,6 +219,7 @@ fn a_mirror_with_no_room_in_shared_memory_says_so_and_still_serves() {
         publisher.publish(1..=100);
         publisher.close_input();
         copy.await_log("--transport shm cannot read from this mirror");
+        copy.assert_said(&["/dev/shm has no room for 256 KiB for each channel; free or enlarge it"]);
         assert_exact(reader(&format!("--transport tcp --gapfill {MIRROR}")).await_exit(0), 1..=100);
         assert!(rings().is_empty());
     });

@@ -198,7 +198,13 @@ impl Facts {
 
     /// The server that can say most about this feed: one that is live, and then one that knows how it is sent.
     pub(super) fn best_server(&self) -> Option<&ServedFeed> {
-        self.served().filter(|it| self.is_ours(it)).max_by_key(|it| (it.is_live, it.sender.is_some()))
+        self.served()
+            .filter(|it| self.is_ours(it))
+            .max_by_key(|it| (it.is_live, !self.is_behind(it), it.sender.is_some()))
+    }
+
+    pub(super) fn is_behind(&self, server: &ServedFeed) -> bool {
+        self.channels.iter().any(|channel| server.feed.behind.contains(channel))
     }
 
     pub(super) fn nic(&self, line: &LineProbe) -> Option<&Nic> {

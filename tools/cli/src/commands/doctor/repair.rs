@@ -10,11 +10,19 @@ use super::facts::{Facts, ProbeState, ServedFeed, ServerProbe};
 use super::problem::{Finding, Problem, listed, problem};
 use crate::census::groups_of;
 
+pub(super) const LET_IT_CATCH_UP: &str =
+    "let it catch up, check its link to the origin, or list a server that is current";
+
 pub(super) fn gapfill(facts: &Facts, warnings: &mut Vec<Problem>) -> Finding {
     let mut working = Vec::new();
     for server in &facts.servers {
         match judge(facts, server) {
             Ok(time) => {
+                if server.served().is_some_and(|served| facts.is_behind(served)) {
+                    let cause =
+                        format!("{} is a mirror that is behind, so it cannot repair what is recent", server.name);
+                    warnings.push(problem(cause, LET_IT_CATCH_UP));
+                }
                 let host = server.name.strip_suffix(&format!(":{}", Feed::GAPFILL_PORT)).unwrap_or(&server.name);
                 working.push(format!("{host} answers in {time:.1?}"));
             }

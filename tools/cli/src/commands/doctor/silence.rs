@@ -1,10 +1,10 @@
 //! Why nothing is heard. The evidence comes from gap-fill, which knows whether the publisher runs, and how it sends.
 
-use tickcast_ring::NoRing;
+use tickcast_subscriber::Transport;
 
 use super::facts::{Facts, LineProbe, Nic, ProbeState, ServedFeed};
 use super::problem::{Finding, Problem, RESTART_OR_REPLAY, SAME_FEED_FILE, listed, problem};
-use super::xdp;
+use super::{repair, xdp};
 use crate::census::{groups_of, is_same_group};
 
 const OR_TCP: &str = "or subscribe with --transport tcp";
@@ -162,6 +162,9 @@ pub(super) fn rp_filter_off(interface: &str) -> String {
 pub(super) fn without_multicast(facts: &Facts, _: &mut Vec<Problem>) -> Finding {
     if is_over(facts) {
         return Ok(None);
+    } else if facts.transport == Transport::Tcp && facts.best_server().is_some_and(|server| facts.is_behind(server)) {
+        let cause = "the server is a mirror that is behind the feed, so a subscriber would be stale";
+        return Err(problem(cause, repair::LET_IT_CATCH_UP));
     } else if !facts.best_server().is_some_and(|server| server.is_live) {
         return Err(stopped(facts));
     }
@@ -171,16 +174,5 @@ pub(super) fn without_multicast(facts: &Facts, _: &mut Vec<Problem>) -> Finding 
         Some(Ok(false)) => return Ok(Some("the ring is in shared memory, and live".into())),
         None => return Ok(Some("the server's feed is live".into())),
     };
-    let cure = match **why {
-        NoRing::Absent => {
-            "run `tickcast gapfill --mirror` on this host, or use another transport. A publisher or mirror that is here \
-             already must share its /dev/shm or TICKCAST_RING_DIR"
-        }
-        NoRing::Silent => "run `tickcast gapfill --mirror` on this host, or use another transport",
-        NoRing::MirrorBehind => {
-            "start the mirror, or let it catch up. `tickcast doctor` with its options checks multicast"
-        }
-        NoRing::Unreadable(_) => "run as the user of the publisher or mirror, or in the group of its ring",
-    };
-    Err(problem(format!("no live ring of the feed is in this host's shared memory: {why}"), cure))
+    Err(problem(format!("no live ring of the feed is in this host's shared memory: {why}"), why.cure()))
 }

@@ -39,7 +39,15 @@ fn healthy() -> Facts {
     let (session, routing_digest) = (Session(1), feed.routing_digest());
     let served = ServedFeed {
         address,
-        feed: FeedStatus { session, routing_digest, history: false, origin: true, run_age_ns: None, channels },
+        feed: FeedStatus {
+            session,
+            routing_digest,
+            history: false,
+            origin: true,
+            run_age_ns: None,
+            channels,
+            behind: Vec::new(),
+        },
         sender: Some(Sender { ttl: 1, addresses: vec![address.ip()] }),
         is_live: true,
         repair: Some(Ok(Duration::from_millis(1))),
