@@ -10,8 +10,8 @@
 
 use std::ops::Range;
 
-use tickcast_wire::internal::{FrameBuilder, FrameHeader, FrameKind};
-use tickcast_wire::{Body, Channel, Seq, Session, Timestamp};
+use tickcast_wire::internal::{Content, FrameBuilder, FrameHeader, FrameKind};
+use tickcast_wire::{Channel, Seq, Session, Timestamp};
 
 /// Where the framer's frames go.
 pub trait Outlet {
@@ -79,8 +79,8 @@ impl Batch {
 
     /// The message must fit an empty frame. Its topic's previous message is `back` earlier.
     #[inline(always)]
-    pub(crate) fn push(&mut self, topic: &[u8], time: Timestamp, body: &Body<'_>, back: u32, outlet: &mut impl Outlet) {
-        while !self.builder.push_parts(&mut self.bytes[self.open..self.open + self.stride], topic, time, body, back) {
+    pub(crate) fn push(&mut self, topic: &[u8], content: &Content<'_>, back: u32, outlet: &mut impl Outlet) {
+        while !self.builder.push_parts(&mut self.bytes[self.open..self.open + self.stride], topic, content, back) {
             self.next_frame(outlet);
         }
     }

@@ -5,8 +5,8 @@
 
 use std::time::Duration;
 
-use tickcast_wire::internal::{FrameHeader, FrameKind, Kind, message_bytes};
-use tickcast_wire::{Body, Channel, Feed, Seq, Timestamp};
+use tickcast_wire::internal::{Content, FrameHeader, FrameKind};
+use tickcast_wire::{Channel, Feed, Seq};
 
 use crate::Error;
 use crate::batch::{Batch, Outlet, Settings};
@@ -69,17 +69,11 @@ impl Framer {
     /// Appends an event to its channel's batch, which is sent if that fills it, and returns its sequence number. A
     /// watermark goes on every channel, and the first channel's sequence number is returned.
     #[inline(always)]
-    pub fn append(
-        &mut self,
-        topic: &[u8],
-        time: Timestamp,
-        body: Body<'_>,
-        outlet: &mut impl Outlet,
-    ) -> Result<Seq, Error> {
-        if !Kind::of(&body).has_topic() {
-            return Ok(self.channels.append_everywhere(time, body, outlet));
+    pub fn append(&mut self, topic: &[u8], content: &Content<'_>, outlet: &mut impl Outlet) -> Result<Seq, Error> {
+        if !content.has_topic() {
+            return Ok(self.channels.append_everywhere(content, outlet));
         }
-        self.channels.append(topic, self.topics.by_name(topic)?, time, &body, outlet)
+        self.channels.append(topic, self.topics.by_name(topic)?, content, outlet)
     }
 
     /// As [`append`](Self::append), by handle.
@@ -87,15 +81,14 @@ impl Framer {
     pub(crate) fn append_to(
         &mut self,
         topic: TopicHandle,
-        time: Timestamp,
-        body: Body<'_>,
+        content: &Content<'_>,
         outlet: &mut impl Outlet,
     ) -> Result<Seq, Error> {
         let (topic, state) = self.topics.by_handle(topic)?;
-        if !Kind::of(&body).has_topic() {
-            return Ok(self.channels.append_everywhere(time, body, outlet));
+        if !content.has_topic() {
+            return Ok(self.channels.append_everywhere(content, outlet));
         }
-        self.channels.append(topic, state, time, &body, outlet)
+        self.channels.append(topic, state, content, outlet)
     }
 
     /// Logs and sends all that has been appended.
@@ -159,26 +152,25 @@ impl Channels {
         &mut self,
         topic: &[u8],
         state: &TopicState,
-        time: Timestamp,
-        body: &Body<'_>,
+        content: &Content<'_>,
         outlet: &mut impl Outlet,
     ) -> Result<Seq, Error> {
-        let bytes = message_bytes(topic, body)?;
+        let bytes = content.message_bytes(topic)?;
         if bytes > self.largest_message_bytes {
             return Err(Error::TooLarge { bytes, limit: self.largest_message_bytes });
         }
         let batch = &mut self.each[state.channel.index()].batch;
         let seq = batch.next_seq();
         self.unflushed |= 1 << state.channel.0;
-        batch.push(topic, time, body, state.advance(seq), outlet);
+        batch.push(topic, content, state.advance(seq), outlet);
         Ok(seq)
     }
 
     #[cold]
-    fn append_everywhere(&mut self, time: Timestamp, body: Body<'_>, outlet: &mut impl Outlet) -> Seq {
+    fn append_everywhere(&mut self, content: &Content<'_>, outlet: &mut impl Outlet) -> Seq {
         let seq = self.each[0].batch.next_seq();
         for (index, state) in self.each.iter_mut().enumerate() {
-            state.batch.push(&[], time, &body, 0, outlet);
+            state.batch.push(&[], content, 0, outlet);
             self.unflushed |= 1 << index;
         }
         seq

@@ -7,8 +7,9 @@ use std::time::Duration;
 use tickcast_host::XdpStatus;
 use tickcast_ring::{ArchiveGate, FeedInfo, Log, Recovery, RingReader};
 use tickcast_trust::Keys;
+use tickcast_wire::internal::Content;
 use tickcast_wire::internal::control::Sender;
-use tickcast_wire::{Body, Channel, Feed, Seq, Tick, Timestamp};
+use tickcast_wire::{Body, Channel, Feed, Seq, SourceStamp, Tick, Timestamp};
 
 use crate::batch::Settings;
 use crate::framer::Framer;
@@ -62,8 +63,13 @@ impl Publisher {
     /// As [`publish`](Self::publish), for a topic as bytes. They are checked only when the topic is new.
     #[inline(always)]
     pub fn publish_utf8<'a>(&mut self, topic: &[u8], time: Timestamp, body: impl Into<Body<'a>>) -> Result<Seq, Error> {
+        self.append(topic, &Content::new(time, body.into()))
+    }
+
+    #[inline(always)]
+    fn append(&mut self, topic: &[u8], content: &Content<'_>) -> Result<Seq, Error> {
         self.ensure_reserved()?;
-        let seq = self.framer.append(topic, time, body.into(), &mut self.outputs)?;
+        let seq = self.framer.append(topic, content, &mut self.outputs)?;
         self.outputs.stats.published += 1;
         Ok(seq)
     }
@@ -71,7 +77,7 @@ impl Publisher {
     /// As [`publish`](Self::publish), for a whole event.
     #[inline(always)]
     pub fn publish_tick(&mut self, tick: &Tick<'_>) -> Result<Seq, Error> {
-        self.publish(tick.topic(), tick.time(), *tick.body())
+        self.append(tick.topic().as_bytes(), tick.content())
     }
 
     /// Checks and routes a topic once, for [`publish_to`](Self::publish_to). A topic always gets the same handle.
@@ -87,8 +93,21 @@ impl Publisher {
         time: Timestamp,
         body: impl Into<Body<'a>>,
     ) -> Result<Seq, Error> {
+        self.publish_stamped_to(topic, time, body, SourceStamp::NONE)
+    }
+
+    /// As [`publish_to`](Self::publish_to), with the source's receive time and sequence number.
+    #[inline(always)]
+    pub fn publish_stamped_to<'a>(
+        &mut self,
+        topic: TopicHandle,
+        time: Timestamp,
+        body: impl Into<Body<'a>>,
+        stamp: SourceStamp,
+    ) -> Result<Seq, Error> {
         self.ensure_reserved()?;
-        let seq = self.framer.append_to(topic, time, body.into(), &mut self.outputs)?;
+        let content = Content::new(time, body.into()).with_source_stamp(stamp);
+        let seq = self.framer.append_to(topic, &content, &mut self.outputs)?;
         self.outputs.stats.published += 1;
         Ok(seq)
     }

@@ -2,6 +2,7 @@
 
 use fastrand::Rng;
 use tickcast_publisher::internal::{Framer, Outlet, Settings};
+use tickcast_wire::internal::Content;
 use tickcast_wire::internal::{Frame, FrameHeader, FrameKind};
 use tickcast_wire::{Body, Channel, Feed, Seq, Session, Timestamp};
 
@@ -112,9 +113,11 @@ impl Publisher {
         self.poll_ns = now_ns;
         for _ in 0..count {
             let (topic, content) = (topic_name(self.rng.usize(..TOPICS)), self.rng.u128(..).to_le_bytes().repeat(2));
-            framer.append(topic.as_bytes(), Timestamp(now_ns), Body::Opaque(&content), &mut self.output).unwrap();
+            framer
+                .append(topic.as_bytes(), &Content::new(Timestamp(now_ns), Body::Opaque(&content)), &mut self.output)
+                .unwrap();
             if self.watermarks > 0.0 && self.rng.f64() < self.watermarks {
-                framer.append(b"", Timestamp(now_ns), Body::Watermark, &mut self.output).unwrap();
+                framer.append(b"", &Content::new(Timestamp(now_ns), Body::Watermark), &mut self.output).unwrap();
             }
         }
         framer.flush(&mut self.output);

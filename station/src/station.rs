@@ -12,7 +12,7 @@ use tickcast_publisher::{Publisher, TopicHandle};
 use tickcast_ring::{ArchiveGate, Directory};
 use tickcast_trust::{Keys, Tls};
 use tickcast_wire::internal::FrameHeader;
-use tickcast_wire::{Body, Feed, Seq, Tick, Timestamp};
+use tickcast_wire::{Body, Feed, Seq, SourceStamp, Tick, Timestamp};
 
 use crate::backpressure::Backpressure;
 use crate::gapfill::{Gapfill, free_address};
@@ -135,7 +135,8 @@ impl Station {
     /// As [`publish`](Self::publish), for a whole event.
     #[inline(always)]
     pub fn publish_tick(&mut self, tick: &Tick<'_>) -> Result<Seq, Error> {
-        self.publish(tick.topic(), tick.time(), *tick.body())
+        self.count_event()?;
+        Ok(self.publisher.publish_tick(tick)?)
     }
 
     /// Checks and routes a topic once, for [`publish_to`](Self::publish_to). A topic always gets the same handle.
@@ -160,8 +161,20 @@ impl Station {
         time: Timestamp,
         body: impl Into<Body<'a>>,
     ) -> Result<Seq, Error> {
+        self.publish_stamped_to(topic, time, body, SourceStamp::NONE)
+    }
+
+    /// As [`publish_to`](Self::publish_to), with the source's receive time and sequence number.
+    #[inline(always)]
+    pub fn publish_stamped_to<'a>(
+        &mut self,
+        topic: TopicHandle,
+        time: Timestamp,
+        body: impl Into<Body<'a>>,
+        stamp: SourceStamp,
+    ) -> Result<Seq, Error> {
         self.count_event()?;
-        Ok(self.publisher.publish_to(topic, time, body)?)
+        Ok(self.publisher.publish_stamped_to(topic, time, body, stamp)?)
     }
 
     #[inline(always)]

@@ -4,6 +4,7 @@ use zerocopy::IntoBytes;
 
 use crate::kinds::table::Kind;
 use crate::message_header::{HEADER_BYTES, MessageHeader, padded};
+use crate::tick::Content;
 use crate::{Body, Channel, Frame, FrameHeader, FrameKind, Quote, Seq, Session, Tick, Timestamp};
 
 /// Builds one channel's data frames, one after another, and gives their messages sequence numbers.
@@ -48,17 +49,17 @@ impl FrameBuilder {
     #[inline(always)]
     #[must_use]
     pub fn push(&mut self, buffer: &mut [u8], tick: &Tick<'_>, back: u32) -> bool {
-        self.push_parts(buffer, tick.topic().as_bytes(), tick.time(), tick.body(), back)
+        self.push_parts(buffer, tick.topic().as_bytes(), tick.content(), back)
     }
 
     /// As [`push`](Self::push), for a topic and a body that are known to be within their limits.
     #[inline(always)]
     #[must_use]
-    pub fn push_parts(&mut self, buffer: &mut [u8], topic: &[u8], time: Timestamp, body: &Body<'_>, back: u32) -> bool {
-        match (body, topic.len()) {
-            (Body::Quote(quote), 9..=16) => self.append_quote::<64>(buffer, topic, time, quote, back),
-            (Body::Quote(quote), 17..=24) => self.append_quote::<72>(buffer, topic, time, quote, back),
-            _ => self.append(buffer, topic, time, body, back),
+    pub fn push_parts(&mut self, buffer: &mut [u8], topic: &[u8], content: &Content<'_>, back: u32) -> bool {
+        match (&content.body, content.stamp.encoded().len(), topic.len()) {
+            (Body::Quote(quote), 0, 9..=16) => self.append_quote::<64>(buffer, topic, content.time, quote, back),
+            (Body::Quote(quote), 0, 17..=24) => self.append_quote::<72>(buffer, topic, content.time, quote, back),
+            _ => self.append(buffer, topic, content, back),
         }
     }
 
@@ -85,13 +86,15 @@ impl FrameBuilder {
     }
 
     #[inline(always)]
-    fn append(&mut self, buffer: &mut [u8], topic: &[u8], time: Timestamp, body: &Body<'_>, back: u32) -> bool {
-        let (kind, body) = body.encoded();
-        let length = HEADER_BYTES + body.len() + topic.len();
+    fn append(&mut self, buffer: &mut [u8], topic: &[u8], content: &Content<'_>, back: u32) -> bool {
+        let (kind, body) = content.body.encoded();
+        let stamp = content.stamp.encoded();
+        let length = HEADER_BYTES + body.len() + stamp.len() + topic.len();
         let Some(room) = self.take_room(buffer, padded(length)) else { return false };
         room[padded(length) - 8..].fill(0);
-        room[..HEADER_BYTES].copy_from_slice(MessageHeader::new(length, kind, topic, time, back).as_bytes());
+        room[..HEADER_BYTES].copy_from_slice(MessageHeader::new(length, kind, topic, content.time, back).as_bytes());
         room[HEADER_BYTES..][..body.len()].copy_from_slice(body);
+        room[HEADER_BYTES + body.len()..][..stamp.len()].copy_from_slice(stamp);
         room[length - topic.len()..length].copy_from_slice(topic);
         true
     }

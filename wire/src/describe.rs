@@ -2,7 +2,7 @@
 
 use crate::kinds::columns::{Column, Describe, Value};
 use crate::kinds::table::Kind;
-use crate::{Body, Channel, Event, Message, Notice, Seq, Timestamp, Via};
+use crate::{Body, Channel, Event, Message, Notice, Seq, SourceStamp, Timestamp, Via};
 
 /// The name of each kind of notice. New ones go at the end, since C's constants are numbered in this order.
 pub const NOTICE_NAMES: [&str; 8] = ["lost", "break", "stale", "live", "caught_up", "end", "session", "conflict"];
@@ -16,6 +16,7 @@ pub struct MessageFields<'a> {
     pub topic: &'a str,
     pub time: Timestamp,
     pub body: Body<'a>,
+    pub stamp: SourceStamp,
     pub via: Via,
 }
 
@@ -23,12 +24,13 @@ impl<'a> From<&Message<'a>> for MessageFields<'a> {
     #[inline]
     fn from(message: &Message<'a>) -> Self {
         let (channel, seq, topic, time) = (message.channel(), message.seq(), message.topic(), message.time());
-        Self { channel, seq, topic, time, body: message.body(), via: message.via() }
+        Self { channel, seq, topic, time, body: message.body(), stamp: message.source_stamp(), via: message.via() }
     }
 }
 
 impl Describe for MessageFields<'_> {
     #[inline]
+    #[allow(clippy::redundant_closure, reason = "a call through `&mut to` is not always inlined")]
     fn describe(&self, mut to: impl FnMut(Column, Value<'_>)) {
         let kind = Kind::of(&self.body);
         to(Column::Kind, Value::Choice { code: kind as u8, name: kind.name() });
@@ -38,8 +40,11 @@ impl Describe for MessageFields<'_> {
             to(Column::Topic, Value::Text(self.topic));
         }
         to(Column::Time, Value::Time(self.time));
-        #[allow(clippy::redundant_closure, reason = "a call through `&mut to` is not always inlined")]
         self.body.describe(
+            #[inline(always)]
+            |column, value| to(column, value),
+        );
+        self.stamp.describe(
             #[inline(always)]
             |column, value| to(column, value),
         );

@@ -33,6 +33,7 @@ mod message_header;
 mod owned;
 mod pattern;
 mod skip;
+mod stamp;
 mod state_key;
 mod tick;
 mod time;
@@ -44,11 +45,14 @@ pub use digest::Digest;
 pub use event::{Event, Notice, Source};
 pub use feed::{ChannelSpec, Feed, FeedError};
 pub use ids::{Channel, Seq, Session};
+pub use kinds::depth::{Clear, Level, Order, Side};
+pub use kinds::instrument::{Auction, Definition, Imbalance, Measure, Right, Statistic};
 pub use kinds::layouts::*;
 pub use kinds::table::Body;
 pub use message::{Message, Via};
 pub use owned::OwnedMessage;
 pub use pattern::{Pattern, PatternError};
+pub use stamp::SourceStamp;
 pub use tick::{Tick, TickError};
 pub use time::Timestamp;
 pub use topic::{Topic, TopicError};
@@ -67,7 +71,7 @@ pub mod internal {
     pub use crate::kinds::table::Kind;
     pub use crate::skip::Skip;
     pub use crate::state_key::StateKey;
-    pub use crate::tick::message_bytes;
+    pub use crate::tick::Content;
 
     /// The requests and replies between a client and a gap-fill server.
     pub mod control {

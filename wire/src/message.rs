@@ -5,7 +5,7 @@ use std::fmt;
 use zerocopy::FromBytes;
 
 use crate::message_header::{HEADER_BYTES, MessageHeader, padded};
-use crate::{Body, Channel, Seq, Tick, TickError, Timestamp};
+use crate::{Body, Channel, Seq, SourceStamp, Tick, TickError, Timestamp};
 
 /// How a message reached a subscriber.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -97,6 +97,14 @@ impl<'a> Message<'a> {
         Body::decode(self.header.kind, &self.bytes[HEADER_BYTES..self.topic_offset()])
     }
 
+    /// The source's receive time and sequence number, as far as it had them.
+    #[inline]
+    pub fn source_stamp(&self) -> SourceStamp {
+        let body = &self.bytes[HEADER_BYTES..self.topic_offset()];
+        let rest = Body::stamp_offset(self.header.kind).and_then(|offset| body.get(offset..));
+        rest.and_then(|rest| SourceStamp::read_from_prefix(rest).ok()).map_or(SourceStamp::NONE, |(stamp, _)| stamp)
+    }
+
     /// The code of the body's kind on the wire.
     #[inline]
     pub fn kind_code(&self) -> u8 {
@@ -113,7 +121,7 @@ impl<'a> Message<'a> {
     /// The event without its sequence number, to publish it again.
     #[inline]
     pub fn to_tick(&self) -> Result<Tick<'a>, TickError> {
-        Tick::new(self.topic(), self.time(), self.body())
+        Tick::new(self.topic(), self.time(), self.body()).map(|tick| tick.with_source_stamp(self.source_stamp()))
     }
 
     /// The message as it is on the wire, without its padding.

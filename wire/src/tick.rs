@@ -2,14 +2,21 @@
 
 use crate::kinds::table::Kind;
 use crate::message_header::{HEADER_BYTES, padded};
-use crate::{Body, Timestamp, Topic, TopicError};
+use crate::{Body, SourceStamp, Timestamp, Topic, TopicError};
 
 /// A topic, an event time and a body: what a file reader yields and a publisher takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Tick<'a> {
     topic: Topic<'a>,
-    time: Timestamp,
-    body: Body<'a>,
+    content: Content<'a>,
+}
+
+/// All of a tick but its topic, which a publisher may have as bytes or as a handle.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Content<'a> {
+    pub(crate) time: Timestamp,
+    pub(crate) body: Body<'a>,
+    pub(crate) stamp: SourceStamp,
 }
 
 /// Why an event cannot be published.
@@ -37,13 +44,22 @@ impl<'a> Tick<'a> {
     pub fn on(topic: Topic<'a>, time: Timestamp, body: impl Into<Body<'a>>) -> Result<Self, TickError> {
         let body = body.into();
         let topic = if Kind::of(&body).has_topic() { topic } else { Topic::NONE };
-        message_bytes(topic.as_str().as_bytes(), &body).map(|_| Self { topic, time, body })
+        let content = Content::new(time, body);
+        content.message_bytes(topic.as_str().as_bytes()).map(|_| Self { topic, content })
+    }
+
+    /// This tick with its source's receive time and sequence number. A watermark or a payload cannot have them, and stays
+    /// as it is.
+    #[inline]
+    #[must_use]
+    pub fn with_source_stamp(self, stamp: SourceStamp) -> Self {
+        Self { content: self.content.with_source_stamp(stamp), ..self }
     }
 
     /// A [`Body::Watermark`]. A publisher puts it on every channel.
     #[inline]
     pub fn watermark(time: Timestamp) -> Self {
-        Self { topic: Topic::NONE, time, body: Body::Watermark }
+        Self { topic: Topic::NONE, content: Content::new(time, Body::Watermark) }
     }
 
     /// The topic; empty for a watermark.
@@ -55,27 +71,65 @@ impl<'a> Tick<'a> {
     /// When the event happened, by its source's clock.
     #[inline]
     pub fn time(&self) -> Timestamp {
-        self.time
+        self.content.time
     }
 
     /// What happened.
     #[inline]
     pub fn body(&self) -> &Body<'a> {
-        &self.body
+        &self.content.body
+    }
+
+    /// The source's receive time and sequence number, as far as it had them.
+    #[inline]
+    pub fn source_stamp(&self) -> SourceStamp {
+        self.content.stamp
+    }
+
+    #[doc(hidden)]
+    #[inline]
+    pub fn content(&self) -> &Content<'a> {
+        &self.content
     }
 
     /// The bytes that it takes in a frame.
     #[inline]
     pub fn encoded_len(&self) -> usize {
-        padded(HEADER_BYTES + self.body.encoded().1.len() + self.topic().len())
+        self.content.padded_bytes(self.topic().as_bytes())
     }
 }
 
-/// The bytes that a message takes in a frame, unless its body is too long.
-#[inline(always)]
-pub fn message_bytes(topic: &[u8], body: &Body<'_>) -> Result<usize, TickError> {
-    match body.payload() {
-        Some(bytes) if bytes.len() > Body::MAX_PAYLOAD_BYTES => Err(TickError::PayloadTooLong(bytes.len())),
-        _ => Ok(padded(HEADER_BYTES + body.encoded().1.len() + topic.len())),
+impl<'a> Content<'a> {
+    /// Content with no stamp.
+    #[inline(always)]
+    pub fn new(time: Timestamp, body: Body<'a>) -> Self {
+        Self { time, body, stamp: SourceStamp::NONE }
+    }
+
+    /// See [`Tick::with_source_stamp`].
+    #[inline(always)]
+    #[must_use]
+    pub fn with_source_stamp(self, stamp: SourceStamp) -> Self {
+        if Kind::of(&self.body).fields().is_empty() { self } else { Self { stamp, ..self } }
+    }
+
+    /// Whether it is about one topic.
+    #[inline(always)]
+    pub fn has_topic(&self) -> bool {
+        Kind::of(&self.body).has_topic()
+    }
+
+    /// The bytes that its message takes in a frame, unless its body is too long.
+    #[inline(always)]
+    pub fn message_bytes(&self, topic: &[u8]) -> Result<usize, TickError> {
+        match self.body.payload() {
+            Some(bytes) if bytes.len() > Body::MAX_PAYLOAD_BYTES => Err(TickError::PayloadTooLong(bytes.len())),
+            _ => Ok(self.padded_bytes(topic)),
+        }
+    }
+
+    #[inline(always)]
+    fn padded_bytes(&self, topic: &[u8]) -> usize {
+        padded(HEADER_BYTES + self.body.encoded().1.len() + self.stamp.encoded().len() + topic.len())
     }
 }

@@ -201,6 +201,27 @@ impl tickcast_event {
             Column::Session => self.session = bits as u32,
             // Set above, or by `set_message`.
             Column::Payload | Column::Seq | Column::Topic | Column::Time | Column::Via => {}
+            Column::ReceiveTime
+            | Column::VenueSeq
+            | Column::OrderId
+            | Column::Side
+            | Column::KeepsPlace
+            | Column::Orders
+            | Column::Partial
+            | Column::Auction
+            | Column::PairedSize
+            | Column::ExcessSize
+            | Column::ReferencePrice
+            | Column::IndicativePrice
+            | Column::AuctionOnlyPrice
+            | Column::Measure
+            | Column::TickSize
+            | Column::LotSize
+            | Column::Currency
+            | Column::Multiplier
+            | Column::Expiry
+            | Column::Strike
+            | Column::Right => {}
         }
     }
 }

@@ -60,7 +60,7 @@ impl ColumnBuilder {
             ValueType::Text | ValueType::Choice { .. } | ValueType::Flags { .. } => Self::Text(StringBuilder::new()),
             ValueType::Bytes => Self::Bytes(BinaryBuilder::new()),
             ValueType::Count => Self::Count(Int64Builder::new()),
-            ValueType::Id => Self::Id(UInt64Builder::new()),
+            ValueType::Id | ValueType::Key | ValueType::Bool => Self::Id(UInt64Builder::new()),
             ValueType::Decimal(_) => {
                 Self::Decimal(Decimal128Builder::new().with_data_type(DataType::Decimal128(19, 9)))
             }

@@ -73,6 +73,7 @@ fn to_python<'py>(py: Python<'py>, value: Value<'_>) -> PyResult<Bound<'py, PyAn
         Value::Flags(flags) => Ok(PyTuple::new(py, Vec::from_iter(flags.iter()))?.into_any()),
         Value::Bytes(bytes) => Ok(PyBytes::new(py, bytes).into_any()),
         Value::Count(count) | Value::Time(Timestamp(count)) => count.into_bound_py_any(py),
+        Value::Bool(is_set) => is_set.into_bound_py_any(py),
         Value::Decimal(number) => number.map(|number| to_decimal(py, number)).transpose()?.into_bound_py_any(py),
         Value::Session(session) => session.to_string().into_bound_py_any(py),
     }
@@ -125,6 +126,7 @@ macro_rules! message_methods {
         const _: fn(Column) = |column| match column {
             $(Column::$column)|* => {}
             Column::First | Column::Last | Column::After | Column::Next | Column::Previous | Column::Session => {}
+            Column::ReceiveTime | Column::VenueSeq | Column::OrderId | Column::Side | Column::KeepsPlace | Column::Orders | Column::Partial | Column::Auction | Column::PairedSize | Column::ExcessSize | Column::ReferencePrice | Column::IndicativePrice | Column::AuctionOnlyPrice | Column::Measure | Column::TickSize | Column::LotSize | Column::Currency | Column::Multiplier | Column::Expiry | Column::Strike | Column::Right => {}
         };
     };
 }

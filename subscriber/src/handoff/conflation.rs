@@ -31,7 +31,7 @@ fn key_of(entry: &Entry) -> Option<u128> {
     match entry.event() {
         Some(Event::Message(message)) => match Kind::of(&message.body()).state_rule() {
             StateRule::Latest { key, conflates } => conflates.then(|| StateKey::new(&message, key).fingerprint()),
-            StateRule::Stateless => None,
+            StateRule::Book | StateRule::Stateless => None,
         },
         Some(Event::Notice(_)) => None,
         None => Some(PROGRESS_KEY),

@@ -32,7 +32,8 @@ impl Sample {
                 Self::Trade { price: trade.price()?, size: trade.size().filter(|&size| size >= Decimal::ZERO) }
             }
             // No `_` for the kind: a new one may belong in windows.
-            (_, Kind::Quote | Kind::Trade | Kind::Status | Kind::Watermark | Kind::Opaque | Kind::Unknown) => {
+            (_, Kind::Quote | Kind::Trade | Kind::Status | Kind::Watermark | Kind::Opaque | Kind::Unknown)
+            | (_, Kind::Order | Kind::Level | Kind::Clear | Kind::Imbalance | Kind::Statistic | Kind::Definition) => {
                 return None;
             }
         })

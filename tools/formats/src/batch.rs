@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use tickcast_wire::{Body, Notice, Tick, Timestamp};
+use tickcast_wire::{Body, Notice, SourceStamp, Tick, Timestamp};
 
 use crate::error::{Fault, Place};
 use crate::summary::Summary;
@@ -21,6 +21,8 @@ pub(crate) struct Batch {
     pub(crate) problems: Vec<String>,
     /// The place of whatever is added next.
     pub(crate) place: Place,
+    /// The stamp of whatever is added next.
+    pub(crate) stamp: SourceStamp,
     /// Set in a file's last batch.
     pub(crate) end: Option<Result<(), Fault>>,
 }
@@ -45,6 +47,7 @@ pub(crate) enum Item {
 pub(crate) struct Stored {
     pub(crate) time: Timestamp,
     pub(crate) body: Body<'static>,
+    stamp: SourceStamp,
     topic: Range<u32>,
     payload: Range<u32>,
 }
@@ -52,6 +55,7 @@ pub(crate) struct Stored {
 impl Batch {
     pub(crate) fn clear(&mut self) {
         self.entries.clear();
+        self.stamp = SourceStamp::NONE;
         self.new_topics = std::mem::take(&mut self.topics).into_bytes();
         self.new_topics.clear();
         self.payloads.clear();
@@ -68,7 +72,13 @@ impl Batch {
             (all.len() - bytes.len()) as u32..all.len() as u32
         };
         let payload = body.payload().map_or(0..0, |payload| append(&mut self.payloads, payload));
-        let stored = Stored { time, body: body.with_payload(&[]), topic: append(&mut self.new_topics, topic), payload };
+        let stored = Stored {
+            time,
+            body: body.with_payload(&[]),
+            stamp: self.stamp,
+            topic: append(&mut self.new_topics, topic),
+            payload,
+        };
         self.entries.push(Entry { place: self.place, item: Item::Tick(stored) });
     }
 
@@ -85,6 +95,7 @@ impl Batch {
             None => stored.body,
         };
         Tick::new(self.topics.get(span(&stored.topic)).unwrap_or_default(), stored.time, body)
+            .map(|tick| tick.with_source_stamp(stored.stamp))
     }
 
     /// Stops at a bad row or, if the user asked for that, skips it.

@@ -77,6 +77,7 @@ impl Field {
                 match column {
                     $(Column::$name => Some(Self::$name),)*
                     Column::Via | Column::Previous | Column::Session => None,
+                    Column::ReceiveTime | Column::VenueSeq | Column::OrderId | Column::Side | Column::KeepsPlace | Column::Orders | Column::Partial | Column::Auction | Column::PairedSize | Column::ExcessSize | Column::ReferencePrice | Column::IndicativePrice | Column::AuctionOnlyPrice | Column::Measure | Column::TickSize | Column::LotSize | Column::Currency | Column::Multiplier | Column::Expiry | Column::Strike | Column::Right => None,
                 }
             };
         }

@@ -16,6 +16,7 @@ pub(crate) fn push_value(out: &mut Vec<u8>, value: Value<'_>) {
     match value {
         Value::Choice { name: text, .. } | Value::Text(text) => out.extend_from_slice(text.as_bytes()),
         Value::Count(count) => out.extend_from_slice(itoa::Buffer::new().format(count).as_bytes()),
+        Value::Bool(is_set) => out.extend_from_slice(if is_set { b"true" } else { b"false" }),
         Value::Decimal(Some(number)) => out.extend_from_slice(&number.to_ascii()),
         Value::Decimal(None) => {}
         Value::Time(time) => out.extend_from_slice(&time.to_ascii()),

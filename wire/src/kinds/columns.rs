@@ -1,6 +1,6 @@
 //! The columns: the name, type and unit of every field that a message or a notice can have.
 //!
-//! CSV, Parquet and Arrow have all of them, in this order. JSON Lines and Python use the same names.
+//! CSV, Parquet and Arrow have all of them, in this order, so a new one goes at the end. JSON Lines and Python use the same names.
 
 use crate::{Decimal, Session, Timestamp};
 
@@ -37,7 +37,6 @@ define_columns! {
     Seq "seq": Count,
     Topic "topic": Text,
     Time "time": Time,
-    // The fields of bodies go between `time` and `via`.
     Bid "bid": Decimal(Unit::Price),
     BidSize "bid_size": Decimal(Unit::Size),
     Ask "ask": Decimal(Unit::Price),
@@ -58,9 +57,46 @@ define_columns! {
     Next "next": Count,
     Previous "previous": Text,
     Session "session": Text,
+    ReceiveTime "receive_time": Time,
+    VenueSeq "venue_seq": Id,
+    OrderId "order_id": Key,
+    Side "side": Choice { what: "a side of a book", names: &["", "bid", "ask"] },
+    KeepsPlace "keeps_place": Bool,
+    Orders "orders": Id,
+    Partial "partial": Bool,
+    Auction "auction": Choice {
+        what: "an auction",
+        names: &["unknown", "open", "close", "halt", "ipo", "extended_close"],
+    },
+    PairedSize "paired_size": Decimal(Unit::Size),
+    ExcessSize "excess_size": Decimal(Unit::Size),
+    ReferencePrice "reference_price": Decimal(Unit::Price),
+    IndicativePrice "indicative_price": Decimal(Unit::Price),
+    AuctionOnlyPrice "auction_only_price": Decimal(Unit::Price),
+    Measure "measure": Choice {
+        what: "what a statistic measures",
+        names: &[
+            "unknown", "open", "close", "settlement", "open_interest", "upper_limit", "lower_limit", "high", "low",
+            "volume",
+        ],
+    },
+    TickSize "tick_size": Decimal(Unit::Price),
+    LotSize "lot_size": Decimal(Unit::Size),
+    Currency "currency": Text,
+    Multiplier "multiplier": Decimal(Unit::Size),
+    Expiry "expiry": Time,
+    Strike "strike": Decimal(Unit::Price),
+    Right "right": Choice { what: "an option's right", names: &["", "call", "put"] },
 }
 
 impl Column {
+    /// What it holds in a message. `last` alone differs: it is a sequence number in a notice, and here ends an event.
+    /// Where a column has one type, as in Parquet, that is then 1 or 0.
+    #[inline(always)]
+    pub const fn body_type(self) -> ValueType {
+        if let Self::Last = self { ValueType::Bool } else { self.value_type() }
+    }
+
     /// The names of a choice by code, or of flags by bit.
     #[inline(always)]
     pub const fn names(self) -> &'static [&'static str] {
@@ -92,9 +128,13 @@ pub enum ValueType {
     Count,
     /// A venue's `u64`, which may use all 64 bits. 0 is absent.
     Id,
+    /// As `Id`, but 0 is a value like any other.
+    Key,
+    /// A `u8`, which is true unless it is 0.
+    Bool,
     /// An `i64` of billionths.
     Decimal(Unit),
-    /// A `u64` of nanoseconds since 1970.
+    /// A `u64` of nanoseconds since 1970. In a body, 0 is absent.
     Time,
     /// A `u8` that indexes `names`. A code beyond them counts as 0, and an empty name is absent.
     Choice { what: &'static str, names: &'static [&'static str] },
@@ -107,8 +147,8 @@ impl ValueType {
         match self {
             Self::Text => bytes <= 8,
             Self::Bytes => false,
-            Self::Count | Self::Id | Self::Decimal(_) | Self::Time => bytes == 8,
-            Self::Choice { .. } => bytes == 1,
+            Self::Count | Self::Id | Self::Key | Self::Decimal(_) | Self::Time => bytes == 8,
+            Self::Bool | Self::Choice { .. } => bytes == 1,
             Self::Flags { .. } => bytes == 4,
         }
     }
@@ -122,10 +162,11 @@ impl ValueType {
         match self {
             Self::Text => Some(Value::Text(visible_prefix(member))),
             Self::Bytes => Some(Value::Bytes(member)),
-            Self::Count => Some(Value::Count(bits)),
+            Self::Count | Self::Key => Some(Value::Count(bits)),
+            Self::Bool => Some(Value::Bool(bits != 0)),
             Self::Id => (bits != 0).then_some(Value::Count(bits)),
             Self::Decimal(_) => Some(Value::Decimal(Decimal::from_billionths(bits as i64))),
-            Self::Time => Some(Value::Time(Timestamp(bits))),
+            Self::Time => (bits != 0).then_some(Value::Time(Timestamp(bits))),
             Self::Choice { names, .. } => {
                 let code = if bits < names.len() as u64 { bits as u8 } else { 0 };
                 let name = names[usize::from(code)];
@@ -143,6 +184,7 @@ pub enum Value<'a> {
     Choice { code: u8, name: &'static str },
     Text(&'a str),
     Count(u64),
+    Bool(bool),
     Decimal(Option<Decimal>),
     Time(Timestamp),
     Flags(FlagSet),
@@ -159,6 +201,7 @@ impl Value<'_> {
             Self::Text(text) => u64::from_le_bytes(visible_bytes(text.as_bytes())),
             Self::Bytes(bytes) => u64::from_le_bytes(visible_bytes(bytes)),
             Self::Count(count) | Self::Time(Timestamp(count)) => count,
+            Self::Bool(is_set) => is_set.into(),
             Self::Decimal(decimal) => Decimal::encode(decimal) as u64,
             Self::Flags(FlagSet { bits, .. }) | Self::Session(Session(bits)) => bits.into(),
         }
@@ -186,7 +229,7 @@ impl FlagSet {
 
 /// Something that has fields: a body, a message or a notice.
 pub trait Describe {
-    /// Gives `to` each field that it has, in the order of the columns. If `to` is `#[inline(always)]`, its match on the
+    /// Gives `to` each field that it has. If `to` is `#[inline(always)]`, its match on the
     /// column or the value costs nothing.
     fn describe(&self, to: impl FnMut(Column, Value<'_>));
 }

@@ -21,6 +21,8 @@ pub enum StateRule {
         /// Whether a slow reader may be given only the latest. If not, each message is an event that it must see.
         conflates: bool,
     },
+    /// It changes its topic's order book, so what it supersedes depends on its fields and on the book.
+    Book,
 }
 
 /// Where a column's value lies in a kind's body.
@@ -49,8 +51,7 @@ pub(super) const fn check_kind(code: u8, fields: &[BodyField], state: StateRule)
     let (mut at, mut key_at, mut key_bytes) = (0, 0, 0);
     while at < fields.len() {
         let BodyField { column, bytes, .. } = fields[at];
-        assert!(column.value_type().fits(bytes), "a member's size does not suit its column's type");
-        assert!(at == 0 || column as u8 > fields[at - 1].column as u8, "list fields in the order of their columns");
+        assert!(column.body_type().fits(bytes), "a member's size does not suit its column's type");
         if key_at < key.len() && key[key_at] as u8 == column as u8 {
             key_at += 1;
             key_bytes += bytes;
@@ -125,6 +126,15 @@ macro_rules! define_kinds {
                 known.unwrap_or(Self::Unknown { kind, bytes })
             }
 
+            /// Where the source's stamp lies in a body of this code, if it can have one.
+            #[inline(always)]
+            pub(crate) const fn stamp_offset(kind: u8) -> Option<usize> {
+                match kind {
+                    $($code => Some(size_of::<$fixed>()),)*
+                    _ => None,
+                }
+            }
+
             /// The bytes that it borrows, if its kind has no fixed layout.
             #[inline(always)]
             pub fn payload(&self) -> Option<&'a [u8]> {
@@ -158,7 +168,7 @@ macro_rules! define_kinds {
             fn describe(&self, mut to: impl FnMut(Column, Value<'_>)) {
                 match self {
                     $(Self::$fixed(layout) => {$(
-                        if let Some(value) = const { Column::$column.value_type() }.decode(layout.$member.as_bytes()) {
+                        if let Some(value) = const { Column::$column.body_type() }.decode(layout.$member.as_bytes()) {
                             to(Column::$column, value);
                         }
                     )*})*
@@ -184,7 +194,7 @@ macro_rules! define_kinds {
                 }
             }
 
-            /// The fields of its fixed layout, in the order of their columns.
+            /// The fields of its fixed layout.
             pub const fn fields(self) -> &'static [BodyField] {
                 match self {
                     $(Self::$fixed => const {&[$(BodyField {

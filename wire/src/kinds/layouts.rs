@@ -1,33 +1,13 @@
-//! The struct of each kind that has fields. Each is its own wire layout, and ends or is padded with `reserved` zeros.
-//!
-//! Layouts grow only at the end, so a longer body still decodes.
+//! The layouts of quotes, trades and statuses.
 
-use std::{fmt, ops};
+use std::ops;
 
 use zerocopy::little_endian::{I64, U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
 use super::columns::{visible_bytes, visible_prefix};
+use super::getters::getters;
 use crate::Decimal;
-
-/// Gives a layout a getter for each member, with the function that decodes it, and a `Debug` that shows those values.
-macro_rules! getters {
-    ($layout:ident { $($(#[$doc:meta])* $member:ident: $type:ty = $decode:expr,)* }) => {
-        impl $layout {$(
-            $(#[$doc])*
-            #[inline]
-            pub fn $member(&self) -> $type {
-                $decode(self.$member.into())
-            }
-        )*}
-
-        impl fmt::Debug for $layout {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.debug_struct(stringify!($layout))$(.field(stringify!($member), &self.$member()))*.finish()
-            }
-        }
-    };
-}
 
 /// The best bid and ask. An empty side has no price and size 0; a source that gives no sizes leaves them absent.
 #[derive(Clone, Copy, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]

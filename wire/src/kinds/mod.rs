@@ -1,9 +1,15 @@
 //! The kinds of message, and what each one says.
 //!
-//! `table` lists the kinds, `layouts` has each one's struct, and `columns` names and types their fields. `define` turns
-//! the table into code, so adding a kind does not change it.
+//! `table` lists the kinds, `layouts`, `depth` and `instrument` have their structs, and `columns` names and types their
+//! fields. `define` turns the table into code, so adding a kind does not change it.
+//!
+//! A kind with fields is a struct that is its own wire layout, and ends or is padded with `reserved` zeros. A longer body
+//! still decodes: after the fields comes the source's stamp, and after that whatever later versions add.
 
 pub(crate) mod columns;
 pub(crate) mod define;
+pub(crate) mod depth;
+mod getters;
+pub(crate) mod instrument;
 pub(crate) mod layouts;
 pub(crate) mod table;

@@ -1,10 +1,12 @@
 //! The one table of message kinds. Encoding, snapshots, conflation, every output format and the bindings follow it.
 //!
-//! `fields` pairs each member of the kind's layout with its column, in the order of the columns. The build fails if it
+//! `fields` pairs each member of the kind's layout with its column, in the order of JSON Lines. The build fails if it
 //! leaves a member out, if a member's size does not suit its column, or if a code is taken or is one of the user's.
 
 use super::columns::Column;
 use super::define::{StateRule, define_kinds};
+use super::depth::{Clear, Level, Order};
+use super::instrument::{Definition, Imbalance, Statistic};
 use super::layouts::{Quote, Status, Trade};
 
 define_kinds! {
@@ -23,6 +25,44 @@ define_kinds! {
         Status {
             code: 3, name: "status", has_topic: true, state: StateRule::Latest { key: &[], conflates: false },
             fields: { state: State, reason: Reason }
+        }
+        /// One order of a book.
+        Order {
+            code: 6, name: "order", has_topic: true, state: StateRule::Book,
+            fields: { id: OrderId, side: Side, price: Price, size: Size, keeps_place: KeepsPlace, last: Last }
+        }
+        /// One price of a book.
+        Level {
+            code: 7, name: "level", has_topic: true, state: StateRule::Book,
+            fields: { side: Side, price: Price, size: Size, orders: Orders, last: Last }
+        }
+        /// An empty book.
+        Clear {
+            code: 8, name: "clear", has_topic: true, state: StateRule::Book,
+            fields: { partial: Partial, last: Last }
+        }
+        /// The state of an auction.
+        Imbalance {
+            code: 9, name: "imbalance", has_topic: true,
+            state: StateRule::Latest { key: &[Column::Auction], conflates: true },
+            fields: {
+                auction: Auction, paired_size: PairedSize, excess_size: ExcessSize, side: Side,
+                reference_price: ReferencePrice, indicative_price: IndicativePrice, auction_only_price: AuctionOnlyPrice
+            }
+        }
+        /// An official price or total.
+        Statistic {
+            code: 10, name: "statistic", has_topic: true,
+            state: StateRule::Latest { key: &[Column::Measure], conflates: false },
+            fields: { measure: Measure, price: Price, size: Size }
+        }
+        /// An instrument's terms.
+        Definition {
+            code: 11, name: "definition", has_topic: true, state: StateRule::Latest { key: &[], conflates: false },
+            fields: {
+                tick_size: TickSize, lot_size: LotSize, currency: Currency, multiplier: Multiplier, expiry: Expiry,
+                strike: Strike, right: Right
+            }
         }
     }
     without_fields {

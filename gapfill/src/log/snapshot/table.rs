@@ -57,7 +57,7 @@ pub(super) fn encode(message: &Message<'_>, out: &mut [u8]) {
 fn key_of<'a>(message: &Message<'a>) -> Option<StateKey<'a>> {
     match Kind::of(&message.body()).state_rule() {
         StateRule::Latest { key, conflates: _ } => Some(StateKey::new(message, key)),
-        StateRule::Stateless => None,
+        StateRule::Book | StateRule::Stateless => None,
     }
 }
 

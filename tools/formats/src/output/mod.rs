@@ -78,8 +78,10 @@ impl<W: Write> Output<W> {
     #[inline]
     pub fn write_tick(&mut self, channel: Channel, seq: Seq, tick: &Tick<'_>) -> io::Result<()> {
         let (topic, time, body) = (tick.topic(), tick.time(), *tick.body());
-        self.encoder
-            .push_message(&mut self.buffer, &MessageFields { channel, seq, topic, time, body, via: Via::Live })?;
+        self.encoder.push_message(
+            &mut self.buffer,
+            &MessageFields { channel, seq, topic, time, body, stamp: tick.source_stamp(), via: Via::Live },
+        )?;
         self.flush_if_full()
     }
 

@@ -4,7 +4,7 @@ use std::io;
 use std::sync::Arc;
 
 use parquet::basic::{Compression, Encoding};
-use parquet::data_type::{ByteArray, ByteArrayType, FixedLenByteArrayType, Int64Type};
+use parquet::data_type::{BoolType, ByteArray, ByteArrayType, FixedLenByteArrayType, Int64Type};
 use parquet::errors::Result;
 use parquet::file::properties::WriterProperties;
 use parquet::file::writer::{SerializedColumnWriter, SerializedFileWriter};
@@ -33,13 +33,15 @@ struct ColumnBuffer {
 pub(super) struct Parquet {
     /// Made with the first row group. Its bytes are moved out after each.
     file: Option<SerializedFileWriter<Vec<u8>>>,
-    columns: [ColumnBuffer; Column::ALL.len()],
+    /// One for each of `Column::ALL`, from the first row on.
+    columns: Vec<ColumnBuffer>,
     rows: usize,
     time_too_late: bool,
 }
 
 impl Parquet {
     pub(super) fn push(&mut self, out: &mut Vec<u8>, record: &impl Describe) -> io::Result<()> {
+        self.columns.resize_with(Column::ALL.len(), ColumnBuffer::default);
         record.describe(
             #[inline(always)]
             |column, value| self.push_field(column, value),
@@ -60,6 +62,7 @@ impl Parquet {
         match value {
             Value::Decimal(None) => return,
             Value::Count(count) => values.numbers.push(count as i64),
+            Value::Bool(is_set) => values.numbers.push(is_set.into()),
             Value::Time(time) => {
                 let Ok(ns) = time.0.try_into() else { return self.time_too_late = true };
                 values.numbers.push(ns);
@@ -72,7 +75,7 @@ impl Parquet {
                 push_value(&mut values.bytes, value)
             }
         }
-        if !matches!(value, Value::Count(_) | Value::Time(_)) {
+        if !matches!(value, Value::Count(_) | Value::Bool(_) | Value::Time(_)) {
             values.ends.push(values.bytes.len());
         }
         values.present.resize(self.rows, 0);
@@ -111,7 +114,11 @@ impl ColumnBuffer {
         let starts = [0].into_iter().chain(self.ends.iter().copied());
         let slices = starts.zip(&self.ends).map(|(start, end)| all.slice(start, end - start));
         match value_type {
-            ValueType::Count | ValueType::Id | ValueType::Time => {
+            ValueType::Bool => {
+                let flags: Vec<_> = self.numbers.iter().map(|&number| number != 0).collect();
+                column.typed::<BoolType>().write_batch(&flags, present, None)
+            }
+            ValueType::Count | ValueType::Id | ValueType::Key | ValueType::Time => {
                 column.typed::<Int64Type>().write_batch(&self.numbers, present, None)
             }
             ValueType::Text | ValueType::Choice { .. } | ValueType::Flags { .. } | ValueType::Bytes => {
@@ -142,7 +149,8 @@ fn new_file() -> Result<SerializedFileWriter<Vec<u8>>> {
             ValueType::Text | ValueType::Choice { .. } | ValueType::Flags { .. } => ("BYTE_ARRAY", "(STRING)"),
             ValueType::Bytes => ("BYTE_ARRAY", ""),
             ValueType::Count => ("INT64", ""),
-            ValueType::Id => ("INT64", "(INTEGER(64, false))"),
+            ValueType::Bool => ("BOOLEAN", ""),
+            ValueType::Id | ValueType::Key => ("INT64", "(INTEGER(64, false))"),
             // Not marked as UTC, since DuckDB cuts a time that has a zone to microseconds.
             ValueType::Time => ("INT64", "(TIMESTAMP(NANOS, false))"),
             ValueType::Decimal(_) => (decimal.as_str(), "(DECIMAL(19, 9))"),

@@ -47,7 +47,7 @@ fn value<'a>(values: &mut ValueReader, row: Row<'a>, column: Column, remarks: &m
         _ if column == Column::Aggressor => Value::Count(aggressor(row).map_or(0, |side| side as u64)),
         ValueType::Decimal(_) => Value::Decimal(values.number(row, field)?),
         ValueType::Id if is_no_value(row.get(field)) => return Ok(None),
-        ValueType::Id | ValueType::Count => Value::Count(count(row, field)?),
+        ValueType::Id | ValueType::Key | ValueType::Bool | ValueType::Count => Value::Count(count(row, field)?),
         ValueType::Time => Value::Time(values.time(row, field, remarks)?),
         ValueType::Text | ValueType::Bytes => Value::Bytes(text_of(row, field)),
         ValueType::Choice { what, names } => {
