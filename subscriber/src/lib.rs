@@ -53,6 +53,7 @@ pub use options::{DEFAULT_QUEUE_EVENTS, Group, Order, Slow, Start, Transport, Wa
 pub use stats::{ChannelHealth, Health, LineStats, Stats};
 pub use subscriber::{Builder, Subscriber};
 pub use subscription::Subscription;
+pub use tickcast_book::{Applied, Book, BookStats, Books, Changed, Invalid, Oddity, Place, PriceLevel, RestingOrder};
 #[cfg(feature = "toml")]
 pub use tickcast_host::read_feed;
 pub use tickcast_host::{HostError, XdpMode, XdpStatus, pin_to_core};

@@ -1,0 +1,342 @@
+//! The books of a stream. One is valid only if it was built from a whole `clear`, a snapshot or the very start of its
+//! channel, with nothing lost since.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::hash::BuildHasher;
+
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
+use tickcast_wire::{Channel, Event, Message, Notice, Seq, Via};
+
+use crate::book::Book;
+use crate::entry::{Account, Depth, Entry};
+use crate::limits::Limits;
+use crate::stats::BookStats;
+use crate::values::Invalid;
+
+/// A [`Book`] for each topic of a stream that has depth.
+///
+/// It holds back a topic's messages until the one that ends the venue's event, and a snapshot's until `caught_up`, so a
+/// book is never seen half changed. A loss makes its channel's books invalid.
+///
+/// ```
+/// use tickcast_book::Books;
+/// use tickcast_wire::{Channel, Side, Source};
+///
+/// /// `source` starts with a snapshot, and has one channel.
+/// fn print_bids<S: Source>(mut source: S) -> Result<(), S::Error> {
+///     let mut books = Books::new();
+///     books.begin(Channel(0), true);
+///     while let Some(event) = source.next_event()? {
+///         for book in books.apply(&event).filter(|book| book.is_valid()) {
+///             println!("{} {:?}", book.topic(), book.best(Side::Bid));
+///         }
+///     }
+///     Ok(())
+/// }
+/// ```
+#[derive(Default)]
+pub struct Books {
+    entries: Vec<Entry>,
+    /// Places in `entries`.
+    by_topic: HashTable<u32>,
+    hasher: RandomState,
+    channels: Vec<ChannelState>,
+    account: Account,
+    /// The entries that the last call changed.
+    changed: Vec<u32>,
+}
+
+struct ChannelState {
+    /// What a book is before its first message: valid, if all that came before was seen.
+    start: Option<Invalid>,
+    /// `begin` has promised that a snapshot, if one comes now, has whole books.
+    trusts_snapshot: bool,
+    /// Messages of a snapshot have come, and its end has not.
+    in_snapshot: bool,
+    /// A `clear` up to here has a loss after it, even if the notice came first.
+    lost_through: Seq,
+    /// The entries that have had a message since the last loss, so that a run of losses does not visit every book.
+    exposed: BTreeSet<u32>,
+}
+
+impl ChannelState {
+    fn new(whole: bool) -> Self {
+        Self {
+            start: (!whole).then_some(Invalid::JoinedLate),
+            trusts_snapshot: whole,
+            in_snapshot: false,
+            lost_through: Seq::default(),
+            exposed: BTreeSet::new(),
+        }
+    }
+
+    #[inline]
+    fn expose(&mut self, at: u32, entry: &mut Entry) {
+        if !std::mem::replace(&mut entry.is_exposed, true) {
+            self.exposed.insert(at);
+        }
+    }
+}
+
+impl Books {
+    /// The most books. Depth of further topics is counted and passed over.
+    pub const MAX_BOOKS: usize = Limits::STATED.books;
+    /// The most messages of one topic that can wait for the end of their event.
+    pub const MAX_HELD: usize = Limits::STATED.held;
+    /// The most orders, stated levels and held messages in all books together. A book that would add one is invalid.
+    pub const MAX_TOTAL: usize = Limits::STATED.total;
+
+    /// No books. Until [`begin`](Self::begin) says otherwise, each channel counts as joined late.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Empties a channel's books, and gives those that this changed. If `whole`, what follows on the channel is a
+    /// snapshot that has whole books, or the very start of its stream. If not, each book is invalid until a `clear` that
+    /// is not in a snapshot. A `session` notice does this to every channel, as not whole.
+    pub fn begin(&mut self, channel: Channel, whole: bool) -> Changed<'_> {
+        self.changed.clear();
+        self.forget(|of| of == channel);
+        *self.channel(channel) = ChannelState::new(whole);
+        self.changes()
+    }
+
+    /// Takes the stream's next event. Gives the books that it made visible, changed, or made invalid.
+    #[inline]
+    pub fn apply(&mut self, event: &Event<'_>) -> Changed<'_> {
+        self.changed.clear();
+        match event {
+            Event::Message(message) => self.message(message),
+            Event::Notice(notice) => self.notice(notice),
+        }
+        self.changes()
+    }
+
+    /// Makes a channel's books invalid, as a loss does, and gives those that were valid.
+    pub fn invalidate(&mut self, channel: Channel, reason: Invalid) -> Changed<'_> {
+        self.changed.clear();
+        self.lose(channel, reason);
+        self.changes()
+    }
+
+    /// A topic's book, once it has been visible. While a snapshot is arriving, it is empty and invalid.
+    #[inline]
+    pub fn get(&self, topic: &str) -> Option<&Book> {
+        let entry = &self.entries[self.find(topic.as_bytes())? as usize];
+        entry.is_visible.then_some(&entry.book)
+    }
+
+    /// Every book that has been visible, in the order of their first messages.
+    pub fn iter(&self) -> impl Iterator<Item = &Book> {
+        self.entries.iter().filter(|entry| entry.is_visible).map(|entry| &entry.book)
+    }
+
+    /// The channel that carries a topic's depth.
+    pub fn channel_of(&self, topic: &str) -> Option<Channel> {
+        self.find(topic.as_bytes()).map(|at| self.entries[at as usize].channel)
+    }
+
+    /// The books that the last call of `apply`, `begin` or `invalidate` gave.
+    #[inline]
+    pub fn changes(&self) -> Changed<'_> {
+        Changed { entries: &self.entries, places: self.changed.iter() }
+    }
+
+    /// What it has counted.
+    pub fn stats(&self) -> BookStats {
+        self.account.stats
+    }
+
+    #[inline]
+    fn message(&mut self, message: &Message<'_>) {
+        if let Some((depth, is_last)) = Depth::of(message.body()) {
+            self.depth(message, depth, is_last);
+        }
+    }
+
+    fn depth(&mut self, message: &Message<'_>, mut depth: Depth, is_last: bool) {
+        let (channel, is_snapshot) = (message.channel(), message.via() == Via::Snapshot);
+        self.account.stats.messages += 1;
+        if self.channel(channel).in_snapshot && !is_snapshot {
+            self.end_snapshot(channel);
+        }
+        let Some(at) = self.find(message.topic_bytes()).or_else(|| self.insert(message)) else { return };
+        if self.entries[at as usize].channel != channel {
+            self.move_to(at, channel);
+        }
+        let (entry, state) = (&mut self.entries[at as usize], &mut self.channels[channel.index()]);
+        state.expose(at, entry);
+        // An older server's snapshot has a topic's last `clear` and its last `order`, and nothing between.
+        let distrust = (is_snapshot && !state.trusts_snapshot).then_some(Invalid::JoinedLate);
+        if let Depth::Clear(_, doubt) = &mut depth {
+            *doubt = distrust.or((message.seq() <= state.lost_through).then_some(Invalid::Loss));
+        }
+        if is_snapshot {
+            state.in_snapshot = true;
+            entry.stage(message, depth, distrust.or(state.start), &mut self.account);
+        } else {
+            state.trusts_snapshot = false;
+            if entry.push(message, (depth, is_last), state.start, &mut self.account) {
+                entry.show(&mut self.account.stats);
+                if !self.changed.contains(&at) {
+                    self.changed.push(at);
+                }
+            }
+        }
+    }
+
+    fn notice(&mut self, notice: &Notice) {
+        match *notice {
+            Notice::Lost { channel, last, .. } => {
+                self.lose(channel, Invalid::Loss);
+                let state = self.channel(channel);
+                state.lost_through = state.lost_through.max(last);
+            }
+            Notice::Break { channel, next, .. } => {
+                self.lose(channel, Invalid::Loss);
+                self.channel(channel).lost_through = next.previous();
+            }
+            Notice::CaughtUp { channel } => self.end_snapshot(channel),
+            Notice::Session { .. } => {
+                self.forget(|_| true);
+                self.channels.clear();
+            }
+            // After `end` a later run may finish an event, so what is held stays held.
+            _ => {}
+        }
+    }
+
+    fn lose(&mut self, channel: Channel, reason: Invalid) {
+        let state = self.channel(channel);
+        state.start = Some(reason);
+        for at in std::mem::take(&mut state.exposed) {
+            self.entries[at as usize].is_exposed = false;
+            self.invalidate_entry(at, reason);
+        }
+    }
+
+    fn invalidate_entry(&mut self, at: u32, reason: Invalid) {
+        let entry = &mut self.entries[at as usize];
+        if entry.invalidate(reason, &mut self.account) {
+            entry.show(&mut self.account.stats);
+            self.changed.push(at);
+        }
+    }
+
+    #[cold]
+    fn end_snapshot(&mut self, channel: Channel) {
+        let state = self.channel(channel);
+        if !(std::mem::take(&mut state.in_snapshot) | std::mem::take(&mut state.trusts_snapshot)) {
+            return;
+        }
+        let state = &mut self.channels[channel.index()];
+        for (at, entry) in (0..).zip(&mut self.entries).filter(|(_, entry)| entry.channel == channel) {
+            if entry.end_snapshot(state.start, &mut self.account) {
+                state.expose(at, entry);
+                entry.show(&mut self.account.stats);
+                self.changed.push(at);
+            }
+        }
+    }
+
+    /// The caller resets the state of these channels.
+    fn forget(&mut self, is_chosen: impl Fn(Channel) -> bool) {
+        for (at, entry) in (0..).zip(&mut self.entries).filter(|(_, entry)| is_chosen(entry.channel)) {
+            entry.is_exposed = false;
+            if entry.forget(&mut self.account) {
+                entry.show(&mut self.account.stats);
+                self.changed.push(at);
+            }
+        }
+    }
+
+    /// There is no order between channels, so a book that has messages from two cannot be trusted.
+    #[cold]
+    fn move_to(&mut self, at: u32, channel: Channel) {
+        let entry = &mut self.entries[at as usize];
+        let (previous, had_messages) =
+            (std::mem::replace(&mut entry.channel, channel), entry.is_exposed || !entry.is_fresh);
+        entry.is_exposed = false;
+        self.channel(previous).exposed.remove(&at);
+        if had_messages {
+            self.invalidate_entry(at, Invalid::Loss);
+        }
+    }
+
+    #[inline]
+    fn channel(&mut self, channel: Channel) -> &mut ChannelState {
+        if channel.index() >= self.channels.len() {
+            self.channels.resize_with(channel.index() + 1, || ChannelState::new(false));
+        }
+        &mut self.channels[channel.index()]
+    }
+
+    #[inline]
+    fn find(&self, topic: &[u8]) -> Option<u32> {
+        let is_it = |&at: &u32| self.entries[at as usize].book.topic().as_bytes() == topic;
+        self.by_topic.find(self.hasher.hash_one(topic), is_it).copied()
+    }
+
+    #[cold]
+    fn insert(&mut self, message: &Message<'_>) -> Option<u32> {
+        // Topics that are not UTF-8 would all share one name, and so one book.
+        let Ok(topic) = str::from_utf8(message.topic_bytes()) else {
+            self.account.stats.malformed += 1;
+            return None;
+        };
+        if self.entries.len() >= self.account.limits.books {
+            self.account.stats.over_limit += 1;
+            return None;
+        }
+        let at = self.entries.len() as u32;
+        self.entries.push(Entry::new(topic, message.channel()));
+        let hash = |&at: &u32| self.hasher.hash_one(self.entries[at as usize].book.topic().as_bytes());
+        self.by_topic.insert_unique(hash(&at), at, hash);
+        Some(at)
+    }
+}
+
+impl fmt::Debug for Books {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Books")
+            .field("books", &self.entries.len())
+            .field("stats", &self.stats())
+            .finish_non_exhaustive()
+    }
+}
+
+/// The books that an event changed, each once.
+#[derive(Clone)]
+pub struct Changed<'a> {
+    entries: &'a [Entry],
+    places: std::slice::Iter<'a, u32>,
+}
+
+impl<'a> Iterator for Changed<'a> {
+    type Item = &'a Book;
+
+    #[inline]
+    fn next(&mut self) -> Option<&'a Book> {
+        self.nth(0)
+    }
+
+    #[inline]
+    fn nth(&mut self, skipped: usize) -> Option<&'a Book> {
+        self.places.nth(skipped).map(|&at| &self.entries[at as usize].book)
+    }
+
+    #[inline]
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        self.places.size_hint()
+    }
+}
+
+impl ExactSizeIterator for Changed<'_> {}
+
+impl fmt::Debug for Changed<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.clone()).finish()
+    }
+}

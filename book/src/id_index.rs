@@ -1,0 +1,122 @@
+//! Finds an order's handle by its id.
+//!
+//! A hash table with linear probing, and not the standard one, because a slot's place follows from the hash alone and so
+//! can be prefetched. No free slot lies between an entry and its home, and at most 5/8 of the slots are in use. Each
+//! table has a random seed, so a feed cannot choose ids that collide.
+
+use std::hash::BuildHasher;
+
+use foldhash::quality::RandomState;
+use prefetch_index::prefetch_index;
+
+const MIN_SLOTS: usize = 4;
+
+#[derive(Clone, Copy, Default)]
+struct Slot {
+    /// 0 only in a free slot. Having it here, the table grows and closes holes without reading any order.
+    hash: u32,
+    handle: u32,
+}
+
+#[derive(Clone)]
+pub(crate) struct IdIndex {
+    slots: Box<[Slot]>,
+    count: usize,
+    hasher: RandomState,
+}
+
+impl Default for IdIndex {
+    fn default() -> Self {
+        Self { slots: [Slot::default(); MIN_SLOTS].into(), count: 0, hasher: RandomState::default() }
+    }
+}
+
+impl IdIndex {
+    /// Empties it, and leaves room for this many ids. Their hashes stay the same.
+    pub(crate) fn reset(&mut self, room: usize) {
+        self.slots = vec![Slot::default(); (2 * room).next_power_of_two().max(MIN_SLOTS)].into();
+        self.count = 0;
+    }
+
+    #[inline]
+    pub(crate) fn len(&self) -> usize {
+        self.count
+    }
+
+    #[inline]
+    pub(crate) fn hash(&self, id: u64) -> u32 {
+        self.hasher.hash_one(id) as u32 | 1 << 31
+    }
+
+    #[inline]
+    pub(crate) fn prefetch(&self, hash: u32) {
+        prefetch_index(&self.slots, self.wrap(hash as usize));
+    }
+
+    /// The slot and the handle of the entry that `is_it` accepts.
+    #[inline]
+    pub(crate) fn find(&self, hash: u32, is_it: impl Fn(u32) -> bool) -> Option<(usize, u32)> {
+        let mut at = self.wrap(hash as usize);
+        loop {
+            let slot = self.slots[at];
+            if slot.hash == hash && is_it(slot.handle) {
+                return Some((at, slot.handle));
+            }
+            if slot.hash == 0 {
+                return None;
+            }
+            at = self.wrap(at + 1);
+        }
+    }
+
+    /// Adds an id that is not there.
+    #[inline]
+    pub(crate) fn insert(&mut self, hash: u32, handle: u32) {
+        self.count += 1;
+        if self.count * 8 > self.slots.len() * 5 {
+            self.grow();
+        }
+        self.put(Slot { hash, handle });
+    }
+
+    /// Frees a slot, and closes the hole with later entries that have come past it, so that no tombstones pile up.
+    #[inline]
+    pub(crate) fn remove(&mut self, mut hole: usize) {
+        let mut at = self.wrap(hole + 1);
+        while self.slots[at].hash != 0 {
+            if self.wrap(at.wrapping_sub(self.slots[at].hash as usize)) >= self.wrap(at.wrapping_sub(hole)) {
+                self.slots[hole] = self.slots[at];
+                hole = at;
+            }
+            at = self.wrap(at + 1);
+        }
+        self.slots[hole].hash = 0;
+        self.count -= 1;
+    }
+
+    pub(crate) fn clear(&mut self) {
+        self.slots.fill(Slot::default());
+        self.count = 0;
+    }
+
+    #[inline]
+    fn wrap(&self, at: usize) -> usize {
+        at & (self.slots.len() - 1)
+    }
+
+    #[inline]
+    fn put(&mut self, slot: Slot) {
+        let mut at = self.wrap(slot.hash as usize);
+        while self.slots[at].hash != 0 {
+            at = self.wrap(at + 1);
+        }
+        self.slots[at] = slot;
+    }
+
+    #[cold]
+    fn grow(&mut self) {
+        let larger = vec![Slot::default(); 2 * self.slots.len()].into();
+        let old = std::mem::replace(&mut self.slots, larger);
+        old.iter().filter(|slot| slot.hash != 0).for_each(|&slot| self.put(slot));
+    }
+}
