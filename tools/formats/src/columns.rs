@@ -63,10 +63,34 @@ fields! {
     Last: "last"
     After: "after"
     Next: "next"
+    // Of ours too, but vendors use these names in other senses: see `OWN_ONLY`.
+    OwnReceiveTime: "receive_time"
+    VenueSeq: "venue_seq"
+    OrderId: "order_id"
+    Side: "side"
+    KeepsPlace: "keeps_place"
+    Orders: "orders"
+    Partial: "partial"
+    Auction: "auction"
+    PairedSize: "paired_size"
+    ExcessSize: "excess_size"
+    ReferencePrice: "reference_price"
+    IndicativePrice: "indicative_price"
+    AuctionOnlyPrice: "auction_only_price"
+    Measure: "measure"
+    TickSize: "tick_size"
+    LotSize: "lot_size"
+    Currency: "currency"
+    Multiplier: "multiplier"
+    Expiry: "expiry"
+    Strike: "strike"
+    Right: "right"
 }
 
 /// The fields that a user can map.
 const MAPPABLE: usize = Field::Correction as usize + 1;
+/// The fields from this one on are read only beside a column that is called `kind`.
+pub(crate) const OWN_ONLY: usize = Field::OwnReceiveTime as usize;
 
 impl Field {
     /// Where a column of tickcast's own output is read from, if it is read at all.
@@ -77,13 +101,15 @@ impl Field {
                 match column {
                     $(Column::$name => Some(Self::$name),)*
                     Column::Via | Column::Previous | Column::Session => None,
-                    Column::ReceiveTime | Column::VenueSeq | Column::OrderId | Column::Side | Column::KeepsPlace | Column::Orders | Column::Partial | Column::Auction | Column::PairedSize | Column::ExcessSize | Column::ReferencePrice | Column::IndicativePrice | Column::AuctionOnlyPrice | Column::Measure | Column::TickSize | Column::LotSize | Column::Currency | Column::Multiplier | Column::Expiry | Column::Strike | Column::Right => None,
+                    Column::ReceiveTime => Some(Self::OwnReceiveTime),
                 }
             };
         }
         same_name! {
             Kind Channel Seq Topic Time Bid BidSize Ask AskSize Price Size TradeId Aggressor Flags State Reason Code
-            Payload First Last After Next
+            Payload First Last After Next VenueSeq OrderId Side KeepsPlace Orders Partial Auction PairedSize ExcessSize
+            ReferencePrice IndicativePrice AuctionOnlyPrice Measure TickSize LotSize Currency Multiplier Expiry Strike
+            Right
         }
     }
 

@@ -3,7 +3,7 @@
 use std::io::Write as _;
 
 use tickcast_wire::internal::{Column, Describe, Kind, MessageFields, Unit, Value, ValueType};
-use tickcast_wire::{Body, Decimal, Notice, Via};
+use tickcast_wire::{Body, Decimal, Notice, Side, Via};
 
 use crate::text::{push_terminal, push_value};
 
@@ -47,16 +47,43 @@ impl Aligned {
         });
         self.cell(out, KIND, |out| out.extend(Kind::of(&message.body).name().bytes()));
         self.cell(out, TOPIC, |out| push_terminal(out, message.topic));
-        self.push_body(out, &message.body);
+        match &message.body {
+            Body::Order(_) | Body::Level(_) | Body::Clear(_) => self.push_depth(out, &message.body),
+            body => self.push_body(out, body),
+        }
         if message.via != Via::Live {
             let _ = write!(out, "({})", Column::Via.names()[message.via as usize]);
         }
         end_line(out);
     }
 
+    /// The price and the size go under their side's titles, as in a quote, and only the unusual flags are named.
+    fn push_depth(&mut self, out: &mut Vec<u8>, body: &Body<'_>) {
+        let entry = match body {
+            Body::Order(order) => Some((order.side(), order.price(), order.size())),
+            Body::Level(level) => Some((level.side(), level.price(), level.size())),
+            _ => None,
+        };
+        for (column, is_ask) in [(FIRST_NUMBER, false), (FIRST_NUMBER + 2, true)] {
+            let shown = entry.filter(|(side, ..)| (*side == Some(Side::Ask)) == is_ask);
+            self.cell(out, column, |out| shown.iter().for_each(|it| push_number(out, it.1, Unit::Price)));
+            self.cell(out, column + 1, |out| shown.iter().for_each(|it| push_number(out, it.2, Unit::Size)));
+        }
+        body.describe(|column, value| {
+            let _ = match (column, value) {
+                (Column::OrderId, Value::Count(id)) => write!(out, "id={id} "),
+                (Column::Orders, Value::Count(orders)) => write!(out, "orders={orders} "),
+                (Column::Last, Value::Bool(false)) => write!(out, "more "),
+                (Column::KeepsPlace | Column::Partial, Value::Bool(true)) => write!(out, "{} ", column.name()),
+                _ => Ok(()),
+            };
+        });
+    }
+
     /// Prices and sizes go under the titles for as long as they suit them, and the other fields after.
     fn push_body(&mut self, out: &mut Vec<u8>, body: &Body<'_>) {
-        let mut free = &NUMBER_UNITS[..];
+        // A tick size is no price to trade at.
+        let mut free = if matches!(body, Body::Definition(_)) { &[] } else { &NUMBER_UNITS[..] };
         body.describe(
             #[inline(always)]
             |column, value| {
@@ -66,6 +93,7 @@ impl Aligned {
                         return free = &free[1..];
                     }
                     _ if matches!(column, Column::TradeId | Column::Code) => return,
+                    (_, Value::Decimal(None) | Value::Text("")) => return,
                     (_, Value::Bytes(bytes)) => drop(write!(out, "\"{}\"", bytes.escape_ascii())),
                     (_, Value::Choice { .. } | Value::Text(_) | Value::Flags(_)) => push_value(out, value),
                     _ => {

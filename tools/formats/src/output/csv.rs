@@ -1,44 +1,73 @@
 //! CSV: one header for every kind of event, and every row as wide as the header.
 
+use std::iter::repeat_n;
+
 use tickcast_wire::internal::{Column, Describe, Value};
 
 use crate::text::{push_csv, push_value};
+
+const COLUMNS: usize = Column::ALL.len();
+const _: () = assert!(COLUMNS <= u64::BITS as usize, "a row has a bit for each column");
 
 pub(super) fn header() -> String {
     Column::ALL.map(Column::name).join(",") + "\n"
 }
 
-/// Fields come in any order, so their cells are written first, and then copied to their places.
+/// Each cell is written at the end. That is its place, as for all of a plain quote or trade, unless a later column has
+/// come before it.
 #[inline]
 pub(super) fn push(out: &mut Vec<u8>, record: &impl Describe) {
-    let start = out.len();
-    let mut cells = [[0u16; 2]; Column::ALL.len()];
+    let mut row = Row { reached: 0, filled: 1, ends: [out.len() as u32; COLUMNS] };
     record.describe(
         #[inline(always)]
         |column, value| {
-            let from = out.len() - start;
+            let column = column as usize;
+            out.extend(repeat_n(b',', column.saturating_sub(row.reached)));
+            let start = out.len();
             // Base64 starts with `+` when the first six bits are 62, and that would begin a formula.
             if let Value::Bytes([0xf8..=0xfb, ..]) = value {
                 out.push(b'\'');
             }
-            if let Value::Text(text) = value {
-                push_csv(out, text)
-            } else {
-                push_value(out, value)
+            match value {
+                Value::Text(text) => push_csv(out, text),
+                _ => push_value(out, value),
             }
-            cells[column as usize] = [from as u16, (out.len() - start) as u16];
+            if column < row.reached {
+                row.move_back(out, start, column);
+            } else {
+                row.reached = column;
+                row.ends[column] = out.len() as u32;
+            }
+            row.filled |= 1 << column;
         },
     );
-    let written = out.len() - start;
-    out.resize(out.len() + written + cells.len(), b',');
-    let (texts, row) = out[start..].split_at_mut(written);
-    let mut at = 0;
-    for [from, to] in cells.map(|cell| cell.map(usize::from)) {
-        if from != to {
-            row[at..at + to - from].copy_from_slice(&texts[from..to]);
-        }
-        at += to - from + 1;
+    out.extend_from_slice(&ENDING[row.reached..]);
+}
+
+/// What follows the first column of a row that has no other.
+const ENDING: [u8; COLUMNS] = {
+    let mut ending = [b','; COLUMNS];
+    ending[COLUMNS - 1] = b'\n';
+    ending
+};
+
+/// The row that is being written.
+struct Row {
+    /// The last column so far.
+    reached: usize,
+    /// A bit for each column that has its cell, and always the first's.
+    filled: u64,
+    /// Where each of those cells ends, in a buffer that is flushed long before 4 GiB.
+    ends: [u32; COLUMNS],
+}
+
+impl Row {
+    /// Moves the cell that lies from `start` to the end to its column.
+    fn move_back(&mut self, out: &mut [u8], start: usize, column: usize) {
+        let before = (self.filled & ((2 << column) - 1)).ilog2() as usize;
+        let (place, length) = (self.ends[before] as usize + column - before, out.len() - start);
+        out[place..].rotate_right(length);
+        self.ends[column] = place as u32;
+        self.ends[column..=self.reached].iter_mut().for_each(|end| *end += length as u32);
     }
-    row[at - 1] = b'\n';
-    out.drain(start..start + written);
 }

@@ -1,7 +1,7 @@
 //! Which column holds which field, and whose conventions the values follow, both decided from the names alone.
 
 use crate::Zone;
-use crate::columns::{ColumnMapping, FIELDS, Field, is_named, normalised};
+use crate::columns::{ColumnMapping, FIELDS, Field, OWN_ONLY, is_named, normalised};
 
 pub(super) const NO_COLUMN: usize = usize::MAX - 1;
 
@@ -29,6 +29,8 @@ pub(super) struct Layout {
     pub(super) columns: [usize; FIELDS.len()],
     pub(super) dialect: Dialect,
     pub(super) is_json: bool,
+    /// It is plain but has our `kind`, as lines that people write do, so a row may be of any kind of ours.
+    pub(super) has_own_kind: bool,
     /// A zone in the time column's name, as in `Time (ET)`.
     pub(super) zone: Option<Zone>,
     /// Why the names cannot be used, whatever the rows hold.
@@ -42,7 +44,9 @@ impl Layout {
         let plain: Vec<String> = names.iter().map(|name| normalised(name)).collect();
         let find = |known: &str| plain.iter().position(|name| is_named(name, known));
         let (columns, dialect) = ([NO_COLUMN; FIELDS.len()], Dialect::Plain);
-        let mut layout = Self { names, columns, dialect, is_json: false, zone: None, conflict: None, lack: None };
+        let (is_json, has_own_kind) = (false, false);
+        let mut layout =
+            Self { names, columns, dialect, is_json, has_own_kind, zone: None, conflict: None, lack: None };
         for mapping in mappings.iter().filter(|mapping| !mapping.column.is_empty()) {
             layout.map(mapping, &plain);
         }
@@ -60,6 +64,10 @@ impl Layout {
             }
         }
         layout.dialect = layout.dialect(|known| find(known).is_some());
+        layout.has_own_kind = layout.dialect == Dialect::Plain && find("kind") == Some(layout.column(Field::Kind));
+        if layout.dialect != Dialect::Own && !layout.has_own_kind {
+            layout.columns[OWN_ONLY..].fill(NO_COLUMN);
+        }
         if is_free(Field::Time) {
             layout.settle_time(&plain);
         }
@@ -152,6 +160,7 @@ impl Layout {
             () if lone_side(Field::Bid, Field::Ask) => Some(missing(Field::Ask)),
             () if lone_side(Field::Ask, Field::Bid) => Some(missing(Field::Bid)),
             () if self.has_quotes() || self.has(Field::Price) => None,
+            () if self.columns[Field::OrderId as usize..].iter().any(|&column| column != NO_COLUMN) => None,
             () => Some("no bid, ask or price column; say which they are, like --column price=NAME".into()),
         }
     }

@@ -1,63 +1,165 @@
 //! Reads tickcast's own CSV and JSON Lines. Every message comes back as it was, and every loss is reported again.
 
 use tickcast_wire::internal::{Column, FlagSet, Kind, Value, ValueType};
-use tickcast_wire::{Body, Channel, Notice, Seq, TradeFlags};
+use tickcast_wire::{Body, Channel, Decimal, Notice, Seq, Side, SourceStamp, TradeFlags};
 
 use super::row::{Problem, Read, Row};
 use super::values::{ValueReader, aggressor};
 use crate::batch::Batch;
-use crate::columns::Field;
+use crate::columns::{Field, is_among};
 use crate::digits::integer;
 use crate::number::{is_no_value, whole};
 use crate::{Summary, text, topic};
 
-pub(super) fn read(values: &mut ValueReader, row: Row<'_>, out: &mut Batch) -> Read<()> {
+/// Reads one file's rows of our own.
+#[derive(Default)]
+pub(super) struct OwnReader {
+    /// A depth row has had `last`. Some writers leave out what is false, so from then on that is what its absence means.
+    saw_last: bool,
+}
+
+impl OwnReader {
+    pub(super) fn read(&mut self, values: &mut ValueReader, row: Row<'_>, out: &mut Batch) -> Read<()> {
+        let Some(kind) = kind_of(row) else { return notice(row, out) };
+        let topic = if kind.has_topic() { text_of(row, Field::Topic) } else { b"" };
+        if kind.has_topic() {
+            topic::check(topic).map_err(|cause| Problem::new(Field::Topic, cause))?;
+        }
+        self.read_message(values, row, kind, topic, out)
+    }
+
+    pub(super) fn read_message(
+        &mut self,
+        values: &mut ValueReader,
+        row: Row<'_>,
+        kind: Kind,
+        topic: &[u8],
+        out: &mut Batch,
+    ) -> Read<()> {
+        // First, since a file's first time settles the unit of the others.
+        let time = values.time(row, Field::Time, &mut out.remarks)?;
+        let mut has_last = false;
+        let mut body: Body<'_> = kind.build(
+            #[inline(always)]
+            |column| match value(values, row, column, &mut out.remarks)? {
+                last if column == Column::Last => {
+                    has_last = last.is_some();
+                    Read::Ok(last.or(Some(Value::Bool(kind == Kind::Clear || !self.saw_last))))
+                }
+                value => Ok(value),
+            },
+        )?;
+        let mut payload;
+        if body.payload().is_some() {
+            payload = [0; Body::MAX_PAYLOAD_BYTES + 2];
+            let bytes = decode(text_of(row, Field::Payload), &mut payload);
+            let refusal = || Problem::new(Field::Payload, "not base64 of at most 1024 bytes");
+            body = body.with_payload(bytes.ok_or_else(refusal)?);
+        }
+        check(&body)?;
+        out.stamp = stamp(values, row, &mut out.remarks)?;
+        out.push(topic, time, body);
+        out.stamp = SourceStamp::NONE;
+        self.saw_last |= has_last;
+        Ok(())
+    }
+}
+
+fn kind_of(row: Row<'_>) -> Option<Kind> {
     let name = row.get(Field::Kind);
-    let Some(&kind) = Kind::ALL.iter().find(|kind| kind.name().as_bytes() == name) else { return notice(row, out) };
-    let mut payload;
-    let mut body: Body<'_> = kind.build(
-        #[inline(always)]
-        |column| value(values, row, column, &mut out.remarks),
-    )?;
-    if body.payload().is_some() {
-        payload = [0; Body::MAX_PAYLOAD_BYTES + 2];
-        let bytes = decode(text_of(row, Field::Payload), &mut payload);
-        body =
-            body.with_payload(bytes.ok_or_else(|| Problem::new(Field::Payload, "not base64 of at most 1024 bytes"))?);
-    } else if matches!(body, Body::Trade(trade) if trade.price().is_none() && !trade.flags().contains(TradeFlags::BROKEN))
-    {
-        return Err(Problem::new(Field::Price, "a trade needs a price"));
+    Kind::ALL.iter().copied().find(|kind| kind.name().as_bytes() == name)
+}
+
+/// The kind of a row with no sequence number, if it is one that no plain table has. A row with a bid or an ask is a
+/// quote, whatever its writer calls it.
+pub(super) fn kind_beyond_plain(row: Row<'_>) -> Option<Kind> {
+    kind_of(row).filter(|kind| match kind {
+        Kind::Order | Kind::Level | Kind::Clear | Kind::Imbalance | Kind::Statistic | Kind::Definition => {
+            is_no_value(row.get(Field::Bid)) && is_no_value(row.get(Field::Ask))
+        }
+        Kind::Quote | Kind::Trade | Kind::Status | Kind::Watermark | Kind::Opaque | Kind::Unknown => false,
+    })
+}
+
+#[inline]
+pub(super) fn stamp(values: &mut ValueReader, row: Row<'_>, remarks: &mut Summary) -> Read<SourceStamp> {
+    let has = |field| !is_no_value(row.get(field));
+    let time = has(Field::OwnReceiveTime).then(|| values.time(row, Field::OwnReceiveTime, remarks)).transpose()?;
+    Ok(SourceStamp::new(time, has(Field::VenueSeq).then(|| count(row, Field::VenueSeq)).transpose()?))
+}
+
+/// Refuses a message that lacks what gives it a meaning.
+#[inline]
+fn check(body: &Body<'_>) -> Read<()> {
+    match body {
+        Body::Trade(trade) if trade.price().is_none() && !trade.flags().contains(TradeFlags::BROKEN) => {
+            Err(Problem::new(Field::Price, "a trade needs a price"))
+        }
+        // Its id is its whole key.
+        Body::Order(order) if order.size() == Some(Decimal::ZERO) => Ok(()),
+        Body::Order(order) => check_depth(order.side(), order.price(), order.size()),
+        Body::Level(level) => check_depth(level.side(), level.price(), level.size()),
+        _ => Ok(()),
     }
-    let time = values.time(row, Field::Time, &mut out.remarks)?;
-    let topic = if kind.has_topic() { text_of(row, Field::Topic) } else { b"" };
-    if kind.has_topic() {
-        topic::check(topic).map_err(|cause| Problem::new(Field::Topic, cause))?;
+}
+
+fn check_depth(side: Option<Side>, price: Option<Decimal>, size: Option<Decimal>) -> Read<()> {
+    match (side, price, size) {
+        (.., None) => Err(Problem::new(Field::Size, "an order or a level needs a size, which is 0 to remove it")),
+        (.., Some(size)) if size < Decimal::ZERO => Err(Problem::new(Field::Size, "a size cannot be negative")),
+        (None, ..) => Err(Problem::new(Field::Side, "an order or a level needs a side: bid or ask")),
+        (_, None, _) => Err(Problem::new(Field::Price, "an order or a level needs a price")),
+        _ => Ok(()),
     }
-    out.push(topic, time, body);
-    Ok(())
 }
 
 #[inline(always)]
 fn value<'a>(values: &mut ValueReader, row: Row<'a>, column: Column, remarks: &mut Summary) -> Read<Option<Value<'a>>> {
     let Some(field) = Field::of(column) else { return Ok(None) };
     let refuse = |what| Problem::new(field, format_args!("not {what}"));
-    Ok(Some(match column.value_type() {
+    let is_absent = || is_no_value(row.get(field));
+    Ok(Some(match column.body_type() {
         _ if column == Column::Code => Value::Count(byte(row, field)?.into()),
         // Any spelling that a vendor's file may have.
         _ if column == Column::Aggressor => Value::Count(aggressor(row).map_or(0, |side| side as u64)),
+        // A plain table with no `price` takes `last` for it, which in these rows it is not.
+        _ if column == Column::Price && row.layout.column(field) == row.layout.column(Field::Last) => {
+            Value::Decimal(None)
+        }
+        _ if column == Column::Currency => match text_of(row, field).trim_ascii() {
+            code if code.len() <= 7 && code.iter().all(u8::is_ascii_graphic) => Value::Bytes(code),
+            _ => return Err(refuse("a code of at most 7 ASCII characters, like USD")),
+        },
         ValueType::Decimal(_) => Value::Decimal(values.number(row, field)?),
-        ValueType::Id if is_no_value(row.get(field)) => return Ok(None),
-        ValueType::Id | ValueType::Key | ValueType::Bool | ValueType::Count => Value::Count(count(row, field)?),
+        ValueType::Id | ValueType::Bool | ValueType::Time if is_absent() => return Ok(None),
+        ValueType::Id | ValueType::Key | ValueType::Count => Value::Count(count(row, field)?),
+        ValueType::Bool => Value::Bool(truth(row.get(field)).ok_or_else(|| refuse("true or false"))?),
         ValueType::Time => Value::Time(values.time(row, field, remarks)?),
         ValueType::Text | ValueType::Bytes => Value::Bytes(text_of(row, field)),
-        ValueType::Choice { what, names } => {
-            let code = position(names, row.get(field)).ok_or_else(|| refuse(what))?;
-            Value::Choice { code: code as u8, name: names[code] }
-        }
+        ValueType::Choice { what, names } => match position(names, row.get(field)) {
+            Some(code) => Value::Choice { code: code as u8, name: names[code] },
+            None if is_absent() && (names[0].is_empty() || column == Column::Auction) => return Ok(None),
+            None => return Err(not_among(field, what, names)),
+        },
         ValueType::Flags { what, names } => {
             Value::Flags(FlagSet { bits: flags(names, row.get(field)).ok_or_else(|| refuse(what))?, names })
         }
     }))
+}
+
+#[cold]
+fn not_among(field: Field, what: &str, names: &[&str]) -> Box<Problem> {
+    Problem::new(field, format_args!("not {what}; write {}", names.join(" ").trim().replace(' ', " or ")))
+}
+
+/// Also as pandas and spreadsheets write it back.
+fn truth(text: &[u8]) -> Option<bool> {
+    match text {
+        b"true" => Some(true),
+        b"false" => Some(false),
+        _ if is_among("true 1 1.0", text) => Some(true),
+        _ => is_among("false 0 0.0", text).then_some(false),
+    }
 }
 
 #[cold]

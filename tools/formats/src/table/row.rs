@@ -2,7 +2,7 @@
 
 use super::cells::Cells;
 use super::layout::{Dialect, Layout};
-use crate::columns::{Field, is_among};
+use crate::columns::{Field, OWN_ONLY, is_among};
 use crate::error::quoted;
 use crate::number::is_no_value;
 
@@ -46,6 +46,7 @@ impl Problem {
                 format!("column {name} has {}: {}", quoted(cells.get(column)), self.cause)
             }
             None if self.needs_option => self.cause.clone(),
+            None if field as usize >= OWN_ONLY => format!("it has no {}", field.name()),
             None => format!("it has no {0}; if that has another name, give it with --column {0}=NAME", field.name()),
         }
     }

@@ -1,10 +1,10 @@
 //! Makes ticks of one row's cells. A row is read whole before anything of it is added, so a bad one leaves no trace.
 
-use tickcast_wire::{Body, Status, TradeFlags};
+use tickcast_wire::{Body, SourceStamp, Status, TradeFlags};
 
 use super::cells::Cells;
 use super::layout::{Dialect, Layout};
-use super::own;
+use super::own::{self, OwnReader};
 use super::row::{Problem, Read, Row, RowKind, kind};
 use super::values::ValueReader;
 use crate::batch::Batch;
@@ -18,6 +18,7 @@ use crate::{InputOptions, Summary, file_name, market, topic};
 pub(super) struct RowReader {
     pub(super) values: ValueReader,
     records: Records,
+    own: OwnReader,
     options: InputOptions,
     symbol_in_name: Option<String>,
     reported_symbol: bool,
@@ -32,6 +33,7 @@ impl RowReader {
         Self {
             values: ValueReader::new(context),
             records: Records::new(&context.options),
+            own: OwnReader::default(),
             options: context.options.clone(),
             symbol_in_name: file_name::symbol(&context.file_name),
             reported_symbol: false,
@@ -57,10 +59,33 @@ impl RowReader {
     pub(super) fn read(&mut self, layout: &Layout, cells: Cells<'_>, out: &mut Batch) -> Read<()> {
         let row = Row { layout, cells };
         let kind = match layout.dialect {
-            Dialect::Own => return own::read(&mut self.values, row, out),
+            Dialect::Own => return self.own.read(&mut self.values, row, out),
+            _ if layout.has_own_kind => return self.read_by_hand(row, out),
             Dialect::Databento => return self.read_databento(row, out),
             _ => kind(row)?,
         };
+        self.read_plain(row, kind, out)
+    }
+
+    /// A row that may have been written after the pattern of our own, with no channel or sequence number.
+    #[inline(never)]
+    fn read_by_hand(&mut self, row: Row<'_>, out: &mut Batch) -> Read<()> {
+        if let Some(kind) = own::kind_beyond_plain(row) {
+            self.set_topic(row, &mut out.remarks)?;
+            return self.own.read_message(&mut self.values, row, kind, &self.topic, out);
+        }
+        let kind = kind(row)?;
+        // Only beside our `topic` too is a quote's or a trade's `receive_time` surely ours.
+        if kind != RowKind::Other && row.layout.has(Field::Topic) {
+            out.stamp = own::stamp(&mut self.values, row, &mut out.remarks)?;
+        }
+        let read = self.read_plain(row, kind, out);
+        out.stamp = SourceStamp::NONE;
+        read
+    }
+
+    #[inline(always)]
+    fn read_plain(&mut self, row: Row<'_>, kind: RowKind, out: &mut Batch) -> Read<()> {
         if kind == RowKind::Other {
             out.count("messages that are no quote, trade or status, passed over");
             return Ok(());

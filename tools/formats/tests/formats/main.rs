@@ -7,6 +7,7 @@ mod itch;
 mod make_capture;
 mod make_itch;
 mod output;
+mod own;
 mod streams;
 mod support;
 mod synthetic;

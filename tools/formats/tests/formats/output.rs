@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use tickcast_formats::{Format, Input, InputOptions, Next, Output, Synthetic, text};
-use tickcast_wire::internal::{Column, Frame, FrameBuilder, Kind, Value};
+use tickcast_wire::internal::{Column, Frame, FrameBuilder, Kind, Value, ValueType};
 use tickcast_wire::{
-    Aggressor, Body, Channel, Decimal, Event, Notice, Quote, Seq, Session, Status, Tick, Timestamp, Trade, TradeFlags,
-    TradingState, Via,
+    Aggressor, Body, Channel, Decimal, Event, Notice, Quote, Seq, Session, SourceStamp, Status, Tick, Timestamp, Trade,
+    TradeFlags, TradingState, Via,
 };
 
 const CHANNEL: Channel = Channel(2);
@@ -75,9 +75,11 @@ fn every_message_and_every_loss_reads_back() {
 #[test]
 fn each_kind_in_the_table_is_written_by_name_and_reads_back() {
     for &kind in Kind::ALL {
-        let bits = |column: Column| if column.names().is_empty() { 40 + column as u64 } else { 1 };
+        let is_small = |column: Column| !column.names().is_empty() || column.body_type() == ValueType::Bool;
+        let bits = |column: Column| if is_small(column) { 1 } else { 40 + column as u64 };
         let body = kind.build(|column| Ok::<_, ()>(Some(Value::Count(bits(column))))).unwrap();
         let tick = Tick::new("A/B", TIME, body.with_payload(b"bytes")).unwrap();
+        let tick = tick.with_source_stamp(SourceStamp::new(Timestamp(TIME.0 + 5), u64::MAX));
         for format in [Format::Csv, Format::Jsonl, Format::Table, Format::Parquet] {
             let mut output = Output::new(format, Vec::new());
             output.write_tick(CHANNEL, Seq(1), &tick).unwrap();
