@@ -20,6 +20,7 @@ mod book;
 mod books;
 mod by_level;
 mod by_order;
+mod day;
 mod entry;
 mod id_index;
 mod ladder;
@@ -31,3 +32,9 @@ pub use book::Book;
 pub use books::{Books, Changed};
 pub use stats::BookStats;
 pub use values::{Applied, Invalid, Oddity, Place, PriceLevel, RestingOrder};
+
+/// What the benchmarks of other tickcast crates need. It may change in any release.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::day::Day;
+}
