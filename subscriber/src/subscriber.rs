@@ -3,7 +3,7 @@
 use std::os::fd::{AsRawFd, RawFd};
 use std::time::Duration;
 
-use tickcast_wire::{Event, Feed, Pattern, Session, Source};
+use tickcast_wire::{Event, Feed, Kinds, Pattern, Session, Source};
 
 use crate::driver::{Driver, DriverOptions};
 use crate::engine::Settings;
@@ -149,6 +149,9 @@ impl Builder {
     }
 
     setters! {
+        /// Which kinds of message to deliver. The default is all. A group's members must agree on them.
+        kinds(kinds: Kinds) => settings.kinds = kinds;
+
         /// Where to start. The default is live.
         start(start: Start) => settings.start = start;
 

@@ -27,6 +27,7 @@ class FeedOptions(TypedDict, total=False):
 
 
 class SubscribeOptions(FeedOptions, total=False):
+    kinds: str | Iterable[str] | None
     start: Position | Mapping[int, int]
     session: str | None
     until_end: bool
@@ -46,6 +47,7 @@ class SubscribeOptions(FeedOptions, total=False):
 
 
 class ReplayOptions(FeedOptions, total=False):
+    kinds: str | Iterable[str] | None
     start: Position
     end: Position | None
     channels: Iterable[int] | None

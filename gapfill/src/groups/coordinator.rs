@@ -371,7 +371,7 @@ fn check_agreement(name: &GroupName, group: &Record, has_members: bool, wanted: 
             format!("group {name} is {}, and this member is {}; use one mode for all", group.mode, wanted.mode)
         }
         (Some(theirs), Some(own)) if theirs.digest != own.digest => format!(
-            "group {name} follows \"{}\", and this member follows \"{}\"; use the same patterns, or {}",
+            "group {name} follows \"{}\", and this member follows \"{}\"; use the same patterns and kinds, or {}",
             theirs.text,
             own.text,
             if has_members { "another group" } else { "reset or delete the group, whose offsets would skip messages" }

@@ -36,7 +36,7 @@ impl Context {
             clock: Clock { now: EngineTime::ZERO, monotonic },
             servers: Servers::new(&settings),
             sessions: SessionTracker::new(&settings),
-            delivery: Delivery::new(filter, settings.policy),
+            delivery: Delivery::new(filter, settings.policy).with_kinds(settings.kinds),
             settings,
             ..Self::default()
         }

@@ -74,6 +74,9 @@ impl Hints {
                 ),
                 Transport::Tcp => hint!("gap-fill answers, but its publisher is silent: it is down, or hung"),
             }
+        } else if cx.delivery.has_unwanted_kind() && cx.stats.delivered == 0 {
+            let kinds = cx.settings.kinds;
+            hint!("the feed is heard, but no wanted topic has had the kinds {kinds}; `tickcast topics` lists theirs");
         } else if let Some(topic) = cx.delivery.unwanted_topic().filter(|_| cx.stats.delivered == 0) {
             match topic {
                 "" => hint!(

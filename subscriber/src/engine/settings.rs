@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use tickcast_wire::{Channel, Feed, Mode, Pattern, Seq, Session};
+use tickcast_wire::{Channel, Feed, Kinds, Mode, Pattern, Seq, Session};
 
 use super::time::SECOND;
 use crate::{Error, Group, Order, Start, Transport};
@@ -29,6 +29,7 @@ pub struct Policy {
 pub struct Settings {
     pub feed: Feed,
     pub patterns: Vec<Pattern>,
+    pub kinds: Kinds,
     pub start: Start,
     pub order: Order,
     pub transport: Transport,

@@ -30,5 +30,5 @@ pub use feed::FeedArgs;
 pub use named::{NamedOptions, Role};
 pub use publisher::{ArchiveArgs, LimitArgs, PublisherArgs};
 pub use replay::ReplayArgs;
-pub use spec::{Language, OptionSet, Spec, TimeParser, Usage, Value, choose};
+pub use spec::{Language, OptionSet, Spec, TimeParser, Usage, Value, all_of, choose};
 pub use subscriber::{SubscriberArgs, TRANSPORTS, WAITS};

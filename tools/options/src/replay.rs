@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use tickcast_gapfill::{Point, ReplayBuilder};
-use tickcast_wire::{Channel, Pattern};
+use tickcast_wire::{Channel, Kinds, Pattern};
 
-use crate::spec::Spec;
+use crate::spec::{Spec, all_of};
 use crate::table::options;
 use crate::{position, units};
 
@@ -15,6 +15,8 @@ options! {
 
     /// The topics to read. Commands take them as positional arguments
     pattern: Vec<Pattern> = Spec::text("PATTERN").bindings_only();
+    /// Only these kinds of message, like quote,trade; notices and watermarks always pass [default: all]
+    kinds: Vec<Kinds> = Spec::text("KINDS");
     /// The first sequence number, or the earliest event time, like 2026-07-13T14:30:00Z [default: the earliest that
     /// is kept]
     from: Option<Option<Point>> = Spec::position("SEQ|TIME").named("start"), position::replay_start;
@@ -37,6 +39,6 @@ impl ReplayArgs {
         builder = self.from.flatten().into_iter().fold(builder, |builder, point| builder.from(point));
         builder = self.to.into_iter().fold(builder, ReplayBuilder::to);
         builder = self.timeout.into_iter().fold(builder, ReplayBuilder::timeout);
-        builder.patterns(self.pattern.iter().cloned()).channels(self.channel.iter().copied())
+        builder.patterns(self.pattern.iter().cloned()).kinds(all_of(&self.kinds)).channels(self.channel.iter().copied())
     }
 }

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::ffi::OsStr;
 use std::path::PathBuf;
 
-use tickcast_wire::Timestamp;
+use tickcast_wire::{Kinds, Timestamp};
 
 /// A value that cannot be used, or options that cannot work together.
 #[derive(Debug, thiserror::Error)]
@@ -149,4 +149,9 @@ pub trait OptionSet: Default {
 pub fn choose<T: Copy>(word: &str, choices: &[(&str, T)]) -> Result<T, String> {
     let found = choices.iter().find(|(known, _)| *known == word).map(|(_, value)| *value);
     found.ok_or_else(|| format!("give {}", choices.iter().map(|(known, _)| *known).collect::<Vec<_>>().join(" or ")))
+}
+
+/// The kinds that an option's values name between them. With no value, every kind.
+pub fn all_of(kinds: &[Kinds]) -> Kinds {
+    kinds.iter().copied().reduce(std::ops::BitOr::bitor).unwrap_or_default()
 }

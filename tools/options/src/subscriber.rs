@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use tickcast_subscriber::{Builder, Group, Order, Start, Subscriber, Transport, Wait};
-use tickcast_wire::{Channel, Feed, GroupName, Mode, Pattern, Seq, Session};
+use tickcast_wire::{Channel, Feed, GroupName, Kinds, Mode, Pattern, Seq, Session};
 
-use crate::spec::{Spec, Usage, choose};
+use crate::spec::{Spec, Usage, all_of, choose};
 use crate::table::options;
 use crate::{position, units};
 
@@ -26,6 +26,8 @@ options! {
 
     /// The topics to receive. Commands take them as positional arguments
     pattern: Vec<Pattern> = Spec::text("PATTERN").bindings_only();
+    /// Only these kinds of message, like quote,trade; notices and watermarks always pass [default: all]
+    kinds: Vec<Kinds> = Spec::text("KINDS");
     /// Where to start; a time is written like 2026-07-13T14:30:00Z [default: live]
     from: Option<Start> = Spec::position("live|earliest|snapshot|SEQ|TIME").named("start"), position::start;
     /// Each channel's next sequence number, in place of a start
@@ -84,6 +86,7 @@ impl SubscriberArgs {
         self.check_xdp()?;
         let builder = Subscriber::builder(feed)
             .patterns(self.pattern.iter().cloned())
+            .kinds(all_of(&self.kinds))
             .start(start)
             .until_end(self.until_end)
             .accept_history(self.accept_history)

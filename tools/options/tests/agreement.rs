@@ -84,6 +84,7 @@ fn a_subscriber_is_set_up_alike() {
         Role::Subscriber,
         &[
             ["--from latest", "start=live", "start=latest"],
+            ["--kinds quote,trade --kinds order", "kinds=quote,trade kinds=order", "kinds=trade,quote kinds=order"],
             ["--from snapshot", "start=snapshot", "start=snapshot"],
             ["--from 7 --session 0badcafe", "start=7 session=0badcafe", "start=7 session=0badcafe"],
             ["--from 1970-01-02", "start_time_ns=86400000000000", "start=1970-01-01T19:00:00-05:00"],
@@ -105,6 +106,7 @@ fn a_subscriber_is_set_up_alike() {
             (["--from 0", "start=0", "start=0"], "from 1"),
             (["--from soon", "start=soon", "start=soon"], "give live, earliest"),
             (["--give-up 5", "give_up=5", "give_up=five"], "with its unit"),
+            (["--kinds quotes", "kinds=quote,", "kinds=lost"], "quote, trade, status"),
             (["--transport udp", "transport=udp", "transport=udp"], "shm"),
             (["--mode shared", "mode=shared", "mode=shared"], "group"),
         ],
@@ -165,6 +167,7 @@ fn a_replay_is_set_up_alike() {
             ["--from 0", "start=0", "start=0"],
             ["--from 1970-01-02", "start_time_ns=86400000000000", "start=1970-01-02"],
             ["--to 1970-01-01", "end_time_ns=86399999999999", "end=1970-01-01"],
+            ["--kinds quote,trade --kinds order", "kinds=quote,trade kinds=order", "kinds=trade,quote kinds=order"],
             ["--channel 0,2", "channel=0 channel=2", "channels=0 channels=2"],
         ],
     );

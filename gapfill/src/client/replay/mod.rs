@@ -24,7 +24,7 @@ pub use point::Point;
 use reader::{Merge, OnProgress, Selection};
 use tickcast_ring::FeedInfo;
 use tickcast_wire::internal::Filter;
-use tickcast_wire::{Channel, Event, Feed, Pattern, Source};
+use tickcast_wire::{Channel, Event, Feed, Kinds, Pattern, Source};
 pub use verify::{ChannelReport, Damage, DamageKind, Verification};
 
 use super::blocking::WaitLimit;
@@ -99,6 +99,7 @@ pub struct ReplayBuilder {
     feed: Feed,
     bounds: Bounds,
     patterns: Vec<Pattern>,
+    kinds: Kinds,
     limit: WaitLimit,
     on_progress: Option<OnProgress>,
     opener: Option<Opener>,
@@ -111,6 +112,7 @@ impl ReplayBuilder {
             feed: Feed::default(),
             bounds: Bounds::default(),
             patterns: Vec::new(),
+            kinds: Kinds::ALL,
             limit: WaitLimit::default(),
             on_progress: None,
             opener: None,
@@ -133,6 +135,11 @@ impl ReplayBuilder {
     pub fn patterns(mut self, patterns: impl IntoIterator<Item = Pattern>) -> Self {
         self.patterns.extend(patterns);
         self
+    }
+
+    /// Reads only these kinds of message. The default is all.
+    pub fn kinds(self, kinds: Kinds) -> Self {
+        Self { kinds, ..self }
     }
 
     /// Reads these channels, besides any that were named before. With none at all, every channel.
@@ -192,12 +199,12 @@ impl ReplayBuilder {
 
     /// Opens the history and its readers, and gives them to `work` with the channels that were chosen.
     fn run<T>(self, work: fn(Merge, History, &[Channel]) -> Result<T, ReplayError>) -> Result<T, ReplayError> {
-        let Self { place, feed, bounds, patterns, limit, on_progress, opener } = self;
+        let Self { place, feed, bounds, patterns, kinds, limit, on_progress, opener } = self;
         let outcome = History::open(&place, &feed, &limit, opener.as_ref()).and_then(|mut history| {
             let (readers, total) = bounds.open_readers(&mut history, &patterns)?;
             let filter = (!patterns.is_empty()).then(|| Filter::or_everything(&patterns));
             let selection =
-                Selection { filter, times: bounds.times(), limit: limit.clone(), on_progress, done: 0, total };
+                Selection { filter, kinds, times: bounds.times(), limit: limit.clone(), on_progress, done: 0, total };
             let channels = bounds.chosen_channels(&history)?;
             work(Merge { readers, selection }, history, &channels)
         });

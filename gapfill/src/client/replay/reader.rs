@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use tickcast_wire::internal::{Filter, Frame, FrameHeader};
-use tickcast_wire::{Channel, Event, Message, Notice, Seq, Timestamp, Via};
+use tickcast_wire::{Channel, Event, Kinds, Message, Notice, Seq, Timestamp, Via};
 
 use super::ReplayError;
 use super::download::Chunk;
@@ -19,6 +19,7 @@ pub(super) type OnProgress = Box<dyn FnMut(u64, Option<u64>) + Send>;
 pub(super) struct Selection {
     /// `None` passes every topic.
     pub(super) filter: Option<Filter>,
+    pub(super) kinds: Kinds,
     pub(super) times: TimeSpan,
     pub(super) limit: WaitLimit,
     pub(super) on_progress: Option<OnProgress>,
@@ -125,6 +126,7 @@ impl ChannelReader {
             if message.seq() >= self.range.start
                 && selection.times.contains(&message.time())
                 && selection.filter.as_mut().is_none_or(|filter| filter.matches(message.topic_bytes()))
+                && (selection.kinds == Kinds::ALL || selection.kinds.passes(&message.body()))
             {
                 self.wanted = Some(message.time());
             } else {
@@ -152,7 +154,8 @@ impl ChannelReader {
         self.send_time = frame.send_time();
         self.run.start += frame.length();
         self.unread = frame.first()..frame.end().min(self.range.end);
-        if selection.filter.is_none() && selection.times == ALL_TIME && frame.first() >= self.range.start {
+        let is_unfiltered = selection.filter.is_none() && selection.kinds == Kinds::ALL;
+        if is_unfiltered && selection.times == ALL_TIME && frame.first() >= self.range.start {
             self.all_wanted_until = self.unread.end;
         }
         selection.done += self.unread.end - frame.start().max(self.range.start);

@@ -13,7 +13,7 @@ use std::ops::{ControlFlow, Range};
 pub(crate) use item::TakenBack;
 use item::{Item, Span};
 use tickcast_wire::internal::{Filter, Frame, FrameHeader, FrameKind};
-use tickcast_wire::{Channel, Event, Message, Notice, Seq, Timestamp, Via};
+use tickcast_wire::{Channel, Event, Kinds, Message, Notice, Seq, Timestamp, Via};
 
 use super::sets::ChannelSet;
 use super::settings::Policy;
@@ -46,6 +46,9 @@ pub(crate) struct Delivery {
     /// Each span is taken whole and unfiltered, with the header before it.
     delivers_frames: bool,
     filter: Filter,
+    kinds: Kinds,
+    /// A message was left out only for its kind, for a hint.
+    has_unwanted_kind: bool,
     /// The channels that skip messages until the first whose time is not before `start_time`.
     awaiting_time: ChannelSet,
     start_time: Timestamp,
@@ -59,6 +62,14 @@ impl Delivery {
     pub(crate) fn new(filter: Filter, Policy { delivers_frames, .. }: Policy) -> Self {
         let (items, copies) = (VecDeque::with_capacity(8192), Vec::with_capacity(LIMIT_BYTES + Frame::MAX_BYTES));
         Self { items, copies, delivers_frames, filter, ..Self::default() }
+    }
+
+    pub(crate) fn with_kinds(self, kinds: Kinds) -> Self {
+        Self { kinds, ..self }
+    }
+
+    pub(crate) fn has_unwanted_kind(&self) -> bool {
+        self.has_unwanted_kind
     }
 
     #[inline]
@@ -218,7 +229,7 @@ impl Delivery {
             let message = self.span.message_at(self.lent_offset, receive_buffer, &self.copies);
             let message = message.expect("the frame was checked when it arrived");
             self.span.offset += message.stride();
-            let is_wanted = if share.is_none() && self.awaiting_time.is_empty() {
+            let is_wanted = if share.is_none() && self.awaiting_time.is_empty() && self.kinds == Kinds::ALL {
                 self.filter.matches(message.topic_bytes()) || self.note_unwanted(receive_buffer)
             } else {
                 self.is_wanted_within(receive_buffer, share.as_deref_mut())
@@ -266,17 +277,20 @@ impl Delivery {
         ControlFlow::Break(false)
     }
 
-    /// Whether the message just taken is wanted, by a member or by a subscriber that awaits a time. This reads it again,
-    /// so that other subscribers keep it in registers.
+    /// Whether the message just taken is wanted, by a member or by a subscriber that awaits a time or chooses kinds. This
+    /// reads it again, so that other subscribers keep it in registers.
     #[inline(never)]
     fn is_wanted_within(&mut self, receive_buffer: &[u8], share: Option<&mut Share>) -> bool {
         let message = self.span.message_at(self.lent_offset, receive_buffer, &self.copies).expect("it was just read");
         if !self.awaiting_time.is_empty() && message.time() >= self.start_time {
             self.awaiting_time.remove(self.span.channel);
         }
-        share.is_none_or(|share| share.takes(&message, self.span.in_order))
+        let is_of_kind = self.kinds == Kinds::ALL || self.kinds.passes(&message.body());
+        let is_wanted = share.is_none_or(|share| share.takes(&message, self.span.in_order))
             && !self.awaiting_time.contains(self.span.channel)
-            && (self.filter.matches(message.topic_bytes()) || self.note_unwanted(receive_buffer))
+            && (self.filter.matches(message.topic_bytes()) || self.note_unwanted(receive_buffer));
+        self.has_unwanted_kind |= is_wanted && !is_of_kind;
+        is_wanted && is_of_kind
     }
 
     /// No pattern matches the message just taken. Returns `false`.

@@ -12,7 +12,7 @@ pub use commits::CommitState;
 use commits::{Assignment, Commits, advance};
 use placement::{GroupOffsets, Placement};
 use tickcast_wire::internal::control::{LEASE, Refusal, Reply, Request};
-use tickcast_wire::{Channel, Pattern, Seq, Session};
+use tickcast_wire::{Channel, Kinds, Pattern, Seq, Session};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::channel::Channels;
@@ -215,7 +215,11 @@ impl Membership {
     }
 
     fn join(&mut self, session: Session, channels: &Channels, cx: &mut Context) {
-        let patterns = cx.delivery.filter().patterns().map(Pattern::as_str).collect::<Vec<_>>().join("\n");
+        let mut patterns = cx.delivery.filter().patterns().map(Pattern::as_str).collect::<Vec<_>>().join("\n");
+        // Offsets pass what the kinds leave out, as they do what the patterns do, so the group is bound to both.
+        if cx.settings.kinds != Kinds::ALL {
+            patterns += &format!("\n(kinds {})", cx.settings.kinds);
+        }
         let snapshot_end = |channel: Channel| {
             let present = || Some(cx.servers[self.connection].available(channel)?.end);
             Some((channel, self.last_snapshot_ends[channel.index()].or_else(present)?))

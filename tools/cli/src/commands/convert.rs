@@ -4,7 +4,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use tickcast_formats::{Input, Next, Output};
-use tickcast_wire::{Channel, Event, Notice, Seq};
+use tickcast_options::all_of;
+use tickcast_wire::{Channel, Event, Kinds, Notice, Seq};
 
 use crate::exit::{Outcome, cut_short, unless_cut_short};
 use crate::log::say;
@@ -26,6 +27,9 @@ pub(crate) struct Args {
     /// CSV, JSON Lines, DBN, ITCH 5.0 or pcap; plain, gzip or zstd; - is stdin. Several are merged by time
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
+    /// Only these kinds of message, like quote,trade; notices and watermarks always pass [default: all]
+    #[arg(long, value_name = "KINDS")]
+    kinds: Vec<Kinds>,
     #[command(flatten)]
     output: OutputArgs,
     #[command(flatten)]
@@ -36,7 +40,8 @@ impl Args {
     pub(crate) fn run(self) -> anyhow::Result<Outcome> {
         let mut output = self.output.open()?;
         let mut input = self.input.open(&self.files)?;
-        let copied = copy(&mut input, &mut output, self.output.allows_progress().then(DelayedBar::of_bytes));
+        let progress = self.output.allows_progress().then(DelayedBar::of_bytes);
+        let copied = copy(&mut input, all_of(&self.kinds), &mut output, progress);
         let finished = output.finish();
         let is_whole = unless_cut_short(copied)?;
         unless_cut_short(finished.map_err(Into::into))?;
@@ -49,12 +54,19 @@ impl Args {
 }
 
 /// Returns whether it reached the end of the input.
-fn copy(input: &mut Input, output: &mut Output<Stdout>, mut progress: Option<DelayedBar>) -> anyhow::Result<bool> {
+fn copy(
+    input: &mut Input,
+    kinds: Kinds,
+    output: &mut Output<Stdout>,
+    mut progress: Option<DelayedBar>,
+) -> anyhow::Result<bool> {
     let (mut seq, mut timeout) = (Seq::FIRST, Duration::ZERO);
     while !stopping() {
         match input.next_timeout(std::mem::take(&mut timeout))? {
             Next::Tick(tick) => {
-                output.write_tick(CHANNEL, seq, &tick)?;
+                if kinds.passes(tick.body()) {
+                    output.write_tick(CHANNEL, seq, &tick)?;
+                }
                 seq = seq + 1;
             }
             Next::Loss(notice) => output.write(&Event::Notice(renumber(notice, &mut seq)))?,

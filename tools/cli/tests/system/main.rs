@@ -21,6 +21,7 @@ mod groups_in_etcd;
 mod hints;
 mod installing;
 mod keys;
+mod kinds;
 mod library;
 mod limits;
 mod metrics;

@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::bail;
 use tickcast_analytics::{Edge, Options};
 use tickcast_gapfill::{Point, Replay, ReplayError};
+use tickcast_options::all_of;
 use tickcast_subscriber::{Order, Slow, Start, Stats};
 use tickcast_wire::{Channel, Event, Seq, Source, Timestamp};
 
@@ -37,7 +38,7 @@ impl Events {
         bail!(Usage(refusal.into()))
     }
 
-    /// Takes the feed, the patterns and the start from `live`, and tells `options` of the channels and the start.
+    /// Takes the feed, the patterns, the kinds and the start from `live`, and tells `options` of the channels and the start.
     pub(super) fn replay(
         place: &Path,
         to: Option<Point>,
@@ -75,7 +76,8 @@ impl Events {
             }
             to => (to, Edge::Cut),
         };
-        let replay = from.into_iter().fold(chosen().patterns(live.patterns.clone()), |replay, from| replay.from(from));
+        let wanted = chosen().patterns(live.patterns.clone()).kinds(all_of(&live.subscriber.kinds));
+        let replay = from.into_iter().fold(wanted, |replay, from| replay.from(from));
         let replay = to.into_iter().fold(replay, |replay, to| replay.to(to)).open().map_err(explain)?;
         Ok(Self::Past(replay.into(), end))
     }
