@@ -9,8 +9,15 @@ proto.prefs.mtu = Pref.uint("MTU", 1500, "The feed's MTU, which tells an echo fr
 local HEADER_BYTES, MAX_FRAME_BYTES, MESSAGE_HEADER_BYTES, TAG_BYTES, IP_AND_UDP_BYTES = 32, 8960, 16, 16, 28
 local DATA, HEARTBEAT, END, CONTROL, REPAIR, EXCERPT = 1, 2, 3, 4, 5, 6
 local FRAME_KINDS = { "Data", "Heartbeat", "End", "Control", "Repair", "Excerpt" }
-local MESSAGE_KINDS = { [1] = "Quote", [2] = "Trade", [3] = "Status", [4] = "Watermark", [5] = "Opaque" }
-local BODY_BYTES = { Quote = 32, Trade = 32, Status = 8 }
+local MESSAGE_KINDS = {
+  [1] = "Quote", [2] = "Trade", [3] = "Status", [4] = "Watermark", [5] = "Opaque", [6] = "Order", [7] = "Level",
+  [8] = "Clear", [9] = "Imbalance", [10] = "Statistic", [11] = "Definition",
+}
+local BODY_BYTES = {
+  Quote = 32, Trade = 32, Status = 8, Order = 32, Level = 32, Clear = 8, Imbalance = 48, Statistic = 24, Definition = 48,
+}
+local STAMP_BYTES = 16
+local MEASURES = { "Open", "Close", "Settlement", "Open interest", "Upper limit", "Lower limit", "High", "Low", "Volume" }
 local TRADE_FLAGS = { broken = 1, odd_lot = 2, extended_hours = 4, sweep = 8, cross = 16 }
 local REFUSALS = {
   "Bad request", "Wrong session", "Busy", "Unsupported", "Group conflict", "Replaced", "Bad offset", "Storage",
@@ -23,6 +30,13 @@ local LAYOUTS = {
   Quote = "bid:decimal ask:decimal bid_size:decimal ask_size:decimal",
   Trade = "price:decimal size:decimal trade_id:u64 trade_flags:flags aggressor:aggressor",
   Status = "state:state reserved:three reason:code",
+  Order = "order_id:u64 price:decimal size:decimal side:side keeps_place:bool last:bool",
+  Level = "price:decimal size:decimal orders:u64 side:side last:bool",
+  Clear = "partial:bool last:bool",
+  Imbalance = "reference_price:decimal indicative_price:decimal auction_only_price:decimal paired_size:decimal excess_size:decimal auction:auction side:side",
+  Statistic = "price:decimal size:decimal measure:measure",
+  Definition = "tick_size:decimal lot_size:decimal multiplier:decimal strike:decimal expiry:moment currency:currency right:right",
+  stamp = "receive_time:moment venue_seq:u64",
   skip = "skipped:u32 revision:u32",
   range = "from:u64 until:u64",
   position = "channel:u8 next:u64",
@@ -83,10 +97,16 @@ local TYPES = {
   code = { 4, ProtoField.string },
   ip = { 16, ProtoField.ipv6 },
   time = { 8, ProtoField.absolute_time, base.UTC },
+  moment = { 8, ProtoField.absolute_time, base.UTC }, -- A time that is absent if it is 0.
+  currency = { 7, ProtoField.string },
   decimal = { 8, ProtoField.string },
   text = { 2, ProtoField.string },
   aggressor = { 1, ProtoField.uint8, base.DEC, { [0] = "Not known", "Buyer", "Seller" } },
   state = { 1, ProtoField.uint8, base.DEC, { "Trading", "Halted", "Paused", "Quotes only" } },
+  side = { 1, ProtoField.uint8, base.DEC, { [0] = "None", "Bid", "Ask" } },
+  auction = { 1, ProtoField.uint8, base.DEC, { "Open", "Close", "Halt", "IPO", "Extended close" } },
+  measure = { 1, ProtoField.uint8, base.DEC, MEASURES },
+  right = { 1, ProtoField.uint8, base.DEC, { [0] = "None", "Call", "Put" } },
   mode = { 1, ProtoField.uint8, base.DEC, { [0] = "exclusive", "failover", "shared", "key-shared" } },
   refusal = { 1, ProtoField.uint8, base.DEC, REFUSALS },
 }
@@ -162,19 +182,22 @@ local function add_value(tree, name, kind, range)
     local text = decimal_text(range:le_int64())
     tree:add(fields[name], range, text):add_le(fields[name .. ".billionths"], range)
     return text
+  elseif kind == "moment" then
+    if range:le_uint64() ~= UInt64(0) then add_value(tree, name, "time", range) end
   elseif kind == "time" then
     local seconds, nanoseconds = (range:le_uint64() / 1000000000):lower(), (range:le_uint64() % 1000000000):lower()
     seconds = seconds + (range:le_uint64() / 1000000000):higher() * 2 ^ 32
     local text = os.date("!%Y-%m-%dT%H:%M:%S", seconds) .. (".%09dZ"):format(nanoseconds)
     tree:add(fields[name], range, NSTime.new(seconds, nanoseconds)):set_text(name:gsub("_", " "):gsub("^.", string.upper) .. ": " .. text)
-  elseif kind == "code" then
+  elseif kind == "code" or kind == "currency" then
     tree:add(fields[name], range, range:raw():match("^[!-~]*"))
   elseif kind == "ip" then
     tree:add(fields[name], range)
   else
     local item = tree:add_le(fields[name], range)
     for flag in pairs(kind == "flags" and TRADE_FLAGS or {}) do item:add_le(fields["trade_flags." .. flag], range) end
-    return (name == "from" or name == "until" or name == "next") and tostring(range:le_uint64()) or nil
+    if kind == "side" or kind == "auction" or kind == "measure" then return TYPES[kind][4][range:uint()] end
+    return (name == "from" or name == "until" or name == "next" or name == "order_id") and tostring(range:le_uint64()) or nil
   end
 end
 
@@ -228,6 +251,8 @@ local function add_message(tree, tvb, at, stop, seq)
   -- A body that is too short for its kind is passed on raw, as a subscriber does.
   if BODY_BYTES[kind] and topic - body >= BODY_BYTES[kind] then
     add_parts(item, LAYOUTS[kind], tvb, body, topic, summary)
+    local stamp = body + BODY_BYTES[kind]
+    if topic - stamp >= STAMP_BYTES then add_parts(item, LAYOUTS.stamp, tvb, stamp, topic, {}) end
   elseif topic > body then
     item:add(fields.payload, tvb(body, topic - body))
   end

@@ -24,6 +24,24 @@ fn body_bytes(kind: Kind) -> usize {
     kind.build(|_| Ok::<_, Infallible>(None)).unwrap().encoded().1.len()
 }
 
+/// A value that is this column's own, if the column has room for that.
+fn bits(column: Column) -> u64 {
+    if column.names().is_empty() && column.body_type() != ValueType::Bool { 40 + column as u64 } else { 1 }
+}
+
+fn filled(kind: Kind) -> Body<'static> {
+    kind.build(|column| Ok::<_, Infallible>(Some(Value::Count(bits(column))))).unwrap()
+}
+
+/// A message on topic `A`, made by hand, whose body may be of any length.
+fn raw_message(code: u8, body: &[u8]) -> Vec<u8> {
+    [&(17 + body.len() as u16).to_le_bytes()[..], &[code, 1], &[0; 12], body, b"A"].concat()
+}
+
+fn parse(bytes: &[u8]) -> Message<'_> {
+    Message::parse(bytes, Channel(0), Seq::FIRST, Timestamp(0), Via::Live).unwrap()
+}
+
 fn fields_by_offset(kind: Kind) -> Vec<BodyField> {
     let mut fields = kind.fields().to_vec();
     fields.sort_by_key(|field| field.offset);
@@ -62,8 +80,7 @@ fn each_column_has_what_the_typed_getter_gives() {
 #[test]
 fn every_kind_survives_the_wire_with_its_fields() {
     for kind in known_kinds() {
-        let bits = |column: Column| if column.names().is_empty() { 40 + column as u64 } else { 1 };
-        let body = kind.build(|column| Ok::<_, Infallible>(Some(Value::Count(bits(column))))).unwrap();
+        let body = filled(kind);
         as_messages(&[("A", body)], |messages| {
             assert_eq!((messages[0].body(), messages[0].kind_code()), (body, kind as u8));
             assert_eq!(messages[0].topic().is_empty(), !kind.has_topic());
@@ -71,6 +88,101 @@ fn every_kind_survives_the_wire_with_its_fields() {
         let expected = kind.fields().iter().map(|field| (field.column.name(), bits(field.column)));
         assert!(body.payload().is_some() || expected.eq(describe(&body)), "{body:?}");
     }
+}
+
+#[test]
+fn the_typed_getters_of_depth_and_terms_read_their_own_columns() {
+    let of = |column| Decimal::from_billionths(bits(column) as i64);
+    let (price, size, bid) = (of(Column::Price), of(Column::Size), Some(Side::Bid));
+    for kind in known_kinds() {
+        match filled(kind) {
+            Body::Order(it) => {
+                assert_eq!((it.id(), it.side(), it.price(), it.size()), (bits(Column::OrderId), bid, price, size));
+                let moved = it.with_keeps_place(false);
+                assert_eq!(describe(&Body::from(moved))[4..], [("keeps_place", 0), ("last", 1)]);
+                assert!(it.keeps_place() && !moved.keeps_place() && moved.last());
+            }
+            Body::Level(it) => {
+                assert_eq!((it.side(), it.price(), it.size()), (bid, price, size));
+                assert_eq!((it.orders(), it.with_orders(None).orders()), (Some(bits(Column::Orders)), None));
+            }
+            Body::Clear(it) => assert_eq!(describe(&Body::from(it.with_last(false))), [("partial", 1), ("last", 0)]),
+            Body::Imbalance(it) => {
+                let prices = [Column::ReferencePrice, Column::IndicativePrice, Column::AuctionOnlyPrice].map(of);
+                assert_eq!([it.reference_price(), it.indicative_price(), it.auction_only_price()], prices);
+                assert_eq!([it.paired_size(), it.excess_size()], [Column::PairedSize, Column::ExcessSize].map(of));
+                assert_eq!((it.auction(), it.side()), (Auction::Open, bid));
+            }
+            Body::Statistic(it) => assert_eq!((it.measure(), it.price(), it.size()), (Measure::Open, price, size)),
+            Body::Definition(it) => {
+                let terms = [Column::TickSize, Column::LotSize, Column::Multiplier, Column::Strike].map(of);
+                assert_eq!([it.tick_size(), it.lot_size(), it.multiplier(), it.strike()], terms);
+                assert_eq!((it.expiry(), it.right()), (Some(Timestamp(bits(Column::Expiry))), Some(Right::Call)));
+            }
+            _ => {}
+        }
+    }
+    assert!(Auction::ALL.iter().map(|&it| it as usize).eq(0..Column::Auction.names().len()));
+    assert!(Measure::ALL.iter().map(|&it| it as usize).eq(0..Column::Measure.names().len()));
+}
+
+/// This is also all that a subscriber of an earlier release needs: the fields that it knows stay where they were, and it
+/// ignores the rest.
+#[test]
+fn a_stamp_follows_the_fields_and_only_a_whole_one_counts() {
+    let stamp = [7u64, 8].map(u64::to_le_bytes).concat();
+    for kind in known_kinds().filter(|kind| !kind.fields().is_empty()) {
+        let (body, longer) = (filled(kind), [&stamp[..], &[0xff; 40]].concat());
+        let plain = Tick::new("A", Timestamp(0), body).unwrap();
+        let stamped = plain.with_source_stamp(SourceStamp::new(Timestamp(7), 8));
+        for (rest, want) in [(&[][..], plain), (&stamp[..15], plain), (&stamp, stamped), (&longer, stamped)] {
+            let bytes = raw_message(kind as u8, &[body.encoded().1, rest].concat());
+            assert_eq!(parse(&bytes).to_tick(), Ok(want), "{kind:?} and {} bytes", rest.len());
+        }
+        let (mut builder, mut buffer) = (FrameBuilder::new(Session(1), Channel(0), Seq::FIRST), [0; 256]);
+        assert!(builder.push(&mut buffer, &stamped, 0));
+        assert!(buffer[32..].starts_with(&raw_message(kind as u8, &[body.encoded().1, &stamp].concat())));
+    }
+}
+
+/// An earlier release meets a later kind as this one meets these.
+#[test]
+fn a_later_kind_or_a_short_body_is_passed_on_whole_with_no_stamp() {
+    let short = known_kinds().filter(|kind| !kind.fields().is_empty()).map(|kind| (kind as u8, body_bytes(kind) - 1));
+    let later = (1..128).filter(|&code| known_kinds().all(|kind| kind as u8 != code)).map(|code| (code, 64));
+    for (kind, length) in short.chain(later) {
+        let (body, bytes) = (Body::Unknown { kind, bytes: &[9; 64][..length] }, raw_message(kind, &[9; 64][..length]));
+        assert_eq!((parse(&bytes).body(), parse(&bytes).source_stamp()), (body, SourceStamp::NONE));
+    }
+}
+
+#[test]
+fn only_a_stamp_that_says_something_takes_room() {
+    let bytes =
+        |topic: &str, body, stamp| Tick::new(topic, Timestamp(1), body).unwrap().with_source_stamp(stamp).encoded_len();
+    let (quote, stamp) = (Body::Quote(Quote::new()), SourceStamp::new(None, 1));
+    assert_eq!(bytes("EQ/US/NYSE/IBM", quote, SourceStamp::new(Timestamp(0), 0)), 64);
+    assert_eq!(bytes("EQ/US/NYSE/IBM", quote, stamp), 80);
+    assert_eq!([Body::Watermark, Body::Opaque(b"1234567")].map(|body| bytes("A", body, stamp)), [16, 24]);
+    let longest = known_kinds().map(|kind| bytes(&"x".repeat(Topic::MAX_BYTES), filled(kind), stamp)).max().unwrap();
+    // The least MTU, less IPv6 and UDP, encryption, and the frame's header.
+    assert!(longest <= 576 - 48 - 48 - FrameHeader::BYTES);
+    assert!(file("docs/reference/wire.md").contains(&format!("topic takes {longest} bytes")));
+}
+
+#[test]
+fn a_choice_of_kinds_passes_those_and_watermarks() {
+    for &chosen in Kind::ALL {
+        let kinds: Kinds = chosen.name().parse().unwrap();
+        assert_eq!(kinds.to_string(), chosen.name());
+        for &kind in Kind::ALL {
+            assert_eq!(kinds.passes(&filled(kind)), kind == chosen || kind == Kind::Watermark, "{kinds} and {kind:?}");
+        }
+    }
+    assert_eq!("clear, level,order,clear".parse(), Ok(Kinds::DEPTH));
+    assert_eq!(Kinds::ALL.to_string().parse(), Ok(Kinds::default()));
+    assert_eq!((Kinds::UNKNOWN | Kinds::DEPTH | Kinds::QUOTE).to_string(), "quote,order,level,clear,unknown");
+    assert!(["", "quote,", "lost", "Quote"].iter().all(|text| text.parse::<Kinds>().is_err()));
 }
 
 #[test]
@@ -194,10 +306,11 @@ fn the_python_stubs_have_every_kind_and_field() {
     let (stub, types) = (file("bindings/python/tickcast/_native.pyi"), file("bindings/python/tickcast/_types.py"));
     let message = between(&stub, "class Message:", "\nclass ");
     for kind in Kind::ALL {
-        let names = between(message, "def kind(", "]");
+        let names = between(&stub, "_Kind: TypeAlias", "]");
         assert!(names.contains(&format!("\"{}\"", kind.name())), "_native.pyi lacks {kind:?}");
         for column in kind.fields().iter().map(|field| field.column) {
-            assert!(message.contains(&format!("def {}(self)", column.name())), "_native.pyi lacks {column:?}");
+            let unit = if column.value_type() == ValueType::Time { "_ns" } else { "" };
+            assert!(message.contains(&format!("def {}{unit}(self)", column.name())), "_native.pyi lacks {column:?}");
             let mut choices = column.names().iter().filter(|name| !name.is_empty());
             let is_choice = matches!(column.value_type(), ValueType::Choice { .. });
             assert!(!is_choice || choices.all(|name| stub.contains(&format!("\"{name}\""))), "{column:?}");

@@ -59,6 +59,28 @@ fn history_with_the_other_bodies() {
 }
 
 #[test]
+fn depth_with_a_stamp() {
+    let tick = |nanoseconds, body: Body<'static>| Tick::new("IBM", time(nanoseconds), body).unwrap();
+    let clear = tick(6, Clear::new().with_partial(true).with_last(false).into());
+    let order = tick(6, Order::new(17, Side::Bid, decimal("181.52"), decimal("60")).into());
+    let level = tick(7, Level::new(Side::Ask, decimal("181.55"), decimal("300")).with_orders(3).into());
+    let order = order.with_source_stamp(SourceStamp::new(time(900), 851_012));
+    pin(&example("depth"), Seq(51), false, &[(clear, 0), (order, 1), (level, 1)]);
+}
+
+#[test]
+fn what_is_said_of_an_instrument() {
+    let imbalance = Imbalance::new(Auction::Close, decimal("9000")).with_excess(Side::Bid, decimal("400"));
+    let imbalance = imbalance.with_reference_price(decimal("181.5")).with_indicative_price(decimal("181.6"));
+    let terms = Definition::new().with_tick_size(decimal("0.05")).with_lot_size(decimal("1")).with_currency(b"USD");
+    let terms = terms.with_multiplier(decimal("100")).with_expiry(time(11)).with_option(Right::Put, decimal("180"));
+    let close = Statistic::new(Measure::Close, decimal("181.58"), None);
+    let bodies = [(8, Body::from(imbalance)), (9, close.into()), (10, terms.into())];
+    let ticks = bodies.map(|(nanoseconds, body)| (Tick::new("IBM", time(nanoseconds), body).unwrap(), 1));
+    pin(&example("instrument"), Seq(54), false, &ticks);
+}
+
+#[test]
 fn a_datagram_with_an_echo_a_mark_and_padding() {
     let datagram = example("datagram");
     let (echo, rest) = datagram.split_at(Frame::parse(&datagram).unwrap().length());

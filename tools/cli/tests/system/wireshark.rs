@@ -18,8 +18,19 @@ const ODD_EVENTS: &str = r#"{"kind":"quote","channel":0,"seq":1,"topic":"FUT/CL/
 {"kind":"trade","channel":0,"seq":1,"topic":"X/Y","time":"2226-07-13T14:30:01Z","price":9223372036.854775807,"size":1000}
 {"kind":"trade","channel":0,"seq":1,"topic":"X/Y","time":"2026-07-13T14:30:01Z","price":-0.000000001,"size":10.5}
 {"kind":"status","channel":0,"seq":1,"topic":"X/Y","time":"2026-07-13T14:30:01Z","state":"halted","reason":"T1"}
+{"kind":"quote","channel":0,"seq":1,"topic":"X/Y","time":"2026-07-13T14:30:01Z","bid":1,"receive_time":"2026-07-13T14:30:02Z","venue_seq":5}
+{"kind":"clear","topic":"X/Y","time":"2026-07-13T14:30:01Z","partial":true,"last":false}
+{"kind":"order","topic":"X/Y","time":"2026-07-13T14:30:01Z","order_id":18446744073709551615,"side":"ask","price":2,"size":3,"last":true,"venue_seq":6}
+{"kind":"level","topic":"X/Y","time":"2026-07-13T14:30:01Z","side":"bid","price":1.5,"size":4,"orders":2,"last":true}
+{"kind":"imbalance","topic":"X/Y","time":"2026-07-13T14:30:01Z","auction":"ipo","paired_size":1,"excess_size":2,"side":"bid","reference_price":3,"indicative_price":4}
+{"kind":"statistic","topic":"X/Y","time":"2026-07-13T14:30:01Z","measure":"settlement","price":5}
+{"kind":"definition","topic":"X/Y","time":"2026-07-13T14:30:01Z","tick_size":0.25,"lot_size":2,"currency":"USDT","multiplier":50,"expiry":"2026-12-18T14:30:00Z","strike":7,"right":"put"}
 "#;
-const LAST: u64 = EVENTS + 4;
+const LAST: u64 = EVENTS + 11;
+/// The fields that the dissector and JSON Lines write alike.
+const ALIKE: &str = "topic time bid bid_size ask ask_size price size reason order_id orders paired_size excess_size \
+    reference_price indicative_price auction_only_price tick_size lot_size currency multiplier expiry strike \
+    receive_time venue_seq";
 
 /// The fields of one packet, in order, each as its name and its value.
 type Packet = Vec<(String, String)>;
@@ -55,7 +66,8 @@ fn dissect(file: &str) -> Vec<Packet> {
     let field = |line: &str| {
         let attribute = |name: &str| Some(line.split_once(&format!(" {name}=\""))?.1.split_once('"')?.0);
         let name = attribute("name")?.trim_start_matches("tickcast.");
-        let value = if name == "time" { attribute("showname")?.strip_prefix("Time: ") } else { attribute("show") };
+        let is_time = ["time", "expiry", "receive_time"].contains(&name);
+        let value = if is_time { Some(attribute("showname")?.split_once(": ")?.1) } else { attribute("show") };
         Some((name.into(), value.unwrap_or_default().into()))
     };
     let packets = text.split("<packet>").map(|packet| packet.lines().filter_map(field).collect());
@@ -72,13 +84,14 @@ fn having(packets: &[Packet], names: &[&str]) -> usize {
 
 /// Every message that came by this protocol is as the subscriber printed it, and every printed one came.
 fn assert_same(packets: &[Packet], protocol: &str, printed: &[Line]) {
-    let printed: BTreeMap<_, _> = messages(printed).map(|line| (line.number("seq"), line)).collect();
+    let printed: BTreeMap<_, _> =
+        printed.iter().filter(|line| line.field("seq").is_some()).map(|line| (line.number("seq"), line)).collect();
     let mut seen = BTreeSet::new();
     for packet in packets.iter().filter(|packet| has(packet, protocol)) {
         for fields in packet.split(|(name, _)| name == "message").skip(1) {
             let value = |name: &str| fields.iter().find(|field| field.0 == name).map(|field| &*field.1);
             let seq = value("seq").unwrap().parse().unwrap();
-            for name in ["topic", "time", "bid", "bid_size", "ask", "ask_size", "price", "size", "reason"] {
+            for name in ALIKE.split(' ') {
                 let expected = printed[&seq].field(name).map(|text| text.replace("null", "absent"));
                 assert_eq!(value(name), expected.as_deref(), "{name} of {seq}");
             }

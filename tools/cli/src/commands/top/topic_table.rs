@@ -15,7 +15,7 @@ const MAX_TOPICS: usize = 100_000;
 struct TopicState {
     row: TopicRow,
     channel: u8,
-    /// The sequence number of its last quote, or with no quote, of its last message.
+    /// The sequence number of its last quote, or with none of its last trade, or else of its last message.
     seq: u64,
     messages: u64,
     this_second: u64,
@@ -55,7 +55,8 @@ impl TopicTable {
             Body::Status(status) => entry.row.state = Some(status.state()),
             _ => {}
         }
-        if matches!(body, Body::Quote(_)) || entry.row.quote.is_none() {
+        let is_newest_price = matches!(body, Body::Trade(_)) || entry.row.trade.is_none();
+        if matches!(body, Body::Quote(_)) || entry.row.quote.is_none() && is_newest_price {
             entry.seq = message.seq().0;
         }
         let is_new = u64::from(message.via() != Via::Snapshot);

@@ -52,3 +52,14 @@ fn a_price_that_may_be_outdated_is_marked() {
     give(&mut table, "A", Quote::new());
     assert!(!row(&table).may_be_outdated && row(&table).trade.is_none());
 }
+
+#[test]
+fn depth_after_a_loss_does_not_vouch_for_a_trade_before_it() {
+    let mut table = TopicTable::default();
+    give(&mut table, "A", Trade::new(Decimal::ONE, None));
+    table.note_loss(Channel(0), Seq(2));
+    table.messages += 1;
+    give(&mut table, "A", tickcast_wire::Clear::new());
+    let (_, row) = table.page(&Query { rows: 1, ..Query::default() }).rows[0];
+    assert!(row.may_be_outdated && row.trade.is_some());
+}
