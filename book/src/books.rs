@@ -46,6 +46,8 @@ pub struct Books {
     account: Account,
     /// The entries that the last call changed.
     changed: Vec<u32>,
+    /// The stream leaves out depth with no notice.
+    is_filtered: bool,
 }
 
 struct ChannelState {
@@ -121,6 +123,65 @@ impl Books {
         self.changes()
     }
 
+    /// Says, before the first depth message, that the stream leaves some out with no notice. No book is then ever valid.
+    pub fn distrust(&mut self) {
+        self.is_filtered = true;
+    }
+
+    /// Says that a channel will bring topics whose earlier messages were left out. The books that it has stay valid.
+    pub fn widen(&mut self, channel: Channel) {
+        let state = self.channel(channel);
+        state.start.get_or_insert(Invalid::JoinedLate);
+        state.trusts_snapshot = false;
+    }
+
+    /// Empties the books of the topics that no longer come, makes them invalid, and gives those that this changed.
+    pub fn narrow(&mut self, mut still_comes: impl FnMut(&str) -> bool) -> Changed<'_> {
+        self.changed.clear();
+        for (at, entry) in (0..).zip(&mut self.entries).filter(|(_, entry)| !still_comes(entry.book.topic())) {
+            let changes = entry.forget(&mut self.account);
+            entry.is_fresh = false;
+            entry.book.set_invalid(Some(Invalid::Filtered));
+            if changes {
+                entry.show(&mut self.account.stats);
+                self.changed.push(at);
+            }
+        }
+        self.changes()
+    }
+
+    /// Replaces a channel's invalid books with those of `rebuilt`, which was given a snapshot and then the stream up to the
+    /// same event. It has the topics for which `covers` holds. Gives the books that were replaced.
+    pub fn restore(
+        &mut self,
+        channel: Channel,
+        mut rebuilt: Self,
+        mut covers: impl FnMut(&str) -> bool,
+    ) -> Changed<'_> {
+        self.changed.clear();
+        self.end_snapshot(channel);
+        let start = rebuilt.channel(channel).start;
+        self.channel(channel).start = start;
+        for entry in &rebuilt.entries {
+            let topic = entry.book.topic();
+            self.find(topic.as_bytes()).or_else(|| self.insert(topic.as_bytes(), channel));
+        }
+        let state = &mut self.channels[channel.index()];
+        for (at, entry) in (0..).zip(&mut self.entries).filter(|(_, entry)| entry.channel == channel) {
+            if !entry.book.is_valid() && covers(entry.book.topic()) {
+                let other = rebuilt.find(entry.book.topic().as_bytes()).map(|at| &mut rebuilt.entries[at as usize]);
+                state.expose(at, entry);
+                if entry.restore(other, start, &mut self.account) {
+                    entry.show(&mut self.account.stats);
+                    self.changed.push(at);
+                }
+            }
+        }
+        self.changed.sort_unstable();
+        self.changed.dedup();
+        self.changes()
+    }
+
     /// A topic's book, once it has been visible. While a snapshot is arriving, it is empty and invalid.
     #[inline]
     pub fn get(&self, topic: &str) -> Option<&Book> {
@@ -138,7 +199,7 @@ impl Books {
         self.find(topic.as_bytes()).map(|at| self.entries[at as usize].channel)
     }
 
-    /// The books that the last call of `apply`, `begin` or `invalidate` gave.
+    /// The books that the last call to change any gave.
     #[inline]
     pub fn changes(&self) -> Changed<'_> {
         Changed { entries: &self.entries, places: self.changed.iter() }
@@ -162,7 +223,8 @@ impl Books {
         if self.channel(channel).in_snapshot && !is_snapshot {
             self.end_snapshot(channel);
         }
-        let Some(at) = self.find(message.topic_bytes()).or_else(|| self.insert(message)) else { return };
+        let topic = message.topic_bytes();
+        let Some(at) = self.find(topic).or_else(|| self.insert(topic, channel)) else { return };
         if self.entries[at as usize].channel != channel {
             self.move_to(at, channel);
         }
@@ -170,15 +232,17 @@ impl Books {
         state.expose(at, entry);
         // An older server's snapshot has a topic's last `clear` and its last `order`, and nothing between.
         let distrust = (is_snapshot && !state.trusts_snapshot).then_some(Invalid::JoinedLate);
+        let filtered = self.is_filtered.then_some(Invalid::Filtered);
+        let (distrust, start) = (filtered.or(distrust), filtered.or(state.start));
         if let Depth::Clear(_, doubt) = &mut depth {
             *doubt = distrust.or((message.seq() <= state.lost_through).then_some(Invalid::Loss));
         }
         if is_snapshot {
             state.in_snapshot = true;
-            entry.stage(message, depth, distrust.or(state.start), &mut self.account);
+            entry.stage(message, depth, distrust.or(start), &mut self.account);
         } else {
             state.trusts_snapshot = false;
-            if entry.push(message, (depth, is_last), state.start, &mut self.account) {
+            if entry.push(message, (depth, is_last), start, &mut self.account) {
                 entry.show(&mut self.account.stats);
                 if !self.changed.contains(&at) {
                     self.changed.push(at);
@@ -280,9 +344,9 @@ impl Books {
     }
 
     #[cold]
-    fn insert(&mut self, message: &Message<'_>) -> Option<u32> {
+    fn insert(&mut self, topic: &[u8], channel: Channel) -> Option<u32> {
         // Topics that are not UTF-8 would all share one name, and so one book.
-        let Ok(topic) = str::from_utf8(message.topic_bytes()) else {
+        let Ok(topic) = str::from_utf8(topic) else {
             self.account.stats.malformed += 1;
             return None;
         };
@@ -291,7 +355,7 @@ impl Books {
             return None;
         }
         let at = self.entries.len() as u32;
-        self.entries.push(Entry::new(topic, message.channel()));
+        self.entries.push(Entry::new(topic, channel));
         let hash = |&at: &u32| self.hasher.hash_one(self.entries[at as usize].book.topic().as_bytes());
         self.by_topic.insert_unique(hash(&at), at, hash);
         Some(at)

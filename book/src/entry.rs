@@ -156,6 +156,24 @@ impl Entry {
         true
     }
 
+    /// Takes all that `other` has, which with `None` is nothing. Returns whether readers are to be given it.
+    pub(crate) fn restore(&mut self, other: Option<&mut Self>, start: Option<Invalid>, account: &mut Account) -> bool {
+        let time = self.book.time();
+        self.discard(account);
+        self.book = Book::with_topic(self.book.topic());
+        self.book.stamp(time, Seq::default());
+        self.book.set_invalid(start);
+        self.is_fresh = false;
+        let Some(other) = other else { return self.is_visible };
+        if !other.is_fresh {
+            std::mem::swap(&mut self.book, &mut other.book);
+        }
+        self.held = std::mem::take(&mut other.held);
+        account.entries += self.book.entries();
+        account.stats.held += self.held.len() as u64;
+        self.is_visible || other.is_visible
+    }
+
     /// Returns whether readers had a valid book.
     pub(crate) fn invalidate(&mut self, reason: Invalid, account: &mut Account) -> bool {
         // The rest of the event may never come, and a `clear` in it must not make the book valid later.

@@ -47,6 +47,8 @@ pub enum Invalid {
     Loss,
     /// A `clear` said that only a part of the book follows. No snapshot has the rest.
     Partial,
+    /// Not all of its messages come to this reader, as when a group shares them out.
+    Filtered,
     /// See [`Oddity::Malformed`].
     Malformed,
     /// See [`Oddity::TooLarge`].
@@ -60,6 +62,7 @@ impl Invalid {
             Self::JoinedLate => "joined_late",
             Self::Loss => "loss",
             Self::Partial => "partial",
+            Self::Filtered => "filtered",
             Self::Malformed => "malformed",
             Self::TooLarge => "too_large",
         }
@@ -72,6 +75,7 @@ impl fmt::Display for Invalid {
             Self::JoinedLate => "its start was not seen",
             Self::Loss => "messages were lost",
             Self::Partial => "the feed has only a part of it",
+            Self::Filtered => "not all of its messages come to this reader",
             Self::Malformed => "a message had no side, price or size",
             Self::TooLarge => "it passed a limit",
         })

@@ -162,6 +162,11 @@ impl Driver {
         self.updater.iter_mut().for_each(|updater| updater.update(&self.engine, &self.live));
     }
 
+    pub(crate) fn commit_and_wait(&mut self, timeout: Duration) -> Result<(), Error> {
+        self.engine.commit(None);
+        self.await_commit(timeout)
+    }
+
     pub(crate) fn await_commit(&mut self, timeout: Duration) -> Result<(), Error> {
         let began = Instant::now();
         let why = loop {

@@ -44,6 +44,8 @@ pub enum Error {
     NotCommitted(String),
     #[error("the application fell {0} messages behind the feed; read faster, or choose another policy for slowness")]
     TooSlow(usize),
+    #[error("the order books of channel {0} take over 4 GiB in a snapshot; subscribe to fewer topics")]
+    SnapshotTooLarge(Channel),
     #[error("the subscriber has stopped after a failure; open a new one")]
     Stopped,
 }

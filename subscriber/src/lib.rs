@@ -25,6 +25,8 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
+//! A [`BookSubscriber`] also keeps order books, and repairs them after a loss.
+//!
 //! A subscribing program needs no other tickcast crate: this one re-exports the feed, message and price types.
 //!
 //! | Feature | Adds |
@@ -33,6 +35,7 @@
 //! | `key` | Decrypting datagrams, for a feed that names a key |
 //! | `tls` | TLS to gap-fill |
 
+mod books;
 mod connections;
 mod driver;
 mod engine;
@@ -46,6 +49,7 @@ mod subscriber;
 mod subscription;
 mod transport;
 
+pub use books::{BookReader, BookSource, BookSubscriber, Update};
 pub use error::Error;
 pub use handoff::Receiver;
 pub use monitor::Monitor;
@@ -63,6 +67,11 @@ pub use tickcast_wire::*;
 /// What gap-fill's mirror and the simulator need. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::books::Keeper;
     pub use crate::driver::Driver;
-    pub use crate::engine::{ChannelSet, ChannelSummary, CommitState, ConnectionCommand, Engine, EngineView, Settings};
+    pub use crate::engine::{
+        ChannelSet, ChannelSummary, CommitState, ConnectionCommand, Engine, EngineView, Settings, Signal,
+    };
+    pub use crate::handoff::{ConflationBuffer, KnownOrders};
+    pub use crate::queue::{DropLog, Entry};
 }

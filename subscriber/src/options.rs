@@ -77,8 +77,8 @@ pub enum Slow {
     /// Stop receiving, and fetch what was missed from gap-fill later. Nothing is lost that the log still has.
     #[default]
     CatchUp,
-    /// Keep only the newest quote of each topic. Trades, statuses and notices are all kept, in order; if 131,072 of
-    /// those and of distinct topics pile up, it catches up instead.
+    /// Keep only the newest quote of each topic, and the depth that is still true. Trades, statuses and notices are all
+    /// kept, in order; if 131,072 entries pile up, it catches up instead.
     Conflate,
     /// Discard the oldest messages, and name them in `lost` notices.
     Drop,

@@ -7,7 +7,7 @@ use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use crossbeam_queue::ArrayQueue;
 use tickcast_wire::{Event, Notice, OwnedMessage, Session};
 
-use crate::engine::Progress;
+use crate::engine::{Progress, Signal};
 use crate::{Error, Stats};
 
 /// The most messages in flight that are too long to be stored inline. Their buffers are used again.
@@ -15,24 +15,30 @@ pub(crate) const MAX_BUFFERS: usize = 8192;
 /// Notices are never dropped, so an application that lets this many pile up has failed.
 const MAX_DROP_RECORDS: usize = 65_536;
 
-pub(crate) enum Entry {
+/// What passes through the queue.
+#[allow(missing_docs)]
+pub enum Entry {
     Message {
         message: OwnedMessage,
         /// The epoch in which taking it moves a member's position past it; 0 if it does not.
         epoch: u32,
+        /// It adds an order that the application has never had, or removes one that no snapshot will bring.
+        is_fleeting: bool,
     },
     Notice(Notice),
+    Signal(Box<Signal>),
     /// A member has got this far once everything before this entry is processed.
     Progress(Box<Progress>),
 }
 
 impl Entry {
+    /// Its event, if it is one.
     #[inline]
-    pub(crate) fn event(&self) -> Option<Event<'_>> {
+    pub fn event(&self) -> Option<Event<'_>> {
         match self {
             Self::Message { message, .. } => Some(Event::Message(message.as_message())),
             Self::Notice(notice) => Some(Event::Notice(*notice)),
-            Self::Progress(_) => None,
+            Self::Signal(_) | Self::Progress(_) => None,
         }
     }
 
@@ -63,6 +69,8 @@ pub(crate) struct SharedQueue {
     pub(crate) status: Mutex<ThreadStatus>,
     /// Messages that the application has taken.
     pub(crate) delivered: AtomicU64,
+    /// The ordinal that a keeper of books last found missing, having dealt with all before it.
+    pub(crate) awaited_ordinal: AtomicU64,
     /// The feeder has stopped, and pushes no more.
     pub(crate) done: AtomicBool,
     pub(crate) failed: AtomicBool,
@@ -89,7 +97,7 @@ impl SharedQueue {
 
 /// The record of what was taken off the front of a full queue. Messages become `lost` ranges; the rest is kept.
 #[derive(Default)]
-pub(crate) struct DropLog {
+pub struct DropLog {
     /// Each with the ordinal of the first queue entry that it stands for.
     entries: VecDeque<(u64, Entry)>,
     /// The latest run of ordinals with none between that the application took. Only within it may ranges merge.
@@ -102,7 +110,7 @@ impl DropLog {
     }
 
     /// Records an entry, and returns it if it is a message, which is not kept.
-    pub(crate) fn record(&mut self, ordinal: u64, entry: Entry) -> Option<Entry> {
+    pub fn record(&mut self, ordinal: u64, entry: Entry) -> Option<Entry> {
         self.run = if self.run.end == ordinal { self.run.start } else { ordinal }..ordinal + 1;
         let (run_start, length) = (self.run.start, self.entries.len());
         let in_run = self.entries.iter_mut().rev().take_while(|(at, _)| *at >= run_start).map(|(_, entry)| entry);
@@ -123,14 +131,14 @@ impl DropLog {
                     self.entries.remove(length - 1 - from_end);
                 }
             }
-            Entry::Notice(_) => {}
+            Entry::Notice(_) | Entry::Signal(_) => {}
         }
         self.entries.push_back((ordinal, entry));
         None
     }
 
     /// Takes the next record of what came before `ordinal`.
-    pub(crate) fn take_before(&mut self, ordinal: u64) -> Option<Entry> {
+    pub fn take_before(&mut self, ordinal: u64) -> Option<Entry> {
         self.entries.front().filter(|(at, _)| *at < ordinal)?;
         self.entries.pop_front().map(|(_, entry)| entry)
     }

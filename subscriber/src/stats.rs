@@ -60,6 +60,8 @@ counters! {
     requests,
     /// Requests that repeated an overdue one.
     retries,
+    /// Snapshots asked for to repair order books.
+    book_requests,
     /// Datagrams received.
     datagrams,
     /// Datagrams, or offloaded batches, that reached this host and found the socket's buffer full.
@@ -84,7 +86,7 @@ counters! {
     duplicates,
     /// Frames that did not fit the reorder buffer, and are fetched again.
     overflowed,
-    /// Quotes that a newer one replaced, because the application was slow.
+    /// Quotes, imbalances and depth that a newer message replaced, because the application was slow.
     conflated,
     /// Messages discarded because the application was slow.
     /// They are named in `lost` notices.

@@ -3,11 +3,11 @@
 use std::os::fd::{AsRawFd, RawFd};
 use std::time::Duration;
 
-use tickcast_wire::{Event, Feed, Kinds, Pattern, Session, Source};
+use tickcast_wire::{Channel, Coverage, Event, Feed, Kinds, Pattern, Session, Source};
 
 use crate::driver::{Driver, DriverOptions};
 use crate::engine::Settings;
-use crate::{Error, Group, Monitor, Order, Receiver, Slow, Start, Stats, Transport, Wait};
+use crate::{BookSubscriber, Error, Group, Monitor, Order, Receiver, Slow, Start, Stats, Transport, Wait};
 
 /// Receives one feed, on the caller's thread.
 ///
@@ -74,8 +74,7 @@ impl Subscriber {
 
     /// Commits, and waits until gap-fill says that the offsets would survive power loss.
     pub fn commit_and_wait(&mut self, timeout: Duration) -> Result<(), Error> {
-        self.commit();
-        self.0.await_commit(timeout)
+        self.0.commit_and_wait(timeout)
     }
 
     /// The session that it is on, once there has been contact. Store it with any offsets that you keep yourself.
@@ -111,6 +110,11 @@ impl Source for Subscriber {
     #[inline(always)]
     fn next_event(&mut self) -> Result<Option<Event<'_>>, Error> {
         self.next_timeout(Duration::MAX)
+    }
+
+    /// A member's is never whole, and nor is that of a channel that has gained a pattern or started a second time.
+    fn coverage(&self, channel: Channel) -> Coverage {
+        self.0.engine.coverage(channel)
     }
 }
 
@@ -213,5 +217,16 @@ impl Builder {
     /// a queue of 16 to 16,777,216 events.
     pub fn hand_off(self, slow: Slow, queue_events: usize) -> Result<Receiver, Error> {
         Receiver::start(self.0, slow, queue_events)
+    }
+
+    /// Opens a subscriber that keeps order books. Outside a group, it starts from a snapshot in place of live.
+    pub fn open_books(self) -> Result<BookSubscriber, Error> {
+        BookSubscriber::open(self.0, None)
+    }
+
+    /// As [`open_books`](Self::open_books), through a queue as in [`hand_off`](Self::hand_off). The books are kept on the
+    /// thread that takes the updates.
+    pub fn hand_off_books(self, slow: Slow, queue_events: usize) -> Result<BookSubscriber, Error> {
+        BookSubscriber::open(self.0, Some((slow, queue_events)))
     }
 }

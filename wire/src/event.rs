@@ -71,6 +71,18 @@ impl Notice {
     }
 }
 
+/// How much of a channel a [`Source`] gives, which decides whether its order books can be valid.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Coverage {
+    /// It began with a snapshot, or at the very start of the stream.
+    Whole,
+    /// It began later, so a book is valid only from its next `clear`.
+    Late,
+    /// It leaves out some of a topic's depth with no notice, so no book is valid.
+    Filtered,
+}
+
 /// A stream of events, live or replayed. A strategy written against this runs unchanged as a backtest.
 ///
 /// ```
@@ -90,4 +102,9 @@ pub trait Source {
 
     /// Waits for the next event, which is valid until the next call. `None` means that the stream is over.
     fn next_event(&mut self) -> Result<Option<Event<'_>>, Self::Error>;
+
+    /// How much of a channel it gives. The answer holds once the channel's first depth message has been taken.
+    fn coverage(&self, _channel: Channel) -> Coverage {
+        Coverage::Late
+    }
 }

@@ -42,7 +42,7 @@ mod topic;
 pub use control::{GroupName, GroupNameError, Mode};
 pub use decimal::{Decimal, DecimalError, DecimalText};
 pub use digest::Digest;
-pub use event::{Event, Notice, Source};
+pub use event::{Coverage, Event, Notice, Source};
 pub use feed::{ChannelSpec, Feed, FeedError};
 pub use ids::{Channel, Seq, Session};
 pub use kinds::depth::{Clear, Level, Order, Side};

@@ -2,6 +2,9 @@
 
 use std::fmt;
 
+use crate::kinds::columns::Column;
+use crate::kinds::table::Kind;
+use crate::message_header::HEADER_BYTES;
 use crate::{Channel, Message, Seq, Timestamp, Via};
 
 /// A copy of a [`Message`]. One of up to [`INLINE_BYTES`](Self::INLINE_BYTES) needs no allocation.
@@ -56,6 +59,17 @@ impl OwnedMessage {
             Storage::Heap(channel, via, bytes) => (*channel, *via, &bytes[..]),
         };
         Message::parse(bytes, channel, self.seq, self.send_time, via).expect("these bytes are a copy of a message")
+    }
+
+    /// Takes `last` off a depth message, for a reader that is not given all that came before it.
+    #[doc(hidden)]
+    pub fn unset_last(&mut self) {
+        let fields = Kind::of(&self.as_message().body()).fields();
+        let Some(last) = fields.iter().find(|field| field.column == Column::Last) else { return };
+        match &mut self.storage {
+            Storage::Inline(.., bytes) => bytes[HEADER_BYTES + last.offset] = 0,
+            Storage::Heap(.., bytes) => bytes[HEADER_BYTES + last.offset] = 0,
+        }
     }
 
     /// Its buffer, if it has one, to be used again.

@@ -2,14 +2,16 @@
 
 use std::net::SocketAddr;
 
-use tickcast_wire::Channel;
 use tickcast_wire::internal::Filter;
 use tickcast_wire::internal::control::FeedStatus;
+use tickcast_wire::{Channel, Coverage, Seq};
 
 use super::delivery::Delivery;
 use super::servers::Servers;
 use super::session::{Evidence, SessionTracker};
+use super::sets::ChannelSet;
 use super::settings::Settings;
+use super::signal::{Change, Revision, Signal};
 use super::time::{Clock, EngineTime, MonotonicTime, SECOND};
 use crate::{Error, Stats, Transport};
 
@@ -27,6 +29,11 @@ pub(crate) struct Context {
     pub(crate) server_has_answered: bool,
     pub(crate) other_feed: Option<SocketAddr>,
     pub(crate) error: Option<Box<Error>>,
+    /// Of the patterns and the slots as they are now.
+    pub(crate) revision: Revision,
+    /// The channels that have started or been given more topics, and those of which that was one whole start.
+    begun: ChannelSet,
+    whole: ChannelSet,
 }
 
 impl Context {
@@ -39,6 +46,42 @@ impl Context {
             delivery: Delivery::new(filter, settings.policy).with_kinds(settings.kinds),
             settings,
             ..Self::default()
+        }
+    }
+
+    /// A channel starts, and with `is_whole` at a snapshot or at its very first message.
+    pub(crate) fn begin_books(&mut self, channel: Channel, first: Seq, is_whole: bool) {
+        // A member's floors may hide any of it.
+        let is_whole = is_whole && self.settings.group.is_none();
+        if is_whole && !self.begun.contains(channel) {
+            self.whole.insert(channel);
+        } else {
+            self.whole.remove(channel);
+        }
+        self.begun.insert(channel);
+        if self.settings.keeps_books {
+            self.delivery.push_signal(Signal::Begin { channel, first, is_whole, revision: self.revision });
+        }
+    }
+
+    /// The topics that are delivered change from the next event on, and the `widened` channels gain some.
+    pub(crate) fn change_scope(&mut self, widened: ChannelSet, change: impl FnOnce() -> Change) {
+        self.revision.0 += u64::from(!widened.is_empty());
+        self.whole = self.whole - widened;
+        self.begun = self.begun.union(widened);
+        if self.settings.keeps_books {
+            self.delivery.interrupt(Signal::Scope { change: change(), widened, revision: self.revision });
+        }
+    }
+
+    /// For a reader that gets no signals, and so may be at any event up to the present.
+    pub(crate) fn coverage(&self, channel: Channel) -> Coverage {
+        if self.settings.group.is_some() || self.settings.splits_topics() {
+            Coverage::Filtered
+        } else if self.whole.contains(channel) {
+            Coverage::Whole
+        } else {
+            Coverage::Late
         }
     }
 

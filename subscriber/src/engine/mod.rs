@@ -8,6 +8,7 @@
 //! | `session` | Which session to be on |
 //! | `channel` | Each channel's start, order and repair |
 //! | `membership` | A group's slots, lease and commits |
+//! | `recovery` | The snapshots that repair order books |
 //! | `delivery` | The filter, and what is ready for the application |
 
 mod channel;
@@ -15,12 +16,15 @@ mod context;
 mod delivery;
 mod hints;
 mod membership;
+mod message_log;
+mod recovery;
 mod report;
 mod servers;
 mod session;
 mod sets;
 mod settings;
 mod share;
+mod signal;
 #[cfg(test)]
 mod tests;
 mod time;
@@ -35,17 +39,22 @@ use delivery::Arrival;
 pub(crate) use hints::Hints;
 pub use membership::CommitState;
 use membership::Membership;
+pub(crate) use message_log::{MessageLog, Piece, is_depth};
+use recovery::Recovery;
 pub use report::EngineView;
 pub use servers::ConnectionCommand;
 use servers::{Role, ServerConnection};
 use session::{Evidence, Verdict};
 pub use sets::ChannelSet;
-use sets::{ServerSet, SlotSet};
+use sets::ServerSet;
+pub(crate) use sets::{Slot, SlotSet};
 pub use settings::Settings;
 pub(crate) use share::Progress;
+pub use signal::Signal;
+pub(crate) use signal::{Change, Revision};
 use tickcast_wire::internal::control::{ControlError, FeedStatus, PATTERNS_ID, Refusal, Reply};
 use tickcast_wire::internal::{Frame, FrameError, FrameHeader, FrameKind};
-use tickcast_wire::{Channel, Event, Pattern, Seq, Session, Via};
+use tickcast_wire::{Channel, Coverage, Event, Pattern, Seq, Session, Via};
 use time::{EngineTime, Time};
 
 use crate::{Error, Start, Stats};
@@ -59,6 +68,9 @@ pub struct Engine {
     cx: Context,
     channels: Channels,
     membership: Option<Membership>,
+    recovery: Recovery,
+    /// A member's slots, as last signalled.
+    slots: SlotSet,
     /// It has stopped waiting for an end mark.
     has_given_up: bool,
 }
@@ -71,7 +83,8 @@ impl Engine {
         let mut cx = Context::new(settings, Time(now_ns));
         let member = cx.settings.group.clone().zip(cx.servers.with_role(Role::Member));
         let membership = member.map(|(group, on)| Membership::new(group, on, cx.settings.feed.channels.len(), 0));
-        Ok(Self { channels: Channels::new(&mut cx)?, cx, membership, has_given_up: false })
+        let (channels, recovery) = (Channels::new(&mut cx)?, Recovery::new(cx.settings.feed.channels.len()));
+        Ok(Self { channels, cx, membership, recovery, slots: SlotSet::EMPTY, has_given_up: false })
     }
 
     /// Whether nothing waits to be taken from the receive buffer, so that it may be written.
@@ -180,11 +193,12 @@ impl Engine {
     /// `until_end`, also once the feed has been given up.
     #[inline]
     pub fn is_finished(&self) -> bool {
-        match &self.membership {
-            _ if self.has_given_up => self.is_drained(),
+        let is_at_end = match &self.membership {
+            _ if self.has_given_up => return self.is_drained(),
             Some(membership) => membership.share().is_complete && self.is_drained(),
             None => self.channels.are_at_end(&self.cx.delivery),
-        }
+        };
+        is_at_end && !self.recovery.is_awaited(&self.channels, &self.cx)
     }
 
     /// Why it cannot go on, once.
@@ -294,6 +308,8 @@ impl Engine {
                 self.store_start(channel, first);
             }
         }
+        self.signal_slots();
+        self.recovery.run_timers(&mut self.channels, self.membership.as_ref().map(Membership::share), &mut self.cx);
         self.channels.report_stale(&mut self.cx);
         self.ask_statuses();
         if let Some((session, live)) = self.session().zip(self.cx.servers.usable_live_connection()) {
@@ -354,13 +370,14 @@ impl Engine {
     /// A connection has failed or closed.
     pub fn handle_closed(&mut self, connection: usize) {
         self.close(connection);
-        self.cx.servers.note_disconnected();
+        self.cx.servers.check_soon();
     }
 
     fn close(&mut self, connection: usize) {
         self.channels.close_connection(connection, &mut self.cx);
         if self.is_member_connection(connection) {
             self.membership.iter_mut().for_each(|membership| membership.leave(self.cx.clock.now));
+            self.signal_slots();
         }
     }
 
@@ -383,6 +400,7 @@ impl Engine {
                 from.note_data(now);
                 self.live_frame(frame, None, 0, false);
             }
+            FrameKind::Data if from.is_reserved => self.recovery.frame(frame, &self.channels, &mut self.cx),
             FrameKind::Data | FrameKind::Excerpt => {
                 if let Some(state) = self.channels.get_mut(frame.channel()) {
                     state.server_frame(connection, frame, &mut self.cx);
@@ -396,6 +414,7 @@ impl Engine {
         let (role, cx) = (self.cx.servers[connection].role(), &mut self.cx);
         let took_ns = cx.servers[connection].note_reply(&reply, cx.clock.now);
         match reply {
+            _ if cx.servers[connection].is_reserved && self.recovery.takes_reply(&reply, cx) => {}
             Reply::Status { id, feed } => self.handle_status(connection, id, feed),
             Reply::Missing { id, channel, range } if !range.is_empty() && role != Role::Live => {
                 let Some(state) = self.channels.get_mut(channel) else { return };
@@ -434,6 +453,7 @@ impl Engine {
             reply => {
                 let Some(membership) = &mut self.membership else { return };
                 membership.handle_reply(reply, &mut self.channels, cx);
+                self.signal_slots();
             }
         }
     }
@@ -522,8 +542,42 @@ impl Engine {
     /// Drops what is on its way over any connection, and a member's offsets: sequence numbers now mean something else.
     fn reconnect(&mut self) {
         self.membership.iter_mut().for_each(Membership::note_renumbering);
+        self.recovery.note_renumbering();
         self.connections().for_each(|connection| self.close(connection));
         self.cx.servers.hurry();
+    }
+}
+
+/// Order books.
+impl Engine {
+    /// The signal that [`advance`](Self::advance) moved to, if there is no [`current`](Self::current) event.
+    pub fn take_signal(&mut self) -> Option<Box<Signal>> {
+        self.cx.delivery.take_signal()
+    }
+
+    /// Fetches a channel's books. One signal answers it, at a place in the stream that is not before the snapshot's.
+    pub fn want_snapshot(&mut self, channel: Channel) {
+        self.recovery.want(channel, &mut self.cx);
+    }
+
+    /// While this is set it does not finish, since a reader at the far end of a queue may yet want a snapshot.
+    pub fn set_reader_behind(&mut self, is_behind: bool) {
+        self.recovery.is_reader_behind = is_behind;
+    }
+
+    /// See [`Source::coverage`](tickcast_wire::Source::coverage).
+    pub(crate) fn coverage(&self, channel: Channel) -> Coverage {
+        self.cx.coverage(channel)
+    }
+
+    /// Call it whenever a member's slots may have changed, before another event is taken.
+    fn signal_slots(&mut self) {
+        let owned = self.membership.as_ref().map_or(self.slots, |membership| membership.share().owned());
+        let before = std::mem::replace(&mut self.slots, owned);
+        if owned != before {
+            let widened = if (owned - before).is_empty() { ChannelSet::EMPTY } else { self.channels() };
+            self.cx.change_scope(widened, || Change::Slots(owned));
+        }
     }
 }
 

@@ -10,7 +10,7 @@ pub(crate) struct ServerId(pub(crate) usize);
 
 /// One of the parts into which a group divides each channel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Slot(pub(crate) usize);
+pub struct Slot(pub(crate) usize);
 
 macro_rules! bit_set {
     ($visibility:vis $set:ident of $member:ident) => {
@@ -48,8 +48,10 @@ macro_rules! bit_set {
             }
 
             /// Its members, in order.
+            #[inline]
             $visibility fn iter(self) -> impl Iterator<Item = $member> + Clone {
-                (0..64).map($member).filter(move |&member| self.contains(member))
+                let count = (u64::BITS - self.0.leading_zeros()) as _;
+                (0..count).map($member).filter(move |&member| self.contains(member))
             }
         }
 
@@ -71,4 +73,4 @@ macro_rules! bit_set {
 
 bit_set!(pub ChannelSet of Channel);
 bit_set!(pub(crate) ServerSet of ServerId);
-bit_set!(pub(crate) SlotSet of Slot);
+bit_set!(pub SlotSet of Slot);

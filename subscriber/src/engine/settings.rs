@@ -39,6 +39,8 @@ pub struct Settings {
     pub reorder_bytes: usize,
     pub accept_history: bool,
     pub policy: Policy,
+    /// Signals come among the events, for a [`Keeper`](crate::internal::Keeper).
+    pub keeps_books: bool,
     /// How many gap-fill servers there are, at least one.
     pub servers: usize,
     /// A random id for this subscriber.
@@ -77,6 +79,11 @@ impl Settings {
             return Ok(());
         };
         Err(Error::Options(problem.into()))
+    }
+
+    /// Whether it is given only some of a topic's depth, so that it has no book.
+    pub(crate) fn splits_topics(&self) -> bool {
+        self.kinds | Kinds::DEPTH != self.kinds || self.group.as_ref().is_some_and(|group| group.mode == Mode::Shared)
     }
 
     pub(crate) fn reorder_bytes_per_channel(&self) -> usize {

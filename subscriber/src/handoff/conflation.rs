@@ -5,76 +5,93 @@
 //! topics would then never reach the front, so entries leave in rounds, and those of the current round are not
 //! replaced.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::HashMap;
 
-use tickcast_wire::Event;
 use tickcast_wire::internal::{Kind, StateKey, StateRule};
+use tickcast_wire::{Notice, Via};
 
+use super::depth::DepthConflation;
+use super::waiting::{Place, Waiting};
 use crate::queue::Entry;
 
 const MAX_ENTRIES: usize = 1 << 17;
 /// Of a member's progress, too, only the newest matters.
 const PROGRESS_KEY: u128 = 0;
 
+/// The entries that wait.
 #[derive(Default)]
-pub(super) struct ConflationBuffer {
-    /// `None` where an entry was superseded.
-    entries: VecDeque<Option<Entry>>,
-    live: usize,
+pub struct ConflationBuffer {
+    waiting: Waiting,
     /// How many of the first entries belong to the current round.
     round: usize,
-    /// Where the entries that can be superseded are, counted from the end of that round.
-    places: HashMap<u128, usize>,
+    /// Where the later entries are that can be superseded.
+    places: HashMap<u128, Place>,
+    depth: DepthConflation,
 }
 
-fn key_of(entry: &Entry) -> Option<u128> {
-    match entry.event() {
-        Some(Event::Message(message)) => match Kind::of(&message.body()).state_rule() {
-            StateRule::Latest { key, conflates } => conflates.then(|| StateKey::new(&message, key).fingerprint()),
-            StateRule::Book | StateRule::Stateless => None,
-        },
-        Some(Event::Notice(_)) => None,
-        None => Some(PROGRESS_KEY),
+enum Role {
+    Latest(u128),
+    Depth,
+    /// Books are shown, rebuilt or broken here, so no depth before it may depend on any after it.
+    Barrier,
+    Kept,
+}
+
+fn role_of(entry: &Entry) -> Role {
+    match entry {
+        Entry::Message { message, .. } => {
+            let message = message.as_message();
+            match Kind::of(&message.body()).state_rule() {
+                StateRule::Latest { key, conflates: true } => Role::Latest(StateKey::new(&message, key).fingerprint()),
+                // In a snapshot `last` means nothing, and no message supersedes another.
+                StateRule::Book if message.via() == Via::Snapshot => Role::Barrier,
+                StateRule::Book => Role::Depth,
+                StateRule::Latest { key: _, conflates: false } | StateRule::Stateless => Role::Kept,
+            }
+        }
+        Entry::Notice(Notice::Stale { .. } | Notice::Live { .. } | Notice::Conflict { .. }) => Role::Kept,
+        Entry::Notice(_) | Entry::Signal(_) => Role::Barrier,
+        Entry::Progress(_) => Role::Latest(PROGRESS_KEY),
     }
 }
 
 impl ConflationBuffer {
     pub(super) fn len(&self) -> usize {
-        self.live
+        self.waiting.len()
     }
 
-    pub(super) fn is_empty(&self) -> bool {
-        self.live == 0
+    /// Whether nothing waits.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
     }
 
     pub(super) fn is_full(&self) -> bool {
-        self.live >= MAX_ENTRIES
+        self.len() >= MAX_ENTRIES
     }
 
-    /// Appends an entry, and returns the one that it supersedes.
-    pub(super) fn push(&mut self, entry: Entry) -> Option<Entry> {
-        if self.entries.len() - self.live > (self.live / 4).max(1024) {
-            self.entries.retain(Option::is_some);
-            for (place, entry) in self.entries.range(self.round..).flatten().enumerate() {
-                key_of(entry).and_then(|key| self.places.insert(key, place));
+    /// Appends an entry, and gives each that it supersedes to `discard`.
+    pub fn push(&mut self, entry: Entry, mut discard: impl FnMut(Entry)) {
+        let role = role_of(&entry);
+        let place = self.waiting.push(entry);
+        match role {
+            Role::Latest(key) => {
+                self.places.insert(key, place).into_iter().for_each(|it| discard(self.waiting.take(it)))
             }
+            Role::Depth => self.depth.add(place, &mut self.waiting, &mut discard),
+            Role::Barrier => self.depth.start_over(),
+            Role::Kept => {}
         }
-        let earlier = key_of(&entry).and_then(|key| self.places.insert(key, self.entries.len() - self.round));
-        let superseded = earlier.and_then(|place| self.entries[self.round + place].take());
-        self.entries.push_back(Some(entry));
-        self.live += usize::from(superseded.is_none());
-        superseded
     }
 
-    pub(super) fn pop(&mut self) -> Option<Entry> {
+    /// Takes the first.
+    pub fn pop(&mut self) -> Option<Entry> {
         if self.round == 0 {
-            self.entries.retain(Option::is_some);
             self.places.clear();
-            self.round = self.live;
+            self.depth.start_over();
+            self.round = self.len();
         }
-        let entry = self.entries.pop_front()?;
+        let entry = self.waiting.pop()?;
         self.round -= 1;
-        self.live -= 1;
-        entry
+        Some(entry)
     }
 }

@@ -1,14 +1,15 @@
 //! The receiving thread: runs a subscriber, and moves its events into the queue as the policy allows.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::mpsc::{self, TryRecvError};
 use std::time::Duration;
 
 use tickcast_host::monotonic_ns;
-use tickcast_wire::{Event, OwnedMessage, Session, Via};
+use tickcast_wire::{Channel, Event, OwnedMessage, Session, Via};
 
 use super::conflation::ConflationBuffer;
+use super::known_orders::KnownOrders;
 use crate::driver::Driver;
 use crate::engine::Progress;
 use crate::queue::{Entry, MAX_BUFFERS, SharedQueue, lock};
@@ -35,6 +36,8 @@ pub(super) struct Feeder {
     blocked: Option<Entry>,
     /// Present from when the queue fills under conflation, until the application has caught up.
     conflation: Option<ConflationBuffer>,
+    known_orders: Option<KnownOrders>,
+    keeps_books: bool,
     /// The latest message came by replay.
     replaying: bool,
     session: Option<Session>,
@@ -52,7 +55,13 @@ pub(super) struct Feeder {
 }
 
 impl Feeder {
-    pub(super) fn new(driver: Driver, shared: Arc<SharedQueue>, slow: Slow) -> Self {
+    pub(super) fn new(
+        driver: Driver,
+        shared: Arc<SharedQueue>,
+        slow: Slow,
+        known_orders: Option<KnownOrders>,
+        keeps_books: bool,
+    ) -> Self {
         Self {
             driver,
             shared,
@@ -61,6 +70,8 @@ impl Feeder {
             buffers: 0,
             blocked: None,
             conflation: None,
+            known_orders,
+            keeps_books,
             replaying: false,
             session: None,
             conflated: 0,
@@ -122,22 +133,32 @@ impl Feeder {
         if !self.driver.advance_within(wait)? {
             return Ok(());
         }
-        let Some(event) = self.driver.current() else { return Ok(()) };
-        let entry = match event {
-            Event::Message(message) => {
+        let mut entry = match self.driver.current() {
+            Some(Event::Message(message)) => {
                 self.replaying = matches!(message.via(), Via::Replay | Via::Snapshot);
                 let is_just_past = |it: &&Progress| it.positions[message.channel().index()] == message.seq() + 1;
                 let progress = self.driver.engine.progress().filter(is_just_past);
                 let message =
                     OwnedMessage::with_buffer(&message, || self.shared.spare_buffers.pop().unwrap_or_default());
-                Entry::Message { message, epoch: progress.map_or(0, |progress| progress.epoch.number as u32) }
+                let epoch = progress.map_or(0, |progress| progress.epoch.number as u32);
+                Entry::Message { message, epoch, is_fleeting: false }
             }
-            Event::Notice(notice) => Entry::Notice(notice),
+            Some(Event::Notice(notice)) => Entry::Notice(notice),
+            None => match self.driver.engine.take_signal() {
+                Some(signal) => Entry::Signal(signal),
+                None => return Ok(()),
+            },
         };
+        self.known_orders.iter_mut().for_each(|known| known.note(&mut entry));
         if std::mem::replace(&mut self.session, self.driver.engine.session()) != self.session {
             self.publish_status();
         }
         self.offer(entry)
+    }
+
+    pub(super) fn want_snapshot(&mut self, channel: Channel) {
+        self.known_orders.iter_mut().for_each(|known| known.want_snapshot(channel));
+        self.driver.engine.want_snapshot(channel);
     }
 
     /// Makes sure that the next message, if it is long, will have a buffer. An empty pool counts as a full queue.
@@ -162,10 +183,10 @@ impl Feeder {
     fn offer(&mut self, mut entry: Entry) -> Result<(), Error> {
         loop {
             if let Some(conflation) = &mut self.conflation {
-                if let Some(superseded) = conflation.push(entry) {
+                conflation.push(entry, |superseded| {
                     self.conflated += u64::from(matches!(superseded, Entry::Message { .. }));
                     superseded.recycle(&self.shared.spare_buffers);
-                }
+                });
                 return Ok(());
             }
             let Some(refused) = self.push(entry) else { return Ok(()) };
@@ -275,6 +296,11 @@ impl Feeder {
 
     /// Runs waiting commands. Returns `false` once the receiver has gone.
     fn run_commands(&mut self, commands: &mpsc::Receiver<Command>) -> bool {
+        // Read first, so that any snapshot that the application wanted before it caught up is among the commands.
+        if self.keeps_books {
+            let is_behind = self.has_waiting() || self.shared.awaited_ordinal.load(SeqCst) != self.ordinal;
+            self.driver.engine.set_reader_behind(is_behind);
+        }
         loop {
             match commands.try_recv() {
                 Ok(command) => command(self),

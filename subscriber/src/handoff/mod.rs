@@ -4,21 +4,26 @@
 //! full is the [`Slow`] policy, and it never affects the publisher or any other subscriber.
 
 mod conflation;
+mod depth;
 mod feeder;
+mod known_orders;
 #[cfg(test)]
 mod tests;
+mod waiting;
 
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
+pub use conflation::ConflationBuffer;
 use crossbeam_queue::ArrayQueue;
 use feeder::{Command, Feeder};
-use tickcast_wire::{Event, Notice, Pattern, Session, Source};
+pub use known_orders::KnownOrders;
+use tickcast_wire::{Channel, Coverage, Event, Notice, Pattern, Session, Source};
 
 use crate::driver::{Driver, DriverOptions};
-use crate::engine::Progress;
+use crate::engine::{Progress, Signal};
 use crate::queue::{Entry, MAX_BUFFERS, SharedQueue, lock};
 use crate::{Error, Monitor, Order, Slow, Stats, Wait};
 
@@ -47,6 +52,7 @@ pub struct Receiver {
     commands: Option<mpsc::Sender<Command>>,
     thread: Option<JoinHandle<()>>,
     spins: bool,
+    keeps_books: bool,
     auto_commit: bool,
     expected_ordinal: u64,
     /// An entry that waits while the drops before it are delivered.
@@ -71,12 +77,15 @@ impl Receiver {
         let auto_commit = options.settings.group.as_mut().is_some_and(|group| std::mem::take(&mut group.auto_commit));
         // Pinning the other thread does not make this one spin.
         let spins = options.wait == Some(Wait::Spin);
+        let keeps_books = options.settings.keeps_books;
+        let known_orders = KnownOrders::new(&options.settings).filter(|_| slow == Slow::Conflate);
         let shared = Arc::new(SharedQueue {
             queue: ArrayQueue::new(queue_events),
             spare_buffers: ArrayQueue::new(MAX_BUFFERS),
             dropped: Default::default(),
             status: Default::default(),
             delivered: 0.into(),
+            awaited_ordinal: 0.into(),
             done: false.into(),
             failed: false.into(),
             sleeping: false.into(),
@@ -88,7 +97,7 @@ impl Receiver {
         let thread = thread::Builder::new().name("subscriber".into()).spawn(move || match Driver::open(options) {
             Ok(mut driver) => {
                 drop(opened.send(Ok(driver.monitor())));
-                Feeder::new(driver, thread_shared, slow).run(&received_commands);
+                Feeder::new(driver, thread_shared, slow, known_orders, keeps_books).run(&received_commands);
             }
             Err(error) => drop(opened.send(Err(error))),
         });
@@ -101,6 +110,7 @@ impl Receiver {
             commands: Some(commands),
             thread,
             spins,
+            keeps_books,
             auto_commit,
             expected_ordinal: 0,
             after_drops: None,
@@ -122,19 +132,43 @@ impl Receiver {
     /// The next event, waiting at most `timeout`.
     #[inline]
     pub fn next_timeout(&mut self, timeout: Duration) -> Result<Option<Event<'_>>, Error> {
+        Ok(if self.advance_within(timeout)? { self.current() } else { None })
+    }
+
+    /// Moves to the next event or signal, waiting at most `timeout`. Returns whether there is one.
+    #[inline]
+    pub(crate) fn advance_within(&mut self, timeout: Duration) -> Result<bool, Error> {
         let mut began = None;
         while !self.advance() {
+            if self.keeps_books {
+                self.shared.awaited_ordinal.store(self.expected_ordinal, SeqCst);
+            }
             if self.is_over() {
-                return if self.shared.failed.load(SeqCst) { Err(self.failure()) } else { Ok(None) };
+                return if self.shared.failed.load(SeqCst) { Err(self.failure()) } else { Ok(false) };
             }
             let waited = if timeout.is_zero() { timeout } else { began.get_or_insert_with(Instant::now).elapsed() };
             if waited >= timeout {
-                return Ok(None);
+                return Ok(false);
             } else if !self.spins {
                 self.sleep(timeout - waited);
             }
         }
-        Ok(self.lent.as_ref().and_then(Entry::event))
+        Ok(true)
+    }
+
+    #[inline]
+    pub(crate) fn current(&self) -> Option<Event<'_>> {
+        self.lent.as_ref().and_then(Entry::event)
+    }
+
+    /// The signal that it is at, if there is no current event.
+    pub(crate) fn take_signal(&mut self) -> Option<Box<Signal>> {
+        if let Some(Entry::Signal(signal)) = self.lent.take() { Some(signal) } else { None }
+    }
+
+    pub(crate) fn want_snapshot(&mut self, channel: Channel) {
+        // If the thread has gone, the end of the queue says why.
+        let _ = self.send(move |feeder| feeder.want_snapshot(channel));
     }
 
     /// Whether it was told to stop at the end, and has reached it.
@@ -221,7 +255,7 @@ impl Receiver {
                 entry => self.lent = entry,
             }
             match &self.lent {
-                Some(Entry::Message { message, epoch }) => {
+                Some(Entry::Message { message, epoch, .. }) => {
                     self.delivered += 1;
                     self.shared.delivered.store(self.delivered, Relaxed);
                     if let Some(progress) =
@@ -282,6 +316,11 @@ impl Source for Receiver {
     #[inline]
     fn next_event(&mut self) -> Result<Option<Event<'_>>, Error> {
         self.next_timeout(Duration::MAX)
+    }
+
+    /// As a [`Subscriber`](crate::Subscriber)'s. This waits for the receiving thread, for about 10 ms.
+    fn coverage(&self, channel: Channel) -> Coverage {
+        self.ask(move |feeder| feeder.driver.engine.coverage(channel)).unwrap_or(Coverage::Filtered)
     }
 }
 

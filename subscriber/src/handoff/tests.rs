@@ -21,7 +21,7 @@ fn entry(seq: u64, topic: Option<u8>) -> Entry {
     assert!(builder.push(&mut bytes, &Tick::new(&format!("T{topic}"), Timestamp(1), Quote::new()).unwrap(), 0));
     let length = builder.seal(&mut bytes, Timestamp(1));
     let message = Message::parse(&bytes[32..length], Channel(0), Seq(seq), Timestamp(1), Via::Replay);
-    Entry::Message { message: (&message.unwrap()).into(), epoch: 0 }
+    Entry::Message { message: (&message.unwrap()).into(), epoch: 0, is_fleeting: false }
 }
 
 fn seq_of(entry: Entry) -> u64 {
@@ -41,7 +41,9 @@ fn the_conflation_buffer_matches_a_naive_one() {
         for seq in 1..10_000 {
             let topic = (random.u8(..50) > 0).then(|| random.u8(..20));
             let earlier = next.iter().position(|(_, other)| topic.is_some() && *other == topic);
-            assert_eq!(conflation.push(entry(seq, topic)).map(seq_of), earlier.map(|at| next.remove(at).0));
+            let mut superseded = Vec::new();
+            conflation.push(entry(seq, topic), |entry| superseded.push(seq_of(entry)));
+            assert_eq!(superseded, Vec::from_iter(earlier.map(|at| next.remove(at).0)));
             next.push((seq, topic));
             while random.u32(..pop_one_in) == 0 {
                 if round.is_empty() {
@@ -58,9 +60,9 @@ fn the_conflation_buffer_matches_a_naive_one() {
 fn the_busiest_topic_is_not_starved() {
     let (mut conflation, mut taken) = (ConflationBuffer::default(), 0);
     for step in 1..=100 {
-        conflation.push(entry(3 * step, Some(1 + step as u8 % 5)));
-        conflation.push(entry(3 * step + 1, Some(6 + step as u8 % 5)));
-        conflation.push(entry(3 * step + 2, Some(0)));
+        conflation.push(entry(3 * step, Some(1 + step as u8 % 5)), drop);
+        conflation.push(entry(3 * step + 1, Some(6 + step as u8 % 5)), drop);
+        conflation.push(entry(3 * step + 2, Some(0)), drop);
         taken += u64::from(seq_of(conflation.pop().unwrap()) % 3 == 2);
     }
     assert!(taken >= 8, "one of 11 topics had {taken} of 100 turns");

@@ -38,8 +38,17 @@ impl Mode {
     /// The slot of a message.
     #[inline]
     pub fn slot_of(self, message: &Message<'_>) -> usize {
-        let key = if self == Self::KeyShared { xxh3_64(message.topic_bytes()) } else { message.seq().0 };
-        (key % SLOTS as u64) as usize
+        match self {
+            Self::KeyShared => Self::slot_of_topic(message.topic_bytes()),
+            _ => (message.seq().0 % SLOTS as u64) as usize,
+        }
+    }
+
+    /// The slot of a topic's messages in a key-shared group.
+    #[doc(hidden)]
+    #[inline]
+    pub fn slot_of_topic(topic: &[u8]) -> usize {
+        (xxh3_64(topic) % SLOTS as u64) as usize
     }
 
     /// The mode as the command line spells it.

@@ -24,7 +24,7 @@ pub use point::Point;
 use reader::{Merge, OnProgress, Selection};
 use tickcast_ring::FeedInfo;
 use tickcast_wire::internal::Filter;
-use tickcast_wire::{Channel, Event, Feed, Kinds, Pattern, Source};
+use tickcast_wire::{Channel, Coverage, Event, Feed, Kinds, Pattern, Seq, Source};
 pub use verify::{ChannelReport, Damage, DamageKind, Verification};
 
 use super::blocking::WaitLimit;
@@ -48,6 +48,8 @@ use crate::log::archive::objects::{ObjectStore, Opener};
 pub struct Replay {
     info: FeedInfo,
     merge: Merge,
+    /// The channels that it reads from their very start.
+    whole: Vec<Channel>,
 }
 
 impl Replay {
@@ -89,6 +91,14 @@ impl Source for Replay {
     #[inline]
     fn next_event(&mut self) -> Result<Option<Event<'_>>, ReplayError> {
         self.merge.next_event()
+    }
+
+    fn coverage(&self, channel: Channel) -> Coverage {
+        match self.merge.selection.kinds {
+            kinds if kinds | Kinds::DEPTH != kinds => Coverage::Filtered,
+            _ if self.whole.contains(&channel) => Coverage::Whole,
+            _ => Coverage::Late,
+        }
     }
 }
 
@@ -182,7 +192,12 @@ impl ReplayBuilder {
 
     /// Finds the range on each channel.
     pub fn open(self) -> Result<Replay, ReplayError> {
-        self.run(|merge, history, _| Ok(Replay { info: history.info, merge }))
+        self.run(|merge, history, _| {
+            // A start at a time leaves out any earlier event, wherever that lies.
+            let readers = merge.readers.iter().filter(|_| merge.selection.times.start().0 == 0);
+            let whole = readers.filter(|reader| reader.range.start == Seq::FIRST).map(|it| it.channel).collect();
+            Ok(Replay { info: history.info, merge, whole })
+        })
     }
 
     /// Reads all that [`open`](Self::open) would, and reports on it. Of a directory it also checks every byte of the

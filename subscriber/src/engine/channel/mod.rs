@@ -18,7 +18,7 @@ pub(crate) use lines::STALE_AFTER_NS;
 use rollback::RollbackDetector;
 use sequencer::Sequencer;
 use start::History;
-pub(crate) use start::{Decision, Phase, Query};
+pub(crate) use start::{Decision, Phase, Query, common_prefix};
 pub(crate) use state::ChannelState;
 pub use state::ChannelSummary;
 use tickcast_wire::internal::control::FeedStatus;
@@ -29,6 +29,7 @@ use super::delivery::Delivery;
 use super::sets::ChannelSet;
 use super::settings::check_pattern_count;
 use super::share::Share;
+use super::signal::Change;
 use super::time::EngineTime;
 use crate::{Error, Start};
 
@@ -74,6 +75,7 @@ impl Channels {
         if !cx.delivery.filter().add(pattern.clone()) {
             return Ok(false);
         }
+        cx.change_scope(needed, || Change::Added(pattern.clone()));
         if cx.servers.revision().is_some() {
             cx.servers.change_pattern(&pattern, true);
             needed.iter().for_each(|channel| self.fetch_skipped(channel, cx));
@@ -103,6 +105,7 @@ impl Channels {
         if !cx.delivery.filter().remove(pattern) {
             return false;
         }
+        cx.change_scope(ChannelSet::EMPTY, || Change::Removed(pattern.clone()));
         cx.servers.change_pattern(pattern, false);
         let feed = &cx.settings.feed;
         for channel in feed.channels_for(pattern) {

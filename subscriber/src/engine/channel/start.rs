@@ -9,6 +9,7 @@ use tickcast_wire::{Channel, Pattern, Seq, Timestamp, Via};
 use super::sequencer::Sequencer;
 use crate::engine::context::Context;
 use crate::engine::delivery::Delivery;
+use crate::engine::message_log::{MessageLog, is_depth};
 use crate::engine::time::{MILLISECOND, MonotonicTime, SECOND};
 use crate::{Error, Start};
 
@@ -39,6 +40,11 @@ pub(crate) struct Query {
     pub(super) request: Option<(usize, u64)>,
     /// What a snapshot has still to cover. The stream follows no later than at its end, and has the values from there on.
     pub(super) remaining: Range<Seq>,
+    /// The answer from its first depth message on, until it is complete. A snapshot has no removals, so the start of one
+    /// and the rest of a later one would be a book with orders that have gone.
+    pub(super) held: MessageLog,
+    /// A hole was delivered before that.
+    pub(super) had_hole: bool,
 }
 
 /// Where a channel starts.
@@ -85,6 +91,7 @@ impl Phase {
                 if is_overdue {
                     cx.fail(cx.servers.no_server_error("the start", "starting from a time or a snapshot", now));
                 } else if cx.has_heard_the_servers() {
+                    query.held = MessageLog::default();
                     query.request = query.send(channel, cx);
                 }
                 None
@@ -153,7 +160,8 @@ fn start_new_log(channel: Channel, history: History, cx: &Context) -> Option<Seq
 impl Query {
     /// For the start's time if it has one, and otherwise for a snapshot of the `remaining` range.
     pub(crate) fn new(start: &Start, remaining: Range<Seq>) -> Self {
-        Self { time: if let Start::Time(time) = start { Some(*time) } else { None }, request: None, remaining }
+        let time = if let Start::Time(time) = start { Some(*time) } else { None };
+        Self { time, request: None, remaining, held: MessageLog::default(), had_hole: false }
     }
 
     pub(crate) fn is_snapshot(&self) -> bool {
@@ -200,23 +208,40 @@ impl Query {
 
     /// A snapshot that was cut off is asked for again. Its values come in the order of their sequence numbers, so those
     /// up to the last delivered are unchanged, and are skipped.
-    pub(super) fn snapshot_frame(&mut self, frame: Frame<'_>, delivery: &mut Delivery) {
-        let due = frame.messages(Via::Snapshot).filter(|message| self.remaining.contains(&message.seq()));
-        due.for_each(|message| delivery.push_message(&message, true));
-        self.remaining.start = self.remaining.start.max(frame.end());
+    pub(super) fn snapshot_frame(&mut self, frame: Frame<'_>, cx: &mut Context) {
+        for message in frame.messages(Via::Snapshot) {
+            if !self.remaining.contains(&message.seq()) {
+                continue;
+            }
+            // A group's stream follows at a fixed place, and so has the removals.
+            if !self.held.is_empty() || is_depth(&message) && !self.is_resumed() {
+                self.held.push(&message);
+            } else {
+                cx.delivery.push_message(&message, true);
+                self.remaining.start = message.seq() + 1;
+            }
+        }
+        if self.held.is_empty() {
+            self.remaining.start = self.remaining.start.max(frame.end());
+        } else if self.held.is_too_large() {
+            cx.fail(Error::SnapshotTooLarge(frame.channel()));
+        }
     }
 
     /// A snapshot that is asked for again names its holes again, too.
     pub(super) fn snapshot_hole(&mut self, channel: Channel, hole: Range<Seq>, delivery: &mut Delivery) {
         let hole = hole.start.max(self.remaining.start)..hole.end.min(self.remaining.end);
-        if !hole.is_empty() {
+        if !hole.is_empty() && !self.held.is_empty() {
+            self.held.push_hole(hole);
+        } else if !hole.is_empty() {
+            self.had_hole = true;
             self.remaining.start = hole.end;
             delivery.push_loss(channel, hole);
         }
     }
 }
 
-fn common_prefix<'a>(patterns: impl Iterator<Item = &'a Pattern>) -> String {
+pub(crate) fn common_prefix<'a>(patterns: impl Iterator<Item = &'a Pattern>) -> String {
     let shared = patterns.map(Pattern::literal_prefix).reduce(|one, other| {
         let length = one.chars().zip(other.chars()).take_while(|(a, b)| a == b).map(|(a, _)| a.len_utf8()).sum();
         &one[..length]

@@ -132,7 +132,7 @@ impl ChannelState {
         } else if let Some(query) = self.query(connection, None).filter(|query| query.is_snapshot())
             && frame.kind() == FrameKind::Data
         {
-            query.snapshot_frame(frame, &mut cx.delivery);
+            query.snapshot_frame(frame, cx);
             self.sequencer.gaps.progress_at = cx.clock.now;
         }
     }
@@ -153,8 +153,28 @@ impl ChannelState {
         }
     }
 
+    /// Whether a server that is not an origin may still have what was rolled back.
+    pub(crate) fn has_been_rolled_back(&self) -> bool {
+        self.superseded.is_some()
+    }
+
+    /// Once it is delivering: the first sequence number from which nothing has been queued, or will be passed over.
+    pub(crate) fn unqueued_from(&self, delivery: &Delivery) -> Option<Seq> {
+        (self.sequencer.is_running() && !delivery.awaits_time(self.channel()))
+            .then(|| self.sequencer.undelivered_from())
+    }
+
+    /// Whether all below `end` has been queued.
+    pub(crate) fn has_reached(&self, end: Seq) -> bool {
+        self.sequencer.is_running() && self.sequencer.pending().start >= end
+    }
+
+    pub(crate) fn has_ended(&self) -> bool {
+        self.sequencer.has_ended()
+    }
+
     #[inline]
-    fn was_rolled_back(&self, frame: Frame<'_>) -> bool {
+    pub(crate) fn was_rolled_back(&self, frame: Frame<'_>) -> bool {
         self.superseded.is_some_and(|(end, sent_until)| frame.start() < end && frame.send_time() <= sent_until)
     }
 
@@ -239,7 +259,14 @@ impl ChannelState {
     pub(crate) fn start(&mut self, decision: Decision, cx: &mut Context) -> Option<Seq> {
         let (Decision::Live(first) | Decision::Replay(first)) = decision;
         let follows_snapshot = matches!(&self.phase, Phase::Asking(query) if query.is_snapshot());
-        self.phase = Phase::Running { first };
+        let (channel, phase) = (self.channel(), std::mem::replace(&mut self.phase, Phase::Running { first }));
+        match phase {
+            Phase::Asking(Query { time: None, held, had_hole, .. }) => {
+                cx.begin_books(channel, first, !had_hole);
+                cx.delivery.push_snapshot(channel, held);
+            }
+            _ => cx.begin_books(channel, first, first == Seq::FIRST && !cx.delivery.awaits_time(channel)),
+        }
         cx.stats.started_at_first |= u64::from(first == Seq::FIRST) << self.channel().0;
         self.sequencer.start(first, matches!(decision, Decision::Replay(_)), follows_snapshot, cx);
         (!follows_snapshot).then_some(first)

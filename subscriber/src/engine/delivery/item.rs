@@ -8,7 +8,9 @@ use std::ops::Range;
 
 use tickcast_wire::{Channel, Message, Notice, Seq, Timestamp, Via};
 
+use crate::engine::message_log::MessageLog;
 use crate::engine::share::position_after;
+use crate::engine::signal::Signal;
 
 /// Consecutive messages.
 #[derive(Default)]
@@ -27,6 +29,20 @@ pub(super) struct Span {
 }
 
 impl Span {
+    /// One message, which has been copied to `offset`.
+    pub(super) fn of_copy(message: &Message<'_>, offset: usize, in_order: bool) -> Self {
+        Self {
+            in_receive_buffer: false,
+            offset,
+            remaining: message.seq()..message.seq() + 1,
+            channel: message.channel(),
+            send_time: message.send_time(),
+            via: message.via(),
+            in_order,
+            is_frame: false,
+        }
+    }
+
     /// The message that was last taken, which lies at `offset`.
     #[inline(always)]
     pub(super) fn message_at<'a>(
@@ -47,6 +63,15 @@ pub(super) enum Item {
     Position(Channel, Seq),
     /// Messages that a server left out, since no pattern matched them.
     Skipped(Channel, Range<Seq>),
+    Snapshot(Box<HeldSnapshot>),
+    Signal(Box<Signal>),
+}
+
+/// What is left of a snapshot that has books. Each of its messages in turn is copied to `offset`.
+pub(super) struct HeldSnapshot {
+    pub(super) channel: Channel,
+    pub(super) pieces: MessageLog,
+    pub(super) offset: usize,
 }
 
 /// What was taken out of the queue.
@@ -73,6 +98,8 @@ impl Item {
     pub(super) fn is_placed_in(&self, channel: Channel) -> bool {
         match self {
             Self::Span(span) => span.channel == channel,
+            Self::Snapshot(held) => held.channel == channel,
+            Self::Signal(_) => false,
             Self::Position(about, _) | Self::Skipped(about, _) => *about == channel,
             Self::Notice(notice) => position_after(notice).is_some_and(|(about, _)| about == channel),
         }

@@ -11,13 +11,15 @@ use std::collections::VecDeque;
 use std::ops::{ControlFlow, Range};
 
 pub(crate) use item::TakenBack;
-use item::{Item, Span};
+use item::{HeldSnapshot, Item, Span};
 use tickcast_wire::internal::{Filter, Frame, FrameHeader, FrameKind};
 use tickcast_wire::{Channel, Event, Kinds, Message, Notice, Seq, Timestamp, Via};
 
+use super::message_log::{MessageLog, Piece};
 use super::sets::ChannelSet;
 use super::settings::Policy;
 use super::share::Share;
+use super::signal::Signal;
 use crate::Stats;
 
 /// Past this many copied bytes, frames in a reorder buffer wait for the application.
@@ -56,6 +58,9 @@ pub(crate) struct Delivery {
     time_found_at: Vec<(Channel, Seq)>,
     /// The first topic that no pattern matched, for a hint. It is empty if a server left that out.
     unwanted_topic: Option<String>,
+    /// The signal that the application is at, and how many at the front of the queue have overtaken it.
+    lent_signal: Option<Box<Signal>>,
+    interruptions: usize,
 }
 
 impl Delivery {
@@ -121,6 +126,60 @@ impl Delivery {
 
     pub(crate) fn push_notice(&mut self, notice: Notice) {
         self.items.push_back(Item::Notice(notice));
+    }
+
+    pub(crate) fn push_signal(&mut self, signal: Signal) {
+        self.items.push_back(Item::Signal(signal.into()));
+    }
+
+    /// Queues a signal before every event, since what it tells of applies from the very next one.
+    pub(crate) fn interrupt(&mut self, signal: Signal) {
+        if !self.span.remaining.is_empty() {
+            self.items.push_front(Item::Span(std::mem::take(&mut self.span)));
+        }
+        self.items.insert(self.interruptions, Item::Signal(signal.into()));
+        self.interruptions += 1;
+    }
+
+    /// The signal that [`Delivery::advance`] last moved to, if that was no event.
+    pub(crate) fn take_signal(&mut self) -> Option<Box<Signal>> {
+        self.lent_signal.take()
+    }
+
+    /// Queues a snapshot's messages and holes. They stay where they are until taken, since they may be millions.
+    pub(crate) fn push_snapshot(&mut self, channel: Channel, pieces: MessageLog) {
+        if !pieces.is_empty() {
+            self.items.push_back(Item::Snapshot(HeldSnapshot { channel, pieces, offset: self.copies.len() }.into()));
+            self.copies.resize(self.copies.len() + Frame::MAX_BYTES, 0);
+        }
+    }
+
+    /// Puts a snapshot's next message or hole at the front of the queue.
+    #[cold]
+    fn unpack(&mut self, mut held: Box<HeldSnapshot>) {
+        let (channel, offset) = (held.channel, held.offset);
+        match held.pieces.pop(channel, Via::Snapshot) {
+            Some(Piece::Message(message)) => {
+                self.copies[offset..][..message.as_bytes().len()].copy_from_slice(message.as_bytes());
+                let span = Span::of_copy(&message, offset, true);
+                self.items.push_front(Item::Snapshot(held));
+                self.items.push_front(Item::Span(span));
+            }
+            Some(Piece::Hole(hole)) => {
+                self.items.push_front(Item::Snapshot(held));
+                (0..).zip(Notice::for_hole(channel, hole)).for_each(|(at, it)| self.items.insert(at, Item::Notice(it)));
+            }
+            None => {}
+        }
+    }
+
+    #[cold]
+    fn lend_signal(&mut self, signal: Box<Signal>) {
+        self.interruptions = self.interruptions.saturating_sub(1);
+        self.lent_signal = Some(signal);
+        self.lent_notice = None;
+        // No message lies there, so there is no current event.
+        self.lent_offset = usize::MAX;
     }
 
     /// Queues the notices for messages that will never come.
@@ -194,16 +253,7 @@ impl Delivery {
     }
 
     pub(crate) fn push_message(&mut self, message: &Message<'_>, in_order: bool) {
-        self.items.push_back(Item::Span(Span {
-            in_receive_buffer: false,
-            offset: self.copies.len(),
-            remaining: message.seq()..message.seq() + 1,
-            channel: message.channel(),
-            send_time: message.send_time(),
-            via: message.via(),
-            in_order,
-            is_frame: false,
-        }));
+        self.items.push_back(Item::Span(Span::of_copy(message, self.copies.len(), in_order)));
         self.copies.extend_from_slice(message.as_bytes());
     }
 
@@ -268,6 +318,11 @@ impl Delivery {
                     share.iter_mut().for_each(|share| share.progress.move_to(channel, position));
                 }
                 Item::Skipped(channel, skipped) => self.pass_skipped(channel, skipped, share.as_deref_mut(), stats),
+                Item::Snapshot(held) => self.unpack(held),
+                Item::Signal(signal) => {
+                    self.lend_signal(signal);
+                    return ControlFlow::Break(true);
+                }
             }
         }
         // Clearing the empty queue takes it back to memory that is in the cache.

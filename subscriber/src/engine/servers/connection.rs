@@ -91,6 +91,8 @@ pub(crate) struct ServerConnection {
     pending_status: Option<(u64, MonotonicTime)>,
     /// The server has a feed that the subscriber will not take, so its publisher need not wait for this subscriber.
     pub(super) is_unwanted: bool,
+    /// A snapshot for books has it to itself, since a frame does not say which request it answers.
+    pub(crate) is_reserved: bool,
 }
 
 impl ServerConnection {
@@ -212,7 +214,7 @@ impl ServerConnection {
 
     pub(super) fn is_status_due(&self, is_urgent: bool, now: EngineTime) -> bool {
         let every_ns = match self.role {
-            _ if self.status.is_none() => URGENT_STATUS_EVERY_NS,
+            _ if self.status.is_none() || self.is_reserved => URGENT_STATUS_EVERY_NS,
             Role::Primary if is_urgent => URGENT_STATUS_EVERY_NS,
             Role::Primary | Role::Live => SECOND,
             Role::Spare | Role::Member => 5 * SECOND,
@@ -234,6 +236,7 @@ impl ServerConnection {
         self.status_asked_at = None;
         self.pending_status = None;
         self.is_unwanted = false;
+        self.is_reserved = false;
     }
 
     /// Connects if it is time to. Returns `true` if the connection has timed out, and is to be closed.

@@ -126,8 +126,8 @@ impl Servers {
         self.deadline = EngineTime::ZERO;
     }
 
-    /// The driver has found that a connection failed or was closed.
-    pub(crate) fn note_disconnected(&mut self) {
+    /// Has every owner check its timeouts in the next turn.
+    pub(crate) fn check_soon(&mut self) {
         self.deadline = EngineTime::ZERO;
     }
 
@@ -312,11 +312,17 @@ impl Servers {
         let mut usable = (first..first + count)
             .map(|index| index % count)
             .filter(|&index| self[index].status.is_some() && self[index].unanswered.len() < MAX_UNANSWERED)
-            .filter(|&index| !excluded.contains(self[index].server));
+            .filter(|&index| !excluded.contains(self[index].server) && !self[index].is_reserved);
         match overdue {
             Some(_) => usable.next(),
             None => usable.min_by_key(|&index| self[index].stalled_ns(now).saturating_sub(self.repair_timeout_ns())),
         }
+    }
+
+    /// The spare connections whose servers have the feed, from the one that this subscriber prefers.
+    pub(crate) fn usable_spares(&self) -> impl Iterator<Item = usize> {
+        let spares = (self.preferred..self.preferred + self.count).map(|server| 2 * (server % self.count) + 1);
+        spares.filter(|&spare| self[spare].status.is_some())
     }
 
     pub(crate) fn all(&self) -> ServerSet {
