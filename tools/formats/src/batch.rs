@@ -8,7 +8,7 @@ use tickcast_wire::{Body, Notice, SourceStamp, Tick, Timestamp};
 use crate::error::{Fault, Place};
 use crate::summary::Summary;
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Batch {
     pub(crate) entries: Vec<Entry>,
     /// Topics, as they are added. [`Batch::seal`] moves them to `topics`, with one check that they are UTF-8.
@@ -23,17 +23,19 @@ pub(crate) struct Batch {
     pub(crate) place: Place,
     /// The stamp of whatever is added next.
     pub(crate) stamp: SourceStamp,
+    /// The file starts in the middle of a whole market's session, so it may change books that it cannot name.
+    pub(crate) joins_market_late: bool,
     /// Set in a file's last batch.
     pub(crate) end: Option<Result<(), Fault>>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Entry {
     pub(crate) place: Place,
     pub(crate) item: Item,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) enum Item {
     Tick(Stored),
     /// A bad row, with the index of its problem.
@@ -43,7 +45,7 @@ pub(crate) enum Item {
 }
 
 /// A tick whose topic and payload lie in the batch.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Stored {
     pub(crate) time: Timestamp,
     pub(crate) body: Body<'static>,
@@ -56,6 +58,7 @@ impl Batch {
     pub(crate) fn clear(&mut self) {
         self.entries.clear();
         self.stamp = SourceStamp::NONE;
+        self.joins_market_late = false;
         self.new_topics = std::mem::take(&mut self.topics).into_bytes();
         self.new_topics.clear();
         self.payloads.clear();
@@ -80,6 +83,18 @@ impl Batch {
             payload,
         };
         self.entries.push(Entry { place: self.place, item: Item::Tick(stored) });
+    }
+
+    /// Puts ticks that have no payload before the entry at `index`, once the batch is sealed.
+    #[cold]
+    pub(crate) fn insert(&mut self, index: usize, ticks: impl Iterator<Item = (Box<str>, Timestamp, Body<'static>)>) {
+        let place = self.entries.get(index).map_or(self.place, |entry| entry.place);
+        let entries = ticks.map(|(topic, time, body)| {
+            self.topics.push_str(&topic);
+            let topic = (self.topics.len() - topic.len()) as u32..self.topics.len() as u32;
+            Entry { place, item: Item::Tick(Stored { time, body, stamp: SourceStamp::NONE, topic, payload: 0..0 }) }
+        });
+        self.entries.splice(index..index, entries);
     }
 
     /// Ends the adding of ticks.

@@ -1,6 +1,6 @@
 //! Conventions that several exchanges' formats share.
 
-use tickcast_wire::{Decimal, Quote, Status, Trade, TradeFlags, TradingState};
+use tickcast_wire::{Auction, Decimal, Quote, Status, Trade, TradeFlags, TradingState};
 use zerocopy::IntoBytes;
 
 /// The most symbols that are tracked in one feed. The US options market has about 1.5 million.
@@ -39,6 +39,27 @@ pub(crate) fn trading_state(letter: u8) -> TradingState {
         b'P' => TradingState::Paused,
         b'Q' | b'O' => TradingState::QuotesOnly,
         _ => TradingState::Unknown,
+    }
+}
+
+/// The auction that Nasdaq, IEX and NYSE mean by a letter.
+pub(crate) fn auction(letter: u8) -> Auction {
+    match letter {
+        // NYSE's core opening is M. Its R and P are early and extreme closing imbalances.
+        b'O' | b'M' => Auction::Open,
+        b'C' | b'R' | b'P' => Auction::Close,
+        b'H' | b'V' => Auction::Halt,
+        b'I' => Auction::Ipo,
+        b'A' => Auction::ExtendedClose,
+        _ => Auction::Unknown,
+    }
+}
+
+pub(crate) fn buy_or_sell(letter: u8) -> Option<tickcast_wire::Side> {
+    match letter {
+        b'B' => Some(tickcast_wire::Side::Bid),
+        b'S' => Some(tickcast_wire::Side::Ask),
+        _ => None,
     }
 }
 

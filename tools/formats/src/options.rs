@@ -1,5 +1,6 @@
-//! What the user says about the inputs: only what a file leaves out or leaves ambiguous.
+//! What the user says about the inputs: what a file leaves out or leaves ambiguous, and how much depth is wanted.
 
+use crate::error::parse_by_name;
 use crate::{ColumnMapping, Date, DateOrder, DecimalMark, TimeUnit, TopicTemplate, Zone};
 
 /// How to read. The default suits most files.
@@ -26,4 +27,20 @@ pub struct InputOptions {
     pub decimal_mark: Option<DecimalMark>,
     /// Settles times that are bare numbers.
     pub time_unit: Option<TimeUnit>,
+    /// How much of a source's order books to give.
+    pub book: BookDepth,
 }
+
+/// How much of an order book is given. The deeper ones add to the quotes and trades of the top, and change none.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum BookDepth {
+    /// `top`: the best bid and ask, as quotes.
+    #[default]
+    Top,
+    /// `levels`: the size at every price too.
+    Levels,
+    /// `orders`: every order too.
+    Orders,
+}
+
+parse_by_name!(BookDepth: "top" Top, "levels" Levels, "orders" Orders);

@@ -4,11 +4,27 @@ use crate::InputOptions;
 use crate::batch::Batch;
 use crate::error::Fault;
 
-/// Bytes in, ticks out. A parser does no I/O, so it never holds a tick back while its input is idle.
+/// Bytes in, ticks out. A parser does no I/O, and holds nothing back but an event that has not ended.
 pub(crate) trait Parser: Send {
     /// Parses the whole records at the start of `bytes`, and returns their length. The rest is offered again with more
     /// after it. `last` says that there is no more: whatever is left over must then be reported.
     fn parse(&mut self, bytes: &[u8], last: bool, out: &mut Batch) -> Result<usize, Fault>;
+
+    /// Whether it holds an event that may well be over, in a format that does not say so.
+    fn awaits_quiet(&self) -> bool {
+        false
+    }
+
+    /// Gives the events that it holds, since nothing more has come.
+    fn end_events(&mut self, _: Silence, _: &mut Batch) {}
+}
+
+/// Why nothing more has come.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Silence {
+    /// A pipe is quiet, and the parser awaits that.
+    Quiet,
+    End,
 }
 
 /// What is known about a file besides its bytes.

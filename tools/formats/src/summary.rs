@@ -10,6 +10,8 @@ pub struct Summary {
     pub quotes: u64,
     /// Trades yielded.
     pub trades: u64,
+    /// Orders, levels and clears yielded.
+    pub depth: u64,
     /// Other messages yielded, such as halts.
     pub others: u64,
     /// Bad rows that were skipped on request.
@@ -52,8 +54,11 @@ impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let some = |count: u64, noun: &str| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
         write!(f, "read {} and {}", some(self.quotes, "quote"), some(self.trades, "trade"))?;
+        if self.depth > 0 {
+            write!(f, ", with {}", some(self.depth, "depth message"))?;
+        }
         if self.others > 0 {
-            write!(f, ", with {}", some(self.others, "other message"))?;
+            write!(f, "{} {}", if self.depth > 0 { " and" } else { ", with" }, some(self.others, "other message"))?;
         }
         if self.skipped_rows > 0 {
             write!(f, "; skipped {}", some(self.skipped_rows, "bad row"))?;

@@ -6,20 +6,27 @@ use tickcast_wire::Topic;
 
 use crate::OptionError;
 
-/// A topic with `{venue}` and `{symbol}` left open. The default is `EQ/US/{venue}/{symbol}`.
+/// How the default topic starts, unless a layout says that it is of another market.
+pub(crate) const US_STOCKS: &str = "EQ/US";
+
+/// A topic with `{venue}` and `{symbol}` left open. The default is `EQ/US/{venue}/{symbol}`, with another start for a
+/// layout that is known not to be of US stocks.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TopicTemplate(Vec<Piece>);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 enum Piece {
     Text(String),
+    /// Only in the default.
+    Market,
     Venue,
     Symbol,
 }
 
 impl Default for TopicTemplate {
     fn default() -> Self {
-        Self(vec![Piece::Text("EQ/US/".into()), Piece::Venue, Piece::Text("/".into()), Piece::Symbol])
+        let slash = || Piece::Text("/".into());
+        Self(vec![Piece::Market, slash(), Piece::Venue, slash(), Piece::Symbol])
     }
 }
 
@@ -50,13 +57,17 @@ impl TopicTemplate {
 
     /// Replaces `topic`. In a venue or symbol, padding is dropped, and a `/` or a run of spaces becomes a `.`.
     #[inline]
-    pub(crate) fn render(&self, venue: &[u8], symbol: &[u8], topic: &mut Vec<u8>) -> Result<(), String> {
+    pub(crate) fn render(&self, market: &str, venue: &[u8], symbol: &[u8], topic: &mut Vec<u8>) -> Result<(), String> {
         topic.clear();
         let mut plain = true;
         for piece in &self.0 {
             let name = match piece {
                 Piece::Text(text) => {
                     topic.extend_from_slice(text.as_bytes());
+                    continue;
+                }
+                Piece::Market => {
+                    topic.extend_from_slice(market.as_bytes());
                     continue;
                 }
                 Piece::Venue => venue,

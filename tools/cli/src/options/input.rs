@@ -3,15 +3,18 @@
 use std::path::PathBuf;
 
 use tickcast_formats::{
-    ColumnMapping, Date, DateOrder, DecimalMark, Input, InputOptions, TimeUnit, TopicTemplate, Zone,
+    BookDepth, ColumnMapping, Date, DateOrder, DecimalMark, Input, InputOptions, TimeUnit, TopicTemplate, Zone,
 };
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Input")]
 pub(crate) struct InputArgs {
-    /// The topic of each event, unless the file has a topic column
-    #[arg(long, value_name = "TEMPLATE", default_value = "EQ/US/{venue}/{symbol}")]
-    topic: TopicTemplate,
+    /// How much of an order book to give; levels and orders add to the quotes and trades of top
+    #[arg(long, value_name = "top|levels|orders", default_value = "top")]
+    pub(crate) book: BookDepth,
+    /// The topic of each event, unless the file has a topic column [default: EQ/US/{venue}/{symbol} for US stocks]
+    #[arg(long, value_name = "TEMPLATE")]
+    topic: Option<TopicTemplate>,
     /// The symbol, for a file that has none [default: from the file's name]
     #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
     symbol: Option<String>,
@@ -44,7 +47,8 @@ pub(crate) struct InputArgs {
 impl InputArgs {
     pub(crate) fn open(&self, files: &[PathBuf]) -> anyhow::Result<Input> {
         let mut options = InputOptions::default();
-        options.topic = self.topic.clone();
+        options.book = self.book;
+        options.topic = self.topic.clone().unwrap_or_default();
         options.symbol = self.symbol.clone();
         options.date = self.date;
         options.timezone = self.timezone.clone();

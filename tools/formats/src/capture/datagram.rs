@@ -6,20 +6,21 @@ use crate::market::bytes_at;
 
 const IEX_HEADER_BYTES: usize = 40;
 const TOPS_1_6: u16 = 0x8003;
+const DEEP_1_0: u16 = 0x8004;
 const MOLD_HEADER_BYTES: usize = 20;
 const MOLD_END_OF_SESSION: u16 = 0xffff;
 
 /// One numbered stream. Lines A and B carry the same one, whatever their addresses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Session {
-    Tops { channel: u32, id: u32 },
+    Iex { is_deep: bool, channel: u32, id: u32 },
     Mold([u8; 10]),
 }
 
 impl fmt::Display for Session {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Tops { id, .. } => write!(f, "IEX session {id}"),
+            Self::Iex { id, .. } => write!(f, "IEX session {id}"),
             Self::Mold(name) => write!(f, "MoldUDP64 session {}", name.trim_ascii().escape_ascii()),
         }
     }
@@ -35,10 +36,11 @@ pub(super) struct Datagram<'a> {
 impl<'a> Datagram<'a> {
     /// Goes by the header alone; see [`Datagram::is_whole`].
     pub(super) fn parse(payload: &'a [u8]) -> Option<Self> {
-        let datagram = if payload.starts_with(&[1, 0]) && u16::from_le_bytes(bytes_at(payload, 2)) == TOPS_1_6 {
+        let protocol = u16::from_le_bytes(bytes_at(payload, 2));
+        let datagram = if payload.starts_with(&[1, 0]) && matches!(protocol, TOPS_1_6 | DEEP_1_0) {
             let (channel, id) = (u32::from_le_bytes(bytes_at(payload, 4)), u32::from_le_bytes(bytes_at(payload, 8)));
             Self {
-                session: Session::Tops { channel, id },
+                session: Session::Iex { is_deep: protocol == DEEP_1_0, channel, id },
                 first: u64::from_le_bytes(bytes_at(payload, 24)),
                 count: u16::from_le_bytes(bytes_at(payload, 14)).into(),
                 blocks: payload.get(IEX_HEADER_BYTES..)?,

@@ -1,15 +1,13 @@
-//! Packet captures of IEX TOPS and of MoldUDP64 with ITCH. Feeds are recognised by their bytes, not by their addresses, and
+//! Packet captures of IEX TOPS and DEEP, and of MoldUDP64 with ITCH. Feeds are recognised by their bytes, not by their addresses, and
 //! other traffic is counted.
 
 mod container;
 mod datagram;
+mod iex;
 mod sequencer;
-mod tops;
 
 use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-
-use tickcast_wire::Timestamp;
 
 use crate::batch::Batch;
 use crate::error::{Fault, Place};
@@ -59,7 +57,7 @@ impl Capture {
         let whole = datagram.as_ref().is_some_and(Datagram::is_whole);
         // Other traffic can start like MoldUDP64, which has no magic number.
         let is_feed =
-            |datagram: &Datagram<'_>| whole || known.is_some() || matches!(datagram.session, Session::Tops { .. });
+            |datagram: &Datagram<'_>| whole || known.is_some() || matches!(datagram.session, Session::Iex { .. });
         let Some(datagram) = datagram.filter(is_feed) else {
             out.count("packets of other traffic, passed over");
             return Ok(());
@@ -97,8 +95,8 @@ impl Capture {
         Ok(())
     }
 
-    fn release_all(&mut self, out: &mut Batch) -> Result<(), Fault> {
-        self.sessions.iter_mut().try_for_each(|sequencer| sequencer.release(Timestamp(0), true, out))?;
+    fn release_all(&mut self, is_cut_short: bool, out: &mut Batch) -> Result<(), Fault> {
+        self.sessions.iter_mut().try_for_each(|sequencer| sequencer.finish(is_cut_short, out))?;
         out.place = Place::Packet(self.packets + 1);
         Ok(())
     }
@@ -118,19 +116,21 @@ impl Parser for Capture {
                 }
                 Err(Stop::Incomplete) => break,
                 Err(Stop::Damaged) => {
-                    self.release_all(out)?;
+                    self.release_all(true, out)?;
                     return Err(out.fault("the capture is damaged here; copy it again"));
                 }
             }
         }
         self.check_overlap().inspect_err(|_| out.clear())?;
         if last {
-            self.release_all(out)?;
+            self.release_all(!rest.is_empty(), out)?;
             if !rest.is_empty() {
                 out.gap("the capture is cut short in this packet".into(), None);
             } else if self.sessions.is_empty() {
                 let count = self.packets;
-                return Err(Fault::in_file(format!("none of its {count} packets is IEX TOPS 1.6 or whole MoldUDP64")));
+                return Err(Fault::in_file(format!(
+                    "none of its {count} packets is IEX TOPS 1.6, DEEP 1.0 or whole MoldUDP64"
+                )));
             }
         }
         Ok(bytes.len() - rest.len())

@@ -4,10 +4,10 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use tickcast_wire::Timestamp;
+use tickcast_wire::{SourceStamp, Timestamp};
 
 use super::datagram::{Datagram, Session};
-use super::tops::Tops;
+use super::iex::Iex;
 use crate::batch::Batch;
 use crate::error::{Fault, Place};
 use crate::itch::Itch;
@@ -21,8 +21,31 @@ const MAX_HELD_BYTES: usize = 64 << 20;
 const OVERHEAD_BYTES: usize = 100;
 
 enum Feed {
-    Tops(Tops),
+    Iex(Box<Iex>),
     Itch(Box<Itch>),
+}
+
+impl Feed {
+    fn start_of_session(&mut self) {
+        match self {
+            Self::Iex(iex) => iex.is_whole = true,
+            Self::Itch(itch) => itch.start_of_session(),
+        }
+    }
+
+    fn gap(&mut self, out: &mut Batch) {
+        match self {
+            Self::Iex(iex) => iex.gap(out),
+            Self::Itch(itch) => itch.gap(out),
+        }
+    }
+}
+
+/// A packet that came early.
+struct Held {
+    place: Place,
+    captured: Timestamp,
+    blocks: Vec<u8>,
 }
 
 pub(super) struct Sequencer {
@@ -32,8 +55,8 @@ pub(super) struct Sequencer {
     feed: Feed,
     /// The first sequence number delivered, and the next. Unknown at first, since the other line may start earlier.
     delivered: Option<Range<u64>>,
-    /// Packets that came early, by first sequence number and count: each one's place in the file, and its messages.
-    held: BTreeMap<(u64, u64), (Place, Vec<u8>)>,
+    /// By first sequence number and count.
+    held: BTreeMap<(u64, u64), Held>,
     held_bytes: usize,
     waiting_since: Timestamp,
 }
@@ -41,7 +64,7 @@ pub(super) struct Sequencer {
 impl Sequencer {
     pub(super) fn new(datagram: &Datagram<'_>, captured: Timestamp, context: &Context, out: &mut Batch) -> Self {
         let feed = match datagram.session {
-            Session::Tops { .. } => Feed::Tops(Tops::new(&context.options)),
+            Session::Iex { .. } => Feed::Iex(Box::new(Iex::new(&context.options))),
             Session::Mold(_) => {
                 let mut itch = Box::new(Itch::new(context));
                 itch.clock.set_capture_time(captured, &mut out.remarks);
@@ -58,29 +81,41 @@ impl Sequencer {
             self.waiting_since = now;
         }
         if datagram.first <= self.next() {
-            self.deliver(datagram, now, out)?;
+            self.deliver(datagram, now, now, out)?;
         } else if self.held.contains_key(&(datagram.first, datagram.count)) {
             count_copy(datagram, out);
         } else {
             self.held_bytes += datagram.blocks.len() + OVERHEAD_BYTES;
-            self.held.insert((datagram.first, datagram.count), (out.place, datagram.blocks.into()));
+            let held = Held { place: out.place, captured: now, blocks: datagram.blocks.into() };
+            self.held.insert((datagram.first, datagram.count), held);
         }
         self.release(now, false, out)
     }
 
+    /// Delivers all that is held, at the end of the capture.
+    pub(super) fn finish(&mut self, is_cut_short: bool, out: &mut Batch) -> Result<(), Fault> {
+        self.release(Timestamp(0), true, out)?;
+        match &mut self.feed {
+            Feed::Iex(iex) if is_cut_short => iex.depth.cut_short(out),
+            Feed::Iex(iex) => iex.depth.end_all(out),
+            Feed::Itch(_) => {}
+        }
+        Ok(())
+    }
+
     /// Delivers what no longer waits for a hole. With `give_up`, that is everything.
-    pub(super) fn release(&mut self, now: Timestamp, give_up: bool, out: &mut Batch) -> Result<(), Fault> {
+    fn release(&mut self, now: Timestamp, give_up: bool, out: &mut Batch) -> Result<(), Fault> {
         while let Some((&(first, count), _)) = self.held.first_key_value() {
             let may_wait =
                 now.0.saturating_sub(self.waiting_since.0) < GAP_TIMEOUT_NS && self.held_bytes <= MAX_HELD_BYTES;
             if first > self.next() && may_wait && !give_up {
                 break;
             }
-            let Some((_, (place, blocks))) = self.held.pop_first() else { break };
+            let Some((_, Held { place, captured, blocks })) = self.held.pop_first() else { break };
             self.held_bytes -= blocks.len() + OVERHEAD_BYTES;
             out.place = place;
             self.skip_to(first, out);
-            self.deliver(&Datagram { session: self.session, first, count, blocks: &blocks }, now, out)?;
+            self.deliver(&Datagram { session: self.session, first, count, blocks: &blocks }, captured, now, out)?;
         }
         Ok(())
     }
@@ -91,18 +126,34 @@ impl Sequencer {
 
     fn skip_to(&mut self, first: u64, out: &mut Batch) {
         let (session, next) = (self.session, self.next());
-        let books = if matches!(self.feed, Feed::Itch(_)) { ", so its books may be wrong from there on" } else { "" };
+        if first <= next {
+            return;
+        }
+        let has_books = !matches!(session, Session::Iex { is_deep: false, .. });
+        let books = if has_books { ", so its books may be wrong from there on" } else { "" };
         match &mut self.delivered {
-            _ if first <= next => {}
             Some(delivered) => {
                 out.gap(format!("sequence gap: {session} lacks messages {next} to {}{books}", first - 1), None);
                 delivered.end = first;
             }
-            None => out.remarks.assume(&format!("{session} is meant to start at message {first}{books}")),
+            None => {
+                out.remarks.assume(&format!("{session} is meant to start at message {first}{books}"));
+                out.joins_market_late |= has_books;
+            }
         }
+        self.feed.gap(out);
     }
 
-    fn deliver(&mut self, datagram: &Datagram<'_>, now: Timestamp, out: &mut Batch) -> Result<(), Fault> {
+    fn deliver(
+        &mut self,
+        datagram: &Datagram<'_>,
+        captured: Timestamp,
+        now: Timestamp,
+        out: &mut Batch,
+    ) -> Result<(), Fault> {
+        if self.delivered.is_none() && datagram.first <= 1 {
+            self.feed.start_of_session();
+        }
         let delivered = self.delivered.get_or_insert(datagram.first..datagram.first);
         if datagram.count > 0 && datagram.first < delivered.start {
             let (session, first, last) = (self.session, datagram.first, delivered.start - 1);
@@ -116,9 +167,12 @@ impl Sequencer {
         }
         delivered.end = end;
         self.waiting_since = now;
-        datagram.messages().skip(old as usize).try_for_each(|message| match &mut self.feed {
-            Feed::Tops(tops) => tops.read(message, out),
-            Feed::Itch(itch) => itch.read(message, out),
+        (datagram.first..).zip(datagram.messages()).skip(old as usize).try_for_each(|(number, message)| {
+            out.stamp = SourceStamp::new(captured, number);
+            match &mut self.feed {
+                Feed::Iex(iex) => iex.read(message, out),
+                Feed::Itch(itch) => itch.read(message, out),
+            }
         })
     }
 }

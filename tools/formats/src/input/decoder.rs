@@ -1,21 +1,23 @@
 //! Drives one file: unpacks it, picks its parser, and turns each read into a batch. It reads at most once a batch, so
 //! nothing that is parsed waits for more input.
 
+use std::fs::File;
 use std::io::{self, Cursor, Read};
 use std::mem;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::Duration;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
+use super::pipe::Pipe;
 use crate::batch::Batch;
 use crate::capture::{self, Capture, Coverage};
 use crate::databento::Dbn;
 use crate::error::Fault;
 use crate::itch::ItchFile;
-use crate::parser::{Context, Parser};
+use crate::parser::{Context, Parser, Silence};
 use crate::table::Text;
 
 /// Small enough for a batch to stay in the cache, and for a publisher not to notice the pause.
@@ -87,9 +89,17 @@ pub(super) struct Decoder {
     parser: Box<dyn Parser>,
     buffer: Vec<u8>,
     filled: usize,
+    /// Shared with the pipe, if it is one, which lies under any decompression.
+    awaits_quiet: Option<Arc<AtomicBool>>,
 }
 
 impl Decoder {
+    pub(super) fn open_pipe(file: File, context: &Context, shared: &Shared) -> Result<Self, Fault> {
+        let awaits_quiet = Arc::<AtomicBool>::default();
+        let decoder = Self::open(Box::new(Pipe { file, awaits_quiet: awaits_quiet.clone() }), context, shared)?;
+        Ok(Self { awaits_quiet: Some(awaits_quiet), ..decoder })
+    }
+
     pub(super) fn open(bytes: Bytes, context: &Context, shared: &Shared) -> Result<Self, Fault> {
         let unpacked = unpack(Box::new(Counted { bytes, total: shared.bytes_read.clone() }))?;
         // Only bytes that start with UTF-16's byte order mark are changed.
@@ -98,7 +108,7 @@ impl Decoder {
         let parser = choose_parser(&buffer, context, &shared.coverage)?;
         let filled = buffer.len();
         buffer.resize(READ_BYTES, 0);
-        Ok(Self { bytes, parser, buffer, filled })
+        Ok(Self { bytes, parser, buffer, filled, awaits_quiet: None })
     }
 
     /// Replaces `batch` with what the next read brings, which may be nothing.
@@ -118,7 +128,13 @@ impl Decoder {
         }
         // Past a long record, reads go back to their usual size.
         let room = self.buffer.len().min(self.filled + self.filled.max(READ_BYTES));
+        let awaits_quiet = self.filled == 0 && self.parser.awaits_quiet();
+        self.awaits_quiet.iter().for_each(|flag| flag.store(awaits_quiet, Relaxed));
         let count = match self.bytes.read(&mut self.buffer[self.filled..room]) {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock && awaits_quiet => {
+                self.parser.end_events(Silence::Quiet, batch);
+                return Ok(false);
+            }
             Err(error) if error.kind() == io::ErrorKind::Interrupted => return Ok(false),
             result => result?,
         };
@@ -126,6 +142,9 @@ impl Decoder {
         let used = self.parser.parse(&self.buffer[..self.filled], count == 0, batch)?;
         self.buffer.copy_within(used..self.filled, 0);
         self.filled -= used;
+        if count == 0 {
+            self.parser.end_events(Silence::End, batch);
+        }
         Ok(count == 0)
     }
 }

@@ -2,6 +2,8 @@
 //! first, and ticks with equal times go in the order that their files were named.
 
 mod decoder;
+mod owners;
+mod pipe;
 mod stream;
 
 use std::cmp::Reverse;
@@ -12,12 +14,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use tickcast_wire::{Body, Notice, Tick, Timestamp};
+use tickcast_wire::{Body, Clear, Notice, Tick, Timestamp};
 
 use crate::batch::Item;
-use crate::error::{Fault, Place};
-use crate::{InputError, InputOptions, Position, Summary};
+use crate::error::{Fault, Place, quoted};
+use crate::{BookDepth, InputError, InputOptions, Position, Summary};
 use decoder::Shared;
+use owners::Owners;
 use stream::{Head, Stream};
 
 /// Reads market data files of any supported format. The crate's page has an example.
@@ -30,6 +33,10 @@ pub struct Input {
     latest: (usize, Place),
     bytes_read: Arc<AtomicU64>,
     summary: Summary,
+    wants_depth: bool,
+    owners: Owners,
+    /// Of the last tick, if there are several streams.
+    latest_time: Timestamp,
 }
 
 /// What [`Input::next_timeout`] found.
@@ -64,7 +71,7 @@ impl Input {
         }
         let shared = Shared::default();
         let open = |path: &Path| Stream::open(path, options, &shared).map_err(|fault| fault.of(&stream::name(path)));
-        Self::start(paths.iter().map(|path| open(path.as_ref())).collect::<Result<_, _>>()?, shared.bytes_read)
+        Self::start(paths.iter().map(|path| open(path.as_ref())).collect::<Result<_, _>>()?, options, shared.bytes_read)
     }
 
     /// Reads `bytes` on the caller's thread, as if they were a regular file called `name`.
@@ -75,14 +82,16 @@ impl Input {
     ) -> Result<Self, InputError> {
         let (path, shared) = (Path::new(name), Shared::default());
         let stream = Stream::direct(path, Box::new(bytes), options, &shared);
-        Self::start(vec![stream.map_err(|fault| fault.of(&stream::name(path)))?], shared.bytes_read)
+        Self::start(vec![stream.map_err(|fault| fault.of(&stream::name(path)))?], options, shared.bytes_read)
     }
 
-    fn start(mut streams: Vec<Stream>, bytes_read: Arc<AtomicU64>) -> Result<Self, InputError> {
+    fn start(mut streams: Vec<Stream>, options: &InputOptions, bytes_read: Arc<AtomicU64>) -> Result<Self, InputError> {
         let mut summary = Summary::default();
         streams.iter_mut().try_for_each(|stream| stream.check(&mut summary))?;
         let unready = (0..streams.len()).rev().collect();
-        Ok(Self { streams, ready: BinaryHeap::new(), unready, latest: (0, Place::File), bytes_read, summary })
+        let (ready, latest, wants_depth) = (BinaryHeap::new(), (0, Place::File), options.book != BookDepth::Top);
+        let (owners, latest_time) = (Owners::default(), Timestamp(0));
+        Ok(Self { streams, ready, unready, latest, bytes_read, summary, wants_depth, owners, latest_time })
     }
 
     /// The next event, waiting for it no longer than `timeout`, which may be zero. An error ends its file.
@@ -142,7 +151,12 @@ impl Input {
             }
             self.unready.pop();
         }
-        let Some(Reverse((time, index))) = self.ready.pop() else { return Ok(Head::End) };
+        let Some(Reverse((time, index))) = self.ready.pop() else {
+            if self.wants_depth && self.summary.depth == 0 && self.summary.quotes == 0 {
+                self.summary.assume("--book is meant to add nothing, since the input has no depth");
+            }
+            return Ok(Head::End);
+        };
         self.unready.push(index);
         Ok(Head::Tick(time))
     }
@@ -150,19 +164,62 @@ impl Input {
     #[inline(always)]
     fn take(&mut self) -> Result<Tick<'_>, InputError> {
         let (index, merging) = (self.unready[0], self.streams.len() > 1);
+        if merging {
+            self.merge(index)?;
+        }
         let stream = &mut self.streams[index];
         let entry = &stream.batch.entries[stream.cursor];
         stream.cursor += 1;
         self.latest = (index, entry.place);
         let Item::Tick(stored) = &entry.item else { unreachable!("a stream is taken from only when a tick is next") };
         match stored.body {
-            Body::Quote(_) => self.summary.quotes += 1,
+            Body::Quote(_) => {
+                // A quote that comes from depth follows it.
+                if self.wants_depth && !std::mem::replace(&mut stream.depth_is_settled, true) {
+                    let name = &stream.name;
+                    self.summary
+                        .assume(&format!("--book is meant to add nothing to {name}, which has quotes and no depth"));
+                }
+                self.summary.quotes += 1;
+            }
             Body::Trade(_) => self.summary.trades += 1,
+            Body::Order(_) | Body::Level(_) | Body::Clear(_) => {
+                stream.depth_is_settled = true;
+                self.summary.depth += 1;
+            }
             _ => self.summary.others += 1,
         }
-        if merging && stored.time < std::mem::replace(&mut stream.latest_time, stored.time) {
+        stream.batch.tick(stored).map_err(|error| Fault::at(entry.place, error.to_string()).of(&stream.name))
+    }
+
+    /// Checks the next tick of one of several streams against those before it.
+    fn merge(&mut self, index: usize) -> Result<(), InputError> {
+        if std::mem::take(&mut self.streams[index].joins_market_late) {
+            let left = self.owners.left_behind(|stream| self.streams[stream].has_ended());
+            let (time, clear) = (self.latest_time, Body::Clear(Clear::new().with_partial(true)));
+            let stream = &mut self.streams[index];
+            stream.batch.insert(stream.cursor, left.into_iter().map(|topic| (topic, time, clear)));
+        }
+        let stream = &mut self.streams[index];
+        let entry = &stream.batch.entries[stream.cursor];
+        let Item::Tick(stored) = &entry.item else { return Ok(()) };
+        self.latest_time = stored.time;
+        if stored.time < std::mem::replace(&mut stream.latest_time, stored.time) {
             self.summary.count("steps back in time within a file, which merging does not sort", 1);
         }
-        stream.batch.tick(stored).map_err(|error| Fault::at(entry.place, error.to_string()).of(&stream.name))
+        if self.wants_depth
+            && matches!(stored.body, Body::Order(_) | Body::Level(_) | Body::Clear(_))
+            && let Ok(tick) = stream.batch.tick(stored)
+            && let Err(other) = self.owners.admit(index, &tick)
+        {
+            let (place, topic) = (entry.place, quoted(tick.topic().as_bytes()));
+            let problem = format!(
+                "{} gives the book of {topic} at the same time; read each with its own --topic or, if one continues the \
+                 other, join them with cat",
+                self.streams[other].name
+            );
+            return Err(Fault::at(place, problem).of(&self.streams[index].name));
+        }
+        Ok(())
     }
 }

@@ -25,6 +25,10 @@ pub(super) struct Stream {
     pub(super) batch: Batch,
     pub(super) cursor: usize,
     pub(super) latest_time: Timestamp,
+    /// It has given depth, or the summary says that it has none.
+    pub(super) depth_is_settled: bool,
+    /// The books that earlier files have left are to be marked before its next tick.
+    pub(super) joins_market_late: bool,
     /// Dropped at the end, which closes the file.
     batch_source: Option<BatchSource>,
 }
@@ -62,13 +66,17 @@ impl Stream {
             return Ok(Self { total_bytes: Some(metadata.len()), ..stream });
         }
         let (context, owned, shared) = (context(path, options, true), path.to_owned(), shared.clone());
-        let source = BatchSource::threaded(move || Decoder::open(Box::new(open_file(&owned)?), &context, &shared))?;
+        let source = BatchSource::threaded(move || Decoder::open_pipe(open_file(&owned)?, &context, &shared))?;
         Ok(Self { name: name(path), batch_source: Some(source), ..Self::default() })
     }
 
     pub(super) fn direct(path: &Path, bytes: Bytes, options: &InputOptions, shared: &Shared) -> Result<Self, Fault> {
         let source = BatchSource::Direct(Decoder::open(bytes, &context(path, options, false), shared)?);
         Ok(Self { name: name(path), batch_source: Some(source), ..Self::default() })
+    }
+
+    pub(super) fn has_ended(&self) -> bool {
+        self.batch_source.is_none()
     }
 
     /// Reads a regular file up to its first entry, and fails if an error comes before that.
@@ -132,6 +140,7 @@ impl Stream {
             return Ok(false);
         }
         self.cursor = 0;
+        self.joins_market_late |= self.batch.joins_market_late;
         self.batch.remarks.assumptions.iter().for_each(|assumption| summary.assume(assumption));
         self.batch.remarks.counts.iter().for_each(|&(what, times)| summary.count(what, times));
         Ok(true)

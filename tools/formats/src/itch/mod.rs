@@ -1,16 +1,15 @@
 //! Nasdaq TotalView-ITCH 5.0. This file is the framing of its day files: each message after a big-endian length.
 
-mod book;
-mod levels;
+mod layout;
 mod messages;
-mod orders;
 mod stocks;
 
 use crate::batch::Batch;
 use crate::error::{Fault, Place};
 use crate::parser::{Context, Parser};
+use layout::known_length;
+use messages::GROUP;
 pub(crate) use messages::Itch;
-use messages::{GROUP, known_length};
 
 enum Framed<'a> {
     /// With the bytes after it.

@@ -1,29 +1,45 @@
-//! The stocks of one feed, numbered in the order in which they appear. A partial file has no directory, so any message
-//! that has a symbol can introduce one.
+//! The stocks of one feed, each with its book. A partial file has no directory, so any message that has a symbol can
+//! introduce one.
 
 use std::collections::HashMap;
-use std::ops::Range;
 
 use foldhash::fast::RandomState;
+use tickcast_book::RestingOrder;
 
-use crate::TopicTemplate;
+use crate::depth::{BookId, Depth, NewBook, SIDES};
 use crate::error::quoted;
 use crate::market::{Halts, bytes_at};
+use crate::topic::US_STOCKS;
+use crate::{InputOptions, TopicTemplate};
 
 /// As many as there are locate codes. Nasdaq has about 12,000.
 const MAX_STOCKS: usize = 1 << 16;
 
-#[derive(Default)]
+pub(super) enum Problem {
+    /// The message is bad, and may be skipped.
+    Bad(String),
+    Fatal(String),
+}
+
+/// How much of its day a feed has shown.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Seen {
+    /// A stock is whole if its first message is its directory entry, which comes before the day's orders.
+    Unknown,
+    All,
+    Part,
+}
+
 pub(super) struct Stocks {
-    template: TopicTemplate,
-    by_symbol: HashMap<[u8; 8], u32, RandomState>,
-    /// The symbol and stock that each locate code last stood for, which saves the hashing.
-    by_locate: Vec<Option<([u8; 8], u32)>>,
-    /// By stock: where its topic is in `topics`, which are kept together for the cache's sake.
-    spans: Vec<Range<u32>>,
-    topics: Vec<u8>,
+    pub(super) depth: Depth,
+    pub(super) seen: Seen,
     /// By stock.
     pub(super) halts: Vec<Halts>,
+    template: TopicTemplate,
+    /// The symbol and stock that each locate code last stood for, which saves the hashing.
+    by_locate: Vec<Option<([u8; 8], BookId)>>,
+    /// The stock of each open order, once a locate code has stood for two stocks, as in some files that are made up.
+    by_order: Option<HashMap<u64, BookId, RandomState>>,
 }
 
 #[inline]
@@ -32,49 +48,77 @@ fn locate(message: &[u8]) -> usize {
 }
 
 impl Stocks {
-    pub(super) fn new(template: TopicTemplate) -> Self {
-        Self { template, ..Self::default() }
-    }
-
-    #[inline]
-    pub(super) fn topic(&self, stock: u32) -> &[u8] {
-        let span = &self.spans[stock as usize];
-        &self.topics[span.start as usize..span.end as usize]
+    pub(super) fn new(options: &InputOptions) -> Self {
+        let (depth, template) = (Depth::new(options.book).quoting_partial_books(), options.topic.clone());
+        Self { depth, seen: Seen::Unknown, halts: Vec::new(), template, by_locate: Vec::new(), by_order: None }
     }
 
     /// The stock of a message's locate code.
     #[inline]
-    pub(super) fn located(&self, message: &[u8]) -> Option<u32> {
+    pub(super) fn located(&self, message: &[u8]) -> Option<BookId> {
         self.by_locate.get(locate(message))?.map(|(_, stock)| stock)
     }
 
-    /// The stock whose symbol is at `offset`. If it is new, `added` is called.
+    /// The open order with this number, which the message is about.
+    #[inline]
+    pub(super) fn order(&self, message: &[u8], id: u64) -> Option<(BookId, RestingOrder)> {
+        let stock = self.by_order.as_ref().map_or_else(|| self.located(message), |stocks| stocks.get(&id).copied())?;
+        Some((stock, self.depth.book(stock).order(id)?))
+    }
+
+    /// Is called after an order was added or changed.
+    #[inline]
+    pub(super) fn track(&mut self, stock: BookId, id: u64) {
+        if let Some(stocks) = &mut self.by_order {
+            match self.depth.book(stock).order(id) {
+                Some(_) => stocks.insert(id, stock),
+                None => stocks.remove(&id),
+            };
+        }
+    }
+
+    /// Locate codes hold for one day.
+    pub(super) fn forget_locates(&mut self) {
+        self.by_locate.clear();
+        self.by_order = None;
+    }
+
+    /// The stock whose symbol is at `offset`.
     #[inline(always)]
-    pub(super) fn named(&mut self, message: &[u8], offset: usize, added: impl FnOnce()) -> Result<u32, String> {
+    pub(super) fn named(&mut self, message: &[u8], offset: usize) -> Result<BookId, Problem> {
         let (locate, symbol) = (locate(message), bytes_at(message, offset));
         match self.by_locate.get(locate) {
             Some(&Some((known, stock))) if known == symbol => Ok(stock),
-            _ => self.introduce(locate, symbol, added),
+            _ => self.introduce(locate, symbol, message[0] == b'R'),
         }
     }
 
     #[cold]
-    fn introduce(&mut self, locate: usize, symbol: [u8; 8], added: impl FnOnce()) -> Result<u32, String> {
-        if !self.by_symbol.contains_key(&symbol) {
-            if self.spans.len() == MAX_STOCKS {
-                return Err(format!("more than the limit of {MAX_STOCKS} symbols; is the file damaged?"));
-            }
-            let mut topic = Vec::new();
-            (self.template.render(b"NASDAQ", &symbol, &mut topic))
-                .map_err(|cause| format!("symbol {}: {cause}", quoted(&symbol)))?;
-            self.by_symbol.insert(symbol, self.spans.len() as u32);
-            self.spans.push(self.topics.len() as u32..(self.topics.len() + topic.len()) as u32);
-            self.topics.extend(topic);
-            self.halts.push(Halts::default());
-            added();
-        }
+    fn introduce(&mut self, locate: usize, symbol: [u8; 8], in_directory: bool) -> Result<BookId, Problem> {
+        let stock = self.depth.find(&symbol).map_or_else(|| self.add(symbol, in_directory), Ok)?;
         self.by_locate.resize(self.by_locate.len().max(locate + 1), None);
-        self.by_locate[locate] = Some((symbol, self.by_symbol[&symbol]));
-        Ok(self.by_symbol[&symbol])
+        if self.by_locate[locate].replace((symbol, stock)).is_some() && self.by_order.is_none() {
+            let orders = |stock| {
+                let book = self.depth.book(stock);
+                let levels = SIDES.into_iter().flat_map(|side| book.levels(side).map(move |level| (side, level.price)));
+                levels.flat_map(|(side, price)| book.queue(side, price)).map(move |order| (order.id, stock))
+            };
+            self.by_order = Some(self.depth.ids().flat_map(orders).collect());
+        }
+        Ok(stock)
+    }
+
+    fn add(&mut self, symbol: [u8; 8], in_directory: bool) -> Result<BookId, Problem> {
+        if self.halts.len() == MAX_STOCKS {
+            return Err(Problem::Bad(format!("more than the limit of {MAX_STOCKS} symbols; is the file damaged?")));
+        }
+        let mut topic = Vec::new();
+        (self.template.render(US_STOCKS, b"NASDAQ", &symbol, &mut topic))
+            .map_err(|cause| Problem::Bad(format!("symbol {}: {cause}", quoted(&symbol))))?;
+        let is_whole = self.seen == Seen::All || (self.seen == Seen::Unknown && in_directory);
+        let new = NewBook { topic: &topic, has_orders: true, is_whole, line: 0 };
+        let stock = self.depth.find_or_add(&symbol, new).map_err(Problem::Fatal)?;
+        self.halts.push(Halts::default());
+        Ok(stock)
     }
 }

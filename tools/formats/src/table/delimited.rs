@@ -4,14 +4,15 @@
 use super::cells::Cells;
 use super::header::{self, Header};
 use super::layout::{Dialect, Layout};
-use super::row::Problem;
+use super::row::{Problem, Row};
 use super::row_reader::RowReader;
 use super::split::{BYTE_ORDER_MARK, Lines, Split, Splitter};
+use super::vendor::Shape;
 use crate::batch::Batch;
 use crate::columns::{Field, is_among};
 use crate::digits::integer;
 use crate::error::{Fault, quoted};
-use crate::parser::{Context, Parser};
+use crate::parser::{Context, Parser, Silence};
 
 /// The first words of total rows and trailers.
 const TRAILER_WORDS: &str = "end eof total totals subtotal grand sum count average mean rows row records record trailer \
@@ -44,7 +45,9 @@ impl Delimited {
         rows.adopt(&layout).map_err(|problem| out.fault(problem))?;
         // A size under a name that is not known would otherwise be dropped silently.
         let size = if layout.has_quotes() { Field::BidSize } else { Field::Size };
-        if let Some(unused) = layout.unused().next().filter(|_| !layout.has(size)) {
+        if let Some(unused) =
+            layout.unused().next().filter(|_| !layout.has(size) && layout.vendor.shape == Shape::Ticks)
+        {
             let (size, unused) = (size.name(), quoted(unused.as_bytes()));
             out.remarks
                 .assume(&format!("there are no sizes (if a column such as {unused} has them: --column {size}=NAME)"));
@@ -73,7 +76,9 @@ impl Delimited {
             if ![Field::Time, Field::Bid, Field::Ask, Field::Price].into_iter().all(has_digits)
                 && let Some(header) = header::recognise(line, &self.context.options)
             {
-                *self = Self::new(&self.context, self.lines, header, out)?;
+                let mut next = Self::new(&self.context, self.lines, header, out)?;
+                next.rows.take_books(&mut self.rows);
+                *self = next;
                 return Ok(false);
             }
             if self.count == 0 && !line.iter().any(u8::is_ascii_digit) && self.is_under_header(cells) {
@@ -87,7 +92,10 @@ impl Delimited {
         let text = problem.describe(&self.layout, cells);
         if !problem.needs_option {
             self.count += 1;
-            return out.bad_row(self.context.options.skip_bad_rows, text).map(|()| false);
+            out.bad_row(self.context.options.skip_bad_rows, text)?;
+            let fits = cells.len() == self.width || cells.len() == self.layout.names.len();
+            self.rows.skipped(fits.then_some(Row { layout: &self.layout, cells }), out);
+            return Ok(false);
         }
         if std::mem::replace(&mut self.surveyed_line, self.lines.number) == self.lines.number {
             return Err(out.fault(text));
@@ -181,6 +189,7 @@ impl Parser for Delimited {
                 Split::Misquoted { length } => {
                     let problem = format!("{}: its quotes do not pair up", quoted(&rest[..length]));
                     out.bad_row(self.context.options.skip_bad_rows, problem)?;
+                    self.rows.skipped(None, out);
                     self.count += 1;
                     at += length;
                     continue;
@@ -202,5 +211,13 @@ impl Parser for Delimited {
             self.lines.number += inner_lines;
             at += length;
         }
+    }
+
+    fn awaits_quiet(&self) -> bool {
+        self.rows.awaits_quiet()
+    }
+
+    fn end_events(&mut self, silence: Silence, out: &mut Batch) {
+        self.rows.end_events(silence, out);
     }
 }

@@ -4,12 +4,13 @@ use std::collections::VecDeque;
 
 use super::json_object::{Object, Stop};
 use super::layout::Layout;
+use super::row::Row;
 use super::row_reader::RowReader;
 use super::split::{BYTE_ORDER_MARK, Lines, line_length};
 use crate::InputOptions;
 use crate::batch::Batch;
 use crate::error::{Fault, quoted};
-use crate::parser::{Context, Parser};
+use crate::parser::{Context, Parser, Silence};
 
 /// How many sets of names keep their layout. A stream has a few.
 const KEPT_LAYOUTS: usize = 32;
@@ -46,7 +47,7 @@ impl Json {
                 let mut layout = Layout::new(names.cells().to_names(), &self.options.mappings);
                 layout.is_json = true;
                 if let Err(problem) = self.rows.adopt(&layout) {
-                    return out.bad_row(self.options.skip_bad_rows, problem);
+                    return out.bad_row(self.options.skip_bad_rows, problem).map(|()| self.rows.skipped(None, out));
                 }
                 self.layouts.truncate(KEPT_LAYOUTS - 1);
                 self.layouts.push_front((names.text.clone(), layout));
@@ -57,7 +58,8 @@ impl Json {
         match self.rows.read(layout, cells, out) {
             Ok(()) => Ok(()),
             Err(problem) if problem.needs_option => Err(out.fault(problem.describe(layout, cells))),
-            Err(problem) => out.bad_row(self.options.skip_bad_rows, problem.describe(layout, cells)),
+            Err(problem) => (out.bad_row(self.options.skip_bad_rows, problem.describe(layout, cells)))
+                .map(|()| self.rows.skipped(Some(Row { layout, cells }), out)),
         }
     }
 
@@ -89,6 +91,7 @@ impl Json {
             out.count("comments, passed over");
         } else {
             out.bad_row(self.options.skip_bad_rows, format!("{}: not a whole JSON object", quoted(&rest[..length])))?;
+            self.rows.skipped(None, out);
             // The end of any array was on that line too, as likely as not.
             self.open_arrays = 0;
         }
@@ -108,7 +111,16 @@ impl Parser for Json {
         }
         if last && self.open_arrays > 0 {
             out.gap("the file is cut short: its array is never closed".into(), None);
+            self.rows.cut_short(out);
         }
         Ok(at)
+    }
+
+    fn awaits_quiet(&self) -> bool {
+        self.rows.awaits_quiet()
+    }
+
+    fn end_events(&mut self, silence: Silence, out: &mut Batch) {
+        self.rows.end_events(silence, out);
     }
 }

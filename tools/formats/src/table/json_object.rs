@@ -23,6 +23,8 @@ struct Reader<'a> {
     bytes: &'a [u8],
     at: usize,
     object: &'a mut Object,
+    /// Which of Databento's levels is being read.
+    level: usize,
 }
 
 impl Object {
@@ -30,7 +32,7 @@ impl Object {
     pub(super) fn read(&mut self, bytes: &[u8]) -> Result<usize, Stop> {
         self.names.clear();
         self.values.clear();
-        let mut reader = Reader { bytes, at: 0, object: self };
+        let mut reader = Reader { bytes, at: 0, object: self, level: 0 };
         reader.members(Some(b""), 0)?;
         Ok(reader.at)
     }
@@ -97,9 +99,15 @@ impl<'a> Reader<'a> {
             _ if depth > MAX_DEPTH => return Err(Stop::Invalid),
             b'{' => return self.members(inner_prefix(), depth),
             b'[' => {
-                // Of Databento's levels, the first is the top of the book. Any other array is one cell.
-                let mut levels = name.filter(|&(_, name)| name == b"levels");
-                self.list(*b"[]", |reader| reader.value(levels.take(), depth + 1))?;
+                // Databento's levels are named as in its CSV, but for the first. Any other array is one cell.
+                let levels = name.filter(|&(_, name)| name == b"levels");
+                let outer = self.level;
+                self.list(*b"[]", |reader| {
+                    reader.value(levels.filter(|_| reader.level < 10), depth + 1)?;
+                    reader.level += usize::from(levels.is_some());
+                    Ok(())
+                })?;
+                self.level = outer;
                 (&self.bytes[start..self.at], false)
             }
             b'"' => self.string()?,
@@ -111,6 +119,9 @@ impl<'a> Reader<'a> {
             names.text.extend(prefix.iter().chain(b"_"));
         }
         names.text.extend_from_slice(name);
+        if self.level > 0 {
+            names.text.extend([b'_', b'0', b'0' + self.level as u8]);
+        }
         names.end_cell();
         match text {
             _ if escaped => {

@@ -1,9 +1,8 @@
 //! Which column holds which field, and whose conventions the values follow, both decided from the names alone.
 
+use super::vendor::{Extra, NO_COLUMN, Shape, Vendor};
 use crate::Zone;
 use crate::columns::{ColumnMapping, FIELDS, Field, OWN_ONLY, is_named, normalised};
-
-pub(super) const NO_COLUMN: usize = usize::MAX - 1;
 
 /// Names that only TAQ and its extracts have.
 const TAQ_NAMES: &str = "time_m sym_root sale_condition quote_condition qu_cond tr_scond bid_siz ofr_siz";
@@ -28,6 +27,7 @@ pub(super) struct Layout {
     /// By field.
     pub(super) columns: [usize; FIELDS.len()],
     pub(super) dialect: Dialect,
+    pub(super) vendor: Vendor,
     pub(super) is_json: bool,
     /// It is plain but has our `kind`, as lines that people write do, so a row may be of any kind of ours.
     pub(super) has_own_kind: bool,
@@ -44,9 +44,9 @@ impl Layout {
         let plain: Vec<String> = names.iter().map(|name| normalised(name)).collect();
         let find = |known: &str| plain.iter().position(|name| is_named(name, known));
         let (columns, dialect) = ([NO_COLUMN; FIELDS.len()], Dialect::Plain);
-        let (is_json, has_own_kind) = (false, false);
+        let (vendor, is_json, has_own_kind) = (Vendor::recognise(&names), false, false);
         let mut layout =
-            Self { names, columns, dialect, is_json, has_own_kind, zone: None, conflict: None, lack: None };
+            Self { names, columns, dialect, vendor, is_json, has_own_kind, zone: None, conflict: None, lack: None };
         for mapping in mappings.iter().filter(|mapping| !mapping.column.is_empty()) {
             layout.map(mapping, &plain);
         }
@@ -64,11 +64,13 @@ impl Layout {
             }
         }
         layout.dialect = layout.dialect(|known| find(known).is_some());
-        layout.has_own_kind = layout.dialect == Dialect::Plain && find("kind") == Some(layout.column(Field::Kind));
+        layout.adopt_vendor(is_free);
+        let is_plain = layout.dialect == Dialect::Plain && layout.vendor.shape == Shape::Ticks;
+        layout.has_own_kind = is_plain && find("kind") == Some(layout.column(Field::Kind));
         if layout.dialect != Dialect::Own && !layout.has_own_kind {
             layout.columns[OWN_ONLY..].fill(NO_COLUMN);
         }
-        if is_free(Field::Time) {
+        if is_free(Field::Time) && !layout.vendor.is_binance_message() {
             layout.settle_time(&plain);
         }
         if !layout.has_quotes() && !layout.has(Field::Price) && layout.dialect != Dialect::Own {
@@ -110,6 +112,27 @@ impl Layout {
         }
     }
 
+    fn adopt_vendor(&mut self, is_free: impl Fn(Field) -> bool) {
+        match self.vendor.shape {
+            _ if self.dialect == Dialect::Own => self.vendor.shape = Shape::Ticks,
+            Shape::Ticks => {}
+            _ if self.vendor.is_databento() => self.dialect = Dialect::Databento,
+            _ => self.dialect = Dialect::Plain,
+        }
+        // Its `exchange` is in no other schema, and a definition shares the topic of its instrument's quotes.
+        if self.vendor.shape == Shape::DatabentoDefinition && is_free(Field::Venue) {
+            self.columns[Field::Venue as usize] = NO_COLUMN;
+        }
+        let is_numbered_taq = self.dialect == Dialect::Taq && self.vendor.column(Extra::Sequence) != NO_COLUMN;
+        self.vendor.is_stamped |=
+            self.vendor.shape != Shape::Ticks || self.dialect == Dialect::Databento || is_numbered_taq;
+        for (field, extra) in [(Field::Symbol, Extra::StreamSymbol), (Field::Time, Extra::StreamTime)] {
+            if self.vendor.is_binance_message() && is_free(field) {
+                self.columns[field as usize] = self.vendor.column(extra);
+            }
+        }
+    }
+
     /// A date column may hold whole times. pandas and R put times in a first column that has no name, or `index`.
     fn settle_time(&mut self, plain: &[String]) {
         let column = |known: &str| plain.iter().position(|name| is_named(name, known));
@@ -147,7 +170,8 @@ impl Layout {
 
     /// How many columns have a known name.
     pub(super) fn known(&self) -> usize {
-        self.names.iter().enumerate().filter(|(index, name)| self.columns.contains(index) && !name.is_empty()).count()
+        let is_read = |index: &usize| self.columns.contains(index) || self.vendor.reads(*index);
+        self.names.iter().enumerate().filter(|(index, name)| is_read(index) && !name.is_empty()).count()
     }
 
     fn missing_column(&self, mappings: &[ColumnMapping]) -> Option<String> {
@@ -157,6 +181,7 @@ impl Layout {
         let lone_side = |side, other| self.has(side) && !self.has(other) && !declined(other);
         match () {
             () if !self.has(Field::Time) => Some(missing(Field::Time)),
+            () if self.vendor.shape != Shape::Ticks => None,
             () if lone_side(Field::Bid, Field::Ask) => Some(missing(Field::Ask)),
             () if lone_side(Field::Ask, Field::Bid) => Some(missing(Field::Bid)),
             () if self.has_quotes() || self.has(Field::Price) => None,

@@ -1,9 +1,12 @@
 //! Text files: delimited tables and JSON, both read by column name through one table of names.
 //!
 //! `header` finds the names, `layout` maps them to fields, `delimited` and `json` cut rows into cells, and `row_reader`
-//! makes ticks of cells. No row with a time in it is ever dropped without being counted.
+//! makes ticks of cells, with `databento` and `crypto` for the layouts that `vendor` knows.
+//! No row with a time in it is ever dropped without being counted.
 
 mod cells;
+mod crypto;
+mod databento;
 mod delimited;
 mod header;
 mod json;
@@ -13,11 +16,13 @@ mod own;
 mod row;
 mod row_reader;
 mod split;
+mod topics;
 mod values;
+mod vendor;
 
 use crate::batch::Batch;
 use crate::error::{Fault, quoted};
-use crate::parser::{Context, Parser};
+use crate::parser::{Context, Parser, Silence};
 use delimited::Delimited;
 use header::Search;
 use json::Json;
@@ -104,5 +109,13 @@ impl Parser for Text {
              or name the file instead of piping it",
             quoted(cut)
         )))
+    }
+
+    fn awaits_quiet(&self) -> bool {
+        self.body.as_ref().is_some_and(|body| body.awaits_quiet())
+    }
+
+    fn end_events(&mut self, silence: Silence, out: &mut Batch) {
+        self.body.iter_mut().for_each(|body| body.end_events(silence, out));
     }
 }

@@ -2,15 +2,49 @@
 
 use super::cells::Cells;
 use super::layout::{Dialect, Layout};
+use super::vendor::Extra;
 use crate::columns::{Field, OWN_ONLY, is_among};
 use crate::error::quoted;
 use crate::number::is_no_value;
 
+/// Which cell of a row.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Cell {
+    Field(Field),
+    Extra(Extra),
+    Column(usize),
+}
+
+impl Cell {
+    #[inline(always)]
+    pub(super) fn column(self, layout: &Layout) -> usize {
+        match self {
+            Self::Field(field) => layout.column(field),
+            Self::Extra(extra) => layout.vendor.column(extra),
+            Self::Column(column) => column,
+        }
+    }
+}
+
+impl From<Field> for Cell {
+    #[inline(always)]
+    fn from(field: Field) -> Self {
+        Self::Field(field)
+    }
+}
+
+impl From<Extra> for Cell {
+    #[inline(always)]
+    fn from(extra: Extra) -> Self {
+        Self::Extra(extra)
+    }
+}
+
 /// What is wrong with a row.
 #[derive(Debug)]
 pub(super) struct Problem {
-    /// None if it is the number of cells.
-    field: Option<Field>,
+    cell: Option<Cell>,
+    /// Empty, with no cell, if it is the number of cells.
     cause: String,
     /// The row is ambiguous, not bad, so it is never skipped.
     pub(super) needs_option: bool,
@@ -20,34 +54,52 @@ pub(super) type Read<T> = Result<T, Box<Problem>>;
 
 impl Problem {
     #[cold]
-    pub(super) fn new(field: Field, cause: impl ToString) -> Box<Self> {
-        Self::ambiguous_if(false, field, cause)
+    pub(super) fn new(cell: impl Into<Cell>, cause: impl ToString) -> Box<Self> {
+        Self::ambiguous_if(false, cell, cause)
     }
 
     #[cold]
-    pub(super) fn ambiguous_if(needs_option: bool, field: Field, cause: impl ToString) -> Box<Self> {
-        Box::new(Self { field: Some(field), cause: cause.to_string(), needs_option })
+    pub(super) fn ambiguous_if(needs_option: bool, cell: impl Into<Cell>, cause: impl ToString) -> Box<Self> {
+        Box::new(Self { cell: Some(cell.into()), cause: cause.to_string(), needs_option })
     }
 
     #[cold]
     pub(super) fn width() -> Box<Self> {
-        Box::new(Self { field: None, cause: String::new(), needs_option: false })
+        Self::of_row(String::new())
+    }
+
+    #[cold]
+    pub(super) fn of_row(cause: String) -> Box<Self> {
+        Box::new(Self { cell: None, cause, needs_option: false })
+    }
+
+    /// It is not the fault of the row, so skipping that would not help.
+    #[cold]
+    pub(super) fn fatal(cause: String) -> Box<Self> {
+        Box::new(Self { cell: None, cause, needs_option: true })
     }
 
     pub(super) fn describe(&self, layout: &Layout, cells: Cells<'_>) -> String {
-        let Some(field) = self.field else {
+        let Some(cell) = self.cell else {
+            if !self.cause.is_empty() {
+                return self.cause.clone();
+            }
             let row = quoted(&cells.iter().collect::<Vec<_>>().join(&b' '));
             return format!("{row}: the header has {} cells, and this row {}", layout.names.len(), cells.len());
         };
-        let column = layout.column(field);
-        match layout.names.get(column) {
-            Some(name) => {
+        let column = cell.column(layout);
+        match (layout.names.get(column), cell) {
+            (Some(name), _) => {
                 let name = if name.is_empty() { (column + 1).to_string() } else { quoted(name.as_bytes()) };
                 format!("column {name} has {}: {}", quoted(cells.get(column)), self.cause)
             }
-            None if self.needs_option => self.cause.clone(),
-            None if field as usize >= OWN_ONLY => format!("it has no {}", field.name()),
-            None => format!("it has no {0}; if that has another name, give it with --column {0}=NAME", field.name()),
+            (None, _) if self.needs_option => self.cause.clone(),
+            (None, Cell::Column(_)) => self.cause.clone(),
+            (None, Cell::Extra(extra)) => format!("it has no {}", extra.name()),
+            (None, Cell::Field(field)) if field as usize >= OWN_ONLY => format!("it has no {}", field.name()),
+            (None, Cell::Field(field)) => {
+                format!("it has no {0}; if that has another name, give it with --column {0}=NAME", field.name())
+            }
         }
     }
 }
@@ -61,8 +113,8 @@ pub(super) struct Row<'a> {
 
 impl<'a> Row<'a> {
     #[inline(always)]
-    pub(super) fn get(self, field: Field) -> &'a [u8] {
-        self.cells.get(self.layout.column(field))
+    pub(super) fn get(self, cell: impl Into<Cell>) -> &'a [u8] {
+        self.cells.get(cell.into().column(self.layout))
     }
 }
 

@@ -3,29 +3,28 @@
 use tickcast_wire::{Body, SourceStamp, Status, TradeFlags};
 
 use super::cells::Cells;
+use super::crypto::CryptoBooks;
+use super::databento;
 use super::layout::{Dialect, Layout};
 use super::own::{self, OwnReader};
-use super::row::{Problem, Read, Row, RowKind, kind};
+use super::row::{Read, Row, RowKind, kind};
+use super::topics::Topics;
 use super::values::ValueReader;
+use super::vendor::Shape;
 use crate::batch::Batch;
 use crate::columns::Field;
-use crate::databento::{self, Records};
-use crate::number::{is_no_value, whole};
-use crate::parser::Context;
-use crate::{InputOptions, Summary, file_name, market, topic};
+use crate::databento::Records;
+use crate::market;
+use crate::number::whole;
+use crate::parser::{Context, Silence};
 
 /// Reads one file's rows, and remembers what they have shown about it.
 pub(super) struct RowReader {
     pub(super) values: ValueReader,
     records: Records,
     own: OwnReader,
-    options: InputOptions,
-    symbol_in_name: Option<String>,
-    reported_symbol: bool,
-    /// Some layout of the file has had symbols, so a JSON object without one is damaged.
-    saw_symbols: bool,
-    symbol: Vec<u8>,
-    topic: Vec<u8>,
+    crypto: CryptoBooks,
+    topics: Topics,
 }
 
 impl RowReader {
@@ -34,12 +33,8 @@ impl RowReader {
             values: ValueReader::new(context),
             records: Records::new(&context.options),
             own: OwnReader::default(),
-            options: context.options.clone(),
-            symbol_in_name: file_name::symbol(&context.file_name),
-            reported_symbol: false,
-            saw_symbols: false,
-            symbol: Vec::new(),
-            topic: Vec::new(),
+            crypto: CryptoBooks::new(context.options.book),
+            topics: Topics::new(context),
         }
     }
 
@@ -51,7 +46,7 @@ impl RowReader {
         if layout.dialect == Dialect::Taq {
             self.values.clock.set_us_exchange();
         }
-        self.saw_symbols |= layout.has(Field::Symbol) || layout.has(Field::Topic);
+        self.topics.adopt(layout);
         layout.conflict.clone().map_or(Ok(()), Err)
     }
 
@@ -61,7 +56,7 @@ impl RowReader {
         let kind = match layout.dialect {
             Dialect::Own => return self.own.read(&mut self.values, row, out),
             _ if layout.has_own_kind => return self.read_by_hand(row, out),
-            Dialect::Databento => return self.read_databento(row, out),
+            _ if layout.vendor.is_stamped => return self.read_vendors(row, out),
             _ => kind(row)?,
         };
         self.read_plain(row, kind, out)
@@ -71,8 +66,8 @@ impl RowReader {
     #[inline(never)]
     fn read_by_hand(&mut self, row: Row<'_>, out: &mut Batch) -> Read<()> {
         if let Some(kind) = own::kind_beyond_plain(row) {
-            self.set_topic(row, &mut out.remarks)?;
-            return self.own.read_message(&mut self.values, row, kind, &self.topic, out);
+            self.topics.set(row, &mut out.remarks)?;
+            return self.own.read_message(&mut self.values, row, kind, &self.topics.topic, out);
         }
         let kind = kind(row)?;
         // Only beside our `topic` too is a quote's or a trade's `receive_time` surely ours.
@@ -91,7 +86,7 @@ impl RowReader {
             return Ok(());
         }
         let time = self.values.time(row, Field::Time, &mut out.remarks)?;
-        self.set_topic(row, &mut out.remarks)?;
+        self.topics.set(row, &mut out.remarks)?;
         let body = match kind {
             RowKind::Quote => self.values.quote(row, &mut out.remarks)?.into(),
             RowKind::Status => {
@@ -107,35 +102,71 @@ impl RowReader {
                     return Ok(());
                 }
                 if let Some(quote) = quote {
-                    out.push(&self.topic, time, Body::Quote(quote));
+                    out.push(&self.topics.topic, time, Body::Quote(quote));
                 }
                 let is_broken = matches!(correction, Some(10 | 11)) || kind == RowKind::Cancellation;
                 Body::Trade(if is_broken { trade.with_flags(trade.flags() | TradeFlags::BROKEN) } else { trade })
             }
         };
-        out.push(&self.topic, time, body);
+        out.push(&self.topics.topic, time, body);
         Ok(())
     }
 
-    fn read_databento(&mut self, row: Row<'_>, out: &mut Batch) -> Read<()> {
-        let sampled = whole(row.get(Field::RecordType)).is_some_and(databento::is_sampled);
-        let is_trade = match row.get(Field::Kind) {
-            b"T" => true,
-            b"" => !row.layout.has_quotes() && row.layout.has(Field::Price),
-            [b'A'..=b'Z'] | [b'0'..=b'9', ..] => false,
-            _ => return Err(Problem::new(Field::Kind, "not one of Databento's actions")),
+    /// A row of a layout that is known by its header, or that has the source's stamp.
+    #[inline(never)]
+    fn read_vendors(&mut self, row: Row<'_>, out: &mut Batch) -> Read<()> {
+        let (values, topics) = (&mut self.values, &mut self.topics);
+        let read = match (row.layout.dialect, row.layout.vendor.shape) {
+            (Dialect::Databento, _) => databento::read(&mut self.records, values, topics, row, out),
+            (_, Shape::Ticks) => {
+                let kind = kind(row)?;
+                out.stamp = values.stamp(row);
+                self.read_plain(row, kind, out)
+            }
+            _ => self.crypto.read(values, topics, row, out),
         };
-        if !is_trade && !row.layout.has_quotes() {
-            out.count(databento::OTHER_RECORDS);
-            return Ok(());
+        out.stamp = SourceStamp::NONE;
+        read
+    }
+
+    /// A bad row was skipped, so the book that it may have changed is partial. If that cannot be told, every one is.
+    #[cold]
+    pub(super) fn skipped(&mut self, row: Option<Row<'_>>, out: &mut Batch) {
+        self.crypto.follows_bad_row = true;
+        let (records, crypto, topics) = (&mut self.records, &mut self.crypto, &mut self.topics);
+        if let Some(book) = row.and_then(|row| databento::book_of(records, topics, row, out)) {
+            records.depth.lose(book, out);
+        } else if let Some(book) = row.and_then(|row| crypto.book_of(topics, row, out)) {
+            crypto.depth.lose(book, out);
+        } else {
+            records.depth.gap(None, out);
+            crypto.depth.gap(None, out);
         }
-        let clock = if sampled && row.layout.has(Field::ReceiveTime) { Field::ReceiveTime } else { Field::Time };
-        let time = self.values.time(row, clock, &mut out.remarks)?;
-        self.set_topic(row, &mut out.remarks)?;
-        let quote = row.layout.has_quotes().then(|| self.values.quote(row, &mut out.remarks)).transpose()?;
-        let trade = is_trade.then(|| self.values.trade(row)).transpose()?;
-        self.records.push(&self.topic, time, whole(row.get(Field::PublisherId)), quote, trade, out);
-        Ok(())
+    }
+
+    /// Goes on with the books of the rows above another header.
+    pub(super) fn take_books(&mut self, other: &mut Self) {
+        std::mem::swap(&mut self.records, &mut other.records);
+        std::mem::swap(&mut self.crypto, &mut other.crypto);
+    }
+
+    pub(super) fn awaits_quiet(&self) -> bool {
+        self.records.awaits_quiet() || self.crypto.depth.is_in_event()
+    }
+
+    pub(super) fn end_events(&mut self, silence: Silence, out: &mut Batch) {
+        self.crypto.depth.end_all(out);
+        if silence == Silence::End || self.records.awaits_quiet() {
+            self.records.depth.end_all(out);
+        }
+        if silence == Silence::End {
+            self.crypto.finish(out);
+        }
+    }
+
+    pub(super) fn cut_short(&mut self, out: &mut Batch) {
+        self.records.depth.cut_short(out);
+        self.crypto.depth.cut_short(out);
     }
 
     /// Reads a later row for nothing but what it shows about the file's numbers and dates.
@@ -147,44 +178,5 @@ impl RowReader {
         for field in [Field::Date, Field::Time] {
             let _ = self.values.clock.day(row.get(field));
         }
-    }
-
-    #[inline(always)]
-    fn set_topic(&mut self, row: Row<'_>, remarks: &mut Summary) -> Read<()> {
-        let given = row.get(Field::Topic);
-        if !given.is_empty() || (row.layout.has(Field::Topic) && !row.layout.has(Field::Symbol)) {
-            given.clone_into(&mut self.topic);
-            return topic::check(given).map_err(|cause| Problem::new(Field::Topic, cause));
-        }
-        let mut symbol = row.get(Field::Symbol);
-        if symbol.is_empty() && self.options.topic.needs_symbol() {
-            let id = Some(row.get(Field::InstrumentId)).filter(|id| !id.is_empty());
-            symbol = match (self.options.symbol.as_ref().map(String::as_bytes).or(id), &self.symbol_in_name) {
-                (Some(symbol), _) => symbol,
-                _ if self.saw_symbols => return Err(Problem::new(Field::Symbol, "no symbol")),
-                (None, Some(symbol)) => {
-                    if !std::mem::replace(&mut self.reported_symbol, true) {
-                        remarks.assume(&format!("the symbol is {symbol}, from the file's name (--symbol changes it)"));
-                    }
-                    symbol.as_bytes()
-                }
-                (None, None) => {
-                    let cure = "it has no symbol column; give one like --symbol IBM, or --column symbol=NAME";
-                    return Err(Problem::ambiguous_if(true, Field::Symbol, cure));
-                }
-            };
-        }
-        let suffix = row.get(Field::Suffix);
-        // R writes a missing suffix as NA, which as a symbol is real.
-        if !suffix.is_empty() && !is_no_value(suffix) {
-            self.symbol.clear();
-            self.symbol.extend(symbol.iter().chain(b".").chain(suffix));
-            symbol = &self.symbol;
-        }
-        let venue = Some(row.get(Field::Venue)).filter(|venue| !venue.is_empty()).unwrap_or(b"ALL");
-        self.options.topic.render(venue, symbol, &mut self.topic).map_err(|cause| {
-            let venue_is_bad = self.options.topic.render(venue, b"A", &mut Vec::new()).is_err();
-            Problem::new(if venue_is_bad { Field::Venue } else { Field::Symbol }, cause)
-        })
     }
 }

@@ -1,9 +1,11 @@
 //! The times, prices, sizes and conditions of a row.
 
-use tickcast_wire::{Aggressor, Decimal, Quote, Timestamp, Trade, TradeFlags};
+use tickcast_book::PriceLevel;
+use tickcast_wire::{Aggressor, Decimal, Quote, SourceStamp, Timestamp, Trade, TradeFlags};
 
 use super::layout::Dialect;
-use super::row::{Problem, Read, Row};
+use super::row::{Cell, Problem, Read, Row};
+use super::vendor::Extra;
 use crate::Summary;
 use crate::clock::Clock;
 use crate::columns::Field;
@@ -17,18 +19,22 @@ use crate::time::TimeError;
 pub(super) struct ValueReader {
     pub(super) numbers: Numbers,
     pub(super) clock: Clock,
+    /// Receive times may be written in another way than event times. Nothing is reported of them.
+    receive_clock: (Clock, Summary),
     /// Whether Databento's prices are in billionths, once one has shown it.
     raw_prices: Option<bool>,
 }
 
 impl ValueReader {
     pub(super) fn new(context: &Context) -> Self {
-        Self { numbers: Numbers::new(context.options.decimal_mark), clock: Clock::new(context), raw_prices: None }
+        let (clock, receive_clock) = (Clock::new(context), (Clock::new(context), Summary::default()));
+        Self { numbers: Numbers::new(context.options.decimal_mark), clock, receive_clock, raw_prices: None }
     }
 
     #[inline(always)]
-    pub(super) fn time(&mut self, row: Row<'_>, field: Field, remarks: &mut Summary) -> Read<Timestamp> {
-        let problem = |field, error: TimeError| Problem::ambiguous_if(error.needs_option(), field, error);
+    pub(super) fn time(&mut self, row: Row<'_>, cell: impl Into<Cell>, remarks: &mut Summary) -> Read<Timestamp> {
+        let field = cell.into();
+        let problem = |field: Cell, error: TimeError| Problem::ambiguous_if(error.needs_option(), field, error);
         let day = match self.clock.day(row.get(Field::Date)) {
             Ok(None) if row.layout.has(Field::Date) => Err(TimeError::Syntax),
             day => day,
@@ -36,13 +42,15 @@ impl ValueReader {
         match (day, row.get(field)) {
             (Ok(day), text) => self.clock.read(text, day, remarks).map_err(|error| problem(field, error)),
             // A time that has its own date needs no other.
-            (Err(error), text) => self.clock.read_complete(text, remarks).ok_or_else(|| problem(Field::Date, error)),
+            (Err(error), text) => {
+                self.clock.read_complete(text, remarks).ok_or_else(|| problem(Field::Date.into(), error))
+            }
         }
     }
 
     #[inline(always)]
-    pub(super) fn number(&mut self, row: Row<'_>, field: Field) -> Read<Option<Decimal>> {
-        if let Some((text, length)) = row.cells.word(row.layout.column(field))
+    pub(super) fn number(&mut self, row: Row<'_>, field: impl Into<Cell> + Copy) -> Read<Option<Decimal>> {
+        if let Some((text, length)) = row.cells.word(field.into().column(row.layout))
             && let Some(number) = self.numbers.read_short(text, length)
         {
             return Ok(Some(number));
@@ -52,7 +60,7 @@ impl ValueReader {
     }
 
     #[inline(always)]
-    fn size(&mut self, row: Row<'_>, field: Field) -> Read<Option<Decimal>> {
+    pub(super) fn size(&mut self, row: Row<'_>, field: impl Into<Cell> + Copy) -> Read<Option<Decimal>> {
         match self.number(row, field)? {
             Some(size) if size < Decimal::ZERO => Err(Problem::new(field, "a size cannot be negative")),
             size => Ok(size),
@@ -60,15 +68,15 @@ impl ValueReader {
     }
 
     #[inline(always)]
-    fn price(&mut self, row: Row<'_>, field: Field) -> Read<Option<Decimal>> {
+    pub(super) fn price(&mut self, row: Row<'_>, field: impl Into<Cell> + Copy) -> Read<Option<Decimal>> {
         if row.layout.dialect == Dialect::Databento && self.raw_prices != Some(false) {
-            return self.databento_price(row, field);
+            return self.databento_price(row, field.into());
         }
         self.number(row, field)
     }
 
     /// The same header is used for decimals and for billionths, so the first price that is not zero settles which.
-    fn databento_price(&mut self, row: Row<'_>, field: Field) -> Read<Option<Decimal>> {
+    fn databento_price(&mut self, row: Row<'_>, field: Cell) -> Read<Option<Decimal>> {
         let text = row.get(field);
         let (negative, unsigned) = text.strip_prefix(b"-").map_or((false, text), |rest| (true, rest));
         let billionths = whole(unsigned).and_then(|n| i64::try_from(n).ok());
@@ -110,6 +118,32 @@ impl ValueReader {
             self.side(row, Field::Bid, Field::BidSize, remarks)?,
             self.side(row, Field::Ask, Field::AskSize, remarks)?,
         ))
+    }
+
+    /// Replaces `sides` with the row's best few levels.
+    pub(super) fn ladder(&mut self, row: Row<'_>, sides: &mut [Vec<PriceLevel>; 2]) -> Read<()> {
+        for (columns, levels) in row.layout.vendor.ladder.iter().zip(sides) {
+            levels.clear();
+            for at in columns {
+                let Some(price) = self.price(row, Cell::Column(at.price))? else { continue };
+                let size = self.size(row, Cell::Column(at.size))?;
+                let size = size.ok_or_else(|| Problem::new(Cell::Column(at.size), "a level needs a size"))?;
+                levels.push(PriceLevel {
+                    price,
+                    size,
+                    orders: whole(row.cells.get(at.orders)).filter(|&count| count > 0),
+                });
+            }
+        }
+        Ok(())
+    }
+
+    /// A receive time or a sequence number that cannot be read is left out, as it costs no price.
+    #[inline]
+    pub(super) fn stamp(&mut self, row: Row<'_>) -> SourceStamp {
+        let ((clock, remarks), text) = (&mut self.receive_clock, row.get(Extra::ReceiveTime));
+        let received = if text.is_empty() { None } else { clock.read(text, None, remarks).ok() };
+        SourceStamp::new(received, whole(row.get(Extra::Sequence)))
     }
 
     pub(super) fn trade(&mut self, row: Row<'_>) -> Read<Trade> {

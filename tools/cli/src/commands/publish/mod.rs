@@ -112,7 +112,7 @@ impl Args {
         let mut pump = Pump::new(&mut station, pace, self.count.unwrap_or(u64::MAX), watermarks);
         let pumped = match &mut input {
             Some(input) => pump.run(&mut FileSource::new(input)),
-            None => pump.run(&mut SyntheticSource::new(self.seed.unwrap_or(1), rate)),
+            None => pump.run(&mut SyntheticSource::new(self.seed.unwrap_or(1), self.input.book, rate)),
         };
         let pumped = pumped.and_then(|is_done| if is_done { Ok(()) } else { after_signal() });
         let published = pump.published;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Context;
-use tickcast_formats::{Arrivals, Input, Next, Synthetic};
+use tickcast_formats::{Arrivals, BookDepth, Input, Next, Synthetic};
 use tickcast_station::{Timestamp, monotonic_ns};
 
 use crate::progress::DelayedBar;
@@ -56,8 +56,8 @@ pub(super) struct SyntheticSource {
 }
 
 impl SyntheticSource {
-    pub(super) fn new(seed: u64, rate: Option<f64>) -> Self {
-        let (market, arrivals) = (Synthetic::new(seed), rate.map(|rate| Arrivals::new(seed, rate)));
+    pub(super) fn new(seed: u64, book: BookDepth, rate: Option<f64>) -> Self {
+        let (market, arrivals) = (Synthetic::new(seed).with_book(book), rate.map(|rate| Arrivals::new(seed, rate)));
         Self { market, arrivals, origin: (Timestamp::now(), monotonic_ns()), offset_ns: 0 }
     }
 }

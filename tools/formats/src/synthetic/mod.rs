@@ -1,10 +1,15 @@
 //! An invented market, for demonstrations and benchmarks. One seed always gives the same events, and no quote is
 //! crossed or locked.
 
+mod orders;
+
 use std::time::Duration;
 
 use fastrand::Rng;
 use tickcast_wire::{Aggressor, Body, Decimal, Quote, Tick, Timestamp, Topic, Trade, TradeFlags};
+
+use crate::BookDepth;
+use orders::{CENT_BILLIONTHS, Orders};
 
 macro_rules! listings {
     ($($venue:ident $symbol:ident $dollars:literal)*) => {
@@ -27,7 +32,6 @@ const LISTINGS: [(&str, i64); 64] = listings! {
     NYSE MMM 155     NASDAQ ABNB 128  NYSE UPS 87      NYSE AXP 322
 };
 
-const CENT_BILLIONTHS: i64 = 10_000_000;
 /// The chance, in 256, that the next event is in the same symbol as the last.
 const STAY: u8 = 150;
 /// The chance, in 256, that an event is a trade.
@@ -50,6 +54,7 @@ pub struct Synthetic {
     by_activity: Vec<u8>,
     current: usize,
     trades: u64,
+    orders: Option<Box<Orders>>,
 }
 
 #[derive(Clone, Debug)]
@@ -71,7 +76,21 @@ impl Synthetic {
             Stock { topic, opening_cents: cents, bid_cents: cents, spread_cents: 1, bid_lots: 3, ask_lots: 2 }
         });
         let shares = (0..LISTINGS.len()).flat_map(|index| std::iter::repeat_n(index as u8, 256 / (index + 1)));
-        Self { rng, stocks: stocks.into(), by_activity: shares.collect(), current: 0, trades: 0 }
+        Self { rng, stocks: stocks.into(), by_activity: shares.collect(), current: 0, trades: 0, orders: None }
+    }
+
+    /// This market with the levels or the orders behind its quotes too. Its quotes and trades stay the same.
+    ///
+    /// ```
+    /// use tickcast_formats::{BookDepth, Synthetic};
+    /// use tickcast_wire::{Body, Timestamp};
+    ///
+    /// let mut market = Synthetic::new(7).with_book(BookDepth::Orders);
+    /// assert!((0..10).any(|_| matches!(market.next_tick(Timestamp::now()).body(), Body::Order(_))));
+    /// ```
+    #[must_use]
+    pub fn with_book(self, book: BookDepth) -> Self {
+        Self { orders: (book != BookDepth::Top).then(|| Box::new(Orders::new(!self.rng.get_seed(), book))), ..self }
     }
 
     /// Every topic that it uses.
@@ -82,6 +101,22 @@ impl Synthetic {
     /// The next event, stamped with `time`.
     #[inline]
     pub fn next_tick(&mut self, time: Timestamp) -> Tick<'static> {
+        if self.orders.is_some() { self.next_with_depth(time) } else { self.next_quote_or_trade(time) }
+    }
+
+    #[inline(never)]
+    fn next_with_depth(&mut self, time: Timestamp) -> Tick<'static> {
+        loop {
+            if let Some(body) = self.orders.as_mut().and_then(|orders| orders.next_body()) {
+                return Tick::on(self.stocks[self.current].topic, time, body).expect("depth has no payload");
+            }
+            let tick = self.next_quote_or_trade(time);
+            self.orders.iter_mut().for_each(|orders| orders.follow(&tick));
+        }
+    }
+
+    #[inline]
+    fn next_quote_or_trade(&mut self, time: Timestamp) -> Tick<'static> {
         let [stay, kind, side, step, size, spread, ..] = self.rng.u64(..).to_le_bytes();
         if stay >= STAY {
             self.current = self.by_activity[self.rng.usize(..self.by_activity.len())].into();

@@ -1,0 +1,250 @@
+//! The price levels of Tardis's and Binance's files. A book is whole from a snapshot on, for as long as no update is
+//! missing. Their rows do not mark the end of an event, so it ends when the next begins, or the input ends or is quiet.
+
+use tickcast_book::PriceLevel;
+use tickcast_wire::{Decimal, Side, SourceStamp, Timestamp};
+
+use super::row::{Problem, Read, Row};
+use super::topics::Topics;
+use super::values::ValueReader;
+use super::vendor::{Extra, Shape};
+use crate::BookDepth;
+use crate::batch::Batch;
+use crate::columns::{Field, is_among};
+use crate::depth::{BookId, Depth, NewBook, SIDES};
+use crate::number::whole;
+
+type Sides = [Vec<PriceLevel>; 2];
+
+#[derive(Default)]
+pub(super) struct CryptoBooks {
+    pub(super) depth: Depth,
+    /// By book.
+    progress: Vec<Progress>,
+    /// What the rows of the latest event have in common.
+    event: (Timestamp, SourceStamp, bool),
+    /// The row before was skipped, and may have been the start of a snapshot.
+    pub(super) follows_bad_row: bool,
+    levels: Sides,
+    key: Vec<u8>,
+}
+
+/// How far a book has come.
+#[derive(Default)]
+struct Progress {
+    in_snapshot: bool,
+    /// Binance's id of the last update that it has.
+    last_id: Option<u64>,
+    /// A snapshot that had no time, which it takes from the first update after it.
+    waiting: Option<Box<Sides>>,
+}
+
+/// Where a row stands in its book's history.
+#[derive(Clone, Copy)]
+struct Step {
+    book: BookId,
+    time: Timestamp,
+    is_snapshot: bool,
+    /// Binance's id of the update before it.
+    previous_id: Option<u64>,
+}
+
+impl CryptoBooks {
+    pub(super) fn new(wanted: BookDepth) -> Self {
+        Self { depth: Depth::new(wanted), ..Self::default() }
+    }
+
+    pub(super) fn read(
+        &mut self,
+        values: &mut ValueReader,
+        topics: &mut Topics,
+        row: Row<'_>,
+        out: &mut Batch,
+    ) -> Read<()> {
+        let shape = row.layout.vendor.shape;
+        if shape == Shape::BinanceReply {
+            out.count("replies to requests, passed over");
+            return Ok(());
+        }
+        let is_timed = shape != Shape::BinanceSnapshot || row.layout.has(Field::Time);
+        let time = if is_timed { values.time(row, Field::Time, &mut out.remarks)? } else { Timestamp(0) };
+        self.set_key(topics, row, out)?;
+        let (is_snapshot, is_difference) = kind(row)?;
+        let update = match shape {
+            Shape::TardisLevels => values.ladder(row, &mut self.levels).map(|()| None),
+            Shape::BinanceUpdate | Shape::BinanceSnapshot => listed_levels(row, &mut self.levels).map(|()| None),
+            _ => one_level(values, row, is_difference).map(Some),
+        }?;
+        let new = NewBook { topic: &topics.topic, has_orders: false, is_whole: false, line: 0 };
+        let book = self.depth.find_or_add(&self.key, new).map_err(Problem::fatal)?;
+        self.progress.resize_with(self.progress.len().max(book.index() + 1), Progress::default);
+
+        out.stamp = values.stamp(row);
+        // The rows of one message of Tardis's share their receive time, but not always their event time.
+        let event = (out.stamp.receive_time().unwrap_or(time), out.stamp, is_snapshot);
+        if std::mem::replace(&mut self.event, event) != event {
+            self.depth.end_all(out);
+        }
+        // On the spot market ids have no holes, and no update names the one before it.
+        let before_first = || whole(row.get(Extra::FirstId)).filter(|_| shape == Shape::BinanceUpdate)?.checked_sub(1);
+        let step =
+            Step { book, time, is_snapshot, previous_id: whole(row.get(Extra::PreviousId)).or_else(before_first) };
+        match update {
+            Some((side, level)) => self.apply_row(step, side, level, is_difference, out),
+            None if is_timed => self.apply_message(step, shape, out),
+            None => {
+                let waiting = Some(Box::new(std::mem::take(&mut self.levels)));
+                self.progress[book.index()] = Progress { in_snapshot: false, last_id: out.stamp.venue_seq(), waiting };
+            }
+        }
+        self.follows_bad_row = false;
+        Ok(())
+    }
+
+    /// The book that a bad row is about, if that can be told.
+    pub(super) fn book_of(&mut self, topics: &mut Topics, row: Row<'_>, out: &mut Batch) -> Option<BookId> {
+        self.set_key(topics, row, out).ok().and_then(|()| self.depth.find(&self.key))
+    }
+
+    /// The input has ended.
+    pub(super) fn finish(&mut self, out: &mut Batch) {
+        for _ in self.progress.iter_mut().filter_map(|progress| progress.waiting.take()) {
+            out.count("Binance snapshots with no time and no update after them, passed over");
+        }
+    }
+
+    /// Sets the topic too.
+    fn set_key(&mut self, topics: &mut Topics, row: Row<'_>, out: &mut Batch) -> Read<()> {
+        self.key.clear();
+        self.key.extend_from_slice(row.get(Field::Symbol));
+        if self.key.is_empty() {
+            // A stream is called like `btcusdt@depth`.
+            self.key
+                .extend(row.get(Extra::Stream).iter().take_while(|&&byte| byte != b'@').map(u8::to_ascii_uppercase));
+        }
+        if self.key.is_empty() {
+            self.key.extend(topics.given_symbol.iter().flat_map(|symbol| symbol.bytes()));
+        }
+        if self.key.is_empty() && row.layout.vendor.shape == Shape::BinanceSnapshot {
+            return Err(Problem::fatal("the snapshot names no symbol; give one like --symbol BTCUSDT".into()));
+        }
+        topics.set_for(row, row.layout.vendor.market, &self.key, &mut out.remarks)?;
+        for part in [row.get(Field::Venue), &topics.topic] {
+            self.key.push(0);
+            self.key.extend_from_slice(part);
+        }
+        Ok(())
+    }
+
+    fn apply_row(&mut self, step: Step, side: Side, mut level: PriceLevel, is_difference: bool, out: &mut Batch) {
+        let Step { book, time, is_snapshot, .. } = step;
+        let (progress, id) = (&mut self.progress[book.index()], out.stamp.venue_seq());
+        if is_snapshot && (!progress.in_snapshot || progress.last_id != id) {
+            *progress = Progress { in_snapshot: true, last_id: id, waiting: None };
+            self.depth.clear(book, time, out);
+            if self.follows_bad_row {
+                self.depth.mark_partial(book, time, out);
+            }
+        } else if !is_snapshot && !self.follows(step, out) {
+            return;
+        }
+        if is_difference {
+            let old = self.depth.book(book).level(side, level.price).map_or(Decimal::ZERO, |old| old.size);
+            match old.checked_add(level.size).filter(|&size| size >= Decimal::ZERO && self.depth.is_whole(book)) {
+                Some(size) => level.size = size,
+                None => {
+                    out.count("changes to a level whose size is not known, passed over");
+                    return self.depth.mark_partial(book, time, out);
+                }
+            }
+        }
+        self.depth.set_level(book, side, level, time, out);
+    }
+
+    /// Applies `levels`, which are a whole event.
+    fn apply_message(&mut self, step: Step, shape: Shape, out: &mut Batch) {
+        let Step { book, time, is_snapshot, .. } = step;
+        if is_snapshot {
+            self.progress[book.index()] = Progress { last_id: out.stamp.venue_seq(), ..Progress::default() };
+        } else if !self.follows(step, out) {
+            return;
+        }
+        if shape == Shape::BinanceSnapshot || (is_snapshot && !self.depth.is_whole(book)) {
+            self.depth.clear(book, time, out);
+        }
+        for (side, levels) in SIDES.into_iter().zip(&mut self.levels) {
+            match shape {
+                Shape::TardisLevels => self.depth.replace_side(book, side, levels, time, out),
+                _ => levels.iter().for_each(|&level| self.depth.set_level(book, side, level, time, out)),
+            }
+        }
+        self.depth.end(book, time, out);
+    }
+
+    /// Whether an update is to be applied. It reports a gap before it.
+    fn follows(&mut self, Step { book, time, previous_id, .. }: Step, out: &mut Batch) -> bool {
+        let (progress, id) = (&mut self.progress[book.index()], out.stamp.venue_seq());
+        progress.in_snapshot = false;
+        if id.is_some() && id < progress.last_id {
+            out.count("Binance updates that are older than their book, passed over");
+            return false;
+        }
+        if let Some(sides) = progress.waiting.take() {
+            self.depth.clear(book, time, out);
+            for (side, levels) in SIDES.into_iter().zip(*sides) {
+                levels.into_iter().for_each(|level| self.depth.set_level(book, side, level, time, out));
+            }
+        }
+        if let Some((last, previous)) = std::mem::replace(&mut progress.last_id, id).zip(previous_id)
+            && previous > last
+        {
+            out.gap(format!("sequence gap: the book lacks Binance's updates {} to {previous}", last + 1), None);
+            self.depth.mark_partial(book, time, out);
+        }
+        true
+    }
+}
+
+/// Whether a row is of a snapshot, and whether its size is a difference.
+fn kind(row: Row<'_>) -> Read<(bool, bool)> {
+    let (is_snapshot, update_type) = (row.get(Extra::IsSnapshot), row.get(Extra::UpdateType));
+    match row.layout.vendor.shape {
+        Shape::TardisUpdates if is_among("false 0", is_snapshot) => Ok((false, false)),
+        Shape::TardisUpdates if is_among("true 1", is_snapshot) => Ok((true, false)),
+        Shape::TardisUpdates => Err(Problem::new(Extra::IsSnapshot, "not true or false")),
+        Shape::BinanceRows if is_among("set snap delta", update_type) => {
+            Ok((is_among("snap", update_type), is_among("delta", update_type)))
+        }
+        Shape::BinanceRows => Err(Problem::new(Extra::UpdateType, "not snap, set or delta")),
+        shape => Ok((shape != Shape::BinanceUpdate, false)),
+    }
+}
+
+fn one_level(values: &mut ValueReader, row: Row<'_>, is_difference: bool) -> Read<(Side, PriceLevel)> {
+    let side = match row.get(Extra::Side) {
+        text if is_among("bid b", text) => Side::Bid,
+        text if is_among("ask a", text) => Side::Ask,
+        _ => return Err(Problem::new(Extra::Side, "not bid or ask, nor b or a")),
+    };
+    let price = values.number(row, Field::Price)?.ok_or_else(|| Problem::new(Field::Price, "a level needs a price"))?;
+    let size = if is_difference { values.number(row, Field::Size) } else { values.size(row, Field::Size) }?;
+    let size = size.ok_or_else(|| Problem::new(Field::Size, "a level needs a size, which is 0 to remove it"))?;
+    Ok((side, PriceLevel { price, size, orders: None }))
+}
+
+/// Reads lists like `[["41.10","7.5"],["41.00","0"]]`.
+fn listed_levels(row: Row<'_>, sides: &mut Sides) -> Read<()> {
+    for (list, levels) in [Extra::Bids, Extra::Asks].into_iter().zip(sides) {
+        let refuse = || Problem::new(list, "not a list of pairs of a price and a size");
+        let text = row.get(list).strip_prefix(b"[").ok_or_else(refuse)?;
+        levels.clear();
+        for pair in text.split(|&byte| byte == b']') {
+            let words = pair.split(|byte| b"[,\" \t\r\n".contains(byte)).filter(|word| !word.is_empty());
+            let mut numbers = words.map(|word| Decimal::from_ascii(word).map_err(|error| Problem::new(list, error)));
+            let Some(price) = numbers.next().transpose()? else { continue };
+            let size = numbers.next().transpose()?.filter(|&size| size >= Decimal::ZERO && numbers.next().is_none());
+            levels.push(PriceLevel { price, size: size.ok_or_else(refuse)?, orders: None });
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,83 @@
+//! The topic of each row: its own, or else one made of its venue and symbol.
+
+use super::layout::Layout;
+use super::row::{Problem, Read, Row};
+use crate::columns::Field;
+use crate::number::is_no_value;
+use crate::parser::Context;
+use crate::{Summary, TopicTemplate, file_name, topic};
+
+pub(super) struct Topics {
+    /// The latest.
+    pub(super) topic: Vec<u8>,
+    pub(super) given_symbol: Option<String>,
+    template: TopicTemplate,
+    symbol_in_name: Option<String>,
+    reported_symbol: bool,
+    /// Some layout of the file has had symbols, so a JSON object without one is damaged.
+    saw_symbols: bool,
+    symbol: Vec<u8>,
+}
+
+impl Topics {
+    pub(super) fn new(context: &Context) -> Self {
+        Self {
+            topic: Vec::new(),
+            given_symbol: context.options.symbol.clone(),
+            template: context.options.topic.clone(),
+            symbol_in_name: file_name::symbol(&context.file_name),
+            reported_symbol: false,
+            saw_symbols: false,
+            symbol: Vec::new(),
+        }
+    }
+
+    pub(super) fn adopt(&mut self, layout: &Layout) {
+        self.saw_symbols |= layout.has(Field::Symbol) || layout.has(Field::Topic);
+    }
+
+    #[inline(always)]
+    pub(super) fn set(&mut self, row: Row<'_>, remarks: &mut Summary) -> Read<()> {
+        self.set_for(row, row.layout.vendor.market, row.get(Field::Symbol), remarks)
+    }
+
+    #[inline(always)]
+    pub(super) fn set_for(&mut self, row: Row<'_>, market: &str, symbol: &[u8], remarks: &mut Summary) -> Read<()> {
+        let given = row.get(Field::Topic);
+        if !given.is_empty() || (row.layout.has(Field::Topic) && !row.layout.has(Field::Symbol)) {
+            given.clone_into(&mut self.topic);
+            return topic::check(given).map_err(|cause| Problem::new(Field::Topic, cause));
+        }
+        let mut symbol = symbol;
+        if symbol.is_empty() && self.template.needs_symbol() {
+            let id = Some(row.get(Field::InstrumentId)).filter(|id| !id.is_empty());
+            symbol = match (self.given_symbol.as_ref().map(String::as_bytes).or(id), &self.symbol_in_name) {
+                (Some(symbol), _) => symbol,
+                _ if self.saw_symbols => return Err(Problem::new(Field::Symbol, "no symbol")),
+                (None, Some(symbol)) => {
+                    if !std::mem::replace(&mut self.reported_symbol, true) {
+                        remarks.assume(&format!("the symbol is {symbol}, from the file's name (--symbol changes it)"));
+                    }
+                    symbol.as_bytes()
+                }
+                (None, None) => {
+                    let cure = "it has no symbol column; give one like --symbol IBM, or --column symbol=NAME";
+                    return Err(Problem::ambiguous_if(true, Field::Symbol, cure));
+                }
+            };
+        }
+        let suffix = row.get(Field::Suffix);
+        // R writes a missing suffix as NA, which as a symbol is real.
+        if !suffix.is_empty() && !is_no_value(suffix) {
+            self.symbol.clear();
+            self.symbol.extend(symbol.iter().chain(b".").chain(suffix));
+            symbol = &self.symbol;
+        }
+        let venue =
+            Some(row.get(Field::Venue)).filter(|venue| !venue.is_empty()).unwrap_or(row.layout.vendor.venue.as_bytes());
+        self.template.render(market, venue, symbol, &mut self.topic).map_err(|cause| {
+            let venue_is_bad = self.template.render(market, venue, b"A", &mut Vec::new()).is_err();
+            Problem::new(if venue_is_bad { Field::Venue } else { Field::Symbol }, cause)
+        })
+    }
+}
