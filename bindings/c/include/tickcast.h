@@ -65,6 +65,26 @@ typedef uint32_t tickcast_flags;
 // Whether a symbol can be traded.
 typedef uint32_t tickcast_state;
 
+// A side of a book.
+typedef uint32_t tickcast_side;
+
+// What a message's source knew of it. Either part may be 0, and wherever a stamp is taken NULL is allowed.
+typedef struct tickcast_stamp {
+  // When the source received the event.
+  uint64_t receive_time_ns;
+  // The venue's sequence number.
+  uint64_t venue_seq;
+} tickcast_stamp;
+
+// Which auction an imbalance is for.
+typedef uint32_t tickcast_auction;
+
+// What a statistic measures.
+typedef uint32_t tickcast_measure;
+
+// An option's right.
+typedef uint32_t tickcast_right;
+
 // What an event is. More kinds may be added, so give a `switch` a default.
 typedef uint32_t tickcast_kind;
 
@@ -103,6 +123,7 @@ typedef struct tickcast_event {
   const uint8_t *payload;
   size_t payload_length;
   uint64_t first;
+  // The end of a lost range. In an order, a level or a clear, 1 if it ends the venue's event.
   uint64_t last;
   uint64_t after;
   uint64_t next;
@@ -110,6 +131,32 @@ typedef struct tickcast_event {
   uint32_t session;
   // An unknown kind's code on the wire.
   uint32_t code;
+  // When the source received it, or 0.
+  uint64_t receive_time_ns;
+  // The venue's sequence number, or 0.
+  uint64_t venue_seq;
+  uint64_t order_id;
+  // How many orders rest at a level, or 0 if that is not known.
+  uint64_t orders;
+  tickcast_side side;
+  bool keeps_place;
+  // What follows the clear is only a part of the book.
+  bool partial;
+  tickcast_auction auction;
+  tickcast_measure measure;
+  struct tickcast_decimal paired_size;
+  struct tickcast_decimal excess_size;
+  struct tickcast_decimal reference_price;
+  struct tickcast_decimal indicative_price;
+  struct tickcast_decimal auction_only_price;
+  struct tickcast_decimal tick_size;
+  struct tickcast_decimal lot_size;
+  struct tickcast_decimal multiplier;
+  struct tickcast_decimal strike;
+  uint64_t expiry_ns;
+  // Such as "USD", with a NUL.
+  char currency[8];
+  tickcast_right right;
 } tickcast_event;
 
 // Done.
@@ -153,6 +200,24 @@ typedef struct tickcast_event {
 
 // `payload`.
 #define TICKCAST_KIND_OPAQUE 5
+
+// `order_id`, `side`, `price`, `size`, `keeps_place` and `last`. Size 0 removes the order.
+#define TICKCAST_KIND_ORDER 6
+
+// `side`, `price`, `size`, `orders` and `last`. Size 0 removes the level.
+#define TICKCAST_KIND_LEVEL 7
+
+// `partial` and `last`. The book is empty.
+#define TICKCAST_KIND_CLEAR 8
+
+// `auction`, `paired_size`, `excess_size`, `side`, `reference_price`, `indicative_price` and `auction_only_price`.
+#define TICKCAST_KIND_IMBALANCE 9
+
+// `measure`, `price` and `size`.
+#define TICKCAST_KIND_STATISTIC 10
+
+// `tick_size`, `lot_size`, `currency`, `multiplier`, `expiry_ns`, `strike` and `right`.
+#define TICKCAST_KIND_DEFINITION 11
 
 // Every kind below this is a message, and every kind from it on a notice.
 #define TICKCAST_KIND_NOTICE 256
@@ -215,6 +280,50 @@ typedef struct tickcast_event {
 #define TICKCAST_STATE_PAUSED 3
 
 #define TICKCAST_STATE_QUOTES_ONLY 4
+
+#define TICKCAST_SIDE_NONE 0
+
+#define TICKCAST_SIDE_BID 1
+
+#define TICKCAST_SIDE_ASK 2
+
+#define TICKCAST_AUCTION_UNKNOWN 0
+
+#define TICKCAST_AUCTION_OPEN 1
+
+#define TICKCAST_AUCTION_CLOSE 2
+
+#define TICKCAST_AUCTION_HALT 3
+
+#define TICKCAST_AUCTION_IPO 4
+
+#define TICKCAST_AUCTION_EXTENDED_CLOSE 5
+
+#define TICKCAST_MEASURE_UNKNOWN 0
+
+#define TICKCAST_MEASURE_OPEN 1
+
+#define TICKCAST_MEASURE_CLOSE 2
+
+#define TICKCAST_MEASURE_SETTLEMENT 3
+
+#define TICKCAST_MEASURE_OPEN_INTEREST 4
+
+#define TICKCAST_MEASURE_UPPER_LIMIT 5
+
+#define TICKCAST_MEASURE_LOWER_LIMIT 6
+
+#define TICKCAST_MEASURE_HIGH 7
+
+#define TICKCAST_MEASURE_LOW 8
+
+#define TICKCAST_MEASURE_VOLUME 9
+
+#define TICKCAST_RIGHT_NONE 0
+
+#define TICKCAST_RIGHT_CALL 1
+
+#define TICKCAST_RIGHT_PUT 2
 
 #ifdef __cplusplus
 extern "C" {
@@ -346,6 +455,225 @@ tickcast_status tickcast_publish_opaque_to(struct tickcast_publisher *publisher,
 
 // Promises, on every channel, that no later message has an earlier time.
 TICKCAST_MUST_USE tickcast_status tickcast_publish_watermark(struct tickcast_publisher *publisher, uint64_t time_ns);
+
+// Appends an order as it now rests. Size 0 removes it, and then it needs no side or price. Set `last` on the final
+// order, level or clear that a venue's event gives for the topic: until then no reader sees the change.
+TICKCAST_MUST_USE
+tickcast_status tickcast_publish_order(struct tickcast_publisher *publisher,
+                                       const char *topic,
+                                       size_t topic_length,
+                                       uint64_t time_ns,
+                                       uint64_t order_id,
+                                       tickcast_side side,
+                                       struct tickcast_decimal price,
+                                       struct tickcast_decimal size,
+                                       bool keeps_place,
+                                       bool last,
+                                       const struct tickcast_stamp *stamp);
+
+// As `tickcast_publish_order`, to a topic's handle.
+TICKCAST_MUST_USE
+tickcast_status tickcast_publish_order_to(struct tickcast_publisher *publisher,
+                                          struct tickcast_topic_handle topic,
+                                          uint64_t time_ns,
+                                          uint64_t order_id,
+                                          tickcast_side side,
+                                          struct tickcast_decimal price,
+                                          struct tickcast_decimal size,
+                                          bool keeps_place,
+                                          bool last,
+                                          const struct tickcast_stamp *stamp);
+
+// Appends all that now rests at a price. Size 0 removes the level, and `orders` is 0 if it is not known.
+TICKCAST_MUST_USE
+tickcast_status tickcast_publish_level(struct tickcast_publisher *publisher,
+                                       const char *topic,
+                                       size_t topic_length,
+                                       uint64_t time_ns,
+                                       tickcast_side side,
+                                       struct tickcast_decimal price,
+                                       struct tickcast_decimal size,
+                                       uint64_t orders,
+                                       bool last,
+                                       const struct tickcast_stamp *stamp);
+
+// As `tickcast_publish_level`, to a topic's handle.
+TICKCAST_MUST_USE
+tickcast_status tickcast_publish_level_to(struct tickcast_publisher *publisher,
+                                          struct tickcast_topic_handle topic,
+                                          uint64_t time_ns,
+                                          tickcast_side side,
+                                          struct tickcast_decimal price,
+                                          struct tickcast_decimal size,
+                                          uint64_t orders,
+                                          bool last,
+                                          const struct tickcast_stamp *stamp);
+
+// Empties a book. With `partial`, what follows is only a part of it, and it is invalid until a clear without.
+TICKCAST_MUST_USE
+tickcast_status tickcast_publish_clear(struct tickcast_publisher *publisher,
+                                       const char *topic,
+                                       size_t topic_length,
+                                       uint64_t time_ns,
+                                       bool partial,
+                                       bool last,
+                                       const struct tickcast_stamp *stamp);
+
+// As `tickcast_publish_clear`, to a topic's handle.
+TICKCAST_MUST_USE
+tickcast_status tickcast_publish_clear_to(struct tickcast_publisher *publisher,
+                                          struct tickcast_topic_handle topic,
+                                          uint64_t time_ns,
+                                          bool partial,
+                                          bool last,
+                                          const struct tickcast_stamp *stamp);
+
+// Appends the state of an auction. `side` is that of the excess. Any decimal may be absent.
+TICKCAST_MUST_USE
+tickcast_status tickcast_publish_imbalance(struct tickcast_publisher *publisher,
+                                           const char *topic,
+                                           size_t topic_length,
+                                           uint64_t time_ns,
+                                           tickcast_auction auction,
+                                           struct tickcast_decimal paired_size,
+                                           struct tickcast_decimal excess_size,
+                                           tickcast_side side,
+                                           struct tickcast_decimal reference_price,
+                                           struct tickcast_decimal indicative_price,
+                                           struct tickcast_decimal auction_only_price,
+                                           const struct tickcast_stamp *stamp);
+
+// As `tickcast_publish_imbalance`, to a topic's handle.
+TICKCAST_MUST_USE
+tickcast_status tickcast_publish_imbalance_to(struct tickcast_publisher *publisher,
+                                              struct tickcast_topic_handle topic,
+                                              uint64_t time_ns,
+                                              tickcast_auction auction,
+                                              struct tickcast_decimal paired_size,
+                                              struct tickcast_decimal excess_size,
+                                              tickcast_side side,
+                                              struct tickcast_decimal reference_price,
+                                              struct tickcast_decimal indicative_price,
+                                              struct tickcast_decimal auction_only_price,
+                                              const struct tickcast_stamp *stamp);
+
+// Appends an official figure. With neither a price nor a size, it withdraws the earlier one.
+TICKCAST_MUST_USE
+tickcast_status tickcast_publish_statistic(struct tickcast_publisher *publisher,
+                                           const char *topic,
+                                           size_t topic_length,
+                                           uint64_t time_ns,
+                                           tickcast_measure measure,
+                                           struct tickcast_decimal price,
+                                           struct tickcast_decimal size,
+                                           const struct tickcast_stamp *stamp);
+
+// As `tickcast_publish_statistic`, to a topic's handle.
+TICKCAST_MUST_USE
+tickcast_status tickcast_publish_statistic_to(struct tickcast_publisher *publisher,
+                                              struct tickcast_topic_handle topic,
+                                              uint64_t time_ns,
+                                              tickcast_measure measure,
+                                              struct tickcast_decimal price,
+                                              struct tickcast_decimal size,
+                                              const struct tickcast_stamp *stamp);
+
+// Appends an instrument's terms. What is not known is absent, 0 or "". The currency is a string of up to seven visible
+// ASCII characters.
+TICKCAST_MUST_USE
+tickcast_status tickcast_publish_definition(struct tickcast_publisher *publisher,
+                                            const char *topic,
+                                            size_t topic_length,
+                                            uint64_t time_ns,
+                                            struct tickcast_decimal tick_size,
+                                            struct tickcast_decimal lot_size,
+                                            const char *currency,
+                                            struct tickcast_decimal multiplier,
+                                            uint64_t expiry_ns,
+                                            struct tickcast_decimal strike,
+                                            tickcast_right right,
+                                            const struct tickcast_stamp *stamp);
+
+// As `tickcast_publish_definition`, to a topic's handle.
+TICKCAST_MUST_USE
+tickcast_status tickcast_publish_definition_to(struct tickcast_publisher *publisher,
+                                               struct tickcast_topic_handle topic,
+                                               uint64_t time_ns,
+                                               struct tickcast_decimal tick_size,
+                                               struct tickcast_decimal lot_size,
+                                               const char *currency,
+                                               struct tickcast_decimal multiplier,
+                                               uint64_t expiry_ns,
+                                               struct tickcast_decimal strike,
+                                               tickcast_right right,
+                                               const struct tickcast_stamp *stamp);
+
+// As `tickcast_publish_quote`, with a stamp.
+TICKCAST_MUST_USE
+tickcast_status tickcast_publish_stamped_quote(struct tickcast_publisher *publisher,
+                                               const char *topic,
+                                               size_t topic_length,
+                                               uint64_t time_ns,
+                                               struct tickcast_decimal bid,
+                                               struct tickcast_decimal bid_size,
+                                               struct tickcast_decimal ask,
+                                               struct tickcast_decimal ask_size,
+                                               const struct tickcast_stamp *stamp);
+
+// As `tickcast_publish_stamped_quote`, to a topic's handle.
+TICKCAST_MUST_USE
+tickcast_status tickcast_publish_stamped_quote_to(struct tickcast_publisher *publisher,
+                                                  struct tickcast_topic_handle topic,
+                                                  uint64_t time_ns,
+                                                  struct tickcast_decimal bid,
+                                                  struct tickcast_decimal bid_size,
+                                                  struct tickcast_decimal ask,
+                                                  struct tickcast_decimal ask_size,
+                                                  const struct tickcast_stamp *stamp);
+
+// As `tickcast_publish_trade`, with a stamp.
+TICKCAST_MUST_USE
+tickcast_status tickcast_publish_stamped_trade(struct tickcast_publisher *publisher,
+                                               const char *topic,
+                                               size_t topic_length,
+                                               uint64_t time_ns,
+                                               struct tickcast_decimal price,
+                                               struct tickcast_decimal size,
+                                               uint64_t trade_id,
+                                               tickcast_aggressor aggressor,
+                                               tickcast_flags flags,
+                                               const struct tickcast_stamp *stamp);
+
+// As `tickcast_publish_stamped_trade`, to a topic's handle.
+TICKCAST_MUST_USE
+tickcast_status tickcast_publish_stamped_trade_to(struct tickcast_publisher *publisher,
+                                                  struct tickcast_topic_handle topic,
+                                                  uint64_t time_ns,
+                                                  struct tickcast_decimal price,
+                                                  struct tickcast_decimal size,
+                                                  uint64_t trade_id,
+                                                  tickcast_aggressor aggressor,
+                                                  tickcast_flags flags,
+                                                  const struct tickcast_stamp *stamp);
+
+// As `tickcast_publish_status`, with a stamp.
+TICKCAST_MUST_USE
+tickcast_status tickcast_publish_stamped_status(struct tickcast_publisher *publisher,
+                                                const char *topic,
+                                                size_t topic_length,
+                                                uint64_t time_ns,
+                                                tickcast_state state,
+                                                const char *reason,
+                                                const struct tickcast_stamp *stamp);
+
+// As `tickcast_publish_stamped_status`, to a topic's handle.
+TICKCAST_MUST_USE
+tickcast_status tickcast_publish_stamped_status_to(struct tickcast_publisher *publisher,
+                                                   struct tickcast_topic_handle topic,
+                                                   uint64_t time_ns,
+                                                   tickcast_state state,
+                                                   const char *reason,
+                                                   const struct tickcast_stamp *stamp);
 
 // Opens a publisher. Call `tickcast_poll` or `tickcast_wait` whenever it is idle: heartbeats come from your thread, so
 // that subscribers are told if it hangs.

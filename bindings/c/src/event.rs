@@ -2,9 +2,9 @@
 
 use std::ffi::c_char;
 
-use tickcast_bindings::describe;
+use tickcast_bindings::{Error, describe};
 use tickcast_wire::internal::{Column, Describe, Kind, Value};
-use tickcast_wire::{Body, Event, Message, Notice};
+use tickcast_wire::{Body, Event, Message, Notice, Side};
 
 use crate::boundary::{TICKCAST_LOSS, TICKCAST_OK, report, tickcast_status};
 use crate::decimal::tickcast_decimal;
@@ -23,6 +23,18 @@ pub const TICKCAST_KIND_STATUS: tickcast_kind = 3;
 pub const TICKCAST_KIND_WATERMARK: tickcast_kind = 4;
 /// `payload`.
 pub const TICKCAST_KIND_OPAQUE: tickcast_kind = 5;
+/// `order_id`, `side`, `price`, `size`, `keeps_place` and `last`. Size 0 removes the order.
+pub const TICKCAST_KIND_ORDER: tickcast_kind = 6;
+/// `side`, `price`, `size`, `orders` and `last`. Size 0 removes the level.
+pub const TICKCAST_KIND_LEVEL: tickcast_kind = 7;
+/// `partial` and `last`. The book is empty.
+pub const TICKCAST_KIND_CLEAR: tickcast_kind = 8;
+/// `auction`, `paired_size`, `excess_size`, `side`, `reference_price`, `indicative_price` and `auction_only_price`.
+pub const TICKCAST_KIND_IMBALANCE: tickcast_kind = 9;
+/// `measure`, `price` and `size`.
+pub const TICKCAST_KIND_STATISTIC: tickcast_kind = 10;
+/// `tick_size`, `lot_size`, `currency`, `multiplier`, `expiry_ns`, `strike` and `right`.
+pub const TICKCAST_KIND_DEFINITION: tickcast_kind = 11;
 /// Every kind below this is a message, and every kind from it on a notice.
 pub const TICKCAST_KIND_NOTICE: tickcast_kind = 256;
 /// The messages from `first` to `last` will not come.
@@ -72,6 +84,52 @@ pub const TICKCAST_STATE_HALTED: tickcast_state = 2;
 pub const TICKCAST_STATE_PAUSED: tickcast_state = 3;
 pub const TICKCAST_STATE_QUOTES_ONLY: tickcast_state = 4;
 
+/// A side of a book.
+pub type tickcast_side = u32;
+pub const TICKCAST_SIDE_NONE: tickcast_side = 0;
+pub const TICKCAST_SIDE_BID: tickcast_side = 1;
+pub const TICKCAST_SIDE_ASK: tickcast_side = 2;
+
+/// Which auction an imbalance is for.
+pub type tickcast_auction = u32;
+pub const TICKCAST_AUCTION_UNKNOWN: tickcast_auction = 0;
+pub const TICKCAST_AUCTION_OPEN: tickcast_auction = 1;
+pub const TICKCAST_AUCTION_CLOSE: tickcast_auction = 2;
+pub const TICKCAST_AUCTION_HALT: tickcast_auction = 3;
+pub const TICKCAST_AUCTION_IPO: tickcast_auction = 4;
+pub const TICKCAST_AUCTION_EXTENDED_CLOSE: tickcast_auction = 5;
+
+/// What a statistic measures.
+pub type tickcast_measure = u32;
+pub const TICKCAST_MEASURE_UNKNOWN: tickcast_measure = 0;
+pub const TICKCAST_MEASURE_OPEN: tickcast_measure = 1;
+pub const TICKCAST_MEASURE_CLOSE: tickcast_measure = 2;
+pub const TICKCAST_MEASURE_SETTLEMENT: tickcast_measure = 3;
+pub const TICKCAST_MEASURE_OPEN_INTEREST: tickcast_measure = 4;
+pub const TICKCAST_MEASURE_UPPER_LIMIT: tickcast_measure = 5;
+pub const TICKCAST_MEASURE_LOWER_LIMIT: tickcast_measure = 6;
+pub const TICKCAST_MEASURE_HIGH: tickcast_measure = 7;
+pub const TICKCAST_MEASURE_LOW: tickcast_measure = 8;
+pub const TICKCAST_MEASURE_VOLUME: tickcast_measure = 9;
+
+/// An option's right.
+pub type tickcast_right = u32;
+pub const TICKCAST_RIGHT_NONE: tickcast_right = 0;
+pub const TICKCAST_RIGHT_CALL: tickcast_right = 1;
+pub const TICKCAST_RIGHT_PUT: tickcast_right = 2;
+
+/// What the constant `code` stands for, among those that start with `TICKCAST_` and `group`.
+#[inline]
+pub(crate) fn choice<T: Copy>(code: u32, values: &[T], group: &str) -> Result<T, Error> {
+    let unknown = || Error::invalid(format_args!("{code} is not a TICKCAST_{group} value"));
+    values.get(code as usize).copied().ok_or_else(unknown)
+}
+
+#[inline]
+pub(crate) fn side_of(side: tickcast_side) -> Result<Option<Side>, Error> {
+    choice(side, &[None, Some(Side::Bid), Some(Side::Ask)], "SIDE")
+}
+
 /// A message or a notice. It and what it points to last until the next call on its source. A field that its kind lacks
 /// is zero, or for a decimal absent. Fields may be added at the end.
 #[repr(C)]
@@ -105,6 +163,7 @@ pub struct tickcast_event {
     pub payload: *const u8,
     pub payload_length: usize,
     pub first: u64,
+    /// The end of a lost range. In an order, a level or a clear, 1 if it ends the venue's event.
     pub last: u64,
     pub after: u64,
     pub next: u64,
@@ -112,6 +171,32 @@ pub struct tickcast_event {
     pub session: u32,
     /// An unknown kind's code on the wire.
     pub code: u32,
+    /// When the source received it, or 0.
+    pub receive_time_ns: u64,
+    /// The venue's sequence number, or 0.
+    pub venue_seq: u64,
+    pub order_id: u64,
+    /// How many orders rest at a level, or 0 if that is not known.
+    pub orders: u64,
+    pub side: tickcast_side,
+    pub keeps_place: bool,
+    /// What follows the clear is only a part of the book.
+    pub partial: bool,
+    pub auction: tickcast_auction,
+    pub measure: tickcast_measure,
+    pub paired_size: tickcast_decimal,
+    pub excess_size: tickcast_decimal,
+    pub reference_price: tickcast_decimal,
+    pub indicative_price: tickcast_decimal,
+    pub auction_only_price: tickcast_decimal,
+    pub tick_size: tickcast_decimal,
+    pub lot_size: tickcast_decimal,
+    pub multiplier: tickcast_decimal,
+    pub strike: tickcast_decimal,
+    pub expiry_ns: u64,
+    /// Such as "USD", with a NUL.
+    pub currency: [c_char; 8],
+    pub right: tickcast_right,
 }
 
 impl tickcast_event {
@@ -123,8 +208,31 @@ impl tickcast_event {
             kind: TICKCAST_KIND_UNKNOWN, channel: 0, seq: 0, time_ns: 0, send_time_ns: 0, topic: empty, topic_length: 0,
             bid: absent, bid_size: absent, ask: absent, ask_size: absent, price: absent, size: absent, trade_id: 0,
             aggressor: 0, flags: 0, via: 0, state: 0, reason: [0; 8], payload: empty.cast(), payload_length: 0,
-            first: 0, last: 0, after: 0, next: 0, previous: 0, session: 0, code: 0,
+            first: 0, last: 0, after: 0, next: 0, previous: 0, session: 0, code: 0, receive_time_ns: 0, venue_seq: 0,
+            order_id: 0, orders: 0, side: 0, keeps_place: false, partial: false, auction: 0, measure: 0,
+            paired_size: absent, excess_size: absent, reference_price: absent, indicative_price: absent,
+            auction_only_price: absent, tick_size: absent, lot_size: absent, multiplier: absent, strike: absent,
+            expiry_ns: 0, currency: [0; 8], right: 0,
         }
+    }
+
+    /// Blanks what the last event set. After a quote or a trade that is only a few of the fields.
+    #[inline(always)]
+    fn clear(&mut self) {
+        let absent = tickcast_decimal::of(None);
+        match self.kind {
+            TICKCAST_KIND_QUOTE => [self.bid, self.bid_size, self.ask, self.ask_size] = [absent; 4],
+            TICKCAST_KIND_TRADE => {
+                [self.price, self.size] = [absent; 2];
+                (self.trade_id, self.aggressor, self.flags) = (0, 0, 0);
+            }
+            _ => self.clear_all(),
+        }
+    }
+
+    #[inline(never)]
+    fn clear_all(&mut self) {
+        *self = Self::blank();
     }
 
     /// Returns the code that goes with the event.
@@ -143,18 +251,18 @@ impl tickcast_event {
 
     #[inline(always)]
     fn set_message(&mut self, message: &Message<'_>, body: Body<'_>) {
-        let topic = message.topic_bytes();
-        *self = Self {
-            kind: Kind::of(&body) as tickcast_kind,
-            channel: message.channel().0.into(),
-            seq: message.seq().0,
-            time_ns: message.time().0,
-            send_time_ns: message.send_time().0,
-            topic: topic.as_ptr().cast(),
-            topic_length: topic.len(),
-            via: message.via() as tickcast_via,
-            ..Self::blank()
-        };
+        let (topic, stamp) = (message.topic_bytes(), message.source_stamp());
+        self.clear();
+        self.kind = Kind::of(&body) as tickcast_kind;
+        self.channel = message.channel().0.into();
+        self.seq = message.seq().0;
+        self.time_ns = message.time().0;
+        self.send_time_ns = message.send_time().0;
+        self.topic = topic.as_ptr().cast();
+        self.topic_length = topic.len();
+        self.via = message.via() as tickcast_via;
+        self.receive_time_ns = stamp.receive_time().map_or(0, |time| time.0);
+        self.venue_seq = stamp.venue_seq().unwrap_or(0);
         body.describe(
             #[inline(always)]
             |column, value| self.set_field(column, value),
@@ -163,7 +271,7 @@ impl tickcast_event {
 
     #[cold]
     fn set_notice(&mut self, notice: Notice) -> tickcast_status {
-        *self = Self::blank();
+        self.clear_all();
         notice.describe(|column, value| self.set_field(column, value));
         self.kind += TICKCAST_KIND_LOST;
         if notice.is_loss() { report(TICKCAST_LOSS, &describe(&notice)) } else { TICKCAST_OK }
@@ -199,29 +307,28 @@ impl tickcast_event {
             Column::Next => self.next = bits,
             Column::Previous => self.previous = bits as u32,
             Column::Session => self.session = bits as u32,
+            Column::OrderId => self.order_id = bits,
+            Column::Side => self.side = bits as u32,
+            Column::KeepsPlace => self.keeps_place = bits != 0,
+            Column::Orders => self.orders = bits,
+            Column::Partial => self.partial = bits != 0,
+            Column::Auction => self.auction = bits as u32,
+            Column::PairedSize => self.paired_size = decimal,
+            Column::ExcessSize => self.excess_size = decimal,
+            Column::ReferencePrice => self.reference_price = decimal,
+            Column::IndicativePrice => self.indicative_price = decimal,
+            Column::AuctionOnlyPrice => self.auction_only_price = decimal,
+            Column::Measure => self.measure = bits as u32,
+            Column::TickSize => self.tick_size = decimal,
+            Column::LotSize => self.lot_size = decimal,
+            Column::Currency => self.currency = bits.to_le_bytes().map(|byte| byte as c_char),
+            Column::Multiplier => self.multiplier = decimal,
+            Column::Expiry => self.expiry_ns = bits,
+            Column::Strike => self.strike = decimal,
+            Column::Right => self.right = bits as u32,
             // Set above, or by `set_message`.
             Column::Payload | Column::Seq | Column::Topic | Column::Time | Column::Via => {}
-            Column::ReceiveTime
-            | Column::VenueSeq
-            | Column::OrderId
-            | Column::Side
-            | Column::KeepsPlace
-            | Column::Orders
-            | Column::Partial
-            | Column::Auction
-            | Column::PairedSize
-            | Column::ExcessSize
-            | Column::ReferencePrice
-            | Column::IndicativePrice
-            | Column::AuctionOnlyPrice
-            | Column::Measure
-            | Column::TickSize
-            | Column::LotSize
-            | Column::Currency
-            | Column::Multiplier
-            | Column::Expiry
-            | Column::Strike
-            | Column::Right => {}
+            Column::ReceiveTime | Column::VenueSeq => {}
         }
     }
 }

@@ -9,6 +9,9 @@ pub mod decimal;
 pub mod event;
 pub mod options;
 pub mod publish;
+pub mod publish_depth;
+pub mod publish_instrument;
+pub mod publish_stamped;
 pub mod publisher;
 pub mod source;
 #[cfg(test)]

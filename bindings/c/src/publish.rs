@@ -9,7 +9,7 @@ use tickcast_wire::{Aggressor, Body, Quote, Tick, Timestamp, Trade, TradeFlags, 
 
 use crate::boundary::{Handle, bytes, given, text, tickcast_status, utf8};
 use crate::decimal::tickcast_decimal;
-use crate::event::{self, tickcast_aggressor, tickcast_flags, tickcast_state};
+use crate::event::{choice, tickcast_aggressor, tickcast_flags, tickcast_state};
 use crate::publisher::tickcast_publisher;
 
 /// A topic that one publisher has checked and routed. Copy it freely. It lasts as long as that publisher, and any other
@@ -190,7 +190,7 @@ pub extern "C" fn tickcast_publish_watermark(
 
 /// Safety: `topic` is NULL, or has `length` bytes.
 #[inline(always)]
-unsafe fn by_name(
+pub(crate) unsafe fn by_name(
     publisher: &mut tickcast_publisher,
     topic: *const c_char,
     length: usize,
@@ -213,7 +213,7 @@ fn by_handle(
 }
 
 #[inline(always)]
-fn quote(
+pub(crate) fn quote(
     bid: tickcast_decimal,
     bid_size: tickcast_decimal,
     ask: tickcast_decimal,
@@ -223,27 +223,21 @@ fn quote(
 }
 
 #[inline(always)]
-fn trade(
+pub(crate) fn trade(
     price: tickcast_decimal,
     size: tickcast_decimal,
     id: u64,
     aggressor: tickcast_aggressor,
     flags: tickcast_flags,
 ) -> Result<Body<'static>, Error> {
-    let side = match aggressor {
-        event::TICKCAST_AGGRESSOR_NONE => None,
-        event::TICKCAST_AGGRESSOR_BUY => Some(Aggressor::Buyer),
-        event::TICKCAST_AGGRESSOR_SELL => Some(Aggressor::Seller),
-        _ => return Err(Error::invalid(format_args!("{aggressor} is not a TICKCAST_AGGRESSOR value"))),
-    };
+    let side = choice(aggressor, &[None, Some(Aggressor::Buyer), Some(Aggressor::Seller)], "AGGRESSOR")?;
     let price = price.get().ok_or_else(|| Error::invalid("a trade needs a price"))?;
     Ok(Trade::new(price, size.get()).with_id(id).with_aggressor(side).with_flags(TradeFlags(flags)).into())
 }
 
 /// Safety: `reason` is NULL, or a string that ends in NUL.
-unsafe fn status(state: tickcast_state, reason: *const c_char) -> Result<Body<'static>, Error> {
-    let known = TradingState::ALL.get(state as usize).copied();
-    let state = known.ok_or_else(|| Error::invalid(format_args!("{state} is not a TICKCAST_STATE value")))?;
+pub(crate) unsafe fn status(state: tickcast_state, reason: *const c_char) -> Result<Body<'static>, Error> {
+    let state = choice(state, TradingState::ALL, "STATE")?;
     // SAFETY: the caller's promise.
     Ok(tickcast_bindings::status(state, unsafe { text(reason, "reason") }?)?.into())
 }

@@ -169,6 +169,90 @@ static void handles_publish_what_names_do(void) {
     tickcast_source_close(source);
 }
 
+static tickcast_decimal units(int64_t whole) { return (tickcast_decimal){whole * ONE.billionths}; }
+
+static bool is(tickcast_decimal value, int64_t whole) { return value.billionths == units(whole).billionths; }
+
+static bool is_absent(tickcast_decimal value) { return value.billionths == TICKCAST_ABSENT; }
+
+// Each call is made by name, and then by handle.
+#define BOTH(kind, ...) \
+    OK(by_handle ? tickcast_publish_##kind##_to(publisher, topic, 9, __VA_ARGS__) \
+                 : tickcast_publish_##kind(publisher, "A/B", 3, 9, __VA_ARGS__))
+
+static void depth_and_stamps_are_replayed_with_their_fields(bool by_handle) {
+    const char *directory = by_handle ? "depth-by-handle" : "depth";
+    const tickcast_stamp stamp = {77, UINT64_MAX};
+    tickcast_publisher *publisher;
+    tickcast_topic_handle topic;
+    tickcast_source *source;
+    const tickcast_event *it;
+    OK(tickcast_publisher_open(OPTIONS("directory", directory, "linger_ms", "0"), &publisher));
+    OK(tickcast_topic(publisher, "A/B", 3, &topic));
+    INVALID(tickcast_publish_order_to(publisher, topic, 9, 1, TICKCAST_SIDE_NONE, ONE, ONE, false, true, NULL), "a side");
+    INVALID(tickcast_publish_order_to(publisher, topic, 9, 1, 3, ONE, ONE, false, true, NULL), "SIDE");
+    INVALID(tickcast_publish_level_to(publisher, topic, 9, TICKCAST_SIDE_BID, ONE, units(-1), 0, true, NULL), "negative");
+    INVALID(tickcast_publish_level_to(publisher, topic, 9, TICKCAST_SIDE_BID, NONE, units(0), 0, true, NULL), "a price");
+    INVALID(tickcast_publish_statistic_to(publisher, topic, 9, 99, ONE, NONE, NULL), "MEASURE");
+    INVALID(tickcast_publish_definition_to(publisher, topic, 9, ONE, ONE, "DOUBLOON", ONE, 0, ONE, 0, NULL), "seven");
+    INVALID(tickcast_publish_clear(publisher, "A//B", 4, 9, false, true, &stamp), "level");
+    BOTH(clear, true, false, NULL);
+    BOTH(order, 17, TICKCAST_SIDE_ASK, units(2), units(3), true, true, &stamp);
+    BOTH(order, 17, TICKCAST_SIDE_NONE, NONE, units(0), false, false, NULL);
+    BOTH(level, TICKCAST_SIDE_BID, units(4), units(5), 6, true, NULL);
+    BOTH(imbalance, TICKCAST_AUCTION_IPO, units(1), units(2), TICKCAST_SIDE_ASK, units(3), units(4), units(5), NULL);
+    BOTH(statistic, TICKCAST_MEASURE_OPEN_INTEREST, NONE, units(8), NULL);
+    BOTH(definition, units(1), units(2), "USDT", units(3), 44, units(5), TICKCAST_RIGHT_PUT, NULL);
+    BOTH(stamped_quote, units(1), units(2), units(3), units(4), &stamp);
+    BOTH(stamped_trade, units(6), NONE, 7, TICKCAST_AGGRESSOR_BUY, TICKCAST_FLAG_SWEEP, &stamp);
+    BOTH(stamped_status, TICKCAST_STATE_HALTED, "T1", &stamp);
+    BOTH(quote, ONE, ONE, ONE, ONE);
+    OK(tickcast_publisher_finish(publisher));
+
+    // Each also checks that nothing is left of the event before it.
+    OK(tickcast_replay(directory, NULL, &source));
+    it = next_message(source);
+    CHECK(it->kind == TICKCAST_KIND_CLEAR && it->seq == 1 && it->time_ns == 9 && it->partial && !it->last);
+    it = next_message(source);
+    CHECK(it->kind == TICKCAST_KIND_ORDER && it->order_id == 17 && it->side == TICKCAST_SIDE_ASK && !it->partial);
+    CHECK(is(it->price, 2) && is(it->size, 3) && it->keeps_place && it->last == 1);
+    CHECK(it->receive_time_ns == 77 && it->venue_seq == UINT64_MAX && !memcmp(it->topic, "A/B", 3));
+    it = next_message(source);
+    CHECK(it->order_id == 17 && !it->side && is_absent(it->price) && is(it->size, 0) && !it->last && !it->venue_seq);
+    it = next_message(source);
+    CHECK(it->kind == TICKCAST_KIND_LEVEL && is(it->price, 4) && is(it->size, 5) && it->orders == 6 && !it->order_id);
+    it = next_message(source);
+    CHECK(it->auction == TICKCAST_AUCTION_IPO && is(it->paired_size, 1) && is(it->excess_size, 2) && !it->orders);
+    CHECK(it->side == TICKCAST_SIDE_ASK && is(it->reference_price, 3) && is(it->indicative_price, 4));
+    CHECK(is(it->auction_only_price, 5) && is_absent(it->price));
+    it = next_message(source);
+    CHECK(it->measure == TICKCAST_MEASURE_OPEN_INTEREST && is(it->size, 8) && is_absent(it->paired_size) && !it->side);
+    it = next_message(source);
+    CHECK(is(it->tick_size, 1) && is(it->lot_size, 2) && !strcmp(it->currency, "USDT") && is(it->multiplier, 3));
+    CHECK(it->expiry_ns == 44 && is(it->strike, 5) && it->right == TICKCAST_RIGHT_PUT && !it->measure);
+    it = next_message(source);
+    CHECK(is(it->ask_size, 4) && it->receive_time_ns == 77 && is_absent(it->strike) && !*it->currency);
+    it = next_message(source);
+    CHECK(it->trade_id == 7 && it->venue_seq == UINT64_MAX && is_absent(it->bid) && is_absent(it->ask_size));
+    it = next_message(source);
+    CHECK(!strcmp(it->reason, "T1") && it->receive_time_ns == 77 && is_absent(it->price));
+    CHECK(!it->trade_id && !it->aggressor && !it->flags);
+    it = next_message(source);
+    CHECK(it->kind == TICKCAST_KIND_QUOTE && !it->receive_time_ns && !it->venue_seq && !it->state);
+    tickcast_source_close(source);
+
+    OK(tickcast_replay(directory, OPTIONS("kinds", "level,trade"), &source));
+    CHECK(next_message(source)->seq == 4);
+    CHECK(next_message(source)->seq == 9);
+    tickcast_source_close(source);
+}
+
+// A compiled program has these offsets built in.
+static void the_first_releases_fields_have_not_moved(void) {
+    CHECK(offsetof(tickcast_event, bid) == 48 && offsetof(tickcast_event, trade_id) == 96);
+    CHECK(offsetof(tickcast_event, payload) == 128 && offsetof(tickcast_event, code) == 184);
+}
+
 // The kernel drops datagrams, since the subscriber does not read during the burst.
 static void an_overrun_is_repaired_or_else_named(bool repairs) {
     tickcast_publisher *publisher;
@@ -236,6 +320,9 @@ int main(void) {
     null_and_bad_input_are_errors();
     every_kind_is_replayed_with_its_fields();
     handles_publish_what_names_do();
+    depth_and_stamps_are_replayed_with_their_fields(false);
+    depth_and_stamps_are_replayed_with_their_fields(true);
+    the_first_releases_fields_have_not_moved();
     an_overrun_is_repaired_or_else_named(true);
     an_overrun_is_repaired_or_else_named(false);
     a_group_resumes_at_its_commit();

@@ -1,7 +1,8 @@
-//! What the C and Python bindings share, so that the two cannot drift apart: opening from options, and the kinds of
-//! error. This crate is internal to them: any of it may change in any release.
+//! What the C and Python bindings share, so that the two cannot drift apart: opening from options, checks of
+//! what is published, and the kinds of error. This crate is internal to them: any of it may change in any release.
 #![forbid(unsafe_code)]
 
+mod bodies;
 mod error;
 
 use std::path::Path;
@@ -12,8 +13,8 @@ use tickcast_options::{
 };
 use tickcast_station::{Linger, Station};
 use tickcast_subscriber::Subscriber;
-use tickcast_wire::{Status, TradingState};
 
+pub use bodies::{definition, level, order, status};
 pub use error::{Error, ErrorKind, describe};
 
 /// Opens a subscriber, and says whether it is a group's member that commits by itself.
@@ -39,10 +40,4 @@ pub fn prepare_replay(source: &Path, options: &NamedOptions) -> Result<ReplayBui
     options.check(Role::Replay)?;
     let feed = options.read::<FeedArgs>()?.feed()?;
     Ok(options.read::<ReplayArgs>()?.configure(Replay::of(source).feed(&feed)))
-}
-
-/// A status, unless its reason would have to be cut. The Rust library leaves that check to its caller.
-pub fn status(state: TradingState, reason: &str) -> Result<Status, Error> {
-    let cut = || Error::invalid(format!("the reason {reason:?} is not a code of up to four visible ASCII characters"));
-    Some(Status::new(state, reason.as_bytes())).filter(|status| status.reason() == reason).ok_or_else(cut)
 }

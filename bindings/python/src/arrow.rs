@@ -3,8 +3,8 @@
 use std::sync::{Arc, LazyLock};
 
 use arrow_array::builder::{
-    ArrayBuilder, BinaryBuilder, Decimal128Builder, Int64Builder, StringBuilder, TimestampNanosecondBuilder,
-    UInt64Builder,
+    ArrayBuilder, BinaryBuilder, BooleanBuilder, Decimal128Builder, Int64Builder, StringBuilder,
+    TimestampNanosecondBuilder, UInt64Builder,
 };
 use arrow_array::ffi_stream::FFI_ArrowArrayStream;
 use arrow_array::{Array, RecordBatch, RecordBatchIterator, StructArray};
@@ -37,6 +37,7 @@ enum ColumnBuilder {
     Bytes(BinaryBuilder),
     Count(Int64Builder),
     Id(UInt64Builder),
+    Bool(BooleanBuilder),
     Decimal(Decimal128Builder),
     Time(TimestampNanosecondBuilder),
 }
@@ -48,6 +49,7 @@ macro_rules! with_builder {
             ColumnBuilder::Bytes($builder) => $work,
             ColumnBuilder::Count($builder) => $work,
             ColumnBuilder::Id($builder) => $work,
+            ColumnBuilder::Bool($builder) => $work,
             ColumnBuilder::Decimal($builder) => $work,
             ColumnBuilder::Time($builder) => $work,
         }
@@ -60,7 +62,8 @@ impl ColumnBuilder {
             ValueType::Text | ValueType::Choice { .. } | ValueType::Flags { .. } => Self::Text(StringBuilder::new()),
             ValueType::Bytes => Self::Bytes(BinaryBuilder::new()),
             ValueType::Count => Self::Count(Int64Builder::new()),
-            ValueType::Id | ValueType::Key | ValueType::Bool => Self::Id(UInt64Builder::new()),
+            ValueType::Id | ValueType::Key => Self::Id(UInt64Builder::new()),
+            ValueType::Bool => Self::Bool(BooleanBuilder::new()),
             ValueType::Decimal(_) => {
                 Self::Decimal(Decimal128Builder::new().with_data_type(DataType::Decimal128(19, 9)))
             }
@@ -86,6 +89,8 @@ impl ColumnBuilder {
             (Self::Text(builder), Value::Session(session)) => builder.append_value(session.to_string()),
             (Self::Bytes(builder), Value::Bytes(bytes)) => builder.append_value(bytes),
             (Self::Count(builder), Value::Count(count)) => builder.append_value(count.try_into().ok()?),
+            (Self::Count(builder), Value::Bool(is_set)) => builder.append_value(is_set.into()),
+            (Self::Bool(builder), Value::Bool(is_set)) => builder.append_value(is_set),
             (Self::Id(builder), Value::Count(id)) => builder.append_value(id),
             (Self::Decimal(builder), Value::Decimal(Some(number))) => builder.append_value(number.billionths().into()),
             (Self::Decimal(_), Value::Decimal(None)) => {}

@@ -4,7 +4,7 @@ use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyTuple};
 use tickcast_bindings::describe;
-use tickcast_wire::internal::{Column, Describe, Value};
+use tickcast_wire::internal::{Column, Describe, Value, ValueType};
 use tickcast_wire::{Event, Notice, OwnedMessage, Timestamp};
 
 use crate::errors::exceptions::LossError;
@@ -85,7 +85,10 @@ fn fields<'py>(py: Python<'py>, event: &Event<'_>) -> PyResult<Bound<'py, PyDict
         values.extend((value != Value::Decimal(None)).then(|| (column, to_python(py, value))));
     });
     for (column, value) in values {
-        fields.set_item(if column == Column::Time { "time_ns" } else { column.name() }, value?)?;
+        match column.value_type() {
+            ValueType::Time => fields.set_item(format!("{}_ns", column.name()), value?)?,
+            _ => fields.set_item(column.name(), value?)?,
+        }
     }
     Ok(fields)
 }
@@ -125,8 +128,7 @@ macro_rules! message_methods {
         /// Fails the build if a column has no getter, unless only notices have it.
         const _: fn(Column) = |column| match column {
             $(Column::$column)|* => {}
-            Column::First | Column::Last | Column::After | Column::Next | Column::Previous | Column::Session => {}
-            Column::ReceiveTime | Column::VenueSeq | Column::OrderId | Column::Side | Column::KeepsPlace | Column::Orders | Column::Partial | Column::Auction | Column::PairedSize | Column::ExcessSize | Column::ReferencePrice | Column::IndicativePrice | Column::AuctionOnlyPrice | Column::Measure | Column::TickSize | Column::LotSize | Column::Currency | Column::Multiplier | Column::Expiry | Column::Strike | Column::Right => {}
+            Column::First | Column::After | Column::Next | Column::Previous | Column::Session => {}
         };
     };
 }
@@ -134,7 +136,11 @@ macro_rules! message_methods {
 message_methods! {
     kind: Kind, channel: Channel, seq: Seq, time_ns: Time, bid: Bid, bid_size: BidSize, ask: Ask, ask_size: AskSize,
     price: Price, size: Size, trade_id: TradeId, aggressor: Aggressor, state: State, reason: Reason, code: Code,
-    payload: Payload,
+    payload: Payload, receive_time_ns: ReceiveTime, venue_seq: VenueSeq, order_id: OrderId, side: Side,
+    keeps_place: KeepsPlace, last: Last, orders: Orders, partial: Partial, auction: Auction, paired_size: PairedSize,
+    excess_size: ExcessSize, reference_price: ReferencePrice, indicative_price: IndicativePrice,
+    auction_only_price: AuctionOnlyPrice, measure: Measure, tick_size: TickSize, lot_size: LotSize, currency: Currency,
+    multiplier: Multiplier, expiry_ns: Expiry, strike: Strike, right: Right,
     topic: Topic or "",
     via: Via or "live",
     flags: Flags or ();

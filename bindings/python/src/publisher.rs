@@ -9,12 +9,17 @@ use tickcast_bindings::{Error, open_station};
 use tickcast_options::Role;
 use tickcast_station::{Linger, Station, XdpMode};
 use tickcast_wire::internal::Column;
-use tickcast_wire::{Aggressor, Body, Decimal, Quote, Tick, Timestamp, Trade, TradeFlags, TradingState};
+use tickcast_wire::{
+    Aggressor, Auction, Body, Clear, Decimal, Imbalance, Measure, Quote, Right, SourceStamp, Statistic, Tick,
+    Timestamp, Trade, TradeFlags, TradingState,
+};
 
 use crate::errors::{invalid, raise};
 use crate::pending::handle_pending;
 use crate::shared::Closable;
-use crate::values::{self, Keywords, Object, decimal};
+use crate::values::{
+    self, Argument, Keywords, Object, book_side, decimal, id, index_of, optional_decimal, optional_id, optional_time,
+};
 
 /// A heartbeat soon after a message reveals that message's loss, so publishing wakes the thread from any longer sleep.
 const SHORT_PAUSE: Duration = Duration::from_micros(500);
@@ -85,9 +90,11 @@ impl Publisher {
         Ok(seq.0)
     }
 
-    fn publish(&self, py: Python<'_>, topic: &str, time: Argument<'_>, body: Body<'_>, flush: bool) -> PyResult<u64> {
-        let time = time.map_or_else(|| Ok(Timestamp::now()), |time| values::time(&time))?;
-        self.send(py, &Tick::new(topic, time, body).map_err(raise)?, flush)
+    fn publish(&self, py: Python<'_>, topic: &str, when: When<'_>, body: Body<'_>, flush: bool) -> PyResult<u64> {
+        let (time, receive_time, venue_seq) = when;
+        let time = optional_time(time)?.unwrap_or_else(Timestamp::now);
+        let stamp = SourceStamp::new(optional_time(receive_time)?, optional_id(venue_seq, "venue_seq")?);
+        self.send(py, &Tick::new(topic, time, body).map_err(raise)?.with_source_stamp(stamp), flush)
     }
 }
 
@@ -100,12 +107,8 @@ impl Drop for Publisher {
     }
 }
 
-/// A keyword argument that may be None.
-type Argument<'py> = Option<Object<'py>>;
-
-fn optional_decimal(value: Argument<'_>, name: &str) -> PyResult<Option<Decimal>> {
-    value.map(|value| decimal(&value, name)).transpose()
-}
+/// The arguments `time`, `receive_time` and `venue_seq`.
+type When<'py> = (Argument<'py>, Argument<'py>, Argument<'py>);
 
 /// A side with no price is empty, and so has size 0 unless one is given.
 fn side(price: Argument<'_>, size: Argument<'_>, names: [&str; 2]) -> PyResult<(Option<Decimal>, Option<Decimal>)> {
@@ -113,17 +116,14 @@ fn side(price: Argument<'_>, size: Argument<'_>, names: [&str; 2]) -> PyResult<(
     Ok((price, size.or(price.is_none().then_some(Decimal::ZERO))))
 }
 
-/// The place of `word` among `words`.
-fn index_of(name: &str, word: &str, words: &[&str]) -> PyResult<usize> {
-    let unknown = || invalid(format_args!("{name} {word:?}: give {}", words.join(" or ")));
-    words.iter().position(|known| *known == word).ok_or_else(unknown)
-}
-
 #[pymethods]
 #[allow(clippy::too_many_arguments, reason = "they are Python's keyword arguments")]
 impl Publisher {
     /// Publishes the best bid and ask, and returns the message's sequence number. A side with no price is empty.
-    #[pyo3(signature = (topic, *, bid=None, bid_size=None, ask=None, ask_size=None, time=None, flush=true))]
+    #[pyo3(signature = (
+        topic, *, bid=None, bid_size=None, ask=None, ask_size=None,
+        time=None, receive_time=None, venue_seq=None, flush=true
+    ))]
     fn quote(
         &self,
         py: Python<'_>,
@@ -133,14 +133,25 @@ impl Publisher {
         ask: Argument<'_>,
         ask_size: Argument<'_>,
         time: Argument<'_>,
+        receive_time: Argument<'_>,
+        venue_seq: Argument<'_>,
         flush: bool,
     ) -> PyResult<u64> {
         let (bid, ask) = (side(bid, bid_size, ["bid", "bid_size"])?, side(ask, ask_size, ["ask", "ask_size"])?);
-        self.publish(py, topic, time, Quote::new().with_bid(bid.0, bid.1).with_ask(ask.0, ask.1).into(), flush)
+        self.publish(
+            py,
+            topic,
+            (time, receive_time, venue_seq),
+            Quote::new().with_bid(bid.0, bid.1).with_ask(ask.0, ask.1).into(),
+            flush,
+        )
     }
 
     /// Publishes a trade, and returns the message's sequence number.
-    #[pyo3(signature = (topic, *, price, size=None, trade_id=None, aggressor=None, flags=Vec::new(), time=None, flush=true))]
+    #[pyo3(signature = (
+        topic, *, price, size=None, trade_id=None, aggressor=None, flags=Vec::new(),
+        time=None, receive_time=None, venue_seq=None, flush=true
+    ))]
     fn trade(
         &self,
         py: Python<'_>,
@@ -151,6 +162,8 @@ impl Publisher {
         aggressor: Option<&str>,
         flags: Vec<String>,
         time: Argument<'_>,
+        receive_time: Argument<'_>,
+        venue_seq: Argument<'_>,
         flush: bool,
     ) -> PyResult<u64> {
         let side = |word| index_of("aggressor", word, &["buy", "sell"]);
@@ -160,11 +173,11 @@ impl Publisher {
             .with_id(trade_id.unwrap_or(0))
             .with_aggressor(aggressor.map(side).transpose()?.map(|at| [Aggressor::Buyer, Aggressor::Seller][at]))
             .with_flags(TradeFlags(flags));
-        self.publish(py, topic, time, trade.into(), flush)
+        self.publish(py, topic, (time, receive_time, venue_seq), trade.into(), flush)
     }
 
     /// Publishes a halt or a resumption, and returns the message's sequence number.
-    #[pyo3(signature = (topic, state, *, reason="", time=None, flush=true))]
+    #[pyo3(signature = (topic, state, *, reason="", time=None, receive_time=None, venue_seq=None, flush=true))]
     fn status(
         &self,
         py: Python<'_>,
@@ -172,17 +185,175 @@ impl Publisher {
         state: &str,
         reason: &str,
         time: Argument<'_>,
+        receive_time: Argument<'_>,
+        venue_seq: Argument<'_>,
         flush: bool,
     ) -> PyResult<u64> {
         let state = TradingState::ALL[index_of("state", state, Column::State.names())?];
         let status = tickcast_bindings::status(state, reason).map_err(raise)?;
-        self.publish(py, topic, time, status.into(), flush)
+        self.publish(py, topic, (time, receive_time, venue_seq), status.into(), flush)
+    }
+
+    /// Publishes an order as it now rests, and returns the message's sequence number. Size 0 removes it.
+    #[pyo3(signature = (
+        topic, *, order_id, size, side=None, price=None, keeps_place=false, last=true,
+        time=None, receive_time=None, venue_seq=None, flush=true
+    ))]
+    fn order(
+        &self,
+        py: Python<'_>,
+        topic: &str,
+        order_id: &Object<'_>,
+        size: &Object<'_>,
+        side: Option<&str>,
+        price: Argument<'_>,
+        keeps_place: bool,
+        last: bool,
+        time: Argument<'_>,
+        receive_time: Argument<'_>,
+        venue_seq: Argument<'_>,
+        flush: bool,
+    ) -> PyResult<u64> {
+        let (side, price) = (side.map(book_side).transpose()?, optional_decimal(price, "price")?);
+        let order = tickcast_bindings::order(id(order_id, "order_id")?, side, price, Some(decimal(size, "size")?));
+        let order = order.map_err(raise)?.with_keeps_place(keeps_place).with_last(last);
+        self.publish(py, topic, (time, receive_time, venue_seq), order.into(), flush)
+    }
+
+    /// Publishes all that now rests at a price, and returns the message's sequence number. Size 0 removes the level.
+    #[pyo3(signature = (
+        topic, *, side, price, size, orders=None, last=true,
+        time=None, receive_time=None, venue_seq=None, flush=true
+    ))]
+    fn level(
+        &self,
+        py: Python<'_>,
+        topic: &str,
+        side: &str,
+        price: &Object<'_>,
+        size: &Object<'_>,
+        orders: Argument<'_>,
+        last: bool,
+        time: Argument<'_>,
+        receive_time: Argument<'_>,
+        venue_seq: Argument<'_>,
+        flush: bool,
+    ) -> PyResult<u64> {
+        let (price, size) = (decimal(price, "price")?, decimal(size, "size")?);
+        let level = tickcast_bindings::level(Some(book_side(side)?), Some(price), Some(size)).map_err(raise)?;
+        let level = level.with_orders(optional_id(orders, "orders")?).with_last(last);
+        self.publish(py, topic, (time, receive_time, venue_seq), level.into(), flush)
+    }
+
+    /// Empties a book, and returns the message's sequence number. With `partial`, what follows is only a part of it.
+    #[pyo3(signature = (
+        topic, *, partial=false, last=true,
+        time=None, receive_time=None, venue_seq=None, flush=true
+    ))]
+    fn clear(
+        &self,
+        py: Python<'_>,
+        topic: &str,
+        partial: bool,
+        last: bool,
+        time: Argument<'_>,
+        receive_time: Argument<'_>,
+        venue_seq: Argument<'_>,
+        flush: bool,
+    ) -> PyResult<u64> {
+        let clear = Clear::new().with_partial(partial).with_last(last);
+        self.publish(py, topic, (time, receive_time, venue_seq), clear.into(), flush)
+    }
+
+    /// Publishes the state of an auction, and returns the message's sequence number. `side` is that of the excess.
+    #[pyo3(signature = (
+        topic, auction, *, paired_size=None, excess_size=None, side=None, reference_price=None, indicative_price=None,
+        auction_only_price=None,
+        time=None, receive_time=None, venue_seq=None, flush=true
+    ))]
+    fn imbalance(
+        &self,
+        py: Python<'_>,
+        topic: &str,
+        auction: &str,
+        paired_size: Argument<'_>,
+        excess_size: Argument<'_>,
+        side: Option<&str>,
+        reference_price: Argument<'_>,
+        indicative_price: Argument<'_>,
+        auction_only_price: Argument<'_>,
+        time: Argument<'_>,
+        receive_time: Argument<'_>,
+        venue_seq: Argument<'_>,
+        flush: bool,
+    ) -> PyResult<u64> {
+        let auction = Auction::ALL[index_of("auction", auction, Column::Auction.names())?];
+        let imbalance = Imbalance::new(auction, optional_decimal(paired_size, "paired_size")?)
+            .with_excess(side.map(book_side).transpose()?, optional_decimal(excess_size, "excess_size")?)
+            .with_reference_price(optional_decimal(reference_price, "reference_price")?)
+            .with_indicative_price(optional_decimal(indicative_price, "indicative_price")?)
+            .with_auction_only_price(optional_decimal(auction_only_price, "auction_only_price")?);
+        self.publish(py, topic, (time, receive_time, venue_seq), imbalance.into(), flush)
+    }
+
+    /// Publishes an official figure, and returns the message's sequence number.
+    #[pyo3(signature = (
+        topic, measure, *, price=None, size=None,
+        time=None, receive_time=None, venue_seq=None, flush=true
+    ))]
+    fn statistic(
+        &self,
+        py: Python<'_>,
+        topic: &str,
+        measure: &str,
+        price: Argument<'_>,
+        size: Argument<'_>,
+        time: Argument<'_>,
+        receive_time: Argument<'_>,
+        venue_seq: Argument<'_>,
+        flush: bool,
+    ) -> PyResult<u64> {
+        let measure = Measure::ALL[index_of("measure", measure, Column::Measure.names())?];
+        let statistic = Statistic::new(measure, optional_decimal(price, "price")?, optional_decimal(size, "size")?);
+        self.publish(py, topic, (time, receive_time, venue_seq), statistic.into(), flush)
+    }
+
+    /// Publishes an instrument's terms, and returns the message's sequence number.
+    #[pyo3(signature = (
+        topic, *, tick_size=None, lot_size=None, currency="", multiplier=None, expiry=None, strike=None, right=None,
+        time=None, receive_time=None, venue_seq=None, flush=true
+    ))]
+    fn definition(
+        &self,
+        py: Python<'_>,
+        topic: &str,
+        tick_size: Argument<'_>,
+        lot_size: Argument<'_>,
+        currency: &str,
+        multiplier: Argument<'_>,
+        expiry: Argument<'_>,
+        strike: Argument<'_>,
+        right: Option<&str>,
+        time: Argument<'_>,
+        receive_time: Argument<'_>,
+        venue_seq: Argument<'_>,
+        flush: bool,
+    ) -> PyResult<u64> {
+        let right = right.map(|word| index_of("right", word, &["call", "put"])).transpose()?;
+        let definition = tickcast_bindings::definition(currency)
+            .map_err(raise)?
+            .with_tick_size(optional_decimal(tick_size, "tick_size")?)
+            .with_lot_size(optional_decimal(lot_size, "lot_size")?)
+            .with_multiplier(optional_decimal(multiplier, "multiplier")?)
+            .with_expiry(optional_time(expiry)?)
+            .with_option(right.map(|at| [Right::Call, Right::Put][at]), optional_decimal(strike, "strike")?);
+        self.publish(py, topic, (time, receive_time, venue_seq), definition.into(), flush)
     }
 
     /// Publishes up to 1,024 bytes of your own, and returns the message's sequence number.
     #[pyo3(signature = (topic, payload, *, time=None, flush=true))]
     fn opaque(&self, py: Python<'_>, topic: &str, payload: &[u8], time: Argument<'_>, flush: bool) -> PyResult<u64> {
-        self.publish(py, topic, time, Body::Opaque(payload), flush)
+        self.publish(py, topic, (time, None, None), Body::Opaque(payload), flush)
     }
 
     /// Promises, on every channel, that no later message has an earlier time.

@@ -7,11 +7,13 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBool, PyString, PyType};
 use tickcast_options::{Language, NamedOptions, Role, position};
-use tickcast_wire::{Decimal, Timestamp};
+use tickcast_wire::{Decimal, Side, Timestamp};
 
 use crate::errors::{invalid, raise};
 
 pub(crate) type Object<'py> = Bound<'py, PyAny>;
+/// A keyword argument that may be None.
+pub(crate) type Argument<'py> = Option<Object<'py>>;
 
 fn decimal_type(py: Python<'_>) -> PyResult<&Bound<'_, PyType>> {
     static DECIMAL: PyOnceLock<Py<PyType>> = PyOnceLock::new();
@@ -63,6 +65,36 @@ pub(crate) fn time(value: &Bound<'_, PyAny>) -> PyResult<Timestamp> {
         value.call_method0("isoformat")?.extract()?
     };
     position::parse_time(&text, false).map_err(|why| invalid(format_args!("{text:?}: {why}")))
+}
+
+/// A whole number of 64 bits, such as a venue's id.
+pub(crate) fn id(value: &Object<'_>, name: &str) -> PyResult<u64> {
+    let Some(whole) = integer(value) else {
+        return Err(PyTypeError::new_err(format!("{name} is a {}; give an int", value.get_type().name()?)));
+    };
+    whole.extract().map_err(|_: PyErr| invalid(format_args!("{name} is {whole}; give 0 to 2**64 - 1")))
+}
+
+pub(crate) fn optional_decimal(value: Argument<'_>, name: &str) -> PyResult<Option<Decimal>> {
+    value.map(|value| decimal(&value, name)).transpose()
+}
+
+pub(crate) fn optional_id(value: Argument<'_>, name: &str) -> PyResult<Option<u64>> {
+    value.map(|value| id(&value, name)).transpose()
+}
+
+pub(crate) fn optional_time(value: Argument<'_>) -> PyResult<Option<Timestamp>> {
+    value.map(|value| time(&value)).transpose()
+}
+
+/// The place of `word` among `words`.
+pub(crate) fn index_of(name: &str, word: &str, words: &[&str]) -> PyResult<usize> {
+    let unknown = || invalid(format_args!("{name} {word:?}: give {}", words.join(" or ")));
+    words.iter().position(|known| *known == word).ok_or_else(unknown)
+}
+
+pub(crate) fn book_side(word: &str) -> PyResult<Side> {
+    index_of("side", word, &["bid", "ask"]).map(|at| [Side::Bid, Side::Ask][at])
 }
 
 /// Keyword arguments, each with the texts of its values, or with `None` for its default.

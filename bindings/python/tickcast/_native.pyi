@@ -27,6 +27,26 @@ _Number: TypeAlias = Decimal | SupportsIndex | str
 _Time: TypeAlias = SupportsIndex | datetime | str
 _Aggressor: TypeAlias = Literal["buy", "sell"]
 _State: TypeAlias = Literal["trading", "halted", "paused", "quotes_only", "unknown"]
+_Side: TypeAlias = Literal["bid", "ask"]
+_Auction: TypeAlias = Literal["open", "close", "halt", "ipo", "extended_close", "unknown"]
+_Measure: TypeAlias = Literal[
+    "open", "close", "settlement", "open_interest", "upper_limit", "lower_limit", "high", "low", "volume", "unknown"
+]
+_Right: TypeAlias = Literal["call", "put"]
+_Kind: TypeAlias = Literal[
+    "quote",
+    "trade",
+    "status",
+    "order",
+    "level",
+    "clear",
+    "imbalance",
+    "statistic",
+    "definition",
+    "watermark",
+    "opaque",
+    "unknown",
+]
 _Keywords: TypeAlias = list[tuple[str, list[str] | None]]
 
 def open_subscription(keywords: _Keywords) -> Subscription: ...
@@ -37,7 +57,7 @@ def open_publisher(keywords: _Keywords) -> Publisher: ...
 class Message:
     __hash__: ClassVar[None]  # type: ignore[assignment]
     @property
-    def kind(self) -> Literal["quote", "trade", "status", "watermark", "opaque", "unknown"]: ...
+    def kind(self) -> _Kind: ...
     @property
     def channel(self) -> int: ...
     @property
@@ -76,6 +96,50 @@ class Message:
     def code(self) -> int | None: ...
     @property
     def payload(self) -> bytes | None: ...
+    @property
+    def receive_time_ns(self) -> int | None: ...
+    @property
+    def venue_seq(self) -> int | None: ...
+    @property
+    def order_id(self) -> int | None: ...
+    @property
+    def side(self) -> _Side | None: ...
+    @property
+    def keeps_place(self) -> bool | None: ...
+    @property
+    def last(self) -> bool | None: ...
+    @property
+    def orders(self) -> int | None: ...
+    @property
+    def partial(self) -> bool | None: ...
+    @property
+    def auction(self) -> _Auction | None: ...
+    @property
+    def paired_size(self) -> Decimal | None: ...
+    @property
+    def excess_size(self) -> Decimal | None: ...
+    @property
+    def reference_price(self) -> Decimal | None: ...
+    @property
+    def indicative_price(self) -> Decimal | None: ...
+    @property
+    def auction_only_price(self) -> Decimal | None: ...
+    @property
+    def measure(self) -> _Measure | None: ...
+    @property
+    def tick_size(self) -> Decimal | None: ...
+    @property
+    def lot_size(self) -> Decimal | None: ...
+    @property
+    def currency(self) -> str | None: ...
+    @property
+    def multiplier(self) -> Decimal | None: ...
+    @property
+    def expiry_ns(self) -> int | None: ...
+    @property
+    def strike(self) -> Decimal | None: ...
+    @property
+    def right(self) -> _Right | None: ...
     def to_dict(self) -> dict[str, Any]: ...
     def __eq__(self, other: object, /) -> bool: ...
 
@@ -156,6 +220,8 @@ class Publisher:
         ask: _Number | None = None,
         ask_size: _Number | None = None,
         time: _Time | None = None,
+        receive_time: _Time | None = None,
+        venue_seq: SupportsIndex | None = None,
         flush: bool = True,
     ) -> int: ...
     def trade(
@@ -168,10 +234,104 @@ class Publisher:
         aggressor: _Aggressor | None = None,
         flags: Sequence[str] = ...,
         time: _Time | None = None,
+        receive_time: _Time | None = None,
+        venue_seq: SupportsIndex | None = None,
         flush: bool = True,
     ) -> int: ...
     def status(
-        self, topic: str, state: _State, *, reason: str = "", time: _Time | None = None, flush: bool = True
+        self,
+        topic: str,
+        state: _State,
+        *,
+        reason: str = "",
+        time: _Time | None = None,
+        receive_time: _Time | None = None,
+        venue_seq: SupportsIndex | None = None,
+        flush: bool = True,
+    ) -> int: ...
+    def order(
+        self,
+        topic: str,
+        *,
+        order_id: SupportsIndex,
+        size: _Number,
+        side: _Side | None = None,
+        price: _Number | None = None,
+        keeps_place: bool = False,
+        last: bool = True,
+        time: _Time | None = None,
+        receive_time: _Time | None = None,
+        venue_seq: SupportsIndex | None = None,
+        flush: bool = True,
+    ) -> int: ...
+    def level(
+        self,
+        topic: str,
+        *,
+        side: _Side,
+        price: _Number,
+        size: _Number,
+        orders: SupportsIndex | None = None,
+        last: bool = True,
+        time: _Time | None = None,
+        receive_time: _Time | None = None,
+        venue_seq: SupportsIndex | None = None,
+        flush: bool = True,
+    ) -> int: ...
+    def clear(
+        self,
+        topic: str,
+        *,
+        partial: bool = False,
+        last: bool = True,
+        time: _Time | None = None,
+        receive_time: _Time | None = None,
+        venue_seq: SupportsIndex | None = None,
+        flush: bool = True,
+    ) -> int: ...
+    def imbalance(
+        self,
+        topic: str,
+        auction: _Auction,
+        *,
+        paired_size: _Number | None = None,
+        excess_size: _Number | None = None,
+        side: _Side | None = None,
+        reference_price: _Number | None = None,
+        indicative_price: _Number | None = None,
+        auction_only_price: _Number | None = None,
+        time: _Time | None = None,
+        receive_time: _Time | None = None,
+        venue_seq: SupportsIndex | None = None,
+        flush: bool = True,
+    ) -> int: ...
+    def statistic(
+        self,
+        topic: str,
+        measure: _Measure,
+        *,
+        price: _Number | None = None,
+        size: _Number | None = None,
+        time: _Time | None = None,
+        receive_time: _Time | None = None,
+        venue_seq: SupportsIndex | None = None,
+        flush: bool = True,
+    ) -> int: ...
+    def definition(
+        self,
+        topic: str,
+        *,
+        tick_size: _Number | None = None,
+        lot_size: _Number | None = None,
+        currency: str = "",
+        multiplier: _Number | None = None,
+        expiry: _Time | None = None,
+        strike: _Number | None = None,
+        right: _Right | None = None,
+        time: _Time | None = None,
+        receive_time: _Time | None = None,
+        venue_seq: SupportsIndex | None = None,
+        flush: bool = True,
     ) -> int: ...
     def opaque(self, topic: str, payload: bytes, *, time: _Time | None = None, flush: bool = True) -> int: ...
     def watermark(self, time: _Time) -> None: ...
