@@ -25,7 +25,7 @@ fn random_frame(rng: &mut Rng) -> Vec<u8> {
             2 => Status::new(TradingState::Paused, &payload).into(),
             3 => Body::Watermark,
             4 => Body::Opaque(&payload),
-            _ => Body::Unknown { kind: rng.u8(6..), bytes: &payload },
+            _ => Body::Unknown { kind: rng.u8(64..), bytes: &payload },
         };
         ticks.push(Tick::new(pick(rng, &["A", "EQ/US/É", &long]), Timestamp(number(rng)), body).unwrap());
         assert!(builder.push(&mut buffer, ticks.last().unwrap(), rng.u32(..)));
