@@ -35,4 +35,5 @@ pub(crate) struct Context {
     pub(crate) file_name: String,
     /// It is a pipe, a socket or a terminal, whose writer may have died in the middle of a line.
     pub(crate) is_pipe: bool,
+    pub(crate) has_other_files: bool,
 }

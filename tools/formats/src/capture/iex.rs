@@ -8,12 +8,13 @@ use tickcast_wire::{
     Body, Decimal, Definition, Imbalance, Level, Measure, Side, Statistic, Timestamp, Trade, TradeFlags,
 };
 
+use crate::TopicTemplate;
 use crate::batch::Batch;
 use crate::depth::{Depth, NewBook};
 use crate::error::{Fault, quoted};
 use crate::market::{self, Halts, MAX_SYMBOLS, bytes_at};
+use crate::parser::Context;
 use crate::topic::US_STOCKS;
-use crate::{InputOptions, TopicTemplate};
 
 const SALE_CONDITIONS: [(u8, TradeFlags); 4] = [
     (0x80, TradeFlags::SWEEP),
@@ -63,9 +64,9 @@ fn price_at(message: &[u8], offset: usize) -> Result<Decimal, String> {
 }
 
 impl Iex {
-    pub(super) fn new(options: &InputOptions) -> Self {
-        let (depth, template) = (Depth::new(options.book), options.topic.clone());
-        Self { depth, template, skip_bad: options.skip_bad_rows, ..Self::default() }
+    pub(super) fn new(context: &Context) -> Self {
+        let (depth, template) = (Depth::of_file(context), context.options.topic.clone());
+        Self { depth, template, skip_bad: context.options.skip_bad_rows, ..Self::default() }
     }
 
     /// Messages are missing before the next one.

@@ -64,7 +64,7 @@ pub(super) struct Sequencer {
 impl Sequencer {
     pub(super) fn new(datagram: &Datagram<'_>, captured: Timestamp, context: &Context, out: &mut Batch) -> Self {
         let feed = match datagram.session {
-            Session::Iex { .. } => Feed::Iex(Box::new(Iex::new(&context.options))),
+            Session::Iex { .. } => Feed::Iex(Box::new(Iex::new(context))),
             Session::Mold(_) => {
                 let mut itch = Box::new(Itch::new(context));
                 itch.clock.set_capture_time(captured, &mut out.remarks);

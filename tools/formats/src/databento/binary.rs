@@ -45,12 +45,7 @@ macro_rules! if_layout {
 impl Dbn {
     pub(crate) fn new(context: &Context) -> Result<Self, Fault> {
         let decoder = DbnFsm::builder().upgrade_policy(dbn::VersionUpgradePolicy::AsIs).build().map_err(damaged)?;
-        Ok(Self {
-            options: context.options.clone(),
-            decoder,
-            records: Records::new(&context.options),
-            ..Self::default()
-        })
+        Ok(Self { options: context.options.clone(), decoder, records: Records::new(context), ..Self::default() })
     }
 
     /// Takes as much of `bytes` as is metadata, and returns that length.

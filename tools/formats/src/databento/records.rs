@@ -8,10 +8,10 @@ use tickcast_book::{PriceLevel, RestingOrder};
 use tickcast_wire::{Body, Decimal, Quote, Side, Timestamp, Trade};
 
 use super::fields::Meaning;
-use crate::InputOptions;
 use crate::batch::Batch;
 use crate::depth::{BookId, Depth, NewBook, SIDES};
 use crate::market::MAX_SYMBOLS;
+use crate::parser::Context;
 
 /// A record, apart from its stamp, which is the batch's.
 pub(crate) struct Record<'a> {
@@ -71,9 +71,9 @@ impl Record<'_> {
 }
 
 impl Records {
-    pub(crate) fn new(options: &InputOptions) -> Self {
-        let venue_is_publisher = options.mappings.iter().any(|mapping| mapping.is_venue_from_publisher());
-        Self { depth: Depth::new(options.book), venue_is_publisher, ..Self::default() }
+    pub(crate) fn new(context: &Context) -> Self {
+        let venue_is_publisher = context.options.mappings.iter().any(|mapping| mapping.is_venue_from_publisher());
+        Self { depth: Depth::of_file(context), venue_is_publisher, ..Self::default() }
     }
 
     /// An error ends the file.

@@ -16,6 +16,7 @@ use crate::BookDepth;
 use crate::batch::Batch;
 use crate::error::quoted;
 use crate::market::{self, MAX_SYMBOLS};
+use crate::parser::Context;
 use event::Event;
 
 /// Orders and levels in all of a source's books. A busy day on Nasdaq has a few million at once.
@@ -59,7 +60,7 @@ struct Tracked {
     is_given: bool,
     is_listed_as_whole: bool,
     is_crossed: bool,
-    quoted: Quote,
+    quoted: Option<Quote>,
 }
 
 /// The books of one source.
@@ -67,6 +68,8 @@ struct Tracked {
 pub(crate) struct Depth {
     wanted: BookDepth,
     quotes_partial_books: bool,
+    /// Another file of the input may have left a quote on any topic.
+    has_other_files: bool,
     books: Vec<Tracked>,
     by_key: HashMap<Box<[u8]>, BookId, RandomState>,
     /// All topics, together for the cache's sake.
@@ -99,6 +102,10 @@ fn order_message(order: RestingOrder) -> Order {
 impl Depth {
     pub(crate) fn new(wanted: BookDepth) -> Self {
         Self { wanted, ..Self::default() }
+    }
+
+    pub(crate) fn of_file(context: &Context) -> Self {
+        Self { has_other_files: context.has_other_files, ..Self::new(context.options.book) }
     }
 
     /// Gives the top of a partial book too, which is otherwise held back.
@@ -142,7 +149,7 @@ impl Depth {
             is_given: false,
             is_listed_as_whole: false,
             is_crossed: false,
-            quoted: no_quote(),
+            quoted: None,
         });
         if new.is_whole {
             self.set_whole(id);
@@ -525,11 +532,13 @@ impl Depth {
         let side =
             |best: Option<PriceLevel>| best.map_or(market::side(None, None), |at| (Some(at.price), Some(at.size)));
         let mut quote = market::quote(side(bid), side(ask));
-        if !tracked.is_whole && !self.quotes_partial_books && quote != no_quote() {
+        let is_held_back = !tracked.is_whole && !self.quotes_partial_books;
+        if is_held_back && quote != no_quote() {
             out.count("tops of partial books, held back since they may be wrong");
             quote = no_quote();
         }
-        if std::mem::replace(&mut tracked.quoted, quote) != quote {
+        let at_first = || (!is_held_back || !self.has_other_files).then(no_quote);
+        if tracked.quoted.replace(quote).or_else(at_first) != Some(quote) {
             if !tracked.is_whole && self.quotes_partial_books {
                 out.count("quotes of partial books, which may not be the venue's best");
             }
@@ -537,3 +546,6 @@ impl Depth {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -38,6 +38,13 @@ pub(super) type Bytes = Box<dyn Read + Send>;
 pub(super) struct Shared {
     coverage: Coverage,
     pub(super) bytes_read: Arc<AtomicU64>,
+    pub(super) has_several_files: bool,
+}
+
+impl Shared {
+    pub(super) fn new(files: usize) -> Self {
+        Self { has_several_files: files > 1, ..Self::default() }
+    }
 }
 
 /// A regular file is parsed on the caller's thread, and anything that can block on a thread of its own.

@@ -69,7 +69,7 @@ impl Input {
         if paths.iter().filter(|path| stream::is_stdin(path.as_ref())).count() > 1 {
             return Err(Fault::in_file("it can be read only once; give one -").of(&stream::name(Path::new("-"))));
         }
-        let shared = Shared::default();
+        let shared = Shared::new(paths.len());
         let open = |path: &Path| Stream::open(path, options, &shared).map_err(|fault| fault.of(&stream::name(path)));
         Self::start(paths.iter().map(|path| open(path.as_ref())).collect::<Result<_, _>>()?, options, shared.bytes_read)
     }
@@ -80,7 +80,7 @@ impl Input {
         bytes: impl Read + Send + 'static,
         options: &InputOptions,
     ) -> Result<Self, InputError> {
-        let (path, shared) = (Path::new(name), Shared::default());
+        let (path, shared) = (Path::new(name), Shared::new(1));
         let stream = Stream::direct(path, Box::new(bytes), options, &shared);
         Self::start(vec![stream.map_err(|fault| fault.of(&stream::name(path)))?], options, shared.bytes_read)
     }

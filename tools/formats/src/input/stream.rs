@@ -49,9 +49,9 @@ pub(super) fn name(path: &Path) -> Arc<str> {
     if is_stdin(path) { "stdin".into() } else { path.to_string_lossy().into() }
 }
 
-fn context(path: &Path, options: &InputOptions, is_pipe: bool) -> Context {
+fn context(path: &Path, options: &InputOptions, shared: &Shared, is_pipe: bool) -> Context {
     let file_name = path.file_name().filter(|_| !is_stdin(path)).unwrap_or_default().to_string_lossy().into();
-    Context { options: options.clone(), file_name, is_pipe }
+    Context { options: options.clone(), file_name, is_pipe, has_other_files: shared.has_several_files }
 }
 
 fn open_file(path: &Path) -> io::Result<File> {
@@ -65,13 +65,13 @@ impl Stream {
             let stream = Self::direct(path, Box::new(open_file(path)?), options, shared)?;
             return Ok(Self { total_bytes: Some(metadata.len()), ..stream });
         }
-        let (context, owned, shared) = (context(path, options, true), path.to_owned(), shared.clone());
+        let (context, owned, shared) = (context(path, options, shared, true), path.to_owned(), shared.clone());
         let source = BatchSource::threaded(move || Decoder::open_pipe(open_file(&owned)?, &context, &shared))?;
         Ok(Self { name: name(path), batch_source: Some(source), ..Self::default() })
     }
 
     pub(super) fn direct(path: &Path, bytes: Bytes, options: &InputOptions, shared: &Shared) -> Result<Self, Fault> {
-        let source = BatchSource::Direct(Decoder::open(bytes, &context(path, options, false), shared)?);
+        let source = BatchSource::Direct(Decoder::open(bytes, &context(path, options, shared, false), shared)?);
         Ok(Self { name: name(path), batch_source: Some(source), ..Self::default() })
     }
 

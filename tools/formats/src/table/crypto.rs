@@ -8,11 +8,11 @@ use super::row::{Problem, Read, Row};
 use super::topics::Topics;
 use super::values::ValueReader;
 use super::vendor::{Extra, Shape};
-use crate::BookDepth;
 use crate::batch::Batch;
 use crate::columns::{Field, is_among};
 use crate::depth::{BookId, Depth, NewBook, SIDES};
 use crate::number::whole;
+use crate::parser::Context;
 
 type Sides = [Vec<PriceLevel>; 2];
 
@@ -50,8 +50,8 @@ struct Step {
 }
 
 impl CryptoBooks {
-    pub(super) fn new(wanted: BookDepth) -> Self {
-        Self { depth: Depth::new(wanted), ..Self::default() }
+    pub(super) fn new(context: &Context) -> Self {
+        Self { depth: Depth::of_file(context), ..Self::default() }
     }
 
     pub(super) fn read(

@@ -31,9 +31,9 @@ impl RowReader {
     pub(super) fn new(context: &Context) -> Self {
         Self {
             values: ValueReader::new(context),
-            records: Records::new(&context.options),
+            records: Records::new(context),
             own: OwnReader::default(),
-            crypto: CryptoBooks::new(context.options.book),
+            crypto: CryptoBooks::new(context),
             topics: Topics::new(context),
         }
     }

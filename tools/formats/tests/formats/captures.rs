@@ -1,9 +1,10 @@
 //! Captures: each message once and in order, and every hole reported.
 
+use tickcast_formats::BookDepth::{Levels, Orders};
 use tickcast_formats::Input;
 
-use crate::make_capture::{Packet, iex, mold, pcap, pcapng, tops_messages};
-use crate::support::{Outcome, drain, options, read, rng};
+use crate::make_capture::{Packet, deep, deep_level, iex, mold, pcap, pcapng, tops_message, tops_messages};
+use crate::support::{Outcome, drain, options, read, read_book, rng};
 
 fn read_packets(packets: &[Packet]) -> Outcome {
     read("capture", pcapng(packets))
@@ -93,4 +94,68 @@ fn files_that_overlap_are_refused_since_trades_would_double() {
     });
     drain(Input::open(&[&a, &b], &options(|_| {}))).fails(&["mergecap"]);
     assert_eq!(numbers(&drain(Input::open(&[&a, &later], &options(|_| {})))), [1, 2, 3, 4]);
+}
+
+#[test]
+fn each_message_has_its_number_and_the_time_of_its_own_packet() {
+    let outcome = read_packets(&[(0, mold(1..2)), (1, mold(4..5)), (2, mold(2..4))]);
+    let stamps = outcome.ticks.iter().map(|(.., stamp)| (stamp.venue_seq().unwrap(), stamp.receive_time().unwrap().0));
+    let milliseconds: Vec<_> = stamps.map(|(number, ns)| (number, ns / 1_000_000 % 1000)).collect();
+    assert_eq!(milliseconds, [(1, 0), (2, 2), (3, 2), (4, 1)]);
+}
+
+#[test]
+fn itch_is_whole_from_the_first_message_of_its_session_to_a_gap() {
+    read_book("capture", pcapng(&[(0, mold(1..2)), (1, mold(3..4))]), Levels)
+        .gives("S1 clear+, S1 bid 1x1/1, S1 1x1 -x0, S1 partial, S1 partial+, S1 bid 1x1/1+, S1 bid 3x1/1, S1 3x1 -x0");
+    read_book("capture", pcapng(&[(0, mold(3..4))]), Orders).gives("S1 partial+, S1 #3 bid 3x1, S1 3x1 -x0");
+}
+
+pub(crate) fn deep_messages() -> Vec<Vec<u8>> {
+    vec![
+        deep_level(b'8', true, "IBM", 10, 5),
+        deep_level(b'8', false, "IBM", 10, 0),
+        deep_level(b'5', true, "KO", 7, 1),
+        tops_messages().swap_remove(1),
+        deep_level(b'8', true, "IBM", 9, 6),
+        deep_level(b'8', false, "IBM", 8, 1),
+    ]
+}
+
+#[test]
+fn deep_gives_its_top_only_at_the_end_of_an_event() {
+    let file = pcapng(&[(0, deep(1, &deep_messages()))]);
+    read("capture", &file).gives("IBM 10x5 -x0, KO -x0 7x1, IBM trade 181.52x100 flags 6, IBM 9x6 -x0");
+    read_book("capture", &file, Levels).gives(
+        "IBM clear+, IBM bid 10x5, IBM 10x5 -x0, KO clear+, KO ask 7x1, KO -x0 7x1, \
+         IBM bid 10x0+, IBM trade 181.52x100 flags 6, IBM bid 9x6, IBM 9x6 -x0, IBM bid 8x1",
+    );
+    read_book("capture", &file, Orders).fails(&["--book levels"]);
+}
+
+#[test]
+fn deep_holds_back_the_top_of_a_partial_book() {
+    let [first, later] = [10, 11].map(|dollars| [deep_level(b'8', true, "IBM", dollars, 5)]);
+    read_book("capture", pcapng(&[(0, deep(7, &first))]), Levels).gives("IBM partial+, IBM bid 10x5").says("held back");
+    read("capture", pcapng(&[(0, deep(1, &first)), (1, deep(3, &later))])).gives("IBM 10x5 -x0, IBM -x0 -x0");
+    let cut = pcapng(&[(0, deep(1, &deep_messages()[..2])), (1, deep(3, &later))]);
+    read_book("capture", &cut[..cut.len() - 9], Levels)
+        .gives("IBM clear+, IBM bid 10x5, IBM 10x5 -x0, IBM bid 10x0+, IBM partial, IBM -x0 -x0");
+}
+
+#[test]
+fn iex_gives_auctions_official_prices_and_its_directory() {
+    let [price, other, third] = [1u64, 2, 3].map(|dollars| (dollars * 10_000).to_le_bytes());
+    let [lot, excess] = [100u32, 30].map(u32::to_le_bytes);
+    let messages = [
+        tops_message(b'D', 0, &[&lot, &price, &[1]]),
+        tops_message(b'A', b'C', &[&lot, &price, &other, &excess, b"B", &[0; 5], &third, &[0; 24]]),
+        tops_message(b'X', b'M', &[&other]),
+        tops_message(b'P', 0, &[b" "]),
+    ];
+    for packet in [iex(1, &messages), deep(1, &messages)] {
+        read_packets(&[(0, packet)])
+            .gives("IBM tick - lot 100 times - USD, IBM Close paired 100 bid 30 at 1 2 3, IBM Close 2x-")
+            .says("(P), passed over: 1");
+    }
 }

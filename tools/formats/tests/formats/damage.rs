@@ -3,11 +3,11 @@
 use std::io::{Cursor, Write};
 
 use fastrand::Rng;
-use tickcast_formats::{Format, Input};
+use tickcast_formats::{BookDepth, Format, Input};
 
-use crate::make_capture::{iex, mold, pcap, pcapng, tops_messages};
-use crate::support::{Trickle, drain, options, read, read_with, rng};
-use crate::{databento, itch, output, vendors};
+use crate::make_capture::{deep, iex, mold, pcap, pcapng, tops_messages};
+use crate::support::{Trickle, drain, options, read, read_book, read_with, rng};
+use crate::{captures, crypto, databento, databento_depth, itch, output, vendors};
 
 const DAMAGED_COPIES: usize = 250;
 
@@ -37,6 +37,9 @@ fn samples() -> Vec<Vec<u8>> {
         databento::dbn_file(Some("A")),
     ];
     samples.extend(databento::text_files().into_iter().take(2));
+    samples.push(pcapng(&[(0, deep(1, &captures::deep_messages()))]));
+    samples.extend(crypto::SAMPLES.map(Vec::from));
+    samples.extend(databento_depth::samples());
     samples
 }
 
@@ -62,7 +65,10 @@ fn no_damage_makes_a_reader_panic() {
         for _ in 0..DAMAGED_COPIES {
             let mut bytes = sample.clone();
             (0..rng.usize(1..4)).for_each(|_| damage(&mut bytes, &mut rng));
-            let outcome = read_with(itch::NAME, bytes, |o| o.skip_bad_rows = rng.bool());
+            let outcome = read_with(itch::NAME, bytes, |options| {
+                options.skip_bad_rows = rng.bool();
+                options.book = [BookDepth::Top, BookDepth::Levels, BookDepth::Orders][rng.usize(..3)];
+            });
             let told = outcome.error.clone().unwrap_or_default() + &outcome.summary.to_string();
             assert!(!told.contains('\x1b'), "{told:?}");
             noticed += usize::from(outcome != whole);
@@ -75,11 +81,11 @@ fn no_damage_makes_a_reader_panic() {
 fn reads_can_be_cut_anywhere() {
     let mut rng = rng();
     for sample in samples() {
-        let whole = read(itch::NAME, &sample);
+        let whole = read_book(itch::NAME, &sample, BookDepth::Levels);
         assert!(whole.error.is_none() && !whole.lines.is_empty(), "{whole:?}");
         for _ in 0..10 {
             let trickle = Trickle(Cursor::new(sample.clone()), rng.fork());
-            assert_eq!(drain(Input::from_reader(itch::NAME, trickle, &options(|_| {}))), whole);
+            assert_eq!(drain(Input::from_reader(itch::NAME, trickle, &options(|o| o.book = BookDepth::Levels))), whole);
         }
     }
 }

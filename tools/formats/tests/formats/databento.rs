@@ -1,9 +1,9 @@
 //! Databento's encodings, which must all give the same ticks.
 
-use dbn::encode::{EncodeRecord, csv, dbn::Encoder, json};
+use dbn::encode::{DbnEncodable, EncodeRecord, csv, dbn::Encoder, json};
 use dbn::{BidAskPair, Mbp1Msg, Metadata, RecordHeader, SType, Schema, UNDEF_PRICE};
 
-use crate::support::read;
+use crate::support::{read, read_with};
 
 const TICKS: [&str; 4] = [
     "2026-07-13T12:00:00 7 0.0067x2 -x0",
@@ -28,13 +28,18 @@ fn records() -> [Mbp1Msg; 3] {
     })
 }
 
-fn encode(mut encoder: impl EncodeRecord) {
-    encoder.encode_records(&records()).unwrap();
+fn encode<R: DbnEncodable>(mut encoder: impl EncodeRecord, records: &[R]) {
+    encoder.encode_records(records).unwrap();
     encoder.flush().unwrap();
 }
 
 pub(crate) fn dbn_file(symbol: Option<&str>) -> Vec<u8> {
+    dbn_of(&records(), dbn::DBN_VERSION, symbol)
+}
+
+pub(crate) fn dbn_of<R: DbnEncodable>(some: &[R], version: u8, symbol: Option<&str>) -> Vec<u8> {
     let mut metadata = Metadata::builder()
+        .version(version)
         .dataset("XNAS.ITCH")
         .schema(Some(Schema::Mbp1))
         .start(records()[0].ts_recv)
@@ -47,18 +52,27 @@ pub(crate) fn dbn_file(symbol: Option<&str>) -> Vec<u8> {
         .mappings
         .extend(symbol.map(|symbol| dbn::SymbolMapping { raw_symbol: symbol.into(), intervals: vec![interval] }));
     let mut bytes = Vec::new();
-    encode(Encoder::new(&mut bytes, &metadata).unwrap());
+    encode(Encoder::new(&mut bytes, &metadata).unwrap(), some);
     bytes
 }
 
 pub(crate) fn text_files() -> Vec<Vec<u8>> {
+    texts_of(&records())
+}
+
+/// CSV and JSON, with prices and times both raw and pretty.
+pub(crate) fn texts_of<R: DbnEncodable>(records: &[R]) -> Vec<Vec<u8>> {
     let forms = [(false, false), (false, true), (true, false), (true, true)];
     let both = forms.map(|(pretty_prices, pretty_times)| {
         let (mut table, mut lines) = (Vec::new(), Vec::new());
         encode(
             csv::Encoder::builder(&mut table).use_pretty_px(pretty_prices).use_pretty_ts(pretty_times).build().unwrap(),
+            records,
         );
-        encode(json::Encoder::builder(&mut lines).use_pretty_px(pretty_prices).use_pretty_ts(pretty_times).build());
+        encode(
+            json::Encoder::builder(&mut lines).use_pretty_px(pretty_prices).use_pretty_ts(pretty_times).build(),
+            records,
+        );
         [table, lines]
     });
     both.concat()
@@ -89,4 +103,15 @@ fn a_sampled_quote_has_the_time_of_its_sample_and_no_trade() {
     let table = "ts_recv,ts_event,rtype,instrument_id,side,price,size,bid_px_00,ask_px_00,bid_sz_00,ask_sz_00\n\
                  2026-07-13T12:00:01Z,,195,7,N,1.500000000,9,1.000000000,2.000000000,3,4\n";
     read("file", table).is(&["2026-07-13T12:00:01 7 1x3 2x4"]);
+}
+
+#[test]
+fn only_us_stocks_are_on_their_topics_by_default() {
+    for (publisher, topic) in [(2, "EQ/US/ALL/7"), (1, "FUT/US/ALL/7"), (30, "OPT/US/ALL/7")] {
+        let mut records = records();
+        records.iter_mut().for_each(|record| record.hd.publisher_id = publisher);
+        for file in [dbn_of(&records, 3, None), texts_of(&records).swap_remove(0)] {
+            assert_eq!(read_with("file", file, |options| options.topic = Default::default()).ticks[0].0, topic);
+        }
+    }
 }

@@ -2,16 +2,17 @@
 
 use std::collections::BTreeMap;
 
+use tickcast_formats::BookDepth::{Levels, Orders};
 use tickcast_wire::Decimal;
 
-use crate::make_itch::{add, cancel, delete, execute, framed, message, replace, symbol};
-use crate::support::{read, rng};
+use crate::make_itch::{add, cancel, delete, execute, framed, message, replace, start_of_day, symbol};
+use crate::support::{read, read_book, read_with, rng};
 
 pub(crate) const NAME: &str = "07132026.NASDAQ_ITCH50";
 const OPEN_NS: u64 = 34_200_000_000_000;
 const AT: &str = "2026-07-13T13:30:00";
 
-fn file(messages: &[Vec<u8>]) -> Vec<u8> {
+pub(crate) fn file(messages: &[Vec<u8>]) -> Vec<u8> {
     messages.iter().flat_map(|message| framed(message)).collect()
 }
 
@@ -41,7 +42,7 @@ pub(crate) fn day() -> Vec<u8> {
 #[test]
 fn each_message_has_its_effect_and_the_unknown_are_counted() {
     let want = "1x100 -x0, trade 1.5x10, 1x90 -x0, 1x80 -x0, trade 1.5x10, trade 1.5x5000000000 flags 16, \
-                trade -x- flags 1, Halted OPER, Halted T1, Halted T1";
+                Open 1.5x5000000000, trade -x- flags 1, Halted OPER, Halted T1, Halted T1";
     let outcome = read(NAME, day());
     assert_eq!(outcome.lines, want.split(", ").map(|tick| format!("{AT} S1 {tick}")).collect::<Vec<_>>());
     outcome.says("unknown type: 1").says("unknown order").says("America/New_York");
@@ -58,6 +59,104 @@ fn lengths_may_be_zero_but_not_wrong() {
     read(NAME, framed(&order[..30])).fails(&["message 1", "36 bytes"]);
     read(NAME, [framed(&order), order.clone(), order.clone()].concat()).fails(&["message 2", "damaged"]);
     read("undated", framed(&order)).fails(&["--date"]);
+}
+
+fn directory(stock: u16) -> Vec<u8> {
+    message(b'R', stock, 0, &[&symbol(stock), b"QN", &100u32.to_be_bytes(), b"NCZ PNN1N\0\0\0\0N"])
+}
+
+fn bid(stock: u16, order: u64, dollars: u32) -> Vec<u8> {
+    add(stock, OPEN_NS, order, b'B', 100, dollars * 10_000)
+}
+
+#[test]
+fn a_replace_is_one_event_and_an_execution_keeps_its_place() {
+    let changes = [execute(1, OPEN_NS, 1, 40, 7), replace(1, OPEN_NS, 1, 3, 50, 10_000), delete(1, OPEN_NS, 2)];
+    let day = file(&[&[start_of_day(), bid(1, 1, 2), bid(1, 2, 2)], &changes[..]].concat());
+    read_book(NAME, &day, Orders).gives(
+        "S1 clear+, S1 #1 bid 2x100, S1 2x100 -x0, S1 #2 bid 2x100, S1 2x200 -x0, \
+         S1 trade 2x40, S1 #1 bid 2x60 kept, S1 2x160 -x0, S1 #1 bid 2x0+, S1 #3 bid 1x50, S1 2x100 -x0, \
+         S1 #2 bid 2x0, S1 1x50 -x0",
+    );
+    read_book(NAME, &day, Levels).says("7 depth messages").gives(
+        "S1 clear+, S1 bid 2x100/1, S1 2x100 -x0, S1 bid 2x200/2, S1 2x200 -x0, \
+         S1 trade 2x40, S1 bid 2x160/2, S1 2x160 -x0, S1 bid 2x100/1+, S1 bid 1x50/1, S1 2x100 -x0, \
+         S1 bid 2x0, S1 1x50 -x0",
+    );
+}
+
+#[test]
+fn a_book_is_whole_from_its_directory_entry_and_otherwise_partial_but_quoted() {
+    read_book(NAME, file(&[directory(1), bid(1, 1, 2), bid(2, 2, 3)]), Orders).says("quotes of partial books").gives(
+        "S1 tick - lot 100 times - USD, S1 clear+, S1 #1 bid 2x100, S1 2x100 -x0, \
+         S2 partial+, S2 #2 bid 3x100, S2 3x100 -x0",
+    );
+}
+
+#[test]
+fn an_unknown_order_or_a_skipped_message_spoils_only_its_own_book() {
+    let start = [start_of_day(), bid(1, 1, 2), bid(2, 2, 3)];
+    let with = |messages: &[Vec<u8>]| {
+        let mut outcome = read_with(NAME, file(&[&start, messages].concat()), |options| {
+            options.book = Orders;
+            options.skip_bad_rows = true;
+        });
+        outcome.lines.drain(..6);
+        outcome
+    };
+    // The second names an order of the other stock.
+    with(&[delete(1, OPEN_NS, 404), delete(1, OPEN_NS, 2)]).gives("S1 partial+, S1 #1 bid 2x100").says("unknown order");
+    with(&[add(1, OPEN_NS, 3, b'?', 1, 1), bid(1, 4, 1)])
+        .gives("S1 partial, S1 partial+, S1 #1 bid 2x100+, S1 #4 bid 1x100")
+        .says("skipped 1 bad row");
+    with(&[bid(1, 1, 1), bid(1, 2, 1)])
+        .gives("S1 #1 bid 1x100, S1 1x100 -x0, S1 #2 bid 1x100, S1 1x200 -x0")
+        .says("duplicate id, which replace the older one: 1");
+    with(&[add(1, OPEN_NS, 3, b'S', 1, 10_000)]).says("crossed or locked: 1");
+}
+
+#[test]
+fn a_level_too_large_for_a_size_makes_its_book_partial() {
+    let huge = |order| add(1, OPEN_NS, order, b'B', u32::MAX, 10_000);
+    let outcome = read_book(NAME, file(&[start_of_day(), huge(1), huge(2), huge(3), bid(2, 4, 1)]), Levels);
+    let ends = ["S1 partial+", "S1 bid 1x8589934590/2", "S2 clear+", "S2 bid 1x100/1", "S2 1x100 -x0"];
+    assert_eq!(outcome.says("past a limit").lines[5..], ends.map(|line| format!("{AT} {line}")));
+}
+
+#[test]
+fn the_next_day_in_one_stream_starts_with_empty_books() {
+    let days = [start_of_day(), bid(1, 1, 2), start_of_day(), bid(1, 1, 3)];
+    read_book(NAME, file(&days), Orders)
+        .gives("S1 clear+, S1 #1 bid 2x100, S1 2x100 -x0, S1 clear, S1 -x0 -x0, S1 #1 bid 3x100, S1 3x100 -x0");
+}
+
+#[test]
+fn stocks_may_share_a_locate_code_but_not_a_topic() {
+    let mut messages = [start_of_day(), bid(1, 1, 2), bid(2, 2, 3), delete(1, OPEN_NS, 1), delete(2, OPEN_NS, 2)];
+    messages.iter_mut().for_each(|message| message[2] = 0);
+    read(NAME, file(&messages)).gives("S1 2x100 -x0, S2 3x100 -x0, S1 -x0 -x0, S2 -x0 -x0");
+    let on_one_topic = read_with(NAME, file(&messages), |options| {
+        options.book = Levels;
+        options.topic = "ALL".parse().unwrap();
+    });
+    on_one_topic.fails(&["message 3", "share the topic", "--topic"]);
+}
+
+#[test]
+fn an_imbalance_has_its_three_prices_and_the_rest_is_counted_by_type() {
+    let imbalance = |side: &[u8], far: u32, auction: &[u8]| {
+        let prices = [far, 20_000, 30_000].map(u32::to_be_bytes).concat();
+        message(
+            b'I',
+            1,
+            OPEN_NS,
+            &[&500u64.to_be_bytes(), &70u64.to_be_bytes(), side, &symbol(1), &prices, auction, b"L"],
+        )
+    };
+    let restriction = message(b'Y', 1, OPEN_NS, &[&symbol(1), b"0"]);
+    read(NAME, file(&[imbalance(b"S", 10_000, b"C"), imbalance(b"N", 0, b"H"), restriction]))
+        .gives("S1 Close paired 500 ask 70 at 3 2 1, S1 Halt paired 500 - 70 at 3 2 -")
+        .says("(Y), passed over: 1");
 }
 
 /// By number: whether it is a bid, its price and its shares.
@@ -116,6 +215,6 @@ fn a_quote_comes_exactly_when_the_top_changes() {
         want.extend((before != quoted).then(|| format!("{AT} S1 {quoted}")));
     }
     let outcome = read(NAME, file(&messages));
-    assert!(deepest > 200 && outcome.summary.counts.is_empty(), "{deepest} {}", outcome.summary);
+    assert!(deepest > 200 && !outcome.summary.to_string().contains("unknown"), "{deepest} {}", outcome.summary);
     assert_eq!(outcome.lines, want);
 }

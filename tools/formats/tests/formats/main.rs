@@ -1,11 +1,15 @@
 //! The readers and writers, through their public interface, on files that the tests make.
 
+mod books;
 mod captures;
+mod crypto;
 mod damage;
 mod databento;
+mod databento_depth;
 mod itch;
 mod make_capture;
 mod make_itch;
+mod model;
 mod output;
 mod own;
 mod streams;

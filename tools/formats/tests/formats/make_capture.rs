@@ -8,7 +8,7 @@ const NOON_S: u64 = 1_783_944_000;
 /// A UDP payload and when it was captured, in milliseconds after noon.
 pub(crate) type Packet = (u64, Vec<u8>);
 
-fn tops_message(kind: u8, flags: u8, rest: &[&[u8]]) -> Vec<u8> {
+pub(crate) fn tops_message(kind: u8, flags: u8, rest: &[&[u8]]) -> Vec<u8> {
     [&[kind, flags][..], &(NOON_S * 1_000_000_000).to_le_bytes(), b"IBM     ", &rest.concat()].concat()
 }
 
@@ -29,6 +29,19 @@ pub(crate) fn iex(first: u64, messages: &[Vec<u8>]) -> Vec<u8> {
     let (length, count) = ((blocks.len() as u16).to_le_bytes(), (messages.len() as u16).to_le_bytes());
     [&[1, 0, 3, 0x80, 1, 0, 0, 0, 9, 0, 0, 0][..], &length, &count, &[0; 8], &first.to_le_bytes(), &[0; 8], &blocks]
         .concat()
+}
+
+pub(crate) fn deep(first: u64, messages: &[Vec<u8>]) -> Vec<u8> {
+    let mut packet = iex(first, messages);
+    packet[2] = 4;
+    packet
+}
+
+/// DEEP's update of a bid, with `8`, or of an ask, with `5`.
+pub(crate) fn deep_level(kind: u8, is_last: bool, symbol: &str, dollars: u64, size: u32) -> Vec<u8> {
+    let mut message = tops_message(kind, is_last.into(), &[&size.to_le_bytes(), &(dollars * 10_000).to_le_bytes()]);
+    message[10..18].copy_from_slice(format!("{symbol:<8}").as_bytes());
+    message
 }
 
 /// Message `n` is a bid of `n` dollars, so each gives a quote that tells its number.

@@ -8,6 +8,10 @@ pub(crate) fn symbol(stock: u16) -> Vec<u8> {
     format!("S{stock:<7}").into_bytes()
 }
 
+pub(crate) fn start_of_day() -> Vec<u8> {
+    message(b'S', 0, 0, &[b"O"])
+}
+
 pub(crate) fn add(stock: u16, ns: u64, order: u64, side: u8, shares: u32, price: u32) -> Vec<u8> {
     let fields: [&[u8]; 5] =
         [&order.to_be_bytes(), &[side], &shares.to_be_bytes(), &symbol(stock), &price.to_be_bytes()];

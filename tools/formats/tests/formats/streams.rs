@@ -47,7 +47,7 @@ fn files_are_merged_by_time_and_ties_go_to_the_first() {
 }
 
 /// An input that reads a pipe, and the pipe's other end.
-fn piped() -> (Input, io::PipeWriter, io::PipeReader) {
+pub(crate) fn piped() -> (Input, io::PipeWriter, io::PipeReader) {
     let (reader, writer) = io::pipe().unwrap();
     (Input::open(&[format!("/dev/fd/{}", reader.as_raw_fd())], &options(|_| {})).unwrap(), writer, reader)
 }

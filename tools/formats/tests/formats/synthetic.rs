@@ -2,9 +2,10 @@
 
 use std::collections::HashMap;
 
-use tickcast_formats::{Arrivals, Synthetic};
-use tickcast_wire::{Body, Timestamp};
+use tickcast_formats::{Arrivals, BookDepth, Synthetic};
+use tickcast_wire::{Body, Side, Timestamp};
 
+use crate::model::Model;
 use crate::support::rng;
 
 #[test]
@@ -35,5 +36,29 @@ fn arrivals_keep_their_mean_rate_and_come_in_bursts() {
         let gaps: Vec<f64> = (0..100_000).map(|_| arrivals.next_gap().as_secs_f64() * rate).collect();
         assert!((95_000.0..105_000.0).contains(&gaps.iter().sum::<f64>()));
         assert!(gaps.iter().filter(|&&gap| gap < 0.25).count() > 70_000);
+    }
+}
+
+#[test]
+fn depth_adds_up_to_the_same_quotes() {
+    let seed = rng().u64(..);
+    for book in [BookDepth::Levels, BookDepth::Orders] {
+        let (mut market, mut plain) = (Synthetic::new(seed).with_book(book), Synthetic::new(seed));
+        let (mut models, mut quotes) = (HashMap::<_, Model>::new(), 0);
+        for _ in 0..20_000 {
+            let tick = market.next_tick(Timestamp(1));
+            let model = models.entry(tick.topic()).or_default();
+            match tick.body() {
+                Body::Quote(quote) => {
+                    assert_eq!((tick, *quote), (plain.next_tick(Timestamp(1)), model.quote()));
+                    assert!(model.is_whole && !model.is_in_event);
+                    assert!([Side::Bid, Side::Ask].iter().all(|&side| (10..30).contains(&model.levels(side).len())));
+                    quotes += 1;
+                }
+                Body::Trade(_) => assert_eq!(tick, plain.next_tick(Timestamp(1))),
+                depth => model.apply(depth),
+            }
+        }
+        assert!(quotes > 2000, "{quotes}");
     }
 }

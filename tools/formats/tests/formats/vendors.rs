@@ -79,3 +79,17 @@ fn damaged_json_is_named_or_skipped() {
     }
     read("B.json", format!("[{good},{good}")).says("cut short");
 }
+
+#[test]
+fn only_a_vendors_layout_has_a_stamp() {
+    let stamp = |text: &str| {
+        let (.., stamp) = read("20260713", text).ticks[0];
+        (stamp.receive_time().map(|time| time.0), stamp.venue_seq())
+    };
+    let taq = "Time|Exchange|Symbol|Bid_Price|Offer_Price|Sequence_Number\n093000000000000|K|A|1|2|77";
+    assert_eq!(stamp(taq), (None, Some(77)));
+    assert_eq!(stamp("ticker,price,sequence_number,sip_timestamp\nA,1,78,1783929540500000000"), (None, Some(78)));
+    let tardis = "exchange,symbol,timestamp,local_timestamp,price\nx,A,1783929540000000,1783929540000001,1";
+    assert_eq!(stamp(tardis), (Some(1_783_929_540_000_001_000), None));
+    assert_eq!(stamp("time,symbol,bid,ask,sequence,local_timestamp\n2026-07-13,A,1,2,3,2026-07-13"), (None, None));
+}
