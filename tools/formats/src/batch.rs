@@ -85,9 +85,17 @@ impl Batch {
         self.entries.push(Entry { place: self.place, item: Item::Tick(stored) });
     }
 
+    /// The topic and body of each tick from this entry on, with its index, before the batch is sealed.
+    pub(crate) fn added_since(&self, start: usize) -> impl Iterator<Item = (usize, &[u8], &Body<'static>)> {
+        self.entries.iter().enumerate().skip(start).filter_map(|(index, entry)| {
+            let Item::Tick(Stored { topic, body, .. }) = &entry.item else { return None };
+            Some((index, &self.new_topics[topic.start as usize..topic.end as usize], body))
+        })
+    }
+
     /// Puts ticks that have no payload before the entry at `index`, once the batch is sealed.
     #[cold]
-    pub(crate) fn insert(&mut self, index: usize, ticks: impl Iterator<Item = (Box<str>, Timestamp, Body<'static>)>) {
+    pub(crate) fn insert(&mut self, index: usize, ticks: impl Iterator<Item = (String, Timestamp, Body<'static>)>) {
         let place = self.entries.get(index).map_or(self.place, |entry| entry.place);
         let entries = ticks.map(|(topic, time, body)| {
             self.topics.push_str(&topic);

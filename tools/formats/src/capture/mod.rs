@@ -9,8 +9,12 @@ mod sequencer;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use tickcast_wire::Body;
+
+use crate::BookDepth;
 use crate::batch::Batch;
-use crate::error::{Fault, Place};
+use crate::depth::Owners;
+use crate::error::{Fault, Place, quoted};
 use crate::parser::{Context, Parser};
 pub(crate) use container::recognises;
 use container::{Container, Packet, Stop};
@@ -25,6 +29,9 @@ pub(crate) struct Capture {
     coverage: Coverage,
     container: Container,
     sessions: Vec<Sequencer>,
+    owners: Owners,
+    /// It has the one of IEX's two feeds that suits the depth asked for.
+    has_best_iex_feed: bool,
     packets: u64,
     /// This file's place in the coverage.
     index: usize,
@@ -62,6 +69,10 @@ impl Capture {
             out.count("packets of other traffic, passed over");
             return Ok(());
         };
+        if self.is_second_iex_feed(datagram.session, out) {
+            out.count("packets of IEX's other feed, whose trades are the same, passed over");
+            return Ok(());
+        }
         if known.is_none() {
             if self.sessions.len() == MAX_SESSIONS {
                 let problem = format!("more than the limit of {MAX_SESSIONS} sessions; filter the capture first");
@@ -71,13 +82,44 @@ impl Capture {
         }
         let index = known.unwrap_or(self.sessions.len() - 1);
         if whole {
-            return self.sessions[index].accept(&datagram, packet.time, out);
+            return self.drive(index, out, |sequencer, out| sequencer.accept(&datagram, packet.time, out));
         }
         // Like two heartbeats, it shows which messages exist, so they are reported unless the other line brings them.
         out.count("packets that are damaged, or cut by the capture's snapshot length");
         [datagram.first, datagram.first + datagram.count].into_iter().try_for_each(|first| {
-            self.sessions[index].accept(&Datagram { first, count: 0, blocks: &[], ..datagram }, packet.time, out)
+            let heartbeat = Datagram { first, count: 0, blocks: &[], ..datagram };
+            self.drive(index, out, |sequencer, out| sequencer.accept(&heartbeat, packet.time, out))
         })
+    }
+
+    /// Of a capture with both TOPS and DEEP, the first is read for the top and the second for more.
+    fn is_second_iex_feed(&mut self, session: Session, out: &mut Batch) -> bool {
+        let Session::Iex { is_deep, .. } = session else { return false };
+        let is_best = is_deep == (self.context.options.book != BookDepth::Top);
+        if is_best && !std::mem::replace(&mut self.has_best_iex_feed, true) {
+            let others = self.sessions.iter_mut().filter(|other| matches!(other.session, Session::Iex { .. }));
+            others.for_each(|other| other.abandon(out));
+        }
+        self.has_best_iex_feed && !is_best
+    }
+
+    /// Lets one session give messages, and fails if they add to another's book.
+    fn drive(
+        &mut self,
+        index: usize,
+        out: &mut Batch,
+        step: impl FnOnce(&mut Sequencer, &mut Batch) -> Result<(), Fault>,
+    ) -> Result<(), Fault> {
+        let (start, is_alone) = (out.entries.len(), self.sessions.len() == 1);
+        step(&mut self.sessions[index], out)?;
+        let mut added = out.added_since(start).filter(|(.., body)| !is_alone || matches!(body, Body::Clear(_)));
+        let clash =
+            added.find_map(|(at, topic, body)| Some((at, self.owners.admit(index, topic, body).err()?, quoted(topic))));
+        drop(added);
+        let Some((at, other, topic)) = clash else { return Ok(()) };
+        out.entries.truncate(at);
+        let (one, other) = (self.sessions[index].session, self.sessions[other].session);
+        Err(out.fault(format!("{one} and {other} both give the book of {topic}; filter the capture to one of them")))
     }
 
     fn check_overlap(&self) -> Result<(), Fault> {
@@ -96,7 +138,9 @@ impl Capture {
     }
 
     fn release_all(&mut self, is_cut_short: bool, out: &mut Batch) -> Result<(), Fault> {
-        self.sessions.iter_mut().try_for_each(|sequencer| sequencer.finish(is_cut_short, out))?;
+        for index in 0..self.sessions.len() {
+            self.drive(index, out, |sequencer, out| sequencer.finish(is_cut_short, out))?;
+        }
         out.place = Place::Packet(self.packets + 1);
         Ok(())
     }

@@ -92,6 +92,12 @@ impl Sequencer {
         self.release(now, false, out)
     }
 
+    /// No more of it will be read.
+    pub(super) fn abandon(&mut self, out: &mut Batch) {
+        self.held.clear();
+        self.feed.gap(out);
+    }
+
     /// Delivers all that is held, at the end of the capture.
     pub(super) fn finish(&mut self, is_cut_short: bool, out: &mut Batch) -> Result<(), Fault> {
         self.release(Timestamp(0), true, out)?;

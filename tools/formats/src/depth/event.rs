@@ -3,6 +3,7 @@
 
 use tickcast_wire::{Body, SourceStamp, Timestamp};
 
+use super::books::BookId;
 use crate::batch::Batch;
 
 /// A longer event, such as a snapshot, is given in parts. Its readers still see it only at its end.
@@ -17,7 +18,7 @@ struct Held {
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Event {
-    pub(super) book: u32,
+    pub(super) book: BookId,
     /// Of its latest record.
     pub(super) time: Timestamp,
     pub(super) stamp: SourceStamp,

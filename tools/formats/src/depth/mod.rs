@@ -3,89 +3,39 @@
 //! A source changes a book, and then ends the venue's event. At each such end, whoever has applied what was given holds
 //! the same book as is held here, and knows whether it is whole. Quotes and trades never depend on the depth asked for.
 
+mod books;
 mod event;
+mod owners;
+mod top;
 
-use std::collections::{HashMap, HashSet};
-use std::ops::Range;
-
-use foldhash::fast::RandomState;
 use tickcast_book::{Applied, Book, Oddity, PriceLevel, RestingOrder};
-use tickcast_wire::{Body, Clear, Decimal, Level, Order, Quote, Side, SourceStamp, Timestamp};
+use tickcast_wire::{Body, Clear, Decimal, Level, Order, Side, SourceStamp, Timestamp};
 
 use crate::BookDepth;
 use crate::batch::Batch;
-use crate::error::quoted;
-use crate::market::{self, MAX_SYMBOLS};
 use crate::parser::Context;
+use books::Books;
+pub(crate) use books::{BookId, NewBook};
 use event::Event;
+pub(crate) use owners::Owners;
+use top::WhenPartial;
 
 /// Orders and levels in all of a source's books. A busy day on Nasdaq has a few million at once.
 const MAX_RESTING: usize = if cfg!(test) { 100 } else { 100_000_000 };
 pub(crate) const SIDES: [Side; 2] = [Side::Bid, Side::Ask];
 pub(crate) const UNKNOWN_ORDER: &str = "messages about an unknown order, which the books and trades lack";
 
-/// One of a source's books.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct BookId(u32);
-
-impl BookId {
-    /// Books are numbered from 0, in the order in which they were added.
-    #[inline]
-    pub(crate) fn index(self) -> usize {
-        self.0 as usize
-    }
-}
-
-/// What a source says of a book when it first names it.
-#[derive(Clone, Copy)]
-pub(crate) struct NewBook<'a> {
-    pub(crate) topic: &'a [u8],
-    pub(crate) has_orders: bool,
-    /// Nothing rests in it that the source has not given.
-    pub(crate) is_whole: bool,
-    /// The books of one line share its gaps.
-    pub(crate) line: u32,
-}
-
-#[derive(Clone, Debug)]
-struct Tracked {
-    book: Book,
-    topic: Range<u32>,
-    /// Its place in `events`.
-    event: Option<u32>,
-    resting: u32,
-    line: u32,
-    is_whole: bool,
-    /// What has been given adds up to this book. If not, its next change starts with a `clear` and all that it has.
-    is_given: bool,
-    is_listed_as_whole: bool,
-    is_crossed: bool,
-    quoted: Option<Quote>,
-}
-
 /// The books of one source.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Depth {
     wanted: BookDepth,
-    quotes_partial_books: bool,
-    /// Another file of the input may have left a quote on any topic.
-    has_other_files: bool,
-    books: Vec<Tracked>,
-    by_key: HashMap<Box<[u8]>, BookId, RandomState>,
-    /// All topics, together for the cache's sake.
-    topics: Vec<u8>,
-    taken_topics: HashSet<Box<[u8]>, RandomState>,
-    /// By line: every book that is whole, and some that were. A run of gaps then costs no more than one.
-    whole: HashMap<u32, Vec<BookId>>,
+    when_partial: WhenPartial,
+    books: Books,
     /// The first `open_events` are in use, and the rest are kept for their memory.
     events: Vec<Event>,
     open_events: usize,
     resting: usize,
     latest_time: Timestamp,
-}
-
-fn no_quote() -> Quote {
-    market::quote(market::side(None, None), market::side(None, None))
 }
 
 #[inline]
@@ -105,56 +55,30 @@ impl Depth {
     }
 
     pub(crate) fn of_file(context: &Context) -> Self {
-        Self { has_other_files: context.has_other_files, ..Self::new(context.options.book) }
+        let when_partial = if context.has_other_files { WhenPartial::WithdrawAny } else { WhenPartial::Withdraw };
+        Self { when_partial, ..Self::new(context.options.book) }
     }
 
     /// Gives the top of a partial book too, which is otherwise held back.
     pub(crate) fn quoting_partial_books(self) -> Self {
-        Self { quotes_partial_books: true, ..self }
+        Self { when_partial: WhenPartial::Quote, ..self }
     }
 
     /// The book that the source calls `key`.
     #[inline]
     pub(crate) fn find(&self, key: &[u8]) -> Option<BookId> {
-        self.by_key.get(key).copied()
+        self.books.find(key)
     }
 
     /// As [`find`](Self::find), but adds it if it is new. An error is not the fault of one row, so it ends the file.
     #[inline]
     pub(crate) fn find_or_add(&mut self, key: &[u8], new: NewBook<'_>) -> Result<BookId, String> {
-        self.find(key).map_or_else(|| self.add_book(key, new), Ok)
-    }
-
-    #[cold]
-    fn add_book(&mut self, key: &[u8], new: NewBook<'_>) -> Result<BookId, String> {
-        if !new.has_orders {
+        if let Some(id) = self.find(key) {
+            return Ok(id);
+        } else if !new.has_orders {
             self.accept_levels()?;
         }
-        if self.books.len() == MAX_SYMBOLS {
-            return Err(format!("more than the limit of {MAX_SYMBOLS} books; is the file damaged?"));
-        } else if self.wanted != BookDepth::Top && !self.taken_topics.insert(new.topic.into()) {
-            let cure = "put {venue} and {symbol} in --topic, and for Databento give --column venue=publisher_id";
-            return Err(format!("two books would share the topic {}; {cure}", quoted(new.topic)));
-        }
-        let (id, start) = (BookId(self.books.len() as u32), self.topics.len() as u32);
-        self.topics.extend_from_slice(new.topic);
-        self.by_key.insert(key.into(), id);
-        self.books.push(Tracked {
-            book: Book::new(),
-            topic: start..self.topics.len() as u32,
-            event: None,
-            resting: 0,
-            line: new.line,
-            is_whole: false,
-            is_given: false,
-            is_listed_as_whole: false,
-            is_crossed: false,
-            quoted: None,
-        });
-        if new.is_whole {
-            self.set_whole(id);
-        }
-        Ok(id)
+        self.books.add(key, new, self.wanted != BookDepth::Top)
     }
 
     /// Fails if levels are less than was asked for.
@@ -167,42 +91,29 @@ impl Depth {
 
     #[inline]
     pub(crate) fn book(&self, id: BookId) -> &Book {
-        &self.books[id.index()].book
+        &self.books[id].book
     }
 
     #[inline]
     pub(crate) fn topic(&self, id: BookId) -> &[u8] {
-        topic_of(&self.topics, &self.books[id.index()])
+        self.books.topic(id)
     }
 
     #[inline]
     pub(crate) fn is_whole(&self, id: BookId) -> bool {
-        self.books[id.index()].is_whole
+        self.books[id].is_whole
     }
 
     pub(crate) fn ids(&self) -> impl Iterator<Item = BookId> + use<> {
-        (0..self.books.len() as u32).map(BookId)
+        self.books.ids()
     }
 
     /// Starts loading what changes to these orders will need.
     #[inline]
     pub(crate) fn prefetch(&self, upcoming: &[(BookId, u64)]) {
-        upcoming.iter().for_each(|(id, _)| prefetch_index::prefetch_index(&self.books, id.index()));
+        upcoming.iter().for_each(|&(id, _)| self.books.prefetch(id));
         Book::prefetch(upcoming.iter().map(|&(id, order)| (self.book(id), order)));
     }
-
-    fn set_whole(&mut self, id: BookId) {
-        let tracked = &mut self.books[id.index()];
-        tracked.is_whole = true;
-        if !std::mem::replace(&mut tracked.is_listed_as_whole, true) {
-            self.whole.entry(tracked.line).or_default().push(id);
-        }
-    }
-}
-
-#[inline]
-fn topic_of<'a>(topics: &'a [u8], tracked: &Tracked) -> &'a [u8] {
-    &topics[tracked.topic.start as usize..tracked.topic.end as usize]
 }
 
 /// Changing a book. Each of these begins an event, unless the book is in one, with the batch's stamp.
@@ -260,7 +171,7 @@ impl Depth {
         if self.resting >= MAX_RESTING && is_there && !was_there {
             return self.refuse(id, time, out);
         }
-        let applied = self.books[id.index()].book.apply(&message.into());
+        let applied = self.books[id].book.apply(&message.into());
         if applied.oddity.is_some() {
             return self.refuse(id, time, out);
         }
@@ -298,8 +209,8 @@ impl Depth {
 
     /// The source says that the book is empty, which makes it whole.
     pub(crate) fn clear(&mut self, id: BookId, time: Timestamp, out: &mut Batch) {
-        self.set_whole(id);
-        let tracked = &mut self.books[id.index()];
+        self.books.set_whole(id);
+        let tracked = &mut self.books[id];
         tracked.book.apply(&Clear::new().into());
         tracked.is_given = false;
         self.resting -= std::mem::take(&mut tracked.resting) as usize;
@@ -309,12 +220,12 @@ impl Depth {
     /// The source starts over, as on another day. A book that nothing has been said of needs no message for that.
     pub(crate) fn clear_all(&mut self, time: Timestamp, out: &mut Batch) {
         for id in self.ids() {
-            let tracked = &self.books[id.index()];
+            let tracked = &self.books[id];
             if tracked.resting > 0 || (tracked.is_given && !tracked.is_whole) {
                 self.clear(id, time, out);
                 self.end(id, time, out);
             } else {
-                self.set_whole(id);
+                self.books.set_whole(id);
             }
         }
     }
@@ -322,7 +233,7 @@ impl Depth {
     /// The book may differ from the venue's. What it has is given again, after a `clear` that says so.
     #[cold]
     pub(crate) fn mark_partial(&mut self, id: BookId, time: Timestamp, out: &mut Batch) {
-        let tracked = &mut self.books[id.index()];
+        let tracked = &mut self.books[id];
         tracked.is_given &= !std::mem::take(&mut tracked.is_whole);
         self.begin(id, time, out);
     }
@@ -330,9 +241,8 @@ impl Depth {
     /// Gives a message that is not depth, in its place among those of the book's event if it is in one.
     #[inline]
     pub(crate) fn push(&mut self, id: BookId, time: Timestamp, body: Body<'static>, out: &mut Batch) {
-        let tracked = &self.books[id.index()];
-        let topic = topic_of(&self.topics, tracked);
-        match tracked.event {
+        let topic = self.books.topic(id);
+        match self.books[id].event {
             Some(event) => self.events[event as usize].hold_other(topic, time, body, out),
             None => out.push(topic, time, body),
         }
@@ -349,7 +259,7 @@ impl Depth {
         out: &mut Batch,
     ) -> Option<RestingOrder> {
         let (event, message) = (self.begin(id, time, out), order_message(order).with_keeps_place(keeps_place));
-        let book = &mut self.books[id.index()].book;
+        let book = &mut self.books[id].book;
         if self.resting >= MAX_RESTING && book.order(order.id).is_none() {
             self.refuse(id, time, out);
             return None;
@@ -378,7 +288,7 @@ impl Depth {
     fn account(&mut self, event: usize, applied: &Applied, was_there: bool, is_there: bool) {
         let event = &mut self.events[event];
         event.top_may_differ |= applied.top_changed;
-        let tracked = &mut self.books[event.book as usize];
+        let tracked = &mut self.books[event.book];
         tracked.resting = tracked.resting + u32::from(is_there) - u32::from(was_there);
         self.resting = self.resting + usize::from(is_there) - usize::from(was_there);
     }
@@ -395,16 +305,18 @@ impl Depth {
     /// Ends the book's event, if it is in one, at a record with this time and the batch's stamp.
     #[inline]
     pub(crate) fn end(&mut self, id: BookId, time: Timestamp, out: &mut Batch) {
-        let Some(at) = self.books[id.index()].event.take() else { return };
+        let Some(at) = self.books[id].event.take() else { return };
         let event = &mut self.events[at as usize];
-        event.finish(topic_of(&self.topics, &self.books[id.index()]), out);
+        event.finish(self.books.topic(id), out);
         if event.top_may_differ {
-            self.quote(id, time, out);
+            let tracked = &mut self.books[id];
+            let quote = tracked.top.quote(&tracked.book, (!tracked.is_whole).then_some(self.when_partial), out);
+            quote.into_iter().for_each(|quote| out.push(self.books.topic(id), time, quote.into()));
         }
         self.open_events -= 1;
         if at as usize != self.open_events {
             self.events.swap(at as usize, self.open_events);
-            self.books[self.events[at as usize].book as usize].event = Some(at);
+            self.books[self.events[at as usize].book].event = Some(at);
         }
     }
 
@@ -414,7 +326,7 @@ impl Depth {
         let current = out.stamp;
         while let Some(event) = self.events[..self.open_events].first() {
             out.stamp = event.stamp;
-            self.end(BookId(event.book), event.time, out);
+            self.end(event.book, event.time, out);
         }
         out.stamp = current;
     }
@@ -427,24 +339,14 @@ impl Depth {
     #[cold]
     pub(crate) fn cut_short(&mut self, out: &mut Batch) {
         while let Some(event) = self.events[..self.open_events].first() {
-            self.lose(BookId(event.book), out);
+            self.lose(event.book, out);
         }
     }
 
     /// Messages are missing that may have changed any book of this line, or with `None` any book at all.
     #[cold]
     pub(crate) fn gap(&mut self, line: Option<u32>, out: &mut Batch) {
-        let mut affected: Vec<BookId> = match line {
-            Some(line) => self.whole.remove(&line).unwrap_or_default(),
-            None => std::mem::take(&mut self.whole).into_values().flatten().collect(),
-        };
-        affected.sort_unstable_by_key(|id| id.0);
-        for id in affected {
-            self.books[id.index()].is_listed_as_whole = false;
-            if self.is_whole(id) {
-                self.lose(id, out);
-            }
-        }
+        self.books.take_whole(line).into_iter().for_each(|id| self.lose(id, out));
     }
 
     /// A message of this book is missing. What the book has is given again only if it changes again, so that a gap in
@@ -452,10 +354,10 @@ impl Depth {
     #[cold]
     pub(crate) fn lose(&mut self, id: BookId, out: &mut Batch) {
         let (time, current) = (self.latest_time, std::mem::take(&mut out.stamp));
-        if std::mem::take(&mut self.books[id.index()].is_whole) && self.books[id.index()].is_given {
+        if std::mem::take(&mut self.books[id].is_whole) && self.books[id].is_given {
             let event = self.open(id, time, SourceStamp::NONE);
             self.give_clear(event, out);
-            self.books[id.index()].is_given = false;
+            self.books[id].is_given = false;
         }
         self.end(id, time, out);
         out.stamp = current;
@@ -466,7 +368,7 @@ impl Depth {
     fn begin(&mut self, id: BookId, time: Timestamp, out: &mut Batch) -> usize {
         self.latest_time = time;
         let event = self.open(id, time, out.stamp);
-        if !self.books[id.index()].is_given {
+        if !self.books[id].is_given {
             self.give_book(event, out);
         }
         event
@@ -474,11 +376,11 @@ impl Depth {
 
     #[inline]
     fn open(&mut self, id: BookId, time: Timestamp, stamp: SourceStamp) -> usize {
-        let at = *self.books[id.index()].event.get_or_insert_with(|| {
+        let at = *self.books[id].event.get_or_insert_with(|| {
             if self.open_events == self.events.len() {
                 self.events.push(Event::default());
             }
-            self.events[self.open_events].book = id.0;
+            self.events[self.open_events].book = id;
             self.events[self.open_events].top_may_differ = false;
             self.open_events += 1;
             self.open_events as u32 - 1
@@ -492,12 +394,12 @@ impl Depth {
     fn give(&mut self, event: usize, body: Body<'static>, out: &mut Batch) {
         if self.wanted != BookDepth::Top {
             let event = &mut self.events[event];
-            event.hold_depth(topic_of(&self.topics, &self.books[event.book as usize]), body, out);
+            event.hold_depth(self.books.topic(event.book), body, out);
         }
     }
 
     fn give_clear(&mut self, event: usize, out: &mut Batch) {
-        let is_whole = self.books[self.events[event].book as usize].is_whole;
+        let is_whole = self.books[self.events[event].book].is_whole;
         self.events[event].top_may_differ = true;
         self.give(event, Clear::new().with_partial(!is_whole).with_last(false).into(), out);
     }
@@ -507,9 +409,8 @@ impl Depth {
     fn give_book(&mut self, event: usize, out: &mut Batch) {
         self.give_clear(event, out);
         let event = &mut self.events[event];
-        self.books[event.book as usize].is_given = true;
-        let tracked = &self.books[event.book as usize];
-        let (book, topic) = (&tracked.book, topic_of(&self.topics, tracked));
+        self.books[event.book].is_given = true;
+        let (book, topic) = (&self.books[event.book].book, self.books.topic(event.book));
         let levels = SIDES.into_iter().flat_map(|side| book.levels(side).map(move |level| (side, level)));
         let mut give = |body: Body<'static>| event.hold_depth(topic, body, out);
         match self.wanted {
@@ -517,32 +418,6 @@ impl Depth {
             BookDepth::Levels => levels.for_each(|(side, level)| give(level_message(side, level).into())),
             BookDepth::Orders => (levels.flat_map(|(side, level)| book.queue(side, level.price)))
                 .for_each(|order| give(order_message(order).into())),
-        }
-    }
-
-    /// A book that stops being whole withdraws its quote, which would otherwise stand for good.
-    #[inline]
-    fn quote(&mut self, id: BookId, time: Timestamp, out: &mut Batch) {
-        let tracked = &mut self.books[id.index()];
-        let [bid, ask] = SIDES.map(|side| tracked.book.best(side));
-        let is_crossed = bid.zip(ask).is_some_and(|(bid, ask)| bid.price >= ask.price);
-        if !std::mem::replace(&mut tracked.is_crossed, is_crossed) && is_crossed {
-            out.count("times that a book became crossed or locked");
-        }
-        let side =
-            |best: Option<PriceLevel>| best.map_or(market::side(None, None), |at| (Some(at.price), Some(at.size)));
-        let mut quote = market::quote(side(bid), side(ask));
-        let is_held_back = !tracked.is_whole && !self.quotes_partial_books;
-        if is_held_back && quote != no_quote() {
-            out.count("tops of partial books, held back since they may be wrong");
-            quote = no_quote();
-        }
-        let at_first = || (!is_held_back || !self.has_other_files).then(no_quote);
-        if tracked.quoted.replace(quote).or_else(at_first) != Some(quote) {
-            if !tracked.is_whole && self.quotes_partial_books {
-                out.count("quotes of partial books, which may not be the venue's best");
-            }
-            out.push(topic_of(&self.topics, tracked), time, quote.into());
         }
     }
 }

@@ -2,7 +2,6 @@
 //! first, and ticks with equal times go in the order that their files were named.
 
 mod decoder;
-mod owners;
 mod pipe;
 mod stream;
 
@@ -17,10 +16,10 @@ use std::time::Duration;
 use tickcast_wire::{Body, Clear, Notice, Tick, Timestamp};
 
 use crate::batch::Item;
+use crate::depth::Owners;
 use crate::error::{Fault, Place, quoted};
 use crate::{BookDepth, InputError, InputOptions, Position, Summary};
 use decoder::Shared;
-use owners::Owners;
 use stream::{Head, Stream};
 
 /// Reads market data files of any supported format. The crate's page has an example.
@@ -208,9 +207,8 @@ impl Input {
             self.summary.count("steps back in time within a file, which merging does not sort", 1);
         }
         if self.wants_depth
-            && matches!(stored.body, Body::Order(_) | Body::Level(_) | Body::Clear(_))
             && let Ok(tick) = stream.batch.tick(stored)
-            && let Err(other) = self.owners.admit(index, &tick)
+            && let Err(other) = self.owners.admit(index, tick.topic().as_bytes(), tick.body())
         {
             let (place, topic) = (entry.place, quoted(tick.topic().as_bytes()));
             let problem = format!(

@@ -159,3 +159,25 @@ fn iex_gives_auctions_official_prices_and_its_directory() {
             .says("(P), passed over: 1");
     }
 }
+
+#[test]
+fn of_both_iex_feeds_one_is_read_since_trades_would_double() {
+    let trade = tops_messages().swap_remove(1);
+    let of_deep = deep(5, &[deep_level(b'8', true, "IBM", 10, 5), trade.clone()]);
+    let of_tops = iex(9, &[tops_messages().swap_remove(0), trade]);
+    for packets in [[of_deep.clone(), of_tops.clone()], [of_tops, of_deep]] {
+        let file =
+            pcapng(&[packets.clone(), packets].concat().into_iter().map(|packet| (0, packet)).collect::<Vec<_>>());
+        read("capture", &file).gives("IBM -x0 181.52x100, IBM trade 181.52x100 flags 6").says("other feed");
+        read_book("capture", &file, Levels).gives("IBM partial+, IBM bid 10x5, IBM trade 181.52x100 flags 6");
+    }
+}
+
+#[test]
+fn two_sessions_never_add_up_to_one_book() {
+    let mut other = mold(1..2);
+    other[9] = b'2';
+    let file = pcapng(&[(0, mold(1..2)), (1, other), (2, mold(2..3))]);
+    assert_eq!(numbers(&read("capture", &file)), [1, 1, 2]);
+    assert_eq!(read_book("capture", &file, Orders).fails(&["packet 3", "SESSION002", "filter"]).lines.len(), 6);
+}

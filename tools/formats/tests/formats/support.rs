@@ -112,6 +112,8 @@ pub(crate) fn drain(input: Result<Input, InputError>) -> Outcome {
         };
         let copied = copy();
         outcome.summary = input.summary().clone();
+        // Their order depends on where reads are cut.
+        outcome.summary.assumptions.sort();
         copied
     });
     Outcome { error: read.err().map(|error| error.to_string()), ..outcome }

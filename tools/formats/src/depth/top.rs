@@ -1,0 +1,51 @@
+//! The quotes of one book. None repeats the one before it.
+
+use tickcast_book::{Book, PriceLevel};
+use tickcast_wire::{Quote, Side};
+
+use crate::batch::Batch;
+use crate::market;
+
+/// What is given of the top of a partial book, which may be wrong.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum WhenPartial {
+    /// Nothing, but that an empty quote withdraws the last one, which would otherwise stand for good.
+    #[default]
+    Withdraw,
+    /// The same, and the last one may be another file's.
+    WithdrawAny,
+    Quote,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Top {
+    quoted: Option<Quote>,
+    is_crossed: bool,
+}
+
+impl Top {
+    /// The quote to give at the end of an event, if any.
+    #[inline]
+    pub(super) fn quote(&mut self, book: &Book, partial: Option<WhenPartial>, out: &mut Batch) -> Option<Quote> {
+        let (bid, ask) = (book.best(Side::Bid), book.best(Side::Ask));
+        let is_crossed = bid.zip(ask).is_some_and(|(bid, ask)| bid.price >= ask.price);
+        if !std::mem::replace(&mut self.is_crossed, is_crossed) && is_crossed {
+            out.count("times that a book became crossed or locked");
+        }
+        let side =
+            |best: Option<PriceLevel>| best.map_or(market::side(None, None), |at| (Some(at.price), Some(at.size)));
+        let (mut quote, empty) = (market::quote(side(bid), side(ask)), market::quote(side(None), side(None)));
+        if partial.is_some_and(|partial| partial != WhenPartial::Quote) && quote != empty {
+            out.count("tops of partial books, held back since they may be wrong");
+            quote = empty;
+        }
+        let at_first = (partial != Some(WhenPartial::WithdrawAny)).then_some(empty);
+        if self.quoted.replace(quote).or(at_first) == Some(quote) {
+            return None;
+        }
+        if partial == Some(WhenPartial::Quote) {
+            out.count("quotes of partial books, which may not be the venue's best");
+        }
+        Some(quote)
+    }
+}
