@@ -95,6 +95,13 @@ impl Books {
         Self::default()
     }
 
+    #[cfg(test)]
+    pub(crate) fn with_limits(limits: Limits) -> Self {
+        let mut books = Self::new();
+        books.account.limits = limits;
+        books
+    }
+
     /// Empties a channel's books, and gives those that this changed. If `whole`, what follows on the channel is a
     /// snapshot that has whole books, or the very start of its stream. If not, each book is invalid until a `clear` that
     /// is not in a snapshot. A `session` notice does this to every channel, as not whole.
@@ -220,7 +227,8 @@ impl Books {
     fn depth(&mut self, message: &Message<'_>, mut depth: Depth, is_last: bool) {
         let (channel, is_snapshot) = (message.channel(), message.via() == Via::Snapshot);
         self.account.stats.messages += 1;
-        if self.channel(channel).in_snapshot && !is_snapshot {
+        let state = self.channel(channel);
+        if !is_snapshot && (state.in_snapshot || state.trusts_snapshot) {
             self.end_snapshot(channel);
         }
         let topic = message.topic_bytes();
@@ -240,13 +248,10 @@ impl Books {
         if is_snapshot {
             state.in_snapshot = true;
             entry.stage(message, depth, distrust.or(start), &mut self.account);
-        } else {
-            state.trusts_snapshot = false;
-            if entry.push(message, (depth, is_last), start, &mut self.account) {
-                entry.show(&mut self.account.stats);
-                if !self.changed.contains(&at) {
-                    self.changed.push(at);
-                }
+        } else if entry.push(message, (depth, is_last), start, &mut self.account) {
+            entry.show(&mut self.account.stats);
+            if !self.changed.contains(&at) {
+                self.changed.push(at);
             }
         }
     }

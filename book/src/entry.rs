@@ -176,9 +176,11 @@ impl Entry {
 
     /// Returns whether readers had a valid book.
     pub(crate) fn invalidate(&mut self, reason: Invalid, account: &mut Account) -> bool {
+        if std::mem::take(&mut self.is_fresh) {
+            self.book.set_invalid(Some(reason));
+        }
         // The rest of the event may never come, and a `clear` in it must not make the book valid later.
         self.release(account);
-        self.is_fresh = false;
         self.book.invalidate(reason);
         self.staged.iter_mut().for_each(|staged| staged.invalidate(reason));
         self.was_valid

@@ -26,6 +26,8 @@ mod id_index;
 mod ladder;
 mod limits;
 mod stats;
+#[cfg(test)]
+mod tests;
 mod values;
 
 pub use book::Book;
