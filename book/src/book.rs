@@ -83,7 +83,8 @@ impl Book {
         let upcoming = upcoming.filter_map(|(book, id)| Some((book.by_order.as_deref()?, id)));
         upcoming.clone().for_each(|(orders, _)| orders.prefetch_self());
         upcoming.clone().for_each(|(orders, id)| orders.prefetch_slot(id));
-        upcoming.for_each(|(orders, id)| orders.prefetch_node(id));
+        upcoming.clone().for_each(|(orders, id)| orders.prefetch_node(id));
+        upcoming.for_each(|(orders, id)| orders.prefetch_queue(id));
     }
 
     /// The highest bid, or the lowest ask.
@@ -193,6 +194,11 @@ impl Book {
         applied
     }
 
+    #[inline]
+    pub(crate) fn prefetch_top(&self) {
+        self.by_order.iter().for_each(|orders| orders.prefetch_self());
+    }
+
     /// Its orders and its stated levels.
     #[inline]
     pub(crate) fn entries(&self) -> usize {
@@ -239,8 +245,7 @@ impl Book {
 /// The one with the better price, or the stated one if they have the same.
 #[inline]
 fn better(side: Side, summed: Option<PriceLevel>, stated: Option<PriceLevel>) -> Option<PriceLevel> {
-    let rank = |level: Option<PriceLevel>| level.map(|level| rank_of(side, level.price));
-    if rank(summed) > rank(stated) { summed } else { stated }
+    [stated, summed].into_iter().flatten().min_by_key(|level| rank_of(side, level.price))
 }
 
 impl fmt::Debug for Book {

@@ -344,7 +344,12 @@ impl Books {
 
     #[inline]
     fn find(&self, topic: &[u8]) -> Option<u32> {
-        let is_it = |&at: &u32| self.entries[at as usize].book.topic().as_bytes() == topic;
+        let is_it = |&at: &u32| {
+            // The topic and the depth are each a cache miss, and this overlaps them.
+            let book = &self.entries[at as usize].book;
+            book.prefetch_top();
+            book.topic().as_bytes() == topic
+        };
         self.by_topic.find(self.hasher.hash_one(topic), is_it).copied()
     }
 

@@ -2,8 +2,9 @@
 
 use tickcast_wire::{Decimal, Level, Side};
 
-use crate::ladder::{Ladder, Rung};
+use crate::ladder::Ladder;
 use crate::limits::Limits;
+use crate::run::LevelData;
 use crate::values::{Applied, Oddity, PriceLevel, price_of, rank_of, side_index};
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -13,7 +14,7 @@ struct Stated {
     orders: u64,
 }
 
-impl Rung for Stated {
+impl LevelData for Stated {
     #[inline]
     fn is_vacant(&self) -> bool {
         self.size == Decimal::ZERO

@@ -6,8 +6,9 @@ use prefetch_index::prefetch_index;
 use tickcast_wire::{Decimal, Order, Side};
 
 use crate::id_index::IdIndex;
-use crate::ladder::{Ladder, Rung};
+use crate::ladder::Ladder;
 use crate::limits::Limits;
+use crate::run::LevelData;
 use crate::values::{Applied, Oddity, Place, PriceLevel, RestingOrder, decimal, price_of, rank_of, side_index};
 
 /// The end of a list. It is past the end of the array.
@@ -40,7 +41,7 @@ impl Default for Queue {
     }
 }
 
-impl Rung for Queue {
+impl LevelData for Queue {
     #[inline]
     fn is_vacant(&self) -> bool {
         self.count == 0
@@ -104,6 +105,7 @@ fn resting(side: Side, node: &Node) -> RestingOrder {
 }
 
 #[derive(Clone)]
+#[repr(C)]
 pub(crate) struct ByOrder {
     index: IdIndex,
     nodes: Vec<Node>,
@@ -125,7 +127,10 @@ impl ByOrder {
 
     #[inline]
     pub(crate) fn apply(&mut self, order: &Order, limits: &Limits) -> Applied {
+        // What the message will need is asked for at once, and not each part when the one before has come.
+        self.sides[order.side().map_or(0, side_index)].prefetch_near();
         let (id, hash) = (order.id(), self.index.hash(order.id()));
+        self.prefetch_free();
         let found = self.find(id, hash);
         let mut applied = Applied { was: found.map(|found| resting(found.side, &found.node)), ..Applied::default() };
         match (order.size().map(Decimal::billionths), order.side(), order.price(), found) {
@@ -211,24 +216,38 @@ impl ByOrder {
         }
     }
 
-    /// The first of three steps, each of which reads what the one before has asked for.
+    /// The first of four steps, each of which reads what the one before has asked for.
     #[inline]
     pub(crate) fn prefetch_self(&self) {
-        prefetch_index(std::slice::from_ref(&self.index), 0);
-        prefetch_index(std::slice::from_ref(&self.free), 0);
-        (0..2).for_each(|side| prefetch_index(&self.sides, side));
+        prefetch_index(std::slice::from_ref(self), 0);
+        self.sides.iter().for_each(Ladder::prefetch_near);
     }
 
     #[inline]
     pub(crate) fn prefetch_slot(&self, id: u64) {
         self.index.prefetch(self.index.hash(id));
-        self.sides.iter().for_each(Ladder::prefetch_best);
     }
 
     #[inline]
     pub(crate) fn prefetch_node(&self, id: u64) {
-        let at = self.index.find(self.index.hash(id), |_| true).map_or(self.free, |(_, handle)| handle >> 1);
-        prefetch_index(&self.nodes, (at as usize).min(self.nodes.len()));
+        match self.index.find(self.index.hash(id), |_| true) {
+            Some((_, handle)) => prefetch_index(&self.nodes, handle as usize >> 1),
+            None => self.prefetch_free(),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn prefetch_queue(&self, id: u64) {
+        let Some(Found { at, side, node, .. }) = self.find(id, self.index.hash(id)) else { return };
+        for neighbour in [node.ahead, node.behind] {
+            prefetch_index(&self.nodes, if neighbour == NONE { at } else { neighbour } as usize);
+        }
+        self.sides[side_index(side)].prefetch_far(node.rank);
+    }
+
+    #[inline]
+    fn prefetch_free(&self) {
+        prefetch_index(&self.nodes, (self.free as usize).min(self.nodes.len()));
     }
 
     #[inline]

@@ -1,144 +1,169 @@
-//! One side's levels, in order of rank.
+//! One side's levels, the best first.
 //!
-//! Nearly all changes are close to the best price, so the best levels lie in a short array, and only a deep book has a
-//! tree for the rest. Every far level is worse than every near one, and there is no far level without a near one.
+//! Nearly all changes are close to the best price, and a market's books do not fit in the CPU's cache. So the best few
+//! levels lie in the ladder itself, and only the rest are in a tree. There is no far level without a near one.
 
 use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
 
-use prefetch_index::prefetch_index;
+use crate::run::{LevelData, Run};
 
-/// Bounds what one insertion has to move.
-const MAX_NEAR: usize = if cfg!(test) { 8 } else { 256 };
-/// How many of the best levels are tried one by one, before a binary search.
-const SCANNED: usize = MAX_NEAR / 8;
+const NEAR: usize = if cfg!(test) { 4 } else { 16 };
+const LEAF: usize = if cfg!(test) { 8 } else { 32 };
 
-/// What a ladder keeps for a price. The default is vacant, and a vacant level is never stored.
-pub(crate) trait Rung: Copy + Default {
-    fn is_vacant(&self) -> bool;
-}
+type Leaf<T> = Box<Run<T, LEAF>>;
 
-#[derive(Clone, Default)]
+#[derive(Clone)]
+#[repr(C)]
 pub(crate) struct Ladder<T> {
-    /// The best last.
-    near: Vec<(i64, T)>,
-    far: BTreeMap<i64, T>,
+    far: Far<T>,
+    /// A level up to this rank is near, and any other is far.
+    worst_near: i64,
+    near: Run<T, NEAR>,
 }
 
-impl<T: Rung> Ladder<T> {
+impl<T: LevelData> Default for Ladder<T> {
+    fn default() -> Self {
+        Self { far: Far::default(), worst_near: i64::MAX, near: Run::default() }
+    }
+}
+
+impl<T: LevelData> Ladder<T> {
     #[inline]
     pub(crate) fn len(&self) -> usize {
-        self.near.len() + self.far.len()
+        self.near.len() + self.far.len
     }
 
     #[inline]
     pub(crate) fn best(&self) -> Option<(i64, T)> {
-        self.near.last().copied()
+        self.near.iter().next()
     }
 
-    /// The best first.
     #[inline]
     pub(crate) fn iter(&self) -> impl Iterator<Item = (i64, T)> {
-        self.near.iter().rev().copied().chain(self.far.iter().rev().map(|(&rank, &level)| (rank, level)))
+        self.near.iter().chain(self.far.leaves.values().flat_map(|leaf| leaf.iter()))
     }
 
     pub(crate) fn levels_mut(&mut self) -> impl Iterator<Item = &mut T> {
-        self.near.iter_mut().map(|(_, level)| level).chain(self.far.values_mut())
+        self.near.levels_mut().chain(self.far.leaves.values_mut().flat_map(|leaf| leaf.levels_mut()))
     }
 
     #[inline]
     pub(crate) fn get(&self, rank: i64) -> Option<T> {
-        if self.is_far(rank) { self.far.get(&rank).copied() } else { self.search(rank).ok().map(|at| self.near[at].1) }
+        if rank <= self.worst_near { self.near.get(rank) } else { self.far.leaf(rank)?.get(rank) }
     }
 
     /// Has `change` alter a level, which may be vacant before or after. Returns its answer, and whether the level is or
     /// was the best.
     #[inline]
     pub(crate) fn update<R>(&mut self, rank: i64, change: impl FnOnce(&mut T) -> R) -> (R, bool) {
-        if self.is_far(rank) {
-            return (self.update_far(rank, change), false);
+        if rank > self.worst_near {
+            return (self.far.update(rank, change), false);
         }
-        let count = self.near.len();
-        match self.search(rank) {
-            Ok(at) => {
-                let answer = change(&mut self.near[at].1);
-                if self.near[at].1.is_vacant() {
-                    self.near.remove(at);
-                    if count == 1 && !self.far.is_empty() {
-                        self.bring_near();
-                    }
-                }
-                (answer, at + 1 == count)
-            }
-            Err(at) => {
-                let mut level = T::default();
-                let answer = change(&mut level);
-                if level.is_vacant() {
-                    return (answer, false);
-                }
-                self.near.insert(at, (rank, level));
-                if count + 1 == MAX_NEAR {
-                    self.send_far();
-                }
-                (answer, at == count)
-            }
+        let outcome = self.near.update(rank, change);
+        if self.near.len() == NEAR {
+            self.send_far();
+        } else if self.near.len() < NEAR / 4 && self.worst_near < i64::MAX {
+            self.bring_near();
         }
+        outcome
     }
 
-    /// Keeps the array, since some sources clear a book for every event.
+    /// Keeps one leaf, since some sources clear a book for every event.
     pub(crate) fn clear(&mut self) {
-        self.near.clear();
-        self.far.clear();
+        self.near = Run::default();
+        self.worst_near = i64::MAX;
+        self.far.len = 0;
+        self.far.leaves.retain(|&worst, leaf| {
+            **leaf = Run::default();
+            worst == i64::MAX
+        });
     }
 
     #[inline]
-    pub(crate) fn prefetch_best(&self) {
-        [1, 3, 5, 7].into_iter().for_each(|back| prefetch_index(&self.near, self.near.len().saturating_sub(back)));
+    pub(crate) fn prefetch_near(&self) {
+        prefetch_index::prefetch_index(std::slice::from_ref(self), 0);
+        self.near.prefetch(NEAR);
     }
 
     #[inline]
-    fn is_far(&self, rank: i64) -> bool {
-        !self.far.is_empty() && rank < self.near[0].0
-    }
-
-    #[inline]
-    fn search(&self, rank: i64) -> Result<usize, usize> {
-        let unscanned = self.near.len().saturating_sub(SCANNED);
-        match self.near[unscanned..].iter().rposition(|&(other, _)| other <= rank).map(|at| unscanned + at) {
-            Some(at) if self.near[at].0 == rank => Ok(at),
-            Some(at) => Err(at + 1),
-            None => self.near[..unscanned].binary_search_by_key(&rank, |&(other, _)| other),
+    pub(crate) fn prefetch_far(&self, rank: i64) {
+        if rank > self.worst_near {
+            self.far.leaf(rank).inspect(|leaf| leaf.prefetch(LEAF * 3 / 4));
         }
-    }
-
-    #[inline(never)]
-    fn update_far<R>(&mut self, rank: i64, change: impl FnOnce(&mut T) -> R) -> R {
-        let mut entry = match self.far.entry(rank) {
-            Entry::Occupied(entry) => entry,
-            vacant => {
-                let mut level = T::default();
-                let answer = change(&mut level);
-                if !level.is_vacant() {
-                    vacant.or_insert(level);
-                }
-                return answer;
-            }
-        };
-        let answer = change(entry.get_mut());
-        if entry.get().is_vacant() {
-            entry.remove();
-        }
-        answer
     }
 
     #[cold]
     fn send_far(&mut self) {
-        self.far.extend(self.near.drain(..MAX_NEAR / 4));
+        let (rank, level) = self.near.pop();
+        self.worst_near = rank - 1;
+        self.far.put(rank, level);
     }
 
     #[cold]
     fn bring_near(&mut self) {
-        self.near.extend(std::iter::from_fn(|| self.far.pop_last()).take(MAX_NEAR / 4));
-        self.near.reverse();
+        while self.near.len() < NEAR * 3 / 4
+            && let Some(rank) = self.far.best()
+        {
+            self.near.push((rank, self.far.update(rank, std::mem::take)));
+        }
+        self.worst_near = self.far.best().map_or(i64::MAX, |rank| rank - 1);
+    }
+}
+
+/// A tree of runs. The standard tree alone has small nodes, and so would be deeper and would often allocate.
+#[derive(Clone, Default)]
+struct Far<T> {
+    /// By the worst rank that each may have. The last has any, and unless it is the only one, each is a quarter full.
+    leaves: BTreeMap<i64, Leaf<T>>,
+    len: usize,
+}
+
+impl<T: LevelData> Far<T> {
+    fn best(&self) -> Option<i64> {
+        self.leaves.values().next()?.iter().next().map(|(rank, _)| rank)
+    }
+
+    #[inline]
+    fn leaf(&self, rank: i64) -> Option<&Leaf<T>> {
+        self.leaves.range(rank..).next().map(|(_, leaf)| leaf)
+    }
+
+    #[inline(never)]
+    fn update<R>(&mut self, rank: i64, change: impl FnOnce(&mut T) -> R) -> R {
+        let (worst, leaf) = match self.leaves.range_mut(rank..).next() {
+            Some((&worst, leaf)) => (worst, leaf),
+            None => (i64::MAX, self.leaves.entry(i64::MAX).or_default()),
+        };
+        leaf.prefetch(LEAF * 3 / 4);
+        let before = leaf.len();
+        let (answer, _) = leaf.update(rank, change);
+        let after = leaf.len();
+        self.len = self.len + after - before;
+        if after == LEAF {
+            let worse: [_; LEAF / 2] = std::array::from_fn(|_| leaf.pop());
+            let better = std::mem::take(leaf);
+            worse.into_iter().rev().for_each(|level| leaf.push(level));
+            self.leaves.insert(worse[LEAF / 2 - 1].0 - 1, better);
+        } else if after < LEAF / 4 && self.leaves.len() > 1 {
+            self.dissolve(worst);
+        }
+        answer
+    }
+
+    /// Gives a leaf's ranks and levels to a neighbour.
+    #[cold]
+    fn dissolve(&mut self, worst: i64) {
+        let Some(leaf) = self.leaves.remove(&worst) else { return };
+        if worst == i64::MAX
+            && let Some((_, last)) = self.leaves.pop_last()
+        {
+            self.leaves.insert(i64::MAX, last);
+        }
+        self.len -= leaf.len();
+        leaf.iter().for_each(|(rank, level)| self.put(rank, level));
+    }
+
+    fn put(&mut self, rank: i64, level: T) {
+        self.update(rank, |vacant| *vacant = level);
     }
 }

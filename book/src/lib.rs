@@ -25,6 +25,7 @@ mod entry;
 mod id_index;
 mod ladder;
 mod limits;
+mod run;
 mod stats;
 #[cfg(test)]
 mod tests;

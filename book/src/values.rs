@@ -138,13 +138,13 @@ pub(crate) fn side_index(side: Side) -> usize {
     usize::from(side == Side::Ask)
 }
 
-/// A price as a number that is higher for a better price, on either side.
+/// A price as a number that is lower for a better price, on either side.
 #[inline]
 pub(crate) fn rank_of(side: Side, price: Decimal) -> i64 {
-    price.billionths() ^ -(side_index(side) as i64)
+    price.billionths() ^ (side_index(side) as i64 - 1)
 }
 
 #[inline]
 pub(crate) fn price_of(side: Side, rank: i64) -> Decimal {
-    decimal(rank ^ -(side_index(side) as i64))
+    decimal(rank ^ (side_index(side) as i64 - 1))
 }

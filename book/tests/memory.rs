@@ -39,7 +39,9 @@ fn a_steady_market_hardly_allocates() {
     let (mut day, mut books) = (Day::new(1, 20, 10_000), vec![Book::new(); 20]);
     let mut apply = |count| {
         let before = ALLOCATIONS.get();
-        day.by_ref().take(count).for_each(|(symbol, order)| assert!(books[symbol as usize].apply(&order.into()).oddity.is_none()));
+        day.by_ref()
+            .take(count)
+            .for_each(|(symbol, order)| assert!(books[symbol as usize].apply(&order.into()).oddity.is_none()));
         ALLOCATIONS.get() - before
     };
     assert!(apply(100_000) > 100);
@@ -50,7 +52,8 @@ fn a_steady_market_hardly_allocates() {
 #[test]
 fn a_source_that_clears_its_book_for_every_event_does_not_allocate() {
     let levels: Vec<Body<'_>> = (0..25).map(|price| Level::new(Side::Bid, price.into(), Decimal::ONE).into()).collect();
-    let orders: Vec<Body<'_>> = (0..25).map(|id| Order::new(id.into(), Side::Bid, id.into(), Decimal::ONE).into()).collect();
+    let orders: Vec<Body<'_>> =
+        (0..25).map(|id| Order::new(id.into(), Side::Bid, id.into(), Decimal::ONE).into()).collect();
     for bodies in [levels, orders] {
         let mut book = Book::new();
         let counts = [(); 3].map(|()| {
@@ -64,7 +67,8 @@ fn a_source_that_clears_its_book_for_every_event_does_not_allocate() {
 
 #[test]
 fn removals_and_a_clear_give_memory_back() {
-    let order: fn(u32, Decimal) -> Body<'static> = |at, size| Order::new(at.into(), Side::Ask, (at / 2).into(), size).into();
+    let order: fn(u32, Decimal) -> Body<'static> =
+        |at, size| Order::new(at.into(), Side::Ask, (at / 2).into(), size).into();
     let level: fn(u32, Decimal) -> Body<'static> = |at, size| Level::new(Side::Ask, at.into(), size).into();
     for (body, clears) in [(order, false), (order, true), (level, false), (level, true)] {
         let (mut book, before) = (Book::new(), BYTES.get());

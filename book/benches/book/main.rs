@@ -12,8 +12,8 @@ use tickcast_wire::{Body, Channel, Clear, Decimal, Event, Order, Seq, Session, S
 
 use plain::Plain;
 
-const ROUNDS: usize = 9;
-const ROUND_MESSAGES: usize = 1_000_000;
+const ROUNDS: usize = 7;
+const ROUND_MESSAGES: usize = 500_000;
 const PREFETCH_BATCH: usize = 32;
 
 fn main() {
@@ -86,7 +86,9 @@ impl Markets {
             1 => apply(&mut self.single, orders),
             2 => {
                 for batch in orders.chunks(PREFETCH_BATCH) {
-                    Book::prefetch(batch.iter().map(|(symbol, order)| (&self.prefetched[*symbol as usize], order.id())));
+                    Book::prefetch(
+                        batch.iter().map(|(symbol, order)| (&self.prefetched[*symbol as usize], order.id())),
+                    );
                     apply(&mut self.prefetched, batch);
                 }
             }

@@ -68,7 +68,10 @@ fn the_generated_day_has_no_oddity_and_keeps_its_size() {
 fn an_unknown_order_or_an_id_on_both_sides_is_named_and_leaves_the_book_valid() {
     let mut book = book_of([order(1, Side::Bid, 10, 5)]);
     assert_eq!(book.apply(&order(2, Side::Bid, 10, 0).into()).oddity, Some(Oddity::UnknownOrder));
-    assert_eq!(book.apply(&order(3, Side::Bid, 10, 2).with_keeps_place(true).into()).oddity, Some(Oddity::UnknownOrder));
+    assert_eq!(
+        book.apply(&order(3, Side::Bid, 10, 2).with_keeps_place(true).into()).oddity,
+        Some(Oddity::UnknownOrder)
+    );
     assert_eq!(book.apply(&order(1, Side::Ask, 9, 1).into()).oddity, Some(Oddity::DuplicateId));
     assert_eq!(SIDES.map(|side| book.best(side).unwrap().size), [whole(2), whole(1)]);
     assert!(book.is_valid() && book.is_crossed());
@@ -121,13 +124,15 @@ fn the_most_extreme_prices_keep_their_order() {
 
 #[test]
 fn a_sum_that_would_overflow_makes_the_book_invalid_and_is_never_shown() {
-    let start = book_of([order(1, Side::Bid, 10, 9_000_000_000), order(2, Side::Bid, 10, 1), order(3, Side::Bid, 9, 1)]);
+    let start =
+        book_of([order(1, Side::Bid, 10, 9_000_000_000), order(2, Side::Bid, 10, 1), order(3, Side::Bid, 9, 1)]);
     for (id, keeps_place) in [(2, true), (2, false), (3, false), (4, false)] {
         let mut book = start.clone();
         let applied = book.apply(&order(id, Side::Bid, 10, 1_000_000_000).with_keeps_place(keeps_place).into());
         assert_eq!((applied.oddity, book.why_invalid()), (Some(Oddity::TooLarge), Some(Invalid::TooLarge)));
         let others = u64::from(id != 2);
-        let left = PriceLevel { price: whole(10), size: whole(9_000_000_000 + others as i64), orders: Some(1 + others) };
+        let left =
+            PriceLevel { price: whole(10), size: whole(9_000_000_000 + others as i64), orders: Some(1 + others) };
         assert_eq!((book.order(id), book.best(Side::Bid)), (None, Some(left)));
     }
 }

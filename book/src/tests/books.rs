@@ -1,7 +1,9 @@
 use std::collections::BTreeMap;
 
 use tickcast_wire::internal::{Frame, FrameBuilder};
-use tickcast_wire::{Body, Channel, Clear, Decimal, Event, Message, Notice, Quote, Seq, Session, Side, Tick, Timestamp, Via};
+use tickcast_wire::{
+    Body, Channel, Clear, Decimal, Event, Message, Notice, Quote, Seq, Session, Side, Tick, Timestamp, Via,
+};
 
 use super::naive::Naive;
 use super::{Mix, for_seeds, order};
@@ -93,7 +95,8 @@ fn a_stream_that_ends_in_mid_event_leaves_the_book_before_it_and_a_later_run_can
     let mut stream = Stream::from_start();
     stream.add("A", true);
     stream.send("A", Clear::new().with_last(false));
-    let quiet = [Notice::End { channel: ZERO, next: Seq(3) }, Notice::Stale { channel: ZERO }, Notice::Live { channel: ZERO }];
+    let quiet =
+        [Notice::End { channel: ZERO, next: Seq(3) }, Notice::Stale { channel: ZERO }, Notice::Live { channel: ZERO }];
     for notice in quiet.into_iter().chain([Notice::CaughtUp { channel: ZERO }]) {
         assert_eq!(stream.notice(notice), NOTHING);
     }
@@ -163,7 +166,10 @@ fn a_snapshot_is_seen_whole_at_its_end_and_empties_the_books_that_it_lacks() {
     stream.add("A", true);
     stream.add("GONE", true);
     stream.add("A", false);
-    assert_eq!(stream.books.begin(ZERO, true).map(brief).collect::<Vec<_>>(), ["A 0 joined_late", "GONE 0 joined_late"]);
+    assert_eq!(
+        stream.books.begin(ZERO, true).map(brief).collect::<Vec<_>>(),
+        ["A 0 joined_late", "GONE 0 joined_late"]
+    );
     stream.via = Via::Snapshot;
     for (topic, is_last) in [("A", true), ("NEW", true), ("A", false)] {
         assert_eq!(stream.add(topic, is_last), NOTHING);
@@ -243,7 +249,10 @@ fn oddities_are_counted_and_touch_no_other_book() {
         stream.send("A", order(id, Side::Ask, 11, size));
     }
     let stats = stream.books.stats();
-    assert_eq!((stats.messages, stats.unknown_orders, stats.duplicate_ids, stats.crossed, stats.malformed), (9, 1, 1, 1, 1));
+    assert_eq!(
+        (stats.messages, stats.unknown_orders, stats.duplicate_ids, stats.crossed, stats.malformed),
+        (9, 1, 1, 1, 1)
+    );
     assert_eq!(stream.all(), ["OTHER 1", "A 3 malformed"]);
 }
 
@@ -324,7 +333,8 @@ fn through_losses_and_snapshots_a_book_is_valid_exactly_when_it_can_be_and_then_
         let mut truths = TOPICS.map(|_| Truth { is_followed: from_start, ..Truth::default() });
         // What a reader knows who looks only at the books that it is given.
         let mut told = BTreeMap::new();
-        let mut tell = |changed: crate::Changed<'_>| told.extend(changed.map(|book| (book.topic().to_owned(), book.clone())));
+        let mut tell =
+            |changed: crate::Changed<'_>| told.extend(changed.map(|book| (book.topic().to_owned(), book.clone())));
         for channel in Channel::all(2) {
             tell(books.begin(channel, from_start));
         }
@@ -337,7 +347,9 @@ fn through_losses_and_snapshots_a_book_is_valid_exactly_when_it_can_be_and_then_
             let mut on_channel: Vec<_> = truths.iter_mut().zip(TOPICS).skip(channel.index()).step_by(2).collect();
             if rng.u8(..40) == 0 {
                 tell(books.apply(&Event::Notice(Notice::Lost { channel, first: Seq(seq), last: Seq(seq) })));
-                on_channel.iter_mut().for_each(|(truth, _)| (truth.is_followed, truth.should_be_valid) = (false, false));
+                on_channel
+                    .iter_mut()
+                    .for_each(|(truth, _)| (truth.is_followed, truth.should_be_valid) = (false, false));
             } else {
                 with_message((channel, seq, Via::Live), TOPICS[at], body, |it| tell(books.apply(&Event::Message(it))));
             }
@@ -351,7 +363,9 @@ fn through_losses_and_snapshots_a_book_is_valid_exactly_when_it_can_be_and_then_
                     truth.should_be_valid = !truth.is_partial;
                 }
                 for (seq, (topic, body)) in snapshot {
-                    with_message((channel, seq, Via::Snapshot), topic, body, |it| tell(books.apply(&Event::Message(it))));
+                    with_message((channel, seq, Via::Snapshot), topic, body, |it| {
+                        tell(books.apply(&Event::Message(it)))
+                    });
                 }
                 tell(books.apply(&Event::Notice(Notice::CaughtUp { channel })));
             }

@@ -34,7 +34,9 @@ impl Naive {
             Body::Level(level) => {
                 let (side, price, size) = (level.side().unwrap(), level.price().unwrap(), level.size().unwrap());
                 self.stated.retain(|(of, old)| (*of, old.price) != (side, price));
-                self.stated.extend((size > Decimal::ZERO).then_some((side, PriceLevel { price, size, orders: level.orders() })));
+                self.stated.extend(
+                    (size > Decimal::ZERO).then_some((side, PriceLevel { price, size, orders: level.orders() })),
+                );
             }
             Body::Clear(_) => *self = Self::default(),
             _ => {}
