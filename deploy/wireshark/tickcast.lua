@@ -56,7 +56,7 @@ local OPERATIONS = {
   [2] = { "Range", "session:session channel:u8 range +hears_multicast:bool" },
   [3] = { "Follow", "session:session channel:u8 ?from:u64" },
   [4] = { "Locate", "session:session channel:u8 from_time:time to_time:time" },
-  [5] = { "Snapshot", "session:session channel:u8 prefix:text" },
+  [5] = { "Snapshot", "session:session channel:u8 prefix:text +books:bool +*pattern:text +?before:u64" },
   [6] = { "Join", "session:session group:text mode:mode channels:id patterns_digest:id patterns:text +*position" },
   [7] = { "Commit", "generation:u64 channel:u8 offsets" },
   [8] = { "Renew", "generation:u64 +working:bool" },
@@ -80,6 +80,8 @@ local OPERATIONS = {
   [139] = { "Overview", "connections:u32 *ring ?sender" },
   [140] = { "Subscribers", "*subscriber" },
   [141] = { "SnapshotAt", "position" },
+  [142] = { "Books", "channel:u8 needs_clear:bool" },
+  [143] = { "Working", "" },
   [150] = { "Multicast", "channel:u8" },
 }
 

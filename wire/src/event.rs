@@ -77,6 +77,8 @@ impl Notice {
 pub enum Coverage {
     /// It began with a snapshot, or at the very start of the stream.
     Whole,
+    /// It began with a snapshot from after a loss that is no longer reported, so only a book with a `clear` is valid.
+    Cleared,
     /// It began later, so a book is valid only from its next `clear`.
     Late,
     /// It leaves out some of a topic's depth with no notice, so no book is valid.

@@ -114,8 +114,15 @@ impl<'a> Message<'a> {
     /// The sequence number of the topic's previous message, if the publisher knew it.
     #[inline]
     pub fn predecessor(&self) -> Option<Seq> {
-        let back = u64::from(self.header.back.get());
+        let back = u64::from(self.back());
         (back != 0).then(|| Seq(self.seq.0.saturating_sub(back)))
+    }
+
+    /// The field that [`predecessor`](Self::predecessor) comes from, as it is on the wire.
+    #[doc(hidden)]
+    #[inline]
+    pub fn back(&self) -> u32 {
+        self.header.back.get()
     }
 
     /// The event without its sequence number, to publish it again.

@@ -38,7 +38,15 @@ fn requests(rng: &mut Rng) -> Vec<Request> {
         Request::Range { id, session, channel, range: seq(rng)..seq(rng), hears_multicast: rng.bool() },
         Request::Follow { id, session, channel, from: rng.bool().then(|| seq(rng)) },
         Request::Locate { id, session, channel, from: Timestamp(number(rng)), to: Timestamp(number(rng)) },
-        Request::Snapshot { id, session, channel, prefix: words(rng) },
+        Request::Snapshot {
+            id,
+            session,
+            channel,
+            prefix: words(rng),
+            books: rng.bool(),
+            patterns: (0..rng.usize(..4)).map(|_| words(rng)).collect(),
+            before: rng.bool().then(|| seq(rng)),
+        },
         Request::Join {
             id,
             session,
@@ -124,6 +132,8 @@ fn replies(rng: &mut Rng) -> Vec<Reply> {
         Reply::Group { id, group: rng.bool().then_some(group) },
         Reply::Overview { id, overview },
         Reply::SnapshotAt { id, channel, next: seq(rng) },
+        Reply::Books { id, channel, needs_clear: rng.bool() },
+        Reply::Working { id },
         Reply::Multicast { id, channel },
         Reply::Subscribers { id, page: vec![subscriber; rng.usize(..4)] },
     ]

@@ -50,6 +50,7 @@ class ReplayOptions(FeedOptions, total=False):
     kinds: str | Iterable[str] | None
     start: Position
     end: Position | None
+    snapshot: bool
     channels: Iterable[int] | None
     timeout: Duration
 

@@ -148,6 +148,10 @@ impl BlockingClient {
         self
     }
 
+    pub(super) fn is_stopping(&self) -> bool {
+        (self.limit.is_stopping)()
+    }
+
     /// Whether excerpts may stand for data frames.
     pub(super) fn is_filtering(&self) -> bool {
         !self.patterns.is_empty()

@@ -47,6 +47,8 @@ counters! {
     evicted_segments,
     /// Attempts to offload that failed.
     offload_failures,
+    /// Times that a book passed a limit, so that snapshots cannot give it whole until it is cleared.
+    refused_books,
 }
 
 #[derive(Default)]

@@ -15,7 +15,7 @@ pub enum StoreError {
     Directory(#[from] RingError),
     #[error("cannot {action} {}: {cause}", path.display())]
     Io { action: &'static str, path: PathBuf, cause: io::Error },
-    #[error("{} has format version {found}, and this program reads version 1; upgrade tickcast", path.display())]
+    #[error("{} has format version {found}, which is later than this program reads; upgrade tickcast", path.display())]
     Newer { path: PathBuf, found: u32 },
     #[error("cannot start a thread: {0}")]
     Thread(io::Error),

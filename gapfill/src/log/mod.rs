@@ -6,7 +6,7 @@
 //! |---|---|
 //! | `archive` | One channel's segment files, on the disk and in an object store |
 //! | `channel` | One channel's ring and archive together: where a sequence number is, and reading from there |
-//! | `snapshot` | A channel's last values |
+//! | `snapshot` | A channel's last values and books, now and in the past |
 //! | `store` | All channels of a session, and the threads that archive them |
 //! | `state` | What a server may ask of a store without waiting for the disk |
 
@@ -25,7 +25,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 
 pub(crate) use alarm::Alarm;
-use counters::Counters;
+pub(crate) use counters::Counters;
 pub use counters::StoreCounters;
 pub use error::StoreError;
 pub(crate) use state::LogState;

@@ -2,16 +2,18 @@
 
 use tickcast_ring::RingReader;
 use tickcast_wire::internal::control::{Overview, Refusal, Reply, Request};
-use tickcast_wire::{Channel, Seq};
+use tickcast_wire::{Channel, Pattern, Seq};
 
 use super::client::Client;
 use super::job::{Job, JobContext, JobKind, MAX_REPAIR_MESSAGES, Marks};
 use super::patterns::Change;
 use super::registry::{PAGE, SubscriberRegistry};
 use super::shared_loss::Loss;
+use super::snapshot_job::SnapshotJob;
 use super::task::Query;
 use crate::groups::Coordinator;
 use crate::log::LogState;
+use crate::log::snapshot::Selection;
 use crate::request::{Refused, Requester};
 
 /// All that a request may read or change.
@@ -101,9 +103,13 @@ impl Dispatch<'_> {
             Request::Locate { id, session, channel, from, to } => {
                 client.admit(fetch(id, (session, channel), Query::Locate { from, to }));
             }
-            Request::Snapshot { id, session, channel, prefix } => {
+            Request::Snapshot { id, session, channel, prefix, books, patterns, before } => {
+                let patterns = patterns.iter().map(|text| Pattern::new(text)).collect::<Result<Vec<_>, _>>();
+                let patterns = patterns.map_err(|cause| (Refusal::BadRequest, cause.to_string()))?;
+                let patterns = if patterns.is_empty() { client.patterns.for_a_snapshot() } else { patterns };
                 counters.snapshots += 1;
-                client.admit(fetch(id, (session, channel), Query::Snapshot { prefix }));
+                let kind = SnapshotJob::new(Selection { prefix, patterns }, books, log.next_seq(channel), before, now);
+                client.admit(job(id, (session, channel), Seq::FIRST, JobKind::Snapshot(kind.into())));
             }
             Request::Overview { id } => {
                 let rings = log.rings(context.wall_time());

@@ -8,6 +8,7 @@ use tickcast_wire::internal::Frame;
 use tickcast_wire::internal::control::{Refusal, Reply};
 use tickcast_wire::{Channel, Seq};
 
+use super::snapshots::{Snapshots, next_piece};
 use super::task::{Fetch, Fetched, Outcome, Query};
 use crate::log::{Alarm, LogState, lock};
 use crate::request::Refused;
@@ -28,6 +29,7 @@ struct ParkedCursor {
 #[derive(Default)]
 pub(super) struct Fetcher {
     parked: Mutex<Vec<ParkedCursor>>,
+    snapshots: Snapshots,
     outage: Mutex<Alarm>,
 }
 
@@ -41,7 +43,10 @@ impl Fetcher {
                 return Outcome::Fetched(fetch, Err((Refusal::WrongSession, why)));
             }
             (Some(view), Query::Read { range, bytes, .. }) => self.read(view, channel, range.clone(), *bytes),
-            (Some(view), Query::Snapshot { prefix }) => snapshot(view, id, channel, prefix),
+            (Some(view), Query::Snapshot(query)) => self.snapshots.start(view, (id, channel), query),
+            (Some(_), Query::SnapshotPiece { rest, bytes }) => {
+                Ok(next_piece(rest.clone(), (id, channel), Vec::with_capacity(bytes + Frame::MAX_BYTES), *bytes))
+            }
             (Some(view), &Query::Locate { from, to }) => {
                 view.locate(channel, from, to).map(|range| Fetched::Reply(Reply::Located { id, channel, range }))
             }
@@ -88,19 +93,8 @@ impl Fetcher {
         Ok(Fetched::Frames { bytes, next })
     }
 
-    pub(super) fn drop_old_cursors(&self) {
+    pub(super) fn drop_unused(&self) {
+        self.snapshots.free_unused();
         lock(&self.parked).retain(|it| it.since.elapsed() < MAX_PARKED_AGE);
     }
-}
-
-fn snapshot(view: &Arc<View>, id: u64, channel: Channel, prefix: &str) -> Result<Fetched, StoreError> {
-    let (mut snapshot, mut bytes) = (view.snapshot(channel, prefix)?, Vec::new());
-    while let Some(piece) = snapshot.next_piece() {
-        match piece {
-            Piece::Frame(frame) => bytes.extend_from_slice(frame.as_bytes()),
-            Piece::Hole(range) => Reply::Missing { id, channel, range }.encode(&mut bytes),
-        }
-    }
-    Reply::Done { id, channel, next: snapshot.next_seq() }.encode(&mut bytes);
-    Ok(Fetched::Answer { bytes, sent: 0 })
 }

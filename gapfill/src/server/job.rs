@@ -17,8 +17,10 @@ use super::limits::{Limits, MAX_CONNECTIONS};
 use super::outbox::Outbox;
 use super::patterns::{PatternMemory, PatternSet};
 use super::shared_loss::SharedLoss;
+use super::snapshot_job::SnapshotJob;
 use super::stats::ServerCounters;
-use super::task::{Fetch, Fetched, Permit, Query, Task};
+use super::task::{Fetch, Fetched, Permit, Query, SnapshotQuery, Task};
+use crate::Snapshot;
 use crate::log::LogState;
 use crate::log::channel::{Extent, Location};
 use crate::request::{ConnectionId, Refused};
@@ -27,8 +29,9 @@ use crate::request::{ConnectionId, Refused};
 pub(super) const MAX_REPAIR_MESSAGES: u64 = 4096;
 /// Enough that a short range is nearly always one read of the ring.
 const BYTES_PER_MESSAGE: u64 = 128;
-/// A snapshot is held whole while it is sent, so only a few exist at once.
+/// A small snapshot is held whole while it is sent, so only a few exist at once. One of the past has books of its own.
 const MAX_SCANS: usize = 16;
+const MAX_PAST_SNAPSHOTS: usize = 4;
 
 /// What all jobs share.
 #[derive(Default)]
@@ -41,6 +44,7 @@ pub(super) struct JobContext {
     pub(super) tasks: Vec<Task>,
     pub(super) reads: Permit,
     pub(super) scans: Permit,
+    pub(super) past_snapshots: Permit,
     pub(super) pattern_memory: PatternMemory,
     pub(super) shared_loss: SharedLoss,
     pub(super) counters: ServerCounters,
@@ -98,6 +102,8 @@ pub(super) enum JobKind {
     Follow { pulse: Option<u64>, told_end: Option<Seq> },
     /// One fetch is the whole answer.
     Fetch(Query),
+    /// One fetch, or one for each piece.
+    Snapshot(Box<SnapshotJob>),
 }
 
 /// Which of the publisher's heartbeats a follower is sent. The start and the end of a run are never held back.
@@ -196,13 +202,28 @@ impl Job {
     }
 
     fn advance(&mut self, turn: &mut Turn<'_, '_>) -> Result<JobStatus, Refused> {
+        let mut must_wake = false;
+        if let JobKind::Snapshot(snapshot) = &mut self.kind {
+            must_wake = snapshot.awaits_the_past();
+            if snapshot.take_notice(turn.context.now) {
+                turn.outbox.reply(&Reply::Working { id: self.id });
+                turn.outbox.has_new_data = true;
+            }
+        }
         if matches!(self.fetch_state, FetchState::Asked) {
-            return Ok(JobStatus::Fetching);
+            return Ok(if must_wake { JobStatus::Watching } else { JobStatus::Fetching });
         }
         let mut may_copy = true;
         if let FetchState::Ready(found, permit) = mem::replace(&mut self.fetch_state, FetchState::Idle) {
             match found? {
-                Fetched::Answer { bytes, sent } => return Ok(self.send_answer(bytes, sent, permit, turn)),
+                Fetched::Answer { bytes, sent, rest } => {
+                    return Ok(self.send_answer((bytes, sent), rest, permit, turn));
+                }
+                Fetched::Later => {
+                    if let JobKind::Snapshot(snapshot) = &mut self.kind {
+                        snapshot.postpone(turn.context.now);
+                    }
+                }
                 Fetched::Reply(reply) => {
                     turn.outbox.reply(&reply);
                     return Ok(JobStatus::Finished);
@@ -228,6 +249,13 @@ impl Job {
         }
         Ok(match &self.kind {
             JobKind::Fetch(query) => self.fetch(query.clone(), turn),
+            JobKind::Snapshot(snapshot) => match snapshot.query(turn.fetch_bytes, turn.context.now) {
+                Some(query) => match self.fetch(query, turn) {
+                    JobStatus::Fetching if must_wake => JobStatus::Watching,
+                    status => status,
+                },
+                None => JobStatus::Watching,
+            },
             _ => self.stream(may_copy, turn),
         })
     }
@@ -376,8 +404,13 @@ impl Job {
             return JobStatus::Fetching;
         }
         let permit = match query {
-            Query::Read { .. } | Query::Status => turn.context.reads.take(2 * MAX_CONNECTIONS),
-            Query::Locate { .. } | Query::Snapshot { .. } => turn.context.scans.take(MAX_SCANS),
+            Query::Read { .. } | Query::Status | Query::SnapshotPiece { .. } => {
+                turn.context.reads.take(2 * MAX_CONNECTIONS)
+            }
+            Query::Snapshot(SnapshotQuery { past: Some(_), .. }) => {
+                turn.context.past_snapshots.take(MAX_PAST_SNAPSHOTS)
+            }
+            Query::Locate { .. } | Query::Snapshot(_) => turn.context.scans.take(MAX_SCANS),
         };
         let Some(permit) = permit else { return JobStatus::Watching };
         let Self { serial: job, id, session, channel, .. } = *self;
@@ -389,11 +422,23 @@ impl Job {
     }
 
     /// Whole frames at a time, since other answers go between them.
-    fn send_answer(&mut self, bytes: Vec<u8>, from: usize, permit: Permit, turn: &mut Turn<'_, '_>) -> JobStatus {
+    fn send_answer(
+        &mut self,
+        (bytes, from): (Vec<u8>, usize),
+        rest: Option<Snapshot>,
+        permit: Permit,
+        turn: &mut Turn<'_, '_>,
+    ) -> JobStatus {
         let mut sent = from;
         while sent - from < turn.budget_bytes {
-            let Ok(frame) = Frame::already_checked(&bytes[sent..]) else { return JobStatus::Finished };
-            // A snapshot has each value in a frame of its own.
+            let Ok(frame) = Frame::already_checked(&bytes[sent..]) else {
+                let (Some(rest), JobKind::Snapshot(snapshot)) = (rest, &mut self.kind) else {
+                    return JobStatus::Finished;
+                };
+                snapshot.go_on_with(rest, permit);
+                return JobStatus::Continues;
+            };
+            // A snapshot has each message in a frame of its own.
             let value = frame.messages(Via::Snapshot).next().zip(turn.patterns.as_mut());
             if value.is_none_or(|(value, patterns)| patterns.filter.matches(value.topic_bytes())) {
                 turn.outbox.data(frame.as_bytes());
@@ -403,7 +448,7 @@ impl Job {
             }
             sent += frame.length();
         }
-        self.fetched(Ok(Fetched::Answer { bytes, sent }), permit);
+        self.fetched(Ok(Fetched::Answer { bytes, sent, rest }), permit);
         JobStatus::Continues
     }
 }

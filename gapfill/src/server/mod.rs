@@ -40,6 +40,8 @@ mod registry;
 mod ring_sleep;
 mod shared_loss;
 pub(crate) mod sim;
+mod snapshot_job;
+mod snapshots;
 mod sockets;
 mod stats;
 mod task;

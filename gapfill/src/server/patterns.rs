@@ -14,6 +14,8 @@ use crate::request::Refused;
 
 const MAX_CONNECTION_BYTES: usize = 64 << 20;
 const MAX_SERVER_BYTES: usize = 1 << 30;
+/// Copying more for a snapshot would hold up the server's own thread.
+const MAX_SNAPSHOT_PATTERNS: usize = 4096;
 
 /// The memory that all connections' patterns take.
 #[derive(Clone, Default)]
@@ -49,6 +51,12 @@ impl Patterns {
             Self::Some(set) if set.revision != 0 && !set.filter.has_everything() => Some(set),
             _ => None,
         }
+    }
+
+    /// Those that a snapshot need not go beyond; none if it is to have every topic, and be filtered as it is sent.
+    pub(super) fn for_a_snapshot(&mut self) -> Vec<Pattern> {
+        let few = self.in_force().map(|set| set.filter.patterns()).filter(|all| all.len() <= MAX_SNAPSHOT_PATTERNS);
+        few.into_iter().flatten().cloned().collect()
     }
 
     /// Only the first request that fails is refused. `cache_bytes` is for remembering which topics match.

@@ -50,7 +50,7 @@ impl SimServer {
 
     /// Serves these rings from now on, one for each channel. Show it others for a new era or a new session.
     pub fn show(&mut self, info: FeedInfo, rings: Vec<RingReader>) {
-        self.view = Some(Arc::new(View::of_rings(info, rings)));
+        self.view = Some(Arc::new(View::of_rings(info, rings, &Arc::default())));
     }
 
     /// Lets it multicast by the route of the rings that it was shown, and sets the wall clock that frames are dated by.
@@ -95,6 +95,7 @@ impl SimServer {
                 }
             });
         }
+        self.fetcher.drop_unused();
         self.core.woken.clear();
     }
 

@@ -1,13 +1,15 @@
 //! What the core hands to other threads, since it may block, and what comes back.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use tickcast_wire::internal::control::Reply;
 use tickcast_wire::{Channel, Seq, Session, Timestamp};
 
+use crate::Snapshot;
 use crate::groups::shared::{StoreRequest, StoreResponse};
 use crate::groups::{OffsetBatch, Stored};
+use crate::log::snapshot::Selection;
 use crate::request::{ConnectionId, Refused};
 
 pub(crate) enum Task {
@@ -44,8 +46,20 @@ pub(crate) enum Query {
     Status,
     /// The sequence numbers of a span of time.
     Locate { from: Timestamp, to: Timestamp },
-    /// The last values of the topics with this prefix.
-    Snapshot { prefix: String },
+    /// A snapshot, or the start of a large one.
+    Snapshot(SnapshotQuery),
+    /// About `bytes` more of a large one.
+    SnapshotPiece { rest: Snapshot, bytes: usize },
+}
+
+#[derive(Clone)]
+pub(crate) struct SnapshotQuery {
+    pub(super) selection: Arc<Selection>,
+    pub(super) wants_books: bool,
+    /// The channel's next sequence number when it was asked for.
+    pub(super) not_before: Seq,
+    /// For one of the past: where it ends, and a sign that its job is still there.
+    pub(super) past: Option<(Seq, Weak<()>)>,
 }
 
 pub(crate) enum Fetched {
@@ -55,8 +69,10 @@ pub(crate) enum Fetched {
     Hole { end: Seq },
     /// The one reply that answers the request.
     Reply(Reply),
-    /// A whole answer, as it is to be sent, and how much of it has been.
-    Answer { bytes: Vec<u8>, sent: usize },
+    /// An answer as it is to be sent, how much of it has been, and the `rest` if this is only a piece.
+    Answer { bytes: Vec<u8>, sent: usize, rest: Option<Snapshot> },
+    /// There is no room for the snapshot now.
+    Later,
 }
 
 /// Bounds how many fetches of one kind exist: its clones are counted, so one is given back by dropping it, wherever it

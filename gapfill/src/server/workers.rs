@@ -10,7 +10,7 @@ use mio::Waker;
 use tickcast_wire::Channel;
 
 use super::fetch::{Fetcher, MAX_PARKED_AGE};
-use super::task::{Fetch, Outcome, Query, Task};
+use super::task::{Fetch, Outcome, Query, SnapshotQuery, Task};
 use crate::groups::shared::{GroupStore, StoreWorker};
 use crate::groups::{OffsetFolder, Stored};
 use crate::log::{LogState, lock};
@@ -22,15 +22,17 @@ enum Pool {
     Replay,
     Objects,
     Scan,
+    Past,
     Offsets,
 }
 
 /// In the order of `Pool`, with the name and the number of its threads.
-const POOLS: [(Pool, &str, usize); 5] = [
+const POOLS: [(Pool, &str, usize); 6] = [
     (Pool::Repair, "gapfill-repair", 1),
     (Pool::Replay, "gapfill-replay", 2),
     (Pool::Objects, "gapfill-objects", 4),
     (Pool::Scan, "gapfill-scan", 2),
+    (Pool::Past, "gapfill-past", 1),
     (Pool::Offsets, "gapfill-offsets", 1),
 ];
 /// How long stopping waits for a save that is under way.
@@ -105,8 +107,9 @@ impl Workers {
             Task::Fetch(Fetch { channel, query, .. }) => match query {
                 Query::Read { range, .. } if is_offloaded(*channel, range.start) => Pool::Objects,
                 Query::Read { is_repair: true, .. } | Query::Status => Pool::Repair,
-                Query::Read { .. } => Pool::Replay,
-                Query::Locate { .. } | Query::Snapshot { .. } => Pool::Scan,
+                Query::Read { .. } | Query::SnapshotPiece { .. } => Pool::Replay,
+                Query::Snapshot(SnapshotQuery { past: Some(_), .. }) => Pool::Past,
+                Query::Locate { .. } | Query::Snapshot(_) => Pool::Scan,
             },
             Task::Save(_) | Task::Load | Task::StoreRequest(_) => Pool::Offsets,
         };
@@ -123,7 +126,7 @@ impl Workers {
 impl WorkerContext {
     fn work(&self, tasks: &Mutex<Receiver<Task>>) {
         while let Ok(next) = tasks.lock().map(|tasks| tasks.recv_timeout(MAX_PARKED_AGE)) {
-            self.fetcher.drop_old_cursors();
+            self.fetcher.drop_unused();
             match next.map(|task| self.done.send(self.perform(task)).is_ok()) {
                 Ok(true) => drop(lock(&self.waker).wake()),
                 Err(RecvTimeoutError::Timeout) => {}

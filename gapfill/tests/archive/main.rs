@@ -1,5 +1,7 @@
 //! The store and replay, on a real disk and real rings.
 
+mod books;
+mod depth;
 mod formats;
 mod objects;
 mod replay;

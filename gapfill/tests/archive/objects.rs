@@ -14,7 +14,7 @@ use tickcast_wire::{Event, Notice, Seq, Source};
 
 use crate::rig::{ERA, Scratch, ZERO, checked, extend, read_all, small_segments, time_of, until};
 
-const LOCATION: &str = "memory://bucket";
+pub(crate) const LOCATION: &str = "memory://bucket";
 
 #[derive(Clone, Copy, Default, PartialEq)]
 enum Fault {
@@ -33,7 +33,7 @@ enum Fault {
 }
 
 #[derive(Default)]
-struct Memory {
+pub(crate) struct Memory {
     objects: Mutex<BTreeMap<String, Vec<u8>>>,
     fault: Mutex<Fault>,
     random: Mutex<Option<fastrand::Rng>>,
@@ -49,11 +49,11 @@ impl Memory {
         *self.fault.lock().unwrap()
     }
 
-    fn objects(&self) -> MutexGuard<'_, BTreeMap<String, Vec<u8>>> {
+    pub(crate) fn objects(&self) -> MutexGuard<'_, BTreeMap<String, Vec<u8>>> {
         self.objects.lock().unwrap()
     }
 
-    fn names(&self, ending: &str) -> Vec<String> {
+    pub(crate) fn names(&self, ending: &str) -> Vec<String> {
         self.objects().keys().filter(|name| name.ends_with(ending)).cloned().collect()
     }
 
@@ -116,7 +116,7 @@ fn hash_of(bytes: &[u8]) -> String {
 }
 
 /// Keeps as little as it can on the disk.
-fn offloading(memory: &Arc<Memory>) -> ArchiveOptions {
+pub(crate) fn offloading(memory: &Arc<Memory>) -> ArchiveOptions {
     let mut options = small_segments();
     (options.object_store, options.retain_bytes) = (Some(Offload::to(memory.clone())), Some(1));
     options
@@ -134,7 +134,7 @@ fn offloaded(count: u64) -> (Scratch, Arc<Memory>) {
     (scratch, memory)
 }
 
-fn replay(source: impl Into<std::path::PathBuf>, memory: &Arc<Memory>) -> ReplayBuilder {
+pub(crate) fn replay(source: impl Into<std::path::PathBuf>, memory: &Arc<Memory>) -> ReplayBuilder {
     let memory = memory.clone();
     Replay::of(source).timeout(Duration::ZERO).object_stores(move |_| Ok(memory.clone()))
 }

@@ -149,7 +149,7 @@ impl Drop for Scratch {
 pub(crate) struct Publisher {
     pub(crate) log: Log,
     pub(crate) rings: Vec<(Channel, FrameBuilder, RingWriter)>,
-    gate: ArchiveGate,
+    pub(crate) gate: ArchiveGate,
 }
 
 impl Publisher {

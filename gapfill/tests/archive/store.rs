@@ -177,7 +177,7 @@ fn retention_by_size_is_not_a_loss_and_last_values_outlive_it() {
     assert_eq!(view.extent(ZERO).unwrap().available, Seq(segments[0].0)..Seq(20_001));
     assert_eq!(snapshot(&view, ""), ((20_001 - TOPICS..20_001).collect(), vec![], 20_001));
 
-    edit(&scratch.channel_folder().join("checkpoint"), |bytes| bytes[70] ^= 1);
+    scratch.files("checkpoint").iter().for_each(|(_, path)| edit(path, |bytes| bytes[70] ^= 1));
     assert_eq!(snapshot(&scratch.store(options).view().unwrap(), "").1, [(1, segments[0].0)]);
 }
 
@@ -302,7 +302,7 @@ fn a_checkpoint_remembers_that_values_which_are_still_retained_have_expired() {
     publisher.publish(1300);
     until("retention", || store.counters().expired_segments > 0);
     drop(store);
-    assert!(scratch.channel_folder().join("checkpoint").exists());
+    assert!(!scratch.files("checkpoint").is_empty());
     assert_eq!(topics(&scratch.store(options), "OPT/007"), Ok((vec!["OPT/007".into()], vec![])));
 }
 

@@ -9,7 +9,7 @@ use tickcast_wire::Seq;
 use tickcast_wire::internal::control::{Reply, Report, Request};
 
 use crate::rig::Received::{self, Data, Excerpt};
-use crate::rig::{Client, Site, Source, ZERO, done, eventually, note, range, seeded};
+use crate::rig::{Client, Site, Source, ZERO, done, eventually, note, range, seeded, snapshot_of};
 
 /// The end of a feed that is far longer than a socket's buffers.
 const END: u64 = 300_001;
@@ -40,7 +40,7 @@ fn replays_snapshots_and_backlogs_need_no_poll_once_they_are_asked_for() {
     source.publish(END as usize / 100, 100);
     let [mut replay, mut snapshot, mut follower] = [(); 3].map(|()| Client::connect(server.local_addr()));
     replay.send(&range(1, session, 1..END));
-    snapshot.send(&Request::Snapshot { id: 2, session, channel: ZERO, prefix: String::new() });
+    snapshot.send(&snapshot_of(2, session, ""));
     follower.send(&Request::Follow { id: 3, session, channel: ZERO, from: Some(Seq::FIRST) });
     poll_for_requests(&mut server, 3);
 

@@ -8,7 +8,7 @@ use tickcast_wire::internal::{Frame, FrameKind};
 use tickcast_wire::{Seq, Session};
 
 use crate::rig::Received::{self, Data, End, Excerpt, Heartbeat};
-use crate::rig::{Client, Site, Source, ZERO, done, missing, range};
+use crate::rig::{Client, Site, Source, ZERO, done, missing, range, snapshot_of};
 use crate::world::World;
 
 /// Topics go round: `EQ/A` at multiples of 3, then `EQ/B`, then `FX/C`.
@@ -151,7 +151,7 @@ fn the_archive_and_snapshots_are_filtered_too() {
     assert!(messages_of(client.range(source.session(), 1..10_501)).into_iter().eq((1..10_501).step_by(3)));
     assert!(service.stats().counters.archive_bytes > 0);
 
-    client.send(&Request::Snapshot { id: 2, session: source.session(), channel: ZERO, prefix: String::new() });
+    client.send(&snapshot_of(2, source.session(), ""));
     assert_eq!(client.answer(), [Data(10_498..10_499), done(2, 10_501)]);
 }
 

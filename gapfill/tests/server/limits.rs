@@ -9,7 +9,9 @@ use tickcast_wire::internal::control::{Refusal, Reply, Request};
 use tickcast_wire::internal::{FrameHeader, FrameKind};
 use tickcast_wire::{Channel, Seq, Session, Timestamp};
 
-use crate::rig::{Client, Received, Received::Data, Site, Source, done, encoded, eventually, range, seeded};
+use crate::rig::{
+    Client, Received, Received::Data, Site, Source, done, encoded, eventually, range, seeded, snapshot_of,
+};
 use crate::world::World;
 
 const STATUS: Request = Request::Status { id: 1, report: None };
@@ -165,7 +167,7 @@ fn serve_a_hundred_clients(serve: fn(&Site) -> Service) {
     let mut clients: Vec<_> = (0..100).map(|_| Client::connect(service.local_addr())).collect();
     for client in &mut clients {
         client.send(&range(1, session, 1..u64::MAX));
-        client.send(&Request::Snapshot { id: 2, session, channel: Channel(0), prefix: String::new() });
+        client.send(&snapshot_of(2, session, ""));
     }
     for client in &mut clients {
         assert_eq!(client.answer(), [Data(1..1601), done(1, 1601)]);

@@ -7,7 +7,7 @@ use tickcast_wire::internal::FrameKind;
 use tickcast_wire::internal::control::{Refusal, Reply, Request};
 use tickcast_wire::{Channel, Seq, Session, Timestamp};
 
-use crate::rig::{Client, Received, Received::Data, Site, Source, ZERO, done, eventually, missing, range};
+use crate::rig::{Client, Received, Received::Data, Site, Source, ZERO, done, eventually, missing, range, snapshot_of};
 
 #[test]
 fn a_range_is_the_data_frames_that_overlap_it_and_no_marks() {
@@ -164,6 +164,6 @@ fn times_are_located_and_a_snapshot_has_each_topics_last_value() {
     assert!(
         matches!(located, Received::Reply(Reply::Located { id: 2, range, .. }) if range.start == Seq(25) && range.end > Seq(40))
     );
-    client.send(&Request::Snapshot { id: 3, session, channel: ZERO, prefix: "EQ/".into() });
+    client.send(&snapshot_of(3, session, "EQ/"));
     assert_eq!(client.answer(), [Data(99..101), done(3, 101)]);
 }

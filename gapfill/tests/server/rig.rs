@@ -266,3 +266,16 @@ impl Client {
         }
     }
 }
+
+/// As a client of the first release asks.
+pub(crate) fn snapshot_of(id: u64, session: Session, prefix: &str) -> Request {
+    Request::Snapshot {
+        id,
+        session,
+        channel: ZERO,
+        prefix: prefix.into(),
+        books: false,
+        patterns: vec![],
+        before: None,
+    }
+}

@@ -1,6 +1,6 @@
 //! Books from any source of events. They are valid only as far as the source says that it began whole.
 
-use tickcast_book::Books;
+use tickcast_book::{Books, Invalid};
 use tickcast_wire::{Channel, Coverage, Event, Notice, OwnedMessage, Source};
 
 use super::update::{BookSource, Update};
@@ -43,9 +43,11 @@ impl<S: Source> BookReader<S> {
     fn begin(&mut self, channel: Channel) {
         if !std::mem::replace(&mut self.has_begun[channel.index()], true) {
             let coverage = self.source.coverage(channel);
-            self.books.begin(channel, coverage == Coverage::Whole);
-            if coverage == Coverage::Filtered {
-                self.books.distrust();
+            self.books.begin(channel, matches!(coverage, Coverage::Whole | Coverage::Cleared));
+            match coverage {
+                Coverage::Cleared => drop(self.books.invalidate(channel, Invalid::Loss)),
+                Coverage::Filtered => self.books.distrust(),
+                _ => {}
             }
         }
     }

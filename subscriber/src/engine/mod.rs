@@ -420,6 +420,12 @@ impl Engine {
                 let Some(state) = self.channels.get_mut(channel) else { return };
                 state.handle_missing(connection, id, range, cx);
             }
+            Reply::Books { id, channel, needs_clear } => {
+                self.channels
+                    .get_mut(channel)
+                    .into_iter()
+                    .for_each(|state| state.handle_books(connection, id, needs_clear));
+            }
             Reply::Done { id, channel, next } if role != Role::Live => {
                 if self.channels.get_mut(channel).is_none_or(|state| state.handle_done(connection, id, next, cx)) {
                     took_ns.into_iter().for_each(|took_ns| cx.servers.note_round_trip(took_ns));

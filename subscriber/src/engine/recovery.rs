@@ -3,11 +3,13 @@
 //! The stream goes on untouched meanwhile, so its promise holds for every kind of message. A snapshot is signalled only
 //! when it is complete, and when the stream has got as far, so a book is never ahead of the events beside it.
 
+use std::ops::Range;
+
 use tickcast_wire::internal::Frame;
 use tickcast_wire::internal::control::{Reply, Request};
 use tickcast_wire::{Channel, Seq, Via};
 
-use super::channel::{ChannelState, Channels, common_prefix};
+use super::channel::{ChannelState, Channels};
 use super::context::Context;
 use super::message_log::{MessageLog, is_depth};
 use super::sets::ServerSet;
@@ -59,6 +61,8 @@ struct Attempt {
     heard_at: EngineTime,
     pieces: MessageLog,
     has_hole: bool,
+    /// The server has said so. An earlier release keeps only a topic's last `order`.
+    has_books: bool,
     /// It has what was rolled back.
     is_outdated: bool,
 }
@@ -146,7 +150,13 @@ impl Recovery {
         attempt.is_outdated |= !cx.servers[attempt.connection].is_origin()
             && channels.get(attempt.channel).is_some_and(|state| state.was_rolled_back(frame));
         let is_wanted = |message: &_| is_depth(message) && cx.delivery.filter().matches(message.topic_bytes());
-        frame.messages(Via::Snapshot).filter(is_wanted).for_each(|message| attempt.pieces.push(&message));
+        for message in frame.messages(Via::Snapshot).filter(is_wanted) {
+            if attempt.has_books {
+                attempt.pieces.push(&message);
+            } else {
+                attempt.add_hole(message.seq()..message.seq() + 1);
+            }
+        }
         if attempt.pieces.is_too_large() {
             cx.fail(Error::SnapshotTooLarge(attempt.channel));
         }
@@ -156,10 +166,14 @@ impl Recovery {
     pub(super) fn takes_reply(&mut self, reply: &Reply, cx: &mut Context) -> bool {
         let Some(attempt) = &mut self.attempt else { return false };
         match reply {
-            Reply::Missing { id, range, .. } if *id == attempt.id => {
-                attempt.has_hole = true;
-                attempt.pieces.push_hole(range.clone());
+            Reply::Books { id, needs_clear, .. } if *id == attempt.id => {
+                attempt.has_books = true;
+                // That is what a hole before everything does to books.
+                if *needs_clear {
+                    attempt.add_hole(Seq::FIRST..Seq::FIRST + 1);
+                }
             }
+            Reply::Missing { id, range, .. } if *id == attempt.id => attempt.add_hole(range.clone()),
             Reply::Done { id, next, .. } if *id == attempt.id => self.end_attempt(Some(*next), cx),
             Reply::Refused { id, why, .. } if *id == attempt.id => {
                 cx.servers.note_refusal(why, cx.clock.now);
@@ -193,6 +207,13 @@ impl Recovery {
     }
 }
 
+impl Attempt {
+    fn add_hole(&mut self, hole: Range<Seq>) {
+        self.has_hole = true;
+        self.pieces.push_hole(hole);
+    }
+}
+
 impl Need {
     fn ask(&mut self, state: &ChannelState, share: Option<&Share>, cx: &mut Context) -> Option<Attempt> {
         let (session, channel, now) = (cx.sessions.current()?, state.channel(), cx.clock.now);
@@ -201,8 +222,8 @@ impl Need {
         let fresh = Target { not_before: state.unqueued_from(&cx.delivery).max(floor)?, revision: cx.revision };
         let target = *self.target.insert(self.target.filter(|it| it.revision == cx.revision).unwrap_or(fresh));
         cx.servers.tell_patterns(connection, cx.delivery.filter(), &mut cx.stats);
-        let prefix = common_prefix(cx.delivery.filter().patterns());
-        let id = cx.servers.send(connection, cx.clock, |id| Request::Snapshot { id, session, channel, prefix });
+        let patterns = cx.delivery.filter().patterns();
+        let id = cx.servers.send(connection, cx.clock, |id| Request::snapshot(id, session, channel, patterns, None));
         cx.servers[connection].is_reserved = true;
         cx.stats.book_requests += 1;
         self.has_asked_at_end = state.has_ended();
@@ -216,6 +237,7 @@ impl Need {
             heard_at: now,
             pieces,
             has_hole: false,
+            has_books: false,
             is_outdated: false,
         })
     }

@@ -22,6 +22,8 @@ options! {
     from: Option<Option<Point>> = Spec::position("SEQ|TIME").named("start"), position::replay_start;
     /// The last sequence number, or the latest event time; a date is its whole day [default: the end]
     to: Option<Point> = Spec::position("SEQ|TIME").named("end"), position::end;
+    /// Open with the last values and the books as they were at the start, and then caught_up
+    snapshot: bool = Spec::switch();
     /// Read only this channel; may be repeated [default: all]
     channel: Vec<Channel> =
         Spec { splits_at_commas: true, names: Some(["channel", "channels"]), ..Spec::text("N") }, channel;
@@ -39,6 +41,7 @@ impl ReplayArgs {
         builder = self.from.flatten().into_iter().fold(builder, |builder, point| builder.from(point));
         builder = self.to.into_iter().fold(builder, ReplayBuilder::to);
         builder = self.timeout.into_iter().fold(builder, ReplayBuilder::timeout);
+        builder = builder.snapshot(self.snapshot);
         builder.patterns(self.pattern.iter().cloned()).kinds(all_of(&self.kinds)).channels(self.channel.iter().copied())
     }
 }

@@ -168,6 +168,7 @@ fn a_replay_is_set_up_alike() {
             ["--from 1970-01-02", "start_time_ns=86400000000000", "start=1970-01-02"],
             ["--to 1970-01-01", "end_time_ns=86399999999999", "end=1970-01-01"],
             ["--kinds quote,trade --kinds order", "kinds=quote,trade kinds=order", "kinds=trade,quote kinds=order"],
+            ["--from 9 --snapshot", "start=9 snapshot=true", "start=9 snapshot=true"],
             ["--channel 0,2", "channel=0 channel=2", "channels=0 channels=2"],
         ],
     );

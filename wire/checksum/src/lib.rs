@@ -14,6 +14,34 @@ pub fn crc32c(bytes: &[u8]) -> u32 {
     crc_fast::crc32_iscsi(bytes)
 }
 
+/// The same checksum, of bytes that come in pieces.
+///
+/// ```
+/// let mut checksum = tickcast_checksum::Crc32c::default();
+/// checksum.add(b"1234");
+/// checksum.add(b"56789");
+/// assert_eq!(checksum.value(), tickcast_checksum::crc32c(b"123456789"));
+/// ```
+pub struct Crc32c(crc_fast::Digest);
+
+impl Default for Crc32c {
+    fn default() -> Self {
+        Self(crc_fast::Digest::new(crc_fast::CrcAlgorithm::Crc32Iscsi))
+    }
+}
+
+impl Crc32c {
+    /// Takes the next piece.
+    pub fn add(&mut self, bytes: &[u8]) {
+        self.0.update(bytes);
+    }
+
+    /// The checksum of all pieces so far.
+    pub fn value(&self) -> u32 {
+        self.0.finalize() as u32
+    }
+}
+
 /// The instruction takes three cycles and can start in every one, so three parts of the input are summed side by side.
 /// A CRC is linear: the parts' sums add up, once each has been multiplied by x to the number of bits that follow it.
 #[cfg(target_arch = "x86_64")]

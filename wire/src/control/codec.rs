@@ -21,7 +21,7 @@ pub enum ControlError {
 /// Longer text is cut, which keeps every control frame within the limit of a frame.
 const MAX_TEXT_BYTES: usize = 1024;
 /// No list has more items than there are channels.
-const MAX_ITEMS: usize = Channel::LIMIT;
+pub(super) const MAX_ITEMS: usize = Channel::LIMIT;
 
 pub(super) trait Field: Sized {
     fn put(&self, out: &mut Vec<u8>);

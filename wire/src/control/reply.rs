@@ -43,6 +43,12 @@ operations! {
         /// offset is below `next` is owed the last values from its offset up to `next`, and then the stream from
         /// `next`.
         SnapshotAt { id: u64, channel: Channel, next: Seq } = 141,
+        /// The snapshot that follows has whole books, and heeds all of its request. A server that does not say so keeps
+        /// only a topic's last `order`. With `needs_clear`, a hole that is no longer reported may have changed any book,
+        /// even one that is not in the snapshot, so only one with a `clear` is whole.
+        Books { id: u64, channel: Channel, needs_clear: bool } = 142,
+        /// A snapshot of the past is being made, or waits its turn. It comes about once a second.
+        Working { id: u64 } = 143,
         /// The whole answer to a `Range`: it has been multicast, in repair frames. A client that still lacks it asks
         /// again without `hears_multicast`.
         Multicast { id: u64, channel: Channel } = 150,

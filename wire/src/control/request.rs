@@ -22,10 +22,20 @@ operations! {
         Follow { id: u64, session: Session, channel: Channel, from: Option<Seq> } = 3,
         /// Asks for `Located`: where the messages are whose event time lies from `from` to `to`, inclusive.
         Locate { id: u64, session: Session, channel: Channel, from: Timestamp, to: Timestamp } = 4,
-        /// Asks for the last message of each topic and kind, among topics that start with `prefix`. Each comes in a
-        /// data frame of its own, in the order of their sequence numbers, with `Missing` for each hole that may hide a
-        /// later value; then `Done`, whose `next` is where the stream continues.
-        Snapshot { id: u64, session: Session, channel: Channel, prefix: String } = 5,
+        /// Asks for the last message of each topic and kind, and the messages of each book that are still true, among
+        /// topics that start with `prefix` and match one of the `patterns`, if there are any. Each comes in a data frame
+        /// of its own, in the order of their sequence numbers, with `Missing` for each hole that may hide a later one;
+        /// then `Done`, whose `next` is where the stream continues. With `books` the answer starts with `Books`. With
+        /// `before` it is of the past, as it was before that sequence number. See [`Request::snapshot`].
+        Snapshot {
+            id: u64,
+            session: Session,
+            channel: Channel,
+            prefix: String;
+            books: bool,
+            patterns: Vec<String>,
+            before: Option<Seq>
+        } = 5,
         /// Makes this connection a member of a group until it closes, which frees its slots at once. The answer is the
         /// first `Assign`. All members must agree on `mode` and on `patterns_digest`; `patterns` is for people. Bit `n`
         /// of `channels` is set if the group follows channel `n`. A new group starts with a snapshot on each channel in

@@ -16,6 +16,8 @@ pub(super) struct Bounds {
     pub(super) to: Option<Point>,
     /// With none, every channel.
     pub(super) channels: Vec<Channel>,
+    /// Each channel opens with the snapshot as of its start.
+    pub(super) with_snapshot: bool,
 }
 
 impl Bounds {
@@ -39,8 +41,16 @@ impl Bounds {
             return Err(ReplayError::Reversed { from, to });
         }
         let (channels, mut readers, mut total) = (self.chosen_channels(history)?, Vec::new(), Some(0_u64));
+        // After the last event, the state at any time is the last state.
+        let mut is_reached = self.with_snapshot && matches!(self.from, Some(Point::Time(_)));
         for &channel in &channels {
-            let Some(range) = self.range_on(history, channel)? else { continue };
+            let end = history.extents[channel.index()].available.end;
+            let range = self.range_on(history, channel)?;
+            is_reached |= range.is_some();
+            // A channel that has stopped before the start still has its books.
+            let Some(mut range) = range.or(self.with_snapshot.then_some(end..end)) else { continue };
+            let opening = self.with_snapshot.then(|| history.snapshot(channel, range.start, patterns)).transpose()?;
+            range.start = opening.as_ref().map_or(range.start, |opening| opening.next);
             let count = (range.start.era() == range.end.era()).then_some(range.end - range.start);
             total = total.zip(count).map(|(total, count)| total + count);
             let end_notice = self.end_notice(history, channel, range.end);
@@ -48,12 +58,13 @@ impl Bounds {
                 history.frames(channel, range.clone(), patterns)?,
                 channel,
                 range,
+                opening,
                 end_notice,
             ));
         }
         // One channel may well have stopped sooner than another.
         let longest = channels.into_iter().max_by_key(|channel| history.extents[channel.index()].available.end);
-        if let (true, Some(asked), Some(channel)) = (readers.is_empty(), self.from, longest) {
+        if let (false, Some(asked), Some(channel)) = (is_reached, self.from, longest) {
             let available = history.extents[channel.index()].available.clone();
             return Err(ReplayError::Future { asked, channel, available });
         }
@@ -71,7 +82,12 @@ impl Bounds {
         history.breaks_to_come.iter().copied().find(is_own).filter(|_| wants_more)
     }
 
-    pub(super) fn times(&self) -> TimeSpan {
+    /// The times of the events to give. All that follows a snapshot is needed, even if its time is before the start.
+    pub(super) fn wanted_times(&self) -> TimeSpan {
+        if self.with_snapshot { *ALL_TIME.start()..=*self.times().end() } else { self.times() }
+    }
+
+    fn times(&self) -> TimeSpan {
         let time = |point, otherwise: &Timestamp| if let Some(Point::Time(time)) = point { time } else { *otherwise };
         time(self.from, ALL_TIME.start())..=time(self.to, ALL_TIME.end())
     }

@@ -12,10 +12,12 @@ use tickcast_wire::{Channel, Feed, Notice, Pattern, Seq, Session, Timestamp};
 
 use super::ReplayError;
 use super::download::{Chunk, Download};
+use super::opening::Opening;
 use crate::client::blocking::{BlockingClient, ClientError, ID, WaitLimit};
 use crate::log::archive::objects::{ObjectClient, Opener, no_opener};
 use crate::log::archive::{ChannelArchive, listing};
 use crate::log::channel::ChannelLog;
+use crate::log::snapshot::Selection;
 use crate::{Cursor, Extent, Piece, StoreError, View};
 
 const OUTAGE_PAUSE: Duration = Duration::from_millis(100);
@@ -37,6 +39,7 @@ pub(super) struct History {
     /// The break that the next publisher will make, on each channel whose ring was lost.
     pub(super) breaks_to_come: Vec<Notice>,
     source: HistorySource,
+    limit: WaitLimit,
 }
 
 enum HistorySource {
@@ -68,7 +71,13 @@ impl History {
                 };
                 let extents = view.logs.iter().map(ChannelLog::extent).collect();
                 let breaks_to_come = breaks_to_come(&Directory::new(path), &view)?;
-                Ok(Self { info: view.info().clone(), extents, breaks_to_come, source: HistorySource::Directory(view) })
+                Ok(Self {
+                    info: view.info().clone(),
+                    extents,
+                    breaks_to_come,
+                    source: HistorySource::Directory(view),
+                    limit: limit.clone(),
+                })
             }
             Address::Server(address) => {
                 let mut client = BlockingClient::reconnecting(address, Tls::load(feed)?, limit.clone());
@@ -76,7 +85,13 @@ impl History {
                 let multicast = status.channels.iter().map(|channel| channel.multicast.clone()).collect();
                 let info = FeedInfo::new(status.session, status.routing_digest, status.history, multicast);
                 let extents = status.channels.into_iter().map(|it| Extent { available: it.available, ended: it.ended });
-                Ok(Self { info, extents: extents.collect(), breaks_to_come, source: HistorySource::Server(client) })
+                Ok(Self {
+                    info,
+                    extents: extents.collect(),
+                    breaks_to_come,
+                    source: HistorySource::Server(client),
+                    limit: limit.clone(),
+                })
             }
         }
     }
@@ -94,6 +109,21 @@ impl History {
             HistorySource::Server(client) => {
                 let request = Request::Locate { id: ID, session: self.info.session, channel, from, to };
                 Ok(client.ask(&request, |it| if let Reply::Located { range, .. } = it { Some(range) } else { None })?)
+            }
+        }
+    }
+
+    /// The snapshot of the `patterns` as it was before the sequence number `end`.
+    pub(super) fn snapshot(&self, channel: Channel, end: Seq, patterns: &[Pattern]) -> Result<Opening, ReplayError> {
+        match &self.source {
+            _ if end <= Seq::FIRST => Ok(Opening::empty()),
+            HistorySource::Directory(view) => {
+                let selection = Selection { patterns: patterns.into(), ..Selection::default() };
+                let make = || view.snapshot_before(channel, end, &selection, || !(self.limit.is_stopping)());
+                despite_outages(&self.limit, make)?.map(Opening::of).ok_or(ReplayError::Stopped)
+            }
+            HistorySource::Server(client) => {
+                Opening::download(client.another().filtering(patterns), (self.info.session, channel), end, patterns)
             }
         }
     }
@@ -195,23 +225,32 @@ fn find_session(location: &str, opener: &Opener) -> Result<Option<(Arc<ObjectCli
 impl FrameSource {
     /// If frames come next, they replace what `buffer` held.
     pub(super) fn fetch(&mut self, buffer: &mut Vec<u8>, limit: &WaitLimit) -> Result<Chunk, ReplayError> {
-        let (cursor, mut failed_at) = match self {
+        let cursor = match self {
             Self::Download(download) => return download.fetch(buffer),
-            Self::Cursor(cursor) => (cursor, None),
+            Self::Cursor(cursor) => cursor,
         };
-        loop {
-            match cursor.next_piece() {
-                Ok(Some(Piece::Frame(_))) => return Ok(Chunk::Frames(cursor.take_run(buffer))),
-                Ok(Some(Piece::Hole(hole))) => return Ok(Chunk::Hole(hole)),
-                Ok(None) => return Ok(Chunk::Done),
-                Err(error) => {
-                    let has_time = failed_at.get_or_insert_with(Instant::now).elapsed() < limit.timeout;
-                    if !error.is_outage() || !has_time || (limit.is_stopping)() {
-                        return Err(ReplayError::from(error).or_stopped(limit));
-                    }
-                    std::thread::sleep(OUTAGE_PAUSE);
-                }
-            }
+        despite_outages(limit, || {
+            Ok(match cursor.next_piece()? {
+                Some(Piece::Frame(_)) => Chunk::Frames(cursor.take_run(buffer)),
+                Some(Piece::Hole(hole)) => Chunk::Hole(hole),
+                None => Chunk::Done,
+            })
+        })
+    }
+}
+
+/// Tries again for as long as an object store may fail.
+fn despite_outages<T>(limit: &WaitLimit, mut work: impl FnMut() -> Result<T, StoreError>) -> Result<T, ReplayError> {
+    let mut failed_at = None;
+    loop {
+        let error = match work() {
+            Ok(done) => return Ok(done),
+            Err(error) => error,
+        };
+        let has_time = failed_at.get_or_insert_with(Instant::now).elapsed() < limit.timeout;
+        if !error.is_outage() || !has_time || (limit.is_stopping)() {
+            return Err(ReplayError::from(error).or_stopped(limit));
         }
+        std::thread::sleep(OUTAGE_PAUSE);
     }
 }

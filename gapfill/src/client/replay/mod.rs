@@ -7,6 +7,7 @@ mod bounds;
 mod download;
 mod error;
 mod history;
+mod opening;
 mod point;
 mod reader;
 mod verify;
@@ -24,7 +25,7 @@ pub use point::Point;
 use reader::{Merge, OnProgress, Selection};
 use tickcast_ring::FeedInfo;
 use tickcast_wire::internal::Filter;
-use tickcast_wire::{Channel, Coverage, Event, Feed, Kinds, Pattern, Seq, Source};
+use tickcast_wire::{Channel, Coverage, Event, Feed, Kinds, Pattern, Source};
 pub use verify::{ChannelReport, Damage, DamageKind, Verification};
 
 use super::blocking::WaitLimit;
@@ -48,8 +49,8 @@ use crate::log::archive::objects::{ObjectStore, Opener};
 pub struct Replay {
     info: FeedInfo,
     merge: Merge,
-    /// The channels that it reads from their very start.
-    whole: Vec<Channel>,
+    /// Of each channel that it reads.
+    coverage: Vec<(Channel, Coverage)>,
 }
 
 impl Replay {
@@ -96,8 +97,7 @@ impl Source for Replay {
     fn coverage(&self, channel: Channel) -> Coverage {
         match self.merge.selection.kinds {
             kinds if kinds | Kinds::DEPTH != kinds => Coverage::Filtered,
-            _ if self.whole.contains(&channel) => Coverage::Whole,
-            _ => Coverage::Late,
+            _ => self.coverage.iter().find(|(of, _)| *of == channel).map_or(Coverage::Late, |(_, coverage)| *coverage),
         }
     }
 }
@@ -132,6 +132,26 @@ impl ReplayBuilder {
     /// Starts at this sequence number, or leaves out the events before this time.
     pub fn from(mut self, point: impl Into<Point>) -> Self {
         self.bounds.from = Some(point.into());
+        self
+    }
+
+    /// Has each channel open with a snapshot as of the start: the last values, and each book whole. `CaughtUp` follows
+    /// it, and then the stream with no seam.
+    ///
+    /// If a book was in mid-event at the start, the snapshot is of the point before that event, and the stream follows
+    /// from there. A time only finds the start: no later event is left out for being earlier.
+    ///
+    /// ```no_run
+    /// # use tickcast_wire::{Event, Source, Timestamp, Via};
+    /// # let noon = Timestamp(0);
+    /// let mut replay = tickcast_gapfill::Replay::of_directory("state").from(noon).snapshot(true).open()?;
+    /// while let Some(Event::Message(message)) = replay.next_event()? {
+    ///     assert_eq!(message.via(), Via::Snapshot);
+    /// }
+    /// # Ok::<(), tickcast_gapfill::ReplayError>(())
+    /// ```
+    pub fn snapshot(mut self, with_snapshot: bool) -> Self {
+        self.bounds.with_snapshot = with_snapshot;
         self
     }
 
@@ -193,15 +213,13 @@ impl ReplayBuilder {
     /// Finds the range on each channel.
     pub fn open(self) -> Result<Replay, ReplayError> {
         self.run(|merge, history, _| {
-            // A start at a time leaves out any earlier event, wherever that lies.
-            let readers = merge.readers.iter().filter(|_| merge.selection.times.start().0 == 0);
-            let whole = readers.filter(|reader| reader.range.start == Seq::FIRST).map(|it| it.channel).collect();
-            Ok(Replay { info: history.info, merge, whole })
+            let coverage = merge.readers.iter().map(|it| (it.channel, it.coverage(&merge.selection))).collect();
+            Ok(Replay { info: history.info, merge, coverage })
         })
     }
 
-    /// Reads all that [`open`](Self::open) would, and reports on it. Of a directory it also checks every byte of the
-    /// channels' segments.
+    /// Reads all that [`open`](Self::open) would but a snapshot, and reports on it. Of a directory it also checks
+    /// every byte of the channels' segments.
     ///
     /// ```no_run
     /// let verification = tickcast_gapfill::Replay::of_directory("state").verify()?;
@@ -209,7 +227,7 @@ impl ReplayBuilder {
     /// # Ok::<(), tickcast_gapfill::ReplayError>(())
     /// ```
     pub fn verify(self) -> Result<Verification, ReplayError> {
-        self.run(verify::verify)
+        self.snapshot(false).run(verify::verify)
     }
 
     /// Opens the history and its readers, and gives them to `work` with the channels that were chosen.
@@ -218,8 +236,15 @@ impl ReplayBuilder {
         let outcome = History::open(&place, &feed, &limit, opener.as_ref()).and_then(|mut history| {
             let (readers, total) = bounds.open_readers(&mut history, &patterns)?;
             let filter = (!patterns.is_empty()).then(|| Filter::or_everything(&patterns));
-            let selection =
-                Selection { filter, kinds, times: bounds.times(), limit: limit.clone(), on_progress, done: 0, total };
+            let selection = Selection {
+                filter,
+                kinds,
+                times: bounds.wanted_times(),
+                limit: limit.clone(),
+                on_progress,
+                done: 0,
+                total,
+            };
             let channels = bounds.chosen_channels(&history)?;
             work(Merge { readers, selection }, history, &channels)
         });

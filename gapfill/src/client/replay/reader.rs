@@ -4,11 +4,12 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use tickcast_wire::internal::{Filter, Frame, FrameHeader};
-use tickcast_wire::{Channel, Event, Kinds, Message, Notice, Seq, Timestamp, Via};
+use tickcast_wire::{Channel, Coverage, Event, Kinds, Message, Notice, Seq, Timestamp, Via};
 
 use super::ReplayError;
 use super::download::Chunk;
 use super::history::{FrameSource, TimeSpan};
+use super::opening::Opening;
 use crate::client::blocking::WaitLimit;
 
 pub(super) const ALL_TIME: TimeSpan = Timestamp(0)..=Timestamp(u64::MAX);
@@ -76,6 +77,9 @@ pub(super) struct ChannelReader {
     frames: FrameSource,
     pub(super) channel: Channel,
     pub(super) range: Range<Seq>,
+    /// Comes before the frames. While it lasts, `via` is `Snapshot`.
+    opening: Option<Opening>,
+    via: Via,
     /// Comes after everything else.
     end_notice: Option<Notice>,
     notices: VecDeque<Notice>,
@@ -93,10 +97,18 @@ pub(super) struct ChannelReader {
 }
 
 impl ChannelReader {
-    pub(super) fn new(frames: FrameSource, channel: Channel, range: Range<Seq>, end_notice: Option<Notice>) -> Self {
+    pub(super) fn new(
+        frames: FrameSource,
+        channel: Channel,
+        range: Range<Seq>,
+        opening: Option<Opening>,
+        end_notice: Option<Notice>,
+    ) -> Self {
         Self {
             frames,
             channel,
+            via: if opening.is_some() { Via::Snapshot } else { Via::Replay },
+            opening,
             end_notice,
             range,
             notices: VecDeque::new(),
@@ -110,25 +122,37 @@ impl ChannelReader {
         }
     }
 
+    /// Ask before anything is read.
+    pub(super) fn coverage(&self, selection: &Selection) -> Coverage {
+        match &self.opening {
+            Some(opening) if opening.needs_clear => Coverage::Cleared,
+            Some(_) => Coverage::Whole,
+            // A start at a time leaves out any earlier event, wherever that lies.
+            None if self.range.start == Seq::FIRST && selection.times.start() == ALL_TIME.start() => Coverage::Whole,
+            None => Coverage::Late,
+        }
+    }
+
     #[inline]
     fn head(&mut self, selection: &mut Selection) -> Result<Head, ReplayError> {
         loop {
             if let Some(time) = self.wanted {
                 return Ok(Head::Message(time));
             }
-            let parse = |bytes| Message::parse(bytes, self.channel, self.unread.start, self.send_time, Via::Replay);
+            let parse = |bytes| Message::parse(bytes, self.channel, self.unread.start, self.send_time, self.via);
             let Some(message) = self.buffer.get(self.at..).and_then(parse).filter(|_| !self.unread.is_empty()) else {
                 match self.refill(selection)? {
                     Some(head) => return Ok(head),
                     None => continue,
                 }
             };
-            if message.seq() >= self.range.start
-                && selection.times.contains(&message.time())
+            let is_snapshot = self.via == Via::Snapshot;
+            if (is_snapshot || message.seq() >= self.range.start && selection.times.contains(&message.time()))
                 && selection.filter.as_mut().is_none_or(|filter| filter.matches(message.topic_bytes()))
                 && (selection.kinds == Kinds::ALL || selection.kinds.passes(&message.body()))
             {
-                self.wanted = Some(message.time());
+                // Every channel's snapshot comes before any stream.
+                self.wanted = Some(if is_snapshot { Timestamp(0) } else { message.time() });
             } else {
                 (self.at, self.unread.start) = (self.at + message.stride(), message.seq() + 1);
             }
@@ -139,7 +163,7 @@ impl ChannelReader {
     #[inline]
     fn take(&mut self) -> Option<Message<'_>> {
         let bytes = self.buffer.get(self.at..)?;
-        let message = Message::parse(bytes, self.channel, self.unread.start, self.send_time, Via::Replay)?;
+        let message = Message::parse(bytes, self.channel, self.unread.start, self.send_time, self.via)?;
         self.at += message.stride();
         self.unread.start = message.seq() + 1;
         self.wanted = None;
@@ -153,6 +177,10 @@ impl ChannelReader {
         self.at = self.run.start + FrameHeader::BYTES;
         self.send_time = frame.send_time();
         self.run.start += frame.length();
+        if self.via == Via::Snapshot {
+            self.unread = frame.first()..frame.end();
+            return Ok(None);
+        }
         self.unread = frame.first()..frame.end().min(self.range.end);
         let is_unfiltered = selection.filter.is_none() && selection.kinds == Kinds::ALL;
         if is_unfiltered && selection.times == ALL_TIME && frame.first() >= self.range.start {
@@ -172,6 +200,18 @@ impl ChannelReader {
             return Err(ReplayError::Stopped);
         }
         self.run = 0..0;
+        if let Some(opening) = &mut self.opening {
+            match opening.fetch(&mut self.buffer) {
+                Chunk::Frames(run) => self.run = run,
+                Chunk::Hole(hole) => self.notices.extend(Notice::for_hole(self.channel, hole)),
+                Chunk::Done => {
+                    self.opening = None;
+                    self.via = Via::Replay;
+                    self.notices.push_back(Notice::CaughtUp { channel: self.channel });
+                }
+            }
+            return Ok(None);
+        }
         match self.frames.fetch(&mut self.buffer, &selection.limit)? {
             Chunk::Frames(run) => self.run = run,
             Chunk::Done => return Ok(Some(self.end_notice.take().map_or(Head::Over, Head::Notice))),

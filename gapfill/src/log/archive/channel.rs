@@ -148,7 +148,14 @@ impl ChannelArchive {
         contents.segments.iter().zip(ends).map(|((first, segment), end)| (*first..end, times(segment))).collect()
     }
 
-    /// The same for each block of one segment of the outline.
+    /// From the start of the segment that has a sequence number, or 0, to that of the next, or the greatest.
+    pub(crate) fn segment_around(&self, seq: Seq) -> Range<Seq> {
+        let contents = self.contents();
+        let start = contents.segments.range(..=seq).next_back().map_or(Seq(0), |(first, _)| *first);
+        start..contents.after(seq).unwrap_or(Seq::MAX)
+    }
+
+    /// As [`outline`](Self::outline), for each block of one of its segments.
     pub(crate) fn blocks(&self, (segment, times): (Range<Seq>, Times)) -> Result<Vec<(Range<Seq>, Times)>, StoreError> {
         let Some(index) = self.index(segment.start)? else { return Ok(vec![(segment, times)]) };
         let ends = index.blocks.iter().map(|block| block.first).skip(1).chain([segment.end]);

@@ -23,7 +23,6 @@ const MOUNT: &str = "store-mount";
 const VERSION: u32 = 1;
 /// A longer file is damaged, and is not read into memory.
 const MAX_RECORD_BYTES: u64 = 160 << 20;
-const MAX_CHECKPOINT_BYTES: u64 = 13 << 30;
 
 /// A file or an object, unless it is missing.
 type Found = Option<Box<dyn Readable>>;
@@ -62,7 +61,7 @@ impl Files {
         }
     }
 
-    fn open_local(&self, name: Name) -> Result<Found, StoreError> {
+    pub(super) fn open_local(&self, name: Name) -> Result<Found, StoreError> {
         Ok(self.open(name, Access::Read)?.map(|file| file as _))
     }
 
@@ -107,8 +106,7 @@ impl Files {
     pub(super) fn body_of(&self, name: Name, file: Found) -> Result<Option<Vec<u8>>, StoreError> {
         let Some(file) = file else { return Ok(None) };
         let length = file.length().map_err(self.failed("read", name))?;
-        let limit = if name == Name::Checkpoint { MAX_CHECKPOINT_BYTES } else { MAX_RECORD_BYTES };
-        let mut bytes = vec![0; if length > limit { 0 } else { length as usize }];
+        let mut bytes = vec![0; if length > MAX_RECORD_BYTES { 0 } else { length as usize }];
         file.read(0, &mut bytes).map_err(self.failed("read", name))?;
         if !self.is_sound(name, &bytes)? {
             return Ok(None);
@@ -128,6 +126,7 @@ impl Files {
         let (draft, durable) = match name {
             Name::Index(_) => ("index.draft".into(), false),
             Name::Segment(_) => ("segment.draft".into(), true),
+            Name::CheckpointAt(_) => ("checkpoint.draft".into(), true),
             _ => (name.text() + ".draft", true),
         };
         let replace = || {

@@ -11,19 +11,22 @@ pub(crate) enum Name {
     Segment(Seq),
     Index(Seq),
     Catalog,
+    /// The one that a stop leaves for the next start.
     Checkpoint,
+    CheckpointAt(Seq),
     /// Only in an object store, where a hash precedes this name.
     Feed,
 }
 
 impl Name {
-    /// The segment or index that has this name.
+    /// The segment, index or checkpoint that has this name.
     pub(crate) fn parse(text: &str) -> Option<Self> {
         let (digits, extension) = text.split_once('.').filter(|(digits, _)| digits.len() == 20)?;
         let first = digits.parse().ok().map(Seq).filter(|first| (Seq::FIRST..Seq::MAX).contains(first))?;
         match extension {
             "segment" => Some(Self::Segment(first)),
             "index" => Some(Self::Index(first)),
+            "checkpoint" => Some(Self::CheckpointAt(first)),
             _ => None,
         }
     }
@@ -34,6 +37,7 @@ impl Name {
             Self::Index(first) => format!("{:020}.index", first.0),
             Self::Catalog => "catalog".into(),
             Self::Checkpoint => "checkpoint".into(),
+            Self::CheckpointAt(next) => format!("{:020}.checkpoint", next.0),
             Self::Feed => "feed".into(),
         }
     }
@@ -49,6 +53,7 @@ impl Name {
             Self::Index(first) => (b"tickindx", first),
             Self::Catalog => (b"tickctlg", Seq(0)),
             Self::Checkpoint => (b"ticksnap", Seq(0)),
+            Self::CheckpointAt(next) => (b"ticksnap", next),
             Self::Feed => (b"tickfeed", Seq(0)),
         }
     }

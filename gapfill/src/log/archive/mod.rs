@@ -9,6 +9,7 @@
 //! ```
 
 mod channel;
+mod checkpoints;
 mod contents;
 mod copier;
 pub(crate) mod disk;
@@ -30,7 +31,7 @@ pub(crate) use channel::ChannelArchive;
 pub(crate) use copier::{BATCH_BYTES, Copier};
 pub(crate) use files::Files;
 pub(crate) use format::{StreamId, Times, frames_in};
-pub(crate) use retention::{Retention, expire, surplus};
+pub(crate) use retention::{Retention, expiries, surplus};
 pub(crate) use rewrite::{begin_at, fill_hole, move_tail};
 pub(crate) use scanner::{Scanner, Step};
 pub(crate) use sync::{repair_catalog, sync};

@@ -22,25 +22,42 @@ pub(crate) struct Retention {
 
 pub(crate) struct Oldest {
     modified: SystemTime,
+    bytes: u64,
     pub(crate) first: Seq,
     pub(crate) end: Seq,
 }
 
-/// Removes what is due, and returns how many segments that was. Before each, `before_removing` is given the archive's
-/// index in `archives` and the sequence number that will be its earliest.
-pub(crate) fn expire(
+/// The oldest segments of one archive, which are due to be removed.
+#[derive(Default)]
+pub(crate) struct Expiry {
+    segments: Vec<Oldest>,
+    pub(crate) bytes: u64,
+}
+
+impl Expiry {
+    /// The sequence number that will be the archive's earliest, if anything is due.
+    pub(crate) fn end(&self) -> Option<Seq> {
+        self.segments.last().map(|oldest| oldest.end)
+    }
+
+    /// Returns how many segments it removed.
+    pub(crate) fn remove(self, archive: &ChannelArchive) -> Result<u64, StoreError> {
+        self.segments.into_iter().try_fold(0, |removed, oldest| remove(archive, oldest).map(|()| removed + 1))
+    }
+}
+
+/// All that is due, for each of the `archives`.
+pub(crate) fn expiries(
     archives: &[&ChannelArchive],
     limits: Retention,
     now: SystemTime,
-    mut before_removing: impl FnMut(usize, Seq),
-) -> Result<u64, StoreError> {
-    let mut removed = 0;
-    while let Some((index, oldest)) = surplus(archives, limits, now)? {
-        before_removing(index, oldest.end);
-        remove(archives[index], oldest)?;
-        removed += 1;
+) -> Result<Vec<Expiry>, StoreError> {
+    let mut due: Vec<_> = archives.iter().map(|_| Expiry::default()).collect();
+    while let Some((index, oldest)) = surplus_after(archives, &due, limits, now)? {
+        due[index].bytes += oldest.bytes;
+        due[index].segments.push(oldest);
     }
-    Ok(removed)
+    Ok(due)
 }
 
 /// The segment that is next to leave the disk, if one is due, with its archive's index in `archives`.
@@ -49,14 +66,27 @@ pub(crate) fn surplus(
     limits: Retention,
     now: SystemTime,
 ) -> Result<Option<(usize, Oldest)>, StoreError> {
-    let total_bytes = || archives.iter().map(|archive| local_bytes(archive)).sum::<u64>();
+    surplus_after(archives, &[], limits, now)
+}
+
+/// The same, once those that are `due` have left.
+fn surplus_after(
+    archives: &[&ChannelArchive],
+    due: &[Expiry],
+    limits: Retention,
+    now: SystemTime,
+) -> Result<Option<(usize, Oldest)>, StoreError> {
+    let start = |index: usize| {
+        due.get(index).and_then(Expiry::end).unwrap_or_else(|| archives[index].files.remote.local_from())
+    };
+    let total_bytes = || (0..archives.len()).map(|index| local_bytes(archives[index], start(index))).sum::<u64>();
     let is_too_large = limits.bytes.is_some_and(|limit| total_bytes() > limit);
     if !is_too_large && limits.age.is_none() {
         return Ok(None);
     }
     let mut candidates = Vec::new();
     for (index, archive) in archives.iter().enumerate() {
-        candidates.extend(oldest(archive)?.map(|oldest| (index, oldest)));
+        candidates.extend(oldest(archive, start(index))?.map(|oldest| (index, oldest)));
     }
     let is_too_old =
         |modified| limits.age.is_some_and(|limit| now.duration_since(modified).is_ok_and(|age| age > limit));
@@ -64,15 +94,15 @@ pub(crate) fn surplus(
     Ok(oldest.filter(|(_, oldest)| is_too_large || is_too_old(oldest.modified)))
 }
 
-fn local_bytes(archive: &ChannelArchive) -> u64 {
+fn local_bytes(archive: &ChannelArchive, start: Seq) -> u64 {
     let bytes = |it: &Segment| it.summary.map(|it| it.bytes).or(it.index.as_ref().map(|index| index.bytes));
-    archive.contents().segments.range(archive.files.remote.local_from()..).filter_map(|(_, it)| bytes(it)).sum()
+    archive.contents().segments.range(start..).filter_map(|(_, it)| bytes(it)).sum()
 }
 
-fn oldest(archive: &ChannelArchive) -> Result<Option<Oldest>, StoreError> {
+fn oldest(archive: &ChannelArchive, start: Seq) -> Result<Option<Oldest>, StoreError> {
     let contents = archive.contents();
-    let mut local = contents.segments.range(archive.files.remote.local_from()..);
-    let Some(((&first, Segment { summary: Some(_), .. }), (&end, _))) = local.next().zip(local.next()) else {
+    let mut local = contents.segments.range(start..);
+    let Some(((&first, &Segment { summary: Some(summary), .. }), (&end, _))) = local.next().zip(local.next()) else {
         return Ok(None);
     };
     drop(contents);
@@ -83,7 +113,8 @@ fn oldest(archive: &ChannelArchive) -> Result<Option<Oldest>, StoreError> {
         found => found,
     };
     let modified = file.map_or(Ok(SystemTime::UNIX_EPOCH), |file| file.modified());
-    Ok(Some(Oldest { modified: modified.map_err(archive.files.failed("read", name))?, first, end }))
+    let modified = modified.map_err(archive.files.failed("read", name))?;
+    Ok(Some(Oldest { modified, bytes: summary.bytes, first, end }))
 }
 
 fn remove(archive: &ChannelArchive, Oldest { first, end, .. }: Oldest) -> Result<(), StoreError> {

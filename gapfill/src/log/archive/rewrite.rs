@@ -12,7 +12,7 @@ use tickcast_wire::internal::FrameHeader;
 use super::contents::Contents;
 use super::disk::{Access, File, Readable};
 use super::files::Files;
-use super::format::{HEADER_BYTES, Name, take_words};
+use super::format::{HEADER_BYTES, Name};
 use super::scanner::Scanner;
 use crate::StoreError;
 
@@ -33,9 +33,8 @@ pub(crate) fn move_tail(files: &Files, cut: Seq, target: &Files) -> Result<(), S
     let changed_from = kept.last().copied().unwrap_or(cut);
 
     // First remove everything that records how far the archive went.
-    let checkpoint = files.load(Name::Checkpoint)?;
-    if checkpoint.and_then(|body| take_words(&mut &body[..])).is_some_and(|[next]| Seq(next) > cut) {
-        files.remove(Name::Checkpoint)?;
+    for checkpoint in files.checkpoints(Seq::MAX)?.iter().filter(|checkpoint| checkpoint.read_to > cut) {
+        files.remove(checkpoint.name)?;
     }
     for name in names.iter().filter(|name| matches!(name, Name::Index(first) if *first >= changed_from)) {
         files.remove(*name)?;

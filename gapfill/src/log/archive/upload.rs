@@ -3,6 +3,7 @@
 //! It uploads only bytes that are synced and will not change. Every step may be repeated, so a crash needs no recovery.
 
 use std::io::{self, Read};
+use std::ops::Range;
 
 use tickcast_ring::FeedInfo;
 use tickcast_wire::Seq;
@@ -11,8 +12,11 @@ use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 use super::channel::ChannelArchive;
 use super::contents::Segment;
 use super::disk::{Access, Readable};
+use super::files::Files;
 use super::format::Name;
-use super::objects::{CONTINUED, Description, FEED, INDEX, Label, MAX_FETCH_BYTES, ObjectStore, SEGMENT, read_exactly};
+use super::objects::{
+    CONTINUED, Description, FEED, INDEX, Label, MAX_FETCH_BYTES, ObjectStore, SEGMENT, checkpoint_object, read_exactly,
+};
 use crate::log::{StoreError, lock};
 
 /// The segments that are due to be offloaded, oldest first: those that are complete, and the last if the stream has
@@ -93,27 +97,44 @@ impl Uploader<'_> {
         if let Some(known) = files.remote.label(first).filter(|known| known.summary.bytes == index.bytes)
             && self.on(&known.object(files.stream, SEGMENT), |object| self.has(object, known.hash))?
         {
+            self.upload_checkpoints(files, first..index.next)?;
             return Ok(Upload::Copied(Copied { label: known, length, mount: self.store.mount(), is_new: false }));
         }
         self.describe()?;
-        let content = |expected| SegmentReader {
-            file: &*file,
-            offset: 0,
-            end: index.bytes,
-            hasher: Xxh3::new(),
-            expected,
-            on_progress: self.on_progress,
-        };
-        let mut first_reading = content(None);
-        io::copy(&mut io::BufReader::with_capacity(1 << 20, &mut first_reading), &mut io::sink())
-            .map_err(files.failed("read", name))?;
-        let hash = first_reading.hasher.digest128();
+        let hash = self.hash(&*file, index.bytes).map_err(files.failed("read", name))?;
         let label = Label { first, next: index.next, summary: index.summary(), ended: index.ended, hash };
-        self.put(&label.object(files.stream, SEGMENT), hash, &mut content(Some(hash)))?;
+        self.put(&label.object(files.stream, SEGMENT), hash, &mut self.content(&*file, index.bytes, Some(hash)))?;
         // The index goes second, so that an index alone shows that a segment is missing.
         let index = files.encode(Name::Index(first), &index.encode());
         self.put(&label.object(files.stream, INDEX), xxh3_128(&index), &mut &index[..])?;
+        self.upload_checkpoints(files, first..label.next)?;
         Ok(Upload::Copied(Copied { label, length, mount: self.store.mount(), is_new: true }))
+    }
+
+    /// They leave the disk with their segment, and a snapshot of the past would otherwise read from the very start.
+    fn upload_checkpoints(&self, files: &Files, segment: Range<Seq>) -> Result<(), StoreError> {
+        for name in files.list()? {
+            if let Name::CheckpointAt(next) = name
+                && segment.contains(&next)
+                && let Some(file) = files.open(name, Access::Read)?
+            {
+                let length = file.length().map_err(files.failed("read", name))?;
+                let hash = self.hash(&*file, length).map_err(files.failed("read", name))?;
+                let object = checkpoint_object(files.stream, next, hash);
+                self.put(&object, hash, &mut self.content(&*file, length, Some(hash)))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn content<'a>(&'a self, file: &'a dyn Readable, end: u64, expected: Option<u128>) -> FileReader<'a> {
+        FileReader { file, offset: 0, end, hasher: Xxh3::new(), expected, on_progress: self.on_progress }
+    }
+
+    fn hash(&self, file: &dyn Readable, length: u64) -> io::Result<u128> {
+        let mut content = self.content(file, length, None);
+        io::copy(&mut io::BufReader::with_capacity(1 << 20, &mut content), &mut io::sink())?;
+        Ok(content.hasher.digest128())
     }
 
     /// Closes the session's existing objects to other users.
@@ -169,8 +190,8 @@ impl Uploader<'_> {
     }
 }
 
-/// A segment's bytes. Reading fails in place of ending if they are not those that the object is named for.
-struct SegmentReader<'a> {
+/// A file's bytes. Reading fails in place of ending if they are not those that the object is named for.
+struct FileReader<'a> {
     file: &'a dyn Readable,
     offset: u64,
     end: u64,
@@ -179,7 +200,7 @@ struct SegmentReader<'a> {
     on_progress: &'a dyn Fn(),
 }
 
-impl Read for SegmentReader<'_> {
+impl Read for FileReader<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let wanted = (self.end - self.offset).min(buffer.len() as u64) as usize;
         let count = self.file.read(self.offset, &mut buffer[..wanted])?;
@@ -187,7 +208,7 @@ impl Read for SegmentReader<'_> {
         self.offset += count as u64;
         (self.on_progress)();
         if count == 0 && !buffer.is_empty() && self.expected.is_some_and(|hash| hash != self.hasher.digest128()) {
-            return Err(io::Error::other("the segment changed while it was being copied"));
+            return Err(io::Error::other("the file changed while it was being copied"));
         }
         Ok(count)
     }

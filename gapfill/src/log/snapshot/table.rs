@@ -1,19 +1,22 @@
 //! The latest message for each state key, in bounded memory and with no allocation for a key that it has seen.
 //!
 //! The messages lie in one arena. The hash table holds only their places, and reads each key from its message.
+//! A value's id is the first place that it had, which keeps its key even if the value has since moved.
 
 use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
 use tickcast_wire::internal::{Kind, StateKey, StateRule};
 use tickcast_wire::{Channel, Message, Seq, Timestamp, Via};
 
+use super::index::TopicIndex;
+use super::selection::Selection;
 use crate::log::archive::format::take_words;
 
 /// The arena may take this much for each value that is allowed, or `MIN_ARENA_BYTES` if that is more.
 const BYTES_PER_VALUE: usize = 128;
 const MIN_ARENA_BYTES: usize = 96 << 20;
 /// A value's sequence number and send time, which come before its message.
-const PREFIX_BYTES: usize = 16;
+pub(super) const PREFIX_BYTES: usize = 16;
 
 /// A value's place in the arena.
 #[derive(Clone, Copy)]
@@ -28,6 +31,9 @@ struct Place {
 pub(super) struct Table {
     places: HashTable<Place>,
     arena: Vec<u8>,
+    index: TopicIndex,
+    /// Some value has outgrown its first place.
+    has_moved: bool,
 }
 
 /// The table is at one of its limits.
@@ -46,10 +52,27 @@ pub(super) fn encoded_bytes(message: &Message<'_>) -> usize {
 }
 
 #[inline]
-pub(super) fn encode(message: &Message<'_>, out: &mut [u8]) {
+fn encode(message: &Message<'_>, out: &mut [u8]) {
     out[..8].copy_from_slice(&message.seq().0.to_le_bytes());
     out[8..PREFIX_BYTES].copy_from_slice(&message.send_time().0.to_le_bytes());
     out[PREFIX_BYTES..][..message.as_bytes().len()].copy_from_slice(message.as_bytes());
+}
+
+#[inline]
+pub(super) fn append(message: &Message<'_>, out: &mut Vec<u8>) {
+    let at = out.len();
+    out.resize(at + encoded_bytes(message), 0);
+    encode(message, &mut out[at..]);
+}
+
+/// The messages that have been appended to `bytes`.
+#[inline]
+pub(super) fn messages_in(mut bytes: &[u8]) -> impl Iterator<Item = Message<'_>> {
+    std::iter::from_fn(move || decode(bytes).inspect(|message| bytes = &bytes[encoded_bytes(message)..]))
+}
+
+fn topic_at(arena: &[u8], word: u32) -> &[u8] {
+    decode(&arena[word as usize * 8..]).map_or(&[], |value| value.topic_bytes())
 }
 
 /// What the message is the latest value of, if anything.
@@ -63,7 +86,7 @@ fn key_of<'a>(message: &Message<'a>) -> Option<StateKey<'a>> {
 
 /// As `==`, which calls `memcmp`. That costs more than comparing a short topic does.
 #[inline(always)]
-fn is_same_topic(a: &[u8], b: &[u8]) -> bool {
+pub(super) fn is_same_topic(a: &[u8], b: &[u8]) -> bool {
     match a.len() {
         length if length != b.len() => false,
         8..=16 => a.first_chunk::<8>() == b.first_chunk() && a.last_chunk::<8>() == b.last_chunk(),
@@ -84,8 +107,26 @@ impl Table {
         self.arena.len()
     }
 
+    /// Mostly in the order of their topics, which spares the sorting in a table that is made of them.
+    pub(super) fn ids(&self) -> &[u32] {
+        self.index.ids()
+    }
+
+    pub(super) fn find(&mut self, selection: &Selection) -> Vec<u32> {
+        self.index.find(selection, |word| topic_at(&self.arena, word))
+    }
+
+    pub(super) fn value(&self, id: u32) -> Option<Message<'_>> {
+        let first = decode(&self.arena[id as usize * 8..])?;
+        if !self.has_moved {
+            return Some(first);
+        }
+        let (key, key_at) = (key_of(&first)?, |place: &Place| key_of(&place.value(&self.arena)?));
+        self.places.find(key.hash(), |place| key_at(place) == Some(key))?.value(&self.arena)
+    }
+
     pub(super) fn values(&self) -> impl Iterator<Item = Message<'_>> {
-        self.places.iter().filter_map(|place| place.value(&self.arena))
+        self.ids().iter().filter_map(|&id| self.value(id))
     }
 
     /// Keeps the message unless it has a later one, within a limit on the number of values.
@@ -125,6 +166,7 @@ impl Table {
             Entry::Vacant(_) if count >= limit => return Err(Full),
             Entry::Vacant(_) => Place { word: 0, room: 0 },
         };
+        let is_new = place.room == 0;
         if usize::from(place.room) < encoded_bytes(message) {
             // Doubling bounds what a payload that keeps growing leaves behind.
             let room = encoded_bytes(message).max(2 * usize::from(place.room));
@@ -134,8 +176,12 @@ impl Table {
             place = Place { word: (arena.len() / 8) as u32, room: room as u16 };
             arena.resize(arena.len() + room, 0);
             entry.insert(place);
+            self.has_moved |= !is_new;
         }
         encode(message, &mut arena[place.word as usize * 8..]);
+        if is_new {
+            self.index.add(place.word, |word| topic_at(arena, word));
+        }
         Ok(())
     }
 

@@ -11,7 +11,7 @@ use super::options::ArchiveOptions;
 use crate::log::archive::listing::latest_era;
 use crate::log::archive::objects::check_location;
 use crate::log::channel::ChannelLog;
-use crate::log::snapshot::LastValues;
+use crate::log::snapshot::{SnapshotState, load_latest};
 use crate::log::{StoreError, spawn};
 
 /// How long a copy's start waits for the object store.
@@ -45,9 +45,11 @@ pub(crate) fn check_routing(options: &ArchiveOptions, directory: &Directory, fee
     let Some(state) = directory.state()?.filter(differs) else { return Ok(()) };
     for channel in Channel::all(feed.channels.len()) {
         let log = ChannelLog::of_directory(directory, &state, channel, options.remote())?;
-        LastValues::up_to(options.snapshot_values).visit_every_topic(&log, |message| {
-            let Some(to) = feed.route(message.topic()).filter(|to| *to != channel) else { return Ok(()) };
-            let (path, topic) = (directory.path().into(), message.topic().into());
+        let mut values = SnapshotState::up_to(options.snapshot_values);
+        load_latest(&mut values, &log)?;
+        values.visit_every_topic(&log, |topic| {
+            let Some(to) = feed.route(topic).filter(|to| *to != channel) else { return Ok(()) };
+            let (path, topic) = (directory.path().into(), topic.into());
             Err(StoreError::Rerouted { path, topic, from: channel, to })
         })?;
     }

@@ -17,7 +17,7 @@ use super::view::View;
 use super::{maintenance, offloader, syncer};
 use crate::log::archive::{BATCH_BYTES, ChannelArchive, Copier, Files};
 use crate::log::channel::ChannelLog;
-use crate::log::snapshot::LastValues;
+use crate::log::snapshot::SnapshotState;
 use crate::log::{Alarm, StoreError, lock, spawn};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
@@ -32,7 +32,7 @@ struct ArchivedSession {
     copiers: Vec<Copier>,
     /// As in the view. After a clean stop the copiers have let go of them.
     rings: Vec<Option<RingReader>>,
-    values: Arc<[Mutex<LastValues>]>,
+    values: Arc<[Mutex<SnapshotState>]>,
     changed_at: Instant,
     /// Each channel's segments that had been deleted before it began.
     deleted: Vec<Vec<Seq>>,
@@ -221,10 +221,11 @@ impl Archiver {
             copiers.push(Copier::new(archive, options.roll(channels), gate.clone(), counters.clone(), now));
         }
         copiers.iter_mut().for_each(|copier| copier.recover(now));
+        let empty_state = |_| Mutex::new(SnapshotState::up_to(options.snapshot_values).kept_up(counters));
         self.session = Some(ArchivedSession {
             state: state.clone(),
             rings: vec![None; channels],
-            values: copiers.iter().map(|_| Mutex::new(LastValues::up_to(options.snapshot_values))).collect(),
+            values: copiers.iter().map(empty_state).collect(),
             changed_at: now,
             deleted: copiers.iter().map(|copier| copier.archive().deleted()).collect::<Result<_, _>>()?,
             lacks_ring: false,

@@ -1,78 +1,116 @@
-//! The thread that keeps the last values up with the rings and, with a directory, applies retention.
+//! The thread that keeps the last values and the books up with the log, and applies retention.
 //!
-//! The two go together because a segment's last values must be in a checkpoint before the segment is removed.
+//! The two go together because what a segment did to them must be in a checkpoint before the segment is removed.
 
 use std::sync::atomic::Ordering::SeqCst;
 use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
+use tickcast_wire::Seq;
+
 use super::poll_interval::PollInterval;
 use super::shared::StoreState;
 use super::view::View;
-use crate::log::archive::{expire, repair_catalog, surplus, upload};
-use crate::log::snapshot::{save_if, save_up_to};
+use crate::log::archive::{ChannelArchive, expiries, repair_catalog, surplus, upload};
+use crate::log::snapshot::remove_outdated;
 use crate::log::{Alarm, StoreError, lock};
 
-/// The most that the first snapshot after a crash has to read, and after a clean stop.
-const CHECKPOINT_INTERVAL_BYTES: u64 = 128 << 20;
-const FINAL_CHECKPOINT_BYTES: u64 = 4 << 20;
+/// After rebuilding a checkpoint, retention may wait this many times as long as that took.
+const REST_PER_REBUILD: u32 = 10;
+
+struct Maintenance<'a> {
+    shared: &'a StoreState,
+    is_closing: bool,
+    rest_until: Instant,
+    /// Where each channel's disk began when its outdated checkpoints were last removed.
+    tidied: Vec<Seq>,
+}
 
 pub(super) fn maintain_until_closed(shared: &StoreState) {
     // It can sleep longer than the archiver, since what it misses in the ring it finds on disk.
     let (mut interval, mut alarm) = (PollInterval::up_to(Duration::from_millis(250)), Alarm::default());
-    loop {
-        let (is_closing, mut filled) = (shared.is_closing.load(SeqCst), 0.0);
+    let mut maintenance = Maintenance { shared, is_closing: false, rest_until: Instant::now(), tidied: Vec::new() };
+    while !maintenance.is_closing {
+        maintenance.is_closing = shared.is_closing.load(SeqCst);
+        let mut filled = 0.0;
         if let Some(view) = shared.view() {
             let caught_up = view.catch_up().map(|found| filled = found);
-            let stored = save_metadata(&view, is_closing).map(|is_busy| filled += f64::from(u8::from(is_busy)));
-            if let Err(error) = caught_up.and(stored).and(retain(shared, &view, is_closing)) {
+            let stored = maintenance.save_metadata(&view).map(|is_busy| filled += f64::from(u8::from(is_busy)));
+            if let Err(error) = caught_up.and(stored).and(maintenance.retain(&view)) {
                 alarm.raise(Instant::now(), error);
             }
         }
-        if is_closing {
-            return;
+        if !maintenance.is_closing {
+            thread::park_timeout(interval.after(filled).max(Duration::from_millis(2)));
         }
-        thread::park_timeout(interval.after(filled).max(Duration::from_millis(2)));
     }
 }
 
-/// Returns whether there is more to do.
-fn save_metadata(view: &View, is_closing: bool) -> Result<bool, StoreError> {
-    let mut is_busy = false;
-    for (log, values) in view.logs.iter().zip(&*view.values) {
-        let Some(archive) = &log.archive else { continue };
-        is_busy |= repair_catalog(archive)?;
-        let interval_bytes = if is_closing { FINAL_CHECKPOINT_BYTES } else { CHECKPOINT_INTERVAL_BYTES };
-        save_if(values, archive, |values| values.is_worth_saving(interval_bytes))?;
+impl Maintenance<'_> {
+    /// Returns whether there is more to do.
+    fn save_metadata(&self, view: &View) -> Result<bool, StoreError> {
+        let mut is_busy = false;
+        for (index, log) in view.logs.iter().enumerate() {
+            let Some(archive) = &log.archive else { continue };
+            is_busy |= repair_catalog(archive)?;
+            if self.is_closing {
+                view.keeper(index).save_at_stop()?;
+            }
+        }
+        Ok(is_busy)
     }
-    Ok(is_busy)
-}
 
-fn retain(shared: &StoreState, view: &View, is_closing: bool) -> Result<(), StoreError> {
-    let archives: Vec<_> = view.logs.iter().filter_map(|log| log.archive.as_deref()).collect();
-    let mut saved = Ok(());
-    if shared.options.object_store.is_some() {
+    fn retain(&mut self, view: &View) -> Result<(), StoreError> {
+        let archives: Vec<_> = view.logs.iter().filter_map(|log| log.archive.as_deref()).collect();
+        let retained = match self.shared.options.object_store {
+            Some(_) => self.prepare_eviction(view, &archives),
+            None => self.expire(view, &archives),
+        };
+        self.tidied.resize(archives.len(), Seq(0));
+        for (archive, tidied) in archives.iter().zip(&mut self.tidied) {
+            let retained_from = archive.retained_from();
+            if *tidied != retained_from {
+                remove_outdated(archive)?;
+                *tidied = retained_from;
+            }
+        }
+        retained
+    }
+
+    /// The offloader removes segments, but none that a restart would have to fetch again.
+    fn prepare_eviction(&self, view: &View, archives: &[&ChannelArchive]) -> Result<(), StoreError> {
         let waiting = archives.iter().map(|archive| upload::waiting(archive).len() as u64);
-        shared.counters.waiting_segments.set(waiting.sum());
-        let Some((due, oldest)) = surplus(&archives, shared.options.retention(), SystemTime::now())? else {
+        self.shared.counters.waiting_segments.set(waiting.sum());
+        let Some((due, oldest)) = surplus(archives, self.shared.options.retention(), SystemTime::now())? else {
             return Ok(());
         };
-        // The offloader removes segments, but none that a snapshot would have to fetch again.
+        let mut saved = Ok(());
         for (index, archive) in archives.iter().enumerate() {
-            if is_closing || index == due && oldest.end > *lock(&archive.files.remote.checkpointed) {
+            if self.is_closing || index == due && oldest.end > *lock(&archive.files.remote.checkpointed) {
                 let next = archive.status().next;
-                saved = saved.and(save_up_to(&view.values[index], &view.logs[index], next));
+                saved = saved.and(view.keeper(index).save_up_to(next));
                 *lock(&archive.files.remote.checkpointed) = next;
             }
         }
-        return saved;
+        saved
     }
-    let removed = expire(&archives, shared.options.retention(), SystemTime::now(), |index, earliest| {
-        // If this fails the segment goes anyway, since it may be what fills the disk. Snapshots report what they lack.
-        if let Err(error) = save_up_to(&view.values[index], &view.logs[index], earliest) {
-            saved = Err(error);
+
+    fn expire(&mut self, view: &View, archives: &[&ChannelArchive]) -> Result<(), StoreError> {
+        let (is_resting, mut saved) = (!self.is_closing && Instant::now() < self.rest_until, Ok(()));
+        for (index, expiry) in
+            expiries(archives, self.shared.options.retention(), SystemTime::now())?.into_iter().enumerate()
+        {
+            let (Some(earliest), keeper) = (expiry.end(), view.keeper(index)) else { continue };
+            // Rebuilding a large state for each small segment would keep the disk busy for ever.
+            if is_resting && expiry.bytes < keeper.cost_of_saving_at(earliest) {
+                continue;
+            }
+            let began = Instant::now();
+            // If this fails the segments go anyway, since they may be what fills the disk. Snapshots report what they lack.
+            saved = saved.and(keeper.save_at(earliest));
+            self.rest_until = self.rest_until.max(began + began.elapsed() * REST_PER_REBUILD);
+            self.shared.counters.expired_segments.add(expiry.remove(archives[index])?);
         }
-    })?;
-    shared.counters.expired_segments.add(removed);
-    saved
+        saved
+    }
 }

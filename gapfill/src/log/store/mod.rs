@@ -4,7 +4,7 @@
 //! |---|---|---|
 //! | archiver | Follows the directory, and copies rings to segments | As the rings fill, and every 20 ms |
 //! | syncer | Syncs segments | When something has been appended |
-//! | maintenance | Last values, checkpoints and retention | As the rings fill, and every 250 ms |
+//! | maintenance | Last values, books, checkpoints and retention | As the rings fill, and every 250 ms |
 //! | offloader | Copies segments to an object store, if there is one | Every 50 ms |
 //! | watchdog | Reports a disk that hangs, since it hangs the others | Every 500 ms |
 
@@ -79,7 +79,7 @@ impl Store {
     /// is a hole in every snapshot.
     pub fn of_rings_lazily(info: FeedInfo, rings: Vec<RingReader>) -> Self {
         let shared = StoreState::default();
-        shared.show(Some(View { follower: Some(Once::new()), ..View::of_rings(info, rings) }));
+        shared.show(Some(View { follower: Some(Once::new()), ..View::of_rings(info, rings, &shared.counters) }));
         Self { shared: Arc::new(shared), directory: None, archiver: None, is_whole: OnceLock::new() }
     }
 

@@ -31,7 +31,7 @@ pub struct ArchiveOptions {
     /// without a verified copy, and what it removes is still served.
     pub object_store: Option<Offload>,
     /// How many last values, one for each topic and kind, a channel keeps in memory. Past it the oldest expire. It is
-    /// brought within the limits.
+    /// brought within the limits. Books do not count.
     pub snapshot_values: usize,
 }
 

@@ -13,8 +13,8 @@ use super::poll_interval::PollInterval;
 use crate::log::archive::objects::{Opener, Remote, client_of};
 use crate::log::archive::{ArchiveStatus, ChannelArchive, StreamId};
 use crate::log::channel::{ChannelLog, Cursor, Extent, locate};
-use crate::log::snapshot::{DEFAULT_LIMIT, LastValues, Snapshot};
-use crate::log::{StoreError, lock, spawn};
+use crate::log::snapshot::{DEFAULT_LIMIT, Keeper, Selection, Snapshot, SnapshotState, capture_before, load_latest};
+use crate::log::{Counters, StoreError, lock, spawn};
 
 /// Catching up pauses this often, so that no channel waits long for its turn.
 const TURN: Duration = Duration::from_millis(100);
@@ -26,7 +26,7 @@ const TURN: Duration = Duration::from_millis(100);
 pub struct View {
     pub(super) info: FeedInfo,
     pub(crate) logs: Vec<ChannelLog>,
-    pub(super) values: Arc<[Mutex<LastValues>]>,
+    pub(super) values: Arc<[Mutex<SnapshotState>]>,
     /// Starts the thread that keeps the last values, if that is left to the first snapshot.
     pub(super) follower: Option<Once>,
 }
@@ -34,12 +34,13 @@ pub struct View {
 impl View {
     /// A view of rings alone, one for each channel, with no thread: the last values are brought up to date only when
     /// a snapshot is asked for.
-    pub(crate) fn of_rings(info: FeedInfo, rings: Vec<RingReader>) -> Self {
+    pub(crate) fn of_rings(info: FeedInfo, rings: Vec<RingReader>, counters: &Arc<Counters>) -> Self {
         let stream = |channel| StreamId { session: info.session, channel };
         let logs = Channel::all(rings.len()).zip(rings);
         let logs = logs.map(|(channel, ring)| ChannelLog { stream: stream(channel), ring: Some(ring), archive: None });
-        let logs = logs.collect();
-        Self::of_logs(info, logs)
+        let logs: Vec<_> = logs.collect();
+        let values = logs.iter().map(|_| Mutex::new(SnapshotState::up_to(DEFAULT_LIMIT).kept_up(counters))).collect();
+        Self { info, values, logs, follower: None }
     }
 
     /// What a directory has now, only to be read; `None` if no publisher has started there. Offloaded segments are read
@@ -54,7 +55,7 @@ impl View {
     }
 
     pub(crate) fn of_logs(info: FeedInfo, logs: Vec<ChannelLog>) -> Self {
-        let values = logs.iter().map(|_| Mutex::new(LastValues::up_to(DEFAULT_LIMIT))).collect();
+        let values = logs.iter().map(|_| Mutex::new(SnapshotState::up_to(DEFAULT_LIMIT))).collect();
         Self { info, values, logs, follower: None }
     }
 
@@ -103,19 +104,40 @@ impl View {
         locate(self.log(channel)?, from, to)
     }
 
-    /// The last message of each topic and kind, among topics that start with `prefix`, as of the latest sequence
-    /// number.
+    /// The last message of each topic and kind, and each book, among topics that start with `prefix`. It is as of the
+    /// latest sequence number at which no book was in mid-event.
     pub fn snapshot(self: &Arc<Self>, channel: Channel, prefix: &str) -> Result<Snapshot, StoreError> {
+        self.snapshot_if(channel, &Selection::of_prefix(prefix), |_| true)?.ok_or(StoreError::Busy)
+    }
+
+    /// The same for any `selection`, if the caller `admits` about so many messages.
+    pub(crate) fn snapshot_if(
+        self: &Arc<Self>,
+        channel: Channel,
+        selection: &Selection,
+        admits: impl FnOnce(usize) -> bool,
+    ) -> Result<Option<Snapshot>, StoreError> {
         let log = self.log(channel)?;
         self.start_follower();
-        let mut values = lock(&self.values[channel.index()]);
-        values.catch_up(log, || true)?;
-        let Some(mut selection) = values.select_if_incomplete(prefix) else {
-            return Ok(values.snapshot(log.stream, self.info.history, prefix));
-        };
-        drop(values);
-        selection.complete_from_log(log, prefix)?;
-        Ok(selection.snapshot(log.stream, self.info.history, prefix))
+        let mut state = lock(&self.values[channel.index()]);
+        load_latest(&mut state, log)?;
+        state.catch_up(log, Seq::MAX, || true)?;
+        let capture = state.capture(selection, admits);
+        drop(state);
+        capture.map(|capture| capture.into_snapshot(log, selection, self.info.history)).transpose()
+    }
+
+    /// A snapshot as it was before the sequence number `end`; `None` once it may not go on.
+    pub(crate) fn snapshot_before(
+        &self,
+        channel: Channel,
+        end: Seq,
+        selection: &Selection,
+        may_go_on: impl FnMut() -> bool,
+    ) -> Result<Option<Snapshot>, StoreError> {
+        let log = self.log(channel)?;
+        let capture = capture_before(&self.values[channel.index()], log, end, selection, may_go_on)?;
+        capture.map(|capture| capture.into_snapshot(log, selection, self.info.history)).transpose()
     }
 
     /// The holes that are known among the sequence numbers on the disk. It does not wait for last values that are in
@@ -146,13 +168,17 @@ impl View {
     /// Brings the last values up to date. Returns the largest part of a ring that was new.
     pub(super) fn catch_up(&self) -> Result<f64, StoreError> {
         let mut filled = 0.0;
-        for (log, values) in self.logs.iter().zip(&*self.values) {
+        for (index, log) in self.logs.iter().enumerate() {
             let began = Instant::now();
-            let bytes = lock(values).catch_up(log, || began.elapsed() < TURN)?;
+            let bytes = self.keeper(index).keep_up(Seq::MAX, || began.elapsed() < TURN)?;
             let capacity_bytes = log.ring.as_ref().map_or(u64::MAX, |ring| ring.capacity_bytes());
             filled = f64::max(filled, if began.elapsed() < TURN { bytes as f64 / capacity_bytes as f64 } else { 1.0 });
         }
         Ok(filled)
+    }
+
+    pub(super) fn keeper(&self, index: usize) -> Keeper<'_> {
+        Keeper { state: &self.values[index], log: &self.logs[index] }
     }
 
     /// For work that may hang: holding the view itself would keep its rings mapped.

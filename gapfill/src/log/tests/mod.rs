@@ -17,23 +17,30 @@ use tickcast_ring::{ArchiveGate, Position};
 use tickcast_wire::internal::FrameKind;
 use tickcast_wire::{Seq, Timestamp, Via};
 
-use super::archive::{ChannelArchive, Copier, Files, Retention, RollPolicy, expire, repair_catalog, sync};
+use super::archive::{ChannelArchive, Copier, Files, Retention, RollPolicy, expiries, repair_catalog, sync};
 use super::channel::{ChannelLog, Piece, locate};
-use super::snapshot::{DEFAULT_LIMIT, LastValues, save_up_to};
+use super::snapshot::{DEFAULT_LIMIT, Keeper, Selection, Snapshot, SnapshotState, load_latest};
 use super::{Counters, StoreError, lock};
 
 const EVERYTHING: std::ops::Range<Seq> = Seq::FIRST..Seq::MAX;
 
-fn seeded() -> fastrand::Rng {
+pub(super) fn seeded() -> fastrand::Rng {
     let seed = std::env::var("TICKCAST_SEED").map_or(1, |seed| seed.parse().expect("TICKCAST_SEED is a number"));
     println!("TICKCAST_SEED={seed}");
     fastrand::Rng::with_seed(seed)
 }
 
+fn snapshot_of(state: &mut SnapshotState, log: &ChannelLog, prefix: &str) -> Snapshot {
+    load_latest(state, log).unwrap();
+    state.catch_up(log, Seq::MAX, || true).unwrap();
+    let selection = Selection::of_prefix(prefix);
+    state.capture(&selection, |_| true).unwrap().into_snapshot(log, &selection, false).unwrap()
+}
+
 /// All that a kill takes.
 struct Process {
     copier: Copier,
-    values: Mutex<LastValues>,
+    values: Mutex<SnapshotState>,
 }
 
 struct World {
@@ -88,7 +95,7 @@ impl World {
         let is_held = self.gate.held(STREAM.channel) == Position(0);
         assert!(is_held || self.counters.read().write_failures > failures, "a ring could lap before it is followed");
         copier.follow(Some(self.market.ring.reader()));
-        Ok(Process { copier, values: Mutex::new(LastValues::up_to(DEFAULT_LIMIT)) })
+        Ok(Process { copier, values: Mutex::new(SnapshotState::up_to(DEFAULT_LIMIT)) })
     }
 
     fn log(&self, process: &Process) -> ChannelLog {
@@ -125,10 +132,12 @@ impl World {
         if self.random.u8(..3) == 0 {
             let limits = Retention { bytes: Some(60_000), age: None };
             let _ = repair_catalog(archive);
-            let _ = expire(&[archive], limits, SystemTime::UNIX_EPOCH, |_, earliest| {
+            for expiry in expiries(&[archive], limits, SystemTime::UNIX_EPOCH).unwrap_or_default() {
+                let Some(earliest) = expiry.end() else { continue };
                 self.expired = self.expired.max(earliest);
-                let _ = save_up_to(&process.values, &log, earliest);
-            });
+                let _ = Keeper { state: &process.values, log: &log }.save_at(earliest);
+                let _ = expiry.remove(archive);
+            }
         }
         self.random.bool() && sync(archive).is_ok()
     }
@@ -181,9 +190,8 @@ impl World {
         let is_promised = process.copier.archive().deleted().unwrap().contains(&located.start);
         assert!(start == first_match || is_promised && start < first_match);
 
-        let mut values = lock(&process.values);
-        values.catch_up(&log, || true).unwrap();
-        let (mut snapshot, mut given, mut holes) = (values.snapshot(STREAM, false, "T/1"), vec![], vec![]);
+        let (mut snapshot, mut given, mut holes) =
+            (snapshot_of(&mut lock(&process.values), &log, "T/1"), vec![], vec![]);
         while let Some(piece) = snapshot.next_piece() {
             match piece {
                 Piece::Frame(frame) => {
@@ -237,17 +245,17 @@ fn last_values_outlive_retention_and_a_restart() {
         world.market.publish(20);
         assert!(world.drain(&mut process) && sync(process.copier.archive()).is_ok());
         let (log, limits) = (world.log(&process), Retention { bytes: Some(0), age: None });
-        let save = |_, earliest| save_up_to(&process.values, &log, earliest).unwrap();
-        expire(&[process.copier.archive()], limits, SystemTime::UNIX_EPOCH, save).unwrap();
+        let expiry = expiries(&[process.copier.archive()], limits, SystemTime::UNIX_EPOCH).unwrap().remove(0);
+        expiry.end().inspect(|&earliest| Keeper { state: &process.values, log: &log }.save_at(earliest).unwrap());
+        expiry.remove(process.copier.archive()).unwrap();
         world.expired = process.copier.archive().status().earliest;
     }
     world.disk.medium().lose_power();
     let (log, mut values) = (
         ChannelLog { stream: STREAM, ring: None, archive: world.archive(true).ok() },
-        LastValues::up_to(DEFAULT_LIMIT),
+        SnapshotState::up_to(DEFAULT_LIMIT),
     );
-    values.catch_up(&log, || true).unwrap();
-    let (mut snapshot, mut given) = (values.snapshot(STREAM, false, ""), BTreeSet::new());
+    let (mut snapshot, mut given) = (snapshot_of(&mut values, &log, ""), BTreeSet::new());
     while let Some(Piece::Frame(frame)) = snapshot.next_piece() {
         given.extend(frame.messages(Via::Snapshot).map(|message| world.market.check_message(&message)));
     }

@@ -18,7 +18,7 @@ pub(crate) use lines::STALE_AFTER_NS;
 use rollback::RollbackDetector;
 use sequencer::Sequencer;
 use start::History;
-pub(crate) use start::{Decision, Phase, Query, common_prefix};
+pub(crate) use start::{Decision, Phase, Query};
 pub(crate) use state::ChannelState;
 pub use state::ChannelSummary;
 use tickcast_wire::internal::control::FeedStatus;

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use tickcast_wire::internal::Frame;
 use tickcast_wire::internal::control::{ChannelStatus, Request};
-use tickcast_wire::{Channel, Pattern, Seq, Timestamp, Via};
+use tickcast_wire::{Channel, Seq, Timestamp, Via};
 
 use super::sequencer::Sequencer;
 use crate::engine::context::Context;
@@ -45,6 +45,9 @@ pub(crate) struct Query {
     pub(super) held: MessageLog,
     /// A hole was delivered before that.
     pub(super) had_hole: bool,
+    /// The server has said that this answer has books, and whether only those with a `clear` are whole.
+    pub(super) has_books: bool,
+    pub(super) needs_clear: bool,
 }
 
 /// Where a channel starts.
@@ -92,6 +95,7 @@ impl Phase {
                     cx.fail(cx.servers.no_server_error("the start", "starting from a time or a snapshot", now));
                 } else if cx.has_heard_the_servers() {
                     query.held = MessageLog::default();
+                    query.has_books = false;
                     query.request = query.send(channel, cx);
                 }
                 None
@@ -161,7 +165,15 @@ impl Query {
     /// For the start's time if it has one, and otherwise for a snapshot of the `remaining` range.
     pub(crate) fn new(start: &Start, remaining: Range<Seq>) -> Self {
         let time = if let Start::Time(time) = start { Some(*time) } else { None };
-        Self { time, request: None, remaining, held: MessageLog::default(), had_hole: false }
+        Self {
+            time,
+            request: None,
+            remaining,
+            held: MessageLog::default(),
+            had_hole: false,
+            has_books: false,
+            needs_clear: false,
+        }
     }
 
     pub(crate) fn is_snapshot(&self) -> bool {
@@ -182,7 +194,7 @@ impl Query {
         cx.servers.tell_patterns(connection, cx.delivery.filter(), &mut cx.stats);
         let id = cx.servers.send(connection, cx.clock, |id| match self.time {
             Some(from) => Request::Locate { id, session, channel, from, to: Timestamp(u64::MAX) },
-            None => Request::Snapshot { id, session, channel, prefix: common_prefix(cx.delivery.filter().patterns()) },
+            None => Request::snapshot(id, session, channel, cx.delivery.filter().patterns(), None),
         });
         Some((connection, id))
     }
@@ -213,6 +225,13 @@ impl Query {
             if !self.remaining.contains(&message.seq()) {
                 continue;
             }
+            // An earlier release keeps only a topic's last `order`, which must not pass for a book.
+            if is_depth(&message) && !self.has_books {
+                if cx.delivery.filter().matches(message.topic_bytes()) {
+                    self.snapshot_hole(frame.channel(), message.seq()..message.seq() + 1, &mut cx.delivery);
+                }
+                continue;
+            }
             // A group's stream follows at a fixed place, and so has the removals.
             if !self.held.is_empty() || is_depth(&message) && !self.is_resumed() {
                 self.held.push(&message);
@@ -239,12 +258,4 @@ impl Query {
             delivery.push_loss(channel, hole);
         }
     }
-}
-
-pub(crate) fn common_prefix<'a>(patterns: impl Iterator<Item = &'a Pattern>) -> String {
-    let shared = patterns.map(Pattern::literal_prefix).reduce(|one, other| {
-        let length = one.chars().zip(other.chars()).take_while(|(a, b)| a == b).map(|(a, _)| a.len_utf8()).sum();
-        &one[..length]
-    });
-    shared.unwrap_or_default().into()
 }

@@ -198,6 +198,14 @@ impl ChannelState {
         }
     }
 
+    /// A server says that the snapshot which follows has books.
+    pub(crate) fn handle_books(&mut self, connection: usize, id: u64, needs_clear: bool) {
+        if let Some(query) = self.query(connection, Some(id)) {
+            query.has_books = true;
+            query.needs_clear = needs_clear;
+        }
+    }
+
     /// A server has multicast a range. That may take another path than its answer, and a little longer.
     pub(crate) fn handle_multicast(&mut self, id: u64, cx: &Context) {
         let wait_ns = cx.servers.repair_timeout_ns().max(self.sequencer.lines.reorder_wait_ns);
@@ -261,8 +269,8 @@ impl ChannelState {
         let follows_snapshot = matches!(&self.phase, Phase::Asking(query) if query.is_snapshot());
         let (channel, phase) = (self.channel(), std::mem::replace(&mut self.phase, Phase::Running { first }));
         match phase {
-            Phase::Asking(Query { time: None, held, had_hole, .. }) => {
-                cx.begin_books(channel, first, !had_hole);
+            Phase::Asking(Query { time: None, held, had_hole, needs_clear, .. }) => {
+                cx.begin_books(channel, first, !had_hole && !needs_clear);
                 cx.delivery.push_snapshot(channel, held);
             }
             _ => cx.begin_books(channel, first, first == Seq::FIRST && !cx.delivery.awaits_time(channel)),

@@ -2,12 +2,13 @@
 
 use std::io::{self, Write};
 
+use anyhow::ensure;
 use serde_json::{Value, json};
 use tickcast_gapfill::{ChannelReport, DamageKind, Verification};
 use tickcast_options::FeedArgs;
 use tickcast_wire::{Notice, Seq};
 
-use crate::exit::Outcome;
+use crate::exit::{Outcome, Usage};
 use crate::options::past::{PastArgs, explain};
 
 /// Checks an archive, and prints its ranges, its damage and a digest of its messages
@@ -25,6 +26,7 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) fn run(self) -> anyhow::Result<Outcome> {
+        ensure!(!self.past.has_snapshot(), Usage("--snapshot is for replay; verify checks the stream".into()));
         let verification = self.past.replay(&self.feed.feed()?, true).verify().map_err(explain)?;
         let mut out = io::BufWriter::new(io::stdout().lock());
         let written =

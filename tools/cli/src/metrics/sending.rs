@@ -102,6 +102,7 @@ fn show_archive(page: &mut Page, store: &Store) {
         ("write_failures", "Appends and recoveries that failed, as on a full disk.", counts.write_failures),
         ("sync_failures", "Syncs that failed.", counts.sync_failures),
         ("stalls", "Times that a write or a sync was seen to hang.", counts.stalls),
+        ("refused_books", "Times that a book was too large for snapshots.", counts.refused_books),
         ("expired_segments", "Segments that retention removed.", counts.expired_segments),
         ("offloaded_segments", "Segments copied to the object store, and verified.", counts.offloaded_segments),
         ("evicted_segments", "Offloaded segments removed from the disk.", counts.evicted_segments),

@@ -28,6 +28,10 @@ pub(crate) fn end(text: &str) -> Result<Point, String> {
 }
 
 impl PastArgs {
+    pub(crate) fn has_snapshot(&self) -> bool {
+        self.range.snapshot
+    }
+
     /// With `show_progress` it draws a bar on stderr, if that is a terminal.
     pub(crate) fn replay(&self, feed: &Feed, show_progress: bool) -> ReplayBuilder {
         let replay = self.range.configure(replay_of(&self.source, feed)).patterns(self.patterns.clone());

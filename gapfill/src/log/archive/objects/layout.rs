@@ -11,6 +11,7 @@ pub(crate) const SEGMENT: &str = "segment";
 pub(crate) const INDEX: &str = "index";
 /// The extension of the empty object that says that the stream has gone on after a segment's end mark.
 pub(crate) const CONTINUED: &str = "continued";
+const CHECKPOINT: &str = "checkpoint";
 pub(crate) const FEED: &str = "feed";
 /// The extension of the empty local file that says that a copy has been verified.
 pub(crate) const RECEIPT: &str = "offloaded";
@@ -56,6 +57,16 @@ impl fmt::Display for Label {
         let ended = if *ended { "end" } else { "more" };
         write!(f, "{:020}-{:020}-{bytes}-{}-{}-{ended}-{hash:032x}", first.0, next.0, times.least.0, times.greatest.0)
     }
+}
+
+pub(crate) fn checkpoint_object(stream: StreamId, next: Seq, hash: u128) -> String {
+    format!("{}/{:020}-{hash:032x}.{CHECKPOINT}", channel_folder(stream), next.0)
+}
+
+/// The sequence number in the name of a checkpoint's object.
+pub(crate) fn parse_checkpoint(name: &str) -> Option<Seq> {
+    let (next, _) = name.strip_suffix(CHECKPOINT)?.strip_suffix('.')?.split_once('-')?;
+    next.parse().ok().map(Seq).filter(|next| (Seq::FIRST..Seq::MAX).contains(next))
 }
 
 pub(crate) fn channel_folder(stream: StreamId) -> String {

@@ -12,7 +12,9 @@ use std::ops::Range;
 
 pub(super) use client::{MAX_FETCH_BYTES, read_exactly};
 pub(crate) use client::{ObjectClient, Opener, no_opener};
-pub(super) use layout::{CONTINUED, Description, FEED, INDEX, Label, RECEIPT, SEGMENT, channel_folder};
+pub(super) use layout::{
+    CONTINUED, Description, FEED, INDEX, Label, RECEIPT, SEGMENT, channel_folder, checkpoint_object, parse_checkpoint,
+};
 pub(crate) use remote::{Remote, check_location, client_of, record_location};
 
 /// Somewhere to keep whole objects. The crate `tickcast-objects` has it for S3, and for a directory.

@@ -11,6 +11,7 @@ use tickcast_formats::Output;
 use tickcast_gapfill::Replay;
 use tickcast_options::{FeedArgs, units};
 use tickcast_station::{Event, Linger, Pacer, Source};
+use tickcast_wire::Via;
 
 use crate::exit::{Outcome, Usage, unless_cut_short};
 use crate::metrics::MetricsArgs;
@@ -70,6 +71,8 @@ impl Args {
             is_coherent,
             Usage("--linger, --ring-size and --xdp are for sending; add --multicast or --send".into())
         );
+        let why = "--snapshot cannot be sent: subscribers would take each book for whole while it was still arriving";
+        ensure!(!sends || !self.past.has_snapshot(), Usage(why.into()));
         let mut replay = self.past.replay(&feed, sends || self.output.allows_progress()).open().map_err(explain)?;
         let mut tally = Tally::new(self.digest, self.speed.is_some());
         if sends {
@@ -96,7 +99,9 @@ impl Args {
     fn print(&self, mut replay: Replay, tally: &mut Tally, output: &mut Output<impl Write>) -> anyhow::Result<bool> {
         let (mut pacer, mut began) = (self.speed.map(|speed| Pacer::at_speed(speed, self.max_gap)), None);
         while let Some(event) = replay.next_event()? {
-            if let (Event::Message(message), Some(pacer)) = (&event, &mut pacer) {
+            if let (Event::Message(message), Some(pacer)) = (&event, &mut pacer)
+                && message.via() != Via::Snapshot
+            {
                 let (due, began) = (pacer.due(message.time()), began.get_or_insert_with(Instant::now));
                 while let Some(early) = due.checked_sub(began.elapsed()) {
                     if stopping() {
