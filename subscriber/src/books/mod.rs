@@ -5,6 +5,8 @@
 mod keeper;
 mod live;
 mod reader;
+#[cfg(test)]
+mod tests;
 mod update;
 
 pub use keeper::Keeper;

@@ -24,6 +24,8 @@ pub(super) struct DepthConflation {
 /// The messages of one order that are still needed.
 #[derive(Clone, Copy)]
 struct Chain {
+    /// What shows that it had no place to keep, if `first` says `keeps_place` and yet moves it.
+    before: Option<Place>,
     /// The one that gave it its place, or may have, or its removal.
     first: Place,
     /// The latest since then that kept its place.
@@ -66,7 +68,7 @@ impl<F: FnMut(Entry)> Remover<'_, F> {
     }
 
     fn remove_chain(&mut self, chain: Chain) {
-        chain.kept.into_iter().chain([chain.first]).for_each(|place| self.remove(place));
+        [chain.kept, Some(chain.first), chain.before].into_iter().flatten().for_each(|place| self.remove(place));
     }
 }
 
@@ -157,7 +159,7 @@ fn add_order(
         // A book ignores it.
         return Need::Some;
     }
-    let fresh = Chain { first: place, kept: None, at, is_new: false };
+    let fresh = Chain { before: None, first: place, kept: None, at, is_new: false };
     let chain = match orders.remove(&order.id()) {
         None => Chain { is_new: is_fleeting && !is_removal, ..fresh },
         Some(chain) if is_removal || !order.keeps_place() => {
@@ -171,8 +173,11 @@ fn add_order(
             chain.kept.into_iter().for_each(|kept| remover.remove(kept));
             Chain { kept: Some(place), ..chain }
         }
-        // It has no place to keep. Without the earlier messages, the reader might have it at this price, and keep that.
-        Some(_) => fresh,
+        // With no earlier message at all, the reader might still have it at this price, and keep that place.
+        Some(chain) => {
+            chain.kept.into_iter().chain(chain.before).for_each(|place| remover.remove(place));
+            Chain { before: Some(chain.first), is_new: chain.is_new, ..fresh }
+        }
     };
     orders.insert(order.id(), chain);
     Need::Some

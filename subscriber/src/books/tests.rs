@@ -1,0 +1,78 @@
+//! The snapshots that the keeper must refuse. The simulator tests the whole.
+
+use tickcast_book::Book;
+use tickcast_wire::internal::{FrameBuilder, FrameHeader};
+use tickcast_wire::{
+    Channel, Event, Feed, Message, Notice, Order, OwnedMessage, Pattern, Seq, Session, Side, Tick, Timestamp, Via,
+};
+
+use super::Keeper;
+use crate::engine::{Change, MessageLog, Revision, Settings, Signal};
+
+const CHANNEL: Channel = Channel(0);
+
+/// An order of this id, on a long topic.
+fn order(id: u64) -> OwnedMessage {
+    let (mut builder, mut bytes) = (FrameBuilder::new(Session(1), CHANNEL, Seq(1)), [0; 512]);
+    let body = Order::new(id, Side::Bid, 10.into(), 1.into());
+    assert!(builder.push(&mut bytes, &Tick::new(&"T".repeat(200), Timestamp(1), body).unwrap(), 0));
+    (&Message::parse(&bytes[FrameHeader::BYTES..], CHANNEL, Seq(1), Timestamp(1), Via::Live).unwrap()).into()
+}
+
+fn take(keeper: &mut Keeper, id: u64, seqs: std::ops::Range<u64>) {
+    let order = order(id);
+    for seq in seqs {
+        let message = Message::parse(order.as_message().as_bytes(), CHANNEL, Seq(seq), Timestamp(1), Via::Live);
+        keeper.event(&Event::Message(message.unwrap()));
+    }
+}
+
+/// A keeper that started late, at 10.
+fn wanting() -> Keeper {
+    let mut keeper = Keeper::new(&Settings::new(Feed::default()));
+    keeper.signal(Signal::Begin { channel: CHANNEL, first: Seq(10), is_whole: false, revision: Revision(0) });
+    assert!(keeper.take_requests().contains(CHANNEL));
+    keeper
+}
+
+/// Gives it a snapshot that has order 1. Returns how many orders its book then has, or `None` if it asks again.
+fn offer(keeper: &mut Keeper, next: u64, revision: u64) -> Option<usize> {
+    let mut pieces = MessageLog::default();
+    pieces.push(&order(1).as_message());
+    let signal = Signal::Snapshot { channel: CHANNEL, pieces, next: Seq(next), revision: Revision(revision) };
+    let is_used = keeper.signal(signal);
+    assert_eq!(keeper.take_requests().contains(CHANNEL), !is_used);
+    keeper.books().iter().find(|book| book.is_valid()).map(Book::order_count)
+}
+
+#[test]
+fn a_snapshot_must_meet_the_stream() {
+    let mut keeper = wanting();
+    take(&mut keeper, 2, 10..12);
+    assert_eq!(offer(&mut keeper, 9, 0), None);
+    // What it kept for the first is gone.
+    assert_eq!(offer(&mut keeper, 11, 0), None);
+    keeper.event(&Event::Notice(Notice::Lost { channel: CHANNEL, first: Seq(12), last: Seq(14) }));
+    assert_eq!(offer(&mut keeper, 14, 0), None);
+    take(&mut keeper, 3, 15..16);
+    take(&mut keeper, 4, 16..17);
+    assert_eq!(offer(&mut keeper, 16, 0), Some(2));
+}
+
+#[test]
+fn a_snapshot_from_before_a_pattern_was_added_is_refused() {
+    let mut keeper = wanting();
+    let (change, widened) = (Change::Added(Pattern::everything()), [CHANNEL].into_iter().collect());
+    keeper.signal(Signal::Scope { change, widened, revision: Revision(1) });
+    assert_eq!(offer(&mut keeper, 10, 0), None);
+    assert_eq!(offer(&mut keeper, 10, 1), Some(1));
+}
+
+#[test]
+fn only_the_newest_depth_is_kept_for_a_snapshot() {
+    for (next, expected) in [(1000, None), (200_000, Some(2))] {
+        let mut keeper = wanting();
+        take(&mut keeper, 2, 10..600_000);
+        assert_eq!(offer(&mut keeper, next, 0), expected);
+    }
+}
