@@ -68,8 +68,9 @@ struct Track {
     era: Option<u64>,
     /// While a snapshot lasts: its values and its holes.
     snapshot: Option<HashSet<usize>>,
-    /// A snapshot has no watermarks, and does not show where it ends. They are owed from here on.
-    watermarks_from: usize,
+    /// A snapshot has no watermarks and no removals, and does not show where it ends. They and other depth, which the books
+    /// check, are owed from here on.
+    all_owed_from: usize,
     ended_at: Option<Seq>,
     /// An end mark or a break is the last thing that it was told, so the session may be left.
     is_closed: bool,
@@ -86,7 +87,7 @@ impl Track {
     fn is_missing(&self, index: usize, history: &History, wanted: &Wanted) -> bool {
         self.owed_from.is_some_and(|from| index >= from.max(self.settled))
             && is_wanted(&history.records[index], wanted)
-            && (history.records[index].topic != WATERMARK || index >= self.watermarks_from)
+            && (history.records[index].has_last_value() || index >= self.all_owed_from)
             && !self.early.contains(&index)
     }
 
@@ -103,14 +104,15 @@ impl Track {
     fn close_snapshot(&mut self, history: &History, wanted: &Wanted) {
         let Some(given) = self.snapshot.take() else { return };
         // A value may be left out if a later one supersedes it, since that one is owed.
-        let mut seen: HashSet<_> = history.records[self.settled..].iter().map(|record| record.topic).collect();
+        let later = history.records[self.settled..].iter().filter(|record| record.has_last_value());
+        let mut seen: HashSet<_> = later.map(|record| record.topic).collect();
         for (index, record) in history.records[..self.settled].iter().enumerate().rev() {
-            let is_latest = seen.insert(record.topic) && record.topic != WATERMARK && is_wanted(record, wanted);
+            let is_latest = record.has_last_value() && seen.insert(record.topic) && is_wanted(record, wanted);
             assert!(!is_latest || given.contains(&index), "the snapshot lacks {}", record.seq);
         }
         self.owed_from = Some(self.settled);
         self.early = given;
-        self.watermarks_from = history.records.len();
+        self.all_owed_from = history.records.len();
     }
 }
 

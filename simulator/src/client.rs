@@ -1,11 +1,12 @@
 //! The real subscriber engine, under a driver that takes its turns in the real one's order, and an application.
 
-use tickcast_subscriber::internal::{CommitState, ConnectionCommand, Engine, Settings};
+use tickcast_subscriber::internal::{CommitState, ConnectionCommand, Engine, Entry, Settings};
 use tickcast_subscriber::{Error, Transport};
 use tickcast_wire::internal::Frame;
 use tickcast_wire::internal::control::Inbox;
 use tickcast_wire::{Channel, Event, Notice, Seq, Timestamp};
 
+use crate::books::BookClient;
 use crate::checker::{Checker, Facts};
 use crate::ledger::{WATERMARK, topics_of};
 use crate::mirror::{Mirror, Step};
@@ -42,6 +43,8 @@ pub(crate) struct Client {
     pub(crate) checker: Checker,
     /// It takes the application's place, and has its own checks.
     pub(crate) mirror: Option<Mirror>,
+    /// It is given every event that the checkers have seen.
+    pub(crate) books: Option<BookClient>,
     /// The index in the world of each server that it knows.
     pub(crate) servers: Vec<usize>,
     pub(crate) path: Path,
@@ -78,6 +81,7 @@ impl Client {
             checker: Checker::new(settings.start.clone(), settings.order, topics(&settings), now_ns),
             sockets: engine.connections().map(|_| None).collect(),
             mirror: None,
+            books: None,
             servers: (0..settings.servers).collect(),
             engine,
             receive_buffer: vec![0; 32 << 10],
@@ -170,7 +174,8 @@ impl Client {
         let sockets = self.sockets.iter().flatten();
         let news = sockets.map(|open| open.connecting.unwrap_or_else(|| open.socket.borrow().due_ns(TO_CLIENT)));
         let datagram = self.path.arriving.keys().next().map(|(at_ns, _)| *at_ns);
-        let news = news.chain(datagram).filter(|_| self.state == ClientState::Reading);
+        let books = self.books.as_ref().map(BookClient::due_ns);
+        let news = news.chain(datagram).chain(books).filter(|_| self.state == ClientState::Reading);
         news.fold(self.wake_ns, u64::min).max(self.away_until_ns)
     }
 
@@ -197,6 +202,7 @@ impl Client {
                     self.commit(env);
                 }
             }
+            self.books.iter_mut().for_each(|books| books.run(&mut self.engine, env, now_ns));
             if self.take(env, now_ns) {
                 continue;
             }
@@ -228,12 +234,21 @@ impl Client {
         } else if !self.engine.advance(&self.receive_buffer) {
             return false;
         }
+        if let Some(books) = &mut self.books {
+            let entry = match self.engine.current(&self.receive_buffer) {
+                Some(Event::Message(it)) => Entry::Message { message: (&it).into(), epoch: 0, is_fleeting: false },
+                Some(Event::Notice(notice)) => Entry::Notice(notice),
+                None => Entry::Signal(self.engine.take_signal().unwrap()),
+            };
+            books.offer(entry, self.checker.session, env);
+        }
+        let Some(event) = self.engine.current(&self.receive_buffer) else { return true };
         let (cut_off_until_ns, give_up_ns) = (self.cut_off_until_ns, self.settings.give_up_ns);
         let Environment { ledger, servers, group, .. } = &mut *env;
         let facts = Facts { ledger, servers, cut_off_until_ns, give_up_ns, session: self.engine.session() };
         let group = group.as_mut().filter(|_| self.settings.group.is_some());
         self.checker.channels = self.engine.channels();
-        match self.engine.current(&self.receive_buffer).unwrap() {
+        match event {
             Event::Message(message) => {
                 let (channel, seq, via) = (message.channel(), message.seq(), message.via());
                 trace(now_ns, format_args!("{} takes {channel}:{seq} {via:?}", self.index));

@@ -144,7 +144,8 @@ impl GroupChecker {
             let owed = self.slot_of(record) == slot
                 && self.topics >> record.topic & 1 == 1
                 && record.topic != WATERMARK
-                && (record.seq >= self.snapshot_at[channel.index()] || history.is_latest(index));
+                && (record.seq >= self.snapshot_at[channel.index()]
+                    || history.is_latest(index) && record.has_last_value());
             let is_kept = || self.kept.contains(&(channel, index));
             assert!(!owed || is_kept(), "offset {offset} passes {}, which nobody kept", record.seq);
             self.verified[channel.index()][slot] = index + 1;

@@ -3,7 +3,9 @@
 use std::collections::HashMap;
 
 use tickcast_wire::internal::{Frame, FrameKind};
-use tickcast_wire::{Channel, Message, Mode, Seq, Session, Timestamp, Via};
+use tickcast_wire::{Body, Channel, Message, Mode, Seq, Session, Timestamp, Via};
+
+use crate::depth::NaiveBook;
 
 /// Topics are `A/00` to `C/19`, and are known by their index.
 pub(crate) const TOPICS: usize = 60;
@@ -13,6 +15,12 @@ pub(crate) const WATERMARK: usize = TOPICS;
 
 pub(crate) fn topic_name(topic: usize) -> String {
     format!("{}/{:02}", ["A", "B", "C"][topic / 20], topic % 20)
+}
+
+pub(crate) fn topic_index(name: &str) -> usize {
+    name.bytes()
+        .next()
+        .map_or(WATERMARK, |letter| usize::from(letter - b'A') * 20 + name[2..].parse::<usize>().unwrap())
 }
 
 /// A bit for each topic that a pattern matches. It is written apart from the real filter, to check it.
@@ -34,7 +42,15 @@ pub(crate) struct Record {
     pub(crate) key_slot: usize,
     /// A power loss took it from every server.
     pub(crate) destroyed: bool,
+    is_depth: bool,
     bytes: Vec<u8>,
+}
+
+impl Record {
+    /// Whether a snapshot must have it, if it is the last such of its topic.
+    pub(crate) fn has_last_value(&self) -> bool {
+        self.topic != WATERMARK && !self.is_depth
+    }
 }
 
 /// One channel of one session.
@@ -43,6 +59,8 @@ pub(crate) struct History {
     pub(crate) records: Vec<Record>,
     pub(crate) end_marks: Vec<Seq>,
     latest: HashMap<usize, usize>,
+    /// By topic: its book, and for each depth message the digest of that, unless it was partial or in mid-event.
+    books: HashMap<usize, (NaiveBook, Vec<(Seq, Option<u64>)>)>,
 }
 
 impl History {
@@ -54,6 +72,18 @@ impl History {
     /// Whether a record is the last of its topic.
     pub(crate) fn is_latest(&self, index: usize) -> bool {
         self.latest[&self.records[index].topic] == index
+    }
+
+    /// The digest of a topic's book after a sequence number, unless it was partial or in mid-event then.
+    pub(crate) fn book_at(&self, topic: usize, seq: Seq) -> Option<u64> {
+        let digests = self.books.get(&topic).map_or(&[][..], |(_, digests)| digests);
+        let last = digests[..digests.partition_point(|(at, _)| *at <= seq)].last();
+        last.map_or(Some(NaiveBook::default().digest()), |(_, digest)| *digest)
+    }
+
+    /// Whether a topic has had depth, and its book is now whole.
+    pub(crate) fn has_book(&self, topic: usize) -> bool {
+        self.books.contains_key(&topic) && self.book_at(topic, Seq::MAX).is_some()
     }
 
     /// The index of a delivered message, which must be the one that was published under its sequence number.
@@ -84,8 +114,18 @@ impl Ledger {
         for message in frame.messages(Via::Live) {
             let (seq, name) = (message.seq(), message.topic());
             assert!(history.records.last().is_none_or(|last| last.seq < seq), "{seq} is used twice");
-            let named = |letter| usize::from(letter - b'A') * 20 + name[2..].parse::<usize>().unwrap();
-            let topic = name.bytes().next().map_or(WATERMARK, named);
+            let topic = topic_index(name);
+            let is_last = match message.body() {
+                Body::Order(order) => Some(order.last()),
+                Body::Level(level) => Some(level.last()),
+                Body::Clear(clear) => Some(clear.last()),
+                _ => None,
+            };
+            if let Some(is_last) = is_last {
+                let (book, digests) = history.books.entry(topic).or_default();
+                book.apply(&message.body());
+                digests.push((seq, (is_last && !book.is_partial).then(|| book.digest())));
+            }
             history.records.push(Record {
                 seq,
                 topic,
@@ -94,6 +134,7 @@ impl Ledger {
                 logged_ns: now_ns,
                 key_slot: Mode::KeyShared.slot_of(&message),
                 destroyed: false,
+                is_depth: is_last.is_some(),
                 bytes: message.as_bytes().into(),
             });
         }

@@ -3,8 +3,10 @@
 #![cfg(test)]
 #![forbid(unsafe_code)]
 
+mod books;
 mod checker;
 mod client;
+mod depth;
 mod group;
 mod ledger;
 mod mirror;

@@ -6,6 +6,7 @@ use tickcast_wire::internal::Content;
 use tickcast_wire::internal::{Frame, FrameHeader, FrameKind};
 use tickcast_wire::{Body, Channel, Feed, Seq, Session, Timestamp};
 
+use crate::depth::DepthMarket;
 use crate::ledger::{Ledger, TOPICS, topic_name};
 use crate::{MS, SECOND};
 
@@ -58,6 +59,7 @@ pub(crate) struct Publisher {
     pub(crate) market: Option<Market>,
     /// The chance that a message is followed by a watermark.
     pub(crate) watermarks: f64,
+    pub(crate) depth: Option<DepthMarket>,
     pub(crate) output: Output,
     /// When the latest run started, and at which sequence numbers.
     pub(crate) run: Option<(u64, Vec<Seq>)>,
@@ -80,6 +82,7 @@ impl Publisher {
             echo,
             market: None,
             watermarks: 0.0,
+            depth: None,
             output: Output { wall_offset_ns: WALL_OFFSET_NS, ..Output::default() },
             run: None,
             feed: feed.clone(),
@@ -112,6 +115,12 @@ impl Publisher {
         self.output.now_ns = now_ns;
         self.poll_ns = now_ns;
         for _ in 0..count {
+            if let Some(depth) = self.depth.as_mut().filter(|depth| self.rng.f64() < depth.share) {
+                let (topic, body) = depth.next(&mut self.rng);
+                let content = Content::new(Timestamp(now_ns), body);
+                framer.append(topic_name(topic).as_bytes(), &content, &mut self.output).unwrap();
+                continue;
+            }
             let (topic, content) = (topic_name(self.rng.usize(..TOPICS)), self.rng.u128(..).to_le_bytes().repeat(2));
             framer
                 .append(topic.as_bytes(), &Content::new(Timestamp(now_ns), Body::Opaque(&content)), &mut self.output)
@@ -124,7 +133,27 @@ impl Publisher {
         self.record(ledger);
     }
 
+    /// Publishes these messages now, each on the topic of its index.
+    pub(crate) fn publish_these(&mut self, messages: &[(usize, Body<'_>)], ledger: &mut Ledger, now_ns: u64) {
+        let Some(framer) = &mut self.framer else { return };
+        self.output.now_ns = now_ns;
+        for &(topic, body) in messages {
+            framer
+                .append(topic_name(topic).as_bytes(), &Content::new(Timestamp(now_ns), body), &mut self.output)
+                .unwrap();
+        }
+        self.publish(0, ledger, now_ns);
+    }
+
+    /// Ends each event that is open.
+    pub(crate) fn close_events(&mut self, ledger: &mut Ledger, now_ns: u64) {
+        while let Some(message) = self.depth.as_mut().and_then(|depth| depth.close(&mut self.rng)) {
+            self.publish_these(&[message], ledger, now_ns);
+        }
+    }
+
     pub(crate) fn end(&mut self, ledger: &mut Ledger, now_ns: u64) {
+        self.close_events(ledger, now_ns);
         self.market = None;
         self.output.now_ns = now_ns;
         self.poll_ns = now_ns;

@@ -3,11 +3,13 @@
 use std::net::SocketAddr;
 
 use tickcast_subscriber::internal::Settings;
-use tickcast_subscriber::{Group, Start, Stats, Transport};
+use tickcast_subscriber::{Group, Slow, Start, Stats, Transport};
 use tickcast_wire::internal::control::SLOTS;
 use tickcast_wire::{Channel, ChannelSpec, Feed, Mode, Pattern, Session};
 
+use crate::books::BookClient;
 use crate::client::{Client, ClientState, topics};
+use crate::depth::DepthMarket;
 use crate::group::GroupChecker;
 use crate::ledger::Ledger;
 use crate::mirror::Mirror;
@@ -76,6 +78,11 @@ impl World {
         self.clients.len() - 1
     }
 
+    /// Gives books to a subscriber that has just been opened to keep them.
+    pub(crate) fn keep_books(&mut self, client: usize, slow: Slow, work_ns: u64) {
+        self.clients[client].books = Some(BookClient::new(&self.clients[client].settings, slow, work_ns));
+    }
+
     /// Opens mirrors, each with a server of its own. Each repairs from all the other servers.
     pub(crate) fn add_mirrors(&mut self, count: usize) {
         let (first, servers) = (self.env.servers.len(), self.env.servers.len() + count);
@@ -124,6 +131,7 @@ impl World {
     /// Starts a publisher of another session, and returns the one that it replaces.
     pub(crate) fn replace_publisher(&mut self, session: u32, echo: bool, seed: u64) -> Publisher {
         let replaced = std::mem::replace(&mut self.publisher, Publisher::new(&self.feed, Session(session), echo, seed));
+        self.publisher.depth = replaced.depth.as_ref().map(|depth| DepthMarket::new(depth.share, depth.clears));
         self.start_log();
         replaced
     }

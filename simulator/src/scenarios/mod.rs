@@ -1,5 +1,6 @@
 //! The tests. The checkers watch every event of every one; a scenario adds what it expects beyond the promise.
 
+mod books;
 mod costs;
 mod fanout;
 mod filtering;

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use fastrand::Rng;
-use tickcast_subscriber::{Error, Order, Start, Transport};
+use tickcast_subscriber::{Error, Order, Slow, Start, Transport};
 use tickcast_wire::internal::{FrameBuilder, FrameKind};
 use tickcast_wire::{Body, Channel, Mode, Notice, Seq, Session, Tick, Timestamp};
 
-use crate::client::ClientState;
+use crate::client::{ClientState, topics};
+use crate::depth::{BOOK_TOPICS, DepthMarket};
 use crate::network::FaultRates;
 use crate::publisher::Market;
 use crate::server::Server;
@@ -83,8 +84,10 @@ impl Swarm {
         let start = rng.choice([Start::Live, Start::Live, Start::Earliest, Start::Snapshot, sequence, offsets, time]);
         let (order, pattern) = (rng.choice([Order::Channel, Order::Topic]).unwrap(), rng.choice(PATTERNS).unwrap());
         let (order, pattern) = self.group.map_or((order, pattern), |(_, order, pattern)| (order, pattern));
+        let keeps_books = world.publisher.depth.is_some();
         let choose = |settings: &mut tickcast_subscriber::internal::Settings| {
             settings.order = order;
+            settings.keeps_books = keeps_books;
             settings.patterns = vec![pattern.parse().unwrap()];
             settings.transport =
                 if rng.u8(..5) == 0 || self.is_all_tcp { Transport::Tcp } else { Transport::Multicast };
@@ -95,6 +98,13 @@ impl Swarm {
             Some((mode, ..)) => world.join(mode, choose),
             None => world.subscribe(choose),
         };
+        if keeps_books {
+            let slow = rng.choice([Slow::CatchUp, Slow::Conflate, Slow::Conflate, Slow::Drop]).unwrap();
+            let slow = if slow == Slow::Drop && order == Order::Topic { Slow::CatchUp } else { slow };
+            let work_ns = rng.choice([0, 50 * US, MS, 10 * MS]).unwrap();
+            world.keep_books(index, slow, work_ns);
+            trace(world.now_ns, format_args!("{index} keeps books: {slow:?}, {work_ns} ns for each entry"));
+        }
         trace(world.now_ns, format_args!("{index} opens: {:?}", world.clients[index].settings));
     }
 
@@ -245,9 +255,60 @@ impl Swarm {
             self.world.run(5 * SECOND);
             self.subscribe();
         }
+        self.calm_books();
         self.world.finish();
         self.judge_errors();
+        self.judge_books();
         self
+    }
+
+    fn with_depth(mut self) -> Self {
+        let (share, clears) = (self.rng.choice([0.3, 0.9]).unwrap(), self.rng.choice([0.0, 0.002, 0.03]).unwrap());
+        self.world.publisher.depth = Some(DepthMarket::new(share, clears));
+        self
+    }
+
+    /// Lets the applications keep up. Where a snapshot may have a hole, only a `clear` can make a book valid again.
+    fn calm_books(&mut self) {
+        let world = &mut self.world;
+        world.clients.iter_mut().filter_map(|client| client.books.as_mut()).for_each(|books| books.work_ns = 0);
+        let has_holes =
+            world.env.servers.iter().any(|server| server.ring_bytes < ARCHIVE_BYTES) || world.faults("power loss") > 0;
+        if let Some(clears) = world.publisher.depth.as_mut().filter(|_| has_holes).map(DepthMarket::clear_all) {
+            world.publisher.publish_these(&clears, &mut world.env.ledger, world.now_ns);
+            world.env.network.rates = FaultRates::default();
+            world.run(3 * SECOND);
+            let clears = world.publisher.depth.as_mut().unwrap().clear_all();
+            world.publisher.publish_these(&clears, &mut world.env.ledger, world.now_ns);
+        }
+    }
+
+    /// Each book that the publisher has whole is valid for each subscriber that wants it, and for just one of a group.
+    fn judge_books(&mut self) {
+        let world = &mut self.world;
+        if world.publisher.depth.is_none() {
+            return;
+        }
+        // A member may only now be given the slots of one that has finished.
+        world.run(6 * SECOND);
+        let reading = world.clients.iter().enumerate().filter(|(_, client)| client.state == ClientState::Reading);
+        let valid: Vec<_> = reading
+            .filter_map(|(index, it)| {
+                Some((index, topics(&it.settings), it.books.as_ref()?.valid_at_end(&world.env.ledger)))
+            })
+            .collect();
+        for topic in BOOK_TOPICS {
+            let has_book = |channel| world.env.ledger.history(world.publisher.session, channel).has_book(topic);
+            let wanting: Vec<_> = valid.iter().filter(|(_, topics, _)| topics >> topic & 1 == 1).collect();
+            let having = valid.iter().filter(|(.., valid)| valid.contains(&topic)).count();
+            let expected = match self.group {
+                _ if !Channel::all(3).any(has_book) => continue,
+                Some((Mode::Shared, ..)) => 0,
+                Some(_) => wanting.len().min(1),
+                None => wanting.len(),
+            };
+            assert_eq!(having, expected, "valid books of topic {topic}, among {valid:?}");
+        }
     }
 
     fn judge_errors(&self) {
@@ -276,6 +337,7 @@ impl Swarm {
             }
             add("lost", stats.lost);
             add("break", stats.breaks);
+            add("book request", stats.book_requests);
             add("left out", stats.skipped);
             add("full reorder buffer", stats.overflowed);
             add("watermark", client.checker.watermarks);
@@ -349,7 +411,10 @@ fn group_swarm(seed: u64) -> Swarm {
 }
 
 fn group_under_faults(seed: u64) -> Swarm {
-    let mut swarm = group_swarm(seed);
+    run_group(group_swarm(seed))
+}
+
+fn run_group(mut swarm: Swarm) -> Swarm {
     if let Some((Mode::Exclusive | Mode::Failover, order, _)) = &mut swarm.group {
         *order = swarm.rng.choice([Order::Channel, Order::Topic]).unwrap();
     }
@@ -388,4 +453,34 @@ fn a_clean_hand_over_repeats_nothing() {
         assert_eq!(swarm.world.env.group.as_ref().unwrap().repeats, 0);
         swarm
     });
+}
+
+const BOOKS: [&str; 6] = ["valid book", "invalid book", "book request", "repaired book", "conflation", "drop"];
+
+#[test]
+fn every_valid_book_is_the_publishers_under_any_mixture_of_faults() {
+    let effects = ["loss", "cut", "lost", "break", "overtaking", "new session", "left out", "pattern flurry"];
+    assert_all_happen(32, &[&NETWORK, &FEED, &PLAIN, &effects, &BOOKS], |seed| {
+        let mut swarm = Swarm { is_all_tcp: seed % 4 == 3, ..Swarm::new(seed, true) }.with_depth();
+        let faults = swarm.draw_faults(&[&NETWORK, &FEED, &PLAIN, &["late join", "pattern flurry"]]);
+        swarm.run(&faults, true)
+    });
+}
+
+#[test]
+fn books_from_mirrors_are_the_publishers() {
+    let own = ["mirror restart", "wipe", "late join"];
+    assert_all_happen(12, &[&own, &["server kill", "mirror's repair"], &BOOKS], |seed| {
+        let mut swarm = Swarm::new(seed, true).with_depth();
+        swarm.world.env.servers.truncate(2);
+        swarm.world.add_mirrors(swarm.rng.usize(1..=2));
+        let faults = swarm.draw_faults(&[&NETWORK, &FEED, &own, &own]);
+        swarm.run(&faults, true)
+    });
+}
+
+#[test]
+fn a_members_books_are_the_publishers_or_invalid() {
+    let effects = ["member joins", "member dies", "hand-over", "repeat", "snapshot"];
+    assert_all_happen(16, &[&effects, &BOOKS], |seed| run_group(group_swarm(seed).with_depth()));
 }
