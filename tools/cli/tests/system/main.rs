@@ -8,6 +8,7 @@
 extern crate tickcast_test_namespaces;
 
 mod access;
+mod book_recovery;
 mod contract;
 mod crashes;
 mod disks;
