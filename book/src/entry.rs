@@ -207,7 +207,7 @@ impl Entry {
         stats.crossed += u64::from(is_crossed && !self.was_crossed);
         self.was_valid = is_valid;
         self.was_crossed = is_crossed;
-        self.is_visible = true;
+        stats.books += u64::from(!std::mem::replace(&mut self.is_visible, true));
     }
 
     fn release(&mut self, account: &mut Account) {

@@ -6,6 +6,8 @@ use crate::values::Oddity;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct BookStats {
+    /// Books that have been visible.
+    pub books: u64,
     /// Depth messages that it was given.
     pub messages: u64,
     /// Messages that now wait for the end of their event.

@@ -11,6 +11,7 @@ mod progress;
 mod pump;
 mod signals;
 mod stdout;
+mod terminal;
 
 use std::process::ExitCode;
 

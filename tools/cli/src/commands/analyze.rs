@@ -21,7 +21,7 @@ use crate::exit::{Outcome, Usage, cut_short, unless_cut_short};
 use crate::metrics::{MetricsArgs, SharedCounts};
 use crate::options::output::{OutputArgs, create_stats_file};
 use crate::options::past::end;
-use crate::options::subscription::SubscriptionArgs;
+use crate::options::subscription::{LIVE_ONLY, SubscriptionArgs};
 use crate::signals::stopping;
 use events::Events;
 use report::{Progress, Reporter, WebhookArgs};
@@ -31,12 +31,6 @@ const POLL_TIMEOUT: Duration = Duration::from_millis(20);
 /// The most messages that output waits for when the feed is never idle.
 const FLUSH_EVERY: u64 = 1 << 14;
 const POST_EVERY: u64 = 256;
-
-#[rustfmt::skip]
-const LIVE_ONLY: [&str; 12] = [
-    "session", "give_up", "transport", "order", "slow", "queue", "group", "core", "wait", "socket_buffer", "busy_poll",
-    "gapfill",
-];
 
 /// Computes event-time windows, market summaries and alerts, live or from a replay
 #[derive(clap::Args)]

@@ -2,6 +2,7 @@
 
 mod analyze;
 mod bench;
+mod book;
 mod convert;
 mod demo;
 mod doctor;
@@ -36,6 +37,7 @@ enum Command {
     Demo(demo::Args),
     Publish(Box<publish::Args>),
     Subscribe(subscribe::Args),
+    Book(Box<book::Args>),
     Doctor(doctor::Args),
     Top(top::Args),
     Topics(topics::Args),
@@ -65,6 +67,7 @@ impl Cli {
             Command::Demo(args) => args.run(),
             Command::Publish(args) => args.run(),
             Command::Subscribe(args) => args.run(),
+            Command::Book(args) => args.run(),
             Command::Doctor(args) => args.run(),
             Command::Top(args) => args.run(),
             Command::Topics(args) => args.run(),

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use tickcast_options::{FeedArgs, SubscriberArgs, command};
-use tickcast_subscriber::{DEFAULT_QUEUE_EVENTS, Error, Receiver, Slow, Subscriber, Subscription};
+use tickcast_subscriber::{BookSubscriber, Builder, DEFAULT_QUEUE_EVENTS, Error, Receiver, Slow, Subscriber, Subscription};
 use tickcast_wire::{Event, Pattern};
 
 use crate::exit::Usage;
@@ -11,6 +11,13 @@ use crate::metrics;
 
 const SLOW_POLICIES: [(&str, Slow); 4] =
     [("catch-up", Slow::CatchUp), ("conflate", Slow::Conflate), ("drop", Slow::Drop), ("fail", Slow::Fail)];
+
+/// The options that mean nothing with `--replay`.
+#[rustfmt::skip]
+pub(crate) const LIVE_ONLY: [&str; 12] = [
+    "session", "give_up", "transport", "order", "slow", "queue", "group", "core", "wait", "socket_buffer", "busy_poll",
+    "gapfill",
+];
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Subscription")]
@@ -33,25 +40,47 @@ pub(crate) struct SubscriptionArgs {
 impl SubscriptionArgs {
     /// Start any other thread first, since this may pin the caller.
     pub(crate) fn open(&self) -> anyhow::Result<Opened> {
-        let mut options = self.subscriber.clone();
-        // A message is committed only once it has been written out, which is later than when the next is asked for.
-        options.manual_commit = true;
-        let builder = options.builder(self.feed.feed()?)?.patterns(self.patterns.clone());
-        let opened = match self.queue {
-            // The socket's buffer and the log already act as a queue, and a second thread would only add latency.
-            None if self.slow == Slow::CatchUp => builder.open().map(Box::new).map(Opened::Direct),
-            queue => {
-                builder.hand_off(self.slow, queue.unwrap_or(DEFAULT_QUEUE_EVENTS)).map(Box::new).map(Opened::Queued)
-            }
+        let opened = match self.queue() {
+            None => self.builder()?.open().map(Box::new).map(Opened::Direct),
+            Some(events) => self.builder()?.hand_off(self.slow, events).map(Box::new).map(Opened::Queued),
         };
-        let mut opened = opened.map_err(|error| match error {
-            Error::Options(why) => anyhow::Error::from(Usage(why)),
-            other => other.into(),
-        })?;
+        let mut opened = opened.map_err(explain)?;
         if metrics::is_served() {
             metrics::watch_subscriber(opened.as_dyn().monitor());
         }
         Ok(opened)
+    }
+
+    /// As [`open`](Self::open), with order books.
+    pub(crate) fn open_books(&self) -> anyhow::Result<BookSubscriber> {
+        let opened = match self.queue() {
+            None => self.builder()?.open_books(),
+            Some(events) => self.builder()?.hand_off_books(self.slow, events),
+        };
+        let mut opened = opened.map_err(explain)?;
+        if metrics::is_served() {
+            metrics::watch_subscriber(opened.monitor());
+        }
+        Ok(opened)
+    }
+
+    fn builder(&self) -> anyhow::Result<Builder> {
+        let mut options = self.subscriber.clone();
+        // A message is committed only once it has been written out, which is later than when the next is asked for.
+        options.manual_commit = true;
+        Ok(options.builder(self.feed.feed()?)?.patterns(self.patterns.clone()))
+    }
+
+    /// To catch up, the socket's buffer and the log already act as a queue, and a second thread would only add latency.
+    fn queue(&self) -> Option<usize> {
+        self.queue.or((self.slow != Slow::CatchUp).then_some(DEFAULT_QUEUE_EVENTS))
+    }
+}
+
+fn explain(error: Error) -> anyhow::Error {
+    match error {
+        Error::Options(why) => Usage(why).into(),
+        other => other.into(),
     }
 }
 

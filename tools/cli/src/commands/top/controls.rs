@@ -2,7 +2,7 @@
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
-use super::view::Query;
+use super::view::{Query, TopicPage};
 
 const MAX_FILTER_BYTES: usize = 250;
 
@@ -13,20 +13,28 @@ pub(super) struct Controls {
     /// Subscribers have most of the screen, and the arrows scroll them.
     pub(super) shows_subscribers: bool,
     pub(super) first_subscriber: usize,
+    /// The selected row's place among the topics that match, and the topic that was last drawn there.
+    selected: usize,
+    selected_topic: Option<String>,
+    /// The topic whose book is shown, and how many levels there is room for.
+    pub(super) opened: Option<String>,
+    pub(super) book_depth: usize,
 }
 
 impl Controls {
     /// Returns whether to go on.
     pub(super) fn press(&mut self, key: KeyEvent) -> bool {
         let (page, filter) = (self.query.rows.max(10), self.query.filter.clone());
-        let first = if self.shows_subscribers { &mut self.first_subscriber } else { &mut self.query.first };
+        let first = if self.shows_subscribers { &mut self.first_subscriber } else { &mut self.selected };
         match key.code {
             // In raw mode the terminal sends no signal.
             KeyCode::Char(letter) if key.modifiers.contains(KeyModifiers::CONTROL) => return letter != 'c',
             KeyCode::Char(_) if self.is_typing && filter.len() >= MAX_FILTER_BYTES => {}
             KeyCode::Char(letter) if self.is_typing => self.query.filter.push(letter),
             KeyCode::Backspace if self.is_typing => drop(self.query.filter.pop()),
-            KeyCode::Enter => self.is_typing = false,
+            KeyCode::Enter if self.is_typing => self.is_typing = false,
+            KeyCode::Enter if !self.shows_subscribers => self.opened.clone_from(&self.selected_topic),
+            KeyCode::Esc if !self.is_typing && self.opened.is_some() => self.opened = None,
             KeyCode::Esc => {
                 self.is_typing = false;
                 self.query.filter.clear();
@@ -38,7 +46,7 @@ impl Controls {
             }
             KeyCode::Char('s') => {
                 self.query.by_name ^= true;
-                self.query.first = 0;
+                self.selected = 0;
             }
             KeyCode::Tab => self.shows_subscribers ^= true,
             KeyCode::Up | KeyCode::Char('k') => *first = first.saturating_sub(1),
@@ -50,8 +58,19 @@ impl Controls {
             _ => {}
         }
         if self.query.filter != filter {
-            self.query.first = 0;
+            self.selected = 0;
         }
         true
+    }
+
+    /// Scrolls so that the selected row is in view. Gives its place on this page, which may be of an earlier query.
+    pub(super) fn follow(&mut self, page: &TopicPage) -> Option<usize> {
+        let rows = self.query.rows.max(1);
+        self.selected = self.selected.min(page.matching.saturating_sub(1));
+        let first = self.query.first.clamp(self.selected.saturating_sub(rows - 1), self.selected);
+        self.query.first = first.min(page.matching.saturating_sub(rows));
+        let marked = self.selected.saturating_sub(page.first).min(page.rows.len().saturating_sub(1));
+        self.selected_topic = page.rows.get(marked).map(|(topic, _)| topic.clone());
+        self.selected_topic.as_ref().map(|_| marked)
     }
 }

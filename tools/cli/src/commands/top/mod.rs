@@ -4,11 +4,13 @@
 //! |---|---|
 //! | `sampler` | The threads that receive the feed and poll the server |
 //! | `topic_table` | Each topic's last values |
+//! | `open_book` | The thread that follows one topic's book |
 //! | `view` | All that is shown at one moment |
 //! | `text`, `screen` | The view as cells of text, and those cells laid out for a terminal |
 //! | `controls` | What the keys do |
 
 mod controls;
+mod open_book;
 mod sampler;
 mod screen;
 #[cfg(test)]
@@ -17,15 +19,13 @@ mod text;
 mod topic_table;
 mod view;
 
-use std::io::{self, IsTerminal, Write};
+use std::io::Write;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail, ensure};
-use crossterm::event::{self, Event};
-use crossterm::{cursor, execute, terminal};
 use tickcast_options::{FeedArgs, TRANSPORTS, command};
-use tickcast_subscriber::Transport;
+use tickcast_subscriber::{Builder, Subscriber, Transport};
 use tickcast_wire::Pattern;
 
 use crate::exit::{Outcome, Usage, cut_short};
@@ -33,7 +33,9 @@ use crate::log;
 use crate::metrics::MetricsArgs;
 use crate::signals::stopping;
 use crate::stdout::Stdout;
+use crate::terminal::Terminal;
 use controls::Controls;
+use open_book::OpenBook;
 use sampler::Sampler;
 use view::Query;
 
@@ -44,7 +46,7 @@ const REDRAW_EVERY: Duration = Duration::from_millis(100);
 
 /// Shows a feed live: quotes, rates, latency, repairs, lines, the ring, and each subscriber
 #[derive(clap::Args)]
-#[command(after_help = "Keys: / filter, s sort, arrows scroll, Tab more room for subscribers, q quit
+#[command(after_help = "Keys: arrows select, Enter its book, / filter, s sort, Tab more room for subscribers, q quit
 
 Example:\n  tickcast top EQ/US/NYSE/ --interface eth0 --gapfill 10.0.0.5:7702")]
 pub(crate) struct Args {
@@ -76,19 +78,14 @@ impl Args {
         ensure!(is_coherent, Usage("--xdp is a way to receive multicast; leave it out, or --transport".into()));
         self.metrics.serve("top")?;
         log::mute();
+        // One process on an interface can use AF_XDP, and only through one socket.
+        let transport = if self.xdp { Transport::Tcp } else { self.transport };
+        let of_book = Subscriber::builder(feed.clone()).transport(transport).accept_history(self.accept_history);
         let sampler = Sampler::start(feed, self.patterns, self.transport, self.xdp, self.accept_history)?;
-        if self.once || !io::stdout().is_terminal() || std::env::var_os("TERM").is_some_and(|it| it == "dumb") {
+        if self.once || !Terminal::is_available() {
             return once(&sampler);
         }
-        let report_panic = std::panic::take_hook();
-        std::panic::set_hook(Box::new(move |panic| {
-            restore_terminal();
-            report_panic(panic);
-        }));
-        terminal::enable_raw_mode().context("cannot use this terminal; try --once")?;
-        let shown = interact(&sampler);
-        restore_terminal();
-        shown.map(|()| Outcome::Done)
+        interact(&sampler, &of_book).map(|()| Outcome::Done)
     }
 }
 
@@ -110,33 +107,22 @@ fn once(sampler: &Sampler) -> anyhow::Result<Outcome> {
     Ok(Outcome::Done)
 }
 
-fn interact(sampler: &Sampler) -> anyhow::Result<()> {
-    execute!(io::stdout(), terminal::EnterAlternateScreen, terminal::DisableLineWrap, cursor::Hide)?;
-    let (mut controls, mut drawn) = (Controls::default(), Vec::new());
+fn interact(sampler: &Sampler, of_book: &Builder) -> anyhow::Result<()> {
+    let mut terminal = Terminal::enter().context("cannot use this terminal; try --once")?;
+    let (mut controls, mut book) = (Controls::default(), None::<OpenBook>);
     while !stopping() {
-        let (view, (width, height)) = (sampler.view(&controls.query)?, terminal::size()?);
-        let lines = screen::draw(&view, &mut controls, width.into(), height.into());
-        let mut out = io::BufWriter::new(io::stdout());
-        // Only the lines that changed are sent, which keeps a slow link usable.
-        for (row, line) in lines.iter().enumerate().filter(|&(row, line)| drawn.get(row) != Some(line)) {
-            out.write_all(screen::repaint(row as u16, line).as_bytes())?;
+        if book.as_ref().map(|book| &book.topic) != controls.opened.as_ref() {
+            book = controls.opened.clone().map(|topic| OpenBook::start(of_book.clone(), topic));
         }
-        out.flush()?;
-        drawn = lines;
+        let mut view = sampler.view(&controls.query)?;
+        view.book = book.as_ref().map(|book| book.view(controls.book_depth, view.live.session));
+        terminal.show(|width, height| screen::draw(&view, &mut controls, width, height))?;
         let mut timeout = REDRAW_EVERY;
-        while event::poll(std::mem::take(&mut timeout))? {
-            match event::read()? {
-                Event::Key(key) if !controls.press(key) => return Ok(()),
-                Event::Resize(..) => drawn.clear(),
-                _ => {}
+        while let Some(key) = terminal.key(std::mem::take(&mut timeout))? {
+            if !controls.press(key) {
+                return Ok(());
             }
         }
     }
     Ok(())
-}
-
-/// It ignores errors, since the terminal may have gone.
-fn restore_terminal() {
-    let _ = terminal::disable_raw_mode();
-    let _ = execute!(io::stdout(), cursor::Show, terminal::EnableLineWrap, terminal::LeaveAlternateScreen);
 }

@@ -1,13 +1,13 @@
 //! Lays a view out as lines for a terminal of any size. What does not fit is left out whole: a figure is never cut short.
 
-use console::{Alignment, measure_text_width as width_of, pad_str, style, truncate_str};
-use crossterm::cursor::MoveTo;
-use crossterm::terminal::{Clear, ClearType};
+use console::{measure_text_width as width_of, style};
 
 use super::controls::Controls;
 use super::text::{self, Cell, Panel, Table, Tone};
-use super::view::View;
+use super::view::{BookView, View};
 use crate::log::harmless;
+use crate::terminal::draw::{bordered, fit, keep_end, key_help};
+use crate::terminal::ladder::Ladder;
 
 const GAP: usize = 2;
 /// Four figures between two borders.
@@ -16,6 +16,9 @@ const PANEL_ROWS: usize = 6;
 const TABLE_FRAME_ROWS: usize = 3;
 /// A first column is cut to this before any other is dropped.
 const MIN_NAME_WIDTH: usize = 20;
+/// An open book is this wide at least, and hides the topics if it leaves them less than the second.
+const BOOK_WIDTH: usize = 48;
+const MIN_TABLE_WIDTH: usize = 28;
 
 fn styled((text, tone): Cell) -> console::StyledObject<String> {
     match tone {
@@ -24,11 +27,6 @@ fn styled((text, tone): Cell) -> console::StyledObject<String> {
         Tone::Warn => style(text).yellow(),
         Tone::Bad => style(text).red().bold(),
     }
-}
-
-/// Cut or padded to exactly this many columns.
-fn fit(text: &str, width: usize) -> String {
-    pad_str(&truncate_str(text, width, ""), width, Alignment::Left, None).into()
 }
 
 /// Gives `height` lines of `width` columns, and tells `controls` how many rows there is room for.
@@ -51,19 +49,31 @@ pub(super) fn draw(view: &View, controls: &mut Controls, width: usize, height: u
     let subscribers = view.server.as_ref().map_or(0, |server| server.subscribers.len());
     let subscriber_rows = match (subscribers.max(1) + TABLE_FRAME_ROWS).min(table_rows / 2).min(11) {
         _ if controls.shows_subscribers => table_rows,
+        _ if view.book.is_some() => 0,
         ..=TABLE_FRAME_ROWS => 0,
         rows => rows,
     };
 
     let quote_rows = table_rows - subscriber_rows;
     controls.query.rows = quote_rows.saturating_sub(TABLE_FRAME_ROWS);
-    controls.query.first = controls.query.first.min(view.live.page.matching.saturating_sub(controls.query.rows));
-    lines.extend(table(text::quotes(view), width, quote_rows));
+    controls.book_depth = Ladder::depth_for(quote_rows).max(1);
+    let marked = controls.follow(&view.live.page);
+    let book_width = match view.book.as_ref().map(|book| book.ladder.as_ref().map_or(0, Ladder::width).max(BOOK_WIDTH)) {
+        Some(needed) if needed + MIN_TABLE_WIDTH > width => width,
+        needed => needed.unwrap_or(0),
+    };
+    let mut quotes = vec![String::new(); quote_rows];
+    if book_width < width {
+        quotes = table(text::quotes(view), marked, width - book_width, quote_rows);
+    }
+    let book = view.book.iter().flat_map(|book| book_pane(book, book_width, quote_rows));
+    quotes.iter_mut().zip(book).for_each(|(line, beside)| *line += &beside);
+    lines.extend(quotes);
 
     let room = subscriber_rows.saturating_sub(TABLE_FRAME_ROWS);
     controls.first_subscriber =
         if controls.shows_subscribers { controls.first_subscriber.min(subscribers.saturating_sub(room)) } else { 0 };
-    lines.extend(table(text::subscribers(view, controls.first_subscriber, room), width, subscriber_rows));
+    lines.extend(table(text::subscribers(view, controls.first_subscriber, room), None, width, subscriber_rows));
 
     lines.extend(warning.map(|warning| format!(" {}", style(harmless(warning)).yellow())));
     lines.push(footer(controls));
@@ -74,26 +84,39 @@ fn footer(controls: &Controls) -> String {
     let filter = style(format!(" /{}", harmless(&controls.query.filter))).bold();
     let sort = if controls.query.by_name { "busiest first" } else { "sort by name" };
     let tab = if controls.shows_subscribers { "topics" } else { "subscribers" };
-    let browsing = [("q", "quit"), ("/", "filter"), ("s", sort), ("Tab", tab), ("↑↓", "scroll")];
+    let book = if controls.opened.is_some() { ("Esc", "close") } else { ("Enter", "book") };
+    let browsing = [("q", "quit"), ("↑↓", "select"), book, ("/", "filter"), ("s", sort), ("Tab", tab)];
     let (start, keys): (_, &[_]) = match (controls.is_typing, controls.query.filter.is_empty()) {
         (true, _) => (format!("{filter}{} ", style(" ").reverse()), &[("Enter", "keep"), ("Esc", "clear")]),
         (false, false) => (format!("{filter} "), &browsing),
         (false, true) => (String::new(), &browsing),
     };
-    keys.iter().fold(start, |line, (key, action)| format!("{line} {} {action} ", style(key).cyan()))
+    start + &key_help(keys)
 }
 
-/// Exactly `height` lines: a titled border, around as many of `lines` as fit.
-fn bordered(title: &str, mut lines: impl Iterator<Item = String>, width: usize, height: usize) -> Vec<String> {
-    let (inner, border) = (width.saturating_sub(2), |text: String| style(text).black().bright());
-    let title = style(truncate_str(&format!(" {title} "), inner, "").into_owned()).cyan().to_string();
-    let (side, rest) = (border("│".into()), "─".repeat(inner.saturating_sub(width_of(&title))));
-    let line = |row| match row {
-        0 => format!("{}{title}{}", border("╭".into()), border(format!("{rest}╮"))),
-        _ if row + 1 == height => border(format!("╰{}╯", "─".repeat(inner))).to_string(),
-        _ => format!("{side}{}{side}", fit(&lines.next().unwrap_or_default(), inner)),
+/// The open book, in exactly `height` lines.
+fn book_pane(book: &BookView, width: usize, height: usize) -> Vec<String> {
+    let mut lines = match &book.ladder {
+        Ok(ladder) => ladder.lines(width, Ladder::depth_for(height).max(1)),
+        Err(why) => {
+            let title = keep_end(&harmless(&book.topic), width.saturating_sub(4));
+            bordered(&title, wrapped(&harmless(why), width.saturating_sub(3)).into_iter(), width, height)
+        }
     };
-    (0..height).map(line).collect()
+    lines.resize(height, String::new());
+    lines
+}
+
+/// Breaks text at spaces, and starts each line with one.
+fn wrapped(text: &str, width: usize) -> Vec<String> {
+    let mut lines: Vec<String> = Vec::new();
+    for word in text.split(' ') {
+        match lines.last_mut() {
+            Some(line) if width_of(line) + 1 + width_of(word) <= width => *line += &format!(" {word}"),
+            _ => lines.push(format!(" {word}")),
+        }
+    }
+    lines
 }
 
 fn panel((heading, figures): &Panel, width: usize) -> Vec<String> {
@@ -106,7 +129,8 @@ fn panel((heading, figures): &Panel, width: usize) -> Vec<String> {
     bordered(heading, lines, width, PANEL_ROWS)
 }
 
-fn table(Table { title, columns, rows }: Table, width: usize, height: usize) -> Vec<String> {
+/// `marked` is the selected row.
+fn table(Table { title, columns, rows }: Table, marked: Option<usize>, width: usize, height: usize) -> Vec<String> {
     let (room, mut widths) = (width.saturating_sub(4), text::widths(columns, &rows));
     let mut figures: Vec<_> = (1..columns.len()).collect();
     let total = |figures: &[usize], widths: &[usize]| figures.iter().map(|&at| widths[at] + GAP).sum::<usize>();
@@ -126,31 +150,13 @@ fn table(Table { title, columns, rows }: Table, width: usize, height: usize) -> 
         let name = styled((fit(&keep_end(&cells[0].0, widths[0]), widths[0]), cells[0].1));
         figures
             .iter()
-            .fold(format!(" {name}"), |line, &at| format!("{line}{:>1$}", styled(cells[at].clone()), widths[at] + GAP))
+            .fold(name.to_string(), |line, &at| format!("{line}{:>1$}", styled(cells[at].clone()), widths[at] + GAP))
     };
-    let headings = style(line(&text::headings(columns))).bold().to_string();
-    bordered(&title, std::iter::once(headings).chain(rows.iter().map(line)), width, height)
+    let headings = format!(" {}", style(line(&text::headings(columns))).bold());
+    let rows = rows.iter().enumerate().map(|(at, row)| match marked == Some(at) {
+        true => format!("{}{}", style('›').cyan().bold(), line(row)),
+        false => format!(" {}", line(row)),
+    });
+    bordered(&title, std::iter::once(headings).chain(rows), width, height)
 }
 
-/// Topics differ at their ends, so a long one loses its start.
-fn keep_end(name: &str, width: usize) -> String {
-    if width_of(name) <= width {
-        return name.into();
-    }
-    let mut ends = name.char_indices().map(|(start, _)| &name[start..]);
-    format!("…{}", ends.find(|end| width_of(end) < width).unwrap_or_default())
-}
-
-/// The commands that replace a row of the terminal with `line`. Terminals disagree about the width of emoji and of some
-/// scripts, so the cursor is placed again after each run of such text, and no figure can slip into another column.
-pub(super) fn repaint(row: u16, line: &str) -> String {
-    let (mut commands, mut end) = (format!("{}{}", MoveTo(0, row), Clear(ClearType::CurrentLine)), 0);
-    for run in line.as_bytes().chunk_by(|a, b| a.is_ascii() == b.is_ascii()) {
-        commands += &line[end..end + run.len()];
-        end += run.len();
-        if !run.is_ascii() {
-            commands += &MoveTo(width_of(&line[..end]) as u16, row).to_string();
-        }
-    }
-    commands
-}

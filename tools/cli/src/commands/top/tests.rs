@@ -22,8 +22,3 @@ fn at_any_size_a_price_is_whole_or_absent_and_a_topic_is_only_text() {
     }
     assert!(whole > 50);
 }
-
-#[test]
-fn a_row_is_cleared_and_its_figures_are_placed_whatever_width_the_terminal_gives_a_topic() {
-    assert_eq!(super::screen::repaint(2, "B/日本 1.5"), "\x1b[3;1H\x1b[2KB/日本\x1b[3;7H 1.5");
-}

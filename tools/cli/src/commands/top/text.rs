@@ -8,6 +8,7 @@ use tickcast_wire::{Decimal, Quote, TradingState};
 
 use super::view::{LastSecond, TopicRow, View};
 use crate::log::{harmless, joined, or_dash};
+use crate::terminal::ladder::padded;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Tone {
@@ -145,14 +146,8 @@ fn percent(used_bytes: u64, capacity_bytes: u64) -> u64 {
     if is_full { 100 } else { (used_bytes as f64 * 100.0 / capacity_bytes as f64) as u64 }
 }
 
-/// Zeros are added and digits never taken away, so every price stays exact.
 fn price(price: Option<Decimal>) -> Cell {
-    let text = or_dash(price);
-    plain_cell(match text.split_once('.') {
-        None if price.is_some() => text + ".00",
-        Some((_, places)) if places.len() == 1 => text + "0",
-        _ => text,
-    })
+    plain_cell(or_dash(price.map(|price| padded(price, 2))))
 }
 
 pub(super) fn quotes(view: &View) -> Table {

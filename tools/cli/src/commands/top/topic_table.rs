@@ -112,7 +112,7 @@ impl TopicTable {
             (topic.to_owned(), TopicRow { may_be_outdated, ..entry.row })
         };
         let rows = found.into_iter().map(row).collect();
-        TopicPage { rows, matching, topics: self.entries.len(), evicted: self.evicted }
+        TopicPage { rows, first, matching, topics: self.entries.len(), evicted: self.evicted }
     }
 }
 

@@ -7,6 +7,8 @@ use tickcast_subscriber::{Stats, Transport};
 use tickcast_wire::internal::control::{Overview, SubscriberStatus};
 use tickcast_wire::{Decimal, Quote, Session, TradingState};
 
+use crate::terminal::ladder::Ladder;
+
 /// Which topics to show.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(super) struct Query {
@@ -27,6 +29,15 @@ pub(super) struct View {
     pub(super) server: Option<ServerView>,
     /// The latest thing that was logged, while it is recent.
     pub(super) warning: Option<String>,
+    pub(super) book: Option<BookView>,
+}
+
+/// The book that the user has opened.
+#[derive(Clone, Debug)]
+pub(super) struct BookView {
+    pub(super) topic: String,
+    /// Or why there is none.
+    pub(super) ladder: Result<Ladder, String>,
 }
 
 impl View {
@@ -69,6 +80,8 @@ impl LastSecond {
 #[derive(Clone, Debug, Default)]
 pub(super) struct TopicPage {
     pub(super) rows: Vec<(String, TopicRow)>,
+    /// The place of the first row among those that match.
+    pub(super) first: usize,
     pub(super) matching: usize,
     pub(super) topics: usize,
     /// Quiet topics that made way for others.

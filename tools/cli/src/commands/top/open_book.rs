@@ -1,0 +1,67 @@
+//! The book of the topic that the user has opened. It has a subscriber of its own, on a thread that ends with it.
+
+use std::sync::{Arc, Mutex, Weak};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use tickcast_subscriber::{Builder, Session};
+
+use super::view::BookView;
+use crate::lock::lock;
+use crate::terminal::ladder::Ladder;
+
+const REFRESH_EVERY: Duration = Duration::from_millis(50);
+/// A snapshot of one topic has come by then, so a topic with no book is said to have no depth.
+const HINT_AFTER: Duration = Duration::from_secs(1);
+
+struct Shared {
+    depth: usize,
+    session: Option<Session>,
+    /// Or why there is none.
+    ladder: Result<Ladder, String>,
+}
+
+pub(super) struct OpenBook {
+    pub(super) topic: String,
+    shared: Arc<Mutex<Shared>>,
+}
+
+impl OpenBook {
+    pub(super) fn start(builder: Builder, topic: String) -> Self {
+        let shared = Arc::new(Mutex::new(Shared { depth: 1, session: None, ladder: Err("loading".into()) }));
+        let (wanted, weak) = (topic.clone(), Arc::downgrade(&shared));
+        thread::spawn(move || {
+            if let (Err(error), Some(shared)) = (follow(builder, &wanted, &weak), weak.upgrade()) {
+                lock(&shared).ladder = Err(format!("{error:#}"));
+            }
+        });
+        Self { topic, shared }
+    }
+
+    /// `session` is that of the rest of the screen. A new depth shows in a later view.
+    pub(super) fn view(&self, depth: usize, session: Option<Session>) -> BookView {
+        let mut shared = lock(&self.shared);
+        shared.depth = depth;
+        let is_other_feed = shared.ladder.is_ok() && shared.session != session;
+        let ladder = if is_other_feed { Err("gap-fill has another session".into()) } else { shared.ladder.clone() };
+        BookView { topic: self.topic.clone(), ladder }
+    }
+}
+
+fn follow(builder: Builder, topic: &str, shared: &Weak<Mutex<Shared>>) -> anyhow::Result<()> {
+    let (mut subscriber, began) = (builder.pattern(topic.parse()?).open_books()?, Instant::now());
+    loop {
+        let deadline = Instant::now() + REFRESH_EVERY;
+        while let Some(left) = deadline.checked_duration_since(Instant::now()) {
+            subscriber.next_timeout(left)?;
+        }
+        let Some(shared) = shared.upgrade() else { return Ok(()) };
+        let mut shared = lock(&shared);
+        shared.session = subscriber.session();
+        shared.ladder = match subscriber.books().get(topic) {
+            Some(book) => Ok(Ladder::of(book, shared.depth)),
+            None if began.elapsed() < HINT_AFTER => Err("loading".into()),
+            None => Err("No depth has come. A book needs gap-fill, and a publisher with --book levels or --book orders".into()),
+        };
+    }
+}
