@@ -225,6 +225,16 @@ fn another_session_empties_every_book_and_nothing_is_assumed_of_its_start() {
 }
 
 #[test]
+fn a_stream_that_leaves_depth_out_has_no_valid_book_even_after_a_clear_or_a_snapshot() {
+    let mut stream = Stream::from_start();
+    stream.books.distrust();
+    assert_eq!(stream.send("A", Clear::new()), ["A 0 filtered"]);
+    stream.books.begin(ZERO, true);
+    stream.catch_up();
+    assert_eq!(stream.all(), ["A 0 filtered"]);
+}
+
+#[test]
 fn a_topic_that_changes_channel_is_invalid_and_then_follows_its_new_one() {
     let mut stream = Stream::from_start();
     stream.add("A", true);

@@ -39,6 +39,11 @@ impl<S: Source> BookReader<S> {
         &self.source
     }
 
+    /// Closes the source, and gives the books as of the last update.
+    pub fn into_books(self) -> Books {
+        self.books
+    }
+
     #[inline]
     fn begin(&mut self, channel: Channel) {
         if !std::mem::replace(&mut self.has_begun[channel.index()], true) {

@@ -23,6 +23,7 @@ mod hints;
 mod installing;
 mod keys;
 mod kinds;
+mod ladders;
 mod library;
 mod limits;
 mod metrics;

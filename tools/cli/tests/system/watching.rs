@@ -1,7 +1,6 @@
 //! `tickcast topics` and `tickcast top`.
 
 use std::fs;
-use std::process::Command;
 
 use crate::network::drop_packets;
 use crate::rig::*;
@@ -101,37 +100,19 @@ fn top_names_the_subscriber_that_loses() {
 #[test]
 #[ignore = "needs tmux"]
 fn in_a_terminal_top_filters_resizes_and_puts_everything_back() {
-    /// Ends the server that has this socket.
-    struct Tmux(&'static str);
-    impl Drop for Tmux {
-        fn drop(&mut self) {
-            let _ = Command::new("tmux").args(["-S", self.0, "kill-server"]).status();
-        }
-    }
     isolated(|| {
         let mut publisher = publisher("");
         publisher.publish(1..=30);
-        let script = "stty -g > before; sh -c 'echo $$ > id; exec \"$0\" top' \"$1\"; s=$?; stty -g | cmp - before && echo restored $s; exec cat";
-        fs::write("run.sh", script).unwrap();
         for way in ["q", "C-c", "SIGTERM"] {
-            let _server = Tmux(way);
-            let tmux = |line: &str| tool(&format!("tmux -u -S {way} -f /dev/null {line}"));
-            let await_screen =
-                |what: &str, holds: &dyn Fn(&str) -> bool| eventually(what, || holds(&tmux("capture-pane -p")));
-            tmux(&format!("new-session -d -x 100 -y 30 sh run.sh {}", env!("CARGO_BIN_EXE_tickcast")));
-            await_screen("the board is shown", &|it| it.contains("EQ/US/NYSE/KO") && it.contains("129.000000007"));
-            tmux("send-keys / i b m Enter");
-            await_screen("it is filtered", &|it| it.contains("EQ/US/IEX/IBM") && !it.contains("NYSE/KO"));
-            tmux("resize-window -x 44 -y 8");
-            await_screen("it is resized", &|it| {
+            let tmux = Tmux::start(way, "top", (100, 30));
+            tmux.await_screen("the board is shown", |it| it.contains("EQ/US/NYSE/KO") && it.contains("129.000000007"));
+            tmux.run("send-keys / i b m Enter");
+            tmux.await_screen("it is filtered", |it| it.contains("EQ/US/IEX/IBM") && !it.contains("NYSE/KO"));
+            tmux.run("resize-window -x 44 -y 8");
+            tmux.await_screen("it is resized", |it| {
                 it.contains("EQ/US/IEX/IBM") && !it.contains("SIZE") && it.contains('╯')
             });
-            match way {
-                "SIGTERM" => drop(Command::new("sh").args(["-c", "kill $(cat id)"]).status().unwrap()),
-                key => drop(tmux(&format!("send-keys {key}"))),
-            }
-            await_screen("it has left", &|it| it.trim() == "restored 0");
-            assert_eq!(tmux("display -p #{alternate_on}#{cursor_flag}").trim(), "01");
+            tmux.leave(way);
         }
     });
 }

@@ -115,12 +115,19 @@ Ok(())
             let timeout = if stopping() { SIGNAL_COMMIT_TIMEOUT } else { COMMIT_TIMEOUT };
             result = self.subscriber.commit_and_wait(timeout).map_err(Into::into);
         } else if result.as_ref().is_err_and(is_closed_output) {
-            result = self.subscriber.take_failure().map_or(Ok(()), |failure| Err(failure.into()));
+            result = self.failure();
         }
         self.tally.write_stats(self.subscriber.books(), Some(&self.subscriber.stats()))?;
         result?;
         let outcome = self.tally.report(self.subscriber.books());
         if is_cut_short { Err(cut_short()) } else { Ok(outcome) }
+    }
+
+    /// A write gives up when the receiving thread fails, and that failure waits behind what is queued.
+    fn failure(&mut self) -> anyhow::Result<()> {
+        let has_failed = self.has_failed();
+        while has_failed() && self.subscriber.try_next()?.is_some() {}
+        Ok(())
     }
 
     fn is_done(&self) -> bool {

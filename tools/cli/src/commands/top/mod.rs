@@ -80,12 +80,12 @@ impl Args {
         log::mute();
         // One process on an interface can use AF_XDP, and only through one socket.
         let transport = if self.xdp { Transport::Tcp } else { self.transport };
-        let of_book = Subscriber::builder(feed.clone()).transport(transport).accept_history(self.accept_history);
-        let sampler = Sampler::start(feed, self.patterns, self.transport, self.xdp, self.accept_history)?;
+        let of_book = || Subscriber::builder(feed.clone()).transport(transport).accept_history(self.accept_history);
+        let sampler = Sampler::start(feed.clone(), self.patterns, self.transport, self.xdp, self.accept_history)?;
         if self.once || !Terminal::is_available() {
             return once(&sampler);
         }
-        interact(&sampler, &of_book).map(|()| Outcome::Done)
+        interact(&sampler, of_book).map(|()| Outcome::Done)
     }
 }
 
@@ -107,12 +107,12 @@ fn once(sampler: &Sampler) -> anyhow::Result<Outcome> {
     Ok(Outcome::Done)
 }
 
-fn interact(sampler: &Sampler, of_book: &Builder) -> anyhow::Result<()> {
+fn interact(sampler: &Sampler, of_book: impl Fn() -> Builder) -> anyhow::Result<()> {
     let mut terminal = Terminal::enter().context("cannot use this terminal; try --once")?;
     let (mut controls, mut book) = (Controls::default(), None::<OpenBook>);
     while !stopping() {
         if book.as_ref().map(|book| &book.topic) != controls.opened.as_ref() {
-            book = controls.opened.clone().map(|topic| OpenBook::start(of_book.clone(), topic));
+            book = controls.opened.clone().map(|topic| OpenBook::start(of_book(), topic));
         }
         let mut view = sampler.view(&controls.query)?;
         view.book = book.as_ref().map(|book| book.view(controls.book_depth, view.live.session));

@@ -7,6 +7,7 @@ mod namespaces;
 mod process;
 pub(crate) mod s3;
 mod tcp;
+mod tmux;
 
 use std::time::{Duration, Instant};
 
@@ -18,6 +19,7 @@ pub(crate) use host::{
 pub(crate) use market::{Ledger, Line, assert_accounted, assert_exact, count, event, is_trade, messages, time, topic};
 pub(crate) use process::Process;
 pub(crate) use tcp::{exchange, pass_on, relay};
+pub(crate) use tmux::Tmux;
 
 pub(crate) const PATIENCE: Duration = Duration::from_secs(30);
 pub(crate) const GROUP: &str = "239.255.77.1:7701";

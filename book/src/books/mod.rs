@@ -1,6 +1,8 @@
 //! The books of a stream. One is valid only if it was built from a whole `clear`, a snapshot or the very start of its
 //! channel, with nothing lost since.
 
+mod repair;
+
 use std::collections::BTreeSet;
 use std::fmt;
 use std::hash::BuildHasher;
@@ -130,65 +132,6 @@ impl Books {
         self.changes()
     }
 
-    /// Says, before the first depth message, that the stream leaves some out with no notice. No book is then ever valid.
-    pub fn distrust(&mut self) {
-        self.is_filtered = true;
-    }
-
-    /// Says that a channel will bring topics whose earlier messages were left out. The books that it has stay valid.
-    pub fn widen(&mut self, channel: Channel) {
-        let state = self.channel(channel);
-        state.start.get_or_insert(Invalid::JoinedLate);
-        state.trusts_snapshot = false;
-    }
-
-    /// Empties the books of the topics that no longer come, makes them invalid, and gives those that this changed.
-    pub fn narrow(&mut self, mut still_comes: impl FnMut(&str) -> bool) -> Changed<'_> {
-        self.changed.clear();
-        for (at, entry) in (0..).zip(&mut self.entries).filter(|(_, entry)| !still_comes(entry.book.topic())) {
-            let changes = entry.forget(&mut self.account);
-            entry.is_fresh = false;
-            entry.book.set_invalid(Some(Invalid::Filtered));
-            if changes {
-                entry.show(&mut self.account.stats);
-                self.changed.push(at);
-            }
-        }
-        self.changes()
-    }
-
-    /// Replaces a channel's invalid books with those of `rebuilt`, which was given a snapshot and then the stream up to the
-    /// same event. It has the topics for which `covers` holds. Gives the books that were replaced.
-    pub fn restore(
-        &mut self,
-        channel: Channel,
-        mut rebuilt: Self,
-        mut covers: impl FnMut(&str) -> bool,
-    ) -> Changed<'_> {
-        self.changed.clear();
-        self.end_snapshot(channel);
-        let start = rebuilt.channel(channel).start;
-        self.channel(channel).start = start;
-        for entry in &rebuilt.entries {
-            let topic = entry.book.topic();
-            self.find(topic.as_bytes()).or_else(|| self.insert(topic.as_bytes(), channel));
-        }
-        let state = &mut self.channels[channel.index()];
-        for (at, entry) in (0..).zip(&mut self.entries).filter(|(_, entry)| entry.channel == channel) {
-            if !entry.book.is_valid() && covers(entry.book.topic()) {
-                let other = rebuilt.find(entry.book.topic().as_bytes()).map(|at| &mut rebuilt.entries[at as usize]);
-                state.expose(at, entry);
-                if entry.restore(other, start, &mut self.account) {
-                    entry.show(&mut self.account.stats);
-                    self.changed.push(at);
-                }
-            }
-        }
-        self.changed.sort_unstable();
-        self.changed.dedup();
-        self.changes()
-    }
-
     /// A topic's book, once it has been visible. While a snapshot is arriving, it is empty and invalid.
     #[inline]
     pub fn get(&self, topic: &str) -> Option<&Book> {
@@ -301,8 +244,9 @@ impl Books {
             return;
         }
         let state = &mut self.channels[channel.index()];
+        let start = self.is_filtered.then_some(Invalid::Filtered).or(state.start);
         for (at, entry) in (0..).zip(&mut self.entries).filter(|(_, entry)| entry.channel == channel) {
-            if entry.end_snapshot(state.start, &mut self.account) {
+            if entry.end_snapshot(start, &mut self.account) {
                 state.expose(at, entry);
                 entry.show(&mut self.account.stats);
                 self.changed.push(at);
