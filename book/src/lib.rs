@@ -20,6 +20,8 @@ mod book;
 mod books;
 mod by_level;
 mod by_order;
+mod changed;
+mod channel;
 mod day;
 mod entry;
 mod id_index;
@@ -32,7 +34,8 @@ mod tests;
 mod values;
 
 pub use book::Book;
-pub use books::{Books, Changed};
+pub use books::Books;
+pub use changed::Changed;
 pub use stats::BookStats;
 pub use values::{Applied, Invalid, Oddity, Place, PriceLevel, RestingOrder};
 

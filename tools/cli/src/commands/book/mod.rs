@@ -81,7 +81,8 @@ impl Args {
         let result = if format == Format::Table && Terminal::is_available() {
             live.show(depth)
         } else {
-            live.print(Printer::new(format, depth, self.output.stdout(live.has_failed())?))
+            let stdout = self.output.stdout(live.has_failed())?;
+            live.print(Printer::new(format, depth, stdout))
         };
         live.close(result, options.group.is_none() && (self.count.is_some() || options.until_end))
     }

@@ -1,17 +1,16 @@
 //! The books of a stream. One is valid only if it was built from a whole `clear`, a snapshot or the very start of its
 //! channel, with nothing lost since.
 
-mod repair;
-
-use std::collections::BTreeSet;
 use std::fmt;
 use std::hash::BuildHasher;
 
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
-use tickcast_wire::{Channel, Event, Message, Notice, Seq, Via};
+use tickcast_wire::{Channel, Event, Message, Notice, Via};
 
 use crate::book::Book;
+use crate::changed::Changed;
+use crate::channel::ChannelState;
 use crate::entry::{Account, Depth, Entry};
 use crate::limits::Limits;
 use crate::stats::BookStats;
@@ -50,38 +49,6 @@ pub struct Books {
     changed: Vec<u32>,
     /// The stream leaves out depth with no notice.
     is_filtered: bool,
-}
-
-struct ChannelState {
-    /// What a book is before its first message: valid, if all that came before was seen.
-    start: Option<Invalid>,
-    /// `begin` has promised that a snapshot, if one comes now, has whole books.
-    trusts_snapshot: bool,
-    /// Messages of a snapshot have come, and its end has not.
-    in_snapshot: bool,
-    /// A `clear` up to here has a loss after it, even if the notice came first.
-    lost_through: Seq,
-    /// The entries that have had a message since the last loss, so that a run of losses does not visit every book.
-    exposed: BTreeSet<u32>,
-}
-
-impl ChannelState {
-    fn new(whole: bool) -> Self {
-        Self {
-            start: (!whole).then_some(Invalid::JoinedLate),
-            trusts_snapshot: whole,
-            in_snapshot: false,
-            lost_through: Seq::default(),
-            exposed: BTreeSet::new(),
-        }
-    }
-
-    #[inline]
-    fn expose(&mut self, at: u32, entry: &mut Entry) {
-        if !std::mem::replace(&mut entry.is_exposed, true) {
-            self.exposed.insert(at);
-        }
-    }
 }
 
 impl Books {
@@ -129,6 +96,65 @@ impl Books {
     pub fn invalidate(&mut self, channel: Channel, reason: Invalid) -> Changed<'_> {
         self.changed.clear();
         self.lose(channel, reason);
+        self.changes()
+    }
+
+    /// Says, before the first depth message, that the stream leaves some out with no notice. No book is then ever valid.
+    pub fn distrust(&mut self) {
+        self.is_filtered = true;
+    }
+
+    /// Says that a channel will bring topics whose earlier messages were left out. The books that it has stay valid.
+    pub fn widen(&mut self, channel: Channel) {
+        let state = self.channel(channel);
+        state.start.get_or_insert(Invalid::JoinedLate);
+        state.trusts_snapshot = false;
+    }
+
+    /// Empties the books of the topics that no longer come, makes them invalid, and gives those that this changed.
+    pub fn narrow(&mut self, mut still_comes: impl FnMut(&str) -> bool) -> Changed<'_> {
+        self.changed.clear();
+        for (at, entry) in (0..).zip(&mut self.entries).filter(|(_, entry)| !still_comes(entry.book.topic())) {
+            let changes = entry.forget(&mut self.account);
+            entry.is_fresh = false;
+            entry.book.set_invalid(Some(Invalid::Filtered));
+            if changes {
+                entry.show(&mut self.account.stats);
+                self.changed.push(at);
+            }
+        }
+        self.changes()
+    }
+
+    /// Replaces a channel's invalid books with those of `rebuilt`, which was given a snapshot and then the stream up to the
+    /// same event. It has the topics for which `covers` holds. Gives the books that were replaced.
+    pub fn restore(
+        &mut self,
+        channel: Channel,
+        mut rebuilt: Self,
+        mut covers: impl FnMut(&str) -> bool,
+    ) -> Changed<'_> {
+        self.changed.clear();
+        self.end_snapshot(channel);
+        let start = rebuilt.channel(channel).start;
+        self.channel(channel).start = start;
+        for entry in &rebuilt.entries {
+            let topic = entry.book.topic();
+            self.find(topic.as_bytes()).or_else(|| self.insert(topic.as_bytes(), channel));
+        }
+        let state = &mut self.channels[channel.index()];
+        for (at, entry) in (0..).zip(&mut self.entries).filter(|(_, entry)| entry.channel == channel) {
+            if !entry.book.is_valid() && covers(entry.book.topic()) {
+                let other = rebuilt.find(entry.book.topic().as_bytes()).map(|at| &mut rebuilt.entries[at as usize]);
+                state.expose(at, entry);
+                if entry.restore(other, start, &mut self.account) {
+                    entry.show(&mut self.account.stats);
+                    self.changed.push(at);
+                }
+            }
+        }
+        self.changed.sort_unstable();
+        self.changed.dedup();
         self.changes()
     }
 
@@ -322,39 +348,5 @@ impl fmt::Debug for Books {
             .field("books", &self.entries.len())
             .field("stats", &self.stats())
             .finish_non_exhaustive()
-    }
-}
-
-/// The books that an event changed, each once.
-#[derive(Clone)]
-pub struct Changed<'a> {
-    entries: &'a [Entry],
-    places: std::slice::Iter<'a, u32>,
-}
-
-impl<'a> Iterator for Changed<'a> {
-    type Item = &'a Book;
-
-    #[inline]
-    fn next(&mut self) -> Option<&'a Book> {
-        self.nth(0)
-    }
-
-    #[inline]
-    fn nth(&mut self, skipped: usize) -> Option<&'a Book> {
-        self.places.nth(skipped).map(|&at| &self.entries[at as usize].book)
-    }
-
-    #[inline]
-    fn size_hint(&self) -> (usize, Option<usize>) {
-        self.places.size_hint()
-    }
-}
-
-impl ExactSizeIterator for Changed<'_> {}
-
-impl fmt::Debug for Changed<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_list().entries(self.clone()).finish()
     }
 }
