@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use tickcast_options::{FeedArgs, SubscriberArgs, command};
-use tickcast_subscriber::{BookSubscriber, Builder, DEFAULT_QUEUE_EVENTS, Error, Receiver, Slow, Subscriber, Subscription};
+use tickcast_subscriber::{
+    BookSubscriber, Builder, DEFAULT_QUEUE_EVENTS, Error, Receiver, Slow, Subscriber, Subscription,
+};
 use tickcast_wire::{Event, Pattern};
 
 use crate::exit::Usage;

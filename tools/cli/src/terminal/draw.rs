@@ -10,7 +10,12 @@ pub(crate) fn fit(text: &str, width: usize) -> String {
 }
 
 /// Exactly `height` lines: a titled border, around as many of `lines` as fit.
-pub(crate) fn bordered(title: &str, mut lines: impl Iterator<Item = String>, width: usize, height: usize) -> Vec<String> {
+pub(crate) fn bordered(
+    title: &str,
+    mut lines: impl Iterator<Item = String>,
+    width: usize,
+    height: usize,
+) -> Vec<String> {
     let (inner, border) = (width.saturating_sub(2), |text: String| style(text).black().bright());
     let title = style(truncate_str(&format!(" {title} "), inner, "").into_owned()).cyan().to_string();
     let (side, rest) = (border("│".into()), "─".repeat(inner.saturating_sub(width_of(&title))));

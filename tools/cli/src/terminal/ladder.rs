@@ -124,7 +124,9 @@ impl Ladder {
             [_, None] => "no asks".into(),
             [Some(bid), Some(ask)] if bid == ask => "LOCKED".into(),
             [Some(bid), Some(ask)] if bid > ask => "CROSSED".into(),
-            [Some(bid), Some(ask)] => ask.checked_sub(bid).map_or(String::new(), |it| format!("spread {}", padded(it, 2))),
+            [Some(bid), Some(ask)] => {
+                ask.checked_sub(bid).map_or(String::new(), |it| format!("spread {}", padded(it, 2)))
+            }
         }
     }
 }

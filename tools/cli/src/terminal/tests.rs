@@ -19,8 +19,12 @@ fn a_row_is_cleared_and_its_figures_are_placed_whatever_width_the_terminal_gives
 
 #[test]
 fn a_ladder_has_asks_above_bids_with_their_points_aligned_and_bars_to_scale() {
-    let levels =
-        [(Side::Bid, "-0.5", "1", 1), (Side::Bid, "9", "800", 12), (Side::Ask, "9.125", "400", 2), (Side::Ask, "10", "200", 1)];
+    let levels = [
+        (Side::Bid, "-0.5", "1", 1),
+        (Side::Bid, "9", "800", 12),
+        (Side::Ask, "9.125", "400", 2),
+        (Side::Ask, "10", "200", 1),
+    ];
     let drawn = Ladder::of(&book("A", &levels), 2).alone().join("\n");
     let expected = "\
 ╭ A ───────────────────────────────────╮
@@ -43,7 +47,9 @@ fn at_any_width_a_figure_is_whole_or_absent_a_topic_is_only_text_and_an_invalid_
     let ladder = Ladder::of(&book, 3);
     for width in 2..=ladder.width() {
         let lines = ladder.lines(width, 3);
-        assert!(lines.len() == Ladder::height_for(3) && lines.iter().all(|it| console::measure_text_width(it) == width));
+        assert!(
+            lines.len() == Ladder::height_for(3) && lines.iter().all(|it| console::measure_text_width(it) == width)
+        );
         let shown = strip_ansi_codes(&lines.concat()).into_owned();
         assert!(!shown.contains(|it: char| it.is_control() || it == '\u{202e}'));
         assert!(!shown.replace(price, "").replace(size, "").contains(['7', '8']), "{shown}");

@@ -65,7 +65,8 @@ fn assert_last_books(lines: &[Line], after: u64, levels: usize) {
 }
 
 fn archive(options: &str, lines: &str) {
-    let mut publisher = Process::start(&format!("publish - --book orders --dir state --linger 0s --ring-size 4MiB {options}"));
+    let mut publisher =
+        Process::start(&format!("publish - --book orders --dir state --linger 0s --ring-size 4MiB {options}"));
     publisher.write(lines.as_bytes()).unwrap();
     publisher.close_input();
     publisher.await_exit(0);
@@ -172,9 +173,12 @@ fn every_format_marks_an_invalid_book_keeps_text_as_text_and_leaves_out_half_an_
             replay.assert_said(&["books 2, invalid 1", "held in mid event 1"]);
             replay.lines().iter().map(|line| line.0.clone()).collect()
         };
-        let sides = r#""bids":[{"price":-0.000000001,"size":5,"orders":1}],"asks":[{"price":7.5,"size":10,"orders":1}]"#;
+        let sides =
+            r#""bids":[{"price":-0.000000001,"size":5,"orders":1}],"asks":[{"price":7.5,"size":10,"orders":1}]"#;
         let json = printed("jsonl");
-        assert!(json[0].starts_with(&format!(r#"{{"kind":"book","topic":"=A","time":"{}","valid":true,{sides},"#, time(1))));
+        assert!(
+            json[0].starts_with(&format!(r#"{{"kind":"book","topic":"=A","time":"{}","valid":true,{sides},"#, time(1)))
+        );
         assert!(json[1].contains(r#""valid":false"#) && json[1].ends_with(r#""reason":"partial"}"#));
         let csv = printed("csv");
         assert!(csv[1].starts_with("'=A,") && csv[1].ends_with(",true,,1,-0.000000001,5,1,7.5,10,1"), "{csv:?}");
@@ -200,7 +204,14 @@ fn a_feed_with_no_depth_gets_a_hint_and_wrong_usage_is_refused() {
         run("book --replay state", 0).assert_said(&["--book levels"]);
         run("book NO/SUCH --replay state", 0).assert_said(&["no matching topic"]);
         run("book --replay missing", 1);
-        for wrong in ["--depth 0", "--to 5", "-o parquet", "--kinds order", "--replay state --group g", "--replay state --from live"] {
+        for wrong in [
+            "--depth 0",
+            "--to 5",
+            "-o parquet",
+            "--kinds order",
+            "--replay state --group g",
+            "--replay state --from live",
+        ] {
             run(&format!("book {wrong}"), 2);
         }
     });

@@ -67,9 +67,9 @@ impl Live {
             }
         }
         if self.is_member {
- printer.await_reader()?;
-}
-Ok(())
+            printer.await_reader()?;
+        }
+        Ok(())
     }
 
     pub(super) fn show(&mut self, depth: usize) -> anyhow::Result<()> {

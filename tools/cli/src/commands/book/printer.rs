@@ -109,7 +109,9 @@ impl Printer {
         match self.format {
             Format::Jsonl => write_json(out, book, books, &self.top)?,
             Format::Csv => write_csv(out, book, &self.top)?,
-            Format::Table => Ladder::of(book, self.depth).alone().iter().try_for_each(|line| writeln!(out, "{line}"))?,
+            Format::Table => {
+                Ladder::of(book, self.depth).alone().iter().try_for_each(|line| writeln!(out, "{line}"))?
+            }
             _ => {}
         }
         if out.len() >= FLUSH_BYTES { self.flush() } else { Ok(()) }

@@ -72,7 +72,13 @@ impl Screen {
     }
 
     /// Gives a line of the terminal's width for each of its rows.
-    pub(super) fn draw(&mut self, books: &Books, is_heard: bool, hint: Option<&str>, size: (usize, usize)) -> Vec<String> {
+    pub(super) fn draw(
+        &mut self,
+        books: &Books,
+        is_heard: bool,
+        hint: Option<&str>,
+        size: (usize, usize),
+    ) -> Vec<String> {
         let (width, height) = size;
         self.size = size;
         let page = self.page(books);
@@ -81,7 +87,11 @@ impl Screen {
         lines.extend(page);
         lines.resize(height.saturating_sub(1).max(1), String::new());
         let warning = last_muted().filter(|(_, at)| at.elapsed() < WARNING_LIFETIME).map(|(line, _)| harmless(&line));
-        lines.push(format!("{} {}", key_help(&[("q", "quit"), ("↑↓←→", "scroll")]), style(warning.unwrap_or_default()).yellow()));
+        lines.push(format!(
+            "{} {}",
+            key_help(&[("q", "quit"), ("↑↓←→", "scroll")]),
+            style(warning.unwrap_or_default()).yellow()
+        ));
         lines.iter().take(height).map(|line| fit(line, width)).collect()
     }
 

@@ -20,7 +20,13 @@ pub(super) struct Tally {
 
 impl Tally {
     pub(super) fn new(count: Option<u64>, stats_file: Option<File>) -> Self {
-        Self { market_events: 0, wanted_events: count.unwrap_or(u64::MAX), has_loss: false, has_hinted: false, stats_file }
+        Self {
+            market_events: 0,
+            wanted_events: count.unwrap_or(u64::MAX),
+            has_loss: false,
+            has_hinted: false,
+            stats_file,
+        }
     }
 
     #[inline]

@@ -61,7 +61,10 @@ fn follow(builder: Builder, topic: &str, shared: &Weak<Mutex<Shared>>) -> anyhow
         shared.ladder = match subscriber.books().get(topic) {
             Some(book) => Ok(Ladder::of(book, shared.depth)),
             None if began.elapsed() < HINT_AFTER => Err("loading".into()),
-            None => Err("No depth has come. A book needs gap-fill, and a publisher with --book levels or --book orders".into()),
+            None => {
+                Err("No depth has come. A book needs gap-fill, and a publisher with --book levels or --book orders"
+                    .into())
+            }
         };
     }
 }

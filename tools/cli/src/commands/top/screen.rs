@@ -58,7 +58,8 @@ pub(super) fn draw(view: &View, controls: &mut Controls, width: usize, height: u
     controls.query.rows = quote_rows.saturating_sub(TABLE_FRAME_ROWS);
     controls.book_depth = Ladder::depth_for(quote_rows).max(1);
     let marked = controls.follow(&view.live.page);
-    let book_width = match view.book.as_ref().map(|book| book.ladder.as_ref().map_or(0, Ladder::width).max(BOOK_WIDTH)) {
+    let book_width = match view.book.as_ref().map(|book| book.ladder.as_ref().map_or(0, Ladder::width).max(BOOK_WIDTH))
+    {
         Some(needed) if needed + MIN_TABLE_WIDTH > width => width,
         needed => needed.unwrap_or(0),
     };
@@ -159,4 +160,3 @@ fn table(Table { title, columns, rows }: Table, marked: Option<usize>, width: us
     });
     bordered(&title, std::iter::once(headings).chain(rows), width, height)
 }
-

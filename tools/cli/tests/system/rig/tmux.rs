@@ -13,7 +13,10 @@ impl Tmux {
         let script = "stty -g > before; sh -c 'echo $$ > id; exec \"$0\" \"$@\"' \"$@\"; s=$?; stty -g | cmp - before && echo restored $s; exec cat";
         fs::write("run.sh", script).unwrap();
         let tmux = Self(name);
-        tmux.run(&format!("new-session -d -x {width} -y {height} sh run.sh {} {arguments}", env!("CARGO_BIN_EXE_tickcast")));
+        tmux.run(&format!(
+            "new-session -d -x {width} -y {height} sh run.sh {} {arguments}",
+            env!("CARGO_BIN_EXE_tickcast")
+        ));
         tmux
     }
 
