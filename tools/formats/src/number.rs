@@ -69,6 +69,22 @@ impl Numbers {
         }
     }
 
+    /// An id or a count, which may be too large for a size, and which a spreadsheet may have put in groups of three.
+    #[inline]
+    pub(crate) fn whole(&self, text: &[u8]) -> Option<u64> {
+        whole(text).or_else(|| self.grouped_whole(text))
+    }
+
+    #[cold]
+    fn grouped_whole(&self, text: &[u8]) -> Option<u64> {
+        let thousands = if self.mark? == DecimalMark::Point { ',' } else { '.' };
+        let mut groups = str::from_utf8(text).ok()?.split(|c| c == thousands || GROUP_MARKS.contains(&c));
+        let first = integer(groups.next().filter(|first| first.len() <= 3)?.as_bytes())?;
+        groups.try_fold(first, |number, group| {
+            number.checked_mul(1000)?.checked_add(integer(group.as_bytes()).filter(|_| group.len() == 3)?)
+        })
+    }
+
     #[cold]
     fn unusual(&mut self, text: &[u8]) -> Result<Option<Decimal>, NumberError> {
         if is_no_value(text) {

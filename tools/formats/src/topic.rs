@@ -7,7 +7,7 @@ use tickcast_wire::Topic;
 use crate::OptionError;
 
 /// How the default topic starts, unless a layout says that it is of another market.
-pub(crate) const US_STOCKS: &str = "EQ/US";
+pub(crate) const US_STOCKS: &str = "EQ/US/";
 
 /// A topic with `{venue}` and `{symbol}` left open. The default is `EQ/US/{venue}/{symbol}`, with another start for a
 /// layout that is known not to be of US stocks.
@@ -25,8 +25,7 @@ enum Piece {
 
 impl Default for TopicTemplate {
     fn default() -> Self {
-        let slash = || Piece::Text("/".into());
-        Self(vec![Piece::Market, slash(), Piece::Venue, slash(), Piece::Symbol])
+        Self(vec![Piece::Market, Piece::Venue, Piece::Text("/".into()), Piece::Symbol])
     }
 }
 

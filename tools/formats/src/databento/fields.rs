@@ -49,12 +49,12 @@ pub(crate) fn passed_over(record_type: Option<u64>) -> &'static str {
 pub(crate) fn market(publisher: Option<u64>) -> &'static str {
     let publisher = publisher.and_then(|id| Publisher::try_from(u16::try_from(id).ok()?).ok());
     match publisher.map_or("", |publisher| publisher.dataset().as_str()) {
-        "GLBX.MDP3" | "IFUS.IMPACT" | "XCBF.PITCH" => "FUT/US",
-        "IFEU.IMPACT" | "IFLL.IMPACT" | "NDEX.IMPACT" | "XEUR.EOBI" | "XEEE.EOBI" => "FUT/EU",
-        "XOSE.ITCH" | "XTKT.ITCH" => "FUT/JP",
-        "XTKS.FLEX" => "EQ/JP",
-        "OPRA.PILLAR" => "OPT/US",
-        dataset if dataset.ends_with(".CGIF") || dataset == "DBIX.CORE" => "INDEX/US",
+        "GLBX.MDP3" | "IFUS.IMPACT" | "XCBF.PITCH" => "FUT/US/",
+        "IFEU.IMPACT" | "IFLL.IMPACT" | "NDEX.IMPACT" | "XEUR.EOBI" | "XEEE.EOBI" => "FUT/EU/",
+        "XOSE.ITCH" | "XTKT.ITCH" => "FUT/JP/",
+        "XTKS.FLEX" => "EQ/JP/",
+        "OPRA.PILLAR" => "OPT/US/",
+        dataset if dataset.ends_with(".CGIF") || dataset == "DBIX.CORE" => "INDEX/US/",
         _ => US_STOCKS,
     }
 }

@@ -11,7 +11,6 @@ use super::vendor::{Extra, Shape};
 use crate::batch::Batch;
 use crate::columns::{Field, is_among};
 use crate::depth::{BookId, Depth, NewBook, SIDES};
-use crate::number::whole;
 use crate::parser::Context;
 
 type Sides = [Vec<PriceLevel>; 2];
@@ -86,9 +85,14 @@ impl CryptoBooks {
             self.depth.end_all(out);
         }
         // On the spot market ids have no holes, and no update names the one before it.
-        let before_first = || whole(row.get(Extra::FirstId)).filter(|_| shape == Shape::BinanceUpdate)?.checked_sub(1);
-        let step =
-            Step { book, time, is_snapshot, previous_id: whole(row.get(Extra::PreviousId)).or_else(before_first) };
+        let before_first =
+            || values.numbers.whole(row.get(Extra::FirstId)).filter(|_| shape == Shape::BinanceUpdate)?.checked_sub(1);
+        let step = Step {
+            book,
+            time,
+            is_snapshot,
+            previous_id: values.numbers.whole(row.get(Extra::PreviousId)).or_else(before_first),
+        };
         match update {
             Some((side, level)) => self.apply_row(step, side, level, is_difference, out),
             None if is_timed => self.apply_message(step, shape, out),

@@ -85,10 +85,10 @@ fn letter(row: Row<'_>, extra: Extra) -> u8 {
     if let &[letter] = row.get(extra) { letter } else { 0 }
 }
 
-fn integer(row: Row<'_>, extra: Extra) -> Read<Option<i64>> {
+fn integer(values: &ValueReader, row: Row<'_>, extra: Extra) -> Read<Option<i64>> {
     let text = row.get(extra);
     let (sign, digits) = text.strip_prefix(b"-").map_or((1, text), |digits| (-1, digits));
-    match whole(digits).and_then(|count| i64::try_from(count).ok()) {
+    match values.numbers.whole(digits).and_then(|count| i64::try_from(count).ok()) {
         None if !is_no_value(text) => Err(Problem::new(extra, "not a whole number")),
         count => Ok(count.map(|count| sign * count)),
     }
@@ -101,8 +101,8 @@ fn content(records: &mut Records, values: &mut ValueReader, row: Row<'_>, out: &
         Shape::DatabentoImbalance => ImbalanceFields {
             auction_type: letter(row, Extra::AuctionType),
             side: letter(row, Extra::Side),
-            paired: integer(row, Extra::Paired)?,
-            excess: integer(row, Extra::Excess)?,
+            paired: integer(values, row, Extra::Paired)?,
+            excess: integer(values, row, Extra::Excess)?,
             reference_price: values.price(row, Extra::ReferencePrice)?,
             continuous_price: values.price(row, Extra::ContinuousPrice)?,
             auction_only_price: values.price(row, Extra::AuctionOnlyPrice)?,
@@ -110,10 +110,10 @@ fn content(records: &mut Records, values: &mut ValueReader, row: Row<'_>, out: &
         }
         .meaning(),
         Shape::DatabentoStatistic => StatisticFields {
-            stat_type: integer(row, Extra::StatType)?,
-            update_action: integer(row, Extra::StatAction)?,
+            stat_type: integer(values, row, Extra::StatType)?,
+            update_action: integer(values, row, Extra::StatAction)?,
             price: values.price(row, Field::Price)?,
-            quantity: integer(row, Extra::Quantity)?,
+            quantity: integer(values, row, Extra::Quantity)?,
         }
         .meaning(),
         Shape::DatabentoDefinition => definition(values, row, out)?.meaning(),
@@ -128,7 +128,8 @@ fn order(values: &mut ValueReader, row: Row<'_>) -> Read<OrderRecord> {
         [action @ (b'A' | b'C' | b'M' | b'R' | b'T' | b'F' | b'N')] => action,
         _ => return Err(Problem::new(Field::Kind, "not one of Databento's actions")),
     };
-    let (id, size) = (whole(row.get(Extra::OrderId)), values.size(row, Field::Size)?);
+    let (price, size) = (values.price(row, Field::Price)?, values.size(row, Field::Size)?);
+    let id = values.numbers.whole(row.get(Extra::OrderId));
     if matches!(action, b'A' | b'C' | b'M') {
         id.ok_or_else(|| Problem::new(Extra::OrderId, "not a whole number"))?;
         size.ok_or_else(|| Problem::new(Field::Size, "an order needs a size"))?;
@@ -136,7 +137,7 @@ fn order(values: &mut ValueReader, row: Row<'_>) -> Read<OrderRecord> {
             return Err(Problem::new(Extra::Side, "not A, B or N"));
         }
     }
-    let (side, price) = (databento::side(letter(row, Extra::Side)), values.price(row, Field::Price)?);
+    let side = databento::side(letter(row, Extra::Side));
     Ok(OrderRecord { action, id: id.unwrap_or(0), side, price, size: size.unwrap_or(Decimal::ZERO) })
 }
 
@@ -148,10 +149,10 @@ fn definition<'a>(values: &mut ValueReader, row: Row<'a>, out: &mut Batch) -> Re
         update_action: letter(row, Extra::DefinitionAction),
         class: letter(row, Extra::Class),
         tick_size: values.price(row, Extra::TickSize)?,
-        round_lot: integer(row, Extra::RoundLot)?,
+        round_lot: integer(values, row, Extra::RoundLot)?,
         currency: row.get(Extra::Currency),
         units: values.price(row, Extra::Units)?,
-        multiplier: integer(row, Extra::Multiplier)?,
+        multiplier: integer(values, row, Extra::Multiplier)?,
         expiry: has_expiry.then(|| values.time(row, Extra::Expiry, &mut out.remarks)).transpose()?,
         strike: values.price(row, Extra::Strike)?,
     })

@@ -143,7 +143,7 @@ impl ValueReader {
     pub(super) fn stamp(&mut self, row: Row<'_>) -> SourceStamp {
         let ((clock, remarks), text) = (&mut self.receive_clock, row.get(Extra::ReceiveTime));
         let received = if text.is_empty() { None } else { clock.read(text, None, remarks).ok() };
-        SourceStamp::new(received, whole(row.get(Extra::Sequence)))
+        SourceStamp::new(received, self.numbers.whole(row.get(Extra::Sequence)))
     }
 
     pub(super) fn trade(&mut self, row: Row<'_>) -> Read<Trade> {

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use crate::topic::US_STOCKS;
 
 pub(super) const NO_COLUMN: usize = usize::MAX - 1;
-const CRYPTO: &str = "CRYPTO";
+const CRYPTO: &str = "CRYPTO/";
 
 macro_rules! extras {
     ($($extra:ident: $names:literal)*) => {

@@ -107,6 +107,14 @@ fn binance_updates_follow_their_snapshot_until_one_is_missing() {
 }
 
 #[test]
+fn ids_in_groups_of_three_still_show_a_gap() {
+    let table = "symbol;timestamp;last_update_id;side;update_type;price;qty;pu\n\
+                 A;1783944000100;2.098.041.693.435;b;snap;5,5;1;-1\n\
+                 A;1783944000200;2.098.041.693.440;b;set;5,5;2;2.098.041.693.437\n";
+    read("b", table).gives("A 5.5x1 -x0, A -x0 -x0").says("updates 2098041693436 to 2098041693437");
+}
+
+#[test]
 fn crypto_is_not_on_the_topics_of_us_stocks() {
     let trades = "exchange,symbol,timestamp,local_timestamp,id,side,price,amount\n\
                   deribit,A,1783944000000000,1783944000000001,1,buy,5,1\n";
