@@ -117,6 +117,7 @@ pub(crate) fn itch_day(out: &mut impl Write, messages: usize, burst: u8) -> io::
     let mut day = Day { rng: Rng::with_seed(1), last_id: 0, ns: 4 * 3_600_000_000_000 };
     let (mut resting, mut fleeting) = (Vec::new(), vec![Vec::new(); usize::from(STOCKS) + 1]);
     let mut busy = 1;
+    out.write_all(&itch::framed(&itch::start_of_day()))?;
     for count in 0..messages {
         day.ns += day.rng.u64(..200_000);
         let stock = day.stock();

@@ -76,7 +76,8 @@ fn read(path: &Path) -> Result<usize> {
         black_box(tick);
         ticks += 1;
     }
-    assert!(input.summary().counts.is_empty() && !input.summary().is_incomplete(), "{}", input.summary());
+    let is_clean = input.summary().counts.iter().all(|(what, _)| what.contains("system events"));
+    assert!(is_clean && !input.summary().is_incomplete(), "{}", input.summary());
     Ok(ticks)
 }
 
