@@ -38,9 +38,6 @@ typedef struct tickcast_publisher tickcast_publisher;
 // A stream of events: a subscriber, or a replay.
 typedef struct tickcast_source tickcast_source;
 
-// Takes a warning, on any thread. It must not call tickcast, nor throw.
-typedef void (*tickcast_warning_handler)(void *context, const char *text);
-
 // The result of a call. Every code below zero has a message in `tickcast_last_error`, and more such codes may be added.
 typedef int32_t tickcast_status;
 
@@ -49,6 +46,54 @@ typedef struct tickcast_decimal {
   // The value times 10^9, or `TICKCAST_ABSENT`.
   int64_t billionths;
 } tickcast_decimal;
+
+// All that rests at one price. The best level of an empty side has an absent price and size 0.
+typedef struct tickcast_level {
+  struct tickcast_decimal price;
+  struct tickcast_decimal size;
+  // How many orders make it up, or 0 if that is not known.
+  uint64_t orders;
+} tickcast_level;
+
+// The top of a book, as of the last event that was taken.
+typedef struct tickcast_book {
+  // With no NUL after it. Like an event's, it lasts until the next `tickcast_next`.
+  const char *topic;
+  size_t topic_length;
+  // Of its last message.
+  uint64_t time_ns;
+  uint64_t seq;
+  struct tickcast_level bid;
+  struct tickcast_level ask;
+  // How many orders rest in it.
+  uint64_t order_count;
+  // NULL if it is valid. Otherwise a string that lasts for ever, such as "loss".
+  const char *why_invalid;
+  // Whether it is the source's whole book. Do not trade on one that is not.
+  bool is_valid;
+  // Whether the best bid is at or above the best ask. A valid book can be, as before an auction.
+  bool is_crossed;
+} tickcast_book;
+
+// A side of a book.
+typedef uint32_t tickcast_side;
+
+// An order in a book.
+typedef struct tickcast_order {
+  uint64_t order_id;
+  struct tickcast_decimal price;
+  struct tickcast_decimal size;
+  tickcast_side side;
+} tickcast_order;
+
+// What stands before an order in its price's queue.
+typedef struct tickcast_place {
+  uint64_t orders_ahead;
+  struct tickcast_decimal size_ahead;
+} tickcast_place;
+
+// Takes a warning, on any thread. It must not call tickcast, nor throw.
+typedef void (*tickcast_warning_handler)(void *context, const char *text);
 
 // A topic that one publisher has checked and routed. Copy it freely. It lasts as long as that publisher, and any other
 // refuses it, as all do one of zeros.
@@ -64,9 +109,6 @@ typedef uint32_t tickcast_flags;
 
 // Whether a symbol can be traded.
 typedef uint32_t tickcast_state;
-
-// A side of a book.
-typedef uint32_t tickcast_side;
 
 // What a message's source knew of it. Either part may be 0, and wherever a stamp is taken NULL is allowed.
 typedef struct tickcast_stamp {
@@ -91,7 +133,7 @@ typedef uint32_t tickcast_kind;
 // How a message came.
 typedef uint32_t tickcast_via;
 
-// A message or a notice. It and what it points to last until the next call on its source. A field that its kind lacks
+// A message or a notice. It and what it points to last until the next call on its source, other than one for its books. A field that its kind lacks
 // is zero, or for a decimal absent. Fields may be added at the end.
 typedef struct tickcast_event {
   tickcast_kind kind;
@@ -167,6 +209,9 @@ typedef struct tickcast_event {
 
 // The stream is over.
 #define TICKCAST_FINISHED 2
+
+// There is no such book or order.
+#define TICKCAST_NOT_FOUND 3
 
 // Messages are, or may be, missing here. The event says which, and the next call goes on with the stream.
 #define TICKCAST_LOSS -1
@@ -245,6 +290,9 @@ typedef struct tickcast_event {
 
 // A second publisher, of `session`, is sending and is ignored.
 #define TICKCAST_KIND_CONFLICT 264
+
+// Only with the option books: some have changed with no message, as when a snapshot has repaired them.
+#define TICKCAST_KIND_BOOKS 512
 
 #define TICKCAST_VIA_LIVE 0
 
@@ -328,6 +376,58 @@ typedef struct tickcast_event {
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
+
+// Gets one of the books that the last event made visible, changed, or made invalid. Count `index` from 0 until the
+// result is `TICKCAST_NOT_FOUND`. Like every call here, it needs a source with the option books.
+TICKCAST_MUST_USE
+tickcast_status tickcast_changed_book(struct tickcast_source *source,
+                                      size_t index,
+                                      struct tickcast_book *book);
+
+// Gets a topic's book. It is `TICKCAST_NOT_FOUND`, here and below, until the topic has had depth.
+TICKCAST_MUST_USE
+tickcast_status tickcast_find_book(struct tickcast_source *source,
+                                   const char *topic,
+                                   size_t topic_length,
+                                   struct tickcast_book *book);
+
+// Copies up to `capacity` of the source's books, and says how many. If that fills the array, there may be more.
+TICKCAST_MUST_USE
+tickcast_status tickcast_all_books(struct tickcast_source *source,
+                                   struct tickcast_book *books,
+                                   size_t capacity,
+                                   size_t *count);
+
+// Copies up to `capacity` of a side's levels, the best first, and says how many.
+TICKCAST_MUST_USE
+tickcast_status tickcast_book_levels(struct tickcast_source *source,
+                                     const char *topic,
+                                     size_t topic_length,
+                                     tickcast_side side,
+                                     struct tickcast_level *levels,
+                                     size_t capacity,
+                                     size_t *count);
+
+// Copies up to `capacity` of the orders at a price, from the front of the queue, and says how many.
+TICKCAST_MUST_USE
+tickcast_status tickcast_book_queue(struct tickcast_source *source,
+                                    const char *topic,
+                                    size_t topic_length,
+                                    tickcast_side side,
+                                    struct tickcast_decimal price,
+                                    struct tickcast_order *orders,
+                                    size_t capacity,
+                                    size_t *count);
+
+// Gets a resting order, or `TICKCAST_NOT_FOUND`. Finding its place takes a step for each order between it and the nearer
+// end of its queue, so `place` may be NULL.
+TICKCAST_MUST_USE
+tickcast_status tickcast_book_order(struct tickcast_source *source,
+                                    const char *topic,
+                                    size_t topic_length,
+                                    uint64_t order_id,
+                                    struct tickcast_order *order,
+                                    struct tickcast_place *place);
 
 // The cause and cure of this thread's last code below zero, in UTF-8. It is never NULL, and lasts until the next such
 // code.

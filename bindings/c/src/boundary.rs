@@ -18,6 +18,8 @@ pub const TICKCAST_OK: tickcast_status = 0;
 pub const TICKCAST_TIMEOUT: tickcast_status = 1;
 /// The stream is over.
 pub const TICKCAST_FINISHED: tickcast_status = 2;
+/// There is no such book or order.
+pub const TICKCAST_NOT_FOUND: tickcast_status = 3;
 /// Messages are, or may be, missing here. The event says which, and the next call goes on with the stream.
 pub const TICKCAST_LOSS: tickcast_status = -1;
 /// An argument or an option is wrong. Nothing was changed.

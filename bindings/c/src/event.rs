@@ -53,6 +53,8 @@ pub const TICKCAST_KIND_END: tickcast_kind = 262;
 pub const TICKCAST_KIND_SESSION: tickcast_kind = 263;
 /// A second publisher, of `session`, is sending and is ignored.
 pub const TICKCAST_KIND_CONFLICT: tickcast_kind = 264;
+/// Only with the option books: some have changed with no message, as when a snapshot has repaired them.
+pub const TICKCAST_KIND_BOOKS: tickcast_kind = 512;
 
 /// How a message came.
 pub type tickcast_via = u32;
@@ -130,7 +132,7 @@ pub(crate) fn side_of(side: tickcast_side) -> Result<Option<Side>, Error> {
     choice(side, &[None, Some(Side::Bid), Some(Side::Ask)], "SIDE")
 }
 
-/// A message or a notice. It and what it points to last until the next call on its source. A field that its kind lacks
+/// A message or a notice. It and what it points to last until the next call on its source, other than one for its books. A field that its kind lacks
 /// is zero, or for a decimal absent. Fields may be added at the end.
 #[repr(C)]
 pub struct tickcast_event {
@@ -247,6 +249,16 @@ impl tickcast_event {
             },
         }
         TICKCAST_OK
+    }
+
+    /// As `set`, for an update of books, which may have no event.
+    #[inline]
+    pub(crate) fn set_update(&mut self, event: Option<Event<'_>>) -> tickcast_status {
+        let Some(event) = event else {
+            *self = Self { kind: TICKCAST_KIND_BOOKS, ..Self::blank() };
+            return TICKCAST_OK;
+        };
+        self.set(event)
     }
 
     #[inline(always)]

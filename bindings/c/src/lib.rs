@@ -4,6 +4,7 @@
 //! the rest of what the caller promises is at the top of the header.
 #![allow(unsafe_code, non_camel_case_types, clippy::missing_safety_doc, missing_docs)]
 
+pub mod book;
 pub mod boundary;
 pub mod decimal;
 pub mod event;

@@ -2,13 +2,12 @@
 
 use std::ffi::c_char;
 use std::mem::MaybeUninit;
-use std::os::fd::AsRawFd;
 use std::time::Duration;
 
-use tickcast_bindings::{Error, open_subscriber, prepare_replay};
+use tickcast_bindings::{Error, Live, open_subscriber, prepare_replay};
 use tickcast_gapfill::Replay;
-use tickcast_subscriber::Subscriber;
-use tickcast_wire::{Pattern, Source};
+use tickcast_subscriber::{BookReader, BookSource, Books};
+use tickcast_wire::{Event, Pattern, Source};
 
 use crate::boundary::{Handle, given, guard, store, text, tickcast_status};
 use crate::boundary::{TICKCAST_FINISHED, TICKCAST_LOSS, TICKCAST_OK, TICKCAST_TIMEOUT};
@@ -19,13 +18,16 @@ use crate::options::tickcast_options;
 pub struct tickcast_source {
     stream: Stream,
     event: tickcast_event,
+    /// With books: the last call for an event gave one, so the books' changes are that event's.
+    has_event: bool,
     has_panicked: bool,
 }
 
 #[allow(clippy::large_enum_variant, reason = "it is made once, on the heap")]
 pub(crate) enum Stream {
-    Live(Subscriber),
+    Live(Live),
     Past(Replay),
+    PastBooks(Box<BookReader<Replay>>),
     /// A replay that went on after an error might skip what it could not read.
     Failed(Error),
     #[cfg(test)]
@@ -42,10 +44,23 @@ impl Handle for tickcast_source {
 
 impl tickcast_source {
     pub(crate) fn new(stream: Stream) -> Self {
-        Self { stream, event: tickcast_event::blank(), has_panicked: false }
+        Self { stream, event: tickcast_event::blank(), has_event: false, has_panicked: false }
     }
 
-    fn subscriber(&mut self) -> Result<&mut Subscriber, Error> {
+    pub(crate) fn books(&self) -> Result<&Books, Error> {
+        match &self.stream {
+            Stream::Live(live) => live.books(),
+            Stream::PastBooks(reader) => Ok(reader.books()),
+            Stream::Failed(error) => Err(error.clone()),
+            _ => Err(Error::without_books()),
+        }
+    }
+
+    pub(crate) fn has_event(&self) -> bool {
+        self.has_event
+    }
+
+    fn subscriber(&mut self) -> Result<&mut Live, Error> {
         match &mut self.stream {
             Stream::Live(subscriber) => Ok(subscriber),
             _ => Err(Error::invalid("this call is for a subscriber, and the source is a replay")),
@@ -55,17 +70,33 @@ impl tickcast_source {
     /// Takes the next event, and returns the call's code.
     #[inline(always)]
     fn next(&mut self, timeout_ns: u64) -> Result<tickcast_status, Error> {
-        let Stream::Live(subscriber) = &mut self.stream else { return self.next_of_replay() };
+        let Stream::Live(Live::Plain(subscriber)) = &mut self.stream else { return self.next_of_others(timeout_ns) };
         if let Some(event) = subscriber.next_timeout(Duration::from_nanos(timeout_ns))? {
             return Ok(self.event.set(event));
         }
         Ok(if subscriber.is_finished() { TICKCAST_FINISHED } else { TICKCAST_TIMEOUT })
     }
 
-    /// Apart from a subscriber's, so that a live event stays in registers.
+    /// Apart from a plain subscriber's, so that a live event stays in registers.
     #[inline(never)]
-    fn next_of_replay(&mut self) -> Result<tickcast_status, Error> {
+    fn next_of_others(&mut self, timeout_ns: u64) -> Result<tickcast_status, Error> {
+        self.has_event = false;
+        let mut set_update = |event: Option<Event<'_>>| {
+            self.has_event = true;
+            self.event.set_update(event)
+        };
         let error = match &mut self.stream {
+            Stream::Live(Live::WithBooks(subscriber, failure)) => {
+                let next = subscriber.next_timeout(Duration::from_nanos(timeout_ns));
+                if let Some(update) = next.map_err(|error| failure.insert(error.into()).clone())? {
+                    return Ok(set_update(update.event));
+                }
+                return Ok(if subscriber.is_finished() { TICKCAST_FINISHED } else { TICKCAST_TIMEOUT });
+            }
+            Stream::PastBooks(reader) => match reader.next_update() {
+                Ok(next) => return Ok(next.map_or(TICKCAST_FINISHED, |update| set_update(update.event))),
+                Err(error) => Error::from(error),
+            },
             Stream::Past(replay) => match replay.next_event() {
                 Ok(next) => return Ok(next.map_or(TICKCAST_FINISHED, |event| self.event.set(event))),
                 Err(error) => Error::from(error),
@@ -101,8 +132,10 @@ pub unsafe extern "C" fn tickcast_replay(
     Handle::open(source, || {
         // SAFETY: the header's rule for pointers.
         let place = unsafe { text(place, "place") }?;
-        let replay = prepare_replay(place.as_ref(), tickcast_options::or_default(options))?.open()?;
-        Ok(tickcast_source::new(Stream::Past(replay)))
+        let (builder, keeps_books) = prepare_replay(place.as_ref(), tickcast_options::or_default(options))?;
+        let replay = builder.open()?;
+        let stream = if keeps_books { Stream::PastBooks(BookReader::new(replay).into()) } else { Stream::Past(replay) };
+        Ok(tickcast_source::new(stream))
     })
 }
 
@@ -140,9 +173,9 @@ pub extern "C" fn tickcast_readiness(
     timeout_ns: Option<&mut MaybeUninit<u64>>,
 ) -> tickcast_status {
     Handle::with(source, |source| {
-        let subscriber = source.subscriber()?;
-        store(descriptor, "descriptor", subscriber.as_raw_fd())?;
-        store(timeout_ns, "timeout_ns", subscriber.timeout().as_nanos().try_into().unwrap_or(u64::MAX))
+        let (own, timeout) = source.subscriber()?.readiness().ok_or_else(|| Error::invalid("it has no descriptor"))?;
+        store(descriptor, "descriptor", own)?;
+        store(timeout_ns, "timeout_ns", timeout.as_nanos().try_into().unwrap_or(u64::MAX))
     })
 }
 
@@ -155,7 +188,7 @@ pub unsafe extern "C" fn tickcast_add_pattern(
 ) -> tickcast_status {
     // SAFETY: the header's rule for pointers.
     let read = || Ok::<_, Error>(Pattern::new(unsafe { text(pattern, "pattern") }?)?);
-    Handle::with(source, |source| Ok(source.subscriber()?.add_pattern(read()?).map(drop)?))
+    Handle::with(source, |source| source.subscriber()?.add_pattern(read()?).map(drop))
 }
 
 /// Removes a pattern from a subscriber.
@@ -167,7 +200,7 @@ pub unsafe extern "C" fn tickcast_remove_pattern(
 ) -> tickcast_status {
     // SAFETY: the header's rule for pointers.
     let read = || Ok::<_, Error>(Pattern::new(unsafe { text(pattern, "pattern") }?)?);
-    Handle::with(source, |source| Ok(source.subscriber()?.remove_pattern(&read()?).map(drop)?))
+    Handle::with(source, |source| source.subscriber()?.remove_pattern(&read()?).map(drop))
 }
 
 /// Whether a member with the option manual_commit should commit now. It is false for any other source, and for NULL.
@@ -204,6 +237,7 @@ pub extern "C" fn tickcast_session(source: Option<&mut tickcast_source>) -> u32 
         session = match &source.stream {
             Stream::Live(subscriber) => subscriber.session(),
             Stream::Past(replay) => Some(replay.info().session),
+            Stream::PastBooks(reader) => Some(reader.source().info().session),
             _ => None,
         };
         Ok(())

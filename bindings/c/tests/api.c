@@ -247,6 +247,107 @@ static void depth_and_stamps_are_replayed_with_their_fields(bool by_handle) {
     tickcast_source_close(source);
 }
 
+static void bid(tickcast_publisher *publisher, uint64_t id, int64_t price, int64_t size, bool keeps_place) {
+    OK(tickcast_publish_order(publisher, "A", 1, id, id, TICKCAST_SIDE_BID, units(price), units(size), keeps_place, true, NULL));
+    OK(tickcast_flush(publisher));
+}
+
+// Reads until an event leaves the book of "A" like this. A publisher in this thread is kept going.
+static void await_book(tickcast_source *source, tickcast_publisher *publisher, bool is_valid, uint64_t seq) {
+    for (uint64_t began_ns = tickcast_now_ns();;) {
+        const tickcast_event *event;
+        tickcast_book book;
+        tickcast_status status = tickcast_next(source, 1000000, &event);
+        CHECK(status >= TICKCAST_LOSS && status != TICKCAST_FINISHED && tickcast_now_ns() - began_ns < TIMEOUT_NS);
+        if (publisher) OK(tickcast_poll(publisher, NULL));
+        for (size_t index = 0; tickcast_changed_book(source, index, &book) == TICKCAST_OK; index++) {
+            CHECK(event);
+            if (*book.topic == 'A' && book.is_valid == is_valid && book.seq >= seq) return;
+        }
+    }
+}
+
+static void check_book(tickcast_source *source) {
+    tickcast_book book, all[3];
+    tickcast_level levels[3];
+    tickcast_order orders[3];
+    tickcast_place place;
+    size_t count;
+    OK(tickcast_find_book(source, "A", 1, &book));
+    CHECK(book.is_valid && !book.why_invalid && !book.is_crossed && book.order_count == 3 && book.seq == 5);
+    CHECK(is(book.bid.price, 9) && is(book.bid.size, 150) && book.bid.orders == 2 && book.time_ns == 1);
+    CHECK(is_absent(book.ask.price) && is(book.ask.size, 0) && book.topic_length == 1);
+    OK(tickcast_book_levels(source, "A", 1, TICKCAST_SIDE_BID, levels, 3, &count));
+    CHECK(count == 2 && is(levels[0].price, 9) && is(levels[1].price, 8) && is(levels[1].size, 7));
+    orders[1].order_id = 0;
+    OK(tickcast_book_queue(source, "A", 1, TICKCAST_SIDE_BID, units(9), orders, 1, &count));
+    CHECK(count == 1 && orders[0].order_id == 1 && is(orders[0].size, 50) && !orders[1].order_id);
+    OK(tickcast_book_order(source, "A", 1, 2, orders, &place));
+    CHECK(orders->side == TICKCAST_SIDE_BID && is(orders->size, 100) && place.orders_ahead == 1 && is(place.size_ahead, 50));
+    CHECK(tickcast_book_order(source, "A", 1, 77, orders, NULL) == TICKCAST_NOT_FOUND);
+    CHECK(tickcast_book_levels(source, "C", 1, TICKCAST_SIDE_ASK, levels, 3, &count) == TICKCAST_NOT_FOUND && !count);
+    OK(tickcast_all_books(source, all, 3, &count));
+    CHECK(count == 2 && all[0].is_valid != all[1].is_valid);
+    CHECK(!strcmp(all[all[0].is_valid].why_invalid, "partial"));
+    INVALID(tickcast_book_levels(source, "A", 1, TICKCAST_SIDE_NONE, levels, 3, &count), "side");
+    INVALID(tickcast_book_levels(source, "A", 1, TICKCAST_SIDE_BID, NULL, 3, &count), "array is NULL");
+    INVALID(tickcast_book_queue(source, "A", 1, TICKCAST_SIDE_BID, NONE, orders, 3, &count), "price");
+    INVALID(tickcast_find_book(source, "A", 1, NULL), "book is NULL");
+    tickcast_source_close(source);
+}
+
+static void a_book_is_the_same_live_and_replayed(void) {
+    tickcast_publisher *publisher;
+    tickcast_source *source;
+    tickcast_book book;
+    OK(tickcast_publisher_open(OPTIONS("directory", "books", "linger_ms", "0"), &publisher));
+    bid(publisher, 1, 9, 300, false);
+    bid(publisher, 2, 9, 100, false);
+    OK(tickcast_publish_clear(publisher, "B", 1, 0, true, true, NULL));
+    bid(publisher, 3, 8, 7, false);
+    OK(tickcast_subscribe(OPTIONS("books", "true"), &source));
+    CHECK(tickcast_find_book(source, "A", 1, &book) == TICKCAST_NOT_FOUND);
+    await_book(source, publisher, true, 4);
+    bid(publisher, 1, 9, 50, true);
+    await_book(source, publisher, true, 5);
+    check_book(source);
+    OK(tickcast_publisher_finish(publisher));
+
+    for (int from_the_middle = 0; from_the_middle < 2; from_the_middle++) {
+        OK(tickcast_replay("books", OPTIONS("books", "true", "start", from_the_middle ? "4" : "1"), &source));
+        await_book(source, NULL, true, 5);
+        check_book(source);
+    }
+    OK(tickcast_replay("books", NULL, &source));
+    INVALID(tickcast_changed_book(source, 0, &book), "option books");
+    tickcast_source_close(source);
+    INVALID(tickcast_replay("books", OPTIONS("books", "true", "kinds", "order"), &source), "order,level,clear");
+}
+
+// The subscriber does not read until the small ring has gone round, so what the kernel dropped is lost.
+static void a_book_repairs_itself_after_a_loss(void) {
+    tickcast_publisher *publisher;
+    tickcast_source *source;
+    tickcast_book book;
+    OK(tickcast_publisher_open(OPTIONS("ring_bytes", "64KiB"), &publisher));
+    bid(publisher, 1, 9, 1, false);
+    OK(tickcast_subscribe(OPTIONS("books", "true", "socket_buffer_bytes", "65536"), &source));
+    await_book(source, publisher, true, 1);
+    for (uint64_t id = 2; id <= BURST; id++) {
+        bid(publisher, id, 9, 1, false);
+        // So that gap-fill sees every message.
+        if (id % 25 == 0) OK(tickcast_wait(publisher, 20000000));
+    }
+    await_book(source, publisher, false, 0);
+    OK(tickcast_find_book(source, "A", 1, &book));
+    CHECK(!strcmp(book.why_invalid, "loss") && book.order_count < BURST);
+    await_book(source, publisher, true, BURST);
+    OK(tickcast_find_book(source, "A", 1, &book));
+    CHECK(book.bid.orders == BURST && is(book.bid.size, BURST));
+    tickcast_source_close(source);
+    OK(tickcast_publisher_close(publisher));
+}
+
 // A compiled program has these offsets built in.
 static void the_first_releases_fields_have_not_moved(void) {
     CHECK(offsetof(tickcast_event, bid) == 48 && offsetof(tickcast_event, trade_id) == 96);
@@ -323,6 +424,8 @@ int main(void) {
     depth_and_stamps_are_replayed_with_their_fields(false);
     depth_and_stamps_are_replayed_with_their_fields(true);
     the_first_releases_fields_have_not_moved();
+    a_book_is_the_same_live_and_replayed();
+    a_book_repairs_itself_after_a_loss();
     an_overrun_is_repaired_or_else_named(true);
     an_overrun_is_repaired_or_else_named(false);
     a_group_resumes_at_its_commit();

@@ -36,6 +36,11 @@ impl Error {
         Self::new(ErrorKind::Invalid, message)
     }
 
+    /// A call for books, on a source that keeps none.
+    pub fn without_books() -> Self {
+        Self::invalid("this source keeps no books; open it with the option books")
+    }
+
     /// Any other failure.
     pub fn failed(message: impl Display) -> Self {
         Self::new(ErrorKind::Failed, message)

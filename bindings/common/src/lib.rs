@@ -4,25 +4,30 @@
 
 mod bodies;
 mod error;
+mod live;
 
 use std::path::Path;
 
 use tickcast_gapfill::{Replay, ReplayBuilder};
 use tickcast_options::{
-    ArchiveArgs, FeedArgs, LimitArgs, NamedOptions, PublisherArgs, ReplayArgs, Role, SubscriberArgs,
+    ArchiveArgs, FeedArgs, LimitArgs, NamedOptions, PublisherArgs, ReplayArgs, Role, SubscriberArgs, all_of,
 };
 use tickcast_station::{Linger, Station};
-use tickcast_subscriber::Subscriber;
+use tickcast_wire::Kinds;
 
 pub use bodies::{definition, level, order, status};
 pub use error::{Error, ErrorKind, describe};
+pub use live::Live;
 
 /// Opens a subscriber, and says whether it is a group's member that commits by itself.
-pub fn open_subscriber(options: &NamedOptions) -> Result<(Subscriber, bool), Error> {
+pub fn open_subscriber(options: &NamedOptions) -> Result<(Live, bool), Error> {
     options.check(Role::Subscriber)?;
     let own: SubscriberArgs = options.read()?;
-    let subscriber = own.builder(options.read::<FeedArgs>()?.feed()?)?.open()?;
-    Ok((subscriber, own.group.is_some() && !own.manual_commit))
+    check_kinds(own.books, &own.kinds)?;
+    let builder = own.builder(options.read::<FeedArgs>()?.feed()?)?;
+    let live =
+        if own.books { Live::WithBooks(builder.open_books()?.into(), None) } else { Live::Plain(builder.open()?) };
+    Ok((live, own.group.is_some() && !own.manual_commit))
 }
 
 /// Opens a station, and says how long it is to stay after its last message.
@@ -35,9 +40,17 @@ pub fn open_station(options: &NamedOptions) -> Result<(Station, Linger), Error> 
     Ok((own.configure(builder).open()?, own.linger.unwrap_or_default()))
 }
 
-/// Prepares a replay of a directory or of `HOST:PORT`.
-pub fn prepare_replay(source: &Path, options: &NamedOptions) -> Result<ReplayBuilder, Error> {
+/// Prepares a replay of a directory or of `HOST:PORT`, and says whether it is to keep books.
+pub fn prepare_replay(source: &Path, options: &NamedOptions) -> Result<(ReplayBuilder, bool), Error> {
     options.check(Role::Replay)?;
-    let feed = options.read::<FeedArgs>()?.feed()?;
-    Ok(options.read::<ReplayArgs>()?.configure(Replay::of(source).feed(&feed)))
+    let (feed, own) = (options.read::<FeedArgs>()?.feed()?, options.read::<ReplayArgs>()?);
+    check_kinds(own.books, &own.kinds)?;
+    Ok((own.configure(Replay::of(source).feed(&feed)), own.books))
+}
+
+fn check_kinds(keeps_books: bool, kinds: &[Kinds]) -> Result<(), Error> {
+    if keeps_books && all_of(kinds) | Kinds::DEPTH != all_of(kinds) {
+        return Err(Error::invalid(format_args!("books need all of {}; add those to kinds", Kinds::DEPTH)));
+    }
+    Ok(())
 }

@@ -4,6 +4,7 @@ use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyTuple};
 use tickcast_bindings::describe;
+use tickcast_subscriber::Update;
 use tickcast_wire::internal::{Column, Describe, Value, ValueType};
 use tickcast_wire::{Event, Notice, OwnedMessage, Timestamp};
 
@@ -29,6 +30,32 @@ impl OwnedEvent {
         match self {
             Self::Message(message) => Event::Message(message.0.as_message()),
             Self::Notice(notice) => Event::Notice(*notice),
+        }
+    }
+}
+
+/// An event, with the topics of the books that it changed. Only a source with books gives one that has no event.
+pub(crate) struct Taken {
+    pub(crate) event: Option<OwnedEvent>,
+    pub(crate) changed: Vec<Box<str>>,
+}
+
+impl Taken {
+    pub(crate) fn of(event: Event<'_>) -> Self {
+        Self { event: Some(OwnedEvent::of(event)), changed: Vec::new() }
+    }
+
+    pub(crate) fn of_update(Update { event, changed, .. }: Update<'_>) -> Self {
+        Self { event: event.map(OwnedEvent::of), changed: changed.map(|book| book.topic().into()).collect() }
+    }
+}
+
+/// Takes from `next` until there is an event.
+pub(crate) fn next_event(mut next: impl FnMut() -> PyResult<Option<Taken>>) -> PyResult<Option<OwnedEvent>> {
+    loop {
+        match next()? {
+            Some(Taken { event: None, .. }) => {}
+            taken => return Ok(taken.and_then(|taken| taken.event)),
         }
     }
 }

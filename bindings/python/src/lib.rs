@@ -3,11 +3,13 @@
 #![forbid(unsafe_code)]
 
 mod arrow;
+mod book;
 mod errors;
 mod event;
 mod pending;
 mod publisher;
 mod replay;
+mod replay_books;
 mod replay_reader;
 mod shared;
 mod subscription;
@@ -23,6 +25,7 @@ mod _native {
     #[pymodule_export]
     use crate::{
         arrow::{Batch, Batches},
+        book::{Book, Update, Updates},
         event::Message,
         publisher::{Publisher, open_publisher},
         replay::{Replay, ReplayEvents, open_replay},

@@ -11,7 +11,7 @@ use std::time::Instant;
 use pyo3::prelude::*;
 use tickcast_bindings::{Error, prepare_replay};
 use tickcast_options::NamedOptions;
-use tickcast_wire::{Event, Source};
+use tickcast_wire::{Channel, Coverage, Event, Source};
 
 use crate::errors::raise;
 use crate::event::OwnedEvent;
@@ -54,13 +54,22 @@ pub(crate) struct ReplayReader {
     /// An Arrow consumer has taken rows from it.
     pub(crate) is_streamed: bool,
     stop: Arc<StopCheck>,
+    /// By channel, what the replay said before it was dropped. Events that were read ahead outlast it.
+    last_coverage: Vec<Coverage>,
 }
 
 impl ReplayReader {
+    pub(crate) fn coverage(&self, channel: Channel) -> Coverage {
+        match &self.replay {
+            Ok(Some(replay)) => replay.coverage(channel),
+            _ => self.last_coverage.get(channel.index()).copied().unwrap_or(Coverage::Late),
+        }
+    }
+
     /// Gives `take` the replay's events until it returns `false`, or there are no more, or the replay has failed.
     pub(crate) fn read(&mut self, mut take: impl FnMut(Event<'_>) -> bool) {
         let Ok(Some(replay)) = &mut self.replay else { return };
-        self.replay = loop {
+        let ending = loop {
             match replay.next_event() {
                 Ok(Some(event)) if take(event) => {}
                 Ok(Some(_)) => return,
@@ -69,6 +78,8 @@ impl ReplayReader {
                 Err(error) => break Err(error.into()),
             }
         };
+        self.last_coverage = Channel::all(replay.info().multicast.len()).map(|it| replay.coverage(it)).collect();
+        self.replay = ending;
     }
 
     /// Drops what was read ahead, and gives this error from now on.
@@ -88,6 +99,7 @@ pub(crate) struct SharedReplay {
     reader: Mutex<ReplayReader>,
     stop: Arc<StopCheck>,
     pub(crate) session: String,
+    pub(crate) keeps_books: bool,
     process: u32,
 }
 
@@ -96,12 +108,21 @@ impl SharedReplay {
         let (opener, checked) = (thread::current().id(), Mutex::new(Instant::now()));
         let stop = Arc::new(StopCheck { opener, checked, is_stopped: false.into(), raised: None.into() });
         let asked = stop.clone();
-        let open = || Ok::<_, Error>(prepare_replay(source, options)?.stop_when(move || asked.is_stopping()).open()?);
-        let replay = py.detach(open).map_err(|error| lock(&stop.raised).take().unwrap_or_else(|| raise(error)))?;
+        let open = || {
+            let (builder, keeps_books) = prepare_replay(source, options)?;
+            Ok::<_, Error>((builder.stop_when(move || asked.is_stopping()).open()?, keeps_books))
+        };
+        let (replay, keeps_books) =
+            py.detach(open).map_err(|error| lock(&stop.raised).take().unwrap_or_else(|| raise(error)))?;
         let session = replay.info().session.to_string();
-        let reader =
-            ReplayReader { replay: Ok(Some(replay)), ahead: VecDeque::new(), is_streamed: false, stop: stop.clone() };
-        Ok(Self { reader: reader.into(), stop, session, process: std::process::id() })
+        let reader = ReplayReader {
+            replay: Ok(Some(replay)),
+            ahead: VecDeque::new(),
+            is_streamed: false,
+            stop: stop.clone(),
+            last_coverage: Vec::new(),
+        };
+        Ok(Self { reader: reader.into(), stop, session, keeps_books, process: std::process::id() })
     }
 
     pub(crate) fn close(&self) {

@@ -10,19 +10,23 @@ from datetime import date, datetime
 from typing import Unpack
 
 from . import _native
-from ._native import Batch, Batches, Message, Publisher, Replay, Subscription, __version__
+from ._native import Batch, Batches, Book, Message, Publisher, Replay, Subscription, Update, __version__
 from ._options import FeedOptions, PublishOptions, ReplayOptions, SubscribeOptions
-from ._types import Error, InvalidError, LossError, Notice, UnavailableError
+from ._types import Error, InvalidError, Level, LossError, Notice, Order, Place, UnavailableError
 
 __all__ = [
     "Batch",
     "Batches",
+    "Book",
     "Error",
     "FeedOptions",
     "InvalidError",
+    "Level",
     "LossError",
     "Message",
     "Notice",
+    "Order",
+    "Place",
     "PublishOptions",
     "Publisher",
     "Replay",
@@ -30,6 +34,7 @@ __all__ = [
     "SubscribeOptions",
     "Subscription",
     "UnavailableError",
+    "Update",
     "__version__",
     "publish",
     "replay",
@@ -42,7 +47,8 @@ def subscribe(*patterns: str, **options: Unpack[SubscribeOptions]) -> Subscripti
 
     `start` is "live" (the default), "earliest", "snapshot", a sequence number, a time, or with `session` a mapping of
     each channel to its next sequence number. A gap that makes no progress for `give_up` seconds, by default 10, is a
-    loss, and iteration raises LossError in its place. `SubscribeOptions` has every keyword.
+    loss, and iteration raises LossError in its place. With `books=True` it keeps order books, and starts from a
+    snapshot in place of live. `SubscribeOptions` has every keyword.
     """
     keywords: dict[str, object] = dict(options)
     if isinstance(start := options.get("start"), Mapping):
@@ -55,7 +61,7 @@ def replay(source: str | os.PathLike[str], *patterns: str, **options: Unpack[Rep
 
     `start` and `end` are sequence numbers or times, and both are included. Iterate over the result, or give it to
     `pandas.DataFrame.from_arrow`, `polars.DataFrame` or `pyarrow.table`. A loss is an error either way.
-    `ReplayOptions` has every keyword.
+    With `books=True` it keeps order books, from a snapshot as of `start`. `ReplayOptions` has every keyword.
     """
     return _native.open_replay(source, _keywords(options, patterns))
 

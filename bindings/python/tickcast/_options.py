@@ -27,6 +27,7 @@ class FeedOptions(TypedDict, total=False):
 
 
 class SubscribeOptions(FeedOptions, total=False):
+    books: bool
     kinds: str | Iterable[str] | None
     start: Position | Mapping[int, int]
     session: str | None
@@ -47,6 +48,7 @@ class SubscribeOptions(FeedOptions, total=False):
 
 
 class ReplayOptions(FeedOptions, total=False):
+    books: bool
     kinds: str | Iterable[str] | None
     start: Position
     end: Position | None

@@ -1,7 +1,8 @@
-"""Errors and notices. The compiled half makes them by these names."""
+"""Errors, notices and the parts of a book. The compiled half makes them by these names."""
 
 from dataclasses import dataclass
-from typing import Literal
+from decimal import Decimal
+from typing import Literal, NamedTuple
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,6 +22,30 @@ class Notice:
     def is_loss(self) -> bool:
         """Whether messages are, or may be, missing here."""
         return self.kind in ("lost", "break")
+
+
+class Level(NamedTuple):
+    """All that rests at one price. `orders` is None if the source does not say."""
+
+    price: Decimal
+    size: Decimal
+    orders: int | None
+
+
+class Order(NamedTuple):
+    """An order in a book."""
+
+    order_id: int
+    side: Literal["bid", "ask"]
+    price: Decimal
+    size: Decimal
+
+
+class Place(NamedTuple):
+    """What stands before an order in its price's queue."""
+
+    orders_ahead: int
+    size_ahead: Decimal
 
 
 class Error(Exception):
@@ -46,5 +71,5 @@ class LossError(Error):
         return str(self.args[0])
 
 
-for _public in (Notice, Error, InvalidError, UnavailableError, LossError):
+for _public in (Notice, Level, Order, Place, Error, InvalidError, UnavailableError, LossError):
     _public.__module__ = "tickcast"

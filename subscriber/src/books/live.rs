@@ -172,6 +172,11 @@ impl BookSubscriber {
         either!(&self.source, source => source.stats())
     }
 
+    /// See [`Subscriber::xdp`](crate::Subscriber::xdp). With a queue, it is empty.
+    pub fn xdp(&self) -> Vec<crate::XdpStatus> {
+        if let Live::Direct(driver) = &self.source { driver.xdp() } else { Vec::new() }
+    }
+
     /// See [`Subscriber::monitor`](crate::Subscriber::monitor).
     pub fn monitor(&mut self) -> Monitor {
         either!(&mut self.source, source => source.monitor())

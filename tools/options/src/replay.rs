@@ -17,6 +17,8 @@ options! {
     pattern: Vec<Pattern> = Spec::text("PATTERN").bindings_only();
     /// Only these kinds of message, like quote,trade; notices and watermarks always pass [default: all]
     kinds: Vec<Kinds> = Spec::text("KINDS");
+    /// Keep order books, from a snapshot as of the start
+    books: bool = Spec::switch().bindings_only();
     /// The first sequence number, or the earliest event time, like 2026-07-13T14:30:00Z [default: the earliest that
     /// is kept]
     from: Option<Option<Point>> = Spec::position("SEQ|TIME").named("start"), position::replay_start;
@@ -41,7 +43,7 @@ impl ReplayArgs {
         builder = self.from.flatten().into_iter().fold(builder, |builder, point| builder.from(point));
         builder = self.to.into_iter().fold(builder, ReplayBuilder::to);
         builder = self.timeout.into_iter().fold(builder, ReplayBuilder::timeout);
-        builder = builder.snapshot(self.snapshot);
+        builder = builder.snapshot(self.snapshot || self.books);
         builder.patterns(self.pattern.iter().cloned()).kinds(all_of(&self.kinds)).channels(self.channel.iter().copied())
     }
 }

@@ -28,6 +28,8 @@ options! {
     pattern: Vec<Pattern> = Spec::text("PATTERN").bindings_only();
     /// Only these kinds of message, like quote,trade; notices and watermarks always pass [default: all]
     kinds: Vec<Kinds> = Spec::text("KINDS");
+    /// Keep order books, and repair them after a loss
+    books: bool = Spec::switch().bindings_only();
     /// Where to start; a time is written like 2026-07-13T14:30:00Z [default: live]
     from: Option<Start> = Spec::position("live|earliest|snapshot|SEQ|TIME").named("start"), position::start;
     /// Each channel's next sequence number, in place of a start
