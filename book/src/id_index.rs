@@ -19,7 +19,8 @@ struct Slot {
 }
 
 #[derive(Clone)]
-pub(crate) struct IdIndex {
+#[doc(hidden)]
+pub struct IdIndex {
     slots: Box<[Slot]>,
     count: usize,
     hasher: RandomState,
@@ -31,9 +32,10 @@ impl Default for IdIndex {
     }
 }
 
+#[doc(hidden)]
 impl IdIndex {
     /// Empties it, and leaves room for this many ids. Their hashes stay the same.
-    pub(crate) fn reset(&mut self, room: usize) {
+    pub fn reset(&mut self, room: usize) {
         self.slots = vec![Slot::default(); (2 * room).next_power_of_two().max(MIN_SLOTS)].into();
         self.count = 0;
     }
@@ -44,18 +46,18 @@ impl IdIndex {
     }
 
     #[inline]
-    pub(crate) fn hash(&self, id: u64) -> u32 {
+    pub fn hash(&self, id: u64) -> u32 {
         self.hasher.hash_one(id) as u32 | 1 << 31
     }
 
     #[inline]
-    pub(crate) fn prefetch(&self, hash: u32) {
+    pub fn prefetch(&self, hash: u32) {
         prefetch_index(&self.slots, self.wrap(hash as usize));
     }
 
     /// The slot and the handle of the entry that `is_it` accepts.
     #[inline]
-    pub(crate) fn find(&self, hash: u32, is_it: impl Fn(u32) -> bool) -> Option<(usize, u32)> {
+    pub fn find(&self, hash: u32, is_it: impl Fn(u32) -> bool) -> Option<(usize, u32)> {
         let mut at = self.wrap(hash as usize);
         loop {
             let slot = self.slots[at];
@@ -71,7 +73,7 @@ impl IdIndex {
 
     /// Adds an id that is not there.
     #[inline]
-    pub(crate) fn insert(&mut self, hash: u32, handle: u32) {
+    pub fn insert(&mut self, hash: u32, handle: u32) {
         self.count += 1;
         if self.count * 8 > self.slots.len() * 5 {
             self.grow();
@@ -81,7 +83,7 @@ impl IdIndex {
 
     /// Frees a slot, and closes the hole with later entries that have come past it, so that no tombstones pile up.
     #[inline]
-    pub(crate) fn remove(&mut self, mut hole: usize) {
+    pub fn remove(&mut self, mut hole: usize) {
         let mut at = self.wrap(hole + 1);
         while self.slots[at].hash != 0 {
             if self.wrap(at.wrapping_sub(self.slots[at].hash as usize)) >= self.wrap(at.wrapping_sub(hole)) {
@@ -94,7 +96,7 @@ impl IdIndex {
         self.count -= 1;
     }
 
-    pub(crate) fn clear(&mut self) {
+    pub fn clear(&mut self) {
         self.slots.fill(Slot::default());
         self.count = 0;
     }

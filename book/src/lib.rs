@@ -39,8 +39,9 @@ pub use changed::Changed;
 pub use stats::BookStats;
 pub use values::{Applied, Invalid, Oddity, Place, PriceLevel, RestingOrder};
 
-/// What the benchmarks of other tickcast crates need. It may change in any release.
+/// What other tickcast crates need. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
     pub use crate::day::Day;
+    pub use crate::id_index::IdIndex;
 }

@@ -1,9 +1,10 @@
 //! Where a station's gap-fill runs: on a thread of its own, in the station's idle loop, or in another process.
 
 use std::net::{SocketAddr, TcpListener};
+use std::sync::Arc;
 
 use tickcast_gapfill::internal::{Activity, ArchiveWatch, poll_briefly};
-use tickcast_gapfill::{Demand, Server, ServerError, ServerMonitor, Service, Store};
+use tickcast_gapfill::{Demand, Server, ServerError, ServerMonitor, Service, Store, View};
 use tickcast_publisher::Publisher;
 use tickcast_ring::{ArchiveGate, Directory};
 use tickcast_trust::{Keys, Tls};
@@ -21,31 +22,33 @@ pub(crate) enum Gapfill {
 }
 
 impl Gapfill {
-    /// With no address, gap-fill is left to another process.
+    /// With no address, gap-fill is left to another process. With no directory, it also returns the store's view.
     pub(crate) fn start(
         publisher: &Publisher,
         address: Option<SocketAddr>,
         (tls, keys): (Tls, Keys),
         gate: ArchiveGate,
         options: &Options,
-    ) -> Result<Self, Error> {
+    ) -> Result<(Self, Option<Arc<View>>), Error> {
         let (info, rings) = (publisher.info(), publisher.rings());
         let directory = options.directory.as_ref().map(Directory::new);
         let Some(address) = address else {
             let watch = directory.map(|directory| ArchiveWatch::start(directory, info.session, rings));
-            return Ok(Self::External(watch.transpose()?));
+            return Ok((Self::External(watch.transpose()?), None));
         };
         let store = match directory {
             Some(directory) => Store::of_directory(directory.with_rings(rings), options.archive.clone(), gate)?,
             None if options.core.is_none() => Store::of_rings(info.clone(), rings),
             None => Store::of_rings_lazily(info.clone(), rings),
         };
+        let unarchived = store.view().filter(|_| store.directory().is_none());
         let server = bind(address, store.with_snapshot_values(options.archive.snapshot_values), tls, options)?;
         let server = server.with_keys(keys);
-        Ok(match options.core {
+        let gapfill = match options.core {
             Some(_) => Self::InIdleLoop(server.with_bulk_thread()?.into()),
             None => Self::OnThread(server.spawn()),
-        })
+        };
+        Ok((gapfill, unarchived))
     }
 
     /// Answers the requests that are the station's own to answer.

@@ -4,8 +4,8 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tickcast_gapfill::ServerMonitor;
-use tickcast_gapfill::internal::{check_object_store, prepare_directory};
+use tickcast_gapfill::internal::{check_object_store, keep_books, prepare_directory};
+use tickcast_gapfill::{ServerMonitor, View};
 use tickcast_host::monotonic_ns;
 use tickcast_publisher::internal::{self, LeaderLease};
 use tickcast_publisher::{Publisher, TopicHandle};
@@ -51,6 +51,8 @@ pub struct Station {
     /// Dropped first: a clean stop is recorded only once no publisher holds the directory.
     publisher: Publisher,
     gapfill: Gapfill,
+    /// With no archive and until the first depth message: the store that is then to keep books, and its gate.
+    bookless: Option<(Arc<View>, ArchiveGate)>,
     backpressure: Backpressure,
     /// How much more may be published before [`hold_back`](Self::hold_back) checks the subscribers.
     credit_bytes: i64,
@@ -103,13 +105,14 @@ impl Station {
             builder = builder.wait_for_archive(gate.clone());
         }
         let publisher = internal::open_with_lease(builder, lease.clone())?;
-        let gapfill = Gapfill::start(&publisher, address, (tls, keys), gate, options)?;
+        let (gapfill, unarchived) = Gapfill::start(&publisher, address, (tls, keys), gate.clone(), options)?;
         options.core.map(tickcast_host::pin_to_core).transpose()?;
         Ok(Self {
             backpressure: Backpressure::new(publisher.rings()),
             credit_bytes: 0,
             publisher,
             gapfill,
+            bookless: unarchived.map(|view| (view, gate)),
             spins: options.core.is_some(),
             events_until_maintenance: 0,
             polled_ns: 0,
@@ -128,14 +131,15 @@ impl Station {
     /// As [`publish`](Self::publish), for a topic as bytes. They are checked only when the topic is new.
     #[inline(always)]
     pub fn publish_utf8<'a>(&mut self, topic: &[u8], time: Timestamp, body: impl Into<Body<'a>>) -> Result<Seq, Error> {
-        self.count_event()?;
+        let body = body.into();
+        self.count_event(&body)?;
         Ok(self.publisher.publish_utf8(topic, time, body)?)
     }
 
     /// As [`publish`](Self::publish), for a whole event.
     #[inline(always)]
     pub fn publish_tick(&mut self, tick: &Tick<'_>) -> Result<Seq, Error> {
-        self.count_event()?;
+        self.count_event(tick.body())?;
         Ok(self.publisher.publish_tick(tick)?)
     }
 
@@ -173,17 +177,26 @@ impl Station {
         body: impl Into<Body<'a>>,
         stamp: SourceStamp,
     ) -> Result<Seq, Error> {
-        self.count_event()?;
+        let body = body.into();
+        self.count_event(&body)?;
         Ok(self.publisher.publish_stamped_to(topic, time, body, stamp)?)
     }
 
     #[inline(always)]
-    fn count_event(&mut self) -> Result<(), Error> {
+    fn count_event(&mut self, body: &Body<'_>) -> Result<(), Error> {
+        if matches!(body, Body::Order(_) | Body::Level(_) | Body::Clear(_)) && self.bookless.is_some() {
+            self.begin_books();
+        }
         if self.events_until_maintenance == 0 {
             self.maintain()?;
         }
         self.events_until_maintenance -= 1;
         Ok(())
+    }
+
+    #[cold]
+    fn begin_books(&mut self) {
+        self.bookless.take().into_iter().for_each(|(view, gate)| keep_books(&view, gate));
     }
 
     #[inline(never)]

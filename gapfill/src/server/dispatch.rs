@@ -108,7 +108,12 @@ impl Dispatch<'_> {
                 let patterns = patterns.map_err(|cause| (Refusal::BadRequest, cause.to_string()))?;
                 let patterns = if patterns.is_empty() { client.patterns.for_a_snapshot() } else { patterns };
                 counters.snapshots += 1;
-                let kind = SnapshotJob::new(Selection { prefix, patterns }, books, log.next_seq(channel), before, now);
+                let kind = SnapshotJob::new(
+                    Selection { prefix, patterns, without_books: !books },
+                    log.next_seq(channel),
+                    before,
+                    now,
+                );
                 client.admit(job(id, (session, channel), Seq::FIRST, JobKind::Snapshot(kind.into())));
             }
             Request::Overview { id } => {

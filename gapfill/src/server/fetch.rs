@@ -29,7 +29,7 @@ struct ParkedCursor {
 #[derive(Default)]
 pub(super) struct Fetcher {
     parked: Mutex<Vec<ParkedCursor>>,
-    snapshots: Snapshots,
+    pub(super) snapshots: Snapshots,
     outage: Mutex<Alarm>,
 }
 
@@ -93,8 +93,7 @@ impl Fetcher {
         Ok(Fetched::Frames { bytes, next })
     }
 
-    pub(super) fn drop_unused(&self) {
-        self.snapshots.free_unused();
+    pub(super) fn drop_old_cursors(&self) {
         lock(&self.parked).retain(|it| it.since.elapsed() < MAX_PARKED_AGE);
     }
 }

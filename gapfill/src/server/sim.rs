@@ -95,7 +95,7 @@ impl SimServer {
                 }
             });
         }
-        self.fetcher.drop_unused();
+        self.fetcher.snapshots.free_unused();
         self.core.woken.clear();
     }
 

@@ -28,10 +28,10 @@ pub(super) struct SnapshotJob {
 
 impl SnapshotJob {
     /// `next` is the channel's next sequence number.
-    pub(super) fn new(selection: Selection, wants_books: bool, next: Seq, before: Option<Seq>, now: Duration) -> Self {
+    pub(super) fn new(selection: Selection, next: Seq, before: Option<Seq>, now: Duration) -> Self {
         let alive = Arc::new(());
         let past = before.map(|end| (end, Arc::downgrade(&alive)));
-        let query = SnapshotQuery { selection: selection.into(), wants_books, not_before: next, past };
+        let query = SnapshotQuery { selection: selection.into(), not_before: next, past };
         Self { query, rest: None, not_until: now, told_at: now, _alive: alive, permit: None }
     }
 

@@ -43,10 +43,11 @@ impl Snapshots {
             None => self.of_the_present(view, channel, query)?,
         };
         let Some(snapshot) = snapshot else { return Ok(Fetched::Later) };
-        if query.wants_books {
+        if !query.selection.without_books {
             Reply::Books { id, channel, needs_clear: snapshot.needs_clear() }.encode(&mut bytes);
         }
-        let limit = if snapshot.len() > SMALL_MESSAGES { 0 } else { usize::MAX };
+        // Only one that is on the list is counted once its permit has gone.
+        let limit = if snapshot.is_shared() { 0 } else { usize::MAX };
         Ok(next_piece(snapshot, asked, bytes, limit))
     }
 

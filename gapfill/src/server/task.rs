@@ -55,7 +55,6 @@ pub(crate) enum Query {
 #[derive(Clone)]
 pub(crate) struct SnapshotQuery {
     pub(super) selection: Arc<Selection>,
-    pub(super) wants_books: bool,
     /// The channel's next sequence number when it was asked for.
     pub(super) not_before: Seq,
     /// For one of the past: where it ends, and a sign that its job is still there.

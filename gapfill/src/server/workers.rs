@@ -77,7 +77,7 @@ impl Workers {
                 let (context, tasks) = (context.clone(), tasks.clone());
                 let alive = (pool == Pool::Offsets).then(|| alive.clone());
                 tickcast_host::spawn_background(name, move || {
-                    context.work(&tasks);
+                    context.work(pool, &tasks);
                     if let Some(_alive) = alive {
                         // The claims are released now, so that no other server has to wait for the claims to run out.
                         lock(&context.store_worker).take();
@@ -124,9 +124,12 @@ impl Workers {
 }
 
 impl WorkerContext {
-    fn work(&self, tasks: &Mutex<Receiver<Task>>) {
+    fn work(&self, pool: Pool, tasks: &Mutex<Receiver<Task>>) {
         while let Ok(next) = tasks.lock().map(|tasks| tasks.recv_timeout(MAX_PARKED_AGE)) {
-            self.fetcher.drop_unused();
+            self.fetcher.drop_old_cursors();
+            if pool == Pool::Scan {
+                self.fetcher.snapshots.free_unused();
+            }
             match next.map(|task| self.done.send(self.perform(task)).is_ok()) {
                 Ok(true) => drop(lock(&self.waker).wake()),
                 Err(RecvTimeoutError::Timeout) => {}

@@ -177,6 +177,7 @@ fn retention_by_size_is_not_a_loss_and_last_values_outlive_it() {
     assert_eq!(view.extent(ZERO).unwrap().available, Seq(segments[0].0)..Seq(20_001));
     assert_eq!(snapshot(&view, ""), ((20_001 - TOPICS..20_001).collect(), vec![], 20_001));
 
+    let _ = fs::remove_file(scratch.channel_folder().join("checkpoint"));
     scratch.files("checkpoint").iter().for_each(|(_, path)| edit(path, |bytes| bytes[70] ^= 1));
     assert_eq!(snapshot(&scratch.store(options).view().unwrap(), "").1, [(1, segments[0].0)]);
 }

@@ -11,4 +11,5 @@ mod offsets;
 mod ranges;
 mod rig;
 mod settling;
+mod snapshots;
 mod world;

@@ -10,7 +10,7 @@ use tickcast_gapfill::{ArchiveOptions, Server, Service, Store};
 use tickcast_ring::{ArchiveGate, Directory, FeedInfo, Log, RingWriter};
 use tickcast_wire::internal::control::{FeedStatus, Inbox, Refusal, Reply, Request};
 use tickcast_wire::internal::{Frame, FrameBuilder, FrameKind};
-use tickcast_wire::{Body, Channel, Feed, Quote, Seq, Session, Tick, Timestamp, Via};
+use tickcast_wire::{Body, Channel, Feed, Order, Quote, Seq, Session, Side, Tick, Timestamp, Via};
 
 pub(crate) const ZERO: Channel = Channel(0);
 /// Far longer than anything takes, even on a loaded machine.
@@ -89,6 +89,19 @@ impl Source {
         }
         let length = self.builder.seal(&mut buffer, Timestamp(1));
         self.ring.append(&buffer[..length]);
+    }
+
+    /// Adds so many orders to a book.
+    pub(crate) fn rest_orders(&mut self, topic: &str, count: u64) {
+        let mut buffer = [0; Frame::MAX_BYTES];
+        for left in (0..count).rev() {
+            let order = Order::new(self.next().0, Side::Bid, 10.into(), 5.into());
+            assert!(self.builder.push(&mut buffer, &Tick::new(topic, Timestamp(self.next().0), order).unwrap(), 0));
+            if left % 100 == 0 {
+                let length = self.builder.seal(&mut buffer, Timestamp(1));
+                self.ring.append(&buffer[..length]);
+            }
+        }
     }
 
     pub(crate) fn mark(&mut self, kind: FrameKind) {

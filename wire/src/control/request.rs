@@ -25,8 +25,9 @@ operations! {
         /// Asks for the last message of each topic and kind, and the messages of each book that are still true, among
         /// topics that start with `prefix` and match one of the `patterns`, if there are any. Each comes in a data frame
         /// of its own, in the order of their sequence numbers, with `Missing` for each hole that may hide a later one;
-        /// then `Done`, whose `next` is where the stream continues. With `books` the answer starts with `Books`. With
-        /// `before` it is of the past, as it was before that sequence number. See [`Request::snapshot`].
+        /// then `Done`, whose `next` is where the stream continues. Only with `books` does it have any, and then
+        /// it starts with `Books`. With `before` it is as it was before that sequence number. See
+        /// [`Request::snapshot`].
         Snapshot {
             id: u64,
             session: Session,

@@ -2,7 +2,7 @@
 
 use super::Request;
 use super::codec::MAX_ITEMS;
-use crate::{Channel, Pattern, Seq, Session};
+use crate::{Channel, Kinds, Pattern, Seq, Session};
 
 /// This much of the patterns' text fits in a frame with the rest.
 const MAX_PATTERN_BYTES: usize = 8000;
@@ -34,5 +34,14 @@ impl Request {
             patterns,
             before,
         }
+    }
+
+    /// A request for a snapshot, without its books unless some of these `kinds` are depth.
+    #[must_use]
+    pub fn for_kinds(mut self, kinds: Kinds) -> Self {
+        if let Self::Snapshot { books, .. } = &mut self {
+            *books = [Kinds::ORDER, Kinds::LEVEL, Kinds::CLEAR].into_iter().any(|kind| kinds | kind == kinds);
+        }
+        self
     }
 }

@@ -6,9 +6,11 @@
 
 use std::collections::BTreeMap;
 use std::mem;
+use std::slice::from_ref;
 use std::sync::Arc;
 
-use hashbrown::HashTable;
+use prefetch_index::prefetch_index;
+use tickcast_book::internal::IdIndex;
 use tickcast_wire::{Message, Seq};
 
 use super::entry::{Effect, Entry, Key, NO_LINK, Scratch};
@@ -37,12 +39,11 @@ struct Messages {
 }
 
 pub(super) struct Book {
-    topic: Arc<[u8]>,
     /// Empty while they are `shared`.
     own: Messages,
     shared: Option<Arc<Messages>>,
     /// The place of each level, and of the message that gave each order its place.
-    places: HashTable<u32>,
+    places: IdIndex,
     first_vacant: u32,
     vacant: u32,
     /// Its entries that are in use, and as many more as its irregular messages take room for.
@@ -50,23 +51,16 @@ pub(super) struct Book {
     pub(super) start: Start,
     /// In mid-event: a stand-in in the place of the event's first message.
     pub(super) open: Option<Entry>,
-    /// The end of an event of this book is awaited, among messages that are yet to be applied.
-    pub(super) is_awaited: bool,
+    /// Whether it is in mid-event after its messages that are held, unless those have changed nothing about that.
+    pub(super) is_awaited: Option<bool>,
 }
 
 /// A book at one moment.
 pub(super) struct FrozenBook {
-    topic: Arc<[u8]>,
+    topic: Box<[u8]>,
     messages: Arc<Messages>,
     pub(super) start: Start,
     pub(super) open: Option<Entry>,
-}
-
-/// Ids are often consecutive, or share their low bits.
-#[inline]
-fn hash((word, kind): Key) -> u64 {
-    let product = u128::from(word ^ u64::from(kind) << 32 ^ 0x243f_6a88_85a3_08d3) * 0x9e37_79b9_7f4a_7c15;
-    (product as u64 ^ (product >> 64) as u64).wrapping_mul(0xd6e8_feb8_6659_fd93).rotate_left(26)
 }
 
 fn irregular_weight(bytes: &[u8]) -> usize {
@@ -74,24 +68,50 @@ fn irregular_weight(bytes: &[u8]) -> usize {
 }
 
 impl Book {
-    pub(super) fn new(topic: &[u8]) -> Self {
+    pub(super) fn new() -> Self {
         Self {
-            topic: topic.into(),
             own: Messages::default(),
             shared: None,
-            places: HashTable::new(),
+            places: IdIndex::default(),
             first_vacant: NO_LINK,
             vacant: 0,
             weight: 0,
             start: Start::Nothing,
             open: None,
-            is_awaited: false,
+            is_awaited: None,
         }
     }
 
+    /// The first of three steps, each of which reads what the one before has asked the processor for.
     #[inline]
-    pub(super) fn topic(&self) -> &[u8] {
-        &self.topic
+    pub(super) fn prefetch(&self) {
+        prefetch_index(from_ref(&self.own.entries), 0);
+        prefetch_index(from_ref(&self.places), 0);
+        prefetch_index(from_ref(&self.weight), 0);
+        prefetch_index(from_ref(&self.start), 0);
+        prefetch_index(from_ref(&self.open), 0);
+    }
+
+    /// Returns the key's hash.
+    #[inline]
+    pub(super) fn prefetch_place(&self, key: Key) -> u32 {
+        let hash = self.hash(key);
+        self.places.prefetch(hash);
+        hash
+    }
+
+    #[inline]
+    pub(super) fn prefetch_entry(&self, hash: u32) {
+        let vacant = self.first_vacant.min(self.own.entries.len() as u32);
+        let at = self.places.find(hash, |_| true).map_or(vacant, |(_, at)| at) as usize;
+        // An entry lies in two cache lines.
+        prefetch_index(&self.own.entries, at);
+        prefetch_index(&self.own.entries, at + 1);
+    }
+
+    #[inline]
+    fn hash(&self, (word, kind): Key) -> u32 {
+        self.places.hash(word ^ u64::from(kind) << 32)
     }
 
     #[inline]
@@ -128,9 +148,9 @@ impl Book {
         entries.chain(self.start.entry()).max_by_key(|entry| entry.seq)
     }
 
-    pub(super) fn freeze(&mut self) -> FrozenBook {
+    pub(super) fn freeze(&mut self, topic: &[u8]) -> FrozenBook {
         let messages = self.shared.get_or_insert_with(|| Arc::new(mem::take(&mut self.own))).clone();
-        FrozenBook { topic: self.topic.clone(), messages, start: self.start, open: self.open }
+        FrozenBook { topic: topic.into(), messages, start: self.start, open: self.open }
     }
 
     #[inline]
@@ -144,7 +164,7 @@ impl Book {
         // Some sources clear a shallow book with every event.
         if self.shared.take().is_some() || self.own.entries.capacity() > 4 * SPARE_ENTRIES {
             self.own.entries = Vec::new();
-            self.places = HashTable::new();
+            self.places.reset(0);
         }
         self.own.entries.clear();
         self.own.irregular.clear();
@@ -158,11 +178,10 @@ impl Book {
     #[inline]
     fn put(&mut self, entry: Entry) {
         self.thaw();
-        let key = entry.key();
-        let Some(&at) = self.places.find(hash(key), |&at| self.own.entries[at as usize].key() == key) else {
+        let (key, hash) = (entry.key(), self.hash(entry.key()));
+        let Some((_, at)) = self.places.find(hash, |at| self.own.entries[at as usize].key() == key) else {
             let at = self.occupy(entry);
-            self.places.insert_unique(hash(key), at, |&at| hash(self.own.entries[at as usize].key()));
-            return;
+            return self.places.insert(hash, at);
         };
         let placed = self.own.entries[at as usize];
         self.vacate(placed.link());
@@ -178,10 +197,10 @@ impl Book {
     #[inline]
     fn remove(&mut self, key: Key) {
         self.thaw();
-        let Ok(found) = self.places.find_entry(hash(key), |&at| self.own.entries[at as usize].key() == key) else {
+        let Some((slot, at)) = self.places.find(self.hash(key), |at| self.own.entries[at as usize].key() == key) else {
             return;
         };
-        let (at, _) = found.remove();
+        self.places.remove(slot);
         self.vacate(self.own.entries[at as usize].link());
         self.vacate(at);
         if self.vacant as usize > self.own.entries.len() / 4 + SPARE_ENTRIES {
@@ -229,18 +248,21 @@ impl Book {
     /// Gives back the memory of what has been removed.
     #[cold]
     fn compact(&mut self) {
-        let old = &self.own.entries;
+        let old = mem::take(&mut self.own.entries);
+        let mut is_placing: Vec<_> = old.iter().map(|entry| !entry.is_vacant()).collect();
+        for entry in old.iter().filter(|entry| !entry.is_vacant() && entry.link() != NO_LINK) {
+            is_placing[entry.link() as usize] = false;
+        }
         let mut entries = Vec::with_capacity(old.len() - self.vacant as usize);
-        for place in &mut self.places {
-            let mut placed = old[*place as usize];
+        self.places.reset(entries.capacity() / 2);
+        for (&(mut placed), _) in old.iter().zip(is_placing).filter(|(_, is_placing)| *is_placing) {
             if placed.link() != NO_LINK {
                 entries.push(old[placed.link() as usize]);
                 placed.set_link(entries.len() as u32 - 1);
             }
-            *place = entries.len() as u32;
+            self.places.insert(self.hash(placed.key()), entries.len() as u32);
             entries.push(placed);
         }
-        self.places.shrink_to_fit(|&at| hash(entries[at as usize].key()));
         self.own.entries = entries;
         self.first_vacant = NO_LINK;
         self.vacant = 0;

@@ -6,8 +6,8 @@ use hashbrown::HashTable;
 use tickcast_wire::{Message, Seq};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::book::{Book, Start};
-use super::entry::{Effect, Entry, NO_LINK};
+use super::book::{Book, FrozenBook, Start};
+use super::entry::{Effect, Entry, NO_LINK, key_of};
 use super::index::TopicIndex;
 use super::selection::Selection;
 use super::table::is_same_topic;
@@ -26,9 +26,30 @@ impl BookLimits {
 }
 
 const _: () = assert!(2 * BookLimits::STATED.each < NO_LINK as usize, "a link must reach vacant entries too");
+const _: () = assert!(BookLimits::STATED.books * 255 < u32::MAX as usize, "a topic's place has 32 bits");
+
+/// As many as a frame has, as a rule.
+const PREFETCHED: usize = 32;
+
+/// The books' topics, end to end, so that looking one up stays in the processor's cache.
+#[derive(Default)]
+struct Topics {
+    text: Vec<u8>,
+    /// By id, a start and an end.
+    places: Vec<[u32; 2]>,
+}
+
+impl Topics {
+    #[inline]
+    fn of(&self, id: u32) -> &[u8] {
+        let [start, end] = self.places[id as usize];
+        &self.text[start as usize..end as usize]
+    }
+}
 
 pub(super) struct Books {
     books: Vec<Book>,
+    topics: Topics,
     by_topic: HashTable<u32>,
     index: TopicIndex,
     weight: usize,
@@ -41,8 +62,17 @@ pub(super) struct Books {
 
 impl Books {
     pub(super) fn new() -> Self {
-        let (books, by_topic, index) = Default::default();
-        Self { books, by_topic, index, weight: 0, limits: BookLimits::STATED, needs_clear: false, too_large: None }
+        let (books, topics, by_topic, index) = Default::default();
+        Self {
+            books,
+            topics,
+            by_topic,
+            index,
+            weight: 0,
+            limits: BookLimits::STATED,
+            needs_clear: false,
+            too_large: None,
+        }
     }
 
     pub(super) fn len(&self) -> usize {
@@ -62,22 +92,55 @@ impl Books {
     /// The id of a topic's book, which is added if it is new; `None` if there is no room for that.
     #[inline]
     pub(super) fn id_of(&mut self, topic: &[u8]) -> Option<u32> {
-        let found = self.by_topic.find(xxh3_64(topic), |&id| is_same_topic(self.books[id as usize].topic(), topic));
-        found.copied().or_else(|| self.add(topic))
+        self.known(topic).or_else(|| self.add(topic))
+    }
+
+    #[inline]
+    fn known(&self, topic: &[u8]) -> Option<u32> {
+        self.by_topic.find(xxh3_64(topic), |&id| is_same_topic(self.topics.of(id), topic)).copied()
+    }
+
+    pub(super) fn topic(&self, id: u32) -> &[u8] {
+        self.topics.of(id)
+    }
+
+    pub(super) fn freeze(&mut self, id: u32) -> FrozenBook {
+        self.books[id as usize].freeze(self.topics.of(id))
+    }
+
+    /// Starts loading what these messages will change. A market's books do not fit in the processor's cache, and a few
+    /// dozen misses at once cost little more than one.
+    #[inline]
+    pub(super) fn prefetch<'a>(&self, messages: impl Iterator<Item = Message<'a>>) {
+        let keyed = messages.filter_map(|message| Some((key_of(&message)?, self.known(message.topic_bytes())?)));
+        let (mut found, mut hashes, mut count) = ([((0, 0), 0); PREFETCHED], [0; PREFETCHED], 0);
+        for (place, (key, id)) in found.iter_mut().zip(keyed) {
+            self.books[id as usize].prefetch();
+            *place = (key, id as usize);
+            count += 1;
+        }
+        found[..count]
+            .iter()
+            .zip(&mut hashes)
+            .for_each(|(&(key, id), hash)| *hash = self.books[id].prefetch_place(key));
+        found[..count].iter().zip(hashes).for_each(|(&(_, id), hash)| self.books[id].prefetch_entry(hash));
     }
 
     #[cold]
     fn add(&mut self, topic: &[u8]) -> Option<u32> {
         let id = Some(self.books.len()).filter(|&count| count < self.limits.books)? as u32;
-        self.books.push(Book::new(topic));
-        let topic_of = |id: u32| self.books[id as usize].topic();
+        self.books.push(Book::new());
+        let start = self.topics.text.len() as u32;
+        self.topics.text.extend_from_slice(topic);
+        self.topics.places.push([start, self.topics.text.len() as u32]);
+        let topic_of = |id: u32| self.topics.of(id);
         self.by_topic.insert_unique(xxh3_64(topic), id, |&id| xxh3_64(topic_of(id)));
         self.index.add(id, topic_of);
         Some(id)
     }
 
     pub(super) fn find(&mut self, selection: &Selection) -> Vec<u32> {
-        self.index.find(selection, |id| self.books[id as usize].topic())
+        self.index.find(selection, |id| self.topics.of(id))
     }
 
     /// Applies a depth message to the book of its topic, which has this id.
@@ -124,7 +187,7 @@ impl Books {
     fn refuse_as_too_large(&mut self, id: u32) {
         let book = &mut self.books[id as usize];
         let count = self.too_large.take().map_or(0, |(count, _)| count);
-        self.too_large = Some((count + 1, String::from_utf8_lossy(book.topic()).into()));
+        self.too_large = Some((count + 1, String::from_utf8_lossy(self.topics.of(id)).into()));
         self.weight -= book.weight();
         book.latest().into_iter().for_each(|latest| book.refuse(latest));
     }

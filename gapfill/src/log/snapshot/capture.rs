@@ -7,6 +7,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
+use prefetch_index::prefetch_index;
 use tickcast_wire::internal::{Frame, FrameHeader, FrameKind};
 use tickcast_wire::{Message, Seq, Via};
 
@@ -157,6 +158,12 @@ impl Snapshot {
         }
         let (row, mut scratch) = (row?, [0; _]);
         self.row += 1;
+        // Rows that follow one another are in different books.
+        if let Some((ahead, book)) =
+            rows.get(self.row + 8).and_then(|it| Some((it, capture.books.get(it.book as usize)?)))
+        {
+            (0..2).for_each(|line| prefetch_index(book.entries(), ahead.place as usize + line));
+        }
         let message = match capture.books.get(row.book as usize) {
             None => decode(&capture.values[row.place as usize * 8..])?,
             Some(book) => {

@@ -51,10 +51,6 @@ impl Checkpoint {
         Self { capture: state.capture_all(), held: state.held.bytes().to_vec() }
     }
 
-    pub(super) fn read_to(&self) -> Seq {
-        self.capture.read_to
-    }
-
     pub(super) fn store(self, files: &Files, name: Name) -> Result<(), StoreError> {
         let Capture { values, books, holes, floor, needs_clear, read_to, .. } = self.capture;
         let is_plain = books.is_empty()

@@ -63,6 +63,19 @@ pub(super) fn ends_event(message: &Message<'_>) -> Option<bool> {
     }
 }
 
+/// The key that an order's or a level's entry will have, as a rule.
+#[inline(always)]
+pub(super) fn key_of(message: &Message<'_>) -> Option<Key> {
+    match message.body() {
+        Body::Order(order) => Some((order.id(), 0)),
+        Body::Level(level) => Some((
+            level.price()?.billionths() as u64,
+            if level.side()? == Side::Ask { IS_LEVEL | IS_ASK } else { IS_LEVEL },
+        )),
+        _ => None,
+    }
+}
+
 impl Entry {
     /// `None` unless it is depth.
     #[inline]

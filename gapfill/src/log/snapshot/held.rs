@@ -26,7 +26,7 @@ pub(super) struct Held {
     since: Timestamp,
     /// The first message that was held when the clock was last looked at, and when that was first so.
     seen: Option<(Seq, Instant)>,
-    /// How many books are awaited, and those that have been since nothing was held.
+    /// How many books are awaited, and those whose held messages begin or end an event.
     awaited: usize,
     books: Vec<u32>,
 }
@@ -60,13 +60,16 @@ impl Held {
     #[inline]
     pub(super) fn note(&mut self, books: &mut Books, id: u32, is_last: bool) {
         let book = books.get(id);
-        if is_last {
-            self.awaited -= usize::from(mem::take(&mut book.is_awaited));
-        } else if !book.is_awaited && book.open.is_none() {
-            book.is_awaited = true;
-            self.awaited += 1;
-            self.books.push(id);
+        match (book.is_awaited, is_last) {
+            (Some(was), _) => self.awaited -= usize::from(was),
+            // It ends no event, or goes on with one that is no longer waited for.
+            (None, _) if is_last == book.open.is_none() => return,
+            // With nothing held, it is applied at once.
+            (None, true) if self.bytes.is_empty() => return,
+            (None, _) => self.books.push(id),
         }
+        book.is_awaited = Some(!is_last);
+        self.awaited += usize::from(!is_last);
     }
 
     /// Whether a book is in mid-event after the last message that was noted.
@@ -109,7 +112,7 @@ impl Held {
     /// Takes all the messages, and waits for no book. Give the buffer back.
     #[inline]
     pub(super) fn take(&mut self, books: &mut Books) -> Vec<u8> {
-        self.books.drain(..).for_each(|id| books.get(id).is_awaited = false);
+        self.books.drain(..).for_each(|id| books.get(id).is_awaited = None);
         self.awaited = 0;
         mem::take(&mut self.bytes)
     }

@@ -28,6 +28,8 @@ mod past;
 mod selection;
 mod state;
 mod table;
+#[cfg(test)]
+mod tests;
 
 pub use capture::Snapshot;
 pub(crate) use past::{Keeper, capture_before, load_latest, remove_outdated, save_filled};

@@ -125,7 +125,7 @@ impl Keeper<'_> {
     /// Reads what is new below `end`, for as long as `may_go_on`. Returns how many bytes that was.
     pub(crate) fn keep_up(&self, end: Seq, mut may_go_on: impl FnMut() -> bool) -> Result<u64, StoreError> {
         let Some(archive) = &self.log.archive else { return lock(self.state).catch_up(self.log, end, may_go_on) };
-        let mut bytes = 0;
+        let (mut bytes, mut saved) = (0, Ok(()));
         loop {
             // It stays behind the archiver, so as to stop at the start of each segment, where retention will need it.
             let (status, mut state) = (archive.status(), lock(self.state));
@@ -136,13 +136,13 @@ impl Keeper<'_> {
                 || is_worth_saving(&state, 2, WITHIN_SEGMENT_BYTES);
             drop(state);
             if is_due {
-                self.save(archive, Name::CheckpointAt)?;
+                saved = saved.and(self.save(archive, Name::CheckpointAt));
             }
             let stop = if status.archiving { end.min(status.next) } else { end }.min(segment.end);
             let mut state = lock(self.state);
             bytes += state.catch_up(self.log, stop, &mut may_go_on)?;
             if state.read_to < segment.end || !may_go_on() {
-                return Ok(bytes);
+                return saved.map(|()| bytes);
             }
         }
     }
@@ -171,32 +171,45 @@ impl Keeper<'_> {
         self.read_up_to(earliest)?;
         let name = Name::CheckpointAt(earliest);
         let Some(archive) = self.log.archive.as_ref().filter(|archive| !archive.files.has(name)) else { return Ok(()) };
-        let mut present = lock(self.state);
-        let (limit, checkpoint) = (present.limit, (present.read_to == earliest).then(|| Checkpoint::of(&mut present)));
+        // The present state too, if need be: one that is rebuilt lacks whatever a failure has once cost the checkpoints.
+        let present = lock(self.state);
+        let (limit, is_due) = (present.limit, present.saved_to < earliest);
         drop(present);
-        let checkpoint = match checkpoint {
-            Some(checkpoint) => checkpoint,
-            None => Checkpoint::of(&mut rebuild(self.log, earliest, limit, &Selection::default(), || true)?),
-        };
-        checkpoint.store(&archive.files, name)
-    }
-
-    fn read_up_to(&self, end: Seq) -> Result<(), StoreError> {
-        load_latest(&mut lock(self.state), self.log)?;
-        while lock(self.state).read_to < end {
-            let mut turns = 0..16;
-            self.keep_up(end, || turns.next().is_some())?;
+        if is_due {
+            self.save(archive, |read_to| if read_to == earliest { name } else { Name::Checkpoint })?;
+        }
+        if !archive.files.has(name) {
+            let mut state = rebuild(self.log, earliest, limit, &Selection::default(), || true)?;
+            Checkpoint::of(&mut state).store(&archive.files, name)?;
         }
         Ok(())
     }
 
-    fn save(&self, archive: &ChannelArchive, name: fn(Seq) -> Name) -> Result<(), StoreError> {
+    fn read_up_to(&self, end: Seq) -> Result<(), StoreError> {
+        load_latest(&mut lock(self.state), self.log)?;
+        let mut outcome = Ok(());
+        loop {
+            let (before, mut turns) = (lock(self.state).read_to, 0..16);
+            if before >= end {
+                return outcome;
+            }
+            // A checkpoint that cannot be written is no reason to stop reading.
+            outcome = outcome.and(self.keep_up(end, || turns.next().is_some()).map(drop));
+            if outcome.is_err() && lock(self.state).read_to == before {
+                return outcome;
+            }
+        }
+    }
+
+    fn save(&self, archive: &ChannelArchive, name: impl FnOnce(Seq) -> Name) -> Result<(), StoreError> {
         let mut state = lock(self.state);
         let checkpoint = Checkpoint::of(&mut state);
-        state.unsaved_bytes = 0;
+        let (read_to, name) = (state.read_to, name(state.read_to));
+        if name != Name::Checkpoint {
+            state.unsaved_bytes = 0;
+        }
         drop(state);
-        let read_to = checkpoint.read_to();
-        checkpoint.store(&archive.files, name(read_to))?;
+        checkpoint.store(&archive.files, name)?;
         lock(self.state).saved_to = read_to;
         Ok(())
     }

@@ -8,11 +8,13 @@ use tickcast_wire::internal::Filter;
 pub(crate) struct Selection {
     pub(crate) prefix: String,
     pub(crate) patterns: Vec<Pattern>,
+    /// Only their last values are wanted.
+    pub(crate) without_books: bool,
 }
 
 impl Selection {
     pub(crate) fn of_prefix(prefix: &str) -> Self {
-        Self { prefix: prefix.into(), patterns: Vec::new() }
+        Self { prefix: prefix.into(), ..Self::default() }
     }
 
     /// Tells whether a topic is selected.

@@ -37,10 +37,10 @@ pub(crate) struct SnapshotState {
     pub(super) held: Held,
     pub(crate) holes: VecDeque<Range<Seq>>,
     /// All below it has been applied, or is held.
-    pub(super) read_to: Seq,
+    pub(crate) read_to: Seq,
     /// Retention has removed all below it from the disk. It is 0 until a checkpoint has been sought.
     pub(super) retained_from: Seq,
-    /// How far the latest checkpoint goes, and how much has been read since.
+    /// How far the latest checkpoint goes, and how much has been read since the last that is kept for the past.
     pub(super) saved_to: Seq,
     pub(super) unsaved_bytes: u64,
     /// The start of the segment that it was last seen to be in.
@@ -132,6 +132,9 @@ impl SnapshotState {
                 }
                 Piece::Frame(frame) => {
                     self.unsaved_bytes += frame.length() as u64;
+                    if self.books.len() > 0 {
+                        self.books.prefetch(values_in(&frame));
+                    }
                     let unread = self.read_to..end;
                     let due = values_in(&frame).filter(|it| unread.contains(&it.seq()) && wanted(it.topic_bytes()));
                     due.for_each(|message| self.add(&message));
@@ -261,8 +264,12 @@ impl SnapshotState {
 
     /// Takes what a snapshot needs, if `admits` so many messages.
     pub(crate) fn capture(&mut self, selection: &Selection, admits: impl FnOnce(usize) -> bool) -> Option<Capture> {
-        self.settle(selection);
-        let (books, values) = (self.books.find(selection), self.table.find(selection));
+        let mut books = Vec::new();
+        if !selection.without_books {
+            self.settle(selection);
+            books = self.books.find(selection);
+        }
+        let values = self.table.find(selection);
         let count = values.len() + books.iter().map(|&id| self.books.get(id).weight()).sum::<usize>();
         admits(count).then(|| self.capture_these(&books, &values))
     }
@@ -277,7 +284,7 @@ impl SnapshotState {
         value_ids.iter().filter_map(|&id| self.table.value(id)).for_each(|value| append(&value, &mut values));
         Capture {
             values,
-            books: books.iter().map(|&id| self.books.get(id).freeze()).collect(),
+            books: books.iter().map(|&id| self.books.freeze(id)).collect(),
             holes: self.holes.clone(),
             floor: self.floor,
             needs_clear: self.books.needs_clear,
@@ -295,8 +302,8 @@ impl SnapshotState {
         }
         let mut open = HashSet::new();
         for id in self.books.find(selection) {
-            let book = self.books.get(id);
-            open.extend(book.open.map(|_| book.topic().into()));
+            let is_open = self.books.get(id).open.is_some();
+            open.extend(is_open.then(|| self.books.topic(id).into()));
         }
         if let Some(end) = (!open.is_empty()).then(|| self.held.calmest(open, selection.matcher())).flatten() {
             self.release_before(end);
@@ -313,7 +320,7 @@ impl SnapshotState {
         self.release_before(Seq::MAX);
         self.table.values().try_for_each(|value| visit(value.topic()))?;
         for id in 0..self.books.len() as u32 {
-            visit(&String::from_utf8_lossy(self.books.get(id).topic()))?;
+            visit(&String::from_utf8_lossy(self.books.topic(id)))?;
         }
         let mut cursor = Cursor::new(log.clone(), log.extent().available.start..self.floor);
         while let Some(piece) = cursor.next_piece()? {

@@ -319,7 +319,13 @@ impl ArchivedSession {
     fn view(&self) -> View {
         let logs = self.copiers.iter().zip(&self.rings);
         let logs = logs.map(|(copier, ring)| ChannelLog::new(ring.clone(), copier.archive().clone()));
-        View { info: self.state.info.clone(), logs: logs.collect(), values: self.values.clone(), follower: None }
+        View {
+            info: self.state.info.clone(),
+            logs: logs.collect(),
+            values: self.values.clone(),
+            follower: None,
+            gate: Default::default(),
+        }
     }
 
     /// After a clean stop the directory may be wiped, which loses nothing that is being archived.

@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 use std::path::Path;
-use std::sync::{Arc, Mutex, Once};
+use std::sync::{Arc, Mutex, Once, OnceLock};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use tickcast_ring::{Directory, FeedInfo, RingReader};
+use tickcast_ring::{ArchiveGate, Directory, FeedInfo, RingReader};
 use tickcast_wire::{Channel, Seq, Timestamp};
 
 use super::poll_interval::PollInterval;
@@ -29,6 +29,16 @@ pub struct View {
     pub(super) values: Arc<[Mutex<SnapshotState>]>,
     /// Starts the thread that keeps the last values, if that is left to the first snapshot.
     pub(super) follower: Option<Once>,
+    /// With no archive, it holds the publisher at the first frame that this thread has yet to read.
+    pub(super) gate: OnceLock<ArchiveGate>,
+}
+
+/// Has a view of rings alone follow them from now on, and hold their publisher's `gate` as an archiver would. A book
+/// needs every message, where a last value soon comes again.
+pub fn keep_books(view: &Arc<View>, gate: ArchiveGate) {
+    view.logs.iter().for_each(|log| log.ring.iter().for_each(|ring| gate.hold(log.stream.channel, ring.head())));
+    view.gate.get_or_init(|| gate);
+    view.start_follower();
 }
 
 impl View {
@@ -40,7 +50,7 @@ impl View {
         let logs = logs.map(|(channel, ring)| ChannelLog { stream: stream(channel), ring: Some(ring), archive: None });
         let logs: Vec<_> = logs.collect();
         let values = logs.iter().map(|_| Mutex::new(SnapshotState::up_to(DEFAULT_LIMIT).kept_up(counters))).collect();
-        Self { info, values, logs, follower: None }
+        Self { info, values, logs, follower: None, gate: OnceLock::new() }
     }
 
     /// What a directory has now, only to be read; `None` if no publisher has started there. Offloaded segments are read
@@ -56,7 +66,7 @@ impl View {
 
     pub(crate) fn of_logs(info: FeedInfo, logs: Vec<ChannelLog>) -> Self {
         let values = logs.iter().map(|_| Mutex::new(SnapshotState::up_to(DEFAULT_LIMIT))).collect();
-        Self { info, values, logs, follower: None }
+        Self { info, values, logs, follower: None, gate: OnceLock::new() }
     }
 
     /// The feed, as its latest publisher had it.
@@ -171,6 +181,9 @@ impl View {
         for (index, log) in self.logs.iter().enumerate() {
             let began = Instant::now();
             let bytes = self.keeper(index).keep_up(Seq::MAX, || began.elapsed() < TURN)?;
+            if let Some((gate, ring)) = self.gate.get().zip(log.ring.as_ref()) {
+                gate.hold(log.stream.channel, ring.seek(lock(&self.values[index]).read_to));
+            }
             let capacity_bytes = log.ring.as_ref().map_or(u64::MAX, |ring| ring.capacity_bytes());
             filled = f64::max(filled, if began.elapsed() < TURN { bytes as f64 / capacity_bytes as f64 } else { 1.0 });
         }

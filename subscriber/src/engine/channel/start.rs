@@ -194,7 +194,8 @@ impl Query {
         cx.servers.tell_patterns(connection, cx.delivery.filter(), &mut cx.stats);
         let id = cx.servers.send(connection, cx.clock, |id| match self.time {
             Some(from) => Request::Locate { id, session, channel, from, to: Timestamp(u64::MAX) },
-            None => Request::snapshot(id, session, channel, cx.delivery.filter().patterns(), None),
+            None => Request::snapshot(id, session, channel, cx.delivery.filter().patterns(), None)
+                .for_kinds(cx.settings.kinds),
         });
         Some((connection, id))
     }
@@ -227,7 +228,7 @@ impl Query {
             }
             // An earlier release keeps only a topic's last `order`, which must not pass for a book.
             if is_depth(&message) && !self.has_books {
-                if cx.delivery.filter().matches(message.topic_bytes()) {
+                if cx.settings.kinds.passes(&message.body()) && cx.delivery.filter().matches(message.topic_bytes()) {
                     self.snapshot_hole(frame.channel(), message.seq()..message.seq() + 1, &mut cx.delivery);
                 }
                 continue;

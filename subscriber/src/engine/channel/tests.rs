@@ -1,8 +1,8 @@
 use std::ops::Range;
 
 use tickcast_wire::internal::control::Request;
-use tickcast_wire::internal::{Frame, FrameKind};
-use tickcast_wire::{Notice, Seq, Session, Via};
+use tickcast_wire::internal::{Frame, FrameBuilder, FrameKind};
+use tickcast_wire::{Notice, Order, Seq, Session, Side, Tick, Timestamp, Via};
 
 use super::{ChannelState, Channels, Phase};
 use crate::engine::Settings;
@@ -181,6 +181,26 @@ fn a_snapshot_that_is_cut_off_repeats_nothing() {
     let (state, cx) = rig.state();
     state.handle_done(1, id, Seq(9), cx);
     assert_eq!(take_all(cx), [Ok(3), Ok(4), Ok(5), Ok(6), Err(Notice::CaughtUp { channel: CHANNEL })]);
+}
+
+#[test]
+fn depth_in_a_snapshot_is_a_loss_unless_the_server_says_that_it_keeps_books() {
+    let (mut builder, mut bytes) = (FrameBuilder::new(SESSION, CHANNEL, Seq(3)), [0; 128]);
+    let order = Order::new(1, Side::Bid, 10.into(), 5.into());
+    assert!(builder.push(&mut bytes, &Tick::new("A", Timestamp(3), order).unwrap(), 0));
+    builder.seal(&mut bytes, Timestamp(3));
+    for keeps_books in [true, false] {
+        let mut rig = Rig::new(1..9, |settings| settings.start = Start::Snapshot);
+        let [(0, Request::Snapshot { id, books: true, .. })] = requests(&mut rig.cx)[..] else { panic!("no request") };
+        let (state, cx) = rig.state();
+        if keeps_books {
+            state.handle_books(0, id, false);
+        }
+        state.server_frame(0, Frame::parse(&bytes).unwrap(), cx);
+        state.handle_done(0, id, Seq(9), cx);
+        let lost = Notice::Lost { channel: CHANNEL, first: Seq(3), last: Seq(3) };
+        assert_eq!(take_all(cx)[0], if keeps_books { Ok(3) } else { Err(lost) });
+    }
 }
 
 #[test]

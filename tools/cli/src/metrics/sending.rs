@@ -91,10 +91,11 @@ fn show_clients(page: &mut Page, stats: &ServerStats) {
 }
 
 fn show_archive(page: &mut Page, store: &Store) {
+    let counts = store.counters();
+    page.counter("gapfill_refused_books", "Times that a book was too large for snapshots.").is(counts.refused_books);
     if store.directory().is_none() {
         return;
     }
-    let counts = store.counters();
     for (name, help, count) in [
         ("written_bytes", "Bytes of frames appended to the archive.", counts.archived_bytes),
         ("holes", "Ranges that the archive should have had, and lacks.", counts.holes),
@@ -102,7 +103,6 @@ fn show_archive(page: &mut Page, store: &Store) {
         ("write_failures", "Appends and recoveries that failed, as on a full disk.", counts.write_failures),
         ("sync_failures", "Syncs that failed.", counts.sync_failures),
         ("stalls", "Times that a write or a sync was seen to hang.", counts.stalls),
-        ("refused_books", "Times that a book was too large for snapshots.", counts.refused_books),
         ("expired_segments", "Segments that retention removed.", counts.expired_segments),
         ("offloaded_segments", "Segments copied to the object store, and verified.", counts.offloaded_segments),
         ("evicted_segments", "Offloaded segments removed from the disk.", counts.evicted_segments),

@@ -39,6 +39,7 @@ mod sessions;
 mod shared_loss;
 mod signals;
 mod slow;
+mod snapshots;
 mod standby;
 mod storage;
 mod strangers;

@@ -13,7 +13,7 @@ fn cpus_in(status: &str) -> Vec<usize> {
     ranges.flat_map(|(first, last)| first.parse().unwrap()..=last.parse().unwrap()).collect()
 }
 
-fn own_cpus() -> Vec<usize> {
+pub(crate) fn own_cpus() -> Vec<usize> {
     cpus_in(&fs::read_to_string("/proc/thread-self/status").unwrap())
 }
 

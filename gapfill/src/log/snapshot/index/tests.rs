@@ -21,8 +21,11 @@ fn it_finds_what_a_filter_matches() {
             continue;
         }
         let patterns = (0..id % 4).filter_map(|_| Pattern::new(&text(&["A", "AB", "É", "*", "A*", ">"])).ok());
-        let selection =
-            Selection { patterns: patterns.collect(), prefix: ["", "A", "A/", "", ""][id as usize % 5].into() };
+        let selection = Selection {
+            patterns: patterns.collect(),
+            prefix: ["", "A", "A/", "", ""][id as usize % 5].into(),
+            without_books: false,
+        };
         let (mut found, mut matches) = (index.find(&selection, topic_of), selection.matcher());
         found.sort_unstable();
         assert_eq!(found, (0..=id).filter(|&id| matches(topic_of(id))).collect::<Vec<_>>(), "{selection:?}");
@@ -42,7 +45,11 @@ fn one_symbol_on_any_venue_is_found_without_visiting_the_others() {
     (0..topics.len() as u32).for_each(|id| index.add(id, topic_of));
     assert_eq!(index.find(&Selection::default(), topic_of).len(), topics.len());
     visits.set(0);
-    let selection = Selection { prefix: "EQ/US/".into(), patterns: vec![Pattern::new("EQ/US/*/S00007").unwrap()] };
+    let selection = Selection {
+        prefix: "EQ/US/".into(),
+        patterns: vec![Pattern::new("EQ/US/*/S00007").unwrap()],
+        without_books: false,
+    };
     assert_eq!(index.find(&selection, topic_of), [21, 22, 23]);
     assert!(visits.get() < 500, "{} visits", visits.get());
 }

@@ -1,0 +1,104 @@
+//! Snapshots of books, from origins, mirrors and directories.
+
+use std::ops::RangeInclusive;
+
+use crate::rig::*;
+
+const MIRROR: &str = "127.0.0.1:7712";
+const OF_MIRROR: &str = "subscribe --from snapshot --until-end --gapfill 127.0.0.1:7712";
+
+/// Each round adds an order, and removes the one of three rounds before unless that is the first.
+fn publish_rounds(publisher: &mut Process, rounds: RangeInclusive<u64>) {
+    let order = |round, id, size, last| {
+        let fields =
+            format!(r#""order_id":{id},"side":"bid","price":9,"size":{size},"keeps_place":false,"last":{last}"#);
+        format!(r#"{{"kind":"order","topic":"A/B","time":"{}",{fields}}}"#, time(round)) + "\n"
+    };
+    let round = |round| order(round, if round > 4 { round - 3 } else { 0 }, 0, false) + &order(round, round, 5, true);
+    publisher.write(rounds.map(round).collect::<String>().as_bytes()).unwrap();
+}
+
+fn await_seq(place: &str, seq: u64) {
+    eventually("it has them", || {
+        let mut replay = Process::start(&format!("replay {place}"));
+        replay.await_status();
+        replay.lines().iter().rfind(|line| line.is("order")).is_some_and(|line| line.number("seq") == seq)
+    });
+}
+
+/// The ids of the orders in the snapshot that a command gives.
+#[track_caller]
+fn snapshot(command: &str, status: i32) -> Vec<u64> {
+    let mut process = run(command, status);
+    let opening = process.lines().iter().take_while(|line| !line.is("caught_up"));
+    opening.filter(|line| line.is("order")).map(|line| line.number("order_id")).collect()
+}
+
+fn mirror(options: &str) -> Process {
+    let mut mirror = Process::start(&format!("gapfill --mirror --dir copy --listen {MIRROR} {options}"));
+    mirror.await_log("listens on");
+    mirror
+}
+
+#[test]
+fn a_book_outlives_retention_and_a_kill_now_and_as_of_a_time_and_a_late_mirror_says_that_it_lacks_it() {
+    isolated(|| {
+        let options = "--dir state --retain-size 200KiB";
+        let mut origin = publisher(options);
+        publish_rounds(&mut origin, 1..=4000);
+        await_seq("state", 8000);
+        eventually("retention", || Process::start("replay state --from 2000").await_status().code() == Some(1));
+        origin.kill();
+        let mut origin = publisher(options);
+        origin.close_input();
+        assert_eq!(snapshot("subscribe --from snapshot --until-end", 0), [1, 3998, 3999, 4000]);
+        assert_eq!(snapshot("subscribe --from snapshot --until-end --group g", 0), [1, 3998, 3999, 4000]);
+        for place in ["state", GAPFILL] {
+            let command = format!("replay {place} --snapshot --from");
+            assert_eq!(snapshot(&format!("{command} {}", time(3900)), 0), [1, 3897, 3898, 3899]);
+            assert_eq!(snapshot(&format!("{command} 7800"), 0), [1, 3897, 3898, 3899], "that is in mid-event");
+        }
+        run("replay state --snapshot --send", 2).assert_said(&["--snapshot"]);
+
+        let _copy = mirror("");
+        await_seq("copy", 8000);
+        assert_eq!(snapshot(OF_MIRROR, 3), [3998, 3999, 4000]);
+        assert_eq!(snapshot("replay copy --snapshot --from 7800", 3), [3897, 3898, 3899]);
+    });
+}
+
+#[test]
+fn a_mirror_has_whole_books_once_it_has_filled_its_hole() {
+    isolated(|| {
+        let (mut copy, mut origin) = (mirror(""), publisher("--dir state --no-gapfill"));
+        publish_rounds(&mut origin, 1..=50);
+        await_seq("copy", 100);
+        copy.kill();
+        publish_rounds(&mut origin, 51..=100);
+        await_seq("state", 200);
+        let mut copy = mirror("");
+        publish_rounds(&mut origin, 101..=150);
+        origin.close_input();
+        origin.await_log("published 300");
+        origin.stop(0);
+        copy.await_log("messages as lost");
+        await_seq("copy", 300);
+        assert!(snapshot(OF_MIRROR, 3).contains(&50), "its removal is in the hole");
+
+        let mut server = gapfill();
+        copy.await_log("filled 101 to");
+        server.stop(0);
+        assert_eq!(snapshot(OF_MIRROR, 0), [1, 148, 149, 150]);
+    });
+}
+
+#[test]
+fn a_pinned_publisher_with_no_directory_keeps_books_far_beyond_its_ring_before_anyone_asks() {
+    isolated(|| {
+        let mut origin = publisher(&format!("--core {} --ring-size 64KiB", crate::pinning::own_cpus()[0]));
+        publish_rounds(&mut origin, 1..=5000);
+        origin.close_input();
+        origin.await_log("published 10");
+        assert_eq!(snapshot("subscribe --from snapshot --until-end", 0), [1, 4998, 4999, 5000]);
+    });
+}
