@@ -133,8 +133,8 @@ typedef uint32_t tickcast_kind;
 // How a message came.
 typedef uint32_t tickcast_via;
 
-// A message or a notice. It and what it points to last until the next call on its source, other than one for its books. A field that its kind lacks
-// is zero, or for a decimal absent. Fields may be added at the end.
+// A message or a notice. It and what it points to last until the next call on its source, other than one for its books.
+// A field that its kind lacks is zero, or for a decimal absent. Fields may be added at the end.
 typedef struct tickcast_event {
   tickcast_kind kind;
   uint32_t channel;

@@ -132,8 +132,8 @@ pub(crate) fn side_of(side: tickcast_side) -> Result<Option<Side>, Error> {
     choice(side, &[None, Some(Side::Bid), Some(Side::Ask)], "SIDE")
 }
 
-/// A message or a notice. It and what it points to last until the next call on its source, other than one for its books. A field that its kind lacks
-/// is zero, or for a decimal absent. Fields may be added at the end.
+/// A message or a notice. It and what it points to last until the next call on its source, other than one for its books.
+/// A field that its kind lacks is zero, or for a decimal absent. Fields may be added at the end.
 #[repr(C)]
 pub struct tickcast_event {
     pub kind: tickcast_kind,

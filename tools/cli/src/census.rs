@@ -1,4 +1,5 @@
-//! Finds out what a feed carries from gap-fill's snapshot, which has every topic, however quiet.
+//! Finds out what a feed carries from gap-fill's snapshot, which has every topic, however quiet, unless all that it
+//! has had is depth that has since been removed.
 
 use std::net::SocketAddr;
 use std::sync::mpsc;

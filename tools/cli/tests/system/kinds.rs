@@ -84,6 +84,9 @@ fn every_reader_gives_only_the_chosen_kinds() {
             run(&format!("{command} --kinds trades"), 2).assert_said(&["\"trades\"", "quote, trade, status"]);
         }
         assert_eq!(contents(run(&format!("{subscribe} --kinds trade --kinds level --count 5"), 0).lines()), want[..5]);
+        for command in ["replay state --from 1201 --snapshot", "subscribe --from snapshot --until-end"] {
+            assert_eq!(contents(run(&format!("{command} --kinds trade"), 0).lines()), want[want.len() - 1..]);
+        }
         for command in ["replay state", subscribe] {
             assert_eq!(count(run(&format!("{command} --kinds quote"), 0).lines(), "watermark"), 1, "{command}");
         }
@@ -141,5 +144,21 @@ fn depth_changes_no_window_and_is_listed() {
         let listed = run("topics", 0).lines()[0].0.clone();
         assert!(["quote", "trade", "imbalance", "statistic", "definition"].iter().all(|kind| listed.contains(kind)));
         run("verify state", 0);
+    });
+}
+
+#[test]
+fn a_topic_that_has_only_depth_is_listed_while_something_rests() {
+    isolated(|| {
+        let mut publisher = publisher("");
+        for (topic, size) in [("A/EMPTIED", 5), ("A/RESTING", 5), ("A/EMPTIED", 0)] {
+            let fields = format!(r#""topic":"{topic}","time":"{}","side":"bid","price":1,"size":{size}"#, time(1));
+            publisher.write(format!("{{\"kind\":\"level\",{fields}}}\n").as_bytes()).unwrap();
+        }
+        publisher.close_input();
+        reader("").await_exit(0);
+        let mut listing = run("topics", 0);
+        let topics: Vec<_> = listing.lines().iter().filter_map(|line| line.field("topic")).collect();
+        assert_eq!(topics, ["A/RESTING"]);
     });
 }

@@ -176,7 +176,7 @@ fn a_keyed_run_shows_only_its_headers_and_leaves_tls_to_wireshark() {
         run("keygen keys", 0);
         let (_publisher, printed) = capture(|| publish("--key-file keys/feed.key --tls-dir keys/client"));
         let packets = dissect("capture");
-        assert_eq!(messages(&printed).count(), LAST as usize);
+        assert_eq!(printed.iter().filter(|line| line.field("seq").is_some()).count(), LAST as usize);
         assert_eq!(having(&packets, &["udp", "encrypted", "salt", "tag"]), having(&packets, &["udp"]));
         assert_eq!(["frame_kind", "malformed"].map(|name| having(&packets, &[name])), [0; 2]);
         let datagrams = |packet: &Packet| packet.iter().filter(|field| field.0 == "encrypted").count();
