@@ -241,10 +241,8 @@ fn in_a_terminal_ladders_are_redrawn_scrolled_resized_and_opened_from_top() {
         tmux.await_screen("they are sorted", |it| it.contains(&format!("›{}", topic(7))));
         tmux.run("send-keys Enter");
         tmux.await_screen("it says that there is no depth", |it| it.contains("--book"));
-        tmux.run("send-keys Down");
-        tmux.await_screen("the next is selected", |it| it.contains("›X/A"));
-        tmux.run("send-keys Enter");
-        tmux.await_screen("its book is open", |it| it.contains("bid  100.75") && it.contains("spread"));
+        tmux.run("send-keys Down Enter");
+        tmux.await_screen("the next one's book is open", |it| it.contains("›X/A") && it.contains("bid  100.75"));
         publisher.write(clear("X/A", true).as_bytes()).unwrap();
         tmux.await_screen("it is marked", |it| it.contains("INVALID"));
         tmux.run("send-keys Escape");

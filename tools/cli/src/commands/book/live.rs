@@ -22,7 +22,7 @@ const BATCH: usize = 256;
 const REDRAW_EVERY: Duration = Duration::from_millis(100);
 /// With very many books a redraw is slow, and then waits this many times as long as it took.
 const REDRAW_BACKOFF: u32 = 10;
-/// A feed that has been heard for this long with no depth gets a hint.
+/// A feed gets a hint if no depth has come this long after its first event, which a large snapshot may delay.
 const HINT_AFTER: Duration = Duration::from_secs(1);
 /// How long the last commit may take: after a signal, and otherwise.
 const SIGNAL_COMMIT_TIMEOUT: Duration = Duration::from_millis(1200);
@@ -32,13 +32,13 @@ pub(super) struct Live {
     subscriber: BookSubscriber,
     tally: Tally,
     is_member: bool,
-    first_heard: Option<Instant>,
+    first_event: Option<Instant>,
 }
 
 impl Live {
     pub(super) fn open(options: &SubscriptionArgs, tally: Tally) -> anyhow::Result<Self> {
         let is_member = options.subscriber.group.is_some();
-        Ok(Self { subscriber: options.open_books()?, tally, is_member, first_heard: None })
+        Ok(Self { subscriber: options.open_books()?, tally, is_member, first_event: None })
     }
 
     /// Tells whether the receiving thread, if there is one, has failed.
@@ -134,9 +134,8 @@ impl Live {
         self.tally.has_enough() || self.subscriber.is_finished()
     }
 
-    fn is_hint_due(&mut self) -> bool {
-        let is_heard = self.subscriber.session().is_some();
-        is_heard && self.first_heard.get_or_insert_with(Instant::now).elapsed() >= HINT_AFTER
+    fn is_hint_due(&self) -> bool {
+        self.first_event.is_some_and(|at| at.elapsed() >= HINT_AFTER)
     }
 
     /// Waits a little for an update, and then takes those that are ready.
@@ -144,6 +143,7 @@ impl Live {
         let mut timeout = POLL_TIMEOUT;
         for _ in 0..BATCH {
             let Some(update) = self.subscriber.next_timeout(std::mem::take(&mut timeout))? else { break };
+            self.first_event.get_or_insert_with(Instant::now);
             update.event.inspect(|event| self.tally.add(event));
             take(update)?;
             if self.tally.has_enough() || self.is_member && self.subscriber.commit_is_due() {

@@ -13,9 +13,10 @@ pub(super) struct Controls {
     /// Subscribers have most of the screen, and the arrows scroll them.
     pub(super) shows_subscribers: bool,
     pub(super) first_subscriber: usize,
-    /// The selected row's place among the topics that match, and the topic that was last drawn there.
+    /// The selected row's place among the topics that match.
     selected: usize,
-    selected_topic: Option<String>,
+    /// The topics that were last drawn, and the place of the first.
+    drawn: (Vec<String>, usize),
     /// The topic whose book is shown, and how many levels there is room for.
     pub(super) opened: Option<String>,
     pub(super) book_depth: usize,
@@ -33,7 +34,7 @@ impl Controls {
             KeyCode::Char(letter) if self.is_typing => self.query.filter.push(letter),
             KeyCode::Backspace if self.is_typing => drop(self.query.filter.pop()),
             KeyCode::Enter if self.is_typing => self.is_typing = false,
-            KeyCode::Enter if !self.shows_subscribers => self.opened.clone_from(&self.selected_topic),
+            KeyCode::Enter if !self.shows_subscribers => self.opened = self.marked().map(|at| self.drawn.0[at].clone()),
             KeyCode::Esc if !self.is_typing && self.opened.is_some() => self.opened = None,
             KeyCode::Esc => {
                 self.is_typing = false;
@@ -69,8 +70,12 @@ impl Controls {
         self.selected = self.selected.min(page.matching.saturating_sub(1));
         let first = self.query.first.clamp(self.selected.saturating_sub(rows - 1), self.selected);
         self.query.first = first.min(page.matching.saturating_sub(rows));
-        let marked = self.selected.saturating_sub(page.first).min(page.rows.len().saturating_sub(1));
-        self.selected_topic = page.rows.get(marked).map(|(topic, _)| topic.clone());
-        self.selected_topic.as_ref().map(|_| marked)
+        self.drawn = (page.rows.iter().map(|(topic, _)| topic.clone()).collect(), page.first);
+        self.marked()
+    }
+
+    fn marked(&self) -> Option<usize> {
+        let (topics, first) = &self.drawn;
+        Some(self.selected.saturating_sub(*first).min(topics.len().checked_sub(1)?))
     }
 }

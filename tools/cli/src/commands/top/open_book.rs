@@ -4,15 +4,13 @@ use std::sync::{Arc, Mutex, Weak};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use tickcast_subscriber::{Builder, Session};
+use tickcast_subscriber::{Builder, Event, Notice, Session};
 
 use super::view::BookView;
 use crate::lock::lock;
 use crate::terminal::ladder::Ladder;
 
 const REFRESH_EVERY: Duration = Duration::from_millis(50);
-/// A snapshot of one topic has come by then, so a topic with no book is said to have no depth.
-const HINT_AFTER: Duration = Duration::from_secs(1);
 
 struct Shared {
     depth: usize,
@@ -49,20 +47,21 @@ impl OpenBook {
 }
 
 fn follow(builder: Builder, topic: &str, shared: &Weak<Mutex<Shared>>) -> anyhow::Result<()> {
-    let (mut subscriber, began) = (builder.pattern(topic.parse()?).open_books()?, Instant::now());
+    let (mut subscriber, mut has_snapshot) = (builder.pattern(topic.parse()?).open_books()?, false);
     loop {
         let deadline = Instant::now() + REFRESH_EVERY;
         while let Some(left) = deadline.checked_duration_since(Instant::now()) {
-            subscriber.next_timeout(left)?;
+            let event = subscriber.next_timeout(left)?.and_then(|update| update.event);
+            has_snapshot |= matches!(event, Some(Event::Notice(Notice::CaughtUp { .. })));
         }
         let Some(shared) = shared.upgrade() else { return Ok(()) };
         let mut shared = lock(&shared);
         shared.session = subscriber.session();
         shared.ladder = match subscriber.books().get(topic) {
             Some(book) => Ok(Ladder::of(book, shared.depth)),
-            None if began.elapsed() < HINT_AFTER => Err("loading".into()),
+            None if !has_snapshot => Err("loading".into()),
             None => {
-                Err("No depth has come. A book needs gap-fill, and a publisher with --book levels or --book orders"
+                Err("It has no depth. Publish it with --book levels or --book orders"
                     .into())
             }
         };
