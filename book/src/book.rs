@@ -76,15 +76,23 @@ impl Book {
         self.invalid.get_or_insert(reason);
     }
 
-    /// Starts loading what changes to these orders of these books will need. A whole market does not fit in the CPU's
-    /// cache, and a few dozen misses at once cost little more than one. It changes nothing.
+    /// Starts loading what some messages will need, given each one's book, its order's id and, if that order is new, its
+    /// price. A whole market does not fit in the CPU's cache, and a few dozen misses at once cost little more than one.
+    /// It changes nothing.
     #[inline]
-    pub fn prefetch<'a>(upcoming: impl Iterator<Item = (&'a Self, u64)> + Clone) {
-        let upcoming = upcoming.filter_map(|(book, id)| Some((book.by_order.as_deref()?, id)));
-        upcoming.clone().for_each(|(orders, _)| orders.prefetch_self());
-        upcoming.clone().for_each(|(orders, id)| orders.prefetch_slot(id));
-        upcoming.clone().for_each(|(orders, id)| orders.prefetch_node(id));
-        upcoming.for_each(|(orders, id)| orders.prefetch_queue(id));
+    pub fn prefetch<'a>(upcoming: impl Iterator<Item = (&'a Self, u64, Option<Decimal>)> + Clone) {
+        let upcoming = upcoming.filter_map(|(book, id, price)| Some((book.by_order.as_deref()?, id, price)));
+        upcoming.clone().for_each(|(orders, ..)| orders.prefetch_self());
+        upcoming.clone().for_each(|(orders, id, _)| orders.prefetch_slot(id));
+        upcoming.clone().for_each(|(orders, id, price)| match price {
+            Some(price) => orders.prefetch_tree_at(price),
+            None => orders.prefetch_node(id),
+        });
+        upcoming.clone().for_each(|(orders, id, price)| match price {
+            Some(price) => orders.prefetch_leaf_at(price),
+            None => orders.prefetch_neighbours(id),
+        });
+        upcoming.filter(|(.., price)| price.is_none()).for_each(|(orders, id, _)| orders.prefetch_leaf(id));
     }
 
     /// The highest bid, or the lowest ask.

@@ -11,6 +11,7 @@ use crate::limits::Limits;
 use crate::run::LevelData;
 use crate::values::{Applied, Oddity, Place, PriceLevel, RestingOrder, decimal, price_of, rank_of, side_index};
 
+const SIDES: [Side; 2] = [Side::Bid, Side::Ask];
 /// The end of a list. It is past the end of the array.
 const NONE: u32 = u32::MAX;
 /// An array that is no longer than this is kept, however empty.
@@ -130,7 +131,11 @@ impl ByOrder {
         // What the message will need is asked for at once, and not each part when the one before has come.
         self.sides[order.side().map_or(0, side_index)].prefetch_near();
         let (id, hash) = (order.id(), self.index.hash(order.id()));
+        self.index.prefetch(hash);
         self.prefetch_free();
+        if let Some((side, price)) = order.side().zip(order.price()) {
+            self.sides[side_index(side)].prefetch_tree(rank_of(side, price));
+        }
         let found = self.find(id, hash);
         let mut applied = Applied { was: found.map(|found| resting(found.side, &found.node)), ..Applied::default() };
         match (order.size().map(Decimal::billionths), order.side(), order.price(), found) {
@@ -216,7 +221,7 @@ impl ByOrder {
         }
     }
 
-    /// The first of four steps, each of which reads what the one before has asked for.
+    /// The first of the steps, each of which reads what the one before has asked for.
     #[inline]
     pub(crate) fn prefetch_self(&self) {
         prefetch_index(std::slice::from_ref(self), 0);
@@ -237,12 +242,31 @@ impl ByOrder {
     }
 
     #[inline]
-    pub(crate) fn prefetch_queue(&self, id: u64) {
+    pub(crate) fn prefetch_neighbours(&self, id: u64) {
         let Some(Found { at, side, node, .. }) = self.find(id, self.index.hash(id)) else { return };
         for neighbour in [node.ahead, node.behind] {
             prefetch_index(&self.nodes, if neighbour == NONE { at } else { neighbour } as usize);
         }
-        self.sides[side_index(side)].prefetch_far(node.rank);
+        self.sides[side_index(side)].prefetch_tree(node.rank);
+    }
+
+    #[inline]
+    pub(crate) fn prefetch_leaf(&self, id: u64) {
+        if let Some(Found { side, node, .. }) = self.find(id, self.index.hash(id)) {
+            self.sides[side_index(side)].prefetch_leaf(node.rank);
+        }
+    }
+
+    /// For a new order, the first of two steps. Its side need not be known, since a price is far on one side at most.
+    #[inline]
+    pub(crate) fn prefetch_tree_at(&self, price: Decimal) {
+        SIDES.into_iter().zip(&self.sides).for_each(|(side, ladder)| ladder.prefetch_tree(rank_of(side, price)));
+        self.prefetch_free();
+    }
+
+    #[inline]
+    pub(crate) fn prefetch_leaf_at(&self, price: Decimal) {
+        SIDES.into_iter().zip(&self.sides).for_each(|(side, ladder)| ladder.prefetch_leaf(rank_of(side, price)));
     }
 
     #[inline]
@@ -325,7 +349,7 @@ impl ByOrder {
         let old = std::mem::replace(&mut self.nodes, room);
         self.index.reset(self.len());
         self.free = NONE;
-        for (side, ladder) in [Side::Bid, Side::Ask].into_iter().zip(&mut self.sides) {
+        for (side, ladder) in SIDES.into_iter().zip(&mut self.sides) {
             for queue in ladder.levels_mut() {
                 let mut next = std::mem::take(queue).front;
                 while let Some(&node) = old.get(next as usize) {

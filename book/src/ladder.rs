@@ -4,11 +4,16 @@
 //! levels lie in the ladder itself, and only the rest are in a tree. There is no far level without a near one.
 
 use std::collections::BTreeMap;
+use std::slice::from_ref;
+
+use prefetch_index::prefetch_index;
 
 use crate::run::{LevelData, Run};
 
 const NEAR: usize = if cfg!(test) { 4 } else { 16 };
 const LEAF: usize = if cfg!(test) { 8 } else { 32 };
+/// Most leaves have no more levels than this.
+const PREFETCHED_OF_LEAF: usize = LEAF * 7 / 8;
 
 type Leaf<T> = Box<Run<T, LEAF>>;
 
@@ -81,14 +86,27 @@ impl<T: LevelData> Ladder<T> {
 
     #[inline]
     pub(crate) fn prefetch_near(&self) {
-        prefetch_index::prefetch_index(std::slice::from_ref(self), 0);
+        prefetch_index(from_ref(self), 0);
         self.near.prefetch(NEAR);
     }
 
+    /// The tree does not say where it is, so this has to read from it. Nothing depends on that read, and so the CPU goes on.
     #[inline]
-    pub(crate) fn prefetch_far(&self, rank: i64) {
+    pub(crate) fn prefetch_tree(&self, rank: i64) {
+        if rank > self.worst_near
+            && let Some((worst, leaf)) = self.far.leaves.first_key_value()
+        {
+            for at in [0, 8] {
+                prefetch_index(from_ref(worst), at);
+                prefetch_index(from_ref(leaf), at);
+            }
+        }
+    }
+
+    #[inline]
+    pub(crate) fn prefetch_leaf(&self, rank: i64) {
         if rank > self.worst_near {
-            self.far.leaf(rank).inspect(|leaf| leaf.prefetch(LEAF * 3 / 4));
+            self.far.leaf(rank).inspect(|leaf| leaf.prefetch(PREFETCHED_OF_LEAF));
         }
     }
 
@@ -134,7 +152,7 @@ impl<T: LevelData> Far<T> {
             Some((&worst, leaf)) => (worst, leaf),
             None => (i64::MAX, self.leaves.entry(i64::MAX).or_default()),
         };
-        leaf.prefetch(LEAF * 3 / 4);
+        leaf.prefetch(PREFETCHED_OF_LEAF);
         let before = leaf.len();
         let (answer, _) = leaf.update(rank, change);
         let after = leaf.len();

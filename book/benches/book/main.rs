@@ -86,9 +86,10 @@ impl Markets {
             1 => apply(&mut self.single, orders),
             2 => {
                 for batch in orders.chunks(PREFETCH_BATCH) {
-                    Book::prefetch(
-                        batch.iter().map(|(symbol, order)| (&self.prefetched[*symbol as usize], order.id())),
-                    );
+                    Book::prefetch(batch.iter().map(|(symbol, order)| {
+                        let is_new = order.size() != Some(Decimal::ZERO) && !order.keeps_place();
+                        (&self.prefetched[*symbol as usize], order.id(), order.price().filter(|_| is_new))
+                    }));
                     apply(&mut self.prefetched, batch);
                 }
             }

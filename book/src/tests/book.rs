@@ -29,7 +29,9 @@ fn it_equals_a_naive_book_and_says_truly_what_each_message_did() {
             let body = if rng.u16(..700) == 0 { Clear::new().into() } else { mix.draw(rng, true) };
             let id = if let Body::Order(order) = body { Some(order.id()) } else { None };
             let (top, was) = (naive.top(), id.and_then(|id| naive.order(id)));
-            Book::prefetch(id.into_iter().map(|id| (&book, id)));
+            Book::prefetch(
+                id.into_iter().flat_map(|id| [(&book, id, None), (&book, id, Some(whole(step as i64 % 99)))]),
+            );
             let applied = book.apply(&body);
             naive.apply(&body);
 

@@ -108,11 +108,11 @@ impl Depth {
         self.books.ids()
     }
 
-    /// Starts loading what changes to these orders will need.
+    /// Starts loading what changes to these orders will need. A new order has its price.
     #[inline]
-    pub(crate) fn prefetch(&self, upcoming: &[(BookId, u64)]) {
-        upcoming.iter().for_each(|&(id, _)| self.books.prefetch(id));
-        Book::prefetch(upcoming.iter().map(|&(id, order)| (self.book(id), order)));
+    pub(crate) fn prefetch(&self, upcoming: &[(BookId, u64, Option<Decimal>)]) {
+        upcoming.iter().for_each(|&(id, ..)| self.books.prefetch(id));
+        Book::prefetch(upcoming.iter().map(|&(id, order, price)| (self.book(id), order, price)));
     }
 }
 

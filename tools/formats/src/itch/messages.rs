@@ -25,7 +25,7 @@ pub(crate) struct Itch {
     stocks: Stocks,
     /// An order has come since the start of the day.
     has_orders: bool,
-    upcoming: Vec<(BookId, u64)>,
+    upcoming: Vec<(BookId, u64, Option<Decimal>)>,
 }
 
 impl Itch {
@@ -53,9 +53,10 @@ impl Itch {
         self.upcoming.clear();
         for message in messages {
             let Some(stock) = self.stocks.located(message) else { continue };
-            self.upcoming.push((stock, u64_at(message, 11)));
+            let price = matches!(message.first(), Some(b'A' | b'F')).then(|| price_at(message, 32));
+            self.upcoming.push((stock, u64_at(message, 11), price));
             if message.first() == Some(&b'U') {
-                self.upcoming.push((stock, u64_at(message, 19)));
+                self.upcoming.push((stock, u64_at(message, 19), Some(price_at(message, 31))));
             }
         }
         self.stocks.depth.prefetch(&self.upcoming);

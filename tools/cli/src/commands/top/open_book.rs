@@ -60,10 +60,7 @@ fn follow(builder: Builder, topic: &str, shared: &Weak<Mutex<Shared>>) -> anyhow
         shared.ladder = match subscriber.books().get(topic) {
             Some(book) => Ok(Ladder::of(book, shared.depth)),
             None if !has_snapshot => Err("loading".into()),
-            None => {
-                Err("It has no depth. Publish it with --book levels or --book orders"
-                    .into())
-            }
+            None => Err("It has no depth. Publish it with --book levels or --book orders".into()),
         };
     }
 }
