@@ -82,6 +82,7 @@ fn live_it_starts_from_a_snapshot_and_prints_each_change_that_can_be_seen() {
         viewer.await_kind("caught_up");
         viewer.await_that("has the snapshot", |it| count(it.lines(), "book") == 3);
         assert_last_books(viewer.lines(), 400, 2);
+        assert_last_books(run("book --count 1", 0).lines(), 400, 10);
         publisher.write(depth(401..=800).as_bytes()).unwrap();
         publisher.close_input();
 

@@ -52,7 +52,7 @@ pub(crate) struct Args {
     /// With --replay: the last sequence number, or the latest event time; a date is its whole day [default: the end]
     #[arg(long, value_name = "SEQ|TIME", value_parser = end, requires = "replay")]
     to: Option<Point>,
-    /// Stop after this many market events
+    /// Stop after this many market events, or at the end of the snapshot that has the last of them
     #[arg(long, value_name = "N")]
     count: Option<u64>,
     /// Write the counters to this file at exit, as JSON

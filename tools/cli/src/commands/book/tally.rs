@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::Write;
 
 use anyhow::Context;
-use tickcast_subscriber::{Books, Event, Stats};
+use tickcast_subscriber::{Books, Event, Notice, Stats, Via};
 use tickcast_wire::internal::Kind;
 
 use crate::exit::Outcome;
@@ -13,6 +13,8 @@ use crate::log::say;
 pub(super) struct Tally {
     market_events: u64,
     wanted_events: u64,
+    /// A count does not stop a run here, since no book would have been shown.
+    in_snapshot: bool,
     has_loss: bool,
     has_hinted: bool,
     stats_file: Option<File>,
@@ -23,6 +25,7 @@ impl Tally {
         Self {
             market_events: 0,
             wanted_events: count.unwrap_or(u64::MAX),
+            in_snapshot: false,
             has_loss: false,
             has_hinted: false,
             stats_file,
@@ -32,14 +35,18 @@ impl Tally {
     #[inline]
     pub(super) fn add(&mut self, event: &Event<'_>) {
         match event {
-            Event::Message(message) => self.market_events += u64::from(Kind::of(&message.body()).has_topic()),
+            Event::Message(message) => {
+                self.market_events += u64::from(Kind::of(&message.body()).has_topic());
+                self.in_snapshot = message.via() == Via::Snapshot;
+            }
+            Event::Notice(Notice::CaughtUp { .. }) => self.in_snapshot = false,
             Event::Notice(notice) => self.has_loss |= notice.is_loss(),
         }
     }
 
     #[inline]
     pub(super) fn has_enough(&self) -> bool {
-        self.market_events >= self.wanted_events
+        self.market_events >= self.wanted_events && !self.in_snapshot
     }
 
     /// Why there is nothing to show, if no depth has come.
