@@ -11,7 +11,6 @@ mod overview;
 mod patterns;
 mod reply;
 mod request;
-mod snapshot;
 
 pub use codec::ControlError;
 pub use group::{GroupName, GroupNameError, LEASE, Mode, SLOTS, SlotOffsets};

@@ -65,88 +65,80 @@ impl Write for Summed<'_, dyn File + '_> {
     }
 }
 
-impl Files {
-    pub(crate) fn has(&self, name: Name) -> bool {
-        matches!(self.open(name, Access::Read), Ok(Some(_)))
-    }
-
-    /// Those on the disk, and those in the object store too if it has the segment with `needed_at`.
-    pub(crate) fn checkpoints(&self, needed_at: Seq) -> Result<Vec<StoredCheckpoint>, StoreError> {
-        let (remote, mut found) = (&self.remote, Vec::new());
-        if !remote.is_remote_only {
-            for name in self.list()? {
-                let Name::CheckpointAt(read_to) = name else { continue };
-                found.push(StoredCheckpoint { name, read_to, object: None });
-            }
-            if let Some(file) = self.open(Name::Checkpoint, Access::Read)? {
-                let mut word = [0; 8];
-                file.read(HEADER_BYTES, &mut word).map_err(self.failed("read", Name::Checkpoint))?;
-                let read_to = Seq(u64::from_le_bytes(word));
-                found.push(StoredCheckpoint { name: Name::Checkpoint, read_to, object: None });
-            }
+/// Those on the disk, and those in the object store too if it has the segment with `needed_at`.
+pub(crate) fn list(files: &Files, needed_at: Seq) -> Result<Vec<StoredCheckpoint>, StoreError> {
+    let (remote, mut found) = (&files.remote, Vec::new());
+    if !remote.is_remote_only {
+        for name in files.list()? {
+            let Name::CheckpointAt(read_to) = name else { continue };
+            found.push(StoredCheckpoint { name, read_to, object: None });
         }
-        if let Some(client) =
-            remote.client.as_ref().filter(|_| remote.is_remote_only || needed_at < remote.local_from())
-        {
-            let folder = channel_folder(self.stream);
-            for name in client.ask(|store| store.list(&folder)).map_err(StoreError::io("list", client.path(&folder)))? {
-                let Some(read_to) = parse_checkpoint(&name) else { continue };
-                let object = Some(format!("{folder}/{name}"));
-                found.push(StoredCheckpoint { name: Name::CheckpointAt(read_to), read_to, object });
-            }
-        }
-        Ok(found)
-    }
-
-    /// `None` if it is gone.
-    pub(crate) fn open_checkpoint(&self, stored: &StoredCheckpoint) -> Result<Option<Box<dyn Readable>>, StoreError> {
-        match stored.object.as_ref().zip(self.remote.client.as_ref()) {
-            Some((object, client)) => self.open_in(client, object),
-            None => self.open_local(stored.name),
+        if let Some(file) = files.open(Name::Checkpoint, Access::Read)? {
+            let mut word = [0; 8];
+            file.read(HEADER_BYTES, &mut word).map_err(files.failed("read", Name::Checkpoint))?;
+            let read_to = Seq(u64::from_le_bytes(word));
+            found.push(StoredCheckpoint { name: Name::Checkpoint, read_to, object: None });
         }
     }
-
-    /// Replaces a checkpoint with the header, and what `write` adds.
-    pub(crate) fn store_large(
-        &self,
-        name: Name,
-        version: u32,
-        write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
-    ) -> Result<(), StoreError> {
-        let mut header = self.encode(name, &[]);
-        header[CHECKED_FROM..][..4].copy_from_slice(&version.to_le_bytes());
-        let write = |draft: &dyn File| {
-            let mut out = BufWriter::with_capacity(BUFFER_BYTES, Summed::after(&header, draft));
-            write(&mut out).and_then(|()| out.flush())?;
-            header[8..CHECKED_FROM].copy_from_slice(&out.get_ref().checksum.value().to_le_bytes());
-            draft.write(0, &header)
-        };
-        self.replace(name, write).map_err(self.failed("write", name))
-    }
-
-    /// What `read` makes of a checkpoint's version and of what follows its header; `None` if that turns out to be damaged.
-    pub(crate) fn load_large<T>(
-        &self,
-        name: Name,
-        file: &dyn Readable,
-        read: impl FnOnce(u32, &mut dyn Read) -> io::Result<T>,
-    ) -> Result<Option<T>, StoreError> {
-        let (mut header, expected) = ([0; HEADER_BYTES as usize], self.encode(name, &[]));
-        file.read(0, &mut header).map_err(self.failed("read", name))?;
-        let [checksum, version] = [2, 3].map(|word| u32::from_le_bytes(header.as_chunks().0[word]));
-        let mut input = BufReader::with_capacity(BUFFER_BYTES, Summed::after(&header, file));
-        let is_readable = (1..=VERSION).contains(&version) && header[16..] == expected[16..];
-        let contents = match is_readable.then(|| read(version, &mut input)).transpose() {
-            Err(error) if matches!(error.kind(), ErrorKind::UnexpectedEof | ErrorKind::InvalidData) => None,
-            contents => contents.map_err(self.failed("read", name))?,
-        };
-        io::copy(&mut input, &mut io::sink()).map_err(self.failed("read", name))?;
-        if header[..8] != expected[..8] || checksum != input.get_ref().checksum.value() {
-            Ok(None)
-        } else if version > VERSION {
-            Err(StoreError::Newer { path: self.path(name), found: version })
-        } else {
-            Ok(contents)
+    if let Some(client) = remote.client.as_ref().filter(|_| remote.is_remote_only || needed_at < remote.local_from()) {
+        let folder = channel_folder(files.stream);
+        for name in client.ask(|store| store.list(&folder)).map_err(StoreError::io("list", client.path(&folder)))? {
+            let Some(read_to) = parse_checkpoint(&name) else { continue };
+            let object = Some(format!("{folder}/{name}"));
+            found.push(StoredCheckpoint { name: Name::CheckpointAt(read_to), read_to, object });
         }
+    }
+    Ok(found)
+}
+
+/// `None` if it is gone.
+pub(crate) fn open(files: &Files, stored: &StoredCheckpoint) -> Result<Option<Box<dyn Readable>>, StoreError> {
+    match stored.object.as_ref().zip(files.remote.client.as_ref()) {
+        Some((object, client)) => files.open_in(client, object),
+        None => files.open_local(stored.name),
+    }
+}
+
+/// Replaces a checkpoint with the header, and what `write` adds.
+pub(crate) fn store(
+    files: &Files,
+    name: Name,
+    version: u32,
+    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> Result<(), StoreError> {
+    let mut header = files.encode(name, &[]);
+    header[CHECKED_FROM..][..4].copy_from_slice(&version.to_le_bytes());
+    let write = |draft: &dyn File| {
+        let mut out = BufWriter::with_capacity(BUFFER_BYTES, Summed::after(&header, draft));
+        write(&mut out).and_then(|()| out.flush())?;
+        header[8..CHECKED_FROM].copy_from_slice(&out.get_ref().checksum.value().to_le_bytes());
+        draft.write(0, &header)
+    };
+    files.replace(name, write).map_err(files.failed("write", name))
+}
+
+/// What `read` makes of a checkpoint's version and of what follows its header; `None` if that turns out to be damaged.
+pub(crate) fn load<T>(
+    files: &Files,
+    name: Name,
+    file: &dyn Readable,
+    read: impl FnOnce(u32, &mut dyn Read) -> io::Result<T>,
+) -> Result<Option<T>, StoreError> {
+    let (mut header, expected) = ([0; HEADER_BYTES as usize], files.encode(name, &[]));
+    file.read(0, &mut header).map_err(files.failed("read", name))?;
+    let [checksum, version] = [2, 3].map(|word| u32::from_le_bytes(header.as_chunks().0[word]));
+    let mut input = BufReader::with_capacity(BUFFER_BYTES, Summed::after(&header, file));
+    let is_readable = (1..=VERSION).contains(&version) && header[16..] == expected[16..];
+    let contents = match is_readable.then(|| read(version, &mut input)).transpose() {
+        Err(error) if matches!(error.kind(), ErrorKind::UnexpectedEof | ErrorKind::InvalidData) => None,
+        contents => contents.map_err(files.failed("read", name))?,
+    };
+    io::copy(&mut input, &mut io::sink()).map_err(files.failed("read", name))?;
+    if header[..8] != expected[..8] || checksum != input.get_ref().checksum.value() {
+        Ok(None)
+    } else if version > VERSION {
+        Err(StoreError::Newer { path: files.path(name), found: version })
+    } else {
+        Ok(contents)
     }
 }

@@ -61,6 +61,10 @@ impl Files {
         }
     }
 
+    pub(crate) fn has(&self, name: Name) -> bool {
+        matches!(self.open(name, Access::Read), Ok(Some(_)))
+    }
+
     pub(super) fn open_local(&self, name: Name) -> Result<Found, StoreError> {
         Ok(self.open(name, Access::Read)?.map(|file| file as _))
     }

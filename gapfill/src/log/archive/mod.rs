@@ -9,7 +9,7 @@
 //! ```
 
 mod channel;
-mod checkpoints;
+pub(crate) mod checkpoints;
 mod contents;
 mod copier;
 pub(crate) mod disk;

@@ -9,6 +9,7 @@ use std::{fs, io};
 use tickcast_wire::Seq;
 use tickcast_wire::internal::FrameHeader;
 
+use super::checkpoints;
 use super::contents::Contents;
 use super::disk::{Access, File, Readable};
 use super::files::Files;
@@ -33,7 +34,7 @@ pub(crate) fn move_tail(files: &Files, cut: Seq, target: &Files) -> Result<(), S
     let changed_from = kept.last().copied().unwrap_or(cut);
 
     // First remove everything that records how far the archive went.
-    for checkpoint in files.checkpoints(Seq::MAX)?.iter().filter(|checkpoint| checkpoint.read_to > cut) {
+    for checkpoint in checkpoints::list(files, Seq::MAX)?.iter().filter(|checkpoint| checkpoint.read_to > cut) {
         files.remove(checkpoint.name)?;
     }
     for name in names.iter().filter(|name| matches!(name, Name::Index(first) if *first >= changed_from)) {

@@ -14,9 +14,9 @@ use super::entry::{Entry, ends_event};
 use super::state::SnapshotState;
 use super::table::{PREFIX_BYTES, append, decode, messages_in};
 use crate::log::StoreError;
-use crate::log::archive::Files;
 use crate::log::archive::disk::Readable;
 use crate::log::archive::format::{Name, to_bytes};
+use crate::log::archive::{Files, checkpoints};
 
 /// What a record is, in the top two bits of its sequence number.
 #[derive(Clone, Copy)]
@@ -60,7 +60,7 @@ impl Checkpoint {
         let floor = (floor > Seq::FIRST).then_some(Seq(0)..floor);
         let holes: Vec<_> = floor.iter().chain(&holes).flat_map(|hole| [hole.start.0, hole.end.0]).collect();
         let words = [read_to.0, holes.len() as u64 / 2].into_iter().chain(holes);
-        files.store_large(name, if is_plain { 1 } else { 2 }, |out| {
+        checkpoints::store(files, name, if is_plain { 1 } else { 2 }, |out| {
             out.write_all(&to_bytes(words.chain((!is_plain).then_some(needs_clear.into()))))?;
             out.write_all(&values)?;
             let mut records = Records { out, record: Vec::new() };
@@ -109,7 +109,7 @@ pub(super) fn load(
     limit: usize,
     wanted: impl FnMut(&[u8]) -> bool,
 ) -> Result<Option<Loaded>, StoreError> {
-    files.load_large(name, file, |version, input| read(version, input, SnapshotState::up_to(limit), wanted))
+    checkpoints::load(files, name, file, |version, input| read(version, input, SnapshotState::up_to(limit), wanted))
 }
 
 fn read_words<const N: usize>(input: &mut dyn Read) -> io::Result<[u64; N]> {

@@ -16,7 +16,7 @@ use super::entry::ends_event;
 use super::selection::Selection;
 use super::state::SnapshotState;
 use crate::log::archive::format::Name;
-use crate::log::archive::{ChannelArchive, frames_in};
+use crate::log::archive::{ChannelArchive, checkpoints, frames_in};
 use crate::log::channel::ChannelLog;
 use crate::log::{StoreError, lock};
 
@@ -35,11 +35,11 @@ fn load_before(
     mut wanted: impl FnMut(&[u8]) -> bool,
 ) -> Result<SnapshotState, StoreError> {
     let (files, earliest) = (&archive.files, archive.status().earliest);
-    let mut found = files.checkpoints(end)?;
+    let mut found = checkpoints::list(files, end)?;
     found.sort_by_key(|it| Reverse(it.read_to));
     let mut fallback = None;
     for stored in found.iter().filter(|it| it.read_to <= end) {
-        let Some(file) = files.open_checkpoint(stored)? else { continue };
+        let Some(file) = checkpoints::open(files, stored)? else { continue };
         match checkpoint::load(files, (stored.name, &*file), limit, &mut wanted)? {
             // The one with no number in its name may have been replaced since it was listed.
             Some(Loaded { state, .. }) if state.read_to > end => {}
@@ -221,7 +221,7 @@ fn is_worth_saving(state: &SnapshotState, times: u64, least_bytes: u64) -> bool 
 
 /// Removes the checkpoints that nothing on the disk needs: all before the last that retention has reached.
 pub(crate) fn remove_outdated(archive: &ChannelArchive) -> Result<(), StoreError> {
-    let (retained_from, mut found) = (archive.retained_from(), archive.files.checkpoints(Seq::MAX)?);
+    let (retained_from, mut found) = (archive.retained_from(), checkpoints::list(&archive.files, Seq::MAX)?);
     found.retain(|it| it.read_to <= retained_from);
     found.sort_by_key(|it| Reverse(it.read_to));
     found.iter().skip(1).try_for_each(|it| archive.files.remove(it.name))
@@ -238,7 +238,7 @@ pub(crate) fn save_filled(
     frames: &[u8],
 ) -> Result<(), StoreError> {
     let (later, earlier): (Vec<_>, Vec<_>) =
-        archive.files.checkpoints(Seq::MAX)?.into_iter().partition(|it| it.read_to > filled.start);
+        checkpoints::list(&archive.files, Seq::MAX)?.into_iter().partition(|it| it.read_to > filled.start);
     let earliest = archive.status().earliest;
     let can_read_again = archive.retained_from() == Seq::FIRST || earlier.iter().any(|it| it.read_to >= earliest);
     let is_patched = !can_read_again && !later.is_empty();

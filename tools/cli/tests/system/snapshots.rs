@@ -43,7 +43,7 @@ fn mirror(options: &str) -> Process {
 #[test]
 fn a_book_outlives_retention_and_a_kill_now_and_as_of_a_time_and_a_late_mirror_says_that_it_lacks_it() {
     isolated(|| {
-        let options = "--dir state --retain-size 200KiB";
+        let options = "--dir state --retain-size 200KiB --ring-size 64KiB";
         let mut origin = publisher(options);
         publish_rounds(&mut origin, 1..=4000);
         await_seq("state", 8000);
