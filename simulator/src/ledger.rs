@@ -81,9 +81,9 @@ impl History {
         last.map_or(Some(NaiveBook::default().digest()), |(_, digest)| *digest)
     }
 
-    /// Whether a topic has had depth, and its book is now whole.
+    /// Whether a topic's book is now whole, and not empty. A snapshot may not name an empty one.
     pub(crate) fn has_book(&self, topic: usize) -> bool {
-        self.books.contains_key(&topic) && self.book_at(topic, Seq::MAX).is_some()
+        self.book_at(topic, Seq::MAX).is_some_and(|digest| digest != NaiveBook::default().digest())
     }
 
     /// The index of a delivered message, which must be the one that was published under its sequence number.

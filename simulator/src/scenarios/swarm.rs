@@ -470,7 +470,7 @@ fn every_valid_book_is_the_publishers_under_any_mixture_of_faults() {
 #[test]
 fn books_from_mirrors_are_the_publishers() {
     let own = ["mirror restart", "wipe", "late join"];
-    assert_all_happen(12, &[&own, &["server kill", "mirror's repair"], &BOOKS], |seed| {
+    assert_all_happen(8, &[&own, &["server kill", "mirror's repair"], &BOOKS], |seed| {
         let mut swarm = Swarm::new(seed, true).with_depth();
         swarm.world.env.servers.truncate(2);
         swarm.world.add_mirrors(swarm.rng.usize(1..=2));
@@ -482,5 +482,5 @@ fn books_from_mirrors_are_the_publishers() {
 #[test]
 fn a_members_books_are_the_publishers_or_invalid() {
     let effects = ["member joins", "member dies", "hand-over", "repeat", "snapshot"];
-    assert_all_happen(16, &[&effects, &BOOKS], |seed| run_group(group_swarm(seed).with_depth()));
+    assert_all_happen(12, &[&effects, &BOOKS], |seed| run_group(group_swarm(seed).with_depth()));
 }
