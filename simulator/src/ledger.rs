@@ -53,14 +53,17 @@ impl Record {
     }
 }
 
+/// A book after each of its messages, unless it was partial or in mid-event.
+type Digests = Vec<(Seq, Option<u64>)>;
+
 /// One channel of one session.
 #[derive(Default)]
 pub(crate) struct History {
     pub(crate) records: Vec<Record>,
     pub(crate) end_marks: Vec<Seq>,
     latest: HashMap<usize, usize>,
-    /// By topic: its book, and for each depth message the digest of that, unless it was partial or in mid-event.
-    books: HashMap<usize, (NaiveBook, Vec<(Seq, Option<u64>)>)>,
+    /// By topic.
+    books: HashMap<usize, (NaiveBook, Digests)>,
 }
 
 impl History {

@@ -3,14 +3,16 @@
 //! From the moment that it wants a snapshot it keeps the channel's depth. Books are then rebuilt from the snapshot and from
 //! what it has kept after that, and only if it has all of that: so they are exactly those of the event that it is at.
 
-use tickcast_book::Books;
+use tickcast_book::{Books, Invalid};
 use tickcast_wire::internal::Filter;
-use tickcast_wire::{Channel, Event, Message, Mode, Notice, Seq, Via};
+use tickcast_wire::{Body, Channel, Event, Message, Mode, Notice, Seq, Via};
 
 use crate::engine::{Change, ChannelSet, MessageLog, Piece, Revision, Settings, Signal, Slot, SlotSet, is_depth};
 
 /// The most depth that is kept for one channel: some two million messages. A snapshot that is further back is not used.
 const MAX_BACKLOG_BYTES: u64 = 128 << 20;
+/// A server gives a book that was in mid-event as a lone partial `clear`, just as it does one that it will never have.
+const MAX_RETRIES: u8 = 3;
 
 /// The topics whose every message comes.
 struct Scope {
@@ -39,6 +41,8 @@ struct ChannelState {
     backlog: Option<MessageLog>,
     /// No depth from here on has been taken.
     taken_until: Seq,
+    /// How many snapshots in a row have withheld a book.
+    withheld: u8,
 }
 
 /// Books, with what is needed to repair them.
@@ -85,7 +89,12 @@ impl Keeper {
     #[inline]
     pub fn event(&mut self, event: &Event<'_>) {
         match *event {
-            Event::Message(message) if is_depth(&message) => self.channels[message.channel().index()].keep(&message),
+            Event::Message(message) if is_depth(&message) => {
+                self.channels[message.channel().index()].keep(&message);
+                if message.via() == Via::Snapshot && matches!(message.body(), Body::Clear(it) if it.partial()) {
+                    self.repair(message.channel(), Seq::FIRST);
+                }
+            }
             Event::Notice(Notice::Lost { channel, last, .. }) => self.repair(channel, last + 1),
             Event::Notice(Notice::Break { channel, next, .. }) => self.repair(channel, next),
             _ => {}
@@ -125,7 +134,12 @@ impl Keeper {
                     self.repair(channel, Seq::FIRST);
                     return false;
                 };
-                self.books.restore(channel, rebuild(channel, pieces, next, backlog), |topic| self.scope.covers(topic))
+                let (rebuilt, has_withheld) = rebuild(channel, pieces, next, backlog);
+                state.withheld = if has_withheld && state.withheld < MAX_RETRIES { state.withheld + 1 } else { 0 };
+                if state.withheld > 0 {
+                    self.repair(channel, Seq::FIRST);
+                }
+                self.books.restore(channel, rebuilt, |topic| self.scope.covers(topic))
             }
         };
         changed.len() > 0
@@ -172,21 +186,22 @@ impl ChannelState {
     }
 }
 
-/// The books of a snapshot, and of what the `backlog` has from its `next` on.
-fn rebuild(channel: Channel, mut snapshot: MessageLog, next: Seq, mut backlog: MessageLog) -> Books {
+/// The books of a snapshot, and of what the `backlog` has from its `next` on; and whether the server withheld any.
+fn rebuild(channel: Channel, mut snapshot: MessageLog, next: Seq, mut backlog: MessageLog) -> (Books, bool) {
     let mut books = Books::new();
     books.begin(channel, true);
     while let Some(piece) = snapshot.pop(channel, Via::Snapshot) {
         match piece {
-            Piece::Message(message) => drop(books.apply(&Event::Message(message))),
-            Piece::Hole(hole) => Notice::for_hole(channel, hole).for_each(|it| drop(books.apply(&Event::Notice(it)))),
+            Piece::Message(message) => _ = books.apply(&Event::Message(message)),
+            Piece::Hole(hole) => Notice::for_hole(channel, hole).for_each(|it| _ = books.apply(&Event::Notice(it))),
         }
     }
-    books.apply(&Event::Notice(Notice::CaughtUp { channel }));
+    let mut given = books.apply(&Event::Notice(Notice::CaughtUp { channel }));
+    let has_withheld = given.any(|book| book.why_invalid() == Some(Invalid::Partial) && book.is_empty());
     while let Some(Piece::Message(message)) = backlog.pop(channel, Via::Live) {
         if message.seq() >= next {
             books.apply(&Event::Message(message));
         }
     }
-    books
+    (books, has_withheld)
 }

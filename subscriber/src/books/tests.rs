@@ -3,7 +3,8 @@
 use tickcast_book::Book;
 use tickcast_wire::internal::{FrameBuilder, FrameHeader};
 use tickcast_wire::{
-    Channel, Event, Feed, Message, Notice, Order, OwnedMessage, Pattern, Seq, Session, Side, Tick, Timestamp, Via,
+    Body, Channel, Clear, Event, Feed, Message, Notice, Order, OwnedMessage, Pattern, Seq, Session, Side, Tick,
+    Timestamp, Via,
 };
 
 use super::Keeper;
@@ -11,10 +12,13 @@ use crate::engine::{Change, MessageLog, Revision, Settings, Signal};
 
 const CHANNEL: Channel = Channel(0);
 
-/// An order of this id, on a long topic.
 fn order(id: u64) -> OwnedMessage {
+    message(Order::new(id, Side::Bid, 10.into(), 1.into()).into())
+}
+
+/// On a long topic.
+fn message(body: Body<'_>) -> OwnedMessage {
     let (mut builder, mut bytes) = (FrameBuilder::new(Session(1), CHANNEL, Seq(1)), [0; 512]);
-    let body = Order::new(id, Side::Bid, 10.into(), 1.into());
     assert!(builder.push(&mut bytes, &Tick::new(&"T".repeat(200), Timestamp(1), body).unwrap(), 0));
     (&Message::parse(&bytes[FrameHeader::BYTES..], CHANNEL, Seq(1), Timestamp(1), Via::Live).unwrap()).into()
 }
@@ -75,4 +79,19 @@ fn only_the_newest_depth_is_kept_for_a_snapshot() {
         take(&mut keeper, 2, 10..600_000);
         assert_eq!(offer(&mut keeper, next, 0), expected);
     }
+}
+
+#[test]
+fn a_book_that_the_server_withholds_is_asked_for_a_few_times() {
+    let withhold = |keeper: &mut Keeper| {
+        let mut pieces = MessageLog::default();
+        pieces.push(&message(Clear::new().with_partial(true).into()).as_message());
+        keeper.signal(Signal::Snapshot { channel: CHANNEL, pieces, next: Seq(10), revision: Revision(0) });
+        keeper.take_requests().contains(CHANNEL)
+    };
+    let mut keeper = wanting();
+    assert_eq!([(); 4].map(|()| withhold(&mut keeper)), [true, true, true, false]);
+    let mut keeper = wanting();
+    assert!(withhold(&mut keeper));
+    assert_eq!(offer(&mut keeper, 10, 0), Some(1));
 }
