@@ -38,9 +38,6 @@ typedef struct tickcast_publisher tickcast_publisher;
 // A stream of events: a subscriber, or a replay.
 typedef struct tickcast_source tickcast_source;
 
-// Takes a warning, on any thread. It must not call tickcast, nor throw.
-typedef void (*tickcast_warning_handler)(void *context, const char *text);
-
 // The result of a call. Every code below zero has a message in `tickcast_last_error`, and more such codes may be added.
 typedef int32_t tickcast_status;
 
@@ -49,6 +46,54 @@ typedef struct tickcast_decimal {
   // The value times 10^9, or `TICKCAST_ABSENT`.
   int64_t billionths;
 } tickcast_decimal;
+
+// All that rests at one price. The best level of an empty side has an absent price and size 0.
+typedef struct tickcast_level {
+  struct tickcast_decimal price;
+  struct tickcast_decimal size;
+  // How many orders make it up, or 0 if that is not known.
+  uint64_t orders;
+} tickcast_level;
+
+// The top of a book, as of the last event that was taken.
+typedef struct tickcast_book {
+  // With no NUL after it. Like an event's, it lasts until the next `tickcast_next`.
+  const char *topic;
+  size_t topic_length;
+  // Of its last message.
+  uint64_t time_ns;
+  uint64_t seq;
+  struct tickcast_level bid;
+  struct tickcast_level ask;
+  // How many orders rest in it.
+  uint64_t order_count;
+  // NULL if it is valid. Otherwise a string that lasts for ever, such as "loss".
+  const char *why_invalid;
+  // Whether it is the source's whole book. Do not trade on one that is not.
+  bool is_valid;
+  // Whether the best bid is at or above the best ask. A valid book can be, as before an auction.
+  bool is_crossed;
+} tickcast_book;
+
+// A side of a book.
+typedef uint32_t tickcast_side;
+
+// An order in a book.
+typedef struct tickcast_order {
+  uint64_t order_id;
+  struct tickcast_decimal price;
+  struct tickcast_decimal size;
+  tickcast_side side;
+} tickcast_order;
+
+// What stands before an order in its price's queue.
+typedef struct tickcast_place {
+  uint64_t orders_ahead;
+  struct tickcast_decimal size_ahead;
+} tickcast_place;
+
+// Takes a warning, on any thread. It must not call tickcast, nor throw.
+typedef void (*tickcast_warning_handler)(void *context, const char *text);
 
 // A topic that one publisher has checked and routed. Copy it freely. It lasts as long as that publisher, and any other
 // refuses it, as all do one of zeros.
@@ -65,14 +110,31 @@ typedef uint32_t tickcast_flags;
 // Whether a symbol can be traded.
 typedef uint32_t tickcast_state;
 
+// What a message's source knew of it. Either part may be 0, and wherever a stamp is taken NULL is allowed.
+typedef struct tickcast_stamp {
+  // When the source received the event.
+  uint64_t receive_time_ns;
+  // The venue's sequence number.
+  uint64_t venue_seq;
+} tickcast_stamp;
+
+// Which auction an imbalance is for.
+typedef uint32_t tickcast_auction;
+
+// What a statistic measures.
+typedef uint32_t tickcast_measure;
+
+// An option's right.
+typedef uint32_t tickcast_right;
+
 // What an event is. More kinds may be added, so give a `switch` a default.
 typedef uint32_t tickcast_kind;
 
 // How a message came.
 typedef uint32_t tickcast_via;
 
-// A message or a notice. It and what it points to last until the next call on its source. A field that its kind lacks
-// is zero, or for a decimal absent. Fields may be added at the end.
+// A message or a notice. It and what it points to last until the next call on its source, other than one for its books.
+// A field that its kind lacks is zero, or for a decimal absent. Fields may be added at the end.
 typedef struct tickcast_event {
   tickcast_kind kind;
   uint32_t channel;
@@ -103,6 +165,7 @@ typedef struct tickcast_event {
   const uint8_t *payload;
   size_t payload_length;
   uint64_t first;
+  // The end of a lost range. In an order, a level or a clear, 1 if it ends the venue's event.
   uint64_t last;
   uint64_t after;
   uint64_t next;
@@ -110,6 +173,32 @@ typedef struct tickcast_event {
   uint32_t session;
   // An unknown kind's code on the wire.
   uint32_t code;
+  // When the source received it, or 0.
+  uint64_t receive_time_ns;
+  // The venue's sequence number, or 0.
+  uint64_t venue_seq;
+  uint64_t order_id;
+  // How many orders rest at a level, or 0 if that is not known.
+  uint64_t orders;
+  tickcast_side side;
+  bool keeps_place;
+  // What follows the clear is only a part of the book.
+  bool partial;
+  tickcast_auction auction;
+  tickcast_measure measure;
+  struct tickcast_decimal paired_size;
+  struct tickcast_decimal excess_size;
+  struct tickcast_decimal reference_price;
+  struct tickcast_decimal indicative_price;
+  struct tickcast_decimal auction_only_price;
+  struct tickcast_decimal tick_size;
+  struct tickcast_decimal lot_size;
+  struct tickcast_decimal multiplier;
+  struct tickcast_decimal strike;
+  uint64_t expiry_ns;
+  // Such as "USD", with a NUL.
+  char currency[8];
+  tickcast_right right;
 } tickcast_event;
 
 // Done.
@@ -120,6 +209,9 @@ typedef struct tickcast_event {
 
 // The stream is over.
 #define TICKCAST_FINISHED 2
+
+// There is no such book or order.
+#define TICKCAST_NOT_FOUND 3
 
 // Messages are, or may be, missing here. The event says which, and the next call goes on with the stream.
 #define TICKCAST_LOSS -1
@@ -154,6 +246,24 @@ typedef struct tickcast_event {
 // `payload`.
 #define TICKCAST_KIND_OPAQUE 5
 
+// `order_id`, `side`, `price`, `size`, `keeps_place` and `last`. Size 0 removes the order.
+#define TICKCAST_KIND_ORDER 6
+
+// `side`, `price`, `size`, `orders` and `last`. Size 0 removes the level.
+#define TICKCAST_KIND_LEVEL 7
+
+// `partial` and `last`. The book is empty.
+#define TICKCAST_KIND_CLEAR 8
+
+// `auction`, `paired_size`, `excess_size`, `side`, `reference_price`, `indicative_price` and `auction_only_price`.
+#define TICKCAST_KIND_IMBALANCE 9
+
+// `measure`, `price` and `size`.
+#define TICKCAST_KIND_STATISTIC 10
+
+// `tick_size`, `lot_size`, `currency`, `multiplier`, `expiry_ns`, `strike` and `right`.
+#define TICKCAST_KIND_DEFINITION 11
+
 // Every kind below this is a message, and every kind from it on a notice.
 #define TICKCAST_KIND_NOTICE 256
 
@@ -180,6 +290,9 @@ typedef struct tickcast_event {
 
 // A second publisher, of `session`, is sending and is ignored.
 #define TICKCAST_KIND_CONFLICT 264
+
+// Only with the option books: some have changed with no message, as when a snapshot has repaired them.
+#define TICKCAST_KIND_BOOKS 512
 
 #define TICKCAST_VIA_LIVE 0
 
@@ -216,9 +329,105 @@ typedef struct tickcast_event {
 
 #define TICKCAST_STATE_QUOTES_ONLY 4
 
+#define TICKCAST_SIDE_NONE 0
+
+#define TICKCAST_SIDE_BID 1
+
+#define TICKCAST_SIDE_ASK 2
+
+#define TICKCAST_AUCTION_UNKNOWN 0
+
+#define TICKCAST_AUCTION_OPEN 1
+
+#define TICKCAST_AUCTION_CLOSE 2
+
+#define TICKCAST_AUCTION_HALT 3
+
+#define TICKCAST_AUCTION_IPO 4
+
+#define TICKCAST_AUCTION_EXTENDED_CLOSE 5
+
+#define TICKCAST_MEASURE_UNKNOWN 0
+
+#define TICKCAST_MEASURE_OPEN 1
+
+#define TICKCAST_MEASURE_CLOSE 2
+
+#define TICKCAST_MEASURE_SETTLEMENT 3
+
+#define TICKCAST_MEASURE_OPEN_INTEREST 4
+
+#define TICKCAST_MEASURE_UPPER_LIMIT 5
+
+#define TICKCAST_MEASURE_LOWER_LIMIT 6
+
+#define TICKCAST_MEASURE_HIGH 7
+
+#define TICKCAST_MEASURE_LOW 8
+
+#define TICKCAST_MEASURE_VOLUME 9
+
+#define TICKCAST_RIGHT_NONE 0
+
+#define TICKCAST_RIGHT_CALL 1
+
+#define TICKCAST_RIGHT_PUT 2
+
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
+
+// Gets one of the books that the last event made visible, changed, or made invalid. Count `index` from 0 until the
+// result is `TICKCAST_NOT_FOUND`. Like every call here, it needs a source with the option books.
+TICKCAST_MUST_USE
+tickcast_status tickcast_changed_book(struct tickcast_source *source,
+                                      size_t index,
+                                      struct tickcast_book *book);
+
+// Gets a topic's book. It is `TICKCAST_NOT_FOUND`, here and below, until the topic has had depth.
+TICKCAST_MUST_USE
+tickcast_status tickcast_find_book(struct tickcast_source *source,
+                                   const char *topic,
+                                   size_t topic_length,
+                                   struct tickcast_book *book);
+
+// Copies up to `capacity` of the source's books, and says how many. If that fills the array, there may be more.
+TICKCAST_MUST_USE
+tickcast_status tickcast_all_books(struct tickcast_source *source,
+                                   struct tickcast_book *books,
+                                   size_t capacity,
+                                   size_t *count);
+
+// Copies up to `capacity` of a side's levels, the best first, and says how many.
+TICKCAST_MUST_USE
+tickcast_status tickcast_book_levels(struct tickcast_source *source,
+                                     const char *topic,
+                                     size_t topic_length,
+                                     tickcast_side side,
+                                     struct tickcast_level *levels,
+                                     size_t capacity,
+                                     size_t *count);
+
+// Copies up to `capacity` of the orders at a price, from the front of the queue, and says how many.
+TICKCAST_MUST_USE
+tickcast_status tickcast_book_queue(struct tickcast_source *source,
+                                    const char *topic,
+                                    size_t topic_length,
+                                    tickcast_side side,
+                                    struct tickcast_decimal price,
+                                    struct tickcast_order *orders,
+                                    size_t capacity,
+                                    size_t *count);
+
+// Gets a resting order, or `TICKCAST_NOT_FOUND`. Finding its place takes a step for each order between it and the nearer
+// end of its queue, so `place` may be NULL.
+TICKCAST_MUST_USE
+tickcast_status tickcast_book_order(struct tickcast_source *source,
+                                    const char *topic,
+                                    size_t topic_length,
+                                    uint64_t order_id,
+                                    struct tickcast_order *order,
+                                    struct tickcast_place *place);
 
 // The cause and cure of this thread's last code below zero, in UTF-8. It is never NULL, and lasts until the next such
 // code.
@@ -346,6 +555,225 @@ tickcast_status tickcast_publish_opaque_to(struct tickcast_publisher *publisher,
 
 // Promises, on every channel, that no later message has an earlier time.
 TICKCAST_MUST_USE tickcast_status tickcast_publish_watermark(struct tickcast_publisher *publisher, uint64_t time_ns);
+
+// Appends an order as it now rests. Size 0 removes it, and then it needs no side or price. Set `last` on the final
+// order, level or clear that a venue's event gives for the topic: until then no reader sees the change.
+TICKCAST_MUST_USE
+tickcast_status tickcast_publish_order(struct tickcast_publisher *publisher,
+                                       const char *topic,
+                                       size_t topic_length,
+                                       uint64_t time_ns,
+                                       uint64_t order_id,
+                                       tickcast_side side,
+                                       struct tickcast_decimal price,
+                                       struct tickcast_decimal size,
+                                       bool keeps_place,
+                                       bool last,
+                                       const struct tickcast_stamp *stamp);
+
+// As `tickcast_publish_order`, to a topic's handle.
+TICKCAST_MUST_USE
+tickcast_status tickcast_publish_order_to(struct tickcast_publisher *publisher,
+                                          struct tickcast_topic_handle topic,
+                                          uint64_t time_ns,
+                                          uint64_t order_id,
+                                          tickcast_side side,
+                                          struct tickcast_decimal price,
+                                          struct tickcast_decimal size,
+                                          bool keeps_place,
+                                          bool last,
+                                          const struct tickcast_stamp *stamp);
+
+// Appends all that now rests at a price. Size 0 removes the level, and `orders` is 0 if it is not known.
+TICKCAST_MUST_USE
+tickcast_status tickcast_publish_level(struct tickcast_publisher *publisher,
+                                       const char *topic,
+                                       size_t topic_length,
+                                       uint64_t time_ns,
+                                       tickcast_side side,
+                                       struct tickcast_decimal price,
+                                       struct tickcast_decimal size,
+                                       uint64_t orders,
+                                       bool last,
+                                       const struct tickcast_stamp *stamp);
+
+// As `tickcast_publish_level`, to a topic's handle.
+TICKCAST_MUST_USE
+tickcast_status tickcast_publish_level_to(struct tickcast_publisher *publisher,
+                                          struct tickcast_topic_handle topic,
+                                          uint64_t time_ns,
+                                          tickcast_side side,
+                                          struct tickcast_decimal price,
+                                          struct tickcast_decimal size,
+                                          uint64_t orders,
+                                          bool last,
+                                          const struct tickcast_stamp *stamp);
+
+// Empties a book. With `partial`, what follows is only a part of it, and it is invalid until a clear without.
+TICKCAST_MUST_USE
+tickcast_status tickcast_publish_clear(struct tickcast_publisher *publisher,
+                                       const char *topic,
+                                       size_t topic_length,
+                                       uint64_t time_ns,
+                                       bool partial,
+                                       bool last,
+                                       const struct tickcast_stamp *stamp);
+
+// As `tickcast_publish_clear`, to a topic's handle.
+TICKCAST_MUST_USE
+tickcast_status tickcast_publish_clear_to(struct tickcast_publisher *publisher,
+                                          struct tickcast_topic_handle topic,
+                                          uint64_t time_ns,
+                                          bool partial,
+                                          bool last,
+                                          const struct tickcast_stamp *stamp);
+
+// Appends the state of an auction. `side` is that of the excess. Any decimal may be absent.
+TICKCAST_MUST_USE
+tickcast_status tickcast_publish_imbalance(struct tickcast_publisher *publisher,
+                                           const char *topic,
+                                           size_t topic_length,
+                                           uint64_t time_ns,
+                                           tickcast_auction auction,
+                                           struct tickcast_decimal paired_size,
+                                           struct tickcast_decimal excess_size,
+                                           tickcast_side side,
+                                           struct tickcast_decimal reference_price,
+                                           struct tickcast_decimal indicative_price,
+                                           struct tickcast_decimal auction_only_price,
+                                           const struct tickcast_stamp *stamp);
+
+// As `tickcast_publish_imbalance`, to a topic's handle.
+TICKCAST_MUST_USE
+tickcast_status tickcast_publish_imbalance_to(struct tickcast_publisher *publisher,
+                                              struct tickcast_topic_handle topic,
+                                              uint64_t time_ns,
+                                              tickcast_auction auction,
+                                              struct tickcast_decimal paired_size,
+                                              struct tickcast_decimal excess_size,
+                                              tickcast_side side,
+                                              struct tickcast_decimal reference_price,
+                                              struct tickcast_decimal indicative_price,
+                                              struct tickcast_decimal auction_only_price,
+                                              const struct tickcast_stamp *stamp);
+
+// Appends an official figure. With neither a price nor a size, it withdraws the earlier one.
+TICKCAST_MUST_USE
+tickcast_status tickcast_publish_statistic(struct tickcast_publisher *publisher,
+                                           const char *topic,
+                                           size_t topic_length,
+                                           uint64_t time_ns,
+                                           tickcast_measure measure,
+                                           struct tickcast_decimal price,
+                                           struct tickcast_decimal size,
+                                           const struct tickcast_stamp *stamp);
+
+// As `tickcast_publish_statistic`, to a topic's handle.
+TICKCAST_MUST_USE
+tickcast_status tickcast_publish_statistic_to(struct tickcast_publisher *publisher,
+                                              struct tickcast_topic_handle topic,
+                                              uint64_t time_ns,
+                                              tickcast_measure measure,
+                                              struct tickcast_decimal price,
+                                              struct tickcast_decimal size,
+                                              const struct tickcast_stamp *stamp);
+
+// Appends an instrument's terms. What is not known is absent, 0 or "". The currency is a string of up to seven visible
+// ASCII characters.
+TICKCAST_MUST_USE
+tickcast_status tickcast_publish_definition(struct tickcast_publisher *publisher,
+                                            const char *topic,
+                                            size_t topic_length,
+                                            uint64_t time_ns,
+                                            struct tickcast_decimal tick_size,
+                                            struct tickcast_decimal lot_size,
+                                            const char *currency,
+                                            struct tickcast_decimal multiplier,
+                                            uint64_t expiry_ns,
+                                            struct tickcast_decimal strike,
+                                            tickcast_right right,
+                                            const struct tickcast_stamp *stamp);
+
+// As `tickcast_publish_definition`, to a topic's handle.
+TICKCAST_MUST_USE
+tickcast_status tickcast_publish_definition_to(struct tickcast_publisher *publisher,
+                                               struct tickcast_topic_handle topic,
+                                               uint64_t time_ns,
+                                               struct tickcast_decimal tick_size,
+                                               struct tickcast_decimal lot_size,
+                                               const char *currency,
+                                               struct tickcast_decimal multiplier,
+                                               uint64_t expiry_ns,
+                                               struct tickcast_decimal strike,
+                                               tickcast_right right,
+                                               const struct tickcast_stamp *stamp);
+
+// As `tickcast_publish_quote`, with a stamp.
+TICKCAST_MUST_USE
+tickcast_status tickcast_publish_stamped_quote(struct tickcast_publisher *publisher,
+                                               const char *topic,
+                                               size_t topic_length,
+                                               uint64_t time_ns,
+                                               struct tickcast_decimal bid,
+                                               struct tickcast_decimal bid_size,
+                                               struct tickcast_decimal ask,
+                                               struct tickcast_decimal ask_size,
+                                               const struct tickcast_stamp *stamp);
+
+// As `tickcast_publish_stamped_quote`, to a topic's handle.
+TICKCAST_MUST_USE
+tickcast_status tickcast_publish_stamped_quote_to(struct tickcast_publisher *publisher,
+                                                  struct tickcast_topic_handle topic,
+                                                  uint64_t time_ns,
+                                                  struct tickcast_decimal bid,
+                                                  struct tickcast_decimal bid_size,
+                                                  struct tickcast_decimal ask,
+                                                  struct tickcast_decimal ask_size,
+                                                  const struct tickcast_stamp *stamp);
+
+// As `tickcast_publish_trade`, with a stamp.
+TICKCAST_MUST_USE
+tickcast_status tickcast_publish_stamped_trade(struct tickcast_publisher *publisher,
+                                               const char *topic,
+                                               size_t topic_length,
+                                               uint64_t time_ns,
+                                               struct tickcast_decimal price,
+                                               struct tickcast_decimal size,
+                                               uint64_t trade_id,
+                                               tickcast_aggressor aggressor,
+                                               tickcast_flags flags,
+                                               const struct tickcast_stamp *stamp);
+
+// As `tickcast_publish_stamped_trade`, to a topic's handle.
+TICKCAST_MUST_USE
+tickcast_status tickcast_publish_stamped_trade_to(struct tickcast_publisher *publisher,
+                                                  struct tickcast_topic_handle topic,
+                                                  uint64_t time_ns,
+                                                  struct tickcast_decimal price,
+                                                  struct tickcast_decimal size,
+                                                  uint64_t trade_id,
+                                                  tickcast_aggressor aggressor,
+                                                  tickcast_flags flags,
+                                                  const struct tickcast_stamp *stamp);
+
+// As `tickcast_publish_status`, with a stamp.
+TICKCAST_MUST_USE
+tickcast_status tickcast_publish_stamped_status(struct tickcast_publisher *publisher,
+                                                const char *topic,
+                                                size_t topic_length,
+                                                uint64_t time_ns,
+                                                tickcast_state state,
+                                                const char *reason,
+                                                const struct tickcast_stamp *stamp);
+
+// As `tickcast_publish_stamped_status`, to a topic's handle.
+TICKCAST_MUST_USE
+tickcast_status tickcast_publish_stamped_status_to(struct tickcast_publisher *publisher,
+                                                   struct tickcast_topic_handle topic,
+                                                   uint64_t time_ns,
+                                                   tickcast_state state,
+                                                   const char *reason,
+                                                   const struct tickcast_stamp *stamp);
 
 // Opens a publisher. Call `tickcast_poll` or `tickcast_wait` whenever it is idle: heartbeats come from your thread, so
 // that subscribers are told if it hangs.

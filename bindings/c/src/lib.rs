@@ -4,11 +4,15 @@
 //! the rest of what the caller promises is at the top of the header.
 #![allow(unsafe_code, non_camel_case_types, clippy::missing_safety_doc, missing_docs)]
 
+pub mod book;
 pub mod boundary;
 pub mod decimal;
 pub mod event;
 pub mod options;
 pub mod publish;
+pub mod publish_depth;
+pub mod publish_instrument;
+pub mod publish_stamped;
 pub mod publisher;
 pub mod source;
 #[cfg(test)]

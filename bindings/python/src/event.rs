@@ -4,7 +4,8 @@ use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyTuple};
 use tickcast_bindings::describe;
-use tickcast_wire::internal::{Column, Describe, Value};
+use tickcast_subscriber::Update;
+use tickcast_wire::internal::{Column, Describe, Value, ValueType};
 use tickcast_wire::{Event, Notice, OwnedMessage, Timestamp};
 
 use crate::errors::exceptions::LossError;
@@ -29,6 +30,32 @@ impl OwnedEvent {
         match self {
             Self::Message(message) => Event::Message(message.0.as_message()),
             Self::Notice(notice) => Event::Notice(*notice),
+        }
+    }
+}
+
+/// An event, with the topics of the books that it changed. Only a source with books gives one that has no event.
+pub(crate) struct Taken {
+    pub(crate) event: Option<OwnedEvent>,
+    pub(crate) changed: Vec<Box<str>>,
+}
+
+impl Taken {
+    pub(crate) fn of(event: Event<'_>) -> Self {
+        Self { event: Some(OwnedEvent::of(event)), changed: Vec::new() }
+    }
+
+    pub(crate) fn of_update(Update { event, changed, .. }: Update<'_>) -> Self {
+        Self { event: event.map(OwnedEvent::of), changed: changed.map(|book| book.topic().into()).collect() }
+    }
+}
+
+/// Takes from `next` until there is an event.
+pub(crate) fn next_event(mut next: impl FnMut() -> PyResult<Option<Taken>>) -> PyResult<Option<OwnedEvent>> {
+    loop {
+        match next()? {
+            Some(Taken { event: None, .. }) => {}
+            taken => return Ok(taken.and_then(|taken| taken.event)),
         }
     }
 }
@@ -73,6 +100,7 @@ fn to_python<'py>(py: Python<'py>, value: Value<'_>) -> PyResult<Bound<'py, PyAn
         Value::Flags(flags) => Ok(PyTuple::new(py, Vec::from_iter(flags.iter()))?.into_any()),
         Value::Bytes(bytes) => Ok(PyBytes::new(py, bytes).into_any()),
         Value::Count(count) | Value::Time(Timestamp(count)) => count.into_bound_py_any(py),
+        Value::Bool(is_set) => is_set.into_bound_py_any(py),
         Value::Decimal(number) => number.map(|number| to_decimal(py, number)).transpose()?.into_bound_py_any(py),
         Value::Session(session) => session.to_string().into_bound_py_any(py),
     }
@@ -84,7 +112,10 @@ fn fields<'py>(py: Python<'py>, event: &Event<'_>) -> PyResult<Bound<'py, PyDict
         values.extend((value != Value::Decimal(None)).then(|| (column, to_python(py, value))));
     });
     for (column, value) in values {
-        fields.set_item(if column == Column::Time { "time_ns" } else { column.name() }, value?)?;
+        match column.value_type() {
+            ValueType::Time => fields.set_item(format!("{}_ns", column.name()), value?)?,
+            _ => fields.set_item(column.name(), value?)?,
+        }
     }
     Ok(fields)
 }
@@ -124,7 +155,7 @@ macro_rules! message_methods {
         /// Fails the build if a column has no getter, unless only notices have it.
         const _: fn(Column) = |column| match column {
             $(Column::$column)|* => {}
-            Column::First | Column::Last | Column::After | Column::Next | Column::Previous | Column::Session => {}
+            Column::First | Column::After | Column::Next | Column::Previous | Column::Session => {}
         };
     };
 }
@@ -132,7 +163,11 @@ macro_rules! message_methods {
 message_methods! {
     kind: Kind, channel: Channel, seq: Seq, time_ns: Time, bid: Bid, bid_size: BidSize, ask: Ask, ask_size: AskSize,
     price: Price, size: Size, trade_id: TradeId, aggressor: Aggressor, state: State, reason: Reason, code: Code,
-    payload: Payload,
+    payload: Payload, receive_time_ns: ReceiveTime, venue_seq: VenueSeq, order_id: OrderId, side: Side,
+    keeps_place: KeepsPlace, last: Last, orders: Orders, partial: Partial, auction: Auction, paired_size: PairedSize,
+    excess_size: ExcessSize, reference_price: ReferencePrice, indicative_price: IndicativePrice,
+    auction_only_price: AuctionOnlyPrice, measure: Measure, tick_size: TickSize, lot_size: LotSize, currency: Currency,
+    multiplier: Multiplier, expiry_ns: Expiry, strike: Strike, right: Right,
     topic: Topic or "",
     via: Via or "live",
     flags: Flags or ();

@@ -5,17 +5,20 @@ from decimal import Decimal
 from types import TracebackType
 from typing import Any, ClassVar, Literal, Self, SupportsIndex, TypeAlias, final
 
-from ._types import Notice
+from ._types import Level, Notice, Order, Place
 
 __all__ = [
     "Batch",
     "Batches",
+    "Book",
     "Message",
     "Publisher",
     "Replay",
     "ReplayEvents",
     "Subscription",
     "SubscriptionEvents",
+    "Update",
+    "Updates",
     "__version__",
     "open_publisher",
     "open_replay",
@@ -27,6 +30,26 @@ _Number: TypeAlias = Decimal | SupportsIndex | str
 _Time: TypeAlias = SupportsIndex | datetime | str
 _Aggressor: TypeAlias = Literal["buy", "sell"]
 _State: TypeAlias = Literal["trading", "halted", "paused", "quotes_only", "unknown"]
+_Side: TypeAlias = Literal["bid", "ask"]
+_Auction: TypeAlias = Literal["open", "close", "halt", "ipo", "extended_close", "unknown"]
+_Measure: TypeAlias = Literal[
+    "open", "close", "settlement", "open_interest", "upper_limit", "lower_limit", "high", "low", "volume", "unknown"
+]
+_Right: TypeAlias = Literal["call", "put"]
+_Kind: TypeAlias = Literal[
+    "quote",
+    "trade",
+    "status",
+    "order",
+    "level",
+    "clear",
+    "imbalance",
+    "statistic",
+    "definition",
+    "watermark",
+    "opaque",
+    "unknown",
+]
 _Keywords: TypeAlias = list[tuple[str, list[str] | None]]
 
 def open_subscription(keywords: _Keywords) -> Subscription: ...
@@ -37,7 +60,7 @@ def open_publisher(keywords: _Keywords) -> Publisher: ...
 class Message:
     __hash__: ClassVar[None]  # type: ignore[assignment]
     @property
-    def kind(self) -> Literal["quote", "trade", "status", "watermark", "opaque", "unknown"]: ...
+    def kind(self) -> _Kind: ...
     @property
     def channel(self) -> int: ...
     @property
@@ -76,8 +99,88 @@ class Message:
     def code(self) -> int | None: ...
     @property
     def payload(self) -> bytes | None: ...
+    @property
+    def receive_time_ns(self) -> int | None: ...
+    @property
+    def venue_seq(self) -> int | None: ...
+    @property
+    def order_id(self) -> int | None: ...
+    @property
+    def side(self) -> _Side | None: ...
+    @property
+    def keeps_place(self) -> bool | None: ...
+    @property
+    def last(self) -> bool | None: ...
+    @property
+    def orders(self) -> int | None: ...
+    @property
+    def partial(self) -> bool | None: ...
+    @property
+    def auction(self) -> _Auction | None: ...
+    @property
+    def paired_size(self) -> Decimal | None: ...
+    @property
+    def excess_size(self) -> Decimal | None: ...
+    @property
+    def reference_price(self) -> Decimal | None: ...
+    @property
+    def indicative_price(self) -> Decimal | None: ...
+    @property
+    def auction_only_price(self) -> Decimal | None: ...
+    @property
+    def measure(self) -> _Measure | None: ...
+    @property
+    def tick_size(self) -> Decimal | None: ...
+    @property
+    def lot_size(self) -> Decimal | None: ...
+    @property
+    def currency(self) -> str | None: ...
+    @property
+    def multiplier(self) -> Decimal | None: ...
+    @property
+    def expiry_ns(self) -> int | None: ...
+    @property
+    def strike(self) -> Decimal | None: ...
+    @property
+    def right(self) -> _Right | None: ...
     def to_dict(self) -> dict[str, Any]: ...
     def __eq__(self, other: object, /) -> bool: ...
+
+@final
+class Book:
+    @property
+    def topic(self) -> str: ...
+    @property
+    def is_valid(self) -> bool: ...
+    @property
+    def why_invalid(self) -> str | None: ...
+    @property
+    def is_crossed(self) -> bool: ...
+    @property
+    def time_ns(self) -> int: ...
+    @property
+    def seq(self) -> int: ...
+    @property
+    def order_count(self) -> int: ...
+    def best(self, side: _Side) -> Level | None: ...
+    def levels(self, side: _Side, depth: int | None = None) -> list[Level]: ...
+    def level(self, side: _Side, price: _Number) -> Level | None: ...
+    def queue(self, side: _Side, price: _Number, depth: int | None = None) -> list[Order]: ...
+    def order(self, order_id: SupportsIndex) -> Order | None: ...
+    def place(self, order_id: SupportsIndex) -> Place | None: ...
+    def copy(self) -> Book: ...
+
+@final
+class Update:
+    @property
+    def event(self) -> Message | Notice | None: ...
+    @property
+    def changed(self) -> tuple[Book, ...]: ...
+
+@final
+class Updates:
+    def __iter__(self) -> Self: ...
+    def __next__(self) -> Update: ...
 
 @final
 class ReplayEvents:
@@ -96,6 +199,10 @@ class Subscription:
     def events(self) -> SubscriptionEvents: ...
     def next_message(self, timeout: float | None = None) -> Message | None: ...
     def next_event(self, timeout: float | None = None) -> Message | Notice | None: ...
+    def next_update(self, timeout: float | None = None) -> Update | None: ...
+    def updates(self) -> Updates: ...
+    def book(self, topic: str) -> Book | None: ...
+    def books(self) -> list[Book]: ...
     @property
     def finished(self) -> bool: ...
     @property
@@ -119,6 +226,9 @@ class Replay:
     def __iter__(self) -> Self: ...
     def __next__(self) -> Message: ...
     def events(self) -> ReplayEvents: ...
+    def updates(self) -> Updates: ...
+    def book(self, topic: str) -> Book | None: ...
+    def books(self) -> list[Book]: ...
     def batches(self, *, rows: int = 65536, notices: bool = False) -> Batches: ...
     def __arrow_c_stream__(self, requested_schema: object | None = None) -> object: ...
     @property
@@ -156,6 +266,8 @@ class Publisher:
         ask: _Number | None = None,
         ask_size: _Number | None = None,
         time: _Time | None = None,
+        receive_time: _Time | None = None,
+        venue_seq: SupportsIndex | None = None,
         flush: bool = True,
     ) -> int: ...
     def trade(
@@ -168,10 +280,104 @@ class Publisher:
         aggressor: _Aggressor | None = None,
         flags: Sequence[str] = ...,
         time: _Time | None = None,
+        receive_time: _Time | None = None,
+        venue_seq: SupportsIndex | None = None,
         flush: bool = True,
     ) -> int: ...
     def status(
-        self, topic: str, state: _State, *, reason: str = "", time: _Time | None = None, flush: bool = True
+        self,
+        topic: str,
+        state: _State,
+        *,
+        reason: str = "",
+        time: _Time | None = None,
+        receive_time: _Time | None = None,
+        venue_seq: SupportsIndex | None = None,
+        flush: bool = True,
+    ) -> int: ...
+    def order(
+        self,
+        topic: str,
+        *,
+        order_id: SupportsIndex,
+        size: _Number,
+        side: _Side | None = None,
+        price: _Number | None = None,
+        keeps_place: bool = False,
+        last: bool = True,
+        time: _Time | None = None,
+        receive_time: _Time | None = None,
+        venue_seq: SupportsIndex | None = None,
+        flush: bool = True,
+    ) -> int: ...
+    def level(
+        self,
+        topic: str,
+        *,
+        side: _Side,
+        price: _Number,
+        size: _Number,
+        orders: SupportsIndex | None = None,
+        last: bool = True,
+        time: _Time | None = None,
+        receive_time: _Time | None = None,
+        venue_seq: SupportsIndex | None = None,
+        flush: bool = True,
+    ) -> int: ...
+    def clear(
+        self,
+        topic: str,
+        *,
+        partial: bool = False,
+        last: bool = True,
+        time: _Time | None = None,
+        receive_time: _Time | None = None,
+        venue_seq: SupportsIndex | None = None,
+        flush: bool = True,
+    ) -> int: ...
+    def imbalance(
+        self,
+        topic: str,
+        auction: _Auction,
+        *,
+        paired_size: _Number | None = None,
+        excess_size: _Number | None = None,
+        side: _Side | None = None,
+        reference_price: _Number | None = None,
+        indicative_price: _Number | None = None,
+        auction_only_price: _Number | None = None,
+        time: _Time | None = None,
+        receive_time: _Time | None = None,
+        venue_seq: SupportsIndex | None = None,
+        flush: bool = True,
+    ) -> int: ...
+    def statistic(
+        self,
+        topic: str,
+        measure: _Measure,
+        *,
+        price: _Number | None = None,
+        size: _Number | None = None,
+        time: _Time | None = None,
+        receive_time: _Time | None = None,
+        venue_seq: SupportsIndex | None = None,
+        flush: bool = True,
+    ) -> int: ...
+    def definition(
+        self,
+        topic: str,
+        *,
+        tick_size: _Number | None = None,
+        lot_size: _Number | None = None,
+        currency: str = "",
+        multiplier: _Number | None = None,
+        expiry: _Time | None = None,
+        strike: _Number | None = None,
+        right: _Right | None = None,
+        time: _Time | None = None,
+        receive_time: _Time | None = None,
+        venue_seq: SupportsIndex | None = None,
+        flush: bool = True,
     ) -> int: ...
     def opaque(self, topic: str, payload: bytes, *, time: _Time | None = None, flush: bool = True) -> int: ...
     def watermark(self, time: _Time) -> None: ...

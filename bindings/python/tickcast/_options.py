@@ -27,6 +27,8 @@ class FeedOptions(TypedDict, total=False):
 
 
 class SubscribeOptions(FeedOptions, total=False):
+    books: bool
+    kinds: str | Iterable[str] | None
     start: Position | Mapping[int, int]
     session: str | None
     until_end: bool
@@ -46,8 +48,11 @@ class SubscribeOptions(FeedOptions, total=False):
 
 
 class ReplayOptions(FeedOptions, total=False):
+    books: bool
+    kinds: str | Iterable[str] | None
     start: Position
     end: Position | None
+    snapshot: bool
     channels: Iterable[int] | None
     timeout: Duration
 

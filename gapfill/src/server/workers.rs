@@ -10,7 +10,7 @@ use mio::Waker;
 use tickcast_wire::Channel;
 
 use super::fetch::{Fetcher, MAX_PARKED_AGE};
-use super::task::{Fetch, Outcome, Query, Task};
+use super::task::{Fetch, Outcome, Query, SnapshotQuery, Task};
 use crate::groups::shared::{GroupStore, StoreWorker};
 use crate::groups::{OffsetFolder, Stored};
 use crate::log::{LogState, lock};
@@ -22,15 +22,17 @@ enum Pool {
     Replay,
     Objects,
     Scan,
+    Past,
     Offsets,
 }
 
 /// In the order of `Pool`, with the name and the number of its threads.
-const POOLS: [(Pool, &str, usize); 5] = [
+const POOLS: [(Pool, &str, usize); 6] = [
     (Pool::Repair, "gapfill-repair", 1),
     (Pool::Replay, "gapfill-replay", 2),
     (Pool::Objects, "gapfill-objects", 4),
     (Pool::Scan, "gapfill-scan", 2),
+    (Pool::Past, "gapfill-past", 1),
     (Pool::Offsets, "gapfill-offsets", 1),
 ];
 /// How long stopping waits for a save that is under way.
@@ -75,7 +77,7 @@ impl Workers {
                 let (context, tasks) = (context.clone(), tasks.clone());
                 let alive = (pool == Pool::Offsets).then(|| alive.clone());
                 tickcast_host::spawn_background(name, move || {
-                    context.work(&tasks);
+                    context.work(pool, &tasks);
                     if let Some(_alive) = alive {
                         // The claims are released now, so that no other server has to wait for the claims to run out.
                         lock(&context.store_worker).take();
@@ -105,8 +107,9 @@ impl Workers {
             Task::Fetch(Fetch { channel, query, .. }) => match query {
                 Query::Read { range, .. } if is_offloaded(*channel, range.start) => Pool::Objects,
                 Query::Read { is_repair: true, .. } | Query::Status => Pool::Repair,
-                Query::Read { .. } => Pool::Replay,
-                Query::Locate { .. } | Query::Snapshot { .. } => Pool::Scan,
+                Query::Read { .. } | Query::SnapshotPiece { .. } => Pool::Replay,
+                Query::Snapshot(SnapshotQuery { past: Some(_), .. }) => Pool::Past,
+                Query::Locate { .. } | Query::Snapshot(_) => Pool::Scan,
             },
             Task::Save(_) | Task::Load | Task::StoreRequest(_) => Pool::Offsets,
         };
@@ -121,9 +124,12 @@ impl Workers {
 }
 
 impl WorkerContext {
-    fn work(&self, tasks: &Mutex<Receiver<Task>>) {
+    fn work(&self, pool: Pool, tasks: &Mutex<Receiver<Task>>) {
         while let Ok(next) = tasks.lock().map(|tasks| tasks.recv_timeout(MAX_PARKED_AGE)) {
             self.fetcher.drop_old_cursors();
+            if pool == Pool::Scan {
+                self.fetcher.snapshots.free_unused();
+            }
             match next.map(|task| self.done.send(self.perform(task)).is_ok()) {
                 Ok(true) => drop(lock(&self.waker).wake()),
                 Err(RecvTimeoutError::Timeout) => {}

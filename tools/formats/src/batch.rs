@@ -3,12 +3,12 @@
 
 use std::ops::Range;
 
-use tickcast_wire::{Body, Notice, Tick, Timestamp};
+use tickcast_wire::{Body, Notice, SourceStamp, Tick, Timestamp};
 
 use crate::error::{Fault, Place};
 use crate::summary::Summary;
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Batch {
     pub(crate) entries: Vec<Entry>,
     /// Topics, as they are added. [`Batch::seal`] moves them to `topics`, with one check that they are UTF-8.
@@ -21,17 +21,21 @@ pub(crate) struct Batch {
     pub(crate) problems: Vec<String>,
     /// The place of whatever is added next.
     pub(crate) place: Place,
+    /// The stamp of whatever is added next.
+    pub(crate) stamp: SourceStamp,
+    /// The file starts in the middle of a whole market's session, so it may change books that it cannot name.
+    pub(crate) joins_market_late: bool,
     /// Set in a file's last batch.
     pub(crate) end: Option<Result<(), Fault>>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Entry {
     pub(crate) place: Place,
     pub(crate) item: Item,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) enum Item {
     Tick(Stored),
     /// A bad row, with the index of its problem.
@@ -41,10 +45,11 @@ pub(crate) enum Item {
 }
 
 /// A tick whose topic and payload lie in the batch.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Stored {
     pub(crate) time: Timestamp,
     pub(crate) body: Body<'static>,
+    stamp: SourceStamp,
     topic: Range<u32>,
     payload: Range<u32>,
 }
@@ -52,6 +57,8 @@ pub(crate) struct Stored {
 impl Batch {
     pub(crate) fn clear(&mut self) {
         self.entries.clear();
+        self.stamp = SourceStamp::NONE;
+        self.joins_market_late = false;
         self.new_topics = std::mem::take(&mut self.topics).into_bytes();
         self.new_topics.clear();
         self.payloads.clear();
@@ -68,8 +75,34 @@ impl Batch {
             (all.len() - bytes.len()) as u32..all.len() as u32
         };
         let payload = body.payload().map_or(0..0, |payload| append(&mut self.payloads, payload));
-        let stored = Stored { time, body: body.with_payload(&[]), topic: append(&mut self.new_topics, topic), payload };
+        let stored = Stored {
+            time,
+            body: body.with_payload(&[]),
+            stamp: self.stamp,
+            topic: append(&mut self.new_topics, topic),
+            payload,
+        };
         self.entries.push(Entry { place: self.place, item: Item::Tick(stored) });
+    }
+
+    /// The topic and body of each tick from this entry on, with its index, before the batch is sealed.
+    pub(crate) fn added_since(&self, start: usize) -> impl Iterator<Item = (usize, &[u8], &Body<'static>)> {
+        self.entries.iter().enumerate().skip(start).filter_map(|(index, entry)| {
+            let Item::Tick(Stored { topic, body, .. }) = &entry.item else { return None };
+            Some((index, &self.new_topics[topic.start as usize..topic.end as usize], body))
+        })
+    }
+
+    /// Puts ticks that have no payload before the entry at `index`, once the batch is sealed.
+    #[cold]
+    pub(crate) fn insert(&mut self, index: usize, ticks: impl Iterator<Item = (String, Timestamp, Body<'static>)>) {
+        let place = self.entries.get(index).map_or(self.place, |entry| entry.place);
+        let entries = ticks.map(|(topic, time, body)| {
+            self.topics.push_str(&topic);
+            let topic = (self.topics.len() - topic.len()) as u32..self.topics.len() as u32;
+            Entry { place, item: Item::Tick(Stored { time, body, stamp: SourceStamp::NONE, topic, payload: 0..0 }) }
+        });
+        self.entries.splice(index..index, entries);
     }
 
     /// Ends the adding of ticks.
@@ -85,6 +118,7 @@ impl Batch {
             None => stored.body,
         };
         Tick::new(self.topics.get(span(&stored.topic)).unwrap_or_default(), stored.time, body)
+            .map(|tick| tick.with_source_stamp(stored.stamp))
     }
 
     /// Stops at a bad row or, if the user asked for that, skips it.

@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use super::codec::{operations, record};
+use super::codec::{MAX_ITEMS, operations, record};
 use super::{Losses, Mode, SlotOffsets};
-use crate::{Channel, Seq, Session, Timestamp};
+use crate::{Channel, Kinds, Pattern, Seq, Session, Timestamp};
 
 operations! {
     /// A request. The client chooses each `id`, and the [`Reply`](super::Reply) that ends the answer repeats it. Any
@@ -22,10 +22,21 @@ operations! {
         Follow { id: u64, session: Session, channel: Channel, from: Option<Seq> } = 3,
         /// Asks for `Located`: where the messages are whose event time lies from `from` to `to`, inclusive.
         Locate { id: u64, session: Session, channel: Channel, from: Timestamp, to: Timestamp } = 4,
-        /// Asks for the last message of each topic and kind, among topics that start with `prefix`. Each comes in a
-        /// data frame of its own, in the order of their sequence numbers, with `Missing` for each hole that may hide a
-        /// later value; then `Done`, whose `next` is where the stream continues.
-        Snapshot { id: u64, session: Session, channel: Channel, prefix: String } = 5,
+        /// Asks for the last message of each topic and kind, and the messages of each book that are still true, among
+        /// topics that start with `prefix` and match one of the `patterns`, if there are any. Each comes in a data frame
+        /// of its own, in the order of their sequence numbers, with `Missing` for each hole that may hide a later one;
+        /// then `Done`, whose `next` is where the stream continues. Only with `books` does it have any, and then
+        /// it starts with `Books`. With `before` it is as it was before that sequence number. See
+        /// [`Request::snapshot`].
+        Snapshot {
+            id: u64,
+            session: Session,
+            channel: Channel,
+            prefix: String;
+            books: bool,
+            patterns: Vec<String>,
+            before: Option<Seq>
+        } = 5,
         /// Makes this connection a member of a group until it closes, which frees its slots at once. The answer is the
         /// first `Assign`. All members must agree on `mode` and on `patterns_digest`; `patterns` is for people. Bit `n`
         /// of `channels` is set if the group follows channel `n`. A new group starts with a snapshot on each channel in
@@ -64,6 +75,48 @@ operations! {
         Patterns { id: u64, revision: u32, wanted: bool, patterns: Vec<String> } = 14,
         /// Ends every `Follow` of a channel on this connection. The answer is `Done`.
         Unfollow { id: u64, channel: Channel } = 15,
+    }
+}
+
+/// This much of the patterns' text fits in a frame with the rest.
+const MAX_PATTERN_BYTES: usize = 8000;
+
+impl Request {
+    /// Asks for the last values and the books of the topics that match the `patterns`, or with none of every topic. If
+    /// the patterns do not fit, the answer may have any topic that starts as they all do.
+    pub fn snapshot<'a>(
+        id: u64,
+        session: Session,
+        channel: Channel,
+        patterns: impl Iterator<Item = &'a Pattern>,
+        before: Option<Seq>,
+    ) -> Self {
+        let patterns: Vec<_> = patterns.collect();
+        let shared = patterns.iter().map(|pattern| pattern.literal_prefix()).reduce(|one, other| {
+            let length = one.chars().zip(other.chars()).take_while(|(a, b)| a == b).map(|(a, _)| a.len_utf8()).sum();
+            &one[..length]
+        });
+        let fits = patterns.len() <= MAX_ITEMS
+            && patterns.iter().map(|pattern| pattern.as_str().len()).sum::<usize>() <= MAX_PATTERN_BYTES;
+        let patterns = patterns.iter().filter(|_| fits).map(|pattern| pattern.to_string()).collect();
+        Self::Snapshot {
+            id,
+            session,
+            channel,
+            prefix: shared.unwrap_or_default().into(),
+            books: true,
+            patterns,
+            before,
+        }
+    }
+
+    /// A request for a snapshot, without its books unless some of these `kinds` are depth.
+    #[must_use]
+    pub fn for_kinds(mut self, kinds: Kinds) -> Self {
+        if let Self::Snapshot { books, .. } = &mut self {
+            *books = [Kinds::ORDER, Kinds::LEVEL, Kinds::CLEAR].into_iter().any(|kind| kinds | kind == kinds);
+        }
+        self
     }
 }
 

@@ -29,6 +29,7 @@ use super::delivery::Delivery;
 use super::sets::ChannelSet;
 use super::settings::check_pattern_count;
 use super::share::Share;
+use super::signal::Change;
 use super::time::EngineTime;
 use crate::{Error, Start, Transport};
 
@@ -81,6 +82,7 @@ impl Channels {
         if !cx.delivery.filter().add(pattern.clone()) {
             return Ok(false);
         }
+        cx.change_scope(needed, || Change::Added(pattern.clone()));
         if cx.servers.revision().is_some() {
             cx.servers.change_pattern(&pattern, true);
             needed.iter().for_each(|channel| self.fetch_skipped(channel, cx));
@@ -117,6 +119,7 @@ impl Channels {
         if !cx.delivery.filter().remove(pattern) {
             return false;
         }
+        cx.change_scope(ChannelSet::EMPTY, || Change::Removed(pattern.clone()));
         cx.servers.change_pattern(pattern, false);
         let feed = &cx.settings.feed;
         for channel in feed.channels_for(pattern) {

@@ -4,11 +4,12 @@ use std::ops::Range;
 
 use tickcast_wire::internal::Frame;
 use tickcast_wire::internal::control::{ChannelStatus, Request};
-use tickcast_wire::{Channel, Pattern, Seq, Timestamp, Via};
+use tickcast_wire::{Channel, Seq, Timestamp, Via};
 
 use super::sequencer::Sequencer;
 use crate::engine::context::Context;
 use crate::engine::delivery::Delivery;
+use crate::engine::message_log::{MessageLog, is_depth};
 use crate::engine::time::{MILLISECOND, MonotonicTime, SECOND};
 use crate::{Error, Start};
 
@@ -41,6 +42,14 @@ pub(crate) struct Query {
     pub(super) request: Option<(usize, u64)>,
     /// What a snapshot has still to cover. The stream follows no later than at its end, and has the values from there on.
     pub(super) remaining: Range<Seq>,
+    /// The answer from its first depth message on, until it is complete. A snapshot has no removals, so the start of one
+    /// and the rest of a later one would be a book with orders that have gone.
+    pub(super) held: MessageLog,
+    /// A hole was delivered before that.
+    pub(super) had_hole: bool,
+    /// The server has said that this answer has books, and whether only those with a `clear` are whole.
+    pub(super) has_books: bool,
+    pub(super) needs_clear: bool,
 }
 
 /// Where a channel starts.
@@ -93,6 +102,8 @@ impl Phase {
                 if is_overdue {
                     cx.fail(cx.servers.no_server_error("the start", "starting from a time or a snapshot", now));
                 } else if cx.has_heard_the_servers() {
+                    query.held = MessageLog::default();
+                    query.has_books = false;
                     query.request = query.send(channel, cx);
                 }
                 None
@@ -164,7 +175,16 @@ fn start_new_log(channel: Channel, history: History, cx: &Context) -> Option<Seq
 impl Query {
     /// For the start's time if it has one, and otherwise for a snapshot of the `remaining` range.
     pub(crate) fn new(start: &Start, remaining: Range<Seq>) -> Self {
-        Self { time: if let Start::Time(time) = start { Some(*time) } else { None }, request: None, remaining }
+        let time = if let Start::Time(time) = start { Some(*time) } else { None };
+        Self {
+            time,
+            request: None,
+            remaining,
+            held: MessageLog::default(),
+            had_hole: false,
+            has_books: false,
+            needs_clear: false,
+        }
     }
 
     pub(crate) fn is_snapshot(&self) -> bool {
@@ -185,7 +205,8 @@ impl Query {
         cx.servers.tell_patterns(connection, cx.delivery.filter(), &mut cx.stats);
         let id = cx.servers.send(connection, cx.clock, |id| match self.time {
             Some(from) => Request::Locate { id, session, channel, from, to: Timestamp(u64::MAX) },
-            None => Request::Snapshot { id, session, channel, prefix: common_prefix(cx.delivery.filter().patterns()) },
+            None => Request::snapshot(id, session, channel, cx.delivery.filter().patterns(), None)
+                .for_kinds(cx.settings.kinds),
         });
         Some((connection, id))
     }
@@ -211,26 +232,42 @@ impl Query {
 
     /// A snapshot that was cut off is asked for again. Its values come in the order of their sequence numbers, so those
     /// up to the last delivered are unchanged, and are skipped.
-    pub(super) fn snapshot_frame(&mut self, frame: Frame<'_>, delivery: &mut Delivery) {
-        let due = frame.messages(Via::Snapshot).filter(|message| self.remaining.contains(&message.seq()));
-        due.for_each(|message| delivery.push_message(&message, true));
-        self.remaining.start = self.remaining.start.max(frame.end());
+    pub(super) fn snapshot_frame(&mut self, frame: Frame<'_>, cx: &mut Context) {
+        for message in frame.messages(Via::Snapshot) {
+            if !self.remaining.contains(&message.seq()) {
+                continue;
+            }
+            // An earlier release keeps only a topic's last `order`, which must not pass for a book.
+            if is_depth(&message) && !self.has_books {
+                if cx.settings.kinds.passes(&message.body()) && cx.delivery.filter().matches(message.topic_bytes()) {
+                    self.snapshot_hole(frame.channel(), message.seq()..message.seq() + 1, &mut cx.delivery);
+                }
+                continue;
+            }
+            // A group's stream follows at a fixed place, and so has the removals.
+            if !self.held.is_empty() || is_depth(&message) && !self.is_resumed() {
+                self.held.push(&message);
+            } else {
+                cx.delivery.push_message(&message, true);
+                self.remaining.start = message.seq() + 1;
+            }
+        }
+        if self.held.is_empty() {
+            self.remaining.start = self.remaining.start.max(frame.end());
+        } else if self.held.is_too_large() {
+            cx.fail(Error::SnapshotTooLarge(frame.channel()));
+        }
     }
 
     /// A snapshot that is asked for again names its holes again, too.
     pub(super) fn snapshot_hole(&mut self, channel: Channel, hole: Range<Seq>, delivery: &mut Delivery) {
         let hole = hole.start.max(self.remaining.start)..hole.end.min(self.remaining.end);
-        if !hole.is_empty() {
+        if !hole.is_empty() && !self.held.is_empty() {
+            self.held.push_hole(hole);
+        } else if !hole.is_empty() {
+            self.had_hole = true;
             self.remaining.start = hole.end;
             delivery.push_loss(channel, hole);
         }
     }
-}
-
-fn common_prefix<'a>(patterns: impl Iterator<Item = &'a Pattern>) -> String {
-    let shared = patterns.map(Pattern::literal_prefix).reduce(|one, other| {
-        let length = one.chars().zip(other.chars()).take_while(|(a, b)| a == b).map(|(a, _)| a.len_utf8()).sum();
-        &one[..length]
-    });
-    shared.unwrap_or_default().into()
 }

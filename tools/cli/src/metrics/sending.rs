@@ -91,10 +91,11 @@ fn show_clients(page: &mut Page, stats: &ServerStats) {
 }
 
 fn show_archive(page: &mut Page, store: &Store) {
+    let counts = store.counters();
+    page.counter("gapfill_refused_books", "Times that a book was too large for snapshots.").is(counts.refused_books);
     if store.directory().is_none() {
         return;
     }
-    let counts = store.counters();
     for (name, help, count) in [
         ("written_bytes", "Bytes of frames appended to the archive.", counts.archived_bytes),
         ("holes", "Ranges that the archive should have had, and lacks.", counts.holes),

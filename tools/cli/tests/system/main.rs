@@ -8,6 +8,7 @@
 extern crate tickcast_test_namespaces;
 
 mod access;
+mod book_recovery;
 mod contract;
 mod crashes;
 mod disks;
@@ -21,6 +22,8 @@ mod groups_in_etcd;
 mod hints;
 mod installing;
 mod keys;
+mod kinds;
+mod ladders;
 mod library;
 mod limits;
 mod metrics;
@@ -37,6 +40,7 @@ mod sessions;
 mod shared_loss;
 mod signals;
 mod slow;
+mod snapshots;
 mod standby;
 mod storage;
 mod strangers;
