@@ -140,9 +140,10 @@ fn a_real_run_reads_as_the_subscriber_printed_it() {
             let mut unfollow = Vec::new();
             Request::Unfollow { id: 1, channel: Channel(0) }.encode(&mut unfollow);
             TcpStream::connect("127.0.0.1:7800").unwrap().write_all(&unfollow).unwrap();
-            // No loss is shared here, so the test itself sends the answer to one.
+            // No loss is shared here, and no snapshot is slow, so the test itself sends those answers.
             let (mut answer, _listener) = (Vec::new(), TcpListener::bind(GAPFILL).unwrap());
             Reply::Multicast { id: 1, channel: Channel(0) }.encode(&mut answer);
+            Reply::Working { id: 2 }.encode(&mut answer);
             TcpStream::connect(GAPFILL).unwrap().write_all(&answer).unwrap();
             let mut inspector = BlockingClient::connect(&Feed::default(), "127.0.0.1:7800".parse().unwrap()).unwrap();
             inspector.overview().and_then(|_| inspector.subscribers()).unwrap();
