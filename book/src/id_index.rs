@@ -1,4 +1,4 @@
-//! Finds an order's handle by its id.
+//! Finds an order, or a handle to it, by its id.
 //!
 //! A hash table with linear probing, and not the standard one, because a slot's place follows from the hash alone and so
 //! can be prefetched. No free slot lies between an entry and its home, and at most 5/8 of the slots are in use. Each
@@ -10,30 +10,32 @@ use foldhash::quality::RandomState;
 use prefetch_index::prefetch_index;
 
 const MIN_SLOTS: usize = 4;
+/// A table that is no larger than this is kept, however empty.
+const KEPT_SLOTS: usize = if cfg!(test) { 16 } else { 256 };
 
 #[derive(Clone, Copy, Default)]
-struct Slot {
+struct Slot<T> {
     /// 0 only in a free slot. Having it here, the table grows and closes holes without reading any order.
     hash: u32,
-    handle: u32,
+    value: T,
 }
 
 #[derive(Clone)]
 #[doc(hidden)]
-pub struct IdIndex {
-    slots: Box<[Slot]>,
+pub struct IdIndex<T = u32> {
+    slots: Box<[Slot<T>]>,
     count: usize,
     hasher: RandomState,
 }
 
-impl Default for IdIndex {
+impl<T: Copy + Default> Default for IdIndex<T> {
     fn default() -> Self {
         Self { slots: [Slot::default(); MIN_SLOTS].into(), count: 0, hasher: RandomState::default() }
     }
 }
 
 #[doc(hidden)]
-impl IdIndex {
+impl<T: Copy + Default> IdIndex<T> {
     /// Empties it, and leaves room for this many ids. Their hashes stay the same.
     pub fn reset(&mut self, room: usize) {
         self.slots = vec![Slot::default(); (2 * room).next_power_of_two().max(MIN_SLOTS)].into();
@@ -46,6 +48,15 @@ impl IdIndex {
     }
 
     #[inline]
+    pub(crate) fn slot_count(&self) -> usize {
+        self.slots.len()
+    }
+
+    pub(crate) fn values(&self) -> impl Iterator<Item = T> {
+        self.slots.iter().filter(|slot| slot.hash != 0).map(|slot| slot.value)
+    }
+
+    #[inline]
     pub fn hash(&self, id: u64) -> u32 {
         self.hasher.hash_one(id) as u32 | 1 << 31
     }
@@ -55,14 +66,14 @@ impl IdIndex {
         prefetch_index(&self.slots, self.wrap(hash as usize));
     }
 
-    /// The slot and the handle of the entry that `is_it` accepts.
+    /// The slot and the value of the entry that `is_it` accepts.
     #[inline]
-    pub fn find(&self, hash: u32, is_it: impl Fn(u32) -> bool) -> Option<(usize, u32)> {
+    pub fn find(&self, hash: u32, is_it: impl Fn(T) -> bool) -> Option<(usize, T)> {
         let mut at = self.wrap(hash as usize);
         loop {
             let slot = self.slots[at];
-            if slot.hash == hash && is_it(slot.handle) {
-                return Some((at, slot.handle));
+            if slot.hash == hash && is_it(slot.value) {
+                return Some((at, slot.value));
             }
             if slot.hash == 0 {
                 return None;
@@ -73,12 +84,12 @@ impl IdIndex {
 
     /// Adds an id that is not there.
     #[inline]
-    pub fn insert(&mut self, hash: u32, handle: u32) {
+    pub fn insert(&mut self, hash: u32, value: T) {
         self.count += 1;
         if self.count * 8 > self.slots.len() * 5 {
-            self.grow();
+            self.resize(2 * self.slots.len());
         }
-        self.put(Slot { hash, handle });
+        self.put(Slot { hash, value });
     }
 
     /// Frees a slot, and closes the hole with later entries that have come past it, so that no tombstones pile up.
@@ -96,6 +107,13 @@ impl IdIndex {
         self.count -= 1;
     }
 
+    #[inline]
+    pub(crate) fn shrink_if_sparse(&mut self) {
+        if self.slots.len() > KEPT_SLOTS.max(8 * self.count) {
+            self.resize(self.slots.len() / 2);
+        }
+    }
+
     pub fn clear(&mut self) {
         self.slots.fill(Slot::default());
         self.count = 0;
@@ -107,7 +125,7 @@ impl IdIndex {
     }
 
     #[inline]
-    fn put(&mut self, slot: Slot) {
+    fn put(&mut self, slot: Slot<T>) {
         let mut at = self.wrap(slot.hash as usize);
         while self.slots[at].hash != 0 {
             at = self.wrap(at + 1);
@@ -116,9 +134,8 @@ impl IdIndex {
     }
 
     #[cold]
-    fn grow(&mut self) {
-        let larger = vec![Slot::default(); 2 * self.slots.len()].into();
-        let old = std::mem::replace(&mut self.slots, larger);
+    fn resize(&mut self, slots: usize) {
+        let old = std::mem::replace(&mut self.slots, vec![Slot::default(); slots].into());
         old.iter().filter(|slot| slot.hash != 0).for_each(|&slot| self.put(slot));
     }
 }

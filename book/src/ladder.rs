@@ -43,6 +43,12 @@ impl<T: LevelData> Ladder<T> {
         self.near.iter().next()
     }
 
+    /// The rank of the worst level.
+    #[inline]
+    pub(crate) fn worst(&self) -> Option<i64> {
+        self.far.leaves.last_key_value().and_then(|(_, leaf)| leaf.last_rank()).or_else(|| self.near.last_rank())
+    }
+
     #[inline]
     pub(crate) fn iter(&self) -> impl Iterator<Item = (i64, T)> {
         self.near.iter().chain(self.far.leaves.values().flat_map(|leaf| leaf.iter()))

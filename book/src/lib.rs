@@ -25,12 +25,14 @@ mod channel;
 mod day;
 mod entry;
 mod id_index;
+mod kept_book;
 mod ladder;
 mod limits;
 mod run;
 mod stats;
 #[cfg(test)]
 mod tests;
+mod top_book;
 mod values;
 
 pub use book::Book;
@@ -44,4 +46,6 @@ pub use values::{Applied, Invalid, Oddity, Place, PriceLevel, RestingOrder};
 pub mod internal {
     pub use crate::day::Day;
     pub use crate::id_index::IdIndex;
+    pub use crate::kept_book::KeptBook;
+    pub use crate::top_book::TopBook;
 }

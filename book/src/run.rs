@@ -35,6 +35,11 @@ impl<T: LevelData, const N: usize> Run<T, N> {
         self.ranks.iter().zip(&self.levels).take(self.len).map(|(&rank, &level)| (rank, level))
     }
 
+    #[inline]
+    pub(crate) fn last_rank(&self) -> Option<i64> {
+        self.ranks[..self.len].last().copied()
+    }
+
     pub(crate) fn levels_mut(&mut self) -> impl Iterator<Item = &mut T> {
         self.levels.iter_mut().take(self.len)
     }

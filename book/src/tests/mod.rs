@@ -2,6 +2,7 @@
 
 mod book;
 mod books;
+mod kept_book;
 mod naive;
 
 use fastrand::Rng;

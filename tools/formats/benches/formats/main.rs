@@ -20,7 +20,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use generate::Layout;
-use tickcast_formats::{Format, Input, InputOptions, Output, Synthetic};
+use tickcast_formats::{BookDepth, Format, Input, InputOptions, Output, Synthetic};
 use tickcast_wire::{Channel, Seq, Timestamp};
 
 type Result<T = ()> = std::result::Result<T, Box<dyn Error>>;
@@ -40,7 +40,7 @@ fn main() -> Result {
     if let [flag, path] = &words[..]
         && flag == PEAK_OF
     {
-        read(Path::new(path))?;
+        read(Path::new(path), BookDepth::Top)?;
         let status = fs::read_to_string("/proc/self/status")?;
         println!(
             "{}",
@@ -70,8 +70,10 @@ fn save(directory: &Path, write: impl FnOnce(&mut BufWriter<File>) -> io::Result
 }
 
 /// Returns the number of ticks.
-fn read(path: &Path) -> Result<usize> {
-    let (mut input, mut ticks) = (Input::open(&[path], &InputOptions::default())?, 0);
+fn read(path: &Path, book: BookDepth) -> Result<usize> {
+    let mut options = InputOptions::default();
+    options.book = book;
+    let (mut input, mut ticks) = (Input::open(&[path], &options)?, 0);
     while let Some(tick) = input.next_tick()? {
         black_box(tick);
         ticks += 1;
@@ -120,7 +122,8 @@ fn csv(directory: &Path) -> Result {
     for (name, layout, separator) in [("six columns", Layout::Plain, b','), ("TAQ quotes", Layout::Taq, b'|')] {
         let path = save(directory, |file| generate::table(file, layout, ROWS))?;
         let [ours, theirs, ratio] = medians(|| {
-            let ((ours, ticks), (theirs, rows)) = (timed(|| read(&path))?, timed(|| split(&path, separator))?);
+            let ((ours, ticks), (theirs, rows)) =
+                (timed(|| read(&path, BookDepth::Top))?, timed(|| split(&path, separator))?);
             assert_eq!((ticks, rows), (ROWS, ROWS));
             Ok([ROWS as f64 / ours / 1e6, ROWS as f64 / theirs / 1e6, theirs / ours])
         })?;
@@ -150,14 +153,17 @@ fn itch(directory: &Path) -> Result {
     println!("ITCH, with {} stocks and {} resting orders", generate::STOCKS, generate::RESTING_ORDERS);
     for (name, burst) in [("in bursts", BURST), ("with no bursts", 1)] {
         let path = save(directory, |file| generate::itch_day(file, ITCH_MESSAGES, burst))?;
-        let [rate, share, ratio] = medians(|| {
-            let (ours, ticks) = timed(|| read(&path))?;
+        let [rate, share, ratio, with_orders] = medians(|| {
+            let (ours, ticks) = timed(|| read(&path, BookDepth::Top))?;
+            let (with_orders, _) = timed(|| read(&path, BookDepth::Orders))?;
             let (floor, _) = timed(|| Ok(io::copy(&mut File::open(&path)?, &mut io::sink())? as usize))?;
-            Ok([ITCH_MESSAGES as f64 / ours / 1e6, 100.0 * ticks as f64 / ITCH_MESSAGES as f64, floor / ours])
+            let rate = |seconds: f64| ITCH_MESSAGES as f64 / seconds / 1e6;
+            Ok([rate(ours), 100.0 * ticks as f64 / ITCH_MESSAGES as f64, floor / ours, rate(with_orders)])
         })?;
         println!(
             "  {name}: {rate:.1} million messages/s, {ratio:.2} of only reading the bytes; {share:.0}% give a tick"
         );
+        println!("    with --book orders: {with_orders:.1} million messages/s");
     }
     Ok(())
 }

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::ops::{Index, IndexMut, Range};
 
 use foldhash::fast::RandomState;
-use tickcast_book::Book;
+use tickcast_book::internal::KeptBook;
 
 use super::top::Top;
 use crate::error::quoted;
@@ -35,7 +35,7 @@ pub(crate) struct NewBook<'a> {
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Tracked {
-    pub(super) book: Book,
+    pub(super) book: KeptBook,
     pub(super) top: Top,
     /// Its place among the open events.
     pub(super) event: Option<u32>,

@@ -8,6 +8,7 @@ mod event;
 mod owners;
 mod top;
 
+use tickcast_book::internal::KeptBook;
 use tickcast_book::{Applied, Book, Oddity, PriceLevel, RestingOrder};
 use tickcast_wire::{Body, Clear, Decimal, Level, Order, Side, SourceStamp, Timestamp};
 
@@ -89,8 +90,21 @@ impl Depth {
         }
     }
 
+    /// Says that the source will give this new book only orders, and never ask for its [`book`](Self::book). If only
+    /// its top is wanted, much less is then kept.
+    pub(crate) fn keep_only_what_is_wanted(&mut self, id: BookId) {
+        if self.wanted == BookDepth::Top {
+            self.books[id].book = KeptBook::Top(Box::default());
+        }
+    }
+
     #[inline]
     pub(crate) fn book(&self, id: BookId) -> &Book {
+        self.kept(id).full().expect("a source that reads levels keeps its books in full")
+    }
+
+    #[inline]
+    pub(crate) fn kept(&self, id: BookId) -> &KeptBook {
         &self.books[id].book
     }
 
@@ -112,7 +126,7 @@ impl Depth {
     #[inline]
     pub(crate) fn prefetch(&self, upcoming: &[(BookId, u64, Option<Decimal>)]) {
         upcoming.iter().for_each(|&(id, ..)| self.books.prefetch(id));
-        Book::prefetch(upcoming.iter().map(|&(id, order, price)| (self.book(id), order, price)));
+        KeptBook::prefetch(upcoming.iter().map(|&(id, order, price)| (self.kept(id), order, price)));
     }
 }
 
@@ -410,7 +424,8 @@ impl Depth {
         self.give_clear(event, out);
         let event = &mut self.events[event];
         self.books[event.book].is_given = true;
-        let (book, topic) = (&self.books[event.book].book, self.books.topic(event.book));
+        let Some(book) = self.books[event.book].book.full() else { return };
+        let topic = self.books.topic(event.book);
         let levels = SIDES.into_iter().flat_map(|side| book.levels(side).map(move |level| (side, level)));
         let mut give = |body: Body<'static>| event.hold_depth(topic, body, out);
         match self.wanted {

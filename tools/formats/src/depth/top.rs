@@ -1,7 +1,7 @@
 //! The quotes of one book. None repeats the one before it.
 
-use tickcast_book::{Book, PriceLevel};
-use tickcast_wire::{Quote, Side};
+use tickcast_book::internal::KeptBook;
+use tickcast_wire::{Decimal, Quote, Side};
 
 use crate::batch::Batch;
 use crate::market;
@@ -26,14 +26,15 @@ pub(super) struct Top {
 impl Top {
     /// The quote to give at the end of an event, if any.
     #[inline]
-    pub(super) fn quote(&mut self, book: &Book, partial: Option<WhenPartial>, out: &mut Batch) -> Option<Quote> {
+    pub(super) fn quote(&mut self, book: &KeptBook, partial: Option<WhenPartial>, out: &mut Batch) -> Option<Quote> {
         let (bid, ask) = (book.best(Side::Bid), book.best(Side::Ask));
-        let is_crossed = bid.zip(ask).is_some_and(|(bid, ask)| bid.price >= ask.price);
+        let is_crossed = bid.zip(ask).is_some_and(|((bid, _), (ask, _))| bid >= ask);
         if !std::mem::replace(&mut self.is_crossed, is_crossed) && is_crossed {
             out.count("times that a book became crossed or locked");
         }
-        let side =
-            |best: Option<PriceLevel>| best.map_or(market::side(None, None), |at| (Some(at.price), Some(at.size)));
+        let side = |best: Option<(Decimal, Decimal)>| {
+            best.map_or(market::side(None, None), |(price, size)| (Some(price), Some(size)))
+        };
         let (mut quote, empty) = (market::quote(side(bid), side(ask)), market::quote(side(None), side(None)));
         if partial.is_some_and(|partial| partial != WhenPartial::Quote) && quote != empty {
             out.count("tops of partial books, held back since they may be wrong");

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use foldhash::fast::RandomState;
 use tickcast_book::RestingOrder;
 
-use crate::depth::{BookId, Depth, NewBook, SIDES};
+use crate::depth::{BookId, Depth, NewBook};
 use crate::error::quoted;
 use crate::market::{Halts, bytes_at};
 use crate::topic::US_STOCKS;
@@ -63,14 +63,14 @@ impl Stocks {
     #[inline]
     pub(super) fn order(&self, message: &[u8], id: u64) -> Option<(BookId, RestingOrder)> {
         let stock = self.by_order.as_ref().map_or_else(|| self.located(message), |stocks| stocks.get(&id).copied())?;
-        Some((stock, self.depth.book(stock).order(id)?))
+        Some((stock, self.depth.kept(stock).order(id)?))
     }
 
     /// Is called after an order was added or changed.
     #[inline]
     pub(super) fn track(&mut self, stock: BookId, id: u64) {
         if let Some(stocks) = &mut self.by_order {
-            match self.depth.book(stock).order(id) {
+            match self.depth.kept(stock).order(id) {
                 Some(_) => stocks.insert(id, stock),
                 None => stocks.remove(&id),
             };
@@ -98,11 +98,7 @@ impl Stocks {
         let stock = self.depth.find(&symbol).map_or_else(|| self.add(symbol, in_directory), Ok)?;
         self.by_locate.resize(self.by_locate.len().max(locate + 1), None);
         if self.by_locate[locate].replace((symbol, stock)).is_some() && self.by_order.is_none() {
-            let orders = |stock| {
-                let book = self.depth.book(stock);
-                let levels = SIDES.into_iter().flat_map(|side| book.levels(side).map(move |level| (side, level.price)));
-                levels.flat_map(|(side, price)| book.queue(side, price)).map(move |order| (order.id, stock))
-            };
+            let orders = |stock| self.depth.kept(stock).orders().into_iter().map(move |order| (order.id, stock));
             self.by_order = Some(self.depth.ids().flat_map(orders).collect());
         }
         Ok(stock)
@@ -118,6 +114,7 @@ impl Stocks {
         let is_whole = self.seen == Seen::All || (self.seen == Seen::Unknown && in_directory);
         let new = NewBook { topic: &topic, has_orders: true, is_whole, line: 0 };
         let stock = self.depth.find_or_add(&symbol, new).map_err(Problem::Fatal)?;
+        self.depth.keep_only_what_is_wanted(stock);
         self.halts.push(Halts::default());
         Ok(stock)
     }

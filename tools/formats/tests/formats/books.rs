@@ -104,7 +104,7 @@ fn check(outcome: &Outcome, ends: &[(u32, u32, Model)], book: BookDepth, depth: 
     }
 }
 
-fn without_depth(outcome: &Outcome) -> Vec<(String, Timestamp, Body<'static>, SourceStamp)> {
+pub(crate) fn without_depth(outcome: &Outcome) -> Vec<(String, Timestamp, Body<'static>, SourceStamp)> {
     outcome.ticks.iter().filter(|tick| matches!(tick.2, Body::Quote(_) | Body::Trade(_))).cloned().collect()
 }
 

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use tickcast_formats::BookDepth::{Levels, Orders};
+use tickcast_formats::BookDepth::{Levels, Orders, Top};
 use tickcast_wire::Decimal;
 
+use crate::books::without_depth;
 use crate::make_itch::{add, cancel, delete, execute, framed, message, replace, start_of_day, symbol};
 use crate::support::{read, read_book, read_with, rng};
 
@@ -217,4 +218,41 @@ fn a_quote_comes_exactly_when_the_top_changes() {
     let outcome = read(NAME, file(&messages));
     assert!(deepest > 200 && !outcome.summary.to_string().contains("unknown"), "{deepest} {}", outcome.summary);
     assert_eq!(outcome.lines, want);
+}
+
+#[test]
+fn an_odd_day_has_the_same_quotes_trades_and_counts_at_every_depth() {
+    let (mut rng, mut messages) = (rng(), vec![start_of_day()]);
+    for step in 0..12_000 {
+        // A stock that has had a huge order is kept in full from then on, so only one gets any.
+        let (stock, id, price) = (rng.u16(1..4), rng.u64(..200), rng.u32(1..60));
+        let is_huge = stock == 3 && step > 2000 && rng.u8(..4) == 0;
+        let (shares, price) = if is_huge { (u32::MAX, 30) } else { (rng.u32(..4), price) };
+        let mut message = match rng.u8(..if step % 3000 < 1500 { 5 } else { 40 }) {
+            _ if step == 7000 => start_of_day(),
+            0 | 1 => add(stock, OPEN_NS, id, if rng.bool() { b'B' } else { b'S' }, shares, price),
+            2 => execute(stock, OPEN_NS, id, shares, step),
+            3 => replace(stock, OPEN_NS, id, rng.u64(..200), shares, price),
+            4 => cancel(stock, OPEN_NS, id, shares),
+            _ => delete(stock, OPEN_NS, id),
+        };
+        match step {
+            // A bad message, and then stocks that share a locate code.
+            500 | 7500 => message.truncate(message.len() - 1),
+            10_000.. => message[2] = 1,
+            _ => {}
+        }
+        messages.push(message);
+    }
+    let [top, levels, orders] = [Top, Levels, Orders].map(|book| {
+        read_with(NAME, file(&messages), |options| {
+            options.book = book;
+            options.skip_bad_rows = true;
+        })
+    });
+    top.says("duplicate id").says("unknown order").says("past a limit").says("crossed").says("2 bad rows");
+    for other in [levels, orders] {
+        assert_eq!(without_depth(&other), without_depth(&top));
+        assert_eq!(other.summary.counts, top.summary.counts);
+    }
 }
