@@ -198,8 +198,11 @@ impl Query {
 
     fn send(&self, channel: Channel, cx: &mut Context) -> Option<(usize, u64)> {
         let session = cx.sessions.current()?;
-        let shorter = cx.servers.all() - cx.servers.with_longest_history(channel);
-        let connection = cx.servers.choose(shorter, None, cx.clock.now)?;
+        let best = match self.time {
+            Some(_) => cx.servers.with_longest_history(channel),
+            None => cx.servers.best_for_snapshot(channel),
+        };
+        let connection = cx.servers.choose(cx.servers.all() - best, None, cx.clock.now)?;
         // What it has may have moved on since it last said.
         cx.servers[connection].refresh_status();
         cx.servers.tell_patterns(connection, cx.delivery.filter(), &mut cx.stats);

@@ -384,6 +384,13 @@ impl Servers {
         starts.filter(|&(_, start)| Some(start) == earliest).map(|(server, _)| server).collect()
     }
 
+    /// The servers whose snapshot is most likely to be whole. An origin remembers what has expired there, but a mirror that
+    /// started late never had it, however much it keeps.
+    pub(crate) fn best_for_snapshot(&self, channel: Channel) -> ServerSet {
+        let has_start = self.served(channel).is_some_and(|served| served.available.start == Seq::FIRST);
+        if has_start || self.origins().is_empty() { self.with_longest_history(channel) } else { self.origins() }
+    }
+
     /// Whether every server has given its status, or is known to be out of reach.
     pub(crate) fn all_have_answered(&self) -> bool {
         self.with_feed().union(self.unreachable(EngineTime::ZERO)) == self.all()

@@ -71,6 +71,16 @@ fn what_is_served_is_what_the_servers_have_between_them() {
 }
 
 #[test]
+fn a_snapshot_comes_from_the_origin_unless_another_server_has_the_very_start() {
+    for (mirror_start, best) in [(1, 1), (300, 0)] {
+        let mut cx = context(|settings| settings.servers = 2);
+        connect(&mut cx, 0, &status(SESSION, 500..900, true));
+        connect(&mut cx, 1, &status(SESSION, mirror_start..900, false));
+        assert_eq!(cx.servers.best_for_snapshot(CHANNEL), ServerSet::from_iter([ServerId(best)]));
+    }
+}
+
+#[test]
 fn the_error_for_no_server_gives_a_recent_refusal() {
     let mut cx = context(|_| {});
     cx.servers.note_refusal("too many clients", cx.clock.now);
