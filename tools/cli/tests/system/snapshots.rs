@@ -102,3 +102,26 @@ fn a_pinned_publisher_with_no_directory_keeps_books_far_beyond_its_ring_before_a
         assert_eq!(snapshot("subscribe --from snapshot --until-end", 0), [1, 4998, 4999, 5000]);
     });
 }
+
+#[test]
+fn history_that_is_sent_from_part_way_or_over_a_hole_has_no_valid_book() {
+    isolated(|| {
+        let mut origin = publisher("--dir state --segment-size 64KiB --ring-size 64KiB --linger 0s");
+        publish_rounds(&mut origin, 1..=2000);
+        origin.close_input();
+        origin.await_exit(0);
+        let is_partial = |options: &str, status| {
+            let mut subscriber = Process::start("subscribe --until-end --accept-history");
+            subscriber.await_open();
+            run(&format!("replay state --send {options}"), status);
+            subscriber.await_exit(0).iter().any(|line| line.is("clear"))
+        };
+        assert!(!is_partial("", 0) && is_partial("--from 3000", 0));
+        let channel = std::fs::read_dir("state/archive").unwrap().next().unwrap().unwrap().path();
+        let files = std::fs::read_dir(channel).unwrap().map(|file| file.unwrap().path());
+        let mut segments: Vec<_> = files.filter(|path| path.extension().is_some_and(|it| it == "segment")).collect();
+        segments.sort();
+        std::fs::remove_file(&segments[1]).unwrap();
+        assert!(is_partial("", 3));
+    });
+}

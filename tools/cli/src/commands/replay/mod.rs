@@ -1,5 +1,6 @@
 //! `tickcast replay`: a feed's past, printed or sent again, as fast as possible or at the events' own pace.
 
+mod partial_books;
 mod send;
 mod tally;
 

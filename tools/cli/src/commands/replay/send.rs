@@ -5,6 +5,7 @@ use std::time::Duration;
 use tickcast_gapfill::Replay;
 use tickcast_station::{Body, Builder, Error, Event, Feed, Notice, Source, Station, Tick, Timestamp};
 
+use super::partial_books::PartialBooks;
 use super::tally::Tally;
 use crate::log::say;
 use crate::pump::{EventSource, Polled, Pump};
@@ -34,12 +35,13 @@ pub(super) struct ReplaySource<'a> {
     replay: &'a mut Replay,
     tally: &'a mut Tally,
     watermarks: WatermarkMerger,
+    books: PartialBooks,
 }
 
 impl<'a> ReplaySource<'a> {
     pub(super) fn new(replay: &'a mut Replay, tally: &'a mut Tally) -> Self {
         let watermarks = WatermarkMerger { latest: Vec::new(), channels: replay.channels().len(), sent: None };
-        Self { replay, tally, watermarks }
+        Self { books: PartialBooks::of(replay), replay, tally, watermarks }
     }
 }
 
@@ -47,17 +49,20 @@ impl EventSource for ReplaySource<'_> {
     #[inline]
     fn poll(&mut self, _: Duration, pump: &mut Pump<'_>) -> anyhow::Result<Polled> {
         let Some(event) = self.replay.next_event()? else { return Ok(Polled::End) };
+        for clear in self.books.before(&event) {
+            pump.publish(&clear?)?;
+        }
         let tick = match &event {
             Event::Message(message) if message.body() == Body::Watermark => {
                 self.watermarks.advance(message.channel().index(), message.time()).map(Tick::watermark)
             }
-            Event::Message(message) => Some(message.to_tick()?),
+            Event::Message(message) => Some(self.books.tick_of(message)?),
             Event::Notice(Notice::Lost { channel, first, last }) => {
-                tracing::warn!("the source has lost {first} to {last} of channel {channel}; subscribers are not told");
+                tracing::warn!("the source has lost {first} to {last} of channel {channel}; only books are marked");
                 None
             }
             Event::Notice(Notice::Break { channel, after, .. }) => {
-                tracing::warn!("the source has a break after {after} of channel {channel}; subscribers are not told");
+                tracing::warn!("the source has a break after {after} of channel {channel}; only books are marked");
                 None
             }
             Event::Notice(_) => None,
