@@ -66,6 +66,7 @@ fields! {
     // Of ours too, but vendors use these names in other senses: see `OWN_ONLY`.
     OwnReceiveTime: "receive_time"
     VenueSeq: "venue_seq"
+    Via: "via"
     OrderId: "order_id"
     Side: "side"
     KeepsPlace: "keeps_place"

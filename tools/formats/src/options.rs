@@ -29,6 +29,9 @@ pub struct InputOptions {
     pub time_unit: Option<TimeUnit>,
     /// How much of a source's order books to give.
     pub book: BookDepth,
+    /// The ticks are copied with each [`Next::Loss`](crate::Next::Loss), and not published. Where tickcast's own lines
+    /// record a loss or start late, their books then get no partial `clear`.
+    pub is_copy: bool,
 }
 
 /// How much of an order book is given. The deeper ones add to the quotes and trades of the top, and change none.

@@ -46,6 +46,10 @@ pub(crate) struct InputArgs {
 
 impl InputArgs {
     pub(crate) fn open(&self, files: &[PathBuf]) -> anyhow::Result<Input> {
+        Ok(Input::open(files, &self.options())?)
+    }
+
+    pub(crate) fn options(&self) -> InputOptions {
         let mut options = InputOptions::default();
         options.book = self.book;
         options.topic = self.topic.clone().unwrap_or_default();
@@ -58,6 +62,6 @@ impl InputArgs {
         options.date_order = self.date_order;
         options.decimal_mark = self.decimal;
         options.time_unit = self.time_unit;
-        Ok(Input::open(files, &options)?)
+        options
     }
 }

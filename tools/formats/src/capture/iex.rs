@@ -30,6 +30,8 @@ pub(super) struct Iex {
     pub(super) depth: Depth,
     /// No message of the session is missing so far.
     pub(super) is_whole: bool,
+    /// Some level has had the flag that ends an event.
+    marks_ends: bool,
     template: TopicTemplate,
     skip_bad: bool,
     halts: HashMap<[u8; 8], Halts, RandomState>,
@@ -75,6 +77,15 @@ impl Iex {
         self.depth.gap(None, out);
     }
 
+    /// The capture has ended. A book whose event was never said to end may lack the rest of it.
+    pub(super) fn finish(&mut self, is_cut_short: bool, out: &mut Batch) {
+        if self.depth.is_in_event() && (is_cut_short || self.marks_ends) {
+            out.count("sessions that end in the middle of an event, whose book is partial");
+            self.depth.cut_short(out);
+        }
+        self.depth.end_all(out);
+    }
+
     pub(super) fn read(&mut self, message: &[u8], out: &mut Batch) -> Result<(), Fault> {
         let Some(&kind) = message.first() else { return Ok(()) };
         let length = match length(kind) {
@@ -96,6 +107,7 @@ impl Iex {
                 let side = level.side().unwrap_or(Side::Bid);
                 self.depth.set_level(book, side, PriceLevel { price, size, orders: None }, time, out);
                 if level.last() {
+                    self.marks_ends = true;
                     self.depth.end(book, time, out);
                 }
             }

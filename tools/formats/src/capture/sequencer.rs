@@ -102,8 +102,7 @@ impl Sequencer {
     pub(super) fn finish(&mut self, is_cut_short: bool, out: &mut Batch) -> Result<(), Fault> {
         self.release(Timestamp(0), true, out)?;
         match &mut self.feed {
-            Feed::Iex(iex) if is_cut_short => iex.depth.cut_short(out),
-            Feed::Iex(iex) => iex.depth.end_all(out),
+            Feed::Iex(iex) => iex.finish(is_cut_short, out),
             Feed::Itch(_) => {}
         }
         Ok(())

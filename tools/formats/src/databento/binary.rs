@@ -289,7 +289,10 @@ impl Parser for Dbn {
         self.records.awaits_quiet()
     }
 
-    fn end_events(&mut self, _: Silence, out: &mut Batch) {
-        self.records.depth.end_all(out);
+    fn end_events(&mut self, silence: Silence, out: &mut Batch) {
+        match silence {
+            Silence::Quiet => self.records.depth.end_all(out),
+            Silence::End => self.records.finish(out),
+        }
     }
 }

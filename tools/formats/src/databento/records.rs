@@ -58,6 +58,19 @@ pub(crate) struct Records {
     /// The event time and the receive time of the latest record of levels.
     levels_at: (Timestamp, Option<Timestamp>),
     lines_with_gaps: HashSet<u32>,
+    /// By book, for books of orders.
+    stages: Vec<Stage>,
+    /// Some record of orders has had the flag that ends an event. Some files never set it.
+    marks_ends: bool,
+}
+
+/// What a book of orders is in the middle of.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Stage {
+    #[default]
+    Settled,
+    Event,
+    Snapshot,
 }
 
 impl Record<'_> {
@@ -89,6 +102,17 @@ impl Records {
         self.check_for_gap(record, None, out);
         record.trade.into_iter().for_each(|trade| out.push(record.topic, record.time, Body::Trade(trade)));
         Ok(())
+    }
+
+    /// The input has ended. A book whose event was never said to end may lack the rest of it.
+    pub(crate) fn finish(&mut self, out: &mut Batch) {
+        for (book, stage) in self.depth.ids().zip(std::mem::take(&mut self.stages)) {
+            if stage == Stage::Snapshot || (stage == Stage::Event && self.marks_ends) {
+                out.count("books in the middle of an event when the file ends, which are partial");
+                self.depth.lose(book, out);
+            }
+        }
+        self.depth.end_all(out);
     }
 
     /// The gateway has left records out.
@@ -197,10 +221,26 @@ impl Records {
             (b'F', _) => out.count("Databento fills (F), whose trades and cancels are read, passed over"),
             _ => out.count("Databento records with no action (N), passed over"),
         }
+        self.note_stage(book, record, order.action);
         if record.has(LAST) {
             self.depth.end(book, time, out);
         }
         Ok(())
+    }
+
+    fn note_stage(&mut self, book: BookId, record: &Record<'_>, action: u8) {
+        self.marks_ends |= record.has(LAST);
+        if book.index() >= self.stages.len() {
+            self.stages.resize(book.index() + 1, Stage::Settled);
+        }
+        self.stages[book.index()] = match action {
+            _ if record.has(LAST) => Stage::Settled,
+            b'T' | b'F' | b'N' => return,
+            _ if record.has(SNAPSHOT) => Stage::Snapshot,
+            // The clear that Databento makes up at the start of a session stands alone, with no flag for its end.
+            b'R' if record.has(BAD_TS_RECV) => Stage::Settled,
+            _ => Stage::Event,
+        };
     }
 
     fn change_order(&mut self, book: BookId, order: &OrderRecord, time: Timestamp, out: &mut Batch) {

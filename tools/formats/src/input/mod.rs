@@ -116,7 +116,7 @@ impl Input {
         }
     }
 
-    /// Where the last tick came from.
+    /// Where the last tick or loss came from.
     pub fn position(&self) -> Position {
         let file = self.streams.get(self.latest.0).map_or_else(|| "no input".into(), |stream| stream.name.clone());
         Position { file, place: self.latest.1 }
@@ -146,6 +146,11 @@ impl Input {
                     self.ready.push(Reverse((time, index)));
                 }
                 Head::End => {}
+                Head::Loss(notice) => {
+                    let stream = &self.streams[index];
+                    self.latest = (index, stream.batch.entries[stream.cursor - 1].place);
+                    return Ok(Head::Loss(notice));
+                }
                 other => return Ok(other),
             }
             self.unready.pop();

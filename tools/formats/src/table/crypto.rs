@@ -22,8 +22,8 @@ pub(super) struct CryptoBooks {
     progress: Vec<Progress>,
     /// What the rows of the latest event have in common.
     event: (Timestamp, SourceStamp, bool),
-    /// The row before was skipped, and may have been the start of a snapshot.
-    pub(super) follows_bad_row: bool,
+    /// How many skipped rows have not shown their book.
+    stray_rows: u64,
     levels: Sides,
     key: Vec<u8>,
 }
@@ -32,6 +32,12 @@ pub(super) struct CryptoBooks {
 #[derive(Default)]
 struct Progress {
     in_snapshot: bool,
+    /// When Tardis received that snapshot.
+    received: Option<Timestamp>,
+    /// Its last row was skipped, and may have been the start of a snapshot.
+    follows_bad_row: bool,
+    /// How many stray rows there had been at its last row.
+    stray_rows: u64,
     /// Binance's id of the last update that it has.
     last_id: Option<u64>,
     /// A snapshot that had no time, which it takes from the first update after it.
@@ -74,11 +80,16 @@ impl CryptoBooks {
             Shape::BinanceUpdate | Shape::BinanceSnapshot => listed_levels(row, &mut self.levels).map(|()| None),
             _ => one_level(values, row, is_difference).map(Some),
         }?;
-        let new = NewBook { topic: &topics.topic, has_orders: false, is_whole: false, line: 0 };
-        let book = self.depth.find_or_add(&self.key, new).map_err(Problem::fatal)?;
-        self.progress.resize_with(self.progress.len().max(book.index() + 1), Progress::default);
+        let book = self.book(topics).map_err(Problem::fatal)?;
 
         out.stamp = values.stamp(row);
+        let (id, is_tardis) = (out.stamp.venue_seq(), matches!(shape, Shape::TardisUpdates | Shape::TardisLevels));
+        if is_snapshot && !is_tardis && id.is_some() && id < self.progress[book.index()].last_id {
+            out.count(
+                "rows of Binance snapshots older than their book, passed over (put a snapshot before its updates)",
+            );
+            return Ok(());
+        }
         // The rows of one message of Tardis's share their receive time, but not always their event time.
         let event = (out.stamp.receive_time().unwrap_or(time), out.stamp, is_snapshot);
         if std::mem::replace(&mut self.event, event) != event {
@@ -98,16 +109,39 @@ impl CryptoBooks {
             None if is_timed => self.apply_message(step, shape, out),
             None => {
                 let waiting = Some(Box::new(std::mem::take(&mut self.levels)));
-                self.progress[book.index()] = Progress { in_snapshot: false, last_id: out.stamp.venue_seq(), waiting };
+                self.progress[book.index()] = Progress { last_id: id, waiting, ..Progress::default() };
             }
         }
-        self.follows_bad_row = false;
+        let progress = &mut self.progress[book.index()];
+        (progress.follows_bad_row, progress.stray_rows) = (false, self.stray_rows);
         Ok(())
+    }
+
+    /// The book of the key that was set last.
+    fn book(&mut self, topics: &Topics) -> Result<BookId, String> {
+        let new = NewBook { topic: &topics.topic, has_orders: false, is_whole: false, line: 0 };
+        let book = self.depth.find_or_add(&self.key, new)?;
+        self.progress.resize_with(self.progress.len().max(book.index() + 1), Progress::default);
+        Ok(book)
     }
 
     /// The book that a bad row is about, if that can be told.
     pub(super) fn book_of(&mut self, topics: &mut Topics, row: Row<'_>, out: &mut Batch) -> Option<BookId> {
-        self.set_key(topics, row, out).ok().and_then(|()| self.depth.find(&self.key))
+        let has_levels = row.layout.vendor.shape != Shape::Ticks && !row.layout.vendor.is_databento();
+        self.set_key(topics, row, out).ok()?;
+        if has_levels { self.book(topics).ok() } else { self.depth.find(&self.key) }
+    }
+
+    /// A bad row of this book was skipped.
+    pub(super) fn skipped(&mut self, row: Row<'_>, book: BookId, out: &mut Batch) {
+        self.progress[book.index()].follows_bad_row |= !matches!(kind(row), Ok((false, _)));
+        self.depth.lose(book, out);
+    }
+
+    /// A bad row was skipped that does not show its book.
+    pub(super) fn skipped_of_any_book(&mut self, out: &mut Batch) {
+        self.stray_rows += 1;
+        self.depth.gap(None, out);
     }
 
     /// The input has ended.
@@ -143,10 +177,15 @@ impl CryptoBooks {
     fn apply_row(&mut self, step: Step, side: Side, mut level: PriceLevel, is_difference: bool, out: &mut Batch) {
         let Step { book, time, is_snapshot, .. } = step;
         let (progress, id) = (&mut self.progress[book.index()], out.stamp.venue_seq());
-        if is_snapshot && (!progress.in_snapshot || progress.last_id != id) {
-            *progress = Progress { in_snapshot: true, last_id: id, waiting: None };
+        // The rows of one snapshot share Binance's id, or else Tardis's receive time.
+        let received = out.stamp.receive_time().filter(|_| id.is_none());
+        if is_snapshot && (!progress.in_snapshot || (progress.last_id, progress.received) != (id, received)) {
+            // An unreadable receive time cannot show whether this row starts a snapshot, or goes on with one.
+            let may_go_on = progress.in_snapshot && progress.received.is_some() != received.is_some();
+            let may_lack_start = may_go_on || progress.follows_bad_row || progress.stray_rows != self.stray_rows;
+            *progress = Progress { in_snapshot: true, received, last_id: id, ..Progress::default() };
             self.depth.clear(book, time, out);
-            if self.follows_bad_row {
+            if may_lack_start {
                 self.depth.mark_partial(book, time, out);
             }
         } else if !is_snapshot && !self.follows(step, out) {

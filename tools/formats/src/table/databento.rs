@@ -22,6 +22,15 @@ pub(super) fn read(
     out: &mut Batch,
 ) -> Read<()> {
     let (shape, record_type) = (row.layout.vendor.shape, whole(row.get(Field::RecordType)));
+    // A header can be trimmed too far to show its schema, which each row still does.
+    let needs = match record_type.filter(|_| shape == Shape::Ticks).and_then(|code| u8::try_from(code).ok()) {
+        Some(dbn::rtype::MBO) => Some("MBO, which needs the columns ts_event, action, side, price, size and order_id"),
+        Some(dbn::rtype::STATISTICS) => Some("statistics, which need the columns ts_event and stat_type"),
+        _ => None,
+    };
+    if let Some(needs) = needs {
+        return Err(Problem::fatal(format!("its rtype is that of Databento's {needs}; export it with them")));
+    }
     let is_trade = match row.get(Field::Kind) {
         _ if !matches!(shape, Shape::Ticks | Shape::DatabentoOrders | Shape::DatabentoLevels) => false,
         b"T" => true,

@@ -77,7 +77,10 @@ impl Layout {
             layout.columns[Field::Price as usize] = layout.column(Field::LastPrice).min(layout.column(Field::Last));
         }
         layout.zone = layout.names.get(layout.column(Field::Time)).and_then(|name| zone_in(name));
-        layout.lack = layout.lack.take().or_else(|| layout.missing_column(mappings));
+        match layout.vendor.refusal.take().filter(|_| layout.dialect != Dialect::Own && !layout.has_own_kind) {
+            Some(refusal) => layout.conflict = Some(refusal),
+            None => layout.lack = layout.lack.take().or_else(|| layout.missing_column(mappings)),
+        }
         layout
     }
 

@@ -3,28 +3,41 @@
 use tickcast_wire::internal::{Column, FlagSet, Kind, Value, ValueType};
 use tickcast_wire::{Body, Channel, Decimal, Notice, Seq, Side, SourceStamp, TradeFlags};
 
+use super::own_books::{Origin, OwnBooks};
 use super::row::{Problem, Read, Row};
 use super::values::{ValueReader, aggressor};
 use crate::batch::Batch;
 use crate::columns::{Field, is_among};
 use crate::digits::integer;
 use crate::number::{is_no_value, whole};
-use crate::{Summary, text, topic};
+use crate::parser::Context;
+use crate::{BookDepth, Summary, text, topic};
 
 /// Reads one file's rows of our own.
 #[derive(Default)]
 pub(super) struct OwnReader {
     /// A depth row has had `last`. Some writers leave out what is false, so from then on that is what its absence means.
     saw_last: bool,
+    /// What `--book` asks for, until the summary has said that it changes nothing.
+    wanted: BookDepth,
+    pub(super) books: OwnBooks,
 }
 
 impl OwnReader {
+    pub(super) fn new(context: &Context) -> Self {
+        Self { saw_last: false, wanted: context.options.book, books: OwnBooks::new(context) }
+    }
+
+    /// Takes note of where a message of any kind stood in its feed.
+    #[inline]
+    pub(super) fn see(&mut self, row: Row<'_>) {
+        origin(row).into_iter().for_each(|origin| self.books.see(origin));
+    }
+
     pub(super) fn read(&mut self, values: &mut ValueReader, row: Row<'_>, out: &mut Batch) -> Read<()> {
-        let Some(kind) = kind_of(row) else { return notice(row, out) };
-        let topic = if kind.has_topic() { text_of(row, Field::Topic) } else { b"" };
-        if kind.has_topic() {
-            topic::check(topic).map_err(|cause| Problem::new(Field::Topic, cause))?;
-        }
+        let Some(kind) = kind_of(row) else { return notice(&mut self.books, row, out) };
+        self.see(row);
+        let topic = if kind.has_topic() { topic_of(row)? } else { b"" };
         self.read_message(values, row, kind, topic, out)
     }
 
@@ -57,12 +70,42 @@ impl OwnReader {
             body = body.with_payload(bytes.ok_or_else(refusal)?);
         }
         check(&body)?;
-        out.stamp = stamp(values, row, &mut out.remarks)?;
+        let stamp = stamp(values, row, &mut out.remarks)?;
+        if is_depth(kind) {
+            self.books.admit(topic, time, &mut body, origin(row), out).map_err(Problem::fatal)?;
+            if matches!((self.wanted, kind), (BookDepth::Levels, Kind::Order) | (BookDepth::Orders, Kind::Level)) {
+                self.wanted = BookDepth::Top;
+                out.remarks.assume("--book is not meant for tickcast's own orders and levels, which pass as they are");
+            }
+        }
+        out.stamp = stamp;
         out.push(topic, time, body);
         out.stamp = SourceStamp::NONE;
         self.saw_last |= has_last;
         Ok(())
     }
+}
+
+#[inline]
+pub(super) fn topic_of(row: Row<'_>) -> Read<&[u8]> {
+    let topic = text_of(row, Field::Topic);
+    topic::check(topic).map(|()| topic).map_err(|cause| Problem::new(Field::Topic, cause))
+}
+
+fn is_depth(kind: Kind) -> bool {
+    matches!(kind, Kind::Order | Kind::Level | Kind::Clear)
+}
+
+/// Whether a bad row may have changed a book.
+pub(super) fn may_be_depth(row: Row<'_>) -> bool {
+    kind_of(row).is_none_or(is_depth)
+}
+
+#[inline]
+fn origin(row: Row<'_>) -> Option<Origin> {
+    let seq = Seq(whole(row.get(Field::Seq))?);
+    let channel = Channel(whole(row.get(Field::Channel)).unwrap_or(0) as u8);
+    Some(Origin { channel, seq, is_snapshot: row.get(Field::Via) == b"snapshot" })
 }
 
 fn kind_of(row: Row<'_>) -> Option<Kind> {
@@ -163,21 +206,26 @@ fn truth(text: &[u8]) -> Option<bool> {
 }
 
 #[cold]
-fn notice(row: Row<'_>, out: &mut Batch) -> Read<()> {
+fn notice(books: &mut OwnBooks, row: Row<'_>, out: &mut Batch) -> Read<()> {
     let seq = |field| count(row, field).map(|number| Seq(number).min(Seq::MAX));
     match row.get(Field::Kind) {
         b"lost" => {
             let (channel, first, last) = (Channel(byte(row, Field::Channel)?), seq(Field::First)?, seq(Field::Last)?);
             let problem = format!("messages {first} to {last} of channel {channel} were lost when this was recorded");
             out.gap(problem, Some(Notice::Lost { channel, first, last }));
+            books.recorded_loss(channel, last, out);
         }
         b"break" => {
             let (channel, after, next) = (Channel(byte(row, Field::Channel)?), seq(Field::After)?, seq(Field::Next)?);
             let problem = format!("a break was recorded: messages may be missing after {after} of channel {channel}");
             out.gap(problem, Some(Notice::Break { channel, after, next }));
+            books.recorded_loss(channel, Seq(next.0.saturating_sub(1)), out);
         }
         // Named one by one, so that a new kind of loss is refused and not passed over.
         b"stale" | b"live" | b"caught_up" | b"end" | b"session" | b"conflict" | b"notice" => {
+            if row.get(Field::Kind) == b"session" {
+                books.new_session();
+            }
             out.count("notices that report no loss, passed over");
         }
         _ => return Err(Problem::new(Field::Kind, "not a kind of message or notice")),

@@ -173,6 +173,24 @@ fn unusual_kind(row: Row<'_>, text: &[u8]) -> Read<RowKind> {
         {
             kind_by_content(row)
         }
-        _ => Err(Problem::new(Field::Kind, "neither quote nor trade; to ignore the column, add --column kind=")),
+        _ => Err(Problem::new(Field::Kind, advice_on_kind(row, text))),
+    }
+}
+
+/// Ignoring the column makes a trade of every row with a price, so it is no cure for a row that may be something else.
+#[cold]
+fn advice_on_kind(row: Row<'_>, text: &[u8]) -> String {
+    const KINDS: &str = "order level clear imbalance statistic definition";
+    let singular = text.strip_suffix(b"s").or(text.strip_suffix(b"S")).unwrap_or(text);
+    let is_like_depth = !is_no_value(row.get(Field::OrderId)) || is_among("bid ask", row.get(Field::Aggressor));
+    match KINDS.split(' ').find(|kind| is_among(kind, singular)) {
+        Some(kind) if row.layout.has_own_kind => format!("not a kind of message; write {kind:?}"),
+        Some(kind) => {
+            format!("neither quote nor trade; for tickcast's own kind, write {kind:?} in a column called kind")
+        }
+        None if is_like_depth && row.layout.has_own_kind => {
+            format!("not a kind of message; write quote or trade or {}", KINDS.replace(' ', " or "))
+        }
+        None => "neither quote nor trade; to ignore the column, add --column kind=".into(),
     }
 }

@@ -32,7 +32,7 @@ impl RowReader {
         Self {
             values: ValueReader::new(context),
             records: Records::new(context),
-            own: OwnReader::default(),
+            own: OwnReader::new(context),
             crypto: CryptoBooks::new(context),
             topics: Topics::new(context),
         }
@@ -65,6 +65,7 @@ impl RowReader {
     /// A row that may have been written after the pattern of our own, with no channel or sequence number.
     #[inline(never)]
     fn read_by_hand(&mut self, row: Row<'_>, out: &mut Batch) -> Read<()> {
+        self.own.see(row);
         if let Some(kind) = own::kind_beyond_plain(row) {
             self.topics.set(row, &mut out.remarks)?;
             return self.own.read_message(&mut self.values, row, kind, &self.topics.topic, out);
@@ -132,15 +133,28 @@ impl RowReader {
     /// A bad row was skipped, so the book that it may have changed is partial. If that cannot be told, every one is.
     #[cold]
     pub(super) fn skipped(&mut self, row: Option<Row<'_>>, out: &mut Batch) {
-        self.crypto.follows_bad_row = true;
+        match row {
+            Some(row) if !own::may_be_depth(row) => {}
+            Some(row) if self.names_own_book(row, out) => self.own.books.lose(&self.topics.topic, out),
+            _ => self.own.books.lose_all(out),
+        }
         let (records, crypto, topics) = (&mut self.records, &mut self.crypto, &mut self.topics);
         if let Some(book) = row.and_then(|row| databento::book_of(records, topics, row, out)) {
             records.depth.lose(book, out);
-        } else if let Some(book) = row.and_then(|row| crypto.book_of(topics, row, out)) {
-            crypto.depth.lose(book, out);
+        } else if let Some((row, book)) = row.and_then(|row| Some((row, crypto.book_of(topics, row, out)?))) {
+            crypto.skipped(row, book, out);
         } else {
             records.depth.gap(None, out);
-            crypto.depth.gap(None, out);
+            crypto.skipped_of_any_book(out);
+        }
+    }
+
+    /// Whether a bad row is like our own, and shows its topic, which is then set.
+    fn names_own_book(&mut self, row: Row<'_>, out: &mut Batch) -> bool {
+        let is_named = [Field::Topic, Field::Symbol].into_iter().any(|field| !row.get(field).is_empty());
+        match row.layout.dialect {
+            Dialect::Own => own::topic_of(row).map(|topic| topic.clone_into(&mut self.topics.topic)).is_ok(),
+            _ => row.layout.has_own_kind && is_named && self.topics.set(row, &mut out.remarks).is_ok(),
         }
     }
 
@@ -148,6 +162,7 @@ impl RowReader {
     pub(super) fn take_books(&mut self, other: &mut Self) {
         std::mem::swap(&mut self.records, &mut other.records);
         std::mem::swap(&mut self.crypto, &mut other.crypto);
+        std::mem::swap(&mut self.own.books, &mut other.own.books);
     }
 
     pub(super) fn awaits_quiet(&self) -> bool {
@@ -156,11 +171,11 @@ impl RowReader {
 
     pub(super) fn end_events(&mut self, silence: Silence, out: &mut Batch) {
         self.crypto.depth.end_all(out);
-        if silence == Silence::End || self.records.awaits_quiet() {
-            self.records.depth.end_all(out);
-        }
         if silence == Silence::End {
+            self.records.finish(out);
             self.crypto.finish(out);
+        } else if self.records.awaits_quiet() {
+            self.records.depth.end_all(out);
         }
     }
 

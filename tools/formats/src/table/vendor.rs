@@ -3,6 +3,7 @@
 
 use std::collections::HashMap;
 
+use super::incomplete;
 use crate::topic::US_STOCKS;
 
 pub(super) const NO_COLUMN: usize = usize::MAX - 1;
@@ -104,6 +105,8 @@ pub(super) struct Vendor {
     pub(super) is_stamped: bool,
     /// The bids and the asks, the best first, of a layout that has the best few levels in each row.
     pub(super) ladder: [Vec<LevelColumns>; 2],
+    /// Why it cannot be read, if it is plainly a known layout and lacks a column.
+    pub(super) refusal: Option<String>,
     columns: [usize; NAMES.len()],
 }
 
@@ -153,7 +156,8 @@ impl Vendor {
         let ladder =
             ["bid", "ask"].map(|side| (0..).take_while(|_| has_ladder).map_while(|at| level(side, at)).collect());
         let columns = NAMES.map(|names| find(names).unwrap_or(NO_COLUMN));
-        Self { shape, market, venue, is_stamped: is_tardis || has("sip_timestamp"), ladder, columns }
+        let refusal = incomplete::refusal(by_name.keys().map(String::as_str), |names| find(names).is_some());
+        Self { shape, market, venue, is_stamped: is_tardis || has("sip_timestamp"), ladder, refusal, columns }
     }
 
     #[inline]

@@ -125,10 +125,12 @@ pub(crate) fn deep_messages() -> Vec<Vec<u8>> {
 #[test]
 fn deep_gives_its_top_only_at_the_end_of_an_event() {
     let file = pcapng(&[(0, deep(1, &deep_messages()))]);
-    read("capture", &file).gives("IBM 10x5 -x0, KO -x0 7x1, IBM trade 181.52x100 flags 6, IBM 9x6 -x0");
+    read("capture", &file)
+        .gives("IBM 10x5 -x0, KO -x0 7x1, IBM trade 181.52x100 flags 6, IBM 9x6 -x0, IBM -x0 -x0")
+        .says("end in the middle of an event");
     read_book("capture", &file, Levels).gives(
         "IBM clear+, IBM bid 10x5, IBM 10x5 -x0, KO clear+, KO ask 7x1, KO -x0 7x1, \
-         IBM bid 10x0+, IBM trade 181.52x100 flags 6, IBM bid 9x6, IBM 9x6 -x0, IBM bid 8x1",
+         IBM bid 10x0+, IBM trade 181.52x100 flags 6, IBM bid 9x6, IBM 9x6 -x0, IBM bid 8x1+, IBM partial, IBM -x0 -x0",
     );
     read_book("capture", &file, Orders).fails(&["--book levels"]);
 }

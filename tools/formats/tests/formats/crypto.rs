@@ -87,6 +87,31 @@ fn a_snapshot_that_lacks_a_row_is_partial() {
 }
 
 #[test]
+fn a_bad_first_row_spoils_the_snapshot_of_its_own_book() {
+    let skipping = |rows: &[&str]| read_with("t", tardis(rows), |options| options.skip_bad_rows = true);
+    skipping(&["A 1 true bid 5 x", "B 1 true bid 2 1", "A 1 true ask 6 1"]).gives("B 2x1 -x0");
+    skipping(&["B 1 true bid 2 1", "A 1 true bid 5 x", "A 1 true ask 6 1"]).gives("B 2x1 -x0");
+    skipping(&["A 1 true bid 5", "B 1 true bid 2 1", "A 1 true ask 6 1", "A 2 true ask 7 1"]).gives("A -x0 7x1");
+    skipping(&["A 1 false bid 5 x", "A 2 true ask 6 1"]).gives("A -x0 6x1");
+}
+
+#[test]
+fn a_tardis_snapshot_replaces_the_one_just_before_it() {
+    let rows = ["A 1 true bid 5 1", "A 1 true ask 6 1", "A 2 true bid 3 1", "A 2 true ask 4 1"];
+    read("t", tardis(&rows)).gives("A 5x1 6x1, A 3x1 4x1");
+}
+
+#[test]
+fn an_old_binance_snapshot_does_not_take_its_book_back() {
+    let rows: Vec<_> = BINANCE_ROWS.lines().collect();
+    let table = |order: &[usize]| order.iter().map(|&at| format!("{}\n", rows[at])).collect::<String>();
+    read_book("b", table(&[0, 5, 0, 1, 2]), Levels).gives("A partial+, A bid 4x2").says("snapshots older than");
+    read("b", table(&[0, 1, 2, 4, 5, 1, 2])).gives("A 5x1 6x1, A 4x2 6x1");
+    let lines: Vec<_> = BINANCE_STREAM.lines().collect();
+    read("b", [1, 3, 1, 3].map(|at| lines[at]).join("\n")).gives("A 4x2 6x1").says("snapshots older than");
+}
+
+#[test]
 fn a_level_that_leaves_tardis_snapshots_is_removed() {
     read_book("t", TARDIS_LEVELS, Levels)
         .gives("A clear+, A bid 5x1+, A ask 6x1+, A ask 7x2, A 5x1 6x1, A ask 7x0+, A ask 8x2, A ask 6x0, A 5x1 8x2");

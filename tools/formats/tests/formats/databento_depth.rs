@@ -62,7 +62,7 @@ fn orders() -> Vec<MboMsg> {
         flagged(0, mbo(b'T', 0, b'A', 5, 4)),
         flagged(0, mbo(b'C', 1, b'B', 5, 4)),
         mbo(b'F', 1, b'B', 5, 4),
-        flagged(0, mbo(b'M', 1, b'B', 4, 5)),
+        mbo(b'M', 1, b'B', 4, 5),
     ]
 }
 
@@ -78,7 +78,7 @@ pub(crate) fn samples() -> Vec<Vec<u8>> {
 }
 
 #[test]
-fn an_event_ends_at_any_record_and_with_the_file() {
+fn an_event_ends_at_any_record() {
     let outcome = read_all(&orders(), &[1, 2, 3], Orders);
     outcome.says("fills (F)").gives(
         "7 clear+, 7 #1 bid 5x10, 7 5x10 -x0, 7 #1 bid 5x8 kept, 7 5x8 -x0, 7 #1 bid 5x9, 7 5x9 -x0, \
@@ -86,6 +86,20 @@ fn an_event_ends_at_any_record_and_with_the_file() {
     );
     let stamps = outcome.ticks.iter().map(|(.., stamp)| (stamp.receive_time().map(|time| time.0), stamp.venue_seq()));
     assert!(stamps.into_iter().all(|stamp| stamp == (Some(NOON_NS + 5), Some(9))));
+}
+
+#[test]
+fn a_file_that_ends_in_mid_event_leaves_that_book_partial() {
+    let (bid, ask) = (mbo(b'A', 1, b'B', 5, 1), mbo(b'A', 2, b'A', 6, 1));
+    let read = |records: &[MboMsg]| read_all(records, &[3], Orders);
+    read(&[clear(), bid.clone(), flagged(0, ask)])
+        .gives("7 clear, 7 #1 bid 5x1, 7 5x1 -x0, 7 #2 ask 6x1+, 7 partial, 7 -x0 -x0")
+        .says("middle of an event when the file ends, which are partial: 1");
+    let all = |flags| [clear(), bid.clone()].map(|record| flagged(flags, record));
+    read(&all(SNAPSHOT | BAD_TS_RECV)).gives("7 clear+, 7 #1 bid 5x1+, 7 partial");
+    // A file that never sets the flag, and a book that has had only its session's opening clear.
+    read(&all(0)).gives("7 clear+, 7 #1 bid 5x1, 7 5x1 -x0");
+    read(&[clear(), flagged(BAD_TS_RECV, clear())]).gives("7 clear, 7 clear");
 }
 
 #[test]

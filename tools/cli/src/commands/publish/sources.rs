@@ -26,8 +26,9 @@ impl EventSource for FileSource<'_> {
     fn poll(&mut self, timeout: Duration, pump: &mut Pump<'_>) -> anyhow::Result<Polled> {
         match self.input.next_timeout(timeout)? {
             Next::Tick(tick) => drop(pump.publish(&tick).with_context(|| self.input.position())?),
-            Next::Loss(notice) => {
-                tracing::warn!("{} records a loss, which subscribers cannot see: {notice:?}", self.input.position());
+            Next::Loss(_) => {
+                let position = self.input.position();
+                tracing::warn!("{position} records a loss, which subscribers cannot see; any books become partial");
             }
             Next::Idle => return Ok(Polled::Idle),
             Next::End => return Ok(Polled::End),
