@@ -182,7 +182,9 @@ fn unusual_kind(row: Row<'_>, text: &[u8]) -> Read<RowKind> {
 fn advice_on_kind(row: Row<'_>, text: &[u8]) -> String {
     const KINDS: &str = "order level clear imbalance statistic definition";
     let singular = text.strip_suffix(b"s").or(text.strip_suffix(b"S")).unwrap_or(text);
-    let is_like_depth = !is_no_value(row.get(Field::OrderId)) || is_among("bid ask", row.get(Field::Aggressor));
+    // An order's id alone shows nothing, since executions have one too.
+    let is_removal = row.layout.has(Field::OrderId) && row.get(Field::Size) == b"0";
+    let is_like_depth = is_removal || is_among("bid ask", row.get(Field::Aggressor));
     match KINDS.split(' ').find(|kind| is_among(kind, singular)) {
         Some(kind) if row.layout.has_own_kind => format!("not a kind of message; write {kind:?}"),
         Some(kind) => {

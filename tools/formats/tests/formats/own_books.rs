@@ -108,4 +108,6 @@ fn a_misspelt_kind_of_depth_is_not_to_be_ignored() {
         let outcome = published(&[&format!("{kind} A")]);
         assert!(!outcome.fails(&[advice]).error.as_ref().unwrap().contains("--column"));
     }
+    read("t", "kind,time,symbol,order_id,side,price,size\nE,2026-07-13T12:00:00Z,A,4,B,5,1\n")
+        .fails(&["--column kind="]);
 }
