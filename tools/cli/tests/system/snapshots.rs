@@ -106,7 +106,7 @@ fn a_pinned_publisher_with_no_directory_keeps_books_far_beyond_its_ring_before_a
 #[test]
 fn history_that_is_sent_from_part_way_or_over_a_hole_has_no_valid_book() {
     isolated(|| {
-        let mut origin = publisher("--dir state --segment-size 64KiB --ring-size 64KiB --linger 0s");
+        let mut origin = Process::start("publish - --dir state --segment-size 64KiB --ring-size 64KiB --linger 0s");
         publish_rounds(&mut origin, 1..=2000);
         origin.close_input();
         origin.await_exit(0);
