@@ -65,7 +65,7 @@ impl Book {
     #[inline]
     pub fn apply_message(&mut self, message: &Message<'_>) -> Applied {
         let body = message.body();
-        if matches!(body, Body::Order(_) | Body::Level(_) | Body::Clear(_)) {
+        if body.is_depth() {
             self.stamp(message.time(), message.seq());
         }
         self.apply(&body)

@@ -192,7 +192,7 @@ impl Station {
 
     #[inline(always)]
     fn count_event(&mut self, body: &Body<'_>) -> Result<(), Error> {
-        if matches!(body, Body::Order(_) | Body::Level(_) | Body::Clear(_)) && self.bookless.is_some() {
+        if body.is_depth() && self.bookless.is_some() {
             self.begin_books();
         }
         if self.events_until_maintenance == 0 {

@@ -5,7 +5,7 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use tickcast_wire::{Body, Channel, Message, Seq, Timestamp, Via};
+use tickcast_wire::{Channel, Message, Seq, Timestamp, Via};
 
 const CHUNK_BYTES: usize = 64 << 10;
 /// Some 50 million orders.
@@ -15,7 +15,7 @@ const HEADER_BYTES: usize = 8 + 8 + 2;
 
 #[inline]
 pub(crate) fn is_depth(message: &Message<'_>) -> bool {
-    matches!(message.body(), Body::Order(_) | Body::Level(_) | Body::Clear(_))
+    message.body().is_depth()
 }
 
 pub(crate) enum Piece<'a> {

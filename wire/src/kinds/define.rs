@@ -135,6 +135,12 @@ macro_rules! define_kinds {
                 }
             }
 
+            /// Whether it changes its topic's book: an order, a level or a clear.
+            #[inline(always)]
+            pub fn is_depth(&self) -> bool {
+                matches!(Kind::of(self).state_rule(), $crate::kinds::define::StateRule::Book)
+            }
+
             /// The bytes that it borrows, if its kind has no fixed layout.
             #[inline(always)]
             pub fn payload(&self) -> Option<&'a [u8]> {
