@@ -7,7 +7,7 @@ mod gaps;
 use std::ops::{Range, RangeInclusive};
 
 use tickcast_wire::internal::Kind;
-use tickcast_wire::{Body, Notice, SourceGap, SourceStamp, Tick, Timestamp, Topic};
+use tickcast_wire::{Body, Notice, SourceGap, SourceStamp, Tick, TickError, Timestamp, Topic};
 
 use crate::error::{Fault, Place};
 use crate::summary::Summary;
@@ -86,7 +86,7 @@ impl Batch {
     pub(crate) fn added_since(&self, start: usize) -> impl Iterator<Item = (usize, &[u8], &Body<'static>)> {
         self.entries.iter().enumerate().skip(start).filter_map(|(index, entry)| {
             let Item::Tick(Stored { topic, body, .. }) = &entry.item else { return None };
-            Some((index, &self.new_topics[topic.start as usize..topic.end as usize], body))
+            Some((index, &self.new_topics[span(topic)], body))
         })
     }
 
@@ -111,33 +111,35 @@ impl Batch {
     }
 
     #[inline(always)]
-    pub(crate) fn tick(&self, stored: &Stored) -> Result<Tick<'_>, tickcast_wire::TickError> {
-        let span = |range: &Range<u32>| range.start as usize..range.end as usize;
-        let body = match stored.body.payload() {
-            Some(_) => stored.body.with_payload(&self.payloads[span(&stored.payload)]),
-            None => stored.body,
-        };
-        Tick::new(self.topics.get(span(&stored.topic)).unwrap_or_default(), stored.time, body)
-            .map(|tick| tick.with_source_stamp(stored.stamp))
+    pub(crate) fn tick(&self, stored: &Stored) -> Result<Tick<'_>, TickError> {
+        let topic = self.topics.get(span(&stored.topic)).unwrap_or_default();
+        let body = if stored.payload.is_empty() { stored.body } else { self.body_with_payload(stored) };
+        Tick::new(topic, stored.time, body).map(|tick| tick.with_source_stamp(stored.stamp))
+    }
+
+    /// Not inlined, or every body would be copied in the pieces of all its variants, which are slow to read back.
+    #[cold]
+    #[inline(never)]
+    fn body_with_payload(&self, stored: &Stored) -> Body<'_> {
+        stored.body.with_payload(&self.payloads[span(&stored.payload)])
     }
 
     /// The topic, if it is valid and the stored body is all of the tick's.
     #[inline(always)]
     pub(crate) fn plain_topic(&self, stored: &Stored) -> Option<&str> {
-        let topic = self.topics.get(stored.topic.start as usize..stored.topic.end as usize)?;
+        let topic = self.topics.get(span(&stored.topic))?;
         (stored.payload.is_empty() && Kind::of(&stored.body).has_topic() && Topic::new(topic).is_ok()).then_some(topic)
     }
 
     /// Lends a tick's topic, body and stamp, with none of the checks that make a [`Tick`].
     #[inline(always)]
     pub(crate) fn with_parts<T>(&self, stored: &Stored, with: impl FnOnce(&[u8], &Body<'_>, SourceStamp) -> T) -> T {
-        let span = |range: &Range<u32>| range.start as usize..range.end as usize;
         let topic = self.topics.as_bytes().get(span(&stored.topic)).unwrap_or_default();
         let with_payload;
         let body = match stored.payload.is_empty() {
             true => &stored.body,
             false => {
-                with_payload = stored.body.with_payload(&self.payloads[span(&stored.payload)]);
+                with_payload = self.body_with_payload(stored);
                 &with_payload
             }
         };
@@ -215,4 +217,9 @@ impl Batch {
     pub(crate) fn fault(&self, problem: impl Into<String>) -> Fault {
         Fault::at(self.place, problem)
     }
+}
+
+#[inline(always)]
+fn span(range: &Range<u32>) -> Range<usize> {
+    range.start as usize..range.end as usize
 }

@@ -3,7 +3,7 @@
 
 use tickcast_wire::Timestamp;
 
-use crate::digits::integer;
+use crate::digits::{self, SCALES, integer};
 use crate::parser::{Context, state_of};
 use crate::time::written::{self, Result, Scanner, clock_digits_ns, clock_ns, fraction_ns, timestamp, value};
 use crate::time::{DAY_NS, SECOND_NS, TimeError, in_written_zone};
@@ -98,22 +98,27 @@ impl Clock {
     }
 
     /// The day that a date column gives, if it holds anything.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn day(&mut self, text: &[u8]) -> Result<Option<i64>> {
         if text.is_empty() {
             return Ok(None);
         }
         if text != self.lone_date.0 {
-            // pandas writes `20260713.0` in a column that has gaps.
-            let digits = text.strip_suffix(b".0").filter(|digits| integer(digits).is_some());
-            let day = match spreadsheet_day(text) {
-                Some(day) => day,
-                None => written::parse(digits.unwrap_or(text), &mut self.order)?.day.ok_or(TimeError::Syntax)?,
-            };
-            text.clone_into(&mut self.lone_date.0);
-            self.lone_date.1 = day;
+            self.read_lone_date(text)?;
         }
         Ok(Some(self.lone_date.1))
+    }
+
+    #[cold]
+    fn read_lone_date(&mut self, text: &[u8]) -> Result<()> {
+        // pandas writes `20260713.0` in a column that has gaps.
+        let digits = text.strip_suffix(b".0").filter(|digits| integer(digits).is_some());
+        self.lone_date.1 = match spreadsheet_day(text) {
+            Some(day) => day,
+            None => written::parse(digits.unwrap_or(text), &mut self.order)?.day.ok_or(TimeError::Syntax)?,
+        };
+        text.clone_into(&mut self.lone_date.0);
+        Ok(())
     }
 
     /// Reads a time. `day` is used only if the text has no date of its own.
@@ -226,9 +231,9 @@ impl Clock {
                 }
             }
             Unit::Clock(places) if digits.len() <= 6 + places => {
-                let (clock, part) = digits.split_at(digits.len().saturating_sub(places));
-                let unit_ns = 10i64.pow(9 - places as u32);
-                let ns = clock_digits_ns(clock)? + value(part) * unit_ns + fraction_ns(unit_ns)?;
+                let unit_ns = SCALES[places];
+                let (clock, part_ns) = (whole as i64 * unit_ns / SECOND_NS, whole as i64 * unit_ns % SECOND_NS);
+                let ns = clock_ns(clock / 10_000, clock / 100 % 100, clock % 100, part_ns)? + fraction_ns(unit_ns)?;
                 self.local(day, ns, remarks)
             }
             Unit::Calendar if matches!(digits.len(), 8 | 14 | 17) => {
@@ -280,8 +285,8 @@ fn spreadsheet_day(text: &[u8]) -> Option<i64> {
 /// `HH:MM:SS` with any fraction, and what follows it.
 #[inline(always)]
 fn usual_clock(text: &[u8]) -> Option<(i64, &[u8])> {
-    let (&[h1, h0, b':', m1, m0, b':', s1, s0], rest) = text.split_first_chunk()? else { return None };
-    let clock = integer(&[b'0', b'0', h1, h0, m1, m0, s1, s0])? as i64;
+    let (&clock, rest) = text.split_first_chunk()?;
+    let [hour, minute, second] = digits::clock(clock)?;
     let (fraction, rest) = match rest {
         [b'.', rest @ ..] => match rest.split_at_checked(9).map(|(nine, rest)| (integer(nine), rest)) {
             Some((Some(ns), rest)) => (ns as i64, rest),
@@ -292,7 +297,7 @@ fn usual_clock(text: &[u8]) -> Option<(i64, &[u8])> {
         },
         _ => (0, rest),
     };
-    Some((clock_ns(clock / 10_000, clock / 100 % 100, clock % 100, fraction).ok()?, rest))
+    Some((clock_ns(hour, minute, second, fraction).ok()?, rest))
 }
 
 /// The digits of a count like `1,783,944,000` or `34,200.25`, as a spreadsheet may show it.

@@ -19,24 +19,26 @@ fn matches(word: u64, byte: u8) -> u64 {
     !(((differences & LOW) + LOW) | differences | LOW)
 }
 
-/// A bit for each place in `block` that holds `byte`.
+/// In each byte, ten times its digit plus the next one, if all eight are from 0 to 9.
 #[inline(always)]
-pub(crate) fn places(block: &[u8; 64], byte: u8) -> u64 {
-    let words = block.as_chunks().0.iter().enumerate();
-    words.fold(0, |all, (index, &word)| {
-        all | (matches(u64::from_le_bytes(word), byte).wrapping_mul(0x0002_0408_1020_4081) >> 56) << (8 * index)
-    })
+fn pairs(digits: u64) -> Option<u64> {
+    ((digits | digits.wrapping_add(EACH * 6)) & (EACH * 0xf0) == 0).then(|| digits * 10 + (digits >> 8))
 }
 
 /// The value of eight bytes that are each from 0 to 9, if they are.
 #[inline(always)]
 fn value(digits: u64) -> Option<u64> {
-    if (digits | digits.wrapping_add(EACH * 6)) & (EACH * 0xf0) != 0 {
-        return None;
-    }
-    let twos = (digits * 10 + (digits >> 8)) & 0x00ff_00ff_00ff_00ff;
-    let fours = (twos * 100 + (twos >> 16)) & 0x0000_ffff_0000_ffff;
-    Some((fours & 0xffff) * 10_000 + (fours >> 32))
+    let fours = ((pairs(digits)? & 0x00ff_00ff_00ff_00ff).wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_ffff_0000_ffff;
+    Some(fours.wrapping_mul(10_000 << 32 | 1) >> 32)
+}
+
+/// The three numbers of a text like `09:30:00`.
+#[inline(always)]
+pub(crate) fn clock(text: [u8; 8]) -> Option<[i64; 3]> {
+    const COLONS: u64 = u64::from_le_bytes([0, 0, 0xff, 0, 0, 0xff, 0, 0]);
+    let digits = u64::from_le_bytes(text) ^ u64::from_le_bytes(*b"00:00:00");
+    let [hour, _, _, minute, _, _, second, _] = pairs(digits).filter(|_| digits & COLONS == 0)?.to_le_bytes();
+    Some([hour.into(), minute.into(), second.into()])
 }
 
 /// The first `length` bytes of `text`, if they are from one to eight digits, with at most one `mark` among them.

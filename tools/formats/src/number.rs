@@ -180,8 +180,10 @@ impl Numbers {
     }
 }
 
+#[inline]
 pub(crate) fn is_no_value(text: &[u8]) -> bool {
-    text.is_empty() || NO_VALUE.iter().any(|word| word.as_bytes().eq_ignore_ascii_case(text))
+    let is_a_word = || NO_VALUE.iter().any(|word| word.as_bytes().eq_ignore_ascii_case(text));
+    text.last().is_none_or(|last| !last.is_ascii_digit() && is_a_word())
 }
 
 /// A cell of text, or nothing if it says that it has none. `NA` and `NAN` are real symbols, and `-` a real code.

@@ -12,3 +12,15 @@ fn every_short_text_reads_as_it_does_byte_by_byte() {
         }
     }
 }
+
+#[test]
+fn a_clock_with_any_byte_changed_reads_as_it_does_byte_by_byte() {
+    for (at, byte) in (0..8).flat_map(|at| (0..=u8::MAX).map(move |byte| (at, byte))) {
+        let mut text = *b"19:58:07";
+        text[at] = byte;
+        let numbers: Option<Vec<_>> = (text.split(|&byte| byte == b':'))
+            .map(|part| integer(part).filter(|_| part.len() == 2).map(|number| number as i64))
+            .collect();
+        assert_eq!(clock(text).map(Vec::from), numbers, "{text:?}");
+    }
+}

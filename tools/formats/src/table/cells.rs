@@ -32,8 +32,9 @@ impl<'a> Cells<'a> {
     /// Without its padding, or the single quotes that kdb+, SQL and Python put around text.
     #[inline(always)]
     pub(super) fn get(self, column: usize) -> &'a [u8] {
-        match self.raw(column).trim_ascii() {
-            cell @ [.., b'\''] => unquoted(cell),
+        match self.raw(column) {
+            // In ASCII, every space comes before the quote.
+            cell @ ([..=b'\'', ..] | [.., ..=b'\'']) => unpadded(cell),
             cell => cell,
         }
     }
@@ -47,11 +48,11 @@ impl<'a> Cells<'a> {
     }
 }
 
-#[cold]
-fn unquoted(cell: &[u8]) -> &[u8] {
-    match cell {
-        [b'\'', text @ .., _] | [b'b', b'\'', text @ .., _] => text.trim_ascii(),
-        _ => cell,
+#[inline(never)]
+fn unpadded(cell: &[u8]) -> &[u8] {
+    match cell.trim_ascii() {
+        [b'\'', text @ .., b'\''] | [b'b', b'\'', text @ .., b'\''] => text.trim_ascii(),
+        cell => cell,
     }
 }
 

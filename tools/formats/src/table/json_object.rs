@@ -93,7 +93,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Calls `item` for each item of an array or object. A comma may follow the last.
-    #[inline]
+    #[inline(always)]
     fn list(
         &mut self,
         [open, close]: [u8; 2],
@@ -114,7 +114,7 @@ impl<'a> Reader<'a> {
         self.list(*b"{}", |reader| reader.member(prefix, depth))
     }
 
-    #[inline]
+    #[inline(always)]
     fn member(&mut self, prefix: Option<&[u8]>, depth: usize) -> Result<(), Stop> {
         let (name, _) = self.string()?;
         self.expect(b':')?;

@@ -1,9 +1,9 @@
 //! Cuts delimited text into lines, rows and cells. A row without quotes is not copied, and none is longer than the limit.
 
 use memchr::{memchr2, memchr3};
+use wide::u8x64;
 
 use super::cells::{CellBuffer, Cells};
-use crate::digits::places;
 use crate::error::{Fault, Place};
 
 /// The longest row. The widest real layouts have about 2 KiB.
@@ -94,34 +94,47 @@ pub(super) fn line_length(bytes: &[u8], last: bool) -> Option<usize> {
 pub(super) struct Splitter {
     /// A space stands for any run of spaces.
     pub(super) separator: u8,
+    /// Room for the starts of a row that is not copied. The first is always 0.
+    starts: Vec<u32>,
     buffer: CellBuffer,
 }
 
 impl Splitter {
     pub(super) fn new(separator: u8) -> Self {
-        Self { separator, buffer: CellBuffer::default() }
+        Self { separator, starts: Vec::new(), buffer: CellBuffer::default() }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn split<'a>(&'a mut self, bytes: &'a [u8], last: bool) -> Split<'a> {
-        let length = match memchr3(b'\n', b'\r', b'"', bytes) {
-            Some(at) if bytes[at] != b'"' && self.separator != b' ' => at,
-            _ => return self.split_quoted(bytes, last),
-        };
-        self.buffer.clear();
-        let starts = &mut self.buffer.starts;
-        for start in (0..length).step_by(64) {
-            let mut found = match bytes[start..].first_chunk() {
-                Some(block) => places(block, self.separator),
-                None => places(&std::array::from_fn(|at| *bytes.get(start + at).unwrap_or(&0)), self.separator),
-            } & u64::MAX >> 64usize.saturating_sub(length - start);
-            while found != 0 {
-                starts.push(start as u32 + found.trailing_zeros() + 1);
-                found &= found - 1;
+        let Some((cells, length)) = self.find_starts(bytes) else { return self.split_quoted(bytes, last) };
+        Split::Whole { cells: Cells { text: bytes, starts: &self.starts[..=cells] }, length, inner_lines: 0 }
+    }
+
+    /// How many cells and how many bytes a whole line has, if it needs no copying.
+    #[inline(always)]
+    fn find_starts(&mut self, bytes: &[u8]) -> Option<(usize, usize)> {
+        let (mut cells, mut at) = (1, 0);
+        while at < bytes.len() && self.separator != b' ' {
+            let block = u8x64::new(bytes[at..].first_chunk().copied().unwrap_or_else(|| padded(&bytes[at..])));
+            let is = |byte| block.simd_eq(u8x64::splat(byte));
+            let stops = (is(b'\n') | is(b'\r') | is(b'"')).to_bitmask();
+            let mut separators = is(self.separator).to_bitmask() & (stops ^ stops.wrapping_sub(1));
+            if self.starts.len() <= cells + 64 {
+                self.starts.resize(cells + 128, 0);
+            }
+            let starts = &mut self.starts[..];
+            while separators != 0 {
+                starts[cells] = at as u32 + separators.trailing_zeros() + 1;
+                cells += 1;
+                separators &= separators - 1;
+            }
+            at += stops.trailing_zeros() as usize;
+            if stops != 0 {
+                starts[cells] = at as u32 + 1;
+                return (bytes[at] != b'"').then_some((cells, at));
             }
         }
-        starts.push(length as u32 + 1);
-        Split::Whole { cells: Cells { text: bytes, starts }, length, inner_lines: 0 }
+        None
     }
 
     fn split_quoted(&mut self, bytes: &[u8], last: bool) -> Split<'_> {
@@ -156,6 +169,11 @@ impl Splitter {
             }
         }
     }
+}
+
+#[cold]
+fn padded(rest: &[u8]) -> [u8; 64] {
+    std::array::from_fn(|at| rest.get(at).copied().unwrap_or(0))
 }
 
 /// Copies a quoted cell's text, which starts at `at`, and returns the place after its closing quote.
