@@ -14,6 +14,10 @@ pub(crate) struct Clock {
     zone_is_given: bool,
     /// Bare numbers are the digits of a clock, as in TAQ.
     us_exchange: bool,
+    /// A count is since the zone's own clocks read 1970.
+    pub(crate) counts_are_local: bool,
+    /// The header names a zone, but not one that can be looked up.
+    zone_is_unknown: bool,
     date: Option<Date>,
     date_is_given: bool,
     reported_zone: bool,
@@ -47,6 +51,8 @@ impl Clock {
             reported_zone: given.timezone.is_some(),
             zone: given.timezone.clone().unwrap_or_else(Zone::utc),
             us_exchange: false,
+            counts_are_local: false,
+            zone_is_unknown: false,
             date: given.date.or_else(|| file_name::date(&context.file_name)),
             date_is_given: given.date.is_some(),
             reported_date: given.date.is_some(),
@@ -75,10 +81,11 @@ impl Clock {
         self.given_unit.get_or_insert(unit);
     }
 
-    /// For a file whose header names its zone. An option still wins.
-    pub(crate) fn set_zone(&mut self, zone: &Zone) {
+    /// For a file whose header names its zone, which may be an unknown one. An option still wins.
+    pub(crate) fn set_zone(&mut self, zone: Option<Zone>) {
         if !std::mem::replace(&mut self.zone_is_given, true) {
-            self.zone = zone.clone();
+            self.zone_is_unknown = zone.is_none();
+            self.zone = zone.unwrap_or_else(Zone::utc);
             self.reported_zone = true;
         }
     }
@@ -153,6 +160,9 @@ impl Clock {
     /// A time of day in the file's zone, on `day` or else the file's date.
     #[inline]
     pub(crate) fn local(&mut self, day: Option<i64>, ns: i64, remarks: &mut Summary) -> Result<Timestamp> {
+        if self.zone_is_unknown {
+            return Err(TimeError::ZoneOfColumn);
+        }
         let local_ns = self.midnight_ns(day, remarks)? + ns;
         timestamp(self.zone(remarks).utc_ns(local_ns)?)
     }
@@ -221,6 +231,7 @@ impl Clock {
                     _ => fraction_ns(unit_ns)?,
                 };
                 match i64::try_from(whole).ok().and_then(|whole| whole.checked_mul(unit_ns)?.checked_add(part_ns)) {
+                    Some(ns @ EARLIEST_COUNT_NS..) if self.counts_are_local => self.local(Some(0), ns, remarks),
                     Some(ns @ EARLIEST_COUNT_NS..) => timestamp(ns),
                     Some(ns @ ..DAY_NS) if self.given_unit.is_some() && (day.is_some() || self.date.is_some()) => {
                         self.local(day, ns, remarks)
@@ -257,7 +268,8 @@ impl Clock {
             (Some(TimeUnit::Milliseconds), _) | (None, 13) => Unit::Count(1_000_000),
             (Some(TimeUnit::Microseconds), _) | (None, 16) => Unit::Count(1000),
             (Some(TimeUnit::Nanoseconds), _) | (None, 18 | 19) => Unit::Count(1),
-            (None, 5..=15) if self.us_exchange => clock,
+            // SAS keeps a time as seconds after midnight, which have five digits all through the trading day.
+            (None, 6..=15) if self.us_exchange => clock,
             (None, 8 | 14 | 17) if !dated && calendar_day(digits).is_ok() => Unit::Calendar,
             (None, 15) if is_clock => {
                 self.set_us_exchange();

@@ -44,7 +44,8 @@ fields! {
         ask_quantity ask_volume ask_vol ask_amount ask_shares best_ask_size best_ask_siz best_ask_qty \
         best_ask_size_shares best_offer_size ask_size_1 ask_sz_1 ask_qty_1 ask_volume_1 ask_vol_1 as"
     Price: "price" "price trade_price trade_px px prc p"
-    Size: "size" "size trade_size trade_volume trade_qty qty quantity shares last_size last_qty sz volume vol amount s"
+    Size: "size" "size trade_size trade_volume trade_qty qty quantity shares last_size last_qty last_sz last_quantity \
+        last_traded_quantity last_trade_size ltq sz volume vol amount s"
     TradeId: "trade_id" "trade_id tr_id match_id id i"
     Aggressor: "aggressor" "aggressor aggressor_side taker_side side"
     Conditions: "conditions" "conditions sale_condition tr_scond cond c"

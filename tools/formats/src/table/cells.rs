@@ -10,7 +10,7 @@ pub(super) struct Cells<'a> {
 impl<'a> Cells<'a> {
     #[inline]
     pub(super) fn len(self) -> usize {
-        self.starts.len() - 1
+        self.starts.len().saturating_sub(1)
     }
 
     /// With its padding. A column that is not there is empty.

@@ -7,9 +7,9 @@ use super::doubts::{BARS, Doubts};
 use super::layout::{BookRows, Layout, Schema, Step};
 use super::layouts::{KNOWN, PLAIN};
 use super::names::{Names, is_unnamed};
+use crate::InputOptions;
 use crate::error::quoted;
 use crate::fields::{ColumnMapping, FIELDS, Field, OWN, bare, without_remark};
-use crate::{InputOptions, Zone};
 
 const NO_COLUMN: usize = usize::MAX - 1;
 
@@ -68,7 +68,7 @@ impl Columns {
         }
         columns.idle = options.mappings.iter().map(|mapping| columns.why_idle(mapping, &index, options)).collect();
         if layout.is_plain() {
-            columns.doubts = Doubts::new(&columns.names, columns.unused(), &index, options);
+            columns.doubts = Doubts::new(&columns, &index, options);
         }
         let needed = layout.needs.split_ascii_whitespace().find(|name| index.find(name).is_none());
         if let Step::Refused(rows) = layout.step {
@@ -156,8 +156,10 @@ impl Columns {
         } else if mapping.column.is_empty() {
             let listed = layout.columns.iter().filter(|&&(other, _)| other == field).map(|&(_, names)| names);
             let is_there = listed.chain([field.usual_names()]).any(|names| index.find(names).is_some());
-            // These also settle a doubt: about what the rows are, or about a side that is alone.
-            let settles = matches!(field, Field::Kind | Field::Bid | Field::Ask | Field::Price | Field::Time);
+            let doubts_it = layout.is_plain() && self.unused().next().is_some();
+            // These also settle a doubt: about what the rows are or are of, or about a side that is alone.
+            let settles = matches!(field, Field::Kind | Field::Bid | Field::Ask | Field::Price | Field::Time)
+                || (matches!(field, Field::Suffix | Field::Conditions) && doubts_it);
             return (!is_there && !settles).then_some("there is no such column to leave out");
         }
         let makes_ticks = layout.is_plain() || layout.step == Step::Ticks;
@@ -262,16 +264,5 @@ impl Columns {
         }
         let is_known = |(column, name): &(usize, &String)| self.by_field.contains(column) && !name.is_empty();
         self.names.iter().enumerate().filter(is_known).count() + 2 * self.ladder.iter().flatten().count()
-    }
-
-    /// A zone in the time column's name, as in `Time (ET)`.
-    pub(super) fn zone(&self) -> Option<Zone> {
-        let name = self.names.get(self.column(Field::Time))?;
-        let bracketed = name.split_once(['(', '[']).map(|(_, rest)| rest.trim_end().trim_end_matches([')', ']']));
-        bracketed.into_iter().chain(name.split([' ', '_'])).find_map(|word| match word.to_uppercase().as_str() {
-            "ET" | "EST" | "EDT" | "NY" | "NEW YORK" | "EASTERN" => Some(Zone::new_york()),
-            "UTC" | "GMT" => Some(Zone::utc()),
-            _ => bracketed.filter(|&bracketed| bracketed == word)?.parse().ok(),
-        })
     }
 }

@@ -34,7 +34,8 @@ pub(super) fn read(
     }
     let is_trade = match row.get(Field::Kind) {
         _ if !matches!(schema, Schema::Ticks | Schema::Orders | Schema::Levels) => false,
-        b"T" => true,
+        // DuckDB takes a column of nothing but `T` for one of booleans.
+        b"T" | b"true" => true,
         b"" => schema == Schema::Ticks && !row.columns.has_quotes() && row.has(Field::Price),
         [b'A'..=b'Z'] | [b'0'..=b'9', ..] => false,
         _ => return Err(Problem::new(Field::Kind, "not one of Databento's actions")),

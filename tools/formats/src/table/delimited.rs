@@ -4,8 +4,8 @@
 use super::cells::Cells;
 use super::columns::Columns;
 use super::header::{self, Header};
-use super::layout::Times;
-use super::names::is_among;
+use super::layout::{TRAILERS, Times};
+use super::names::{TIME_UNITS, is_among};
 use super::row::{Problem, Row};
 use super::row_reader::RowReader;
 use super::split::{BYTE_ORDER_MARK, Lines, Split, Splitter};
@@ -18,9 +18,6 @@ use crate::parser::{Context, Parser, Silence, state_of};
 /// The first words of total rows and trailers.
 const TRAILER_WORDS: &str = "end eof total totals subtotal grand sum count average mean rows row records record trailer \
                              source note notes generated exported downloaded copyright disclaimer";
-
-const TIME_UNITS: &str =
-    "s ms us ns seconds utc et hh yyyy iso epoch date time datetime timestamp text string unit units";
 
 pub(super) struct Delimited {
     context: Context,
@@ -67,7 +64,7 @@ impl Delimited {
         }
         if !is_like_time(cells.get(self.columns.column(Field::Time))) {
             if self.is_trailer(cells, out) {
-                out.count("comments, totals and trailers, passed over");
+                out.count(TRAILERS);
                 return Ok(false);
             }
             let has_digits = |field| cells.get(self.columns.column(field)).iter().any(u8::is_ascii_digit);

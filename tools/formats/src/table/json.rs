@@ -1,19 +1,24 @@
-//! JSON objects as rows: one a line, or in arrays, on one line or on many. An array is never held whole.
+//! JSON objects as rows: one a line, or in arrays, on one line or on many. An array is held whole only in a reply whose
+//! symbol may come after it.
 
 use std::collections::VecDeque;
 
 use super::columns::Columns;
-use super::json_object::{Object, Stop};
+use super::json_object::{Object, SYMBOL, Stop};
+use super::layout::{TRAILERS, Times};
 use super::row::Row;
 use super::row_reader::RowReader;
 use super::split::{BYTE_ORDER_MARK, Lines, line_ends, line_length};
 use crate::InputOptions;
 use crate::batch::Batch;
 use crate::error::{Fault, quoted};
+use crate::fields::Field;
 use crate::parser::{Context, Parser, Silence, state_of};
 
 /// How many sets of names keep their columns. A stream has a few.
 const KEPT_NAME_SETS: usize = 32;
+/// How much of a reply is held while its symbol may still follow. Alpaca's largest page has about 2 MiB.
+const MAX_HELD_REPLY_BYTES: usize = 8 << 20;
 
 pub(super) struct Json {
     options: InputOptions,
@@ -24,6 +29,8 @@ pub(super) struct Json {
     open_arrays: u64,
     /// In a reply such as Polygon's, how many arrays are open around it.
     reply: Option<u64>,
+    /// The bytes that are left start a reply that waits for its end.
+    holds_reply: bool,
 }
 
 /// Whether a line starts JSON, and not a title like `[Quotes]`.
@@ -38,7 +45,8 @@ pub(super) fn begins(text: &[u8]) -> bool {
 impl Json {
     pub(super) fn new(context: &Context, lines: Lines) -> Self {
         let (options, rows) = (context.options.clone(), RowReader::new(context));
-        Self { options, lines, rows, object: Object::default(), bound: VecDeque::new(), open_arrays: 0, reply: None }
+        let (object, bound) = (Object::default(), VecDeque::new());
+        Self { options, lines, rows, object, bound, open_arrays: 0, reply: None, holds_reply: false }
     }
 
     fn read_object(&mut self, out: &mut Batch) -> Result<(), Fault> {
@@ -59,6 +67,10 @@ impl Json {
         let (columns, cells) = (&self.bound[index].1, self.object.values.cells());
         match self.rows.read(columns, cells, out) {
             Ok(()) => Ok(()),
+            Err(_) if columns.layout.times == Times::NewYork && (Row { columns, cells }).get(Field::Time) == b"END" => {
+                out.count(TRAILERS);
+                Ok(())
+            }
             Err(problem) if problem.needs_option => Err(out.fault(problem.describe(columns, cells))),
             Err(problem) => (out.bad_row(self.options.skip_bad_rows, problem.describe(columns, cells)))
                 .map(|()| self.rows.skipped(Some(Row { columns, cells }), out)),
@@ -88,6 +100,10 @@ impl Json {
             Err(Stop::Incomplete) if !last => return Ok(None),
             Err(_) => return Err(out.fault(format!("{}: not the end of a reply; save it again", quoted(rest)))),
         };
+        if self.object.get(SYMBOL).is_some_and(|symbol| symbol != self.rows.reply_symbol()) {
+            let cure = "put it before them, or ask for smaller pages";
+            return Err(out.fault(format!("the reply names its symbol too late for the rows above; {cure}")));
+        }
         self.reply = None;
         self.rows.set_reply_symbol(b"");
         Ok(Some(self.pass_reply(&rest[..length], out)))
@@ -114,7 +130,16 @@ impl Json {
                 return Ok(Some(length));
             }
             Err(Stop::Reply(length)) if self.reply.is_none() => {
-                self.rows.set_reply_symbol(self.object.get(["ticker", "symbol"]).unwrap_or_default());
+                let mut end = Object::default();
+                let symbol = self.object.get(SYMBOL).or_else(|| {
+                    self.holds_reply =
+                        !end.find_end_of_reply(&rest[length..]) && !last && rest.len() < MAX_HELD_REPLY_BYTES;
+                    end.get(SYMBOL)
+                });
+                if self.holds_reply {
+                    return Ok(None);
+                }
+                self.rows.set_reply_symbol(symbol.unwrap_or_default());
                 self.reply = Some(self.open_arrays);
                 self.open_arrays += 1;
                 return Ok(Some(self.pass_reply(&rest[..length], out)));
@@ -143,6 +168,7 @@ impl Parser for Json {
             out.place = self.lines.place();
             match self.step(&bytes[at..], last, out)? {
                 Some(length) => at = self.lines.skip_ends(bytes, at + length),
+                None if std::mem::take(&mut self.holds_reply) => return Ok(at),
                 None => return self.lines.check_length(bytes.len() - at).map(|()| at),
             }
         }

@@ -7,6 +7,8 @@ use super::cells::CellBuffer;
 const WRAPPERS: [&[u8]; 6] = [b"hd", b"levels", b"data", b"quote", b"trade", b"results"];
 /// What a reply may have before its rows. An object with any other member is a row.
 const REPLY_NAMES: &str = "status request_id next_url previous_url count results_count ticker success db_latency symbol currency next_page_token";
+/// What a reply calls the symbol of its rows.
+pub(super) const SYMBOL: [&str; 2] = ["ticker", "symbol"];
 const MAX_DEPTH: usize = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,6 +56,25 @@ impl Object {
         let (_, value) =
             members.find(|(name, value)| names.iter().any(|it| it.as_bytes() == *name) && !value.is_empty())?;
         Some(value)
+    }
+
+    /// Reads what a reply has after the rows with which `bytes` start, without reading those. False, with no members, if
+    /// `bytes` do not reach so far.
+    pub(super) fn find_end_of_reply(&mut self, bytes: &[u8]) -> bool {
+        let mut start = 0;
+        for end in memchr::memchr_iter(b']', bytes) {
+            // An array within a row holds codes, not objects.
+            if !matches!(bytes.get(start..end).map(<[u8]>::trim_ascii_end), Some([] | [.., b'}'])) {
+                continue;
+            }
+            match self.read_end_of_reply(&bytes[end + 1..]) {
+                Err(Stop::Reply(length)) if self.get(SYMBOL).is_none() => start = end + 1 + length,
+                Err(Stop::Incomplete) => break,
+                _ => return true,
+            }
+        }
+        *self = Self::default();
+        false
     }
 
     /// Reads what a reply has after its rows, and returns its length.

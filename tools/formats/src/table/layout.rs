@@ -63,6 +63,7 @@ type MarketOf = fn(symbol: &[u8]) -> Option<&'static str>;
 pub(super) type CellOf<'a, 'row> = &'a dyn Fn(Field) -> &'row [u8];
 
 pub(super) const TOTALS: &str = "totals, passed over";
+pub(super) const TRAILERS: &str = "comments, totals and trailers, passed over";
 pub(super) const OTHER_MESSAGE: RowKind = RowKind::Other("messages that are no quote, trade or status, passed over");
 
 /// The kinds of a table that follows no vendor.
@@ -89,6 +90,8 @@ pub(super) const PLAIN_KINDS: Codes<RowKind> = &[
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Times {
     Utc,
+    /// The same, but a zone that the user gives moves a count since 1970 too.
+    LocalCounts,
     /// A bare number is the digits of a clock.
     NewYork,
     /// A bare number is seconds after midnight.

@@ -84,6 +84,7 @@ pub(super) const PLAIN: Layout = Layout {
     // Conditions are the tapes' letters only if `--column` names them.
     columns: &[(Field::Conditions, "")],
     conditions: Some(|cell| conditions::CTA_TRADE.of_letters(cell(Field::Conditions))),
+    market_of: Some(markets::of_pair),
     blank: None,
     kinds: PLAIN_KINDS,
     step: Step::Plain,

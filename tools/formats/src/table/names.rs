@@ -3,6 +3,7 @@
 
 use std::collections::HashMap;
 
+use crate::Zone;
 use crate::fields::{FIELDS, bare, without_remark};
 
 /// The first column of each name.
@@ -57,6 +58,27 @@ impl Names {
 /// As pandas and R leave their index.
 pub(super) fn is_unnamed(name: &str) -> bool {
     matches!(bare(name).as_str(), "" | "index" | "unnamed0")
+}
+
+/// What stands under or after a time column's name to say how it is written.
+pub(super) const TIME_UNITS: &str = "s ms us ns sec secs seconds millis milliseconds micros microseconds nanos nanoseconds \
+    utc et hh hhmmss yyyy yyyymmdd iso epoch unix date time datetime timestamp text string unit units";
+
+/// Whether a time column's name has a zone, as in `Time (ET)`, and which, if it is known and has one meaning.
+pub(super) fn zone_in(name: &str) -> Option<Option<Zone>> {
+    const UNCLEAR: &str = "CT CST CDT MT MST MDT PT PST PDT BST CEST IST JST KST HKT SGT AEST AEDT MSK BRT";
+    let bracketed = name.split_once(['(', '[']).map(|(_, rest)| rest.trim_end().trim_end_matches([')', ']']));
+    let words = || bracketed.into_iter().chain(name.split([' ', '_']));
+    let known = words().find_map(|word| match word.to_uppercase().as_str() {
+        "ET" | "EST" | "EDT" | "NY" | "NEW YORK" | "EASTERN" => Some(Zone::new_york()),
+        "UTC" | "GMT" => Some(Zone::utc()),
+        _ => bracketed.filter(|&bracketed| bracketed == word)?.parse().ok(),
+    });
+    let is_a_place =
+        |word: &str| word.bytes().all(|byte| byte.is_ascii_alphabetic()) && !is_among(TIME_UNITS, word.as_bytes());
+    let is_unclear = words().any(|word| is_among(UNCLEAR, word.as_bytes()))
+        || bracketed.is_some_and(|words| words.len() > 1 && words.split(' ').all(is_a_place));
+    (known.is_some() || is_unclear).then_some(known)
 }
 
 /// Whether `text` is one of the words, in any case.

@@ -2,11 +2,12 @@
 //! suggests another meaning. Whatever does stops the run, with the option that settles it.
 
 use super::codes::meaning;
+use super::columns::Columns;
 use super::layout::{PLAIN_KINDS, RowKind, Step};
 use super::names::is_among;
 use super::row::{Cell, Problem, Read, Row};
-use crate::fields::Field;
-use crate::number::is_no_value;
+use crate::fields::{Field, bare};
+use crate::number::{is_no_value, whole};
 
 /// What a column like `status` holds in an ordinary row.
 const ORDINARY: &str = "0 0.0 00 false f n no ok normal regular valid good active open live firm trading tradeable \
@@ -23,6 +24,9 @@ const CURE: &str = "remove such rows; or if a column says which are quotes or tr
 
 #[inline(always)]
 pub(super) fn kind(row: Row<'_>) -> Read<RowKind> {
+    if row.columns.doubts.bear_on_any_row() {
+        check_fields(row)?;
+    }
     let text = row.get(Field::Kind);
     if !text.is_empty() {
         match meaning(row.layout().kinds, text) {
@@ -38,6 +42,63 @@ pub(super) fn kind(row: Row<'_>) -> Read<RowKind> {
         check_doubts(row, kind)?;
     }
     Ok(kind)
+}
+
+/// What is taken for granted of names that vendors use in several senses.
+pub(super) fn assumptions(columns: &Columns) -> impl Iterator<Item = &'static str> {
+    let is_called = |field, names| {
+        columns.names.get(columns.column(field)).is_some_and(|name| is_among(names, bare(name).as_bytes()))
+    };
+    let has_trades = columns.has(Field::Price) && columns.layout.step == Step::Plain;
+    [
+        (columns.doubts.beside_date.is_some(), "a date with no time of day is its midnight"),
+        (
+            has_trades && is_called(Field::Aggressor, "side"),
+            "a trade's side is the taker's, not the maker's (--column aggressor= leaves it out)",
+        ),
+        (
+            is_called(Field::Price, "last lastprice lastpx") && is_called(Field::Size, "volume vol"),
+            "each volume is its own trade's, not the day's so far (--column size= leaves it out)",
+        ),
+    ]
+    .into_iter()
+    .filter_map(|(holds, assumption)| holds.then_some(assumption))
+}
+
+/// Stops if a column that is not read may have the row's time of day, its contract or its size.
+fn check_fields(row: Row<'_>) -> Read<()> {
+    let (doubts, is_filled) = (&row.columns.doubts, |column| !is_no_value(row.cells.get(column)));
+    let stop = |column, doubt: &str| Err(Problem::ambiguous(Cell::Column(column), doubt));
+    let is_like_clock = |text: &[u8]| matches!(text, [b'0'..=b'9', b':', ..] | [_, b'0'..=b'9', b':', ..]);
+    let is_a_clock =
+        |&&(column, is_named): &&(usize, bool)| is_like_clock(row.cells.get(column)) || (is_named && is_filled(column));
+    if let Some(&(column, _)) = doubts.beside_date.iter().flatten().find(is_a_clock)
+        && is_only_a_date(row.get(Field::Time))
+    {
+        let cure = "if that is its time of day, give --column time=NAME; for midnight, name the column of dates there";
+        return stop(column, &format!("the row's time would be its date alone; {cure}"));
+    }
+    // A contract's own name has its month or its strike in it.
+    let is_a_term = |&&column: &&usize| is_filled(column) && !is_zero(row.cells.get(column));
+    if let Some(&column) = doubts.terms.iter().find(is_a_term)
+        && !row.get(Field::Symbol).iter().any(u8::is_ascii_digit)
+    {
+        let cure = "give a column that names each contract with --column symbol=NAME; or if the symbol is enough, add \
+                    --column suffix=";
+        return stop(column, &format!("several contracts may share the row's symbol; {cure}"));
+    }
+    match doubts.size.filter(|&column| is_filled(column)) {
+        Some(column) => {
+            stop(column, "that may be the trade's size, and its volume the day's; say which is with --column size=NAME")
+        }
+        None => Ok(()),
+    }
+}
+
+/// A date has at most eight digits, and pandas writes zeros after it. A longer bare number is a count since 1970.
+fn is_only_a_date(text: &[u8]) -> bool {
+    let mut clock = text.iter().filter(|byte| byte.is_ascii_digit()).skip(8);
+    clock.all(|&digit| digit == b'0') && whole(text).is_none_or(|number| number < 100_000_000)
 }
 
 /// Arrays of numbers have no blanks, so the half of a row that did not happen is all zeros.
@@ -102,7 +163,7 @@ fn check_doubts(row: Row<'_>, kind: RowKind) -> Read<()> {
     let is_official = |letters: &[u8]| {
         letters.len() <= 4 && row.layout().conditions.is_some_and(|look_up| look_up(&|_| letters).statistic().is_some())
     };
-    if let Some(column) = doubts.conditions.filter(|&column| !is_quote && is_official(row.cells.get(column))) {
+    if let Some(&column) = doubts.conditions.iter().find(|&&column| !is_quote && is_official(row.cells.get(column))) {
         let cure = "on the US tapes that is an official price, and no trade; if these are the tapes' letters, give \
                     --column conditions=NAME; if not, add --column conditions=";
         return Err(Problem::ambiguous(Cell::Column(column), cure));
@@ -183,6 +244,10 @@ fn advice_on_kind(row: Row<'_>, text: &[u8]) -> String {
         }
         None if is_part_of_a_quote(text) => {
             "one side of a book, and no trade; remove such rows, or give quotes columns called bid and ask".into()
+        }
+        None if text.get(..5).is_some_and(|start| is_among("trade quote", start)) => {
+            "a variety that only its vendor defines; write quote or trade in the rows that are, and remove the rest"
+                .into()
         }
         None => {
             let more = if is_on_a_book { " --column aggressor=" } else { "" };

@@ -94,7 +94,8 @@ impl Problem {
                 format!("column {} has {}: {}", columns.name(column), quoted(cells.get(column)), self.cause)
             }
             Cell::Field(Field::Time) if holds_a_table(columns, cells) => {
-                "it is a whole table, not a row; save an object for each row, as pandas does with orient=\"records\""
+                "it is a whole table, not a row; save an object for each row, as jq -c '.data[]' does with an array \
+                 called data, and pandas with orient=\"records\""
                     .into()
             }
             Cell::Field(field) if !self.needs_option => {
@@ -149,9 +150,11 @@ impl<'a> Row<'a> {
     #[inline(always)]
     pub(super) fn kind_by_content(self) -> RowKind {
         let is_filled = |field| !is_no_value(self.get(field));
+        let has_size = || self.get(Field::Size).iter().any(|digit| matches!(digit, b'1'..=b'9'));
+        let repeats_a_price = || self.layout().rows_are_states && has_size();
         if !self.columns.has_quotes() {
             RowKind::Trade
-        } else if !self.has(Field::Price) || !is_filled(Field::Price) {
+        } else if !self.has(Field::Price) || !(is_filled(Field::Price) || repeats_a_price()) {
             RowKind::Quote
         } else if is_filled(Field::Bid) || is_filled(Field::Ask) {
             RowKind::Both

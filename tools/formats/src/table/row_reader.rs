@@ -16,7 +16,7 @@ use crate::Scale;
 use crate::batch::Batch;
 use crate::databento::Records;
 use crate::error::Fault;
-use crate::fields::Field;
+use crate::fields::{Field, bare};
 use crate::parser::{Context, Silence, state_of};
 
 /// The most ignored columns that one file's summary names.
@@ -87,6 +87,7 @@ impl RowReader {
             out.remarks.assume(layout.assumes);
         }
         if layout.is_plain() {
+            plain::assumptions(columns).for_each(|assumption| out.remarks.assume(assumption));
             self.name_ignored(columns, out);
         }
         Ok(())
@@ -101,16 +102,22 @@ impl RowReader {
                 self.ignored.push(name);
             }
         }
-        let Some(example) = self.ignored.get(start) else { return };
+        if self.ignored.len() == start {
+            return;
+        }
         out.remarks.assume(&format!("quotes and trades ignore these columns: {}", self.ignored[start..].join(", ")));
         let (size, has_prices) = match columns.has_quotes() {
             true => (Field::BidSize, true),
             false => (Field::Size, columns.has(Field::Price)),
         };
         if has_prices && !columns.has(size) {
-            let size = size.name();
-            out.remarks
-                .assume(&format!("there are no sizes (if a column such as {example} has them: --column {size}=NAME)"));
+            out.remarks.assume(&format!("there are no sizes (if a column has them: --column {}=NAME)", size.name()));
+        }
+        if columns.has_quotes()
+            && !columns.has(Field::Price)
+            && columns.names.iter().any(|it| bare(it).starts_with("last"))
+        {
+            out.remarks.assume("a last price repeats an old trade (if each is a new one: --column price=NAME)");
         }
     }
 
@@ -214,6 +221,10 @@ impl RowReader {
             Step::Own => own::topic_of(row).map(|topic| topic.clone_into(&mut self.topics.topic)).is_ok(),
             step => step == Step::ByHand && is_named && self.topics.set(row, &mut out.remarks).is_ok(),
         }
+    }
+
+    pub(super) fn reply_symbol(&self) -> &[u8] {
+        &self.topics.reply_symbol
     }
 
     /// Gives a symbol to the rows from here on that have none, unless it is empty.

@@ -11,7 +11,7 @@ pub(super) struct Topics {
     /// The latest.
     pub(super) topic: Vec<u8>,
     pub(super) given_symbol: Option<String>,
-    /// The ticker that the current reply names before its rows, if any.
+    /// The ticker that the current reply names beside its rows, if any.
     pub(super) reply_symbol: Vec<u8>,
     template: TopicTemplate,
     symbol_in_name: Option<String>,

@@ -7,6 +7,7 @@ use tickcast_wire::{Aggressor, Decimal, Quote, SourceStamp, Timestamp, Trade};
 use super::codes::meaning;
 use super::columns::Columns;
 use super::layout::{Layout, Step, Times};
+use super::names::zone_in;
 use super::row::{Cell, Problem, Read, Row};
 use crate::clock::Clock;
 use crate::digits::integer;
@@ -46,8 +47,11 @@ impl ValueReader {
     }
 
     pub(super) fn adopt(&mut self, columns: &Columns) {
-        columns.zone().inspect(|zone| self.clock.set_zone(zone));
-        if columns.layout.times != Times::Utc {
+        if let Some(zone) = columns.names.get(columns.column(Field::Time)).and_then(|name| zone_in(name)) {
+            self.clock.set_zone(zone);
+        }
+        self.clock.counts_are_local = columns.layout.times == Times::LocalCounts;
+        if matches!(columns.layout.times, Times::NewYork | Times::NewYorkSeconds) {
             self.clock.set_us_exchange();
         }
         if columns.layout.times == Times::NewYorkSeconds {
@@ -59,7 +63,7 @@ impl ValueReader {
     pub(super) fn check_scales(&self, layout: &Layout, remarks: &mut Summary) -> Result<(), String> {
         for (what, scale) in UNIT_NAMES.into_iter().zip(self.scales) {
             let Some(scale) = scale else { continue };
-            if matches!(layout.step, Step::Databento(_)) || (what == "price" && layout.price_places > 0) {
+            if matches!(layout.step, Step::Databento(_)) {
                 return Err(format!(
                     "the layout is {}, which fixes the unit of a {what}; leave out --scale {what}",
                     layout.name
@@ -162,7 +166,9 @@ impl ValueReader {
             layout if matches!(layout.step, Step::Databento(_)) && self.raw_prices != Some(false) => {
                 self.databento_price(row, field.into())
             }
-            layout if layout.price_places > 0 => self.whole_price(row, field.into()),
+            layout if layout.price_places > 0 && self.scales[Unit::Price as usize].is_none() => {
+                self.whole_price(row, field.into())
+            }
             _ => self.number(row, field, Unit::Price),
         }
     }
@@ -172,7 +178,8 @@ impl ValueReader {
         let count = self.numbers.whole(text).and_then(|count| i64::try_from(count).ok());
         match count.and_then(|count| Decimal::new(count, places as _).ok()) {
             None if !is_no_value(text) => {
-                Err(Problem::new(cell, format_args!("not a whole number of 1/{}", 10u64.pow(places))))
+                let cure = "if the prices have been divided already, add --scale price=1";
+                Err(Problem::new(cell, format_args!("not a whole number of 1/{}; {cure}", 10u64.pow(places))))
             }
             price => Ok(price),
         }

@@ -92,6 +92,10 @@ pub(crate) enum TimeError {
     ClockChange,
     #[error("its zone is unknown, or has several meanings; write an offset like -04:00")]
     UnknownZone,
+    #[error(
+        "the column's name has a zone that is unknown, or has several meanings; give one like --timezone Asia/Tokyo"
+    )]
+    ZoneOfColumn,
 }
 
 pub(crate) type Result<T, E = TimeError> = std::result::Result<T, E>;
@@ -99,7 +103,7 @@ pub(crate) type Result<T, E = TimeError> = std::result::Result<T, E>;
 impl TimeError {
     /// Whether an option settles it. Such a row is not bad, so it is never skipped.
     pub(crate) fn needs_option(self) -> bool {
-        matches!(self, Self::DateOrder | Self::NoDate | Self::Unit)
+        matches!(self, Self::DateOrder | Self::NoDate | Self::Unit | Self::ZoneOfColumn)
     }
 }
 
@@ -248,6 +252,11 @@ impl<'a> Scanner<'a> {
             return match first.len() {
                 4 => clock_ns(value(&first[..2]), value(&first[2..]), 0, 0),
                 6 if self.one_of(b".,").is_some() => Ok(clock_digits_ns(first)? + fraction_ns(self.digits())?),
+                // NinjaTrader's fraction has seven digits, after a space.
+                6 if matches!(self.0, [b' ', b'0'..=b'9', _, _, _, _, _, b'0'..=b'9']) => {
+                    self.one_of(b" ");
+                    Ok(clock_digits_ns(first)? + fraction_ns(self.digits())?)
+                }
                 6 | 9 | 12 | 15 => clock_digits_ns(first),
                 _ => Err(TimeError::Syntax),
             };
@@ -289,7 +298,7 @@ pub(crate) fn parse<'a>(text: &'a [u8], order: &mut Option<DateOrder>) -> Result
         if scanner.0.is_empty() {
             return Ok(written);
         }
-        if scanner.run(|byte| b"TtD _-:,".contains(byte)).is_empty() {
+        if scanner.run(|byte| b"TtD _-:,;".contains(byte)).is_empty() {
             return Err(TimeError::Syntax);
         }
     }

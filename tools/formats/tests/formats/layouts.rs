@@ -144,6 +144,35 @@ fn tardis_has_trades_and_quotes_and_other_things() {
 }
 
 #[test]
+fn wrds_may_have_a_type_or_seconds_after_midnight() {
+    read("wct", "date,time_m,sym_root,price,size,type\n2026-07-13,10:00:00.1,A,1,2,T\n")
+        .is(&[&format!("{AT} EQ/US/ALL/A trade 1x2")]);
+    let text = "date,time_m,sym_root,price,size\n2026-07-13,34201.1,A,1,2\n";
+    read("sas", text).fails(&["--time-unit"]);
+    read_with("sas", text, |options| options.time_unit = "s".parse().ok()).is(&["2026-07-13T13:30:01.1 A trade 1x2"]);
+}
+
+#[test]
+fn taq_saved_as_json_keeps_its_trailer() {
+    let row = |time| format!(r#"{{"Time":"{time}","Symbol":"A","Sale Condition":"@","Trade Price":1}}"#) + "\n";
+    read("taq_20260713", &(row("100000100000000") + &row("END"))).is(&[&format!("{AT} EQ/US/ALL/A trade 1x-")]);
+}
+
+#[test]
+fn databentos_trades_survive_being_taken_for_booleans() {
+    let text =
+        format!("ts_event,rtype,publisher_id,instrument_id,action,price,size,symbol\n{AT}Z,0,2,7,true,1.5,2,A\n");
+    read("saved", &text).is(&[&format!("{AT} EQ/US/ALL/A trade 1.5x2")]);
+}
+
+#[test]
+fn lobsters_prices_may_have_been_divided() {
+    let (name, text) = ("A_2026-07-13_0_0_message_1.csv", "36000.1,4,501,15,41.2,1\n");
+    read(name, text).fails(&["--scale price=1"]);
+    read_with(name, text, |options| options.price_scale = "1".parse().ok()).is(&[&format!("{AT} A trade 41.2x15")]);
+}
+
+#[test]
 fn lobster_gives_trades_and_halts() {
     let rows = [
         "36000.1,1,501,40,412000,1",
@@ -207,6 +236,9 @@ fn metatrader_keeps_what_did_not_change() {
     let text = format!("time,bid,ask,last,volume,time_msc,flags,volume_real\n{}{}", row(1158), row(56));
     read_as("BTCUSD", &text)
         .is(&[&format!("{AT} CRYPTO/ALL/BTCUSD 5x- 6x-"), &format!("{AT} CRYPTO/ALL/BTCUSD trade 6x3.5")]);
+    read_with("EURUSD", &text, |options| options.timezone = "Europe/Athens".parse().ok())
+        .is(&["2026-07-13T11:00:00.1 EURUSD 5x- 6x-", "2026-07-13T11:00:00.1 EURUSD trade 6x3.5"]);
+    read_as("W", &export("", &[",,6,3", ",,,2"])).gives("OTHER/ALL/W trade 6x3, OTHER/ALL/W trade 6x2");
 }
 
 #[test]
@@ -220,6 +252,7 @@ fn refinitiv_keeps_what_did_not_change() {
         ("Auction,2,900,,,,,,,", ""),
         ("Trade,2,7,1,5,3,4,@F I[GV4_TEXT];ODD[IRGCOND],,", "trade 2x7 flags 10"),
         ("Trade,9,8,,,,,@  W[LSTSALCOND],,", "trade 9x8 flags 32"),
+        ("Trade,9,8,,,,,@  W[IRGSALCOND],,", "trade 9x8 flags 32"),
         ("Trade,,8,,,,,,,", ""),
         ("Correction,,,,,,,,2,7", "cancel #0 2x7"),
         ("Correction,0,,,,,,,,", ""),

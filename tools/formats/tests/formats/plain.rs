@@ -38,6 +38,9 @@ fn a_row_that_may_be_no_trade_stops_the_run_until_its_cure_is_given() {
         ("open,close", "6,4"),
         ("was_cancelled", "yes"),
         ("cond", "M"),
+        ("specialConditions", "   Q"),
+        ("Sales Condition", "Q"),
+        ("Exclude Record Flag", "X"),
         ("side,Level No", "buy,2"),
         ("side,rank", "buy,2"),
         ("side,remaining", "buy,1"),
@@ -137,6 +140,8 @@ fn a_row_with_only_a_last_price_names_the_option_that_reads_it() {
 fn a_bid_in_the_kind_column_is_not_cured_by_ignoring_it() {
     let refused = read("t", table("type,price", &["TRADE,5", "BEST_BID,4"]));
     assert!(!refused.fails(&["line 3", "one side of a book"]).error.as_ref().unwrap().contains("--column"));
+    let refused = read("t", table("type,price", &["TRADE,5", "TRADE NB,4"]));
+    assert!(!refused.fails(&["line 3", "its vendor"]).error.as_ref().unwrap().contains("--column"));
 }
 
 #[test]
@@ -278,4 +283,98 @@ fn a_table_in_one_object_is_refused_as_that() {
     for text in [r#"{"time":{"0":1783953000},"price":{"0":5}}"#, r#"{"columns":["time"],"data":[[1783953000]]}"#] {
         read("A.json", text).fails(&["a whole table", "records"]);
     }
+}
+
+#[test]
+fn a_date_is_not_the_time_while_another_column_may_be() {
+    for (name, clock) in [("Exch Time", "09:30:01"), ("UpdateTime", "093001"), ("at", "9:30:01")] {
+        for date in ["2026-07-13", "20260713", "13 Jul 2026", "2026-07-13 00:00:00"] {
+            let text = format!("date,{name},symbol,type,price\n{date},{clock},A,trade,5\n");
+            read("t", &text).fails(&[name, "--column time=NAME"]);
+            mapped(&text, &[&format!("time={name}")]).is(&["2026-07-13T09:30:01 A trade 5x-"]);
+            mapped(&text, &["time=date"]).is(&["2026-07-13T00:00:00 A trade 5x-"]);
+        }
+    }
+    read("t", "date,ms_of_day,symbol,bid,ask\n20260713,34200123,A,1,2\n").fails(&["ms_of_day"]);
+    read("t", "date,symbol,price,secid\n2026-07-13,A,5,7\n").gives("A trade 5x-").says("midnight");
+    for date in ["2026-07-13 09:30:01", "1783935001", "1783935001000"] {
+        read("t", format!("date,symbol,price,ack_time\n{date},A,5,7\n")).is(&["2026-07-13T09:30:01 A trade 5x-"]);
+    }
+}
+
+#[test]
+fn contracts_do_not_share_their_underlyings_topic() {
+    for names in ["strike,name", "Expiration,name"] {
+        let text = table(&format!("type,bid,ask,{names}"), &["quote,1,2,20260717,A1", "quote,3,4,20260821,A2"]);
+        assert!(read("t", &text).fails(&["line 2", "--column symbol=NAME", "--column suffix="]).lines.is_empty());
+        mapped(&text, &["symbol=name"]).gives("A1 1x- 2x-, A2 3x- 4x-");
+        mapped(&text, &["suffix="]).gives("A 1x- 2x-, A 3x- 4x-");
+    }
+    mapped(&table("price,expiry", &["5,202609"]), &["suffix=expiry"]).gives("A.202609 trade 5x-");
+    read("t", table("price,strike,expiry", &["5,0.0,"])).gives("A trade 5x-");
+    read("t", "time,symbol,price,expiry\n2026-07-13,ESU6,5,202609\n").gives("ESU6 trade 5x-");
+}
+
+#[test]
+fn a_days_volume_is_not_a_trades_size() {
+    for name in ["last_traded_quantity", "last_quantity", "Last Sz"] {
+        read("t", table(&format!("last_price,volume,{name}"), &["5,9000,3"])).gives("A trade 5x3");
+    }
+    let text = table("price,volume,LastFillQty", &["5,9000,3"]);
+    read("t", &text).fails(&["LastFillQty", "--column size=NAME"]);
+    mapped(&text, &["size=LastFillQty"]).gives("A trade 5x3");
+    mapped(&text, &["size=volume"]).gives("A trade 5x9000");
+    read("t", table("last,volume,tick_size,total_trade_qty", &["5,3,0.01,9"])).gives("A trade 5x3").says("the day's");
+}
+
+#[test]
+fn a_pair_is_no_us_stock() {
+    for (symbol, topic) in [
+        ("BTCUSDT", "CRYPTO/ALL/BTCUSDT"),
+        ("PEPE/USDC", "CRYPTO/ALL/PEPE.USDC"),
+        ("ETH-USD", "CRYPTO/ALL/ETH-USD"),
+        ("ETHBTC", "CRYPTO/ALL/ETHBTC"),
+        ("EUR_JPY", "FX/ALL/EUR_JPY"),
+        ("eurusd", "FX/ALL/eurusd"),
+        ("USD", "EQ/US/ALL/USD"),
+        ("BAC.PRL", "EQ/US/ALL/BAC.PRL"),
+    ] {
+        let text = format!("time,symbol,price\n2026-07-13,{symbol},5\n");
+        read_with("t", text, |options| options.topic = Default::default()).gives(&format!("{topic} trade 5x-"));
+    }
+}
+
+#[test]
+fn a_zone_in_a_name_is_used_or_asked_for() {
+    let text = |name, time| format!("{name},symbol,price\n{time},A,5\n");
+    for name in ["Time (CT)", "Time (London)", "Time [Hong Kong]"] {
+        read("t", text(name, "2026-07-13 09:30:00")).fails(&["--timezone"]);
+        read_with("t", text(name, "2026-07-13 09:30:00"), |options| options.timezone = "-05:00".parse().ok())
+            .is(&["2026-07-13T14:30:00 A trade 5x-"]);
+        read("t", text(name, "2026-07-13 09:30:00Z")).is(&["2026-07-13T09:30:00 A trade 5x-"]);
+    }
+    mapped(&text("time_jst", "2026-07-13 09:30:00"), &["time=time_jst"]).fails(&["--timezone"]);
+    for name in ["Time (ms)", "Time (ISO 8601)", "Time (hh:mm:ss)", "Time (UTC)"] {
+        read("t", text(name, "2026-07-13 09:30:00")).is(&["2026-07-13T09:30:00 A trade 5x-"]);
+    }
+}
+
+#[test]
+fn brokers_times_are_read() {
+    read("t", "time,symbol,price\n20260713;093001,A,5\n20260713 093001 1230000,A,5\n")
+        .is(&["2026-07-13T09:30:01 A trade 5x-", "2026-07-13T09:30:01.123 A trade 5x-"]);
+}
+
+#[test]
+fn a_replys_symbol_may_follow_its_rows() {
+    let row = r#"{"time":"2026-07-13","c":["@"],"i":[],"price":5}"#;
+    let reply = |symbol, rows: usize| {
+        format!("{{\"trades\": [\n{}\n], \"quotes\": [], \"symbol\": \"{symbol}\"}}\n", vec![row; rows].join(",\n"))
+    };
+    read("MSFT.json", reply("A", 2) + &reply("B", 0) + &reply("C", 1)).gives("A trade 5x-, A trade 5x-, C trade 5x-");
+    let long = read_with("t", reply("A", 30_000), |options| options.symbol = Some("B".into()));
+    assert!(long.error.is_none() && long.lines.len() == 30_000 && long.ticks.iter().all(|tick| tick.0 == "A"));
+
+    let padded = format!("{{\"trades\":[{row},{}{row}],\"symbol\":\"A\"}}", " ".repeat(9 << 20));
+    read("MSFT.json", padded).fails(&["names its symbol too late"]);
 }

@@ -11,6 +11,8 @@ pub(super) const OTHER: &str = "OTHER/";
 const CURRENCIES: &str = "USD EUR JPY GBP CHF AUD CAD NZD CNH CNY HKD SGD SEK NOK DKK PLN CZK HUF TRY ZAR MXN BRL RUB INR \
                           ILS KRW THB XAU XAG XPT XPD";
 
+const COINS: &str = "BTC XBT ETH LTC XRP BCH SOL ADA BNB DOGE";
+
 /// The suffixes of RICs by the country of their exchanges.
 const RIC_SUFFIXES: &[(&str, &str)] = &[
     ("N O OQ A P K Z ZY B C DG DY DF PH PK MW ITC", US_STOCKS),
@@ -35,6 +37,23 @@ const RIC_SUFFIXES: &[(&str, &str)] = &[
     ("J", "EQ/ZA/"),
 ];
 
+/// No US stock has a symbol like `BTCUSDT`, `ETH-USD` or `EUR/JPY`.
+pub(super) fn of_pair(symbol: &[u8]) -> Option<&'static str> {
+    if symbol.len() < 6 {
+        return None;
+    } else if [b"USDT", b"USDC"].into_iter().any(|coin| symbol.ends_with(coin)) {
+        return Some(CRYPTO);
+    }
+    let (base, quote) = symbol.split_at(symbol.len() - 3);
+    // That spares a contract's name the lookups.
+    if base.len() > 5 || !quote.iter().all(u8::is_ascii_alphabetic) {
+        return None;
+    }
+    let base = base.strip_suffix(b"/").or(base.strip_suffix(b"-")).or(base.strip_suffix(b"_")).unwrap_or(base);
+    let market = if is_among(COINS, base) { CRYPTO } else { is_among(CURRENCIES, base).then_some(FX)? };
+    (is_among(CURRENCIES, quote) || (market == CRYPTO && is_among(COINS, quote))).then_some(market)
+}
+
 pub(super) fn of_polygon(ticker: &[u8]) -> Option<&'static str> {
     match ticker {
         [b'O', b':', ..] => Some(US_OPTIONS),
@@ -56,9 +75,7 @@ pub(super) fn of_alpaca(symbol: &[u8]) -> Option<&'static str> {
 
 /// A broker may put anything after a pair, as in `EURUSD.m`.
 pub(super) fn of_metatrader(symbol: &[u8]) -> Option<&'static str> {
-    let (base, quote) = symbol.get(..6)?.split_at(3);
-    let market = if is_among("BTC ETH LTC XRP BCH SOL ADA BNB", base) { CRYPTO } else { FX };
-    (is_among(CURRENCIES, quote) && (market == CRYPTO || is_among(CURRENCIES, base))).then_some(market)
+    of_pair(symbol.get(..6)?)
 }
 
 pub(super) fn of_ric(ric: &[u8]) -> Option<&'static str> {

@@ -6,7 +6,7 @@ use crate::Blank;
 use crate::fields::Field;
 use crate::number::whole;
 use crate::table::codes::Conditions;
-use crate::table::layout::{CellOf, Layout, RowKind, Step};
+use crate::table::layout::{CellOf, Layout, RowKind, Step, Times};
 
 pub(super) const EXPORT: Layout = Layout {
     name: "MetaTrader 5's ticks",
@@ -45,7 +45,7 @@ pub(super) const FROM_PYTHON: Layout = Layout {
         (Field::Price, "last"),
         (Field::Size, "volume_real volume"),
     ],
-    assumes: "the broker's clock is UTC",
+    times: Times::LocalCounts,
     ..EXPORT
 };
 

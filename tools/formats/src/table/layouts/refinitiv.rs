@@ -4,7 +4,7 @@ use super::conditions::CTA_TRADE;
 use super::markets::{self, OTHER};
 use crate::Blank;
 use crate::fields::Field;
-use crate::number::is_no_value;
+use crate::number::{is_no_value, whole};
 use crate::table::codes::Conditions;
 use crate::table::layout::{CellOf, Layout, RowKind, Step};
 use crate::topic::US_STOCKS;
@@ -89,6 +89,7 @@ fn trade(cell: CellOf<'_, '_>) -> Conditions {
             (letters, b"[LSTSALCOND]" | b"[GV3_TEXT]" | b"[GV4_TEXT]") if is_us_stock() => {
                 CTA_TRADE.of_letters(letters)
             }
+            (letters, b"[IRGSALCOND]") if is_us_stock() && whole(letters).is_none() => CTA_TRADE.of_letters(letters),
             _ => Conditions::REGULAR,
         }
     };

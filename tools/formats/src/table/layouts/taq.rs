@@ -23,6 +23,7 @@ pub(super) const DAILY: Layout = Layout {
         (Field::Code, "mode"),
     ],
     times: Times::NewYork,
+    kinds: PLAIN_KINDS,
     conditions: Some(trade),
     quote_conditions: Some(quote),
     ..Layout::BASE
@@ -39,7 +40,6 @@ pub(super) const EXTRACT: Layout = Layout {
     name: "an extract of TAQ",
     identified_by: &["exchange offer_price|trade_volume", "ex cond corr"],
     blank: None,
-    kinds: PLAIN_KINDS,
     step: Step::Plain,
     quote_conditions: None,
     ..DAILY

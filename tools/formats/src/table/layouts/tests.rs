@@ -84,7 +84,7 @@ fn layouts() -> String {
             _ if layout.market_of.is_some() => ", or by symbol",
             _ => "",
         };
-        let zone = if layout.times == Times::Utc { "UTC" } else { "New York" };
+        let zone = if matches!(layout.times, Times::Utc | Times::LocalCounts) { "UTC" } else { "New York" };
         let blank = match layout.blank {
             Some(Blank::Unchanged) => "unchanged",
             Some(_) => "empty",
