@@ -67,3 +67,21 @@ fn a_blocked_output_does_not_stop_a_signal_and_only_what_was_written_is_committe
         assert_exact(next.lines(), first..=3000);
     });
 }
+
+#[test]
+#[ignore = "needs strace"]
+fn an_interrupted_poll_of_the_output_is_no_failure() {
+    isolated(|| {
+        let mut publisher = publisher("");
+        publisher.publish(1..=100);
+        publisher.close_input();
+        // Every other poll ends as one that a signal has interrupted. A member polls its output before each commit.
+        let faults = "-e trace=ppoll -e inject=ppoll:error=EINTR:when=1+2";
+        let mut member = Process::start_under_strace(faults, "subscribe --group desk --from earliest --until-end");
+        assert_exact(member.await_exit(0), 1..=100);
+        eventually("the trace shows the fault", || {
+            let trace = fs::read_to_string("strace.log").unwrap();
+            trace.lines().any(|call| call.contains("events=0}") && call.contains("INJECTED"))
+        });
+    });
+}
