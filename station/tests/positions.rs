@@ -1,7 +1,7 @@
 //! Positions through a real directory: each run goes on from what the ring and the archive hold.
 
 use std::fs;
-use std::net::{SocketAddr, TcpListener};
+use std::net::SocketAddr;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -35,16 +35,12 @@ impl Site {
     }
 
     fn open(&self) -> Station {
-        let open = || {
-            let mut feed = Feed::default();
-            let prefixes: [&[&str]; 3] = [&[], &["B/"], &["C/"]];
-            let group = |channel| [SocketAddr::from(([239, 255, 0, channel], 7701))];
-            feed.channels = (0..).zip(prefixes).map(|(at, topics)| ChannelSpec::new(group(at), topics)).collect();
-            feed.gapfill = vec![TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string()];
-            Station::open(feed, &self.options)
-        };
-        // Another test may take the port between the two binds.
-        open().or_else(|_| open()).unwrap()
+        let mut feed = Feed::default();
+        let prefixes: [&[&str]; 3] = [&[], &["B/"], &["C/"]];
+        let group = |channel| [SocketAddr::from(([239, 255, 0, channel], 7701))];
+        feed.channels = (0..).zip(prefixes).map(|(at, topics)| ChannelSpec::new(group(at), topics)).collect();
+        feed.gapfill = vec!["127.0.0.1:0".into()];
+        Station::open(feed, &self.options).unwrap()
     }
 
     /// A run that publishes a source up to `end`, and stops with no end mark. Returns where it began.

@@ -1,6 +1,5 @@
 //! A station that does not multicast, and subscribers to it.
 
-use std::net::TcpListener;
 use std::path::Path;
 
 use tickcast_station::Station;
@@ -8,13 +7,8 @@ use tickcast_subscriber::{Builder, Start, Subscriber, Transport};
 use tickcast_wire::Feed;
 
 pub(crate) fn station(directory: Option<&Path>) -> Station {
-    let open = || {
-        let free = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
-        let builder = Station::builder(feed(free)).multicast(false).ring_bytes(8 << 20);
-        directory.into_iter().fold(builder, |builder, path| builder.directory(path)).open()
-    };
-    // Another test may take the port between the two binds.
-    open().or_else(|_| open()).unwrap()
+    let builder = Station::builder(feed(([127, 0, 0, 1], 0).into())).multicast(false).ring_bytes(8 << 20);
+    directory.into_iter().fold(builder, |builder, path| builder.directory(path)).open().unwrap()
 }
 
 fn feed(gapfill: std::net::SocketAddr) -> Feed {

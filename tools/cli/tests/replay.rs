@@ -160,7 +160,9 @@ fn pacing_waits_skips_silences_and_yields_to_a_signal() {
 fn what_is_sent_again_is_marked_as_history() {
     let desk = Desk::with_a_day();
     let group = UdpSocket::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
-    let gapfill = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    // While the port is held at one address of loopback, no other test is given it.
+    let held = TcpListener::bind("127.0.0.1:0").unwrap();
+    let gapfill = format!("127.77.9.2:{}", held.local_addr().unwrap().port());
     let feed = format!("--multicast 239.255.77.9:{group} --gapfill {gapfill}");
     let mut sender = desk.start(&format!("replay state --from 1001 {feed} --linger forever --ring-size 1MiB"));
     let subscribe = format!("subscribe --from earliest --until-end {feed}");

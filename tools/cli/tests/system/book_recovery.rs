@@ -170,6 +170,8 @@ fn books_are_invalid_while_gapfill_is_away_and_then_as_in_a_replay() {
         seen.until_current(&mut books, &market, &TOPICS);
         server.kill();
         is_deaf.store(true, Relaxed);
+        // A busy machine may have made the feed stale before.
+        seen.is_stale = false;
         market.publish(300);
         seen.until(&mut books, &market, |seen, _| seen.is_stale);
         is_deaf.store(false, Relaxed);

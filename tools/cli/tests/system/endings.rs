@@ -181,6 +181,6 @@ fn topics_and_top_do_not_show_another_feeds_server() {
             shown.assert_said(&["another feed, on 239.255.77.9:7701"]);
             assert!(shown.lines().is_empty());
         }
-        assert_eq!(run("topics --multicast 239.255.77.9:7701", 0).lines().len(), 7);
+        eventually("its own are listed", || run("topics --multicast 239.255.77.9:7701", 0).lines().len() == 7);
     });
 }

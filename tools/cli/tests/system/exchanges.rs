@@ -7,6 +7,7 @@ use std::path::Path;
 use std::process::{Child, Command};
 use std::time::Duration;
 
+use crate::metrics::sample;
 use crate::rig::{Line, Process, die_with_parent, eventually, gapfill, isolated, reader, run, seeded, tool};
 
 const LINES: [&str; 2] = ["239.255.9.1:26477", "239.255.9.2:26477"];
@@ -67,6 +68,13 @@ fn publish(url: &str) -> Process {
     let mut publisher = Process::start(&format!("publish {url} {INPUT} --dir state --ring-size 4MiB --linger 100ms"));
     publisher.await_log("reading ");
     publisher
+}
+
+/// All that a subscriber prints. Its publisher has not waited for it, so a server repairs whatever it still lacks.
+#[track_caller]
+fn await_end(subscriber: &mut Process, status: i32) -> &[Line] {
+    let _server = gapfill();
+    subscriber.await_exit(status)
 }
 
 struct Venue {
@@ -132,7 +140,7 @@ fn a_feed_is_published_exactly_once_through_loss_and_kills() {
         venue.repeat(LINES[0], END, || !publisher.is_running());
         publisher.await_exit(0);
         publisher.assert_said(&["read again", "requests: "]);
-        assert_is_the_day(subscriber.await_exit(0));
+        assert_is_the_day(await_end(&mut subscriber, 0));
 
         let mut publisher = publish(&url);
         venue.repeat(LINES[0], END, || !publisher.is_running());
@@ -153,7 +161,7 @@ fn a_feed_that_moves_to_its_other_line_is_not_published_again() {
         venue.play(LINES[1], 2001, |_| false);
         venue.repeat(LINES[1], END, || !publisher.is_running());
         publisher.await_exit(0);
-        let lines = subscriber.await_exit(0);
+        let lines = await_end(&mut subscriber, 0);
         assert_is_the_day(lines);
         assert!(lines.iter().rfind(|line| line.0.contains(LINES[0])).unwrap().0.contains("source_live"));
     });
@@ -164,12 +172,13 @@ fn gaps_and_silence_reach_a_subscriber_and_the_cure_is_named() {
     isolated(|| {
         let (address, mut venue, mut subscriber) = ("127.0.0.1:26477", Venue::new(1000), reader("EQ/US/NASDAQ/S1"));
         let url = format!("moldudp64://{address}?name=itch&stale-after=1s");
-        let mut publisher = publish(&url);
+        let mut publisher = publish(&format!("{url} --metrics 127.0.0.1:9001"));
         publisher.await_log("is stale");
         venue.play(address, 501, |first| first == 101);
-        venue.repeat(address, 0, || publisher.log().contains("requests=HOST:PORT"));
+        venue.repeat(address, 0, || sample(9001, r#"source_position{source="itch"}"#) == Some(501.0));
+        publisher.await_log("requests=HOST:PORT");
         publisher.stop(3);
-        let lines = subscriber.await_exit(3);
+        let lines = await_end(&mut subscriber, 3);
         assert!(["source_stale", "source_live", "source_gap"].iter().all(|kind| lines.iter().any(|it| it.is(kind))));
 
         venue.play(address, 801, |_| true);

@@ -323,6 +323,7 @@ fn such_a_clear_is_none_of_a_files_events_when_that_is_resumed() {
         let publish = |options| format!("publish quotes.csv --dir state --linger 0s --ring-size 4MiB {options}");
         // A kill leaves no position after the last event, so the next run goes by the count of messages.
         let mut first = Process::start(&publish("--rate 0.01"));
+        first.await_log("publishing session");
         eventually("it has one", || count(run("replay state", 0).lines(), "quote") == 1);
         first.kill();
         run(&publish("--count 2"), 0);

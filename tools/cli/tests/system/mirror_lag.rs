@@ -89,7 +89,7 @@ fn a_mirror_with_no_multicast_is_current_until_it_falls_behind() {
         IS_SLOW.store(true, Relaxed);
         publisher.publish(first + 1..=first + BACKLOG);
         subscriber.await_log("a mirror that is behind");
-        assert_eq!(notices(&mut subscriber).last(), Some(&"stale"));
+        subscriber.await_that("calls the feed stale", |it| notices(it).last() == Some(&"stale"));
         IS_SLOW.store(false, Relaxed);
         let last = publish_until_live(&mut publisher, &mut subscriber, first + BACKLOG);
         publisher.close_input();

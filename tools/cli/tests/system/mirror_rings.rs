@@ -47,8 +47,9 @@ fn await_stale(subscribers: &mut [Process]) {
     subscribers.iter_mut().for_each(|subscriber| subscriber.await_that("calls the feed stale", is_stale));
 }
 
+/// A running mirror may rename or remove one meanwhile.
 fn rings() -> Vec<fs::Metadata> {
-    fs::read_dir("/dev/shm").unwrap().map(|entry| entry.unwrap().metadata().unwrap()).collect()
+    fs::read_dir("/dev/shm").unwrap().filter_map(|entry| entry.unwrap().metadata().ok()).collect()
 }
 
 #[test]

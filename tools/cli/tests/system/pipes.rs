@@ -6,6 +6,7 @@ use std::io::Read;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::process::{Child, Command};
+use std::sync::mpsc;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
@@ -90,11 +91,14 @@ fn a_reader_that_turns_slow_costs_its_member_no_lease_and_repeats_nothing() {
             let mut publisher = publisher("--dir state");
             let (mut slow, pipe) = Member::piped(&format!("--mode key-shared --from earliest --until-end {options}"));
             // By then its rounds are long, and one takes more than a lease.
-            let reading =
-                read_slowly(pipe, |index| Duration::from_millis(if (600..850).contains(&index) { 20 } else { 0 }));
+            let (turn_slow, has_turned_slow) = mpsc::channel();
+            let reading = read_slowly(pipe, move |index| {
+                (index == 600).then(|| turn_slow.send(()));
+                Duration::from_millis(if (600..850).contains(&index) { 20 } else { 0 })
+            });
             await_group_at("", "members", 1);
             publisher.publish(1..=3000);
-            thread::sleep(Duration::from_millis(500));
+            has_turned_slow.recv_timeout(PATIENCE).unwrap();
             let mut other = [reader("--group desk --mode key-shared")];
             publisher.close_input();
             other[0].await_exit(0);

@@ -2,13 +2,18 @@
 
 use std::fs::{self, File};
 use std::path::PathBuf;
-use std::time::Duration;
 
+use crate::metrics::sample;
 use crate::network::drop_packets;
 use crate::rig::*;
 
 const EVENTS: u64 = 20_000;
 const PUBLISH: &str = "publish day --feed feed.toml --ring-size 4MiB --linger 1s";
+
+/// The same, for a publisher that must still be there after the file's end.
+fn staying() -> String {
+    PUBLISH.replace("1s", "forever")
+}
 
 fn write_inputs() {
     fs::write("feed.toml", THREE_CHANNELS).unwrap();
@@ -21,9 +26,11 @@ fn watcher(options: &str) -> Process {
     watcher
 }
 
-/// Waits until an event from this number on has been sent.
-fn await_past(watcher: &mut Process, number: u64) {
-    watcher.await_that("gets further", |it| messages(it.lines()).next_back().is_some_and(|it| it.event() >= number));
+/// Waits until it is this many events further than it has been.
+#[track_caller]
+pub(crate) fn await_more(watcher: &mut Process, events: u64) {
+    let seen = messages(watcher.lines()).map(Line::event).max().unwrap_or(0);
+    watcher.await_event(seen + events);
 }
 
 #[track_caller]
@@ -49,18 +56,17 @@ fn kills_while_the_archiver_is_stopped_dead_or_absent() {
         let start_archiver = || Process::start("gapfill --feed feed.toml --dir state --segment-size 64KiB");
         let mut archiver = None;
         for round in 1..=6 {
-            let mut publisher = Process::start(&format!("{PUBLISH} --dir state --no-gapfill --rate 3000"));
+            let options = "--dir state --no-gapfill --rate 1500 --metrics 127.0.0.1:9001";
+            let mut publisher = Process::start(&format!("{PUBLISH} {options}"));
             match round % 3 {
                 1 => drop(archiver.take().map(|mut it: Process| it.kill().len())),
                 2 => archiver.insert(start_archiver()).await_log("listens on"),
                 _ => archiver.as_mut().unwrap().pause(),
             }
-            if round == 1 {
-                await_past(&mut watcher, 1);
-            } else {
-                publisher.await_log("in the log already");
-            }
-            std::thread::sleep(Duration::from_millis(random.u64(150..250)));
+            publisher.await_log(if round == 1 { "publishing session" } else { "in the log already" });
+            // Not by the watcher, which stops at a gap while no server answers.
+            let events = f64::from(random.u32(300..600));
+            eventually("it has published more", || sample(9001, "publisher_published_total") > Some(events));
             publisher.kill();
         }
         archiver.unwrap().kill();
@@ -131,16 +137,18 @@ fn a_standby_on_the_same_directory() {
     isolated(|| {
         write_inputs();
         let mut subscriber = reader("--feed feed.toml --give-up 1h");
-        let command = format!("{PUBLISH} --dir state --rate 10000 --standby");
-        let mut publisher = Process::start(&command);
-        for number in [2000, 7000, 12_000] {
-            await_past(&mut subscriber, number - 1500);
-            let standby = Process::start(&command);
-            await_past(&mut subscriber, number);
+        let start = |rate| Process::start(&format!("{} --dir state --standby --rate {rate}", staying()));
+        let mut publisher = start(1000);
+        // Only the last is fast, so that none gets to the end before it is killed.
+        for rate in [1000, 1000, 20_000] {
+            publisher.await_log("publishing session");
+            let mut standby = start(rate);
+            standby.await_log("standing by");
+            await_more(&mut subscriber, 500);
             std::mem::replace(&mut publisher, standby).kill();
         }
-        publisher.await_exit(0);
         assert_each_once(subscriber.await_exit(0));
+        publisher.stop(0);
         assert_each_once(run("replay state", 0).lines());
     });
 }
@@ -151,32 +159,35 @@ fn standbys_on_other_hosts_that_lose_multicast_and_their_leaders_server() {
     isolated(|| {
         write_inputs();
         let etcd = Cluster::start(1);
-        let candidate = |name: &str, port: u16| {
+        let candidate = |command: &str, name: &str, port: u16| {
             let options = format!("--dir {name} --gapfill 127.0.0.1:{port} --standby --etcd {}", etcd.urls());
-            let mut process = Process::start(&format!("{PUBLISH} --rate 2500 {options}"));
+            let mut process = Process::start(&format!("{command} --rate 1500 {options}"));
             process.await_log("listens on");
             process
         };
         let lose = || drop_packets("input", "udp dport 7701 numgen random mod 10 == 0");
         let mut watcher = watcher("--transport tcp --gapfill 127.0.0.1:7702 --gapfill 127.0.0.1:7712");
-        let mut a = candidate("a", 7702);
+        let mut a = candidate(PUBLISH, "a", 7702);
         a.await_log("publishing session");
         lose();
-        let mut b = candidate("b", 7712);
+        let mut b = candidate(&staying(), "b", 7712);
         b.await_log("leads in era 0");
-        await_past(&mut watcher, 4000);
+        await_more(&mut watcher, 1000);
 
         // From here `b` hears multicast with gaps that nobody repairs, so `a` has a tail to set aside.
         drop_packets("input", "tcp dport 7702");
-        drop_packets("input", "ip daddr 239.255.77.1 numgen random mod 2 == 0");
-        std::thread::sleep(Duration::from_millis(500));
+        drop_packets("input", "ip daddr 239.255.77.1 numgen random mod 2 == 0 counter");
+        eventually("b has missed many", || {
+            let rules = tool("nft list table inet faults");
+            rules.split_once("packets ").unwrap().1.split(' ').next().unwrap().parse::<u64>().unwrap() >= 100
+        });
         a.kill();
         b.await_log("in the log already");
         tool("nft flush ruleset");
         lose();
-        let mut a = candidate("a", 7702);
+        let mut a = candidate(PUBLISH, "a", 7702);
         a.await_log("set aside");
-        await_past(&mut watcher, 15_000);
+        watcher.await_event(15_000);
         b.kill();
         a.await_exit(0);
         a.assert_said(&["in the log already"]);
@@ -191,7 +202,7 @@ fn a_standby_that_started_after_retention_knows_a_finished_file() {
         write_inputs();
         let etcd = Cluster::start(1);
         let options = format!("--standby --etcd {} --retain-size 512KiB", etcd.urls());
-        let command = PUBLISH.replace("4MiB", "256KiB").replace("1s", "forever");
+        let command = staying().replace("4MiB", "256KiB");
         let mut a = Process::start(&format!("{command} --dir a --gapfill 127.0.0.1:7702 {options}"));
         a.await_log(&format!("published {EVENTS}"));
         let has_first = |folder: &PathBuf| folder.join("00000000000000000001.segment").exists();

@@ -340,7 +340,7 @@ fn every_value_arrives_as_it_was_given_over_tls() {
         let mut publisher = accepting("--accept 7800 --dir state --tls-dir keys/server --count 3004");
         let stranger = Producer::builder("desk").address("7800").give_up(Duration::from_secs(5));
         assert!(matches!(stranger.clone().connect(), Err(Error::Trust(_))));
-        let mut producer = stranger.tls_dir("keys/client").connect().unwrap();
+        let mut producer = stranger.give_up(crate::rig::PATIENCE).tls_dir("keys/client").connect().unwrap();
         let (mut expected, mut seq) = (Output::new(Format::Jsonl, Vec::new()), 0);
         let mut expect = |tick: &Tick<'_>| {
             seq += 1;

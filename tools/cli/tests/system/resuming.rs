@@ -3,8 +3,8 @@
 use std::fs::{self, File};
 use std::io::Write;
 use std::ops::RangeInclusive;
-use std::time::Duration;
 
+use crate::positions::await_more;
 use crate::rig::*;
 
 fn lines(events: impl IntoIterator<Item = u64>) -> String {
@@ -36,12 +36,15 @@ fn merged_files_go_on_exactly_on_every_channel_after_kills_and_signals() {
         fs::write("feed.toml", THREE_CHANNELS).unwrap();
         fs::write("odd", lines((1..=30_000).step_by(2))).unwrap();
         fs::write("even", lines((2..=30_000).step_by(2))).unwrap();
+        let mut watcher = Process::start("subscribe --feed feed.toml --from earliest --give-up 1h");
         for round in 0..6 {
-            let mut publisher = Process::start("publish odd even --feed feed.toml --dir state --rate 6000");
+            // Slow enough that the files outlast every round.
+            let mut publisher = Process::start("publish odd even --feed feed.toml --dir state --rate 1500");
             publisher.await_log(if round == 0 { "publishing session" } else { "in the log already" });
-            std::thread::sleep(Duration::from_millis(rng.u64(400..600)));
+            await_more(&mut watcher, rng.u64(500..1000));
             let _ = if round % 3 == 2 { publisher.stop(1) } else { publisher.kill() };
         }
+        drop(watcher);
         assert!(!publish("odd even --feed feed.toml", 0).log().contains("published 30000"));
         let mut replay = run("replay state", 0);
         for (channel, prefix) in [(0, "EQ/US/NYSE/"), (2, "EQ/US/IEX/")] {

@@ -7,9 +7,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::thread;
 
+use crate::mirror_rings::{MIRROR, mirror};
 use crate::rig::*;
 
-const MIRROR: &str = "127.0.0.1:7712";
 const OF_MIRROR: &str = "subscribe --from snapshot --until-end --gapfill 127.0.0.1:7712";
 
 /// Each round adds an order, and removes the one of three rounds before unless that is the first.
@@ -55,12 +55,6 @@ fn counting_relay(limit: u64) -> (SocketAddr, Arc<AtomicUsize>) {
         });
     });
     (address, sent)
-}
-
-fn mirror(options: &str) -> Process {
-    let mut mirror = Process::start(&format!("gapfill --mirror --dir copy --listen {MIRROR} {options}"));
-    mirror.await_log("listens on");
-    mirror
 }
 
 #[test]

@@ -259,7 +259,8 @@ fn with_no_directory_the_limit_on_values_refuses_only_the_widest_snapshot() {
 fn a_key_or_tls_closes_every_file_to_other_users_and_those_of_earlier_runs_too() {
     isolated(|| {
         run("keygen keys", 0);
-        let open_files = |places: &str| tool(&format!("find {places} -mindepth 1 -perm /o=rwx"));
+        // Running servers rename and remove files meanwhile.
+        let open_files = |places: &str| tool(&format!("find {places} -ignore_readdir_race -mindepth 1 -perm /o=rwx"));
         let archive = "--segment-size 64KiB --retain-size 64KiB --object-store cold";
         let mirror = "gapfill --mirror --dir copy --listen 127.0.0.1:7712";
         let mut copy = Process::start(mirror);

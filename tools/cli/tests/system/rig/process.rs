@@ -162,12 +162,14 @@ impl Process {
         self.await_that(&format!("prints a {kind}"), |process| count(process.lines(), kind) > 0);
     }
 
-    /// Until a subscriber has opened, which shows by its poller.
+    /// Until a subscriber that does not spin has opened. Its poller comes before it joins its groups, so it must also have
+    /// gone to sleep since.
     #[track_caller]
     pub(crate) fn await_open(&mut self) {
         self.await_that("has opened", |process| {
             let descriptors = fs::read_dir(format!("/proc/{}/fd", process.child.id())).into_iter().flatten().flatten();
             descriptors.filter_map(|fd| fs::read_link(fd.path()).ok()).any(|to| to.ends_with("anon_inode:[eventpoll]"))
+                && process.all_threads().iter().all(|status| status.contains("State:\tS"))
         });
     }
 
