@@ -1,48 +1,20 @@
 //! A book's memory follows its size, and a steady market asks for none.
-#![allow(unsafe_code)]
 
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
+mod allocator;
 
 use tickcast_book::Book;
 use tickcast_book::internal::Day;
 use tickcast_wire::{Body, Clear, Decimal, Level, Order, Side};
 
-thread_local! {
-    static ALLOCATIONS: Cell<u64> = const { Cell::new(0) };
-    static BYTES: Cell<isize> = const { Cell::new(0) };
-}
-
-struct PerThread;
-
-// SAFETY: every call is passed to the system's allocator unchanged.
-unsafe impl GlobalAlloc for PerThread {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
-        BYTES.set(BYTES.get() + layout.size() as isize);
-        // SAFETY: the caller's promises are the same.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        BYTES.set(BYTES.get() - layout.size() as isize);
-        // SAFETY: the caller's promises are the same.
-        unsafe { System.dealloc(pointer, layout) }
-    }
-}
-
-#[global_allocator]
-static ALLOCATOR: PerThread = PerThread;
-
 #[test]
 fn a_steady_market_hardly_allocates() {
     let (mut day, mut books) = (Day::new(1, 20, 10_000), vec![Book::new(); 20]);
     let mut apply = |count| {
-        let before = ALLOCATIONS.get();
+        let before = allocator::on_thread();
         day.by_ref()
             .take(count)
             .for_each(|(symbol, order)| assert!(books[symbol as usize].apply(&order.into()).oddity.is_none()));
-        ALLOCATIONS.get() - before
+        allocator::on_thread() - before
     };
     assert!(apply(100_000) > 100);
     let allocations = apply(100_000);
@@ -59,7 +31,7 @@ fn a_source_that_clears_its_book_for_every_event_does_not_allocate() {
         let counts = [(); 3].map(|()| {
             book.apply(&Clear::new().into());
             assert!(bodies.iter().all(|body| book.apply(body).top_changed));
-            ALLOCATIONS.get()
+            allocator::on_thread()
         });
         assert_eq!(counts[0], counts[2]);
     }
@@ -71,14 +43,14 @@ fn removals_and_a_clear_give_memory_back() {
         |at, size| Order::new(at.into(), Side::Ask, (at / 2).into(), size).into();
     let level: fn(u32, Decimal) -> Body<'static> = |at, size| Level::new(Side::Ask, at.into(), size).into();
     for (body, clears) in [(order, false), (order, true), (level, false), (level, true)] {
-        let (mut book, before) = (Book::new(), BYTES.get());
+        let (mut book, before) = (Book::new(), allocator::bytes_held());
         (0..50_000).for_each(|at| assert!(book.apply(&body(at, Decimal::ONE)).oddity.is_none()));
-        assert!(BYTES.get() - before > 1_000_000);
+        assert!(allocator::bytes_held() - before > 1_000_000);
         if clears {
             book.apply(&Clear::new().into());
         } else {
             (3..50_000).for_each(|at| assert!(book.apply(&body(at, Decimal::ZERO)).oddity.is_none()));
         }
-        assert!(BYTES.get() - before < 10_000, "{}", BYTES.get() - before);
+        assert!(allocator::bytes_held() - before < 10_000, "{}", allocator::bytes_held() - before);
     }
 }

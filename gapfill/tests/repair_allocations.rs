@@ -1,8 +1,7 @@
 //! A repair from the ring allocates nothing, since it runs between a publisher's quotes.
-#![allow(unsafe_code)]
 
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
+mod allocator;
+
 use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::time::Duration;
@@ -12,27 +11,6 @@ use tickcast_ring::{FeedInfo, RingWriter};
 use tickcast_wire::internal::FrameBuilder;
 use tickcast_wire::internal::control::Request;
 use tickcast_wire::{Channel, Quote, Seq, Session, Tick, Timestamp};
-
-thread_local!(static ALLOCATIONS: Cell<u64> = const { Cell::new(0) });
-
-struct PerThread;
-
-// SAFETY: every call is passed to the system's allocator unchanged.
-unsafe impl GlobalAlloc for PerThread {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
-        // SAFETY: the caller's promises are the same.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        // SAFETY: the caller's promises are the same.
-        unsafe { System.dealloc(pointer, layout) }
-    }
-}
-
-#[global_allocator]
-static ALLOCATOR: PerThread = PerThread;
 
 #[test]
 fn a_thousand_repairs_allocate_nothing() {
@@ -53,8 +31,8 @@ fn a_thousand_repairs_allocate_nothing() {
         }
     };
     repair();
-    let before = ALLOCATIONS.get();
+    let before = allocator::on_thread();
     (0..1000).for_each(|_| repair());
-    assert_eq!(ALLOCATIONS.get() - before, 0);
+    assert_eq!(allocator::on_thread() - before, 0);
     assert_eq!(server.stats().counters.ring_bytes, 1001 * length as u64);
 }

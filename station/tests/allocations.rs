@@ -1,38 +1,16 @@
 //! Counts the whole process's allocations, so it holds one test only.
-#![allow(unsafe_code)]
 
+mod allocator;
 mod common;
-
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use tickcast_station::{SourceId, Station};
 use tickcast_subscriber::{Slow, Transport};
 use tickcast_wire::{Event, Quote, Source, Timestamp};
 
-struct Counting(AtomicU64);
-
-#[global_allocator]
-static ALLOCATOR: Counting = Counting(AtomicU64::new(0));
-
-// SAFETY: every call is passed on to the system's allocator as it came.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        self.0.fetch_add(1, Relaxed);
-        // SAFETY: the caller's promise is the same.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        // SAFETY: the pointer came from `System`, with this layout.
-        unsafe { System.dealloc(pointer, layout) }
-    }
-}
-
 fn assert_steady(station: &mut Station, mut source: impl Source<Error: std::fmt::Debug>, topic: &str) {
     let input = (topic == "with positions").then(|| station.source(SourceId(1)).unwrap());
     let mut allocations_in = |batches| {
-        let before = ALLOCATOR.0.load(Relaxed);
+        let before = allocator::in_process();
         for _ in 0..batches {
             for _ in 0..200 {
                 if let Some(input) = input {
@@ -45,7 +23,7 @@ fn assert_steady(station: &mut Station, mut source: impl Source<Error: std::fmt:
                 while !matches!(source.next_event().unwrap().unwrap(), Event::Message(_)) {}
             }
         }
-        ALLOCATOR.0.load(Relaxed) - before
+        allocator::in_process() - before
     };
     allocations_in(20);
     // Timers allocate a little, and the pool may still grow by a batch. One for each frame would be over 900.

@@ -1,33 +1,13 @@
-//! Counts the whole process's allocations, so it holds one test only.
-#![allow(unsafe_code)]
+//! Reading an exchange's packets allocates nothing, since it runs on the publisher's thread.
 
-use std::alloc::{GlobalAlloc, Layout, System};
+mod allocator;
+
 use std::net::UdpSocket;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use tickcast_formats::{BookDepth, InputOptions};
 use tickcast_sources::{Exchange, ExchangeOptions, Sink};
 use tickcast_wire::Tick;
 use tickcast_wire::internal::Position;
-
-struct Counting(AtomicU64);
-
-#[global_allocator]
-static ALLOCATOR: Counting = Counting(AtomicU64::new(0));
-
-// SAFETY: every call is passed on to the system's allocator as it came.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        self.0.fetch_add(1, Relaxed);
-        // SAFETY: the caller's promise is the same.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        // SAFETY: the pointer came from `System`, with this layout.
-        unsafe { System.dealloc(pointer, layout) }
-    }
-}
 
 struct Ticks(u64);
 
@@ -58,12 +38,12 @@ fn a_packet_that_comes_in_order_or_twice_allocates_nothing() {
     venue.connect(address).unwrap();
     let packets: Vec<_> = (0..1100).map(packet).collect();
     let mut allocations_in = |packets: &[Vec<u8>]| {
-        let before = ALLOCATOR.0.load(Relaxed);
+        let before = allocator::on_thread();
         for packet in packets.iter().flat_map(|packet| [packet, packet]) {
             venue.send(packet).unwrap();
             while exchange.poll(&mut ticks).unwrap() {}
         }
-        ALLOCATOR.0.load(Relaxed) - before
+        allocator::on_thread() - before
     };
     assert!(allocations_in(&packets[..100]) > 0);
     assert_eq!(allocations_in(&packets[100..]), 0);

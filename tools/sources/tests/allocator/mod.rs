@@ -1,0 +1,1 @@
+../../../../book/tests/allocator/mod.rs
