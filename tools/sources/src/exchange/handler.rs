@@ -7,37 +7,28 @@ use tickcast_wire::internal::{Position, SourceId};
 use tickcast_wire::{SourceState, Tick, Timestamp};
 
 use super::candidates::Candidates;
-use super::cursor::{Mark, NUMBER_LIMIT};
+use super::cursor::NUMBER_LIMIT;
 use super::glimpse::Glimpse;
-use super::predecessors::Predecessors;
+use super::history::History;
+use super::past_sessions::PastSessions;
 use super::report::{ExchangeStats, Report, Trouble};
 use super::seams::{ExchangeError, Network, Now, Sender, Server, Sink};
 use super::soup::{ANY_SESSION, Connection, Login, Said};
 use super::stream::{self, MAX_HELD_BYTES, Need, Stream};
 use super::subscription::Subscription;
-use super::translator::{History, Translator};
 use super::url::{ExchangeUrl, Protocol};
 
 /// Another session takes over once the current one has missed two heartbeats.
 const TAKEOVER_SILENCE_NS: u64 = 2_500_000_000;
-const MAX_LEFT_SESSIONS: usize = 64;
 
 /// One exchange feed, with no I/O.
 pub struct Handler {
     url: ExchangeUrl,
     options: InputOptions,
     report: Report,
-    /// Until the first session is chosen.
-    history: Option<History>,
-    predecessors: Predecessors,
-    /// Whether its positions are logged under a name that an operator gave.
-    is_named: bool,
-    /// A session that the log has to its end is published anew.
-    is_again: bool,
+    past: PastSessions,
     stream: Option<Stream>,
     candidates: Candidates,
-    /// Where this run left other sessions, so that none is published twice if it comes back.
-    left: Vec<Mark>,
     subscription: Option<Subscription>,
     glimpse: Option<Glimpse>,
     /// On TCP, a first snapshot comes before the first login.
@@ -73,12 +64,8 @@ impl Handler {
             url: url.clone(),
             options: options.clone(),
             report: Report::new(&url.name, cure),
-            predecessors: Predecessors::new(url.is_named),
-            is_named: url.is_named,
-            is_again: false,
             stream: None,
             candidates: Candidates::default(),
-            left: Vec::new(),
             subscription: url.feed.as_ref().map(|account| Subscription::new(&account.server, feed_login)),
             glimpse: url.glimpse.as_ref().map(|account| Glimpse::new(&account.server, glimpse_login)),
             opens_with_snapshot: url.feed.is_some() && url.glimpse.is_some() && history.is_none(),
@@ -87,19 +74,19 @@ impl Handler {
             may_seem_stale: history.is_some(),
             has_warned_of_rival: false,
             has_ended: false,
-            history,
+            past: PastSessions::new(history, url.is_named),
         })
     }
 
     /// Tells it, before any input, of a source that the log has and this run does not name.
     pub fn offer(&mut self, source: SourceId, logged: &[Position]) {
         // A snapshot would pass over what that source has yet to publish.
-        self.opens_with_snapshot &= self.predecessors.add(source, logged).is_none_or(History::has_ended);
+        self.opens_with_snapshot &= self.past.predecessors.add(source, logged).is_none_or(History::has_ended);
     }
 
     /// Has it publish a session anew, though the log has that to its end. It is called before any input.
     pub fn publish_again(&mut self) {
-        self.is_again = true;
+        self.past.is_again = true;
     }
 
     /// What it is doing.
@@ -282,7 +269,7 @@ impl Handler {
 
     fn latest_time(&self) -> Timestamp {
         let mark = self.stream.as_ref().map(|stream| stream.translator.mark());
-        mark.or(self.history.as_ref().map(|history| history.highest)).map_or(Timestamp(0), |it| it.detail.latest_time)
+        mark.or(self.past.last_logged()).map_or(Timestamp(0), |it| it.detail.latest_time)
     }
 }
 
@@ -305,65 +292,19 @@ impl Handler {
     }
 
     fn follow_candidate(&mut self, sink: &mut impl Sink) -> Result<(), ExchangeError> {
-        let Some(candidate) = self.candidates.take(self.unfinished_session()) else { return Ok(()) };
+        let Some(candidate) = self.candidates.take(self.past.unfinished()) else { return Ok(()) };
         self.report.stats.packets += candidate.packets;
         self.adopt(candidate.session, candidate.sequencer, sink)?;
         self.hear(candidate.heard_ns, sink);
         Ok(())
     }
 
-    /// The session that the last run was in.
-    fn unfinished_session(&self) -> Option<Session> {
-        self.history.as_ref().filter(|history| !history.has_ended()).map(|history| history.highest.detail.session)
-    }
-
     fn adopt(&mut self, session: Session, sequencer: Sequencer, sink: &mut impl Sink) -> Result<(), ExchangeError> {
-        if self.stream.is_none()
-            && self.history.as_ref().is_none_or(|history| history.highest.detail.session != session)
-            && let Some(history) = self.predecessors.take_over(session, &self.options, sink)?
-        {
-            tracing::warn!(
-                "{}: the log has {session} under another name, and this goes on from there",
-                self.report.name
-            );
-            self.is_named = history.highest.detail.is_named;
-            self.history = Some(history);
-        }
-        let (history, report, is_first) = (self.history.take(), &mut self.report, self.stream.is_none());
-        let mut translator = match (&history, &mut self.stream) {
-            (Some(history), _)
-                if history.highest.detail.session == session && !(self.is_again && history.has_ended()) =>
-            {
-                let end = history.highest.first_untouched();
-                // With any other number, only its messages can show whether it is the same.
-                if history.has_ended() && sequencer.seen() == Some(end..end) {
-                    report.say_published(session);
-                    self.has_ended = true;
-                    return Ok(());
-                }
-                Translator::resume(history, &self.options, report, sink)
-            }
-            (_, Some(old)) => {
-                let last = old.translator.abandon(sink);
-                let mut translator = Translator::new(session, Some((last, false)), &self.options, report, sink);
-                if session == old.session {
-                    old.undercurrent.left_at().into_iter().for_each(|it| translator.return_to(it));
-                } else {
-                    self.left.extract_if(.., |it| it.detail.session == session).for_each(|it| translator.return_to(it));
-                    self.left.push(last);
-                }
-                translator
-            }
-            _ => {
-                self.left.extend(history.as_ref().map(|it| it.highest).filter(|it| it.detail.session != session));
-                let previous = history.as_ref().map(|history| (history.highest, history.has_ended()));
-                let previous =
-                    previous.or_else(|| Some((self.predecessors.unfinished(session, &self.options)?, false)));
-                Translator::new(session, previous, &self.options, report, sink)
-            }
+        let (is_first, old) = (self.stream.is_none(), self.stream.as_mut());
+        let Some(translator) = self.past.begin(session, &sequencer, old, &self.options, &mut self.report, sink)? else {
+            self.has_ended = true;
+            return Ok(());
         };
-        translator.set_named(self.is_named);
-        self.left.drain(..self.left.len().saturating_sub(MAX_LEFT_SESSIONS));
         let mut stream = Stream::new(sequencer, translator, self.url.lines.len(), self.url.requests.is_some());
         stream.may_open_with_snapshot = is_first && self.glimpse.is_some();
         stream.is_held = self.glimpse.as_ref().is_some_and(Glimpse::holds_feed);
@@ -478,7 +419,7 @@ impl Handler {
     }
 
     fn poll_subscription(&mut self, now_ns: u64, network: &mut impl Network) {
-        let wanted = match (&self.stream, self.unfinished_session(), &self.glimpse) {
+        let wanted = match (&self.stream, self.past.unfinished(), &self.glimpse) {
             (Some(stream @ Stream { session: Session::Mold(name), .. }), ..) => {
                 Some((*name, stream.sequencer.seen().map_or(1, |seen| seen.end)))
             }

@@ -3,6 +3,9 @@
 //! `driver` and `sockets` do the I/O, and the rest is a pure core. `handler` chooses the session. Its `stream` puts
 //! messages in order with the sequencer that captures use, and fills holes by `requests`. The `translator` decodes them
 //! and publishes their ticks under the `cursor`'s positions. `soup` is a connection, for `subscription` and `glimpse`.
+//!
+//! After a restart, `past_sessions` finds from the log's `history` where a session begins. The translator reads it again
+//! as far as `resume` says, and then has `reissue` give the books if readers may lack them.
 
 mod candidates;
 mod cursor;
@@ -10,9 +13,13 @@ mod driver;
 mod fingerprint;
 mod glimpse;
 mod handler;
+mod history;
+mod past_sessions;
 mod predecessors;
+mod reissue;
 mod report;
 mod requests;
+mod resume;
 mod seams;
 mod sockets;
 mod soup;

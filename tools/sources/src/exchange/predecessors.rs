@@ -8,8 +8,8 @@ use tickcast_formats::internal::Session;
 use tickcast_wire::internal::{Position, SourceId};
 
 use super::cursor::Mark;
+use super::history::{History, digest};
 use super::seams::{ExchangeError, Sink};
-use super::translator::{History, digest};
 
 pub(super) struct Predecessors {
     /// Two feeds with names of their own are never the same.

@@ -5,94 +5,18 @@
 
 use std::ops::Range;
 
-use tickcast_formats::internal::{Arrival, ClockState, Datagram, LiveDecoder, Origin, Session};
+use tickcast_formats::internal::{Arrival, ClockState, Datagram, LiveDecoder, Session};
 use tickcast_formats::{BookDepth, InputOptions, Summary};
-use tickcast_wire::internal::{Position, SourceId};
 use tickcast_wire::{SourceGap, Tick};
 
 use super::cursor::{Cursor, Mark};
-use super::fingerprint::{Fingerprint, Reading, agree};
-use super::glimpse::{Reference, Snapshot};
+use super::fingerprint::{Fingerprint, Reading};
+use super::glimpse::Snapshot;
+use super::history::{History, digest};
+use super::reissue::Reissue;
 use super::report::{Report, Trouble};
+use super::resume::Resume;
 use super::seams::{ExchangeError, Sink};
-use super::undercurrent::FAR;
-
-/// About how many ticks of a whole market's books are given before the sockets are read again.
-const TICKS_PER_TURN: usize = 1024;
-/// No session has this many messages, so a log that is further ahead of the venue has followed stray packets.
-const LONGEST_SESSION: u64 = 1 << 32;
-
-/// Of the options that decide which ticks a message gives.
-pub(super) fn digest(options: &InputOptions) -> u16 {
-    SourceId::named(format!("{:?} {:?}", options.book, options.topic)).0 as u16
-}
-
-/// What the log holds of a source.
-pub(super) struct History {
-    /// `None` if some channel has nothing of it.
-    pub(super) lowest: Option<Mark>,
-    pub(super) highest: Mark,
-    pub(super) channels: Vec<Position>,
-}
-
-impl History {
-    /// From each channel's position, if the log has any.
-    pub(super) fn of(logged: &[Position]) -> Result<Option<Self>, ExchangeError> {
-        let by_number = |position: &&Position| position.number();
-        let Some(highest) = logged.iter().max_by_key(by_number).filter(|it| it.number() > 0) else { return Ok(None) };
-        let highest = Mark::of(highest).ok_or_else(|| {
-            ExchangeError("the log has another kind of source with this name; give this one its own with name=".into())
-        })?;
-        Ok(Some(Self {
-            lowest: logged.iter().min_by_key(by_number).and_then(Mark::of),
-            highest,
-            channels: logged.into(),
-        }))
-    }
-
-    /// Whether every channel has the whole of the last session.
-    pub(super) fn has_ended(&self) -> bool {
-        self.lowest.is_some_and(|lowest| lowest.is_with(&self.highest) && lowest.detail.has_ended)
-    }
-}
-
-/// A session is being read again.
-struct Resume {
-    /// Every channel has all ticks of the messages before this one.
-    from: u64,
-    /// No channel has a tick of this message.
-    until: u64,
-    /// The clock at `from`, until it is set.
-    clock: Option<ClockState>,
-    /// Nothing could be published from this message on, since one was missing.
-    lost_from: Option<u64>,
-    /// The log's fingerprint before `until`.
-    print: Fingerprint,
-    /// A message has been read that the log is known to have.
-    is_recognized: bool,
-    /// A message that had just happened was passed over.
-    has_passed_news: bool,
-    /// The log has the session's end, and nothing has shown a later message.
-    is_repeat: bool,
-    /// If this turns out to be another session, the log lacks both the end of its own and a gap for that.
-    owes_gap: bool,
-}
-
-impl Resume {
-    fn new(from: u64, until: u64, clock: Option<ClockState>, print: Fingerprint) -> Self {
-        Self {
-            from,
-            until,
-            clock,
-            lost_from: None,
-            print,
-            is_recognized: false,
-            has_passed_news: false,
-            is_repeat: false,
-            owes_gap: false,
-        }
-    }
-}
 
 pub(super) struct Translator {
     decoder: LiveDecoder,
@@ -102,10 +26,7 @@ pub(super) struct Translator {
     resume: Option<Resume>,
     /// It replaces the books when the stream reaches its number.
     snapshot: Option<Snapshot>,
-    /// A snapshot's definitions and statuses, which are given before its books. The first is last.
-    references: Vec<Reference>,
-    /// While the books are being given again: the next one's index.
-    next_book: Option<usize>,
+    reissue: Reissue,
     /// Whether readers may hold books and quotes that this decoder did not give.
     follows_others: bool,
     has_begun: bool,
@@ -152,9 +73,8 @@ impl Translator {
         translator.cursor.detail.is_plain &= options.book == BookDepth::Top || !sink.has_break();
         let clock =
             same_session.and_then(|lowest| lowest.detail.clock).or(highest.detail.clock.map(ClockState::at_start));
-        let (print, is_repeat) = (highest.detail.print, history.has_ended());
-        translator.reading = Reading::after(print);
-        translator.resume = Some(Resume { is_repeat, owes_gap: !is_repeat, ..Resume::new(from, until, clock, print) });
+        translator.reading = Reading::after(highest.detail.print);
+        translator.resume = Some(Resume::of_log(highest, from, clock, history.has_ended()));
         translator
     }
 
@@ -164,7 +84,7 @@ impl Translator {
         self.cursor.detail.first = next;
         self.cursor.detail.is_plain = false;
         self.reading = Reading::after(left.detail.print);
-        self.resume = Some(Resume::new(next, next, left.detail.clock, left.detail.print));
+        self.resume = Some(Resume::of_this_run(left));
     }
 
     fn with(mut cursor: Cursor, follows_others: bool, options: &InputOptions) -> Self {
@@ -180,8 +100,7 @@ impl Translator {
             reading: Reading::default(),
             resume: None,
             snapshot: None,
-            references: Vec::new(),
-            next_book: None,
+            reissue: Reissue::default(),
             follows_others,
             has_begun: false,
             was_whole: true,
@@ -225,7 +144,7 @@ impl Translator {
         if self.snapshot.is_some() || self.resume.is_some() {
             self.reach_while_recovering(next, report, sink);
         }
-        self.next_book.is_none()
+        !self.is_giving_books()
     }
 
     #[inline]
@@ -240,8 +159,8 @@ impl Translator {
         self.has_begun = true;
         report.stats.messages += 1;
         self.reading.add(number, message);
-        if self.resume.is_some() {
-            self.compare(number, arrival.origin)?;
+        if let Some(resume) = &mut self.resume {
+            resume.compare(number, arrival.origin, &self.reading)?;
         }
         let problem = self.decoder.read(message, number, arrival).map_err(ExchangeError)?;
         if self.resume.as_ref().is_some_and(|resume| number < resume.from || resume.lost_from.is_some()) {
@@ -317,8 +236,8 @@ impl Translator {
 
     /// The session has ended, just before this number.
     pub(super) fn end(&mut self, next: u64, report: &mut Report, sink: &mut impl Sink) -> Result<(), ExchangeError> {
-        if self.resume.as_ref().is_some_and(|resume| next < resume.until) {
-            return Err(self.doubt("this one has ended with fewer messages"));
+        if let Some(resume) = self.resume.as_ref().filter(|resume| next < resume.until) {
+            return Err(resume.doubt("this one has ended with fewer messages"));
         } else if self.is_repeat() {
             report.say_published(self.cursor.detail.session);
             return Ok(());
@@ -397,44 +316,9 @@ impl Translator {
         }
     }
 
-    /// Compares the message that has just been added with what the log says of it.
-    fn compare(&mut self, number: u64, origin: Origin) -> Result<(), ExchangeError> {
-        let Some(resume) = self.resume.as_mut().filter(|resume| number < resume.until) else { return Ok(()) };
-        let (logged, read, is_last) = (resume.print, self.reading.before(number + 1), number + 1 == resume.until);
-        let verdict = match agree(logged.all, read.all) {
-            all if is_last => [agree(logged.last, read.last), all].into_iter().flatten().min(),
-            _ => agree(logged.first, read.first).filter(|_| number == 1),
-        };
-        resume.is_recognized |= verdict == Some(true);
-        resume.has_passed_news |= origin == Origin::Line && number > 0;
-        if verdict == Some(false) {
-            Err(self.doubt("this one has other messages"))
-        } else if is_last && resume.has_passed_news && !resume.is_recognized {
-            Err(self.doubt("nothing shows whether this is the same"))
-        } else if origin == Origin::Line && number > 0 {
-            self.check_present(number)
-        } else {
-            Ok(())
-        }
-    }
-
-    /// The venue's present is at this number. Fails if that is so far behind the log that all would be passed over for
-    /// long, in what may be another session.
+    /// See [`Resume::check_present`].
     pub(super) fn check_present(&self, number: u64) -> Result<(), ExchangeError> {
-        let limit = |resume: &Resume| if resume.is_recognized { LONGEST_SESSION } else { FAR };
-        match self.resume.as_ref().filter(|resume| number + limit(resume) < resume.until) {
-            Some(_) => Err(self.doubt(&format!("nothing shows whether this one, at {number}, is the same"))),
-            None => Ok(()),
-        }
-    }
-
-    #[cold]
-    fn doubt(&self, why: &str) -> ExchangeError {
-        let (session, last) = (self.cursor.detail.session, self.resume.as_ref().map_or(0, |it| it.until - 1));
-        let cure = if self.is_repeat() { "give --again" } else { "give a new --dir" };
-        ExchangeError(format!(
-            "the log has {session} up to message {last}, and {why}; to publish it as a new session, {cure}"
-        ))
+        self.resume.as_ref().map_or(Ok(()), |resume| resume.check_present(number))
     }
 
     /// Whether all that has come is of a session that the log has to its end.
@@ -480,8 +364,7 @@ impl Translator {
             if self.follows_others || self.cursor.detail.first < next {
                 self.decoder.follow_others();
             }
-            self.references = snapshot.references;
-            self.references.reverse();
+            self.reissue.set_references(snapshot.references);
             if self.resume.is_none() {
                 self.cursor.detail.latest_time = self.cursor.detail.latest_time.max(snapshot.latest_time);
                 self.start_giving_books(next, sink);
@@ -516,31 +399,12 @@ impl Translator {
 
     fn start_giving_books(&mut self, next: u64, sink: &mut impl Sink) {
         self.fresh(next, sink);
-        self.next_book = Some(0);
+        self.reissue.start();
     }
 
     /// Gives some more of the books, if they are being given again. Returns whether that is done.
     pub(super) fn give_books(&mut self, sink: &mut impl Sink) -> bool {
-        let Some(index) = &mut self.next_book else { return true };
-        self.cursor.again(sink);
-        let mut given = 0;
-        while given < TICKS_PER_TURN {
-            given += 1;
-            if let Some(reference) = self.references.pop() {
-                reference.tick().iter().for_each(|tick| sink.publish(tick));
-            } else if self.decoder.give_again(*index, self.cursor.detail.latest_time) {
-                *index += 1;
-                self.decoder.take_ticks(|tick| {
-                    given += 1;
-                    sink.publish(tick);
-                });
-            } else {
-                self.next_book = None;
-                self.references = Vec::new();
-                return true;
-            }
-        }
-        false
+        self.reissue.give(&mut self.decoder, &mut self.cursor, sink)
     }
 }
 
@@ -549,7 +413,7 @@ impl Translator {
     /// Whether ticks are yet to come that need no further message.
     #[inline]
     pub(super) fn is_giving_books(&self) -> bool {
-        self.next_book.is_some()
+        self.reissue.is_under_way()
     }
 
     #[inline]
