@@ -89,24 +89,43 @@ enum Head {
     Over,
 }
 
+/// The frame that is being read.
+struct FrameCursor {
+    via: Via,
+    send_time: Timestamp,
+    /// Where its next message is, and the sequence numbers from it on that are in the range.
+    at: usize,
+    unread: Range<Seq>,
+}
+
+impl FrameCursor {
+    /// What lies at the cursor. It is a message of the frame only if some are unread.
+    #[inline(always)]
+    fn peek<'a>(&self, buffer: &'a [u8], channel: Channel) -> Option<Message<'a>> {
+        Message::parse(buffer.get(self.at..)?, channel, self.unread.start, self.send_time, self.via)
+    }
+
+    #[inline(always)]
+    fn pass(&mut self, message: &Message<'_>) {
+        self.at += message.stride();
+        self.unread.start = message.seq() + 1;
+    }
+}
+
 pub(super) struct ChannelReader {
     frames: FrameSource,
     pub(super) channel: Channel,
     pub(super) range: Range<Seq>,
-    /// Comes before the frames. While it lasts, `via` is `Snapshot`.
+    /// Comes before the frames. While it lasts, the cursor's `via` is `Snapshot`.
     opening: Option<Opening>,
-    via: Via,
     /// Comes after everything else.
     end_notice: Option<Notice>,
     notices: VecDeque<Notice>,
     buffer: Vec<u8>,
     /// The frames in it that are yet to be begun.
     run: Range<usize>,
-    send_time: Timestamp,
-    /// Where the frame's next message is, and the sequence numbers from it on that are in the range.
-    at: usize,
-    unread: Range<Seq>,
-    /// The time of that message, once it is known to be wanted.
+    cursor: FrameCursor,
+    /// The time of the next message, once it is known to be wanted.
     wanted: Option<Timestamp>,
     /// Every message of the frame below this sequence number is wanted, without looking at it.
     all_wanted_until: Seq,
@@ -120,19 +139,17 @@ impl ChannelReader {
         opening: Option<Opening>,
         end_notice: Option<Notice>,
     ) -> Self {
+        let via = if opening.is_some() { Via::Snapshot } else { Via::Replay };
         Self {
             frames,
             channel,
-            via: if opening.is_some() { Via::Snapshot } else { Via::Replay },
             opening,
             end_notice,
             range,
             notices: VecDeque::new(),
             buffer: Vec::new(),
             run: 0..0,
-            send_time: Timestamp(0),
-            at: 0,
-            unread: Seq(0)..Seq(0),
+            cursor: FrameCursor { via, send_time: Timestamp(0), at: 0, unread: Seq(0)..Seq(0) },
             wanted: None,
             all_wanted_until: Seq(0),
         }
@@ -155,14 +172,14 @@ impl ChannelReader {
             if let Some(time) = self.wanted {
                 return Ok(Head::Message(time));
             }
-            let parse = |bytes| Message::parse(bytes, self.channel, self.unread.start, self.send_time, self.via);
-            let Some(message) = self.buffer.get(self.at..).and_then(parse).filter(|_| !self.unread.is_empty()) else {
+            let Some(message) = self.cursor.peek(&self.buffer, self.channel).filter(|_| !self.cursor.unread.is_empty())
+            else {
                 match self.refill(selection)? {
                     Some(head) => return Ok(head),
                     None => continue,
                 }
             };
-            let is_snapshot = self.via == Via::Snapshot;
+            let is_snapshot = self.cursor.via == Via::Snapshot;
             if (is_snapshot || message.seq() >= self.range.start && selection.is_in_time(&message))
                 && selection.filter.as_mut().is_none_or(|filter| filter.matches(message.topic_bytes()))
                 && (selection.kinds == Kinds::ALL || selection.kinds.passes(&message.body()))
@@ -171,7 +188,7 @@ impl ChannelReader {
                 // Every channel's snapshot comes before any stream.
                 self.wanted = Some(if is_snapshot { Timestamp(0) } else { message.time() });
             } else {
-                (self.at, self.unread.start) = (self.at + message.stride(), message.seq() + 1);
+                self.cursor.pass(&message);
             }
         }
     }
@@ -179,18 +196,15 @@ impl ChannelReader {
     /// Whether the next message is known to be wanted, and is given as no notice.
     #[inline(always)]
     fn has_plain_message(&self) -> bool {
-        let parse = |bytes| Message::parse(bytes, self.channel, self.unread.start, self.send_time, self.via);
-        self.unread.start < self.all_wanted_until
-            && self.buffer.get(self.at..).and_then(parse).is_some_and(|message| !message.is_about_a_source())
+        self.cursor.unread.start < self.all_wanted_until
+            && self.cursor.peek(&self.buffer, self.channel).is_some_and(|message| !message.is_about_a_source())
     }
 
     /// The message of the last [`Head::Message`], or the next if that is below `all_wanted_until`.
     #[inline(always)]
     fn take(&mut self) -> Option<Message<'_>> {
-        let bytes = self.buffer.get(self.at..)?;
-        let message = Message::parse(bytes, self.channel, self.unread.start, self.send_time, self.via)?;
-        self.at += message.stride();
-        self.unread.start = message.seq() + 1;
+        let message = self.cursor.peek(&self.buffer, self.channel)?;
+        self.cursor.pass(&message);
         self.wanted = None;
         Some(message)
     }
@@ -199,19 +213,19 @@ impl ChannelReader {
     #[inline]
     fn refill(&mut self, selection: &mut Selection) -> Result<Option<Head>, ReplayError> {
         let Ok(frame) = Frame::already_checked(&self.buffer[self.run.clone()]) else { return self.fetch(selection) };
-        self.at = self.run.start + frame.lead_bytes() + FrameHeader::BYTES;
-        self.send_time = frame.send_time();
+        self.cursor.at = self.run.start + frame.lead_bytes() + FrameHeader::BYTES;
+        self.cursor.send_time = frame.send_time();
         self.run.start += frame.length();
-        if self.via == Via::Snapshot {
-            self.unread = frame.first()..frame.end();
+        if self.cursor.via == Via::Snapshot {
+            self.cursor.unread = frame.first()..frame.end();
             return Ok(None);
         }
-        self.unread = frame.first()..frame.end().min(self.range.end);
+        self.cursor.unread = frame.first()..frame.end().min(self.range.end);
         let is_unfiltered = selection.filter.is_none() && selection.kinds == Kinds::ALL;
         if is_unfiltered && selection.times == ALL_TIME && frame.first() >= self.range.start {
-            self.all_wanted_until = self.unread.end;
+            self.all_wanted_until = self.cursor.unread.end;
         }
-        selection.done += self.unread.end - frame.start().max(self.range.start);
+        selection.done += self.cursor.unread.end - frame.start().max(self.range.start);
         if let Some(on_progress) = &mut selection.on_progress {
             on_progress(selection.done, selection.total);
         }
@@ -231,7 +245,7 @@ impl ChannelReader {
                 Chunk::Hole(hole) => self.notices.extend(Notice::for_hole(self.channel, hole)),
                 Chunk::Done => {
                     self.opening = None;
-                    self.via = Via::Replay;
+                    self.cursor.via = Via::Replay;
                     self.notices.push_back(Notice::CaughtUp { channel: self.channel });
                 }
             }
