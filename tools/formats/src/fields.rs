@@ -59,7 +59,7 @@ fields! {
     PairedSize: "paired_size" ExcessSize: "excess_size" ReferencePrice: "reference_price"
     IndicativePrice: "indicative_price" AuctionOnlyPrice: "auction_only_price" Measure: "measure" TickSize: "tick_size"
     LotSize: "lot_size" Currency: "currency" Multiplier: "multiplier" Expiry: "expiry" Strike: "strike" Right: "right"
-    Source: "source" Until: "until" MarksBooks: "marks_books"
+    Session: "session" Source: "source" Until: "until" MarksBooks: "marks_books"
     // The hours by which the row's time is ahead of UTC.
     UtcOffset: "offset from UTC"
     // What follows the microseconds of the row's time.

@@ -135,6 +135,7 @@ impl OwnReader {
         let stamp = stamp(values, row, &mut out.remarks)?;
         if is_depth(kind) {
             let origin = origin(row);
+            self.books.is_of_data_set |= origin.is_some() && has_session(row);
             self.books.admit(topic, time, &mut body, origin, out).map_err(Problem::fatal)?;
             origin.inspect(|it| self.books.snapshots.hold((it.channel, it.is_snapshot), topic, time, &mut body, stamp));
             if matches!((self.wanted, kind), (BookDepth::Levels, Kind::Order) | (BookDepth::Orders, Kind::Level)) {
@@ -170,6 +171,13 @@ fn origin(row: Row<'_>) -> Option<Origin> {
     let seq = Seq(whole(row.get(Field::Seq))?);
     let channel = Channel(whole(row.get(Field::Channel)).unwrap_or(0) as u8);
     Some(Origin { channel, seq, is_snapshot: row.get(Field::Via) == b"snapshot" })
+}
+
+/// Only `tickcast record` names the session in a message's row, and the cell stays when another program saves it again.
+#[inline]
+fn has_session(row: Row<'_>) -> bool {
+    let id = row.get(Field::Session);
+    id.len() == 8 && id.iter().all(u8::is_ascii_hexdigit)
 }
 
 fn kind_of(row: Row<'_>) -> Option<Kind> {

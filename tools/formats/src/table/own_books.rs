@@ -13,6 +13,8 @@ use crate::notice_copies::NoticeCopies;
 use crate::parser::{Context, state_of};
 
 const STARTS_LATE: &str = "books whose start the recording lacks, which are partial";
+const OF_DATA_SET: &str =
+    "every book is partial, as in any rows of tickcast record; for whole books, replay the archive";
 
 /// Where a line stood in the feed that it was recorded from.
 #[derive(Clone, Copy)]
@@ -42,6 +44,9 @@ pub(super) struct OwnBooks {
     /// The lines are copied with each `lost` and `break`, so those add no message. All else that tells of a book's start is
     /// left behind: the numbers, `via`, and the change of session.
     pub(super) is_copy: bool,
+    /// The lines are from `tickcast record`, which keeps a book's clears, changes and losses in different files. Nothing
+    /// shows that all of those were named, or puts them in order again, so no book is whole.
+    pub(super) is_of_data_set: bool,
     pub(super) copies: NoticeCopies,
     pub(super) snapshots: OwnSnapshots,
     books: HashMap<Box<[u8]>, Tracked, RandomState>,
@@ -103,11 +108,14 @@ impl OwnBooks {
             None => (self.add(topic)?, true),
         };
         let (before, was_whole) = (book.session, book.is_whole);
+        if is_new && self.is_of_data_set {
+            out.remarks.assume(OF_DATA_SET);
+        }
         let is_whole = match body {
             Body::Clear(clear) => {
                 // A snapshot's holes may be reported ahead of the messages that precede them.
                 let precedes_hole = origin.is_some_and(|it| it.is_snapshot && Some(it.seq) <= channel.lost_through);
-                if precedes_hole {
+                if precedes_hole || self.is_of_data_set {
                     *clear = clear.with_partial(true);
                 }
                 !clear.partial()
@@ -115,10 +123,10 @@ impl OwnBooks {
             _ if before == Some(self.session) => return Ok(()),
             _ => {
                 let starts_late = channel.starts_late == Some(true);
-                if starts_late {
+                if starts_late && !self.is_of_data_set {
                     out.count(STARTS_LATE);
                 }
-                let is_whole = is_new && !self.has_loss && !starts_late;
+                let is_whole = is_new && !self.has_loss && !starts_late && !self.is_of_data_set;
                 if !is_whole {
                     out.push(topic, time, partial().with_last(false).into());
                 }

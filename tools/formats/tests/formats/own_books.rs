@@ -44,6 +44,18 @@ fn a_recorded_loss_makes_books_partial_until_they_are_cleared() {
 }
 
 #[test]
+fn no_book_of_a_data_set_is_whole_since_its_other_kinds_are_elsewhere() {
+    let rows = ["level A 0 1", "clear B 0 2", "clear A 0 3", "level A 0 4"];
+    let of_session = |id: &str| lines(&rows).replace(r#""topic""#, &format!(r#""session":"{id}","topic""#));
+    for is_copy in [false, true] {
+        read_with("own", of_session("0badcafe"), |options| options.is_copy = is_copy)
+            .gives("A partial+, A bid 5x1, B partial, A partial, A bid 5x1")
+            .says("replay the archive");
+    }
+    read("own", of_session("regular")).gives("A bid 5x1, B clear, A clear, A bid 5x1");
+}
+
+#[test]
 fn a_hole_in_a_snapshot_spoils_the_clears_before_it() {
     let rows = [LOST, "clear A 0 7 snapshot", "level B 0 8 snapshot", "clear C 0 70 snapshot"];
     published(&rows).gives("A partial+, B partial+, B bid 5x1+, C clear+");
