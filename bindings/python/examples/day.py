@@ -1,11 +1,8 @@
 """A desk's day: records a feed, plots its bars, backtests a strategy on its book, and runs that strategy live."""
 
-import json
-import random
 import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from pathlib import Path
 from typing import NamedTuple
@@ -14,7 +11,8 @@ from matplotlib.figure import Figure
 
 import tickcast
 
-IBM = "EQ/US/NYSE/IBM"
+DAY = ["--synthetic", "--date", "2026-07-13"]  # Or a vendor's file.
+TOPIC = "EQ/US/NASDAQ/NVDA"
 LOT = 100
 
 
@@ -49,8 +47,8 @@ def report(name: str, fills: list[Fill]) -> None:
 
 def plot(path: str) -> None:
     """Draws the archive's bars above the recording's spread."""
-    bars = tickcast.replay("state", IBM).bars("5m").to_pandas()
-    quotes = tickcast.read(sorted(Path("ticks/kind=quote").glob("*/*.parquet")), IBM).to_pandas()
+    bars = tickcast.replay("state", TOPIC).bars("5m").to_pandas()
+    quotes = tickcast.read(sorted(Path("ticks/kind=quote").glob("*/*.parquet")), TOPIC).to_pandas()
     spread = (quotes["ask"] - quotes["bid"]).resample("1min").mean()
     print(f"{len(bars)} bars, {bars['incomplete'].sum()} incomplete; {len(quotes)} quotes, spread {spread.mean():.3f}")
 
@@ -59,35 +57,17 @@ def plot(path: str) -> None:
     colors = (bars["close"] >= bars["open"]).map({True: "seagreen", False: "firebrick"})
     prices.vlines(bars.index, bars["low"], bars["high"], colors, linewidth=1)
     prices.vlines(bars.index, bars["open"], bars["close"], colors, linewidth=4)
-    prices.set(title=IBM, ylabel="Price")
+    prices.set(title=TOPIC, ylabel="Price")
     spreads.plot(spread, linewidth=1)
     spreads.set(xlabel="Date and hour, in UTC", ylabel="Spread")
     figure.savefig(path)
 
 
-def made_up_day() -> Iterator[dict[str, object]]:
-    """New York's hours, with a quote, three levels a side and a trade every ten seconds."""
-    dice, bid, cent = random.Random(1), Decimal("181.50"), Decimal("0.01")
-    book: dict[tuple[str, Decimal], int] = {}
-    for second in range(0, 23_400, 10):
-        stamp = {"topic": IBM, "time": datetime(2026, 7, 13, 13, 30, tzinfo=UTC) + timedelta(seconds=second)}
-        bid += cent * dice.randint(-2, 2)
-        ask = bid + cent * dice.randint(1, 2 + 12_000 // (second + 1_500))  # Widest at the open.
-        prices = [("bid", bid - cent * n) for n in range(3)] + [("ask", ask + cent * n) for n in range(3)]
-        gone = {key: 0 for key in book if key not in prices}
-        book = {key: LOT * dice.randint(1, 9) for key in prices}
-        for (side, price), size in (gone | book).items():
-            last = (side, price) == prices[-1]  # Readers see the book only once all its levels have changed.
-            yield stamp | {"kind": "level", "side": side, "price": price, "size": size, "last": last}
-        sizes = {"bid_size": book["bid", bid], "ask_size": book["ask", ask]}
-        yield stamp | {"kind": "quote", "bid": bid, "ask": ask} | sizes
-        yield stamp | {"kind": "trade", "price": dice.choice([bid, ask]), "size": LOT}
-
-
 @contextmanager
 def market(*options: str) -> Iterator[None]:
     """Publishes the day, as a desk's feed handler would, and serves repairs until the block ends."""
-    with subprocess.Popen(["tickcast", "publish", "day.jsonl", "--linger", "forever", *options]) as publisher:
+    command = ["tickcast", "publish", *DAY, "--book", "levels", "--linger", "forever", *options]
+    with subprocess.Popen(command) as publisher:
         try:
             yield
         finally:
@@ -95,17 +75,16 @@ def market(*options: str) -> Iterator[None]:
 
 
 if __name__ == "__main__":
-    Path("day.jsonl").write_text("".join(json.dumps(row, default=str) + "\n" for row in made_up_day()))
-
-    with market("--dir", "state"):
-        subprocess.run(["tickcast", "record", "--into", "ticks", "--from", "earliest", "--until-end"], check=True)
+    if not Path("state").exists():  # Or the archive would get the day twice.
+        with market("--dir", "state"):
+            subprocess.run(["tickcast", "record", "--into", "ticks", "--from", "earliest", "--until-end"], check=True)
 
     plot("day.png")
 
-    backtest = trade(tickcast.replay("state", IBM, books=True))
+    backtest = trade(tickcast.replay("state", TOPIC, books=True))
     report("backtest", backtest)
 
     with market("--speed", "10000"):
-        live = trade(tickcast.subscribe(IBM, books=True, start="earliest", until_end=True))
+        live = trade(tickcast.subscribe(TOPIC, books=True, start="earliest", until_end=True))
     report("live", live)
     print("the same fills:", live == backtest)

@@ -27,7 +27,7 @@ use crate::signals::stopping;
 use accept::AcceptSource;
 use exchange::ExchangeSource;
 use files::{FileSource, Resume};
-use synthetic::SyntheticSource;
+use synthetic::{SyntheticDay, SyntheticSource};
 
 const SYNTHETIC_RATE: f64 = 1000.0;
 /// A publisher that is stopping gives up its directory a moment before its port and its archive.
@@ -44,7 +44,7 @@ pub(crate) struct Args {
     /// Take producers' connections on a Unix socket, or on a TCP port, which is on loopback unless it has a host; may be repeated
     #[arg(long, value_name = "PATH|HOST:PORT", conflicts_with_all = ["synthetic", "seed"])]
     accept: Vec<Address>,
-    /// Publish an endless made-up market instead
+    /// Publish a made-up market instead: endless, or with --date that trading day, at a file's pace
     #[arg(long, conflicts_with = "files")]
     synthetic: bool,
     /// Which made-up market [default: 1]
@@ -60,7 +60,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "N|max", value_parser = rate)]
     rate: Option<f64>,
     /// Publish at this multiple of the events' own pace
-    #[arg(long, value_name = "X", value_parser = units::speed, conflicts_with_all = ["rate", "synthetic"])]
+    #[arg(long, value_name = "X", value_parser = units::speed, conflicts_with = "rate")]
     speed: Option<f64>,
     /// With --speed, never wait longer than this
     #[arg(long, value_name = "DURATION", value_parser = units::duration, requires = "speed")]
@@ -104,7 +104,7 @@ fn as_url(argument: &Path) -> Option<&str> {
 struct Sources {
     all: Vec<Box<dyn EventSource>>,
     pace: Pace,
-    /// They are all regular files, and so have an end of their own.
+    /// They are all regular files or a synthetic day, and so have an end of their own.
     are_finite: bool,
 }
 
@@ -172,10 +172,11 @@ impl Args {
     /// Whatever can be checked before the log is opened is checked here.
     fn sources(&self, feed: &Feed) -> anyhow::Result<Sources> {
         let mut all = self.live_sources(feed)?;
-        let rate = self.rate.or(self.synthetic.then_some(SYNTHETIC_RATE)).filter(|rate| rate.is_finite());
+        let is_endless = self.synthetic && self.input.date.is_none();
+        let rate = self.rate.or(is_endless.then_some(SYNTHETIC_RATE)).filter(|rate| rate.is_finite());
         let mut pace = match (self.speed, rate) {
             (Some(speed), _) => Pace::Speed(speed, self.max_gap),
-            (None, Some(_)) if self.synthetic => Pace::Speed(1.0, None),
+            (None, Some(_)) if is_endless => Pace::Speed(1.0, None),
             (None, Some(rate)) => Pace::Rate(rate),
             (None, None) => Pace::Immediate,
         };
@@ -186,10 +187,19 @@ impl Args {
             !self.again || paths.len() < self.files.len() || paths.iter().any(has_position),
             Usage(why.into())
         );
-        let mut are_finite = false;
+        let (mut are_finite, is_unpaced) = (false, self.speed.is_none() && self.rate.is_none());
         if self.synthetic {
             self.input.options()?.refuse_scale("--synthetic").map_err(Usage)?;
-            all.push(Box::new(SyntheticSource::new(self.seed.unwrap_or(1), self.input.book.unwrap_or_default(), rate)));
+            let (seed, book) = (self.seed.unwrap_or(1), self.input.book.unwrap_or_default());
+            if let Some(date) = self.input.date {
+                all.push(Box::new(SyntheticDay::new(seed, book, date)?));
+                are_finite = true;
+                pace = if is_unpaced { Pace::Subscribers } else { pace };
+            } else {
+                let why = "--speed is for a past day; give --synthetic a --date, or use --rate";
+                anyhow::ensure!(self.speed.is_none(), Usage(why.into()));
+                all.push(Box::new(SyntheticSource::new(seed, book, rate)));
+            }
         } else if paths.is_empty() {
             let why = "--rate and --speed are for files and pipes, and a live source is never delayed; leave them out";
             anyhow::ensure!(matches!(pace, Pace::Immediate), Usage(why.into()));
@@ -199,7 +209,7 @@ impl Args {
             let input = Input::open(&paths, &options)?;
             are_finite = all.is_empty() && input.progress().total_bytes.is_some();
             let are_named = are_finite && paths.iter().all(|path| path.as_os_str() != "-");
-            if are_named && self.speed.is_none() && self.rate.is_none() {
+            if are_named && is_unpaced {
                 pace = Pace::Subscribers;
             }
             let may_wait = are_finite || (all.is_empty() && paths.len() == 1);
