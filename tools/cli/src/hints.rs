@@ -42,7 +42,7 @@ impl PatternHints {
         Self(thread.ok().map(|thread| (hurry, thread)))
     }
 
-    /// Looks now, if it has yet to, for a run that is over and got nothing.
+    /// Looks now, if it has yet to, for a run that is over and may have got nothing for some pattern.
     pub(crate) fn finish(self) {
         if let Some((hurry, thread)) = self.0.filter(|_| !stopping()) {
             let _ = hurry.send(());

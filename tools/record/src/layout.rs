@@ -8,10 +8,15 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use tickcast_formats::internal::OutputColumn::{self, Field, SendTime, Symbol, Venue};
+use tickcast_formats::internal::new_parquet_file;
 use tickcast_wire::Timestamp;
 use tickcast_wire::internal::{Column, Kind};
 
 pub(crate) const DAY_NS: u64 = 86_400_000_000_000;
+
+/// A Parquet file with no row and the columns of every kind. Given the whole directory, pandas takes the columns of the
+/// first file by name, and drops all others in silence; so this name comes before `kind=`. No `*.parquet` matches it.
+pub(crate) const SCHEMA_FILE: &str = "columns.schema";
 
 /// What a folder holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -34,12 +39,19 @@ impl TryFrom<String> for RowKind {
     type Error = String;
 
     fn try_from(name: String) -> Result<Self, String> {
-        let mut all = Kind::ALL.iter().copied().map(Self::Logged).chain([Self::Lost, Self::Break, Self::Session]);
-        all.find(|kind| kind.name() == name).ok_or_else(|| format!("this release has no kind {name:?}"))
+        Self::all().find(|kind| kind.name() == name).ok_or_else(|| format!("this release has no kind {name:?}"))
     }
 }
 
 impl RowKind {
+    pub(crate) fn all() -> impl Iterator<Item = Self> {
+        Kind::ALL.iter().copied().map(Self::Logged).chain([Self::Lost, Self::Break, Self::Session])
+    }
+
+    pub(crate) fn folder(self) -> PathBuf {
+        format!("kind={}", self.name()).into()
+    }
+
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Logged(kind) => kind.name(),
@@ -79,6 +91,13 @@ impl RowKind {
     }
 }
 
+/// The bytes of [`SCHEMA_FILE`].
+pub(crate) fn schema() -> Vec<u8> {
+    let kept = Vec::from_iter(RowKind::all().flat_map(RowKind::columns));
+    let columns = Vec::from_iter(OutputColumn::ALL.into_iter().filter(|column| kept.contains(column)));
+    new_parquet_file(Vec::new(), &columns).and_then(|file| file.into_inner()).expect("it is written to memory")
+}
+
 /// The period that has this time. Each day's first starts at midnight UTC, and its last may be short.
 #[inline]
 pub(crate) fn period_of(time: Timestamp, every_ns: u64) -> Range<u64> {
@@ -102,6 +121,6 @@ impl FileName {
     pub(crate) fn path(&self) -> PathBuf {
         let start = Timestamp(self.start_ns).to_string();
         let (date, clock) = (&start[..10], start[11..19].replace(':', ""));
-        format!("kind={}/date={date}/{clock}-{:08}.parquet", self.kind.name(), self.number).into()
+        self.kind.folder().join(format!("date={date}/{clock}-{:08}.parquet", self.number))
     }
 }

@@ -13,6 +13,9 @@ pub(crate) struct Position {
     left: Vec<SessionPosition>,
     /// The recording starts at this event time, so a channel's rows begin with the first that is not before it.
     start_ns: u64,
+    /// No message has made a row yet, so nothing is lost if the recording begins again.
+    #[serde(default)]
+    has_no_message: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -41,7 +44,11 @@ impl ChannelPosition {
 
 impl Position {
     pub(crate) fn starting_at(time: Option<Timestamp>) -> Self {
-        Self { start_ns: time.unwrap_or_default().0, ..Self::default() }
+        Self { start_ns: time.unwrap_or_default().0, has_no_message: true, ..Self::default() }
+    }
+
+    pub(crate) fn has_message(&self) -> bool {
+        !self.has_no_message
     }
 
     #[inline]
@@ -95,6 +102,7 @@ impl Position {
         let is_wanted = is_new && (position.time_ns != 0 || time_ns >= start_ns);
         if is_wanted {
             position.time_ns = time_ns;
+            self.has_no_message = false;
         }
         is_wanted
     }

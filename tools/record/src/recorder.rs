@@ -26,7 +26,7 @@ const QUOTED_CHARACTERS: usize = 200;
 pub struct Options {
     /// How much event time a file covers: 1 ms to a day, and by default an hour.
     pub every: Duration,
-    /// What the caller subscribes to, with none for every topic. Once there is a row, a run with others is refused.
+    /// What the caller subscribes to, with none for every topic. Once there is a message, a run with others is refused.
     pub patterns: Vec<Pattern>,
     /// Likewise.
     pub kinds: Kinds,
@@ -80,7 +80,7 @@ pub(crate) fn open(directory: &Path, options: &Options, limits: Limits) -> Resul
             plan.restore(files, &journal).ok_or_else(|| damaged(&store.journal_path(), "is damaged"))?;
             plan
         }
-        Some(state) if state.next_file > 0 => {
+        Some(state) if state.position.has_message() => {
             let quote = |text: String| text.replace('\n', " ").chars().take(QUOTED_CHARACTERS).collect();
             let (recorded, wanted) = (quote(recorded), quote(wanted));
             return Err(Error::OtherSelection { directory: directory.into(), recorded, wanted });

@@ -16,7 +16,7 @@ use tickcast_formats::internal::ColumnBatch;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::error::{Error, at, damaged};
-use crate::layout::FileName;
+use crate::layout::{self, FileName, RowKind, SCHEMA_FILE};
 use crate::plan::{Commit, Step};
 use crate::position::Position;
 use crate::{part, row};
@@ -28,7 +28,6 @@ const FORMAT: &str = "tickcast recording 1";
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct State {
     pub(crate) position: Position,
-    /// 0 until there has been a row.
     pub(crate) next_file: u64,
     /// Each with the ends of its pieces.
     pub(crate) open: Vec<(FileName, Vec<u64>)>,
@@ -79,6 +78,10 @@ impl Store {
             sync(&directory.join(".."))?;
         }
         let journal = store.recover(state.as_ref().unwrap_or(&State::default()))?;
+        let (path, schema) = (directory.join(SCHEMA_FILE), layout::schema());
+        if !fs::read(&path).is_ok_and(|found| found == schema) {
+            store.replace(&path, &schema)?;
+        }
         Ok((store, state, journal))
     }
 
@@ -133,11 +136,18 @@ impl Store {
         }
     }
 
-    /// Starts a recording, in place of any that has no row.
+    /// Starts a recording, in place of any that has no message. That one's notices go, since they may come again.
     pub(crate) fn begin(&mut self, selection: &str, position: Position) -> Result<(), Error> {
-        // In this order, so that no position is ever taken for that of another selection.
-        self.write_state(&State { position, journal: self.journal, ..State::default() })?;
-        self.replace("selection", selection)
+        // In this order, so that no position is ever taken for that of another selection, or outlives its notices.
+        let state = State { position, journal: self.journal, ..State::default() };
+        self.write_state(&state)?;
+        self.recover(&state)?;
+        let folders = RowKind::all().filter(|kind| kind.is_notice()).map(|kind| self.directory.join(kind.folder()));
+        for folder in folders.filter(|folder| folder.exists()) {
+            fs::remove_dir_all(&folder).map_err(at(&folder))?;
+            sync(&self.directory)?;
+        }
+        self.replace(&self.work.join("selection"), selection.as_bytes())
     }
 
     pub(crate) fn run(&mut self, step: Step) -> Result<(), Error> {
@@ -196,14 +206,14 @@ impl Store {
 
     pub(crate) fn write_state(&self, state: &State) -> Result<(), Error> {
         let json = serde_json::to_string(state).expect("it has only numbers, names and lists");
-        self.replace("state", &format!("{}\n{json}", first_line(&json)))
+        self.replace(&self.work.join("state"), format!("{}\n{json}", first_line(&json)).as_bytes())
     }
 
-    fn replace(&self, name: &str, text: &str) -> Result<(), Error> {
-        let (draft, path) = (self.work.join("draft"), self.work.join(name));
-        let write = |mut file: File| file.write_all(text.as_bytes()).and_then(|()| file.sync_data());
-        File::create(&draft).and_then(write).and_then(|()| fs::rename(&draft, &path)).map_err(at(&path))?;
-        sync(&self.work)
+    fn replace(&self, path: &Path, bytes: &[u8]) -> Result<(), Error> {
+        let draft = self.work.join("draft");
+        let write = |mut file: File| file.write_all(bytes).and_then(|()| file.sync_data());
+        File::create(&draft).and_then(write).and_then(|()| fs::rename(&draft, path)).map_err(at(path))?;
+        path.parent().into_iter().try_for_each(sync)
     }
 
     /// The moves are on disk when it returns, since the next state no longer names these files.

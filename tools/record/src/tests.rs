@@ -14,7 +14,7 @@ use tickcast_wire::{
     Body, Channel, Decimal, Event, Notice, Quote, Seq, Session, SourceGap, SourceStamp, Tick, Timestamp, Trade, Via,
 };
 
-use crate::layout::RowKind;
+use crate::layout::{RowKind, SCHEMA_FILE};
 use crate::plan::{Limits, Plan, Step};
 use crate::store::Store;
 use crate::{Error, Options, Recorder, recorder};
@@ -38,7 +38,7 @@ fn quote(time: u64) -> Tick<'static> {
 
 fn files(folder: &Path) -> Vec<PathBuf> {
     let paths = fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path());
-    let visible = paths.filter(|path| !path.ends_with(".tickcast"));
+    let visible = paths.filter(|path| !path.ends_with(".tickcast") && !path.ends_with(SCHEMA_FILE));
     let mut all = Vec::from_iter(visible.flat_map(|path| if path.is_dir() { files(&path) } else { vec![path] }));
     all.sort();
     all
@@ -286,6 +286,17 @@ fn each_kind_has_a_column_for_each_of_its_fields() {
     assert_eq!(rig.finish(), Kind::ALL.len() - 1);
     assert_eq!(rig.read("source_gap", &["source", "first", "last", "marks_books"]), ["venue 1 2 true"]);
     assert!(!rows_of(&files(&rig.directory.path().join("kind=quote"))[0])[0].contains_key("price"));
+
+    let columns = |file: &Path| {
+        let reader = SerializedFileReader::new(File::open(file).unwrap()).unwrap();
+        reader.metadata().file_metadata().schema().get_fields().to_vec()
+    };
+    let schema = rig.directory.path().join(SCHEMA_FILE);
+    assert!(rows_of(&schema).is_empty());
+    for file in files(rig.directory.path()) {
+        assert!(schema < file, "pandas takes the columns of the first");
+        assert!(columns(&file).iter().all(|column| columns(&schema).contains(column)), "{file:?}");
+    }
 }
 
 #[test]
@@ -308,11 +319,18 @@ fn what_would_spoil_a_recording_is_refused() {
     let mut mistyped = open("SPY").unwrap();
     assert!(matches!(open("SPY"), Err(Error::Locked(_))));
     mistyped.join(SESSION).unwrap();
-    mistyped.pass(FIRST, Seq(9));
+    mistyped.push(&Event::Notice(Notice::Lost { channel: FIRST, first: Seq(1), last: Seq(8) })).unwrap();
     mistyped.finish(|| false).unwrap();
+    // The same mistake goes on, and leaves a second notice that has yet to appear.
+    let mut mistyped = open("SPY").unwrap();
+    mistyped.join(Session(8)).unwrap();
+    mistyped.commit_and_wait().unwrap();
+    drop(mistyped);
+    assert_eq!(files(directory.path()).len(), 1);
 
     let mut recorder = open("EQ/").unwrap();
-    assert_eq!(recorder.offsets(1), None, "a recording with no row starts afresh");
+    assert_eq!(recorder.offsets(1), None, "a recording with no message starts afresh");
+    assert_eq!(files(directory.path()).len(), 0);
     recorder.join(SESSION).unwrap();
     with_event(FIRST, 1, &quote(NOON), |event| recorder.push(event)).unwrap();
     assert_eq!(recorder.finish(|| true).unwrap().open_files, 1);

@@ -92,7 +92,7 @@ impl Args {
         }
         let (has_all, summary) = (copied?, finished?);
         subscription.commit_and_wait(if stopping() { SIGNAL_COMMIT_TIMEOUT } else { COMMIT_TIMEOUT })?;
-        if summary.messages == 0 {
+        if summary.messages == 0 || self.subscription.patterns.len() > 1 {
             hints.finish();
         }
         self.report(summary);

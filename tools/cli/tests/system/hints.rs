@@ -63,6 +63,7 @@ fn a_pattern_that_matches_nothing_gets_the_nearest_that_does() {
             "analyze SPY --replay state",
             "book SPY --until-end",
             "record SPY --into ticks --from earliest --until-end",
+            "record SPY EQ/US/NYSE/IBM --into ticks --from earliest --until-end",
         ] {
             run(command, 0).assert_said(&[hint]);
         }

@@ -1,5 +1,6 @@
 //! `tickcast record`: whatever stops it, the data set has each event once, or a row that says it is missing.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
@@ -151,6 +152,30 @@ fn a_file_reads_back_wherever_it_is() {
             assert!(text.contains(kind) && text.contains(word), "{text}");
         }
         run("record --into s3://bucket/ticks", 2).assert_said(&["directory on this host"]);
+    });
+}
+
+#[test]
+fn a_corrected_pattern_begins_again_and_has_each_gap_once() {
+    isolated(|| {
+        let halt = r#"{"kind":"status","topic":"X/A","time":"2026-07-13T12:19:03Z","state":"halted"}"#;
+        fs::write("day.jsonl", format!("{halt}\n{}\n", r#"{"kind":"source_gap","first":41,"last":43}"#)).unwrap();
+        let _source = Process::start("publish day.jsonl --linger forever");
+        run(&format!("{RECORD} --until-end A"), 3).assert_said(&["matches no topic", "X/A"]);
+        run(&format!("{RECORD} --until-end X/A"), 3);
+        assert_eq!((column("ticks", "status", "seq"), column("ticks", "source_gap", "first")), (vec![1], vec![41]));
+    });
+}
+
+#[test]
+fn a_synthetic_day_has_new_yorks_hours_and_ends() {
+    isolated(|| {
+        run("publish --synthetic --speed 10", 2).assert_said(&["--date"]);
+        let _source = Process::start("publish --synthetic --date 2026-01-12 --linger forever");
+        run(&format!("{RECORD} --until-end --kinds trade"), 0);
+        let files = entries(Path::new("ticks/kind=trade/date=2026-01-12"));
+        let hours = BTreeSet::from_iter(files.iter().map(|file| &file.file_name().unwrap().to_str().unwrap()[..2]));
+        assert_eq!(Vec::from_iter(hours), ["14", "15", "16", "17", "18", "19", "20"]);
     });
 }
 

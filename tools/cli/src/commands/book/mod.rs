@@ -86,7 +86,7 @@ impl Args {
             let stdout = self.output.stdout(live.has_failed())?;
             live.print(Printer::new(format, depth, stdout))
         };
-        if result.is_ok() && live.is_empty() {
+        if result.is_ok() && (live.is_empty() || self.subscription.patterns.len() > 1) {
             hints.finish();
         }
         live.close(result, options.group.is_none() && (self.count.is_some() || options.until_end))
