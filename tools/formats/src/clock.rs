@@ -133,7 +133,7 @@ impl Clock {
     pub(crate) fn read(&mut self, text: &[u8], day: Option<i64>, remarks: &mut Summary) -> Result<Timestamp> {
         let (day, clock) = match text.split_first_chunk() {
             Some((date, [b'T' | b' ' | b'D', clock @ ..])) if *date == self.leading_date.0 => {
-                (Some(self.leading_date.1), clock)
+                (Some(own_day(self.leading_date.1, day)), clock)
             }
             _ => (day, text),
         };
@@ -198,7 +198,7 @@ impl Clock {
         if let (Some(day), Some((date, [_, _, _, b':', ..]))) = (written.day, text.split_first_chunk()) {
             self.leading_date = (*date, day);
         }
-        let (day, ns) = (written.day.or(day), written.since_midnight_ns.unwrap_or(0));
+        let (day, ns) = (written.day.map(|own| own_day(own, day)).or(day), written.since_midnight_ns.unwrap_or(0));
         if written.zone.is_empty() { self.local(day, ns, remarks) } else { self.zoned(day, ns, written.zone, remarks) }
     }
 
@@ -282,6 +282,12 @@ impl Clock {
             _ => return Err(TimeError::Unit),
         })
     }
+}
+
+/// A program that has no type for a time of day puts it on the first day of 1970, and the date in another column.
+#[inline(always)]
+fn own_day(own: i64, of_column: Option<i64>) -> i64 {
+    of_column.filter(|_| own == 0).unwrap_or(own)
 }
 
 fn calendar_day(digits: &[u8]) -> Result<i64> {

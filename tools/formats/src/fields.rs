@@ -46,7 +46,7 @@ fields! {
     Price: "price" "price trade_price trade_px px prc p"
     Size: "size" "size trade_size trade_volume trade_qty qty quantity shares last_size last_qty last_sz last_quantity \
         last_traded_quantity last_trade_size ltq sz volume vol amount s"
-    TradeId: "trade_id" "trade_id tr_id match_id id i"
+    TradeId: "trade_id" "trade_id tr_id match_id id i exec_id execution_id fill_id deal_id trade_no trade_number"
     Aggressor: "aggressor" "aggressor aggressor_side taker_side side"
     Conditions: "conditions" "conditions sale_condition tr_scond cond c"
     Correction: "correction" "correction trade_correction_indicator tr_corr corr"

@@ -186,6 +186,12 @@ pub(crate) fn is_no_value(text: &[u8]) -> bool {
     text.last().is_none_or(|last| !last.is_ascii_digit() && is_a_word())
 }
 
+/// In any spelling, like `0`, `0.00` or `0,0`.
+#[inline]
+pub(crate) fn is_zero(number: &[u8]) -> bool {
+    number.starts_with(b"0") && number.iter().all(|byte| b"0.,".contains(byte))
+}
+
 /// A cell of text, or nothing if it says that it has none. `NA` and `NAN` are real symbols, and `-` a real code.
 #[inline(always)]
 pub(crate) fn text_value(text: &[u8]) -> &[u8] {

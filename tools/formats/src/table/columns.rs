@@ -7,6 +7,7 @@ use super::doubts::{BARS, Doubts};
 use super::layout::{BookRows, Layout, Schema, Step};
 use super::layouts::{KNOWN, PLAIN};
 use super::names::{Names, is_unnamed};
+use super::rivals::{self, Rival};
 use crate::InputOptions;
 use crate::error::quoted;
 use crate::fields::{ColumnMapping, FIELDS, Field, OWN, bare, without_remark};
@@ -24,6 +25,7 @@ pub(super) struct Columns {
     /// For the bids and the asks, the price, size and count of orders of each level, the best first.
     pub(super) ladder: [Vec<[usize; 3]>; 2],
     pub(super) doubts: Doubts,
+    pub(super) rivals: Vec<Rival>,
     pub(super) is_json: bool,
     /// A row of a hand-written layout has been a quote or a trade, which ignores the columns of other kinds.
     pub(super) saw_tick: Cell<bool>,
@@ -51,6 +53,7 @@ impl Columns {
             by_field: [NO_COLUMN; FIELDS.len()],
             ladder: Default::default(),
             doubts: Doubts::default(),
+            rivals: Vec::new(),
             is_json: false,
             saw_tick: Cell::new(false),
             conflict: None,
@@ -69,6 +72,7 @@ impl Columns {
         columns.idle = options.mappings.iter().map(|mapping| columns.why_idle(mapping, &index, options)).collect();
         if layout.is_plain() {
             columns.doubts = Doubts::new(&columns, &index, options);
+            columns.rivals = rivals::find(&columns, &index, options);
         }
         let needed = layout.needs.split_ascii_whitespace().find(|name| index.find(name).is_none());
         if let Step::Refused(rows) = layout.step {

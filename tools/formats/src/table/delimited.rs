@@ -62,7 +62,11 @@ impl Delimited {
         if cells.iter().all(|cell| matches!(cell, b"" | b"\x1a")) {
             return Ok(false);
         }
-        if !is_like_time(cells.get(self.columns.column(Field::Time))) {
+        let time = cells.get(self.columns.column(Field::Time));
+        // As in `Total rows,4`, a count may fall in the column of times.
+        let is_count =
+            time.len() < 10 && integer(time).is_some() && cells.iter().filter(|it| !it.is_empty()).count() == 2;
+        if is_count || !is_like_time(time) {
             if self.is_trailer(cells, out) {
                 out.count(TRAILERS);
                 return Ok(false);
@@ -112,17 +116,17 @@ impl Delimited {
     }
 
     fn is_trailer(&self, cells: Cells<'_>, out: &mut Batch) -> bool {
-        // pandas and R number a trailer as they do any row.
-        let time = self.columns.column(Field::Time);
-        let start = usize::from(time == 1 && cells.get(time) == b"END");
-        let mut filled = cells.iter().skip(start).filter(|cell| !cell.is_empty());
-        let (first, alone) = (filled.next().unwrap_or_default(), filled.next().is_none());
-        if self.columns.layout.times == Times::NewYork
-            && first == b"END"
-            && let Some(promised) = integer(cells.get(start + 2)).filter(|&promised| promised > self.count)
-        {
-            out.gap(format!("the trailer counts {promised} rows, but the file has {}", self.count), None);
+        let cell = |field| cells.get(self.columns.column(field));
+        if cell(Field::Time) == b"END" {
+            // TAQ's count stands in the column of symbols, wherever a program has moved that.
+            let promised = integer(cell(Field::Symbol)).filter(|_| self.columns.layout.times == Times::NewYork);
+            if let Some(promised) = promised.filter(|&promised| promised > self.count) {
+                out.gap(format!("the trailer counts {promised} rows, but the file has {}", self.count), None);
+            }
+            return true;
         }
+        let mut filled = cells.iter().filter(|cell| !cell.is_empty());
+        let (first, alone) = (filled.next().unwrap_or_default(), filled.next().is_none());
         let mut words = first.split(|byte| !byte.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
         let word = words.find(|word| integer(word).is_none()).unwrap_or_default();
         let is_note = alone && words.count() >= 2 && self.count > 0 && self.lines.number > self.next_line;

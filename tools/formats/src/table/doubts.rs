@@ -1,10 +1,9 @@
-//! The columns of a plain table whose names suggest that a row may not mean what it seems to. `plain` checks each row by
-//! them.
+//! The columns of a plain table whose names suggest that a row may be no quote or trade. `plain` checks each row by them.
 
 use super::columns::Columns;
-use super::names::{Names, is_among};
+use super::names::{Names, has_stem, is_among};
 use crate::InputOptions;
-use crate::fields::{Field, bare, without_remark};
+use crate::fields::{Field, bare};
 
 pub(super) const BARS: &str = "high|high_price|high_px|h low|low_price|low_px|l";
 
@@ -43,16 +42,6 @@ const LABELS: &str = "msg message rec record typ evt mtype etype";
 /// Columns in which it is `false` that denies a row.
 const CLAIMS: &str = "valid is_valid firm is_firm tradeable tradable is_tradeable is_tradable is_trade is_filled";
 
-/// A column with one of these in its name may have the time of day, as may one with a short name.
-const CLOCK_STEMS: &str = "time stamp clock hour ofday milli micro nano second hhmm";
-const CLOCKS: &str = "ms us ns sec secs msec usec nsec tod";
-/// Columns that tell the contracts on one underlying apart.
-const TERMS: &str = "strike strike_price strike_px expiry expiry_date expiration expiration_date expire_date exdate \
-    maturity maturity_date contract_month delivery_month";
-/// Names that may be of the day's volume so far, and the ends of those that are then of the trade's size.
-const VOLUMES: &str = "volume vol amount";
-const SIZE_ENDS: &str = "size sz qty quantity shares";
-
 /// What the names of a plain table suggest.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Doubts {
@@ -68,12 +57,6 @@ pub(super) struct Doubts {
     /// The other columns that are not read, where a word may show that a row is no trade.
     pub(super) others: Vec<usize>,
     pub(super) conditions: Vec<usize>,
-    /// If the time is read from a column of dates, the columns that are not read, and whether each is named like a clock.
-    pub(super) beside_date: Option<Vec<(usize, bool)>>,
-    /// The columns that are not read, and may tell rows of one symbol apart.
-    pub(super) terms: Vec<usize>,
-    /// A column that may have a trade's size, where that is read from one that may have a total.
-    pub(super) size: Option<usize>,
     /// The user has said that every row is what its cells show.
     pub(super) are_settled: bool,
 }
@@ -84,42 +67,17 @@ impl Doubts {
         self.of_quotes.is_some() || !self.verdicts.is_empty() || !self.claims.is_empty()
     }
 
-    /// Those that no `kind` settles, since they are not about what a row is.
-    #[inline]
-    pub(super) fn bear_on_any_row(&self) -> bool {
-        self.beside_date.is_some() || !self.terms.is_empty() || self.size.is_some()
-    }
-
     pub(super) fn new(columns: &Columns, index: &Names, options: &InputOptions) -> Self {
-        let unused: Vec<_> = columns.unused().collect();
-        let name = |column: usize| bare(without_remark(&columns.names[column]));
-        let is_given = |field| options.mappings.iter().any(|mapping| mapping.field == field);
-        let is_read_from = |field, names| !is_given(field) && index.all(names).any(|it| it == columns.column(field));
-
-        let is_clock = |name: String| is_among(CLOCKS, name.as_bytes()) || has_stem(CLOCK_STEMS, &name);
-        let beside_date = is_read_from(Field::Time, Field::Date.usual_names())
-            .then(|| unused.iter().map(|&column| (column, is_clock(name(column)))).collect());
-        let names_contracts = columns.has(Field::Topic)
-            || is_given(Field::Symbol)
-            || options.declines(Field::Suffix)
-            || (options.symbol.is_some() && !columns.has(Field::Symbol));
-        let terms = index.all(TERMS).filter(|column| !names_contracts && unused.contains(column)).collect();
-        let is_a_size = |&column: &usize| {
-            let name = name(column);
-            SIZE_ENDS.split(' ').any(|end| name.ends_with(end)) && has_stem("last trade fill exec tick", &name)
-        };
-        let size = unused.iter().copied().find(is_a_size).filter(|_| is_read_from(Field::Size, VOLUMES));
-        let size = size.filter(|&column| !has_stem("ticksize total cum", &name(column)));
-        Self { beside_date, terms, size, ..Self::of_kinds(&columns.names, unused, index, options) }
-    }
-
-    fn of_kinds(names: &[String], unused: Vec<usize>, index: &Names, options: &InputOptions) -> Self {
         if options.declines(Field::Kind) {
             return Self { are_settled: true, ..Self::default() };
         }
         let declined = options.mappings.iter().filter(|mapping| mapping.column.is_empty());
         let declined: Vec<_> = declined.flat_map(|mapping| index.all(mapping.field.usual_names())).collect();
-        let others: Vec<_> = unused.into_iter().filter(|column| !declined.contains(column)).collect();
+        let names = &columns.names;
+        // Liquidity is added or removed by a trade, and a state beside a country is a place.
+        let place = index.find("country").and(index.find("state"));
+        let is_harmless = |&column: &usize| has_stem("liquidity", &bare(&names[column])) || Some(column) == place;
+        let others: Vec<_> = columns.unused().filter(|it| !declined.contains(it) && !is_harmless(it)).collect();
         let is_unused = |column: &usize| others.binary_search(column).is_ok();
         let suggests = |(names, what): (&str, &'static str)| {
             let column = index.all(names.split(' ').next()?).find(is_unused)?;
@@ -135,13 +93,9 @@ impl Doubts {
             labels: others.iter().copied().filter(|&column| is_label(&bare(&names[column]))).collect(),
             conditions: conditions.filter(|_| !options.declines(Field::Conditions)).collect(),
             others,
-            ..Self::default()
+            are_settled: false,
         }
     }
-}
-
-fn has_stem(stems: &str, name: &str) -> bool {
-    stems.split(' ').any(|stem| name.contains(stem))
 }
 
 fn is_label(name: &str) -> bool {

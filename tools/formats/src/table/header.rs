@@ -54,8 +54,13 @@ fn candidates(line: &[u8], options: &InputOptions) -> impl Iterator<Item = Heade
 
 /// The line as a header, if it is one.
 pub(super) fn recognise(line: &[u8], options: &InputOptions) -> Option<Header> {
-    candidates(line, options)
-        .find(|header| header.columns.lack.is_none() && header.columns.known() >= 2 && !is_data(&header.columns.names))
+    // A name like `52 Week High` is no number.
+    let has_a_word = |name: &str| name.split(|c: char| !c.is_alphabetic()).any(|word| word.len() > 3);
+    candidates(line, options).find(|Header { columns, .. }| {
+        let short_names: Vec<_> =
+            columns.names.iter().map(|name| if has_a_word(name) { String::new() } else { name.clone() }).collect();
+        columns.lack.is_none() && columns.known() >= 2 && !is_data(&short_names)
+    })
 }
 
 /// Whether the cells hold a time and a number at least, as no title or header does.

@@ -21,6 +21,7 @@ mod own;
 mod own_books;
 mod own_snapshots;
 mod plain;
+mod rivals;
 mod row;
 mod row_reader;
 mod split;

@@ -85,3 +85,8 @@ pub(super) fn zone_in(name: &str) -> Option<Option<Zone>> {
 pub(super) fn is_among(words: &str, text: &[u8]) -> bool {
     words.split_ascii_whitespace().any(|word| word.as_bytes().eq_ignore_ascii_case(text))
 }
+
+/// Whether one of the words is a part of a [`bare`] name.
+pub(super) fn has_stem(stems: &str, name: &str) -> bool {
+    stems.split(' ').any(|stem| name.contains(stem))
+}

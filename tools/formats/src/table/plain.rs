@@ -5,27 +5,31 @@ use super::codes::meaning;
 use super::columns::Columns;
 use super::layout::{PLAIN_KINDS, RowKind, Step};
 use super::names::is_among;
+use super::rivals;
 use super::row::{Cell, Problem, Read, Row};
 use crate::fields::{Field, bare};
-use crate::number::{is_no_value, whole};
+use crate::number::{is_no_value, is_zero};
 
 /// What a column like `status` holds in an ordinary row.
 const ORDINARY: &str = "0 0.0 00 false f n no ok normal regular valid good active open live firm trading tradeable \
     tradable filled fill executed done complete completed confirmed matched settled closed success final trade trades t \
-    quote quotes q tick buy sell b s bot sld bought sold";
+    booked cleared allocated reported quote quotes q tick buy sell b s bot sld bought sold";
 /// Those of them that an order has while it rests. Beside a side, they are no trade's.
 const RESTING: &str = "active open live";
 const DENIALS: &str = "0 0.0 false f n no";
-/// Values of a kind column that say something else about a row, and so leave open what it is.
-const NO_KINDS: &str = "buy sell short stock stk equity etf option opt future fut spot crypto regular market limit";
+/// The words of a kind column that say something else about a row, and so leave open what it is, and those that do so
+/// only beside one of them.
+const NO_KINDS: &str = "buy sell short bot sld bought sold stock stk equity etf option opt future fut spot crypto \
+    regular market limit";
+const QUALIFIERS: &str = "to open close cover long common preferred";
 
 const CURE: &str = "remove such rows; or if a column says which are quotes or trades, give --column kind=NAME; or if \
                     all of them are, add --column kind=";
 
 #[inline(always)]
 pub(super) fn kind(row: Row<'_>) -> Read<RowKind> {
-    if row.columns.doubts.bear_on_any_row() {
-        check_fields(row)?;
+    if !row.columns.rivals.is_empty() {
+        rivals::check(row)?;
     }
     let text = row.get(Field::Kind);
     if !text.is_empty() {
@@ -51,7 +55,10 @@ pub(super) fn assumptions(columns: &Columns) -> impl Iterator<Item = &'static st
     };
     let has_trades = columns.has(Field::Price) && columns.layout.step == Step::Plain;
     [
-        (columns.doubts.beside_date.is_some(), "a date with no time of day is its midnight"),
+        (
+            is_called(Field::Time, "date tradedate quotedate tradingday day"),
+            "a date with no time of day is its midnight",
+        ),
         (
             has_trades && is_called(Field::Aggressor, "side"),
             "a trade's side is the taker's, not the maker's (--column aggressor= leaves it out)",
@@ -65,42 +72,6 @@ pub(super) fn assumptions(columns: &Columns) -> impl Iterator<Item = &'static st
     .filter_map(|(holds, assumption)| holds.then_some(assumption))
 }
 
-/// Stops if a column that is not read may have the row's time of day, its contract or its size.
-fn check_fields(row: Row<'_>) -> Read<()> {
-    let (doubts, is_filled) = (&row.columns.doubts, |column| !is_no_value(row.cells.get(column)));
-    let stop = |column, doubt: &str| Err(Problem::ambiguous(Cell::Column(column), doubt));
-    let is_like_clock = |text: &[u8]| matches!(text, [b'0'..=b'9', b':', ..] | [_, b'0'..=b'9', b':', ..]);
-    let is_a_clock =
-        |&&(column, is_named): &&(usize, bool)| is_like_clock(row.cells.get(column)) || (is_named && is_filled(column));
-    if let Some(&(column, _)) = doubts.beside_date.iter().flatten().find(is_a_clock)
-        && is_only_a_date(row.get(Field::Time))
-    {
-        let cure = "if that is its time of day, give --column time=NAME; for midnight, name the column of dates there";
-        return stop(column, &format!("the row's time would be its date alone; {cure}"));
-    }
-    // A contract's own name has its month or its strike in it.
-    let is_a_term = |&&column: &&usize| is_filled(column) && !is_zero(row.cells.get(column));
-    if let Some(&column) = doubts.terms.iter().find(is_a_term)
-        && !row.get(Field::Symbol).iter().any(u8::is_ascii_digit)
-    {
-        let cure = "give a column that names each contract with --column symbol=NAME; or if the symbol is enough, add \
-                    --column suffix=";
-        return stop(column, &format!("several contracts may share the row's symbol; {cure}"));
-    }
-    match doubts.size.filter(|&column| is_filled(column)) {
-        Some(column) => {
-            stop(column, "that may be the trade's size, and its volume the day's; say which is with --column size=NAME")
-        }
-        None => Ok(()),
-    }
-}
-
-/// A date has at most eight digits, and pandas writes zeros after it. A longer bare number is a count since 1970.
-fn is_only_a_date(text: &[u8]) -> bool {
-    let mut clock = text.iter().filter(|byte| byte.is_ascii_digit()).skip(8);
-    clock.all(|&digit| digit == b'0') && whole(text).is_none_or(|number| number < 100_000_000)
-}
-
 /// Arrays of numbers have no blanks, so the half of a row that did not happen is all zeros.
 fn without_filler(row: Row<'_>) -> RowKind {
     let is_filler = |field| is_zero(row.get(field)) || is_no_value(row.get(field));
@@ -111,11 +82,6 @@ fn without_filler(row: Row<'_>) -> RowKind {
     } else {
         RowKind::Both
     }
-}
-
-#[inline]
-fn is_zero(number: &[u8]) -> bool {
-    number.starts_with(b"0") && number.iter().all(|byte| b"0.,".contains(byte))
 }
 
 fn check_doubts(row: Row<'_>, kind: RowKind) -> Read<()> {
@@ -175,8 +141,15 @@ fn check_doubts(row: Row<'_>, kind: RowKind) -> Read<()> {
 fn allows_a_trade(label: &[u8]) -> bool {
     meaning(PLAIN_KINDS, label) == Some(RowKind::Trade)
         || is_no_value(label)
-        || is_among(NO_KINDS, label)
+        || is_no_kind(label)
         || is_among("ok normal tick match alllast", label)
+}
+
+/// Like `BUY`, `Sell Short` or `Common Stock`.
+fn is_no_kind(text: &[u8]) -> bool {
+    let words = || text.split(|byte| b" _".contains(byte));
+    words().any(|word| is_among(NO_KINDS, word))
+        && words().all(|word| is_among(NO_KINDS, word) || is_among(QUALIFIERS, word))
 }
 
 /// A lone `b` may be a buyer.
@@ -221,7 +194,7 @@ fn check_unknown_kind(row: Row<'_>, text: &[u8]) -> Read<()> {
     let has_only_quotes = row.columns.has_quotes() && !row.has(Field::Price);
     let is_harmless = match has_only_quotes {
         true => is_part_of_a_quote(text) || !denies_a_tick(text),
-        false => is_no_value(text) || is_among(NO_KINDS, text),
+        false => is_no_value(text) || is_no_kind(text),
     };
     if is_harmless { Ok(()) } else { Err(Problem::new(Field::Kind, advice_on_kind(row, text))) }
 }

@@ -175,7 +175,9 @@ pub(super) fn is_total(row: Row<'_>) -> bool {
 fn has_total_label(row: Row<'_>) -> bool {
     let is_timed = !row.get(Field::Time).is_empty();
     let is_priced = [Field::Bid, Field::Ask, Field::Price].into_iter().any(|field| !is_no_value(row.get(field)));
-    [row.get(Field::Symbol), row.get(Field::Topic), row.cells.get(0)].into_iter().any(|label| match label {
+    // Beside a time and a symbol, the first cell may be a company's name.
+    let first = if is_timed && !row.get(Field::Symbol).is_empty() { b"" } else { row.cells.get(0) };
+    [row.get(Field::Symbol), row.get(Field::Topic), first].into_iter().any(|label| match label {
         b"TOTAL" if is_timed && is_priced => false,
         b"Sum" | b"Average" | b"Mean" | b"Count" => !is_timed,
         _ => is_among("total totals subtotal", label.rsplit(|byte| b" -".contains(byte)).next().unwrap_or_default()),

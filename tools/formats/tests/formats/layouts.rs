@@ -153,6 +153,15 @@ fn wrds_may_have_a_type_or_seconds_after_midnight() {
 }
 
 #[test]
+fn taqs_trailer_moves_with_its_columns() {
+    let text = |count| {
+        format!("Trade Price|Sale Condition|Symbol|Exchange|Time\n1|@|A|N|100000100000000\n||{count}|20260713|END\n")
+    };
+    assert!(read("taq_20260713", &text(1)).gives("EQ/US/N/A trade 1x-").gaps.is_empty());
+    read("taq_20260713", &text(2)).says("counts 2 rows");
+}
+
+#[test]
 fn taq_saved_as_json_keeps_its_trailer() {
     let row = |time| format!(r#"{{"Time":"{time}","Symbol":"A","Sale Condition":"@","Trade Price":1}}"#) + "\n";
     read("taq_20260713", &(row("100000100000000") + &row("END"))).is(&[&format!("{AT} EQ/US/ALL/A trade 1x-")]);

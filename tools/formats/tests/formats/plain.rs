@@ -328,6 +328,59 @@ fn a_days_volume_is_not_a_trades_size() {
 }
 
 #[test]
+fn an_orders_limit_is_not_its_fills_price_nor_is_money_a_size() {
+    for (price, size) in [("LastPx", "ExecQty"), ("Fill Price", "Filled")] {
+        let text = table(&format!("price,qty,{price},{size}"), &["5.0,3,5,3.00", "6,9,5,3"]);
+        assert_eq!(read("t", &text).fails(&["line 3", price, "--column price=NAME"]).lines.len(), 1);
+        mapped(&text, &[&format!("price={price}")]).fails(&[size, "--column size=NAME"]);
+        mapped(&text, &[&format!("price={price}"), &format!("size={size}")]).gives("A trade 5x3, A trade 5x3");
+    }
+    for name in ["units", "No. of shares"] {
+        read("t", table(&format!("price,Amount (USD),{name}"), &["5,15,3"])).fails(&[name, "--column size=NAME"]);
+    }
+    read("t", table("price,amount,units,prev_trade_price", &["5,3,BTC,4"])).gives("A trade 5x3");
+}
+
+#[test]
+fn a_local_time_is_not_read_as_utc_beside_a_column_that_says_otherwise() {
+    let new_york = |options: &mut InputOptions| options.timezone = "ET".parse().ok();
+    for (name, cell) in [("timezone", "America/New_York"), ("time_utc", "2026-07-13 14:30:00")] {
+        let text = |time| format!("time,{name},symbol,price\n2026-07-13 {time},{cell},A,5\n");
+        read("t", text("10:30:00")).fails(&[name, "--timezone"]);
+        read_with("t", text("10:30:00"), new_york).is(&["2026-07-13T14:30:00 A trade 5x-"]);
+        read("t", text("10:30:00-04:00")).is(&["2026-07-13T14:30:00 A trade 5x-"]);
+    }
+    let quote = |venue| format!("time,symbol,exchange,bid_price,offer_price\n2026-07-13 10:30:00,A,{venue},1,2\n");
+    read("t", quote("LSE")).fails(&["like TAQ's", "--timezone"]);
+    for venue in ["N", "NYSE"] {
+        read("t", quote(venue)).is(&["2026-07-13T14:30:00 A 1x- 2x-"]);
+    }
+    for time in ["1970-01-01 14:30:00", "1/1/1970 14:30"] {
+        read("t", format!("date,time,symbol,price\n2026-07-13,{time},A,5\n")).is(&["2026-07-13T14:30:00 A trade 5x-"]);
+    }
+}
+
+#[test]
+fn a_desks_own_columns_are_no_obstacle() {
+    for (names, cells) in [
+        ("EV", "2.5e12"),
+        ("52 Week High,52 Week Low,24h volume", "6,4,9"),
+        ("order_id,exec_id", "7,E1"),
+        ("ex_date", "2026-08-01"),
+        ("liquidity", "Removed"),
+        ("status", "Cleared"),
+        ("country,state", "US,CA"),
+        ("action", "BUY_TO_OPEN"),
+        ("type", "Common Stock"),
+        ("exchange,timestamp,local_timestamp", "NYSE,2026-07-13,2026-07-13"),
+    ] {
+        read("t", table(&format!("price,size,{names}"), &[&format!("5,1,{cells}")])).gives("A trade 5x1").says("plain");
+    }
+    read("t", table("price,type", &["5,open"])).fails(&["neither"]);
+    read("t", "name,time,symbol,price\nTotal,2026-07-13,TTE,5\nTotal rows,1\n").gives("TTE trade 5x-");
+}
+
+#[test]
 fn a_pair_is_no_us_stock() {
     for (symbol, topic) in [
         ("BTCUSDT", "CRYPTO/ALL/BTCUSDT"),

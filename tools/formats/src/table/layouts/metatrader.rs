@@ -4,7 +4,7 @@
 use super::markets::{self, OTHER};
 use crate::Blank;
 use crate::fields::Field;
-use crate::number::whole;
+use crate::number::{is_zero, whole};
 use crate::table::codes::Conditions;
 use crate::table::layout::{CellOf, Layout, RowKind, Step, Times};
 
@@ -59,8 +59,7 @@ pub(super) const BARS: Layout = Layout {
 fn trade(cell: CellOf<'_, '_>) -> Conditions {
     let (flags, last) = (whole(cell(Field::Kind)).unwrap_or(0), cell(Field::Price));
     // Where nothing trades, as in currencies, the last price is 0.
-    let is_zero = !last.is_empty() && last.iter().all(|byte| b"0.,".contains(byte));
-    Conditions::NOTICE.only_if(is_zero)
+    Conditions::NOTICE.only_if(is_zero(last))
         | Conditions::BUYER.only_if(flags & 32 != 0)
         | Conditions::SELLER.only_if(flags & 64 != 0)
 }

@@ -82,7 +82,7 @@ pub(super) const REPLY_WITHOUT_ROWS: Layout = Layout {
 
 pub(super) const STREAM: Layout = Layout {
     name: "Polygon's stream",
-    identified_by: &["ev"],
+    identified_by: &["ev sym|pair|T t|s|e", "ev !@time"],
     columns: &[(Field::Kind, "ev"), (Field::Size, "ds s"), (Field::VenueSeq, "q")],
     kinds: &[
         ("Q", RowKind::Quote),

@@ -6,7 +6,7 @@ use crate::table::layout::{BookRows, Layout, OTHER_MESSAGE, RowKind, Step};
 
 pub(super) const TICKS: Layout = Layout {
     name: "Tardis's trades and quotes",
-    identified_by: &["exchange symbol timestamp local_timestamp"],
+    identified_by: &["exchange symbol timestamp local_timestamp !size|qty|quantity|bid_size"],
     columns: &[(Field::ReceiveTime, "local_timestamp")],
     market: CRYPTO,
     refused_files: &[("liquidations", "Tardis's liquidations, whose trades its trades file has too")],
