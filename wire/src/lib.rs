@@ -75,6 +75,7 @@ pub mod internal {
     pub use crate::kinds::columns::{Column, Describe, FlagSet, Unit, Value, ValueType};
     pub use crate::kinds::define::{BodyField, StateRule};
     pub use crate::kinds::table::Kind;
+    pub use crate::kinds::trade::Fit;
     pub use crate::positions::*;
     pub use crate::skip::Skip;
     pub use crate::state_key::StateKey;

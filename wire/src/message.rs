@@ -7,7 +7,7 @@ use zerocopy::FromBytes;
 use crate::kinds::layouts::Quote;
 use crate::kinds::table::Kind;
 use crate::message_header::{HEADER_BYTES, MessageHeader, padded};
-use crate::{Body, Channel, Seq, SourceStamp, Tick, TickError, Timestamp};
+use crate::{Body, Channel, Seq, SourceStamp, Tick, TickError, Timestamp, Trade};
 
 /// How a message reached a subscriber.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -115,9 +115,19 @@ impl<'a> Message<'a> {
     #[doc(hidden)]
     #[inline(always)]
     pub fn as_quote(&self) -> Option<&'a Quote> {
-        let body =
-            self.bytes.get(HEADER_BYTES..self.topic_offset()).filter(|_| self.header.kind == Kind::Quote as u8)?;
-        Quote::ref_from_prefix(body).ok().map(|(quote, _)| quote)
+        Quote::ref_from_prefix(self.body_of(Kind::Quote)?).ok().map(|(quote, _)| quote)
+    }
+
+    /// The same for a trade.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn as_trade(&self) -> Option<&'a Trade> {
+        Trade::ref_from_prefix(self.body_of(Kind::Trade)?).ok().map(|(trade, _)| trade).filter(|it| !it.is_broken())
+    }
+
+    #[inline(always)]
+    fn body_of(&self, kind: Kind) -> Option<&'a [u8]> {
+        self.bytes.get(HEADER_BYTES..self.topic_offset()).filter(|_| self.header.kind == kind as u8)
     }
 
     /// The source's receive time and sequence number, as far as it had them.

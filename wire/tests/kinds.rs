@@ -227,6 +227,15 @@ fn a_cancel_names_its_trade_by_id_or_else_by_price_and_size() {
 }
 
 #[test]
+fn a_cancel_prefers_a_trade_that_agrees_and_then_one_that_is_voided() {
+    let [same, other] = [Decimal::ONE, Decimal::ZERO].map(|size| Trade::new(Decimal::ONE, size).with_id(7));
+    let voided = |trade: Trade| trade.with_flags(TradeFlags::VOIDED);
+    let fits = [same.with_id(8), other, voided(other), same, voided(same)].map(|it| Fit::of(&Cancel::of(same), &it));
+    assert!(fits[0].is_none() && fits.is_sorted_by(|worse, better| worse < better), "{fits:?}");
+    assert_eq!(Fit::of(&Cancel::new(7), &same), Fit::of(&Cancel::new(7), &other));
+}
+
+#[test]
 fn flags_say_what_a_trade_counts_for() {
     let counts = [TradeFlags::ODD_LOT | TradeFlags::EXTENDED_HOURS, TradeFlags::NO_PRICE, TradeFlags::VOIDED]
         .map(|flags| Trade::new(Decimal::ONE, None).with_flags(flags))

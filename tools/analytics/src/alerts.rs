@@ -6,7 +6,7 @@ use prefetch_index::prefetch_index;
 use tickcast_wire::{Channel, Decimal, Message, Seq, Timestamp};
 
 use crate::record::Emit;
-use crate::sample::{Role, Sample};
+use crate::sample::Sample;
 use crate::topics::{TopicId, Topics};
 use crate::{Alert, Amount, Record, Rule, Thresholds};
 
@@ -191,7 +191,7 @@ impl Alerts {
     pub(crate) fn add_ahead(
         &mut self,
         topic: TopicId,
-        sample: Sample,
+        sample: &Sample,
         by: Cause,
         topics: &Topics,
         emit: &mut Emit<'_>,
@@ -221,7 +221,7 @@ impl Alerts {
     }
 
     #[inline(always)]
-    pub(crate) fn add(&mut self, topic: TopicId, sample: Sample, by: Cause, topics: &Topics, emit: &mut Emit<'_>) {
+    pub(crate) fn add(&mut self, topic: TopicId, sample: &Sample, by: Cause, topics: &Topics, emit: &mut Emit<'_>) {
         let (history, thresholds) = (&mut self.histories[topic as usize], &self.thresholds);
         if history.second != self.second {
             history.move_to(self.second, thresholds);
@@ -232,7 +232,7 @@ impl Alerts {
         if history.messages == history.rise_at {
             raise(Rule::RateRise, topics.name(topic), by, rates(history.messages, history.rate), emit);
         }
-        match sample {
+        match *sample {
             Sample::Quote { bid, ask } if bid > ask => {
                 if !std::mem::replace(&mut history.crossed, true) {
                     raise(Rule::Crossed, topics.name(topic), by, [bid.into(), ask.into()], emit);
@@ -250,9 +250,9 @@ impl Alerts {
             }
             Sample::PartialQuote => history.crossed = false,
             // One that is cancelled later counts, as it does live.
-            Sample::Trade(trade) if trade.role == Role::PriceAndVolume => {
-                if let Some(last) = history.trade.move_to(trade.price, 0, thresholds) {
-                    raise(Rule::TradePrice, topics.name(topic), by, [trade.price.into(), last.into()], emit);
+            Sample::Trade(ref trade) if trade.body.sets_price() => {
+                if let Some(last) = history.trade.move_to(trade.price(), 0, thresholds) {
+                    raise(Rule::TradePrice, topics.name(topic), by, [trade.price().into(), last.into()], emit);
                 }
             }
             Sample::Trade(_) | Sample::Cancel { .. } => {}

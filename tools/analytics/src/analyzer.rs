@@ -6,7 +6,7 @@ use crate::channel::{ChannelAnalysis, PendingEvent, revisions};
 use crate::market::{KEPT_SUMMARIES, Summaries};
 use crate::missing_spans::MissingSpans;
 use crate::record::Emit;
-use crate::sample::{Sample, is_timed};
+use crate::sample::{Sample, cancel_of, is_timed};
 use crate::shape::NEVER;
 use crate::topics::NO_TOPIC;
 use crate::{Edge, Late, Options, Record, Stats};
@@ -49,7 +49,7 @@ const MAX_AMENDMENTS: usize = 4096;
 /// ```
 #[derive(Clone, Debug)]
 pub struct Analyzer {
-    options: Options,
+    pub(crate) options: Options,
     pub(crate) channels: Vec<ChannelAnalysis>,
     /// For each channel's number, its index in `channels`.
     indexes: [Option<u8>; 256],
@@ -176,7 +176,7 @@ impl Analyzer {
         for ((index, event), &guess) in self.pending.iter().zip(&guesses) {
             self.channels[*index].prefetch(event, guess);
         }
-        for ((index, event), &guess) in self.pending.iter().zip(&guesses) {
+        for ((index, event), &guess) in self.pending.iter_mut().zip(&guesses) {
             grew |= self.channels[*index].add_deferred(event, guess, emit);
         }
         self.pending.clear();
@@ -206,8 +206,10 @@ impl Analyzer {
         self.follow_clock(index, emit);
         let analysis = &mut self.channels[index];
         let topic = analysis.id_of(message.topic_bytes());
-        if let Sample::Cancel { cancel, is_unmatched } = &mut sample {
-            *is_unmatched = !revisions::cancel(analysis, topic, time, *cancel, &mut self.stats, emit);
+        if let Sample::Cancel { is_unmatched } = &mut sample
+            && let Some(cancel) = cancel_of(message)
+        {
+            *is_unmatched = !revisions::cancel(analysis, topic, time, cancel, &mut self.stats, emit);
             self.amendments += 1;
         }
         self.stats.count(&sample);
@@ -220,7 +222,7 @@ impl Analyzer {
             revisions::add_late(analysis, topic, time, sample, &mut self.stats, emit);
             self.amendments += 1;
         } else {
-            grew = analysis.add(topic, sample, message.into(), step.is_ahead, emit);
+            grew = analysis.add(topic, &mut sample, message.into(), step.is_ahead, emit);
         }
         if self.amendments >= MAX_AMENDMENTS {
             self.revise(emit);

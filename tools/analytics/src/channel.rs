@@ -125,9 +125,9 @@ impl ChannelAnalysis {
 
     /// Returns whether it may have taken more memory.
     #[inline(always)]
-    pub(crate) fn add_deferred(&mut self, event: &PendingEvent, guess: TopicId, emit: &mut Emit<'_>) -> bool {
+    pub(crate) fn add_deferred(&mut self, event: &mut PendingEvent, guess: TopicId, emit: &mut Emit<'_>) -> bool {
         let topic = if self.topics.has(guess, &event.key) { guess } else { self.id_of_key(&event.key) };
-        self.add(topic, event.sample, event.cause, false, emit)
+        self.add(topic, &mut event.sample, event.cause, false, emit)
     }
 
     /// Nothing closes before the watermark reaches this, whatever events come meanwhile.
@@ -208,18 +208,18 @@ impl ChannelAnalysis {
     pub(crate) fn add(
         &mut self,
         topic: TopicId,
-        mut sample: Sample,
+        sample: &mut Sample,
         by: Cause,
         is_ahead: bool,
         emit: &mut Emit<'_>,
     ) -> bool {
-        self.keep(topic, by.time.0, &mut sample);
+        self.keep(topic, by.time.0, sample);
         if sample.is_left_out() {
             return true;
         }
-        let mut grew = self.windows.add(topic, by.time.0, &sample);
+        let mut grew = self.windows.add(topic, by.time.0, sample);
         if let Some(windows) = &mut self.market_windows {
-            grew |= windows.add(topic, by.time.0, &sample);
+            grew |= windows.add(topic, by.time.0, sample);
         }
         match &mut self.alerts {
             Some(alerts) if is_ahead => alerts.add_ahead(topic, sample, by, &self.topics, emit),

@@ -4,7 +4,10 @@
 
 use std::collections::VecDeque;
 
-use crate::sample::{CancelSample, Fit, Role, TradeSample};
+use tickcast_wire::Cancel;
+use tickcast_wire::internal::Fit;
+
+use crate::sample::TradeSample;
 use crate::topics::TopicId;
 
 /// The most cancels that wait for a trade that is later in sequence.
@@ -20,7 +23,7 @@ pub(crate) struct KeptTrades {
     /// The latest `forgotten_until` of all topics. It stands for that of a topic that was itself forgotten.
     forgotten_until: u64,
     /// Each with its topic and its time.
-    waiting: VecDeque<(TopicId, u64, CancelSample)>,
+    waiting: VecDeque<(TopicId, u64, Cancel)>,
     /// No cancel has waited for a trade of this time or later.
     waiting_until: u64,
     /// A cancel that no longer waits may have been for a trade before this time.
@@ -90,19 +93,19 @@ impl KeptTrades {
 
     #[cold]
     fn meet_waiting(&mut self, topic: TopicId, time: u64, trade: &mut TradeSample) {
-        let at = self.waiting.iter().position(|(of, at, cancel)| *of == topic && cancel.awaits(*at, trade, time));
+        let at = self.waiting.iter().position(|(of, at, cancel)| *of == topic && trade.is_awaited(time, cancel, *at));
         trade.is_cancelled = at.and_then(|at| self.waiting.remove(at)).is_some();
         trade.is_doubtful =
-            self.waiting.iter().any(|(of, at, cancel)| *of == topic && time < *at && cancel.may_mean(trade));
+            self.waiting.iter().any(|(of, at, cancel)| *of == topic && time < *at && trade.may_be_meant(cancel));
         self.topics[topic as usize].waiting -= u32::from(trade.is_cancelled);
     }
 
     /// Marks the trade that a cancel takes, and returns it as it was, with its time. If there is none, the cancel waits.
-    pub(crate) fn cancel(&mut self, topic: TopicId, time: u64, cancel: CancelSample) -> Option<(u64, TradeSample)> {
+    pub(crate) fn cancel(&mut self, topic: TopicId, time: u64, cancel: Cancel) -> Option<(u64, TradeSample)> {
         let ideal = Fit { agrees: true, is_voided: self.topics[topic as usize].voided > 0 };
         let mut best = None;
         for at in self.places(topic) {
-            let fit = cancel.fit(&self.ring[at].trade);
+            let fit = self.ring[at].trade.fit(&cancel);
             if fit > best.map(|(fit, _)| fit) {
                 best = fit.map(|fit| (fit, at));
             }
@@ -123,17 +126,17 @@ impl KeptTrades {
 
     /// Marks the trades that a cancel which found none may have been meant for, and returns the times of those that were
     /// not yet marked.
-    pub(crate) fn doubt(&mut self, topic: TopicId, cancel_time: u64, cancel: &CancelSample) -> Vec<u64> {
+    pub(crate) fn doubt(&mut self, topic: TopicId, cancel_time: u64, cancel: &Cancel) -> Vec<u64> {
         let is_meant = |&at: &usize| {
             let KeptTrade { time, trade, .. } = &self.ring[at];
-            *time < cancel_time && trade.stands() && !trade.is_doubtful && cancel.may_mean(trade)
+            *time < cancel_time && trade.stands() && !trade.is_doubtful && trade.may_be_meant(cancel)
         };
         let meant: Vec<_> = self.places(topic).filter(is_meant).collect();
         meant.iter().for_each(|&at| self.ring[at].trade.is_doubtful = true);
         meant.iter().map(|&at| self.ring[at].time).collect()
     }
 
-    fn wait(&mut self, topic: TopicId, time: u64, cancel: CancelSample) {
+    fn wait(&mut self, topic: TopicId, time: u64, cancel: Cancel) {
         if self.waiting.len() == MAX_WAITING
             && let Some((topic, time, _)) = self.waiting.pop_front()
         {
@@ -158,5 +161,5 @@ impl KeptTrades {
 
 #[inline]
 fn awaits_cancel(trade: &TradeSample) -> bool {
-    trade.role == Role::Voided && !trade.is_cancelled
+    !trade.body.adds_volume() && !trade.is_cancelled
 }

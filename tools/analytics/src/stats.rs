@@ -26,6 +26,6 @@ pub struct Stats {
 impl Stats {
     pub(crate) fn count(&mut self, sample: &Sample) {
         *(if sample.is_left_out() { &mut self.ignored } else { &mut self.analyzed }) += 1;
-        self.unmatched += u64::from(matches!(sample, Sample::Cancel { is_unmatched: true, .. }));
+        self.unmatched += u64::from(matches!(sample, Sample::Cancel { is_unmatched: true }));
     }
 }

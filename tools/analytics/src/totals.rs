@@ -7,7 +7,7 @@ use prefetch_index::prefetch_index;
 use tickcast_wire::Decimal;
 
 use crate::Amount;
-use crate::sample::{Role, Sample, TradeSample};
+use crate::sample::{Sample, TradeSample};
 
 /// The figures of a window. Means are rounded when asked for, once, to the nearest billionth with ties to even.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -40,8 +40,8 @@ pub struct Totals {
 /// A trade's size, and that times its price, unless it has no size or a negative one.
 #[inline(always)]
 fn volume_of(trade: &TradeSample) -> Option<(i128, I256)> {
-    let size = i128::from(trade.size.filter(|&size| size >= Decimal::ZERO)?.billionths());
-    Some((size, I256::from(size * i128::from(trade.price.billionths()))))
+    let size = i128::from(trade.body.size().filter(|&size| size >= Decimal::ZERO)?.billionths());
+    Some((size, I256::from(size * i128::from(trade.price().billionths()))))
 }
 
 impl Totals {
@@ -66,15 +66,15 @@ impl Totals {
         match *sample {
             Sample::Quote { bid, ask } => self.add_quotes(1, bid.billionths(), ask.billionths()),
             Sample::PartialQuote => self.partial_quotes += 1,
-            Sample::Cancel { is_unmatched, .. } => {
+            Sample::Cancel { is_unmatched } => {
                 self.broken += 1;
                 self.is_doubtful |= is_unmatched;
             }
-            Sample::Trade(trade) if trade.stands() => {
+            Sample::Trade(ref trade) if trade.stands() => {
                 self.trades += 1;
                 self.is_doubtful |= trade.is_doubtful;
-                self.add_price(time, &trade);
-                let volume = volume_of(&trade);
+                self.add_price(time, trade);
+                let volume = volume_of(trade);
                 let (size, notional) = volume.unwrap_or_default();
                 self.sizeless += u64::from(volume.is_none());
                 self.volume += size;
@@ -86,9 +86,9 @@ impl Totals {
 
     #[inline(always)]
     fn add_price(&mut self, time: u64, trade: &TradeSample) {
-        if trade.role == Role::PriceAndVolume {
-            let point = (time << 1 | u64::from(trade.is_moved), trade.price);
-            self.add_prices(point, point, trade.price, trade.price);
+        if trade.body.sets_price() {
+            let point = (time << 1 | u64::from(trade.is_moved), trade.price());
+            self.add_prices(point, point, trade.price(), trade.price());
         }
     }
 
@@ -113,9 +113,7 @@ impl Totals {
         self.sizeless -= u64::from(volume_of(trade).is_none());
         self.volume -= size;
         self.notional -= notional;
-        if trade.role != Role::PriceAndVolume
-            || ![self.open.1, self.close.1, self.high, self.low].contains(&trade.price)
-        {
+        if !trade.body.sets_price() || ![self.open.1, self.close.1, self.high, self.low].contains(&trade.price()) {
             return true;
         }
         let others: Vec<_> = others.take(self.trades as usize).collect();

@@ -109,7 +109,7 @@ impl Trade {
 
     /// Whether these are the bytes of a cancel.
     #[inline(always)]
-    pub(super) fn is_broken(&self) -> bool {
+    pub(crate) fn is_broken(&self) -> bool {
         self.flags.get() & BROKEN != 0
     }
 
@@ -134,7 +134,8 @@ getters!(Trade {
 });
 
 /// Takes back an earlier [`Trade`] of its topic: the latest that it [`matches`](Self::matches) and that no other cancel
-/// has taken. A correction is a cancel, and then the right trade.
+/// has taken. Among several, one with its price and size comes first, and then one that is voided. A correction is a
+/// cancel, and then the right trade.
 ///
 /// ```
 /// use tickcast_wire::{Cancel, Decimal, Trade};
@@ -186,6 +187,27 @@ impl Cancel {
     #[inline]
     pub fn matches(&self, trade: &Trade) -> bool {
         if self.id == 0 { (self.price, self.size) == (trade.price, trade.size) } else { self.id == trade.id }
+    }
+}
+
+/// How well a cancel fits a trade that it names. It takes the greatest, and the latest of equals.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Fit {
+    /// The trade has the price and the size that the cancel gives. Venues that share a topic may share ids.
+    pub agrees: bool,
+    /// Such a trade is known to have a cancel coming.
+    pub is_voided: bool,
+}
+
+impl Fit {
+    /// `None` unless the cancel [`matches`](Cancel::matches) the trade.
+    #[inline]
+    pub fn of(cancel: &Cancel, trade: &Trade) -> Option<Self> {
+        let agrees = |said: Option<Decimal>, own| said.is_none() || said == own;
+        cancel.matches(trade).then(|| Self {
+            agrees: agrees(cancel.price(), trade.price()) && agrees(cancel.size(), trade.size()),
+            is_voided: !trade.adds_volume(),
+        })
     }
 }
 

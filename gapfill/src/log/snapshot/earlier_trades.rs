@@ -3,10 +3,10 @@
 //! A topic costs nothing here until its second trade. The channel's room is bounded, but for one trade of each topic.
 
 use foldhash::HashMap;
-use tickcast_wire::internal::{Frame, FrameBuilder};
+use tickcast_wire::internal::{Fit, Frame, FrameBuilder};
 use tickcast_wire::{Body, Cancel, Channel, Message, Seq, Session, SourceStamp, Tick, Timestamp, Trade, Via};
 
-use super::recent_trades::{Fit, RecentTrades};
+use super::recent_trades::RecentTrades;
 
 /// Past this many in a channel, no topic is given more room than it has.
 const MAX_TRADES: usize = 1 << 20;

@@ -6,29 +6,11 @@
 
 use std::collections::VecDeque;
 
-use tickcast_wire::{Cancel, Decimal, Trade};
+use tickcast_wire::internal::Fit;
+use tickcast_wire::{Cancel, Trade};
 
 /// How many trades are remembered.
 pub(super) const HORIZON: usize = 16;
-
-/// Decides among the trades that a cancel names.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Fit {
-    /// Venues that share a topic may share ids.
-    has_its_price_and_size: bool,
-    /// Such a trade is known to have a cancel coming.
-    is_voided: bool,
-}
-
-impl Fit {
-    pub(super) fn of(cancel: &Cancel, trade: &Trade) -> Option<Self> {
-        let agrees = |said: Option<Decimal>, own| said.is_none() || said == own;
-        cancel.matches(trade).then(|| Self {
-            has_its_price_and_size: agrees(cancel.price(), trade.price()) && agrees(cancel.size(), trade.size()),
-            is_voided: !trade.adds_volume(),
-        })
-    }
-}
 
 /// Up to 16 trades, each with a `T`. Those that set no price are among them, since a cancel may mean one of those.
 #[derive(Clone, Debug)]

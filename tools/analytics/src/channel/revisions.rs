@@ -3,12 +3,12 @@
 
 use std::ops::Range;
 
-use tickcast_wire::Timestamp;
+use tickcast_wire::{Cancel, Timestamp};
 
 use super::ChannelAnalysis;
 use crate::market::Summaries;
 use crate::record::Emit;
-use crate::sample::{CancelSample, Sample};
+use crate::sample::Sample;
 use crate::shape::WindowKind;
 use crate::topics::TopicId;
 use crate::windows::amendments;
@@ -42,7 +42,7 @@ pub(crate) fn cancel(
     analysis: &mut ChannelAnalysis,
     topic: TopicId,
     cancel_time: u64,
-    cancel: CancelSample,
+    cancel: Cancel,
     stats: &mut Stats,
     emit: &mut Emit<'_>,
 ) -> bool {

@@ -6,13 +6,14 @@
 use std::collections::VecDeque;
 
 use foldhash::{HashMap, HashSet};
-use tickcast_wire::{Channel, Decimal, Message, Seq};
+use tickcast_wire::{Cancel, Channel, Decimal, Message, Seq};
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
-use crate::sample::{CancelSample, Role, Sample, TradeSample};
+use super::error::Fault;
+use crate::sample::{Sample, TradeSample, cancel_of, likenesses};
 
 /// The most cancels in a replay.
-pub(super) const MAX_CANCELS: u64 = 1_000_000;
+const MAX_CANCELS: u64 = 1_000_000;
 /// How many more trades are kept under a name than it has cancels, for those that fit badly or go by another name.
 const SPARE_TRADES: usize = 64;
 
@@ -44,12 +45,12 @@ struct Candidates {
     /// The latest trades that are not voided, and those that are.
     trades: [VecDeque<(Seq, TradeSample)>; 2],
     /// Cancels that found no trade, with their times.
-    waiting: VecDeque<(Seq, u64, CancelSample)>,
+    waiting: VecDeque<(Seq, u64, Cancel)>,
 }
 
 impl Name {
-    fn of(cancel: &CancelSample) -> Self {
-        if cancel.id == 0 { Self::Terms(cancel.price, cancel.size) } else { Self::Id(cancel.id) }
+    fn of(cancel: &Cancel) -> Self {
+        if cancel.id() == 0 { Self::Terms(cancel.price(), cancel.size()) } else { Self::Id(cancel.id()) }
     }
 
     fn within_topic(self, message: &Message<'_>) -> (u128, Self) {
@@ -62,12 +63,13 @@ fn hash_of_topic(message: &Message<'_>) -> u128 {
 }
 
 impl Cancels {
-    /// Takes a cancel in the first reading. Returns whether they are still within the limit.
-    pub(super) fn note(&mut self, message: &Message<'_>, cancel: &CancelSample) -> bool {
+    /// Takes a message in the first reading, if it is a cancel.
+    pub(super) fn note(&mut self, message: &Message<'_>) -> Result<(), Fault> {
+        let Some(cancel) = &cancel_of(message) else { return Ok(()) };
         self.names.insert(Name::of(cancel));
         self.candidates.entry(Name::of(cancel).within_topic(message)).or_default().cancels_to_come += 1;
         self.count += 1;
-        self.count <= MAX_CANCELS
+        if self.count <= MAX_CANCELS { Ok(()) } else { Err(Fault::Cancels) }
     }
 
     /// Takes a message in the second reading.
@@ -75,18 +77,18 @@ impl Cancels {
     pub(super) fn pair(&mut self, message: &Message<'_>, sample: &Sample) {
         match sample {
             Sample::Trade(trade) => self.add_trade(message, trade),
-            Sample::Cancel { cancel, .. } => self.add_cancel(message, cancel),
+            Sample::Cancel { .. } => cancel_of(message).iter().for_each(|cancel| self.add_cancel(message, cancel)),
             Sample::Quote { .. } | Sample::PartialQuote => {}
         }
     }
 
     fn add_trade(&mut self, message: &Message<'_>, trade: &TradeSample) {
         let (channel, seq, time) = (message.channel(), message.seq(), message.time().0);
-        let names = [Name::Id(trade.id), Name::Terms(Some(trade.price), trade.size)];
+        let names = [Name::Id(trade.body.id()), Name::Terms(trade.body.price(), trade.body.size())];
         let keys = names.map(|name| self.names.contains(&name).then(|| name.within_topic(message)));
         let awaited = keys.iter().flatten().filter_map(|key| {
             let mut earliest = self.candidates.get(key)?.waiting.iter().take(SPARE_TRADES).zip(0..);
-            earliest.find(|((_, at, cancel), _)| cancel.awaits(*at, trade, time)).map(|(it, at)| (it.0, key, at))
+            earliest.find(|((_, at, cancel), _)| trade.is_awaited(time, cancel, *at)).map(|(it, at)| (it.0, key, at))
         });
         if let Some((cancel_seq, key, at)) = awaited.min_by_key(|it| it.0) {
             self.candidates.entry(*key).or_default().waiting.remove(at);
@@ -96,7 +98,7 @@ impl Cancels {
         }
         for key in keys.iter().flatten() {
             if let Some(named) = self.candidates.get_mut(key).filter(|named| named.cancels_to_come > 0) {
-                let trades = &mut named.trades[usize::from(trade.role == Role::Voided)];
+                let trades = &mut named.trades[usize::from(!trade.body.adds_volume())];
                 if trades.len() >= named.cancels_to_come + SPARE_TRADES {
                     trades.pop_front();
                 }
@@ -105,13 +107,13 @@ impl Cancels {
         }
     }
 
-    fn add_cancel(&mut self, message: &Message<'_>, cancel: &CancelSample) {
+    fn add_cancel(&mut self, message: &Message<'_>, cancel: &Cancel) {
         let Some(named) = self.candidates.get_mut(&Name::of(cancel).within_topic(message)) else { return };
         let (channel, mut best) = (message.channel(), None);
         for (list, trades) in named.trades.iter().enumerate() {
             let untaken = trades.iter().enumerate().rev().filter(|(_, it)| !self.cancelled.contains(&(channel, it.0)));
             for (at, (_, trade)) in untaken {
-                let fit = cancel.fit(trade);
+                let fit = trade.fit(cancel);
                 best = best.max(fit.map(|fit| (fit, at, list)));
                 if fit.is_some_and(|fit| fit.agrees) {
                     break;
@@ -121,7 +123,7 @@ impl Cancels {
         if let Some((seq, _)) = best.and_then(|(_, at, list)| named.trades[list].remove(at)) {
             self.cancelled.insert((channel, seq));
         } else {
-            self.unmatched.insert((channel, message.seq()), (hash_of_topic(message), cancel.price, message.time().0));
+            self.unmatched.insert((channel, message.seq()), (hash_of_topic(message), cancel.price(), message.time().0));
             named.waiting.push_back((message.seq(), message.time().0, *cancel));
         }
         named.cancels_to_come = named.cancels_to_come.saturating_sub(1);
@@ -140,25 +142,24 @@ impl Cancels {
         }
     }
 
-    /// Says in a sample what became of it.
+    /// The message's sample, with what became of it.
     #[inline(always)]
-    pub(super) fn judge(&self, message: &Message<'_>, sample: &mut Sample) {
-        if self.count == 0 {
-            return;
-        }
+    pub(super) fn judge(&self, message: &Message<'_>, sample: Sample) -> Sample {
         let place = (message.channel(), message.seq());
         match sample {
-            Sample::Trade(trade) => {
-                trade.is_cancelled = self.cancelled.contains(&place);
-                trade.is_doubtful = !self.doubts.is_empty() && self.is_doubtful(message, trade);
-            }
-            Sample::Cancel { is_unmatched, .. } => *is_unmatched = self.unmatched.contains_key(&place),
-            Sample::Quote { .. } | Sample::PartialQuote => {}
+            Sample::Trade(trade) if self.count > 0 => Sample::Trade(TradeSample {
+                is_cancelled: self.cancelled.contains(&place),
+                is_doubtful: !self.doubts.is_empty() && self.is_doubtful(message),
+                ..trade
+            }),
+            Sample::Cancel { .. } => Sample::Cancel { is_unmatched: self.unmatched.contains_key(&place) },
+            other => other,
         }
     }
 
-    fn is_doubtful(&self, message: &Message<'_>, trade: &TradeSample) -> bool {
-        let mut untils = trade.likenesses().filter_map(|price| self.doubts.get(&price)?.get(&hash_of_topic(message)));
+    fn is_doubtful(&self, message: &Message<'_>) -> bool {
+        let prices = message.as_trade().into_iter().flat_map(likenesses);
+        let mut untils = prices.filter_map(|price| self.doubts.get(&price)?.get(&hash_of_topic(message)));
         untils.any(|&until| message.time().0 < until)
     }
 }

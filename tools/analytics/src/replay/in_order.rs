@@ -3,7 +3,8 @@
 
 use tickcast_wire::{Body, Channel, Message, Notice};
 
-use crate::channel::ChannelAnalysis;
+use super::cancels::Cancels;
+use crate::channel::{ChannelAnalysis, PendingEvent};
 use crate::missing_spans::MissingSpans;
 use crate::record::Emit;
 use crate::sample::{Sample, is_timed};
@@ -26,33 +27,38 @@ impl InOrder {
         Self { analyzer, next_close: 0 }
     }
 
-    /// Neither this event nor any to come is late for `watermark`.
+    /// The channel's index and the event, if it can be added later. Neither it nor any to come is late for `watermark`.
     #[inline(always)]
+    pub(super) fn defer(
+        &mut self,
+        message: &Message<'_>,
+        sample: Sample,
+        watermark: u64,
+    ) -> Option<(usize, PendingEvent)> {
+        let index = self.analyzer.index_of(message.channel());
+        let analysis = Some(&mut self.analyzer.channels[index]).filter(|_| watermark < self.next_close)?;
+        Some((index, analysis.defer(message, sample)?))
+    }
+
+    /// Takes any event. Neither it nor any to come is late for `watermark`.
+    #[inline(never)]
     pub(super) fn push(
         &mut self,
         message: &Message<'_>,
-        sample: Sample,
+        cancels: &Cancels,
+        is_moved: bool,
         watermark: u64,
         emit: &mut Emit<'_>,
     ) -> Result<(), LimitError> {
-        let index = self.analyzer.index_of(message.channel());
-        if watermark < self.next_close
-            && let Some(event) = self.analyzer.channels[index].defer(message, sample)
-        {
+        let Some(sample) = Sample::of(message, self.analyzer.options.leave_out) else { return Ok(()) };
+        let mut sample = cancels.judge(message, sample);
+        if let Sample::Trade(trade) = &mut sample {
+            trade.is_moved = is_moved;
+        }
+        if let Some((index, event)) = self.defer(message, sample, watermark) {
             return self.analyzer.add_pending(index, event, emit);
         }
-        self.push_at_once(index, message, sample, watermark, emit)
-    }
-
-    #[inline(never)]
-    fn push_at_once(
-        &mut self,
-        index: usize,
-        message: &Message<'_>,
-        sample: Sample,
-        watermark: u64,
-        emit: &mut Emit<'_>,
-    ) -> Result<(), LimitError> {
+        let index = self.analyzer.index_of(message.channel());
         let within_limit = self.analyzer.process_pending(emit);
         let step = self.analyzer.channels[index].observe(message, emit);
         if watermark >= self.next_close {
@@ -63,7 +69,7 @@ impl InOrder {
         self.analyzer.stats.count(&sample);
         let analysis = &mut self.analyzer.channels[index];
         let topic = analysis.id_of(message.topic_bytes());
-        let grew = analysis.add(topic, sample, message.into(), step.is_ahead, emit);
+        let grew = analysis.add(topic, &mut sample, message.into(), step.is_ahead, emit);
         analysis.update_defer_limit(NEVER);
         within_limit.and(if grew { self.analyzer.check_limit() } else { Ok(()) })
     }

@@ -63,7 +63,7 @@ impl LastReading {
             }
         }
         unread.messages -= 1;
-        let Some(mut sample) = Sample::of(message, self.options.leave_out) else {
+        let Some(sample) = Sample::of(message, self.options.leave_out) else {
             self.in_order.push_other(message, emit).map_err(Fault::Limit)?;
             return Ok(());
         };
@@ -74,8 +74,10 @@ impl LastReading {
             self.held = Some(message.into());
             return Ok(());
         }
-        cancels.judge(message, &mut sample);
-        self.in_order.push(message, sample, self.clock.watermark, emit).map_err(Fault::Limit)
+        match self.in_order.defer(message, cancels.judge(message, sample), self.clock.watermark) {
+            Some((index, event)) => self.in_order.analyzer.add_pending(index, event, emit).map_err(Fault::Limit),
+            None => self.in_order.push(message, cancels, false, self.clock.watermark, emit).map_err(Fault::Limit),
+        }
     }
 
     pub(super) fn take_notice(&mut self, notice: &Notice, emit: &mut Emit<'_>) -> Result<(), Fault> {
@@ -96,12 +98,7 @@ impl LastReading {
     /// Gives the analysis the next event that was set aside and, after the last that is due, the one that waited.
     pub(super) fn put_back(&mut self, cancels: &Cancels, emit: &mut Emit<'_>) -> Result<(), Fault> {
         let mut push = |message: &Message<'_>, is_moved, watermark| {
-            let Some(mut sample) = Sample::of(message, self.options.leave_out) else { return Ok(()) };
-            cancels.judge(message, &mut sample);
-            if let Sample::Trade(trade) = &mut sample {
-                trade.is_moved = is_moved;
-            }
-            self.in_order.push(message, sample, watermark, emit).map_err(Fault::Limit)
+            self.in_order.push(message, cancels, is_moved, watermark, emit).map_err(Fault::Limit)
         };
         let watermark = self.aside.next_time().saturating_sub(self.clock.lateness_ns);
         self.reordered += 1;

@@ -183,9 +183,7 @@ impl<'a, S: Source> ReplayAnalyzer<'a, S> {
             (reading, _) => events.take(|event| {
                 let Event::Message(message) = event else { return Ok(true) };
                 match (reading, Sample::of(message, options.leave_out)) {
-                    (Reading::SurveyLater, Some(Sample::Cancel { cancel, .. })) if !cancels.note(message, &cancel) => {
-                        return Err(Fault::Cancels);
-                    }
+                    (Reading::SurveyLater, Some(Sample::Cancel { .. })) => cancels.note(message)?,
                     (Reading::Pair | Reading::PairLater, Some(sample)) => cancels.pair(message, &sample),
                     _ => {}
                 }

@@ -68,10 +68,8 @@ impl Survey {
             channel.clock.observe(time);
         }
         let Some(sample) = sample else { return Ok(()) };
-        if let Sample::Cancel { cancel, .. } = &sample
-            && !cancels.note(message, cancel)
-        {
-            return Err(Fault::Cancels);
+        if matches!(sample, Sample::Cancel { .. }) {
+            cancels.note(message)?;
         }
         self.clock.observe(time);
         if self.options.shape.is_late(time, self.clock.watermark) {
