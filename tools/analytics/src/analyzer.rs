@@ -222,7 +222,7 @@ impl Analyzer {
             revisions::add_late(analysis, topic, time, sample, &mut self.stats, emit);
             self.amendments += 1;
         } else {
-            grew = analysis.add(topic, &mut sample, message.into(), step.is_ahead, emit);
+            grew = analysis.add(topic, &mut sample, message.into(), step.is_far_ahead, emit);
         }
         if self.amendments >= MAX_AMENDMENTS {
             self.revise(emit);

@@ -140,7 +140,7 @@ impl ChannelAnalysis {
         let (clock, next_second) = (&self.clock, self.alerts.as_ref().map_or(NEVER, Alerts::next_second_ns));
         let is_behind = clock.watermark >= due || clock.now() >= next_second;
         let is_unsettled = clock.ahead.is_some() || !self.losses.is_settled();
-        let until = due.saturating_add(clock.lateness_ns).min(next_second).min(clock.reach()).min(TIME_LIMIT_NS);
+        let until = due.saturating_add(clock.lateness_ns).min(next_second).min(clock.least_reach()).min(TIME_LIMIT_NS);
         self.defer_until = if is_behind || is_unsettled { 0 } else { until };
     }
 
@@ -160,7 +160,7 @@ impl ChannelAnalysis {
     pub(crate) fn observe_watermark(&mut self, by: &Message<'_>, emit: &mut Emit<'_>) {
         let confirmed = self.clock.observe_watermark(by.time().0);
         self.losses.confirm(confirmed, &self.clock);
-        self.advance_alerts(Step { confirmed, is_ahead: false }, by, emit);
+        self.advance_alerts(Step { confirmed, ..Step::default() }, by, emit);
     }
 
     #[inline(always)]
@@ -210,7 +210,7 @@ impl ChannelAnalysis {
         topic: TopicId,
         sample: &mut Sample,
         by: Cause,
-        is_ahead: bool,
+        is_far_ahead: bool,
         emit: &mut Emit<'_>,
     ) -> bool {
         self.keep(topic, by.time.0, sample);
@@ -222,7 +222,7 @@ impl ChannelAnalysis {
             grew |= windows.add(topic, by.time.0, sample);
         }
         match &mut self.alerts {
-            Some(alerts) if is_ahead => alerts.add_ahead(topic, sample, by, &self.topics, emit),
+            Some(alerts) if is_far_ahead => alerts.add_ahead(topic, sample, by, &self.topics, emit),
             Some(alerts) => alerts.add(topic, sample, by, &self.topics, emit),
             None => {}
         }

@@ -1,11 +1,15 @@
-//! How far event time has come. It never steps back, and no single event moves it by more than [`JUMP_NS`].
+//! How far event time has come. It never steps back, and no single event moves it much further than those before did.
 
 use std::time::Duration;
 
 use crate::shape::TIME_LIMIT_NS;
 
-/// An event further ahead than this, and than the lateness, moves the clock only once the next bears it out.
-const JUMP_NS: u64 = 600_000_000_000;
+/// An event moves the clock only once the next bears it out, if it is further ahead than the lateness, and than a recent
+/// run of so many events moved the clock.
+const PACE_EVENTS: u64 = 64;
+/// The bounds of that last distance. It starts at the greater.
+const MIN_JUMP_NS: u64 = 10_000_000_000;
+const MAX_JUMP_NS: u64 = 600_000_000_000;
 /// Two events that are out of order within this many are a sign, for about as many again, of how far others may be.
 const LAG_EVENTS: u64 = 1024;
 
@@ -13,6 +17,8 @@ const LAG_EVENTS: u64 = 1024;
 pub(crate) struct Clock {
     pub(crate) lateness_ns: u64,
     jump_ns: u64,
+    /// How many events there had been when `jump_ns` was set, and the newest time then.
+    paced: (u64, u64),
     pub(crate) newest: u64,
     pub(crate) watermark: u64,
     /// The time of an event that is an outlier or the first after a jump.
@@ -37,12 +43,14 @@ pub(crate) struct Step {
     pub(crate) confirmed: Option<u64>,
     /// This event has not moved the clock, since it is too far ahead.
     pub(crate) is_ahead: bool,
+    /// It is so far ahead that what came before says nothing of it.
+    pub(crate) is_far_ahead: bool,
 }
 
 impl Clock {
     pub(crate) fn new(lateness: Duration) -> Self {
         let lateness_ns = lateness.as_nanos().min(TIME_LIMIT_NS as u128 - 1) as u64;
-        Self { lateness_ns, jump_ns: JUMP_NS.max(lateness_ns), ..Self::default() }
+        Self { lateness_ns, jump_ns: MAX_JUMP_NS.max(lateness_ns), ..Self::default() }
     }
 
     #[inline(always)]
@@ -52,8 +60,13 @@ impl Clock {
 
     /// An event up to this time is believed at once.
     #[inline(always)]
-    pub(crate) fn reach(&self) -> u64 {
+    fn reach(&self) -> u64 {
         self.now() + self.jump_ns
+    }
+
+    /// The reach will not be less than this, whatever events come.
+    pub(crate) fn least_reach(&self) -> u64 {
+        self.now() + MIN_JUMP_NS.max(self.lateness_ns)
     }
 
     /// How far out of order, beyond the lateness, recent events have been. One alone does not count.
@@ -71,6 +84,10 @@ impl Clock {
         self.events += 1;
         self.last = time;
         self.move_to(time);
+        if self.events - self.paced.0 >= PACE_EVENTS {
+            self.jump_ns = (self.newest - self.paced.1).clamp(MIN_JUMP_NS, MAX_JUMP_NS).max(self.lateness_ns);
+            self.paced = (self.events, self.newest);
+        }
     }
 
     #[inline(always)]
@@ -102,10 +119,10 @@ impl Clock {
         }
         if time > self.reach() {
             self.ahead = Some(time);
-            return Step { confirmed, is_ahead: true };
+            return Step { confirmed, is_ahead: true, is_far_ahead: time > self.now() + MAX_JUMP_NS };
         }
         self.move_to(time);
-        Step { confirmed, is_ahead: false }
+        Step { confirmed, ..Step::default() }
     }
 
     fn note_stray(&mut self, by_ns: u64) {

@@ -126,10 +126,10 @@ impl KeptTrades {
 
     /// Marks the trades that a cancel which found none may have been meant for, and returns the times of those that were
     /// not yet marked.
-    pub(crate) fn doubt(&mut self, topic: TopicId, cancel_time: u64, cancel: &Cancel) -> Vec<u64> {
+    pub(crate) fn doubt(&mut self, topic: TopicId, cancel: &Cancel) -> Vec<u64> {
         let is_meant = |&at: &usize| {
-            let KeptTrade { time, trade, .. } = &self.ring[at];
-            *time < cancel_time && trade.stands() && !trade.is_doubtful && trade.may_be_meant(cancel)
+            let trade = &self.ring[at].trade;
+            trade.stands() && !trade.is_doubtful && trade.may_be_meant(cancel)
         };
         let meant: Vec<_> = self.places(topic).filter(is_meant).collect();
         meant.iter().for_each(|&at| self.ring[at].trade.is_doubtful = true);

@@ -1,4 +1,7 @@
 //! Turns one channel's notices, and the times of the events around them, into the spans that may lack events.
+//!
+//! A lost message may have been a cancel, of any earlier trade. To mark all the past for that would leave the mark
+//! meaning nothing, so lost cancels are taken to reach back about as far as those that came.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -12,11 +15,17 @@ use crate::shape::{NEVER, TIME_LIMIT_NS};
 
 /// More sources than this are not told apart.
 const MAX_STALE_SOURCES: usize = 1024;
+/// Nor are more losses than this, in what their cancels may reach.
+const MAX_STARTS: usize = 1024;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Losses {
     pub(crate) missing: MissingSpans,
     open: Option<OpenLoss>,
+    /// The times at which losses began. The edges of the analysis are not among them.
+    starts: MissingSpans,
+    /// So far before each of those is missing too. It is 0 or a power of two, so that it seldom grows.
+    cancel_reach_ns: u64,
     /// Each with the watermark when it went silent. It may yet give, or turn out to lack, any later event.
     stale_sources: BTreeMap<SourceName, u64>,
     /// The only loss is what came before the first message, and there may have been nothing.
@@ -66,8 +75,9 @@ impl Losses {
 
     /// For a stream whose losses were all found beforehand.
     pub(crate) fn known(missing: MissingSpans) -> Self {
-        let (open, stale_sources, joining, ended, changes) = Default::default();
-        Self { missing, open, stale_sources, joining, ended, changes }
+        let (open, cancel_reach_ns, stale_sources, joining, ended, changes) = Default::default();
+        let starts = MissingSpans::new(MAX_STARTS);
+        Self { missing, open, starts, cancel_reach_ns, stale_sources, joining, ended, changes }
     }
 
     /// Whether an event would change nothing here.
@@ -86,17 +96,23 @@ impl Losses {
 
     pub(crate) fn take_notice(&mut self, notice: &Notice, clock: &Clock) {
         match *notice {
-            Notice::Lost { .. } | Notice::Break { .. } => self.lose(clock, NEVER, 0),
+            Notice::Lost { .. } | Notice::Break { .. } => {
+                let from = self.lose(clock, NEVER, 0);
+                self.may_hide_cancels(from);
+            }
             // A gap in a snapshot is from before the start, like the rest of it.
             Notice::SourceGap { time, gap, via, .. } if via != Via::Snapshot => {
                 let since = (time.0 > 0).then_some(time.0.min(TIME_LIMIT_NS - 1));
                 if let Some(until) = gap.until().map(|until| until.0.min(TIME_LIMIT_NS - 1)) {
                     let since = since.unwrap_or(until);
                     self.add(since.min(until), since.max(until), clock);
-                    self.lose(clock, NEVER, until);
+                    let from = self.lose(clock, NEVER, until);
+                    self.may_hide_cancels(from);
+                    self.may_hide_cancels(since.min(until).saturating_sub(clock.lateness_ns));
                 } else {
                     // It lasts until time moves on, since its source may yet finish the event before it.
-                    self.lose(clock, since.unwrap_or(NEVER), clock.newest.max(clock.last.min(time.0)) + 1);
+                    let from = self.lose(clock, since.unwrap_or(NEVER), clock.newest.max(clock.last.min(time.0)) + 1);
+                    self.may_hide_cancels(from);
                 }
             }
             Notice::SourceStale { seq, source, via, .. } => {
@@ -123,7 +139,7 @@ impl Losses {
     /// Nothing more will come, and `edge` says what would have.
     pub(crate) fn finish(&mut self, edge: Edge, clock: &Clock) {
         match edge {
-            Edge::Cut if !self.ended => self.lose(clock, NEVER, 0),
+            Edge::Cut if !self.ended => _ = self.lose(clock, NEVER, 0),
             Edge::At(last) => self.add_span(last.0.min(TIME_LIMIT_NS) + 1..NEVER),
             Edge::Cut | Edge::Whole => {}
         }
@@ -135,6 +151,8 @@ impl Losses {
         if time.saturating_sub(clock.lateness_ns) < open.from && time < open.from.max(clock.watermark) {
             // The events around the loss are behind the watermark, so the missing ones may be too.
             open.from = open.from.min(time.min(open.after).saturating_sub(clock.lateness_ns));
+            let from = open.from;
+            self.may_hide_cancels(from);
             self.update_from();
         }
         self.confirm(step.confirmed, clock);
@@ -146,6 +164,28 @@ impl Losses {
         }
     }
 
+    /// Messages were lost from this time on.
+    pub(crate) fn may_hide_cancels(&mut self, from: u64) {
+        self.starts.add(from, from + 1);
+        self.reach_back(from..from + 1);
+    }
+
+    /// A cancel has taken a trade that was so much earlier, and was not known to be voided.
+    pub(crate) fn note_cancel(&mut self, delay_ns: u64) {
+        if delay_ns > self.cancel_reach_ns {
+            self.cancel_reach_ns = delay_ns.next_power_of_two();
+            self.starts.clone().iter().for_each(|starts| self.reach_back(starts));
+        }
+    }
+
+    fn reach_back(&mut self, starts: Range<u64>) {
+        // Only what is new, or each of many losses would have the same windows looked at again.
+        let span = self.missing.first_outside(starts.start.saturating_sub(self.cancel_reach_ns))..starts.end;
+        if self.cancel_reach_ns > 0 && !span.is_empty() {
+            self.add_span(span);
+        }
+    }
+
     /// The event that was ahead has been borne out.
     pub(crate) fn confirm(&mut self, time: Option<u64>, clock: &Clock) {
         if let Some(time) = time.filter(|&time| self.open.is_some_and(|open| open.has_event && time >= open.until)) {
@@ -153,8 +193,9 @@ impl Losses {
         }
     }
 
-    /// Events are missing here in the sequence. They may go back to the time `since`, and on to `until`.
-    fn lose(&mut self, clock: &Clock, since: u64, until: u64) {
+    /// Events are missing here in the sequence. They may go back to the time `since`, and on to `until`. Returns the
+    /// earliest time that they are taken to have.
+    fn lose(&mut self, clock: &Clock, since: u64, until: u64) -> u64 {
         let behind_ns = if clock.lag_ns() > 0 { clock.lag_ns().saturating_add(clock.lateness_ns) } else { 0 };
         let from = clock.watermark.saturating_sub(behind_ns).min(since.saturating_sub(clock.lateness_ns));
         let new = OpenLoss { from, until, after: clock.last, has_event: false };
@@ -172,6 +213,7 @@ impl Losses {
         self.joining = false;
         self.ended = false;
         self.update_from();
+        from
     }
 
     /// The missing events came before one at `time`, and so were at most the lateness ahead of it.

@@ -1,6 +1,7 @@
 //! The spans of event time from which one channel may be missing events. They may cover too much, never too little.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 
 use crate::shape::NEVER;
 
@@ -43,6 +44,16 @@ impl MissingSpans {
         if self.from != NEVER {
             self.from = self.from.saturating_sub(by_ns);
         }
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = Range<u64>> {
+        self.spans.iter().map(|&(start, end)| start..end)
+    }
+
+    /// The first time from `time` on that is in no span.
+    pub(crate) fn first_outside(&self, time: u64) -> u64 {
+        let next = self.spans.get(self.spans.partition_point(|span| span.1 <= time));
+        next.filter(|span| span.0 <= time).map_or(time, |span| span.1)
     }
 
     pub(crate) fn overlap(&self, start: u64, end: u64) -> bool {

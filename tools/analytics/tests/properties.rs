@@ -147,10 +147,13 @@ fn settle(case: &Case) -> BTreeMap<String, Events> {
             && cancel.size().is_none_or(|it| Some(it) == trade.size())
     };
     for events in topics.values_mut() {
-        let (mut untaken, mut waiting, mut taken) = (Vec::new(), Vec::<(u64, Cancel)>::new(), Vec::new());
+        let (mut untaken, mut waiting, mut taken) = (Vec::new(), Vec::<(usize, u64, Cancel)>::new(), Vec::new());
         for (at, &(time, body)) in events.iter().enumerate() {
             if let Body::Trade(trade) = body {
-                match waiting.iter().position(|(later, it)| time < *later && it.matches(&trade) && agrees(it, &trade)) {
+                match waiting
+                    .iter()
+                    .position(|(_, later, it)| time < *later && it.matches(&trade) && agrees(it, &trade))
+                {
                     Some(cancel) => taken.push((waiting.remove(cancel), (at, trade)).1),
                     None => untaken.push((at, trade)),
                 }
@@ -158,17 +161,17 @@ fn settle(case: &Case) -> BTreeMap<String, Events> {
                 let named = (0..untaken.len()).filter(|&it| cancel.matches(&untaken[it].1));
                 match named.max_by_key(|&it| (agrees(&cancel, &untaken[it].1), is_voided(&untaken[it].1))) {
                     Some(best) => taken.push(untaken.remove(best)),
-                    None => waiting.push((time, cancel)),
+                    None => waiting.push((at, time, cancel)),
                 }
             }
         }
         for (at, trade) in taken {
             events[at].1 = trade.with_flags(trade.flags() | TradeFlags::VOIDED).into();
         }
-        for (time, body) in events.iter_mut() {
+        for (at, (time, body)) in events.iter_mut().enumerate() {
             let Body::Trade(trade) = *body else { continue };
             let may_mean = |cancel: &Cancel| cancel.price().map_or(trade.id() == 0, |it| Some(it) == trade.price());
-            if trade.adds_volume() && waiting.iter().any(|(later, cancel)| *time < *later && may_mean(cancel)) {
+            if trade.adds_volume() && waiting.iter().any(|it| (at < it.0 || *time < it.1) && may_mean(&it.2)) {
                 *body = trade.with_flags(trade.flags() | DOUBTFUL).into();
             }
         }

@@ -16,6 +16,16 @@ fn one() -> Trade {
     trade("1", "1")
 }
 
+/// The replay's results, once the last word of a live run on each window is seen to be the same.
+fn replay_and_live(options: &Options, items: &[Item]) -> Results {
+    let (replayed, live) = (replay(options, items, Edge::Whole), run(options, items, Edge::Whole));
+    for (topic, span, totals) in &replayed.windows {
+        let last = live.windows.iter().rfind(|it| it.0 == *topic && it.1.end == span.end).unwrap();
+        assert_eq!((last.1.incomplete, last.2.trades()), (span.incomplete, totals.trades()), "{topic} {span:?}");
+    }
+    replayed
+}
+
 #[test]
 fn lateness_and_watermark_messages_close_windows() {
     let mut stream = Stream::default();
@@ -271,6 +281,23 @@ fn one_outlier_does_not_move_the_watermark_but_a_jump_does() {
 }
 
 #[test]
+fn in_a_busy_stream_an_outlier_is_only_seconds_ahead() {
+    let mut stream = Stream::default();
+    (0..200).for_each(|step| _ = stream.add("A", 20 * MINUTE + step * SECOND / 10, trade("100", "1")));
+    stream.add("B", 22 * MINUTE, one()).add("", 22 * MINUTE, Body::Watermark);
+    stream.add("A", 20 * MINUTE + 21 * SECOND, trade("100", "1"));
+    let results = run(&minutes(), &stream.items, None);
+    assert_eq!((in_minutes(&results).as_str(), results.counts.late), ("", 0));
+    assert_eq!(replay(&minutes(), &stream.items, Edge::Whole).counts.reordered, 0);
+
+    // After a real pause, the next event closes the window, and the first is still compared with those before.
+    stream.add("A", 25 * MINUTE, trade("90", "1")).add("A", 25 * MINUTE, trade("90", "1"));
+    let results = run(&minutes(), &stream.items, None);
+    assert_eq!((in_minutes(&results).as_str(), results.windows[0].2.trades()), ("A20 B22", 201));
+    assert_eq!(Vec::from_iter(results.alerts.iter().map(|alert| &alert.text)), ["trade_price A 90 100"]);
+}
+
+#[test]
 fn a_source_that_stalls_while_watermarks_go_on_loses_nothing() {
     let mut stream = Stream::default();
     stream.add("A", 1, one()).add("", 50, Body::Watermark).add("A", 2, one()).add("A", 15, one());
@@ -307,21 +334,73 @@ fn a_cancel_that_finds_no_trade_marks_each_bar_that_it_may_be_meant_for() {
         let mut stream = Stream::default();
         stream.add("A", 1, trade("5", "1").with_id(1)).add("B", 2, trade("5", "1")).add("A", 11, trade("6", "1"));
         stream.add("A", 35, cancel).add("A", 21, trade("5", "1").with_id(2)).add("A", 45, trade("5", "1"));
-        let replayed = replay(&tens(0), &stream.items, Edge::Whole);
+        let replayed = replay_and_live(&tens(0), &stream.items);
         assert_eq!((replayed.spans().as_str(), replayed.counts.unmatched), (marks, 1));
-        let live = run(&tens(0), &stream.items, Edge::Whole);
-        for (topic, span, totals) in &replayed.windows {
-            let last = live.windows.iter().rfind(|it| it.0 == *topic && it.1.end == span.end).unwrap();
-            assert_eq!((last.1.incomplete, last.2.trades()), (span.incomplete, totals.trades()), "{topic} {span:?}");
+    }
+}
+
+#[test]
+fn a_cancel_that_finds_no_trade_may_be_meant_for_one_that_is_timed_after_it() {
+    let mut stream = Stream::default();
+    stream.add("A", 11, one().with_id(1)).add("A", 9, Cancel::of(one().with_id(2))).add("A", 21, one().with_id(3));
+    assert_eq!(replay_and_live(&tens(5), &stream.items).spans(), "A 0..10?, A 10..20?, A 20..30");
+}
+
+#[test]
+fn a_loss_may_hide_a_cancel_that_reaches_as_far_back_as_others_do() {
+    let marked = |flags: TradeFlags, cancelled_at: u64, loss: fn(&mut Stream) -> &mut Stream| {
+        let mut stream = Stream::default();
+        for time in (5..150).step_by(10) {
+            stream.add("A", time, one().with_id(time).with_flags(flags));
+            if time == cancelled_at {
+                stream.add("A", time, Cancel::new(time - 30));
+            } else if time == 85 {
+                loss(&mut stream);
+            }
+        }
+        let windows = replay_and_live(&tens(0), &stream.items).windows;
+        Vec::from_iter(windows.iter().filter(|it| it.1.incomplete).map(|it| it.1.start.0))
+    };
+    let losses: [fn(&mut Stream) -> &mut Stream; 3] = [
+        Stream::lose,
+        |stream| stream.add("", 85, Body::SourceGap(SourceGap::new("s"))),
+        |stream| stream.add("", 85, Body::SourceGap(SourceGap::new("s").with_until(Timestamp(90)))),
+    ];
+    for loss in losses {
+        assert_eq!(marked(TradeFlags::default(), 0, loss), [80, 90]);
+        assert_eq!(marked(TradeFlags::VOIDED, 35, loss), [80, 90], "such a cancel changes no figure");
+        for cancelled_at in [35, 145] {
+            assert_eq!(marked(TradeFlags::default(), cancelled_at, loss), [50, 60, 70, 80, 90]);
         }
     }
 }
 
 #[test]
-fn the_cancel_of_a_voided_trade_takes_no_other() {
+fn a_cancel_that_takes_the_twin_of_a_lost_trade_leaves_its_bar_marked() {
     let mut stream = Stream::default();
-    stream.add("A", 1, one().with_flags(TradeFlags::VOIDED)).add("A", 2, one()).add("A", 3, Cancel::of(one()));
-    for results in [run(&tens(0), &stream.items, Edge::Whole), replay(&tens(0), &stream.items, Edge::Whole)] {
+    stream.add("A", 105, one()).add("B", 125, one()).lose().add("B", 126, one()).add("A", 135, Cancel::of(one()));
+    assert_eq!(replay_and_live(&tens(0), &stream.items).spans(), "A 100..110?, B 120..130?, A 130..140");
+}
+
+#[test]
+fn a_loss_after_the_end_of_a_replay_may_hide_a_cancel_too() {
+    let mut stream = Stream::default();
+    [5, 15, 25, 35].into_iter().for_each(|time| _ = stream.add("A", time, one().with_id(time)));
+    stream.add("A", 45, Cancel::new(35)).lose();
+    let ((within, later), mut results) = (stream.items.split_at(4), Results::default());
+    let analysis = ReplayAnalyzer::new(tens(0), || Items::open(within)).end(Edge::At(Timestamp(39)));
+    analysis.cancels_from(|| Items::open(later)).run(|record| results.keep(record)).unwrap();
+    assert_eq!(results.spans(), "A 0..10, A 10..20, A 20..30?, A 30..40?");
+}
+
+#[test]
+fn the_cancel_of_a_voided_trade_takes_no_other() {
+    let (mut options, mut stream) = (tens(0), Stream::default());
+    stream.add("A", 1, one().with_flags(TradeFlags::VOIDED | TradeFlags::ODD_LOT));
+    stream.add("A", 2, one()).add("A", 3, Cancel::of(one()));
+    for leave_out in [TradeFlags::default(), TradeFlags::ODD_LOT] {
+        options.leave_out = leave_out;
+        let results = replay_and_live(&options, &stream.items);
         assert_eq!((results.spans().as_str(), results.windows[0].2.trades()), ("A 0..10", 1));
     }
 }

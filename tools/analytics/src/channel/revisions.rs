@@ -48,7 +48,7 @@ pub(crate) fn cancel(
 ) -> bool {
     let Some(trades) = &mut analysis.trades else { return false };
     let Some((time, trade)) = trades.cancel(topic, cancel_time, cancel) else {
-        let (mut until, meant) = (trades.forgotten_until(topic), trades.doubt(topic, cancel_time, &cancel));
+        let (mut until, meant) = (trades.forgotten_until(topic), trades.doubt(topic, &cancel));
         for time in meant {
             if time < analysis.windows.forgotten_until(Some(topic)) {
                 until = until.max(time + 1);
@@ -64,6 +64,9 @@ pub(crate) fn cancel(
         }
         return false;
     };
+    if trade.body.adds_volume() {
+        analysis.losses.note_cancel(cancel_time.saturating_sub(time));
+    }
     if !trade.stands() {
         return true;
     }

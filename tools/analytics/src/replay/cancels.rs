@@ -35,15 +35,17 @@ pub(super) struct Cancels {
     cancelled: HashSet<Place>,
     /// The cancels that found no trade, each with its topic's hash, its price and its time.
     unmatched: HashMap<Place, (u128, Option<Decimal>, u64)>,
-    /// The latest time of those, by price and then by topic.
-    doubts: HashMap<Option<Decimal>, HashMap<u128, u64>>,
+    /// The last sequence number and the latest time of those, by price and then by topic.
+    doubts: HashMap<Option<Decimal>, HashMap<u128, (Seq, u64)>>,
+    /// The longest time from a trade that is not voided to its cancel.
+    pub(super) longest_delays_ns: HashMap<Channel, u64>,
 }
 
 #[derive(Default)]
 struct Candidates {
     cancels_to_come: usize,
-    /// The latest trades that are not voided, and those that are.
-    trades: [VecDeque<(Seq, TradeSample)>; 2],
+    /// The latest trades that are not voided, and those that are, with their times.
+    trades: [VecDeque<(Seq, u64, TradeSample)>; 2],
     /// Cancels that found no trade, with their times.
     waiting: VecDeque<(Seq, u64, Cancel)>,
 }
@@ -102,7 +104,7 @@ impl Cancels {
                 if trades.len() >= named.cancels_to_come + SPARE_TRADES {
                     trades.pop_front();
                 }
-                trades.push_back((seq, *trade));
+                trades.push_back((seq, time, *trade));
             }
         }
     }
@@ -112,7 +114,7 @@ impl Cancels {
         let (channel, mut best) = (message.channel(), None);
         for (list, trades) in named.trades.iter().enumerate() {
             let untaken = trades.iter().enumerate().rev().filter(|(_, it)| !self.cancelled.contains(&(channel, it.0)));
-            for (at, (_, trade)) in untaken {
+            for (at, (.., trade)) in untaken {
                 let fit = trade.fit(cancel);
                 best = best.max(fit.map(|fit| (fit, at, list)));
                 if fit.is_some_and(|fit| fit.agrees) {
@@ -120,8 +122,12 @@ impl Cancels {
                 }
             }
         }
-        if let Some((seq, _)) = best.and_then(|(_, at, list)| named.trades[list].remove(at)) {
+        if let Some((seq, time, trade)) = best.and_then(|(_, at, list)| named.trades[list].remove(at)) {
             self.cancelled.insert((channel, seq));
+            if trade.body.adds_volume() {
+                let longest = self.longest_delays_ns.entry(channel).or_default();
+                *longest = message.time().0.saturating_sub(time).max(*longest);
+            }
         } else {
             self.unmatched.insert((channel, message.seq()), (hash_of_topic(message), cancel.price(), message.time().0));
             named.waiting.push_back((message.seq(), message.time().0, *cancel));
@@ -136,9 +142,9 @@ impl Cancels {
     pub(super) fn finish_pairing(&mut self) {
         self.names = HashSet::default();
         self.candidates = HashMap::default();
-        for &(topic, price, time) in self.unmatched.values() {
-            let until = self.doubts.entry(price).or_default().entry(topic).or_default();
-            *until = time.max(*until);
+        for (&(_, seq), &(topic, price, time)) in &self.unmatched {
+            let until = self.doubts.entry(price).or_default().entry(topic).or_insert((seq, time));
+            *until = (seq.max(until.0), time.max(until.1));
         }
     }
 
@@ -160,6 +166,6 @@ impl Cancels {
     fn is_doubtful(&self, message: &Message<'_>) -> bool {
         let prices = message.as_trade().into_iter().flat_map(likenesses);
         let mut untils = prices.filter_map(|price| self.doubts.get(&price)?.get(&hash_of_topic(message)));
-        untils.any(|&until| message.time().0 < until)
+        untils.any(|&(seq, time)| message.seq() < seq || message.time().0 < time)
     }
 }

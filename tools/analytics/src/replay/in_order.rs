@@ -69,7 +69,7 @@ impl InOrder {
         self.analyzer.stats.count(&sample);
         let analysis = &mut self.analyzer.channels[index];
         let topic = analysis.id_of(message.topic_bytes());
-        let grew = analysis.add(topic, &mut sample, message.into(), step.is_ahead, emit);
+        let grew = analysis.add(topic, &mut sample, message.into(), step.is_far_ahead, emit);
         analysis.update_defer_limit(NEVER);
         within_limit.and(if grew { self.analyzer.check_limit() } else { Ok(()) })
     }

@@ -180,12 +180,12 @@ impl<'a, S: Source> ReplayAnalyzer<'a, S> {
                 Event::Message(message) => survey.take_message(message, cancels).map(|()| true),
                 Event::Notice(notice) => survey.take_notice(notice).map(|()| true),
             }),
-            (reading, _) => events.take(|event| {
-                let Event::Message(message) = event else { return Ok(true) };
-                match (reading, Sample::of(message, options.leave_out)) {
-                    (Reading::SurveyLater, Some(Sample::Cancel { .. })) => cancels.note(message)?,
-                    (Reading::Pair | Reading::PairLater, Some(sample)) => cancels.pair(message, &sample),
-                    _ => {}
+            (Reading::SurveyLater, _) => events.take(|event| survey.take_later(event, cancels).map(|()| true)),
+            _ => events.take(|event| {
+                if let Event::Message(message) = event
+                    && let Some(sample) = Sample::of(message, options.leave_out)
+                {
+                    cancels.pair(message, &sample);
                 }
                 Ok(true)
             }),
@@ -206,7 +206,7 @@ impl<'a, S: Source> ReplayAnalyzer<'a, S> {
             Reading::SurveyLater | Reading::PairLater => {
                 self.cancels.finish_pairing();
                 let aside = self.survey.sorter.finish().map_err(Fault::Spill)?;
-                self.last = Some(LastReading::new(&self.options, self.survey.finish(self.end), aside));
+                self.last = Some(LastReading::new(&self.options, self.survey.finish(self.end, &self.cancels), aside));
                 Reading::Last
             }
             _ if self.last.as_ref().is_some_and(LastReading::has_read_all) => Reading::Done,

@@ -1,7 +1,7 @@
 //! A replay's first reading. It sets aside the events that are out of order, notes the cancels, and finds where in time
 //! each loss may lie.
 
-use tickcast_wire::{Body, Channel, Message, Notice, Seq};
+use tickcast_wire::{Body, Channel, Event, Message, Notice, Seq};
 
 use super::cancels::Cancels;
 use super::error::Fault;
@@ -28,6 +28,8 @@ struct ChannelSurvey {
     extent: Extent,
     clock: Clock,
     losses: Losses,
+    /// The time of the last message that was read after the replay's end.
+    later: Option<u64>,
 }
 
 /// What a reading gives of one channel. A later one may give more, if the publisher is running, but never less.
@@ -89,12 +91,30 @@ impl Survey {
         Ok(())
     }
 
+    /// Takes an event from after the replay's end. Only cancels count, and losses that may hide some.
+    pub(super) fn take_later(&mut self, event: &Event<'_>, cancels: &mut Cancels) -> Result<(), Fault> {
+        match event {
+            Event::Message(message) if is_timed(message) => {
+                self.channel(message.channel()).later = Some(message.time().0);
+                return cancels.note(message);
+            }
+            Event::Notice(notice) if notice.is_loss() => {
+                if let Some(ChannelSurvey { clock, losses, later, .. }) = notice.channel().map(|it| self.channel(it)) {
+                    losses.may_hide_cancels(later.unwrap_or(clock.newest).saturating_sub(clock.lateness_ns));
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
     /// Each channel, with the spans in which it may lack events.
-    pub(super) fn finish(&mut self, end: Edge) -> Vec<(Channel, Extent, MissingSpans)> {
+    pub(super) fn finish(&mut self, end: Edge, cancels: &Cancels) -> Vec<(Channel, Extent, MissingSpans)> {
         let channels =
             Channel::all(256).zip(&mut self.channels).filter_map(|(channel, it)| Some((channel, it.take()?)));
         let each = channels.map(|(channel, mut survey)| {
             let extent = Extent { ended: survey.losses.ended, ..survey.extent };
+            survey.losses.note_cancel(cancels.longest_delays_ns.get(&channel).copied().unwrap_or(0));
             if end == Edge::Cut {
                 survey.losses.finish(end, &survey.clock);
             }
@@ -117,7 +137,7 @@ impl ChannelSurvey {
     #[cold]
     fn new(options: &Options) -> Box<Self> {
         let (clock, losses) = (Clock::new(options.lateness), Losses::new(options.start, MAX_SPANS));
-        Box::new(Self { extent: Extent::default(), clock, losses })
+        Box::new(Self { extent: Extent::default(), clock, losses, later: None })
     }
 
     #[inline(never)]
