@@ -214,10 +214,13 @@ impl Alerts {
         self.ahead = None;
     }
 
-    /// Prefetches what [`Self::add`] will read of a quote.
+    /// Prefetches what [`Self::add`] will read. The second line is for a trade, or the first event of a second.
     #[inline(always)]
     pub(crate) fn prefetch(&self, topic: TopicId) {
         prefetch_index(&self.histories, topic as usize);
+        if let Some(history) = self.histories.get(topic as usize) {
+            prefetch_index(std::slice::from_ref(&history.trade), 0);
+        }
     }
 
     #[inline(always)]
