@@ -17,7 +17,7 @@ const LAG_EVENTS: u64 = 1024;
 pub(crate) struct Clock {
     pub(crate) lateness_ns: u64,
     jump_ns: u64,
-    /// How many events there had been when `jump_ns` was set, and the newest time then.
+    /// How many events there will have been when `jump_ns` is next set, and the newest time when it last was.
     paced: (u64, u64),
     pub(crate) newest: u64,
     pub(crate) watermark: u64,
@@ -84,9 +84,9 @@ impl Clock {
         self.events += 1;
         self.last = time;
         self.move_to(time);
-        if self.events - self.paced.0 >= PACE_EVENTS {
+        if self.events >= self.paced.0 {
             self.jump_ns = (self.newest - self.paced.1).clamp(MIN_JUMP_NS, MAX_JUMP_NS).max(self.lateness_ns);
-            self.paced = (self.events, self.newest);
+            self.paced = (self.events + PACE_EVENTS, self.newest);
         }
     }
 
