@@ -3,7 +3,7 @@
 //! A lost message may have been a cancel, of any earlier trade. To mark all the past for that would leave the mark
 //! meaning nothing, so lost cancels are taken to reach back about as far as those that came.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 
 use tickcast_wire::{Notice, Seq, SourceName, Via};
@@ -17,11 +17,16 @@ use crate::shape::{NEVER, TIME_LIMIT_NS};
 const MAX_STALE_SOURCES: usize = 1024;
 /// Nor are more losses than this, in what their cancels may reach.
 const MAX_STARTS: usize = 1024;
+/// The event that ended a loss was itself late, if so few after it moved the clock further than so many after those.
+const FEW_EVENTS: u32 = 4;
+const MANY_EVENTS: u32 = 16;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Losses {
     pub(crate) missing: MissingSpans,
     open: Option<OpenLoss>,
+    /// The oldest first.
+    unproven: VecDeque<LossEnd>,
     /// The times at which losses began. The edges of the analysis are not among them.
     starts: MissingSpans,
     /// So far before each of those is missing too. It is 0 or a power of two, so that it seldom grows.
@@ -44,6 +49,15 @@ struct OpenLoss {
     /// The time of the event before it.
     after: u64,
     has_event: bool,
+}
+
+/// Where a loss was taken to end, until enough events have come to bear that out.
+#[derive(Clone, Copy, Debug)]
+struct LossEnd {
+    time: u64,
+    events_since: u32,
+    /// The newest time after the first few of those.
+    soon_after: u64,
 }
 
 /// Where the missing spans have changed since this was last taken.
@@ -75,15 +89,15 @@ impl Losses {
 
     /// For a stream whose losses were all found beforehand.
     pub(crate) fn known(missing: MissingSpans) -> Self {
-        let (open, cancel_reach_ns, stale_sources, joining, ended, changes) = Default::default();
+        let (open, unproven, cancel_reach_ns, stale_sources, joining, ended, changes) = Default::default();
         let starts = MissingSpans::new(MAX_STARTS);
-        Self { missing, open, starts, cancel_reach_ns, stale_sources, joining, ended, changes }
+        Self { missing, open, unproven, starts, cancel_reach_ns, stale_sources, joining, ended, changes }
     }
 
     /// Whether an event would change nothing here.
     #[inline(always)]
     pub(crate) fn is_settled(&self) -> bool {
-        self.open.is_none() && !self.ended
+        self.open.is_none() && !self.ended && self.unproven.is_empty()
     }
 
     /// A message has come, or will, and the channel is or is not read from its first.
@@ -147,6 +161,7 @@ impl Losses {
 
     /// Takes an event that the clock has just observed.
     pub(crate) fn observe(&mut self, time: u64, step: Step, clock: &Clock) {
+        self.check_ends(clock);
         let Some(open) = &mut self.open else { return };
         if time.saturating_sub(clock.lateness_ns) < open.from && time < open.from.max(clock.watermark) {
             // The events around the loss are behind the watermark, so the missing ones may be too.
@@ -160,6 +175,20 @@ impl Losses {
             open.has_event = true;
             if !step.is_ahead && time >= clock.newest.max(open.until) {
                 self.close(time, clock);
+            }
+        }
+    }
+
+    /// Extends each loss that only seemed to end, since the first event after it had an old time.
+    fn check_ends(&mut self, clock: &Clock) {
+        for end in &mut self.unproven {
+            end.events_since += 1;
+            end.soon_after = if end.events_since <= FEW_EVENTS { clock.newest } else { end.soon_after };
+        }
+        while let Some(&end) = self.unproven.front().filter(|end| end.events_since == FEW_EVENTS + MANY_EVENTS) {
+            self.unproven.pop_front();
+            if end.soon_after.saturating_sub(end.time) > clock.lateness_ns.max(clock.newest - end.soon_after) {
+                self.add_span(end.time..end.soon_after + clock.lateness_ns + 1);
             }
         }
     }
@@ -220,6 +249,7 @@ impl Losses {
     fn close(&mut self, time: u64, clock: &Clock) {
         if let Some(OpenLoss { from, .. }) = self.open.take() {
             self.missing.add(from, (time + clock.lateness_ns + 1).max(from + 1));
+            self.unproven.push_back(LossEnd { time, events_since: 0, soon_after: time });
             cover(&mut self.changes.any, time..NEVER);
             self.update_from();
         }

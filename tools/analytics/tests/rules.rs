@@ -71,6 +71,18 @@ fn loss_marks_topics_that_appear_only_later_in_the_window() {
 }
 
 #[test]
+fn a_late_event_does_not_end_a_loss_or_a_late_start() {
+    let mut stream = Stream::default();
+    stream.add("A", 1, one()).add("A", 11, one()).lose().add("A", 25, one());
+    (45..70).for_each(|time| _ = stream.add("A", time, one()));
+    let after = "A 20..30?, A 40..50?, A 50..60, A 60..70";
+    let mut options = tens(0);
+    assert_eq!(replay_and_live(&options, &stream.items).spans(), format!("A 0..10, A 10..20?, {after}"));
+    options.start = Edge::Cut;
+    assert_eq!(replay_and_live(&options, &stream.items[3..]).spans(), after);
+}
+
+#[test]
 fn windows_over_an_edge_are_incomplete() {
     let mut stream = Stream::default();
     stream.add("A", 15, one()).add("A", 25, one()).add("A", 35, one());
