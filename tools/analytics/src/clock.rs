@@ -106,7 +106,8 @@ impl Clock {
         let (earlier, mut confirmed) = (self.ahead.take(), None);
         if time <= self.reach() {
             self.had_outlier |= earlier.is_some();
-            self.note_stray(earlier.unwrap_or(self.watermark).saturating_sub(time));
+            let watermark = earlier.map_or(self.watermark, |earlier| earlier.saturating_sub(self.lateness_ns));
+            self.note_stray(watermark.saturating_sub(time));
         } else if let Some(earlier) = earlier {
             self.had_outlier = false;
             self.move_to(earlier.min(time));

@@ -310,6 +310,18 @@ fn in_a_busy_stream_an_outlier_is_only_seconds_ahead() {
 }
 
 #[test]
+fn events_that_are_ahead_within_the_lateness_are_no_sign_of_disorder() {
+    let mut stream = Stream::default();
+    (0..200).for_each(|_| _ = stream.add("A", 20 * MINUTE, one()));
+    [1265, 1230, 1300, 1260, 1300].into_iter().for_each(|second| _ = stream.add("A", second * SECOND, one()));
+    stream.add("A", 23 * MINUTE, one()).add("A", 23 * MINUTE, one()).lose().add("A", 23 * MINUTE, one());
+    assert_eq!(
+        in_minutes(&replay_and_live(&options(Shape::tumbling(ns(MINUTE)), MINUTE), &stream.items)),
+        "A20 A21 A23?"
+    );
+}
+
+#[test]
 fn a_source_that_stalls_while_watermarks_go_on_loses_nothing() {
     let mut stream = Stream::default();
     stream.add("A", 1, one()).add("", 50, Body::Watermark).add("A", 2, one()).add("A", 15, one());
