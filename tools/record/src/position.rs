@@ -76,14 +76,15 @@ impl Position {
         self.known_channels() > 0 && !self.current.channels.iter().any(ChannelPosition::is_open)
     }
 
-    /// What a subscriber would have said, had it been running when the feed moved to this session.
+    /// What to record if the feed moved to this session while no recorder ran. Even a channel that had ended gets a
+    /// break, since a publisher may go on after an end mark.
     pub(crate) fn join(&mut self, session: Session) -> Vec<Notice> {
         let Some(previous) = self.session().filter(|&previous| previous != session) else {
             self.current.id = session.0;
             return Vec::new();
         };
-        let open = Channel::all(Channel::LIMIT).zip(&self.current.channels).filter(|(_, it)| it.is_open());
-        let breaks = open.map(|(channel, it)| Notice::Break { channel, after: Seq(it.next - 1), next: Seq(it.next) });
+        let known = Channel::all(Channel::LIMIT).zip(&self.current.channels).filter(|(_, it)| it.next != 0);
+        let breaks = known.map(|(channel, it)| Notice::Break { channel, after: Seq(it.next - 1), next: Seq(it.next) });
         breaks.chain([Notice::Session { previous, current: session }]).collect()
     }
 

@@ -133,7 +133,7 @@ impl Recorder {
     }
 
     /// Says which session the feed is on. If the recording was on another, that gives a `session` row, after a `break`
-    /// for each channel that had not ended. Later changes come as notices.
+    /// for each channel. Later changes come as notices.
     pub fn join(&mut self, session: Session) -> Result<(), Error> {
         self.plan.join(session);
         self.send_steps()

@@ -251,9 +251,10 @@ fn a_session_that_changed_meanwhile_is_a_break_and_one_that_returns_goes_on() {
     assert_eq!([rig.quote(NOON + 5), rig.quote(NOON + 7)], [false, true]);
     rig.finish();
     assert_eq!(rig.read("quote", &["session", "seq"]), ["00000007 1", "00000008 1", "00000007 2"]);
-    assert_eq!(rig.read("break", &["session", "after", "next", "time"]), [format!("00000007 1 2 {}", NOON + 5)]);
+    let breaks = [format!("00000007 1 2 {}", NOON + 5), format!("00000008 1 2 {}", NOON + 6)];
+    assert_eq!(rig.read("break", &["session", "after", "next", "time"]), breaks, "the second had ended");
     assert_eq!(rig.read("session", &["previous", "session"]), ["00000007 00000008", "00000008 00000007"]);
-    assert_eq!(rig.plan.summary().losses, 1);
+    assert_eq!(rig.plan.summary().losses, 2);
 }
 
 #[test]
