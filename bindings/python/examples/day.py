@@ -2,7 +2,7 @@
 
 import subprocess
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from decimal import Decimal
 from pathlib import Path
 from typing import NamedTuple
@@ -69,15 +69,20 @@ def market(*options: str) -> Iterator[None]:
     command = ["tickcast", "publish", *DAY, "--book", "levels", "--linger", "forever", *options]
     with subprocess.Popen(command) as publisher:
         try:
+            with suppress(subprocess.TimeoutExpired):
+                raise SystemExit(publisher.wait(0.5))  # It could not start, and has said why.
             yield
         finally:
             publisher.terminate()
 
 
 if __name__ == "__main__":
-    if not Path("state").exists():  # Or the archive would get the day twice.
+    if not Path("ticks/_SUCCESS").exists():
+        if Path("state").exists():  # The archive would get the day twice.
+            raise SystemExit("state is from another run, or one that was cut short; move it and ticks away")
         with market("--dir", "state"):
             subprocess.run(["tickcast", "record", "--into", "ticks", "--from", "earliest", "--until-end"], check=True)
+        Path("ticks/_SUCCESS").touch()
 
     plot("day.png")
 
