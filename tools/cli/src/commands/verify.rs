@@ -17,6 +17,7 @@ use crate::options::past::{PastArgs, explain};
 #[command(
     after_help = "The exit status is 3 if there is a hole, a gap of the source, or damage.\n\nExample:\n  tickcast verify state"
 )]
+#[command(mut_arg("snapshot", |arg| arg.hide(true)))]
 pub(crate) struct Args {
     #[command(flatten)]
     past: PastArgs,

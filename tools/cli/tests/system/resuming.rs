@@ -264,7 +264,13 @@ fn a_file_that_is_always_ready_starves_no_pipe() {
 #[test]
 fn options_that_would_do_nothing_are_refused() {
     isolated(|| {
-        for option in ["--retain-size 1GiB", "--segment-size 1MiB", "--retain-age 1h", "--sync-interval 1s"] {
+        for option in [
+            "--retain-size 1GiB",
+            "--segment-size 1MiB",
+            "--retain-age 1h",
+            "--snapshot-values 9",
+            "--sync-interval 1s",
+        ] {
             publish(&format!("- --no-gapfill {option}"), 2).assert_said(&["--no-gapfill", "tickcast gapfill"]);
         }
         publish("- --again", 2).assert_said(&["regular files"]);
