@@ -71,8 +71,10 @@ impl Columns {
         }
         columns.idle = options.mappings.iter().map(|mapping| columns.why_idle(mapping, &index, options)).collect();
         if layout.is_plain() {
-            columns.doubts = Doubts::new(&columns, &index, options);
-            columns.rivals = rivals::find(&columns, &index, options);
+            let unused: Vec<_> = columns.unused().collect();
+            columns.doubts = Doubts::new(&columns.names, &unused, &index, options);
+            let column_of = |field| columns.has(field).then(|| columns.column(field));
+            columns.rivals = rivals::find(layout, (&columns.names, &index), column_of, &unused, options);
         }
         let needed = layout.needs.split_ascii_whitespace().find(|name| index.find(name).is_none());
         if let Step::Refused(rows) = layout.step {

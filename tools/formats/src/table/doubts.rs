@@ -1,6 +1,5 @@
 //! The columns of a plain table whose names suggest that a row may be no quote or trade. `plain` checks each row by them.
 
-use super::columns::Columns;
 use super::names::{Names, has_stem, is_among};
 use crate::InputOptions;
 use crate::fields::{Field, bare};
@@ -67,17 +66,16 @@ impl Doubts {
         self.of_quotes.is_some() || !self.verdicts.is_empty() || !self.claims.is_empty()
     }
 
-    pub(super) fn new(columns: &Columns, index: &Names, options: &InputOptions) -> Self {
+    pub(super) fn new(names: &[String], unused: &[usize], index: &Names, options: &InputOptions) -> Self {
         if options.declines(Field::Kind) {
             return Self { are_settled: true, ..Self::default() };
         }
         let declined = options.mappings.iter().filter(|mapping| mapping.column.is_empty());
         let declined: Vec<_> = declined.flat_map(|mapping| index.all(mapping.field.usual_names())).collect();
-        let names = &columns.names;
         // Liquidity is added or removed by a trade, and a state beside a country is a place.
         let place = index.find("country").and(index.find("state"));
         let is_harmless = |&column: &usize| has_stem("liquidity", &bare(&names[column])) || Some(column) == place;
-        let others: Vec<_> = columns.unused().filter(|it| !declined.contains(it) && !is_harmless(it)).collect();
+        let others: Vec<_> = unused.iter().copied().filter(|it| !declined.contains(it) && !is_harmless(it)).collect();
         let is_unused = |column: &usize| others.binary_search(column).is_ok();
         let suggests = |(names, what): (&str, &'static str)| {
             let column = index.all(names.split(' ').next()?).find(is_unused)?;

@@ -41,6 +41,8 @@ pub(super) struct Layout {
     /// A row is the market's whole state, less what did not change. So a trade's blank price or size is that of the trade
     /// before it, and its bid and ask hold for later quotes.
     pub(super) rows_are_states: bool,
+    /// A trade may be corrected later, by a row with other names.
+    pub(super) has_corrections_apart: bool,
     /// Of [`Field::Kind`]. Any other code makes a bad row.
     pub(super) kinds: Codes<RowKind>,
     /// Of [`Field::Aggressor`]. Any other code names no side.
@@ -176,6 +178,7 @@ impl Layout {
         price_places: 0,
         blank: Some(Blank::Empty),
         rows_are_states: false,
+        has_corrections_apart: false,
         kinds: &[("", RowKind::ByContent), ("quote", RowKind::Quote), ("trade", RowKind::Trade)],
         sides: &[
             ("bu*", Aggressor::Buyer),

@@ -27,6 +27,7 @@ mod row_reader;
 mod split;
 mod ticks;
 mod topics;
+mod trade_times;
 mod values;
 
 use crate::batch::Batch;

@@ -29,7 +29,7 @@ const CURE: &str = "remove such rows; or if a column says which are quotes or tr
 #[inline(always)]
 pub(super) fn kind(row: Row<'_>) -> Read<RowKind> {
     if !row.columns.rivals.is_empty() {
-        rivals::check(row)?;
+        check_rivals(row)?;
     }
     let text = row.get(Field::Kind);
     if !text.is_empty() {
@@ -70,6 +70,16 @@ pub(super) fn assumptions(columns: &Columns) -> impl Iterator<Item = &'static st
     ]
     .into_iter()
     .filter_map(|(holds, assumption)| holds.then_some(assumption))
+}
+
+fn check_rivals(row: Row<'_>) -> Read<()> {
+    for &(column, claim) in &row.columns.rivals {
+        let text = Some(row.cells.get(column)).filter(|text| !is_no_value(text));
+        if let Some(doubt) = text.and_then(|text| rivals::doubt(&|field| row.get(field), text, claim)) {
+            return Err(Problem::ambiguous(Cell::Column(column), doubt));
+        }
+    }
+    Ok(())
 }
 
 /// Arrays of numbers have no blanks, so the half of a row that did not happen is all zeros.

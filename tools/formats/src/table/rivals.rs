@@ -1,10 +1,8 @@
 //! The columns of a plain table that are not read, but may have a row's true time, instrument, price or size. A row in
 //! which one does stops the run, whatever its kind, until an option says which column is meant.
 
-use super::columns::Columns;
-use super::layout::Times;
+use super::layout::{CellOf, Layout, Times};
 use super::names::{Names, has_stem, is_among, zone_in};
-use super::row::{Cell, Problem, Read, Row};
 use crate::fields::{Field, bare, without_remark};
 use crate::number::{is_no_value, is_zero, whole};
 use crate::time::written;
@@ -43,30 +41,35 @@ pub(super) enum Claim {
     Value(Field),
 }
 
-pub(super) fn find(columns: &Columns, index: &Names, options: &InputOptions) -> Vec<Rival> {
-    let unused: Vec<_> = columns.unused().collect();
+pub(super) fn find(
+    layout: &Layout,
+    (names, index): (&[String], &Names),
+    column_of: impl Fn(Field) -> Option<usize>,
+    unused: &[usize],
+    options: &InputOptions,
+) -> Vec<Rival> {
+    let has = |field| column_of(field).is_some();
     let named = |names| index.all(names).filter(|column| unused.binary_search(column).is_ok());
     let is_given = |field| options.mappings.iter().any(|mapping| mapping.field == field);
-    let is_read_from = |field, names| !is_given(field) && index.all(names).any(|it| it == columns.column(field));
+    let is_read_from = |field, names| !is_given(field) && index.all(names).any(|it| Some(it) == column_of(field));
     let mut rivals = Vec::new();
 
-    let time_has_zone = columns.names.get(columns.column(Field::Time)).is_some_and(|name| zone_in(name).is_some());
+    let time_has_zone = column_of(Field::Time).is_some_and(|column| zone_in(&names[column]).is_some());
     if options.timezone.is_none() && !time_has_zone {
         rivals.extend(named(UTC_TIMES).filter(|_| !is_given(Field::Time)).map(|column| (column, Claim::UtcTime)));
         rivals.extend(named(ZONES).map(|column| (column, Claim::Zone)));
-        rivals.extend((columns.layout.times == Times::NewYork).then(|| (columns.column(Field::Venue), Claim::Abroad)));
+        rivals.extend(column_of(Field::Venue).filter(|_| layout.times == Times::NewYork).map(|it| (it, Claim::Abroad)));
     }
-    let is_one_contract = options.declines(Field::Suffix) || (options.symbol.is_some() && !columns.has(Field::Symbol));
-    if !(columns.has(Field::Topic) || is_given(Field::Symbol) || is_one_contract) {
+    let is_one_contract = options.declines(Field::Suffix) || (options.symbol.is_some() && !has(Field::Symbol));
+    if !(has(Field::Topic) || is_given(Field::Symbol) || is_one_contract) {
         rivals.extend(named(TERMS).map(|column| (column, Claim::Term)));
     }
     let (is_dated, is_amount) =
         (is_read_from(Field::Time, Field::Date.usual_names()), is_read_from(Field::Size, "amount"));
     let has_bare_price = is_read_from(Field::Price, "price px prc");
-    let has_bare_size =
-        columns.has(Field::Price) && is_read_from(Field::Size, "size qty quantity shares volume vol amount");
-    for &column in &unused {
-        let name = bare(without_remark(&columns.names[column]));
+    let has_bare_size = has(Field::Price) && is_read_from(Field::Size, "size qty quantity shares volume vol amount");
+    for &column in unused {
+        let name = bare(without_remark(&names[column]));
         if is_dated {
             let by_name = is_among(CLOCKS, name.as_bytes()) || has_stem(CLOCK_STEMS, &name);
             rivals.push((column, Claim::Clock { by_name }));
@@ -82,15 +85,9 @@ pub(super) fn find(columns: &Columns, index: &Names, options: &InputOptions) -> 
     rivals
 }
 
-pub(super) fn check(row: Row<'_>) -> Read<()> {
-    let filled = row.columns.rivals.iter().filter(|&&(column, _)| !is_no_value(row.cells.get(column)));
-    let mut doubts = filled.filter_map(|&(column, claim)| Some((column, doubt(row, row.cells.get(column), claim)?)));
-    doubts.next().map_or(Ok(()), |(column, doubt)| Err(Problem::ambiguous(Cell::Column(column), doubt)))
-}
-
 /// What a rival's cell leaves open, with the cure.
-fn doubt(row: Row<'_>, text: &[u8], claim: Claim) -> Option<&'static str> {
-    let time = row.get(Field::Time);
+pub(super) fn doubt(cell: CellOf<'_, '_>, text: &[u8], claim: Claim) -> Option<&'static str> {
+    let time = cell(Field::Time);
     let lacks_zone = || {
         let written = written::parse(time, &mut Some(DateOrder::DayFirst));
         let written = written.or_else(|_| written::parse(time, &mut Some(DateOrder::MonthFirst)));
@@ -111,12 +108,12 @@ fn doubt(row: Row<'_>, text: &[u8], claim: Claim) -> Option<&'static str> {
         Claim::Abroad => (text.len() > 2 && !is_among(US_VENUES, text) && lacks_zone())
             .then_some("the columns are like TAQ's, but the venue is not; give the times' zone, like --timezone UTC"),
         // A contract's own name has its month or its strike in it.
-        Claim::Term => (!is_zero(text) && !row.get(Field::Symbol).iter().any(u8::is_ascii_digit)).then_some(
+        Claim::Term => (!is_zero(text) && !cell(Field::Symbol).iter().any(u8::is_ascii_digit)).then_some(
             "several contracts may share the row's symbol; give a column that names each with --column symbol=NAME, or \
              one to join to it with --column suffix=NAME; or if the symbol is enough, add --column suffix=",
         ),
         // Beside a quote, a last price repeats an old trade.
-        Claim::Value(field) if is_no_value(row.get(Field::Price)) || digits(text) == digits(row.get(field)) => None,
+        Claim::Value(field) if is_no_value(cell(Field::Price)) || digits(text) == digits(cell(field)) => None,
         Claim::Value(Field::Price) => Some("that may be the trade's price; say which is with --column price=NAME"),
         // `Filled` may hold a word, and `Units` the unit's name.
         Claim::Value(_) => text

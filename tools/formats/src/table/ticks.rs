@@ -11,6 +11,7 @@ use super::layout::{CellOf, RowKind, Step};
 use super::names::is_among;
 use super::row::{Problem, Read, Row};
 use super::topics::Topics;
+use super::trade_times::TradeTimes;
 use super::values::{SIDES, ValueReader, trade_of};
 use crate::Blank;
 use crate::batch::Batch;
@@ -19,7 +20,7 @@ use crate::market::{self, MAX_SYMBOLS, Side};
 use crate::number::{self, is_no_value, whole};
 use crate::parser::Context;
 
-/// What a file's quotes have left for the blank cells of later ones.
+/// What a file's rows have left for the blank cells and the corrections of later ones.
 pub(super) struct Ticks {
     given_blank: Option<Blank>,
     /// Whether some bid, and some ask, has had a price. Until then a blank one is empty whatever blanks mean.
@@ -28,6 +29,8 @@ pub(super) struct Ticks {
     latest: HashMap<Box<[u8]>, [Side; 2], RandomState>,
     /// There too, the topic of the latest trade, and its price and size.
     last_trade: (Vec<u8>, Side),
+    /// Only where a correction may come.
+    trade_times: TradeTimes,
     /// What the latest row that gave nothing was.
     pub(super) passed_over: &'static str,
 }
@@ -50,12 +53,14 @@ impl Ticks {
             has_priced: [false; 2],
             latest: HashMap::default(),
             last_trade: (Vec::new(), (None, None)),
+            trade_times: TradeTimes::default(),
             passed_over: "",
         }
     }
 
     pub(super) fn state(&self) -> Option<[bool; 2]> {
-        (self.latest.is_empty() && self.last_trade.1 == (None, None)).then_some(self.has_priced)
+        (self.latest.is_empty() && self.last_trade.1 == (None, None) && self.trade_times.is_empty())
+            .then_some(self.has_priced)
     }
 
     /// A row was skipped that may have changed any side, and an empty side is safer than an old price.
@@ -97,14 +102,14 @@ impl Ticks {
     fn read_other(
         &mut self,
         values: &mut ValueReader,
-        (topic, time): (&[u8], Timestamp),
+        (topic, mut time): (&[u8], Timestamp),
         row: Row<'_>,
         kind: RowKind,
         out: &mut Batch,
     ) -> Read<()> {
-        let body = match kind {
+        let mut body = match kind {
             RowKind::Status => status(row),
-            RowKind::Cancel => Ok(cancel(values, row, [Field::TradeId, Field::Price, Field::Size])?),
+            RowKind::Cancel => Ok(cancel(values, row, [Field::TradeId, Field::Price, Field::Size])?.into()),
             RowKind::Correction if [Field::OldId, Field::OldPrice].into_iter().all(|old| is_no_value(row.get(old))) => {
                 check_corrects_no_trade(values, row)?;
                 self.pass_over("corrections that are of no trade, passed over", out);
@@ -122,9 +127,23 @@ impl Ticks {
                 self.sides(values, topic, row, out)?;
             }
             RowKind::Correction => {
-                out.push(topic, time, cancel(values, row, [Field::OldId, Field::OldPrice, Field::OldSize])?)
+                let cancel = cancel(values, row, [Field::OldId, Field::OldPrice, Field::OldSize])?;
+                out.push(topic, time, cancel.into());
+                match (self.trade_times.find(topic, cancel), &mut body) {
+                    (Some(original), _) => time = original,
+                    (None, Ok(Body::Trade(trade))) => {
+                        out.count("corrected trades whose first time is not known, flagged no_price");
+                        *trade = trade.with_flags(trade.flags() | TradeFlags::NO_PRICE);
+                    }
+                    (None, _) => {}
+                }
             }
             _ => {}
+        }
+        if (row.layout().has_corrections_apart || row.has(Field::OldId) || row.has(Field::OldPrice))
+            && let Ok(Body::Trade(trade)) = body
+        {
+            self.trade_times.add(topic, Cancel::of(trade), time);
         }
         match body {
             Ok(body) => out.push(topic, time, body),
@@ -259,9 +278,9 @@ fn check_corrects_no_trade(values: &mut ValueReader, row: Row<'_>) -> Read<()> {
     Err(Problem::new(Field::Kind, format_args!("it does not say which trade it corrects; {cure}")))
 }
 
-fn cancel(values: &mut ValueReader, row: Row<'_>, [id, price, size]: [Field; 3]) -> Read<Body<'static>> {
+fn cancel(values: &mut ValueReader, row: Row<'_>, [id, price, size]: [Field; 3]) -> Read<Cancel> {
     let cancel = Cancel::new(number::id(row.get(id)).unwrap_or(0));
-    Ok(cancel.with_price(values.price(row, price)?, values.size(row, size)?).into())
+    Ok(cancel.with_price(values.price(row, price)?, values.size(row, size)?))
 }
 
 #[inline(always)]

@@ -288,6 +288,27 @@ fn refinitiv_keeps_what_did_not_change() {
 }
 
 #[test]
+fn a_corrected_trade_has_its_first_time_or_else_sets_no_price() {
+    let trade = |symbol, id| format!(r#"{{"T":"t","S":"{symbol}","i":{id},"p":1,"s":2,"t":"{AT}{id}Z"}}"#);
+    let correction = |old, new| {
+        format!(r#"{{"T":"c","S":"A","oi":{old},"op":1,"os":2,"ci":{new},"cp":3,"cs":2,"t":"2026-07-13T19:00:00Z"}}"#)
+    };
+    let rows = [trade("A", 1), trade("A", 2), trade("B", 3), correction(1, 4), correction(4, 5), correction(3, 6)];
+    let outcome = read_with("stream", rows.join("\n"), |_| {});
+    let trades = Vec::from_iter(outcome.says("first time is not known").lines.iter().skip(4).step_by(2).cloned());
+    let corrected = format!("{AT}1 A trade 3x2");
+    assert_eq!(trades, [&corrected, &corrected, "2026-07-13T19:00:00 A trade 3x2 flags 32"]);
+
+    let header = "#RIC,Date-Time,Type,Price,Volume,Original Price,Original Volume";
+    let text = format!("{header}\nA,{AT}Z,Trade,1,2,,\nA,2026-07-13T19:00:00Z,Correction,3,2,1,2\n");
+    read_with("report", text, |_| {}).is(&[
+        &format!("{AT} A trade 1x2"),
+        "2026-07-13T19:00:00 A cancel #0 1x2",
+        &format!("{AT} A trade 3x2"),
+    ]);
+}
+
+#[test]
 fn refinitivs_local_times_need_an_offset_or_a_zone() {
     let with = "#RIC,Date[L],Time[L],GMT Offset,Type,Price\nA.T,20260713,23:00:00.1,+9,Trade,1\n";
     let without = with.replace("GMT Offset,", "").replace("+9,", "");

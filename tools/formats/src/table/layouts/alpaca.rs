@@ -19,6 +19,7 @@ pub(super) const STREAM: Layout = Layout {
         (Field::Aggressor, "tks"),
     ],
     market_of: Some(markets::of_alpaca),
+    has_corrections_apart: true,
     kinds: &[
         ("q", RowKind::Quote),
         ("t", RowKind::Trade),
@@ -61,6 +62,7 @@ pub(super) const HISTORY: Layout = Layout {
     name: "Alpaca's history",
     identified_by: &["t c z p|bp|ap", "t p s tks", "timestamp conditions tape exchange|bid_exchange"],
     columns: &[(Field::Tape, "z tape"), (Field::Aggressor, "tks"), (Field::Correction, "u update")],
+    has_corrections_apart: false,
     kinds: Layout::BASE.kinds,
     corrections: &[
         ("", Correction::Stands),
