@@ -67,18 +67,19 @@ impl Batch {
     /// Adds a tick. The caller has checked the topic and the size of a payload.
     #[inline(always)]
     pub(crate) fn push(&mut self, topic: &[u8], time: Timestamp, body: Body<'_>) {
+        self.push_stamped(topic, time, body, self.stamp);
+    }
+
+    /// For a caller that has the stamp at hand, which is slow to read back just after it was set.
+    #[inline(always)]
+    pub(crate) fn push_stamped(&mut self, topic: &[u8], time: Timestamp, body: Body<'_>, stamp: SourceStamp) {
         let append = |all: &mut Vec<u8>, bytes: &[u8]| {
             all.extend_from_slice(bytes);
             (all.len() - bytes.len()) as u32..all.len() as u32
         };
         let payload = body.payload().map_or(0..0, |payload| append(&mut self.payloads, payload));
-        let stored = Stored {
-            time,
-            body: body.with_payload(&[]),
-            stamp: self.stamp,
-            topic: append(&mut self.new_topics, topic),
-            payload,
-        };
+        let stored =
+            Stored { time, body: body.with_payload(&[]), stamp, topic: append(&mut self.new_topics, topic), payload };
         self.entries.push(Entry { place: self.place, item: Item::Tick(stored) });
     }
 
@@ -124,11 +125,12 @@ impl Batch {
         stored.body.with_payload(&self.payloads[span(&stored.payload)])
     }
 
-    /// The topic, if it is valid and the stored body is all of the tick's.
+    /// The topic, if it has one and the stored body is all of the tick's. Whoever added it has checked it.
     #[inline(always)]
     pub(crate) fn plain_topic(&self, stored: &Stored) -> Option<&str> {
-        let topic = self.topics.get(span(&stored.topic))?;
-        (stored.payload.is_empty() && Kind::of(&stored.body).has_topic() && Topic::new(topic).is_ok()).then_some(topic)
+        let topic = self.topics.get(span(&stored.topic)).filter(|it| (1..=Topic::MAX_BYTES).contains(&it.len()))?;
+        debug_assert!(Topic::new(topic).is_ok());
+        (stored.payload.is_empty() && Kind::of(&stored.body).has_topic()).then_some(topic)
     }
 
     /// Lends a tick's topic, body and stamp, with none of the checks that make a [`Tick`].

@@ -1,35 +1,27 @@
 //! DBN, Databento's binary encoding, in its versions 1 to 3.
 
-use std::collections::HashMap;
-
 use dbn::decode::dbn::fsm::{DbnFsm, ProcessResult};
-use dbn::{
-    BboMsg, CbboMsg, Cmbp1Msg, ImbalanceMsg, MboMsg, Mbp1Msg, Mbp10Msg, Record as _, RecordRef, StatusMsg, TradeMsg,
-    TsSymbolMap, rtype, v1, v2, v3,
-};
-use foldhash::fast::RandomState;
+use dbn::{ImbalanceMsg, MboMsg, Mbp10Msg, Record as _, RecordRef, StatusMsg, rtype, v1, v2, v3};
 use tickcast_book::PriceLevel;
 use tickcast_wire::{Aggressor, Decimal, Side, SourceStamp, Timestamp, Topic, Trade};
 
 use super::fields::{self, DefinitionFields, ImbalanceFields, StatisticFields, is_sampled, passed_over, price};
+use super::instruments::{Instruments, Mention, Naming};
 use super::records::{Content, OrderRecord, Record, Records};
-use crate::InputOptions;
+use super::top::Top;
 use crate::batch::Batch;
 use crate::error::{Fault, Place};
-use crate::market::{self, bytes_at};
-use crate::output::{OWN_DATASET, symbol_of, venue_of};
+use crate::market::bytes_at;
+use crate::output::OWN_DATASET;
 use crate::parser::{Context, Parser, Silence};
 
 /// Room for the symbols of several million instruments.
 const MAX_METADATA_BYTES: u32 = 1 << 30;
-/// Past this many instruments, their names are worked out anew.
-const MAX_NAMES: usize = 1 << 16;
-const DAY_NS: u64 = 86_400_000_000_000;
+const NO_TIME: &str = "the record has no time";
 const TOO_SHORT: &str = "the record is too short for its type";
 
 #[derive(Default)]
 pub(crate) struct Dbn {
-    options: InputOptions,
     decoder: DbnFsm,
     /// Gathered here, since the decoder would allocate whatever length a damaged file claims.
     metadata: Vec<u8>,
@@ -37,24 +29,13 @@ pub(crate) struct Dbn {
     /// Some record was of a type that is read.
     has_content: bool,
     has_bars: bool,
-    symbols: TsSymbolMap,
-    /// Of a file that tickcast wrote: each instrument's topic, from id 1.
-    own_topics: Vec<String>,
+    naming: Naming,
+    instruments: Instruments,
     records: Records,
-    /// The metadata maps symbols by whole days, but a record may map one from any instant.
-    has_mapping_records: bool,
-    /// By instrument. Working them out for each record would take a third of the time.
-    names: HashMap<u32, Names, RandomState>,
 }
 
-#[derive(Default)]
-struct Names {
-    /// The day and the publisher for which they hold.
-    scope: Option<(u64, u16)>,
-    /// The topic, and then the symbol.
-    text: Vec<u8>,
-    topic_bytes: usize,
-}
+/// The outer error is of a bad record, and the inner ends the file.
+type Outcome = Result<Result<(), String>, String>;
 
 /// `Some` of the expression if the record has one of the layouts. It returns from the caller if the record is too short.
 macro_rules! if_layout {
@@ -69,7 +50,9 @@ macro_rules! if_layout {
 impl Dbn {
     pub(crate) fn new(context: &Context) -> Result<Self, Fault> {
         let decoder = DbnFsm::builder().upgrade_policy(dbn::VersionUpgradePolicy::AsIs).build().map_err(damaged)?;
-        Ok(Self { options: context.options.clone(), decoder, records: Records::new(context), ..Self::default() })
+        let (options, records) = (context.options.clone(), Records::new(context));
+        let naming = Naming { options, venue_is_publisher: records.venue_is_publisher, ..Naming::default() };
+        Ok(Self { decoder, naming, records, ..Self::default() })
     }
 
     /// Takes as much of `bytes` as is metadata, and returns that length.
@@ -90,9 +73,9 @@ impl Dbn {
         match self.decoder.process() {
             ProcessResult::Metadata(metadata) if metadata.mappings.is_empty() => {}
             ProcessResult::Metadata(metadata) => {
-                self.symbols = metadata.symbol_map().map_err(damaged)?;
+                self.naming.symbols = metadata.symbol_map().map_err(damaged)?;
                 if metadata.dataset == OWN_DATASET && metadata.symbols.iter().all(|it| Topic::new(it).is_ok()) {
-                    self.own_topics = metadata.symbols;
+                    self.naming.own_topics = metadata.symbols;
                 }
             }
             ProcessResult::Err(error) => return Err(damaged(error)),
@@ -101,15 +84,40 @@ impl Dbn {
         Ok(missing)
     }
 
-    /// The outer error is of a bad record, and the inner ends the file.
-    fn read_record(&mut self, out: &mut Batch) -> Result<Result<(), String>, String> {
+    /// It is inlined for each common type, so that what depends on the type is settled once.
+    #[inline(always)]
+    fn read_top(&mut self, rtype: u8, bytes: &[u8], out: &mut Batch) -> Outcome {
+        let top = Top::new(rtype, bytes).ok_or(TOO_SHORT)?;
+        self.has_content = true;
+        let (received, flags) = (time(top.receive_ns()), top.flags());
+        let time = if is_sampled(rtype.into()) { received } else { event_time(top.event_ns()) }.ok_or(NO_TIME)?;
+        let (instrument, publisher, named_at) = (top.instrument(), top.publisher(), received.unwrap_or(time));
+        let mention = Mention { instrument, publisher, time: named_at, is_definition: false, raw_symbol: None };
+        let names = self.instruments.names(&self.naming, mention)?;
+        check_trade(top.event())?;
+        let (trade, quote) = (trade(top.event()), top.quote());
+        if quote.is_some() && names.quote_slot.is_none() {
+            names.quote_slot = self.records.quote_slot(names.topic_and_symbol().0);
+        }
+        out.stamp = stamp(&self.naming, received, flags, top.sequence());
+        let ((topic, symbol), publisher) = (names.topic_and_symbol(), Some(publisher.into()));
+        let content = quote.map_or(Content::Trade, Content::Quote);
+        let record = Record { topic, symbol, time, publisher, channel: 0, flags, content, trade };
+        self.records.push_top(&record, names.quote_slot, out);
+        Ok(Ok(()))
+    }
+
+    /// Reads what the decoder has just decoded.
+    fn read_decoded(&mut self, out: &mut Batch) -> Outcome {
         let Some(record) = self.decoder.last_record() else { return Ok(Ok(())) };
         let (header, version) = (record.header(), self.decoder.input_dbn_version().unwrap_or(dbn::DBN_VERSION));
         let Some(content) = content(record, version, &mut self.records.levels)? else {
             self.has_bars |= (rtype::OHLCV_1S..=rtype::OHLCV_EOD).contains(&header.rtype);
-            self.has_mapping_records |= header.rtype == rtype::SYMBOL_MAPPING;
+            self.naming.has_mapping_records |= header.rtype == rtype::SYMBOL_MAPPING;
             match header.rtype {
-                rtype::SYMBOL_MAPPING => self.symbols.on_record(record).map_err(|error| damaged(error).problem)?,
+                rtype::SYMBOL_MAPPING => {
+                    self.naming.symbols.on_record(record).map_err(|error| damaged(error).problem)?
+                }
                 rtype::ERROR if reports_skipping(record, version) => self.records.skipped_by_gateway(out),
                 other => out.count(passed_over(Some(other.into()))),
             }
@@ -118,50 +126,34 @@ impl Dbn {
         self.has_content = true;
         let received = received(record, version);
         let is_untimed = matches!(content, Content::Other(_)) && time(header.ts_event).is_none();
-        let time = match is_untimed || is_sampled(header.rtype.into()) {
-            true => received,
-            false => i64::try_from(header.ts_event).ok().map(|_| Timestamp(header.ts_event)),
+        let time = if is_untimed { received } else { event_time(header.ts_event) }.ok_or(NO_TIME)?;
+        let mention = Mention {
+            instrument: header.instrument_id,
+            publisher: header.publisher_id,
+            time: received.unwrap_or(time),
+            is_definition: header.rtype == rtype::INSTRUMENT_DEF,
+            raw_symbol: raw_symbol(record, version),
         };
-        let time = time.ok_or("the record has no time")?;
-        let named_at = received.unwrap_or(time).0;
-        let scope = (named_at / DAY_NS, header.publisher_id);
-        let lasts = !self.has_mapping_records && header.rtype != rtype::INSTRUMENT_DEF;
-        if self.names.len() == MAX_NAMES {
-            self.names.clear();
-        }
-        let names = self.names.entry(header.instrument_id).or_default();
-        if !lasts || names.scope != Some(scope) {
-            names.scope = None;
-            let (mut id, mut publisher) = (itoa::Buffer::new(), itoa::Buffer::new());
-            let symbol = self.symbols.get_for_ts(named_at, header.instrument_id).map(String::as_str);
-            let symbol = symbol.or_else(|| raw_symbol(record, version));
-            let own_symbol = symbol.unwrap_or_else(|| id.format(header.instrument_id));
-            let symbol = symbol.or(self.options.symbol.as_deref()).unwrap_or(own_symbol);
-            let venue = if self.records.venue_is_publisher { publisher.format(header.publisher_id) } else { "ALL" };
-            let market = fields::market(Some(header.publisher_id.into()));
-            match self.own_topics.get((header.instrument_id as usize).wrapping_sub(1)) {
-                Some(topic) if self.options.topic.is_default() => topic.as_bytes().clone_into(&mut names.text),
-                own => {
-                    let (venue, symbol) =
-                        own.map_or((venue, symbol), |it| (venue_of(it).unwrap_or(venue), symbol_of(it)));
-                    (self.options.topic.render(market, venue.as_bytes(), symbol.as_bytes(), &mut names.text))
-                        .map_err(|cause| format!("symbol {symbol:?}: {cause}"))?;
-                }
-            }
-            names.topic_bytes = names.text.len();
-            names.text.extend_from_slice(own_symbol.as_bytes());
-            names.scope = lasts.then_some(scope);
-        }
+        let (topic, symbol) = self.instruments.names(&self.naming, mention)?.topic_and_symbol();
         let publisher = Some(header.publisher_id.into());
-        let flags =
-            if_layout!(record is MboMsg, Mbp1Msg, Mbp10Msg, Cmbp1Msg, TradeMsg, BboMsg, CbboMsg => record.flags.raw());
+        let flags = if_layout!(record is MboMsg, Mbp10Msg => record.flags.raw()).unwrap_or(0);
         let channel = if_layout!(record is MboMsg => record.channel_id).unwrap_or(0);
-        let (trade, sequence) = (trade(record)?, sequence(record, version)?);
-        let is_made_up = !self.own_topics.is_empty() && flags.unwrap_or(0) & dbn::flags::BAD_TS_RECV != 0;
-        out.stamp = SourceStamp::new(received.filter(|_| !is_made_up), sequence.map(u64::from));
-        let ((topic, symbol), flags) = (names.text.split_at(names.topic_bytes), flags.unwrap_or(0));
+        let event = if_layout!(record is MboMsg, Mbp10Msg => (record.price, record.size, record.action as u8, record.side as u8));
+        check_trade(event)?;
+        let trade = trade(event);
+        out.stamp = stamp(&self.naming, received, flags, sequence(record, version)?);
         Ok(self.records.push(&Record { topic, symbol, time, publisher, channel, flags, content, trade }, out))
     }
+}
+
+#[inline(always)]
+fn stamp(naming: &Naming, received: Option<Timestamp>, flags: u8, sequence: Option<u32>) -> SourceStamp {
+    let is_made_up = !naming.own_topics.is_empty() && flags & dbn::flags::BAD_TS_RECV != 0;
+    SourceStamp::new(received.filter(|_| !is_made_up), sequence.map(u64::from))
+}
+
+fn event_time(ns: u64) -> Option<Timestamp> {
+    i64::try_from(ns).is_ok().then_some(Timestamp(ns))
 }
 
 fn time(ns: u64) -> Option<Timestamp> {
@@ -183,7 +175,7 @@ fn sequence(record: RecordRef<'_>, version: u8) -> Result<Option<u32>, &'static 
         ..3 => if_layout!(record is v1::StatMsg => record.sequence),
         _ => if_layout!(record is v3::StatMsg => record.sequence),
     };
-    Ok(of_statistic.or(if_layout!(record is MboMsg, Mbp1Msg, Mbp10Msg, TradeMsg, BboMsg => record.sequence)))
+    Ok(of_statistic.or(if_layout!(record is MboMsg, Mbp10Msg => record.sequence)))
 }
 
 fn raw_symbol(record: RecordRef<'_>, version: u8) -> Option<&str> {
@@ -201,24 +193,27 @@ fn reports_skipping(record: RecordRef<'_>, version: u8) -> bool {
     fields::reports_skipping(code, record.as_ref())
 }
 
-fn trade(record: RecordRef<'_>) -> Result<Option<Trade>, &'static str> {
-    let event = if_layout!(record is MboMsg, Mbp1Msg, Mbp10Msg, Cmbp1Msg, TradeMsg =>
-        (record.price, record.size, record.action as u8, record.side as u8));
-    let Some((billionths, size, b'T', side)) = event else { return Ok(None) };
-    // An auction that matched nothing is announced too.
-    if (price(billionths), size) == (None, 0) {
-        return Ok(None);
-    }
+/// From a record's price, size, action and side. An auction that matched nothing is announced too, and gives none.
+#[inline(always)]
+fn trade(event: Option<(i64, u32, u8, u8)>) -> Option<Trade> {
+    let Some((billionths, size, b'T', side)) = event else { return None };
     let aggressor = fields::side(side).map(|side| if side == Side::Bid { Aggressor::Buyer } else { Aggressor::Seller });
-    let trade = Trade::new(price(billionths).ok_or("a trade needs a price")?, Decimal::from(size));
-    Ok(Some(trade.with_aggressor(aggressor)))
+    Some(Trade::new(price(billionths)?, Decimal::from(size)).with_aggressor(aggressor))
+}
+
+/// It is apart from [`trade`], since a trade that lay in a `Result` would be copied in odd pieces, which are slow to read.
+#[inline(always)]
+fn check_trade(event: Option<(i64, u32, u8, u8)>) -> Result<(), &'static str> {
+    match event {
+        Some((billionths, 1.., b'T', _)) if price(billionths).is_none() => Err("a trade needs a price"),
+        _ => Ok(()),
+    }
 }
 
 /// `None` for a record that is not of an instrument, or gives nothing.
 fn content(record: RecordRef<'_>, version: u8, levels: &mut [Vec<PriceLevel>; 2]) -> Result<Option<Content>, String> {
     Ok(match record.header().rtype {
         rtype::MBO => if_layout!(record is MboMsg => Content::Order(order(record)?)),
-        rtype::MBP_0 => Some(Content::Trade),
         rtype::MBP_10 => if_layout!(record is Mbp10Msg => {
             let level = |billionths, size: u32, orders: u32| {
                 Some(PriceLevel { price: price(billionths)?, size: size.into(), orders: (orders > 0).then_some(orders.into()) })
@@ -232,11 +227,7 @@ fn content(record: RecordRef<'_>, version: u8, levels: &mut [Vec<PriceLevel>; 2]
             Content::Other(fields::status(record.action.into(), record.is_trading(), record.is_quoting()))
         }),
         rtype::IMBALANCE | rtype::STATISTICS | rtype::INSTRUMENT_DEF => about_instrument(record, version)?,
-        _ => if_layout!(record is Mbp1Msg, Cmbp1Msg, BboMsg, CbboMsg => {
-            let top = &record.levels[0];
-            let side = |billionths, size| market::side(price(billionths), Some(Decimal::from(size)));
-            Content::Quote(market::quote(side(top.bid_px, top.bid_sz), side(top.ask_px, top.ask_sz)))
-        }),
+        _ => None,
     })
 }
 
@@ -311,16 +302,23 @@ impl Parser for Dbn {
             let Some((record, after)) = rest.split_at_checked(4 * usize::from(words)) else { break };
             self.count += 1;
             rest = after;
-            self.decoder.write_all(record);
-            let read = match self.decoder.process() {
-                ProcessResult::Record(()) => self.read_record(out),
-                ProcessResult::Err(error) => return Err(Fault { place: out.place, ..damaged(error) }),
-                _ => Err("the record cannot be decoded".into()),
+            let read = match record[1] {
+                rtype::MBP_0 => self.read_top(rtype::MBP_0, record, out),
+                rtype::MBP_1 => self.read_top(rtype::MBP_1, record, out),
+                other if Top::has_type(other) => self.read_top(other, record, out),
+                _ => {
+                    self.decoder.write_all(record);
+                    match self.decoder.process() {
+                        ProcessResult::Record(()) => self.read_decoded(out),
+                        ProcessResult::Err(error) => return Err(Fault { place: out.place, ..damaged(error) }),
+                        _ => Err("the record cannot be decoded".into()),
+                    }
+                }
             };
             match read {
                 Ok(pushed) => pushed.map_err(|problem| out.fault(problem))?,
                 Err(problem) => {
-                    out.bad_row(self.options.skip_bad_rows, problem)?;
+                    out.bad_row(self.naming.options.skip_bad_rows, problem)?;
                     if matches!(record[1], rtype::MBO | rtype::MBP_10) {
                         self.records.depth.gap(None, out);
                     }

@@ -3,7 +3,9 @@
 
 mod binary;
 mod fields;
+mod instruments;
 mod records;
+mod top;
 
 pub(crate) use binary::Dbn;
 pub(crate) use fields::{

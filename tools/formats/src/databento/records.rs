@@ -43,6 +43,10 @@ pub(crate) struct OrderRecord {
     pub(crate) size: Decimal,
 }
 
+/// Where a topic's latest quote is kept.
+#[derive(Clone, Copy)]
+pub(super) struct QuoteSlot(u32);
+
 /// Turns records into ticks.
 #[derive(Default)]
 pub(crate) struct Records {
@@ -50,8 +54,9 @@ pub(crate) struct Records {
     /// The bids and the asks of the record that is being read.
     pub(crate) levels: [Vec<PriceLevel>; 2],
     pub(super) venue_is_publisher: bool,
-    /// A source's own quotes, by topic.
-    latest: HashMap<Vec<u8>, Quote, RandomState>,
+    /// A source's own quotes, by slot, and each topic's slot.
+    latest: Vec<Quote>,
+    quote_slots: HashMap<Vec<u8>, QuoteSlot, RandomState>,
     publisher: Option<u64>,
     key: Vec<u8>,
     has_orders: bool,
@@ -91,18 +96,51 @@ impl Records {
 
     /// An error ends the file.
     pub(crate) fn push(&mut self, record: &Record<'_>, out: &mut Batch) -> Result<(), String> {
-        match &record.content {
+        let slot = match &record.content {
             Content::Order(order) => return self.push_order(record, order, out),
             Content::Levels => return self.push_levels(record, out),
-            Content::Quote(quote) => self.push_quote(record, *quote, out),
-            Content::Other(Ok(body)) => out.push(record.topic, record.time, *body),
+            Content::Quote(_) => self.quote_slot(record.topic),
+            Content::Trade | Content::Other(_) => None,
+        };
+        self.push_top(record, slot, out);
+        Ok(())
+    }
+
+    /// As [`push`](Self::push), for a record that has no depth. A quote comes with its topic's slot.
+    #[inline(always)]
+    pub(super) fn push_top(&mut self, record: &Record<'_>, slot: Option<QuoteSlot>, out: &mut Batch) {
+        let stamp = out.stamp;
+        match record.content {
+            Content::Quote(quote) => {
+                // A trade's record also has the quote before it. In most schemas that is a repeat, but in TBBO it is
+                // the only one.
+                let previous = slot.map(|QuoteSlot(slot)| std::mem::replace(&mut self.latest[slot as usize], quote));
+                if record.trade.is_none() || previous.unwrap_or_default() != quote {
+                    out.push_stamped(record.topic, record.time, Body::Quote(quote), stamp);
+                }
+                self.note_publisher(record, out);
+            }
+            Content::Other(Ok(body)) => out.push(record.topic, record.time, body),
             Content::Other(Err(what)) => out.count(what),
             Content::Trade if record.trade.is_none() => out.count(EMPTY_AUCTION),
-            Content::Trade => {}
+            Content::Trade | Content::Order(_) | Content::Levels => {}
         }
         self.check_for_gap(record, None, out);
-        record.trade.into_iter().for_each(|trade| out.push(record.topic, record.time, Body::Trade(trade)));
-        Ok(())
+        if let Some(trade) = record.trade {
+            out.push_stamped(record.topic, record.time, Body::Trade(trade), stamp);
+        }
+    }
+
+    /// `None` if there are too many topics.
+    pub(super) fn quote_slot(&mut self, topic: &[u8]) -> Option<QuoteSlot> {
+        let known = self.quote_slots.get(topic).copied();
+        if known.is_some() || self.latest.len() == MAX_SYMBOLS {
+            return known;
+        }
+        let slot = QuoteSlot(self.latest.len() as u32);
+        self.latest.push(Quote::default());
+        self.quote_slots.insert(topic.into(), slot);
+        Some(slot)
     }
 
     /// The input has ended. A book whose event was never said to end may lack the rest of it.
@@ -155,34 +193,28 @@ impl Records {
     }
 
     /// The flag tells of a gap in a whole channel, and may stay on for a long time.
+    #[inline(always)]
     fn check_for_gap(&mut self, record: &Record<'_>, book: Option<BookId>, out: &mut Batch) {
-        if record.has(MAYBE_BAD_BOOK)
-            && (self.lines_with_gaps.insert(record.line()) || book.is_some_and(|book| self.depth.is_whole(book)))
-        {
+        if record.has(MAYBE_BAD_BOOK) {
+            self.note_gap(record.line(), book, out);
+        }
+    }
+
+    fn note_gap(&mut self, line: u32, book: Option<BookId>, out: &mut Batch) {
+        if self.lines_with_gaps.insert(line) || book.is_some_and(|book| self.depth.is_whole(book)) {
             out.gap("Databento marks a gap in the venue's feed, so its books may be wrong from here on".into(), None);
-            self.depth.gap(Some(record.line()), out);
+            self.depth.gap(Some(line), out);
             book.into_iter().for_each(|book| self.depth.lose(book, out));
         }
     }
 
+    #[inline(always)]
     fn note_publisher(&mut self, record: &Record<'_>, out: &mut Batch) {
         let previous = std::mem::replace(&mut self.publisher, record.publisher);
         if previous.is_some() && previous != record.publisher && !self.venue_is_publisher {
             out.remarks
                 .assume("the quotes of several publishers share topics (--column venue=publisher_id parts them)");
         }
-    }
-
-    /// A trade's record also has the quote before it. In most schemas that is a repeat, but in TBBO it is the only one.
-    fn push_quote(&mut self, record: &Record<'_>, quote: Quote, out: &mut Batch) {
-        let previous = self.latest.get_mut(record.topic).map(|latest| std::mem::replace(latest, quote));
-        if previous.is_none() && self.latest.len() < MAX_SYMBOLS {
-            self.latest.insert(record.topic.into(), quote);
-        }
-        if record.trade.is_none() || previous.unwrap_or_default() != quote {
-            out.push(record.topic, record.time, Body::Quote(quote));
-        }
-        self.note_publisher(record, out);
     }
 
     /// A trade's record has the levels before it.

@@ -1,12 +1,12 @@
 //! An [`Input`]'s ticks where they lie, since moving one costs about as much as parsing a binary record. They are those
-//! that [`Input::next_timeout`] gives, with the same checks. This is for the bindings, and is not part of the crate's API.
+//! that [`Input::next_timeout`] gives. This is for the bindings, and is not part of the crate's API.
 
 use std::time::Duration;
 
 use tickcast_wire::{Body, SourceStamp, Timestamp};
 
 use super::stream::Head;
-use super::{Input, Next};
+use super::{Input, Next, count};
 use crate::InputError;
 use crate::batch::Item;
 
@@ -39,10 +39,13 @@ pub fn lend_ticks(
     if !is_alone {
         input.merge(input.next)?;
     }
-    loop {
-        input.pass();
-        let stream = &input.streams[input.next];
-        let Item::Tick(stored) = &stream.batch.entries[stream.cursor - 1].item else { unreachable!("it was a tick") };
+    let Input { streams, next, summary, wants_depth, latest, .. } = input;
+    let stream = &mut streams[*next];
+    for entry in &stream.batch.entries[stream.cursor..] {
+        let Item::Tick(stored) = &entry.item else { break };
+        stream.cursor += 1;
+        *latest = (*next, entry.place);
+        count(&stored.body, &stream.name, *wants_depth, &mut stream.depth_is_settled, summary);
         let whole;
         let (topic, body) = match stream.batch.plain_topic(stored) {
             Some(topic) => (topic, &stored.body),
@@ -51,10 +54,9 @@ pub fn lend_ticks(
                 (whole.topic(), whole.body())
             }
         };
-        let wants_more = take(&LentTick { topic, time: stored.time, body, stamp: stored.stamp });
-        let next = stream.batch.entries.get(stream.cursor).map(|entry| &entry.item);
-        if !(wants_more && is_alone && matches!(next, Some(Item::Tick(_)))) {
-            return Ok(None);
+        if !(take(&LentTick { topic, time: stored.time, body, stamp: stored.stamp }) && is_alone) {
+            break;
         }
     }
+    Ok(None)
 }

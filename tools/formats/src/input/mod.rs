@@ -284,23 +284,7 @@ impl Input {
         stream.cursor += 1;
         self.latest = (index, entry.place);
         let Item::Tick(stored) = &entry.item else { unreachable!("a stream is taken from only when a tick is next") };
-        match stored.body {
-            Body::Quote(_) => {
-                // A quote that comes from depth follows it.
-                if self.wants_depth && !std::mem::replace(&mut stream.depth_is_settled, true) {
-                    let name = &stream.name;
-                    self.summary
-                        .assume(&format!("--book is meant to add nothing to {name}, which has quotes and no depth"));
-                }
-                self.summary.quotes += 1;
-            }
-            Body::Trade(_) => self.summary.trades += 1,
-            Body::Order(_) | Body::Level(_) | Body::Clear(_) => {
-                stream.depth_is_settled = true;
-                self.summary.depth += 1;
-            }
-            ref body => self.summary.others += u64::from(!body.is_about_a_source()),
-        }
+        count(&stored.body, &stream.name, self.wants_depth, &mut stream.depth_is_settled, &mut self.summary);
     }
 
     /// Checks the next tick of one of several streams against those before it. Doing so twice changes nothing.
@@ -336,5 +320,25 @@ impl Input {
             return Err(Fault::at(place, problem).of(&self.streams[index].name));
         }
         Ok(())
+    }
+}
+
+/// Enters a tick of the stream called `name` in the summary.
+#[inline(always)]
+fn count(body: &Body<'_>, name: &str, wants_depth: bool, depth_is_settled: &mut bool, summary: &mut Summary) {
+    match body {
+        Body::Quote(_) => {
+            // A quote that comes from depth follows it.
+            if wants_depth && !std::mem::replace(depth_is_settled, true) {
+                summary.assume(&format!("--book is meant to add nothing to {name}, which has quotes and no depth"));
+            }
+            summary.quotes += 1;
+        }
+        Body::Trade(_) => summary.trades += 1,
+        Body::Order(_) | Body::Level(_) | Body::Clear(_) => {
+            *depth_is_settled = true;
+            summary.depth += 1;
+        }
+        _ => summary.others += u64::from(!body.is_about_a_source()),
     }
 }

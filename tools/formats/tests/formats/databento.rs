@@ -1,7 +1,10 @@
 //! Databento's encodings, which must all give the same ticks.
 
 use dbn::encode::{DbnEncodable, EncodeRecord, csv, dbn::Encoder, json};
-use dbn::{BidAskPair, Mbp1Msg, Metadata, RecordHeader, SType, Schema, StatusMsg, TradeMsg, UNDEF_PRICE};
+use dbn::{
+    BboMsg, BidAskPair, CbboMsg, Cmbp1Msg, ConsolidatedBidAskPair, Mbp1Msg, Metadata, RecordHeader, SType, Schema,
+    StatusMsg, TradeMsg, UNDEF_PRICE,
+};
 
 use crate::support::{read, read_with};
 
@@ -84,6 +87,41 @@ fn raw_and_pretty_text_and_dbn_agree() {
         println!("{}", file.escape_ascii());
         read("file", file).is(&TICKS);
     }
+}
+
+#[test]
+fn every_type_of_top_is_read_as_its_text_is_and_is_refused_if_short() {
+    macro_rules! check {
+        ($rtype:ident gives $ticks:literal, $layout:ident { $($field:ident: $value:expr),* ; $blank:expr }) => {
+            let time = 1_783_944_000_000_000_000;
+            let (hd, ts_recv) = (RecordHeader::new::<$layout>(dbn::rtype::$rtype, 2, 7, time), time + 2_000_000_000);
+            let record = [$layout { hd, ts_recv, price: 5, size: 6, side: b'A' as _, $($field: $value,)* ..$blank }];
+            let mut file = dbn_of(&record, dbn::DBN_VERSION, None);
+            let (binary, text) = (read("file", file.clone()), read("file", texts_of(&record).swap_remove(0)));
+            assert_eq!((binary.lines.len(), &binary.ticks), ($ticks, &text.ticks));
+            let start = file.len() - size_of::<$layout>();
+            file[start] -= 2;
+            read("file", &file[..file.len() - 8]).fails(&["too short"]);
+        };
+    }
+    let trade = b'T' as _;
+    let own = || [BidAskPair { bid_px: 1, ask_px: 2, bid_sz: 3, ask_sz: 4, ..Default::default() }];
+    let all = || [ConsolidatedBidAskPair { bid_px: 1, ask_px: 2, bid_sz: 3, ask_sz: 4, ..Default::default() }];
+    check!(MBP_0 gives 1, TradeMsg { action: trade, sequence: 9; TradeMsg::default() });
+    check!(MBP_1 gives 2, Mbp1Msg { action: trade, sequence: 9, levels: own(); Mbp1Msg::default() });
+    check!(CMBP_1 gives 2, Cmbp1Msg { action: trade, levels: all(); Cmbp1Msg::default_for_schema(Schema::Cmbp1) });
+    check!(TCBBO gives 2, Cmbp1Msg { action: trade, levels: all(); Cmbp1Msg::default_for_schema(Schema::Tcbbo) });
+    check!(BBO_1S gives 1, BboMsg { sequence: 9, levels: own(); BboMsg::default_for_schema(Schema::Bbo1S) });
+    check!(CBBO_1M gives 1, CbboMsg { levels: all(); CbboMsg::default_for_schema(Schema::Cbbo1M) });
+}
+
+#[test]
+fn a_repeated_quote_is_known_by_its_topic_whichever_instrument_has_it() {
+    let mut records = records();
+    records[1].hd.instrument_id = 8;
+    let file = dbn_of(&records[..2], dbn::DBN_VERSION, None);
+    assert_eq!(read("file", file.clone()).lines.len(), 3);
+    assert_eq!(read_with("file", file, |options| options.symbol = Some("X".into())).lines.len(), 2);
 }
 
 #[test]
