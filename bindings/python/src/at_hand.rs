@@ -2,14 +2,14 @@
 
 use pyo3::prelude::*;
 
-use crate::cache;
+use crate::decimals;
 use crate::kinds::message_object;
 use crate::message::Message;
 use crate::stored::{Chunk, Stored};
 use crate::stream::Item;
 
 /// Enough for their waits for memory to overlap, and few enough to stay in the nearest cache.
-const MESSAGES_WARMED: usize = 32;
+const MESSAGES_WARMED: usize = 64;
 
 pub(crate) struct AtHand {
     /// By its kind's code, the last two objects, the older first. A loop still has the newer while it asks for the next.
@@ -27,7 +27,7 @@ impl AtHand {
     #[inline(always)]
     pub(crate) fn next(&mut self, py: Python<'_>, chunk: &mut Chunk) -> Item {
         if self.count.is_multiple_of(MESSAGES_WARMED) {
-            cache::warm(py, chunk.upcoming().take(MESSAGES_WARMED));
+            decimals::warm(py, chunk.upcoming().take(MESSAGES_WARMED));
         }
         self.count += 1;
         let Some(record) = chunk.pop_short() else { return Ok(None) };

@@ -13,9 +13,10 @@ use tickcast_analytics::{Amount, Options, Record, Span};
 use tickcast_formats::symbol_of;
 use tickcast_wire::{Decimal, Timestamp, TradeFlags};
 
-use crate::cache::{to_decimal, to_text};
+use crate::decimals::to_decimal;
 use crate::errors::invalid;
 use crate::frame::Table;
+use crate::texts::to_text;
 use crate::values::{self, Object, decimal_type};
 
 const AMOUNTS: [&str; 8] = ["open", "high", "low", "close", "volume", "vwap", "mid", "spread"];
@@ -79,7 +80,7 @@ impl Bar {
     pub(crate) fn object(&self, py: Python<'_>) -> PyResult<Py<PyAny>> {
         static TYPE: PyOnceLock<Py<PyType>> = PyOnceLock::new();
         let fields = PyDict::new(py);
-        fields.set_item("topic", to_text(py, self.topic.as_bytes())?)?;
+        fields.set_item("topic", to_text(py, self.topic.as_bytes()))?;
         let times = [("start_ns", self.span.start.0), ("end_ns", self.span.end.0)];
         for (name, number) in COUNTS.into_iter().zip(self.counts).chain(times) {
             fields.set_item(name, number)?;

@@ -7,7 +7,7 @@ use pyo3::types::{PyTuple, PyType};
 use tickcast_subscriber::{self as native, Books, PriceLevel, RestingOrder};
 use tickcast_wire::internal::Column;
 
-use crate::cache::to_decimal;
+use crate::decimals::to_decimal;
 use crate::errors::invalid;
 use crate::event::Taken;
 use crate::stream::{Deadline, Item, Source, await_next};

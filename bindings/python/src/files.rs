@@ -61,6 +61,10 @@ struct Selection {
 }
 
 impl Selection {
+    fn takes_all(&self) -> bool {
+        self.filter.is_none() && matches!(self.part, Part { start: None, end: None, kinds: Kinds::ALL })
+    }
+
     #[inline]
     fn is_past_end(&self, seq: Seq, tick: &LentTick<'_>) -> bool {
         self.part.end.is_some_and(|end| compare(seq, tick, end).is_gt())
@@ -133,13 +137,13 @@ impl Files {
     /// Returns whether there may be more.
     pub(crate) fn fill(&mut self, chunk: &mut Chunk) -> Result<bool, Error> {
         let (Self { input, selection, seq }, mut is_over) = (self, false);
-        let end = *seq + TICKS_PER_CHUNK;
+        let (end, takes_all) = (*seq + TICKS_PER_CHUNK, selection.takes_all());
         while !is_over && !chunk.is_full() && *seq < end {
             // What a pipe has given is passed on before it is waited for.
-            let timeout = if chunk.is_unfilled() { WAIT_SLICE } else { Duration::ZERO };
+            let timeout = if chunk.is_drained() { WAIT_SLICE } else { Duration::ZERO };
             let lent = lend_ticks(input, timeout, |tick| {
-                is_over = selection.is_over(*seq, tick);
-                if !is_over && selection.passes(*seq, tick) {
+                is_over = !takes_all && selection.is_over(*seq, tick);
+                if takes_all || (!is_over && selection.passes(*seq, tick)) {
                     chunk.push_tick(*seq, tick);
                 }
                 *seq = *seq + 1;

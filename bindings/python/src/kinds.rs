@@ -136,10 +136,7 @@ impl<'py> Keywords<'py> {
             ValueType::Bool => Value::Bool(value.extract()?),
             ValueType::Time => Value::Time(values::time(&value)?),
             ValueType::Choice { .. } => Value::Count(index_of(name, value.extract()?, names)? as u64),
-            ValueType::Flags { .. } => {
-                let add = |bits: u32, word: &String| index_of("flag", word, names).map(|bit| bits | 1 << bit);
-                Value::Flags(FlagSet { bits: value.extract::<Vec<String>>()?.iter().try_fold(0, add)?, names })
-            }
+            ValueType::Flags { .. } => Value::Flags(FlagSet { bits: values::flag_bits(&value)?, names }),
             ValueType::Text | ValueType::Bytes => Value::Count(Value::Text(value.extract()?).to_bits()),
         }))
     }

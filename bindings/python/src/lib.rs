@@ -2,16 +2,18 @@
 //! `tickcast/_native.pyi` the types.
 #![forbid(unsafe_code)]
 
+mod arrivals;
 mod arrow;
 mod at_hand;
 mod bar;
 mod batch;
 mod book;
-mod cache;
+mod decimals;
 mod errors;
 mod event;
 mod files;
 mod frame;
+mod getters;
 mod kinds;
 mod live_bars;
 mod live_batches;
@@ -33,6 +35,7 @@ mod shared;
 mod stored;
 mod stream;
 mod subscription;
+mod texts;
 mod values;
 
 use pyo3::prelude::*;

@@ -74,7 +74,7 @@ pub(crate) fn open_producer(
     name: &str,
     addresses: Vec<String>,
     tls_dir: Option<PathBuf>,
-    give_up: Option<f64>,
+    #[pyo3(from_py_with = values::optional_seconds)] give_up: Option<f64>,
     keep_bytes: Option<usize>,
 ) -> PyResult<Py<Producer>> {
     let defaults = Options::new(name);

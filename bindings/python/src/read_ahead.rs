@@ -1,18 +1,24 @@
 //! Reads a feed's past or files on a thread of their own, so that Python's work on the events goes on meanwhile. The
 //! thread is a few chunks ahead at most. A reading that stops short, for any reason, fails from then on.
 
+use std::os::fd::RawFd;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender, SyncSender};
+use std::time::{Duration, Instant};
 
 use tickcast_bindings::Error;
 use tickcast_formats::Summary;
 use tickcast_wire::{Channel, Coverage, Event, Source};
 
+use crate::arrivals::Arrivals;
 use crate::past::{Past, Reader, StopCheck};
 use crate::pending::{WAIT_SLICE, keep_warning};
 use crate::stored::Chunk;
+use crate::stream::Deadline;
 
-const CHUNKS_AHEAD: usize = 8;
+const CHUNKS_AHEAD: usize = 3;
+/// About how long a quick source takes to fill a chunk.
+const POLL_TIME: Duration = Duration::from_micros(400);
 
 /// What is known of the source once a chunk's events have been read from it.
 #[derive(Default)]
@@ -58,16 +64,16 @@ fn progress(reader: &Reader, ending: Option<Result<(), Error>>) -> Progress {
     }
 }
 
-fn run(mut reader: Reader, filled: &SyncSender<(Chunk, Progress)>, spare: &Receiver<Chunk>) {
+fn run(mut reader: Reader, filled: SyncSender<(Chunk, Progress)>, spare: &Receiver<Chunk>, arrivals: &Arrivals) {
     loop {
         let mut chunk = spare.try_recv().unwrap_or_default();
         chunk.clear();
         let ending = fill(&mut reader, &mut chunk).map(|has_more| (!has_more).then_some(())).transpose();
-        chunk.seal();
         let is_last = ending.is_some();
         if filled.send((chunk, progress(&reader, ending))).is_err() || is_last {
             return;
         }
+        arrivals.signal();
     }
 }
 
@@ -77,6 +83,21 @@ struct Link {
     spare: Sender<Chunk>,
     /// Ends its waits.
     abandoned: Arc<StopCheck>,
+}
+
+impl Link {
+    /// It polls before it sleeps. A thread that is woken for each chunk is often put on the waker's core, and then the two
+    /// only take turns.
+    fn receive(&self, timeout: Duration) -> Result<(Chunk, Progress), RecvTimeoutError> {
+        let began = Instant::now();
+        while began.elapsed() < POLL_TIME.min(timeout) {
+            match self.filled.try_recv() {
+                Ok(filled) => return Ok(filled),
+                Err(_) => std::thread::yield_now(),
+            }
+        }
+        self.filled.recv_timeout(timeout.saturating_sub(began.elapsed()))
+    }
 }
 
 impl Drop for Link {
@@ -91,6 +112,7 @@ pub(crate) struct ReadAhead {
     progress: Progress,
     /// `None` once it has failed.
     link: Option<Link>,
+    arrivals: Arrivals,
     stop: Arc<StopCheck>,
     /// How many of the summary's assumptions have been logged; `None` if it logs nothing.
     logged: Option<usize>,
@@ -100,10 +122,13 @@ impl ReadAhead {
     pub(crate) fn start(Past { reader, abandoned }: Past, stop: Arc<StopCheck>, logs: bool) -> Result<Self, Error> {
         let ((for_filled, filled), (spare, for_spare)) = (mpsc::sync_channel(CHUNKS_AHEAD), mpsc::channel());
         let progress = progress(&reader, None);
-        let job = move || run(reader, &for_filled, &for_spare);
+        let arrivals = Arrivals::new().map_err(Error::failed)?;
+        // The job drops its copy last, when the reader can see that it has ended.
+        let copy = arrivals.clone();
+        let job = move || run(reader, for_filled, &for_spare, &copy);
         tickcast_host::spawn_background("tickcast-read", job).map_err(Error::failed)?;
         let link = Some(Link { filled, spare, abandoned });
-        Ok(Self { chunk: Chunk::default(), progress, link, stop, logged: logs.then_some(0) })
+        Ok(Self { chunk: Chunk::default(), progress, link, arrivals, stop, logged: logs.then_some(0) })
     }
 
     /// Of files, as far as they have been read.
@@ -118,25 +143,58 @@ impl ReadAhead {
     }
 
     fn next_chunk(&mut self) -> Result<bool, Error> {
-        while self.chunk.is_drained() {
-            let (None, Some(link)) = (&self.progress.ending, &self.link) else { return self.check().map(|()| false) };
-            let received = link.filled.recv_timeout(WAIT_SLICE);
-            // Afterwards, since a reader that was told to stop seems to have ended.
+        while self.must_wait() {
+            self.receive(WAIT_SLICE);
             self.stop.is_stopping();
-            match (self.stop.check(), received) {
-                (Err(stopped), _) => return Err(self.fail(stopped)),
-                (_, Ok((chunk, progress))) => {
-                    drop(link.spare.send(std::mem::replace(&mut self.chunk, chunk)));
-                    self.progress = progress;
-                    self.log();
-                }
-                (_, Err(RecvTimeoutError::Timeout)) => {}
-                (_, Err(RecvTimeoutError::Disconnected)) => {
-                    return Err(self.fail(Error::failed("reading met a bug in tickcast")));
-                }
+            self.stop.check().map_err(|stopped| self.fail(stopped))?;
+        }
+        self.check().map(|()| !self.chunk.is_drained())
+    }
+
+    #[inline]
+    fn must_wait(&self) -> bool {
+        self.chunk.is_drained() && self.progress.ending.is_none()
+    }
+
+    /// Whether `fetch` would not wait, by the deadline. If it would, `wait_on` tells when to ask again.
+    #[inline]
+    pub(crate) fn is_ready(&mut self, deadline: Deadline) -> bool {
+        !self.must_wait() || matches!(deadline, Deadline::Never) || self.becomes_ready(deadline)
+    }
+
+    fn becomes_ready(&mut self, deadline: Deadline) -> bool {
+        self.arrivals.clear();
+        while self.must_wait() {
+            if !self.receive(deadline.left()) {
+                return false;
             }
         }
-        Ok(true)
+        // Another task may be waiting.
+        self.arrivals.signal();
+        true
+    }
+
+    /// `None` at the end.
+    pub(crate) fn wait_on(&self) -> Option<RawFd> {
+        (!self.is_over()).then(|| self.arrivals.descriptor())
+    }
+
+    /// Takes the next chunk, or fails. Returns `false` if neither has happened in time.
+    fn receive(&mut self, timeout: Duration) -> bool {
+        let Some(link) = &self.link else { return false };
+        let received = link.receive(timeout);
+        // Afterwards, since a reader that was told to stop seems to have ended.
+        match (self.stop.check(), received) {
+            (Err(stopped), _) => drop(self.fail(stopped)),
+            (_, Ok((chunk, progress))) => {
+                drop(link.spare.send(std::mem::replace(&mut self.chunk, chunk)));
+                self.progress = progress;
+                self.log();
+            }
+            (_, Err(RecvTimeoutError::Timeout)) => return false,
+            (_, Err(RecvTimeoutError::Disconnected)) => drop(self.fail(Error::failed("reading met a bug in tickcast"))),
+        }
+        true
     }
 
     fn log(&mut self) {
@@ -156,6 +214,7 @@ impl ReadAhead {
         self.chunk.clear();
         self.link = None;
         self.progress.ending = Some(Err(error.clone()));
+        self.arrivals.signal();
         error
     }
 
@@ -167,8 +226,11 @@ impl ReadAhead {
     /// For a reader of all the rest, to which one that is used up must not look empty.
     pub(crate) fn check_has_more(&self) -> Result<(), Error> {
         self.check()?;
-        let is_over = self.chunk.is_drained() && self.progress.ending.is_some();
-        if is_over { Err(Error::invalid("the replay has been read to its end; open another")) } else { Ok(()) }
+        if self.is_over() { Err(Error::invalid("the replay has been read to its end; open another")) } else { Ok(()) }
+    }
+
+    fn is_over(&self) -> bool {
+        self.chunk.is_drained() && self.progress.ending.is_some()
     }
 }
 

@@ -17,7 +17,7 @@ use crate::replay_bars::Bars;
 use crate::replay_batches::Batches;
 use crate::replay_books::ReplayBooks;
 use crate::replay_reader::SharedReplay;
-use crate::stream::{self, Deadline, Events, Item, Source, await_next, coroutines};
+use crate::stream::{self, Deadline, Events, Item, Source, Stream, await_next, coroutines};
 use crate::values::{self, Keywords, Object};
 
 /// A feed's past or files, as an iterator of messages, a frame or an Arrow stream. It can be read once.
@@ -103,7 +103,7 @@ impl Replay {
     #[pyo3(signature = (window, *, odd_lots=true, extended_hours=true))]
     fn bars(&self, window: &Object<'_>, odd_lots: bool, extended_hours: bool) -> PyResult<Bars> {
         let options = bar::options(window, odd_lots, extended_hours)?;
-        Bars::open(window.py(), self.origin.clone(), options, self.source.clone())
+        Bars::open(window.py(), self.origin.clone(), options)
     }
 
     /// The rest as a frame that is indexed by time, with the columns of the kinds that it has. Prices and sizes are floats,

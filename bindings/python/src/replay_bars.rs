@@ -17,7 +17,7 @@ use crate::past::{Origin, Reader, StopCheck};
 use crate::pending::handle_pending;
 use crate::read_ahead::ReadAhead;
 use crate::shared::refuse_after_fork;
-use crate::stream::{Item, Source, await_next};
+use crate::stream::{Deadline, Item, coroutines};
 use crate::values::Object;
 
 /// How far past the end cancels are looked for, as by default in the command.
@@ -106,41 +106,52 @@ impl Progress {
 pub(crate) struct Bars {
     progress: Mutex<Progress>,
     stop: Arc<StopCheck>,
-    /// Only so that `async for` can ask whether there is anything to wait for.
-    replay: Source,
     process: u32,
 }
 
 impl Bars {
-    pub(crate) fn open(py: Python<'_>, origin: Origin, options: Options, replay: Source) -> PyResult<Self> {
+    pub(crate) fn open(py: Python<'_>, origin: Origin, options: Options) -> PyResult<Self> {
         let stop = StopCheck::new();
         let analysis = py.detach(|| analysis(origin, options, stop.clone())).map_err(|error| stop.explain(error))?;
         let progress = Mutex::new(Progress { analysis: Ok(Some(analysis)), ready: VecDeque::new() });
-        Ok(Self { progress, stop, replay, process: std::process::id() })
+        Ok(Self { progress, stop, process: std::process::id() })
     }
 
-    /// Analyzes until `wanted` bars are ready or there are no more, and gives them to `take`.
-    fn with_ready<R>(&self, py: Python<'_>, wanted: usize, take: impl FnOnce(&mut VecDeque<Bar>) -> R) -> PyResult<R> {
+    /// Analyzes until `wanted` bars are ready, there are no more or the deadline has passed, and gives them to `take`.
+    fn with_ready<R>(
+        &self,
+        py: Python<'_>,
+        wanted: usize,
+        deadline: Deadline,
+        take: impl FnOnce(&mut Progress) -> R,
+    ) -> PyResult<R> {
         // Never waits for the lock, whose holder may want the GIL.
         let mut progress = self.progress.try_lock().map_err(|_| invalid("another thread is reading the bars"))?;
         let progress = &mut *progress;
         if progress.ready.len() < wanted {
             refuse_after_fork(self.process).map_err(raise)?;
             let analyze = || {
-                while progress.ready.len() < wanted && !self.stop.is_stopping() && progress.step()? {}
+                while progress.ready.len() < wanted
+                    && !self.stop.is_stopping()
+                    && progress.step()?
+                    && !deadline.left().is_zero()
+                {}
                 self.stop.check()
             };
             py.detach(analyze).map_err(|error| self.stop.explain(error))?;
             handle_pending(py)?;
         }
-        Ok(take(&mut progress.ready))
+        Ok(take(progress))
     }
 
     fn table(&self, py: Python<'_>, exact: bool) -> PyResult<Table> {
         if self.progress.try_lock().is_ok_and(|it| it.ready.is_empty() && matches!(it.analysis, Ok(None))) {
             return Err(invalid("the bars have been read to their end; call bars() again"));
         }
-        bar::table(&Vec::from(self.with_ready(py, usize::MAX, std::mem::take)?), exact)
+        bar::table(
+            &Vec::from(self.with_ready(py, usize::MAX, Deadline::Never, |it| std::mem::take(&mut it.ready))?),
+            exact,
+        )
     }
 }
 
@@ -152,10 +163,10 @@ impl Bars {
 
     fn __next__(&self, py: Python<'_>) -> Item {
         // Making a Bar runs Python, which may raise an interrupt; so it is taken off only afterwards.
-        let next = |ready: &mut VecDeque<Bar>| {
+        let next = |Progress { ready, .. }: &mut Progress| {
             ready.front().map(|bar| bar.object(py)).transpose().inspect(|_| drop(ready.pop_front()))
         };
-        self.with_ready(py, 1, next)?
+        self.with_ready(py, 1, Deadline::Never, next)?
     }
 
     fn __aiter__(this: Py<Self>) -> Py<Self> {
@@ -163,7 +174,13 @@ impl Bars {
     }
 
     fn __anext__(this: Py<Self>, py: Python<'_>) -> PyResult<Object<'_>> {
-        await_next(py, &this.get().replay.clone(), move |py, _, _| this.get().__next__(py))
+        coroutines(py)?.call_method1("next_bar", (this,))
+    }
+
+    /// For `async for`: analyzes for about this long at most, and returns whether `__next__` has its answer.
+    fn _prepare(&self, py: Python<'_>, seconds: f64) -> PyResult<bool> {
+        let has_answer = |it: &mut Progress| !it.ready.is_empty() || !matches!(it.analysis, Ok(Some(_)));
+        self.with_ready(py, 1, Deadline::after(Some(seconds))?, has_answer)
     }
 
     /// The rest as a frame that is indexed by their starts. Prices and volumes are floats, or with `exact` decimals.

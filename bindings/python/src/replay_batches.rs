@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
 
 use arrow_array::RecordBatch;
 use arrow_schema::ArrowError;
@@ -17,15 +18,16 @@ use crate::batch::Batch;
 use crate::errors::raise;
 use crate::event;
 use crate::frame::{FrameBuilder, Table};
-use crate::pending::handle_pending;
+use crate::pending::{WAIT_SLICE, handle_pending};
 use crate::read_ahead::ReadAhead;
 use crate::replay_reader::SharedReplay;
-use crate::stream::{Item, Source, await_next};
+use crate::stream::{Deadline, Item, Source, await_next};
 use crate::values::Object;
 
 enum Next {
     Rows,
     Loss(Notice),
+    /// Or, with a deadline, nothing by then.
     End,
 }
 
@@ -39,9 +41,15 @@ pub(crate) struct Batches {
 }
 
 impl Batches {
-    fn gather(&self, reader: &mut ReadAhead, rows: &mut ColumnBatch, watermarks: bool) -> Result<Next, Error> {
+    fn gather(
+        &self,
+        reader: &mut ReadAhead,
+        rows: &mut ColumnBatch,
+        watermarks: bool,
+        deadline: Deadline,
+    ) -> Result<Next, Error> {
         // A failure stays, so the next call meets it.
-        while rows.rows() < self.rows && reader.fetch().unwrap_or(false) {
+        while rows.rows() < self.rows && reader.is_ready(deadline) && reader.fetch().unwrap_or(false) {
             match &reader.chunk.first() {
                 Some(Event::Notice(notice)) if !self.notices && notice.is_loss() => {
                     if rows.rows() > 0 {
@@ -61,6 +69,21 @@ impl Batches {
         if rows.rows() == 0 { reader.check().map(|()| Next::End) } else { Ok(Next::Rows) }
     }
 
+    /// One that must not wait gives nothing if nothing is at hand, and ends its batch early if the source is slow.
+    fn next(&self, py: Python<'_>, deadline: Deadline) -> Item {
+        handle_pending(py)?;
+        if !self.replay.is_ready(py, deadline)? {
+            return Ok(None);
+        }
+        let deadline = if let Deadline::Now = deadline { Deadline::At(Instant::now() + WAIT_SLICE) } else { deadline };
+        let mut rows = ColumnBatch::default();
+        match self.replay.detached(py, |reader| self.gather(reader, &mut rows, true, deadline))? {
+            Next::Rows => Ok(Some(Py::new(py, Batch(rows))?.into_any())),
+            Next::Loss(notice) => Err(event::loss(py, &notice)),
+            Next::End => Ok(None),
+        }
+    }
+
     /// All the rest. After a loss the replay stays failed, or a second call would give what follows as if it were all.
     pub(crate) fn table(&self, py: Python<'_>, exact: bool) -> PyResult<Table> {
         let words =
@@ -69,7 +92,7 @@ impl Batches {
         let loss = self.replay.detached(py, |reader| {
             reader.check_has_more()?;
             loop {
-                match self.gather(reader, &mut rows, false)? {
+                match self.gather(reader, &mut rows, false, Deadline::Never)? {
                     Next::Rows => frame.append(&rows),
                     Next::End => return Ok(None),
                     Next::Loss(notice) => {
@@ -92,7 +115,7 @@ impl Batches {
                 return Err(Error::invalid("another Arrow reader has taken rows from the replay; open another"));
             }
             *has_begun = true;
-            self.gather(reader, &mut rows, true)
+            self.gather(reader, &mut rows, true, Deadline::Never)
         };
         let has_rows = self.replay.reading(|reader| match gather(reader)? {
             Next::Rows => Ok(true),
@@ -124,13 +147,7 @@ impl Batches {
     }
 
     fn __next__(&self, py: Python<'_>) -> Item {
-        handle_pending(py)?;
-        let mut rows = ColumnBatch::default();
-        match self.replay.detached(py, |reader| self.gather(reader, &mut rows, true))? {
-            Next::Rows => Ok(Some(Py::new(py, Batch(rows))?.into_any())),
-            Next::Loss(notice) => Err(event::loss(py, &notice)),
-            Next::End => Ok(None),
-        }
+        self.next(py, Deadline::Never)
     }
 
     fn __aiter__(this: Py<Self>) -> Py<Self> {
@@ -139,7 +156,7 @@ impl Batches {
 
     fn __anext__<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
         let batches = self.clone();
-        await_next(py, &(self.replay.clone() as Source), move |py, _, _| batches.__next__(py))
+        await_next(py, &(self.replay.clone() as Source), move |py, _, deadline| batches.next(py, deadline))
     }
 
     #[pyo3(signature = (requested_schema=None))]

@@ -1,5 +1,6 @@
 //! A replay's books. Events are read ahead without the GIL, but a book takes each only as Python does.
 
+use std::os::fd::RawFd;
 use std::sync::{Arc, Mutex};
 
 use pyo3::prelude::*;
@@ -55,7 +56,14 @@ impl Stream for ReplayBooks {
         })
     }
 
-    fn next_taken(&self, _: Python<'_>, _: Deadline) -> PyResult<Option<Taken>> {
+    fn next_taken(&self, py: Python<'_>, deadline: Deadline) -> PyResult<Option<Taken>> {
+        if !self.replay.is_ready(py, deadline)? {
+            return Ok(None);
+        }
         self.with(|reader| Ok(reader.next_update()?.map(Taken::of_update)))
+    }
+
+    fn wait_on(&self, py: Python<'_>) -> PyResult<Option<RawFd>> {
+        self.replay.wait_on(py)
     }
 }

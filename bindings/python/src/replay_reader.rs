@@ -1,12 +1,14 @@
 //! A replay that its iterators, its books and Arrow consumers share, on any thread. Once it is closed or interrupted it
 //! raises: it never looks complete.
 
+use std::os::fd::RawFd;
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, Mutex};
 
 use pyo3::prelude::*;
 use tickcast_bindings::Error;
 use tickcast_subscriber::Books;
+use try_lock::TryLock;
 
 use crate::at_hand::AtHand;
 use crate::errors::raise;
@@ -18,7 +20,8 @@ use crate::shared::refuse_after_fork;
 use crate::stream::{Deadline, Item, Stream};
 
 pub(crate) struct SharedReplay {
-    reader: Mutex<(ReadAhead, AtHand)>,
+    /// Nothing waits for it, so it need not pay for waking a waiter, as a mutex does for each message.
+    reader: TryLock<(ReadAhead, AtHand)>,
     stop: Arc<StopCheck>,
     /// An Arrow consumer has taken rows from it.
     pub(crate) is_streamed: AtomicBool,
@@ -33,7 +36,7 @@ impl SharedReplay {
         let past = py.detach(|| origin.open(origin.part(), &stop)).map_err(|error| stop.explain(error))?;
         let session =
             if let Reader::Log(replay) = &past.reader { replay.info().session.to_string() } else { String::new() };
-        let reader = Mutex::new((ReadAhead::start(past, stop.clone(), true).map_err(raise)?, AtHand::new()));
+        let reader = TryLock::new((ReadAhead::start(past, stop.clone(), true).map_err(raise)?, AtHand::new()));
         Ok(Self { reader, stop, is_streamed: false.into(), session, keeps_books, process: std::process::id() })
     }
 
@@ -46,7 +49,7 @@ impl SharedReplay {
     /// Never waits for the lock, whose holder may want the GIL.
     pub(crate) fn with<R>(&self, work: impl FnOnce(&mut ReadAhead) -> Result<R, Error>) -> Result<R, Error> {
         let (reader, _) =
-            &mut *self.reader.try_lock().map_err(|_| Error::invalid("another thread is reading the replay"))?;
+            &mut *self.reader.try_lock().ok_or_else(|| Error::invalid("another thread is reading the replay"))?;
         if let Err(stopped) = self.stop.check() {
             reader.fail(stopped);
         }
@@ -75,12 +78,13 @@ impl SharedReplay {
         outcome.map_err(raise)
     }
 
-    /// The next event, if it is an ordinary message that was read ahead. This is all that most turns of a `for` loop need.
-    #[inline(always)]
-    pub(crate) fn message_at_hand(&self, py: Python<'_>) -> Item {
-        let Some(mut both) = self.reader.try_lock().ok().filter(|_| !self.stop.is_stopped()) else { return Ok(None) };
-        let (reader, at_hand) = &mut *both;
-        at_hand.next(py, &mut reader.chunk)
+    /// Whether to read now. A replay either waits for its next event for as long as it takes, or not at all.
+    pub(crate) fn is_ready(&self, py: Python<'_>, deadline: Deadline) -> PyResult<bool> {
+        if matches!(deadline, Deadline::Never) || self.with(|reader| Ok(!reader.chunk.is_drained())).map_err(raise)? {
+            return Ok(true);
+        }
+        let is_ready = self.reading(|reader| Ok(reader.is_ready(Deadline::Now))).map_err(raise)?;
+        handle_pending(py).map(|()| is_ready)
     }
 
     pub(crate) fn next(&self, py: Python<'_>) -> PyResult<Option<OwnedEvent>> {
@@ -96,8 +100,20 @@ impl SharedReplay {
 }
 
 impl Stream for SharedReplay {
-    fn next_taken(&self, py: Python<'_>, _: Deadline) -> PyResult<Option<Taken>> {
-        Ok(self.next(py)?.map(Taken::of))
+    fn next_taken(&self, py: Python<'_>, deadline: Deadline) -> PyResult<Option<Taken>> {
+        Ok(if self.is_ready(py, deadline)? { self.next(py)?.map(Taken::of) } else { None })
+    }
+
+    fn wait_on(&self, _: Python<'_>) -> PyResult<Option<RawFd>> {
+        self.with(|reader| Ok(reader.wait_on())).map_err(raise)
+    }
+
+    /// This is all that most turns of a `for` loop need.
+    #[inline(always)]
+    fn message_at_hand(&self, py: Python<'_>) -> Item {
+        let Some(mut both) = self.reader.try_lock().filter(|_| !self.stop.is_stopped()) else { return Ok(None) };
+        let (reader, at_hand) = &mut *both;
+        at_hand.next(py, &mut reader.chunk)
     }
 
     fn read_books(&self, _: Python<'_>, _: &mut (dyn FnMut(&Books) + Send)) -> PyResult<()> {

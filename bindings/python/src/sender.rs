@@ -10,7 +10,9 @@ use tickcast_wire::{
 };
 
 use crate::errors::raise;
-use crate::values::{Argument, Object, book_side, decimal, id, index_of, optional_decimal, optional_id, optional_time};
+use crate::values::{
+    Argument, Object, book_side, decimal, flag_bits, id, index_of, optional_decimal, optional_id, optional_time,
+};
 
 /// Where a message goes.
 pub(crate) trait Destination: Send + Sync {
@@ -74,7 +76,7 @@ impl Sender {
 
     /// Publishes a trade.
     #[pyo3(signature = (
-        topic, *, price, size=None, trade_id=None, aggressor=None, flags=Vec::new(),
+        topic, *, price, size=None, trade_id=None, aggressor=None, flags=None,
         time=None, receive_time=None, venue_seq=None, flush=true
     ))]
     fn trade(
@@ -85,15 +87,14 @@ impl Sender {
         size: Argument<'_>,
         trade_id: Option<u64>,
         aggressor: Option<&str>,
-        flags: Vec<String>,
+        flags: Argument<'_>,
         time: Argument<'_>,
         receive_time: Argument<'_>,
         venue_seq: Argument<'_>,
         flush: bool,
     ) -> PyResult<u64> {
         let side = |word| index_of("aggressor", word, &["buy", "sell"]);
-        let bit = |word: &String| index_of("flag", word, Column::Flags.names());
-        let flags = flags.iter().try_fold(0, |all, word| bit(word).map(|bit| all | 1 << bit))?;
+        let flags = flags.as_ref().map_or(Ok(0), flag_bits)?;
         let trade = Trade::new(decimal(price, "price")?, optional_decimal(size, "size")?)
             .with_id(trade_id.unwrap_or(0))
             .with_aggressor(aggressor.map(side).transpose()?.map(|at| [Aggressor::Buyer, Aggressor::Seller][at]))

@@ -8,7 +8,9 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use tickcast_formats::internal::LentTick;
 use tickcast_wire::internal::{Column, Content, FrameBuilder, FrameHeader, Kind, ValueType};
-use tickcast_wire::{Channel, Decimal, Event, Message, Notice, Seq, Session, Timestamp, Via};
+use tickcast_wire::{Body, Channel, Decimal, Event, Message, Notice, Seq, Session, Timestamp, Via};
+
+use crate::texts::ShortText;
 
 /// Before each message: its sequence number, its send time, and a byte each for its channel, its `via` and its kind, then
 /// its record's length. It is as long as a frame's header, since a `FrameBuilder` writes after one.
@@ -17,13 +19,15 @@ const CHANNEL_AT: usize = 16;
 const VIA_AT: usize = 17;
 const KIND_AT: usize = 18;
 const LENGTH_AT: usize = 20;
-/// After the wire's header of a message.
+/// The wire's header of a message: its length in two bytes, its kind, its topic's length, four more bytes, and its time.
+const TIME_AT: usize = HEADER_BYTES + 8;
 const BODY_AT: usize = HEADER_BYTES + 16;
 /// In place of a kind.
 const NOTICE: u8 = u8::MAX;
 /// Enough for a quote or a trade with its source's stamp and a topic of 32 bytes.
 const INLINE_BYTES: usize = HEADER_BYTES + 96;
-const CHUNK_BYTES: usize = 96 << 10;
+/// Large, since handing one over may wake a thread, which costs as much as a few hundred messages.
+const CHUNK_BYTES: usize = 384 << 10;
 
 pub(crate) const VIAS: [Via; 4] = [Via::Live, Via::Repair, Via::Replay, Via::Snapshot];
 const KINDS: [Kind; 256] = {
@@ -101,13 +105,8 @@ impl<'a> Short<'a> {
     }
 
     #[inline(always)]
-    pub(crate) fn topic(self) -> &'a [u8] {
-        view(self.0).topic_bytes()
-    }
-
-    #[inline(always)]
-    pub(crate) fn for_each_decimal(self, mut take: impl FnMut(Decimal)) {
-        let mut words = const { &decimal_words(None) }[usize::from(self.0[KIND_AT])];
+    pub(crate) fn for_each_decimal(self, among: u16, mut take: impl FnMut(Decimal)) {
+        let mut words = among & const { &decimal_words(None) }[usize::from(self.0[KIND_AT])];
         while words != 0 {
             let word = bytes_at(self.0, 8 * words.trailing_zeros() as usize);
             Decimal::from_billionths(i64::from_le_bytes(word)).into_iter().for_each(&mut take);
@@ -134,8 +133,9 @@ impl Stored {
     pub(crate) fn of(message: &Message<'_>) -> Self {
         let (header, bytes, mut inline) = (header_of(message), message.as_bytes(), [0; INLINE_BYTES]);
         inline[..HEADER_BYTES].copy_from_slice(&header);
-        let fits = inline[HEADER_BYTES..].get_mut(..bytes.len()).map(|room| room.copy_from_slice(bytes));
-        Self { inline, long: fits.is_none().then(|| [&header, bytes].concat().into()) }
+        let fitting = bytes.len().min(INLINE_BYTES - HEADER_BYTES);
+        inline[HEADER_BYTES..][..fitting].copy_from_slice(&bytes[..fitting]);
+        Self { inline, long: (fitting < bytes.len()).then(|| [&header, bytes].concat().into()) }
     }
 }
 
@@ -181,13 +181,37 @@ impl Held {
         Stored { inline, long: self.long.as_deref() }
     }
 
-    /// The decimal that `words` has for its kind, if it is short and has one there.
     #[inline(always)]
-    pub(crate) fn decimal(&self, words: &[u16; 256]) -> Option<Decimal> {
-        let kind = self.words[KIND_AT / 8].load(Relaxed).to_ne_bytes()[KIND_AT % 8];
-        let word =
-            self.words.get(words[usize::from(kind)].trailing_zeros() as usize).filter(|_| self.long.is_none())?;
-        Decimal::from_billionths(i64::from_le_bytes(word.load(Relaxed).to_ne_bytes()))
+    fn word_at(&self, at: usize) -> [u8; 8] {
+        self.words[at / 8].load(Relaxed).to_ne_bytes()
+    }
+
+    #[inline(always)]
+    pub(crate) fn kind(&self) -> Kind {
+        KINDS[usize::from(self.word_at(KIND_AT)[KIND_AT % 8])]
+    }
+
+    #[inline(always)]
+    pub(crate) fn time(&self) -> Timestamp {
+        Timestamp(u64::from_le_bytes(self.word_at(TIME_AT)))
+    }
+
+    /// Its topic, if that is short and starts at a word, as it does after any body of a fixed size.
+    #[inline(always)]
+    pub(crate) fn short_topic(&self) -> Option<ShortText> {
+        let [low, high, _, length, ..] = self.word_at(HEADER_BYTES);
+        let start = HEADER_BYTES + usize::from(u16::from_le_bytes([low, high])) - usize::from(length);
+        let word = |at: usize| u64::from_le_bytes(self.word_at((start + 8 * at).min(INLINE_BYTES - 8)));
+        ShortText::new(std::array::from_fn(word), length.into())
+            .filter(|_| start.is_multiple_of(8) && self.long.is_none())
+    }
+
+    /// The decimal that `words` has for its kind, with its word's bit, if it is short and has one there.
+    #[inline(always)]
+    pub(crate) fn decimal(&self, words: &[u16; 256]) -> Option<(Decimal, u16)> {
+        let bit = words[usize::from(self.word_at(KIND_AT)[KIND_AT % 8])];
+        let word = self.words.get(bit.trailing_zeros() as usize).filter(|_| self.long.is_none())?;
+        Some((Decimal::from_billionths(i64::from_le_bytes(word.load(Relaxed).to_ne_bytes()))?, bit))
     }
 
     /// Only for one that was made from a short record of the same kind, and that nothing else can reach.
@@ -199,9 +223,10 @@ impl Held {
     }
 }
 
-/// Events in order. It is filled, sealed, and then read.
+/// Events in order. It is filled, and then read.
 #[derive(Default)]
 pub(crate) struct Chunk {
+    /// It goes on past the last record, since each is copied with what follows it.
     bytes: Vec<u8>,
     notices: VecDeque<Notice>,
     /// The records that are still to be read.
@@ -212,7 +237,6 @@ pub(crate) struct Chunk {
 impl Chunk {
     /// Keeps the memory.
     pub(crate) fn clear(&mut self) {
-        self.bytes.clear();
         self.notices.clear();
         self.at = 0;
         self.end = 0;
@@ -220,22 +244,33 @@ impl Chunk {
 
     #[inline]
     pub(crate) fn is_full(&self) -> bool {
-        self.bytes.len() >= CHUNK_BYTES
+        self.end >= CHUNK_BYTES
     }
 
-    pub(crate) fn is_unfilled(&self) -> bool {
-        self.bytes.is_empty()
+    /// Adds a record with this header, for the caller to complete.
+    #[inline(always)]
+    fn add(&mut self, header: Header) -> &mut [u8] {
+        let (start, length) = (self.end, u32::from_le_bytes(bytes_at(&header, LENGTH_AT)) as usize);
+        self.end += length;
+        if self.bytes.len() < self.end + INLINE_BYTES {
+            self.grow();
+        }
+        let record = &mut self.bytes[start..start + length];
+        record[..HEADER_BYTES].copy_from_slice(&header);
+        record
+    }
+
+    #[cold]
+    fn grow(&mut self) {
+        self.bytes.resize((self.end + INLINE_BYTES).next_multiple_of(CHUNK_BYTES / 16), 0);
     }
 
     #[inline(always)]
     pub(crate) fn push(&mut self, event: &Event<'_>) {
         match event {
             Event::Message(message) => {
-                let end = self.bytes.len() + HEADER_BYTES + message.stride();
-                self.bytes.extend_from_slice(&header_of(message));
-                self.bytes.extend_from_slice(message.as_bytes());
-                self.bytes.extend_from_slice(&[0; 8]);
-                self.bytes.truncate(end);
+                let bytes = message.as_bytes();
+                self.add(header_of(message))[HEADER_BYTES..][..bytes.len()].copy_from_slice(bytes);
             }
             Event::Notice(notice) => self.push_notice(*notice),
         }
@@ -243,31 +278,31 @@ impl Chunk {
 
     #[cold]
     fn push_notice(&mut self, notice: Notice) {
-        self.bytes.extend_from_slice(&header(Seq(0), Timestamp(0), Channel(0), Via::Live, NOTICE, HEADER_BYTES));
+        self.add(header(Seq(0), Timestamp(0), Channel(0), Via::Live, NOTICE, HEADER_BYTES));
         self.notices.push_back(notice);
     }
 
     /// As a message of channel 0 that was never sent.
     #[inline(always)]
-    pub(crate) fn push_tick(&mut self, seq: Seq, &LentTick { topic, time, body, stamp }: &LentTick<'_>) {
-        if body.is_about_a_source()
-            && let Some(notice) = Notice::about_a_source(Channel(0), seq, time, Via::Live, body)
-        {
-            return self.push_notice(notice);
+    pub(crate) fn push_tick(&mut self, seq: Seq, tick: &LentTick<'_>) {
+        // With its kind known, a body is one copy of a fixed size.
+        match *tick.body {
+            Body::Quote(quote) => self.push_body(seq, tick, Body::Quote(quote)),
+            Body::Trade(trade) => self.push_body(seq, tick, Body::Trade(trade)),
+            body => match Notice::about_a_source(Channel(0), seq, tick.time, Via::Live, &body) {
+                Some(notice) => self.push_notice(notice),
+                None => self.push_body(seq, tick, body),
+            },
         }
-        let (topic, content) = (topic.as_bytes(), Content::new(time, *body).with_source_stamp(stamp));
-        let (start, length) = (self.bytes.len(), HEADER_BYTES + content.message_bytes(topic).expect("it is a tick"));
-        self.bytes.resize(start + length, 0);
-        let (record, kind) = (&mut self.bytes[start..], Kind::of(body) as u8);
-        record[..HEADER_BYTES].copy_from_slice(&header(seq, Timestamp(0), Channel(0), Via::Live, kind, length));
-        let fits = FrameBuilder::new(Session(0), Channel(0), seq).push_parts(record, topic, &content, 0);
-        assert!(fits, "any tick fits an empty frame");
     }
 
-    pub(crate) fn seal(&mut self) {
-        self.end = self.bytes.len();
-        // The last message too is copied with what follows it.
-        self.bytes.extend_from_slice(&[0; INLINE_BYTES]);
+    #[inline(always)]
+    fn push_body(&mut self, seq: Seq, tick: &LentTick<'_>, body: Body<'_>) {
+        let (topic, content) = (tick.topic.as_bytes(), Content::new(tick.time, body).with_source_stamp(tick.stamp));
+        let length = HEADER_BYTES + content.message_bytes(topic).expect("it is a tick");
+        let record = self.add(header(seq, Timestamp(0), Channel(0), Via::Live, Kind::of(&body) as u8, length));
+        let fits = FrameBuilder::new(Session(0), Channel(0), seq).push_parts(record, topic, &content, 0);
+        assert!(fits, "any tick fits an empty frame");
     }
 
     #[inline(always)]
@@ -306,7 +341,7 @@ impl Chunk {
 
     /// What `pop_short` would give.
     #[inline(always)]
-    pub(crate) fn upcoming(&self) -> impl Iterator<Item = Short<'_>> + Clone {
+    pub(crate) fn upcoming(&self) -> impl Iterator<Item = Short<'_>> {
         let mut at = self.at;
         std::iter::from_fn(move || {
             let record = Short::at_start_of(self.bytes.get(at..).filter(|_| at < self.end)?)?;

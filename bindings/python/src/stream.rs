@@ -12,7 +12,7 @@ use crate::event::{self, OwnedEvent, Taken};
 use crate::kinds::message_object;
 use crate::values::{self, Object};
 
-/// How long a call may wait for a live feed. A replay always waits for its next event.
+/// How long a call may wait.
 #[derive(Clone, Copy)]
 pub(crate) enum Deadline {
     Now,
@@ -47,7 +47,10 @@ pub(crate) trait Stream: Send + Sync {
     fn read_books(&self, py: Python<'_>, read: &mut (dyn FnMut(&Books) + Send)) -> PyResult<()>;
 
     /// After it gave nothing: the descriptor to wait on, or `None` if that was the end.
-    fn wait_on(&self, _: Python<'_>) -> PyResult<Option<RawFd>> {
+    fn wait_on(&self, py: Python<'_>) -> PyResult<Option<RawFd>>;
+
+    /// The next event, if it is an ordinary message that there is a quicker way to give.
+    fn message_at_hand(&self, _: Python<'_>) -> Item {
         Ok(None)
     }
 }
@@ -66,11 +69,17 @@ pub(crate) fn next_owned(py: Python<'_>, source: &Source, deadline: Deadline) ->
 }
 
 pub(crate) fn next_event(py: Python<'_>, source: &Source, deadline: Deadline) -> Item {
+    if let Some(message) = source.message_at_hand(py)? {
+        return Ok(Some(message));
+    }
     next_owned(py, source, deadline)?.map(|event| event.into_object(py)).transpose()
 }
 
 /// A loss is raised, and other notices are logged.
 pub(crate) fn next_message(py: Python<'_>, source: &Source, deadline: Deadline) -> Item {
+    if let Some(message) = source.message_at_hand(py)? {
+        return Ok(Some(message));
+    }
     loop {
         match next_owned(py, source, deadline)? {
             None => return Ok(None),

@@ -21,7 +21,7 @@ use crate::live_feed::{Attempt, BatchLimits, LiveFeed};
 use crate::pending::{WAIT_SLICE, handle_pending};
 use crate::shared::lock;
 use crate::stream::{self, Deadline, Events, Item, Source, await_next, coroutines};
-use crate::values::{self, Keywords, Object};
+use crate::values::{self, Keywords, Object, optional_seconds, seconds};
 
 const COMMIT_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -82,13 +82,13 @@ impl Subscription {
 
     /// The next message, or None after `timeout` seconds or at the end. A loss raises LossError.
     #[pyo3(signature = (timeout=None))]
-    fn next_message(&self, py: Python<'_>, timeout: Option<f64>) -> Item {
+    fn next_message(&self, py: Python<'_>, #[pyo3(from_py_with = optional_seconds)] timeout: Option<f64>) -> Item {
         stream::next_message(py, &self.source, Deadline::after(timeout)?)
     }
 
     /// The next message or notice, or None after `timeout` seconds or at the end. A loss is a notice.
     #[pyo3(signature = (timeout=None))]
-    fn next_event(&self, py: Python<'_>, timeout: Option<f64>) -> Item {
+    fn next_event(&self, py: Python<'_>, #[pyo3(from_py_with = optional_seconds)] timeout: Option<f64>) -> Item {
         stream::next_event(py, &self.source, Deadline::after(timeout)?)
     }
 
@@ -100,7 +100,12 @@ impl Subscription {
     /// Iterates over Arrow batches. One ends at `rows`, or `max_wait` seconds after its first. A loss raises LossError,
     /// unless `notices` makes each notice a row.
     #[pyo3(signature = (*, rows=65536, max_wait=0.1, notices=false))]
-    fn batches(&self, rows: i64, max_wait: f64, notices: bool) -> PyResult<LiveBatches> {
+    fn batches(
+        &self,
+        rows: i64,
+        #[pyo3(from_py_with = seconds)] max_wait: f64,
+        notices: bool,
+    ) -> PyResult<LiveBatches> {
         refuse_with_books(self.keeps_books)?;
         let limits = BatchLimits { rows: row_limit(rows)?, max_wait: values::timeout(Some(max_wait))?, notices };
         Ok(LiveBatches { feed: self.feed.clone(), limits })
@@ -109,7 +114,13 @@ impl Subscription {
     /// Iterates over each topic's bars, in place of the messages. One is given once the feed is `lateness` seconds past its
     /// end, and again if it then changes.
     #[pyo3(signature = (window, *, lateness=1.0, odd_lots=true, extended_hours=true))]
-    fn bars(&self, window: &Object<'_>, lateness: f64, odd_lots: bool, extended_hours: bool) -> PyResult<LiveBars> {
+    fn bars(
+        &self,
+        window: &Object<'_>,
+        #[pyo3(from_py_with = seconds)] lateness: f64,
+        odd_lots: bool,
+        extended_hours: bool,
+    ) -> PyResult<LiveBars> {
         let mut options = bar::options(window, odd_lots, extended_hours)?;
         options.lateness = values::timeout(Some(lateness))?.min(tickcast_options::units::MAX_DURATION);
         LiveBars::new(window.py(), self.feed.clone(), &self.options, options)
@@ -117,7 +128,7 @@ impl Subscription {
 
     /// With books=True: the next event and the books that it changed, or None after `timeout` seconds or at the end.
     #[pyo3(signature = (timeout=None))]
-    fn next_update(&self, py: Python<'_>, timeout: Option<f64>) -> Item {
+    fn next_update(&self, py: Python<'_>, #[pyo3(from_py_with = optional_seconds)] timeout: Option<f64>) -> Item {
         if !self.keeps_books {
             return Err(raise(Error::without_books()));
         }
@@ -184,7 +195,7 @@ impl Subscription {
 
     /// Commits all that has been taken, and waits until that would survive power loss. With timeout=0 it only starts to.
     #[pyo3(signature = (timeout=10.0))]
-    fn commit(&self, py: Python<'_>, timeout: f64) -> PyResult<()> {
+    fn commit(&self, py: Python<'_>, #[pyo3(from_py_with = seconds)] timeout: f64) -> PyResult<()> {
         if !lock(&self.feed.held).events.is_empty() {
             return Err(invalid(
                 "an event is held back, after an interrupt or a batch, and this would commit it; read it first",

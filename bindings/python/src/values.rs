@@ -6,7 +6,8 @@ use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBool, PyString, PyType};
-use tickcast_options::{Language, NamedOptions, Role, position};
+use tickcast_options::{Language, NamedOptions, Role, position, units};
+use tickcast_wire::internal::Column;
 use tickcast_wire::{Decimal, Side, Timestamp};
 
 use crate::errors::{invalid, raise};
@@ -105,6 +106,29 @@ pub(crate) fn options(role: Role, keywords: Keywords) -> PyResult<NamedOptions> 
         texts.iter().flatten().try_for_each(|text| options.set(&name, text)).map_err(raise)?;
     }
     Ok(options)
+}
+
+/// A length of time, from seconds, a timedelta, or a text such as "250ms".
+pub(crate) fn seconds(value: &Object<'_>) -> PyResult<f64> {
+    if let Ok(text) = value.cast::<PyString>() {
+        let length = units::duration(text.to_str()?).map_err(|why| invalid(format_args!("{text:?}: {why}")))?;
+        return Ok(length.as_secs_f64());
+    }
+    value.extract().or_else(|error| value.call_method0("total_seconds").map_err(|_| error)?.extract())
+}
+
+pub(crate) fn optional_seconds(value: &Object<'_>) -> PyResult<Option<f64>> {
+    (!value.is_none()).then(|| seconds(value)).transpose()
+}
+
+/// A trade's flags, from any collection of their names.
+pub(crate) fn flag_bits(value: &Object<'_>) -> PyResult<u32> {
+    if value.is_instance_of::<PyString>() {
+        return Err(PyTypeError::new_err(format!("flags is a str; give a list of them, as in [{value:?}]")));
+    }
+    value
+        .try_iter()?
+        .try_fold(0, |bits, word| Ok(bits | 1 << index_of("flag", word?.extract()?, Column::Flags.names())?))
 }
 
 /// `None`, like infinity, is for ever.

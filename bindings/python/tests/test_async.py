@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import os
 import select
 import signal
 import time
@@ -110,6 +111,60 @@ def test_a_busy_source_lets_other_tasks_run_and_closing_wakes_every_waiter(publi
         assert await asyncio.gather(*waiters) == ["over", "over"]
 
     run(main())
+
+
+READINGS = {
+    "messages": ({}, lambda source: source, lambda it: it.seq),
+    "events": ({}, lambda source: source.events(), lambda it: it.seq),
+    "updates": ({"books": True}, lambda source: source.updates(), lambda it: it.event.seq),
+    "batches": ({}, lambda source: source.batches(), lambda it: it.to_polars()["seq"].item()),
+}
+
+
+@pytest.mark.parametrize("way", READINGS)
+def test_a_silent_pipe_holds_up_neither_a_timeout_nor_a_close_and_nothing_is_dropped(way):
+    (options, iterator_of, seq_of), row = READINGS[way], b"2026-07-13T12:00:00Z,IBM,1,1\n"
+
+    async def main(closes):
+        reading, writing = os.pipe()
+        with open(reading, "rb"), open(writing, "wb", buffering=0) as pipe:  # noqa: ASYNC230
+            source = tickcast.read(f"/dev/fd/{reading}", **options)
+            iterator = iterator_of(source)
+            pipe.write(b"time,symbol,price,size\n")
+            for seq in 1, 2, 3:
+                with pytest.raises(TimeoutError):
+                    await asyncio.wait_for(anext(iterator), 0.01)
+                pipe.write(row)
+                assert seq_of(await anext(iterator)) == seq
+            waiters = [asyncio.create_task(anext(iterator, "over")) for _ in range(2)]
+            await asyncio.sleep(0.01)
+            (source if closes else pipe).close()
+            return await asyncio.gather(*waiters, return_exceptions=True)
+
+    assert run(main(closes=False)) == ["over", "over"]
+    assert ["was closed" in str(error) for error in run(main(closes=True))] == [True, True]
+
+
+def test_a_long_replay_and_its_bars_are_whole_under_asyncio(publish):
+    with publish(directory="state", ring_bytes=1 << 24) as publisher:
+        for number in range(30_000):
+            publisher.trade("T", price=number, size=1, time=number * 10**6, flush=False)
+
+    async def main():
+        assert [it.seq async for it in tickcast.replay("state")] == list(range(1, 30_001))
+        assert sum([len(it) async for it in tickcast.replay("state").batches(rows=7000)]) == 30_000
+        bars, seen = tickcast.replay("state").bars("1s"), []
+        while True:
+            task = asyncio.create_task(anext(bars, None))
+            await asyncio.sleep(0)
+            task.cancel()
+            with contextlib.suppress(asyncio.CancelledError):
+                seen.append(await task)
+            seen.append(await anext(bars, None))
+            if seen[-1] is None:
+                return [bar for bar in seen if bar]
+
+    assert run(main()) == list(tickcast.replay("state").bars("1s"))
 
 
 def test_books_update_under_asyncio(publish):

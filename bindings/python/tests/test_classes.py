@@ -94,6 +94,36 @@ def test_prices_and_topics_stay_right_when_they_share_a_caches_slot():
         assert [(it.topic, it.price) for it in trades] == [(f"T{number}", number**3 % 999_983) for number in numbers]
 
 
+def test_a_topic_of_any_length_is_itself_after_any_body(publish):
+    topics = ["abcdefghijklmnopqrstuvwxyz0123456789ABCDEFGH"[:length] + end for length in range(44) for end in "XYé"]
+    with publish(directory="state") as publisher:
+        for number, topic in enumerate(topics):
+            publisher.quote(topic, venue_seq=7)
+            publisher.trade(topic, price=1)
+            publisher.opaque(topic, b"z" * number)
+    wanted = [topic for topic in topics for _ in range(3)]
+    assert [it.topic for it in tickcast.replay("state")] == wanted
+    assert [it.symbol for it in tickcast.replay("state").events() if it.kind != "end"] == wanted
+
+
+@pytest.mark.parametrize("kind", FIELDS, ids=lambda kind: kind.__name__)
+def test_the_quick_way_to_each_attribute_gives_what_pythons_own_does(kind):
+    topic = "" if kind is tickcast.Watermark else "A/B/C"
+    message = kind(topic, channel=1, seq=2, time_ns=3, send_time_ns=4, **FIELDS[kind])
+    for name in [name for name in dir(message) if not name.startswith("_")] + ["__class__"]:
+        own = object.__getattribute__(message, name)
+        assert getattr(message, sys.intern(name)) == getattr(message, "".join(name)) == own, name
+    assert hasattr(message, "sets_price") == hasattr(message, "adds_volume") == (kind is tickcast.Trade)
+    with pytest.raises(AttributeError, match="no attribute 'prise'"):
+        _ = message.prise
+
+
+def test_flags_are_any_collection_but_a_text():
+    assert tickcast.Trade("T", price=1, flags={"odd_lot"}).flags == ("odd_lot",)
+    with pytest.raises(TypeError, match=r"\['odd_lot'\]"):
+        tickcast.Trade("T", price=1, flags="odd_lot")
+
+
 def test_a_type_checker_narrows_by_class_and_by_kind():
     Path("typed.py").write_text(
         """

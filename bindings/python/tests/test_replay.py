@@ -196,7 +196,7 @@ def test_a_message_that_is_kept_never_changes_though_others_are_used_again(publi
 
 
 def test_prices_and_topics_are_right_when_there_are_more_than_their_caches_hold(publish):
-    rows = [(f"T/{number}", number - 100) for number in range(70_000)]
+    rows = [(f"T/{number}", number - 100) for number in range(110_000)]
     with publish(directory="state", ring_bytes=1 << 24) as publisher:
         for topic, price in rows:
             publisher.trade(topic, price=price, flush=False)

@@ -1,7 +1,7 @@
 """What is published comes back exactly, or is refused."""
 
 import decimal
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
 import numpy
@@ -133,6 +133,20 @@ def test_wrong_patterns_and_keywords_are_refused():
         tickcast.subscribe(linger=None)
     with pytest.raises(TypeError, match="positional"):
         tickcast.subscribe(pattern=None)
+
+
+@pytest.mark.parametrize("length", [0.02, "20ms", timedelta(milliseconds=20), pandas.Timedelta("20ms")], ids=repr)
+def test_any_length_of_time_is_seconds_text_or_a_timedelta(publish, length):
+    with tickcast.subscribe(give_up=length) as idle:
+        assert idle.next_message(length) is idle.next_event(timeout=length) is None
+        idle.bars(length, lateness=length)
+    publish(linger=length).trade("T", price=1)
+    assert len(next(tickcast.subscribe(start="earliest").batches(max_wait=length))) == 1
+
+
+def test_an_open_file_is_not_taken_for_a_list_of_paths():
+    with open(__file__) as file, pytest.raises(TypeError, match="not an open file"):
+        tickcast.read(file)
 
 
 def test_the_commands_options_and_units_work(publish):

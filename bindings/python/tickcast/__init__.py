@@ -4,9 +4,10 @@ for message in tickcast.subscribe("EQ/US/NYSE/"):
     print(message.topic, message.bid, message.ask)
 """
 
+import io
 import os
 from collections.abc import Iterable, Mapping
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from typing import TypeAlias, Unpack
 
 from . import _native
@@ -145,7 +146,10 @@ def read(
     for name in "column", "scale":
         if isinstance(pairs := keywords.get(name), Mapping):
             keywords[name] = [f"{field}={value}" for field, value in pairs.items()] or None
-    paths = [path] if isinstance(path, str | os.PathLike) else list(path)
+    # Its lines would otherwise pass for paths.
+    if isinstance(path, io.IOBase):
+        raise TypeError("give the file's path, and not an open file")
+    paths = [os.fsdecode(each) for each in ([path] if isinstance(path, str | bytes | os.PathLike) else path)]
     # A second file would otherwise pass for a pattern that matches nothing.
     if misplaced := [each for each in patterns if isinstance(each, str) and "." in each and os.path.isfile(each)]:
         raise InvalidError(f"{misplaced[0]} is a file, and not a pattern; give several files as one list")
@@ -166,7 +170,7 @@ def produce(
     name: str,
     *addresses: str | os.PathLike[str],
     tls_dir: str | os.PathLike[str] | None = None,
-    give_up: float | None = None,
+    give_up: float | timedelta | str | None = None,
     keep_bytes: int | None = None,
 ) -> Producer:
     """Connects to `tickcast publish --accept` as the producer of this name. The publisher need not be running yet.
@@ -202,6 +206,8 @@ def _text(name: str, value: object) -> str:
     if isinstance(value, date):
         # This keeps the nanoseconds of a pandas.Timestamp.
         return value.isoformat()
+    if isinstance(value, timedelta):
+        return str(value.total_seconds())
     if isinstance(value, os.PathLike | bytes):
         return os.fsdecode(value)
     return str(value).lower() if isinstance(value, bool) else str(value)

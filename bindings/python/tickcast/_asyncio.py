@@ -6,7 +6,7 @@ import threading
 from time import monotonic
 from typing import TypeVar
 
-from ._native import Ready, Subscription
+from ._native import Bars, Ready, Subscription
 
 T = TypeVar("T")
 
@@ -21,10 +21,24 @@ class _Turn(threading.local):
 _turn = _Turn()
 
 
+async def _end_turn() -> None:
+    await asyncio.sleep(0)
+    _turn.ends = monotonic() + TURN_SECONDS
+
+
+async def next_bar(bars: Bars) -> object:
+    if monotonic() >= _turn.ends:
+        await _end_turn()
+    while not bars._prepare(TURN_SECONDS):
+        await _end_turn()
+    for bar in bars:
+        return bar
+    raise StopAsyncIteration
+
+
 async def next_of(ready: Ready) -> object:
     if monotonic() >= _turn.ends:
-        await asyncio.sleep(0)
-        _turn.ends = monotonic() + TURN_SECONDS
+        await _end_turn()
     is_over = False
     while True:
         # Not next(ready): Python raises a pending KeyboardInterrupt just after a call, which would drop its result.

@@ -2,14 +2,14 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from datetime import date
+from datetime import date, timedelta
 from decimal import Decimal
 from typing import Literal, TypeAlias, TypedDict
 from zoneinfo import ZoneInfo
 
 Path: TypeAlias = str | os.PathLike[str]
-# Seconds, or text like "250ms".
-Duration: TypeAlias = float | str
+# Seconds, a timedelta, or text like "250ms".
+Duration: TypeAlias = float | timedelta | str
 # Bytes, or text like "64MiB".
 Size: TypeAlias = int | str
 # A word, a sequence number or a time.
@@ -31,7 +31,7 @@ class FeedOptions(TypedDict, total=False):
 class SubscribeOptions(FeedOptions, total=False):
     books: bool
     kinds: str | Iterable[str] | None
-    start: Position | Mapping[int, int]
+    start: Position | Mapping[int, int] | None
     session: str | None
     until_end: bool
     give_up: Duration
@@ -54,7 +54,7 @@ class SubscribeOptions(FeedOptions, total=False):
 class ReplayOptions(FeedOptions, total=False):
     books: bool
     kinds: str | Iterable[str] | None
-    start: Position
+    start: Position | None
     end: Position | None
     snapshot: bool
     channels: Iterable[int] | None
@@ -64,7 +64,7 @@ class ReplayOptions(FeedOptions, total=False):
 class ReadOptions(TypedDict, total=False):
     books: bool
     kinds: str | Iterable[str] | None
-    start: Position
+    start: Position | None
     end: Position | None
     book: Literal["top", "levels", "orders"] | None
     topic: str | None
