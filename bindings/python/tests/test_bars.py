@@ -71,8 +71,12 @@ def test_bars_as_frames_and_a_loss_in_them(day, publish):
         bars.to_polars()
     with publish(directory=day) as publisher:
         publisher.source_gap("venue", since=OPEN_NS + 80 * SECOND, until=OPEN_NS + 90 * SECOND)
+        for seconds in 130, 190:
+            publisher.trade("X/V/A", price=7, size=1, time=OPEN_NS + seconds * SECOND)
     frame = tickcast.replay(day).bars("1m").to_polars(exact=True)
-    assert (frame["incomplete"].to_list(), frame["close"].to_list()) == ([False, True], [Decimal(8), Decimal(12)])
+    # The day's cancel reaches the first minute, so a lost one may too.
+    assert frame["incomplete"].to_list() == [True, True, True, False]
+    assert frame["close"].to_list() == [Decimal(8), Decimal(12), Decimal(7), Decimal(7)]
 
 
 @pytest.mark.parametrize("is_async", [False, True])
