@@ -27,6 +27,7 @@ impl AtHand {
     #[inline(always)]
     pub(crate) fn next(&mut self, py: Python<'_>, chunk: &mut Chunk) -> Item {
         if self.count.is_multiple_of(MESSAGES_WARMED) {
+            chunk.warm(MESSAGES_WARMED);
             decimals::warm(py, chunk.upcoming().take(MESSAGES_WARMED));
         }
         self.count += 1;

@@ -28,6 +28,9 @@ const NOTICE: u8 = u8::MAX;
 const INLINE_BYTES: usize = HEADER_BYTES + 96;
 /// Large, since handing one over may wake a thread, which costs as much as a few hundred messages.
 const CHUNK_BYTES: usize = 384 << 10;
+/// How much of a chunk is zeroed at a time, ahead of its records.
+const CLAIMED_BYTES: usize = 8 << 10;
+const CACHE_LINE_BYTES: usize = 64;
 
 pub(crate) const VIAS: [Via; 4] = [Via::Live, Via::Repair, Via::Replay, Via::Snapshot];
 const KINDS: [Kind; 256] = {
@@ -237,6 +240,7 @@ pub(crate) struct Chunk {
 impl Chunk {
     /// Keeps the memory.
     pub(crate) fn clear(&mut self) {
+        self.bytes.clear();
         self.notices.clear();
         self.at = 0;
         self.end = 0;
@@ -260,9 +264,11 @@ impl Chunk {
         record
     }
 
+    /// Zeroing takes many lines of memory at once from the core that last read them. Where the cores share no cache, taking
+    /// them a record at a time doubles the time.
     #[cold]
     fn grow(&mut self) {
-        self.bytes.resize((self.end + INLINE_BYTES).next_multiple_of(CHUNK_BYTES / 16), 0);
+        self.bytes.resize((self.end + INLINE_BYTES).next_multiple_of(CLAIMED_BYTES), 0);
     }
 
     #[inline(always)]
@@ -337,6 +343,14 @@ impl Chunk {
         let record = Short::at_start_of(self.bytes.get(self.at..).filter(|_| !self.is_drained())?)?;
         self.at += record.length();
         Some(record)
+    }
+
+    /// Fetches about this many short messages from the core that wrote them, with the waits overlapping.
+    #[inline(always)]
+    pub(crate) fn warm(&self, messages: usize) {
+        let ahead = self.bytes.get(self.at..self.end).unwrap_or_default();
+        let lines = ahead.as_chunks::<CACHE_LINE_BYTES>().0.iter().take(messages * INLINE_BYTES / CACHE_LINE_BYTES);
+        std::hint::black_box(lines.fold(0, |all, line| all ^ line[0]));
     }
 
     /// What `pop_short` would give.
