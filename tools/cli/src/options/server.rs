@@ -43,7 +43,7 @@ pub(crate) fn finish_offload() {
 impl ServerArgs {
     /// An option that was given, and that only a process with an archive can honour.
     pub(crate) fn archive_option(&self) -> Option<&'static str> {
-        let ArchiveArgs { retain_size, retain_age, sync_interval, segment_size, snapshot_values } = &self.archive;
+        let ArchiveArgs { retain_size, retain_age, sync_interval, segment_size, snapshot_values, .. } = &self.archive;
         (retain_size.map(|_| "--retain-size"))
             .or(retain_age.map(|_| "--retain-age"))
             .or(sync_interval.map(|_| "--sync-interval"))
