@@ -99,11 +99,12 @@ impl Dbn {
         if quote.is_some() && names.quote_slot.is_none() {
             names.quote_slot = self.records.quote_slot(names.topic_and_symbol().0);
         }
-        out.stamp = stamp(&self.naming, received, flags, top.sequence());
+        let stamp = stamp(&self.naming, received, flags, top.sequence());
+        out.stamp = stamp;
         let ((topic, symbol), publisher) = (names.topic_and_symbol(), Some(publisher.into()));
         let content = quote.map_or(Content::Trade, Content::Quote);
         let record = Record { topic, symbol, time, publisher, channel: 0, flags, content, trade };
-        self.records.push_top(&record, names.quote_slot, out);
+        self.records.push_top(&record, names.quote_slot, stamp, out);
         Ok(Ok(()))
     }
 

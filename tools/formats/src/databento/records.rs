@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use dbn::flags::{BAD_TS_RECV, LAST, MAYBE_BAD_BOOK, SNAPSHOT, TOB};
 use foldhash::fast::RandomState;
 use tickcast_book::{PriceLevel, RestingOrder};
-use tickcast_wire::{Body, Decimal, Quote, Side, Timestamp, Trade};
+use tickcast_wire::{Body, Decimal, Quote, Side, SourceStamp, Timestamp, Trade};
 
 use super::fields::{EMPTY_AUCTION, Meaning};
 use crate::batch::Batch;
@@ -102,20 +102,27 @@ impl Records {
             Content::Quote(_) => self.quote_slot(record.topic),
             Content::Trade | Content::Other(_) => None,
         };
-        self.push_top(record, slot, out);
+        self.push_top(record, slot, out.stamp, out);
         Ok(())
     }
 
-    /// As [`push`](Self::push), for a record that has no depth. A quote comes with its topic's slot.
+    /// As [`push`](Self::push), for a record that has no depth. A quote comes with its topic's slot, and
+    /// `stamp` is the batch's.
     #[inline(always)]
-    pub(super) fn push_top(&mut self, record: &Record<'_>, slot: Option<QuoteSlot>, out: &mut Batch) {
-        let stamp = out.stamp;
+    pub(super) fn push_top(
+        &mut self,
+        record: &Record<'_>,
+        slot: Option<QuoteSlot>,
+        stamp: SourceStamp,
+        out: &mut Batch,
+    ) {
         match record.content {
             Content::Quote(quote) => {
                 // A trade's record also has the quote before it. In most schemas that is a repeat, but in TBBO it is
                 // the only one.
-                let previous = slot.map(|QuoteSlot(slot)| std::mem::replace(&mut self.latest[slot as usize], quote));
-                if record.trade.is_none() || previous.unwrap_or_default() != quote {
+                let latest = slot.map(|QuoteSlot(slot)| &mut self.latest[slot as usize]);
+                if record.trade.is_none() || latest.as_deref().copied().unwrap_or_default() != quote {
+                    latest.into_iter().for_each(|latest| *latest = quote);
                     out.push_stamped(record.topic, record.time, Body::Quote(quote), stamp);
                 }
                 self.note_publisher(record, out);
