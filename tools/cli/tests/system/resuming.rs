@@ -268,7 +268,7 @@ fn options_that_would_do_nothing_are_refused() {
             "--retain-size 1GiB",
             "--segment-size 1MiB",
             "--retain-age 1h",
-            "--snapshot-values 9",
+            "--snapshot-values 100",
             "--sync-interval 1s",
         ] {
             publish(&format!("- --no-gapfill {option}"), 2).assert_said(&["--no-gapfill", "tickcast gapfill"]);
