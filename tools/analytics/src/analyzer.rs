@@ -209,8 +209,10 @@ impl Analyzer {
         if let Sample::Cancel { is_unmatched } = &mut sample
             && let Some(cancel) = cancel_of(message)
         {
-            *is_unmatched = !revisions::cancel(analysis, topic, time, cancel, &mut self.stats, emit);
+            *is_unmatched = !revisions::cancel(analysis, topic, (message.seq(), time), cancel, &mut self.stats, emit);
             self.amendments += 1;
+        } else if let Sample::Trade(trade) = &mut sample {
+            revisions::check_correction(analysis, topic, (message.seq(), time), trade);
         }
         self.stats.count(&sample);
         let mut grew = true;

@@ -60,6 +60,8 @@ pub(crate) struct ChannelAnalysis {
     revised_missing: MissingSpans,
     /// `None` in a replay, which knows its cancels beforehand.
     trades: Option<KeptTrades>,
+    /// Live, the latest cancel that took a trade of another time.
+    latest_cancel: Option<revisions::Taken>,
     /// Late events that the market is yet to be told of, by the start of their pane and their topic.
     late_counts: BTreeMap<(u64, TopicId), u64>,
 }
@@ -88,6 +90,7 @@ impl ChannelAnalysis {
             revised_missing: losses.missing.clone(),
             losses,
             trades: horizon.map(KeptTrades::new),
+            latest_cancel: None,
             late_counts: BTreeMap::new(),
         }
     }
@@ -106,7 +109,12 @@ impl ChannelAnalysis {
     #[inline(always)]
     pub(crate) fn defer(&mut self, message: &Message<'_>, sample: Sample) -> Option<PendingEvent> {
         let time = message.time().0;
-        let is_plain = !matches!(sample, Sample::Cancel { .. }) && !sample.is_left_out();
+        let is_plain = match sample {
+            Sample::Trade(trade) => {
+                !trade.is_left_out && self.latest_cancel.is_none_or(|it| it.seq + 1 != message.seq())
+            }
+            sample => !matches!(sample, Sample::Cancel { .. }),
+        };
         if !(self.clock.watermark..self.defer_until).contains(&time) || !is_plain {
             return None;
         }

@@ -28,6 +28,8 @@ pub(crate) struct TradeSample {
     pub(crate) is_cancelled: bool,
     /// A cancel that found no trade may have been meant for it.
     pub(crate) is_doubtful: bool,
+    /// It is either trade of a correction that [may be misplaced](Self::may_be_misplaced).
+    pub(crate) is_misplaced: bool,
     /// A replay moved it forward, so in sequence it follows the trades of its time that were not moved.
     pub(crate) is_moved: bool,
 }
@@ -61,7 +63,14 @@ impl Sample {
             Some(quote.bid().zip(quote.ask()).map_or(Self::PartialQuote, |(bid, ask)| Self::Quote { bid, ask }))
         } else if let Some(&body) = message.as_trade() {
             let is_left_out = body.flags().0 & leave_out.0 != 0;
-            let trade = TradeSample { body, is_left_out, is_cancelled: false, is_doubtful: false, is_moved: false };
+            let trade = TradeSample {
+                body,
+                is_left_out,
+                is_cancelled: false,
+                is_doubtful: false,
+                is_misplaced: false,
+                is_moved: false,
+            };
             body.price().map(|_| Self::Trade(trade))
         } else {
             cancel_of(message).map(|_| Self::Cancel { is_unmatched: false })
@@ -84,6 +93,12 @@ impl TradeSample {
     #[inline(always)]
     pub(crate) fn stands(&self) -> bool {
         !self.is_cancelled && !self.is_left_out && self.body.adds_volume()
+    }
+
+    /// Whether it may be the right trade of a correction whose source did not know when the first one was. It then adds
+    /// its volume at the wrong time, and the window of the cancelled trade lacks it.
+    pub(crate) fn may_be_misplaced(&self) -> bool {
+        !self.body.sets_price() && self.body.adds_volume() && !self.is_left_out
     }
 
     /// `None` if the cancel does not name it, or another has taken it.

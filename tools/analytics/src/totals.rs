@@ -72,7 +72,7 @@ impl Totals {
             }
             Sample::Trade(ref trade) if trade.stands() => {
                 self.trades += 1;
-                self.is_doubtful |= trade.is_doubtful;
+                self.is_doubtful |= trade.is_doubtful | trade.is_misplaced;
                 self.add_price(time, trade);
                 let volume = volume_of(trade);
                 let (size, notional) = volume.unwrap_or_default();
@@ -80,7 +80,10 @@ impl Totals {
                 self.volume += size;
                 self.notional += notional;
             }
-            Sample::Trade(_) => self.cancelled += 1,
+            Sample::Trade(ref trade) => {
+                self.cancelled += 1;
+                self.is_doubtful |= trade.is_misplaced;
+            }
         }
     }
 

@@ -128,25 +128,33 @@ fn ends(time: u64, length: u64, hop: u64) -> impl Iterator<Item = u64> {
 
 type Events = Vec<(u64, Body<'static>)>;
 
-/// Stands for the doubt that a cancel with no trade casts. The cases have no use for it of their own.
+/// Stands for the doubt that a cancel with no trade casts, or a misplaced correction. The cases have no use for it of their own.
 const DOUBTFUL: TradeFlags = TradeFlags::SWEEP;
 
 /// Each topic's events, by time and then by sequence. A trade that was cancelled is flagged as voided.
 fn settle(case: &Case) -> BTreeMap<String, Events> {
-    let mut topics = BTreeMap::<_, Events>::new();
+    let (mut topics, mut seqs) = (BTreeMap::<_, Events>::new(), BTreeMap::<_, Vec<u64>>::new());
     for item in case.channels.concat() {
-        if let Item::Message { topic, time, body: body @ (Body::Quote(_) | Body::Trade(_) | Body::Cancel(_)), .. } =
-            item
+        if let Item::Message {
+            topic,
+            seq,
+            time,
+            body: body @ (Body::Quote(_) | Body::Trade(_) | Body::Cancel(_)),
+            ..
+        } = item
         {
+            seqs.entry(topic.clone()).or_default().push(seq);
             topics.entry(topic).or_default().push((time, body));
         }
     }
+    let stands = |trade: &Trade| trade.adds_volume() && trade.flags().0 & case.options.leave_out.0 == 0;
     let is_voided = |trade: &Trade| trade.flags().contains(TradeFlags::VOIDED);
     let agrees = |cancel: &Cancel, trade: &Trade| {
         cancel.price().is_none_or(|it| Some(it) == trade.price())
             && cancel.size().is_none_or(|it| Some(it) == trade.size())
     };
-    for events in topics.values_mut() {
+    for (events, seqs) in topics.values_mut().zip(seqs.values()) {
+        let mut misplaced = Vec::new();
         let (mut untaken, mut waiting, mut taken) = (Vec::new(), Vec::<(usize, u64, Cancel)>::new(), Vec::new());
         for (at, &(time, body)) in events.iter().enumerate() {
             if let Body::Trade(trade) = body {
@@ -160,7 +168,16 @@ fn settle(case: &Case) -> BTreeMap<String, Events> {
             } else if let Body::Cancel(cancel) = body {
                 let named = (0..untaken.len()).filter(|&it| cancel.matches(&untaken[it].1));
                 match named.max_by_key(|&it| (agrees(&cancel, &untaken[it].1), is_voided(&untaken[it].1))) {
-                    Some(best) => taken.push(untaken.remove(best)),
+                    Some(best) => {
+                        let (first, trade) = untaken.remove(best);
+                        taken.push((first, trade));
+                        if let Some(&(next_time, Body::Trade(next))) = events.get(at + 1)
+                            && (seqs[at + 1], next_time) == (seqs[at] + 1, time)
+                            && (events[first].0 != time && stands(&trade) && stands(&next) && !next.sets_price())
+                        {
+                            misplaced.extend([first, at + 1]);
+                        }
+                    }
                     None => waiting.push((at, time, cancel)),
                 }
             }
@@ -171,7 +188,8 @@ fn settle(case: &Case) -> BTreeMap<String, Events> {
         for (at, (time, body)) in events.iter_mut().enumerate() {
             let Body::Trade(trade) = *body else { continue };
             let may_mean = |cancel: &Cancel| cancel.price().map_or(trade.id() == 0, |it| Some(it) == trade.price());
-            if trade.adds_volume() && waiting.iter().any(|it| (at < it.0 || *time < it.1) && may_mean(&it.2)) {
+            let may_be_meant = waiting.iter().any(|it| (at < it.0 || *time < it.1) && may_mean(&it.2));
+            if misplaced.contains(&at) || (trade.adds_volume() && may_be_meant) {
                 *body = trade.with_flags(trade.flags() | DOUBTFUL).into();
             }
         }

@@ -347,6 +347,20 @@ fn a_cancel_revises_the_bar_of_its_trade_even_to_nothing() {
 }
 
 #[test]
+fn a_correction_that_lacks_its_first_time_marks_both_its_bars() {
+    let spans = |time, flags| {
+        let mut stream = Stream::default();
+        stream.add("A", 1, one().with_id(7)).add("A", 2, one()).add("A", 12, one()).add("A", 24, one());
+        stream.add("A", 25, Cancel::new(7)).add("A", time, one().with_flags(flags)).add("A", 35, one());
+        replay_and_live(&tens(0), &stream.items).spans()
+    };
+    assert_eq!(spans(25, TradeFlags::NO_PRICE), "A 0..10?, A 10..20, A 20..30?, A 30..40");
+    for (time, flags) in [(1, TradeFlags::NO_PRICE), (26, TradeFlags::NO_PRICE), (1, TradeFlags(0))] {
+        assert_eq!(spans(time, flags), "A 0..10, A 10..20, A 20..30, A 30..40");
+    }
+}
+
+#[test]
 fn a_cancel_that_finds_no_trade_marks_each_bar_that_it_may_be_meant_for() {
     let by_price = "A 0..10?, B 0..10, A 10..20, A 20..30?, A 30..40?, A 40..50";
     let by_no_id = "A 0..10, B 0..10, A 10..20?, A 20..30, A 30..40?, A 40..50";

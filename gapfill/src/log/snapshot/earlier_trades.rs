@@ -84,6 +84,11 @@ impl EarlierTrades {
         }
     }
 
+    /// See [`RecentTrades::is_outdated`].
+    pub(super) fn is_outdated(&mut self, place: u32, time: Timestamp) -> bool {
+        self.topics.get_mut(&place).is_some_and(|trades| trades.is_outdated(time, |envelope| envelope.time))
+    }
+
     pub(super) fn moved(&mut self, from: u32, to: u32) {
         if let Some(trades) = self.topics.remove(&from) {
             self.topics.insert(to, trades);

@@ -7,7 +7,7 @@
 use std::collections::VecDeque;
 
 use tickcast_wire::internal::Fit;
-use tickcast_wire::{Cancel, Trade};
+use tickcast_wire::{Cancel, Timestamp, Trade};
 
 /// How many trades are remembered.
 pub(super) const HORIZON: usize = 16;
@@ -47,6 +47,16 @@ impl<T> RecentTrades<T> {
         if let Some((_, place)) = self.best_fit(cancel) {
             self.0.remove(place);
         }
+    }
+
+    /// Whether the right trade of a correction, which has this time, is older than the last price and so is not to be added.
+    /// The trades before it are then forgotten, so that no cancel uncovers one of them in its place.
+    pub fn is_outdated(&mut self, time: Timestamp, time_of: impl Fn(&T) -> Timestamp) -> bool {
+        let is_outdated = self.last_price().is_some_and(|(_, with)| time < time_of(with));
+        while is_outdated && self.0.front().is_some_and(|(_, with)| time_of(with) <= time) {
+            self.0.pop_front();
+        }
+        is_outdated
     }
 
     /// The best fit, and the place of the latest trade that has it.

@@ -215,6 +215,10 @@ impl Table {
             self.earlier.forget_before(word, message.seq());
             return Ok(());
         }
+        let may_correct = message.seq() == latest.seq() + 1 && matches!(latest.body(), Body::Cancel(_));
+        if may_correct && message.as_trade().is_some() && self.earlier.is_outdated(word, message.time()) {
+            return Ok(());
+        }
         let replaced = pack(&latest);
         if encoded_bytes(message) <= room.into() {
             encode(message, &mut self.arena[word as usize * 8..]);

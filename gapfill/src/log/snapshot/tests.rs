@@ -29,8 +29,12 @@ fn bid(id: u64, size: u32) -> Order {
 }
 
 fn frame(seq: Seq, send_time: u64, topic: &str, body: Body<'_>) -> Vec<u8> {
+    frame_at(Timestamp(seq.0), seq, send_time, topic, body)
+}
+
+fn frame_at(time: Timestamp, seq: Seq, send_time: u64, topic: &str, body: Body<'_>) -> Vec<u8> {
     let (mut builder, mut bytes) = (FrameBuilder::new(STREAM.session, STREAM.channel, seq), vec![0; 256]);
-    let tick = Tick::new(topic, Timestamp(seq.0), body).unwrap().with_source_stamp(SourceStamp::new(None, seq.0 % 2));
+    let tick = Tick::new(topic, time, body).unwrap().with_source_stamp(SourceStamp::new(None, seq.0 % 2));
     assert!(builder.push(&mut bytes, &tick, 0));
     let length = builder.seal(&mut bytes, Timestamp(send_time));
     bytes[..length].into()
@@ -52,7 +56,11 @@ impl Rig {
     }
 
     fn add<'a>(&mut self, topic: &str, body: impl Into<Body<'a>>) {
-        let bytes = frame(self.state.read_to, self.send_time, topic, body.into());
+        self.add_at(self.state.read_to.0, topic, body);
+    }
+
+    fn add_at<'a>(&mut self, time: u64, topic: &str, body: impl Into<Body<'a>>) {
+        let bytes = frame_at(Timestamp(time), self.state.read_to, self.send_time, topic, body.into());
         Frame::parse(&bytes).unwrap().messages(Via::Snapshot).for_each(|message| self.state.add(&message));
         self.state.read_to = self.state.read_to + 1;
     }

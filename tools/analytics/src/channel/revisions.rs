@@ -3,16 +3,25 @@
 
 use std::ops::Range;
 
-use tickcast_wire::{Cancel, Timestamp};
+use tickcast_wire::{Cancel, Seq, Timestamp};
 
 use super::ChannelAnalysis;
 use crate::market::Summaries;
 use crate::record::Emit;
-use crate::sample::Sample;
+use crate::sample::{Sample, TradeSample};
 use crate::shape::WindowKind;
 use crate::topics::TopicId;
 use crate::windows::amendments;
 use crate::{Record, Span, Stats, Suspect, Totals, Window};
+
+/// A cancel that took a trade.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Taken {
+    pub(super) seq: Seq,
+    topic: TopicId,
+    time: u64,
+    trade_time: u64,
+}
 
 /// Adds an event that belongs to a closed window.
 pub(crate) fn add_late(
@@ -41,7 +50,7 @@ pub(crate) fn add_late(
 pub(crate) fn cancel(
     analysis: &mut ChannelAnalysis,
     topic: TopicId,
-    cancel_time: u64,
+    (seq, cancel_time): (Seq, u64),
     cancel: Cancel,
     stats: &mut Stats,
     emit: &mut Emit<'_>,
@@ -70,6 +79,7 @@ pub(crate) fn cancel(
     if !trade.stands() {
         return true;
     }
+    analysis.latest_cancel = (time != cancel_time).then_some(Taken { seq, topic, time: cancel_time, trade_time: time });
     let was_counted = note_if_forgotten(analysis, topic, time, stats, emit);
     let (is_kept, trades) = (time >= analysis.windows.forgotten_until(Some(topic)), &analysis.trades);
     amendments::amend(&mut analysis.windows, topic, time, analysis.watermark, |totals, span| {
@@ -82,6 +92,24 @@ pub(crate) fn cancel(
         }
     });
     true
+}
+
+/// Marks a trade, and the window of the one that it corrects, if it may be a misplaced correction.
+pub(crate) fn check_correction(
+    analysis: &mut ChannelAnalysis,
+    topic: TopicId,
+    (seq, time): (Seq, u64),
+    trade: &mut TradeSample,
+) {
+    if let Some(taken) = analysis.latest_cancel.take()
+        && (taken.seq + 1, taken.topic, taken.time) == (seq, topic, time)
+        && trade.may_be_misplaced()
+    {
+        trade.is_misplaced = true;
+        amendments::amend(&mut analysis.windows, topic, taken.trade_time, analysis.watermark, |totals, _| {
+            totals.doubt()
+        });
+    }
 }
 
 /// Returns whether an event at this time is in a window that is at least partly forgotten.

@@ -37,6 +37,10 @@ pub(super) struct Cancels {
     unmatched: HashMap<Place, (u128, Option<Decimal>, u64)>,
     /// The last sequence number and the latest time of those, by price and then by topic.
     doubts: HashMap<Option<Decimal>, HashMap<u128, (Seq, u64)>>,
+    /// Each channel's latest cancel that took a trade: its topic's hash, its number and its time, and that trade's number.
+    latest: HashMap<Channel, ((u128, Seq, u64), Seq)>,
+    /// Both trades of each correction that may be misplaced.
+    misplaced: HashSet<Place>,
     /// The longest time from a trade that is not voided to its cancel.
     pub(super) longest_delays_ns: HashMap<Channel, u64>,
 }
@@ -86,6 +90,13 @@ impl Cancels {
 
     fn add_trade(&mut self, message: &Message<'_>, trade: &TradeSample) {
         let (channel, seq, time) = (message.channel(), message.seq(), message.time().0);
+        if trade.may_be_misplaced()
+            && let Some(&((topic, cancel_seq, cancel_time), taken)) = self.latest.get(&channel)
+            && (cancel_seq + 1, cancel_time) == (seq, time)
+            && topic == hash_of_topic(message)
+        {
+            self.misplaced.extend([(channel, taken), (channel, seq)]);
+        }
         let names = [Name::Id(trade.body.id()), Name::Terms(trade.body.price(), trade.body.size())];
         let keys = names.map(|name| self.names.contains(&name).then(|| name.within_topic(message)));
         let awaited = keys.iter().flatten().filter_map(|key| {
@@ -124,6 +135,9 @@ impl Cancels {
         }
         if let Some((seq, time, trade)) = best.and_then(|(_, at, list)| named.trades[list].remove(at)) {
             self.cancelled.insert((channel, seq));
+            if time != message.time().0 && trade.stands() {
+                self.latest.insert(channel, ((hash_of_topic(message), message.seq(), message.time().0), seq));
+            }
             if trade.body.adds_volume() {
                 let longest = self.longest_delays_ns.entry(channel).or_default();
                 *longest = message.time().0.saturating_sub(time).max(*longest);
@@ -156,6 +170,7 @@ impl Cancels {
             Sample::Trade(trade) if self.count > 0 => Sample::Trade(TradeSample {
                 is_cancelled: self.cancelled.contains(&place),
                 is_doubtful: !self.doubts.is_empty() && self.is_doubtful(message),
+                is_misplaced: !self.misplaced.is_empty() && self.misplaced.contains(&place),
                 ..trade
             }),
             Sample::Cancel { .. } => Sample::Cancel { is_unmatched: self.unmatched.contains_key(&place) },

@@ -186,7 +186,10 @@ impl Ticks {
             return Ok(Err("trade rows that report no new trade with a price, passed over"));
         }
         let mut trade = (values.price(row, Field::Price)?, values.size(row, Field::Size)?);
-        if row.layout().rows_are_states {
+        if row.has(Field::OldPrice) {
+            let old = (values.price(row, Field::OldPrice)?, values.size(row, Field::OldSize)?);
+            trade = (trade.0.or(old.0), trade.1.or(old.1));
+        } else if row.layout().rows_are_states {
             let (price, size) = if self.last_trade.0 == topic { self.last_trade.1 } else { (None, None) };
             trade = (trade.0.or(price), trade.1.or(size));
             topic.clone_into(&mut self.last_trade.0);

@@ -300,6 +300,10 @@ fn a_corrected_trade_has_its_first_time_or_else_sets_no_price() {
     assert_eq!(trades, [&corrected, &corrected, "2026-07-13T19:00:00 A trade 3x2 flags 32"]);
 
     let header = "#RIC,Date-Time,Type,Price,Volume,Original Price,Original Volume";
+    for (cells, trade) in [("3,", ", A trade 3x2"), (",5", ", A trade 1x5"), (",2", ""), (",", "")] {
+        let text = format!("{header}\nA,{AT}Z,Trade,1,2,,\nA,{AT}Z,Correction,{cells},1,2\n");
+        read_with("report", text, |_| {}).gives(&format!("A trade 1x2, A cancel #0 1x2{trade}"));
+    }
     let text = format!("{header}\nA,{AT}Z,Trade,1,2,,\nA,2026-07-13T19:00:00Z,Correction,3,2,1,2\n");
     read_with("report", text, |_| {}).is(&[
         &format!("{AT} A trade 1x2"),

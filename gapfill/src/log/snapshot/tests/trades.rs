@@ -24,6 +24,20 @@ fn cancels_uncover_the_trades_within_the_horizon_and_then_none() {
 }
 
 #[test]
+fn a_corrected_trade_is_the_last_only_if_the_one_that_it_replaces_was() {
+    let mut rig = Rig::new();
+    (1..=4).for_each(|id| rig.add("A", trade(id)));
+    rig.add("A", Cancel::new(4));
+    rig.add_at(4, "A", trade(14));
+    assert_eq!(rig.snapshot(""), "A6 | 7");
+    rig.add("A", Cancel::new(2));
+    rig.add_at(2, "A", trade(12));
+    assert_eq!(rig.snapshot(""), "A6 | 9");
+    [14, 3].into_iter().for_each(|id| rig.add("A", Cancel::new(id)));
+    assert_eq!(rig.snapshot(""), "| 11", "not the first, which is older than the corrected one");
+}
+
+#[test]
 fn a_price_outlives_any_number_of_trades_that_set_none() {
     let mut rig = Rig::new();
     rig.add("A", trade(1));

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tickcast_gapfill::internal::RecentTrades;
 use tickcast_wire::internal::{Filter, Kind};
-use tickcast_wire::{Body, Channel, Message, Pattern, Seq, Via};
+use tickcast_wire::{Body, Channel, Message, Pattern, Seq, Timestamp, Via};
 
 use super::view::{Query, TopicPage, TopicRow};
 
@@ -15,7 +15,9 @@ const MAX_TOPICS: usize = 100_000;
 #[derive(Default)]
 struct TopicState {
     row: TopicRow,
-    trades: RecentTrades<Seq>,
+    trades: RecentTrades<(Seq, Timestamp)>,
+    /// Where the right trade of a correction would be.
+    after_cancel: Option<Seq>,
     channel: u8,
     /// The sequence number of its last quote, or with none of its last trade, or else of its last message.
     seq: u64,
@@ -50,8 +52,16 @@ impl TopicTable {
         };
         match body {
             Body::Quote(quote) => entry.row.quote = Some(quote),
-            Body::Trade(trade) => entry.trades.push(trade, message.seq(), true),
-            Body::Cancel(cancel) => entry.trades.cancel(&cancel),
+            Body::Trade(trade) => {
+                let may_correct = entry.after_cancel == Some(message.seq());
+                if !(may_correct && entry.trades.is_outdated(message.time(), |&(_, time)| time)) {
+                    entry.trades.push(trade, (message.seq(), message.time()), true);
+                }
+            }
+            Body::Cancel(cancel) => {
+                entry.trades.cancel(&cancel);
+                entry.after_cancel = Some(message.seq() + 1);
+            }
             Body::Status(status) => entry.row.state = Some(status.state()),
             _ => {}
         }
@@ -61,7 +71,7 @@ impl TopicTable {
             let last = entry.trades.last_price();
             entry.row.last_price = last.and_then(|(trade, _)| trade.price());
             if entry.row.quote.is_none() {
-                entry.seq = last.map_or(message.seq(), |&(_, seq)| seq).0;
+                entry.seq = last.map_or(message.seq(), |&(_, (seq, _))| seq).0;
             }
         }
         let is_new = u64::from(message.via() != Via::Snapshot);

@@ -93,6 +93,9 @@ fn trade(cell: CellOf<'_, '_>) -> Conditions {
             _ => Conditions::REGULAR,
         }
     };
-    let unpriced = Conditions::NOTICE.only_if(is_no_value(cell(Field::Price)));
+    // A correction may give nothing but another volume.
+    let [size, old_size] = [Field::Size, Field::OldSize].map(|field| whole(cell(field)).filter(|&size| size > 0));
+    let is_resized = !is_no_value(cell(Field::OldPrice)) && size.zip(old_size).is_some_and(|(new, old)| new != old);
+    let unpriced = Conditions::NOTICE.only_if(is_no_value(cell(Field::Price)) && !is_resized);
     cell(Field::Conditions).split(|&byte| byte == b';').map(of_qualifier).fold(unpriced, Conditions::and)
 }

@@ -4,9 +4,13 @@ use tickcast_wire::{Cancel, Decimal, Quote, Session, Tick, Timestamp, Trade, Tra
 use super::*;
 
 fn give<'a>(table: &mut TopicTable, topic: &'a str, body: impl Into<Body<'a>>) {
+    give_at(table, Timestamp(1), topic, body);
+}
+
+fn give_at<'a>(table: &mut TopicTable, time: Timestamp, topic: &'a str, body: impl Into<Body<'a>>) {
     let seq = table.messages + 1;
     let (mut builder, mut buffer) = (FrameBuilder::new(Session(1), Channel(0), Seq(seq)), [0; 256]);
-    assert!(builder.push(&mut buffer, &Tick::new(topic, Timestamp(1), body).unwrap(), 0));
+    assert!(builder.push(&mut buffer, &Tick::new(topic, time, body).unwrap(), 0));
     let length = builder.seal(&mut buffer, Timestamp(2));
     table.take(&Frame::parse(&buffer[..length]).unwrap().messages(Via::Live).next().unwrap());
 }
@@ -51,6 +55,16 @@ fn a_price_that_may_be_outdated_is_marked() {
     give(&mut table, "A", Cancel::of(trade));
     give(&mut table, "A", Quote::new());
     assert!(!row(&table).may_be_outdated && row(&table).last_price.is_none());
+}
+
+#[test]
+fn the_correction_of_an_earlier_trade_is_not_the_last_price() {
+    let (mut table, trade) = (TopicTable::default(), |id: u32| Trade::new(id.into(), None).with_id(id.into()));
+    give_at(&mut table, Timestamp(1), "A", trade(1));
+    give_at(&mut table, Timestamp(2), "A", trade(2));
+    give_at(&mut table, Timestamp(3), "A", Cancel::new(1));
+    give_at(&mut table, Timestamp(1), "A", trade(3));
+    assert_eq!(table.entries["A"].row.last_price, Some(2.into()));
 }
 
 #[test]
