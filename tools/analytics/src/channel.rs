@@ -4,7 +4,7 @@ pub(crate) mod revisions;
 
 use std::collections::BTreeMap;
 
-use tickcast_wire::{Channel, Message, Timestamp};
+use tickcast_wire::{Channel, Message, Seq, Timestamp};
 
 use crate::alerts::{Alerts, Cause};
 use crate::clock::{Clock, Step};
@@ -31,6 +31,15 @@ pub(crate) struct PendingEvent {
     pub(crate) key: TopicKey,
     sample: Sample,
     cause: Cause,
+}
+
+/// A cancel that took a trade.
+#[derive(Clone, Copy, Debug)]
+struct Taken {
+    seq: Seq,
+    topic: TopicId,
+    time: u64,
+    trade_time: u64,
 }
 
 #[derive(Clone, Debug)]
@@ -61,7 +70,7 @@ pub(crate) struct ChannelAnalysis {
     /// `None` in a replay, which knows its cancels beforehand.
     trades: Option<KeptTrades>,
     /// Live, the latest cancel that took a trade of another time.
-    latest_cancel: Option<revisions::Taken>,
+    latest_cancel: Option<Taken>,
     /// Late events that the market is yet to be told of, by the start of their pane and their topic.
     late_counts: BTreeMap<(u64, TopicId), u64>,
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use tickcast_wire::{Cancel, Seq, Timestamp};
 
-use super::ChannelAnalysis;
+use super::{ChannelAnalysis, Taken};
 use crate::market::Summaries;
 use crate::record::Emit;
 use crate::sample::{Sample, TradeSample};
@@ -13,15 +13,6 @@ use crate::shape::WindowKind;
 use crate::topics::TopicId;
 use crate::windows::amendments;
 use crate::{Record, Span, Stats, Suspect, Totals, Window};
-
-/// A cancel that took a trade.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Taken {
-    pub(super) seq: Seq,
-    topic: TopicId,
-    time: u64,
-    trade_time: u64,
-}
 
 /// Adds an event that belongs to a closed window.
 pub(crate) fn add_late(
